@@ -1,0 +1,5 @@
+"""`python -m opbuild`."""
+
+from opbuild.cli.main import main
+
+main()

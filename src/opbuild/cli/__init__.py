@@ -1,0 +1,1 @@
+"""Commands and reporters: the only place that prints or exits."""

@@ -1,0 +1,53 @@
+"""Reports as JSON. These names are a contract: add to them, and change none."""
+
+from typing import Any
+
+from opbuild.model.findings import Finding
+from opbuild.model.report import LibraryReport, Report, StepReport
+
+
+def document(report: Report) -> dict[str, Any]:
+    return {
+        "schema": 1,
+        "ok": report.exit_code == 0,
+        "exit_code": report.exit_code,
+        "cache_key": report.cache_key,
+        "steps": [_step(step) for step in report.steps],
+        "libraries": [_library(library) for library in report.libraries],
+        "findings": [_finding(finding) for finding in report.findings],
+    }
+
+
+def _step(step: StepReport) -> dict[str, Any]:
+    return {
+        "name": step.name,
+        "state": step.state.value,
+        "reason": step.reason,
+        "seconds": None if step.seconds is None else round(step.seconds, 3),
+        "log": step.log,
+    }
+
+
+def _library(library: LibraryReport) -> dict[str, Any]:
+    ops = [
+        {
+            "name": op.name,
+            "python": op.python,
+            "devices": op.devices,
+            "signature": op.signature,
+            "dtypes": op.dtypes,
+        }
+        for op in library.ops
+    ]
+    return {"name": library.name, "path": library.path, "module": library.module, "ops": ops}
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "code": finding.code.value,
+        "severity": finding.severity,
+        "library": finding.library,
+        "message": "\n".join(filter(None, [finding.message, finding.detail])),
+        "fix": finding.fix,
+        "log": finding.log,
+    }

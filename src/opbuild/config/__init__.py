@@ -1,0 +1,1 @@
+"""opbuild.toml: its model, and how it is read."""

@@ -1,0 +1,138 @@
+"""Faults of a project as a whole: its layout, its TensorFlow, and libraries that clash."""
+
+import ast
+import itertools
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from opbuild.config.memory import GIB
+from opbuild.diagnose import kernels
+from opbuild.diagnose.words import ending, listing, tail
+from opbuild.engine.process import Completed
+from opbuild.model.facts import Interpreter, Kernel, TensorFlow
+from opbuild.model.findings import Code, Finding
+from opbuild.tf.graph import USER_OPS
+from opbuild.tf.ownership import Hazard
+from opbuild.tools.machine import Budget, Machine
+from opbuild.tools.pip import Distribution
+
+# A full build of TensorFlow with Bazel; and an install of a wheel.
+_RAM_FOR_TREE, _DISK_FOR_TREE, _DISK_FOR_WHEEL = 5 * GIB, 16 * GIB, 3 * GIB
+_IMPORT_FIXES = {
+    r"Descriptors can ?not be created directly": "protobuf<3.21",
+    r"_ARRAY_API not found|compiled using NumPy 1\.x|numpy\.core\.\w+ failed to import": "numpy<2",
+    r"module 'numpy' has no attribute '(object|bool|int|typeDict)'": "numpy<1.24",
+}
+
+
+def in_the_wheel(hazard: Hazard) -> Finding:
+    route, name = hazard.route, posixpath.basename(hazard.file)
+    rule = f"{route.build_file.path}"
+    if route.rule:
+        rule = f"{route.rule.label} ({rule}, line {route.rule.line})"
+    how = f" through {ast.unparse(route.glob.call)}" if route.glob else ""
+    fix = f"Move it to a package of its own, such as {USER_OPS}/{name.split('.')[0].lower()}/"
+    fix += ", or run `opbuild doctor --fix` to exclude it." if route.glob else ", or unlist it."
+    finding = Finding(
+        Code.OP_SHADOWED,
+        f"{hazard.file} would be linked into the wheel: {rule} takes it in{how}. TensorFlow would "
+        "then have the op already, and silently drop it from the library.",
+        fix,
+        library=hazard.op.library,
+    )
+    if route.certain:
+        return finding
+    message = f"Cannot tell without Bazel whether {rule} links {hazard.file} into the wheel."
+    fix = "If it does, verify will say so. Moving the op to a package of its own settles it."
+    return Finding(Code.OP_SHADOWED, message, fix, severity="warning", library=hazard.op.library)
+
+
+def tensorflow_absent(python: Interpreter) -> Finding:
+    return Finding(
+        Code.TENSORFLOW_BROKEN,
+        f"{python.executable} has no TensorFlow.",
+        "Install one, name another Python with --python, or set tensorflow.package.",
+    )
+
+
+def tensorflow_contested(python: Interpreter, owners: Sequence[Distribution]) -> Finding:
+    names = " ".join(owner.name for owner in owners)
+    return Finding(
+        Code.TENSORFLOW_BROKEN,
+        f"{listing(map(str, owners))} each claim {python.tensorflow_dir}, so its files are a mix.",
+        f"Run `{python.executable} -m pip uninstall -y {names}`, then install one of them.",
+    )
+
+
+def tensorflow_unimportable(python: Interpreter, done: Completed) -> Finding:
+    causes = (cap for pattern, cap in _IMPORT_FIXES.items() if re.search(pattern, done.output))
+    fix = "Reinstall it."
+    if cap := next(causes, None):
+        fix = f"This TensorFlow needs {cap}: run `{python.executable} -m pip install '{cap}'`."
+    errors = re.findall(r"^[\w.]*(?:Error|Exception): .*", done.output, re.MULTILINE)
+    return Finding(
+        Code.TENSORFLOW_BROKEN,
+        f"`import tensorflow` fails in {python.executable}: it {ending(done.returncode)}.",
+        fix,
+        tail("\n".join(errors) or done.output, 6),
+    )
+
+
+def abi_contradiction(configured: int | None, tensorflow: TensorFlow) -> Iterator[Finding]:
+    if configured not in (None, tensorflow.cxx11_abi):
+        yield Finding(
+            Code.ABI_MISMATCH,
+            f"build.cxx11_abi is {configured}, but the installed TensorFlow {tensorflow.version} "
+            f"was built with {tensorflow.cxx11_abi}. Ops built that way would not load.",
+            f"Set cxx11_abi = {tensorflow.cxx11_abi}, or leave it out.",
+        )
+
+
+def clashes(
+    libraries: Mapping[str, tuple[Sequence[str], Sequence[Kernel]]], involving: Collection[str]
+) -> Iterator[Finding]:
+    """`libraries` gives the ops that each library defines, and its kernels."""
+    users: dict[str, list[str]] = {}
+    for library, (ops, added) in libraries.items():
+        for op in {*ops, *(kernel.op for kernel in added)}:
+            users.setdefault(op, []).append(library)
+    for op, names in sorted(users.items()):
+        for one, other in itertools.combinations(names, 2):
+            if one not in involving and other not in involving:
+                continue
+            pairs = itertools.product(libraries[one][1], libraries[other][1])
+            if op in libraries[one][0] and op in libraries[other][0]:
+                what = f"define {op}"
+            elif any(a.op == op and kernels.overlap(a, b) for a, b in pairs):
+                what = f"have the same kernel for {op}"
+            else:
+                continue
+            yield Finding(
+                Code.OP_DUPLICATE,
+                f"{one} and {other} both {what}. Each works alone, but a process that loads both "
+                "breaks the op.",
+                "Keep it in one of the libraries, or rename it in the other.",
+                library=other,
+            )
+
+
+def resources(
+    machine: Machine, budget: Budget, free_disk: int | None, *, from_tree: bool
+) -> Iterator[Finding]:
+    def low(message: str, fix: str) -> Finding:
+        return Finding(Code.RESOURCES_LOW, message, fix).as_warning()
+
+    if budget.ram > machine.memory:
+        message = f"build.ram is {gib(budget.ram)}, but there is only {gib(machine.memory)}."
+        yield low(message, 'Lower it, or write a share such as "75%".')
+    if from_tree and machine.memory < _RAM_FOR_TREE:
+        message = f"There is {gib(machine.memory)} of memory, and TensorFlow's build wants more."
+        yield low(message, f"Give the machine or container {gib(_RAM_FOR_TREE)} or more.")
+    wanted = _DISK_FOR_TREE if from_tree else _DISK_FOR_WHEEL
+    if free_disk is not None and free_disk < wanted:
+        yield low(f"Only {gib(free_disk)} of disk is free.", f"Free about {gib(wanted)}.")
+
+
+def gib(size: int) -> str:
+    return f"{size / GIB:.1f} GiB"

@@ -1,0 +1,1 @@
+"""Steps, fingerprints, scheduling and child processes. Knows nothing of TensorFlow or Bazel."""

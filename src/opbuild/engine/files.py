@@ -1,0 +1,60 @@
+"""Writing files so that a reader sees the old content or the new, never a part."""
+
+import filecmp
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary name beside `path`, and rename it into place on success.
+
+    Renaming also spares a process that has the old file mapped, which an overwrite would crash.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{secrets.token_hex(6)}.opbuild-tmp")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write(path: Path, content: str | bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(os.fsencode(content))
+
+
+def publish(source: Path, destination: Path, mode: int = 0o755) -> None:
+    """Copy `source` into place. An identical file is left alone, for whoever has it loaded."""
+    filecmp.clear_cache()
+    if destination.is_file() and filecmp.cmp(source, destination, shallow=False):
+        return
+    with replacing(destination) as temporary:
+        shutil.copyfile(source, temporary)
+        temporary.chmod(mode)
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a folder, if it is there. A link is removed, not followed."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def remove_if_empty(folder: Path) -> None:
+    if folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir()):
+        folder.rmdir()
+
+
+def read_text(path: Path) -> str:
+    """The file's text, or nothing where there is no such file."""
+    try:
+        return os.fsdecode(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return ""

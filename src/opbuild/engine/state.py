@@ -1,0 +1,34 @@
+"""The folder in which a project's build state is kept."""
+
+from pathlib import Path
+
+from opbuild.engine import files
+from opbuild.engine.digests import Digests
+from opbuild.engine.records import Ledger, Records, file_name
+
+
+class BuildState:
+    def __init__(self, root: Path, folder: Path) -> None:
+        self.folder = folder
+        self.logs = folder / "logs"
+        self.scratch = folder / "tmp"
+        self.holder = folder / "holder"
+        self.records = Records(folder / "records")
+        self.ledger = Ledger(folder / "made.jsonl")
+        self.digests = Digests(root, folder / "digests")
+
+    def log(self, step: str) -> Path:
+        return self.logs / f"{file_name(step)}.log"
+
+    def prepare(self) -> None:
+        """Make the folder ready for a run. Call it with the project locked."""
+        files.remove(self.scratch)
+        if not self.logs.is_dir():
+            self.logs.mkdir(parents=True)
+            files.write(self.folder / ".gitignore", "*\n")
+
+    def erase(self) -> None:
+        """Remove the state, and nothing else that may have been put in the folder."""
+        for name in ("logs", "tmp", "holder", "records", "made.jsonl", "digests", ".gitignore"):
+            files.remove(self.folder / name)
+        files.remove_if_empty(self.folder)

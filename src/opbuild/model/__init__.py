@@ -1,0 +1,1 @@
+"""Errors, findings, events and facts, as plain data."""

@@ -1,0 +1,33 @@
+"""The two ways in which work stops early."""
+
+from opbuild.model.findings import Code, Finding
+
+
+class Failure(Exception):
+    """Work cannot go on, for the reasons in `findings`."""
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__("; ".join(finding.message for finding in findings))
+        self.findings = findings
+
+    @classmethod
+    def of(cls, code: Code, message: str, fix: str = "", detail: str = "") -> "Failure":
+        return cls(Finding(code, message, fix, detail))
+
+    @classmethod
+    def from_os(cls, error: OSError) -> "Failure":
+        paths = " -> ".join(str(path) for path in (error.filename, error.filename2) if path)
+        cause = error.strerror or str(error)
+        return cls.of(
+            Code.BUILD_FAILED,
+            f"{paths}: {cause}." if paths else f"{cause}.",
+            "Check the path, its permissions and the free disk space, then run again.",
+        )
+
+
+class Interrupted(BaseException):
+    """A signal asked opbuild to stop."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal_number = signal_number

@@ -1,0 +1,40 @@
+"""What is happening right now. The library reports to a sink and never prints."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from opbuild.model.report import StepReport
+
+
+@dataclass(frozen=True)
+class StepStarted:
+    step: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class StepProgress:
+    step: str
+    text: str
+
+
+@dataclass(frozen=True)
+class StepEnded:
+    report: StepReport
+
+
+@dataclass(frozen=True)
+class ToolOutput:
+    """A command line, or a line that the command printed."""
+
+    step: str
+    line: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+
+
+Event = StepStarted | StepProgress | StepEnded | ToolOutput | Notice
+Sink = Callable[[Event], None]

@@ -1,0 +1,155 @@
+"""What was observed about an interpreter, a TensorFlow or a library. No judgement is made here."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: Path
+    base_executable: Path
+    """The interpreter that a venv was made from; outside a venv, `executable`."""
+    version: tuple[int, int, int]
+    site_dirs: tuple[Path, ...]
+    """The import path, without PYTHONPATH."""
+    purelib: Path
+    tensorflow_dir: Path | None
+    """What `import tensorflow` would find."""
+
+    @property
+    def short_version(self) -> str:
+        return f"{self.version[0]}.{self.version[1]}"
+
+
+@dataclass(frozen=True)
+class TensorFlow:
+    """An installed TensorFlow that imports."""
+
+    version: str
+    folder: Path
+    include_dir: Path
+    compile_flags: tuple[str, ...]
+    link_flags: tuple[str, ...]
+    cxx11_abi: int
+    is_cuda_build: bool
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    type: str
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    type: str
+    allowed_dtypes: tuple[str, ...] = ()
+    has_default: bool = False
+    inferred: bool = False
+    """Taken from an input, so not a parameter of the Python function."""
+
+
+@dataclass(frozen=True)
+class Op:
+    name: str
+    inputs: tuple[Argument, ...] = ()
+    outputs: tuple[Argument, ...] = ()
+    attributes: tuple[Attribute, ...] = ()
+
+
+@dataclass(frozen=True)
+class Kernel:
+    op: str
+    device: str
+    label: str = ""
+    priority: int = 0
+    constraints: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    host_memory: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Raised:
+    """A Python exception in the probe."""
+
+    type: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Load:
+    """What happened when a fresh process imported TensorFlow and loaded one library."""
+
+    stage: Literal["import", "load", "exit"] = "import"
+    """The last stage that the process began."""
+    returncode: int = 0
+    timed_out: bool = False
+    output: str = ""
+    error: Raised | None = None
+    wrapper_error: Raised | None = None
+    ops: tuple[Op, ...] = ()
+    """The ops that TensorFlow accepted from the library."""
+    kernels: tuple[Kernel, ...] = ()
+    """The kernels that the library added."""
+    attempted: tuple[str, ...] | None = None
+    """Every op that the library defines, accepted or not; None where that could not be seen."""
+    prior_ops: tuple[Op, ...] = ()
+    """Ops that were there before, and that the library defines or adds a kernel to."""
+    prior_kernels: tuple[Kernel, ...] = ()
+    wrappers: tuple[str, ...] = ()
+    shapeless: tuple[str, ...] = ()
+    mapped: tuple[Path, ...] = ()
+    """The shared libraries that came in with it."""
+
+
+@dataclass(frozen=True)
+class BuiltinOp:
+    name: str
+    op: Op | None
+    similar: tuple[str, ...]
+    kernels: tuple[Kernel, ...]
+    has_wrapper: bool
+    exported_as: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Builtins:
+    """Ops that should be part of the installed TensorFlow."""
+
+    ops: tuple[BuiltinOp, ...]
+    missing_names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Elf:
+    """The dynamic section and symbols of a shared library."""
+
+    needed: tuple[str, ...] = ()
+    imports: frozenset[str] = frozenset()
+    exports: frozenset[str] = frozenset()
+    versions_needed: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    versions_defined: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Symbol:
+    mangled: str
+    readable: str
+    namesakes: tuple[str, ...] = ()
+    """TensorFlow's exports that have this name and another signature, demangled."""
+
+
+@dataclass(frozen=True)
+class Linkage:
+    """How a library's needs compare with what the installed TensorFlow offers."""
+
+    library: Elf
+    framework: Elf
+    framework_name: str
+    absent_libraries: tuple[str, ...]
+    unresolved: tuple[Symbol, ...]
+    """Imports that neither TensorFlow's framework nor any needed library defines."""

@@ -1,0 +1,87 @@
+"""What opbuild has to say about a project, and the exit status that follows from it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Literal
+
+
+class Code(str, Enum):
+    """The stable name of a cause. Users' scripts match on these."""
+
+    ABI_MISMATCH = "abi-mismatch"
+    BAZEL_VERSION = "bazel-version"
+    BUILD_FAILED = "build-failed"
+    CACHE_UNUSABLE = "cache-unusable"
+    COMPILER_WARNING = "compiler-warning"
+    CONFIG_INVALID = "config-invalid"
+    CONFIGURE_KEPT = "configure-kept"
+    CUDA_MISMATCH = "cuda-mismatch"
+    DEPENDENCY_MISSING = "dependency-missing"
+    DTYPE_UNCOVERED = "dtype-uncovered"
+    FRAMEWORK_NOT_LINKED = "framework-not-linked"
+    KERNEL_INVALID = "kernel-invalid"
+    KERNEL_MISSING = "kernel-missing"
+    KERNEL_ORPHAN = "kernel-orphan"
+    LOAD_CRASH = "load-crash"
+    LOAD_FAILED = "load-failed"
+    LOAD_TIMEOUT = "load-timeout"
+    NO_OPS = "no-ops"
+    NOT_A_LIBRARY = "not-a-library"
+    OP_DUPLICATE = "op-duplicate"
+    OP_INVALID = "op-invalid"
+    OP_MISSING = "op-missing"
+    OP_SHADOWED = "op-shadowed"
+    OUT_OF_MEMORY = "out-of-memory"
+    PYTHON_NAME = "python-name"
+    RESOURCES_LOW = "resources-low"
+    SHAPE_UNKNOWN = "shape-unknown"
+    STD_MISMATCH = "std-mismatch"
+    SYMBOL_UNDEFINED = "symbol-undefined"
+    TENSORFLOW_BROKEN = "tensorflow-broken"
+    TENSORFLOW_MISMATCH = "tensorflow-mismatch"
+    TENSORFLOW_STALE = "tensorflow-stale"
+    TEST_FAILED = "test-failed"
+    TOOL_MISSING = "tool-missing"
+
+    @property
+    def exit_status(self) -> int:
+        """The status of an error with this code."""
+        return _EXIT_STATUS.get(self, 3)
+
+
+_EXIT_STATUS = {
+    Code.BUILD_FAILED: 1,
+    Code.OUT_OF_MEMORY: 1,
+    Code.TEST_FAILED: 1,
+    Code.CONFIG_INVALID: 2,
+    Code.TENSORFLOW_BROKEN: 4,
+    Code.TOOL_MISSING: 4,
+}
+_PRECEDENCE = (2, 4, 3, 1)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What happened and why (`message`), and what to do next (`fix`)."""
+
+    code: Code
+    message: str
+    fix: str = ""
+    detail: str = ""
+    """A tool's own words, shown verbatim."""
+    severity: Literal["error", "warning"] = "error"
+    library: str | None = None
+    log: str | None = None
+
+    @property
+    def is_error(self) -> bool:
+        return self.severity == "error"
+
+    def as_warning(self) -> "Finding":
+        return replace(self, severity="warning")
+
+
+def exit_status(findings: Iterable[Finding]) -> int:
+    statuses = {finding.code.exit_status for finding in findings if finding.is_error}
+    return next((status for status in _PRECEDENCE if status in statuses), 0)

@@ -1,0 +1,65 @@
+"""The result of a command."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+from opbuild.model.findings import Finding, exit_status
+
+
+class State(str, Enum):
+    RAN = "ran"
+    RESTORED = "restored"
+    FRESH = "fresh"
+    STALE = "stale"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class StepReport:
+    name: str
+    state: State
+    reason: str = ""
+    seconds: float | None = None
+    """How long the step took, the last time that it ran."""
+    log: str | None = None
+    findings: tuple[Finding, ...] = ()
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class OpReport:
+    name: str
+    python: str | None
+    devices: tuple[str, ...]
+    signature: str
+    dtypes: dict[str, tuple[str, ...]]
+    """For each type attribute, the dtypes that have a kernel."""
+
+
+@dataclass(frozen=True)
+class LibraryReport:
+    name: str
+    path: str | None
+    """None for an op that is built into TensorFlow."""
+    ops: tuple[OpReport, ...]
+    module: str | None = None
+
+
+@dataclass
+class Report:
+    steps: list[StepReport] = field(default_factory=list)
+    libraries: list[LibraryReport] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Things seen or done that are neither a step nor a problem."""
+    cache_key: str | None = None
+    signal_number: int | None = None
+    stale_is_failure: bool = False
+
+    @property
+    def exit_code(self) -> int:
+        if self.signal_number:
+            return 128 + self.signal_number
+        stale = any(step.state is State.STALE for step in self.steps)
+        return exit_status(self.findings) or int(stale and self.stale_is_failure)

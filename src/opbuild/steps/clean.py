@@ -1,0 +1,60 @@
+"""`clean`: remove what opbuild made for ops that are no longer declared."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from opbuild.engine import files
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key, summarise
+from opbuild.engine.records import file_name
+from opbuild.engine.step import Outcome, Step
+from opbuild.steps.project import Project
+from opbuild.steps.workspace import Workspace
+from opbuild.tf.configure import is_configure_output
+
+
+class CleanStep(Step[None]):
+    def __init__(self, project: Project, workspaces: Sequence[Workspace]) -> None:
+        super().__init__("clean")
+        self._project = project
+        self._workspaces = workspaces
+
+    def key(self) -> Key:
+        return Key()
+
+    def drift(self, result: None) -> str | None:
+        names = summarise(self._leftovers())
+        return f"no op makes {names} any more" if names else None
+
+    def run(self, job: Job) -> Outcome[None]:
+        project = self._project
+        removed = remove_made(project, self._leftovers())
+        job.note(*(f"removed {path}" for path in removed))
+        declared = {file_name(name) for name in project.libraries}
+        for folder in project.objects_dir.glob("*"):
+            if folder.name not in declared:
+                files.remove(folder)
+        for workspace in self._workspaces if job.forced else ():
+            workspace.clean(job)
+        return Outcome(None)
+
+    def _leftovers(self) -> list[str]:
+        project = self._project
+        wanted = {path for library in project.libraries.values() for path in library.outputs}
+        made = {name: project.digests.path(name) for name in project.state.ledger.read()}
+        return [
+            n for n, path in made.items() if path not in wanted and not is_configure_output(path)
+        ]
+
+
+def remove_made(project: Project, names: Iterable[str]) -> list[Path]:
+    """Remove files in the ledger. One that has been changed since is the user's, and stays."""
+    made, now = project.state.ledger.read(), project.digests.files(names).digests
+    intact = [project.digests.path(name) for name in now if now[name] == made[name]]
+    for path in intact:
+        path.unlink()
+        for bytecode in (path.parent / "__pycache__").glob(f"{path.stem}.*.pyc"):
+            bytecode.unlink()
+            files.remove_if_empty(bytecode.parent)
+    project.state.ledger.forget(now)
+    return intact

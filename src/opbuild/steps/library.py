@@ -1,0 +1,105 @@
+"""One [ops.NAME] table, with its paths resolved."""
+
+import glob
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from opbuild.config.load import Source
+from opbuild.config.schema import OpTable, is_free_module_name
+from opbuild.engine import files
+from opbuild.model.errors import Failure
+from opbuild.tf import naming, pymodule
+from opbuild.tools.programs import resolve_path
+
+_CUDA_SUFFIXES = (".cu", ".cu.cc")
+_SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")
+
+
+@dataclass(frozen=True, eq=False)
+class Library:
+    name: str
+    table: OpTable
+    root: Path
+    output_dir: Path
+    origin: Source
+    hidden: tuple[Path, ...] = ()
+    """Folders whose files no pattern matches."""
+
+    @property
+    def path(self) -> Path:
+        if self.table.output:
+            return resolve_path(self.table.output, self.root)
+        return self.output_dir / f"{self.name}.so"
+
+    @property
+    def module_name(self) -> str:
+        name = self.table.module or re.sub(r"\W", "_", naming.function_name(self.name))
+        return name if is_free_module_name(name) else f"{name}_op"
+
+    @property
+    def module(self) -> Path:
+        # Not beside the library: Python would try to import that instead.
+        return self.output_dir / "python" / f"{self.module_name}.py"
+
+    @property
+    def stub(self) -> Path:
+        return self.module.with_suffix(".pyi")
+
+    @property
+    def outputs(self) -> list[Path]:
+        return [] if self.table.builtin else [self.path, self.module, self.stub]
+
+    @property
+    def workspace(self) -> Path | None:
+        return resolve_path(self.table.workspace, self.root) if self.table.workspace else None
+
+    def matches(self) -> list[Path]:
+        """Every file that `sources` names now, headers included."""
+        left_out = [*self.hidden, *(p for each in self.table.exclude for p in self._expand(each))]
+        found = (path for pattern in self.table.sources for path in self._expand(pattern))
+        return [
+            path
+            for path in dict.fromkeys(found)
+            if path.is_file() and not any(map(path.is_relative_to, left_out))
+        ]
+
+    def sources(self) -> list[Path]:
+        """The files to compile."""
+        for pattern in self.table.sources:
+            if not glob.has_magic(pattern) and not resolve_path(pattern, self.root).is_file():
+                raise self.invalid("sources", f"{pattern} is not a file in {self.root}.")
+        sources = [
+            path
+            for path in self.matches()
+            if path.suffix in _SOURCE_SUFFIXES and not path.name.endswith(_CUDA_SUFFIXES)
+        ]
+        if not sources:
+            raise self.invalid("sources", f"{self.table.sources} matches no C or C++ file.")
+        return sources
+
+    def check_outputs(self) -> None:
+        """Refuse to write over anything that is plainly the user's."""
+        if self.path.is_dir() or (self.path.exists() and ".so" not in self.path.suffixes):
+            with_magic = self.path.is_file() and self.path.read_bytes()[:4] == b"\x7fELF"
+            if not with_magic:
+                message = f"{self.path} exists and is not a library; it will not be overwritten."
+                raise self.invalid("output", message, "Name the library's own file, ending in .so.")
+
+    def check_module(self, made_by_opbuild: bool) -> None:
+        for path in (self.module, self.stub):
+            foreign = path.exists() and not files.read_text(path).startswith(pymodule.HEADER)
+            if foreign and not made_by_opbuild:
+                message = f"{path} exists, and opbuild did not write it."
+                raise self.invalid("module", message, "Move it, or set `module` to another name.")
+
+    def invalid(self, key: str, message: str, fix: str = "") -> Failure:
+        place = ("ops", self.name, key) if getattr(self.table, key) else ("ops", self.name)
+        return Failure(self.origin.problem(place, f"[ops.{self.name}]: {message}", fix))
+
+    def _expand(self, pattern: str) -> list[Path]:
+        if (literal := resolve_path(pattern, self.root)).exists():
+            return [literal]
+        names = glob.glob(os.path.expanduser(pattern), root_dir=self.root, recursive=True)  # noqa: PTH111, PTH207
+        return sorted(Path(os.path.normpath(self.root / name)) for name in names)

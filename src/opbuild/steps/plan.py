@@ -1,0 +1,79 @@
+"""The graph of steps that a config stands for."""
+
+from pathlib import Path
+from typing import Any
+
+from opbuild.engine.step import Step
+from opbuild.steps.clean import CleanStep
+from opbuild.steps.configure import ConfigureStep
+from opbuild.steps.environment import EnvironmentStep
+from opbuild.steps.install import InstallStep
+from opbuild.steps.library import Library
+from opbuild.steps.project import Project
+from opbuild.steps.recipe import Recipe
+from opbuild.steps.sources import SourcesStep
+from opbuild.steps.target import TargetStep
+from opbuild.steps.tensorflow import TensorFlowStep
+from opbuild.steps.test import TestStep
+from opbuild.steps.toolchain import BazelCompilerStep, CompilerStep
+from opbuild.steps.verify import VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
+from opbuild.steps.wheel import WheelStep
+from opbuild.steps.workspace import Workspace
+
+
+class Plan:
+    """Making a plan looks at nothing and runs nothing."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._compiler = CompilerStep(project)
+        self._bazel_cc = BazelCompilerStep(project)
+        self.workspaces: dict[Path, Workspace] = {}
+        self.tree = self._workspace(project.tree.root) if project.tree else None
+        self.environment = EnvironmentStep(project) if project.installs_tensorflow else None
+        self.configure = self.wheel = self.install = None
+        if self.environment:
+            if self.tree:
+                self.configure = ConfigureStep(project, self.environment, self.tree)
+                self.wheel = WheelStep(project, self.configure, self.tree)
+            self.install = InstallStep(project, self.environment, self.wheel)
+        self.tensorflow = TensorFlowStep(project, self.install)
+        self.verify = {name: self._verify(each) for name, each in project.libraries.items()}
+        self.tests = {
+            name: TestStep(project, library, self.verify[name])
+            for name, library in project.libraries.items()
+            if library.table.test
+        }
+        self.clean = CleanStep(project, list(self.workspaces.values()))
+
+    def tools_for(self, libraries: list[Library]) -> list[Step[Any]]:
+        """The steps that find the tools of these libraries: quick, so they go first."""
+        tools: list[Step[Any]] = []
+        for library in libraries:
+            if library.table.sources:
+                tools.append(self._compiler)
+            elif library.table.target:
+                tools += self._workspace_of(library).tools
+        return tools
+
+    def _verify(self, library: Library) -> VerifyStep:
+        project = self._project
+        if library.table.builtin:
+            return VerifyBuiltinStep(project, library, self.tensorflow, None)
+        op: Step[Any]
+        if library.table.sources:
+            op = SourcesStep(Recipe(project, library, self.tensorflow, self._compiler))
+        else:
+            op = TargetStep(project, library, self._workspace_of(library), self.tensorflow)
+        return VerifyLibraryStep(project, library, self.tensorflow, op)
+
+    def _workspace_of(self, library: Library) -> Workspace:
+        if library.workspace:
+            return self._workspace(library.workspace.resolve())
+        assert self.tree
+        return self.tree
+
+    def _workspace(self, folder: Path) -> Workspace:
+        if folder not in self.workspaces:
+            self.workspaces[folder] = Workspace(self._project, folder, self._bazel_cc)
+        return self.workspaces[folder]

@@ -1,0 +1,157 @@
+"""A config with its paths resolved, and what the steps need to know about its surroundings."""
+
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from opbuild.config.load import Source
+from opbuild.config.schema import Config
+from opbuild.engine.digests import Snapshot
+from opbuild.engine.process import Command, Runner
+from opbuild.engine.state import BuildState
+from opbuild.model.errors import Failure
+from opbuild.model.facts import Interpreter
+from opbuild.steps.library import Library
+from opbuild.tf.configure import is_configure_output
+from opbuild.tf.ownership import Ownership, TreeOp
+from opbuild.tf.tree import SourceTree, not_source
+from opbuild.tools import bazel, python
+from opbuild.tools.buildfile import Label
+from opbuild.tools.machine import Budget, Machine
+from opbuild.tools.programs import resolve_path
+from opbuild.tools.venv import Venv
+
+T = TypeVar("T")
+
+
+class Project:
+    def __init__(self, config: Config, origin: Source) -> None:
+        self.config = config
+        self.origin = origin
+        self.root = origin.document.path.parent
+        self.state = BuildState(self.root, self.root / ".opbuild")
+        self.digests = self.state.digests
+        self.objects_dir = self.state.folder / "objects"
+        self.wheels_dir = self.state.folder / "wheels"
+        self.output_dir = self.path(config.build.output_dir)
+        self.module_dir = self.output_dir / "python"
+        self.machine = Machine.detect()
+        self.budget = Budget.of(self.machine, config.build.ram, config.build.jobs)
+        self.query = Runner(jobs=4).run
+        """For quick questions, which need not queue behind the compilers."""
+        table = config.tensorflow
+        self.tree = SourceTree(self.path(table.source).resolve()) if table.source else None
+        self.installs_tensorflow = bool(table.source or table.package)
+        self.venv = Venv(self.path(table.venv)) if table.venv and self.installs_tensorflow else None
+        hidden = (self.venv.folder,) if self.venv and self.venv.is_ours else ()
+        self.libraries = {
+            name: Library(name, op, self.root, self.output_dir, origin, hidden)
+            for name, op in config.ops.items()
+        }
+        self._observed: dict[object, tuple[int, Any]] = {}
+
+    def path(self, text: str) -> Path:
+        return resolve_path(text, self.root)
+
+    def invalid(self, key: str, message: str, fix: str = "") -> Failure:
+        return Failure(self.origin.problem(key.split("."), message, fix))
+
+    def validate(self) -> None:
+        """What only the file system, or several keys together, can show to be wrong."""
+        if self.config.cuda.enabled:
+            raise self.invalid("cuda.enabled", "this release of opbuild builds for the CPU only.")
+        if self.tree and (defect := self.tree.defect()):
+            message = f"{self.tree.root} is not a TensorFlow source tree: {defect}."
+            raise self.invalid("tensorflow.source", message)
+        if self.venv and self.venv.is_foreign and not self.venv.python.exists():
+            message = f"{self.venv.folder} holds other files, and is not a working venv."
+            raise self.invalid("tensorflow.venv", message, "Name a new or empty folder.")
+        owners: dict[Path, Library] = {}
+        for library in self.libraries.values():
+            self._validate_target(library)
+            for path in library.outputs:
+                if (other := owners.setdefault(path, library)) is not library:
+                    key = "output" if path == library.path else "module"
+                    message = f"{other.name} also writes {path}."
+                    raise library.invalid(key, message, f"Set `{key}` on one of them.")
+
+    def _validate_target(self, library: Library) -> None:
+        if workspace := library.workspace:
+            if not any((workspace / name).is_file() for name in bazel.WORKSPACE_FILES):
+                raise library.invalid("workspace", f"{workspace} is not a Bazel workspace.")
+        elif library.table.target and not self.tree:
+            fix = "Set tensorflow.source or the op's `workspace`, or give the op `sources`."
+            raise library.invalid("target", "there is no workspace to build the target in.", fix)
+
+    @cached_property
+    def base_python(self) -> Interpreter:
+        """The Python that the config names."""
+        found = python.find_python(self.config.tensorflow.python, self.root)
+        return python.inspect(found, self.query)
+
+    def python(self) -> Interpreter:
+        """The Python that ops are loaded in, as it is now."""
+        if not self.installs_tensorflow:
+            return self.base_python
+        executable = self.venv.python if self.venv else self.base_python.executable
+        return self._observe("python", lambda: python.inspect(executable, self.query))
+
+    def in_environment(self, argv: Sequence[str], cwd: Path | None = None) -> Command:
+        """A command that finds the target Python, and the ops' modules."""
+        executable = self.venv.python if self.venv else self.base_python.executable
+        env: dict[str, str | None] = {
+            "PATH": _prepend(executable.parent, "PATH"),
+            "PYTHONPATH": _prepend(self.module_dir, "PYTHONPATH"),
+        }
+        if (executable.parents[1] / "pyvenv.cfg").exists():
+            env |= {"VIRTUAL_ENV": str(executable.parents[1]), "PYTHONHOME": None}
+        program = executable if argv[0] in ("python", "python3") else argv[0]
+        return Command([program, *argv[1:]], cwd, env)
+
+    def free_disk(self) -> int:
+        return shutil.disk_usage(self.root).free
+
+    def workspace_files(self, workspace: Path) -> Snapshot:
+        def walk() -> Snapshot:
+            made = map(self.digests.path, self.state.ledger.read())
+            # What configure writes is an output of opbuild's, but an input of Bazel's.
+            outputs = [self.origin.document.path, *(p for p in made if not is_configure_output(p))]
+            outputs += [path for library in self.libraries.values() for path in library.outputs]
+            outputs += [self.venv.folder] if self.venv else []
+            outputs += [self.path(cache)] if (cache := self.config.bazel.disk_cache) else []
+            return self.digests.folder(workspace, not_source(workspace, outputs))
+
+        return self._observe(workspace, walk)
+
+    def tree_op(self, library: Library) -> TreeOp:
+        assert self.tree
+        real = (path.parent.resolve() / path.name for path in library.matches())
+        inside = [
+            str(p.relative_to(self.tree.root)) for p in real if p.is_relative_to(self.tree.root)
+        ]
+        in_tree = library.table.target and not library.workspace
+        target = Label.parse(library.table.target or "") if in_tree else None
+        return TreeOp(library.name, tuple(inside), target)
+
+    def ownership(self) -> Ownership:
+        def read() -> Ownership:
+            assert self.tree
+            ops = [self.tree_op(library) for library in self.libraries.values()]
+            return Ownership(self.tree, self.workspace_files(self.tree.root).digests, ops)
+
+        return self._observe("ownership", read)
+
+    def _observe(self, what: object, look: Callable[[], T]) -> T:
+        """Look once, and again only after a step has run."""
+        epoch = self.digests.epoch
+        if self._observed.get(what, (None,))[0] != epoch:
+            self._observed[what] = epoch, look()
+        seen: T = self._observed[what][1]
+        return seen
+
+
+def _prepend(folder: Path, variable: str) -> str:
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))

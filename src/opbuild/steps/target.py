@@ -1,0 +1,54 @@
+"""`op:NAME` for a `target`: Bazel builds it, in the tree or in the user's own workspace."""
+
+from opbuild.engine import files
+from opbuild.engine.digests import Snapshot, digest_of
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.step import Outcome, Step
+from opbuild.steps.library import Library
+from opbuild.steps.project import Project
+from opbuild.steps.tensorflow import TensorFlowStep
+from opbuild.steps.workspace import Workspace
+
+
+class TargetStep(Step[None]):
+    def __init__(
+        self, project: Project, library: Library, workspace: Workspace, tensorflow: TensorFlowStep
+    ) -> None:
+        super().__init__(f"op:{library.name}", [tensorflow, *workspace.tools], library.name)
+        self._project = project
+        self._library = library
+        self._workspace = workspace
+        self._tensorflow = tensorflow
+        self._target = library.table.target or ""
+
+    def key(self) -> Key:
+        project, library = self._project, self._library
+        library.check_outputs()
+        settings = {
+            "the installed TensorFlow": self._tensorflow.result.digest,
+            "the target": self._target,
+            "the output": project.digests.name(library.path),
+        }
+        own = Snapshot()
+        if project.tree:
+            tree, ownership = project.workspace_files(project.tree.root), project.ownership()
+            settings["TensorFlow's source"] = digest_of(tree.without(ownership.op_owned).digests)
+            own = tree.only(ownership.inputs_of(project.tree_op(library)))
+        if library.workspace:
+            own = project.workspace_files(self._workspace.folder)
+        return self._workspace.key() | Key(settings, own)
+
+    def run(self, job: Job) -> Outcome[None]:
+        outputs = self._workspace.build(self._target, job)
+        libraries = [path for path in outputs if ".so" in path.suffixes]
+        named = [path for path in libraries if self._target.endswith(path.name)]
+        if len(found := named or libraries) != 1:
+            made = ", ".join(path.name for path in outputs) or "nothing"
+            raise self._library.invalid(
+                "target",
+                f"{self._target} makes {made}, where one shared library was expected.",
+                "Name the op's tf_custom_op_library rule.",
+            )
+        files.publish(found[0], self._library.path)
+        return Outcome(None, [self._library.path])

@@ -1,0 +1,70 @@
+"""`tensorflow`: what is really installed, whoever put it there."""
+
+from dataclasses import dataclass
+
+from opbuild.diagnose import project as diagnose
+from opbuild.engine.digests import digest_of
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.step import Outcome, Step
+from opbuild.model.errors import Failure
+from opbuild.model.facts import Interpreter, TensorFlow
+from opbuild.steps.install import InstallStep
+from opbuild.steps.project import Project
+from opbuild.tf import installed
+from opbuild.tools import pip
+
+_FILES = "the installed TensorFlow"
+
+
+@dataclass(frozen=True)
+class Inspected:
+    facts: TensorFlow
+    digest: str
+    """Of TensorFlow's own files."""
+    environment: str
+    """Of all else that bears on importing it: Python, the other packages, plug-ins."""
+
+
+class TensorFlowStep(Step[Inspected]):
+    result_type = Inspected
+
+    def __init__(self, project: Project, install: InstallStep | None) -> None:
+        super().__init__("tensorflow", [install])
+        self._project = project
+
+    def key(self) -> Key:
+        project, python = self._project, self._project.python()
+        if not (folder := python.tensorflow_dir):
+            raise Failure(diagnose.tensorflow_absent(python))
+        abi = project.config.build.cxx11_abi
+        packages = pip.distributions(python)
+        settings = {
+            _FILES: installed.content_digest(folder, project.digests),
+            "TensorFlow's folder": str(folder),
+            **({} if abi is None else {"cxx11_abi": str(abi)}),
+            "Python": ".".join(map(str, python.version)),
+            **{f"package {each.name}": each.version for each in reversed(packages)},
+        }
+        plugins = [p for d in python.site_dirs for p in (d / "tensorflow-plugins").glob("*.so")]
+        return Key(settings, project.digests.files(plugins))
+
+    def run(self, job: Job) -> Outcome[Inspected]:
+        python, key = self._project.python(), self.key()
+        with job.scratch() as scratch:
+            facts = inspect(installed.Prober(python.executable, job.run, scratch), python)
+        others = {k: v for k, v in key.settings.items() if k.startswith(("Python", "package "))}
+        environment = digest_of([others, sorted(key.files.digests.values())])
+        findings = diagnose.abi_contradiction(self._project.config.build.cxx11_abi, facts)
+        return Outcome(Inspected(facts, key.settings[_FILES], environment), findings=list(findings))
+
+
+def inspect(prober: installed.Prober, python: Interpreter) -> TensorFlow:
+    if not python.tensorflow_dir:
+        raise Failure(diagnose.tensorflow_absent(python))
+    if len(owners := pip.owners(pip.distributions(python), python.tensorflow_dir)) > 1:
+        raise Failure(diagnose.tensorflow_contested(python, owners))
+    facts, done = prober.tensorflow()
+    if not (facts and done.ok):
+        raise Failure(diagnose.tensorflow_unimportable(python, done))
+    return facts

@@ -1,0 +1,102 @@
+"""Steps that identify a tool, so that later runs know it without starting it."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from opbuild.engine.digests import digest_of
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.step import Outcome, Step
+from opbuild.model.findings import Code, Finding
+from opbuild.steps.project import Project
+from opbuild.tools import bazel, compiler
+from opbuild.tools.compiler import Compiler, Toolchain
+from opbuild.tools.programs import find_program
+
+
+@dataclass(frozen=True)
+class Identified:
+    toolchain: Toolchain
+    digest: str
+    """Of the programs' contents, so a compiler that is replaced in place has another."""
+
+    def __str__(self) -> str:
+        return self.toolchain.version
+
+
+class CompilerStep(Step[Identified]):
+    """The compiler for `sources` ops."""
+
+    result_type = Identified
+
+    def __init__(self, project: Project, name: str = "compiler") -> None:
+        super().__init__(name)
+        self._project = project
+
+    @cached_property
+    def compiler(self) -> Compiler:
+        text = self._project.config.build.compiler or os.environ.get("CXX") or "c++"
+        return Compiler.find(text, self._project.root, "build.compiler")
+
+    def key(self) -> Key:
+        programs = self.compiler.programs()
+        settings = {"the compiler": " ".join([*programs, *self.compiler.argv[1:]])}
+        settings |= compiler.influential_environment()
+        return Key(settings, self._project.digests.files(programs.values()))
+
+    def run(self, job: Job) -> Outcome[Identified]:
+        toolchain = compiler.inspect(self.compiler, job.run)
+        programs = [*self.compiler.programs().values(), *toolchain.programs]
+        contents = sorted(set(self._project.digests.files(programs).digests.values()))
+        digest = digest_of([toolchain.version, toolchain.target, self.compiler.argv[1:], contents])
+        return Outcome(Identified(toolchain, digest), discovered=toolchain.programs)
+
+
+class BazelCompilerStep(CompilerStep):
+    """The compiler that Bazel uses. Bazel itself does not notice when that is replaced."""
+
+    def __init__(self, project: Project) -> None:
+        super().__init__(project, "bazel-cc")
+
+    @cached_property
+    def compiler(self) -> Compiler:
+        root, tree = self._project.root, self._project.tree
+        preferred = tree.default_compiler if tree else "gcc"
+        default = preferred if find_program(preferred, root) else "gcc"
+        return Compiler.find(self._project.config.bazel.cc or default, root, "bazel.cc")
+
+
+class BazelVersionStep(Step[str]):
+    result_type = str
+
+    def __init__(self, project: Project, workspace: Path) -> None:
+        is_tree = project.tree and workspace == project.tree.root
+        super().__init__(
+            "bazel" if is_tree else f"bazel:{os.path.relpath(workspace, project.root)}"
+        )
+        self._project = project
+        self._workspace = workspace
+
+    @cached_property
+    def program(self) -> Path:
+        return bazel.find_bazel(self._project.config.bazel.path, self._project.root)
+
+    def key(self) -> Key:
+        # Bazelisk chooses its Bazel by these.
+        choosers = [self._workspace / name for name in (".bazelversion", ".bazeliskrc")]
+        settings = {"USE_BAZEL_VERSION": os.environ.get("USE_BAZEL_VERSION", "")}
+        return Key(settings, self._project.digests.files([self.program.resolve(), *choosers]))
+
+    def run(self, job: Job) -> Outcome[str]:
+        version = bazel.read_version(self.program, self._workspace, job.run)
+        wanted = bazel.wanted_version(self._workspace)
+        if wanted in (None, version):
+            return Outcome(version)
+        mismatch = Finding(
+            Code.BAZEL_VERSION,
+            f"{self.program} is Bazel {version}, but {self._workspace} asks for {wanted}.",
+            f"If the build fails, set bazel.path to Bazel {wanted} or to Bazelisk.",
+        )
+        return Outcome(version, findings=[mismatch.as_warning()])

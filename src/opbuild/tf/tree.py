@@ -1,0 +1,104 @@
+"""A TensorFlow source tree. Its features are told from its files, not from its version."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from opbuild.engine import files
+from opbuild.engine.digests import Skip
+from opbuild.model.facts import Interpreter
+from opbuild.tf import versions
+from opbuild.tools import bazel
+
+PIP_PACKAGE = "tensorflow/tools/pip_package"
+CONFIGURE_RC = ".tf_configure.bazelrc"
+
+_VERSION_LITERALS = (
+    ("tensorflow/tf_version.bzl", r'^TF_VERSION = "(\d[^"]*)"'),
+    ("tensorflow/tensorflow.bzl", r'^VERSION = "(\d[^"]*)"'),
+    (f"{PIP_PACKAGE}/setup.py", r"""^_VERSION = ['"]([1-9][^'"]*)"""),
+)
+_NOT_SOURCE = re.compile(
+    r"(?:^|/)(?:\.(?:git|hg|svn|opbuild|venv|idea|vscode|cache|ipynb_checkpoints|DS_Store)"
+    r"|\.(?:pytest|mypy|ruff)_cache|__pycache__|opbuild\.toml|\.tf_configure\.bazelrc\.backup[^/]*"
+    r"|[^/]*(?:\.pyc|\.sw[op]|~|\.opbuild-tmp))$"
+)
+_BAZEL_OUTPUT = re.compile(r"bazel-[^/]+|MODULE\.bazel\.lock")
+
+
+def not_source(workspace: Path, outputs: Collection[Path]) -> Skip:
+    """What a workspace's key leaves out: build outputs, and what git, editors and Python keep."""
+    excluded = {str(p.relative_to(workspace)) for p in outputs if p.is_relative_to(workspace)}
+
+    def skip(name: str) -> bool:
+        if name in excluded or _NOT_SOURCE.search(name, name.rfind("/")):
+            return True
+        if "/" in name:
+            return False
+        path = workspace / name
+        if _BAZEL_OUTPUT.fullmatch(name):
+            return path.is_symlink() or name.endswith(".lock")
+        return (path / "pyvenv.cfg").exists()
+
+    return skip
+
+
+@dataclass(frozen=True)
+class SourceTree:
+    root: Path
+
+    def defect(self) -> str | None:
+        """Why this folder is not a TensorFlow tree, if it is not."""
+        if not self.root.is_dir():
+            return "it is not a folder"
+        if not any((self.root / name).is_file() for name in bazel.WORKSPACE_FILES):
+            return "it has no WORKSPACE file"
+        if not (self.root / PIP_PACKAGE).is_dir():
+            return f"it has no {PIP_PACKAGE}"
+        return None
+
+    @property
+    def version(self) -> str | None:
+        found = (re.search(rule, self.read(name), re.MULTILINE) for name, rule in _VERSION_LITERALS)
+        return next((match[1] for match in found if match), None)
+
+    @property
+    def packs_with_script(self) -> bool:
+        """Up to 2.16 Bazel builds a script that packs the wheel; after that, the wheel itself."""
+        return (self.root / PIP_PACKAGE / "build_pip_package.sh").exists()
+
+    @property
+    def wheel_target(self) -> str:
+        return f"//{PIP_PACKAGE}:{'build_pip_package' if self.packs_with_script else 'wheel'}"
+
+    @property
+    def default_compiler(self) -> str:
+        return "clang" if "TF_NEED_CLANG" in self.read("configure.py") else "gcc"
+
+    def defines_config(self, name: str) -> bool:
+        text = "\n".join(map(self.read, (".bazelrc", CONFIGURE_RC, ".bazelrc.user")))
+        return bool(re.search(rf"^\s*(build|common):{re.escape(name)}\s", text, re.MULTILINE))
+
+    def supported_pythons(self) -> list[str]:
+        """The versions that a tree with hermetic Python can build for; none for an older tree."""
+        locks = self.root.glob("requirements_lock_3_*.txt")
+        minors = (re.fullmatch(r"requirements_lock_3_(\d+)", lock.stem) for lock in locks)
+        return [f"3.{minor}" for minor in sorted(int(match[1]) for match in minors if match)]
+
+    def build_requirements(self, python: Interpreter) -> list[str]:
+        """What the build imports, and what this TensorFlow will need in order to be imported."""
+        setup = self.read(f"{PIP_PACKAGE}/setup.py") + self.read(f"{PIP_PACKAGE}/setup.py.tpl")
+        # An old tree's API generator imports the TensorFlow that it is building.
+        imported = re.findall(r"""^\s*['"](keras_preprocessing[^'"]*)['"]""", setup, re.MULTILINE)
+        caps = versions.dependency_caps(self.version) if self.version else []
+        return [*self._numpy(python, setup), "wheel", "setuptools", "packaging", *imported, *caps]
+
+    def _numpy(self, python: Interpreter, setup: str) -> list[str]:
+        lock = self.read(f"requirements_lock_3_{python.version[1]}.txt")
+        locked = re.findall(r"^numpy==[^\\#\n]+", lock, re.MULTILINE)
+        declared = re.findall(r"""^\s*(?:'(numpy\b[^']*)'|"(numpy\b[^"]*)")""", setup, re.MULTILINE)
+        return [pin.strip() for pin in locked or map("".join, declared)] or ["numpy"]
+
+    def read(self, name: str) -> str:
+        return files.read_text(self.root / name)

@@ -1,0 +1,119 @@
+"""The C and C++ compiler, gcc or clang: its identity, and the files that it reads."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from opbuild.engine.process import Command, Run
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code
+from opbuild.tools.programs import find_program
+
+# Variables that change what is compiled or linked.
+_INFLUENTIAL = re.compile(
+    r"CPATH|(C|CPLUS)_INCLUDE_PATH|COMPILER_PATH|GCC_EXEC_PREFIX|LIBRARY_PATH|LD_RUN_PATH"
+    r"|SOURCE_DATE_EPOCH|CCC_OVERRIDE_OPTIONS|NIX_(CFLAGS|CXXSTDLIB|LDFLAGS)\w*"
+)
+_ENVIRONMENT = {"LC_ALL": "C", "DEPENDENCIES_OUTPUT": None, "SUNPRO_DEPENDENCIES": None}
+_HELPERS = ("cc1plus", "cc1", "collect2", "as", "ld")
+
+
+@dataclass(frozen=True)
+class Compiler:
+    argv: tuple[str, ...]
+
+    @classmethod
+    def find(cls, text: str, root: Path, key: str) -> "Compiler":
+        """`text` is a program, or a launcher and a program: "ccache g++"."""
+        try:
+            name, *rest = [text] if find_program(text, root) else shlex.split(text)
+        except ValueError:
+            name, rest = text, []
+        if not (program := find_program(name, root)):
+            raise Failure.of(
+                Code.TOOL_MISSING,
+                f"There is no compiler at {text}.",
+                f"Install one (Debian and Ubuntu: `apt install g++`), or name another with {key}.",
+            )
+        return cls((str(program), *rest))
+
+    def command(self, arguments: Sequence[str | Path], cwd: Path | None = None) -> Command:
+        return Command([*self.argv, *arguments], cwd, _ENVIRONMENT)
+
+    def programs(self) -> dict[str, Path]:
+        """The programs that PATH leads to now, by name."""
+        names = [*self.argv, "as", "ld"]
+        return {Path(n).name: Path(found).resolve() for n in names if (found := shutil.which(n))}
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    version: str
+    target: str
+    is_clang: bool
+    maps_paths: bool
+    """Whether it has -ffile-prefix-map."""
+    programs: tuple[Path, ...]
+    """What really does the work, behind any wrapper."""
+    include_dirs: tuple[Path, ...]
+
+
+def influential_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if _INFLUENTIAL.fullmatch(name)}
+
+
+def inspect(compiler: Compiler, run: Run) -> Toolchain:
+    empty = ["-x", "c++", "-E", os.devnull]
+    done = run(compiler.command(["-v", *empty]))
+    version = re.search(r"^.*\b(gcc|clang) version .*$", done.output, re.MULTILINE)
+    if not (done.ok and version):
+        raise Failure.of(
+            Code.TOOL_MISSING,
+            f"{shlex.join(compiler.argv)} does not work as a gcc or clang that compiles C++.",
+            "Install one (Debian and Ubuntu: `apt install g++`), or name another.",
+            done.output.strip()[-500:],
+        )
+    drivers = re.findall(r'^COLLECT_GCC=(.+)$|^ "(.+?)" -cc1 ', done.output, re.MULTILINE)
+    helpers = [run(compiler.command([f"-print-prog-name={n}"])).output.strip() for n in _HELPERS]
+    found = filter(None, map(shutil.which, [*("".join(pair) for pair in drivers), *helpers]))
+    target = re.search(r"^Target: (.+)$", done.output, re.MULTILINE)
+    return Toolchain(
+        version=version[0].strip(),
+        target=target[1] if target else "",
+        is_clang=version[1] == "clang",
+        maps_paths=run(compiler.command(["-ffile-prefix-map=/a=/b", *empty])).ok,
+        programs=tuple(dict.fromkeys(map(Path, found))),
+        include_dirs=tuple(map(Path, _search_path(done.output))),
+    )
+
+
+def _search_path(verbose_output: str) -> list[str]:
+    """The header search path that `-v` printed, in order."""
+    listing = re.search(r'^#include "\.\.\." search(.*?)^End of', verbose_output, re.M | re.S)
+    lines = listing[1].splitlines()[1:] if listing else []
+    return [os.path.normpath(line[1:]) for line in lines if line.startswith(" ")]
+
+
+def parse_depfile(text: str) -> list[str]:
+    """The prerequisites in a Makefile rule, as -MD writes it."""
+    _, _, prerequisites = text.replace("\\\n", " ").partition(": ")
+    words = re.findall(r"(?:\\[ \t]|\S)+", prerequisites)
+    return [re.sub(r"\\([ \t#])", r"\1", word).replace("$$", "$") for word in words]
+
+
+def traced_inputs(link_output: str, cwd: Path) -> tuple[list[Path], str]:
+    """Split the output of a link run with --trace into the files that it read, and the rest."""
+    inputs, rest = [], []
+    for line in link_output.splitlines():
+        # A member is "lib.a(x.o)" or "(lib.a)x.o", and a searched library "-lm (libm.so)".
+        spellings = [line, re.sub(r"\([^()]*\)$", "", line), *re.findall(r"\((.+)\)", line)]
+        found = next((s for s in spellings if s and os.path.isfile(cwd / s)), None)  # noqa: PTH113
+        if found:
+            inputs.append(cwd / found)
+        else:
+            rest.append(line)
+    return list(dict.fromkeys(inputs)), "\n".join(rest)

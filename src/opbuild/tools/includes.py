@@ -1,0 +1,70 @@
+"""Files whose absence a compile relied on.
+
+A depfile lists the headers that were found. A new header of the same name, earlier on the search
+path, changes the result as well, so each place that was tried and missed is an input too.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+_DIRECTORY_FLAGS = ("-iquote", "-I", "-isystem", "-idirafter")
+_QUOTED = re.compile(rb'^[ \t]*#[ \t]*(?:include|import)[ \t]*"([^"\n]+)"', re.MULTILINE)
+_PROBED = re.compile(rb'__has_include(?:_next)?\s*\(\s*["<]([^">\n]+)')
+_SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
+
+
+def flag_values(flags: Sequence[str], *names: str) -> list[str]:
+    """The values of these flags, written as "-Ivalue" or "-I value", in the order of `names`."""
+    return [
+        flag[len(name) :] or following
+        for name in names
+        for flag, following in zip(flags, [*flags[1:], ""], strict=True)
+        if flag.startswith(name)
+    ]
+
+
+def tidy(path: str) -> str:
+    """A path without its detours. `..` is not text to be cut: it may follow a link."""
+    return os.path.realpath(path) if "/../" in path else os.path.normpath(path)
+
+
+def search_path(flags: Sequence[str], built_in: Iterable[Path], cwd: Path) -> list[str]:
+    """Where headers are looked for, in order, including folders that do not exist yet."""
+    inherited = [part for n in _SEARCH_VARIABLES for part in os.environ.get(n, "").split(":")]
+    folders = [*flag_values(flags, *_DIRECTORY_FLAGS), *filter(None, inherited)]
+    folders += map(str, built_in)
+    return list(dict.fromkeys(tidy(f"{cwd / folder}/") for folder in folders))
+
+
+def missed(used: Sequence[str], own: Iterable[str], search: Sequence[str]) -> set[str]:
+    """Paths that would change the compile by appearing.
+
+    `used` is every file that it read, and `own` those of them to scan for directives.
+    """
+    tried: set[tuple[str, str]] = set()
+    for position, folder in enumerate(search):
+        prefix = folder + "/"
+        names = [path[len(prefix) :] for path in used if path.startswith(prefix)]
+        tried.update((earlier, name) for earlier in search[:position] for name in names)
+    for path in own:
+        text, here = Path(path).read_bytes(), str(Path(path).parent)
+        tried.update((here, os.fsdecode(name)) for name in _QUOTED.findall(text))
+        for name in _PROBED.findall(text):
+            tried.update((folder, os.fsdecode(name)) for folder in (here, *search))
+    return set(_shortest_absent(tried))
+
+
+def _shortest_absent(tried: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """One absent folder stands for all the names below it."""
+    is_folder: dict[str, bool] = {}
+    for path, name in tried:
+        path = "" if name.startswith("/") else path
+        for part in filter(None, name.split("/")):
+            path = f"{path}/{part}"
+            if path not in is_folder:
+                is_folder[path] = Path(path).is_dir()
+            if not is_folder[path]:
+                break
+        yield path

@@ -1,0 +1,52 @@
+"""The target Python: finding it, and running the probe in it."""
+
+import json
+import os
+from pathlib import Path
+
+from opbuild.engine.process import Command, Run
+from opbuild.engine.records import from_json
+from opbuild.model.errors import Failure
+from opbuild.model.facts import Interpreter
+from opbuild.model.findings import Code
+from opbuild.tools.programs import find_program
+
+PROBES = Path(__file__).parents[1] / "probe"
+_OLDEST = (3, 6)
+
+
+def find_python(configured: str | None, root: Path) -> Path:
+    active = [os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX"), root / ".venv"]
+    defaults = [*(f"{prefix}/bin/python" for prefix in active if prefix), "python3"]
+    for name in [configured] if configured else defaults:
+        if found := find_program(name, root):
+            return found
+    raise Failure.of(
+        Code.TOOL_MISSING,
+        f"There is no Python at {configured or 'python3'}.",
+        "Install it, or name another with tensorflow.python or --python.",
+    )
+
+
+def probe(python: Path, script: str, *arguments: str | Path, timeout: float = 900) -> Command:
+    # As a script, the probe has its own folder on the import path and not the working one,
+    # which may be a TensorFlow tree.
+    argv = [python, PROBES / f"{script}.py", *arguments]
+    return Command(argv, env={"TF_CPP_MIN_LOG_LEVEL": "2"}, timeout=timeout)
+
+
+def inspect(python: Path, run: Run) -> Interpreter:
+    done = run(Command([python, "-B", PROBES / "interpreter.py"], timeout=60))
+    for line in reversed(done.output.splitlines()):
+        try:
+            interpreter = from_json(Interpreter, json.loads(line))
+        except ValueError:
+            continue
+        if interpreter.version >= _OLDEST:
+            return interpreter
+    raise Failure.of(
+        Code.TOOL_MISSING,
+        f"{python} does not run as Python 3.6 or later.",
+        "Name another with tensorflow.python or --python.",
+        done.output.strip()[-500:],
+    )

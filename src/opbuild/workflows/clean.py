@@ -1,0 +1,30 @@
+"""`clean`: remove what opbuild made, and only that."""
+
+from opbuild.config.load import load
+from opbuild.engine import files, lock
+from opbuild.steps.clean import remove_made
+from opbuild.steps.project import Project
+from opbuild.tools.venv import Venv
+from opbuild.workflows.session import Request
+
+
+def clean(request: Request) -> None:
+    project = Project(*load(request.options))
+    state, notes = project.state, request.report.notes
+    with lock.exclusive(project.root, state.holder, request.sink):
+        made = state.ledger.read()
+        removed = remove_made(project, made)
+        notes += [f"Removed {project.digests.name(path)}" for path in removed]
+        kept = (name for name in made if project.digests.path(name).exists())
+        notes += [f"Kept {name}: it has been changed since opbuild made it" for name in kept]
+        if removed:
+            files.remove_if_empty(project.module_dir)
+            files.remove_if_empty(project.output_dir)
+        configured = project.config.tensorflow.venv or state.folder / "venv"
+        for venv in (Venv(project.path(str(configured))), Venv(state.folder / "venv")):
+            if venv.is_ours:
+                venv.remove()
+                notes.append(f"Removed {project.digests.name(venv.folder)}")
+        files.remove(project.objects_dir)
+        files.remove(project.wheels_dir)
+        state.erase()

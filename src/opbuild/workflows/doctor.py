@@ -1,0 +1,101 @@
+"""`doctor`: check a project before hours are spent, or diagnose any library."""
+
+import difflib
+import tempfile
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from opbuild.config.load import load
+from opbuild.diagnose import project as diagnose
+from opbuild.diagnose import summary
+from opbuild.diagnose.library import not_a_library
+from opbuild.engine import files
+from opbuild.model.errors import Failure
+from opbuild.model.facts import Interpreter, TensorFlow
+from opbuild.model.report import LibraryReport, State
+from opbuild.steps import tensorflow
+from opbuild.steps.project import Project
+from opbuild.steps.verify import examine
+from opbuild.tf.installed import Prober
+from opbuild.tools import buildedit, elf
+from opbuild.tools.buildfile import Glob
+from opbuild.workflows.checks import preflight
+from opbuild.workflows.session import Request, Session, open_project, session
+
+
+def examine_library(request: Request, given: Path) -> None:
+    path, report = given.expanduser().absolute(), request.report
+    if defect := elf.defect(path):
+        raise Failure(replace(not_a_library(str(path), defect), library=path.name))
+    project = Project(*load(request.options, required=False))
+    in_venv = project.venv and project.venv.python.exists() and not request.options.python
+    python = project.python() if in_venv else project.base_python
+    with tempfile.TemporaryDirectory() as scratch:
+        prober = Prober(python.executable, project.query, Path(scratch))
+        facts = tensorflow.inspect(prober, python)
+        report.notes.append(_describe(facts, python))
+        gpu_suffices = facts.is_cuda_build or project.config.cuda.enabled
+        loaded, findings = examine(path, prober, facts, gpu_suffices=gpu_suffices)
+    report.findings += [replace(finding, library=path.name) for finding in findings]
+    if ops := summary.of_load(loaded):
+        report.libraries.append(LibraryReport(path.name.partition(".")[0], str(path), ops))
+
+
+def examine_project(request: Request, *, fix: bool) -> None:
+    if fix:
+        request.report.notes += _exclude_from_wheel(open_project(request.options))
+    with session(request) as run:
+        project, plan, notes = run.project, run.plan, run.report.notes
+        run.report.findings += preflight(project)
+        tools = [
+            *(plan.tree.tools if plan.tree else ()),
+            *plan.tools_for([*project.libraries.values()]),
+        ]
+        run.scheduler.settle(tools)
+        notes += dict.fromkeys(f"{step.name}: {step.result}" for step in tools if step.outcome)
+        memory, disk = diagnose.gib(project.budget.ram), diagnose.gib(project.free_disk())
+        notes.append(
+            f"machine: {project.budget.jobs} jobs in {memory} of memory, {disk} of disk free"
+        )
+        if project.tree:
+            version = project.tree.version or "of an unknown version"
+            notes.append(f"tree: TensorFlow {version}, built with {project.tree.wheel_target}")
+        _examine_tensorflow(run)
+
+
+def _examine_tensorflow(run: Session) -> None:
+    project, plan = run.project, run.plan
+    if plan.install:
+        unmade = project.venv and not project.venv.python.exists()
+        if unmade or not (project.python().tensorflow_dir and run.scheduler.adopt(plan.install)):
+            run.report.notes.append("tensorflow: not installed yet; `opbuild all` will do that")
+            return
+    run.scheduler.settle([plan.tensorflow])
+    if run.scheduler.reports[plan.tensorflow.name].state is not State.FAILED:
+        run.report.notes.append(_describe(plan.tensorflow.result.facts, project.python()))
+
+
+def _describe(facts: TensorFlow, python: Interpreter) -> str:
+    build = "CUDA" if facts.is_cuda_build else "CPU"
+    return (
+        f"tensorflow: {facts.version} ({build}, C++ ABI {facts.cxx11_abi}) "
+        f"on Python {python.short_version}, {python.executable}"
+    )
+
+
+def _exclude_from_wheel(project: Project) -> list[str]:
+    """Add each wrongly linked source to the `exclude` of the globs that take it in."""
+    wanted: dict[Path, dict[Glob, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for build_file, glob, name in project.ownership().exclusions() if project.tree else ():
+        wanted[build_file.path][glob].add(name)
+    diffs = []
+    for path, exclusions in wanted.items():
+        before = files.read_text(path)
+        after = buildedit.exclude(before, exclusions)
+        mode = path.stat().st_mode
+        files.write(path.resolve(), after)
+        path.chmod(mode)
+        old, new = before.splitlines(), after.splitlines()
+        diffs.append("\n".join(difflib.unified_diff(old, new, str(path), str(path), lineterm="")))
+    return diffs or ["Nothing to fix."]

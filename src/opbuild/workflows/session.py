@@ -1,0 +1,83 @@
+"""One run over one project: its lock, its scheduler, and the report that it adds up to."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from opbuild.config.load import Options, load
+from opbuild.engine import lock
+from opbuild.engine.process import Runner
+from opbuild.engine.scheduler import Scheduler
+from opbuild.engine.step import Step
+from opbuild.model.events import Sink
+from opbuild.model.report import Report
+from opbuild.steps.plan import Plan
+from opbuild.steps.project import Project
+
+Stage = Iterable[Step[Any] | None]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What every workflow is given. It fills in `report`, which outlives a failure or a signal."""
+
+    options: Options
+    sink: Sink
+    report: Report
+
+
+@dataclass(frozen=True)
+class Session:
+    project: Project
+    plan: Plan
+    scheduler: Scheduler
+    report: Report
+
+    @property
+    def failed(self) -> bool:
+        return self.scheduler.failed or any(finding.is_error for finding in self.report.findings)
+
+    def run(self, *stages: Stage) -> None:
+        """Settle each stage in turn. Once anything has failed, the later ones are skipped."""
+        for stage in stages:
+            steps = list(filter(None, stage))
+            if self.failed and not self.scheduler.dry_run:
+                self.scheduler.skip(steps, "after a failure")
+            else:
+                self.scheduler.settle(steps)
+
+
+def open_project(options: Options) -> Project:
+    project = Project(*load(options))
+    project.validate()
+    return project
+
+
+@contextmanager
+def session(request: Request, *, dry_run: bool = False, force: bool = False) -> Iterator[Session]:
+    project, report = open_project(request.options), request.report
+    state = project.state
+    with ExitStack() as stack:
+        if not dry_run:
+            stack.enter_context(lock.exclusive(project.root, state.holder, request.sink))
+            state.prepare()
+            stack.callback(state.digests.save)
+        runner = Runner(project.budget.jobs)
+        scheduler = Scheduler(state, runner, request.sink, dry_run=dry_run, force=force)
+        plan = Plan(project)
+        try:
+            yield Session(project, plan, scheduler, report)
+        finally:
+            report.steps = list(scheduler.reports.values())
+            report.findings += _unique(step.findings for step in report.steps)
+            report.libraries = [
+                step.report()
+                for step in plan.verify.values()
+                if step.outcome and step.name in scheduler.reports
+            ]
+
+
+def _unique(groups: Iterable[Sequence[Any]]) -> list[Any]:
+    return list(dict.fromkeys(itertools.chain.from_iterable(groups)))

@@ -1,0 +1,34 @@
+"""Asks what TensorFlow's configure.py asks, and writes what it writes."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+
+def ask(variable, question):
+    """Unlike the real script this takes no default at the end of input, so a prompt is fatal."""
+    return os.environ.get(variable) or input(f"{question} ")
+
+
+def main():
+    subprocess.run(["bazel", "--version"], check=True)
+    rc = Path(".tf_configure.bazelrc")
+    rc.write_text("")
+    python = ask("PYTHON_BIN_PATH", "Please specify the location of python.")
+    libraries = ask("PYTHON_LIB_PATH", "Please input the desired Python library path to use.")
+    for feature in ("ROCM", "CUDA"):
+        if ask(f"TF_NEED_{feature}", f"Build with {feature} support?") != "0":
+            sys.exit(f"There is no {feature} here.")
+    flags = ask("CC_OPT_FLAGS", "Please specify optimization flags.").split()
+    ask("TF_SET_ANDROID_WORKSPACE", "Configure ./WORKSPACE for Android builds?")
+    lines = [
+        f'build --action_env PYTHON_BIN_PATH="{python}"',
+        f'build --action_env PYTHON_LIB_PATH="{libraries}"',
+        *(f"build:opt --{scope}copt={flag}" for flag in flags for scope in ("", "host_")),
+    ]
+    rc.write_text("\n".join(lines) + "\n")
+    Path("tools/python_bin_path.sh").write_text(f'export PYTHON_BIN_PATH="{python}"')
+
+
+main()

@@ -1,0 +1,3 @@
+#include "tensorflow/core/framework/answer.h"
+
+int TreeAnswer() { return 41; }

@@ -1,0 +1,2 @@
+def cc_library(**arguments):
+    native.cc_library(**arguments)

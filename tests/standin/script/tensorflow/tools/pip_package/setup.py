@@ -1,0 +1,6 @@
+_VERSION = "@VERSION@"
+
+REQUIRED_PACKAGES = [
+    "@NUMPY@",
+    "protobuf >= 3.9.2",
+]

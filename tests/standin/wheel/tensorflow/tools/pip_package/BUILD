@@ -1,0 +1,11 @@
+genrule(
+    name = "wheel",
+    srcs = [
+        "build_pip_package.py",
+        "//tensorflow/core:libuser_ops.so",
+        "//tensorflow/core:wrappers",
+    ],
+    outs = ["wheel_house/@WHEEL_NAME@"],
+    cmd = "\"$$PYTHON_BIN_PATH\" $(location build_pip_package.py) $(@D) " +
+          "$(location //tensorflow/core:libuser_ops.so) $(location //tensorflow/core:wrappers)",
+)

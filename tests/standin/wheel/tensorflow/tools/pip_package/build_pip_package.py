@@ -1,0 +1,1 @@
+../../../../common/tools/pack.py

@@ -1,0 +1,45 @@
+"""Makes a stand-in TensorFlow tree out of tests/standin."""
+
+import re
+import shutil
+from pathlib import Path
+
+from support.toolbox import call
+
+TEMPLATES = Path(__file__).parents[1] / "standin"
+USER_OPS = "tensorflow/core/user_ops"
+
+
+def lay_out(folder, style, values=None):
+    """The tree's files. Without `values` they can be read, but not built."""
+    values = {"VERSION": "2.5.3", "NUMPY": "numpy==1.19.5", "MINOR": "11", **(values or {})}
+    values["VERSION_LINE"] = f'VERSION = "{values["VERSION"]}"' if style == "script" else ""
+    for layer in (TEMPLATES / "common", TEMPLATES / style):
+        for template in layer.rglob("*"):
+            if template.is_file() and "__pycache__" not in template.parts:
+                path = folder / str(template.relative_to(layer)).replace("MINOR", values["MINOR"])
+                path.parent.mkdir(parents=True, exist_ok=True)
+                text = template.read_text()
+                path.write_text(re.sub(r"@([A-Z_]+)@", lambda m: values.get(m[1], ""), text))
+                shutil.copymode(template, path)
+    return folder
+
+
+def make(folder, style, release, bazel_version):
+    numpy = next(release.wheelhouse.glob("numpy-*")).name.split("-")[1]
+    old_bazel = int(bazel_version.split(".")[0]) < 7
+    values = {
+        "BAZEL_VERSION": bazel_version,
+        "CXX_STANDARD": release.standard,
+        "MINOR": call(release.base_python, "-c", "import sys; print(sys.version_info[1])").strip(),
+        "NUMPY": f"numpy=={numpy}",
+        "OFFLINE_FLAGS": "--experimental_repository_disable_download"
+        if old_bazel
+        else "--repository_disable_download --noenable_bzlmod",
+        "TENSORFLOW_DIR": str(release.folder),
+        "TENSORFLOW_PYTHON": str(release.python),
+        "VERSION": release.version,
+        "WHEEL": str(release.wheel),
+        "WHEEL_NAME": release.wheel.name,
+    }
+    return lay_out(folder, style, values)
