@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from opbuild.diagnose import build_output, linkage
 from opbuild.engine import files
@@ -50,7 +51,8 @@ class SourcesStep(Step[None]):
         link = Link(recipe, [each.object for each in compiles])
         job.parts([link])
         files.publish(link.output, recipe.library.path)
-        outcomes = [part.outcome for part in (*compiles, link) if part.outcome]
+        parts: list[Step[Any]] = [*compiles, link]
+        outcomes = [part.outcome for part in parts if part.outcome]
         for stray in set(recipe.folder.iterdir()) - {p for each in outcomes for p in each.outputs}:
             files.remove(stray)
         folded = sum(each.result for each in compiles)

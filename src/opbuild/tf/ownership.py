@@ -51,8 +51,9 @@ class Ownership:
             if op.target and op.target.package.startswith(f"{USER_OPS}/")
         }
         candidates = sources | self._private_headers(sources)
+        inside = tuple(f"{folder}/" for folder in folders)
         for folder in folders:
-            shared = any(not n.startswith(f"{folder}/") for n in self._graph.mentioning(folder))
+            shared = any(not name.startswith(inside) for name in self._graph.mentioning(folder))
             candidates |= {n for n in self._graph.below(folder) if not (shared and _is_starlark(n))}
         unused = {name for name in candidates if not self._route(name)}
         return frozenset(unused | self._only_globbed(candidates - unused, unused))
@@ -67,10 +68,15 @@ class Ownership:
 
     def exclusions(self) -> Iterator[tuple[BuildFile, Glob, str]]:
         """Each glob that sweeps a hazard's op into the wheel, with a name for it to exclude."""
-        for op in dict.fromkeys(hazard.op for hazard in self.hazards()):
-            hazardous = {hazard.file for hazard in self.hazards() if hazard.op == op}
-            # A source that registers nothing may be a helper that the wheel needs as well.
-            for name in hazardous | (self._sources(op) & self.op_owned):
+        hazards = list(self.hazards())
+        hazardous = {hazard.file for hazard in hazards}
+        sources = hazardous.union(*(self._sources(hazard.op) for hazard in hazards))
+        # A helper whose header the wheel's own sources include must stay.
+        headers = {name for name in sources if name.endswith(_HEADER_SUFFIXES)}
+        unneeded = self._only_globbed(headers, sources - headers)
+        needed = {posixpath.splitext(name)[0] for name in headers - unneeded}
+        for name in sources:
+            if name in hazardous or posixpath.splitext(name)[0] not in needed:
                 for route in self._graph.routes(name):
                     if route.glob:
                         yield route.build_file, route.glob, self._graph.label_of(name).name

@@ -1,0 +1,2 @@
+def bzl_library(**_):
+    pass

@@ -1,0 +1,5 @@
+def py_binary(**_):
+    pass
+
+def py_test(**_):
+    pass

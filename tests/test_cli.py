@@ -1,0 +1,102 @@
+"""Bad usage and missing tools: a named cause and its exit status, never a traceback."""
+
+import sys
+
+import pytest
+
+from opbuild.model.findings import Code, Finding, exit_status
+from support import standin, toolbox
+
+ONE_OP = '[ops.Scale]\nsources = ["op.cc"]\n'
+
+
+@pytest.fixture
+def project(project):
+    project.write("op.cc", "")
+    project.write("opbuild.toml", f'[tensorflow]\npython = "{sys.executable}"\n{ONE_OP}')
+    return project
+
+
+@pytest.fixture
+def tree(project):
+    standin.lay_out(project.root / "tree", "script")
+    toolbox.script(project.bin / "bazel", "echo bazel 7.7.1")  # Only its version is asked.
+    project.edit("opbuild.toml", "[ops", 'source = "tree"\n[ops')
+    return project.root / "tree"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "code", "says"),
+    [
+        (["all", "--bogus"], 2, "config-invalid", "--bogus"),
+        (["frobnicate"], 2, "config-invalid", "frobnicate"),
+        (["op"], 2, "config-invalid", "NAME"),
+        (["op", "Scael"], 2, "config-invalid", "Did you mean Scale?"),
+        (["all", "--config", "nowhere"], 2, "config-invalid", "nowhere"),
+        (["all", "--set", 'ops.Scale.sources=["x.cc"]'], 2, "config-invalid", "x.cc is not a file"),
+        (["all", "--set", 'ops.Scale.sources=["*.cpp"]'], 2, "config-invalid", "matches no"),
+        (["all", "--set", "ops.Scale.output=op.cc"], 2, "config-invalid", "not be overwritten"),
+        (["all", "--set", "ops.B.target=//a:b.so"], 2, "config-invalid", "no workspace"),
+        (["all", "--set", 'ops.scale.sources=["op.cc"]'], 2, "config-invalid", "also writes"),
+        (["all", "--set", "tensorflow.source=."], 2, "config-invalid", "no WORKSPACE"),
+        (
+            ["all", "--set", "tensorflow.package=x", "--set", "tensorflow.venv=."],
+            2,
+            "config-invalid",
+            "holds other files",
+        ),
+        (["bazel", "info"], 2, "config-invalid", "no Bazel workspace"),
+        (["run", "--set", "tensorflow.package=x", "python"], 3, "tensorflow-stale", "opbuild all"),
+        (["all", "--python", "python0.1"], 4, "tool-missing", "python0.1"),
+        (["all", "--python", "/bin/true"], 4, "tool-missing", "does not run as Python"),
+        (["all", "--set", "build.compiler=g+++"], 4, "tool-missing", "g+++"),
+        (["all", "--set", "build.compiler=true"], 4, "tool-missing", "does not work"),
+        (["all"], 4, "tensorflow-broken", "has no TensorFlow"),
+        (["doctor"], 4, "tensorflow-broken", "has no TensorFlow"),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, list) else "",
+)
+def test_the_cause_is_named(project, arguments, status, code, says):
+    assert says in project.opbuild(*arguments, status=status).finding(code)
+
+
+def test_no_config(project):
+    assert "no opbuild.toml" in project.opbuild("all", cwd=project.bin, status=2).stderr
+
+
+def test_without_json_nothing_but_the_error_is_printed(project):
+    done = project.plain("op", "Other")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.startswith("error [config-invalid]: ")
+
+
+def test_help_and_version(project):
+    assert "Example: opbuild op" in project.plain("op", "--help").stdout
+    assert project.plain("--version").stdout.startswith("opbuild 0.")
+
+
+def test_a_missing_bazel_is_found_before_anything_is_installed(project, tree):
+    result = project.opbuild("all", "--set", "bazel.path=./nowhere", status=4)
+    assert result.codes() == ["tool-missing"]
+    assert result.states["environment"] == "skipped"
+
+
+def test_doctor_describes_the_machine_and_warns(project, tree):
+    (tree / ".bazelversion").write_text("3.7.2\n# A comment.\n")
+    result = project.opbuild("doctor", "--set", "build.ram=9000GB")
+    assert "Bazel 7.7.1" in result.finding("bazel-version", "3.7.2")
+    assert "build.ram" in result.finding("resources-low", "9000")
+    for line in ("compiler: gcc version", "tree: TensorFlow 2.5.3", "not installed yet"):
+        assert line in result.stderr
+
+
+def test_a_python_that_the_tree_cannot_build_for(project, tree):
+    (tree / "requirements_lock_3_8.txt").touch()
+    assert "Python 3.8" in project.opbuild("all", status=4).finding("tool-missing")
+
+
+def test_among_several_errors_the_exit_status_is_the_gravest():
+    codes = [Code.TEST_FAILED, Code.OP_SHADOWED, Code.TOOL_MISSING, Code.CONFIG_INVALID]
+    findings = [Finding(code, "") for code in codes]
+    assert [exit_status(findings[:n]) for n in range(5)] == [0, 1, 3, 4, 2]
+    assert exit_status(finding.as_warning() for finding in findings) == 0

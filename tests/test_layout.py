@@ -1,0 +1,169 @@
+"""Which files the wheel takes in, read from BUILD files without Bazel."""
+
+import pytest
+
+from opbuild.config.load import Options
+from opbuild.workflows.session import open_project
+from support import standin, toolbox
+from support.standin import USER_OPS
+
+GLOB = 'srcs = glob(["*.cc"])'
+REGISTERS = 'REGISTER_OP("Resample");\n'
+
+
+@pytest.fixture
+def tree(project):
+    standin.lay_out(project.root / "tree", "script")
+    toolbox.script(project.bin / "bazel", "echo bazel 7.7.1")  # Only its version is asked.
+    project.write(f"tree/{USER_OPS}/Resampler.cc", '#include "Resampler.h"\n' + REGISTERS)
+    project.write(f"tree/{USER_OPS}/Resampler.h", "")
+    append(
+        project, USER_OPS, 'op_rule(name = "Resampler.so", srcs = ["Resampler.cc", "Resampler.h"])'
+    )
+    declare(project, f'target = "//{USER_OPS}:Resampler.so"')
+    return project
+
+
+def append(project, package, text):
+    path = project.root / "tree" / package / "BUILD"
+    path.parent.mkdir(exist_ok=True)
+    with path.open("a") as stream:
+        stream.write(f"\n{text}\n")
+
+
+def declare(project, table):
+    project.write("opbuild.toml", f'[tensorflow]\nsource = "tree"\n[ops.Resampler]\n{table}\n')
+
+
+def ownership(project):
+    return open_project(Options(project.root)).ownership()
+
+
+def owned(project):
+    return {name.removeprefix(f"{USER_OPS}/") for name in ownership(project).op_owned}
+
+
+def hazards(project):
+    return [(h.file.rpartition("/")[2], h.route.certain) for h in ownership(project).hazards()]
+
+
+@pytest.mark.parametrize(
+    ("srcs", "expected"),
+    [
+        (GLOB, [("Resampler.cc", True)]),
+        ('srcs = glob(include = ["**/*.cc"])', [("Resampler.cc", True)]),
+        (
+            'srcs = ["fact.cc"] + select({":a": [":Resampler.cc"], ":b": []})',
+            [("Resampler.cc", True)],
+        ),
+        ('srcs = if_cuda(glob(["R*"]))', [("Resampler.cc", True)]),
+        ('srcs = glob(["*.cc"], exclude = ["Resampler.cc"])', []),
+        ('srcs = glob(["*.cc"], ["Res*"])', []),
+        ('srcs = ["fact.cc"]', []),
+        ("srcs = LOADED_SOURCES", [("Resampler.cc", False)]),
+        ('srcs = glob(["*.cc"], exclude = LOADED)', [("Resampler.cc", False)]),
+        ("srcs = ???", []),
+    ],
+)
+def test_what_the_user_ops_rule_takes_in(tree, srcs, expected):
+    tree.edit(f"tree/{USER_OPS}/BUILD", GLOB, srcs)
+    assert hazards(tree) == expected
+
+
+def test_a_build_file_that_cannot_be_read_is_a_warning(tree):
+    tree.edit(f"tree/{USER_OPS}/BUILD", GLOB, "srcs = ???")
+    declare(tree, f'sources = ["tree/{USER_OPS}/Resampler.cc"]')
+    assert "op-shadowed" in tree.opbuild("all", "--dry-run").codes("warning")
+    assert owned(tree) <= {"Resampler.h"}
+
+
+def test_a_sources_op_is_checked_too(tree):
+    declare(tree, f'sources = ["tree/{USER_OPS}/Res*.cc"]')
+    assert tree.opbuild("all", "--dry-run", status=3).codes() == ["op-shadowed"]
+    assert "op-shadowed" in tree.opbuild("status").codes("warning")
+
+
+def test_a_shared_helper_is_no_hazard_and_stays_the_wheels(tree):
+    tree.edit(f"tree/{USER_OPS}/BUILD", GLOB, 'srcs = ["fact.cc", "helper.cc"]')
+    tree.edit(f"tree/{USER_OPS}/BUILD", '"Resampler.h"', '"Resampler.h", "helper.cc"')
+    tree.write(f"tree/{USER_OPS}/helper.cc", "int helper();")
+    assert (hazards(tree), owned(tree)) == ([], {"Resampler.cc", "Resampler.h"})
+    tree.write(f"tree/{USER_OPS}/helper.cc", f'#include "{USER_OPS}/Resampler.h"')
+    assert owned(tree) == {"Resampler.cc"}
+
+
+@pytest.fixture
+def subpackages(tree):
+    tree.write(f"tree/{USER_OPS}/a/a.cc", REGISTERS)
+    tree.write(f"tree/{USER_OPS}/a/test_a.py", "")
+    tree.write(f"tree/{USER_OPS}/b/b.cc", REGISTERS)
+    append(tree, f"{USER_OPS}/a", 'cc_library(name = "lib", srcs = ["a.cc"])')
+    append(tree, f"{USER_OPS}/a", 'op_rule(name = "a.so", deps = [":lib"])')
+    append(tree, f"{USER_OPS}/b", 'op_rule(name = "b.so", srcs = glob(["*.cc"]))')
+    declare(tree, f'target = "//{USER_OPS}/a:a.so"\n[ops.B]\ntarget = "//{USER_OPS}/b:b.so"')
+    return tree
+
+
+def test_a_subpackage_belongs_to_its_op(subpackages):
+    assert hazards(subpackages) == []
+    assert owned(subpackages) == {"a/BUILD", "a/a.cc", "a/test_a.py", "b/BUILD", "b/b.cc"}
+
+
+def test_a_subpackage_that_the_wheel_depends_on(subpackages):
+    subpackages.edit("tree/tensorflow/core/BUILD", '":user_ops_op_lib"]', f'"//{USER_OPS}/a:lib"]')
+    assert hazards(subpackages) == [("a.cc", True)]
+    assert owned(subpackages) == {"a/test_a.py", "b/BUILD", "b/b.cc"}
+
+
+def test_an_op_reads_another_ops_files_only_through_its_deps(subpackages):
+    def inputs_of_b():
+        project = open_project(Options(subpackages.root))
+        names = project.ownership().inputs_of(project.tree_op(project.libraries["B"]))
+        return {name.removeprefix(f"{USER_OPS}/") for name in names}
+
+    assert inputs_of_b() == {"b/BUILD", "b/b.cc"}
+    subpackages.edit(f"tree/{USER_OPS}/b/BUILD", "srcs", f'deps = ["//{USER_OPS}/a:lib"], srcs')
+    assert {"a/BUILD", "a/a.cc"} <= inputs_of_b()
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ('glob(["*.cc"])', 'glob(["*.cc"], exclude = ["Resampler.cc"])'),
+        ('glob(\n ["*.cc"],  # é\n)', 'glob(\n ["*.cc"], exclude = ["Resampler.cc"],  # é\n)'),
+        (
+            'glob(["*.cc"], exclude = ["é.cc",])',
+            'glob(["*.cc"], exclude = ["é.cc", "Resampler.cc",])',
+        ),
+        ('glob(["*.cc"], [])', 'glob(["*.cc"], [] + ["Resampler.cc"])'),
+    ],
+)
+def test_doctor_fix_adds_an_exclude_and_changes_nothing_else(tree, before, after):
+    build_file = tree.root / "tree" / USER_OPS / "BUILD"
+    tree.edit(build_file, 'glob(["*.cc"])', before)
+    expected = build_file.read_text().replace(before, after)
+    expected = expected.replace(
+        "allow_empty = True", 'allow_empty = True, exclude = ["Resampler.h"]'
+    )
+    assert tree.opbuild("doctor", status=3).codes() == ["op-shadowed"]
+
+    result = tree.opbuild("doctor", "--fix")
+
+    assert build_file.read_text() == expected
+    assert f"+++ {build_file}" in result.stderr
+    assert owned(tree) == {"Resampler.cc", "Resampler.h"}
+    assert "Nothing to fix" in tree.opbuild("doctor", "--fix").stderr
+
+
+def test_build_outputs_are_not_part_of_the_tree(tree):
+    def names():
+        project = open_project(Options(tree.root))
+        return set(project.workspace_files(project.tree.root).digests)
+
+    before = names()
+    for name in (".git/index", "tools/__pycache__/a.pyc", "tools/.a.swp", "env/pyvenv.cfg"):
+        tree.write(f"tree/{name}", "")
+    (tree.root / "tree/bazel-out").symlink_to(tree.bin)
+    (tree.root / "tree/tools/loop").symlink_to("..")
+    (tree.root / "tree/tools/linked").symlink_to(tree.bin)
+    assert names() - before == {"tools/linked/bazel", "tools/linked/cxx"}

@@ -1,0 +1,38 @@
+import json
+
+import pytest
+
+from opbuild.tf import naming
+from support.toolbox import NEW, OLD, call
+
+GENERATED = """
+import json, tensorflow as tf
+print(json.dumps({op: f.__name__ for op, f in vars(tf.raw_ops).items() if op[0].isupper()}))
+"""
+
+
+@pytest.mark.parametrize(
+    ("op", "function"),
+    [
+        ("IntMatMul", "int_mat_mul"),
+        ("Conv3DV2", "conv3dv2"),
+        ("HTTPServerX", "http_server_x"),
+        ("Foo_Bar", "foo__bar"),
+        ("_Hidden", "__hidden"),
+        ("IO>ReadX", "io_read_x"),
+        ("Addons>FooBar", "addons_foo_bar"),
+    ],
+)
+def test_function_name(op, function):
+    assert naming.function_name(op) == function
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("release", [OLD, NEW], ids=str)
+def test_the_rule_is_tensorflows_own(release):
+    generated = json.loads(call(release.python, "-c", GENERATED))
+    assert len(generated) > 1000
+    # A hidden op's function gets a leading underscore where its name is taken.
+    assert {op: naming.function_name(op) for op in generated} == {
+        op: function.lstrip("_") for op, function in generated.items()
+    }
