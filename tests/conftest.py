@@ -1,4 +1,5 @@
 import pytest
+
 from support.project import Project
 
 

@@ -50,7 +50,7 @@ def tree(project):
         (["all", "--python", "python0.1"], 4, "tool-missing", "python0.1"),
         (["all", "--python", "/bin/true"], 4, "tool-missing", "does not run as Python"),
         (["all", "--set", "build.compiler=g+++"], 4, "tool-missing", "g+++"),
-        (["all", "--set", "build.compiler=true"], 4, "tool-missing", "does not work"),
+        (["all", "--set", "build.compiler=/bin/true"], 4, "tool-missing", "does not work"),
         (["all"], 4, "tensorflow-broken", "has no TensorFlow"),
         (["doctor"], 4, "tensorflow-broken", "has no TensorFlow"),
     ],

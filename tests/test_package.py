@@ -88,7 +88,7 @@ def test_a_rival_distribution_is_named_and_replaced(project, tmp_path):
 
     assert "tf-nightly 9.0" in result.reasons["install"]
     assert result.compiles == []
-    assert "nightly" not in pip(project, "list")
+    assert not list(project.site.glob("tf_nightly*"))
     assert not (project.site / "tensorflow/rival.py").exists()
     assert project.scaled("scale", "scale") == 2
 

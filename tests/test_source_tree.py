@@ -9,6 +9,7 @@ import subprocess
 from dataclasses import dataclass
 
 import pytest
+
 from support import ops, standin, toolbox
 from support.project import Project
 from support.standin import USER_OPS

@@ -1,4 +1,4 @@
-"""`sources` ops against a TensorFlow that is already installed, and the modules that import them."""
+"""`sources` ops against a TensorFlow that is already installed, and their modules."""
 
 import os
 import subprocess
@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.tensorflow, pytest.mark.xdist_group("sources")]
 
 TABLE = """
 [build]
-copts = ["-O0", "-Wall"]
+copts = ["-O0", "-Wall", "-Wunused-parameter"]
 
 [ops.MyScale]
 sources = ["ops/**/*"]
@@ -150,7 +150,7 @@ def test_a_process_that_holds_an_older_build_is_told_to_restart(project):
 import importlib, pathlib, subprocess, my_scale
 header = pathlib.Path("ops/factor/factor.h")
 header.write_text("constexpr float kFactor = 4;")
-subprocess.run({OPBUILD + ["all"]!r}, check=True, stdout=subprocess.DEVNULL)
+subprocess.run({[*OPBUILD, "all"]!r}, check=True, stdout=subprocess.DEVNULL)
 print(float(my_scale.scale(1.0)) != 4)
 try:
     importlib.reload(my_scale)

@@ -67,7 +67,7 @@ def _begin(
     invocation.as_json, invocation.verbose = as_json, verbose
     invocation.shows_steps, invocation.started = shows_steps, True
     options = Options(config, python, assignments or ())
-    return Request(options, invocation.reporter.handle, invocation.report)
+    return Request(options, invocation.reporter.handle, invocation.report, as_json)
 
 
 def _print_version(wanted: bool) -> None:
@@ -188,6 +188,7 @@ def _bazel(
 @app.command("clean", epilog="Example: opbuild clean")
 def _clean(
     context: typer.Context,
+    cache: Annotated[bool, typer.Option("--cache", help="Empty the shared cache too.")] = False,
     config: Config = None,
     python: Python = None,
     assignments: Set = None,
@@ -195,6 +196,5 @@ def _clean(
     verbose: Verbose = False,
 ) -> None:
     """Remove what opbuild made, and only that."""
-    cleaning.clean(
-        _begin(context, config, python, assignments, as_json, verbose, shows_steps=False)
-    )
+    request = _begin(context, config, python, assignments, as_json, verbose, shows_steps=False)
+    cleaning.clean(request, cache=cache)

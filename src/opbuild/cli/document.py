@@ -25,6 +25,7 @@ def _step(step: StepReport) -> dict[str, Any]:
         "reason": step.reason,
         "seconds": None if step.seconds is None else round(step.seconds, 3),
         "log": step.log,
+        "peak_memory": step.peak_memory,
     }
 
 

@@ -20,7 +20,8 @@ def step_line(step: StepReport) -> str:
     if took and step.state in (State.FRESH, State.STALE, State.SKIPPED):
         took = f"last took {took}"
     state = f"{step.state.value}: {step.reason}" if step.reason else step.state.value
-    aside = "; ".join(filter(None, [took, step.remark]))
+    peak = f"peak {step.peak_memory >> 20} MiB" if step.peak_memory else ""
+    aside = ", ".join(filter(None, [took, peak, step.remark]))
     return f"{step.name:<20} {state}" + (f" ({aside})" if aside else "")
 
 

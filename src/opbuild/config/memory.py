@@ -6,9 +6,15 @@ from dataclasses import dataclass
 MIB = 1 << 20
 GIB = 1 << 30
 
-_AMOUNT = re.compile(r"(\d{1,15}(?:\.\d{1,15})?)\s*(%|[kmgt](?:i?b|i)?)?", re.IGNORECASE)
+_NUMBER = r"(\d{1,15}(?:\.\d{1,15})?)\s*"
 _UNITS = {"k": 1 << 10, "m": MIB, "g": GIB, "t": 1 << 40}
-_LEAST = 64 * MIB
+_LEAST_RAM = 64 * MIB
+
+
+def parse_size(text: str) -> int | None:
+    """In bytes. A bare number is MiB, and GB means GiB."""
+    match = re.fullmatch(_NUMBER + r"(?:([kmgt])i?b?)?", text.strip().lower())
+    return int(float(match[1]) * _UNITS[match[2] or "m"]) if match else None
 
 
 @dataclass(frozen=True)
@@ -20,17 +26,16 @@ class Ram:
 
     @classmethod
     def parse(cls, value: object) -> "Ram":
-        match = _AMOUNT.fullmatch(str(value).strip())
-        if not match:
-            raise ValueError('write MiB (4096), a size ("6GB", "6 GiB", "6g") or a share ("75%")')
-        number, unit = float(match[1]), (match[2] or "m")[0].lower()
-        if unit == "%":
-            if not 0 < number <= 100:
+        text = str(value).strip()
+        if percent := re.fullmatch(_NUMBER + "%", text):
+            if not 0 < float(percent[1]) <= 100:
                 raise ValueError("a share is above 0% and at most 100%")
-            return cls(share=number / 100)
-        if (size := int(number * _UNITS[unit])) < _LEAST:
-            hint = "" if match[2] else f'; a bare number is MiB, so perhaps "{match[1]}GB"'
-            raise ValueError(f"that is less than {_LEAST // MIB} MiB{hint}")
+            return cls(share=float(percent[1]) / 100)
+        if (size := parse_size(text)) is None:
+            raise ValueError('write MiB (4096), a size ("6GB", "6 GiB", "6g") or a share ("75%")')
+        if size < _LEAST_RAM:
+            hint = f'; a bare number is MiB, so perhaps "{text}GB"' if text[-1].isdigit() else ""
+            raise ValueError(f"that is less than {_LEAST_RAM // MIB} MiB{hint}")
         return cls(size=size)
 
     def bytes_of(self, available: int) -> int:

@@ -1,6 +1,7 @@
 """The verdict on one library, from what happened when it was loaded."""
 
 import re
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -30,6 +31,9 @@ def not_a_library(path: str, defect: str) -> Finding:
 
 def diagnose(subject: Subject) -> list[Finding]:
     load = subject.load
+    if load.returncode == -signal.SIGKILL and not load.timed_out:
+        message = "The process that loads the library was killed, most likely for memory."
+        return [Finding(Code.OUT_OF_MEMORY, message, "Give the machine more memory.")]
     if load.stage == "import":
         message = f"Python {ending(load.returncode)} while importing TensorFlow."
         return [Finding(Code.TENSORFLOW_BROKEN, message, "Reinstall it.", tail(load.output))]

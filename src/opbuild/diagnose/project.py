@@ -10,6 +10,7 @@ from opbuild.config.memory import GIB
 from opbuild.diagnose import kernels
 from opbuild.diagnose.words import ending, listing, tail
 from opbuild.engine.process import Completed
+from opbuild.engine.store import Store
 from opbuild.model.facts import Interpreter, Kernel, TensorFlow
 from opbuild.model.findings import Code, Finding
 from opbuild.tf.graph import USER_OPS
@@ -132,6 +133,14 @@ def resources(
     wanted = _DISK_FOR_TREE if from_tree else _DISK_FOR_WHEEL
     if free_disk is not None and free_disk < wanted:
         yield low(f"Only {gib(free_disk)} of disk is free.", f"Free about {gib(wanted)}.")
+
+
+def cache_unusable(store: Store) -> Finding:
+    return Finding(
+        Code.CACHE_UNUSABLE,
+        f"Results could not be stored in {store.folder.parent}: {store.problem}.",
+        "The build does not depend on it. Set OPBUILD_CACHE_DIR to a writable folder with room.",
+    ).as_warning()
 
 
 def gib(size: int) -> str:

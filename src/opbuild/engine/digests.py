@@ -28,6 +28,10 @@ def digest_of(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
+def is_digest(text: str) -> bool:
+    return len(text) == 32 and not text.strip("0123456789abcdef")
+
+
 def hash_file(path: str | Path) -> str:
     hasher = hashlib.sha256()
     with open(path, "rb", buffering=0) as stream:  # noqa: PTH123
@@ -64,12 +68,13 @@ class Snapshot:
 class Digests:
     """Takes snapshots, and remembers the digest of each file for as long as its `stat` holds."""
 
-    def __init__(self, root: Path, memory: Path) -> None:
+    def __init__(self, root: Path, memory: Path, shared_memory: Path) -> None:
         self.epoch = 0
         """Goes up when a step has run: whatever was observed before may have changed."""
         self._root = root
         self._prefix = f"{root}/"
         self._memory = memory
+        self._shared_memory = shared_memory
         self._indexes: dict[str, _Index] = {}
         self._lock = threading.Lock()
 
@@ -109,19 +114,24 @@ class Digests:
     def _index(self, scope: str) -> "_Index":
         with self._lock:
             if scope not in self._indexes:
-                self._indexes[scope] = _Index(self._memory / f"{digest_of(scope)}.json")
+                # A folder outside the project, such as a TensorFlow, is hashed once for all.
+                shared = [self._shared_memory] if self.name(scope).startswith("/") else []
+                name = f"{digest_of(scope)}.json"
+                self._indexes[scope] = _Index([each / name for each in (self._memory, *shared)])
             return self._indexes[scope]
 
 
 class _Index:
     """Digests by name, each behind the `stat` signature that it was taken under."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, paths: list[Path]) -> None:
+        self._paths = paths
         self._dirty = False
         self._entries: dict[str, object] = {}
-        with suppress(OSError, ValueError, TypeError):
-            self._entries.update(json.loads(path.read_bytes()))
+        for path in paths:
+            with suppress(OSError, ValueError, TypeError):
+                self._entries.update(json.loads(path.read_bytes()))
+                break
 
     def add(self, snapshot: Snapshot, name: str, path: str, status: os.stat_result) -> None:
         if not stat.S_ISREG(status.st_mode):
@@ -146,10 +156,10 @@ class _Index:
             self._dirty = True
 
     def save(self) -> None:
-        if self._dirty:
+        for path in self._paths if self._dirty else ():
             with suppress(OSError):  # Forgetting only costs time.
-                files.write(self._path, json.dumps(self._entries))
-            self._dirty = False
+                files.write(path, json.dumps(self._entries))
+        self._dirty = False
 
 
 def _walk(

@@ -4,34 +4,54 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
+from opbuild.engine.memory import MemoryWatch
 from opbuild.engine.process import Command, Completed, Runner
-from opbuild.model.events import Sink, StepProgress, ToolOutput
+from opbuild.engine.state import BuildState
+from opbuild.model.events import Notice, Sink, StepProgress, ToolOutput
 
 if TYPE_CHECKING:
     from opbuild.engine.step import Step
 
 
-@dataclass
 class Job:
-    step: str
-    runner: Runner
-    sink: Sink
-    log: TextIO
-    scratch_root: Path
-    forced: bool
-    """Whether the user asked for a rebuild that reads no cache."""
-    settle_parts: Callable[["Job", Sequence["Step[Any]"]], None]
-    commands_run: int = 0
-    _lock: threading.Lock = field(default_factory=threading.Lock)
+    def __init__(
+        self,
+        step: str,
+        state: BuildState,
+        runner: Runner,
+        sink: Sink,
+        settle_parts: Callable[["Job", Sequence["Step[Any]"]], None],
+    ) -> None:
+        self.forced = False
+        """Whether the user asked for a rebuild that reads no cache."""
+        self.commands_run = 0
+        self.memory = MemoryWatch()
+        self._step = step
+        self._state = state
+        self._runner = runner
+        self._sink = sink
+        self._settle_parts = settle_parts
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        self._log = self._state.log(self._step).open("w", encoding="utf-8", errors="replace")
+
+    def __exit__(self, *_: object) -> None:
+        self.memory.stop()
+        self._log.close()
+
+    @property
+    def jobs(self) -> int:
+        """How many compilers may run at once. It falls when memory runs out."""
+        return self._runner.jobs
 
     def run(self, command: Command) -> Completed:
         """Run a command, and log it in one piece so that parallel ones do not interleave."""
         self.commands_run += 1
-        completed = self.runner.run(command)
+        completed = self._runner.run(command, on_start=self.memory.add)
         self.note(f"$ {command}", *completed.output.splitlines())
         return completed
 
@@ -45,25 +65,28 @@ class Job:
 
         self.commands_run += 1
         self.note(f"$ {command}")
-        return self.runner.run(command, forward)
+        return self._runner.run(command, forward, self.memory.add)
 
     def parts(self, steps: Sequence["Step[Any]"]) -> None:
         """Bring finer steps up to date in parallel. They share this step's log and report."""
-        self.settle_parts(self, steps)
+        self._settle_parts(self, steps)
 
     def note(self, *lines: str) -> None:
         with self._lock:
             for line in lines:
-                self.log.write(line + "\n")
-                self.sink(ToolOutput(self.step, line))
-            self.log.flush()
+                self._log.write(line + "\n")
+                self._sink(ToolOutput(self._step, line))
+            self._log.flush()
 
     def progress(self, text: str) -> None:
-        self.sink(StepProgress(self.step, text))
+        self._sink(StepProgress(self._step, text))
+
+    def announce(self, text: str) -> None:
+        self._sink(Notice(text))
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """An empty folder, on the project's disk."""
-        self.scratch_root.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self.scratch_root) as folder:
+        self._state.scratch.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self._state.scratch) as folder:
             yield Path(folder)

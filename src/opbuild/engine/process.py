@@ -3,8 +3,8 @@
 import os
 import selectors
 import shlex
-import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,11 +12,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from opbuild.engine import warden
 from opbuild.model.errors import Failure, Interrupted
 from opbuild.model.findings import Code
 
-# Each signal, and how long a child has to act on it before the next.
-_ESCALATION = ((signal.SIGINT, 10.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 2.0))
 _POLL_SECONDS = 0.1
 
 
@@ -27,6 +26,8 @@ class Command:
     env: Mapping[str, str | None] = field(default_factory=dict)
     """Changes to opbuild's own environment; None removes a variable."""
     timeout: float | None = None
+    takes_all_jobs: bool = False
+    """For a tool that runs compilers in parallel itself."""
 
     @property
     def words(self) -> list[str]:
@@ -63,55 +64,108 @@ Run = Callable[[Command], Completed]
 class Runner:
     """Runs at most `jobs` commands at a time, each in a process group of its own."""
 
-    def __init__(self, jobs: int = 1) -> None:
+    def __init__(self, jobs: int = 1, lock: int | None = None) -> None:
+        """With the descriptor of a `lock`, children are ended even if this process is killed."""
         self.jobs = jobs
-        self._slots = threading.Semaphore(jobs)
+        self._lock = lock
+        self._warden: subprocess.Popen[bytes] | None = None
+        self._busy = 0
+        self._changed = threading.Condition()
         self._stopped_by: int | None = None
 
-    def run(self, command: Command, on_line: Callable[[str], None] | None = None) -> Completed:
-        with self._slots:
-            self._check_stopped()
+    def run(
+        self,
+        command: Command,
+        on_line: Callable[[str], None] | None = None,
+        on_start: Callable[[int], None] | None = None,
+    ) -> Completed:
+        with self._slots(command), self._child(command) as child:
+            if on_start:
+                on_start(child.pid)
             deadline = time.monotonic() + (command.timeout or float("inf"))
             lines, timed_out = [], False
-            with _child(command) as child:
-                for line in _read_lines(child):
-                    self._check_stopped()
-                    if line is not None:
-                        lines.append(line)
-                        if on_line:
-                            on_line(line)
-                    if timed_out := time.monotonic() > deadline:
-                        break
-            return Completed(child.returncode, "\n".join(lines), timed_out)
+            for line in _read_lines(child):
+                self._check_stopped()
+                if line is not None:
+                    lines.append(line)
+                    if on_line:
+                        on_line(line)
+                if timed_out := time.monotonic() > deadline:
+                    break
+        return Completed(child.returncode, "\n".join(lines), timed_out)
+
+    def limit(self, jobs: int) -> None:
+        self.jobs = min(self.jobs, jobs)
 
     def stop(self, signal_number: int) -> None:
         """Make every thread that is running a command end it and raise `Interrupted`."""
         self._stopped_by = signal_number
 
+    def close(self) -> None:
+        if self._warden:
+            self._warden.communicate()
+
+    @contextmanager
+    def _slots(self, command: Command) -> Iterator[None]:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._busy < (1 if command.takes_all_jobs else self.jobs)
+            )
+            taken = self.jobs if command.takes_all_jobs else 1
+            self._busy += taken
+        try:
+            self._check_stopped()
+            yield
+        finally:
+            with self._changed:
+                self._busy -= taken
+                self._changed.notify_all()
+
+    @contextmanager
+    def _child(self, command: Command) -> Iterator["subprocess.Popen[bytes]"]:
+        self._start_warden()
+        try:
+            child = subprocess.Popen(
+                command.words,
+                cwd=command.cwd,
+                env=command.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise cannot_start(command, error) from error
+        with child:
+            try:
+                self._tell_warden(child.pid)
+                yield child
+            finally:
+                if child.poll() is None:
+                    warden.end_groups([child.pid])
+                self._tell_warden(child.pid)
+
+    def _start_warden(self) -> None:
+        with self._changed:
+            if self._lock is not None and not self._warden:
+                self._warden = subprocess.Popen(
+                    [sys.executable, "-I", "-S", warden.__file__],
+                    bufsize=0,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    pass_fds=[self._lock],
+                    start_new_session=True,
+                )
+
+    def _tell_warden(self, pid: int) -> None:
+        if self._warden and self._warden.stdin:
+            with suppress(BrokenPipeError):
+                self._warden.stdin.write(b"%d\n" % pid)
+
     def _check_stopped(self) -> None:
         if self._stopped_by:
             raise Interrupted(self._stopped_by)
-
-
-@contextmanager
-def _child(command: Command) -> Iterator["subprocess.Popen[bytes]"]:
-    try:
-        child = subprocess.Popen(
-            command.words,
-            cwd=command.cwd,
-            env=command.environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise cannot_start(command, error) from error
-    with child:
-        try:
-            yield child
-        finally:
-            _end(child)
 
 
 def cannot_start(command: Command, error: OSError) -> Failure:
@@ -145,22 +199,6 @@ def _read_lines(child: "subprocess.Popen[bytes]") -> Iterator[str | None]:
         yield pending.decode(errors="replace")
     while not _exits_within(child, _POLL_SECONDS):
         yield None
-
-
-def _end(child: "subprocess.Popen[bytes]") -> None:
-    """Interrupt, then terminate, then kill a child that still runs, with all that it started."""
-    if child.poll() is not None:
-        return
-    for number, seconds in _ESCALATION:
-        _signal_group(child.pid, number)
-        if _exits_within(child, seconds):
-            break
-    _signal_group(child.pid, signal.SIGKILL)
-
-
-def _signal_group(leader: int, number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, number)
 
 
 def _exits_within(child: "subprocess.Popen[bytes]", seconds: float) -> bool:

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -24,12 +25,32 @@ class Record:
     files: dict[str, str] = field(default_factory=dict)
     discovered: dict[str, str] = field(default_factory=dict)
     outputs: dict[str, str] = field(default_factory=dict)
+    executable: bool = False
+    """Whether the outputs are."""
     result: Any = None
     findings: tuple[Finding, ...] = ()
     seconds: float | None = None
     doubt: str | None = None
     """Why the record cannot be trusted even where everything in it matches."""
     format: Literal[1] = 1
+
+
+def encode(record: Record) -> bytes:
+    """JSON, after a line with its checksum."""
+    data = {**vars(record), "findings": [vars(finding) for finding in record.findings]}
+    body = json.dumps(data).encode()
+    return b"%08x\n%s" % (zlib.crc32(body), body)
+
+
+def read(path: Path) -> Record | None:
+    """None where the file is missing or damaged."""
+    try:
+        checksum, _, body = path.read_bytes().partition(b"\n")
+        return (
+            from_json(Record, json.loads(body)) if int(checksum, 16) == zlib.crc32(body) else None
+        )
+    except (OSError, ValueError):
+        return None
 
 
 @cache
@@ -68,11 +89,10 @@ class Records:
         self._folder = folder
 
     def get(self, step: str) -> Record | None:
-        return load(Record, self._path(step))
+        return read(self._path(step))
 
     def put(self, step: str, record: Record) -> None:
-        data = {**vars(record), "findings": [vars(finding) for finding in record.findings]}
-        files.write(self._path(step), json.dumps(data))
+        files.write(self._path(step), encode(record))
 
     def _path(self, step: str) -> Path:
         return self._folder / f"{file_name(step)}.json"

@@ -5,20 +5,31 @@ from pathlib import Path
 from opbuild.engine import files
 from opbuild.engine.digests import Digests
 from opbuild.engine.records import Ledger, Records, file_name
+from opbuild.engine.store import Store
 
 
 class BuildState:
-    def __init__(self, root: Path, folder: Path) -> None:
+    def __init__(self, root: Path, folder: Path, store: Store) -> None:
+        self.store = store
         self.folder = folder
         self.logs = folder / "logs"
         self.scratch = folder / "tmp"
         self.holder = folder / "holder"
         self.records = Records(folder / "records")
         self.ledger = Ledger(folder / "made.jsonl")
-        self.digests = Digests(root, folder / "digests")
+        self.digests = Digests(root, folder / "digests", store.folder / "digests")
 
     def log(self, step: str) -> Path:
         return self.logs / f"{file_name(step)}.log"
+
+    def filesystem_time_ns(self) -> int:
+        """Now, by the clock that stamps files: it is coarser than the system's, or remote."""
+        self.logs.touch()
+        return self.logs.stat().st_ctime_ns
+
+    def save(self) -> None:
+        self.digests.save()
+        self.store.trim()
 
     def prepare(self) -> None:
         """Make the folder ready for a run. Call it with the project locked."""

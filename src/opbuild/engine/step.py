@@ -1,8 +1,8 @@
 """The unit of work: a key that says what it depends on, and a way to do it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
@@ -26,6 +26,10 @@ class Outcome(Generic[Result]):
     """An error fails the step. Warnings are repeated for as long as it is fresh."""
     remark: str = ""
     """A few words on this run, shown beside its time."""
+    doubt: str | None = None
+    """Why the result may not match the inputs as they are now; the step then stays stale."""
+    reproducible: bool = True
+    """False where the same inputs would give another result later, so it is not stored."""
 
 
 class Step(ABC, Generic[Result]):
@@ -33,6 +37,8 @@ class Step(ABC, Generic[Result]):
     """The type of `Outcome.result`, which is kept as JSON between runs."""
     atomic: ClassVar[bool] = True
     """Whether a run that is cut short leaves the last result whole."""
+    shareable: ClassVar[bool] = False
+    """Whether its outputs and result are all that it leaves, so the store can stand in for it."""
     always_runs: ClassVar[bool] = False
     """For a step whose inputs cannot be known."""
     assembles: ClassVar[bool] = False
@@ -59,6 +65,13 @@ class Step(ABC, Generic[Result]):
     @abstractmethod
     def run(self, job: "Job") -> Outcome[Result]:
         """Do the work, or raise `Failure`."""
+
+    def may_write(self, path: Path) -> bool:
+        """Whether the store may put an output here. An entry is not trusted to say so itself."""
+        return False
+
+    def own(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
+        return tuple(replace(each, library=each.library or self.library) for each in findings)
 
     def drift(self, result: Result) -> str | None:
         """Why an earlier result no longer holds, for effects that are not plain output files."""

@@ -25,6 +25,8 @@ class StepReport:
     log: str | None = None
     findings: tuple[Finding, ...] = ()
     remark: str = ""
+    peak_memory: int | None = None
+    """In bytes, over all of its processes; None where they ended before the first sample."""
 
 
 @dataclass(frozen=True)

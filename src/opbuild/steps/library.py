@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,6 +43,10 @@ class Library:
     def module(self) -> Path:
         # Not beside the library: Python would try to import that instead.
         return self.output_dir / "python" / f"{self.module_name}.py"
+
+    @property
+    def path_from_module(self) -> str:
+        return os.path.relpath(self.path.resolve(), self.module.parent.resolve())
 
     @property
     def stub(self) -> Path:
@@ -87,10 +92,10 @@ class Library:
                 message = f"{self.path} exists and is not a library; it will not be overwritten."
                 raise self.invalid("output", message, "Name the library's own file, ending in .so.")
 
-    def check_module(self, made_by_opbuild: bool) -> None:
+    def check_module(self, made_by_opbuild: Callable[[], bool]) -> None:
         for path in (self.module, self.stub):
             foreign = path.exists() and not files.read_text(path).startswith(pymodule.HEADER)
-            if foreign and not made_by_opbuild:
+            if foreign and not made_by_opbuild():
                 message = f"{path} exists, and opbuild did not write it."
                 raise self.invalid("module", message, "Move it, or set `module` to another name.")
 

@@ -7,11 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from opbuild.config.cache import cache_dir, cache_limit
 from opbuild.config.load import Source
 from opbuild.config.schema import Config
+from opbuild.engine import files
 from opbuild.engine.digests import Snapshot
 from opbuild.engine.process import Command, Runner
 from opbuild.engine.state import BuildState
+from opbuild.engine.store import Store
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.steps.library import Library
@@ -32,7 +35,8 @@ class Project:
         self.config = config
         self.origin = origin
         self.root = origin.document.path.parent
-        self.state = BuildState(self.root, self.root / ".opbuild")
+        store = Store(cache_dir(), cache_limit())
+        self.state = BuildState(self.root, self.root / ".opbuild", store)
         self.digests = self.state.digests
         self.objects_dir = self.state.folder / "objects"
         self.wheels_dir = self.state.folder / "wheels"
@@ -78,6 +82,13 @@ class Project:
                     message = f"{other.name} also writes {path}."
                     raise library.invalid(key, message, f"Set `{key}` on one of them.")
 
+    def prepare(self) -> None:
+        """Clear away what a killed run has left. Call it with the project locked."""
+        self.state.prepare()
+        outputs = (path for library in self.libraries.values() for path in library.outputs)
+        for folder in {self.wheels_dir, *(path.parent for path in outputs)}:
+            files.sweep(folder)
+
     def _validate_target(self, library: Library) -> None:
         if workspace := library.workspace:
             if not any((workspace / name).is_file() for name in bazel.WORKSPACE_FILES):
@@ -120,7 +131,7 @@ class Project:
             # What configure writes is an output of opbuild's, but an input of Bazel's.
             outputs = [self.origin.document.path, *(p for p in made if not is_configure_output(p))]
             outputs += [path for library in self.libraries.values() for path in library.outputs]
-            outputs += [self.venv.folder] if self.venv else []
+            outputs += [self.state.store.folder, *([self.venv.folder] if self.venv else [])]
             outputs += [self.path(cache)] if (cache := self.config.bazel.disk_cache) else []
             return self.digests.folder(workspace, not_source(workspace, outputs))
 

@@ -94,9 +94,7 @@ class Recipe:
     def key(self, what: str, flags: Sequence[str]) -> Key:
         """What a command with these flags depends on, beside the files that it is given."""
         abi = self.project.config.build.cxx11_abi
-        text = shlex.join(flags)
-        for real, alias in self._aliases:
-            text = text.replace(real, alias)
+        text = shlex.join(map(self._portable, flags))
         settings = {
             **({} if abi is None else {"cxx11_abi": str(abi)}),
             "the installed TensorFlow": self.tensorflow_step.result.digest,
@@ -118,6 +116,13 @@ class Recipe:
             (str(self.tensorflow.folder), "site-packages/tensorflow"),
             (str(self.project.root), "."),
         ]
+
+    def _portable(self, flag: str) -> str:
+        """A flag as it would be in any folder. A path that reaches the output stays as it is."""
+        if flag.startswith(("-I", "-L", "-ffile-prefix-map=")):
+            for real, alias in self._aliases:
+                flag = flag.replace(real, alias)
+        return flag
 
     def _library_flags(self, name: str) -> list[str]:
         folders = [self.project.path(folder) for folder in self.library.table.lib_dirs]

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from opbuild.steps.recipe import Recipe
 from opbuild.tf import installed
 from opbuild.tools import compiler, includes
 
+_READS_THE_CLOCK = re.compile(r"\b__(DATE|TIME|TIMESTAMP)__\b")
 _UNDEFINED = re.compile(r"undefined (reference|symbol)")
 
 
@@ -62,6 +64,7 @@ class SourcesStep(Step[None]):
             list(dict.fromkeys(path for each in outcomes for path in each.discovered)),
             [finding for each in outcomes for finding in each.findings],
             f"{folded} warnings from TensorFlow's headers not shown" if folded else "",
+            doubt=next((each.doubt for each in outcomes if each.doubt), None),
         )
 
 
@@ -69,6 +72,7 @@ class Compile(Step[int]):
     """Its result is the number of warnings that came from TensorFlow's headers."""
 
     result_type = int
+    shareable = True
 
     def __init__(self, recipe: Recipe, source: Path) -> None:
         self._name = recipe.project.digests.name(source)
@@ -82,6 +86,9 @@ class Compile(Step[int]):
     def key(self) -> Key:
         source = Key(files=self._recipe.project.digests.files([self._source]))
         return self._recipe.key("compile", self._flags) | source
+
+    def may_write(self, path: Path) -> bool:
+        return path == self.object
 
     def run(self, job: Job) -> Outcome[int]:
         recipe = self._recipe
@@ -101,19 +108,28 @@ class Compile(Step[int]):
                 raise Failure(build_output.tool_failure(f"Compiling {self._name}", done))
             read = compiler.parse_depfile(files.read_text(depfile))
         own, folded = build_output.warnings(self._name, done.output, str(recipe.tensorflow.folder))
-        return Outcome(folded, [self.object], self._inputs(read), own)
+        return replace(self._inputs(read), result=folded, outputs=[self.object], findings=own)
 
-    def _inputs(self, read: Sequence[str]) -> list[str]:
+    def _inputs(self, read: Sequence[str]) -> Outcome[int]:
         """The headers that were read or looked for. TensorFlow's are in the key already."""
         root, tensorflow = self._recipe.project.root, f"{self._recipe.tensorflow.folder}/"
         system = self._recipe.compiler_step.result.toolchain.include_dirs
-        used = [includes.tidy(f"{root}/{name}" if name[0] != "/" else name) for name in read]
-        own = [path for path in used if not path.startswith((tensorflow, *map(str, system)))]
-        missed = includes.missed(used, own, includes.search_path(self._flags, system, root))
-        return sorted(path for path in {*used, *missed} if not path.startswith(tensorflow))
+        used = [includes.tidy(name if name[0] == "/" else f"{root}/{name}") for name in read]
+        foreign = (tensorflow, *(f"{folder}/" for folder in system))
+        own = {path: files.read_text(Path(path)) for path in used if not path.startswith(foreign)}
+        missed = includes.missed(used, own, includes.search_path(self._flags, system, root), root)
+        gone = [path for path in own if not Path(path).exists()]
+        return Outcome(
+            0,
+            discovered=sorted(p for p in {*used, *missed} if not p.startswith(tensorflow)),
+            doubt=f"{gone[0]} was removed while it was being compiled" if gone else None,
+            reproducible=not any(map(_READS_THE_CLOCK.search, own.values())),
+        )
 
 
 class Link(Step[None]):
+    shareable = True
+
     def __init__(self, recipe: Recipe, objects: Sequence[Path]) -> None:
         super().__init__(f"link:{recipe.library.name}")
         self._recipe = recipe
@@ -123,6 +139,9 @@ class Link(Step[None]):
 
     def key(self) -> Key:
         return self._recipe.key("link", self._arguments)
+
+    def may_write(self, path: Path) -> bool:
+        return path == self.output
 
     def run(self, job: Job) -> Outcome[None]:
         recipe = self._recipe

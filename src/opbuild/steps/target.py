@@ -1,5 +1,7 @@
 """`op:NAME` for a `target`: Bazel builds it, in the tree or in the user's own workspace."""
 
+from pathlib import Path
+
 from opbuild.engine import files
 from opbuild.engine.digests import Snapshot, digest_of
 from opbuild.engine.job import Job
@@ -12,6 +14,8 @@ from opbuild.steps.workspace import Workspace
 
 
 class TargetStep(Step[None]):
+    shareable = True
+
     def __init__(
         self, project: Project, library: Library, workspace: Workspace, tensorflow: TensorFlowStep
     ) -> None:
@@ -38,6 +42,9 @@ class TargetStep(Step[None]):
         if library.workspace:
             own = project.workspace_files(self._workspace.folder)
         return self._workspace.key() | Key(settings, own)
+
+    def may_write(self, path: Path) -> bool:
+        return path == self._library.path
 
     def run(self, job: Job) -> Outcome[None]:
         outputs = self._workspace.build(self._target, job)

@@ -28,6 +28,7 @@ class Inspected:
 
 class TensorFlowStep(Step[Inspected]):
     result_type = Inspected
+    shareable = True
 
     def __init__(self, project: Project, install: InstallStep | None) -> None:
         super().__init__("tensorflow", [install])

@@ -30,6 +30,7 @@ class CompilerStep(Step[Identified]):
     """The compiler for `sources` ops."""
 
     result_type = Identified
+    shareable = True
 
     def __init__(self, project: Project, name: str = "compiler") -> None:
         super().__init__(name)
@@ -42,16 +43,24 @@ class CompilerStep(Step[Identified]):
 
     def key(self) -> Key:
         programs = self.compiler.programs()
-        settings = {"the compiler": " ".join([*programs, *self.compiler.argv[1:]])}
+        settings = {
+            "the compiler": " ".join([Path(self.compiler.argv[0]).name, *self.compiler.argv[1:]])
+        }
         settings |= compiler.influential_environment()
         return Key(settings, self._project.digests.files(programs.values()))
 
+    def drift(self, result: Identified) -> str | None:
+        for name, path in result.toolchain.programs.items():
+            if compiler.locate(name) != path:
+                return f"{name} is no longer {path}"
+        return None
+
     def run(self, job: Job) -> Outcome[Identified]:
         toolchain = compiler.inspect(self.compiler, job.run)
-        programs = [*self.compiler.programs().values(), *toolchain.programs]
+        programs = [*self.compiler.programs().values(), *toolchain.programs.values()]
         contents = sorted(set(self._project.digests.files(programs).digests.values()))
         digest = digest_of([toolchain.version, toolchain.target, self.compiler.argv[1:], contents])
-        return Outcome(Identified(toolchain, digest), discovered=toolchain.programs)
+        return Outcome(Identified(toolchain, digest), discovered=list(toolchain.programs.values()))
 
 
 class BazelCompilerStep(CompilerStep):
@@ -70,6 +79,7 @@ class BazelCompilerStep(CompilerStep):
 
 class BazelVersionStep(Step[str]):
     result_type = str
+    shareable = True
 
     def __init__(self, project: Project, workspace: Path) -> None:
         is_tree = project.tree and workspace == project.tree.root

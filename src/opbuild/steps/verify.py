@@ -38,6 +38,7 @@ class Verified:
 
 class VerifyStep(Step[Verified]):
     result_type = Verified
+    shareable = True
 
     def __init__(
         self, project: Project, library: Library, tensorflow: TensorFlowStep, op: Step[Any] | None
@@ -75,9 +76,17 @@ class VerifyLibraryStep(VerifyStep):
 
     def key(self) -> Key:
         library, digests = self._library, self._project.digests
-        library.check_module(digests.name(library.module) in self._project.state.ledger.read())
-        own = Key({"the module": digests.name(library.module)}, digests.files([library.path]))
+        library.check_module(
+            lambda: digests.name(library.module) in self._project.state.ledger.read()
+        )
+        own = Key(
+            {"the module": f"{digests.name(library.module)} for {library.path_from_module}"},
+            digests.files([library.path]),
+        )
         return self._runtime_key() | own
+
+    def may_write(self, path: Path) -> bool:
+        return path in (self._library.module, self._library.stub)
 
     def run(self, job: Job) -> Outcome[Verified]:
         library, tensorflow = self._library, self._tensorflow.result.facts
@@ -91,8 +100,9 @@ class VerifyLibraryStep(VerifyStep):
             )
         if any(finding.is_error for finding in findings):
             raise Failure(*findings)
-        relative = os.path.relpath(library.path.resolve(), library.module.resolve().parent)
-        files.write(library.module, pymodule.module_text(relative, load.ops, tensorflow))
+        files.write(
+            library.module, pymodule.module_text(library.path_from_module, load.ops, tensorflow)
+        )
         files.write(library.stub, pymodule.stub_text(load.ops))
         verified = Verified(summary.of_load(load), tuple(op.name for op in load.ops), load.kernels)
         return Outcome(verified, [library.module, library.stub], load.mapped, findings)

@@ -26,6 +26,7 @@ class Wheel:
 
 class WheelStep(Step[Wheel]):
     result_type = Wheel
+    shareable = True
 
     def __init__(self, project: Project, configure: ConfigureStep, workspace: Workspace) -> None:
         super().__init__("build_pip_package", [configure])
@@ -47,6 +48,9 @@ class WheelStep(Step[Wheel]):
         }
         return Key(bazel.settings | numpy, sources | bazel.files)
 
+    def may_write(self, path: Path) -> bool:
+        return path.parent == self._project.wheels_dir
+
     def run(self, job: Job) -> Outcome[Wheel]:
         target = self._tree.wheel_target
         outputs = self._workspace.build(target, job)
@@ -60,8 +64,6 @@ class WheelStep(Step[Wheel]):
                 raise Failure.of(Code.BUILD_FAILED, message, "", "\n".join(map(str, outputs)))
             wheel = self._project.wheels_dir / found[0].name
             files.publish(found[0], wheel, mode=0o644)
-        for older in set(wheel.parent.glob("*.whl")) - {wheel}:
-            older.unlink()
         return Outcome(Wheel(wheel.name, self._project.digests.file(wheel)), [wheel])
 
     def _pack(self, outputs: list[Path], scratch: Path, job: Job) -> list[Path]:

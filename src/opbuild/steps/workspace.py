@@ -81,7 +81,7 @@ class Workspace:
         return built.outputs
 
     def clean(self, job: Job) -> None:
-        done = job.stream(self._with("", [], self.environment()).command(["clean"]))
+        done = self._with("", [], self.environment()).run(["clean"], job)
         if not done.ok:
             raise Failure(tool_failure("bazel clean", done))
 

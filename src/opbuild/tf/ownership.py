@@ -11,7 +11,7 @@ from opbuild.tf.tree import SourceTree
 from opbuild.tools import buildfile
 from opbuild.tools.buildfile import BuildFile, Glob, Label, Rule
 
-_HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".cuh", ".inc")
+HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".cuh", ".inc")
 _INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 _REGISTRATION = re.compile(r"^[^/\n]*\bREGISTER_\w+\s*\(", re.MULTILINE)
 
@@ -62,7 +62,7 @@ class Ownership:
         for op in self._ops:
             rules = self._closure(op.target, lambda package: package.startswith(USER_OPS))
             for name in sorted(self._sources(op).union(*map(self._rule_sources, rules))):
-                route = None if name.endswith(_HEADER_SUFFIXES) else self._route(name)
+                route = None if name.endswith(HEADER_SUFFIXES) else self._route(name)
                 if route and route.linked and _REGISTRATION.search(self._tree.read(name)):
                     yield Hazard(op, name, route)
 
@@ -72,7 +72,7 @@ class Ownership:
         hazardous = {hazard.file for hazard in hazards}
         sources = hazardous.union(*(self._sources(hazard.op) for hazard in hazards))
         # A helper whose header the wheel's own sources include must stay.
-        headers = {name for name in sources if name.endswith(_HEADER_SUFFIXES)}
+        headers = {name for name in sources if name.endswith(HEADER_SUFFIXES)}
         unneeded = self._only_globbed(headers, sources - headers)
         needed = {posixpath.splitext(name)[0] for name in headers - unneeded}
         for name in sources:
@@ -137,7 +137,7 @@ class Ownership:
         headers = {
             name
             for name in taken_in
-            if name.endswith(_HEADER_SUFFIXES) and self._graph.label_of(name).package == USER_OPS
+            if name.endswith(HEADER_SUFFIXES) and self._graph.label_of(name).package == USER_OPS
         }
         pending = list(set(self._graph.below(USER_OPS)) - owned - headers) if headers else []
         while pending:

@@ -2,14 +2,17 @@
 
 import os
 import re
+import signal
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.config.memory import MIB
 from opbuild.engine import files
 from opbuild.engine.job import Job
 from opbuild.engine.process import Command, Completed, Run
+from opbuild.engine.warden import is_running
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.tools import bazel_events
@@ -21,6 +24,8 @@ _TAKE_BUILD_FLAGS = {"aquery", "build", "coverage", "cquery", "info", "print_act
 _OTHER_COMMANDS = {"analyze-profile", "canonicalize-flags", "clean", "config", "dump", "fetch"}
 _OTHER_COMMANDS |= {"help", "license", "mod", "query", "shutdown", "sync", "vendor", "version"}
 _PROGRESS = re.compile(r"\[([\d,]+ / [\d,]+)\]\s*(.*)|(Loading|Analyzing|Computing)\b")
+_WAITING = re.compile(r"Another command \(pid=(\d+)\) is running.*server_pid=(\d+)")
+_NEWEST = 9
 _INFLUENTIAL = re.compile(r"BAZEL_(COMPILER|CONLYOPTS|CXXOPTS|LINKLIBS|LINKOPTS|USE_\w+)")
 _READ_NO_CACHE = ("--disk_cache=", "--noremote_accept_cached")
 
@@ -80,15 +85,11 @@ class Bazel:
             known = _TAKE_BUILD_FLAGS | _OTHER_COMMANDS
             at = next((i for i, word in enumerate(words) if word in known), None)
             if at is not None and words[at] in _TAKE_BUILD_FLAGS:
-                words[at + 1 : at + 1] = [*self._resource_flags(), *self.build_flags]
+                words[at + 1 : at + 1] = [*self._version_flags(), *self.build_flags]
             words[:0] = ["--nohome_rc", "--nosystem_rc", *self.startup_flags]
         return Command([self.program, *words], cwd or self.workspace, self.env)
 
     def build(self, target: str, job: Job) -> Built:
-        def show(line: str) -> None:
-            if match := _PROGRESS.match(line):
-                job.progress(match[3] or f"[{match[1]}] {match[2]}")
-
         with job.scratch() as scratch:
             events = scratch / "events.json"
             arguments = [
@@ -97,15 +98,49 @@ class Bazel:
                 "--curses=no",
                 f"--build_event_json_file={events}",
                 "--nobuild_event_json_file_path_conversion",
+                *([f"--jobs={job.jobs}"] if job.jobs < self.budget.jobs else ()),
                 *(_READ_NO_CACHE if job.forced else ()),
                 "--",
                 target,
             ]
-            completed = job.stream(self.command(arguments), show)
+            completed = self.run(arguments, job, events)
             return Built(completed, bazel_events.outputs(events) if completed.ok else [])
 
-    def _resource_flags(self) -> list[str]:
-        major = self.version.partition(".")[0]
-        old = major.isdigit() and int(major) < 7
-        name = "--local_ram_resources=" if old else "--local_resources=memory="
-        return [f"--jobs={self.budget.jobs}", f"{name}{self.budget.ram // MIB}"]
+    def run(self, arguments: Sequence[str], job: Job, events: Path | None = None) -> Completed:
+        server = None
+
+        def follow(line: str) -> None:
+            nonlocal server
+            if match := _PROGRESS.match(line):
+                job.progress(match[3] or f"[{match[1]}] {match[2]}")
+            elif match := _WAITING.search(line):
+                _make_way(int(match[1]), int(match[2]), job)
+            # The compilers descend from the server, not from the client that was started here.
+            if events and not server and (server := bazel_events.server_pid(events)):
+                job.memory.add(server)
+
+        return job.stream(replace(self.command(arguments), takes_all_jobs=True), follow)
+
+    def _version_flags(self) -> list[str]:
+        """The flags whose names, or whose need, depend on the version."""
+        number = self.version.partition(".")[0]
+        major = int(number) if number.isdigit() else _NEWEST
+        ram = "--local_ram_resources=" if major < 7 else "--local_resources=memory="
+        flags = [f"--jobs={self.budget.jobs}", f"{ram}{self.budget.ram // MIB}"]
+        if major < 6:  # Else a warm server misses an edit that keeps the size and the mtime.
+            flags.append("--cache_computed_file_digests=0")
+        if major < 8:  # Else an edit during a compile can put a wrong object in a shared cache.
+            flags.append("--experimental_guard_against_concurrent_changes")
+        return flags
+
+
+def _make_way(client: int, server: int, job: Job) -> None:
+    """A build whose client was killed goes on, and holds the server for nobody."""
+    if is_running(client):
+        job.announce(f"Waiting for another Bazel command (pid {client}) to finish")
+    elif "bazel" in files.read_text(Path(f"/proc/{server}/cmdline")):
+        job.announce(
+            f"Cancelling the build that a killed Bazel command (pid {client}) left running"
+        )
+        with suppress(OSError):
+            os.kill(server, signal.SIGINT)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,11 @@ from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from opbuild.engine import files
+
+
+def server_pid(events: Path) -> int | None:
+    match = re.search(r'"serverPid":\s*"?(\d+)\D', files.read_text(events).partition("\n")[0])
+    return int(match[1]) if match else None
 
 
 def outputs(events: Path) -> list[Path]:

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +19,16 @@ _INFLUENTIAL = re.compile(
     r"CPATH|(C|CPLUS)_INCLUDE_PATH|COMPILER_PATH|GCC_EXEC_PREFIX|LIBRARY_PATH|LD_RUN_PATH"
     r"|SOURCE_DATE_EPOCH|CCC_OVERRIDE_OPTIONS|NIX_(CFLAGS|CXXSTDLIB|LDFLAGS)\w*"
 )
-_ENVIRONMENT = {"LC_ALL": "C", "DEPENDENCIES_OUTPUT": None, "SUNPRO_DEPENDENCIES": None}
+# A compiler writes $PWD, links and all, into debug information.
+_ENVIRONMENT = {
+    "LC_ALL": "C",
+    "PWD": None,
+    "DEPENDENCIES_OUTPUT": None,
+    "SUNPRO_DEPENDENCIES": None,
+}
+# Linked under a compiler's name, these run the next program of that name on PATH.
+_MASQUERADERS = {"ccache", "sccache", "distcc", "icecc"}
+_COMPILER_NAME = re.compile(r"(?<![\w./+-])(?:[\w./+-]*[/-])?(?:[gc]\+\+|g?cc|clang)[\w.+-]*")
 _HELPERS = ("cc1plus", "cc1", "collect2", "as", "ld")
 
 
@@ -45,9 +55,15 @@ class Compiler:
         return Command([*self.argv, *arguments], cwd, _ENVIRONMENT)
 
     def programs(self) -> dict[str, Path]:
-        """The programs that PATH leads to now, by name."""
-        names = [*self.argv, "as", "ld"]
-        return {Path(n).name: Path(found).resolve() for n in names if (found := shutil.which(n))}
+        """The programs that PATH leads to now, through any wrappers, by name."""
+        found: dict[str, Path] = {}
+        pending = [*self.argv, "as", "ld"]
+        while pending:
+            name = pending.pop(0)
+            if name not in found and (path := locate(name)):
+                found[name] = path
+                pending += _wrapped(name, path)
+        return found
 
 
 @dataclass(frozen=True)
@@ -57,9 +73,26 @@ class Toolchain:
     is_clang: bool
     maps_paths: bool
     """Whether it has -ffile-prefix-map."""
-    programs: tuple[Path, ...]
-    """What really does the work, behind any wrapper."""
+    programs: dict[str, Path]
+    """What really does the work, behind any wrapper, by the name that it is called by."""
     include_dirs: tuple[Path, ...]
+
+
+def _wrapped(name: str, path: Path) -> list[str]:
+    """The compilers that a program may hand its work to."""
+    own = Path(name).name
+    if path.name in _MASQUERADERS - {own}:
+        others = (locate(f"{folder}/{own}") for folder in os.get_exec_path())
+        return [str(other) for other in others if other and other != path][:1]
+    with suppress(OSError), path.open("rb") as stream:
+        if stream.read(2) == b"#!":
+            return _COMPILER_NAME.findall(os.fsdecode(stream.read(1 << 16)))
+    return []
+
+
+def locate(name: str) -> Path | None:
+    found = shutil.which(name)
+    return Path(found).resolve() if found else None
 
 
 def influential_environment() -> dict[str, str]:
@@ -79,14 +112,14 @@ def inspect(compiler: Compiler, run: Run) -> Toolchain:
         )
     drivers = re.findall(r'^COLLECT_GCC=(.+)$|^ "(.+?)" -cc1 ', done.output, re.MULTILINE)
     helpers = [run(compiler.command([f"-print-prog-name={n}"])).output.strip() for n in _HELPERS]
-    found = filter(None, map(shutil.which, [*("".join(pair) for pair in drivers), *helpers]))
+    names = [*("".join(pair) for pair in drivers), *helpers]
     target = re.search(r"^Target: (.+)$", done.output, re.MULTILINE)
     return Toolchain(
         version=version[0].strip(),
         target=target[1] if target else "",
         is_clang=version[1] == "clang",
         maps_paths=run(compiler.command(["-ffile-prefix-map=/a=/b", *empty])).ok,
-        programs=tuple(dict.fromkeys(map(Path, found))),
+        programs={name: path for name in names if (path := locate(name))},
         include_dirs=tuple(map(Path, _search_path(done.output))),
     )
 

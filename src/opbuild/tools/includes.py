@@ -6,12 +6,14 @@ path, changes the result as well, so each place that was tried and missed is an 
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 _DIRECTORY_FLAGS = ("-iquote", "-I", "-isystem", "-idirafter")
-_QUOTED = re.compile(rb'^[ \t]*#[ \t]*(?:include|import)[ \t]*"([^"\n]+)"', re.MULTILINE)
-_PROBED = re.compile(rb'__has_include(?:_next)?\s*\(\s*["<]([^">\n]+)')
+_QUOTED = re.compile(r'^[ \t]*#[ \t]*(?:include|import)[ \t]*"([^"\n]+)"', re.MULTILINE)
+_PROBED = re.compile(r'__has_include(?:_next)?\s*\(\s*["<]([^">\n]+)')
+_EMBEDDED = re.compile(r'\.incbin\s+\\?"([^"\\\n]+)')
 _SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
 
 
@@ -20,7 +22,7 @@ def flag_values(flags: Sequence[str], *names: str) -> list[str]:
     return [
         flag[len(name) :] or following
         for name in names
-        for flag, following in zip(flags, [*flags[1:], ""], strict=True)
+        for flag, following in pairwise([*flags, ""])
         if flag.startswith(name)
     ]
 
@@ -38,21 +40,23 @@ def search_path(flags: Sequence[str], built_in: Iterable[Path], cwd: Path) -> li
     return list(dict.fromkeys(tidy(f"{cwd / folder}/") for folder in folders))
 
 
-def missed(used: Sequence[str], own: Iterable[str], search: Sequence[str]) -> set[str]:
-    """Paths that would change the compile by appearing.
+def missed(
+    used: Sequence[str], own: Mapping[str, str], search: Sequence[str], cwd: Path
+) -> set[str]:
+    """Paths that are in no depfile, and would change the compile by appearing or changing.
 
-    `used` is every file that it read, and `own` those of them to scan for directives.
+    `used` is every file that it read, and `own` the text of those to scan for directives.
     """
     tried: set[tuple[str, str]] = set()
     for position, folder in enumerate(search):
         prefix = folder + "/"
         names = [path[len(prefix) :] for path in used if path.startswith(prefix)]
         tried.update((earlier, name) for earlier in search[:position] for name in names)
-    for path in own:
-        text, here = Path(path).read_bytes(), str(Path(path).parent)
-        tried.update((here, os.fsdecode(name)) for name in _QUOTED.findall(text))
-        for name in _PROBED.findall(text):
-            tried.update((folder, os.fsdecode(name)) for folder in (here, *search))
+    for path, text in own.items():
+        here = str(Path(path).parent)
+        tried.update((here, name) for name in _QUOTED.findall(text))
+        tried.update((each, name) for name in _PROBED.findall(text) for each in (here, *search))
+        tried.update((each, n) for n in _EMBEDDED.findall(text) for each in (str(cwd), *search))
     return set(_shortest_absent(tried))
 
 

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from opbuild.config.memory import GIB, Ram
@@ -47,6 +48,7 @@ class Budget:
         return cls(size, jobs or max(1, min(machine.cpus, affordable)))
 
 
+@cache
 def cpu_features() -> str:
     """The instructions that this processor has, which -march=native and a load depend on."""
     with Path("/proc/cpuinfo").open() as lines:

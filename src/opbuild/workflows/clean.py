@@ -1,17 +1,28 @@
 """`clean`: remove what opbuild made, and only that."""
 
-from opbuild.config.load import load
+from opbuild.config.cache import cache_dir, cache_limit
+from opbuild.config.load import find, load
 from opbuild.engine import files, lock
+from opbuild.engine.store import Store
 from opbuild.steps.clean import remove_made
 from opbuild.steps.project import Project
 from opbuild.tools.venv import Venv
 from opbuild.workflows.session import Request
 
 
-def clean(request: Request) -> None:
+def clean(request: Request, *, cache: bool) -> None:
+    if cache:
+        Store(cache_dir(), cache_limit()).erase()
+        request.report.notes.append(f"Emptied the cache in {cache_dir()}")
+    if not cache or find(request.options.config):
+        _clean_project(request)
+
+
+def _clean_project(request: Request) -> None:
     project = Project(*load(request.options))
     state, notes = project.state, request.report.notes
     with lock.exclusive(project.root, state.holder, request.sink):
+        project.prepare()
         made = state.ledger.read()
         removed = remove_made(project, made)
         notes += [f"Removed {project.digests.name(path)}" for path in removed]

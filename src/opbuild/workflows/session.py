@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from opbuild.config.load import Options, load
+from opbuild.diagnose.project import cache_unusable
 from opbuild.engine import lock
 from opbuild.engine.process import Runner
 from opbuild.engine.scheduler import Scheduler
@@ -15,6 +16,7 @@ from opbuild.model.events import Sink
 from opbuild.model.report import Report
 from opbuild.steps.plan import Plan
 from opbuild.steps.project import Project
+from opbuild.workflows.cache_key import cache_key
 
 Stage = Iterable[Step[Any] | None]
 
@@ -26,6 +28,7 @@ class Request:
     options: Options
     sink: Sink
     report: Report
+    wants_cache_key: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,18 +63,23 @@ def session(request: Request, *, dry_run: bool = False, force: bool = False) -> 
     project, report = open_project(request.options), request.report
     state = project.state
     with ExitStack() as stack:
+        runner = Runner()
         if not dry_run:
-            stack.enter_context(lock.exclusive(project.root, state.holder, request.sink))
-            state.prepare()
-            stack.callback(state.digests.save)
-        runner = Runner(project.budget.jobs)
+            held = stack.enter_context(lock.exclusive(project.root, state.holder, request.sink))
+            runner = stack.enter_context(closing(Runner(project.budget.jobs, held)))
+            project.prepare()
+            stack.callback(state.save)
         scheduler = Scheduler(state, runner, request.sink, dry_run=dry_run, force=force)
         plan = Plan(project)
         try:
+            if request.wants_cache_key:
+                report.cache_key = cache_key(project)
             yield Session(project, plan, scheduler, report)
         finally:
             report.steps = list(scheduler.reports.values())
             report.findings += _unique(step.findings for step in report.steps)
+            if state.store.problem:
+                report.findings.append(cache_unusable(state.store))
             report.libraries = [
                 step.report()
                 for step in plan.verify.values()

@@ -1,0 +1,100 @@
+"""Making one stale step fresh: from the store where it can be, else by running it."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+from opbuild.engine.freshness import Freshness, Verdict
+from opbuild.engine.job import Job
+from opbuild.engine.process import Runner
+from opbuild.engine.state import BuildState
+from opbuild.engine.step import Outcome, Step
+from opbuild.model.errors import Failure
+from opbuild.model.events import Notice, Sink, StepStarted
+from opbuild.model.findings import Code, Finding
+from opbuild.model.report import State, StepReport
+
+_MOST_RETRIES = 3
+
+
+class Executor:
+    def __init__(self, state: BuildState, runner: Runner, sink: Sink, freshness: Freshness) -> None:
+        self._state = state
+        self._runner = runner
+        self._sink = sink
+        self._freshness = freshness
+
+    def run(self, step: Step[Any], verdict: Verdict) -> StepReport:
+        reason, log_path = verdict.reason or "", self._state.log(step.name)
+        self._sink(StepStarted(step.name, reason))
+        started = time.monotonic()
+        findings: list[Finding] = []
+        job = Job(step.name, self._state, self._runner, self._sink, self._settle_parts)
+        job.forced = self._freshness.forced
+        try:
+            with job:
+                job.note(f"# {step.name}: {reason}")
+                state = self._persevere(step, verdict, job, findings)
+        except OSError as error:
+            state, findings = State.FAILED, [*findings, *Failure.from_os(error).findings]
+        except Failure as failure:
+            state, findings = State.FAILED, [*findings, *failure.findings]
+        findings += step.outcome.findings if step.outcome else ()
+        return StepReport(
+            step.name,
+            state,
+            reason,
+            seconds=time.monotonic() - started,
+            log=str(log_path),
+            findings=step.own(replace(f, log=str(log_path)) if f.is_error else f for f in findings),
+            remark=step.outcome.remark if step.outcome else "",
+            peak_memory=job.memory.peak,
+        )
+
+    def _persevere(
+        self, step: Step[Any], verdict: Verdict, job: Job, warnings: list[Finding]
+    ) -> State:
+        """Run the step, and again with half the jobs each time that memory runs out."""
+        while True:
+            jobs = self._runner.jobs
+            try:
+                return self._make_fresh(step, verdict, job)
+            except Failure as failure:
+                starved = [f for f in failure.findings if f.code is Code.OUT_OF_MEMORY]
+                if not starved or jobs == 1 or len(warnings) == _MOST_RETRIES:
+                    raise
+                self._runner.limit(jobs // 2)
+                message = f"{starved[0].message} Trying again with {jobs // 2} of {jobs} jobs."
+                job.note(f"# {message}")
+                self._sink(Notice(message))
+                warnings.append(replace(starved[0], message=message).as_warning())
+
+    def _make_fresh(self, step: Step[Any], verdict: Verdict, job: Job) -> State:
+        if restored := self._freshness.restore(step, verdict):
+            job.note(f"# {step.name}: restored from the cache")
+            step.outcome = restored
+            return State.RESTORED
+        self._freshness.begin(step)
+        started, started_ns = time.monotonic(), self._state.filesystem_time_ns()
+        outcome: Outcome[Any] = step.run(job)
+        if any(finding.is_error for finding in outcome.findings):
+            raise Failure(*outcome.findings)
+        seconds = time.monotonic() - started
+        step.outcome = self._freshness.finish(step, verdict, outcome, started_ns, seconds)
+        return State.RESTORED if step.assembles and not job.commands_run else State.RAN
+
+    def _settle_parts(self, job: Job, parts: Sequence[Step[Any]]) -> None:
+        def settle(part: Step[Any]) -> None:
+            verdict = self._freshness.judge(part)
+            if verdict.reason is None:
+                part.outcome = verdict.last
+            else:
+                job.note(f"# {part.name}: {verdict.reason}")
+                self._make_fresh(part, verdict, job)
+            job.progress(f"{sum(bool(each.outcome) for each in parts)} / {len(parts)}")
+
+        with ThreadPoolExecutor(self._runner.jobs) as pool:
+            # `map` cancels the parts that have not started once one has failed.
+            list(pool.map(settle, parts))
