@@ -107,19 +107,22 @@ class Bazel:
             return Built(completed, bazel_events.outputs(events) if completed.ok else [])
 
     def run(self, arguments: Sequence[str], job: Job, events: Path | None = None) -> Completed:
-        server = None
+        server, cancelled = None, False
 
         def follow(line: str) -> None:
-            nonlocal server
+            nonlocal server, cancelled
             if match := _PROGRESS.match(line):
                 job.progress(match[3] or f"[{match[1]}] {match[2]}")
             elif match := _WAITING.search(line):
-                _make_way(int(match[1]), int(match[2]), job)
+                cancelled |= _make_way(int(match[1]), int(match[2]), job)
             # The compilers descend from the server, not from the client that was started here.
             if events and not server and (server := bazel_events.server_pid(events)):
                 job.memory.add(server)
 
-        return job.stream(replace(self.command(arguments), takes_all_jobs=True), follow)
+        command = replace(self.command(arguments), takes_all_jobs=True)
+        done = job.stream(command, follow)
+        # Cancelling the other build also cancels the command that was waiting for it.
+        return job.stream(command, follow) if cancelled and not done.ok else done
 
     def _version_flags(self) -> list[str]:
         """The flags whose names, or whose need, depend on the version."""
@@ -134,8 +137,8 @@ class Bazel:
         return flags
 
 
-def _make_way(client: int, server: int, job: Job) -> None:
-    """A build whose client was killed goes on, and holds the server for nobody."""
+def _make_way(client: int, server: int, job: Job) -> bool:
+    """Cancel a build whose client was killed: it goes on, and holds the server for nobody."""
     if is_running(client):
         job.announce(f"Waiting for another Bazel command (pid {client}) to finish")
     elif "bazel" in files.read_text(Path(f"/proc/{server}/cmdline")):
@@ -144,3 +147,5 @@ def _make_way(client: int, server: int, job: Job) -> None:
         )
         with suppress(OSError):
             os.kill(server, signal.SIGINT)
+            return True
+    return False
