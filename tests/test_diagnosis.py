@@ -74,16 +74,34 @@ def project(release, tmp_path_factory):
     return Project(tmp_path_factory.mktemp("faults"))
 
 
-@pytest.fixture(scope="module")
-def build(project, release):
-    """Builds one library from a source, and gives the result."""
+@pytest.fixture(scope="module", params=["edit", pytest.param("cold", marks=pytest.mark.full)])
+def arrival(request):
+    """How a fault comes: as an edit to a library that has passed, or in a first build."""
+    return request.param
 
-    def run(source, *, status=3, table="", **options):
+
+@pytest.fixture(scope="module")
+def build(project, release, arrival, healthy_object):
+    """Builds one library from a source, and gives the result.
+
+    With `keeps_ops`, the library also registers all that it did when it last passed, so only the
+    fault itself can tell the fast loop that something is wrong.
+    """
+
+    def attempt(source, table, keeps_ops, **options):
         project.write("op.cc", source)
+        table += f'\nlinkopts = ["{healthy_object}"]' * keeps_ops
         project.configure(
             release, f'[build]\ncopts = ["-O0"]\n[ops.Lib]\nsources = ["op.cc"]\n{table}'
         )
-        return project.opbuild("op", "Lib", status=status, **options)
+        return project.opbuild("op", "Lib", **options)
+
+    def run(source, *, status=3, table="", keeps_ops=False, before="", **options):
+        if arrival == "edit":
+            attempt(before, "", keeps_ops=not before)
+        else:
+            project.opbuild("clean", "--cache")
+        return attempt(source, table, keeps_ops, status=status, **options)
 
     return run
 
@@ -152,7 +170,7 @@ def test_faults_that_tensorflow_does_not_report(survivable, code, about, says):
     assert says in survivable.finding(code, about)
 
 
-def test_only_those_faults_are_reported(survivable, project):
+def test_only_those_faults_are_reported(survivable):
     assert sorted(survivable.codes("warning")) == [
         "dtype-uncovered",
         "python-name",
@@ -160,7 +178,6 @@ def test_only_those_faults_are_reported(survivable, project):
     ]
     assert len(survivable.codes()) == 16
     assert survivable.states["verify:Lib"] == "failed"
-    assert not (project.root / "build/python/lib.py").exists()
 
 
 def test_a_healthy_library_has_no_finding(project, release, doctor, healthy_object):
@@ -201,12 +218,13 @@ def test_two_libraries_that_clash(project, release, healthy_object):
     [
         ('REGISTER_OP("Twice");\nREGISTER_OP("Twice");', "op-duplicate", "defines Twice twice"),
         ('REGISTER_OP("Spec").Attr("n: integer");', "op-invalid", "for Op Spec"),
+        ('REGISTER_OP("Softsign");', "op-shadowed", "Softsign"),
         ('REGISTER_OP("Named").Input("name: float");', "python-name", "Named's `name`"),
     ],
-    ids=["twice", "bad-spec", "bad-python"],
+    ids=["twice", "bad-spec", "no-kernel-to-see", "bad-python"],
 )
 def test_definitions_that_tensorflow_refuses(build, source, code, says):
-    assert says in build(DEFINITIONS_ONLY + source).finding(code)
+    assert says in build(DEFINITIONS_ONLY + source, keeps_ops=True).finding(code)
 
 
 @pytest.mark.parametrize(
@@ -224,9 +242,15 @@ def test_definitions_that_tensorflow_refuses(build, source, code, says):
 def test_libraries_that_take_the_process_down(build, release, source, code, says):
     headers = "".join(f"#include <{h}>\n" for h in ("csignal", "cstdlib", "stdexcept", "unistd.h"))
     env = {"OPBUILD_LOAD_TIMEOUT": "2"} if code == "load-timeout" else {}
-    result = build(headers + source, env=env)
+    result = build(headers + source, keeps_ops=True, env=env)
     assert result.codes() == [code]
     assert says in result.finding(code)
+
+
+def test_a_shape_function_that_is_removed(build):
+    healthy = ops.scale_op("Scale")
+    result = build(healthy.replace(".SetShapeFn(SameShape)", ""), status=0, before=healthy)
+    assert result.codes("warning") == ["shape-unknown"]
 
 
 def test_the_wrong_abi_at_link_and_at_load(project, release, build, doctor):

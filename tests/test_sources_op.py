@@ -1,5 +1,6 @@
 """`sources` ops against a TensorFlow that is already installed, and their modules."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import pytest
 
 from support import ops
 from support.project import OPBUILD, Project
-from support.toolbox import NEW, OLD
+from support.toolbox import NEW, OLD, call
 
 pytestmark = [pytest.mark.tensorflow, pytest.mark.xdist_group("sources")]
 
@@ -83,6 +84,19 @@ def test_an_edit_compiles_one_file_and_the_new_value_comes_back(project):
         )
         == "3.0"
     )
+
+
+def test_that_edit_was_verified_without_the_import(project):
+    log = (project.root / ".opbuild/logs/verify-MyScale.log").read_text()
+    assert "load.glance" in log
+    assert "load.examine" not in log
+
+
+def test_the_compilation_database_holds_commands_that_work(project):
+    entries = json.loads((project.root / "build/compile_commands.json").read_text())
+    assert len(entries) == 3
+    (entry,) = (each for each in entries if each["file"].endswith("factor/scale.cc"))
+    call(*entry["arguments"], "-fsyntax-only", cwd=entry["directory"])
 
 
 def test_an_edit_that_changes_no_code_stops_the_cascade(project):

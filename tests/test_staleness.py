@@ -371,3 +371,13 @@ def test_clean_never_deletes_a_users_file(lib, project, setting):
 def test_random_histories_equal_a_clean_build(first, count):
     output = call(sys.executable, "-m", "support.fuzz", first, count, cwd=REPOSITORY / "tests")
     assert output == f"{count} sequences clean\n"
+
+
+def test_a_fast_linker_is_used_and_gives_way_to_the_default(lib):
+    refuse = 'case "$*" in *--build-id=0x01*) exit 1;; esac\nexec ld "$@"'
+    script(lib.bin / "ld.mold", refuse)
+    script(lib.bin / "ld.gold", refuse)
+    lib.build()
+    assert "-fuse-ld=" in lib.calls[-1]
+    lib.build('ops.Lib.linkopts=["-Wl,--build-id=0x01"]')
+    assert ["-fuse-ld=" in line for line in lib.calls] == [True, False]

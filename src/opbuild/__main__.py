@@ -1,5 +1,18 @@
-"""`python -m opbuild`."""
+"""The `opbuild` program, and `python -m opbuild`."""
 
-from opbuild.cli.main import main
+import gc
 
-main()
+
+def main() -> None:
+    # Imports make no garbage, and looking for some would be a tenth of a run with nothing to do.
+    gc.disable()
+    from opbuild.cli.main import start
+
+    gc.freeze()
+    gc.enable()
+    gc.set_threshold(100_000)
+    start()
+
+
+if __name__ == "__main__":
+    main()

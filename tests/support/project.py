@@ -11,7 +11,7 @@ from support.toolbox import script
 
 OPBUILD = [sys.executable, "-m", "opbuild"]
 _MAIN_STEPS = ("clean", "environment", "configure", "build_pip_package", "install")
-_AMBIENT = ("VIRTUAL_ENV", "CONDA_PREFIX", "CXX", "PYTHONDONTWRITEBYTECODE", "PYTHONPATH", "CI")
+_AMBIENT = ("VIRTUAL_ENV", "CONDA_PREFIX", "CXX", "PYTHONDONTWRITEBYTECODE", "PYTHONPATH")
 
 
 @dataclass
@@ -79,6 +79,7 @@ class Project:
             script(self.cxx, 'echo "cxx $*" >> "${TOOL_CALLS:-/dev/null}"\nexec g++ "$@"')
         self.env = {
             **{name: value for name, value in os.environ.items() if name not in _AMBIENT},
+            "CI": "true",  # No header is precompiled unless a test asks for it.
             "CXX": str(self.cxx),
             "OPBUILD_CACHE_DIR": str(base / "cache"),
             "PATH": f"{self.bin}:{os.environ['PATH']}",

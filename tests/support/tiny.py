@@ -7,30 +7,33 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 from opbuild.config.load import Options
 from opbuild.engine.step import Outcome
 from opbuild.model.facts import TensorFlow
 from opbuild.model.report import Report
 from opbuild.steps.tensorflow import Inspected
+from opbuild.steps.verify import VerifyLibraryStep
 from opbuild.workflows.session import Request, session
 
 LIBRARY = "build/Lib.so"
 _NOWHERE = Path("/nonexistent/tensorflow")
-_TENSORFLOW = Inspected(TensorFlow("2.22.0", _NOWHERE, _NOWHERE, (), (), 1, False), "0" * 32, "")
 
 
-def build(root, *assignments, force=False, dry_run=False):
+def build(root, *assignments, force=False, dry_run=False, tensorflow=_NOWHERE):
+    facts = TensorFlow("2.22.0", tensorflow, tensorflow, (f"-I{tensorflow}",), (), 1, False)
     report = Report()
     request = Request(Options(root, None, assignments), lambda event: None, report)
-    with session(request, force=force, dry_run=dry_run) as run:
-        run.plan.tensorflow.outcome = Outcome(_TENSORFLOW)
+    no_loader = mock.patch.object(VerifyLibraryStep, "anticipate", lambda self, job: None)
+    with no_loader, session(request, force=force, dry_run=dry_run) as run:
+        run.plan.tensorflow.outcome = Outcome(Inspected(facts, "0" * 32, ""))
         run.scheduler.adopt(run.plan.tensorflow)
         run.run([verify.after[0] for verify in run.plan.verify.values()])
     return report
 
 
-def clean_build(root):
+def clean_build(root, **options):
     """The library's bytes from a copy of the project, with no state and an empty cache."""
     before = dict(os.environ)
     with tempfile.TemporaryDirectory() as scratch:
@@ -38,7 +41,7 @@ def clean_build(root):
         copy = shutil.copytree(root, Path(scratch, "copy"), ignore=ignore, symlinks=True)
         os.environ.update(OPBUILD_CACHE_DIR=f"{scratch}/cache", TOOL_CALLS=os.devnull, HOOK="")
         try:
-            report = build(copy)
+            report = build(copy, **options)
         finally:
             os.environ.clear()
             os.environ.update(before)

@@ -52,6 +52,22 @@ def conda(name, *specs):
     return once(name, lambda prefix: call(sys.executable, "-c", _CONDA_INSTALL, prefix, *specs))
 
 
+def compiler(name):
+    """The machine's g++, or a clang++: the machine's if it has one, else conda-forge's."""
+    names = [name, *(f"{name}-{version}" for version in range(25, 13, -1))]
+    if found := next(filter(None, map(shutil.which, names)), None):
+        return Path(found)
+    prefix = conda("clang", "clangxx=18")
+    # It must use the system's libstdc++ and libc, as TensorFlow does.
+    flags = "--no-default-config --sysroot=/ --gcc-toolchain=/usr --target=$(g++ -dumpmachine)"
+
+    def wrap(folder):
+        for each in ("clang", "clang++"):
+            script(folder / each, f'exec {shlex.quote(str(prefix))}/bin/{each} {flags} "$@"')
+
+    return once("clang-wrappers", wrap) / name
+
+
 def script(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"#!/bin/sh\n{text}\n")

@@ -14,6 +14,7 @@ from opbuild.engine.process import Command
 from opbuild.model.report import Report
 from opbuild.workflows import build, doctor, passthrough
 from opbuild.workflows import clean as cleaning
+from opbuild.workflows import watch as watching
 from opbuild.workflows.session import Request
 
 app = typer.Typer(
@@ -106,6 +107,7 @@ def _op(
     context: typer.Context,
     names: Annotated[list[str], typer.Argument(metavar="NAME...", help="A table, or an op in it.")],
     test: Annotated[bool, typer.Option("--test", help="Run their tests too.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Do so again on every save.")] = False,
     config: Config = None,
     python: Python = None,
     assignments: Set = None,
@@ -113,9 +115,8 @@ def _op(
     verbose: Verbose = False,
 ) -> None:
     """Build and verify some ops. Never builds the wheel."""
-    build.build_ops(
-        _begin(context, config, python, assignments, as_json, verbose), names, test=test
-    )
+    request = _begin(context, config, python, assignments, as_json, verbose)
+    (watching.watch if watch else build.build_ops)(request, names, test=test)
 
 
 @app.command("status", epilog="Example: opbuild status --check")

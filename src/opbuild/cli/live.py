@@ -11,7 +11,7 @@ from rich.text import Text
 
 from opbuild.cli import text
 from opbuild.cli.reporters import Reporter
-from opbuild.model.report import Report, State, StepReport
+from opbuild.model.report import State, StepReport
 
 _STYLES = {
     State.RAN: "green",
@@ -37,10 +37,9 @@ class LiveReporter(Reporter):
         self._running: dict[str, _Running] = {}
         self._live = Live(console=Console(file=stream), get_renderable=self._render, transient=True)
 
-    def finish(self, report: Report) -> None:
+    def _close(self) -> None:
         with suppress(OSError):
             self._live.stop()
-        super().finish(report)
 
     def _started(self, step: str, reason: str) -> None:
         self._running[step] = _Running(reason)

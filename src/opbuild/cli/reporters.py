@@ -10,7 +10,15 @@ from typing import TextIO
 
 from opbuild.cli import text
 from opbuild.cli.document import document
-from opbuild.model.events import Event, Notice, StepEnded, StepProgress, StepStarted, ToolOutput
+from opbuild.model.events import (
+    Event,
+    Notice,
+    RoundEnded,
+    StepEnded,
+    StepProgress,
+    StepStarted,
+    ToolOutput,
+)
 from opbuild.model.report import Report, StepReport
 
 _PROGRESS_SECONDS = 30
@@ -25,6 +33,7 @@ class Reporter:
         self._verbose = verbose
         self._shows_steps = shows_steps
         self._lock = threading.RLock()
+        self._has_summarised = False
         self._last_heard: dict[str, float] = {}
 
     def handle(self, event: Event) -> None:
@@ -40,8 +49,22 @@ class Reporter:
                     self._progressed(step, progress)
                 case StepEnded(report) if self._shows_steps:
                     self._ended(report)
+                case RoundEnded(whole):
+                    self._summarise(whole)
+                    self._has_summarised = True
 
     def finish(self, report: Report) -> None:
+        self._close()
+        if not (self._has_summarised and report.signal_number):
+            self._summarise(report)
+        if self._as_json:
+            self._print(json.dumps(document(report), indent=2), sys.stdout)
+
+    def _close(self) -> None:
+        """Stop drawing, so that lines can be printed."""
+
+    def _summarise(self, report: Report) -> None:
+        self._close()
         for line in report.notes:
             self._print(line)
         for library in report.libraries:
@@ -50,8 +73,6 @@ class Reporter:
             self._print("\n".join(text.finding_lines(finding)), sys.stderr)
         if self._shows_steps and report.steps:
             self._print(text.closing_line(report))
-        if self._as_json:
-            self._print(json.dumps(document(report), indent=2), sys.stdout)
 
     def _started(self, step: str, reason: str) -> None:
         self._last_heard[step] = time.monotonic()

@@ -29,10 +29,7 @@ def library_lines(library: LibraryReport) -> Iterator[str]:
     usage = f" (import {library.module})" if library.module else ""
     yield f"{library.name}: {library.path or 'built into TensorFlow'}{usage}"
     for op in library.ops:
-        dtypes = "".join(
-            f"; {name}: {', '.join(types)}" for name, types in op.dtypes.items() if types
-        )
-        yield f"  {op.name} on {', '.join(op.devices) or 'no device'}{dtypes}"
+        yield f"  {op.name} on {op.support}"
         if op.python:
             yield f"    {op.python}{op.signature}"
 

@@ -104,6 +104,7 @@ class BuildTable(Table):
     jobs: Annotated[int, Field(ge=1, le=5000)] | None = None
     compiler: Text | None = None
     copts: list[Text] = []
+    pch: bool = True
     output_dir: Text = "build"
 
 

@@ -4,12 +4,15 @@ import re
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from opbuild.diagnose import kernels, linkage, names
+from opbuild.diagnose.project import tensorflow_unimportable
 from opbuild.diagnose.words import ending, excerpt, listing, tail
+from opbuild.engine.process import Completed
 from opbuild.model.facts import Linkage, Load, TensorFlow
 from opbuild.model.findings import Code, Finding
-from opbuild.tf.installed import LOAD_TIMEOUT_VARIABLE
+from opbuild.tf.loading import TIMEOUT_VARIABLE
 
 _LAZILY = "Do that work in the kernel's constructor or on first use, not in a global."
 
@@ -17,6 +20,7 @@ _LAZILY = "Do that work in the kernel's constructor or on first use, not in a gl
 @dataclass(frozen=True)
 class Subject:
     load: Load
+    python: Path
     tensorflow: TensorFlow
     linkage: Callable[[], Linkage]
     """Slow to gather, and needed only when something is wrong."""
@@ -35,8 +39,7 @@ def diagnose(subject: Subject) -> list[Finding]:
         message = "The process that loads the library was killed, most likely for memory."
         return [Finding(Code.OUT_OF_MEMORY, message, "Give the machine more memory.")]
     if load.stage == "import":
-        message = f"Python {ending(load.returncode)} while importing TensorFlow."
-        return [Finding(Code.TENSORFLOW_BROKEN, message, "Reinstall it.", tail(load.output))]
+        return [tensorflow_unimportable(subject.python, Completed(load.returncode, load.output))]
     if load.stage == "load" or load.timed_out or load.returncode:
         return [_did_not_survive(subject)]
     shadowed = list(_shadowed(load))
@@ -49,7 +52,7 @@ def _did_not_survive(subject: Subject) -> Finding:
     load, error = subject.load, subject.load.error
     when = "while it was being loaded" if load.stage == "load" else "at exit, after it had loaded"
     if load.timed_out:
-        fix = f"{_LAZILY} If it is only slow, set {LOAD_TIMEOUT_VARIABLE} to more seconds."
+        fix = f"{_LAZILY} If it is only slow, set {TIMEOUT_VARIABLE} to more seconds."
         return Finding(Code.LOAD_TIMEOUT, f"The library hung {when}.", fix)
     if error and error.type == "AlreadyExistsError":
         op = error.message.removeprefix("Op with name ").strip()

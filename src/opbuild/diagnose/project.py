@@ -5,13 +5,14 @@ import itertools
 import posixpath
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from opbuild.config.memory import GIB
 from opbuild.diagnose import kernels
 from opbuild.diagnose.words import ending, listing, tail
 from opbuild.engine.process import Completed
 from opbuild.engine.store import Store
-from opbuild.model.facts import Interpreter, Kernel, TensorFlow
+from opbuild.model.facts import Interpreter, Load, TensorFlow
 from opbuild.model.findings import Code, Finding
 from opbuild.tf.graph import USER_OPS
 from opbuild.tf.ownership import Hazard
@@ -66,15 +67,15 @@ def tensorflow_contested(python: Interpreter, owners: Sequence[Distribution]) ->
     )
 
 
-def tensorflow_unimportable(python: Interpreter, done: Completed) -> Finding:
+def tensorflow_unimportable(python: Path, done: Completed) -> Finding:
     causes = (cap for pattern, cap in _IMPORT_FIXES.items() if re.search(pattern, done.output))
     fix = "Reinstall it."
     if cap := next(causes, None):
-        fix = f"This TensorFlow needs {cap}: run `{python.executable} -m pip install '{cap}'`."
+        fix = f"This TensorFlow needs {cap}: run `{python} -m pip install '{cap}'`."
     errors = re.findall(r"^[\w.]*(?:Error|Exception): .*", done.output, re.MULTILINE)
     return Finding(
         Code.TENSORFLOW_BROKEN,
-        f"`import tensorflow` fails in {python.executable}: it {ending(done.returncode)}.",
+        f"`import tensorflow` fails in {python}: it {ending(done.returncode)}.",
         fix,
         tail("\n".join(errors) or done.output, 6),
     )
@@ -90,20 +91,18 @@ def abi_contradiction(configured: int | None, tensorflow: TensorFlow) -> Iterato
         )
 
 
-def clashes(
-    libraries: Mapping[str, tuple[Sequence[str], Sequence[Kernel]]], involving: Collection[str]
-) -> Iterator[Finding]:
-    """`libraries` gives the ops that each library defines, and its kernels."""
+def clashes(libraries: Mapping[str, Load], involving: Collection[str]) -> Iterator[Finding]:
+    defined = {name: {op.name for op in load.ops} for name, load in libraries.items()}
     users: dict[str, list[str]] = {}
-    for library, (ops, added) in libraries.items():
-        for op in {*ops, *(kernel.op for kernel in added)}:
-            users.setdefault(op, []).append(library)
+    for name, load in libraries.items():
+        for op in defined[name] | {kernel.op for kernel in load.kernels}:
+            users.setdefault(op, []).append(name)
     for op, names in sorted(users.items()):
         for one, other in itertools.combinations(names, 2):
+            pairs = itertools.product(libraries[one].kernels, libraries[other].kernels)
             if one not in involving and other not in involving:
                 continue
-            pairs = itertools.product(libraries[one][1], libraries[other][1])
-            if op in libraries[one][0] and op in libraries[other][0]:
+            if op in defined[one] & defined[other]:
                 what = f"define {op}"
             elif any(a.op == op and kernels.overlap(a, b) for a, b in pairs):
                 what = f"have the same kernel for {op}"

@@ -1,12 +1,15 @@
 """Content digests of files and folders. `stat` only ever saves rehashing."""
 
+import errno
 import hashlib
+import itertools
 import json
 import os
 import stat
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +21,7 @@ _NOT_A_FILE = "not a file"
 _UNREADABLE = "unreadable"
 # A file this young can change again without its timestamps moving.
 _SETTLING_NS = 2_000_000_000
+_LARGE = 1 << 20
 
 Skip = Callable[[str], bool]
 """Given a path relative to the walked folder, whether to leave it out."""
@@ -34,7 +38,7 @@ def is_digest(text: str) -> bool:
 
 def hash_file(path: str | Path) -> str:
     hasher = hashlib.sha256()
-    with open(path, "rb", buffering=0) as stream:  # noqa: PTH123
+    with open(path, "rb", buffering=0) as stream:
         while chunk := stream.read(1 << 20):
             hasher.update(chunk)
     return hasher.hexdigest()[:32]
@@ -46,6 +50,12 @@ class Snapshot:
 
     digests: dict[str, str] = field(default_factory=dict)
     changed_ns: dict[str, int] = field(default_factory=dict, compare=False)
+
+    @property
+    def digest(self) -> str:
+        """Of a folder's snapshot, whose order is always the same."""
+        listing = "\0".join(itertools.chain(self.digests, self.digests.values()))
+        return hashlib.sha256(os.fsencode(listing)).hexdigest()[:32]
 
     def __or__(self, other: "Snapshot") -> "Snapshot":
         return Snapshot(self.digests | other.digests, self.changed_ns | other.changed_ns)
@@ -68,7 +78,9 @@ class Snapshot:
 class Digests:
     """Takes snapshots, and remembers the digest of each file for as long as its `stat` holds."""
 
-    def __init__(self, root: Path, memory: Path, shared_memory: Path) -> None:
+    def __init__(
+        self, root: Path, memory: Path | None = None, shared_memory: Path | None = None
+    ) -> None:
         self.epoch = 0
         """Goes up when a step has run: whatever was observed before may have changed."""
         self._root = root
@@ -87,25 +99,21 @@ class Digests:
 
     def files(self, paths: Iterable[str | Path]) -> Snapshot:
         """A snapshot of these paths, which need not exist."""
-        index, snapshot = self._index(""), Snapshot()
+        snapshot, present = Snapshot(), []
         for name in map(self.name, paths):
-            path = name if name.startswith("/") else self._prefix + name
             try:
-                index.add(snapshot, name, path, os.stat(path))  # noqa: PTH116
+                present.append((name, os.stat(os.path.join(self._prefix, name))))
             except OSError:
                 snapshot.digests[name] = ABSENT
-        return snapshot
+        return snapshot | self._index("").snapshot(self._prefix, present)
 
     def file(self, path: str | Path) -> str:
         return self.files([path]).digests[self.name(path)]
 
     def folder(self, folder: Path, skip: Skip) -> Snapshot:
         """A snapshot of every file below `folder`, named relative to it."""
-        index, snapshot = self._index(str(folder)), Snapshot()
-        for name, entry in _walk(str(folder), "", skip, frozenset()):
-            with suppress(OSError):  # A dangling link, or a file removed just now.
-                index.add(snapshot, name, entry.path, entry.stat())
-        return snapshot
+        index = self._index(str(folder))
+        return index.snapshot(f"{folder}/", _walk(folder, skip, index))
 
     def save(self) -> None:
         for index in self._indexes.values():
@@ -117,7 +125,9 @@ class Digests:
                 # A folder outside the project, such as a TensorFlow, is hashed once for all.
                 shared = [self._shared_memory] if self.name(scope).startswith("/") else []
                 name = f"{digest_of(scope)}.json"
-                self._indexes[scope] = _Index([each / name for each in (self._memory, *shared)])
+                self._indexes[scope] = _Index(
+                    [each / name for each in (self._memory, *shared) if each]
+                )
             return self._indexes[scope]
 
 
@@ -127,58 +137,90 @@ class _Index:
     def __init__(self, paths: list[Path]) -> None:
         self._paths = paths
         self._dirty = False
-        self._entries: dict[str, object] = {}
-        for path in paths:
-            with suppress(OSError, ValueError, TypeError):
-                self._entries.update(json.loads(path.read_bytes()))
-                break
+        self._entries: dict[str, str] = next(filter(None, map(files.read_checked, paths)), {})
 
-    def add(self, snapshot: Snapshot, name: str, path: str, status: os.stat_result) -> None:
-        if not stat.S_ISREG(status.st_mode):
-            snapshot.digests[name] = _NOT_A_FILE
-            return
-        signature = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}="
-        entry = self._entries.get(name)
-        if isinstance(entry, str) and entry.startswith(signature):
-            snapshot.digests[name] = entry[len(signature) :]
-            snapshot.changed_ns[name] = status.st_ctime_ns
-            return
-        settled = time.time_ns() - status.st_ctime_ns > _SETTLING_NS
-        try:
-            snapshot.digests[name] = digest = hash_file(path)
-        except PermissionError:
-            snapshot.digests[name] = _UNREADABLE
-            return
-        # Looked at again, so that a write during the hashing counts as a change.
-        snapshot.changed_ns[name] = os.stat(path).st_ctime_ns  # noqa: PTH116
-        if settled:
-            self._entries[name] = signature + digest
+    def snapshot(self, prefix: str, found: Iterable[tuple[str, os.stat_result]]) -> Snapshot:
+        snapshot, unknown = Snapshot(), []
+        for name, status in found:
+            if stat.S_ISREG(status.st_mode):
+                snapshot.changed_ns[name] = status.st_ctime_ns
+                digest = self._recall(name, status)
+            else:
+                digest = _NOT_A_FILE
+            snapshot.digests[name] = digest or ABSENT
+            if not digest:
+                unknown.append((name, status))
+
+        def learn(name: str, status: os.stat_result) -> None:
+            path, now_ns = os.path.join(prefix, name), time.time_ns()
+            try:
+                snapshot.digests[name] = digest = hash_file(path)
+                # Looked at again, so that a write during the hashing counts as a change.
+                snapshot.changed_ns[name] = os.stat(path).st_ctime_ns
+                self._remember(name, status, digest, now_ns)
+            except OSError as error:
+                snapshot.digests[name] = _UNREADABLE if error.errno == errno.EACCES else ABSENT
+
+        # Threads pay only on large files, where the hashing outweighs the interpreter.
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            for name, status in sorted(unknown, key=lambda each: -each[1].st_size):
+                pool.submit(learn, name, status) if status.st_size > _LARGE else learn(name, status)
+        return snapshot
+
+    def listing(self, name: str, folder: int, status: os.stat_result) -> list[str]:
+        """A folder's `stat` changes with its entries, as a file's does with its content."""
+        names = self._recall(name, status)
+        if names is None:
+            now_ns, names = time.time_ns(), "/".join(sorted(os.listdir(folder)))
+            self._remember(name, status, names, now_ns)
+        return names.split("/") if names else []
+
+    def _recall(self, name: str, status: os.stat_result) -> str | None:
+        signature, _, value = self._entries.get(name, "").partition("=")
+        return value if signature == _signature(status) else None
+
+    def _remember(self, name: str, status: os.stat_result, value: str, seen_ns: int) -> None:
+        if seen_ns - status.st_ctime_ns > _SETTLING_NS:
+            self._entries[name] = f"{_signature(status)}={value}"
             self._dirty = True
 
     def save(self) -> None:
         for path in self._paths if self._dirty else ():
             with suppress(OSError):  # Forgetting only costs time.
-                files.write(path, json.dumps(self._entries))
+                files.write(path, files.checked(self._entries))
         self._dirty = False
 
 
-def _walk(
-    folder: str, prefix: str, skip: Skip, links: frozenset[str]
-) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Every file below `folder`. Links are followed; `links` holds those that led here."""
+def _signature(status: os.stat_result) -> str:
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def _walk(top: Path, skip: Skip, index: _Index) -> Iterator[tuple[str, os.stat_result]]:
+    """Every file below a folder. Links are followed, unless they lead to a folder above."""
     try:
-        entries = list(os.scandir(folder))
+        outside = [(each.st_dev, each.st_ino) for each in map(os.stat, top.resolve().parents)]
+        pending = [("", os.stat(top), frozenset(outside))]
     except OSError:
         return
-    for entry in entries:
-        name = prefix + entry.name
-        if skip(name):
+    while pending:
+        prefix, status, above = pending.pop()
+        if (identity := (status.st_dev, status.st_ino)) in above:
             continue
-        if entry.is_symlink() and os.path.isdir(entry):  # noqa: PTH112
-            target = os.path.realpath(entry)
-            if target not in links and not Path(folder).resolve().is_relative_to(target):
-                yield from _walk(entry.path, name + "/", skip, links | {target})
-        elif entry.is_dir(follow_symlinks=False):
-            yield from _walk(entry.path, name + "/", skip, links)
-        else:
-            yield name, entry
+        try:
+            folder = os.open(f"{top}/{prefix}", os.O_RDONLY | os.O_DIRECTORY)
+        except OSError:
+            continue
+        try:
+            for entry in index.listing(prefix, folder, status):
+                if skip(name := prefix + entry):
+                    continue
+                try:
+                    found = os.stat(entry, dir_fd=folder)
+                except OSError:  # A dangling link, or a file removed just now.
+                    continue
+                if stat.S_ISDIR(found.st_mode):
+                    pending.append((f"{name}/", found, above | {identity}))
+                else:
+                    yield name, found
+        finally:
+            os.close(folder)

@@ -9,6 +9,7 @@ from typing import Any
 from opbuild.engine.freshness import Freshness, Verdict
 from opbuild.engine.job import Job
 from opbuild.engine.process import Runner
+from opbuild.engine.standby import Standbys
 from opbuild.engine.state import BuildState
 from opbuild.engine.step import Outcome, Step
 from opbuild.model.errors import Failure
@@ -21,18 +22,18 @@ _MOST_RETRIES = 3
 
 class Executor:
     def __init__(self, state: BuildState, runner: Runner, sink: Sink, freshness: Freshness) -> None:
-        self._state = state
-        self._runner = runner
-        self._sink = sink
-        self._freshness = freshness
+        self.state = state
+        self.runner = runner
+        self.sink = sink
+        self.freshness = freshness
+        self.standbys = Standbys(runner)
 
     def run(self, step: Step[Any], verdict: Verdict) -> StepReport:
-        reason, log_path = verdict.reason or "", self._state.log(step.name)
-        self._sink(StepStarted(step.name, reason))
+        reason, log_path = verdict.reason or "", self.state.log(step.name)
+        self.sink(StepStarted(step.name, reason))
         started = time.monotonic()
         findings: list[Finding] = []
-        job = Job(step.name, self._state, self._runner, self._sink, self._settle_parts)
-        job.forced = self._freshness.forced
+        job = Job(step.name, self)
         try:
             with job:
                 job.note(f"# {step.name}: {reason}")
@@ -58,43 +59,44 @@ class Executor:
     ) -> State:
         """Run the step, and again with half the jobs each time that memory runs out."""
         while True:
-            jobs = self._runner.jobs
+            jobs = self.runner.jobs
             try:
                 return self._make_fresh(step, verdict, job)
             except Failure as failure:
                 starved = [f for f in failure.findings if f.code is Code.OUT_OF_MEMORY]
                 if not starved or jobs == 1 or len(warnings) == _MOST_RETRIES:
                     raise
-                self._runner.limit(jobs // 2)
+                self.runner.limit(jobs // 2)
                 message = f"{starved[0].message} Trying again with {jobs // 2} of {jobs} jobs."
                 job.note(f"# {message}")
-                self._sink(Notice(message))
+                self.sink(Notice(message))
                 warnings.append(replace(starved[0], message=message).as_warning())
 
     def _make_fresh(self, step: Step[Any], verdict: Verdict, job: Job) -> State:
-        if restored := self._freshness.restore(step, verdict):
+        if restored := self.freshness.restore(step, verdict):
             job.note(f"# {step.name}: restored from the cache")
             step.outcome = restored
             return State.RESTORED
-        self._freshness.begin(step)
-        started, started_ns = time.monotonic(), self._state.filesystem_time_ns()
+        self.freshness.begin(step)
+        started, started_ns = time.monotonic(), self.state.filesystem_time_ns()
         outcome: Outcome[Any] = step.run(job)
         if any(finding.is_error for finding in outcome.findings):
             raise Failure(*outcome.findings)
         seconds = time.monotonic() - started
-        step.outcome = self._freshness.finish(step, verdict, outcome, started_ns, seconds)
+        step.outcome = self.freshness.finish(step, verdict, outcome, started_ns, seconds)
         return State.RESTORED if step.assembles and not job.commands_run else State.RAN
 
-    def _settle_parts(self, job: Job, parts: Sequence[Step[Any]]) -> None:
+    def settle_parts(self, job: Job, parts: Sequence[Step[Any]]) -> None:
         def settle(part: Step[Any]) -> None:
-            verdict = self._freshness.judge(part)
+            verdict = self.freshness.judge(part)
             if verdict.reason is None:
                 part.outcome = verdict.last
             else:
                 job.note(f"# {part.name}: {verdict.reason}")
                 self._make_fresh(part, verdict, job)
-            job.progress(f"{sum(bool(each.outcome) for each in parts)} / {len(parts)}")
+            if len(parts) > 1:
+                job.progress(f"{sum(bool(each.outcome) for each in parts)} / {len(parts)}")
 
-        with ThreadPoolExecutor(self._runner.jobs) as pool:
+        with ThreadPoolExecutor(self.runner.jobs) as pool:
             # `map` cancels the parts that have not started once one has failed.
             list(pool.map(settle, parts))

@@ -1,11 +1,14 @@
 """Writing files so that a reader sees the old content or the new, never a part."""
 
 import filecmp
+import json
 import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 TEMPORARY_SUFFIX = ".opbuild-tmp"
 
@@ -28,6 +31,21 @@ def replacing(path: Path) -> Iterator[Path]:
 def write(path: Path, content: str | bytes) -> None:
     with replacing(path) as temporary:
         temporary.write_bytes(os.fsencode(content))
+
+
+def checked(data: object) -> bytes:
+    """JSON, after a line with its checksum."""
+    body = json.dumps(data).encode()
+    return b"%08x\n%s" % (zlib.crc32(body), body)
+
+
+def read_checked(path: Path) -> Any:
+    """What `checked` wrote; None where the file is missing or damaged."""
+    try:
+        checksum, _, body = path.read_bytes().partition(b"\n")
+        return json.loads(body) if int(checksum, 16) == zlib.crc32(body) else None
+    except (OSError, ValueError):
+        return None
 
 
 def publish(source: Path, destination: Path, mode: int = 0o755) -> None:

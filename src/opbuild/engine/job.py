@@ -5,39 +5,41 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from opbuild.engine.freshness import Freshness
 from opbuild.engine.memory import MemoryWatch
 from opbuild.engine.process import Command, Completed, Runner
+from opbuild.engine.standby import Standby, Standbys
 from opbuild.engine.state import BuildState
+from opbuild.engine.step import Outcome, Result, Step
 from opbuild.model.events import Notice, Sink, StepProgress, ToolOutput
 
-if TYPE_CHECKING:
-    from opbuild.engine.step import Step
+
+class Host(Protocol):
+    """What runs a job."""
+
+    state: BuildState
+    runner: Runner
+    sink: Sink
+    standbys: Standbys
+    freshness: Freshness
+
+    def settle_parts(self, job: "Job", parts: Sequence[Step[Any]]) -> None: ...
 
 
 class Job:
-    def __init__(
-        self,
-        step: str,
-        state: BuildState,
-        runner: Runner,
-        sink: Sink,
-        settle_parts: Callable[["Job", Sequence["Step[Any]"]], None],
-    ) -> None:
-        self.forced = False
+    def __init__(self, step: str, host: Host) -> None:
+        self.forced = host.freshness.forced
         """Whether the user asked for a rebuild that reads no cache."""
         self.commands_run = 0
         self.memory = MemoryWatch()
         self._step = step
-        self._state = state
-        self._runner = runner
-        self._sink = sink
-        self._settle_parts = settle_parts
+        self._host = host
         self._lock = threading.Lock()
 
     def __enter__(self) -> None:
-        self._log = self._state.log(self._step).open("w", encoding="utf-8", errors="replace")
+        self._log = self._host.state.log(self._step).open("w", encoding="utf-8", errors="replace")
 
     def __exit__(self, *_: object) -> None:
         self.memory.stop()
@@ -46,12 +48,12 @@ class Job:
     @property
     def jobs(self) -> int:
         """How many compilers may run at once. It falls when memory runs out."""
-        return self._runner.jobs
+        return self._host.runner.jobs
 
     def run(self, command: Command) -> Completed:
         """Run a command, and log it in one piece so that parallel ones do not interleave."""
         self.commands_run += 1
-        completed = self._runner.run(command, on_start=self.memory.add)
+        completed = self._host.runner.run(command, on_start=self.memory.add)
         self.note(f"$ {command}", *completed.output.splitlines())
         return completed
 
@@ -65,28 +67,44 @@ class Job:
 
         self.commands_run += 1
         self.note(f"$ {command}")
-        return self._runner.run(command, forward, self.memory.add)
+        return self._host.runner.run(command, forward, self.memory.add)
 
-    def parts(self, steps: Sequence["Step[Any]"]) -> None:
+    def anticipate(self, command: Command) -> None:
+        """Start a command that a later step will `start`, so that it warms up meanwhile."""
+        self._host.standbys.anticipate(command)
+
+    def start(self, command: Command) -> Standby:
+        """A running command that waits for one line of input."""
+        self.commands_run += 1
+        standby = self._host.standbys.take(command)
+        standby.on_end = lambda done: self.note(f"$ {command}", *done.output.splitlines())
+        if standby.pid:
+            self.memory.add(standby.pid)
+        return standby
+
+    def last_outcome(self, step: Step[Result]) -> Outcome[Result] | None:
+        return None if self.forced else self._host.freshness.last(step)
+
+    def parts(self, steps: Sequence[Step[Any]]) -> None:
         """Bring finer steps up to date in parallel. They share this step's log and report."""
-        self._settle_parts(self, steps)
+        self._host.settle_parts(self, steps)
 
     def note(self, *lines: str) -> None:
         with self._lock:
             for line in lines:
                 self._log.write(line + "\n")
-                self._sink(ToolOutput(self._step, line))
+                self._host.sink(ToolOutput(self._step, line))
             self._log.flush()
 
     def progress(self, text: str) -> None:
-        self._sink(StepProgress(self._step, text))
+        self._host.sink(StepProgress(self._step, text))
 
     def announce(self, text: str) -> None:
-        self._sink(Notice(text))
+        self._host.sink(Notice(text))
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """An empty folder, on the project's disk."""
-        self._state.scratch.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self._state.scratch) as folder:
+        self._host.state.scratch.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self._host.state.scratch) as folder:
             yield Path(folder)

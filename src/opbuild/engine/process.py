@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from opbuild.engine import warden
 from opbuild.model.errors import Failure, Interrupted
@@ -26,8 +27,9 @@ class Command:
     env: Mapping[str, str | None] = field(default_factory=dict)
     """Changes to opbuild's own environment; None removes a variable."""
     timeout: float | None = None
-    takes_all_jobs: bool = False
-    """For a tool that runs compilers in parallel itself."""
+    jobs: Literal["none", "one", "all"] = "one"
+    """How much of the budget it takes: all for a tool that runs compilers in parallel itself."""
+    stdin: int = subprocess.DEVNULL
 
     @property
     def words(self) -> list[str]:
@@ -107,11 +109,12 @@ class Runner:
 
     @contextmanager
     def _slots(self, command: Command) -> Iterator[None]:
+        def wanted() -> int:
+            return {"none": 0, "one": 1, "all": self.jobs}[command.jobs]
+
         with self._changed:
-            self._changed.wait_for(
-                lambda: self._busy < (1 if command.takes_all_jobs else self.jobs)
-            )
-            taken = self.jobs if command.takes_all_jobs else 1
+            self._changed.wait_for(lambda: not wanted() or self._busy + wanted() <= self.jobs)
+            taken = wanted()
             self._busy += taken
         try:
             self._check_stopped()
@@ -129,7 +132,7 @@ class Runner:
                 command.words,
                 cwd=command.cwd,
                 env=command.environment,
-                stdin=subprocess.DEVNULL,
+                stdin=command.stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,

@@ -3,7 +3,6 @@
 import json
 import re
 import threading
-import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -36,20 +35,14 @@ class Record:
 
 
 def encode(record: Record) -> bytes:
-    """JSON, after a line with its checksum."""
-    data = {**vars(record), "findings": [vars(finding) for finding in record.findings]}
-    body = json.dumps(data).encode()
-    return b"%08x\n%s" % (zlib.crc32(body), body)
+    return files.checked({**vars(record), "findings": [vars(each) for each in record.findings]})
 
 
 def read(path: Path) -> Record | None:
-    """None where the file is missing or damaged."""
+    """None where the file is missing, damaged, or of another format."""
     try:
-        checksum, _, body = path.read_bytes().partition(b"\n")
-        return (
-            from_json(Record, json.loads(body)) if int(checksum, 16) == zlib.crc32(body) else None
-        )
-    except (OSError, ValueError):
+        return from_json(Record, files.read_checked(path))
+    except ValueError:
         return None
 
 

@@ -65,6 +65,9 @@ class Scheduler:
                 self._end_interrupted(running)
                 raise
 
+    def close(self) -> None:
+        self._executor.standbys.close()
+
     def skip(self, goals: Iterable[Step[Any]], reason: str) -> None:
         for step in TopologicalSorter(self._unsettled(goals)).static_order():
             self._end(StepReport(step.name, State.SKIPPED, reason))

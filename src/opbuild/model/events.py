@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from opbuild.model.report import StepReport
+from opbuild.model.report import Report, StepReport
 
 
 @dataclass(frozen=True)
@@ -36,5 +36,12 @@ class Notice:
     text: str
 
 
-Event = StepStarted | StepProgress | StepEnded | ToolOutput | Notice
+@dataclass(frozen=True)
+class RoundEnded:
+    """One of the builds of a command that goes on building."""
+
+    report: Report
+
+
+Event = RoundEnded | StepStarted | StepProgress | StepEnded | ToolOutput | Notice
 Sink = Callable[[Event], None]

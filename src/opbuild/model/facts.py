@@ -104,6 +104,10 @@ class Load:
     shapeless: tuple[str, ...] = ()
     mapped: tuple[Path, ...] = ()
     """The shared libraries that came in with it."""
+    fingerprint: str | None = None
+    """Of all that it registered, in a form that can be had without importing TensorFlow."""
+    shape_plans: tuple[tuple[str, tuple[tuple[int, bool], ...]], ...] = ()
+    """The probe's own notes on how to try each op's shape function."""
 
 
 @dataclass(frozen=True)

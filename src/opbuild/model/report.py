@@ -38,6 +38,11 @@ class OpReport:
     dtypes: dict[str, tuple[str, ...]]
     """For each type attribute, the dtypes that have a kernel."""
 
+    @property
+    def support(self) -> str:
+        dtypes = (f"{name}: {', '.join(types)}" for name, types in self.dtypes.items() if types)
+        return "; ".join([", ".join(self.devices) or "no device", *dtypes])
+
 
 @dataclass(frozen=True)
 class LibraryReport:

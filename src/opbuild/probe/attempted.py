@@ -1,39 +1,22 @@
-"""Lists every op that a library defines: attempted.py RESULT FRAMEWORK LIBRARY.
+"""Lists every op that a library defines.
 
 TensorFlow silently drops a library's op when it has one of that name. Its own ops live outside
 the framework library, so with the framework alone loaded, nothing is dropped.
 """
 
 import ctypes
-import json
 import os
 import sys
-from typing import Iterator, List, Tuple
+
+from .capi import leading_fields
+from .registry import Save
 
 # tensorflow::LoadDynamicLibrary(const char* path, void** handle, const void** ops, size_t* size)
 LOAD = "_ZN10tensorflow18LoadDynamicLibraryEPKcPPvPPKvPm"
 UNTOUCHED = 2**64 - 1
 
 
-def varint(data: bytes, at: int) -> Tuple[int, int]:
-    value = shift = 0
-    while True:
-        value |= (data[at] & 0x7F) << shift
-        at, shift = at + 1, shift + 7
-        if data[at - 1] < 0x80:
-            return value, at
-
-
-def leading_fields(message: bytes) -> Iterator[bytes]:
-    """The values of a protocol buffer's field 1: the ops of an OpList, or the name of an OpDef."""
-    at = 0
-    while message[at : at + 1] == b"\x0a":
-        size, at = varint(message, at + 1)
-        yield message[at : at + size]
-        at += size
-
-
-def op_names(framework: str, library: str) -> List[str]:
+def op_names(save: Save, framework: str, library: str) -> None:
     load = ctypes.CDLL(framework, os.RTLD_GLOBAL)[LOAD]
     # Whether the returned Status comes back in a register or through a hidden first argument
     # depends on the compiler that built TensorFlow. These arguments are valid either way, and
@@ -45,15 +28,5 @@ def op_names(framework: str, library: str) -> List[str]:
     if size.value == UNTOUCHED:
         sys.exit("The library does not load into the bare framework.")
     op_list = ctypes.string_at(address.value, size.value)
-    return [next(leading_fields(op)).decode() for op in leading_fields(op_list)]
-
-
-def main(result: str, framework: str, library: str) -> None:
-    names = op_names(framework, library)
-    with open(result, "w") as stream:
-        json.dump(names, stream)
+    save([next(leading_fields(op)).decode() for op in leading_fields(op_list)])
     os._exit(0)  # The library's destructors are judged by the full load.
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

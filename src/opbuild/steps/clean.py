@@ -34,16 +34,19 @@ class CleanStep(Step[None]):
         for folder in project.objects_dir.glob("*"):
             if folder.name not in declared:
                 files.remove(folder)
-        for workspace in self._workspaces if job.forced else ():
-            workspace.clean(job)
+        if job.forced:
+            project.shelf.erase()
+            for workspace in self._workspaces:
+                workspace.clean(job)
         return Outcome(None)
 
     def _leftovers(self) -> list[str]:
         project = self._project
-        wanted = {path for library in project.libraries.values() for path in library.outputs}
         made = {name: project.digests.path(name) for name in project.state.ledger.read()}
         return [
-            n for n, path in made.items() if path not in wanted and not is_configure_output(path)
+            n
+            for n, path in made.items()
+            if path not in project.outputs and not is_configure_output(path)
         ]
 
 

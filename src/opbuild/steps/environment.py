@@ -53,7 +53,7 @@ class EnvironmentStep(Step[None]):
         if venv and not venv.was_made_from(project.base_python):
             job.progress("making the venv")
             venv.create(project.base_python, job.run)
-        executable = project.venv.python if project.venv else project.base_python.executable
+        executable = project.target_executable
         interpreter = python.inspect(executable, project.query)
         installer = Pip(executable, project.root, job)
         if venv:

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from opbuild.config.schema import OpTable, is_free_module_name
 from opbuild.engine import files
 from opbuild.model.errors import Failure
 from opbuild.tf import naming, pymodule
+from opbuild.tf.ownership import HEADER_SUFFIXES
 from opbuild.tools.programs import resolve_path
 
 _CUDA_SUFFIXES = (".cu", ".cu.cc")
@@ -70,19 +71,29 @@ class Library:
             if path.is_file() and not any(map(path.is_relative_to, left_out))
         ]
 
-    def sources(self) -> list[Path]:
-        """The files to compile."""
-        for pattern in self.table.sources:
-            if not glob.has_magic(pattern) and not resolve_path(pattern, self.root).is_file():
-                raise self.invalid("sources", f"{pattern} is not a file in {self.root}.")
-        sources = [
+    def compiled(self) -> list[Path]:
+        return [
             path
             for path in self.matches()
             if path.suffix in _SOURCE_SUFFIXES and not path.name.endswith(_CUDA_SUFFIXES)
         ]
-        if not sources:
+
+    def sources(self) -> list[Path]:
+        """The files to compile, of which there must be some."""
+        for pattern in self.table.sources:
+            if not glob.has_magic(pattern) and not resolve_path(pattern, self.root).is_file():
+                raise self.invalid("sources", f"{pattern} is not a file in {self.root}.")
+        if not (sources := self.compiled()):
             raise self.invalid("sources", f"{self.table.sources} matches no C or C++ file.")
         return sources
+
+    def own_files(self) -> list[Path]:
+        """The sources, and the headers beside them or in `include_dirs`: no compile is needed."""
+        sources = self.matches()
+        beside = (p for folder in {each.parent for each in sources} for p in folder.glob("*"))
+        folders = (resolve_path(name, self.root) for name in self.table.include_dirs)
+        below = (path for folder in folders for path in _files_below(folder))
+        return [*sources, *(path for path in (*beside, *below) if path.suffix in HEADER_SUFFIXES)]
 
     def check_outputs(self) -> None:
         """Refuse to write over anything that is plainly the user's."""
@@ -108,3 +119,10 @@ class Library:
             return [literal]
         names = glob.glob(os.path.expanduser(pattern), root_dir=self.root, recursive=True)  # noqa: PTH111, PTH207
         return sorted(Path(os.path.normpath(self.root / name)) for name in names)
+
+
+def _files_below(top: Path) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(top):
+        is_venv = "pyvenv.cfg" in names
+        subfolders[:] = [name for name in subfolders if not (is_venv or name.startswith("."))]
+        yield from (Path(folder, name) for name in names)

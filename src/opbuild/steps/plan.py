@@ -6,6 +6,7 @@ from typing import Any
 from opbuild.engine.step import Step
 from opbuild.steps.clean import CleanStep
 from opbuild.steps.configure import ConfigureStep
+from opbuild.steps.database import DatabaseStep
 from opbuild.steps.environment import EnvironmentStep
 from opbuild.steps.install import InstallStep
 from opbuild.steps.library import Library
@@ -28,6 +29,7 @@ class Plan:
         self._project = project
         self._compiler = CompilerStep(project)
         self._bazel_cc = BazelCompilerStep(project)
+        self._recipes: list[Recipe] = []
         self.workspaces: dict[Path, Workspace] = {}
         self.tree = self._workspace(project.tree.root) if project.tree else None
         self.environment = EnvironmentStep(project) if project.installs_tensorflow else None
@@ -44,6 +46,7 @@ class Plan:
             for name, library in project.libraries.items()
             if library.table.test
         }
+        self.database = DatabaseStep(project, self._recipes) if self._recipes else None
         self.clean = CleanStep(project, list(self.workspaces.values()))
 
     def tools_for(self, libraries: list[Library]) -> list[Step[Any]]:
@@ -59,19 +62,19 @@ class Plan:
     def _verify(self, library: Library) -> VerifyStep:
         project = self._project
         if library.table.builtin:
-            return VerifyBuiltinStep(project, library, self.tensorflow, None)
-        op: Step[Any]
+            return VerifyBuiltinStep(project, library, self.tensorflow)
+        verify = VerifyLibraryStep(project, library, self.tensorflow)
         if library.table.sources:
-            op = SourcesStep(Recipe(project, library, self.tensorflow, self._compiler))
+            self._recipes.append(Recipe(project, library, self.tensorflow, self._compiler))
+            verify.after.insert(0, SourcesStep(self._recipes[-1], verify.anticipate))
         else:
-            op = TargetStep(project, library, self._workspace_of(library), self.tensorflow)
-        return VerifyLibraryStep(project, library, self.tensorflow, op)
+            workspace = self._workspace_of(library)
+            op = TargetStep(project, library, workspace, self.tensorflow, verify.anticipate)
+            verify.after.insert(0, op)
+        return verify
 
     def _workspace_of(self, library: Library) -> Workspace:
-        if library.workspace:
-            return self._workspace(library.workspace.resolve())
-        assert self.tree
-        return self.tree
+        return self._workspace(self._project.workspace_of(library))
 
     def _workspace(self, folder: Path) -> Workspace:
         if folder not in self.workspaces:

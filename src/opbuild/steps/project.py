@@ -24,6 +24,7 @@ from opbuild.tf.tree import SourceTree, not_source
 from opbuild.tools import bazel, python
 from opbuild.tools.buildfile import Label
 from opbuild.tools.machine import Budget, Machine
+from opbuild.tools.pch import Shelf
 from opbuild.tools.programs import resolve_path
 from opbuild.tools.venv import Venv
 
@@ -42,6 +43,8 @@ class Project:
         self.wheels_dir = self.state.folder / "wheels"
         self.output_dir = self.path(config.build.output_dir)
         self.module_dir = self.output_dir / "python"
+        self.database = self.output_dir / "compile_commands.json"
+        self.shelf = Shelf(self.state.folder / "pch")
         self.machine = Machine.detect()
         self.budget = Budget.of(self.machine, config.build.ram, config.build.jobs)
         self.query = Runner(jobs=4).run
@@ -85,8 +88,7 @@ class Project:
     def prepare(self) -> None:
         """Clear away what a killed run has left. Call it with the project locked."""
         self.state.prepare()
-        outputs = (path for library in self.libraries.values() for path in library.outputs)
-        for folder in {self.wheels_dir, *(path.parent for path in outputs)}:
+        for folder in {self.wheels_dir, *(path.parent for path in self.outputs)}:
             files.sweep(folder)
 
     def _validate_target(self, library: Library) -> None:
@@ -103,16 +105,19 @@ class Project:
         found = python.find_python(self.config.tensorflow.python, self.root)
         return python.inspect(found, self.query)
 
+    @property
+    def target_executable(self) -> Path:
+        return self.venv.python if self.venv else self.base_python.executable
+
     def python(self) -> Interpreter:
         """The Python that ops are loaded in, as it is now."""
         if not self.installs_tensorflow:
             return self.base_python
-        executable = self.venv.python if self.venv else self.base_python.executable
-        return self._observe("python", lambda: python.inspect(executable, self.query))
+        return self._observe("python", lambda: python.inspect(self.target_executable, self.query))
 
     def in_environment(self, argv: Sequence[str], cwd: Path | None = None) -> Command:
         """A command that finds the target Python, and the ops' modules."""
-        executable = self.venv.python if self.venv else self.base_python.executable
+        executable = self.target_executable
         env: dict[str, str | None] = {
             "PATH": _prepend(executable.parent, "PATH"),
             "PYTHONPATH": _prepend(self.module_dir, "PYTHONPATH"),
@@ -122,6 +127,19 @@ class Project:
         program = executable if argv[0] in ("python", "python3") else argv[0]
         return Command([program, *argv[1:]], cwd, env)
 
+    def workspace_of(self, library: Library) -> Path:
+        """Where a `target` is built."""
+        if library.workspace:
+            return library.workspace.resolve()
+        assert self.tree
+        return self.tree.root
+
+    @cached_property
+    def outputs(self) -> set[Path]:
+        """The files that the config asks for."""
+        made = {path for library in self.libraries.values() for path in library.outputs}
+        return made | {self.database for each in self.libraries.values() if each.table.sources}
+
     def free_disk(self) -> int:
         return shutil.disk_usage(self.root).free
 
@@ -130,7 +148,7 @@ class Project:
             made = map(self.digests.path, self.state.ledger.read())
             # What configure writes is an output of opbuild's, but an input of Bazel's.
             outputs = [self.origin.document.path, *(p for p in made if not is_configure_output(p))]
-            outputs += [path for library in self.libraries.values() for path in library.outputs]
+            outputs += self.outputs
             outputs += [self.state.store.folder, *([self.venv.folder] if self.venv else [])]
             outputs += [self.path(cache)] if (cache := self.config.bazel.disk_cache) else []
             return self.digests.folder(workspace, not_source(workspace, outputs))

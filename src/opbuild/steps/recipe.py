@@ -18,7 +18,7 @@ from opbuild.steps.project import Project
 from opbuild.steps.tensorflow import TensorFlowStep
 from opbuild.steps.toolchain import CompilerStep
 from opbuild.tf import versions
-from opbuild.tools import compiler, machine
+from opbuild.tools import compiler, includes, machine
 from opbuild.tools.includes import flag_values
 
 _REGISTERS = re.compile(rb"OpDefBuilder|OpKernelRegistrar")
@@ -40,6 +40,30 @@ class Recipe:
     @property
     def folder(self) -> Path:
         return self.project.objects_dir / file_name(self.library.name)
+
+    @cached_property
+    def foreign_dirs(self) -> tuple[str, ...]:
+        """Where the headers that are not the user's lie: TensorFlow's folder, then the system's."""
+        system = self.compiler_step.result.toolchain.include_dirs
+        return tuple(f"{folder}/" for folder in (self.tensorflow.folder, *system))
+
+    @property
+    def fast_linker(self) -> list[str]:
+        """The flag that selects one, unless the user's flags choose or need a linker."""
+        linker = self.compiler_step.result.toolchain.fast_linker
+        flags = [*self._copts, *self.library.table.linkopts]
+        particular = any(
+            re.match(r"-fuse-ld|-flto|-B|--ld-path|(-Wl,)?(-T|--script)", f) for f in flags
+        )
+        return [f"-fuse-ld={linker}"] if linker and not particular else []
+
+    def search_path(self, flags: Sequence[str]) -> list[str]:
+        system = self.compiler_step.result.toolchain.include_dirs
+        return includes.search_path(flags, system, self.project.root)
+
+    def object_of(self, source: Path) -> Path:
+        # Projects reuse file names in different folders.
+        return self.folder / f"{source.stem[:80]}-{digest_of(self.operand(source))[:8]}.o"
 
     def command(self, arguments: Sequence[str | Path]) -> Command:
         return self.compiler_step.compiler.command(arguments, self.project.root)
@@ -75,7 +99,9 @@ class Recipe:
         """What follows the objects: a linker drops a library that comes before its user."""
         table = self.library.table
         # Compile options such as -fopenmp bring a run-time library with them.
-        runtime = [flag for flag in self._copts if re.match(r"-(fopenmp|pthread|flto)", flag)]
+        runtime = [
+            flag for flag in self._copts if re.match(r"-(fopenmp|pthread|flto|fuse-ld)", flag)
+        ]
         return [
             *(f"-L{self.operand(self.project.path(name))}" for name in table.lib_dirs),
             *(flag for name in table.libs for flag in self._library_flags(name)),
@@ -90,6 +116,10 @@ class Recipe:
         names = [name for lib in flag_values(flags, "-l") for name in _file_names(lib)]
         folders = [*flag_values(flags, "-L"), *os.environ.get("LIBRARY_PATH", "").split(":")]
         return [self.project.root / folder / name for folder in folders if folder for name in names]
+
+    def link_key(self, arguments: Sequence[str]) -> Key:
+        linker = {"the linker": self.compiler_step.result.linker_digest} if self.fast_linker else {}
+        return self.key("link", arguments) | Key(linker)
 
     def key(self, what: str, flags: Sequence[str]) -> Key:
         """What a command with these flags depends on, beside the files that it is given."""

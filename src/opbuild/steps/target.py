@@ -1,9 +1,10 @@
 """`op:NAME` for a `target`: Bazel builds it, in the tree or in the user's own workspace."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from opbuild.engine import files
-from opbuild.engine.digests import Snapshot, digest_of
+from opbuild.engine.digests import Snapshot
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.step import Outcome, Step
@@ -17,13 +18,19 @@ class TargetStep(Step[None]):
     shareable = True
 
     def __init__(
-        self, project: Project, library: Library, workspace: Workspace, tensorflow: TensorFlowStep
+        self,
+        project: Project,
+        library: Library,
+        workspace: Workspace,
+        tensorflow: TensorFlowStep,
+        on_work: Callable[[Job], None],
     ) -> None:
         super().__init__(f"op:{library.name}", [tensorflow, *workspace.tools], library.name)
         self._project = project
         self._library = library
         self._workspace = workspace
         self._tensorflow = tensorflow
+        self._on_work = on_work
         self._target = library.table.target or ""
 
     def key(self) -> Key:
@@ -37,7 +44,7 @@ class TargetStep(Step[None]):
         own = Snapshot()
         if project.tree:
             tree, ownership = project.workspace_files(project.tree.root), project.ownership()
-            settings["TensorFlow's source"] = digest_of(tree.without(ownership.op_owned).digests)
+            settings["TensorFlow's source"] = tree.without(ownership.op_owned).digest
             own = tree.only(ownership.inputs_of(project.tree_op(library)))
         if library.workspace:
             own = project.workspace_files(self._workspace.folder)
@@ -47,6 +54,7 @@ class TargetStep(Step[None]):
         return path == self._library.path
 
     def run(self, job: Job) -> Outcome[None]:
+        self._on_work(job)
         outputs = self._workspace.build(self._target, job)
         libraries = [path for path in outputs if ".so" in path.suffixes]
         named = [path for path in libraries if self._target.endswith(path.name)]

@@ -33,6 +33,7 @@ class TensorFlowStep(Step[Inspected]):
     def __init__(self, project: Project, install: InstallStep | None) -> None:
         super().__init__("tensorflow", [install])
         self._project = project
+        self._whole = not project.libraries  # Else verifying them proves that it imports.
 
     def key(self) -> Key:
         project, python = self._project, self._project.python()
@@ -43,6 +44,7 @@ class TensorFlowStep(Step[Inspected]):
         settings = {
             _FILES: installed.content_digest(folder, project.digests),
             "TensorFlow's folder": str(folder),
+            **({"the check": "a whole import"} if self._whole else {}),
             **({} if abi is None else {"cxx11_abi": str(abi)}),
             "Python": ".".join(map(str, python.version)),
             **{f"package {each.name}": each.version for each in reversed(packages)},
@@ -53,19 +55,21 @@ class TensorFlowStep(Step[Inspected]):
     def run(self, job: Job) -> Outcome[Inspected]:
         python, key = self._project.python(), self.key()
         with job.scratch() as scratch:
-            facts = inspect(installed.Prober(python.executable, job.run, scratch), python)
+            facts = inspect(
+                installed.Prober(python.executable, job.run, scratch), python, whole=self._whole
+            )
         others = {k: v for k, v in key.settings.items() if k.startswith(("Python", "package "))}
         environment = digest_of([others, sorted(key.files.digests.values())])
         findings = diagnose.abi_contradiction(self._project.config.build.cxx11_abi, facts)
         return Outcome(Inspected(facts, key.settings[_FILES], environment), findings=list(findings))
 
 
-def inspect(prober: installed.Prober, python: Interpreter) -> TensorFlow:
+def inspect(prober: installed.Prober, python: Interpreter, *, whole: bool) -> TensorFlow:
     if not python.tensorflow_dir:
         raise Failure(diagnose.tensorflow_absent(python))
     if len(owners := pip.owners(pip.distributions(python), python.tensorflow_dir)) > 1:
         raise Failure(diagnose.tensorflow_contested(python, owners))
-    facts, done = prober.tensorflow()
+    facts, done = prober.tensorflow(whole=whole)
     if not (facts and done.ok):
-        raise Failure(diagnose.tensorflow_unimportable(python, done))
+        raise Failure(diagnose.tensorflow_unimportable(python.executable, done))
     return facts

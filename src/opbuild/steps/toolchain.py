@@ -21,6 +21,7 @@ class Identified:
     toolchain: Toolchain
     digest: str
     """Of the programs' contents, so a compiler that is replaced in place has another."""
+    linker_digest: str
 
     def __str__(self) -> str:
         return self.toolchain.version
@@ -47,7 +48,10 @@ class CompilerStep(Step[Identified]):
             "the compiler": " ".join([Path(self.compiler.argv[0]).name, *self.compiler.argv[1:]])
         }
         settings |= compiler.influential_environment()
-        return Key(settings, self._project.digests.files(programs.values()))
+        return Key(
+            settings,
+            self._project.digests.files([*programs.values(), *compiler.fast_linkers().values()]),
+        )
 
     def drift(self, result: Identified) -> str | None:
         for name, path in result.toolchain.programs.items():
@@ -60,7 +64,11 @@ class CompilerStep(Step[Identified]):
         programs = [*self.compiler.programs().values(), *toolchain.programs.values()]
         contents = sorted(set(self._project.digests.files(programs).digests.values()))
         digest = digest_of([toolchain.version, toolchain.target, self.compiler.argv[1:], contents])
-        return Outcome(Identified(toolchain, digest), discovered=list(toolchain.programs.values()))
+        linker = compiler.fast_linkers().get(toolchain.fast_linker or "")
+        identified = Identified(
+            toolchain, digest, self._project.digests.file(linker) if linker else ""
+        )
+        return Outcome(identified, discovered=list(toolchain.programs.values()))
 
 
 class BazelCompilerStep(CompilerStep):

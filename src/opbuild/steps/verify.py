@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from opbuild import __version__
 from opbuild.diagnose import builtins, summary
@@ -15,15 +14,17 @@ from opbuild.engine import files
 from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
+from opbuild.engine.records import file_name
 from opbuild.engine.step import Outcome, Step
 from opbuild.model.errors import Failure
-from opbuild.model.facts import Kernel, Load, TensorFlow
+from opbuild.model.facts import Load
 from opbuild.model.findings import Finding
 from opbuild.model.report import LibraryReport, OpReport
 from opbuild.steps.library import Library
 from opbuild.steps.project import Project
 from opbuild.steps.tensorflow import TensorFlowStep
 from opbuild.tf import installed, pymodule
+from opbuild.tf.loading import Loader
 from opbuild.tools import elf, machine
 
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
@@ -32,18 +33,17 @@ _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 @dataclass(frozen=True)
 class Verified:
     ops: tuple[OpReport, ...]
-    defined: tuple[str, ...] = ()
-    kernels: tuple[Kernel, ...] = ()
+    load: Load = field(default_factory=Load)
+    runtime: str = ""
+    """The digest of what the library was loaded into."""
 
 
 class VerifyStep(Step[Verified]):
     result_type = Verified
     shareable = True
 
-    def __init__(
-        self, project: Project, library: Library, tensorflow: TensorFlowStep, op: Step[Any] | None
-    ) -> None:
-        super().__init__(f"verify:{library.name}", [op, tensorflow], library.name)
+    def __init__(self, project: Project, library: Library, tensorflow: TensorFlowStep) -> None:
+        super().__init__(f"verify:{library.name}", [tensorflow], library.name)
         self._project = project
         self._library = library
         self._tensorflow = tensorflow
@@ -67,9 +67,6 @@ class VerifyStep(Step[Verified]):
             }
         )
 
-    def _prober(self, job: Job, scratch: Path) -> installed.Prober:
-        return installed.Prober(self._project.python().executable, job.run, scratch)
-
 
 class VerifyLibraryStep(VerifyStep):
     """It also writes the library's module, so only a library that has loaded gets one."""
@@ -88,24 +85,38 @@ class VerifyLibraryStep(VerifyStep):
     def may_write(self, path: Path) -> bool:
         return path in (self._library.module, self._library.stub)
 
+    def anticipate(self, job: Job) -> None:
+        """For the op's step to call, so that TensorFlow loads while the compiler runs."""
+        job.anticipate(self._loader(job).command(glance=bool(self._baseline(job))))
+
     def run(self, job: Job) -> Outcome[Verified]:
-        library, tensorflow = self._library, self._tensorflow.result.facts
-        with job.scratch() as scratch:
-            load, findings = examine(
-                library.path,
-                self._prober(job, scratch),
-                tensorflow,
-                provides=library.table.provides,
-                gpu_suffices=self._project.config.cuda.enabled,
-            )
+        library, loader = self._library, self._loader(job)
+        files.remove(loader.scratch)
+        loader.scratch.mkdir(parents=True)
+        load, findings = examine(
+            library.path,
+            loader,
+            baseline=self._baseline(job),
+            provides=library.table.provides,
+            gpu_suffices=self._project.config.cuda.enabled,
+        )
         if any(finding.is_error for finding in findings):
             raise Failure(*findings)
-        files.write(
-            library.module, pymodule.module_text(library.path_from_module, load.ops, tensorflow)
-        )
+        text = pymodule.module_text(library.path_from_module, load.ops, loader.tensorflow)
+        files.write(library.module, text)
         files.write(library.stub, pymodule.stub_text(load.ops))
-        verified = Verified(summary.of_load(load), tuple(op.name for op in load.ops), load.kernels)
+        verified = Verified(summary.of_load(load), load, self._runtime_key().digest)
         return Outcome(verified, [library.module, library.stub], load.mapped, findings)
+
+    def _baseline(self, job: Job) -> Load | None:
+        last = job.last_outcome(self)
+        comparable = last and last.result.runtime == self._runtime_key().digest
+        return last.result.load if last and comparable and last.result.load.fingerprint else None
+
+    def _loader(self, job: Job) -> Loader:
+        python, facts = self._project.target_executable, self._tensorflow.result.facts
+        scratch = self._project.state.scratch / file_name(self.name)
+        return Loader(python, facts, job.run, job.start, scratch)
 
 
 class VerifyBuiltinStep(VerifyStep):
@@ -113,29 +124,28 @@ class VerifyBuiltinStep(VerifyStep):
         return self._runtime_key() | Key({"python_api": ", ".join(self._library.table.python_api)})
 
     def run(self, job: Job) -> Outcome[Verified]:
-        table = self._library.table
+        table, python = self._library.table, self._project.target_executable
         with job.scratch() as scratch:
             ops = table.provides or [self._library.name]
-            facts, done = self._prober(job, scratch).builtins(ops, table.python_api)
+            facts, done = installed.Prober(python, job.run, scratch).builtins(ops, table.python_api)
         if not facts:
-            raise Failure(tensorflow_unimportable(self._project.python(), done))
+            raise Failure(tensorflow_unimportable(python, done))
         findings = builtins.diagnose(facts, gpu_suffices=self._project.config.cuda.enabled)
         return Outcome(Verified(summary.of_builtins(facts)), findings=list(findings))
 
 
 def examine(
     path: Path,
-    prober: installed.Prober,
-    tensorflow: TensorFlow,
+    loader: Loader,
     *,
+    baseline: Load | None = None,
     provides: Sequence[str] = (),
     gpu_suffices: bool,
 ) -> tuple[Load, list[Finding]]:
     """Load a library, whoever built it, and judge what happened."""
     if defect := elf.defect(path):
         return Load(), [diagnose.not_a_library(str(path), defect)]
-    load = prober.load(path.resolve(), tensorflow)
-    linkage = cache(lambda: installed.linkage(path.resolve(), tensorflow, prober.run))
-    return load, diagnose.diagnose(
-        diagnose.Subject(load, tensorflow, linkage, provides, gpu_suffices)
-    )
+    load, tensorflow = loader.load(path.resolve(), baseline), loader.tensorflow
+    linkage = cache(lambda: installed.linkage(path.resolve(), tensorflow, loader.run))
+    subject = diagnose.Subject(load, loader.python, tensorflow, linkage, provides, gpu_suffices)
+    return load, diagnose.diagnose(subject)

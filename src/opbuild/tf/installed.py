@@ -1,42 +1,27 @@
-"""Gathering facts about an installed TensorFlow, and about libraries loaded into it."""
+"""Gathering facts about an installed TensorFlow, and how a library links to it."""
 
-import json
-import os
 import re
-import signal
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from opbuild.engine import records
-from opbuild.engine.digests import Digests, digest_of
+from opbuild.engine.digests import Digests
 from opbuild.engine.process import Completed, Run
-from opbuild.model.errors import Failure
-from opbuild.model.facts import Builtins, Linkage, Load, Symbol, TensorFlow
-from opbuild.model.findings import Code
+from opbuild.model.facts import Builtins, Linkage, Symbol, TensorFlow
 from opbuild.tf import naming, versions
 from opbuild.tools import elf
 from opbuild.tools.python import probe
 
 T = TypeVar("T")
-LOAD_TIMEOUT_VARIABLE = "OPBUILD_LOAD_TIMEOUT"
-_DEFAULT_LOAD_TIMEOUT = 30
 
 
 def content_digest(folder: Path, digests: Digests) -> str:
     """An install by its files: a rebuilt TensorFlow keeps its version number."""
     snapshot = digests.folder(folder, lambda name: name.endswith("__pycache__"))
-    return digest_of(snapshot.digests)
-
-
-def load_timeout() -> int:
-    text = os.environ.get(LOAD_TIMEOUT_VARIABLE) or str(_DEFAULT_LOAD_TIMEOUT)
-    if not re.fullmatch(r"[1-9]\d{0,5}", text):
-        message = f"{LOAD_TIMEOUT_VARIABLE} cannot be {text!r}: write a whole number of seconds."
-        raise Failure.of(Code.CONFIG_INVALID, message)
-    return int(text)
+    return snapshot.digest
 
 
 @dataclass(frozen=True)
@@ -47,8 +32,10 @@ class Prober:
     run: Run
     scratch: Path
 
-    def tensorflow(self) -> tuple[TensorFlow | None, Completed]:
-        return self._ask(TensorFlow, "tensorflow")
+    def tensorflow(self, *, whole: bool) -> tuple[TensorFlow | None, Completed]:
+        """`whole` also proves that it imports, which takes several times as long."""
+        facts, done = self._ask(TensorFlow, "describe", whole=whole)
+        return (facts, done) if whole or (facts and done.ok) else self.tensorflow(whole=True)
 
     def builtins(
         self, ops: Sequence[str], python_api: Sequence[str]
@@ -56,26 +43,9 @@ class Prober:
         names = {op: naming.function_name(op) for op in ops}
         return self._ask(Builtins, "builtins", names=names, python_api=python_api)
 
-    def load(self, library: Path, tensorflow: TensorFlow) -> Load:
-        timeout = load_timeout()
-        result = self.scratch / "attempted.json"
-        framework = tensorflow.folder / versions.framework_name(tensorflow)
-        self.run(probe(self.python, "attempted", result, framework, library, timeout=timeout))
-        attempted = records.load(list[str], result)
-        load, done = self._ask(
-            Load, "load", path=str(library), attempted=attempted or [], timeout=timeout
-        )
-        return replace(
-            load or Load(),
-            attempted=None if attempted is None else tuple(attempted),
-            returncode=done.returncode,
-            timed_out=done.timed_out or done.returncode == -signal.SIGALRM,
-            output=done.output,
-        )
-
     def _ask(self, kind: type[T], question: str, **arguments: object) -> tuple[T | None, Completed]:
         result = self.scratch / f"{question}.json"
-        done = self.run(probe(self.python, "registry", result, question, json.dumps(arguments)))
+        done = self.run(probe(self.python, result, f"install.{question}", **arguments))
         return records.load(kind, result), done
 
 

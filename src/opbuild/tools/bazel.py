@@ -119,7 +119,7 @@ class Bazel:
             if events and not server and (server := bazel_events.server_pid(events)):
                 job.memory.add(server)
 
-        command = replace(self.command(arguments), takes_all_jobs=True)
+        command = replace(self.command(arguments), jobs="all")
         done = job.stream(command, follow)
         # Cancelling the other build also cancels the command that was waiting for it.
         return job.stream(command, follow) if cancelled and not done.ok else done

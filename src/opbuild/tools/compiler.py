@@ -29,6 +29,7 @@ _ENVIRONMENT = {
 # Linked under a compiler's name, these run the next program of that name on PATH.
 _MASQUERADERS = {"ccache", "sccache", "distcc", "icecc"}
 _COMPILER_NAME = re.compile(r"(?<![\w./+-])(?:[\w./+-]*[/-])?(?:[gc]\+\+|g?cc|clang)[\w.+-]*")
+_FAST_LINKERS = ("mold", "lld", "gold")
 _HELPERS = ("cc1plus", "cc1", "collect2", "as", "ld")
 
 
@@ -76,6 +77,12 @@ class Toolchain:
     programs: dict[str, Path]
     """What really does the work, behind any wrapper, by the name that it is called by."""
     include_dirs: tuple[Path, ...]
+    fast_linker: str | None
+
+
+def fast_linkers() -> dict[str, Path]:
+    """Those on PATH, the fastest first. GNU ld takes a second over TensorFlow's symbols."""
+    return {name: path for name in _FAST_LINKERS if (path := locate(f"ld.{name}"))}
 
 
 def _wrapped(name: str, path: Path) -> list[str]:
@@ -114,7 +121,9 @@ def inspect(compiler: Compiler, run: Run) -> Toolchain:
     helpers = [run(compiler.command([f"-print-prog-name={n}"])).output.strip() for n in _HELPERS]
     names = [*("".join(pair) for pair in drivers), *helpers]
     target = re.search(r"^Target: (.+)$", done.output, re.MULTILINE)
+    tried = ((n, run(compiler.command([f"-fuse-ld={n}", "-Wl,--version"]))) for n in fast_linkers())
     return Toolchain(
+        fast_linker=next((name for name, attempt in tried if attempt.ok), None),
         version=version[0].strip(),
         target=target[1] if target else "",
         is_clang=version[1] == "clang",
@@ -141,7 +150,7 @@ def parse_depfile(text: str) -> list[str]:
 def traced_inputs(link_output: str, cwd: Path) -> tuple[list[Path], str]:
     """Split the output of a link run with --trace into the files that it read, and the rest."""
     inputs, rest = [], []
-    for line in link_output.splitlines():
+    for line in (each.removeprefix("trace: ") for each in link_output.splitlines()):
         # A member is "lib.a(x.o)" or "(lib.a)x.o", and a searched library "-lm (libm.so)".
         spellings = [line, re.sub(r"\([^()]*\)$", "", line), *re.findall(r"\((.+)\)", line)]
         found = next((s for s in spellings if s and os.path.isfile(cwd / s)), None)  # noqa: PTH113

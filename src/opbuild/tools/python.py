@@ -28,11 +28,11 @@ def find_python(configured: str | None, root: Path) -> Path:
     )
 
 
-def probe(python: Path, script: str, *arguments: str | Path, timeout: float = 900) -> Command:
-    # As a script, the probe has its own folder on the import path and not the working one,
-    # which may be a TensorFlow tree.
-    argv = [python, PROBES / f"{script}.py", *arguments]
-    return Command(argv, env={"TF_CPP_MIN_LOG_LEVEL": "2"}, timeout=timeout)
+def probe(python: Path, result: Path, question: str, **arguments: object) -> Command:
+    # Run by its path, the probe does not have the working folder on its import path. That may be
+    # a TensorFlow tree.
+    argv: list[str | Path] = [python, PROBES, result, question, json.dumps(arguments)]
+    return Command(argv, env={"TF_CPP_MIN_LOG_LEVEL": "2"}, timeout=900)
 
 
 def inspect(python: Path, run: Run) -> Interpreter:

@@ -2,8 +2,10 @@
 
 import difflib
 from collections.abc import Sequence
+from typing import Any
 
 from opbuild.diagnose import project as diagnose
+from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.steps.library import Library
@@ -45,10 +47,12 @@ def build_ops(request: Request, names: Sequence[str], *, test: bool = False) -> 
 def _build(run: Session, libraries: Sequence[Library], *, test: bool) -> None:
     plan = run.plan
     tests = [plan.tests.get(library.name) for library in libraries if test]
+    goals: list[Step[Any] | None] = [plan.verify[library.name] for library in libraries]
+    goals += [plan.database for library in libraries if library.table.sources]
     if run.failed:
-        run.run([plan.verify[library.name] for library in libraries], tests)
+        run.run(goals, tests)
         return
-    run.run([plan.verify[library.name] for library in libraries])
+    run.run(goals)
     if clashes := _clashes(run, libraries):
         run.report.findings += clashes
         run.run(tests)
@@ -62,7 +66,7 @@ def _clashes(run: Session, libraries: Sequence[Library]) -> list[Finding]:
     verify = run.plan.verify
     for name in verify.keys() - {library.name for library in libraries}:
         run.scheduler.adopt(verify[name])
-    facts = {n: (s.result.defined, s.result.kernels) for n, s in verify.items() if s.outcome}
+    facts = {name: step.result.load for name, step in verify.items() if step.outcome}
     return list(diagnose.clashes(facts, [library.name for library in libraries]))
 
 
@@ -88,7 +92,7 @@ def _find_library(run: Session, name: str) -> Library:
     known = {op: each for each in libraries.values() for op in each.table.provides} | libraries
     for library in libraries.values() if name not in known else ():
         last = run.scheduler.freshness.last(run.plan.verify[library.name])
-        known = dict.fromkeys(last.result.defined if last else (), library) | known
+        known = {op.name: library for op in (last.result.ops if last else ())} | known
     if name in known:
         return known[name]
     close = difflib.get_close_matches(name, known, n=1, cutoff=0.5)

@@ -7,10 +7,9 @@ from opbuild import __version__
 from opbuild.engine.digests import digest_of
 from opbuild.steps.project import Project
 from opbuild.tf.configure import is_configure_output
-from opbuild.tf.ownership import HEADER_SUFFIXES
 
 _NO_BEARING = {
-    "build": {"ram", "jobs"},
+    "build": {"ram", "jobs", "pch"},
     "bazel": {"disk_cache", "remote_cache", "remote_executor", "startup_flags"},
 }
 
@@ -24,10 +23,7 @@ def cache_key(project: Project) -> str:
     inputs: list[Path] = []
     workspaces = {project.tree.root} if project.tree else set()
     for library in project.libraries.values():
-        sources = library.matches()
-        beside = (p for folder in {each.parent for each in sources} for p in folder.iterdir())
-        below = (p for name in library.table.include_dirs for p in project.path(name).rglob("*"))
-        inputs += [*sources, *(p for p in (*beside, *below) if p.suffix in HEADER_SUFFIXES)]
+        inputs += library.own_files()
         workspaces |= {library.workspace.resolve()} if library.workspace else set()
     contents = [project.digests.files(inputs).digests]
     for workspace in sorted(workspaces):

@@ -36,6 +36,7 @@ def _clean_project(request: Request) -> None:
             if venv.is_ours:
                 venv.remove()
                 notes.append(f"Removed {project.digests.name(venv.folder)}")
+        project.shelf.erase()
         files.remove(project.objects_dir)
         files.remove(project.wheels_dir)
         state.erase()

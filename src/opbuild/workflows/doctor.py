@@ -4,6 +4,7 @@ import difflib
 import tempfile
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from opbuild.config.load import load
@@ -11,13 +12,16 @@ from opbuild.diagnose import project as diagnose
 from opbuild.diagnose import summary
 from opbuild.diagnose.library import not_a_library
 from opbuild.engine import files
+from opbuild.engine.process import Runner
+from opbuild.engine.standby import Standby
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
-from opbuild.model.report import LibraryReport, State
+from opbuild.model.report import LibraryReport
 from opbuild.steps import tensorflow
 from opbuild.steps.project import Project
 from opbuild.steps.verify import examine
 from opbuild.tf.installed import Prober
+from opbuild.tf.loading import Loader
 from opbuild.tools import buildedit, elf
 from opbuild.tools.buildfile import Glob
 from opbuild.workflows.checks import preflight
@@ -32,11 +36,14 @@ def examine_library(request: Request, given: Path) -> None:
     in_venv = project.venv and project.venv.python.exists() and not request.options.python
     python = project.python() if in_venv else project.base_python
     with tempfile.TemporaryDirectory() as scratch:
-        prober = Prober(python.executable, project.query, Path(scratch))
-        facts = tensorflow.inspect(prober, python)
+        facts = _inspect(project, python, whole=False)
         report.notes.append(_describe(facts, python))
+        runner = Runner()
+        loader = Loader(
+            python.executable, facts, runner.run, partial(Standby, runner), Path(scratch)
+        )
         gpu_suffices = facts.is_cuda_build or project.config.cuda.enabled
-        loaded, findings = examine(path, prober, facts, gpu_suffices=gpu_suffices)
+        loaded, findings = examine(path, loader, gpu_suffices=gpu_suffices)
     report.findings += [replace(finding, library=path.name) for finding in findings]
     if ops := summary.of_load(loaded):
         report.libraries.append(LibraryReport(path.name.partition(".")[0], str(path), ops))
@@ -71,9 +78,17 @@ def _examine_tensorflow(run: Session) -> None:
         if unmade or not (project.python().tensorflow_dir and run.scheduler.adopt(plan.install)):
             run.report.notes.append("tensorflow: not installed yet; `opbuild all` will do that")
             return
-    run.scheduler.settle([plan.tensorflow])
-    if run.scheduler.reports[plan.tensorflow.name].state is not State.FAILED:
-        run.report.notes.append(_describe(plan.tensorflow.result.facts, project.python()))
+    facts = _inspect(project, project.python(), whole=True)
+    run.report.notes.append(_describe(facts, project.python()))
+    contradictions = diagnose.abi_contradiction(project.config.build.cxx11_abi, facts)
+    # From a tree, that only means that the wheel is due to be built again.
+    run.report.findings += [each.as_warning() if project.tree else each for each in contradictions]
+
+
+def _inspect(project: Project, python: Interpreter, *, whole: bool) -> TensorFlow:
+    with tempfile.TemporaryDirectory() as scratch:
+        prober = Prober(python.executable, project.query, Path(scratch))
+        return tensorflow.inspect(prober, python, whole=whole)
 
 
 def _describe(facts: TensorFlow, python: Interpreter) -> str:

@@ -70,6 +70,7 @@ def session(request: Request, *, dry_run: bool = False, force: bool = False) -> 
             project.prepare()
             stack.callback(state.save)
         scheduler = Scheduler(state, runner, request.sink, dry_run=dry_run, force=force)
+        stack.callback(scheduler.close)
         plan = Plan(project)
         try:
             if request.wants_cache_key:

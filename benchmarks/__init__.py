@@ -1,0 +1,1 @@
+"""opbuild against its peers, in turn, in one run. The method is in docs/benchmarks.md."""

@@ -1,0 +1,95 @@
+"""One source to one object: a part of `op:NAME`."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from opbuild.diagnose import build_output
+from opbuild.engine import files
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.process import Completed
+from opbuild.engine.step import Outcome, Step
+from opbuild.model.errors import Failure
+from opbuild.steps import precompiled
+from opbuild.steps.precompiled import Precompiled
+from opbuild.steps.recipe import Recipe
+from opbuild.tools import compiler, includes
+
+_READS_THE_CLOCK = re.compile(r"\b__(DATE|TIME|TIMESTAMP)__\b")
+
+
+class Compile(Step[int]):
+    """Its result is the number of warnings that came from TensorFlow's headers."""
+
+    result_type = int
+    shareable = True
+
+    def __init__(self, recipe: Recipe, source: Path, on_work: Callable[[Job], None]) -> None:
+        self._name = recipe.project.digests.name(source)
+        super().__init__(f"compile:{recipe.library.name}:{self._name}")
+        self._recipe = recipe
+        self._source = source
+        self._on_work = on_work
+        self._flags = recipe.compile_flags(source)
+        self.object = recipe.object_of(source)
+
+    def key(self) -> Key:
+        source = Key(files=self._recipe.project.digests.files([self._source]))
+        return self._recipe.key("compile", self._flags) | source
+
+    def may_write(self, path: Path) -> bool:
+        return path == self.object
+
+    def run(self, job: Job) -> Outcome[int]:
+        self._on_work(job)
+        header = self._precompiled(job)
+        with job.scratch() as scratch, files.replacing(self.object) as output:
+            depfile = scratch / "object.d"
+            done = self._compile(job, header, depfile, output)
+            if header and precompiled.BLAMES_THE_HEADER.search(done.output):
+                job.note(f"# {self._name}: the compiler objects to the precompiled header")
+                header, done = None, self._compile(job, None, depfile, output)
+            if not (done.ok and depfile.exists() and output.exists()):
+                raise Failure(build_output.tool_failure(f"Compiling {self._name}", done))
+            outcome = self._inputs(compiler.parse_depfile(files.read_text(depfile)), header)
+        own, folded = build_output.warnings(self._name, done.output, self._recipe.foreign_dirs[0])
+        return replace(outcome, result=folded, outputs=[self.object], findings=own)
+
+    def _precompiled(self, job: Job) -> Precompiled | None:
+        last = job.last_outcome(self)
+        try:
+            return precompiled.find(
+                self._recipe, self._source, job, last.discovered if last else None
+            )
+        except precompiled.Unavailable as reason:
+            job.note(f"# {self._name}: no precompiled header: {reason}")
+            return None
+
+    def _compile(
+        self, job: Job, header: Precompiled | None, depfile: Path, output: Path
+    ) -> Completed:
+        flags = [*self._flags, *(header.flags if header else ())]
+        flags += ["-MD", "-MT", "object", "-MF", depfile]
+        source = self._recipe.operand(self._source)
+        return job.run(self._recipe.command([*flags, "-c", source, "-o", output]))
+
+    def _inputs(self, read: Sequence[str], header: Precompiled | None) -> Outcome[int]:
+        """The headers that were read or looked for. TensorFlow's are in the key already."""
+        recipe, root = self._recipe, self._recipe.project.root
+        ignored = f"{recipe.project.shelf.folder}/"
+        used = [includes.tidy(name if name[0] == "/" else f"{root}/{name}") for name in read]
+        used = [path for path in used if not path.startswith(ignored)]
+        own = {p: files.read_text(Path(p)) for p in used if not p.startswith(recipe.foreign_dirs)}
+        missed = includes.missed(used, own, recipe.search_path(self._flags), root)
+        inputs = {*used, *missed, *(header.inputs if header else ())}
+        gone = [path for path in own if not Path(path).exists()]
+        # Debug information records how the headers came in.
+        marked = header and any(re.match(r"-g(?!0$)", flag) for flag in self._flags)
+        return Outcome(
+            0,
+            discovered=sorted(p for p in inputs if not p.startswith(recipe.foreign_dirs[0])),
+            doubt=f"{gone[0]} was removed while it was being compiled" if gone else None,
+            reproducible=not (marked or any(map(_READS_THE_CLOCK.search, own.values()))),
+        )

@@ -1,0 +1,43 @@
+"""`compile_commands`: the compilation database, where clangd looks for it."""
+
+import json
+
+from opbuild.engine import files
+from opbuild.engine.digests import digest_of
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.step import Outcome, Step
+from opbuild.steps.project import Project
+from opbuild.steps.recipe import Recipe
+
+_MARK = ".opbuild/objects/"
+
+
+class DatabaseStep(Step[None]):
+    def __init__(self, project: Project, recipes: list[Recipe]) -> None:
+        first = recipes[0]
+        super().__init__("compile_commands", [first.tensorflow_step, first.compiler_step])
+        self._project = project
+        self._recipes = recipes
+
+    def key(self) -> Key:
+        return Key({"the commands": digest_of([str(self._project.database), self._entries()])})
+
+    def run(self, job: Job) -> Outcome[None]:
+        path = self._project.database
+        if path.exists() and _MARK not in files.read_text(path):
+            return Outcome(None, remark="kept, since it is another tool's")
+        files.write(path, json.dumps(self._entries(), indent=1) + "\n")
+        return Outcome(None, [path])
+
+    def _entries(self) -> list[dict[str, object]]:
+        return [
+            {
+                "directory": str(self._project.root),
+                "file": str(source),
+                "output": recipe.operand(recipe.object_of(source)),
+                "arguments": recipe.command([*recipe.compile_flags(source), "-c", source]).words,
+            }
+            for recipe in self._recipes
+            for source in recipe.library.compiled()
+        ]

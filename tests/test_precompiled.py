@@ -1,0 +1,221 @@
+"""Precompiled headers never change what a file means, and never go stale.
+
+Most of these use a tiny header in TensorFlow's place, with the real g++ and clang.
+"""
+
+import shutil
+import time
+
+import psutil
+import pytest
+
+from opbuild.tools import preamble
+from opbuild.tools.pch import Shelf
+from support import ops, tiny, toolbox
+from support.toolbox import NEW, OLD
+
+COMPILERS = ["g++", "clang++"]
+HEAVY = """#pragma once
+#include <sysexits.h>
+#ifndef MODE
+#define MODE 1
+#endif
+inline int mode() { return MODE + EX_OK; }
+"""
+BODY = "int f() { return mode() + 100; }\n"
+
+
+def wait_for_builder(root):
+    while Shelf(root / ".opbuild/pch").is_building():
+        time.sleep(0.05)
+
+
+def log(root, name="Lib"):
+    return (root / f".opbuild/logs/op-{name}.log").read_text()
+
+
+class Loop:
+    def __init__(self, project):
+        self.root, self.write = project.root, project.write
+        self.tensorflow = project.bin / "tensorflow"
+        self.write(self.tensorflow / "heavy.h", HEAVY)
+        self.write("opbuild.toml", '[ops.Lib]\nsources = ["a.cc"]\ninclude_dirs = ["include"]\n')
+
+    def edit(self, *assignments):
+        """Change the code, build, and check the result against a clean build."""
+        with (self.root / "a.cc").open("a") as source:
+            source.write(f"int edit{time.time_ns()}() {{ return 1; }}\n")
+        report = tiny.build(self.root, *assignments, tensorflow=self.tensorflow)
+        wait_for_builder(self.root)
+        built = None if report.exit_code else (self.root / tiny.LIBRARY).read_bytes()
+        assert built == tiny.clean_build(self.root, tensorflow=self.tensorflow)
+        return report
+
+    def warm(self, source):
+        self.write("a.cc", source)
+        for _ in range(3):
+            self.edit()
+
+    @property
+    def used_header(self):
+        return "-Winvalid-pch" in log(self.root) and "objects to" not in log(self.root)
+
+
+@pytest.fixture(params=COMPILERS)
+def loop(request, project, monkeypatch):
+    monkeypatch.setenv("CXX", str(toolbox.compiler(request.param)))
+    monkeypatch.setenv("OPBUILD_CACHE_DIR", project.env["OPBUILD_CACHE_DIR"])
+    monkeypatch.delenv("CI", raising=False)
+    return Loop(project)
+
+
+def test_one_is_built_once_a_file_is_being_edited(loop):
+    loop.write("a.cc", '#include "heavy.h"\n' + BODY)
+    loop.edit()
+    assert not (loop.root / ".opbuild/pch").exists()
+    loop.edit()
+    assert "now being built in the background" in log(loop.root)
+    loop.edit()
+    assert loop.used_header
+    loop.edit()
+    assert " -E " not in log(loop.root)
+    loop.edit("build.pch=false")
+    assert "build.pch is false" in log(loop.root)
+
+
+def test_none_is_built_in_ci(loop, monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    loop.warm('#include "heavy.h"\n' + BODY)
+    assert not (loop.root / ".opbuild/pch").exists()
+
+
+def test_a_leading_define_keeps_its_effect_and_its_edits_count(loop):
+    loop.warm('#define MODE 2\n#include "heavy.h"\n' + BODY)
+    assert loop.used_header
+    loop.write("a.cc", '#define MODE 3\n#include "heavy.h"\n' + BODY)
+    loop.edit()
+
+
+def test_a_local_header_stays_out_of_it(loop):
+    text = '#ifndef OWN_H\n#define OWN_H\n#include "heavy.h"\nconst int k = {};\n#endif\n'
+    loop.write("own.h", text.format(1))
+    loop.warm('#include "own.h"\nint f() { return k; }\n')
+    loop.write("own.h", text.format(2))
+    loop.edit()
+    assert loop.used_header
+
+
+def test_a_header_that_shadows_one_inside_it(loop):
+    loop.warm('#include "heavy.h"\n' + BODY)
+    loop.write("include/sysexits.h", "#define EX_OK 7\n")
+    assert (
+        tiny.build(loop.root, dry_run=True, tensorflow=loop.tensorflow).steps[-1].state == "stale"
+    )
+    loop.edit()
+    assert not loop.used_header
+    loop.edit()
+    assert loop.used_header
+    loop.write("include/sysexits.h", "#define EX_OK 8\n")
+    loop.edit()
+
+
+def test_a_missing_include_still_fails(loop):
+    loop.write(loop.tensorflow / "other.h", "#pragma once\nconst int other = 1;\n")
+    loop.warm('#include "heavy.h"\n#include "other.h"\nint f() { return other; }\n')
+    assert loop.used_header
+    loop.write("a.cc", '#include "heavy.h"\nint f() { return other; }\n')
+    assert loop.edit().exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "why"),
+    [
+        ('#include "heavy.h"\n#include "unguarded.h"\n', "other tokens"),
+        ('#ifdef MODE\n#define AGAIN\n#endif\n#include "heavy.h"\n', "read twice"),
+        ('int first;\n#include "heavy.h"\n', "before TensorFlow's headers"),
+    ],
+    ids=["unguarded", "read-twice", "code-first"],
+)
+def test_where_it_would_differ_the_file_is_compiled_plainly(loop, source, why):
+    loop.write(loop.tensorflow / "unguarded.h", "extern int declared;\n")
+    loop.warm(source + BODY)
+    assert not loop.used_header
+    assert why in log(loop.root)
+
+
+def test_a_damaged_one_is_not_used(loop):
+    loop.warm('#include "heavy.h"\n' + BODY)
+    (binary,) = loop.root.glob(".opbuild/pch/*/*.gch")
+    binary.write_bytes(binary.read_bytes()[:-100])
+    loop.edit()
+    assert not loop.used_header
+
+
+def test_the_builder_is_nice_and_clean_stops_it(loop, project, monkeypatch):
+    slow = 'case "$*" in *c++-header*) echo $$ > builder; sleep 600;; esac\nexec g++ "$@"'
+    monkeypatch.setenv("CXX", str(toolbox.script(project.cxx, slow)))
+    for number in range(2):
+        loop.write("a.cc", f'#include "heavy.h"\nint n = {number};')
+        tiny.build(loop.root, tensorflow=loop.tensorflow)
+    pid_file = loop.root / "builder"
+    while not (pid_file.exists() and pid_file.read_text()):
+        time.sleep(0.02)
+    builder = psutil.Process(int(pid_file.read_text()))
+    assert builder.nice() == 19
+    project.opbuild("clean")
+    assert not builder.is_running() or builder.status() == psutil.STATUS_ZOMBIE
+    assert not (loop.root / ".opbuild").exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ('// c\n/* #include "x" */ #include "heavy.h" // c\nint x;', ['#include "heavy.h"']),
+        ('#include "heavy.h"\n#define LATER 1\nint x;\n#include "heavy.h"', ['#include "heavy.h"']),
+        ("#define A \\\n 1\n#include <heavy.h>", ["#define A  1", "#include <heavy.h>"]),
+        (
+            '#if A\n#include "absent.h"\n#endif\n#include <heavy.h>',
+            ["#if A", '#include "absent.h"', "#endif", "#include <heavy.h>"],
+        ),
+        ('#if A\n#include "heavy.h"\nint x;\n#endif', []),
+        ('#pragma pack(1)\n#include "heavy.h"', []),
+        ('#include NAME\n#include "heavy.h"', []),
+    ],
+)
+def test_the_walk(project, source, expected):
+    folder = str(project.write("tf/heavy.h", "").parent)
+    found = preamble.prefix(project.write("a.cc", source), [folder], (folder,), folder)
+    assert found.splitlines() == expected
+
+
+THREADED = ops.scale_op("Threaded", "7").replace(
+    "for (int i",
+    "y->flat<float>().device(c->eigen_cpu_device()) = c->input(0).flat<float>();\nfor (int i",
+)
+REAL = {
+    "threads.cc": "#define EIGEN_USE_THREADS\n" + THREADED,
+    "own.h": "#pragma once\n#define EIGEN_USE_THREADS\n" + ops.PRELUDE,
+    "own.cc": '#include "own.h"\n' + ops.scale_op("Own", "7").replace(ops.PRELUDE, ""),
+}
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("release", [OLD, pytest.param(NEW, marks=pytest.mark.full)], ids=str)
+def test_real_kernels_give_identical_objects(project, compiler, release):
+    def build(factor):
+        for name, text in REAL.items():
+            project.write(name, text.replace("(7)", f"({factor})"))
+        project.opbuild("op", "Lib", env={"CI": "", "CXX": str(toolbox.compiler(compiler))})
+        wait_for_builder(project.root)
+        return {
+            path.name: path.read_bytes() for path in project.root.glob(".opbuild/objects/*/*.o")
+        }
+
+    project.configure(release, '[ops.Lib]\nsources = ["*.cc"]\n')
+    plain = build(1)
+    build(2)
+    shutil.rmtree(project.env["OPBUILD_CACHE_DIR"])
+    assert build(1) == plain
+    assert log(project.root).count("-Winvalid-pch") == len(plain) == 2
+    assert "objects to" not in log(project.root)
