@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from opbuild.engine import lock
 from opbuild.model.findings import Code, Finding, exit_status
 from support import standin, toolbox
 
@@ -45,6 +46,9 @@ def tree(project):
             "config-invalid",
             "holds other files",
         ),
+        (["run", ""], 2, "config-invalid", "empty"),
+        (["all", "--config", "x" * 300], 2, "config-invalid", "too long"),
+        (["doctor", "~nobody-here/x.so"], 3, "not-a-library", "does not exist"),
         (["bazel", "info"], 2, "config-invalid", "no Bazel workspace"),
         (["run", "--set", "tensorflow.package=x", "python"], 3, "tensorflow-stale", "opbuild all"),
         (["all", "--python", "python0.1"], 4, "tool-missing", "python0.1"),
@@ -54,7 +58,7 @@ def tree(project):
         (["all"], 4, "tensorflow-broken", "has no TensorFlow"),
         (["doctor"], 4, "tensorflow-broken", "has no TensorFlow"),
     ],
-    ids=lambda value: " ".join(value) if isinstance(value, list) else "",
+    ids=lambda value: " ".join(value)[:60] if isinstance(value, list) else "",
 )
 def test_the_cause_is_named(project, arguments, status, code, says):
     assert says in project.opbuild(*arguments, status=status).finding(code)
@@ -93,6 +97,21 @@ def test_doctor_describes_the_machine_and_warns(project, tree):
 def test_a_python_that_the_tree_cannot_build_for(project, tree):
     (tree / "requirements_lock_3_8.txt").touch()
     assert "Python 3.8" in project.opbuild("all", status=4).finding("tool-missing")
+
+
+def test_another_linker_on_path_is_nothing_to_bazel(project, tree):
+    project.opbuild("doctor")
+    toolbox.script(project.root / "mine/ld", "")
+    other_shell = {"PATH": f"{project.root}/mine:{project.env['PATH']}"}
+    assert project.opbuild("status", env=other_shell).states["bazel-cc"] == "fresh"
+
+
+def test_a_test_command_that_calls_opbuild_does_not_wait_for_its_parent(project, tree):
+    project.opbuild("doctor")
+    nested = {"OPBUILD_LOCKED": str(project.root)}
+    with lock.exclusive(project.root, project.bin / "holder", print):
+        assert project.plain("bazel", "test", "//a", env=nested).stdout == "bazel 7.7.1\n"
+        project.opbuild("all", status=2, env=nested)
 
 
 def test_among_several_errors_the_exit_status_is_the_gravest():

@@ -1,5 +1,7 @@
 """Which files the wheel takes in, read from BUILD files without Bazel."""
 
+import shutil
+
 import pytest
 
 from opbuild.config.load import Options
@@ -167,3 +169,19 @@ def test_build_outputs_are_not_part_of_the_tree(tree):
     (tree.root / "tree/tools/loop").symlink_to("..")
     (tree.root / "tree/tools/linked").symlink_to(tree.bin)
     assert names() - before == {"tools/linked/bazel", "tools/linked/cxx"}
+
+
+def test_a_header_in_an_ops_include_dirs_is_its_own(tree):
+    tree.write("tree/mine/op.cc", "#include <k.h>")
+    tree.write("tree/mine/include/k.h", "")
+    declare(tree, 'sources = ["tree/mine/op.cc"]\ninclude_dirs = ["tree/mine/include"]')
+    assert owned(tree) == {"mine/op.cc", "mine/include/k.h"}
+
+
+def test_the_trees_digest_is_the_same_for_a_project_in_another_folder(tree, tmp_path):
+    def digest(root):
+        rc = f'build --action_env PYTHON_BIN_PATH="{root}/.opbuild/venv/bin/python"'
+        (root / "tree/.tf_configure.bazelrc").write_text(rc)
+        return open_project(Options(root)).workspace_files(root / "tree").digest
+
+    assert digest(tree.root) == digest(shutil.copytree(tree.root, tmp_path / "clone"))

@@ -105,6 +105,6 @@ def test_a_package_that_does_not_exist_costs_nothing(project):
 
 
 def test_clean_spares_a_file_in_the_venv(project):
-    notes = project.write(".opbuild/venv/notes.txt", "mine")
+    notes = project.write(".opbuild/venv/lib/libmine.a", "mine")
     project.opbuild("clean")
     assert [path for path in (project.root / ".opbuild").rglob("*") if path.is_file()] == [notes]

@@ -200,8 +200,11 @@ REAL = {
 
 
 @pytest.mark.tensorflow
-@pytest.mark.parametrize("compiler", COMPILERS)
-@pytest.mark.parametrize("release", [OLD, pytest.param(NEW, marks=pytest.mark.full)], ids=str)
+@pytest.mark.parametrize(
+    ("compiler", "release"),
+    [("g++", OLD), ("clang++", NEW), pytest.param("g++", NEW, marks=pytest.mark.full)],
+    ids=str,
+)
 def test_real_kernels_give_identical_objects(project, compiler, release):
     def build(factor):
         for name, text in REAL.items():

@@ -122,6 +122,12 @@ def file_leaves_the_glob(lib, env):
     source.unlink()
 
 
+def source_with_an_awkward_name(lib, env):
+    lib.write("src/n=3,4.cc", "int n = 1;")
+    yield
+    lib.write("src/n=3,4.cc", "int n = 2;")
+
+
 def static_library(lib, env):
     lib.write("include/value.h", "int x();\n#define VALUE x()\n")
     lib.archive("lib", 1)
@@ -203,6 +209,7 @@ def system_header(lib, env):
         link_retargeted,
         file_joins_the_glob,
         file_leaves_the_glob,
+        source_with_an_awkward_name,
         static_library,
         static_library_shadowed,
         response_file,
@@ -269,6 +276,21 @@ def test_a_clone_in_another_folder_restores_with_its_warnings(lib, tmp_path):
     assert (lib.build(root=clone), lib.step.state, lib.calls) == (first, "restored", [])
     assert "mind this" in lib.report.findings[0].detail
     assert first == tiny.clean_build(clone)
+
+
+def test_a_clone_beside_other_headers_does_not_restore(lib, tmp_path):
+    lib.write("src/a.cc", '#include "../../common.h"\nint a() { return VALUE; }')
+    lib.write("../common.h", "#define VALUE 1")
+    clone = shutil.copytree(lib.root, tmp_path / "other/clone")
+    lib.write(clone / "../common.h", "#define VALUE 2")
+    assert lib.build() != lib.build(root=clone)
+
+
+def test_a_flag_that_names_an_output_is_no_input(lib):
+    lib.configure(linkopts=["-Wl,-Map=a.map"])
+    lib.build()
+    lib.build()
+    assert lib.step.state == "fresh"
 
 
 def test_a_file_that_reads_the_clock_is_not_stored(lib):

@@ -40,7 +40,9 @@ def test_it_follows_saves_through_errors(project):
         try:
             assert "test:Scale           ran" in next_round()
             assert "ops/extra.cc:1:" in save("ops/extra.cc", "int extra = ;")
-            assert "Done" in save("ops/extra.cc", "int extra = 1;")
+            project.write("shared/new.h", "int broken = ;")
+            assert "new.h:1:" in save("ops/extra.cc", '#include "../shared/new.h"')
+            assert "Done" in save("shared/new.h", "int mended;")
             assert "ops/new.cc is new" in save("ops/new.cc", "int more;")
             shown = save("shared/spec.h", SPEC + '.Attr("n: int = 1")')
             assert "- Scale(x: float32) ->" in shown

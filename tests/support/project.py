@@ -79,6 +79,7 @@ class Project:
             script(self.cxx, 'echo "cxx $*" >> "${TOOL_CALLS:-/dev/null}"\nexec g++ "$@"')
         self.env = {
             **{name: value for name, value in os.environ.items() if name not in _AMBIENT},
+            "BAZELISK_BASE_URL": (base / "no-mirror").as_uri(),
             "CI": "true",  # No header is precompiled unless a test asks for it.
             "CXX": str(self.cxx),
             "OPBUILD_CACHE_DIR": str(base / "cache"),

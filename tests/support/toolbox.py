@@ -78,7 +78,7 @@ def script(path, text):
 def bazel(version, path, output_root):
     """Write a `bazel` at `path` that runs conda-forge's build, and logs each call."""
     prefix = conda(f"bazel-{version}", f"bazel={version}")
-    (install_base,) = (prefix / "share/bazel/install").iterdir()
+    (install_base,) = filter(Path.is_dir, (prefix / "share/bazel/install").iterdir())
 
     def postdate(marker):
         # Bazel calls its installation corrupt unless every file is dated nine years ahead.
@@ -163,8 +163,17 @@ class Release:
 
     def _venv(self, folder):
         call(self.base_python, "-m", "venv", folder)
-        call(folder / "bin/python", "-m", "pip", "install", "pip>=20.3", "wheel")
+        pip = "pip==21.3.1" if self.python_version == "3.6" else "pip"
+        call(folder / "bin/python", "-m", "pip", "install", pip)
+        call(folder / "bin/python", "-m", "pip", "install", "wheel")
 
 
+def cuda_toolkit(version):
+    parts = ("nvcc-tools", "nvcc-dev_linux-64", "cudart-dev", "cudart-static", "cccl")
+    return conda(f"cuda-{version}", *(f"cuda-{part}={version}" for part in parts))
+
+
+CUDA = Release("2.20.0", None, abi=1, standard="c++17", distribution="tensorflow")
+OLDEST_PYTHON = Release("2.5.2", "3.6", abi=0, standard="c++14", caps=("protobuf<3.21",))
 NEW = Release("2.22.0", None, abi=1, standard="c++17")
 OLD = Release("2.5.3", "3.9", abi=0, standard="c++14", caps=("protobuf<3.21",))

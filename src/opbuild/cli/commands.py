@@ -12,7 +12,7 @@ from opbuild.cli.reporters import Reporter, make_reporter
 from opbuild.config.load import Options
 from opbuild.engine.process import Command
 from opbuild.model.report import Report
-from opbuild.workflows import build, doctor, passthrough
+from opbuild.workflows import build, doctor, init, passthrough
 from opbuild.workflows import clean as cleaning
 from opbuild.workflows import watch as watching
 from opbuild.workflows.session import Request
@@ -99,7 +99,7 @@ def _all(
 ) -> None:
     """Build TensorFlow and every op, redoing only what is stale."""
     request = _begin(context, config, python, assignments, as_json, verbose)
-    build.build_all(request, clean=clean, dry_run=dry_run)
+    build.build_all(request, clean=clean, dry_run=dry_run, shows_commands=dry_run and verbose)
 
 
 @app.command("op", epilog="Example: opbuild op Resampler --test")
@@ -154,6 +154,20 @@ def _doctor(
         doctor.examine_library(request, library)
     else:
         doctor.examine_project(request, fix=fix)
+
+
+@app.command("init", epilog="Example: opbuild init MyOp")
+def _init(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="In CamelCase.")] = None,
+    config: Config = None,
+    python: Python = None,
+    assignments: Set = None,
+    as_json: Json = False,
+    verbose: Verbose = False,
+) -> None:
+    """Write a config for the ops that are here, or for a new one."""
+    init.init(_begin(context, config, python, assignments, as_json, verbose), name)
 
 
 @app.command("run", context_settings=_PASS_THROUGH, epilog="Example: opbuild run python train.py")

@@ -76,7 +76,11 @@ def load(options: Options, *, required: bool = True) -> tuple[Config, Source]:
             "Write one, or pass --config PATH.",
         )
     source = Source(Document.read(path) if path else Document(Path.cwd() / FILE_NAME))
-    data = source.document.parse()
+    return apply(source.document.parse(), source, options), source
+
+
+def apply(data: dict[str, Any], source: Source, options: Options) -> Config:
+    """Put the command line's values into `data`, and validate the whole."""
     for assignment in options.assignments:
         key, value = _parse_assignment(assignment)
         _assign(data, key, value)
@@ -87,7 +91,7 @@ def load(options: Options, *, required: bool = True) -> tuple[Config, Source]:
         _assign(data, ("tensorflow", "python"), python)
         source.overridden["tensorflow", "python"] = "--python"
     try:
-        return Config.model_validate(data), source
+        return Config.model_validate(data)
     except ValidationError as error:
         raise Failure(*(_explain(e, source) for e in error.errors()[:_MOST_ERRORS])) from error
 

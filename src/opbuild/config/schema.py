@@ -73,6 +73,9 @@ Label = Annotated[
     Text, _matching(r"(?!.*(\.\.\.|:all$|:\*))(@|//|:)\S+", "write one label: //package:name.so")
 ]
 PythonName = Annotated[str, _matching(r"(tf|tensorflow)(\.\w+)+", "write a name such as tf.my_op")]
+Capability = Annotated[
+    str, _matching(r"\d+\.\d|(sm|compute)_\d+[af]?", "write 8.0, sm_80 or compute_80")
+]
 LibraryName = Annotated[
     str,
     _matching(r"[A-Za-z_][\w.>+-]{0,99}", "a name is a letter, then letters, digits and _ . > + -"),
@@ -122,8 +125,8 @@ class BazelTable(Table):
 class CudaTable(Table):
     enabled: bool = False
     path: Text | None = None
-    version: Text | None = None
-    compute_capabilities: list[Text] = []
+    version: Annotated[str, _matching(r"\d+(\.\d+)*", "write a version: 12.5.1")] | None = None
+    compute_capabilities: list[Capability] = []
     allow_mismatch: bool = False
 
 

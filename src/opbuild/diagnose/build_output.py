@@ -8,14 +8,14 @@ from opbuild.engine.process import Completed
 from opbuild.model.findings import Code, Finding
 
 _ERROR = re.compile(r"(?:^|: )(?:fatal )?error: |undefined reference to|: cannot find -l")
-_WARNING = re.compile(r"(.+?):\d+(?::\d+)?: warning: ")
+_WARNING = re.compile(r"(.+?)(?::\d+(?::\d+)?|\(\d+\)): warning[: ]")
 _SOURCE_LINE = re.compile(r"\s")
 _MOST_WARNINGS = 10
 _OUT_OF_MEMORY = re.compile(
-    r".*(Killed signal terminated program|internal compiler error: Killed"
+    r"Killed signal terminated program|internal compiler error: Killed"
     r"|unable to execute command: Killed|terminated with signal 9|failed: \(Killed\)"
     r"|virtual memory exhausted|out of memory allocating|LLVM ERROR: out of memory"
-    r"|java\.lang\.OutOfMemoryError|ran out of memory and crashed|Server terminated abruptly).*"
+    r"|java\.lang\.OutOfMemoryError|ran out of memory and crashed|Server terminated abruptly"
 )
 _STANDARD_TOO_OLD = re.compile(
     r"C\+\+ versions less than C\+\+\d+ are not supported"
@@ -62,13 +62,13 @@ _HINTS = {
 
 def tool_failure(what: str, done: Completed) -> Finding:
     """`what` is the subject of "failed": "Compiling kernel.cc"."""
-    killed = _OUT_OF_MEMORY.search(done.output)
+    killed = list(filter(_OUT_OF_MEMORY.search, done.output.splitlines()))
     if killed or done.returncode == -signal.SIGKILL:
         return Finding(
             Code.OUT_OF_MEMORY,
             f"{what} failed: a process was killed or ran out of memory.",
             "Lower build.jobs or build.ram, or give the machine more memory.",
-            excerpt([killed[0]] if killed else []),
+            excerpt(killed[:1]),
         )
     detail = first_error(done.output)
     plain = re.sub(_QUOTE, "'", detail)
@@ -99,11 +99,13 @@ def first_error(output: str) -> str:
     return tail(output)
 
 
-def warnings(source: str, output: str, tensorflow_dir: str) -> tuple[list[Finding], int]:
+def warnings(
+    source: str, output: str, tensorflow_dirs: tuple[str, ...]
+) -> tuple[list[Finding], int]:
     """The user's own warnings, and the number of those from TensorFlow's headers."""
     lines = output.splitlines()
     places = {at: match[1] for at, line in enumerate(lines) if (match := _WARNING.match(line))}
-    own = [at for at, file in places.items() if not file.startswith(tensorflow_dir)]
+    own = [at for at, file in places.items() if not file.startswith(tensorflow_dirs)]
     shown = excerpt(line for at in own[:_MOST_WARNINGS] for line in _block(lines, at))
     message = f"Compiling {source} gave {len(own)} warning{'s' * (len(own) > 1)}."
     findings = [Finding(Code.COMPILER_WARNING, message, detail=shown).as_warning()] if own else []

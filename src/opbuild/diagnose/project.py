@@ -91,6 +91,17 @@ def abi_contradiction(configured: int | None, tensorflow: TensorFlow) -> Iterato
         )
 
 
+def toolkit_mismatch(toolkit: str, wheel: str | None, allowed: bool) -> Finding | None:
+    if allowed or not wheel or toolkit.partition(".")[0] == wheel.partition(".")[0]:
+        return None
+    return Finding(
+        Code.CUDA_MISMATCH,
+        f"The toolkit is CUDA {toolkit}, and TensorFlow's is {wheel}. Such an op would load, "
+        "but read TensorFlow's CUDA structures with the wrong layout.",
+        f"Set cuda.path to a CUDA {wheel.partition('.')[0]} toolkit, or set cuda.allow_mismatch.",
+    )
+
+
 def clashes(libraries: Mapping[str, Load], involving: Collection[str]) -> Iterator[Finding]:
     defined = {name: {op.name for op in load.ops} for name, load in libraries.items()}
     users: dict[str, list[str]] = {}

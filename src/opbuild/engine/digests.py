@@ -82,7 +82,7 @@ class Digests:
         self, root: Path, memory: Path | None = None, shared_memory: Path | None = None
     ) -> None:
         self.epoch = 0
-        """Goes up when a step has run: whatever was observed before may have changed."""
+        """Goes up when a step starts or ends: whatever was observed before may have changed."""
         self._root = root
         self._prefix = f"{root}/"
         self._memory = memory

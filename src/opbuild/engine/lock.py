@@ -8,7 +8,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from opbuild.model.errors import Failure
 from opbuild.model.events import Notice, Sink
+from opbuild.model.findings import Code
+
+HELD_VARIABLE = "OPBUILD_LOCKED"
+"""Set for a test command, so that an opbuild that it starts does not wait for its own parent."""
+
+
+def is_held_by_parent(folder: Path) -> bool:
+    return os.environ.get(HELD_VARIABLE) == str(folder)
 
 
 @contextmanager
@@ -18,6 +27,9 @@ def exclusive(folder: Path, holder: Path, sink: Sink) -> Iterator[int]:
     The lock is on the folder itself, so there is no lock file that a `clean` could unlink.
     `holder` only says who has it.
     """
+    if is_held_by_parent(folder):
+        message = "A test command cannot build or clean the project that is running it."
+        raise Failure.of(Code.CONFIG_INVALID, message, "Take that call out of `test`.")
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         try:

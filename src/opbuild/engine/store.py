@@ -83,6 +83,10 @@ class Store:
                 files.write(tally, f"{self._evict()}\n")
             self._added = 0
 
+    def is_writable(self) -> bool:
+        nearest = next(path for path in (self.folder, *self.folder.parents) if path.exists())
+        return os.access(nearest, os.W_OK)
+
     def erase(self) -> None:
         files.remove(self.folder)
 

@@ -1,6 +1,10 @@
 """The two ways in which work stops early."""
 
+import errno
+
 from opbuild.model.findings import Code, Finding
+
+_BAD_NAME = (errno.ENAMETOOLONG, errno.ELOOP)
 
 
 class Failure(Exception):
@@ -19,7 +23,7 @@ class Failure(Exception):
         paths = " -> ".join(str(path) for path in (error.filename, error.filename2) if path)
         cause = error.strerror or str(error)
         return cls.of(
-            Code.BUILD_FAILED,
+            Code.CONFIG_INVALID if error.errno in _BAD_NAME else Code.BUILD_FAILED,
             f"{paths}: {cause}." if paths else f"{cause}.",
             "Check the path, its permissions and the free disk space, then run again.",
         )

@@ -33,6 +33,8 @@ class TensorFlow:
     link_flags: tuple[str, ...]
     cxx11_abi: int
     is_cuda_build: bool
+    cuda_version: str | None = None
+    cuda_capabilities: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,8 @@ class OpReport:
     @property
     def support(self) -> str:
         dtypes = (f"{name}: {', '.join(types)}" for name, types in self.dtypes.items() if types)
-        return "; ".join([", ".join(self.devices) or "no device", *dtypes])
+        devices = (f"{d} (registered, not run)" if d == "GPU" else d for d in self.devices)
+        return "; ".join([", ".join(devices) or "no device", *dtypes])
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import faulthandler
 import os
 import signal
 from collections import Counter
-from ctypes import c_int, c_int64, c_size_t, c_void_p
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, Iterator, List, Optional, Sequence, Tuple
 
 LIBRARIES = ("libtensorflow_cc.so.2", "python/_pywrap_tensorflow_internal.so")
@@ -89,6 +89,8 @@ class CApi:
             else:
                 self._call(None, "TF_AddInput", node, tensor)
         op = self._new("TF_FinishOperation", node, self._status)
+        if b"No shape inference function" in self._call(c_char_p, "TF_Message", self._status):
+            return False
         outputs = range(self._call(c_int, "TF_OperationNumOutputs", op) if self._ok() else 0)
         ranks = [
             self._call(c_int, "TF_GraphGetTensorNumDims", graph, Output(op, index), self._status)

@@ -25,6 +25,7 @@ def describe(save: Save, whole: bool) -> None:
     from tensorflow.python.framework import versions
     from tensorflow.python.platform import sysconfig
 
+    build = sysconfig.get_build_info()
     save(
         {
             "version": versions.VERSION,
@@ -33,7 +34,9 @@ def describe(save: Save, whole: bool) -> None:
             "compile_flags": sysconfig.get_compile_flags(),
             "link_flags": sysconfig.get_link_flags(),
             "cxx11_abi": int(versions.CXX11_ABI_FLAG),
-            "is_cuda_build": bool(sysconfig.get_build_info().get("is_cuda_build")),
+            "is_cuda_build": bool(build.get("is_cuda_build")),
+            "cuda_version": build.get("cuda_version"),
+            "cuda_capabilities": build.get("cuda_compute_capabilities") or [],
         }
     )
 

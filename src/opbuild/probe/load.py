@@ -53,7 +53,7 @@ def examine(save: Save, folder: str) -> None:
         "kernels": [registry.kernel_facts(kernel) for kernel in kernels],
         "prior_ops": [registry.op_facts(ops_before[name]) for name in sorted(touched)],
         "prior_kernels": [registry.kernel_facts(k) for k in prior_kernels if k.op in touched],
-        "shape_plans": [shape_plan(op) for op in ops],
+        "shape_plans": [shape_plan(op) for op in ops if op.output_arg],
     }  # type: Facts
     try:
         facts["wrappers"] = dir(tf.load_op_library(request["path"]))

@@ -19,6 +19,10 @@ class CleanStep(Step[None]):
         self._project = project
         self._workspaces = workspaces
 
+    def wait_for_tools(self) -> None:
+        """For --clean, which runs Bazel."""
+        self.after += [tool for workspace in self._workspaces for tool in workspace.tools]
+
     def key(self) -> Key:
         return Key()
 

@@ -54,7 +54,9 @@ class Compile(Step[int]):
             if not (done.ok and depfile.exists() and output.exists()):
                 raise Failure(build_output.tool_failure(f"Compiling {self._name}", done))
             outcome = self._inputs(compiler.parse_depfile(files.read_text(depfile)), header)
-        own, folded = build_output.warnings(self._name, done.output, self._recipe.foreign_dirs[0])
+        own, folded = build_output.warnings(
+            self._name, done.output, self._recipe.tensorflow_spellings
+        )
         return replace(outcome, result=folded, outputs=[self.object], findings=own)
 
     def _precompiled(self, job: Job) -> Precompiled | None:
@@ -70,23 +72,23 @@ class Compile(Step[int]):
     def _compile(
         self, job: Job, header: Precompiled | None, depfile: Path, output: Path
     ) -> Completed:
-        flags = [*self._flags, *(header.flags if header else ())]
-        flags += ["-MD", "-MT", "object", "-MF", depfile]
-        source = self._recipe.operand(self._source)
-        return job.run(self._recipe.command([*flags, "-c", source, "-o", output]))
+        arguments = [*(header.flags if header else ()), "-MD", "-MT", "object", "-MF", depfile]
+        return job.run(self._recipe.compile_command(self._source, [*arguments, "-o", output]))
 
     def _inputs(self, read: Sequence[str], header: Precompiled | None) -> Outcome[int]:
         """The headers that were read or looked for. TensorFlow's are in the key already."""
         recipe, root = self._recipe, self._recipe.project.root
         ignored = f"{recipe.project.shelf.folder}/"
-        used = [includes.tidy(name if name[0] == "/" else f"{root}/{name}") for name in read]
+        used = [includes.tidy(name, root) for name in read]
         used = [path for path in used if not path.startswith(ignored)]
         own = {p: files.read_text(Path(p)) for p in used if not p.startswith(recipe.foreign_dirs)}
         missed = includes.missed(used, own, recipe.search_path(self._flags), root)
         inputs = {*used, *missed, *(header.inputs if header else ())}
         gone = [path for path in own if not Path(path).exists()]
-        # Debug information records how the headers came in.
-        marked = header and any(re.match(r"-g(?!0$)", flag) for flag in self._flags)
+        # With a precompiled header, clang may order its output differently, and debug information
+        # records how the headers came in. The store holds only what a clean build would give.
+        debug = any(re.match(r"-g(?!0$)", flag) for flag in self._flags)
+        marked = header and (debug or recipe.compiler_step.result.toolchain.is_clang)
         return Outcome(
             0,
             discovered=sorted(p for p in inputs if not p.startswith(recipe.foreign_dirs[0])),

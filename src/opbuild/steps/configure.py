@@ -1,5 +1,6 @@
 """`configure`: run the tree's configure.py, unless its rc is the user's."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from opbuild.diagnose.words import ending, tail
@@ -54,7 +55,7 @@ class ConfigureStep(Step[str]):
         findings: list[Finding] = []
         if self._mode is False:
             job.note("configure = false: the tree is used as it is")
-        elif self._mode is None and self._rc.is_users and not self._underway.exists():
+        elif not self.will_run_script:
             findings.append(self._judge_users_rc())
         else:
             self._configure(job)
@@ -62,10 +63,20 @@ class ConfigureStep(Step[str]):
         digest = self._project.digests.file(self._rc.path)
         return Outcome(digest, [path for path in outputs if path.exists()], findings=findings)
 
+    @property
+    def will_run_script(self) -> bool:
+        is_users = self._rc.is_users and not self._underway.exists()
+        return self._mode is True or (self._mode is None and not is_users)
+
+    def command(self) -> Command:
+        env = self._tree.environment() | self._answers()
+        argv = [self._project.target_executable, self._script]
+        return Command(argv, self._tree.folder, env, _TIMEOUT_SECONDS)
+
     def _answers(self) -> dict[str, str]:
-        cc = self._tree.cc
-        clang = cc.compiler.argv[0] if cc.result.toolchain.is_clang else None
-        return configure.answers(self._project.python(), clang)
+        options = self._tree.options()
+        assert options
+        return options.answers()
 
     def _configure(self, job: Job) -> None:
         rc = self._rc
@@ -92,13 +103,13 @@ class ConfigureStep(Step[str]):
             shim = scratch / "bazel"
             shim.write_text('#!/bin/sh\nexec "$OPBUILD_BAZEL" "$@"\n')
             shim.chmod(0o755)
-            env = self._tree.environment() | self._answers()
-            env |= {
-                "OPBUILD_BAZEL": str(self._tree.version.program),
-                "PATH": f"{scratch}:{env['PATH']}",
+            command, bazel = self.command(), str(self._tree.version.result.program)
+            env = {
+                **command.env,
+                "OPBUILD_BAZEL": bazel,
+                "PATH": f"{scratch}:{command.env['PATH']}",
             }
-            argv = [self._project.python().executable, self._script]
-            done = job.stream(Command(argv, self._tree.folder, env, _TIMEOUT_SECONDS))
+            done = job.stream(replace(command, env=env))
         if not done.ok or not self._rc.path.exists():
             how = "kept asking a question" if done.timed_out else ending(done.returncode)
             raise Failure.of(

@@ -15,8 +15,7 @@ _MARK = ".opbuild/objects/"
 
 class DatabaseStep(Step[None]):
     def __init__(self, project: Project, recipes: list[Recipe]) -> None:
-        first = recipes[0]
-        super().__init__("compile_commands", [first.tensorflow_step, first.compiler_step])
+        super().__init__("compile_commands", recipes[0].after)
         self._project = project
         self._recipes = recipes
 
@@ -26,7 +25,7 @@ class DatabaseStep(Step[None]):
     def run(self, job: Job) -> Outcome[None]:
         path = self._project.database
         if path.exists() and _MARK not in files.read_text(path):
-            return Outcome(None, remark="kept, since it is another tool's")
+            return Outcome(None, discovered=[path], remark="kept, since it is another tool's")
         files.write(path, json.dumps(self._entries(), indent=1) + "\n")
         return Outcome(None, [path])
 
@@ -36,7 +35,7 @@ class DatabaseStep(Step[None]):
                 "directory": str(self._project.root),
                 "file": str(source),
                 "output": recipe.operand(recipe.object_of(source)),
-                "arguments": recipe.command([*recipe.compile_flags(source), "-c", source]).words,
+                "arguments": recipe.compile_command(source, []).words,
             }
             for recipe in self._recipes
             for source in recipe.library.compiled()

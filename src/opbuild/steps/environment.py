@@ -60,7 +60,7 @@ class EnvironmentStep(Step[None]):
             pip.discard_half_done(interpreter)
             files.write(interpreter.purelib / "opbuild.pth", self._path_file())
             if pip.unmet([_PIP], pip.distributions(interpreter)):
-                installer.install(_PIP)
+                installer.install(f"{_PIP},<22")  # Only an old Python has an older one.
         if requirements := self.requirements():
             installer.install(*requirements)
         return Outcome(None)

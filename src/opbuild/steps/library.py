@@ -13,9 +13,9 @@ from opbuild.engine import files
 from opbuild.model.errors import Failure
 from opbuild.tf import naming, pymodule
 from opbuild.tf.ownership import HEADER_SUFFIXES
+from opbuild.tools import nvcc
 from opbuild.tools.programs import resolve_path
 
-_CUDA_SUFFIXES = (".cu", ".cu.cc")
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")
 
 
@@ -28,6 +28,7 @@ class Library:
     origin: Source
     hidden: tuple[Path, ...] = ()
     """Folders whose files no pattern matches."""
+    with_cuda: bool = False
 
     @property
     def path(self) -> Path:
@@ -75,7 +76,11 @@ class Library:
         return [
             path
             for path in self.matches()
-            if path.suffix in _SOURCE_SUFFIXES and not path.name.endswith(_CUDA_SUFFIXES)
+            if (
+                self.with_cuda
+                if path.name.endswith(nvcc.SUFFIXES)
+                else path.suffix in _SOURCE_SUFFIXES
+            )
         ]
 
     def sources(self) -> list[Path]:

@@ -1,6 +1,5 @@
 """Objects to a library: a part of `op:NAME`."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -46,7 +45,10 @@ class Link(Step[None]):
             read, said = compiler.traced_inputs(done.output, recipe.project.root)
             if not (done.ok and output.exists()):
                 raise Failure(self._explain(Completed(done.returncode, said), job))
-        inputs = {includes.tidy(os.fspath(path)) for path in (*read, *recipe.library_candidates())}
+        inputs = {
+            includes.tidy(path, recipe.project.root)
+            for path in (*read, *recipe.library_candidates())
+        }
         # The objects and TensorFlow are in the key.
         known = (recipe.foreign_dirs[0], f"{recipe.folder}/")
         return Outcome(None, [self.output], sorted(p for p in inputs if not p.startswith(known)))

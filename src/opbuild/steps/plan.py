@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.engine.step import Step
+from opbuild.model.facts import TensorFlow
 from opbuild.steps.clean import CleanStep
 from opbuild.steps.configure import ConfigureStep
+from opbuild.steps.cuda import NvccStep
 from opbuild.steps.database import DatabaseStep
 from opbuild.steps.environment import EnvironmentStep
 from opbuild.steps.install import InstallStep
@@ -28,8 +30,9 @@ class Plan:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._compiler = CompilerStep(project)
+        self.nvcc = NvccStep(project) if project.config.cuda.enabled else None
         self._bazel_cc = BazelCompilerStep(project)
-        self._recipes: list[Recipe] = []
+        self.recipes: list[Recipe] = []
         self.workspaces: dict[Path, Workspace] = {}
         self.tree = self._workspace(project.tree.root) if project.tree else None
         self.environment = EnvironmentStep(project) if project.installs_tensorflow else None
@@ -46,7 +49,7 @@ class Plan:
             for name, library in project.libraries.items()
             if library.table.test
         }
-        self.database = DatabaseStep(project, self._recipes) if self._recipes else None
+        self.database = DatabaseStep(project, self.recipes) if self.recipes else None
         self.clean = CleanStep(project, list(self.workspaces.values()))
 
     def tools_for(self, libraries: list[Library]) -> list[Step[Any]]:
@@ -54,7 +57,7 @@ class Plan:
         tools: list[Step[Any]] = []
         for library in libraries:
             if library.table.sources:
-                tools.append(self._compiler)
+                tools += filter(None, [self._compiler, self.nvcc])
             elif library.table.target:
                 tools += self._workspace_of(library).tools
         return tools
@@ -65,8 +68,10 @@ class Plan:
             return VerifyBuiltinStep(project, library, self.tensorflow)
         verify = VerifyLibraryStep(project, library, self.tensorflow)
         if library.table.sources:
-            self._recipes.append(Recipe(project, library, self.tensorflow, self._compiler))
-            verify.after.insert(0, SourcesStep(self._recipes[-1], verify.anticipate))
+            self.recipes.append(
+                Recipe(project, library, self.tensorflow, self._compiler, self.nvcc)
+            )
+            verify.after.insert(0, SourcesStep(self.recipes[-1], verify.anticipate))
         else:
             workspace = self._workspace_of(library)
             op = TargetStep(project, library, workspace, self.tensorflow, verify.anticipate)
@@ -78,5 +83,10 @@ class Plan:
 
     def _workspace(self, folder: Path) -> Workspace:
         if folder not in self.workspaces:
-            self.workspaces[folder] = Workspace(self._project, folder, self._bazel_cc)
+            self.workspaces[folder] = Workspace(
+                self._project, folder, self._bazel_cc, self._installed
+            )
         return self.workspaces[folder]
+
+    def _installed(self) -> TensorFlow | None:
+        return self.tensorflow.result.facts if self.tensorflow.outcome else None

@@ -11,7 +11,7 @@ from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.step import Outcome, Step
-from opbuild.steps.recipe import Recipe
+from opbuild.steps.recipe import Recipe, is_cuda
 from opbuild.tools import preamble
 from opbuild.tools.pch import Order
 
@@ -37,10 +37,10 @@ def find(
     project, flags = recipe.project, recipe.compile_flags(source)
     if not project.config.build.pch or job.forced:
         raise Unavailable("--clean was given" if job.forced else "build.pch is false")
-    if source.suffix == ".c" or any(
-        flag.startswith(("-include", "-imacros", "@")) for flag in flags
-    ):
-        raise Unavailable("it is C, or its flags make it read another file first")
+    if source.suffix == ".c" or is_cuda(source):
+        raise Unavailable("it is C or CUDA")
+    if any(flag.startswith(("-include", "-imacros", "@")) for flag in flags):
+        raise Unavailable("its flags make it read another file first")
     search = recipe.search_path(flags)
     prefix = preamble.prefix(source, search, recipe.foreign_dirs, recipe.foreign_dirs[0])
     if not prefix:

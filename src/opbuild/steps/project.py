@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,12 +19,13 @@ from opbuild.engine.store import Store
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.steps.library import Library
-from opbuild.tf.configure import is_configure_output
+from opbuild.tf.configure import PYTHON_PATH_SCRIPT, is_configure_output, portable_digest
 from opbuild.tf.ownership import Ownership, TreeOp
-from opbuild.tf.tree import SourceTree, not_source
+from opbuild.tf.tree import CONFIGURE_RC, SourceTree, not_source
 from opbuild.tools import bazel, python
 from opbuild.tools.buildfile import Label
 from opbuild.tools.machine import Budget, Machine
+from opbuild.tools.nvcc import Toolkit
 from opbuild.tools.pch import Shelf
 from opbuild.tools.programs import resolve_path
 from opbuild.tools.venv import Venv
@@ -41,6 +43,7 @@ class Project:
         self.digests = self.state.digests
         self.objects_dir = self.state.folder / "objects"
         self.wheels_dir = self.state.folder / "wheels"
+        self.shims_dir = self.state.folder / "shims"
         self.output_dir = self.path(config.build.output_dir)
         self.module_dir = self.output_dir / "python"
         self.database = self.output_dir / "compile_commands.json"
@@ -50,12 +53,14 @@ class Project:
         self.query = Runner(jobs=4).run
         """For quick questions, which need not queue behind the compilers."""
         table = config.tensorflow
-        self.tree = SourceTree(self.path(table.source).resolve()) if table.source else None
+        self.tree = (
+            SourceTree(Path(os.path.realpath(self.path(table.source)))) if table.source else None
+        )
         self.installs_tensorflow = bool(table.source or table.package)
         self.venv = Venv(self.path(table.venv)) if table.venv and self.installs_tensorflow else None
         hidden = (self.venv.folder,) if self.venv and self.venv.is_ours else ()
         self.libraries = {
-            name: Library(name, op, self.root, self.output_dir, origin, hidden)
+            name: Library(name, op, self.root, self.output_dir, origin, hidden, config.cuda.enabled)
             for name, op in config.ops.items()
         }
         self._observed: dict[object, tuple[int, Any]] = {}
@@ -68,8 +73,10 @@ class Project:
 
     def validate(self) -> None:
         """What only the file system, or several keys together, can show to be wrong."""
-        if self.config.cuda.enabled:
-            raise self.invalid("cuda.enabled", "this release of opbuild builds for the CPU only.")
+        cuda = self.config.cuda
+        if cuda.enabled and self.tree and not cuda.compute_capabilities:
+            message = "a CUDA build of a tree needs cuda.compute_capabilities."
+            raise self.invalid("cuda.enabled", message, 'Write, say, ["8.0", "9.0"].')
         if self.tree and (defect := self.tree.defect()):
             message = f"{self.tree.root} is not a TensorFlow source tree: {defect}."
             raise self.invalid("tensorflow.source", message)
@@ -115,6 +122,17 @@ class Project:
             return self.base_python
         return self._observe("python", lambda: python.inspect(self.target_executable, self.query))
 
+    def planned_python(self) -> Interpreter:
+        """The target Python, as it will be once the venv is made."""
+        if not self.venv or self.venv.python.exists():
+            return self.python()
+        base = self.base_python
+        purelib = self.venv.folder / f"lib/python{base.short_version}/site-packages"
+        return replace(base, executable=self.venv.python, purelib=purelib)
+
+    def toolkit(self) -> Toolkit:
+        return Toolkit.find(self.path(path) if (path := self.config.cuda.path) else None)
+
     def in_environment(self, argv: Sequence[str], cwd: Path | None = None) -> Command:
         """A command that finds the target Python, and the ops' modules."""
         executable = self.target_executable
@@ -151,19 +169,23 @@ class Project:
             outputs += self.outputs
             outputs += [self.state.store.folder, *([self.venv.folder] if self.venv else [])]
             outputs += [self.path(cache)] if (cache := self.config.bazel.disk_cache) else []
-            return self.digests.folder(workspace, not_source(workspace, outputs))
+            snapshot = self.digests.folder(workspace, not_source(workspace, outputs))
+            for name in snapshot.digests.keys() & {CONFIGURE_RC, PYTHON_PATH_SCRIPT}:
+                snapshot.digests[name] = portable_digest(workspace / name, self.root)
+            return snapshot
 
         return self._observe(workspace, walk)
 
     def tree_op(self, library: Library) -> TreeOp:
-        assert self.tree
-        real = (path.parent.resolve() / path.name for path in library.matches())
-        inside = [
-            str(p.relative_to(self.tree.root)) for p in real if p.is_relative_to(self.tree.root)
-        ]
-        in_tree = library.table.target and not library.workspace
-        target = Label.parse(library.table.target or "") if in_tree else None
-        return TreeOp(library.name, tuple(inside), target)
+        def inside(paths: Iterable[Path]) -> tuple[str, ...]:
+            assert self.tree
+            real, root = (path.parent.resolve() / path.name for path in paths), self.tree.root
+            return tuple(str(path.relative_to(root)) for path in real if path.is_relative_to(root))
+
+        table = library.table
+        target = Label.parse(table.target) if table.target and not library.workspace else None
+        folders = inside(map(self.path, table.include_dirs))
+        return TreeOp(library.name, inside(library.matches()), target, folders)
 
     def ownership(self) -> Ownership:
         def read() -> Ownership:

@@ -4,23 +4,28 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from opbuild.engine import files
 from opbuild.engine.digests import digest_of
 from opbuild.engine.key import Key
 from opbuild.engine.process import Command
 from opbuild.engine.records import file_name
+from opbuild.engine.step import Step
 from opbuild.model.facts import TensorFlow
+from opbuild.steps.cuda import NvccStep
 from opbuild.steps.library import Library
 from opbuild.steps.project import Project
 from opbuild.steps.tensorflow import TensorFlowStep
 from opbuild.steps.toolchain import CompilerStep
 from opbuild.tf import versions
-from opbuild.tools import compiler, includes, machine
+from opbuild.tools import compiler, includes, machine, nvcc
 from opbuild.tools.includes import flag_values
 
+_NAMES_AN_OUTPUT = re.compile(r"^-(fopt-info|fdump|D|Wl,-+(Map|dependency-file|soname|h)\b)")
 _REGISTERS = re.compile(rb"OpDefBuilder|OpKernelRegistrar")
 
 
@@ -32,6 +37,7 @@ class Recipe:
     library: Library
     tensorflow_step: TensorFlowStep
     compiler_step: CompilerStep
+    nvcc_step: NvccStep | None
 
     @property
     def tensorflow(self) -> TensorFlow:
@@ -41,11 +47,23 @@ class Recipe:
     def folder(self) -> Path:
         return self.project.objects_dir / file_name(self.library.name)
 
+    @property
+    def after(self) -> list[Step[Any]]:
+        """The steps whose results the commands are made from."""
+        return [self.tensorflow_step, self.compiler_step, *filter(None, [self.nvcc_step])]
+
     @cached_property
     def foreign_dirs(self) -> tuple[str, ...]:
-        """Where the headers that are not the user's lie: TensorFlow's folder, then the system's."""
-        system = self.compiler_step.result.toolchain.include_dirs
-        return tuple(f"{folder}/" for folder in (self.tensorflow.folder, *system))
+        """Where the headers that are not the user's lie. TensorFlow's folder comes first."""
+        folders = [self.tensorflow.folder, self.project.shims_dir]
+        folders += self.compiler_step.result.toolchain.include_dirs
+        folders += [self.nvcc_step.toolkit.home] if self.nvcc_step else []
+        return tuple(f"{folder}/" for folder in folders)
+
+    @property
+    def tensorflow_spellings(self) -> tuple[str, ...]:
+        """How a compiler's messages begin when they are about TensorFlow's headers."""
+        return self.foreign_dirs[0], f"{self.operand(self.project.shims_dir)}/"
 
     @property
     def fast_linker(self) -> list[str]:
@@ -73,27 +91,70 @@ class Recipe:
         name = self.project.digests.name(path)
         return f"./{name}" if name.startswith(("-", "@")) else name
 
+    def compile_command(self, source: Path, arguments: Sequence[str | Path]) -> Command:
+        words = [*self.compile_flags(source), *arguments, "-c", self.operand(source)]
+        command = self.command(words)
+        if self.nvcc_step and is_cuda(source):
+            return replace(command, argv=[self.nvcc_step.toolkit.nvcc, *words])
+        return command
+
     def compile_flags(self, source: Path) -> list[str]:
         if source.suffix == ".c":
             flags = [flag for flag in self._compile_flags if not re.match(r"--?std=\w+\+\+", flag)]
             return ["-x", "c", *flags]
-        return [f"-std={versions.cxx_standard(self.tensorflow)}", *self._compile_flags]
+        flags = [f"-std={versions.cxx_standard(self.tensorflow)}", *self._compile_flags]
+        if is_cuda(source):
+            host = [word for word in self.compiler_step.compiler.argv if word[0] != "-"][-1]
+            return nvcc.flags(flags, host, self._capabilities())
+        return flags
 
     @cached_property
     def _compile_flags(self) -> list[str]:
         project, table = self.project, self.library.table
-        folders = [f"-I{self.operand(project.path(name))}" for name in table.include_dirs]
+        folders = [f"-I{self._folder(name)}" for name in table.include_dirs]
         flags = ["-O2", "-fPIC", *folders, *versions.compile_flags(self.tensorflow)]
+        if self._shims:
+            flags.append(f"-I{self.operand(project.shims_dir)}")
+        if self.nvcc_step:  # Host files need these too, or they would not register the kernels.
+            flags += ["-DGOOGLE_CUDA=1", f"-I{self.nvcc_step.toolkit.include_dir}"]
         if project.tree and project.tree_op(self.library).sources:
             # An op in the tree names its own headers from the root. The wheel's come first.
             flags.append(f"-I{self.operand(project.tree.root)}")
         if self.compiler_step.result.toolchain.maps_paths:
             flags += [f"-ffile-prefix-map={real}={alias}" for real, alias in self._aliases[::-1]]
-        return [*flags, *(f"-D{each}" for each in table.defines), *self._copts]
+        return [*flags, *(f"-D{self._fill(each)}" for each in table.defines), *self._copts]
 
     @property
     def _copts(self) -> list[str]:
-        return [*self.project.config.build.copts, *self.library.table.copts]
+        return list(map(self._fill, [*self.project.config.build.copts, *self.library.table.copts]))
+
+    @cached_property
+    def _shims(self) -> dict[str, Path]:
+        cuda = self.nvcc_step.toolkit.include_dir if self.nvcc_step else None
+        return versions.include_shims(self.tensorflow, cuda)
+
+    def make_shims(self) -> None:
+        """Links in opbuild's own folder, so that site-packages is never edited."""
+        for name, folder in self._shims.items():
+            with files.replacing(self.project.shims_dir / name) as link:
+                link.symlink_to(folder)
+
+    def _capabilities(self) -> list[str]:
+        assert self.nvcc_step
+        known = self.nvcc_step.result.architectures
+        wheels = [
+            each for each in self.tensorflow.cuda_capabilities if nvcc.architecture(each) in known
+        ]
+        return self.project.config.cuda.compute_capabilities or wheels
+
+    def _fill(self, text: str) -> str:
+        text = text.replace("{tf_include}", str(self.tensorflow.include_dir))
+        if self.nvcc_step:
+            text = text.replace("{cuda_home}", str(self.nvcc_step.toolkit.home))
+        return text
+
+    def _folder(self, name: str) -> str:
+        return self.operand(self.project.path(self._fill(name)))
 
     def link_flags(self) -> list[str]:
         """What follows the objects: a linker drops a library that comes before its user."""
@@ -103,10 +164,11 @@ class Recipe:
             flag for flag in self._copts if re.match(r"-(fopenmp|pthread|flto|fuse-ld)", flag)
         ]
         return [
-            *(f"-L{self.operand(self.project.path(name))}" for name in table.lib_dirs),
-            *(flag for name in table.libs for flag in self._library_flags(name)),
+            *(f"-L{self._folder(name)}" for name in table.lib_dirs),
+            *(flag for name in table.libs for flag in self._library_flags(self._fill(name))),
             *runtime,
-            *table.linkopts,
+            *map(self._fill, table.linkopts),
+            *(self.nvcc_step.toolkit.link_flags if self.nvcc_step else ()),
             *self.tensorflow.link_flags,
         ]
 
@@ -129,14 +191,16 @@ class Recipe:
             **({} if abi is None else {"cxx11_abi": str(abi)}),
             "the installed TensorFlow": self.tensorflow_step.result.digest,
             "the compiler": self.compiler_step.result.digest,
+            **({"nvcc": self.nvcc_step.result.digest} if self.nvcc_step else {}),
             f"the {what} flags": text,
             **compiler.influential_environment(),
         }
         if "=native" in text:
             settings["the processor"] = digest_of(machine.cpu_features())
         # Response files, linker scripts and plug-ins appear in no depfile.
-        words = {word for flag in flags for word in re.split("^@|[,=]", flag) if word[:1] != "-"}
-        named = [self.project.root / word for word in sorted(words)]
+        inputs = (flag for flag in flags if not _NAMES_AN_OUTPUT.search(flag))
+        words = {word for flag in inputs for word in (flag, *re.split("^@|[,=]", flag))}
+        named = [self.project.root / word for word in sorted(words) if word[:1] != "-"]
         return Key(settings, self.project.digests.files(filter(os.path.isfile, named)))
 
     @property
@@ -151,11 +215,11 @@ class Recipe:
         """A flag as it would be in any folder. A path that reaches the output stays as it is."""
         if flag.startswith(("-I", "-L", "-ffile-prefix-map=")):
             for real, alias in self._aliases:
-                flag = flag.replace(real, alias)
+                flag = re.sub(f"{re.escape(real)}(?=[/=]|$)", alias, flag)
         return flag
 
     def _library_flags(self, name: str) -> list[str]:
-        folders = [self.project.path(folder) for folder in self.library.table.lib_dirs]
+        folders = [self.project.root / self._folder(each) for each in self.library.table.lib_dirs]
         if "/" in name or self.project.path(name).suffix == ".a":
             found = [self.project.path(name), *(folder / name for folder in folders)]
             path = next((path for path in found if path.is_file()), found[0])
@@ -169,6 +233,10 @@ class Recipe:
             # Nothing refers to a registration, so the linker would leave it out.
             return ["-Wl,--whole-archive", *flags, "-Wl,--no-whole-archive"]
         return flags
+
+
+def is_cuda(source: Path) -> bool:
+    return source.name.endswith(nvcc.SUFFIXES)
 
 
 def _file_names(library: str) -> list[str]:

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from opbuild.diagnose.project import toolkit_mismatch
 from opbuild.engine import files
 from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.step import Outcome, Step
+from opbuild.model.errors import Failure
 from opbuild.steps.compile import Compile
 from opbuild.steps.link import Link
 from opbuild.steps.recipe import Recipe
@@ -20,26 +22,35 @@ class SourcesStep(Step[None]):
     def __init__(self, recipe: Recipe, on_work: Callable[[Job], None]) -> None:
         """`on_work` is called when a compiler is about to run."""
         name = recipe.library.name
-        super().__init__(f"op:{name}", [recipe.tensorflow_step, recipe.compiler_step], name)
+        super().__init__(f"op:{name}", recipe.after, name)
         self._recipe = recipe
         self._on_work = on_work
 
     def key(self) -> Key:
         recipe, library = self._recipe, self._recipe.library
         library.check_outputs()
+        if recipe.nvcc_step:
+            cuda, wheel = recipe.project.config.cuda, recipe.tensorflow.cuda_version
+            if mismatch := toolkit_mismatch(
+                recipe.nvcc_step.result.version, wheel, cuda.allow_mismatch
+            ):
+                raise Failure(mismatch)
         sources, digests = library.sources(), recipe.project.digests
         place = {
             "the order of the sources": digest_of([digests.name(path) for path in sources]),
             "the output": digests.name(library.path),
         }
         return (
-            recipe.key("compile", recipe.compile_flags(Path("any.cc")))
+            recipe.key(
+                "compile", recipe.compile_flags(Path("a.cu" if recipe.nvcc_step else "a.cc"))
+            )
             | recipe.link_key(recipe.link_flags())
             | Key(place, digests.files(sources))
         )
 
     def run(self, job: Job) -> Outcome[None]:
         recipe = self._recipe
+        recipe.make_shims()
         compiles = [Compile(recipe, source, self._on_work) for source in recipe.library.sources()]
         job.parts(compiles)
         link = Link(recipe, [each.object for each in compiles])

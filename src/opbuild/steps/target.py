@@ -12,6 +12,7 @@ from opbuild.steps.library import Library
 from opbuild.steps.project import Project
 from opbuild.steps.tensorflow import TensorFlowStep
 from opbuild.steps.workspace import Workspace
+from opbuild.tools import bazel
 
 
 class TargetStep(Step[None]):
@@ -48,6 +49,10 @@ class TargetStep(Step[None]):
             own = tree.only(ownership.inputs_of(project.tree_op(library)))
         if library.workspace:
             own = project.workspace_files(self._workspace.folder)
+            for folder in bazel.local_repositories(self._workspace.folder):
+                if not folder.is_relative_to(self._workspace.folder):
+                    name = f"the repository {folder.name}"
+                    settings[name] = settings.get(name, "") + project.workspace_files(folder).digest
         return self._workspace.key() | Key(settings, own)
 
     def may_write(self, path: Path) -> bool:

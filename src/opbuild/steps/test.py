@@ -1,8 +1,10 @@
 """`test:NAME`: the user's own command, in the target environment."""
 
 import shlex
+from dataclasses import replace
 
 from opbuild.diagnose.words import ending, tail
+from opbuild.engine import lock
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.step import Outcome, Step
@@ -25,7 +27,9 @@ class TestStep(Step[None]):
         return Key()
 
     def run(self, job: Job) -> Outcome[None]:
-        done = job.stream(self._project.in_environment(self._argv, self._project.root))
+        root = self._project.root
+        plain = self._project.in_environment(self._argv, root)
+        done = job.stream(replace(plain, env={**plain.env, lock.HELD_VARIABLE: str(root)}))
         if not done.ok:
             command = shlex.join(self._argv)
             raise Failure.of(

@@ -1,19 +1,21 @@
-"""Steps that identify a tool, so that later runs know it without starting it."""
+"""Steps that identify a compiler, so that later runs know it without starting it."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
+from opbuild.engine.process import Run
 from opbuild.engine.step import Outcome, Step
-from opbuild.model.findings import Code, Finding
 from opbuild.steps.project import Project
-from opbuild.tools import bazel, compiler
+from opbuild.tools import compiler
 from opbuild.tools.compiler import Compiler, Toolchain
 from opbuild.tools.programs import find_program
+
+_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
 
 @dataclass(frozen=True)
@@ -50,21 +52,26 @@ class CompilerStep(Step[Identified]):
         settings |= compiler.influential_environment()
         return Key(
             settings,
-            self._project.digests.files([*programs.values(), *compiler.fast_linkers().values()]),
+            self._project.digests.files(
+                [*programs.values(), *self.compiler.fast_linkers().values()]
+            ),
         )
 
     def drift(self, result: Identified) -> str | None:
         for name, path in result.toolchain.programs.items():
-            if compiler.locate(name) != path:
+            if self.compiler.locate(name) != path:
                 return f"{name} is no longer {path}"
         return None
 
     def run(self, job: Job) -> Outcome[Identified]:
-        toolchain = compiler.inspect(self.compiler, job.run)
+        return self.identify(job.run)
+
+    def identify(self, run: Run) -> Outcome[Identified]:
+        toolchain = compiler.inspect(self.compiler, run)
         programs = [*self.compiler.programs().values(), *toolchain.programs.values()]
         contents = sorted(set(self._project.digests.files(programs).digests.values()))
         digest = digest_of([toolchain.version, toolchain.target, self.compiler.argv[1:], contents])
-        linker = compiler.fast_linkers().get(toolchain.fast_linker or "")
+        linker = self.compiler.fast_linkers().get(toolchain.fast_linker or "")
         identified = Identified(
             toolchain, digest, self._project.digests.file(linker) if linker else ""
         )
@@ -82,39 +89,7 @@ class BazelCompilerStep(CompilerStep):
         root, tree = self._project.root, self._project.tree
         preferred = tree.default_compiler if tree else "gcc"
         default = preferred if find_program(preferred, root) else "gcc"
-        return Compiler.find(self._project.config.bazel.cc or default, root, "bazel.cc")
-
-
-class BazelVersionStep(Step[str]):
-    result_type = str
-    shareable = True
-
-    def __init__(self, project: Project, workspace: Path) -> None:
-        is_tree = project.tree and workspace == project.tree.root
-        super().__init__(
-            "bazel" if is_tree else f"bazel:{os.path.relpath(workspace, project.root)}"
-        )
-        self._project = project
-        self._workspace = workspace
-
-    @cached_property
-    def program(self) -> Path:
-        return bazel.find_bazel(self._project.config.bazel.path, self._project.root)
-
-    def key(self) -> Key:
-        # Bazelisk chooses its Bazel by these.
-        choosers = [self._workspace / name for name in (".bazelversion", ".bazeliskrc")]
-        settings = {"USE_BAZEL_VERSION": os.environ.get("USE_BAZEL_VERSION", "")}
-        return Key(settings, self._project.digests.files([self.program.resolve(), *choosers]))
-
-    def run(self, job: Job) -> Outcome[str]:
-        version = bazel.read_version(self.program, self._workspace, job.run)
-        wanted = bazel.wanted_version(self._workspace)
-        if wanted in (None, version):
-            return Outcome(version)
-        mismatch = Finding(
-            Code.BAZEL_VERSION,
-            f"{self.program} is Bazel {version}, but {self._workspace} asks for {wanted}.",
-            f"If the build fails, set bazel.path to Bazel {wanted} or to Bazelisk.",
-        )
-        return Outcome(version, findings=[mismatch.as_warning()])
+        found = Compiler.find(self._project.config.bazel.cc or default, root, "bazel.cc")
+        # Fixed, since a change of PATH would make Bazel run its actions again.
+        folders = dict.fromkeys([str(Path(found.argv[0]).parent), *_SYSTEM_PATH])
+        return replace(found, path=os.pathsep.join(folders))

@@ -106,7 +106,11 @@ class VerifyLibraryStep(VerifyStep):
         files.write(library.module, text)
         files.write(library.stub, pymodule.stub_text(load.ops))
         verified = Verified(summary.of_load(load), load, self._runtime_key().digest)
-        return Outcome(verified, [library.module, library.stub], load.mapped, findings)
+        # Through $ORIGIN, the same library may find other ones beside another checkout.
+        outside = not all(path.is_relative_to(self._project.root) for path in load.mapped)
+        portable = not (outside and b"$ORIGIN" in library.path.read_bytes())
+        outputs = [library.module, library.stub]
+        return Outcome(verified, outputs, load.mapped, findings, reproducible=portable)
 
     def _baseline(self, job: Job) -> Load | None:
         last = job.last_outcome(self)

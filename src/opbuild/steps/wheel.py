@@ -1,5 +1,6 @@
 """`build_pip_package`: the wheel, from the tree."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,6 +75,8 @@ class WheelStep(Step[Wheel]):
         env = self._workspace.environment() | {
             "PYTHON_BIN_PATH": str(self._project.python().executable)
         }
+        if patchelf := shutil.which("patchelf"):
+            env["PATH"] = f"{env['PATH']}:{Path(patchelf).parent}"
         done = job.stream(Command([scripts[0], scratch], self._tree.root, env))
         if not done.ok:
             raise Failure(tool_failure("Packing the wheel", done))

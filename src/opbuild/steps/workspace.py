@@ -1,7 +1,7 @@
 """The one way in which Bazel is called in a workspace, by every step and by `opbuild bazel`."""
 
-import os
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +10,32 @@ from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
-from opbuild.model.facts import Interpreter
+from opbuild.model.facts import TensorFlow
+from opbuild.steps.bazel import BazelStep
 from opbuild.steps.project import Project
-from opbuild.steps.toolchain import BazelCompilerStep, BazelVersionStep
-from opbuild.tf import configure
+from opbuild.steps.toolchain import BazelCompilerStep
+from opbuild.tf import configure, versions
+from opbuild.tf.build_options import BuildOptions
 from opbuild.tools import bazel
 from opbuild.tools.bazel import Bazel
 from opbuild.tools.includes import flag_values
 
-_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
-
 
 class Workspace:
-    def __init__(self, project: Project, folder: Path, cc: BazelCompilerStep) -> None:
+    def __init__(
+        self,
+        project: Project,
+        folder: Path,
+        cc: BazelCompilerStep,
+        installed: Callable[[], TensorFlow | None],
+    ) -> None:
         self.folder = folder
         self.cc = cc
-        self.version = BazelVersionStep(project, folder)
+        self.version = BazelStep(project, folder)
         self._project = project
+        self._installed = installed
+        self.assume_configured = False
+        """For showing the commands of a run whose configure is still to come."""
         self._table = project.config.bazel
         self._tree = project.tree if project.tree and project.tree.root == folder else None
 
@@ -34,16 +43,33 @@ class Workspace:
     def tools(self) -> list[Step[Any]]:
         return [self.version, self.cc]
 
+    def options(self) -> BuildOptions | None:
+        """None for a workspace of the user's own."""
+        project, tree = self._project, self._tree
+        if not tree:
+            return None
+        classic_cuda = project.config.cuda.enabled and not tree.has_hermetic_cuda
+        return BuildOptions(
+            tree,
+            project.config,
+            project.planned_python(),
+            self.cc.compiler.argv[0],
+            self.cc.result.toolchain.is_clang,
+            project.toolkit().home if classic_cuda else None,
+            self.assume_configured,
+        )
+
     def key(self) -> Key:
         """What changes Bazel's results, beside the workspace's files: not RAM, jobs or caches."""
-        abi = self._project.config.build.cxx11_abi
+        abi, options = self._project.config.build.cxx11_abi, self.options()
         settings = {
             **({} if abi is None else {"cxx11_abi": str(abi)}),
-            "Bazel": self.version.result,
+            "Bazel": self.version.result.version,
             "Bazel's compiler": self.cc.result.digest,
-            "Python": self._python().short_version,
-            "bazel.configs": shlex.join(self._configs()),
+            "Python": self._project.planned_python().short_version,
+            "bazel.configs": shlex.join(options.configs() if options else ()),
             "bazel.flags": shlex.join(self._table.flags),
+            **(options.repository_variables() if options else {}),
             **bazel.influential_environment(),
         }
         rc_files = [
@@ -52,27 +78,30 @@ class Workspace:
         return Key(settings, self._project.digests.files(self.folder / name for name in rc_files))
 
     def bazel(self) -> Bazel:
-        python = self._python()
+        python, options = self._project.planned_python(), self.options()
         variables = {
             # A tree with hermetic Python takes no notice of what configure was told.
             "TF_PYTHON_VERSION": python.short_version,
             "HERMETIC_PYTHON_VERSION": python.short_version,
             **({"CC": self.cc.compiler.argv[0]} if self._table.cc else {}),
+            **(options.repository_variables() if options else self._wheel_variables()),
         }
         flags = [
-            *(f"--config={name}" for name in self._configs()),
+            *(f"--config={name}" for name in (options.configs() if options else ())),
             *(f"--repo_env={name}={value}" for name, value in variables.items()),
             *self._compiler_flags(),
             *self._cache_flags(),
             *self._table.flags,
         ]
-        return self._with(self.version.result, flags, self.environment() | variables)
+        chosen, env = self.version.result, self.environment() | variables
+        budget, startup = self._project.budget, self._table.startup_flags
+        return Bazel(chosen.program, chosen.version, self.folder, budget, startup, flags, env)
 
     def environment(self) -> dict[str, str | None]:
-        """The same in every shell: a change of PATH would make Bazel run its actions again."""
-        programs = [self._python().executable, Path(self.cc.compiler.argv[0]), self.version.program]
-        folders = dict.fromkeys([*(str(program.parent) for program in programs), *_SYSTEM_PATH])
-        return configure.without_ambient_settings() | {"PATH": os.pathsep.join(folders)}
+        """The same in every shell."""
+        python, program = self._project.target_executable, self.version.result.program
+        path = f"{python.parent}:{self.cc.compiler.path}:{program.parent}"
+        return configure.without_ambient_settings() | {"PATH": path}
 
     def build(self, target: str, job: Job) -> list[Path]:
         built = self.bazel().build(target, job)
@@ -81,33 +110,23 @@ class Workspace:
         return built.outputs
 
     def clean(self, job: Job) -> None:
-        done = self._with("", [], self.environment()).run(["clean"], job)
+        done = self.bazel().run(["clean"], job)
         if not done.ok:
             raise Failure(tool_failure("bazel clean", done))
 
-    def _with(self, version: str, flags: list[str], env: dict[str, str | None]) -> Bazel:
-        budget, startup = self._project.budget, self._table.startup_flags
-        return Bazel(self.version.program, version, self.folder, budget, startup, flags, env)
-
-    def _python(self) -> Interpreter:
-        venv = self._project.venv
-        unmade = venv and not venv.python.exists()
-        return self._project.base_python if unmade else self._project.python()
-
-    def _configs(self) -> list[str]:
-        if not self._tree:
-            return []
-        if "configs" in self._table.model_fields_set:
-            return self._table.configs
-        # Only configure defines the default, `opt`.
-        return [name for name in self._table.configs if self._tree.defines_config(name)]
+    def _wheel_variables(self) -> dict[str, str]:
+        tensorflow = self._installed()
+        needs_cuda = {"TF_NEED_CUDA": str(int(self._project.config.cuda.enabled))}
+        return needs_cuda | (versions.workspace_variables(tensorflow) if tensorflow else {})
 
     def _compiler_flags(self) -> list[str]:
         flags = [f"action_env=OPBUILD_TOOLCHAIN={self.cc.result.digest}"]
         if (abi := self._project.config.build.cxx11_abi) is not None:
             flags.append(f"cxxopt=-D_GLIBCXX_USE_CXX11_ABI={abi}")
         # TensorFlow's wrapper generators link the ops too, and are built as host tools.
-        return [f"--{scope}{flag}" for flag in flags for scope in ("", "host_")]
+        spelled = [f"--{scope}{flag}" for flag in flags for scope in ("", "host_")]
+        is_known = bazel.major(self.version.result.version) >= 4
+        return [flag for flag in spelled if is_known or not flag.startswith("--host_action_env")]
 
     def _cache_flags(self) -> list[str]:
         table = self._table

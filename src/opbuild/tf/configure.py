@@ -8,7 +8,6 @@ from pathlib import Path
 
 from opbuild.engine import files
 from opbuild.engine.digests import digest_of
-from opbuild.model.facts import Interpreter
 from opbuild.tf.tree import CONFIGURE_RC
 
 PYTHON_PATH_SCRIPT = "tools/python_bin_path.sh"
@@ -24,26 +23,13 @@ def is_configure_output(path: Path) -> bool:
     return path.match(CONFIGURE_RC) or path.match(PYTHON_PATH_SCRIPT)
 
 
+def portable_digest(path: Path, root: Path) -> str:
+    """Of a file that configure wrote, as it would be for a project in any folder."""
+    return digest_of(files.read_text(path).partition(_SIGNATURE)[0].replace(f'"{root}/', '"./'))
+
+
 def without_ambient_settings() -> dict[str, str | None]:
     return {name: None for name in os.environ if _AMBIENT.fullmatch(name)}
-
-
-def answers(python: Interpreter, clang: str | None) -> dict[str, str]:
-    """An answer to every prompt. A tree ignores those that it does not ask."""
-    return {
-        "PYTHON_BIN_PATH": str(python.executable),
-        "PYTHON_LIB_PATH": str(python.purelib),
-        "USE_DEFAULT_PYTHON_LIB_PATH": "1",
-        "TF_NEED_ROCM": "0",
-        "TF_NEED_CUDA": "0",
-        "TF_NEED_CLANG": "1" if clang else "0",
-        **({"CLANG_COMPILER_PATH": clang} if clang else {}),
-        "TF_DOWNLOAD_CLANG": "0",
-        "CC_OPT_FLAGS": "-Wno-sign-compare",
-        "TF_SET_ANDROID_WORKSPACE": "0",
-        "TF_CONFIGURE_IOS": "0",
-        "TF_IGNORE_MAX_BAZEL_VERSION": "1",
-    }
 
 
 @dataclass(frozen=True)

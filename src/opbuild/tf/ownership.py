@@ -12,7 +12,7 @@ from opbuild.tools import buildfile
 from opbuild.tools.buildfile import BuildFile, Glob, Label, Rule
 
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".cuh", ".inc")
-_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+_INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)', re.MULTILINE)
 _REGISTRATION = re.compile(r"^[^/\n]*\bREGISTER_\w+\s*\(", re.MULTILINE)
 
 
@@ -23,6 +23,7 @@ class TreeOp:
     library: str
     sources: tuple[str, ...] = ()
     target: Label | None = None
+    include_dirs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -147,9 +148,9 @@ class Ownership:
         return headers
 
     def _includes(self, name: str) -> set[str]:
-        here = posixpath.dirname(name)
+        folders = [posixpath.dirname(name), "", *(d for op in self._ops for d in op.include_dirs)]
         spelled = _INCLUDE.findall(self._tree.read(name))
-        paths = (posixpath.normpath(posixpath.join(d, s)) for s in spelled for d in (here, ""))
+        paths = (posixpath.normpath(posixpath.join(d, s)) for s in spelled for d in folders)
         return {path for path in paths if path in self._graph.names}
 
     def _route(self, name: str) -> Route | None:

@@ -76,15 +76,42 @@ class SourceTree:
     def default_compiler(self) -> str:
         return "clang" if "TF_NEED_CLANG" in self.read("configure.py") else "gcc"
 
+    @property
+    def has_hermetic_cuda(self) -> bool:
+        return "HERMETIC_CUDA_VERSION" in self.read("configure.py")
+
+    @property
+    def has_hermetic_compiler(self) -> bool:
+        return "USE_HERMETIC_CC_TOOLCHAIN" in self.read(".bazelrc")
+
+    @property
+    def needs_patchelf(self) -> bool:
+        """From 2.13 to 2.19 the very last step of the build runs it."""
+        packer = "".join(self.read(f"{PIP_PACKAGE}/build_pip_package.{e}") for e in ("sh", "py"))
+        return "patchelf" in packer and "USE_PYWRAP_RULES" not in self.read(".bazelrc")
+
+    def rc_variable(self, name: str) -> str | None:
+        """A repository variable as the tree's .bazelrc sets it for --config=cuda."""
+        pending, value = ["cuda"], None
+        lines = re.findall(r"^(?:build|common):(\w+)\s+(.*)", self.read(".bazelrc"), re.MULTILINE)
+        for config in pending:
+            for text in (text for owner, text in lines if owner == config):
+                pending += set(re.findall(r"--config=(\w+)", text)) - set(pending)
+                match = re.search(rf'--repo_env[= ]{name}="?([^"\s]+)', text)
+                value = value or (match[1] if match else None)
+        return value
+
     def defines_config(self, name: str) -> bool:
         text = "\n".join(map(self.read, (".bazelrc", CONFIGURE_RC, ".bazelrc.user")))
         return bool(re.search(rf"^\s*(build|common):{re.escape(name)}\s", text, re.MULTILINE))
 
     def supported_pythons(self) -> list[str]:
-        """The versions that a tree with hermetic Python can build for; none for an older tree."""
+        """The versions that the tree can build for, as far as it says."""
         locks = self.root.glob("requirements_lock_3_*.txt")
         minors = (re.fullmatch(r"requirements_lock_3_(\d+)", lock.stem) for lock in locks)
-        return [f"3.{minor}" for minor in sorted(int(match[1]) for match in minors if match)]
+        setup = self.read(f"{PIP_PACKAGE}/setup.py")
+        found = [m[1] for m in minors if m] or re.findall(r"Language :: Python :: 3\.(\d+)", setup)
+        return [f"3.{minor}" for minor in sorted(map(int, found))]
 
     def build_requirements(self, python: Interpreter) -> list[str]:
         """What the build imports, and what this TensorFlow will need in order to be imported."""

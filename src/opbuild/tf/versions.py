@@ -1,6 +1,7 @@
 """What each release of TensorFlow needs, beyond what it says itself."""
 
 import re
+from pathlib import Path
 
 from opbuild.model.facts import TensorFlow
 
@@ -36,6 +37,25 @@ def compile_flags(tensorflow: TensorFlow) -> list[str]:
         suffix = re.sub(r"^[\d.]+", "", tensorflow.version)
         flags.append(f'-DTF_VERSION_SUFFIX="{suffix}"')
     return list(dict.fromkeys(flags))
+
+
+def include_shims(tensorflow: TensorFlow, cuda_include: Path | None) -> dict[str, Path]:
+    """Folders that sources include by these names, where the wheel does not have them."""
+    include = tensorflow.include_dir
+    wanted = {"third_party/eigen3": include} if (include / "unsupported/Eigen").is_dir() else {}
+    wanted |= {"third_party/gpus/cuda/include": cuda_include} if cuda_include else {}
+    return {name: folder for name, folder in wanted.items() if not (include / name).is_dir()}
+
+
+def workspace_variables(tensorflow: TensorFlow) -> dict[str, str]:
+    """How workspaces made from the custom-op template, and Addons, find an installed TensorFlow."""
+    return {
+        "TF_HEADER_DIR": str(tensorflow.include_dir),
+        "TF_SHARED_LIBRARY_DIR": str(tensorflow.folder),
+        "TF_SHARED_LIBRARY_NAME": framework_name(tensorflow),
+        "TF_CXX11_ABI_FLAG": str(tensorflow.cxx11_abi),
+        "TF_CPLUSPLUS_VER": cxx_standard(tensorflow),
+    }
 
 
 def framework_name(tensorflow: TensorFlow) -> str:

@@ -30,19 +30,27 @@ _INFLUENTIAL = re.compile(r"BAZEL_(COMPILER|CONLYOPTS|CXXOPTS|LINKLIBS|LINKOPTS|
 _READ_NO_CACHE = ("--disk_cache=", "--noremote_accept_cached")
 
 
-def find_bazel(configured: str | None, root: Path) -> Path:
-    for name in [configured] if configured else ["bazel", "bazelisk"]:
-        if found := find_program(name, root):
-            return found
-    raise Failure.of(
-        Code.TOOL_MISSING,
-        f"There is no Bazel at {configured}." if configured else "There is no Bazel on PATH.",
-        "Install Bazelisk, which runs the version that a tree asks for, or set bazel.path.",
-    )
+def candidates(configured: str | None, root: Path) -> list[Path]:
+    names = [configured] if configured else ["bazel", "bazelisk"]
+    return [found for name in names if (found := find_program(name, root))]
 
 
 def wanted_version(workspace: Path) -> str | None:
-    return files.read_text(workspace / ".bazelversion").partition("\n")[0].strip() or None
+    written = files.read_text(workspace / ".bazelversion").partition("\n")[0].strip()
+    return os.environ.get("USE_BAZEL_VERSION") or written or None
+
+
+def major(version: str) -> int:
+    number = version.partition(".")[0]
+    return int(number) if number.isdigit() else _NEWEST
+
+
+def local_repositories(workspace: Path) -> list[Path]:
+    """The folders that a workspace takes in by a literal path."""
+    text = "".join(files.read_text(workspace / name) for name in WORKSPACE_FILES)
+    calls = re.findall(r"^[^#\n]*\b(?:local_repository|local_path_override)\(([^)]*)", text, re.M)
+    paths = (re.search(r"""\bpath\s*=\s*["']([^"']+)""", call) for call in calls)
+    return [(workspace / match[1]).resolve() for match in paths if match]
 
 
 def read_version(program: Path, workspace: Path, run: Run) -> str:
@@ -113,8 +121,8 @@ class Bazel:
             nonlocal server, cancelled
             if match := _PROGRESS.match(line):
                 job.progress(match[3] or f"[{match[1]}] {match[2]}")
-            elif match := _WAITING.search(line):
-                cancelled |= _make_way(int(match[1]), int(match[2]), job)
+            elif not cancelled and (match := _WAITING.search(line)):
+                cancelled = _make_way(int(match[1]), int(match[2]), job)
             # The compilers descend from the server, not from the client that was started here.
             if events and not server and (server := bazel_events.server_pid(events)):
                 job.memory.add(server)
@@ -126,13 +134,12 @@ class Bazel:
 
     def _version_flags(self) -> list[str]:
         """The flags whose names, or whose need, depend on the version."""
-        number = self.version.partition(".")[0]
-        major = int(number) if number.isdigit() else _NEWEST
-        ram = "--local_ram_resources=" if major < 7 else "--local_resources=memory="
+        release = major(self.version)
+        ram = "--local_ram_resources=" if release < 7 else "--local_resources=memory="
         flags = [f"--jobs={self.budget.jobs}", f"{ram}{self.budget.ram // MIB}"]
-        if major < 6:  # Else a warm server misses an edit that keeps the size and the mtime.
+        if release < 6:  # Else a warm server misses an edit that keeps the size and the mtime.
             flags.append("--cache_computed_file_digests=0")
-        if major < 8:  # Else an edit during a compile can put a wrong object in a shared cache.
+        if release < 8:  # Else an edit during a compile can put a wrong object in a shared cache.
             flags.append("--experimental_guard_against_concurrent_changes")
         return flags
 

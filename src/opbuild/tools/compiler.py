@@ -36,6 +36,8 @@ _HELPERS = ("cc1plus", "cc1", "collect2", "as", "ld")
 @dataclass(frozen=True)
 class Compiler:
     argv: tuple[str, ...]
+    path: str | None = None
+    """The PATH that it runs with, where that is not opbuild's own."""
 
     @classmethod
     def find(cls, text: str, root: Path, key: str) -> "Compiler":
@@ -53,7 +55,9 @@ class Compiler:
         return cls((str(program), *rest))
 
     def command(self, arguments: Sequence[str | Path], cwd: Path | None = None) -> Command:
-        return Command([*self.argv, *arguments], cwd, _ENVIRONMENT)
+        return Command(
+            [*self.argv, *arguments], cwd, _ENVIRONMENT | ({"PATH": self.path} if self.path else {})
+        )
 
     def programs(self) -> dict[str, Path]:
         """The programs that PATH leads to now, through any wrappers, by name."""
@@ -61,10 +65,30 @@ class Compiler:
         pending = [*self.argv, "as", "ld"]
         while pending:
             name = pending.pop(0)
-            if name not in found and (path := locate(name)):
+            if name not in found and (path := self.locate(name)):
                 found[name] = path
-                pending += _wrapped(name, path)
+                pending += self._wrapped(name, path)
         return found
+
+    def fast_linkers(self) -> dict[str, Path]:
+        """Those on PATH, the fastest first. GNU ld takes a second over TensorFlow's symbols."""
+        return {name: path for name in _FAST_LINKERS if (path := self.locate(f"ld.{name}"))}
+
+    def locate(self, name: str) -> Path | None:
+        found = shutil.which(name, path=self.path)
+        return Path(found).resolve() if found else None
+
+    def _wrapped(self, name: str, path: Path) -> list[str]:
+        """The compilers that a program may hand its work to."""
+        own = Path(name).name
+        if path.name in _MASQUERADERS - {own}:
+            folders = os.get_exec_path({"PATH": self.path} if self.path else None)
+            others = (self.locate(f"{folder}/{own}") for folder in folders)
+            return [str(other) for other in others if other and other != path][:1]
+        with suppress(OSError), path.open("rb") as stream:
+            if stream.read(2) == b"#!":
+                return _COMPILER_NAME.findall(os.fsdecode(stream.read(1 << 16)))
+        return []
 
 
 @dataclass(frozen=True)
@@ -78,28 +102,6 @@ class Toolchain:
     """What really does the work, behind any wrapper, by the name that it is called by."""
     include_dirs: tuple[Path, ...]
     fast_linker: str | None
-
-
-def fast_linkers() -> dict[str, Path]:
-    """Those on PATH, the fastest first. GNU ld takes a second over TensorFlow's symbols."""
-    return {name: path for name in _FAST_LINKERS if (path := locate(f"ld.{name}"))}
-
-
-def _wrapped(name: str, path: Path) -> list[str]:
-    """The compilers that a program may hand its work to."""
-    own = Path(name).name
-    if path.name in _MASQUERADERS - {own}:
-        others = (locate(f"{folder}/{own}") for folder in os.get_exec_path())
-        return [str(other) for other in others if other and other != path][:1]
-    with suppress(OSError), path.open("rb") as stream:
-        if stream.read(2) == b"#!":
-            return _COMPILER_NAME.findall(os.fsdecode(stream.read(1 << 16)))
-    return []
-
-
-def locate(name: str) -> Path | None:
-    found = shutil.which(name)
-    return Path(found).resolve() if found else None
 
 
 def influential_environment() -> dict[str, str]:
@@ -121,14 +123,17 @@ def inspect(compiler: Compiler, run: Run) -> Toolchain:
     helpers = [run(compiler.command([f"-print-prog-name={n}"])).output.strip() for n in _HELPERS]
     names = [*("".join(pair) for pair in drivers), *helpers]
     target = re.search(r"^Target: (.+)$", done.output, re.MULTILINE)
-    tried = ((n, run(compiler.command([f"-fuse-ld={n}", "-Wl,--version"]))) for n in fast_linkers())
+    tried = (
+        (n, run(compiler.command([f"-fuse-ld={n}", "-Wl,--version"])))
+        for n in compiler.fast_linkers()
+    )
     return Toolchain(
         fast_linker=next((name for name, attempt in tried if attempt.ok), None),
         version=version[0].strip(),
         target=target[1] if target else "",
         is_clang=version[1] == "clang",
         maps_paths=run(compiler.command(["-ffile-prefix-map=/a=/b", *empty])).ok,
-        programs={name: path for name in names if (path := locate(name))},
+        programs={name: path for name in names if (path := compiler.locate(name))},
         include_dirs=tuple(map(Path, _search_path(done.output))),
     )
 

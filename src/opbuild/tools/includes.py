@@ -27,9 +27,14 @@ def flag_values(flags: Sequence[str], *names: str) -> list[str]:
     ]
 
 
-def tidy(path: str) -> str:
-    """A path without its detours. `..` is not text to be cut: it may follow a link."""
-    return os.path.realpath(path) if "/../" in path else os.path.normpath(path)
+def tidy(name: str | Path, root: Path) -> str:
+    """A path that a tool printed, made absolute.
+
+    One that starts from the project keeps its `..`, since in another checkout it leads elsewhere.
+    """
+    path = str(root / name)
+    resolves = "/../" in f"{path}/" and not path.startswith(f"{root}/")
+    return os.path.realpath(path) if resolves else path
 
 
 def search_path(flags: Sequence[str], built_in: Iterable[Path], cwd: Path) -> list[str]:
@@ -37,7 +42,7 @@ def search_path(flags: Sequence[str], built_in: Iterable[Path], cwd: Path) -> li
     inherited = [part for n in _SEARCH_VARIABLES for part in os.environ.get(n, "").split(":")]
     folders = [*flag_values(flags, *_DIRECTORY_FLAGS), *filter(None, inherited)]
     folders += map(str, built_in)
-    return list(dict.fromkeys(tidy(f"{cwd / folder}/") for folder in folders))
+    return list(dict.fromkeys(tidy(folder, cwd) for folder in folders))
 
 
 def missed(

@@ -8,6 +8,7 @@ KEY/record         what it read, written last; or why it cannot be used
 import fcntl
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -22,6 +23,7 @@ from opbuild.engine.records import Record
 from opbuild.tools import compiler, includes
 from opbuild.tools.compiler import Compiler
 
+_MISFORTUNE = re.compile("Killed|Terminated|No space left|memory exhausted|out of memory")
 _MOST_BYTES = 2 << 30
 
 
@@ -157,10 +159,12 @@ def build(order: Order) -> Record:
         "-o",
         order.binary,
     )
+    if done.returncode < 0 or _MISFORTUNE.search(done.stderr):
+        sys.exit(1)  # With no record, the next edit tries again.
     if done.returncode:
         return Record(doubt="its leading headers do not compile by themselves")
     read = compiler.parse_depfile(files.read_text(depfile))
-    used = [includes.tidy(os.fspath(order.root / name)) for name in read]
+    used = [includes.tidy(name, order.root) for name in read]
     inputs = {*used, *includes.missed(used, {}, order.search, order.root)}
     digests = Digests(order.root)
     seen = digests.files(p for p in inputs if not p.startswith((order.covered, f"{order.folder}/")))

@@ -1,5 +1,6 @@
 """A virtual environment, and whether opbuild made it."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,15 @@ from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
 
-_CONTENTS = ("pyvenv.cfg", "bin", "lib", "lib64", "include", "share", "etc")
+_CONTENTS = [
+    "pyvenv.cfg",
+    ".gitignore",
+    "lib64",
+    "lib/python3.*",
+    "include/site",
+    "bin/__pycache__",
+]
+_CONTENTS += ["bin/[Aa]ctivate*", "bin/python*", "bin/pip*", "bin/\U0001d70bthon"]
 
 
 @dataclass(frozen=True)
@@ -52,8 +61,17 @@ class Venv:
     def remove(self) -> None:
         """Remove a venv that opbuild made. Whatever else was put in its folder stays."""
         if self.is_ours:
-            for name in _CONTENTS:
-                files.remove(self.folder / name)
+            sites = list(self.folder.glob("lib/python*/site-packages"))
+            # What pip put outside site-packages is known from its records.
+            rows = (row for site in sites for row in _records(site) if row.startswith("../../../"))
+            installed = [
+                self.folder / row[9:].rsplit(",", 2)[0] for row in rows if ".." not in row[9:]
+            ]
+            standard = [path for pattern in _CONTENTS for path in self.folder.glob(pattern)]
+            for path in (*installed, *standard):
+                files.remove(path)
+            for folder, _, _ in os.walk(self.folder, topdown=False):
+                files.remove_if_empty(Path(folder))
             self._mark.unlink()
             files.remove_if_empty(self.folder)
 
@@ -64,3 +82,7 @@ class Venv:
     def _origin(self, base: Interpreter) -> str:
         # A venv's scripts hold its path, so one that has been moved is made again.
         return f"{base.base_executable}\n{base.short_version}\n{self.folder}\n"
+
+
+def _records(site: Path) -> list[str]:
+    return [row for path in site.glob("*/RECORD") for row in files.read_text(path).splitlines()]

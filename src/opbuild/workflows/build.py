@@ -9,20 +9,25 @@ from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.steps.library import Library
-from opbuild.workflows.checks import preflight
+from opbuild.workflows import preview
+from opbuild.workflows.checks import preflight, toolkit_against_tree
 from opbuild.workflows.session import Request, Session, session
 
 
-def build_all(request: Request, *, clean: bool = False, dry_run: bool = False) -> None:
+def build_all(
+    request: Request, *, clean: bool = False, dry_run: bool = False, shows_commands: bool = False
+) -> None:
     with session(request, dry_run=dry_run, force=clean) as run:
         plan, libraries = run.plan, list(run.project.libraries.values())
         run.report.findings += preflight(run.project)
-        run.run(
-            [plan.clean],
-            [*(plan.tree.tools if plan.tree else ()), *plan.tools_for(libraries)],
-            [plan.tensorflow],
-        )
+        if clean:
+            plan.clean.wait_for_tools()
+        run.run([plan.clean], [*(plan.tree.tools if plan.tree else ()), *plan.tools_for(libraries)])
+        run.report.findings += toolkit_against_tree(run.project, plan)
+        run.run([plan.tensorflow])
         _build(run, libraries, test=True)
+        if shows_commands and not run.scheduler.failed:
+            run.report.notes += preview.commands(run.project, plan)
 
 
 def status(request: Request, *, check: bool) -> None:

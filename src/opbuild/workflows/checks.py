@@ -1,16 +1,19 @@
 """Checks that take a moment, and go before steps that may take hours."""
 
+import os
+import shutil
 from collections.abc import Iterator
 
 from opbuild.diagnose import project as diagnose
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
+from opbuild.steps.plan import Plan
 from opbuild.steps.project import Project
 
 
 def preflight(project: Project) -> list[Finding]:
     findings: list[Finding] = []
-    for check in (_libraries, _python, _layout, _resources):
+    for check in (_libraries, _python, _tree_tools, _layout, _resources):
         try:
             findings += check(project)
         except Failure as failure:
@@ -47,6 +50,26 @@ def _python(project: Project) -> Iterator[Finding]:
             f"{python.short_version}.",
             "Name one of those with tensorflow.python or --python.",
         )
+
+
+def _tree_tools(project: Project) -> Iterator[Finding]:
+    """What the tree's build would miss only at its end."""
+    tree = project.tree
+    # The :wheel rule packs with an empty environment.
+    folders = None if tree and tree.packs_with_script else os.defpath
+    if tree and tree.needs_patchelf and not shutil.which("patchelf", path=folders):
+        message = f"The last step of this tree's build needs patchelf in {folders or 'PATH'}."
+        yield Finding(Code.TOOL_MISSING, message, "Install it (`apt install patchelf`).")
+
+
+def toolkit_against_tree(project: Project, plan: Plan) -> list[Finding]:
+    """A hermetic tree brings its own CUDA, which `sources` ops must match."""
+    tree, cuda = project.tree, project.config.cuda
+    if not (tree and tree.has_hermetic_cuda and plan.nvcc and plan.nvcc.outcome):
+        return []
+    wheel = cuda.version or tree.rc_variable("HERMETIC_CUDA_VERSION")
+    mismatch = diagnose.toolkit_mismatch(plan.nvcc.result.version, wheel, cuda.allow_mismatch)
+    return [mismatch] if mismatch else []
 
 
 def _layout(project: Project) -> Iterator[Finding]:

@@ -37,6 +37,11 @@ def _clean_project(request: Request) -> None:
                 venv.remove()
                 notes.append(f"Removed {project.digests.name(venv.folder)}")
         project.shelf.erase()
-        files.remove(project.objects_dir)
-        files.remove(project.wheels_dir)
+        for folder in (
+            project.objects_dir,
+            project.wheels_dir,
+            project.shims_dir,
+            state.folder / "bazel",
+        ):
+            files.remove(folder)
         state.erase()

@@ -24,12 +24,13 @@ from opbuild.tf.installed import Prober
 from opbuild.tf.loading import Loader
 from opbuild.tools import buildedit, elf
 from opbuild.tools.buildfile import Glob
-from opbuild.workflows.checks import preflight
+from opbuild.tools.programs import resolve_path
+from opbuild.workflows.checks import preflight, toolkit_against_tree
 from opbuild.workflows.session import Request, Session, open_project, session
 
 
 def examine_library(request: Request, given: Path) -> None:
-    path, report = given.expanduser().absolute(), request.report
+    path, report = resolve_path(str(given), Path.cwd()), request.report
     if defect := elf.defect(path):
         raise Failure(replace(not_a_library(str(path), defect), library=path.name))
     project = Project(*load(request.options, required=False))
@@ -52,7 +53,7 @@ def examine_library(request: Request, given: Path) -> None:
 def examine_project(request: Request, *, fix: bool) -> None:
     if fix:
         request.report.notes += _exclude_from_wheel(open_project(request.options))
-    with session(request) as run:
+    with session(request, builds=False) as run:
         project, plan, notes = run.project, run.plan, run.report.notes
         run.report.findings += preflight(project)
         tools = [
@@ -60,6 +61,7 @@ def examine_project(request: Request, *, fix: bool) -> None:
             *plan.tools_for([*project.libraries.values()]),
         ]
         run.scheduler.settle(tools)
+        run.report.findings += toolkit_against_tree(project, plan)
         notes += dict.fromkeys(f"{step.name}: {step.result}" for step in tools if step.outcome)
         memory, disk = diagnose.gib(project.budget.ram), diagnose.gib(project.free_disk())
         notes.append(
@@ -80,7 +82,12 @@ def _examine_tensorflow(run: Session) -> None:
             return
     facts = _inspect(project, project.python(), whole=True)
     run.report.notes.append(_describe(facts, project.python()))
-    contradictions = diagnose.abi_contradiction(project.config.build.cxx11_abi, facts)
+    contradictions = list(diagnose.abi_contradiction(project.config.build.cxx11_abi, facts))
+    if plan.nvcc and plan.nvcc.outcome:
+        toolkit, allowed = plan.nvcc.result.version, project.config.cuda.allow_mismatch
+        contradictions += filter(
+            None, [diagnose.toolkit_mismatch(toolkit, facts.cuda_version, allowed)]
+        )
     # From a tree, that only means that the wheel is due to be built again.
     run.report.findings += [each.as_warning() if project.tree else each for each in contradictions]
 

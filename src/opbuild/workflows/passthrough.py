@@ -11,6 +11,8 @@ from opbuild.workflows.session import Request, open_project, session
 
 def run_command(request: Request, argv: Sequence[str]) -> Command:
     project = open_project(request.options)
+    if not argv[0]:
+        raise Failure.of(Code.CONFIG_INVALID, "The command's name is empty.")
     if project.venv and not project.venv.python.exists():
         message = f"There is no environment yet in {project.venv.folder}."
         raise Failure.of(Code.TENSORFLOW_STALE, message, "Run `opbuild all`.")
@@ -19,7 +21,7 @@ def run_command(request: Request, argv: Sequence[str]) -> Command:
 
 def bazel_command(request: Request, arguments: Sequence[str]) -> Command | None:
     """None where a tool is missing; the report says which."""
-    with session(request) as run:
+    with session(request, builds=False) as run:
         workspaces = list(run.plan.workspaces.values())
         if not workspaces:
             message = "The config has no Bazel workspace."
@@ -27,6 +29,7 @@ def bazel_command(request: Request, arguments: Sequence[str]) -> Command | None:
         here = [each for each in workspaces if Path.cwd().is_relative_to(each.folder)]
         workspace = max(here, key=lambda each: len(each.folder.parts), default=workspaces[0])
         run.run(workspace.tools)
+        run.scheduler.adopt(run.plan.tensorflow)
         if run.failed:
             return None
         return workspace.bazel().command(arguments, Path.cwd() if here else None)

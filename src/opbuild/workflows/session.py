@@ -59,12 +59,15 @@ def open_project(options: Options) -> Project:
 
 
 @contextmanager
-def session(request: Request, *, dry_run: bool = False, force: bool = False) -> Iterator[Session]:
+def session(
+    request: Request, *, dry_run: bool = False, force: bool = False, builds: bool = True
+) -> Iterator[Session]:
+    """One that `builds` nothing only identifies tools, so a test command may start it."""
     project, report = open_project(request.options), request.report
     state = project.state
     with ExitStack() as stack:
         runner = Runner()
-        if not dry_run:
+        if not dry_run and (builds or not lock.is_held_by_parent(project.root)):
             held = stack.enter_context(lock.exclusive(project.root, state.holder, request.sink))
             runner = stack.enter_context(closing(Runner(project.budget.jobs, held)))
             project.prepare()

@@ -5,6 +5,7 @@ and works in containers and on mounts where file events do not arrive.
 """
 
 import os
+import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,6 +21,7 @@ from opbuild.steps.project import Project
 from opbuild.workflows.build import build_ops
 from opbuild.workflows.session import Request, open_project
 
+_BLAMED = re.compile(r"^(\S.*?)(?::\d+|\(\d+\)):", re.MULTILINE)
 _PAUSE_SECONDS = 0.1
 
 
@@ -46,7 +48,7 @@ def watch(request: Request, names: Sequence[str], *, test: bool) -> None:
         vars(request.report).update(vars(report))
         request.sink(RoundEnded(report))
         request.sink(Notice("Watching for changes; Ctrl-C stops."))
-        inputs.wait_for_change()
+        inputs.wait_for_change(report)
 
 
 def _differences(before: dict[str, OpReport], after: dict[str, OpReport]) -> Iterator[str]:
@@ -71,8 +73,10 @@ class _Inputs:
         self._since_ns = time.time_ns()
         self._before = self._snapshot(self._discovered()).digests
 
-    def wait_for_change(self) -> None:
-        discovered = self._discovered()
+    def wait_for_change(self, report: Report) -> None:
+        # A compile that failed has no record of its headers, but its error names the one to mend.
+        blamed = (name for each in report.findings for name in _BLAMED.findall(each.detail))
+        discovered = [*self._discovered(), *blamed]
         # A file that only the build revealed has no "before", but it has a time.
         now = self._snapshot(discovered)
         if set(now.changed_after(self._since_ns)) - self._before.keys():

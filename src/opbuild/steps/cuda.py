@@ -1,0 +1,49 @@
+"""`nvcc`: the CUDA toolkit for `sources` ops."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+
+from opbuild.engine.digests import digest_of
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.process import Run
+from opbuild.engine.step import Outcome, Step
+from opbuild.steps.project import Project
+from opbuild.tools import nvcc
+from opbuild.tools.nvcc import Toolkit
+
+
+@dataclass(frozen=True)
+class Nvcc:
+    version: str
+    architectures: tuple[str, ...]
+    digest: str
+
+    def __str__(self) -> str:
+        return f"CUDA {self.version}"
+
+
+class NvccStep(Step[Nvcc]):
+    result_type = Nvcc
+    shareable = True
+
+    def __init__(self, project: Project) -> None:
+        super().__init__("nvcc")
+        self._project = project
+
+    @cached_property
+    def toolkit(self) -> Toolkit:
+        return self._project.toolkit()
+
+    def key(self) -> Key:
+        settings = {name: os.environ[name] for name in nvcc.ENVIRONMENT if name in os.environ}
+        return Key(settings, self._project.digests.files(self.toolkit.programs))
+
+    def run(self, job: Job) -> Outcome[Nvcc]:
+        return self.identify(job.run)
+
+    def identify(self, run: Run) -> Outcome[Nvcc]:
+        key, version = self.key(), nvcc.read_version(self.toolkit, run)
+        digest = digest_of([version, key.settings, sorted(key.files.digests.values())])
+        return Outcome(Nvcc(version, nvcc.read_architectures(self.toolkit, run), digest))

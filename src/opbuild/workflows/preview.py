@@ -1,0 +1,44 @@
+"""`all --dry-run -v`: the commands that a run would give to configure, Bazel and the compiler."""
+
+import shlex
+from collections.abc import Iterator
+
+from opbuild.engine.process import Command
+from opbuild.steps.plan import Plan
+from opbuild.steps.project import Project
+from opbuild.tf.tree import CONFIGURE_RC
+
+
+def commands(project: Project, plan: Plan) -> Iterator[str]:
+    """Each tool is asked its version where that is not known, and nothing is recorded."""
+    for workspace in plan.workspaces.values():
+        workspace.version.outcome = workspace.version.outcome or workspace.version.identify(
+            project.query
+        )
+        workspace.cc.outcome = workspace.cc.outcome or workspace.cc.identify(project.query)
+    if plan.environment:
+        yield f"environment: pip install {shlex.join(plan.environment.requirements())}"
+    if plan.configure and plan.tree and project.tree:
+        if plan.configure.will_run_script:
+            plan.tree.assume_configured = True
+            yield f"configure: {plan.configure.command()}"
+        yield from (
+            f"{CONFIGURE_RC}: {line}" for line in project.tree.read(CONFIGURE_RC).splitlines()
+        )
+        wheel = plan.tree.bazel().command(["build", project.tree.wheel_target])
+        yield f"build_pip_package: {wheel}"
+    for library in project.libraries.values():
+        if target := library.table.target:
+            bazel = plan.workspaces[project.workspace_of(library)].bazel()
+            yield f"op:{library.name}: {bazel.command(['build', target])}"
+    for recipe in plan.recipes:
+        if all(step.outcome for step in recipe.after):  # Else the flags are not known yet.
+            sources = recipe.library.compiled()
+            objects = [recipe.operand(recipe.object_of(source)) for source in sources]
+            steps: list[Command] = [
+                recipe.compile_command(source, ["-o", name])
+                for source, name in zip(sources, objects, strict=True)
+            ]
+            link = [*recipe.fast_linker, "-shared", *objects, *recipe.link_flags()]
+            steps.append(recipe.command([*link, "-o", recipe.library.path]))
+            yield from (f"op:{recipe.library.name}: {command}" for command in steps)

@@ -1,0 +1,76 @@
+"""Finding Bazel, and downloading it from a mirror on loopback. A script stands for the binary."""
+
+import hashlib
+import platform
+import sys
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+
+from opbuild.tools import bazel_download
+from support import standin, toolbox
+
+MACHINE = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
+
+
+@pytest.fixture
+def release(project, tmp_path):
+    standin.lay_out(project.root / "tree", "script", {"BAZEL_VERSION": "5.3.0"})
+    project.write("opbuild.toml", f'[tensorflow]\nsource = "tree"\npython = "{sys.executable}"\n')
+    path = tmp_path / f"mirror/5.3.0/bazel-5.3.0-linux-{MACHINE}"
+    digest = hashlib.sha256(toolbox.script(path, "echo the download").read_bytes()).hexdigest()
+    path.with_name(f"{path.name}.sha256").write_text(f"{digest}  {path.name}\n")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "mirror")
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        project.env |= {"BAZELISK_BASE_URL": f"http://127.0.0.1:{server.server_port}"}
+        project.env |= {"PATH": f"{project.bin}:/usr/bin:/bin", "no_proxy": "127.0.0.1"}
+        yield path
+        server.shutdown()
+
+
+def test_it_is_downloaded_once(project, release):
+    toolbox.script(project.bin / "bazel", "echo bazel 7.7.1")
+    assert project.plain("bazel", "version").stdout == "the download\n"
+    release.unlink()
+    project.opbuild("clean")
+    assert project.plain("bazel", "version").stdout == "the download\n"
+
+
+def test_a_launcher_on_path_that_gives_the_version_is_preferred(project, release):
+    toolbox.script(project.bin / "bazel", "echo bazel 7.7.1")
+    toolbox.script(project.bin / "bazelisk", "echo bazel $(cat .bazelversion)")
+    assert project.plain("bazel", "version").stdout == "bazel 5.3.0\n"
+
+
+def test_the_format_url(project, release):
+    template = project.env.pop("BAZELISK_BASE_URL") + "/%v/bazel-%v-%o-%m%e"
+    assert project.plain("bazel", "version", env={"BAZELISK_FORMAT_URL": template}).returncode == 0
+
+
+@pytest.mark.parametrize("how", ["altered", "pinned"])
+def test_a_wrong_checksum_leaves_nothing_to_run(project, release, tmp_path, how):
+    if how == "altered":
+        release.write_text("#!/bin/sh\necho altered")
+    env = {"BAZELISK_VERIFY_SHA256": "0" * 64} if how == "pinned" else {}
+    assert "SHA-256" in project.opbuild("all", status=4, env=env).finding("tool-missing")
+    assert not [path for path in tmp_path.glob("cache/*/bazel/**/*") if path.is_file()]
+
+
+def test_without_a_download_another_version_is_a_warning_and_none_an_error(project, release):
+    release.unlink()
+    assert "Install Bazelisk" in project.opbuild("doctor", status=4).finding("tool-missing")
+    toolbox.script(project.bin / "bazel", "echo bazel 7.7.1")
+    assert "could not be downloaded" in project.opbuild("doctor").finding("bazel-version")
+
+
+@pytest.mark.parametrize(
+    ("version", "place"),
+    [("7.7.0", "7.7.0/release/bazel-7.7.0"), ("7.7.0rc1", "7.7.0/rc1/bazel-7.7.0rc1")],
+)
+def test_the_official_address(monkeypatch, version, place):
+    for name in ("BAZELISK_BASE_URL", "BAZELISK_FORMAT_URL"):
+        monkeypatch.delenv(name, raising=False)
+    assert bazel_download._url(version) == f"https://releases.bazel.build/{place}-linux-{MACHINE}"

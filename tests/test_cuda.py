@@ -1,0 +1,83 @@
+"""CUDA ops with a real nvcc and the CUDA wheel. Without a GPU, kernels are only registered."""
+
+import shutil
+
+import pytest
+
+from support import toolbox
+from support.project import Project
+from support.toolbox import CUDA, NEW, REPOSITORY, call
+
+pytestmark = [pytest.mark.full, pytest.mark.tensorflow, pytest.mark.xdist_group("cuda")]
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """The example, built once. The tests run in order."""
+    project = Project(tmp_path_factory.mktemp("cuda"))
+    ignore = shutil.ignore_patterns(".opbuild", "build")
+    shutil.copytree(
+        REPOSITORY / "examples/leaky_relu", project.root, ignore=ignore, dirs_exist_ok=True
+    )
+    project.edit("opbuild.toml", f'package = "{CUDA.requirement}"', f'python = "{CUDA.python}"')
+    project.edit("opbuild.toml", "[cuda]", f'[cuda]\npath = "{toolbox.cuda_toolkit("12.6")}"')
+    project.first = project.opbuild("all")
+    return project
+
+
+def devices(result):
+    return result.document["libraries"][0]["ops"][0]["devices"]
+
+
+def test_the_example_compiles_links_and_registers(project):
+    assert devices(project.first) == ["CPU", "GPU"]
+    assert "GPU (registered, not run)" in project.first.stderr
+    assert project.first.states["test:Leaky"] == "ran"
+    assert project.first.document["findings"] == []
+    assert "code=sm_80" in (project.root / ".opbuild/logs/op-Leaky.log").read_text()
+
+
+def test_the_library_has_the_toolkits_runtime_and_not_the_wheels(project):
+    assert "cudaLaunchKernel" not in call(
+        "nm", "-D", "--undefined-only", project.root / "build/Leaky.so"
+    )
+
+
+def test_headers_are_tracked_and_flags_stay_text(project):
+    flags = '["-DTEXT=\\"a, b; $(touch x) `y`\\""]'
+    project.write(
+        "small/k.cu",
+        '#include "k.h"\nstatic_assert(sizeof(TEXT) == 21);\n__global__ void k(int* p) { *p = N; }',
+    )
+    project.write("small/k.h", "#define N 1")
+    table = ["--set", 'ops.Small.sources=["small/k.cu"]', "--set", f"ops.Small.copts={flags}"]
+
+    def build(value):
+        project.write("small/k.h", f"#define N {value}")
+        result = project.opbuild("op", "Small", *table, status=3)
+        assert result.codes() == ["no-ops"]
+        return result.states["op:Small"]
+
+    assert [build(1), build(1), build(2), build(1)] == ["ran", "fresh", "ran", "restored"]
+    assert not (project.root / "x").exists()
+
+
+def test_with_cuda_off_the_same_config_builds_for_the_cpu(project):
+    assert devices(project.opbuild("op", "Leaky", "--set", "cuda.enabled=false")) == ["CPU"]
+    assert project.opbuild("op", "Leaky").states["op:Leaky"] == "restored"
+
+
+def test_a_wheel_without_cudas_headers_gets_a_shim(project):
+    project.write("shim.cu", '#include "third_party/gpus/cuda/include/cuda_fp16.h"\n__half h;')
+    table = ("--set", 'ops.Shim.sources=["shim.cu"]', "--python", NEW.python)
+    assert project.opbuild("op", "Shim", *table, status=3).states["op:Shim"] == "ran"
+    assert not (NEW.folder / "include/third_party/gpus/cuda/include").exists()
+
+
+def test_a_toolkit_of_another_major_version_is_refused(project, tmp_path):
+    toolbox.script(tmp_path / "bin/nvcc", "echo release 13.0")  # Only its version is asked.
+    other = ("--set", f"cuda.path={tmp_path}")
+    result = project.opbuild("all", *other, status=3)
+    assert "CUDA 13.0" in result.finding("cuda-mismatch")
+    assert result.compiles == []
+    project.opbuild("status", *other, "--set", "cuda.allow_mismatch=true")

@@ -1,0 +1,118 @@
+"""What each range of TensorFlow trees is told, as `all --dry-run -v` shows it.
+
+The trees are the stand-in's files, with the marks by which real ones are told apart.
+"""
+
+import shlex
+import sys
+
+import pytest
+
+from support import standin, toolbox
+
+PACKAGE = "tree/tensorflow/tools/pip_package"
+HERMETIC_RC = """
+common --repo_env=ML_WHEEL_TYPE=snapshot --repo_env USE_HERMETIC_CC_TOOLCHAIN=1
+common:clang_local --repo_env USE_HERMETIC_CC_TOOLCHAIN=0
+common:cuda_version --repo_env=HERMETIC_CUDA_VERSION="12.5.1"
+common:cuda_version --repo_env=HERMETIC_CUDNN_VERSION="9.3.0"
+common:cuda --config=cuda_version
+common:cuda_wheel --@local_config_cuda//cuda:include_cuda_libs=false
+"""
+CUDA = ("cuda.enabled=true", 'cuda.compute_capabilities=["8.0", "sm_90"]', "cuda.path=toolkit")
+
+
+def lay_out(project, style, bazel):
+    standin.lay_out(project.root / "tree", style, {"MINOR": str(sys.version_info[1])})
+    # Only their versions are asked.
+    toolbox.script(project.bin / "bazel", f"echo bazel {bazel}")
+    toolbox.script(project.root / "toolkit/bin/nvcc", "echo release 13.0")
+    project.write("opbuild.toml", f'[tensorflow]\nsource = "tree"\npython = "{sys.executable}"\n')
+    return project
+
+
+@pytest.fixture
+def classic(project):
+    lay_out(project, "script", "3.7.2").write("tree/.bazelrc", "build:cuda --define=cuda=1\n")
+    return project
+
+
+@pytest.fixture
+def hermetic(project):
+    lay_out(project, "wheel", "7.4.1").write("tree/.bazelrc", HERMETIC_RC)
+    project.write("tree/configure.py", "# HERMETIC_CUDA_VERSION")
+    return project
+
+
+def settings(assignments):
+    return [word for each in assignments for word in ("--set", each)]
+
+
+def shown(project, *assignments):
+    """The words of the configure command and of the wheel's."""
+    lines = project.opbuild("all", "--dry-run", "-v", *settings(assignments)).stderr.splitlines()
+    assert not (project.root / ".opbuild").exists()
+    commands = dict(line.split(": ", 1) for line in lines if ": cd " in line)
+    return shlex.split(commands["configure"]), shlex.split(commands["build_pip_package"])
+
+
+def test_an_old_tree_with_its_old_bazel(classic):
+    configure, build = shown(classic, "build.ram=4GB")
+    assert f"PYTHON_BIN_PATH={classic.root}/.opbuild/venv/bin/python" in configure
+    assert {"TF_NEED_CUDA=0", "TF_DOWNLOAD_CLANG=0"} <= set(configure)
+    assert {"--local_ram_resources=4096", "--config=opt", "--nohome_rc"} <= set(build)
+    assert not any(word.startswith("--host_action_env") for word in build)
+    assert build[-1] == "//tensorflow/tools/pip_package:build_pip_package"
+
+
+def test_a_new_tree_is_told_its_python_and_keeps_its_version(hermetic):
+    _, build = shown(hermetic, "build.ram=4GB")
+    assert f"--repo_env=HERMETIC_PYTHON_VERSION=3.{sys.version_info[1]}" in build
+    assert {"--repo_env=ML_WHEEL_TYPE=release", "--local_resources=memory=4096"} <= set(build)
+    assert "--config=clang_local" not in build
+    assert build[-1] == "//tensorflow/tools/pip_package:wheel"
+
+
+def test_a_chosen_compiler_turns_the_hermetic_one_off(hermetic):
+    _, build = shown(hermetic, "bazel.cc=gcc")
+    assert "--config=clang_local" in build
+    assert any(word.startswith("--repo_env=CC=/") for word in build)
+
+
+def test_classic_cuda(classic):
+    configure, build = shown(classic, *CUDA)
+    assert {"TF_NEED_CUDA=1", "TF_CUDA_CLANG=0", "TF_NEED_TENSORRT=0"} <= set(configure)
+    assert f"TF_CUDA_PATHS={classic.root}/toolkit,/usr" in configure
+    assert "--repo_env=TF_CUDA_COMPUTE_CAPABILITIES=8.0,sm_90" in build
+    assert "--config=cuda_wheel" not in build
+
+
+def test_hermetic_cuda_has_the_users_capabilities_last(hermetic):
+    configure, build = shown(hermetic, *CUDA, "cuda.version=12.6.0")
+    assert {"HERMETIC_CUDA_VERSION=12.6.0", "HERMETIC_CUDNN_VERSION=9.3.0"} <= set(configure)
+    order = ["--config=cuda", "--config=cuda_wheel"]
+    order += ["--repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES=8.0,sm_90"]
+    assert [word for word in build if word in order] == order
+
+
+def test_a_toolkit_that_the_tree_will_not_match_stops_the_run_first(hermetic):
+    hermetic.write("op.cc", "")
+    result = hermetic.opbuild("all", *settings([*CUDA, 'ops.A.sources=["op.cc"]']), status=3)
+    assert "12.5.1" in result.finding("cuda-mismatch")
+    assert result.states["environment"] == "skipped"
+
+
+def test_cuda_from_a_tree_needs_capabilities(classic):
+    result = classic.opbuild("all", "--set", "cuda.enabled=true", status=2)
+    assert "compute_capabilities" in result.finding("config-invalid")
+
+
+def test_patchelf_is_missed_at_the_start_and_not_at_the_end(classic):
+    classic.write(f"{PACKAGE}/build_pip_package.sh", "patchelf --add-rpath")
+    result = classic.opbuild("all", status=4, env={"PATH": str(classic.bin)})
+    assert "patchelf" in result.finding("tool-missing")
+
+
+def test_an_old_tree_names_its_pythons_in_setup_py(classic):
+    classic.write(f"{PACKAGE}/setup.py", "'Programming Language :: Python :: 3.6',")
+    assert "Python 3.6" in classic.opbuild("all", status=4).finding("tool-missing")
