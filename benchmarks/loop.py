@@ -79,11 +79,13 @@ class Bazel(Contender):
     """With its server warm from the start, and without a sandbox."""
 
     def __init__(self, folder, workload, compiler):
-        standin.make(folder, "wheel", NEW, "7.7.1")
+        standin.make(folder, "wheel", NEW)
         super().__init__(folder, workload, compiler)
         rule = 'name = "lib.so", srcs = glob(["*.cc", "*.h"]), deps = ["@official//:framework"]'
         (folder / "BUILD").write_text(f"cc_binary({rule}, linkshared = 1)")
-        self.program = toolbox.bazel("7.7.1", folder.parent / "bazel", folder.parent / "bazel-root")
+        self.program = toolbox.bazel(
+            toolbox.BAZEL, folder.parent / "bazel", folder.parent / "bazel-root"
+        )
         self.run("build", "--nobuild", "//:lib.so")
 
     def run(self, *arguments):

@@ -32,7 +32,7 @@ def run(base, runs):
     project, numbers = user_project(base), itertools.count(2)
     project.use_wheelhouse(NEW)
     del project.env["PIP_COMPILE"]
-    root = standin.make(project.root / "tree", "wheel", NEW, "7.7.1")
+    root = standin.make(project.root / "tree", "wheel", NEW)
     for number in range(FILES):
         package, index = divmod(number, FILES_A_PACKAGE)
         name = f"some_kernel_file_{index}.cc" if index else "BUILD"
@@ -40,7 +40,7 @@ def run(base, runs):
             f"tree/tensorflow/compiler/part_{package // 40}/package_{package}/{name}",
             f"# {number}\n" * 500,
         )
-    bazel = toolbox.bazel("7.7.1", project.bin / "bazel", base / "bazel-root")
+    bazel = toolbox.bazel(toolbox.BAZEL, project.bin / "bazel", base / "bazel-root")
     target = f"//{PACKAGE}:scale.so"
     project.write(f"tree/{PACKAGE}/BUILD", RULE)
     project.write(

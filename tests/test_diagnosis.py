@@ -74,15 +74,9 @@ def project(release, tmp_path_factory):
     return Project(tmp_path_factory.mktemp("faults"))
 
 
-@pytest.fixture(scope="module", params=["edit", pytest.param("cold", marks=pytest.mark.full)])
-def arrival(request):
-    """How a fault comes: as an edit to a library that has passed, or in a first build."""
-    return request.param
-
-
 @pytest.fixture(scope="module")
-def build(project, release, arrival, healthy_object):
-    """Builds one library from a source, and gives the result.
+def build(project, release, healthy_object):
+    """Builds a library that passes, and then edits the fault in. `doctor` covers first loads.
 
     With `keeps_ops`, the library also registers all that it did when it last passed, so only the
     fault itself can tell the fast loop that something is wrong.
@@ -97,10 +91,7 @@ def build(project, release, arrival, healthy_object):
         return project.opbuild("op", "Lib", **options)
 
     def run(source, *, status=3, table="", keeps_ops=False, before="", **options):
-        if arrival == "edit":
-            attempt(before, "", keeps_ops=not before)
-        else:
-            project.opbuild("clean", "--cache")
+        attempt(before, "", keeps_ops=not before)
         return attempt(source, table, keeps_ops, status=status, **options)
 
     return run

@@ -87,8 +87,8 @@ def rig(request, tmp_path_factory):
             OLD, f'[build]\njobs = 4\n[ops.Scale]\nsources = ["op.cc"]\nlinkopts = ["{prebuilt}"]'
         )
     else:
-        standin.make(rig.root, "script", OLD, "7.7.1")
-        bazel = toolbox.bazel("7.7.1", rig.bin / "bazel", base / "bazel-root")
+        standin.make(rig.root, "script", OLD)
+        bazel = toolbox.bazel(toolbox.BAZEL, rig.bin / "bazel", base / "bazel-root")
         request.addfinalizer(lambda: call(bazel, "shutdown", cwd=rig.root))
         rule = f'name = "op.so", srcs = ["op.cc"], linkopts = ["{prebuilt}"], linkshared = 1'
         rig.write("BUILD", f'cc_binary({rule}, deps = ["@official//:framework"])')

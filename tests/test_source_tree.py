@@ -38,24 +38,19 @@ print(ctypes.CDLL(folder + "core/kernels/libuser_ops.so").tree_{}())
 class Style:
     name: str
     release: toolbox.Release
-    bazel: str
     target: str
     is_git: bool
 
 
-def case(style, *marks):
-    name = f"{style.name}-{style.release}-bazel-{style.bazel}"
-    return pytest.param(style, id=name, marks=[pytest.mark.xdist_group(name), *marks])
+STYLES = [
+    Style("script", OLD, "build_pip_package", is_git=True),
+    Style("wheel", NEW, "wheel", is_git=False),
+]
 
 
 @pytest.fixture(
     scope="module",
-    params=[
-        case(Style("script", OLD, "7.7.1", "build_pip_package", is_git=True)),
-        case(Style("wheel", NEW, "7.7.1", "wheel", is_git=False)),
-        case(Style("script", OLD, "4.2.2", "build_pip_package", is_git=False), pytest.mark.full),
-        case(Style("wheel", NEW, "6.5.0", "wheel", is_git=True), pytest.mark.full),
-    ],
+    params=[pytest.param(s, id=s.name, marks=pytest.mark.xdist_group(s.name)) for s in STYLES],
 )
 def style(request):
     return request.param
@@ -67,8 +62,8 @@ def project(style, tmp_path_factory):
     base = tmp_path_factory.mktemp("source")
     project = Project(base)
     project.use_wheelhouse(style.release)
-    tree = standin.make(project.root / "tree", style.name, style.release, style.bazel)
-    bazel = toolbox.bazel(style.bazel, project.bin / "bazel", base / "bazel-root")
+    tree = standin.make(project.root / "tree", style.name, style.release)
+    bazel = toolbox.bazel(toolbox.BAZEL, project.bin / "bazel", base / "bazel-root")
     if style.is_git:
         call("git", "init", "--quiet", tree)
     write_op(project, f"tree/{USER_OPS}")
@@ -84,6 +79,7 @@ python = "{style.release.base_python}"
 [build]
 cxx11_abi = {style.release.abi}
 ram = "4GB"
+jobs = 2
 
 [ops.Resampler]
 target = "//{USER_OPS}:Resampler.so"

@@ -3,6 +3,8 @@
 It has a rule of its own, so it needs no download on any Bazel.
 """
 
+import os
+
 import pytest
 
 from support import ops, toolbox
@@ -89,6 +91,9 @@ def test_a_target_in_the_users_workspace(project, tmp_path, request, version):
 
     project.opbuild("all")
     assert project.opbuild("all").calls == []
+    # With its size and mtime kept, which a warm Bazel 4 would miss by itself.
+    before = (project.root / "../helper/factor.cc").stat()
     project.edit("../helper/factor.cc", "2", "3")
+    os.utime(project.root / "../helper/factor.cc", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert project.opbuild("op", "Scale").reasons["op:Scale"] == "the repository helper changed"
     assert project.scaled("scale", "scale") == 3

@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from support.toolbox import call
+from support.toolbox import BAZEL, call
 
 TEMPLATES = Path(__file__).parents[1] / "standin"
 USER_OPS = "tensorflow/core/user_ops"
@@ -25,17 +25,13 @@ def lay_out(folder, style, values=None):
     return folder
 
 
-def make(folder, style, release, bazel_version):
+def make(folder, style, release):
     numpy = next(release.wheelhouse.glob("numpy-*")).name.split("-")[1]
-    old_bazel = int(bazel_version.split(".")[0]) < 7
     values = {
-        "BAZEL_VERSION": bazel_version,
+        "BAZEL_VERSION": BAZEL,
         "CXX_STANDARD": release.standard,
         "MINOR": call(release.base_python, "-c", "import sys; print(sys.version_info[1])").strip(),
         "NUMPY": f"numpy=={numpy}",
-        "OFFLINE_FLAGS": "--experimental_repository_disable_download"
-        if old_bazel
-        else "--repository_disable_download --noenable_bzlmod",
         "TENSORFLOW_DIR": str(release.folder),
         "TENSORFLOW_PYTHON": str(release.python),
         "VERSION": release.version,

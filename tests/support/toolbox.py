@@ -15,6 +15,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[2]
 TOOLS = Path(os.environ.get("OPBUILD_TEST_TOOLS") or REPOSITORY / ".tools")
+BAZEL = "7.7.1"
 _CONDA_INSTALL = """
 import asyncio, os, sys
 from rattler import VirtualPackage, install, solve

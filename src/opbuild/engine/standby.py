@@ -30,7 +30,9 @@ class Standby:
             self._requests.write(request + "\n")
 
     def result(self, timeout: float) -> Completed:
-        if timed_out := not wait([self._future], timeout).done:
+        try:
+            timed_out = not wait([self._future], timeout).done
+        finally:
             self.cancel()
         completed = replace(self._future.result(), timed_out=timed_out)
         self.on_end(completed)
