@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from opbuild.tools.nvcc import Toolkit
 from support import standin, toolbox
 
 PACKAGE = "tree/tensorflow/tools/pip_package"
@@ -116,3 +117,13 @@ def test_patchelf_is_missed_at_the_start_and_not_at_the_end(classic):
 def test_an_old_tree_names_its_pythons_in_setup_py(classic):
     classic.write(f"{PACKAGE}/setup.py", "'Programming Language :: Python :: 3.6',")
     assert "Python 3.6" in classic.opbuild("all", status=4).finding("tool-missing")
+
+
+def test_an_nvcc_with_nothing_around_it_gives_way_to_a_whole_toolkit(project, monkeypatch):
+    toolbox.script(project.root / "script/bin/nvcc", "")
+    toolbox.script(project.root / "whole/bin/nvcc", "")
+    for name in ("cuda.h", "cuda_runtime.h"):
+        project.write(f"whole/include/{name}", "")
+    monkeypatch.setenv("CUDA_HOME", str(project.root / "script"))
+    monkeypatch.setenv("PATH", str(project.root / "whole/bin"))
+    assert Toolkit.find(None).home == project.root / "whole"

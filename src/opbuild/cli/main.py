@@ -10,7 +10,8 @@ from typing import NoReturn
 
 import typer
 
-from opbuild.cli.commands import Invocation, app
+from opbuild.cli.commands import app
+from opbuild.cli.invocation import Invocation
 from opbuild.engine.process import Command, cannot_start
 from opbuild.model.errors import Failure, Interrupted
 from opbuild.model.findings import Code, Finding

@@ -26,9 +26,10 @@ class Toolkit:
     def find(cls, configured: Path | None) -> "Toolkit":
         on_path = shutil.which("nvcc")
         defaults = [os.environ.get("CUDA_HOME"), on_path and Path(on_path).resolve().parents[1]]
-        for home in [configured] if configured else [*filter(None, defaults), "/usr/local/cuda"]:
-            if (toolkit := cls(Path(home))).nvcc.is_file():
-                return toolkit
+        homes = [configured] if configured else [*filter(None, defaults), "/usr/local/cuda"]
+        found = [toolkit for home in homes if (toolkit := cls(Path(home))).nvcc.is_file()]
+        if found:  # The nvcc on PATH may be a script, with no toolkit around it.
+            return max(found, key=lambda toolkit: toolkit.include_dir.joinpath("cuda.h").exists())
         raise Failure.of(
             Code.TOOL_MISSING,
             f"There is no bin/nvcc in {configured}." if configured else "There is no nvcc here.",

@@ -29,6 +29,7 @@ class Request:
     sink: Sink
     report: Report
     wants_cache_key: bool = False
+    verbose: bool = False
 
 
 @dataclass(frozen=True)
