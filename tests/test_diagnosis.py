@@ -325,6 +325,14 @@ def test_a_library_that_expects_a_cuda_build(project, release, doctor):
     ]
 
 
+def test_where_the_evidence_is_not_enough_it_says_so(project, release, doctor):
+    project.write("tls.cc", "__thread char big[1 << 22]; char* get() { return big; }")
+    library = link_by_hand(project, release, "tls.so", "-ftls-model=initial-exec", "tls.cc")
+    text = doctor(library).finding("load-failed")
+    assert "not enough" in text
+    assert "static TLS" in text
+
+
 def test_a_dependency_that_the_loader_cannot_find(project, release, build, healthy_object):
     project.write("lib/helper.cc", "int helper() { return 1; }")
     link_by_hand(project, release, "lib/libhelper.so", "lib/helper.cc", framework=False)

@@ -11,7 +11,7 @@ from support.toolbox import OLD
 pytestmark = pytest.mark.tensorflow
 
 DEFINITION = (
-    ops.PRELUDE + '#include "../shared/spec.h"\nREGISTER_OP("Scale") SPEC .SetShapeFn(SameShape);'
+    ops.PRELUDE + '#include "../common/spec.h"\nREGISTER_OP("Scale") SPEC .SetShapeFn(SameShape);'
 )
 SPEC = '#define SPEC .Input("x: float").Output("y: float")'
 
@@ -19,7 +19,7 @@ SPEC = '#define SPEC .Input("x: float").Output("y: float")'
 def test_it_follows_saves_through_errors(project):
     project.write("ops/op.cc", DEFINITION + ops.kernel_class() + ops.kernel("Scale"))
     project.write("ops/extra.cc", "int extra;")
-    project.write("shared/spec.h", SPEC)
+    project.write("common/spec.h", SPEC)
     project.write("check.py", "")
     table = '[ops.Scale]\nsources = ["ops/*.cc"]\ncopts = ["-O0"]\ntest = ["python", "check.py"]\n'
     project.configure(OLD, table)
@@ -40,11 +40,11 @@ def test_it_follows_saves_through_errors(project):
         try:
             assert "test:Scale           ran" in next_round()
             assert "ops/extra.cc:1:" in save("ops/extra.cc", "int extra = ;")
-            project.write("shared/new.h", "int broken = ;")
-            assert "new.h:1:" in save("ops/extra.cc", '#include "../shared/new.h"')
-            assert "Done" in save("shared/new.h", "int mended;")
+            project.write("common/new.h", "int broken = ;")
+            assert "new.h:1:" in save("ops/extra.cc", '#include "../common/new.h"')
+            assert "Done" in save("common/new.h", "int mended;")
             assert "ops/new.cc is new" in save("ops/new.cc", "int more;")
-            shown = save("shared/spec.h", SPEC + '.Attr("n: int = 1")')
+            shown = save("common/spec.h", SPEC + '.Attr("n: int = 1")')
             assert "- Scale(x: float32) ->" in shown
             assert "+ Scale(x: float32, n: int) ->" in shown
             assert "test-failed" in save("check.py", "exit(1)")

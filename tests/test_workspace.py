@@ -97,3 +97,9 @@ def test_a_target_in_the_users_workspace(project, tmp_path, request, version):
     os.utime(project.root / "../helper/factor.cc", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert project.opbuild("op", "Scale").reasons["op:Scale"] == "the repository helper changed"
     assert project.scaled("scale", "scale") == 3
+
+    cached = ("--set", f"bazel.disk_cache={tmp_path}/disk")
+    cleaned, built = (c for c in project.opbuild("all", "--clean", *cached).calls if "_rc" in c)
+    assert cleaned.endswith(" clean")
+    assert [word for word in built.split() if "disk_cache" in word][-1] == "--disk_cache="
+    assert project.scaled("scale", "scale") == 3

@@ -1,6 +1,6 @@
 """`op --watch`: build on every save.
 
-It polls the few files that the ops depend on. That sees an editor's rename like any other change,
+It polls the files that the ops depend on. That sees an editor's rename like any other change,
 and works in containers and on mounts where file events do not arrive.
 """
 
