@@ -11,7 +11,8 @@ from support.toolbox import script
 
 OPBUILD = [sys.executable, "-m", "opbuild"]
 _MAIN_STEPS = ("clean", "environment", "configure", "build_pip_package", "install")
-_AMBIENT = ("VIRTUAL_ENV", "CONDA_PREFIX", "CXX", "PYTHONDONTWRITEBYTECODE", "PYTHONPATH")
+_AMBIENT = {"VIRTUAL_ENV", "CONDA_PREFIX", "CXX", "PYTHONDONTWRITEBYTECODE", "PYTHONPATH"}
+_AMBIENT |= {"GITHUB_ACTIONS", "GITLAB_CI", "OPBUILD_VENV"}
 
 
 @dataclass

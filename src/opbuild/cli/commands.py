@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from opbuild import __version__
+from opbuild.cli import completion
 from opbuild.cli.invocation import Handler, with_common_options
 from opbuild.engine.process import Command
-from opbuild.workflows import build, doctor, init, passthrough
+from opbuild.workflows import build, doctor, init, lock, passthrough
 from opbuild.workflows import clean as cleaning
 from opbuild.workflows import watch as watching
 from opbuild.workflows.session import Request
@@ -21,6 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PASS_THROUGH = {"allow_interspersed_args": False, "ignore_unknown_options": True}
+_Locked = Annotated[bool, typer.Option("--locked", help="Stop at any drift from opbuild.lock.")]
 
 
 def _command(
@@ -58,21 +60,27 @@ def _all(
     request: Request,
     clean: Annotated[bool, typer.Option("--clean", help="Rebuild, reading no cache.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would run.")] = False,
+    locked: _Locked = False,
 ) -> None:
     """Build TensorFlow and every op, redoing only what is stale."""
-    shows_commands = dry_run and request.verbose
-    build.build_all(request, clean=clean, dry_run=dry_run, shows_commands=shows_commands)
+    build.build_all(request.with_lock(locked), clean=clean, dry_run=dry_run)
 
 
 @_command("op Resampler --watch --test", shows_steps=True)
 def _op(
     request: Request,
-    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="A table, or an op in it.")],
+    names: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="NAME...", help="A table, or an op in it.", autocompletion=completion.op_names
+        ),
+    ],
     test: Annotated[bool, typer.Option("--test", help="Run their tests too.")] = False,
     watch: Annotated[bool, typer.Option("--watch", help="Do so again on every save.")] = False,
+    locked: _Locked = False,
 ) -> None:
     """Build and verify some ops. Never builds the wheel."""
-    (watching.watch if watch else build.build_ops)(request, names, test=test)
+    (watching.watch if watch else build.build_ops)(request.with_lock(locked), names, test=test)
 
 
 @_command("status --check", shows_steps=True)
@@ -122,6 +130,12 @@ def _bazel(
 ) -> Command | None:
     """Run Bazel with opbuild's flags, so that it keeps its cache."""
     return passthrough.bazel_command(request, arguments)
+
+
+@_command("lock", shows_steps=True)
+def _lock(request: Request) -> None:
+    """Pin TensorFlow, the tools and the venv's packages in opbuild.lock."""
+    lock.write(request)
 
 
 @_command("clean")

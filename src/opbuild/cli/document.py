@@ -26,6 +26,7 @@ def _step(step: StepReport) -> dict[str, Any]:
         "seconds": None if step.seconds is None else round(step.seconds, 3),
         "log": step.log,
         "peak_memory": step.peak_memory,
+        "actions": step.actions,
     }
 
 

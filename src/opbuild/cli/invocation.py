@@ -1,6 +1,8 @@
 """The options that every command takes, and what a command leaves for `main`."""
 
 import inspect
+import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +11,9 @@ from typing import Annotated, Any
 
 import typer
 
-from opbuild.cli.reporters import Reporter, make_reporter
+from opbuild.cli import completion
+from opbuild.cli.ci import GitHubReporter, GitLabReporter
+from opbuild.cli.reporter import Reporter
 from opbuild.config.load import Options
 from opbuild.engine.process import Command
 from opbuild.model.report import Report
@@ -24,7 +28,13 @@ _Config = Annotated[
 ]
 _Python = Annotated[str | None, typer.Option(metavar="PATH", help="Overrides tensorflow.python.")]
 _Set = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Overrides any config key.")
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Overrides any config key.",
+        autocompletion=completion.config_keys,
+    ),
 ]
 _Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 _Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Show commands and their output.")]
@@ -41,7 +51,17 @@ class Invocation:
 
     @cached_property
     def reporter(self) -> Reporter:
-        return make_reporter(self.as_json, self.verbose, self.shows_steps)
+        stream, kind = sys.stderr if self.as_json else sys.stdout, Reporter
+        can_redraw = stream.isatty() and os.environ.get("TERM") != "dumb"
+        if os.environ.get("GITHUB_ACTIONS") == "true":
+            kind = GitHubReporter
+        elif os.environ.get("GITLAB_CI") == "true":
+            kind = GitLabReporter
+        elif can_redraw and self.shows_steps and not self.verbose:
+            from opbuild.cli.live import LiveReporter  # rich is slow to import.
+
+            kind = LiveReporter
+        return kind(stream, self.as_json, self.verbose, self.shows_steps)
 
 
 def with_common_options(handler: Handler, *, shows_steps: bool) -> Callable[..., None]:

@@ -7,6 +7,13 @@ from collections.abc import Iterator
 from opbuild.model.findings import Finding
 from opbuild.model.report import LibraryReport, Report, State, StepReport
 
+_PLACES = {
+    "remote_cache": "from the remote cache",
+    "disk_cache": "from the disk cache",
+    "remote": "run remotely",
+    "local": "run locally",
+}
+
 
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
@@ -49,4 +56,6 @@ def closing_line(report: Report) -> str:
     counts = Counter(step.state for step in report.steps)
     steps = ", ".join(f"{counts[state]} {state.value}" for state in State if counts[state])
     verdict = "Interrupted" if report.signal_number else "Failed" if report.exit_code else "Done"
-    return f"{verdict}: {steps}."
+    actions = sum((Counter(step.actions) for step in report.steps), Counter[str]())
+    places = ", ".join(f"{actions[name]} {text}" for name, text in _PLACES.items() if actions[name])
+    return f"{verdict}: {steps}." + (f" Bazel's actions: {places}." if places else "")

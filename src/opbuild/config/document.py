@@ -1,14 +1,16 @@
 """A TOML file as people save it, and the line on which each key stands."""
 
 import codecs
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tomli
 
+from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 
@@ -63,7 +65,7 @@ class Document:
                 Code.CONFIG_INVALID,
                 f"{self.path}, line {number}: not valid TOML: {error}.",
                 next(hints, "Correct that line. Text goes in quotes, and a list in [brackets]."),
-                line[:200],
+                redact(line)[:200],
             ) from error
 
     def line_of(self, key: KeyPath) -> int | None:
@@ -99,6 +101,24 @@ def parse(text: str) -> dict[str, Any]:
         if depth > MAX_DEPTH or any(part.count(".") > MAX_DEPTH for part in line.split(",")):
             raise ValueError(f"nested more than {MAX_DEPTH} deep (at line {number})")
     return tomli.loads(text)
+
+
+def dump(tables: Mapping[str, Mapping[str, object]]) -> str:
+    """Tables by their headings. The values must be of kinds that JSON spells as TOML does."""
+
+    def line(name: str, value: object) -> str:
+        short, long = (json.dumps(value, ensure_ascii=False, indent=each) for each in (None, 4))
+        return f"{spell_key(name)} = {short if len(name + short) <= 97 else long}"
+
+    return "\n".join(
+        "\n".join([f"[{heading}]", *(line(*item) for item in table.items()), ""])
+        for heading, table in tables.items()
+    )
+
+
+def spell_key(name: str) -> str:
+    is_bare = re.fullmatch(r"[\w-]+", name, re.ASCII)
+    return name if is_bare else json.dumps(name, ensure_ascii=False)
 
 
 def _defines(lines: list[str], number: int, names: list[str]) -> bool:

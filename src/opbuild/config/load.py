@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from opbuild.config.document import Document, KeyPath, invalid, parse
 from opbuild.config.schema import TABLES, Config
+from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 
@@ -139,7 +140,7 @@ def _explain(error: ErrorDetails, source: Source) -> Finding:
     cause = _EXPECTED.get(error["type"]) or error["msg"].removeprefix("Value error, ")
     if isinstance(error["input"], dict) and error["type"] == "value_error":
         return source.problem(key, f"[{name}]: {cause}.")
-    value = json.dumps(error["input"], default=str, ensure_ascii=False)[:80]
+    value = redact(json.dumps(error["input"], default=str, ensure_ascii=False))[:80]
     return source.problem(key, f"{name} cannot be {value}: {cause[0].lower()}{cause[1:]}.")
 
 

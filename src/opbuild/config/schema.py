@@ -1,9 +1,12 @@
-"""The keys of opbuild.toml. Paths stay as written; `Project` resolves them."""
+"""The keys of opbuild.toml. Paths stay as written; `Project` resolves them.
+
+docs/config.md and the JSON Schema are made from this file by scripts/reference.
+"""
 
 import keyword
 import re
 import sys
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -11,10 +14,12 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    WithJsonSchema,
     model_validator,
 )
 
 from opbuild.config.memory import Ram
+from opbuild.config.places import default_venv
 
 
 def _text(value: str) -> str:
@@ -76,10 +81,25 @@ PythonName = Annotated[str, _matching(r"(tf|tensorflow)(\.\w+)+", "write a name 
 Capability = Annotated[
     str, _matching(r"\d+\.\d|(sm|compute)_\d+[af]?", "write 8.0, sm_80 or compute_80")
 ]
+Version = Annotated[str, _matching(r"\d+(\.\d+)*", "write a version: 12.5.1")]
+ModuleName = Annotated[str, AfterValidator(_module)]
+Abi = Annotated[int | None, PlainValidator(_abi), WithJsonSchema({"enum": [0, 1, False, True]})]
+Memory = Annotated[
+    Ram | None, PlainValidator(Ram.parse), WithJsonSchema({"type": ["string", "number"]})
+]
+Venv = Annotated[
+    str | Literal[False],
+    PlainValidator(_venv),
+    WithJsonSchema({"anyOf": [{"type": "string"}, {"enum": [False]}]}),
+]
 LibraryName = Annotated[
     str,
     _matching(r"[A-Za-z_][\w.>+-]{0,99}", "a name is a letter, then letters, digits and _ . > + -"),
 ]
+
+
+def _key(default: object, description: str) -> Any:
+    return Field(default, description=description)
 
 
 class Table(BaseModel):
@@ -87,12 +107,24 @@ class Table(BaseModel):
 
 
 class TensorFlowTable(Table):
-    source: Text | None = None
-    package: Requirement | None = None
-    python: Text | None = None
-    venv: Annotated[str | Literal[False], PlainValidator(_venv)] = ".opbuild/venv"
-    requirements: list[Requirement] = []
-    configure: bool | None = None
+    """With neither `source` nor `package`, opbuild uses the TensorFlow that `python` has."""
+
+    source: Text | None = _key(None, "A TensorFlow source tree, to be built with Bazel.")
+    package: Requirement | None = _key(None, "A pip requirement, or the path of a wheel.")
+    python: Text | None = _key(
+        None, "Default: the active venv or conda environment, then `./.venv`, then `python3`."
+    )
+    venv: Venv = Field(
+        default_factory=default_venv,
+        description="Where `source` or `package` is installed; `false` means into `python` itself. "
+        "Default: `$OPBUILD_VENV`, then `.opbuild/venv`.",
+    )
+    requirements: list[Requirement] = _key([], "Installed beside TensorFlow.")
+    configure: bool | None = _key(
+        None,
+        "Unset, a `.tf_configure.bazelrc` that opbuild did not write is kept. `true` backs it up "
+        "and replaces it; `false` never runs `configure.py`.",
+    )
 
     @model_validator(mode="after")
     def _one_origin(self) -> "TensorFlowTable":
@@ -102,35 +134,63 @@ class TensorFlowTable(Table):
 
 
 class BuildTable(Table):
-    cxx11_abi: Annotated[int | None, PlainValidator(_abi)] = None
-    ram: Annotated[Ram | None, PlainValidator(Ram.parse)] = None
-    jobs: Annotated[int, Field(ge=1, le=5000)] | None = None
-    compiler: Text | None = None
-    copts: list[Text] = []
-    pch: bool = True
-    output_dir: Text = "build"
+    """What holds for the wheel and for every op."""
+
+    cxx11_abi: Abi = _key(
+        None, "`_GLIBCXX_USE_CXX11_ABI`. Unset, a tree gets no flag and ops follow the wheel."
+    )
+    ram: Memory = _key(
+        None,
+        'MiB (`4096`), a size (`"6GB"`, `"6 GiB"`, `"6g"`; GB means GiB) or a share (`"75%"`). '
+        "Default: all that the machine or container has.",
+    )
+    jobs: Annotated[int, Field(ge=1, le=5000)] | None = _key(
+        None, "Default: one for each 2 GiB of `ram`, and at most one for each CPU."
+    )
+    compiler: Text | None = _key(None, "For `sources` ops. Default: `$CXX`, then `c++`.")
+    copts: list[Text] = _key([], "Compiler flags for every `sources` op.")
+    pch: bool = _key(True, "Precompile the leading headers of a file that is being edited.")
+    output_dir: Text = _key("build", "Libraries go here, and their modules to `python/` in it.")
 
 
 class BazelTable(Table):
-    path: Text | None = None
-    cc: Text | None = None
-    configs: list[Text] = ["opt"]
-    flags: list[Text] = []
-    startup_flags: list[Text] = []
-    disk_cache: Text | None = None
-    remote_cache: Text | None = None
-    remote_executor: Text | None = None
+    """For a source tree and for `target` ops. Home and system rc files are not read."""
+
+    path: Text | None = _key(
+        None, "Default: a Bazel or Bazelisk on `PATH` that fits `.bazelversion`, else a download."
+    )
+    cc: Text | None = _key(
+        None, "The C compiler. Default: clang where the tree prefers it and it is there, else gcc."
+    )
+    configs: list[Text] = _key(["opt"], "Passed as `--config`, to the tree only.")
+    flags: list[Text] = _key([], "For `build`, and each command that takes its flags.")
+    startup_flags: list[Text] = _key([], "These go before the command.")
+    disk_cache: Text | None = _key(None, "A folder in which Bazel keeps its actions' results.")
+    remote_cache: Text | None = _key(None, "The HTTP or gRPC address of a remote cache.")
+    remote_executor: Text | None = _key(None, "The gRPC address of a remote executor.")
 
 
 class CudaTable(Table):
-    enabled: bool = False
-    path: Text | None = None
-    version: Annotated[str, _matching(r"\d+(\.\d+)*", "write a version: 12.5.1")] | None = None
-    compute_capabilities: list[Capability] = []
-    allow_mismatch: bool = False
+    """GPU kernels, in `sources` ops and in a tree."""
+
+    enabled: bool = _key(False, "Compile `.cu` and `.cu.cc` sources, and build a tree for CUDA.")
+    path: Text | None = _key(
+        None,
+        "The toolkit, for `sources` ops and for trees up to 2.17. Default: `$CUDA_HOME`, then the "
+        "nvcc on `PATH`, then `/usr/local/cuda`.",
+    )
+    version: Version | None = _key(
+        None, "For trees from 2.18, which download their own CUDA. Default: the tree's."
+    )
+    compute_capabilities: list[Capability] = _key(
+        [], "`8.0`, `sm_80` or `compute_80`. Required with `source`; else the wheel's by default."
+    )
+    allow_mismatch: bool = _key(
+        False, "Accept a toolkit of another major version than the wheel's."
+    )
 
 
-_KINDS = ("sources", "target", "builtin")
+KINDS = ("sources", "target", "builtin")
 _KEYS_OF_KIND = {
     "sources": {"exclude", "include_dirs", "defines", "copts", "linkopts", "libs", "lib_dirs"}
     | {"output", "module"},
@@ -140,30 +200,32 @@ _KEYS_OF_KIND = {
 
 
 class OpTable(Table):
-    sources: list[Text] = []
-    target: Label | None = None
-    builtin: bool = False
-    provides: list[Text] = []
-    test: list[Word] = []
-    exclude: list[Text] = []
-    include_dirs: list[Text] = []
-    defines: list[Text] = []
-    copts: list[Text] = []
-    linkopts: list[Text] = []
-    libs: list[Text] = []
-    lib_dirs: list[Text] = []
-    output: Text | None = None
-    module: Annotated[str, AfterValidator(_module)] | None = None
-    workspace: Text | None = None
-    python_api: list[PythonName] = []
+    """One library of one or more ops. It needs just one of `sources`, `target` and `builtin`."""
+
+    sources: list[Text] = _key([], "Files or globs, compiled against the installed TensorFlow.")
+    target: Label | None = _key(None, "The label of a library that Bazel builds.")
+    builtin: bool = _key(False, "The op is compiled into the wheel, and checked after the install.")
+    provides: list[Text] = _key([], "Ops that must be in it.")
+    test: list[Word] = _key([], "A command, run in the environment after verify.")
+    exclude: list[Text] = _key([], "With `sources`: files, folders or globs to leave out.")
+    include_dirs: list[Text] = _key([], "With `sources`: folders for `-I`.")
+    defines: list[Text] = _key([], "With `sources`: macros for `-D`.")
+    copts: list[Text] = _key([], "With `sources`: compiler flags, after those of `[build]`.")
+    linkopts: list[Text] = _key([], "With `sources`: linker flags.")
+    libs: list[Text] = _key([], "With `sources`: names for `-l`, or the paths of libraries.")
+    lib_dirs: list[Text] = _key([], "With `sources`: folders for `-L`.")
+    output: Text | None = _key(None, "The library's path. Default: `NAME.so` in `output_dir`.")
+    module: ModuleName | None = _key(None, "The name to import. Default: NAME in snake case.")
+    workspace: Text | None = _key(None, "With `target`: your own workspace, in place of the tree.")
+    python_api: list[PythonName] = _key([], "With `builtin`: names that must exist, as `tf.my_op`.")
 
     @model_validator(mode="after")
     def _one_kind(self) -> "OpTable":
-        kinds = [kind for kind in _KINDS if getattr(self, kind)]
+        kinds = [kind for kind in KINDS if getattr(self, kind)]
         if len(kinds) != 1:
             found = f", but it has {' and '.join(kinds)}" if kinds else ""
             raise ValueError(f"it needs exactly one of sources, target and builtin{found}")
-        allowed = {*_KINDS, "provides", "test", *_KEYS_OF_KIND[kinds[0]]}
+        allowed = {*KINDS, "provides", "test", *_KEYS_OF_KIND[kinds[0]]}
         if stray := sorted(key for key in self.model_fields_set - allowed if getattr(self, key)):
             raise ValueError(f"{' and '.join(stray)} would have no effect on a `{kinds[0]}` op")
         return self

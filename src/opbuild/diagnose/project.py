@@ -153,5 +153,17 @@ def cache_unusable(store: Store) -> Finding:
     ).as_warning()
 
 
+def remote_cache_unusable(trouble: str) -> Finding:
+    message = "The remote cache could not be used, so Bazel built locally."
+    fix = "Check bazel.remote_cache, and its credentials."
+    return Finding(Code.CACHE_UNUSABLE, message, fix, trouble).as_warning()
+
+
+def executor_unusable(address: str, trouble: str | None) -> Finding:
+    message = f"The remote executor at {address}, or its cache, could not be used."
+    fix = "Check bazel.remote_executor and its credentials, or leave it out to build locally."
+    return Finding(Code.BUILD_FAILED, message, fix, trouble or "")
+
+
 def gib(size: int) -> str:
     return f"{size / GIB:.1f} GiB"

@@ -32,17 +32,18 @@ class Executor:
         reason, log_path = verdict.reason or "", self.state.log(step.name)
         self.sink(StepStarted(step.name, reason))
         started = time.monotonic()
-        findings: list[Finding] = []
+        findings: Sequence[Finding]
         job = Job(step.name, self)
         try:
             with job:
                 job.note(f"# {step.name}: {reason}")
-                state = self._persevere(step, verdict, job, findings)
+                state = self._persevere(step, verdict, job)
+            findings = step.outcome.findings if step.outcome else ()
         except OSError as error:
-            state, findings = State.FAILED, [*findings, *Failure.from_os(error).findings]
+            state, findings = State.FAILED, Failure.from_os(error).findings
         except Failure as failure:
-            state, findings = State.FAILED, [*findings, *failure.findings]
-        findings += step.outcome.findings if step.outcome else ()
+            state, findings = State.FAILED, failure.findings
+        findings = [*job.warnings, *findings]
         return StepReport(
             step.name,
             state,
@@ -52,25 +53,25 @@ class Executor:
             findings=step.own(replace(f, log=str(log_path)) if f.is_error else f for f in findings),
             remark=step.outcome.remark if step.outcome else "",
             peak_memory=job.memory.peak,
+            actions=dict(job.actions),
         )
 
-    def _persevere(
-        self, step: Step[Any], verdict: Verdict, job: Job, warnings: list[Finding]
-    ) -> State:
+    def _persevere(self, step: Step[Any], verdict: Verdict, job: Job) -> State:
         """Run the step, and again with half the jobs each time that memory runs out."""
-        while True:
+        for _ in range(_MOST_RETRIES):
             jobs = self.runner.jobs
             try:
                 return self._make_fresh(step, verdict, job)
             except Failure as failure:
                 starved = [f for f in failure.findings if f.code is Code.OUT_OF_MEMORY]
-                if not starved or jobs == 1 or len(warnings) == _MOST_RETRIES:
+                if not starved or jobs == 1:
                     raise
                 self.runner.limit(jobs // 2)
                 message = f"{starved[0].message} Trying again with {jobs // 2} of {jobs} jobs."
                 job.note(f"# {message}")
                 self.sink(Notice(message))
-                warnings.append(replace(starved[0], message=message).as_warning())
+                job.warnings.append(replace(starved[0], message=message).as_warning())
+        return self._make_fresh(step, verdict, job)
 
     def _make_fresh(self, step: Step[Any], verdict: Verdict, job: Job) -> State:
         if restored := self.freshness.restore(step, verdict):

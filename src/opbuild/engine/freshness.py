@@ -102,7 +102,9 @@ class Freshness:
         record = Record(
             discovered=discovered.digests,
             outputs=self._digests.files(outcome.outputs).digests,
-            executable=any(path.stat().st_mode & 0o100 for path in outcome.outputs),
+            executables=tuple(
+                self._digests.name(path) for path in outcome.outputs if path.stat().st_mode & 0o100
+            ),
             result=to_json(step.result_type, outcome.result),
             findings=tuple(outcome.findings),
             seconds=seconds,

@@ -2,6 +2,7 @@
 
 import tempfile
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,9 @@ from opbuild.engine.process import Command, Completed, Runner
 from opbuild.engine.standby import Standby, Standbys
 from opbuild.engine.state import BuildState
 from opbuild.engine.step import Outcome, Result, Step
+from opbuild.model.credentials import redact
 from opbuild.model.events import Notice, Sink, StepProgress, ToolOutput
+from opbuild.model.findings import Finding
 
 
 class Host(Protocol):
@@ -34,6 +37,10 @@ class Job:
         """Whether the user asked for a rebuild that reads no cache."""
         self.commands_run = 0
         self.memory = MemoryWatch()
+        self.warnings: list[Finding] = []
+        """About this run alone. Those about its result belong in the outcome."""
+        self.actions: Counter[str] = Counter()
+        """For a tool that is a build system itself: where its work was done."""
         self._step = step
         self._host = host
         self._lock = threading.Lock()
@@ -91,7 +98,7 @@ class Job:
 
     def note(self, *lines: str) -> None:
         with self._lock:
-            for line in lines:
+            for line in map(redact, lines):
                 self._log.write(line + "\n")
                 self._host.sink(ToolOutput(self._step, line))
             self._log.flush()

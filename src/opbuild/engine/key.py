@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from opbuild.engine.digests import ABSENT, Snapshot, digest_of
+from opbuild.model.credentials import redact
 
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 _LONGEST_SHOWN = 40
@@ -16,6 +17,12 @@ class Key:
     settings: dict[str, str] = field(default_factory=dict)
     """Names are shown to people: "the compiler", "cxx11_abi". Leave out what is unset."""
     files: Snapshot = field(default_factory=Snapshot)
+
+    def __post_init__(self) -> None:
+        # Keys are kept on disk. A changed credential must still be a change.
+        for name, value in self.settings.items():
+            if redact(value) != value:
+                self.settings[name] = digest_of(value)
 
     def __or__(self, other: "Key") -> "Key":
         return Key(self.settings | other.settings, self.files | other.files)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Literal
 
 from opbuild.engine import warden
+from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure, Interrupted
 from opbuild.model.findings import Code
 
@@ -41,10 +42,10 @@ class Command:
         return {name: value for name, value in merged.items() if value is not None}
 
     def __str__(self) -> str:
-        """The command, ready to paste into a shell."""
+        """The command, ready to paste into a shell but for its credentials."""
         variables = [f"{k}={shlex.quote(v)} " for k, v in self.env.items() if v is not None]
         place = f"cd {shlex.quote(str(self.cwd))} && " if self.cwd else ""
-        return place + "".join(variables) + shlex.join(self.words)
+        return redact(place + "".join(variables) + shlex.join(self.words))
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Completed:
     returncode: int
     """Negative after a signal."""
     output: str
-    """Standard output and standard error, interleaved."""
+    """Standard output and standard error, interleaved, and without credentials."""
     timed_out: bool = False
 
     @property
@@ -194,14 +195,18 @@ def _read_lines(child: "subprocess.Popen[bytes]") -> Iterator[str | None]:
                 if not (chunk := os.read(child.stdout.fileno(), 1 << 16)):
                     break
                 *lines, pending = (pending + chunk).split(b"\n")
-                yield from (line.decode(errors="replace") for line in lines)
+                yield from map(_decode, lines)
             elif exited:
                 break
             yield None
     if pending:
-        yield pending.decode(errors="replace")
+        yield _decode(pending)
     while not _exits_within(child, _POLL_SECONDS):
         yield None
+
+
+def _decode(line: bytes) -> str:
+    return redact(line.decode(errors="replace"))
 
 
 def _exits_within(child: "subprocess.Popen[bytes]", seconds: float) -> bool:

@@ -24,8 +24,7 @@ class Record:
     files: dict[str, str] = field(default_factory=dict)
     discovered: dict[str, str] = field(default_factory=dict)
     outputs: dict[str, str] = field(default_factory=dict)
-    executable: bool = False
-    """Whether the outputs are."""
+    executables: tuple[str, ...] = ()
     result: Any = None
     findings: tuple[Finding, ...] = ()
     seconds: float | None = None

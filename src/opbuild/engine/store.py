@@ -50,7 +50,7 @@ class Store:
                 return False
         try:
             for name, blob in blobs.items():
-                files.publish(blob, outputs[name], 0o755 if record.executable else 0o644)
+                files.publish(blob, outputs[name], 0o755 if name in record.executables else 0o644)
         except OSError:  # Evicted by another run just now.
             return False
         for path in (*blobs.values(), self._entry(key, record)):

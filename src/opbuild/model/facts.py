@@ -35,6 +35,7 @@ class TensorFlow:
     is_cuda_build: bool
     cuda_version: str | None = None
     cuda_capabilities: tuple[str, ...] = ()
+    commit: str | None = None
 
 
 @dataclass(frozen=True)

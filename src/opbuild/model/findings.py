@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Literal
 
+from opbuild.model.credentials import redact
+
 
 class Code(str, Enum):
     """The stable name of a cause. Users' scripts match on these."""
@@ -26,6 +28,7 @@ class Code(str, Enum):
     LOAD_CRASH = "load-crash"
     LOAD_FAILED = "load-failed"
     LOAD_TIMEOUT = "load-timeout"
+    LOCK_DRIFT = "lock-drift"
     NO_OPS = "no-ops"
     NOT_A_LIBRARY = "not-a-library"
     OP_DUPLICATE = "op-duplicate"
@@ -55,6 +58,7 @@ _EXIT_STATUS = {
     Code.OUT_OF_MEMORY: 1,
     Code.TEST_FAILED: 1,
     Code.CONFIG_INVALID: 2,
+    Code.LOCK_DRIFT: 2,
     Code.TENSORFLOW_BROKEN: 4,
     Code.TOOL_MISSING: 4,
 }
@@ -73,6 +77,10 @@ class Finding:
     severity: Literal["error", "warning"] = "error"
     library: str | None = None
     log: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("message", "fix", "detail"):  # These quote the config, and commands.
+            object.__setattr__(self, name, redact(getattr(self, name)))
 
     @property
     def is_error(self) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
 
 from opbuild.model.findings import Finding, exit_status
 
@@ -27,6 +28,8 @@ class StepReport:
     remark: str = ""
     peak_memory: int | None = None
     """In bytes, over all of its processes; None where they ended before the first sample."""
+    actions: dict[str, int] = field(default_factory=dict)
+    """How many of Bazel's actions came from each cache, or ran remotely or locally."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """Things seen or done that are neither a step nor a problem."""
+    folders: list[Path] = field(default_factory=list)
+    """What the relative paths in tools' messages may start from."""
     cache_key: str | None = None
     signal_number: int | None = None
     stale_is_failure: bool = False

@@ -4,6 +4,7 @@ import difflib
 import functools
 import importlib.util
 import os
+import re
 import sys
 from typing import Dict, List
 
@@ -26,6 +27,7 @@ def describe(save: Save, whole: bool) -> None:
     from tensorflow.python.platform import sysconfig
 
     build = sysconfig.get_build_info()
+    commit = re.search(r"-g([0-9a-f]{7,})", str(versions.GIT_VERSION))
     save(
         {
             "version": versions.VERSION,
@@ -37,6 +39,7 @@ def describe(save: Save, whole: bool) -> None:
             "is_cuda_build": bool(build.get("is_cuda_build")),
             "cuda_version": build.get("cuda_version"),
             "cuda_capabilities": build.get("cuda_compute_capabilities") or [],
+            "commit": commit.group(1) if commit else None,
         }
     )
 

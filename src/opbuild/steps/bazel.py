@@ -7,10 +7,11 @@ from pathlib import Path
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.process import Run
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.step import Outcome
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.steps.project import Project
+from opbuild.steps.tool import Tool
 from opbuild.tools import bazel, bazel_download
 
 
@@ -23,7 +24,7 @@ class Chosen:
         return f"{self.version}, {self.program}"
 
 
-class BazelStep(Step[Chosen]):
+class BazelStep(Tool[Chosen]):
     result_type = Chosen
 
     def __init__(self, project: Project, workspace: Path) -> None:
@@ -78,6 +79,9 @@ class BazelStep(Step[Chosen]):
         )
         return Outcome(present[0], findings=[mismatch.as_warning()])
 
+    def locked(self, result: Chosen) -> dict[str, str]:
+        return {self.name: result.version}
+
     def drift(self, result: Chosen) -> str | None:
         return None if os.access(result.program, os.X_OK) else f"{result.program} is gone"
 
@@ -87,7 +91,8 @@ class BazelStep(Step[Chosen]):
             bazel_download.location(f / "bazel", version)
             for f in (state.store.folder, state.folder)
         )
-        if not (program := next(filter(Path.is_file, (shared, own)), None)):
+        # A cache that came through an archive may have lost its modes.
+        if not (program := next((p for p in (shared, own) if os.access(p, os.X_OK)), None)):
             program = shared if state.store.is_writable() else own
             if job:
                 job.progress(f"downloading Bazel {version}")

@@ -14,14 +14,12 @@ from opbuild.tf.configure import is_configure_output
 
 
 class CleanStep(Step[None]):
+    """With --clean it runs Bazel, so the workspaces' tools must be settled first."""
+
     def __init__(self, project: Project, workspaces: Sequence[Workspace]) -> None:
         super().__init__("clean")
         self._project = project
         self._workspaces = workspaces
-
-    def wait_for_tools(self) -> None:
-        """For --clean, which runs Bazel."""
-        self.after += [tool for workspace in self._workspaces for tool in workspace.tools]
 
     def key(self) -> Key:
         return Key()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.diagnose import build_output
@@ -20,10 +20,16 @@ from opbuild.tools import compiler, includes
 _READS_THE_CLOCK = re.compile(r"\b__(DATE|TIME|TIMESTAMP)__\b")
 
 
-class Compile(Step[int]):
-    """Its result is the number of warnings that came from TensorFlow's headers."""
+@dataclass(frozen=True)
+class Compiled:
+    foreign_warnings: int
+    """How many came from TensorFlow's headers."""
+    is_exact: bool
+    """False where a precompiled header may have changed the object's bytes."""
 
-    result_type = int
+
+class Compile(Step[Compiled]):
+    result_type = Compiled
     shareable = True
 
     def __init__(self, recipe: Recipe, source: Path, on_work: Callable[[Job], None]) -> None:
@@ -42,7 +48,10 @@ class Compile(Step[int]):
     def may_write(self, path: Path) -> bool:
         return path == self.object
 
-    def run(self, job: Job) -> Outcome[int]:
+    def drift(self, result: Compiled) -> str | None:
+        return precompiled.objection(self._recipe, is_exact=result.is_exact)
+
+    def run(self, job: Job) -> Outcome[Compiled]:
         self._on_work(job)
         header = self._precompiled(job)
         with job.scratch() as scratch, files.replacing(self.object) as output:
@@ -53,11 +62,7 @@ class Compile(Step[int]):
                 header, done = None, self._compile(job, None, depfile, output)
             if not (done.ok and depfile.exists() and output.exists()):
                 raise Failure(build_output.tool_failure(f"Compiling {self._name}", done))
-            outcome = self._inputs(compiler.parse_depfile(files.read_text(depfile)), header)
-        own, folded = build_output.warnings(
-            self._name, done.output, self._recipe.tensorflow_spellings
-        )
-        return replace(outcome, result=folded, outputs=[self.object], findings=own)
+            return self._outcome(done, compiler.parse_depfile(files.read_text(depfile)), header)
 
     def _precompiled(self, job: Job) -> Precompiled | None:
         last = job.last_outcome(self)
@@ -75,8 +80,10 @@ class Compile(Step[int]):
         arguments = [*(header.flags if header else ()), "-MD", "-MT", "object", "-MF", depfile]
         return job.run(self._recipe.compile_command(self._source, [*arguments, "-o", output]))
 
-    def _inputs(self, read: Sequence[str], header: Precompiled | None) -> Outcome[int]:
-        """The headers that were read or looked for. TensorFlow's are in the key already."""
+    def _outcome(
+        self, done: Completed, read: Sequence[str], header: Precompiled | None
+    ) -> Outcome[Compiled]:
+        """With the headers that were read or looked for. TensorFlow's are in the key already."""
         recipe, root = self._recipe, self._recipe.project.root
         ignored = f"{recipe.project.shelf.folder}/"
         used = [includes.tidy(name, root) for name in read]
@@ -85,13 +92,15 @@ class Compile(Step[int]):
         missed = includes.missed(used, own, recipe.search_path(self._flags), root)
         inputs = {*used, *missed, *(header.inputs if header else ())}
         gone = [path for path in own if not Path(path).exists()]
-        # With a precompiled header, clang may order its output differently, and debug information
-        # records how the headers came in. The store holds only what a clean build would give.
-        debug = any(re.match(r"-g(?!0$)", flag) for flag in self._flags)
-        marked = header and (debug or recipe.compiler_step.result.toolchain.is_clang)
+        warnings, folded = build_output.warnings(
+            self._name, done.output, recipe.tensorflow_spellings
+        )
+        is_exact = not header or header.is_exact
         return Outcome(
-            0,
+            Compiled(folded, is_exact),
+            outputs=[self.object],
+            findings=warnings,
             discovered=sorted(p for p in inputs if not p.startswith(recipe.foreign_dirs[0])),
             doubt=f"{gone[0]} was removed while it was being compiled" if gone else None,
-            reproducible=not (marked or any(map(_READS_THE_CLOCK.search, own.values()))),
+            reproducible=is_exact and not any(map(_READS_THE_CLOCK.search, own.values())),
         )

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from opbuild.engine.digests import digest_of
-from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.process import Run
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.step import Outcome
 from opbuild.steps.project import Project
+from opbuild.steps.tool import Tool
 from opbuild.tools import nvcc
 from opbuild.tools.nvcc import Toolkit
 
@@ -24,7 +24,7 @@ class Nvcc:
         return f"CUDA {self.version}"
 
 
-class NvccStep(Step[Nvcc]):
+class NvccStep(Tool[Nvcc]):
     result_type = Nvcc
     shareable = True
 
@@ -40,8 +40,8 @@ class NvccStep(Step[Nvcc]):
         settings = {name: os.environ[name] for name in nvcc.ENVIRONMENT if name in os.environ}
         return Key(settings, self._project.digests.files(self.toolkit.programs))
 
-    def run(self, job: Job) -> Outcome[Nvcc]:
-        return self.identify(job.run)
+    def locked(self, result: Nvcc) -> dict[str, str]:
+        return {"cuda": result.version, "cuda-digest": result.digest}
 
     def identify(self, run: Run) -> Outcome[Nvcc]:
         key, version = self.key(), nvcc.read_version(self.toolkit, run)

@@ -7,6 +7,7 @@ from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.step import Outcome, Step
 from opbuild.model.facts import Interpreter
+from opbuild.steps.pins import Pins
 from opbuild.steps.project import Project
 from opbuild.tools import pip, python
 from opbuild.tools.pip import Pip
@@ -18,8 +19,9 @@ _PIP = "pip>=20.3"
 class EnvironmentStep(Step[None]):
     atomic = False
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, pins: Pins) -> None:
         super().__init__("environment")
+        self.pins = pins
         self._project = project
         self._own_venv = project.venv if project.venv and not project.venv.is_foreign else None
 
@@ -46,7 +48,8 @@ class EnvironmentStep(Step[None]):
         interpreter = self._project.python()
         if venv and files.read_text(interpreter.purelib / "opbuild.pth") != self._path_file():
             return "the venv no longer finds the ops' modules"
-        return pip.unmet(self.requirements(), pip.distributions(interpreter))
+        unmet = pip.unmet(self.requirements(), pip.distributions(interpreter))
+        return unmet or self.pins.drift(self.pins.packages())
 
     def run(self, job: Job) -> Outcome[None]:
         project, venv = self._project, self._own_venv
@@ -61,8 +64,8 @@ class EnvironmentStep(Step[None]):
             files.write(interpreter.purelib / "opbuild.pth", self._path_file())
             if pip.unmet([_PIP], pip.distributions(interpreter)):
                 installer.install(f"{_PIP},<22")  # Only an old Python has an older one.
-        if requirements := self.requirements():
-            installer.install(*requirements)
+        if wanted := [*self.requirements(), *self.pins.packages()]:
+            installer.install(*wanted)
         return Outcome(None)
 
     def _interpreter(self) -> Interpreter:

@@ -37,13 +37,14 @@ class InstallStep(Step[Install]):
         super().__init__("install", [environment, wheel])
         self._project = project
         self._environment = environment
-        self._wheel = wheel
+        self._pins = environment.pins
+        self.wheel = wheel
         self._package, self._extras = _split_extras(project.config.tensorflow.package or "")
 
     def key(self) -> Key:
         settings = {"the environment": str(self._project.python().purelib)}
-        if self._wheel:
-            return Key(settings | {"the wheel": self._wheel.result.digest})
+        if self.wheel:
+            return Key(settings | {"the wheel": self.wheel.result.digest})
         settings["tensorflow.package"] = self._package + self._extras
         return Key(settings, self._project.digests.files(filter(None, [self._local_wheel()])))
 
@@ -55,7 +56,8 @@ class InstallStep(Step[Install]):
             return f"{now} is installed, in place of {result.distribution}"
         if self._digest(owners[0]) != result.digest:
             return "the installed TensorFlow was altered or replaced"
-        return pip.unmet(result.requirements, pip.distributions(interpreter))
+        unmet = pip.unmet(result.requirements, pip.distributions(interpreter))
+        return unmet or self._pins.drift(self._pins.tensorflow())
 
     def run(self, job: Job) -> Outcome[Install]:
         interpreter = self._project.python()
@@ -69,7 +71,8 @@ class InstallStep(Step[Install]):
             requirements = _requirements(wheel) + caps
             was_empty = not any((d / "tensorflow").exists() for d in interpreter.site_dirs)
             # First, so that a conflict or a failed download costs nobody their TensorFlow.
-            installer.install(f"{wheel}{self._extras}", *caps, *self._environment.requirements())
+            beside = [*caps, *self._environment.requirements(), *self._pins.packages()]
+            installer.install(f"{wheel}{self._extras}", *beside)
             owners = self._owners_now()
             if not was_empty or len(owners) != 1:
                 # pip skips a wheel whose version is installed, and writes over a rival's files.
@@ -85,12 +88,13 @@ class InstallStep(Step[Install]):
         return Outcome(Install(str(owners[0]), self._digest(owners[0]), tuple(requirements)))
 
     def _obtain(self, installer: Pip, scratch: Path) -> Path:
-        if self._wheel:
-            if self._project.digests.file(self._wheel.path) != self._wheel.result.digest:
+        if self.wheel:
+            if self._project.digests.file(self.wheel.path) != self.wheel.result.digest:
                 message = "TensorFlow must be installed again, but its wheel is gone or altered."
                 raise Failure.of(Code.TENSORFLOW_STALE, message, "Run `opbuild all`.")
-            return self._wheel.path
-        wheel = self._local_wheel() or installer.download(self._package, scratch)
+            return self.wheel.path
+        requirement, *_ = *self._pins.tensorflow(), self._package
+        wheel = self._local_wheel() or installer.download(requirement, scratch)
         if not _is_tensorflow(wheel):
             message = f"{self._package} is not a wheel that holds tensorflow/."
             raise self._project.invalid("tensorflow.package", message)

@@ -10,6 +10,7 @@ from pathlib import Path
 from opbuild.config.load import Source
 from opbuild.config.schema import OpTable, is_free_module_name
 from opbuild.engine import files
+from opbuild.model.build_record import record_path
 from opbuild.model.errors import Failure
 from opbuild.tf import naming, pymodule
 from opbuild.tf.ownership import HEADER_SUFFIXES
@@ -56,7 +57,11 @@ class Library:
 
     @property
     def outputs(self) -> list[Path]:
-        return [] if self.table.builtin else [self.path, self.module, self.stub]
+        return (
+            []
+            if self.table.builtin
+            else [self.path, record_path(self.path), self.module, self.stub]
+        )
 
     @property
     def workspace(self) -> Path | None:

@@ -19,7 +19,10 @@ from opbuild.tools import compiler, includes
 _UNDEFINED = re.compile(r"undefined (reference|symbol)")
 
 
-class Link(Step[None]):
+class Link(Step[str]):
+    """Its result is the version of the linker that did it."""
+
+    result_type = str
     shareable = True
 
     def __init__(self, recipe: Recipe, objects: Sequence[Path]) -> None:
@@ -34,15 +37,16 @@ class Link(Step[None]):
     def may_write(self, path: Path) -> bool:
         return path == self.output
 
-    def run(self, job: Job) -> Outcome[None]:
+    def run(self, job: Job) -> Outcome[str]:
         recipe = self._recipe
         with files.replacing(self.output) as output:
             # Without -z defs, a missing symbol would only show at load.
-            checked = ["-Wl,-z,defs", "-Wl,--trace", *self._arguments, "-o", str(output)]
+            checked = ["-Wl,-z,defs", "-Wl,--trace,-v", *self._arguments, "-o", str(output)]
             done = job.run(recipe.command([*recipe.fast_linker, *checked]))
             if recipe.fast_linker and not done.ok:  # The default linker takes more options.
                 done = job.run(recipe.command(checked))
-            read, said = compiler.traced_inputs(done.output, recipe.project.root)
+            linker, trace = compiler.split_linker_version(done.output)
+            read, said = compiler.traced_inputs(trace, recipe.project.root)
             if not (done.ok and output.exists()):
                 raise Failure(self._explain(Completed(done.returncode, said), job))
         inputs = {
@@ -51,7 +55,7 @@ class Link(Step[None]):
         }
         # The objects and TensorFlow are in the key.
         known = (recipe.foreign_dirs[0], f"{recipe.folder}/")
-        return Outcome(None, [self.output], sorted(p for p in inputs if not p.startswith(known)))
+        return Outcome(linker, [self.output], sorted(p for p in inputs if not p.startswith(known)))
 
     def _explain(self, done: Completed, job: Job) -> Finding:
         """An undefined symbol has the same causes at link as at load, so it is judged the same."""

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from opbuild.engine.step import Step
 from opbuild.model.facts import TensorFlow
 from opbuild.steps.clean import CleanStep
 from opbuild.steps.configure import ConfigureStep
@@ -12,12 +11,14 @@ from opbuild.steps.database import DatabaseStep
 from opbuild.steps.environment import EnvironmentStep
 from opbuild.steps.install import InstallStep
 from opbuild.steps.library import Library
+from opbuild.steps.pins import Pins
 from opbuild.steps.project import Project
 from opbuild.steps.recipe import Recipe
 from opbuild.steps.sources import SourcesStep
 from opbuild.steps.target import TargetStep
 from opbuild.steps.tensorflow import TensorFlowStep
 from opbuild.steps.test import TestStep
+from opbuild.steps.tool import Tool
 from opbuild.steps.toolchain import BazelCompilerStep, CompilerStep
 from opbuild.steps.verify import VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
 from opbuild.steps.wheel import WheelStep
@@ -35,7 +36,10 @@ class Plan:
         self.recipes: list[Recipe] = []
         self.workspaces: dict[Path, Workspace] = {}
         self.tree = self._workspace(project.tree.root) if project.tree else None
-        self.environment = EnvironmentStep(project) if project.installs_tensorflow else None
+        self.pins = Pins(project)
+        self.environment = (
+            EnvironmentStep(project, self.pins) if project.installs_tensorflow else None
+        )
         self.configure = self.wheel = self.install = None
         if self.environment:
             if self.tree:
@@ -52,9 +56,14 @@ class Plan:
         self.database = DatabaseStep(project, self.recipes) if self.recipes else None
         self.clean = CleanStep(project, list(self.workspaces.values()))
 
-    def tools_for(self, libraries: list[Library]) -> list[Step[Any]]:
+    @property
+    def tools(self) -> list[Tool[Any]]:
+        of_ops = self.tools_for(list(self._project.libraries.values()))
+        return list(dict.fromkeys([*(self.tree.tools if self.tree else ()), *of_ops]))
+
+    def tools_for(self, libraries: list[Library]) -> list[Tool[Any]]:
         """The steps that find the tools of these libraries: quick, so they go first."""
-        tools: list[Step[Any]] = []
+        tools: list[Tool[Any]] = []
         for library in libraries:
             if library.table.sources:
                 tools += filter(None, [self._compiler, self.nvcc])

@@ -24,6 +24,8 @@ class Precompiled:
     flags: Sequence[str | Path]
     inputs: Sequence[str]
     """What the header read. The compiler leaves these out of the object's depfile."""
+    is_exact: bool
+    """Whether the object will be a plain compile's, byte for byte."""
 
 
 class Unavailable(Exception):
@@ -73,7 +75,15 @@ def find(
     os.utime(order.folder)
     inputs = [str(project.digests.path(name)) for name in record.discovered]
     clang = ["-Xclang", "-fno-pch-timestamp"] * order.is_clang
-    return Precompiled(["-Winvalid-pch", *clang, "-include", order.header], inputs)
+    # clang may order its output differently, and debug information says how headers came in.
+    is_exact = not (order.is_clang or any(re.match(r"-g(?!0$)", flag) for flag in flags))
+    return Precompiled(["-Winvalid-pch", *clang, "-include", order.header], inputs, is_exact)
+
+
+def objection(recipe: Recipe, *, is_exact: bool) -> str | None:
+    """Once they are turned off, what they may have left their mark on is compiled again."""
+    wanted = recipe.project.config.build.pch
+    return None if is_exact or wanted else "it was compiled with a precompiled header"
 
 
 def _order(recipe: Recipe, order: Order, prefix: str, *, is_edited: bool) -> str:

@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from opbuild.config.cache import cache_dir, cache_limit
 from opbuild.config.load import Source
+from opbuild.config.places import cache_dir, cache_limit
 from opbuild.config.schema import Config
 from opbuild.engine import files
 from opbuild.engine.digests import Snapshot

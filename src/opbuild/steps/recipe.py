@@ -186,7 +186,7 @@ class Recipe:
     def key(self, what: str, flags: Sequence[str]) -> Key:
         """What a command with these flags depends on, beside the files that it is given."""
         abi = self.project.config.build.cxx11_abi
-        text = shlex.join(map(self._portable, flags))
+        text = shlex.join(map(self.portable, flags))
         settings = {
             **({} if abi is None else {"cxx11_abi": str(abi)}),
             "the installed TensorFlow": self.tensorflow_step.result.digest,
@@ -211,9 +211,9 @@ class Recipe:
             (str(self.project.root), "."),
         ]
 
-    def _portable(self, flag: str) -> str:
+    def portable(self, flag: str) -> str:
         """A flag as it would be in any folder. A path that reaches the output stays as it is."""
-        if flag.startswith(("-I", "-L", "-ffile-prefix-map=")):
+        if re.match(r"(-Xcompiler='?)?(-I|-L|-ffile-prefix-map=)", flag):
             for real, alias in self._aliases:
                 flag = re.sub(f"{re.escape(real)}(?=[/=]|$)", alias, flag)
         return flag

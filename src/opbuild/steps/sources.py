@@ -1,22 +1,30 @@
 """`op:NAME` for `sources`: compile each file against the installed TensorFlow, and link."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from opbuild.diagnose.project import toolkit_mismatch
 from opbuild.engine import files
-from opbuild.engine.digests import digest_of
+from opbuild.engine.digests import digest_of, is_digest
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.step import Outcome, Step
+from opbuild.model.build_record import BuildRecord
 from opbuild.model.errors import Failure
+from opbuild.steps import build_record, precompiled
 from opbuild.steps.compile import Compile
 from opbuild.steps.link import Link
 from opbuild.steps.recipe import Recipe
 
+# Each stands for any source of its kind.
+_HOST, _CUDA = Path("a.cc"), Path("a.cu")
 
-class SourcesStep(Step[None]):
+
+class SourcesStep(Step[bool]):
+    """Its result is whether the library is a clean build's, byte for byte."""
+
+    result_type = bool
     assembles = True
 
     def __init__(self, recipe: Recipe, on_work: Callable[[Job], None]) -> None:
@@ -41,14 +49,15 @@ class SourcesStep(Step[None]):
             "the output": digests.name(library.path),
         }
         return (
-            recipe.key(
-                "compile", recipe.compile_flags(Path("a.cu" if recipe.nvcc_step else "a.cc"))
-            )
+            recipe.key("compile", recipe.compile_flags(_CUDA if recipe.nvcc_step else _HOST))
             | recipe.link_key(recipe.link_flags())
             | Key(place, digests.files(sources))
         )
 
-    def run(self, job: Job) -> Outcome[None]:
+    def drift(self, result: bool) -> str | None:
+        return precompiled.objection(self._recipe, is_exact=result)
+
+    def run(self, job: Job) -> Outcome[bool]:
         recipe = self._recipe
         recipe.make_shims()
         compiles = [Compile(recipe, source, self._on_work) for source in recipe.library.sources()]
@@ -60,12 +69,30 @@ class SourcesStep(Step[None]):
         outcomes = [part.outcome for part in parts if part.outcome]
         for stray in set(recipe.folder.iterdir()) - {p for each in outcomes for p in each.outputs}:
             files.remove(stray)
-        folded = sum(each.result for each in compiles)
+        folded = sum(each.result.foreign_warnings for each in compiles)
+        read = list(dict.fromkeys(path for each in outcomes for path in each.discovered))
+        record = self._record(link.result, read)
         return Outcome(
-            None,
-            [recipe.library.path],
-            list(dict.fromkeys(path for each in outcomes for path in each.discovered)),
+            all(each.result.is_exact for each in compiles),
+            build_record.write(recipe.project, recipe.library.path, record),
+            read,
             [finding for each in outcomes for finding in each.findings],
             f"{folded} warnings from TensorFlow's headers not shown" if folded else "",
             doubt=next((each.doubt for each in outcomes if each.doubt), None),
+        )
+
+    def _record(self, linker: str, read: Sequence[str | Path]) -> BuildRecord:
+        recipe, digests = self._recipe, self._recipe.project.digests
+        tools = {"compiler": str(recipe.compiler_step.result), "linker": linker}
+        flags = {"compile": recipe.compile_flags(_HOST), "link": recipe.link_flags()}
+        if recipe.nvcc_step:
+            tools["nvcc"] = recipe.nvcc_step.result.version
+            flags["nvcc"] = recipe.compile_flags(_CUDA)
+        own = (path for path in read if not str(path).startswith(recipe.foreign_dirs))
+        inputs = digests.files([*recipe.library.sources(), *own]).digests
+        return BuildRecord(
+            tensorflow=recipe.tensorflow_step.built_for,
+            tools=tools,
+            flags={name: list(map(recipe.portable, words)) for name, words in flags.items()},
+            inputs={name: digest for name, digest in inputs.items() if is_digest(digest)},
         )

@@ -8,6 +8,8 @@ from opbuild.engine.digests import Snapshot
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.step import Outcome, Step
+from opbuild.model.build_record import record_path
+from opbuild.steps import build_record
 from opbuild.steps.library import Library
 from opbuild.steps.project import Project
 from opbuild.steps.tensorflow import TensorFlowStep
@@ -42,21 +44,10 @@ class TargetStep(Step[None]):
             "the target": self._target,
             "the output": project.digests.name(library.path),
         }
-        own = Snapshot()
-        if project.tree:
-            tree, ownership = project.workspace_files(project.tree.root), project.ownership()
-            settings["TensorFlow's source"] = tree.without(ownership.op_owned).digest
-            own = tree.only(ownership.inputs_of(project.tree_op(library)))
-        if library.workspace:
-            own = project.workspace_files(self._workspace.folder)
-            for folder in bazel.local_repositories(self._workspace.folder):
-                if not folder.is_relative_to(self._workspace.folder):
-                    name = f"the repository {folder.name}"
-                    settings[name] = settings.get(name, "") + project.workspace_files(folder).digest
-        return self._workspace.key() | Key(settings, own)
+        return self._workspace.key() | Key(settings) | self._sources()
 
     def may_write(self, path: Path) -> bool:
-        return path == self._library.path
+        return path in (self._library.path, record_path(self._library.path))
 
     def run(self, job: Job) -> Outcome[None]:
         self._on_work(job)
@@ -71,4 +62,22 @@ class TargetStep(Step[None]):
                 "Name the op's tf_custom_op_library rule.",
             )
         files.publish(found[0], self._library.path)
-        return Outcome(None, [self._library.path])
+        sources, path = self._sources(), self._library.path
+        inputs = sources.settings | sources.files.digests
+        record = self._workspace.record(self._target, path, self._tensorflow.built_for, inputs)
+        return Outcome(None, build_record.write(self._project, path, record))
+
+    def _sources(self) -> Key:
+        """The op's own files, and a digest for each other tree that Bazel reads."""
+        project, trees, own = self._project, {}, Snapshot()
+        if project.tree:
+            tree, ownership = project.workspace_files(project.tree.root), project.ownership()
+            trees["TensorFlow's source"] = tree.without(ownership.op_owned).digest
+            own = tree.only(ownership.inputs_of(project.tree_op(self._library)))
+        if self._library.workspace:
+            own = project.workspace_files(self._workspace.folder)
+            for folder in bazel.local_repositories(self._workspace.folder):
+                if not folder.is_relative_to(self._workspace.folder):
+                    name = f"the repository {folder.name}"
+                    trees[name] = trees.get(name, "") + project.workspace_files(folder).digest
+        return Key(trees, own)

@@ -7,6 +7,7 @@ from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.step import Outcome, Step
+from opbuild.model.build_record import BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.steps.install import InstallStep
@@ -33,7 +34,17 @@ class TensorFlowStep(Step[Inspected]):
     def __init__(self, project: Project, install: InstallStep | None) -> None:
         super().__init__("tensorflow", [install])
         self._project = project
+        self._wheel = install.wheel if install else None
         self._whole = not project.libraries  # Else verifying them proves that it imports.
+
+    @property
+    def built_for(self) -> BuiltFor:
+        """For the records of the ops. A self-built wheel may not know its own commit."""
+        facts = self.result.facts
+        commit = self._wheel.result.commit if self._wheel else facts.commit
+        return BuiltFor(
+            facts.version, commit, facts.cxx11_abi, facts.cuda_version, self.result.digest
+        )
 
     def key(self) -> Key:
         project, python = self._project, self._project.python()

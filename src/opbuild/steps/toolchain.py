@@ -1,4 +1,4 @@
-"""Steps that identify a compiler, so that later runs know it without starting it."""
+"""`compiler` and `bazel-cc`: the compilers for `sources` ops and for Bazel."""
 
 import os
 from dataclasses import dataclass, replace
@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 
 from opbuild.engine.digests import digest_of
-from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.process import Run
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.step import Outcome
 from opbuild.steps.project import Project
+from opbuild.steps.tool import Tool
 from opbuild.tools import compiler
 from opbuild.tools.compiler import Compiler, Toolchain
 from opbuild.tools.programs import find_program
@@ -29,7 +29,7 @@ class Identified:
         return self.toolchain.version
 
 
-class CompilerStep(Step[Identified]):
+class CompilerStep(Tool[Identified]):
     """The compiler for `sources` ops."""
 
     result_type = Identified
@@ -63,8 +63,12 @@ class CompilerStep(Step[Identified]):
                 return f"{name} is no longer {path}"
         return None
 
-    def run(self, job: Job) -> Outcome[Identified]:
-        return self.identify(job.run)
+    def locked(self, result: Identified) -> dict[str, str]:
+        return {
+            self.name: result.toolchain.version,
+            f"{self.name}-digest": result.digest,
+            f"{self.name}-linker": result.toolchain.linker_version,
+        }
 
     def identify(self, run: Run) -> Outcome[Identified]:
         toolchain = compiler.inspect(self.compiler, run)

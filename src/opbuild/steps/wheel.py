@@ -1,28 +1,37 @@
 """`build_pip_package`: the wheel, from the tree."""
 
+import re
 import shutil
+import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.diagnose.build_output import tool_failure
 from opbuild.engine import files
+from opbuild.engine.digests import Snapshot
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.process import Command
 from opbuild.engine.step import Outcome, Step
+from opbuild.model.build_record import BuildRecord, BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.steps import build_record
 from opbuild.steps.configure import ConfigureStep
 from opbuild.steps.project import Project
 from opbuild.steps.workspace import Workspace
 from opbuild.tf.tree import SourceTree
-from opbuild.tools import pip
+from opbuild.tools import git, pip
+
+_FRAMEWORK = re.compile(r"/libtensorflow_framework\.so")
 
 
 @dataclass(frozen=True)
 class Wheel:
     file_name: str
     digest: str
+    commit: str | None
 
 
 class WheelStep(Step[Wheel]):
@@ -41,13 +50,11 @@ class WheelStep(Step[Wheel]):
 
     def key(self) -> Key:
         project, bazel = self._project, self._workspace.key()
-        op_owned = project.ownership().op_owned
-        sources = project.workspace_files(self._tree.root).without(op_owned)
         # The build compiles against numpy's headers.
         numpy = {
             d.name: d.version for d in pip.distributions(project.python()) if d.name == "numpy"
         }
-        return Key(bazel.settings | numpy, sources | bazel.files)
+        return Key(bazel.settings | numpy, self._sources() | bazel.files)
 
     def may_write(self, path: Path) -> bool:
         return path.parent == self._project.wheels_dir
@@ -65,7 +72,27 @@ class WheelStep(Step[Wheel]):
                 raise Failure.of(Code.BUILD_FAILED, message, "", "\n".join(map(str, outputs)))
             wheel = self._project.wheels_dir / found[0].name
             files.publish(found[0], wheel, mode=0o644)
-        return Outcome(Wheel(wheel.name, self._project.digests.file(wheel)), [wheel])
+            record = self._record(wheel, scratch)
+        result = Wheel(wheel.name, self._project.digests.file(wheel), record.tensorflow.commit)
+        return Outcome(result, build_record.write(self._project, wheel, record))
+
+    def _sources(self) -> Snapshot:
+        project = self._project
+        return project.workspace_files(self._tree.root).without(project.ownership().op_owned)
+
+    def _record(self, wheel: Path, scratch: Path) -> BuildRecord:
+        project, framework = self._project, scratch / "framework.so"
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(wheel) as archive:
+            if name := next(filter(_FRAMEWORK.search, archive.namelist()), None):
+                framework = Path(archive.extract(name, scratch))
+        built_for = BuiltFor(
+            version=self._tree.version or wheel.name.split("-")[1],
+            commit=git.head(self._tree.root, project.query),
+            cxx11_abi=project.config.build.cxx11_abi,
+            cuda=self._tree.hermetic_cuda_version(project.config.cuda),
+        )
+        inputs = {"TensorFlow's source": self._sources().digest}
+        return self._workspace.record(self._tree.wheel_target, framework, built_for, inputs)
 
     def _pack(self, outputs: list[Path], scratch: Path, job: Job) -> list[Path]:
         scripts = [path for path in outputs if path.name == "build_pip_package"]

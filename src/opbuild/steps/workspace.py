@@ -6,17 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.diagnose.build_output import tool_failure
+from opbuild.diagnose.project import executor_unusable, remote_cache_unusable
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.step import Step
+from opbuild.model.build_record import BuildRecord, BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.facts import TensorFlow
 from opbuild.steps.bazel import BazelStep
 from opbuild.steps.project import Project
+from opbuild.steps.tool import Tool
 from opbuild.steps.toolchain import BazelCompilerStep
 from opbuild.tf import configure, versions
 from opbuild.tf.build_options import BuildOptions
-from opbuild.tools import bazel
+from opbuild.tools import bazel, elf
 from opbuild.tools.bazel import Bazel
 from opbuild.tools.includes import flag_values
 
@@ -36,11 +38,12 @@ class Workspace:
         self._installed = installed
         self.assume_configured = False
         """For showing the commands of a run whose configure is still to come."""
+        self._without_cache: list[str] = []
         self._table = project.config.bazel
         self._tree = project.tree if project.tree and project.tree.root == folder else None
 
     @property
-    def tools(self) -> list[Step[Any]]:
+    def tools(self) -> list[Tool[Any]]:
         return [self.version, self.cc]
 
     def options(self) -> BuildOptions | None:
@@ -68,7 +71,7 @@ class Workspace:
             "Bazel's compiler": self.cc.result.digest,
             "Python": self._project.planned_python().short_version,
             "bazel.configs": shlex.join(options.configs() if options else ()),
-            "bazel.flags": shlex.join(self._table.flags),
+            "bazel.flags": shlex.join(bazel.influential_flags(self._table.flags)),
             **(options.repository_variables() if options else {}),
             **bazel.influential_environment(),
         }
@@ -101,13 +104,35 @@ class Workspace:
         """The same in every shell."""
         python, program = self._project.target_executable, self.version.result.program
         path = f"{python.parent}:{self.cc.compiler.path}:{program.parent}"
-        return configure.without_ambient_settings() | {"PATH": path}
+        return configure.without_ambient_settings() | bazel.account_environment() | {"PATH": path}
 
     def build(self, target: str, job: Job) -> list[Path]:
-        built = self.bazel().build(target, job)
+        built = self.bazel().build(target, job, self._without_cache)
+        if built.remote_failed and self._table.remote_executor:
+            raise Failure(executor_unusable(self._table.remote_executor, built.cache_trouble))
+        trouble = built.cache_trouble
+        if built.remote_failed and not self._without_cache:
+            self._without_cache = ["--remote_cache="]
+            built = self.bazel().build(target, job, self._without_cache)
+        if trouble is not None and not built.remote_failed:
+            job.warnings.append(remote_cache_unusable(trouble))
         if not built.completed.ok:
             raise Failure(tool_failure(f"Building {target}", built.completed))
         return built.outputs
+
+    def record(
+        self, target: str, library: Path, tensorflow: BuiltFor, inputs: dict[str, str]
+    ) -> BuildRecord:
+        """Bazel may have chosen its own toolchain, so a library that it built is asked."""
+        tools = {"bazel": self.version.result.version, "compiler": str(self.cc.result)}
+        flags = bazel.influential_flags(self.bazel().build_flags)
+        portable = [flag.replace(f"={self._project.root}/", "=./") for flag in flags]
+        return BuildRecord(
+            tensorflow=tensorflow,
+            tools=tools | elf.makers(library),
+            flags={"bazel": [*portable, target]},
+            inputs=inputs,
+        )
 
     def clean(self, job: Job) -> None:
         done = self.bazel().run(["clean"], job)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from opbuild.config.schema import CudaTable
 from opbuild.engine import files
 from opbuild.engine.digests import Skip
 from opbuild.model.facts import Interpreter
@@ -21,8 +22,8 @@ _VERSION_LITERALS = (
 )
 _NOT_SOURCE = re.compile(
     r"(?:^|/)(?:\.(?:git|hg|svn|opbuild|venv|idea|vscode|cache|ipynb_checkpoints|DS_Store)"
-    r"|\.(?:pytest|mypy|ruff)_cache|__pycache__|opbuild\.toml|\.tf_configure\.bazelrc\.backup[^/]*"
-    r"|[^/]*(?:\.pyc|\.sw[op]|~|\.opbuild-tmp))$"
+    r"|\.(?:pytest|mypy|ruff)_cache|__pycache__|opbuild\.(?:toml|lock)"
+    r"|\.tf_configure\.bazelrc\.backup[^/]*|[^/]*(?:\.pyc|\.sw[op]|~|\.opbuild-tmp))$"
 )
 _BAZEL_OUTPUT = re.compile(r"bazel-[^/]+|MODULE\.bazel\.lock")
 
@@ -89,6 +90,12 @@ class SourceTree:
         """From 2.13 to 2.19 the very last step of the build runs it."""
         packer = "".join(self.read(f"{PIP_PACKAGE}/build_pip_package.{e}") for e in ("sh", "py"))
         return "patchelf" in packer and "USE_PYWRAP_RULES" not in self.read(".bazelrc")
+
+    def hermetic_cuda_version(self, cuda: CudaTable) -> str | None:
+        """Of the toolkit that the tree will download, if it will."""
+        if not (cuda.enabled and self.has_hermetic_cuda):
+            return None
+        return cuda.version or self.rc_variable("HERMETIC_CUDA_VERSION")
 
     def rc_variable(self, name: str) -> str | None:
         """A repository variable as the tree's .bazelrc sets it for --config=cuda."""

@@ -1,6 +1,7 @@
 """Running Bazel, the same way on every call so that it keeps its analysis between them."""
 
 import os
+import pwd
 import re
 import signal
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.config.memory import MIB
+from opbuild.config.places import home, home_is_usable
 from opbuild.engine import files
 from opbuild.engine.job import Job
 from opbuild.engine.process import Command, Completed, Run
@@ -27,6 +29,13 @@ _PROGRESS = re.compile(r"\[([\d,]+ / [\d,]+)\]\s*(.*)|(Loading|Analyzing|Computi
 _WAITING = re.compile(r"Another command \(pid=(\d+)\) is running.*server_pid=(\d+)")
 _NEWEST = 9
 _INFLUENTIAL = re.compile(r"BAZEL_(COMPILER|CONLYOPTS|CXXOPTS|LINKLIBS|LINKOPTS|USE_\w+)")
+_NO_BEARING = re.compile(
+    r"--(\w+_header|disk_cache|remote_cache|remote_executor|bes_backend)(=.*)?"
+)
+_REMOTE_ERROR = 34
+_CACHE_TROUBLE = re.compile(
+    r"^WARNING: (?:Remote Cache|Reading from Remote Cache|Writing to Remote Cache):\s*(.*)", re.M
+)
 _READ_NO_CACHE = ("--disk_cache=", "--noremote_accept_cached")
 
 
@@ -55,7 +64,7 @@ def local_repositories(workspace: Path) -> list[Path]:
 
 def read_version(program: Path, workspace: Path, run: Run) -> str:
     # --version is refused after any other startup option.
-    done = run(Command([program, "--version"], cwd=workspace, timeout=600))
+    done = run(Command([program, "--version"], workspace, account_environment(), timeout=600))
     if match := re.search(r"^bazel (\d+\.\d+\.\d+(?:rc\d+)?|no_version)", done.output, re.M):
         return match[1]
     raise Failure.of(
@@ -70,10 +79,46 @@ def influential_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if _INFLUENTIAL.fullmatch(name)}
 
 
+def influential_flags(flags: Sequence[str]) -> list[str]:
+    """Those that can change a result: not where it is cached, nor the token for that."""
+    kept, words = [], iter(flags)
+    for word in words:
+        if not (match := _NO_BEARING.fullmatch(word)):
+            kept.append(word)
+        elif not match[2]:
+            next(words, None)
+    return kept
+
+
+def account_environment() -> dict[str, str | None]:
+    """Bazel needs a home to write in and a user name, and a container may give it neither."""
+    env: dict[str, str | None] = {}
+    if not home_is_usable():
+        netrc = os.environ.get("NETRC", f"{os.environ.get('HOME', '')}/.netrc")
+        env = {"HOME": str(home()), "NETRC": netrc}
+    try:
+        pwd.getpwuid(os.getuid())
+    except KeyError:
+        env["USER"] = os.environ.get("USER") or str(os.getuid())
+    return env
+
+
 @dataclass(frozen=True)
 class Built:
     completed: Completed
     outputs: list[Path]
+
+    @property
+    def remote_failed(self) -> bool:
+        return self.completed.returncode == _REMOTE_ERROR
+
+    @property
+    def cache_trouble(self) -> str | None:
+        """Bazel goes on without an HTTP cache that it cannot reach, but stops at a gRPC one."""
+        if self.remote_failed:
+            return "".join(re.findall(r"^ERROR: (.*)", self.completed.output, re.M)[:1])
+        match = _CACHE_TROUBLE.search(self.completed.output)
+        return match[1] if match else None
 
 
 @dataclass(frozen=True)
@@ -97,7 +142,7 @@ class Bazel:
             words[:0] = ["--nohome_rc", "--nosystem_rc", *self.startup_flags]
         return Command([self.program, *words], cwd or self.workspace, self.env)
 
-    def build(self, target: str, job: Job) -> Built:
+    def build(self, target: str, job: Job, flags: Sequence[str] = ()) -> Built:
         with job.scratch() as scratch:
             events = scratch / "events.json"
             arguments = [
@@ -108,10 +153,12 @@ class Bazel:
                 "--nobuild_event_json_file_path_conversion",
                 *([f"--jobs={job.jobs}"] if job.jobs < self.budget.jobs else ()),
                 *(_READ_NO_CACHE if job.forced else ()),
+                *flags,
                 "--",
                 target,
             ]
             completed = self.run(arguments, job, events)
+            job.actions.update(bazel_events.actions(events))
             return Built(completed, bazel_events.outputs(events) if completed.ok else [])
 
     def run(self, arguments: Sequence[str], job: Job, events: Path | None = None) -> Completed:

@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from opbuild.engine import files
+from opbuild.model.credentials import redact
 
 _OFFICIAL = "https://releases.bazel.build/%v/%r/bazel-%v%c-%o-%m"
 _RELEASE = re.compile(r"(\d+\.\d+\.\d+)(rc\d+)?")
@@ -27,7 +28,7 @@ def download(version: str, destination: Path) -> None:
     from http.client import HTTPException
 
     url = _url(version)
-    shown = re.sub(r"//[^/]*@", "//", url)
+    shown = redact(url)
     try:
         expected = os.environ.get("BAZELISK_VERIFY_SHA256")
         if not expected:

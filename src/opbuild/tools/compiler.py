@@ -30,6 +30,7 @@ _ENVIRONMENT = {
 _MASQUERADERS = {"ccache", "sccache", "distcc", "icecc"}
 _COMPILER_NAME = re.compile(r"(?<![\w./+-])(?:[\w./+-]*[/-])?(?:[gc]\+\+|g?cc|clang)[\w.+-]*")
 _FAST_LINKERS = ("mold", "lld", "gold")
+_LINKER_VERSION = re.compile(r"^((?:GNU (?:ld|gold)|mold|(?:\w+ )?LLD) .*)\n?", re.MULTILINE)
 _HELPERS = ("cc1plus", "cc1", "collect2", "as", "ld")
 
 
@@ -102,6 +103,8 @@ class Toolchain:
     """What really does the work, behind any wrapper, by the name that it is called by."""
     include_dirs: tuple[Path, ...]
     fast_linker: str | None
+    linker_version: str
+    """Of the fast linker, or else of the default one."""
 
 
 def influential_environment() -> dict[str, str]:
@@ -123,12 +126,10 @@ def inspect(compiler: Compiler, run: Run) -> Toolchain:
     helpers = [run(compiler.command([f"-print-prog-name={n}"])).output.strip() for n in _HELPERS]
     names = [*("".join(pair) for pair in drivers), *helpers]
     target = re.search(r"^Target: (.+)$", done.output, re.MULTILINE)
-    tried = (
-        (n, run(compiler.command([f"-fuse-ld={n}", "-Wl,--version"])))
-        for n in compiler.fast_linkers()
-    )
+    fast_linker, linker_version = _best_linker(compiler, run)
     return Toolchain(
-        fast_linker=next((name for name, attempt in tried if attempt.ok), None),
+        fast_linker=fast_linker,
+        linker_version=linker_version,
         version=version[0].strip(),
         target=target[1] if target else "",
         is_clang=version[1] == "clang",
@@ -136,6 +137,21 @@ def inspect(compiler: Compiler, run: Run) -> Toolchain:
         programs={name: path for name in names if (path := compiler.locate(name))},
         include_dirs=tuple(map(Path, _search_path(done.output))),
     )
+
+
+def _best_linker(compiler: Compiler, run: Run) -> tuple[str | None, str]:
+    for name in (*compiler.fast_linkers(), None):
+        done = run(compiler.command([*([f"-fuse-ld={name}"] if name else ()), "-Wl,--version"]))
+        if done.ok:
+            return name, split_linker_version(done.output)[0]
+    return None, ""
+
+
+def split_linker_version(output: str) -> tuple[str, str]:
+    """The linker's answer to -v, and the output without that and without gcc's echo of the call."""
+    version = _LINKER_VERSION.search(output)
+    rest = _LINKER_VERSION.sub("", re.sub(r"(?m)^collect2 version .*\n.*\n?", "", output))
+    return version[1] if version else "", rest
 
 
 def _search_path(verbose_output: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import struct
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +20,7 @@ _HEADER = struct.Struct("<4sB11xHH12xQQ6xHHHH2x")
 _SEGMENT = struct.Struct("<8xQ16xQ")
 _SYMBOL = struct.Struct("<IBxH16x")
 _GLOBAL = 1
+_SIGNED_SECTIONS = (".comment", ".note.gnu.gold-version")
 
 
 def defect(path: Path) -> str | None:
@@ -66,6 +68,26 @@ def read(path: Path) -> Elf:
             return _read(ELFFile(stream))
     except (ELFError, OSError, ValueError, struct.error):
         return Elf()
+
+
+def makers(path: Path) -> dict[str, str]:
+    """The compiler and the linker, as they signed the library. GNU ld alone does not."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    try:
+        with path.open("rb") as stream:
+            sections = map(ELFFile(stream).get_section_by_name, _SIGNED_SECTIONS)
+            data = b"\0".join(section.data() for section in sections if section)
+    except (ELFError, OSError, ValueError, struct.error):
+        return {}
+    signatures = dict.fromkeys(re.findall(r"[ -~]{6,}", data.decode("latin-1")))
+    linkers = [each for each in signatures if re.match("Linker: |mold |gold ", each)]
+    found = {
+        "compiler": "; ".join(each for each in signatures if each not in linkers),
+        "linker": linkers[0].removeprefix("Linker: ") if linkers else "GNU ld",
+    }
+    return found if signatures else {}
 
 
 def _read(file: Any) -> Elf:

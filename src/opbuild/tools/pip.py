@@ -14,6 +14,7 @@ from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
 
 _METADATA_FOLDER = re.compile(r"([^-~][^-]*)-([^-]+)(?:-py.*)?\.(?:dist|egg)-info")
+_REQUIREMENT = re.compile(r"\s*(\w[\w.-]*)\s*(?:\[[^]]*\])?\s*\(?([<>=!~][^;@)]*)?\)?")
 _PROGRESS = ("Collecting", "Downloading", "Installing", "Uninstalling", "Processing", "Building")
 
 
@@ -25,6 +26,10 @@ class Distribution:
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
+
+    @property
+    def is_from_index(self) -> bool:
+        return not (self.metadata / "direct_url.json").exists()
 
 
 def canonical(name: str) -> str:
@@ -65,8 +70,7 @@ def unmet(requirements: Iterable[str], installed: Sequence[Distribution]) -> str
     """The first requirement that is plainly not met. Paths, URLs and markers are left to pip."""
     versions = {each.name: each.version for each in reversed(installed)}
     for text in requirements:
-        match = re.fullmatch(r"\s*(\w[\w.-]*)\s*(?:\[[^]]*\])?\s*\(?([<>=!~][^;@)]*)?\)?", text)
-        if not match or text.endswith((".whl", ".gz", ".zip")):
+        if not (match := _by_name(text)):
             continue
         version = versions.get(canonical(match[1]))
         if version is None:
@@ -74,6 +78,15 @@ def unmet(requirements: Iterable[str], installed: Sequence[Distribution]) -> str
         if match[2] and not _allows(match[2], version):
             return f"{match[1]} {version} is installed, not {text}"
     return None
+
+
+def project_name(requirement: str) -> str | None:
+    """None for a path or a URL."""
+    return canonical(match[1]) if (match := _by_name(requirement)) else None
+
+
+def _by_name(text: str) -> re.Match[str] | None:
+    return None if text.endswith((".whl", ".gz", ".zip")) else _REQUIREMENT.fullmatch(text)
 
 
 def _allows(specifier: str, version: str) -> bool:
@@ -124,5 +137,9 @@ class Pip:
         fix = ""
         if re.search("No matching distribution|not a supported wheel", output):
             fix = f"Check that the version exists for {self.python}; --python selects another."
+        elif "ResolutionImpossible" in output:
+            fix = (
+                "Loosen tensorflow.requirements, or delete an opbuild.lock that pins one of these."
+            )
         detail = "\n".join(line[:300] for line in lines[first:][:12])
         return Failure.of(Code.BUILD_FAILED, f"pip {verb} failed.", fix, detail)

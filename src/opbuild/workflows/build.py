@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from opbuild.diagnose import project as diagnose
@@ -9,29 +10,26 @@ from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.steps.library import Library
-from opbuild.workflows import preview
+from opbuild.workflows import lock, preview
 from opbuild.workflows.checks import preflight, toolkit_against_tree
 from opbuild.workflows.session import Request, Session, session
 
 
-def build_all(
-    request: Request, *, clean: bool = False, dry_run: bool = False, shows_commands: bool = False
-) -> None:
+def build_all(request: Request, *, clean: bool = False, dry_run: bool = False) -> None:
     with session(request, dry_run=dry_run, force=clean) as run:
-        plan, libraries = run.plan, list(run.project.libraries.values())
-        run.report.findings += preflight(run.project)
-        if clean:
-            plan.clean.wait_for_tools()
-        run.run([plan.clean], [*(plan.tree.tools if plan.tree else ()), *plan.tools_for(libraries)])
-        run.report.findings += toolkit_against_tree(run.project, plan)
-        run.run([plan.tensorflow])
-        _build(run, libraries, test=True)
-        if shows_commands and not run.scheduler.failed:
+        plan, findings = run.plan, run.report.findings
+        findings += preflight(run.project)
+        run.run(plan.tools)
+        findings += toolkit_against_tree(run.project, plan)
+        findings += lock.drift(run) if request.locked else lock.unfollowed(run)
+        run.run([plan.clean])
+        _build(run, request, list(run.project.libraries.values()), test=True)
+        if dry_run and request.verbose and not run.scheduler.failed:
             run.report.notes += preview.commands(run.project, plan)
 
 
 def status(request: Request, *, check: bool) -> None:
-    build_all(request, dry_run=True)
+    build_all(replace(request, verbose=False), dry_run=True)
     report = request.report
     report.stale_is_failure = check
     report.findings = [f.as_warning() if f.code is Code.OP_SHADOWED else f for f in report.findings]
@@ -43,14 +41,19 @@ def build_ops(request: Request, names: Sequence[str], *, test: bool = False) -> 
         if run.plan.wheel and not run.scheduler.adopt(run.plan.wheel):
             message = "There is no wheel yet, and `opbuild op` never builds one."
             raise Failure.of(Code.TENSORFLOW_STALE, message, "Run `opbuild all`.")
-        run.run(run.plan.tools_for(libraries), [run.plan.environment])
+        run.run(run.plan.tools if request.locked else run.plan.tools_for(libraries))
+        run.report.findings += lock.drift(run) if request.locked else lock.unfollowed(run)
+        run.run([run.plan.environment])
         if not run.failed:
             run.report.findings += _wheel_staleness(run, libraries)
-        _build(run, libraries, test=test)
+        _build(run, request, libraries, test=test)
 
 
-def _build(run: Session, libraries: Sequence[Library], *, test: bool) -> None:
+def _build(run: Session, request: Request, libraries: Sequence[Library], *, test: bool) -> None:
     plan = run.plan
+    run.run([plan.tensorflow])
+    if request.locked:  # Only now is it known what the installs came to.
+        run.report.findings += lock.drift(run)
     tests = [plan.tests.get(library.name) for library in libraries if test]
     goals: list[Step[Any] | None] = [plan.verify[library.name] for library in libraries]
     goals += [plan.database for library in libraries if library.table.sources]

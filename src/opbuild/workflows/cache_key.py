@@ -1,12 +1,18 @@
 """A name under which a CI system can save the cache folder."""
 
+import json
 import platform
-from pathlib import Path
+from contextlib import suppress
 
 from opbuild import __version__
 from opbuild.engine.digests import digest_of
+from opbuild.model.credentials import redact
+from opbuild.model.errors import Failure
+from opbuild.steps.plan import Plan
 from opbuild.steps.project import Project
-from opbuild.tf.configure import is_configure_output
+from opbuild.tf.configure import PYTHON_PATH_SCRIPT
+from opbuild.tf.tree import CONFIGURE_RC
+from opbuild.tools import bazel
 
 _NO_BEARING = {
     "build": {"ram", "jobs", "pch"},
@@ -14,13 +20,13 @@ _NO_BEARING = {
 }
 
 
-def cache_key(project: Project) -> str:
+def cache_key(project: Project, plan: Plan) -> str:
     """The same before a build as after it, and in any folder.
 
     It only tells CI when there is something new to save. What the cache may serve is decided by
     each step's own key.
     """
-    inputs: list[Path] = []
+    inputs = [plan.pins.path]
     workspaces = {project.tree.root} if project.tree else set()
     for library in project.libraries.values():
         inputs += library.own_files()
@@ -28,11 +34,19 @@ def cache_key(project: Project) -> str:
     contents = [project.digests.files(inputs).digests]
     for workspace in sorted(workspaces):
         snapshot = project.workspace_files(workspace)
-        written = (
-            n
-            for n in snapshot.digests
-            if n.endswith(("rc", ".sh")) and is_configure_output(Path(n))
-        )
-        contents.append(snapshot.without(written).digests)
+        contents.append(snapshot.without([CONFIGURE_RC, PYTHON_PATH_SCRIPT]).digests)
     config = project.config.model_dump(exclude=_NO_BEARING, warnings=False)
-    return digest_of([__version__, platform.machine(), config, contents])
+    config["bazel"]["flags"] = bazel.influential_flags(project.config.bazel.flags)
+    # A token that is new for each job must not make a new key.
+    settings = redact(json.dumps(config, indent=0))
+    return digest_of([__version__, platform.machine(), settings, contents, _tools(project, plan)])
+
+
+def _tools(project: Project, plan: Plan) -> list[object]:
+    """As far as they are there; the steps will say which is not."""
+    found: list[object] = []
+    with suppress(Failure):
+        found.append(project.base_python.version)
+        for key in (tool.key() for tool in plan.tools):
+            found.append([key.settings, sorted(key.files.digests.values())])
+    return found

@@ -65,9 +65,9 @@ def _tree_tools(project: Project) -> Iterator[Finding]:
 def toolkit_against_tree(project: Project, plan: Plan) -> list[Finding]:
     """A hermetic tree brings its own CUDA, which `sources` ops must match."""
     tree, cuda = project.tree, project.config.cuda
-    if not (tree and tree.has_hermetic_cuda and plan.nvcc and plan.nvcc.outcome):
+    if not (tree and plan.nvcc and plan.nvcc.outcome):
         return []
-    wheel = cuda.version or tree.rc_variable("HERMETIC_CUDA_VERSION")
+    wheel = tree.hermetic_cuda_version(cuda)
     mismatch = diagnose.toolkit_mismatch(plan.nvcc.result.version, wheel, cuda.allow_mismatch)
     return [mismatch] if mismatch else []
 

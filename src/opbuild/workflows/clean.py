@@ -1,7 +1,7 @@
 """`clean`: remove what opbuild made, and only that."""
 
-from opbuild.config.cache import cache_dir, cache_limit
 from opbuild.config.load import find, load
+from opbuild.config.places import cache_dir, cache_limit
 from opbuild.engine import files, lock
 from opbuild.engine.store import Store
 from opbuild.steps.clean import remove_made

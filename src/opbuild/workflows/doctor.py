@@ -8,12 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from opbuild.config.load import load
+from opbuild.diagnose import build_record, summary
 from opbuild.diagnose import project as diagnose
-from opbuild.diagnose import summary
 from opbuild.diagnose.library import not_a_library
-from opbuild.engine import files
+from opbuild.engine import files, records
+from opbuild.engine.digests import hash_file
 from opbuild.engine.process import Runner
 from opbuild.engine.standby import Standby
+from opbuild.model.build_record import BuildRecord, record_path
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.model.report import LibraryReport
@@ -45,9 +47,23 @@ def examine_library(request: Request, given: Path) -> None:
         )
         gpu_suffices = facts.is_cuda_build or project.config.cuda.enabled
         loaded, findings = examine(path, loader, gpu_suffices=gpu_suffices)
+    if record := _read_record(path.resolve(), report.notes):
+        findings = build_record.reconsider(findings, record, facts)
     report.findings += [replace(finding, library=path.name) for finding in findings]
     if ops := summary.of_load(loaded):
         report.libraries.append(LibraryReport(path.name.partition(".")[0], str(path), ops))
+
+
+def _read_record(library: Path, notes: list[str]) -> BuildRecord | None:
+    if not (path := record_path(library)).exists():
+        return None
+    record = records.load(BuildRecord, path)
+    if record and record.digest == hash_file(library):
+        notes.append(f"record: {build_record.describe(record)}")
+        return record
+    why = "describes another build" if record else "is damaged, or of a later format"
+    notes.append(f"record: ignored, since {path.name} {why}")
+    return None
 
 
 def examine_project(request: Request, *, fix: bool) -> None:
@@ -56,13 +72,9 @@ def examine_project(request: Request, *, fix: bool) -> None:
     with session(request, builds=False) as run:
         project, plan, notes = run.project, run.plan, run.report.notes
         run.report.findings += preflight(project)
-        tools = [
-            *(plan.tree.tools if plan.tree else ()),
-            *plan.tools_for([*project.libraries.values()]),
-        ]
-        run.scheduler.settle(tools)
+        run.scheduler.settle(plan.tools)
         run.report.findings += toolkit_against_tree(project, plan)
-        notes += dict.fromkeys(f"{step.name}: {step.result}" for step in tools if step.outcome)
+        notes += [f"{step.name}: {step.result}" for step in plan.tools if step.outcome]
         memory, disk = diagnose.gib(project.budget.ram), diagnose.gib(project.free_disk())
         notes.append(
             f"machine: {project.budget.jobs} jobs in {memory} of memory, {disk} of disk free"

@@ -1,6 +1,5 @@
 """`init`: a config for the ops that are there, or for a new one. It overwrites nothing."""
 
-import json
 import keyword
 import re
 from pathlib import Path
@@ -8,7 +7,7 @@ from string import Template
 from typing import Any
 
 from opbuild.config import load
-from opbuild.config.document import Document, invalid
+from opbuild.config.document import Document, dump, invalid, spell_key
 from opbuild.config.schema import OpTable
 from opbuild.steps.library import Library
 from opbuild.steps.project import Project
@@ -85,22 +84,5 @@ def _scaffold(op: str, data: dict[str, Any], source: load.Source, is_tree: bool)
 
 
 def _toml(data: dict[str, Any]) -> str:
-    """Every value in the config is spelled the same in JSON and in TOML."""
-
-    def key(name: str) -> str:
-        return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else json.dumps(name)
-
-    def line(name: str, value: object) -> str:
-        text = f"{name} = {json.dumps(value, ensure_ascii=False)}"
-        return (
-            text
-            if len(text) <= 100
-            else f"{name} = {json.dumps(value, ensure_ascii=False, indent=4)}"
-        )
-
     tables = {name: table for name, table in data.items() if name != "ops" and table}
-    tables |= {f"ops.{key(name)}": table for name, table in data["ops"].items()}
-    return "\n".join(
-        "\n".join([f"[{name}]", *(line(*item) for item in table.items()), ""])
-        for name, table in tables.items()
-    )
+    return dump(tables | {f"ops.{spell_key(name)}": table for name, table in data["ops"].items()})

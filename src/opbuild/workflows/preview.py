@@ -11,11 +11,8 @@ from opbuild.tf.tree import CONFIGURE_RC
 
 def commands(project: Project, plan: Plan) -> Iterator[str]:
     """Each tool is asked its version where that is not known, and nothing is recorded."""
-    for workspace in plan.workspaces.values():
-        workspace.version.outcome = workspace.version.outcome or workspace.version.identify(
-            project.query
-        )
-        workspace.cc.outcome = workspace.cc.outcome or workspace.cc.identify(project.query)
+    for tool in (tool for workspace in plan.workspaces.values() for tool in workspace.tools):
+        tool.outcome = tool.outcome or tool.identify(project.query)
     if plan.environment:
         yield f"environment: pip install {shlex.join(plan.environment.requirements())}"
     if plan.configure and plan.tree and project.tree:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from opbuild.config.load import Options, load
@@ -30,6 +30,12 @@ class Request:
     report: Report
     wants_cache_key: bool = False
     verbose: bool = False
+    locked: bool = False
+
+    def with_lock(self, locked: bool) -> "Request":
+        """--locked also means no precompiled header, which can change a library's bytes."""
+        assignments = [*self.options.assignments, *["build.pch=false"] * locked]
+        return replace(self, options=replace(self.options, assignments=assignments), locked=locked)
 
 
 @dataclass(frozen=True)
@@ -76,9 +82,10 @@ def session(
         scheduler = Scheduler(state, runner, request.sink, dry_run=dry_run, force=force)
         stack.callback(scheduler.close)
         plan = Plan(project)
+        report.folders = [project.root, *plan.workspaces]
         try:
             if request.wants_cache_key:
-                report.cache_key = cache_key(project)
+                report.cache_key = cache_key(project, plan)
             yield Session(project, plan, scheduler, report)
         finally:
             report.steps = list(scheduler.reports.values())

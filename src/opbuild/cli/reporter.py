@@ -4,12 +4,13 @@ import json
 import os
 import sys
 import threading
-import time
 from contextlib import suppress
 from typing import TextIO
 
 from opbuild.cli import text
 from opbuild.cli.document import document
+from opbuild.cli.heartbeat import Heartbeat, Running
+from opbuild.model.credentials import redact
 from opbuild.model.events import (
     Event,
     Notice,
@@ -19,9 +20,8 @@ from opbuild.model.events import (
     StepStarted,
     ToolOutput,
 )
+from opbuild.model.findings import Finding
 from opbuild.model.report import Report, StepReport
-
-_PROGRESS_SECONDS = 30
 
 
 class Reporter:
@@ -34,7 +34,8 @@ class Reporter:
         self._shows_steps = shows_steps
         self._lock = threading.RLock()
         self._has_summarised = False
-        self._last_heard: dict[str, float] = {}
+        self._running: dict[str, Running] = {}
+        self._heartbeat = Heartbeat(self._beat)
 
     def handle(self, event: Event) -> None:
         with self._lock:
@@ -44,11 +45,13 @@ class Reporter:
                 case ToolOutput(step, line) if self._verbose:
                     self._print(f"{step} | {line}", sys.stderr)
                 case StepStarted(step, reason) if self._shows_steps:
+                    self._running[step] = Running(reason)
                     self._started(step, reason)
                 case StepProgress(step, progress) if self._shows_steps:
-                    self._progressed(step, progress)
+                    self._running[step].doing = progress
                 case StepEnded(report) if self._shows_steps:
-                    self._ended(report)
+                    was_running = self._running.pop(report.name, None) is not None
+                    self._ended(report, was_running)
                 case RoundEnded(whole):
                     self._summarise(whole)
                     self._has_summarised = True
@@ -58,10 +61,11 @@ class Reporter:
         if not (self._has_summarised and report.signal_number):
             self._summarise(report)
         if self._as_json:
-            self._print(json.dumps(document(report), indent=2), sys.stdout)
+            self._write(json.dumps(document(report), indent=2), sys.stdout)
 
     def _close(self) -> None:
-        """Stop drawing, so that lines can be printed."""
+        """Stop showing what is running."""
+        self._heartbeat.stop()
 
     def _summarise(self, report: Report) -> None:
         self._close()
@@ -70,23 +74,33 @@ class Reporter:
         for library in report.libraries:
             self._print("\n".join(text.library_lines(library)))
         for finding in sorted(report.findings, key=lambda each: each.is_error):
-            self._print("\n".join(text.finding_lines(finding)), sys.stderr)
+            self._found(finding, report)
         if self._shows_steps and report.steps:
             self._print(text.closing_line(report))
 
     def _started(self, step: str, reason: str) -> None:
-        self._last_heard[step] = time.monotonic()
         self._print(f"{step:<20} running: {reason}")
+        self._heartbeat.start()
 
-    def _progressed(self, step: str, progress: str) -> None:
-        if time.monotonic() - self._last_heard[step] > _PROGRESS_SECONDS:
-            self._last_heard[step] = time.monotonic()
-            self._print(f"{step:<20} {progress}")
+    def _beat(self) -> None:
+        with self._lock:
+            for step, running in self._running.items():
+                self._print(f"{step:<20} still running after {running.elapsed}: {running.doing}")
 
-    def _ended(self, report: StepReport) -> None:
+    def _ended(self, report: StepReport, was_running: bool) -> None:
         self._print(text.step_line(report))
 
+    def _found(self, finding: Finding, report: Report) -> None:
+        self._print("\n".join(text.finding_lines(finding)), sys.stderr)
+
     def _print(self, line: str, stream: TextIO | None = None) -> None:
+        self._write(self._as_text(line), stream)
+
+    def _as_text(self, line: str) -> str:
+        """A line that may quote the user or a tool, made fit for this stream's readers."""
+        return redact(line)
+
+    def _write(self, line: str, stream: TextIO | None = None) -> None:
         stream = stream or self._stream
         try:
             stream.write(line + "\n")
@@ -95,12 +109,3 @@ class Reporter:
             # The reader or the terminal has gone, which is no reason to lose a build.
             with suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def make_reporter(as_json: bool, verbose: bool, shows_steps: bool) -> Reporter:
-    stream = sys.stderr if as_json else sys.stdout
-    if shows_steps and stream.isatty() and not verbose and os.environ.get("TERM") != "dumb":
-        from opbuild.cli.live import LiveReporter  # rich is slow to import.
-
-        return LiveReporter(stream, as_json, verbose, shows_steps)
-    return Reporter(stream, as_json, verbose, shows_steps)

@@ -1,0 +1,34 @@
+"""What an artifact was built from. Users keep these files: add fields, and change none."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class BuiltFor:
+    """A TensorFlow."""
+
+    version: str
+    commit: str | None = None
+    cxx11_abi: int | None = None
+    cuda: str | None = None
+    digest: str | None = None
+    """Of its installed files. A wheel's own record has none."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildRecord:
+    """It holds no time and no path of the project, so it is as reproducible as its artifact."""
+
+    format: Literal[1] = 1
+    opbuild: str = ""
+    digest: str = ""
+    tensorflow: BuiltFor
+    tools: dict[str, str] = field(default_factory=dict)
+    flags: dict[str, list[str]] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
+
+
+def record_path(artifact: Path) -> Path:
+    return artifact.with_name(f"{artifact.name}.opbuild.json")
