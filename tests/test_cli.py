@@ -1,5 +1,6 @@
 """Bad usage and missing tools: a named cause and its exit status, never a traceback."""
 
+import shlex
 import sys
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from opbuild.engine import lock
 from opbuild.model.findings import Code, Finding, exit_status
 from support import standin, toolbox
+from support.project import OPBUILD
 
 ONE_OP = '[ops.Scale]\nsources = ["op.cc"]\n'
 
@@ -119,3 +121,23 @@ def test_among_several_errors_the_exit_status_is_the_gravest():
     findings = [Finding(code, "") for code in codes]
     assert [exit_status(findings[:n]) for n in range(5)] == [0, 1, 3, 4, 2]
     assert exit_status(finding.as_warning() for finding in findings) == 0
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("opbuild lo", "lock"),
+        ("opbuild all --dr", "--dry-run"),
+        ("opbuild op Sc", "Scale"),
+        ("opbuild all --set ops.Scale.inc", "ops.Scale.include_dirs="),
+    ],
+)
+def test_bash_completes(project, typed, offered):
+    toolbox.script(project.bin / "opbuild", f'exec {shlex.join(OPBUILD)} "$@"')
+    session = f"""
+        eval "$(opbuild --show-completion; true)"
+        COMP_WORDS=({typed}) COMP_CWORD={len(typed.split()) - 1}
+        $(complete -p opbuild | grep -o '_opbuild\\w*') opbuild
+        echo "${{COMPREPLY[@]}}"
+    """
+    assert toolbox.call("bash", "-c", session, cwd=project.root, env=project.env) == f"{offered}\n"

@@ -43,6 +43,14 @@ def test_the_library_has_the_toolkits_runtime_and_not_the_wheels(project):
     )
 
 
+def test_another_folder_gives_the_same_bytes(project, tmp_path):
+    other = Project(tmp_path, "elsewhere")
+    made = shutil.ignore_patterns(".opbuild", "build")
+    shutil.copytree(project.root, other.root, ignore=made, dirs_exist_ok=True)
+    other.opbuild("op", "Leaky")
+    assert other.record("build/Leaky.so")["digest"] == project.record("build/Leaky.so")["digest"]
+
+
 def test_headers_are_tracked_and_flags_stay_text(project):
     flags = '["-DTEXT=\\"a, b; $(touch x) `y`\\""]'
     project.write(

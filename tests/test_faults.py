@@ -106,6 +106,7 @@ def rig(request, tmp_path_factory):
 def test_a_signal_leaves_no_compiler_running(rig, number):
     good = (rig.root / "build/Scale.so").read_bytes()
     rig.misbehave("hang")
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup, opbuild would rightly ignore it.
     with rig.start("all", "--json") as run:
         compiler = rig.hung_compiler()
         run.send_signal(number)

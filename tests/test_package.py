@@ -4,6 +4,7 @@ import subprocess
 import zipfile
 
 import pytest
+import tomli
 
 from support import ops
 from support.project import Project
@@ -33,6 +34,17 @@ def pip(project, *arguments):
     return call(project.python, "-m", "pip", *arguments, env=project.env)
 
 
+def make_wheel(folder, name, version, files):
+    path, metadata = folder / f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
+    with zipfile.ZipFile(path, "w") as wheel:
+        for each in (*files, f"{metadata}/RECORD"):
+            wheel.writestr(each, "")
+        about = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        wheel.writestr(f"{metadata}/METADATA", about)
+        wheel.writestr(f"{metadata}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+    return path
+
+
 def test_op_installs_the_package_on_first_use(project):
     assert project.first.ran == ["environment", "install", "op:Scale", "verify:Scale"]
     assert project.opbuild("all").calls == []
@@ -47,6 +59,46 @@ def test_a_new_requirement_leaves_tensorflow_alone(project):
     project.edit("opbuild.toml", "[ops", 'requirements = ["iniconfig"]\n[ops')
     assert project.opbuild("all").ran == ["environment", "verify:Scale"]
     assert project.evaluate("import iniconfig") == ""
+
+
+def test_the_lock_pins_what_is_installed_and_redoes_nothing(project):
+    assert project.opbuild("lock").ran == []
+    lock = tomli.loads((project.root / "opbuild.lock").read_text())
+    frozen = dict(line.split("==") for line in pip(project, "list", "--format=freeze").split())
+    assert sorted([*lock["packages"].values(), OLD.version]) == sorted(frozen.values())
+    assert lock["tensorflow"] == {
+        "distribution": "tensorflow-cpu",
+        "version": "2.5.3",
+        "commit": project.record("build/Scale.so")["tensorflow"]["commit"],
+    }
+    assert project.opbuild("all", "--locked").calls == []
+
+
+def test_a_package_that_has_drifted_is_refused_or_put_back(project):
+    pip(project, "uninstall", "--yes", "termcolor")
+    refused = project.opbuild("op", "Scale", "--locked", status=2)
+    assert "packages.termcolor: locked 1.1.0, found none" in refused.finding("lock-drift")
+    assert refused.calls == []
+    assert "as in opbuild.lock" in project.opbuild("all").reasons["environment"]
+    assert project.opbuild("all", "--locked").calls == []
+
+
+def test_a_fresh_install_follows_the_lock(project, tmp_path):
+    """Newer releases of TensorFlow and of a requirement have come out since it was written."""
+    fresh = Project(tmp_path)
+    fresh.use_wheelhouse(OLD)
+    fresh.env["PIP_FIND_LINKS"] += f" {tmp_path}"
+    fresh.env |= {name: project.env[name] for name in ("CXX", "OPBUILD_CACHE_DIR")}
+    for name in ("opbuild.toml", "opbuild.lock", "op.cc"):
+        fresh.write(name, (project.root / name).read_text().replace("-cpu==2.5.3", "-cpu"))
+    for name in ("tensorflow_cpu", "iniconfig"):
+        make_wheel(tmp_path, name, "99.0", [])
+
+    assert fresh.opbuild("all", "--locked").states["op:Scale"] == "restored"
+
+    other = fresh.opbuild("status", "--set", "tensorflow.requirements=[]")
+    assert "request.requirements: locked iniconfig, found none" in other.finding("lock-drift")
+    (project.root / "opbuild.lock").unlink()
 
 
 def test_an_altered_file_of_tensorflows_is_noticed(project):
@@ -70,16 +122,8 @@ def test_a_new_protobuf_is_named_where_opbuild_installs_nothing(project):
 
 
 def test_a_rival_distribution_is_named_and_replaced(project, tmp_path):
-    rival = tmp_path / "tf_nightly-9.0-py3-none-any.whl"
-    with zipfile.ZipFile(rival, "w") as wheel:
-        wheel.writestr("tensorflow/__init__.py", "")
-        wheel.writestr("tensorflow/rival.py", "")
-        metadata = "tf_nightly-9.0.dist-info"
-        wheel.writestr(
-            f"{metadata}/METADATA", "Metadata-Version: 2.1\nName: tf_nightly\nVersion: 9.0\n"
-        )
-        wheel.writestr(f"{metadata}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr(f"{metadata}/RECORD", "")
+    files = ["tensorflow/__init__.py", "tensorflow/rival.py"]
+    rival = make_wheel(tmp_path, "tf_nightly", "9.0", files)
     pip(project, "install", rival)
     verdict = project.opbuild("doctor", status=4).finding("tensorflow-broken")
     assert "tensorflow-cpu 2.5.3 and tf-nightly 9.0" in verdict

@@ -5,10 +5,13 @@ leaves it fresh.
 """
 
 import hashlib
+import shutil
 import subprocess
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
+import tomli
 
 from support import ops, standin, toolbox
 from support.project import Project
@@ -66,6 +69,8 @@ def project(style, tmp_path_factory):
     bazel = toolbox.bazel(toolbox.BAZEL, project.bin / "bazel", base / "bazel-root")
     if style.is_git:
         call("git", "init", "--quiet", tree)
+        author = ("-c", "user.name=opbuild", "-c", "user.email=", "-c", "commit.gpgsign=false")
+        call("git", *author, "commit", "--allow-empty", "--message=Start", cwd=tree)
     write_op(project, f"tree/{USER_OPS}")
     with (tree / USER_OPS / "BUILD").open("a") as build_file:
         build_file.write(RULE)
@@ -188,6 +193,52 @@ def test_a_second_all_starts_no_tool(project):
     assert set(result.states.values()) == {"fresh"}
     assert result.calls == []
     assert project.opbuild("status", "--check").calls == []
+
+
+def test_the_records_and_the_lock_name_the_trees_commit(project, style):
+    tree = project.root / "tree"
+    commit = call("git", "rev-parse", "HEAD", cwd=tree).strip() if style.is_git else None
+    wheel = project.record(f".opbuild/wheels/{style.release.wheel.name}")
+    library = project.record("build/Resampler.so")
+    for record in (wheel, library):
+        assert (record["tensorflow"]["version"], record["tensorflow"]["commit"]) == (
+            style.release.version,
+            commit,
+        )
+        assert record["tools"].keys() == {"bazel", "compiler", "linker"}
+        assert f"--cxxopt=-D_GLIBCXX_USE_CXX11_ABI={style.release.abi}" in record["flags"]["bazel"]
+    assert wheel["inputs"].items() < library["inputs"].items()
+    assert f"{USER_OPS}/resampler/Resampler.h" in library["inputs"]
+
+    project.opbuild("lock")
+    lock = tomli.loads((project.root / "opbuild.lock").read_text())
+    assert (lock["tensorflow"].get("commit"), lock["tools"]["bazel"]) == (commit, toolbox.BAZEL)
+    assert project.opbuild("all", "--locked").calls == []
+    project.edit("opbuild.lock", f'bazel = "{toolbox.BAZEL}"', 'bazel = "6.5.0"')
+    refused = project.opbuild("all", "--clean", "--locked", status=2)
+    assert "tools.bazel: locked 6.5.0, found 7.7.1" in refused.finding("lock-drift")
+    assert not any(call.endswith(" clean") for call in refused.calls)
+    project.opbuild("lock")
+
+
+def test_a_moved_cache_gives_a_fresh_checkout_the_wheel_and_the_ops(project, style, tmp_path):
+    fresh = Project(tmp_path)
+    fresh.use_wheelhouse(style.release)
+    fresh.env |= {"HOME": "/nonexistent", "PATH": project.env["PATH"]}
+    made = shutil.ignore_patterns(".opbuild", "build", "bazel-*", ".tf_configure*", "python_bin*")
+    copy = partial(shutil.copytree, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    copy(project.root, fresh.root, ignore=made)
+    copy(project.env["OPBUILD_CACHE_DIR"], fresh.env["OPBUILD_CACHE_DIR"])
+
+    result = fresh.opbuild("all", "--locked")
+
+    assert result.steps("restored") == ["build_pip_package", "op:Resampler", "verify:Resampler"]
+    assert (builds(result), result.compiles) == ([], [])
+    assert result.document["cache_key"] == project.opbuild("status").document["cache_key"]
+    assert fresh.scaled("resampler", "resample") == 2
+    assert fresh.record("build/Resampler.so") == project.record("build/Resampler.so")
+    shutil.rmtree(tmp_path)
+    (project.root / "opbuild.lock").unlink()
 
 
 def test_an_op_edit_runs_only_that_op(project):

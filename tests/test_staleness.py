@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from opbuild.engine import records
-from support import tiny
+from support import tiny, toolbox
 from support.toolbox import REPOSITORY, call, script
 
 CONFIG = '[ops.Lib]\nsources = ["src/*.cc"]\ninclude_dirs = ["early", "include"]\n'
@@ -403,3 +403,15 @@ def test_a_fast_linker_is_used_and_gives_way_to_the_default(lib):
     assert "-fuse-ld=" in lib.calls[-1]
     lib.build('ops.Lib.linkopts=["-Wl,--build-id=0x01"]')
     assert ["-fuse-ld=" in line for line in lib.calls] == [True, False]
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@pytest.mark.parametrize("flag", ["-g", "-fuse-ld=bfd", "-fuse-ld=gold", "-gsplit-dwarf", "-flto"])
+def test_no_folder_or_temporary_name_reaches_the_library(lib, monkeypatch, compiler, flag):
+    monkeypatch.setenv("CXX", str(toolbox.compiler(compiler)))
+    lib.write("src/b.cc", "static int n;\nconst char* b() { return __FILE__ + n++; }")
+    lib.write("versions", "V1 { global: *; };")
+    # clang's LTO needs a plug-in that may not be there.
+    flags = ["-g"] if (compiler, flag) == ("clang++", "-flto") else ["-g", flag]
+    lib.configure(copts=flags, linkopts=["-Wl,--version-script=versions"])
+    assert lib.build() == tiny.clean_build(lib.root)

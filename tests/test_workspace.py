@@ -1,7 +1,4 @@
-"""A `target` in the user's own workspace, which finds TensorFlow by the usual variables.
-
-It has a rule of its own, so it needs no download on any Bazel.
-"""
+"""A `target` in the user's own workspace, which finds TensorFlow by the usual variables."""
 
 import os
 
@@ -9,34 +6,10 @@ import pytest
 
 from support import ops, toolbox
 from support.toolbox import OLD, call
+from support.workspace import OFFLINE, offline
 
 pytestmark = [pytest.mark.bazel, pytest.mark.tensorflow]
 
-RULES = """
-def _flags(ctx):
-    env = ctx.os.environ
-    flags = ["-I" + env["TF_HEADER_DIR"], "-std=" + env["TF_CPLUSPLUS_VER"], "-DNDEBUG", "-w"]
-    flags += ["-D_GLIBCXX_USE_CXX11_ABI=" + env["TF_CXX11_ABI_FLAG"]]
-    flags += ["-L" + env["TF_SHARED_LIBRARY_DIR"], "-l:" + env["TF_SHARED_LIBRARY_NAME"]]
-    ctx.file("BUILD", "")
-    ctx.file("flags.bzl", "FLAGS = %r" % flags)
-
-tensorflow_flags = repository_rule(_flags)
-
-def _op(ctx):
-    output = ctx.actions.declare_file(ctx.attr.name + "/op.so")
-    sources = [each.path for each in ctx.files.srcs]
-    ctx.actions.run(
-        executable = "g++",
-        arguments = ["-shared", "-fPIC", "-o", output.path] + sources + ctx.attr.flags,
-        inputs = ctx.files.srcs,
-        outputs = [output],
-        use_default_shell_env = True,
-    )
-    return DefaultInfo(files = depset([output]))
-
-op = rule(_op, attrs = {"srcs": attr.label_list(allow_files = True), "flags": attr.string_list()})
-"""
 BUILD = """
 load("@tf//:flags.bzl", "FLAGS")
 load(":rules.bzl", "op")
@@ -54,14 +27,6 @@ use_repo_rule("//:rules.bzl", "tensorflow_flags")(name = "tf")
 bazel_dep(name = "helper")
 local_path_override(module_name = "helper", path = "../helper")
 """
-OFFLINE = {
-    "4.2.2": "--experimental_repository_disable_download",
-    "6.5.0": "--experimental_repository_disable_download",
-    "7.7.1": "--repository_disable_download --noenable_bzlmod",
-    "9.0.0": "--repository_disable_download --registry=file://%workspace%/stubs/none "
-    "--lockfile_mode=off --override_repository=bazel_tools=%workspace%/stubs/tools "
-    "--host_platform=//:host",
-}
 
 
 @pytest.mark.parametrize(
@@ -72,24 +37,22 @@ def test_a_target_in_the_users_workspace(project, tmp_path, request, version):
     bazel = toolbox.bazel(version, project.bin / "bazel", tmp_path / "bazel-root")
     files = {
         "BUILD": BUILD,
-        "rules.bzl": RULES,
-        ".bazelrc": f"common {OFFLINE[version]}\n",
-        ".bazelignore": "stubs\n.opbuild\n",
+        **offline(version),
         "op.cc": ops.scale_op("Scale", "Factor()", "float Factor();\n"),
         "../helper/BUILD": 'exports_files(["factor.cc"])',
         "../helper/factor.cc": "float Factor() { return 2; }",
     }
     if version == "9.0.0":
         files |= {"MODULE.bazel": MODULE, "../helper/MODULE.bazel": 'module(name = "helper")'}
-        files |= {"stubs/tools/MODULE.bazel": 'module(name = "bazel_tools")'}
     else:
         files |= {"WORKSPACE": WORKSPACE, "../helper/WORKSPACE": ""}
     for name, text in files.items():
         project.write(name, text)
-    project.configure(OLD, '[ops.Scale]\ntarget = "//:scale"\nworkspace = "."')
+    tables = '[bazel]\ndisk_cache = "../disk"\n[ops.Scale]\ntarget = "//:scale"\nworkspace = "."'
+    project.configure(OLD, tables)
     request.addfinalizer(lambda: call(bazel, "shutdown", cwd=project.root))
 
-    project.opbuild("all")
+    assert project.opbuild("all").actions("op:Scale") == {"local": 1}
     assert project.opbuild("all").calls == []
     # With its size and mtime kept, which a warm Bazel 4 would miss by itself.
     before = (project.root / "../helper/factor.cc").stat()
@@ -98,8 +61,12 @@ def test_a_target_in_the_users_workspace(project, tmp_path, request, version):
     assert project.opbuild("op", "Scale").reasons["op:Scale"] == "the repository helper changed"
     assert project.scaled("scale", "scale") == 3
 
-    cached = ("--set", f"bazel.disk_cache={tmp_path}/disk")
-    cleaned, built = (c for c in project.opbuild("all", "--clean", *cached).calls if "_rc" in c)
+    cleaned, built = (c for c in project.opbuild("all", "--clean").calls if "_rc" in c)
     assert cleaned.endswith(" clean")
     assert [word for word in built.split() if "disk_cache" in word][-1] == "--disk_cache="
     assert project.scaled("scale", "scale") == 3
+
+    project.edit("../helper/factor.cc", "3", "2")
+    earlier = project.opbuild("all", env={"OPBUILD_CACHE_DIR": str(tmp_path / "empty")})
+    assert earlier.actions("op:Scale") == {"disk_cache": 1}
+    assert "Bazel's actions: 1 from the disk cache." in earlier.stderr

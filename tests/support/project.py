@@ -55,6 +55,9 @@ class Result:
         words = (call.split() for call in self.calls)
         return sorted(Path(w[w.index("-c") + 1]).name for w in words if w[0] == "cxx" and "-c" in w)
 
+    def actions(self, name):
+        return next(step["actions"] for step in self.document["steps"] if step["name"] == name)
+
     def codes(self, severity="error"):
         return [each["code"] for each in self.document["findings"] if each["severity"] == severity]
 
@@ -111,6 +114,9 @@ class Project:
     def configure(self, release, text=""):
         """A config for the shared install of a release."""
         self.write("opbuild.toml", f'[tensorflow]\npython = "{release.python}"\n{text}')
+
+    def record(self, name):
+        return json.loads((self.root / f"{name}.opbuild.json").read_text())
 
     def start(self, *arguments, cwd=None, env=None):
         return subprocess.Popen(

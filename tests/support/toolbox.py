@@ -50,7 +50,11 @@ def once(name, make):
 
 
 def conda(name, *specs):
-    return once(name, lambda prefix: call(sys.executable, "-c", _CONDA_INSTALL, prefix, *specs))
+    return once(name, lambda prefix: install_conda(prefix, *specs))
+
+
+def install_conda(prefix, *specs):
+    call(sys.executable, "-c", _CONDA_INSTALL, prefix, *specs)
 
 
 def compiler(name):

@@ -39,9 +39,8 @@ class FoldingReporter(Reporter, ABC):
 
 class GitHubReporter(FoldingReporter):
     def _as_text(self, line: str) -> str:
-        """The runner obeys a line that begins with `::`, or that holds `##[`."""
-        inert = re.sub(r"(^|[\r\n])([^\S\r\n]*):(?=:)", r"\1\2: ", super()._as_text(line))
-        return inert.replace("##[", "## [")
+        """The runner obeys a line that begins with `::`."""
+        return re.sub(r"(^|[\r\n])([^\S\r\n]*):(?=:)", r"\1\2: ", _inert(super()._as_text(line)))
 
     def _fold(self, name: str, title: str) -> tuple[str, str]:
         return f"::group::{_escape(title)}", "::endgroup::"
@@ -74,8 +73,13 @@ class GitLabReporter(FoldingReporter):
         self._write(f"\x1b[{colour};1m{first}\x1b[0m\n{rest}".rstrip("\n"), sys.stderr)
 
 
+def _inert(text: str) -> str:
+    """GitHub's older commands count anywhere in a line."""
+    return text.replace("##[", "## [")
+
+
 def _escape(value: str, also: str = "") -> str:
-    return re.sub(f"[%\r\n{also}]", lambda match: f"%{ord(match[0]):02X}", value)
+    return re.sub(f"[%\r\n{also}]", lambda match: f"%{ord(match[0]):02X}", _inert(value))
 
 
 def _place(finding: Finding, folders: list[Path]) -> dict[str, str]:

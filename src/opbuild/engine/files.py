@@ -14,14 +14,17 @@ TEMPORARY_SUFFIX = ".opbuild-tmp"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, *, fixed_name: bool = False) -> Iterator[Path]:
     """Yield a temporary name beside `path`, and rename it into place on success.
 
     Renaming also spares a process that has the old file mapped, which an overwrite would crash.
+    A `fixed_name` is for a tool that may write its output's name into it, and needs a lock.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
+    stem = path.name if fixed_name else os.urandom(6).hex()
+    temporary = path.with_name(f".{stem}{TEMPORARY_SUFFIX}")
     try:
+        temporary.unlink(missing_ok=True)
         yield temporary
         temporary.replace(path)
     finally:

@@ -54,7 +54,7 @@ class Compile(Step[Compiled]):
     def run(self, job: Job) -> Outcome[Compiled]:
         self._on_work(job)
         header = self._precompiled(job)
-        with job.scratch() as scratch, files.replacing(self.object) as output:
+        with job.scratch() as scratch, files.replacing(self.object, fixed_name=True) as output:
             depfile = scratch / "object.d"
             done = self._compile(job, header, depfile, output)
             if header and precompiled.BLAMES_THE_HEADER.search(done.output):
@@ -78,7 +78,8 @@ class Compile(Step[Compiled]):
         self, job: Job, header: Precompiled | None, depfile: Path, output: Path
     ) -> Completed:
         arguments = [*(header.flags if header else ()), "-MD", "-MT", "object", "-MF", depfile]
-        return job.run(self._recipe.compile_command(self._source, [*arguments, "-o", output]))
+        arguments += ["-o", self._recipe.operand(output)]
+        return job.run(self._recipe.compile_command(self._source, arguments))
 
     def _outcome(
         self, done: Completed, read: Sequence[str], header: Precompiled | None

@@ -39,9 +39,15 @@ class Link(Step[str]):
 
     def run(self, job: Job) -> Outcome[str]:
         recipe = self._recipe
-        with files.replacing(self.output) as output:
+        with files.replacing(self.output, fixed_name=True) as output:
             # Without -z defs, a missing symbol would only show at load.
-            checked = ["-Wl,-z,defs", "-Wl,--trace,-v", *self._arguments, "-o", str(output)]
+            checked = [
+                "-Wl,-z,defs",
+                "-Wl,--trace,-v",
+                *self._arguments,
+                "-o",
+                recipe.operand(output),
+            ]
             done = job.run(recipe.command([*recipe.fast_linker, *checked]))
             if recipe.fast_linker and not done.ok:  # The default linker takes more options.
                 done = job.run(recipe.command(checked))
