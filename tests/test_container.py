@@ -46,7 +46,7 @@ def build_image(root):
             toolbox.install_conda(root / "usr/local", "python=" + re.search(r"3\.\d+", rest)[0])
         elif instruction == "COPY":
             *sources, destination = rest.split()
-            Path(f"{destination}.").parent.mkdir(parents=True, exist_ok=True)
+            Path(destination.rpartition("/")[0]).mkdir(parents=True, exist_ok=True)
             call("cp", "--recursive", *sources, destination, cwd=REPOSITORY)
         elif instruction == "RUN" and not rest.startswith("apt-get"):
             call("sh", "-c", rest, env=os.environ | env, umask=0o022)

@@ -18,6 +18,8 @@ CONFIG = f"""
 [tensorflow]
 source = "tree"
 python = "{{python}}"
+[build]
+cxx11_abi = 0
 [bazel]
 flags = ["--remote_header=x-token=Bearer {SECRET}"]
 [ops.Scale]
@@ -137,7 +139,7 @@ def test_actions_are_really_executed_remotely(machine, tmp_path):
     }
     with (project.root / "tree/.bazelrc").open("a") as rc:
         rc.writelines(f"common --repo_env={name}={value}\n" for name, value in variables.items())
-    project.edit("opbuild.toml", "[bazel]", "configure = false\n[bazel]")
+    project.edit("opbuild.toml", "[build]", "configure = false\n[build]")
 
     with servers.closed_port() as port:
         nobody = ("--set", f"bazel.remote_executor=grpc://127.0.0.1:{port}")

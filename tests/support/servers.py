@@ -1,6 +1,7 @@
 """Real servers of Bazel's remote API, on loopback."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -38,7 +39,9 @@ def closed_port():
 @contextmanager
 def webdav(folder, user, password):
     """nginx as an HTTP cache. Yields its port."""
-    program = toolbox.conda("nginx", "nginx") / "sbin/nginx"
+    program = (
+        shutil.which("nginx") or toolbox.once("debian-nginx", _unpack_nginx) / "usr/sbin/nginx"
+    )
     with closed_port() as port:
         (folder / "data").mkdir(parents=True)
         (folder / "users").write_text(f"{user}:{{PLAIN}}{password}\n")
@@ -53,12 +56,20 @@ def executor(folder, visible):
     programs = toolbox.once("buildbox", _unpack_buildbox)
     path = f"{toolbox.conda('bubblewrap', 'bubblewrap')}/bin:{os.environ['PATH']}"
     with closed_port() as port:
-        mounts = (f"--ro-bind-mount={each}:{each}" for each in visible if os.access(each, os.R_OK))
+        present = filter(os.path.exists, visible)
+        mounts = (f"--ro-bind-mount={os.path.realpath(each)}:{each}" for each in present)
         argv = [programs / "buildbox-casd", f"--bind=127.0.0.1:{port}"]
         argv += [f"--buildbox-run={programs / 'buildbox-run'}"]
         argv += [f"--runner-arg={each}" for each in ("--staging-mode=copy-or-link", *mounts)]
     with _serving([*argv, folder], port, env=os.environ | {"PATH": path}):
         yield port
+
+
+def _unpack_nginx(folder):
+    """conda-forge's build has no WebDAV."""
+    folder.mkdir()
+    toolbox.call("apt-get", "download", "nginx", cwd=folder)
+    toolbox.call("dpkg", "--extract", *folder.glob("*.deb"), folder)
 
 
 def _unpack_buildbox(folder):

@@ -25,6 +25,13 @@ def _op(ctx):
 
 op = rule(_op, attrs = {"srcs": attr.label_list(allow_files = True), "flags": attr.string_list()})
 """
+_LOCAL_REPOSITORY = """
+def _link(ctx):
+    for each in ctx.workspace_root.get_child(ctx.attr.path).readdir():
+        ctx.symlink(each, each.basename)
+
+local_repository = repository_rule(_link, attrs = {"path": attr.string()})
+"""
 OFFLINE = {
     "4.2.2": "--experimental_repository_disable_download",
     "6.5.0": "--experimental_repository_disable_download",
@@ -44,4 +51,6 @@ def offline(version):
     }
     if version == "9.0.0":
         files["stubs/tools/MODULE.bazel"] = 'module(name = "bazel_tools")'
+        files["stubs/tools/tools/build_defs/repo/BUILD"] = ""
+        files["stubs/tools/tools/build_defs/repo/local.bzl"] = _LOCAL_REPOSITORY
     return files

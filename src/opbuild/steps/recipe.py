@@ -95,7 +95,9 @@ class Recipe:
         words = [*self.compile_flags(source), *arguments, "-c", self.operand(source)]
         command = self.command(words)
         if self.nvcc_step and is_cuda(source):
-            return replace(command, argv=[self.nvcc_step.toolkit.nvcc, *words])
+            seed, version = digest_of(self.operand(source)), self.nvcc_step.result.version
+            own = nvcc.reproducible_flags(seed, version)
+            return replace(command, argv=[self.nvcc_step.toolkit.nvcc, *own, *words])
         return command
 
     def compile_flags(self, source: Path) -> list[str]:
@@ -120,9 +122,13 @@ class Recipe:
         if project.tree and project.tree_op(self.library).sources:
             # An op in the tree names its own headers from the root. The wheel's come first.
             flags.append(f"-I{self.operand(project.tree.root)}")
-        if self.compiler_step.result.toolchain.maps_paths:
-            flags += [f"-ffile-prefix-map={real}={alias}" for real, alias in self._aliases[::-1]]
-        return [*flags, *(f"-D{self._fill(each)}" for each in table.defines), *self._copts]
+        defines = [f"-D{self._fill(each)}" for each in table.defines]
+        return [*flags, *self._path_maps, *defines, *self._copts]
+
+    @property
+    def _path_maps(self) -> list[str]:
+        aliases = self._aliases[::-1] if self.compiler_step.result.toolchain.maps_paths else []
+        return [f"-ffile-prefix-map={real}={alias}" for real, alias in aliases]
 
     @property
     def _copts(self) -> list[str]:
@@ -163,6 +169,8 @@ class Recipe:
         runtime = [
             flag for flag in self._copts if re.match(r"-(fopenmp|pthread|flto|fuse-ld)", flag)
         ]
+        if any(flag.startswith("-flto") for flag in runtime):  # Then the link compiles too.
+            runtime += self._path_maps
         return [
             *(f"-L{self._folder(name)}" for name in table.lib_dirs),
             *(flag for name in table.libs for flag in self._library_flags(self._fill(name))),

@@ -4,6 +4,7 @@ import os
 import pwd
 import re
 import signal
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -158,7 +159,7 @@ class Bazel:
                 target,
             ]
             completed = self.run(arguments, job, events)
-            job.actions.update(bazel_events.actions(events))
+            job.actions.update(self._actions(events))
             return Built(completed, bazel_events.outputs(events) if completed.ok else [])
 
     def run(self, arguments: Sequence[str], job: Job, events: Path | None = None) -> Completed:
@@ -178,6 +179,14 @@ class Bazel:
         done = job.stream(command, follow)
         # Cancelling the other build also cancels the command that was waiting for it.
         return job.stream(command, follow) if cancelled and not done.ok else done
+
+    def _actions(self, events: Path) -> Counter[str]:
+        counts = bazel_events.actions(events)
+        named = {flag.partition("=")[0] for flag in self.build_flags}
+        only_disk = "--disk_cache" in named and not named & {"--remote_cache", "--remote_executor"}
+        if only_disk and major(self.version) < 5:  # It calls both caches remote.
+            counts["disk_cache"] += counts.pop("remote_cache", 0)
+        return +counts
 
     def _version_flags(self) -> list[str]:
         """The flags whose names, or whose need, depend on the version."""

@@ -88,6 +88,20 @@ def flags(host_flags: Sequence[str], host_compiler: str, capabilities: Sequence[
     return [*own, *map(_forward, host_flags)]
 
 
+def reproducible_flags(seed: str, version: str) -> list[str]:
+    """Else its process id and the source's absolute path go into the names of symbols.
+
+    `seed` must differ between the sources of a library, and be safe in nvcc's shell commands.
+    """
+    has_seed = tuple(map(int, version.split("."))) >= (12, 9)
+    return [
+        "--objdir-as-tempdir",
+        f"-Xcudafe=--orig_src_path_name={seed}",
+        f"-Xcicc=--orig_src_path_name,{seed}",
+        *([f"--frandom-seed=seed-{seed}"] if has_seed else ()),
+    ]
+
+
 def _forward(flag: str) -> str:
     """nvcc splits a value at commas, and hands the host compiler's flags to a shell."""
     plain = _UNDERSTOOD.fullmatch(flag) and shlex.quote(flag) == flag and "," not in flag
