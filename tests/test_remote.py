@@ -38,7 +38,7 @@ def _copy(ctx):
     (source,) = ctx.files.srcs
     output = ctx.actions.declare_file("wheel_house/" + source.basename)
     ctx.actions.run(
-        executable = "/bin/cp",
+        executable = "/usr/bin/cp",
         arguments = [source.path, output.path],
         inputs = [source],
         outputs = [output],
@@ -146,7 +146,7 @@ def test_actions_are_really_executed_remotely(machine, tmp_path):
         assert "remote executor" in project.opbuild("all", *nobody, status=1).finding(
             "build-failed"
         )
-    with servers.executor(tmp_path / "cas", ["/usr", "/bin", "/lib", "/lib64", OLD.folder]) as port:
+    with servers.executor(tmp_path / "cas", ["/usr", "/lib", "/lib64", OLD.folder]) as port:
         result = project.opbuild("all", "--set", f"bazel.remote_executor=grpc://127.0.0.1:{port}")
 
     assert [result.actions(step) for step in STEPS] == [{"remote": 1}] * 2

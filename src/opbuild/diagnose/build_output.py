@@ -52,7 +52,7 @@ _HINTS = {
     r"cannot derive from 'final' base|base '.*' is marked 'final'": (
         "If this is generated code, generate it with the protoc version that TensorFlow bundles."
     ),
-    r"fatal error: .*(No such file or directory|file not found)": "If the header exists, add to include_dirs.",
+    r"fatal error: .*(No such file|file not found)": "If the header exists, add to include_dirs.",
     r"cannot find -l": "Install that library, or add its folder to lib_dirs.",
     r"patchelf'?(: command not found|$)": "Install patchelf in /usr/bin.",
     r"Config value '.*' is not defined": "Correct bazel.configs.",

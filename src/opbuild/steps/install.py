@@ -15,7 +15,7 @@ from opbuild.model.findings import Code
 from opbuild.steps.environment import EnvironmentStep
 from opbuild.steps.project import Project
 from opbuild.steps.wheel import WheelStep
-from opbuild.tf import installed, versions
+from opbuild.tf import versions
 from opbuild.tools import pip, python
 from opbuild.tools.pip import Distribution, Pip
 
@@ -108,7 +108,7 @@ class InstallStep(Step[Install]):
         return _owners(python.inspect(self._project.python().executable, self._project.query))
 
     def _digest(self, owner: Distribution) -> str:
-        return installed.content_digest(owner.metadata.parent / "tensorflow", self._project.digests)
+        return self._project.installed_digest(owner.metadata.parent / "tensorflow")
 
 
 def _owners(interpreter: Interpreter) -> list[Distribution]:

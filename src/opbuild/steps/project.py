@@ -176,6 +176,14 @@ class Project:
 
         return self._observe(workspace, walk)
 
+    def installed_digest(self, folder: Path) -> str:
+        """An install by its files: a rebuilt TensorFlow keeps its version number."""
+
+        def walk() -> str:
+            return self.digests.folder(folder, lambda name: name.endswith("__pycache__")).digest
+
+        return self._observe(("installed", folder), walk)
+
     def tree_op(self, library: Library) -> TreeOp:
         def inside(paths: Iterable[Path]) -> tuple[str, ...]:
             assert self.tree

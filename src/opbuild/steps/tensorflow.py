@@ -53,7 +53,7 @@ class TensorFlowStep(Step[Inspected]):
         abi = project.config.build.cxx11_abi
         packages = pip.distributions(python)
         settings = {
-            _FILES: installed.content_digest(folder, project.digests),
+            _FILES: project.installed_digest(folder),
             "TensorFlow's folder": str(folder),
             **({"the check": "a whole import"} if self._whole else {}),
             **({} if abi is None else {"cxx11_abi": str(abi)}),

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from opbuild.engine import records
-from opbuild.engine.digests import Digests
 from opbuild.engine.process import Completed, Run
 from opbuild.model.facts import Builtins, Linkage, Symbol, TensorFlow
 from opbuild.tf import naming, versions
@@ -16,12 +15,6 @@ from opbuild.tools import elf
 from opbuild.tools.python import probe
 
 T = TypeVar("T")
-
-
-def content_digest(folder: Path, digests: Digests) -> str:
-    """An install by its files: a rebuilt TensorFlow keeps its version number."""
-    snapshot = digests.folder(folder, lambda name: name.endswith("__pycache__"))
-    return snapshot.digest
 
 
 @dataclass(frozen=True)
