@@ -16,6 +16,10 @@ class Running:
     since: float = field(default_factory=time.monotonic)
 
     @property
+    def is_long(self) -> bool:
+        return time.monotonic() - self.since > SECONDS / 2
+
+    @property
     def elapsed(self) -> str:
         return text.duration(time.monotonic() - self.since)
 

@@ -85,7 +85,10 @@ class Reporter:
     def _beat(self) -> None:
         with self._lock:
             for step, running in self._running.items():
-                self._print(f"{step:<20} still running after {running.elapsed}: {running.doing}")
+                if running.is_long:
+                    self._print(
+                        f"{step:<20} still running after {running.elapsed}: {running.doing}"
+                    )
 
     def _ended(self, report: StepReport, was_running: bool) -> None:
         self._print(text.step_line(report))
