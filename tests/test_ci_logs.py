@@ -9,6 +9,7 @@ import pytest
 
 from opbuild.cli import heartbeat
 from opbuild.cli.reporter import Reporter
+from opbuild.engine.process import Command
 from opbuild.model.credentials import redact
 from opbuild.model.events import StepProgress, StepStarted
 from opbuild.model.report import Report
@@ -69,11 +70,22 @@ def test_a_quiet_step_prints_a_heartbeat(monkeypatch):
         ("'--bes_header=Authorization=Bearer hunter2'", "'--bes_header=Authorization=***'"),
         ("--remote_cache_header a=hunter2 -- //x", "--remote_cache_header a=*** -- //x"),
         ('["--remote_header", "a=hunter2", "--x"]', '["--remote_header", "a=***", "--x"]'),
+        ("https://me:hun/ter2@cache/x", "https://***@cache/x"),
+        ("--remote_cache=me:hunter2@cache:9092", "--remote_cache=***@cache:9092"),
+        ("curl -H 'Authorization: Bearer hunter2' x", "curl -H 'Authorization: ***' x"),
+        ("--remote_header=a=Bearer hunter2 //x:y", "--remote_header=a=*** //x:y"),
+        ('be "--remote_header=a=hun ter2": write', 'be "--remote_header=a=***": write'),
+        ('{"a":"http://a","b":"x@y"}', '{"a":"http://a","b":"x@y"}'),
         ("@org_tensorflow//a:b https://host/a@b", "@org_tensorflow//a:b https://host/a@b"),
     ],
 )
 def test_credentials_are_masked(text, shown):
     assert redact(text) == redact(shown) == shown
+
+
+def test_a_commands_header_is_masked_whatever_it_holds():
+    words = ["bazel", "--remote_header=a=it's \"hunter2", "--bes_header", "b=hun ter2", "//x"]
+    assert str(Command(words)) == "bazel '--remote_header=a=***' --bes_header 'b=***' //x"
 
 
 @pytest.mark.parametrize(

@@ -129,11 +129,13 @@ def test_among_several_errors_the_exit_status_is_the_gravest():
         ("opbuild lo", "lock"),
         ("opbuild all --dr", "--dry-run"),
         ("opbuild op Sc", "Scale"),
+        ("opbuild op --config other.toml Ot", "Other"),
         ("opbuild all --set ops.Scale.inc", "ops.Scale.include_dirs="),
     ],
 )
 def test_bash_completes(project, typed, offered):
     toolbox.script(project.bin / "opbuild", f'exec {shlex.join(OPBUILD)} "$@"')
+    project.write("other.toml", "[ops.Other]\nbuiltin = true")
     session = f"""
         eval "$(opbuild --show-completion; true)"
         COMP_WORDS=({typed}) COMP_CWORD={len(typed.split()) - 1}

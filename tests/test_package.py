@@ -1,6 +1,7 @@
 """An official wheel, installed by opbuild with the real pip."""
 
 import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -81,6 +82,17 @@ def test_a_package_that_has_drifted_is_refused_or_put_back(project):
     assert refused.calls == []
     assert "as in opbuild.lock" in project.opbuild("all").reasons["environment"]
     assert project.opbuild("all", "--locked").calls == []
+
+
+def test_packages_that_conflict_are_not_locked(project, tmp_path):
+    pip(project, "install", "--no-deps", make_wheel(tmp_path, "google_auth_oauthlib", "99.0", []))
+    assert "tensorboard" in project.opbuild("lock", status=4).finding("tensorflow-broken")
+    assert "environment" in project.opbuild("all").ran
+
+
+def test_a_lock_is_not_followed_into_another_python(project):
+    result = project.opbuild("status", "--python", sys.executable)
+    assert "request.python: locked 3.9, found 3.1" in result.finding("lock-drift")
 
 
 def test_a_fresh_install_follows_the_lock(project, tmp_path):

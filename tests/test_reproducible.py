@@ -101,7 +101,7 @@ def test_a_credential_in_a_flag_is_kept_nowhere_but_in_the_code(project):
 
 
 def test_doctor_uses_the_record(project, tmp_path):
-    assert "record: built for TensorFlow 2.5.3 (commit" in project.opbuild("doctor", LIBRARY).stderr
+    assert "built for the installed TensorFlow 2.5.3" in project.opbuild("doctor", LIBRARY).stderr
     elsewhere = project.opbuild("doctor", LIBRARY, "--python", NEW.python, status=3)
     assert "built for TensorFlow 2.5.3" in elsewhere.finding("tensorflow-mismatch")
 
@@ -147,9 +147,10 @@ def test_locked_names_another_compiler_and_another_tensorflow(project):
         ("format = 2\n[new]\n", "config-invalid", "Upgrade opbuild"),
         ("format = 1\n<<<<<<< HEAD\n", "config-invalid", "opbuild.lock, line 2"),
         ('format = 1\n[packages]\n"--pre" = "1"\n', "config-invalid", "line 3: packages.--pre"),
+        ("format = 1", "lock-drift", "does not pin [request], [tensorflow] and [tools]"),
         ("", "config-invalid", "format is missing"),
     ],
-    ids=["none", "format 1", "later format", "conflict", "option", "empty"],
+    ids=["none", "format 1", "later format", "conflict", "option", "bare", "empty"],
 )
 def test_locks_as_they_may_be_found(tmp_path, text, code, says):
     project = checkout(tmp_path, "project")
@@ -161,14 +162,17 @@ def test_locks_as_they_may_be_found(tmp_path, text, code, says):
 def test_the_cache_key_follows_what_could_change_the_cache(tmp_path):
     project = checkout(tmp_path, "project")
 
+    project.edit("opbuild.toml", "copts", 'libs = ["libz.a"]\ncopts')
+
     def key(*arguments):
         return project.opbuild("status", *arguments).document["cache_key"]
 
     keys = [key()]
     token = f'bazel.flags=["--remote_header=x-key={SECRET}"]'
     assert key("--set", token, "--set", "build.jobs=1") == keys[0]
-    for path in (project.root / "include/factor.h", project.cxx, project.root / "opbuild.lock"):
+    for name in ("include/factor.h", "ops/detail/deep.h", "libz.a", "opbuild.lock", project.cxx):
+        (path := project.root / name).parent.mkdir(exist_ok=True)
         with path.open("a") as stream:
-            stream.write("\n")
+            stream.write("format=1\n")
         keys.append(key())
-    assert len(set(keys)) == 4
+    assert len(set(keys)) == 6

@@ -1,5 +1,7 @@
 # An image that builds ops as any user. From the root of opbuild's checkout:
 #   docker build -f examples/ci/Dockerfile -t opbuild .
+# Then, in your project:
+#   docker run --rm --user "$(id -u)" --volume "$PWD:/project" opbuild opbuild lock
 FROM python:3.11-slim-bookworm
 
 # git, patchelf, unzip and zip are for a source tree; mold is the fastest linker.
@@ -20,5 +22,6 @@ ENV OPBUILD_VENV=/var/opbuild/venv
 ENV OPBUILD_CACHE_DIR=/var/opbuild/cache
 ENV PIP_CACHE_DIR=/var/opbuild/cache/pip
 
+WORKDIR /project
 USER 65532:65532
 CMD ["opbuild", "all", "--locked"]

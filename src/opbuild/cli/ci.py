@@ -18,7 +18,6 @@ from opbuild.model.findings import Finding
 from opbuild.model.report import Report, StepReport
 
 _MOST_LINES = 1000  # Both services cut a job's log off at a few megabytes.
-_PLACE = re.compile(r"^(\S.*?)(?::|, line |\()(\d+)[:)]", re.MULTILINE)
 
 
 class FoldingReporter(Reporter, ABC):
@@ -49,7 +48,7 @@ class GitHubReporter(FoldingReporter):
         super()._found(finding, report)
         properties = {"title": finding.code.value, **_place(finding, report.folders)}
         spelled = ",".join(f"{name}={_escape(value, ':,')}" for name, value in properties.items())
-        message = "\n".join(filter(None, [finding.message, finding.detail, finding.fix]))
+        message = f"{finding.account}\n{finding.fix}".rstrip()
         self._write(f"::{finding.severity} {spelled}::{_escape(message)}", sys.stderr)
 
 
@@ -85,7 +84,7 @@ def _escape(value: str, also: str = "") -> str:
 def _place(finding: Finding, folders: list[Path]) -> dict[str, str]:
     """The first file of the checkout that a finding names with a line."""
     checkout = Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
-    for name, line in _PLACE.findall(f"{finding.message}\n{finding.detail}"):
+    for name, line in finding.places():
         for path in (Path(os.path.normpath(folder / name)) for folder in folders or [checkout]):
             is_checked_in = path.is_relative_to(checkout) and ".opbuild" not in path.parts
             if is_checked_in and os.path.isfile(path):  # noqa: PTH113

@@ -10,7 +10,7 @@ from opbuild import __version__
 from opbuild.cli import completion
 from opbuild.cli.invocation import Handler, with_common_options
 from opbuild.engine.process import Command
-from opbuild.workflows import build, doctor, init, lock, passthrough
+from opbuild.workflows import build, doctor, init, passthrough, pinning
 from opbuild.workflows import clean as cleaning
 from opbuild.workflows import watch as watching
 from opbuild.workflows.session import Request
@@ -135,7 +135,7 @@ def _bazel(
 @_command("lock", shows_steps=True)
 def _lock(request: Request) -> None:
     """Pin TensorFlow, the tools and the venv's packages in opbuild.lock."""
-    lock.write(request)
+    pinning.write_lock(request)
 
 
 @_command("clean")

@@ -49,7 +49,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "code": finding.code.value,
         "severity": finding.severity,
         "library": finding.library,
-        "message": "\n".join(filter(None, [finding.message, finding.detail])),
+        "message": finding.account,
         "fix": finding.fix,
         "log": finding.log,
     }

@@ -1,9 +1,8 @@
 """A TOML file as people save it, and the line on which each key stands."""
 
 import codecs
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -57,7 +56,7 @@ class Document:
             return parse(self.text)
         except ValueError as error:
             at = re.search(r"at line (\d+)", str(error))
-            lines = self.text.rstrip("\n").split("\n")
+            lines = redact(self.text).rstrip("\n").split("\n")
             number = min(int(at[1]), len(lines)) if at else len(lines)
             line = lines[number - 1]
             hints = (hint for pattern, hint in _LOOKALIKES.items() if re.search(pattern, line))
@@ -65,7 +64,7 @@ class Document:
                 Code.CONFIG_INVALID,
                 f"{self.path}, line {number}: not valid TOML: {error}.",
                 next(hints, "Correct that line. Text goes in quotes, and a list in [brackets]."),
-                redact(line)[:200],
+                line[:200],
             ) from error
 
     def line_of(self, key: KeyPath) -> int | None:
@@ -101,24 +100,6 @@ def parse(text: str) -> dict[str, Any]:
         if depth > MAX_DEPTH or any(part.count(".") > MAX_DEPTH for part in line.split(",")):
             raise ValueError(f"nested more than {MAX_DEPTH} deep (at line {number})")
     return tomli.loads(text)
-
-
-def dump(tables: Mapping[str, Mapping[str, object]]) -> str:
-    """Tables by their headings. The values must be of kinds that JSON spells as TOML does."""
-
-    def line(name: str, value: object) -> str:
-        short, long = (json.dumps(value, ensure_ascii=False, indent=each) for each in (None, 4))
-        return f"{spell_key(name)} = {short if len(name + short) <= 97 else long}"
-
-    return "\n".join(
-        "\n".join([f"[{heading}]", *(line(*item) for item in table.items()), ""])
-        for heading, table in tables.items()
-    )
-
-
-def spell_key(name: str) -> str:
-    is_bare = re.fullmatch(r"[\w-]+", name, re.ASCII)
-    return name if is_bare else json.dumps(name, ensure_ascii=False)
 
 
 def _defines(lines: list[str], number: int, names: list[str]) -> bool:

@@ -14,7 +14,8 @@ _DEFAULT_LIMIT = 10 * GIB
 
 def home_is_usable() -> bool:
     given = Path(os.environ.get("HOME", ""))
-    return given.is_absolute() and any(os.access(p, os.W_OK) for p in (given / ".cache", given))
+    cache = given / ".cache"
+    return given.is_absolute() and os.access(cache if os.access(cache, os.F_OK) else given, os.W_OK)
 
 
 def home() -> Path:

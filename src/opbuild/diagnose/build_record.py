@@ -17,11 +17,12 @@ _SYMPTOMS = {
 }
 
 
-def describe(record: BuildRecord) -> str:
+def describe(record: BuildRecord, installed_digest: str) -> str:
     built_for = record.tensorflow
     commit = f" (commit {built_for.commit[:12]})" if built_for.commit else ""
     tools = "; ".join(record.tools[n] for n in ("compiler", "linker") if n in record.tools)
-    return f"built for TensorFlow {built_for.version}{commit} with {tools}"
+    which = "the installed" if built_for.digest == installed_digest else "another build of"
+    return f"built for {which} TensorFlow {built_for.version}{commit} with {tools}"
 
 
 def reconsider(
@@ -36,7 +37,7 @@ def reconsider(
         f"The library's record says that it was built for TensorFlow {record.tensorflow.version}, "
         f"and {tensorflow.version} is installed. No binary interface holds between releases.",
         f"Rebuild it, or install TensorFlow {record.tensorflow.version}.",
-        "\n".join(filter(None, (text for f in symptoms for text in (f.message, f.detail)))),
+        "\n".join(finding.account for finding in symptoms),
     )
     others = [finding for finding in findings if finding not in symptoms]
     return [mismatch if symptoms else mismatch.as_warning(), *others]

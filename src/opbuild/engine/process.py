@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Literal
 
 from opbuild.engine import warden
-from opbuild.model.credentials import redact
+from opbuild.model.credentials import redact, redact_words
 from opbuild.model.errors import Failure, Interrupted
 from opbuild.model.findings import Code
 
@@ -45,7 +45,7 @@ class Command:
         """The command, ready to paste into a shell but for its credentials."""
         variables = [f"{k}={shlex.quote(v)} " for k, v in self.env.items() if v is not None]
         place = f"cd {shlex.quote(str(self.cwd))} && " if self.cwd else ""
-        return redact(place + "".join(variables) + shlex.join(self.words))
+        return place + redact("".join(variables)) + shlex.join(redact_words(self.words))
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,44 @@
 """Hiding credentials in text that is about to be shown or kept."""
 
 import re
+from collections.abc import Sequence
+from itertools import pairwise
 
-_MASK = "***"
-_USER_AND_PASSWORD = re.compile(r"(?<=://)[^\s/]+(?=@)")
-_QUERY = re.compile(
-    r"(?<=[?&])([\w.-]*(?:token|key|secret|sig|pass|auth|cred)[\w.-]*=)[^\s&'\"]+", re.I
-)
-# A header's value may hold spaces and quotes, so it is taken to last until the next option.
-_HEADER = re.compile(
-    r"""(--\w+_header(?:=|['"]?,?\s+['"]?)(?:[\w-]+=)?).+?(?=['"]?(?:,?\s+['"]?--|\s*$))""", re.M
-)
+_FLAG = r"--\w{1,40}_header"
+_NAME = r"[\w-]{1,80}="
+_PARAMETER = r"[\w.-]{0,40}(?:token|key|secret|sig|pass|auth|cred)[\w.-]{0,40}"
+_VALUE = r"""(?:"[^"\n]*"?|'[^'\n]*'?|(?:(?i:bearer|basic|token) )?[^\s'"]+)"""
+# By a word that the text must hold: patterns, whose group `kept` is what comes before the secret.
+_SECRETS = {
+    "@": [
+        r'(?P<kept>://)[^\s/"]{1,8192}(?=@)',
+        r'(?P<kept>://)[^\s/:"@]{1,256}:(?!\d+/)[^\s"@]{1,8192}(?=@)',  # A password with a slash.
+        r"""(?P<kept>^|[\s="'])[\w.-]{1,64}:[^\s/"'@:]{1,8192}(?=@[\w.-]{1,256}:\d)""",
+    ],
+    "://": [rf"""(?i)(?P<kept>[?&]{_PARAMETER}=)[^\s&'"]+"""],
+    "_header": [
+        rf"""(?P<kept>(['"]){_FLAG}=(?:{_NAME})?)(?:(?!\2).)+""",
+        rf"""(?P<kept>{_FLAG}['"]?,?\s{{1,80}}(['"]){_NAME})(?:(?!\2).)+""",
+        rf"(?P<kept>{_FLAG}(?:=(?:{_NAME})?| {_NAME})){_VALUE}",
+    ],
+    "uthorization": [rf"(?P<kept>[Aa]uthorization(?:=|: ?)){_VALUE}"],
+}
 
 
 def redact(text: str) -> str:
-    """Mask what a URL has before its `@` or in a token parameter, and a header flag's value."""
-    if "://" in text:
-        text = _QUERY.sub(rf"\1{_MASK}", _USER_AND_PASSWORD.sub(_MASK, text))
-    return _HEADER.sub(rf"\1{_MASK}", text) if "_header" in text else text
+    """Mask what a URL has before its `@` or in a token parameter, and a header's value."""
+    for sign, patterns in _SECRETS.items():
+        for pattern in patterns if sign in text else ():
+            text = re.sub(pattern, r"\g<kept>***", text)
+    return text
+
+
+def redact_words(words: Sequence[str]) -> list[str]:
+    """In a command's arguments, it is known where a header's value ends."""
+
+    def mask(before: str, word: str) -> str:
+        flag = "" if re.fullmatch(_FLAG, before) else f"{_FLAG}="
+        header = re.match(f"{flag}(?:{_NAME})?", word)
+        return f"{header[0]}***" if header else redact(word)
+
+    return [mask(before, word) for before, word in pairwise(["", *words])]

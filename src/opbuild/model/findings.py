@@ -1,5 +1,6 @@
 """What opbuild has to say about a project, and the exit status that follows from it."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -63,6 +64,7 @@ _EXIT_STATUS = {
     Code.TOOL_MISSING: 4,
 }
 _PRECEDENCE = (2, 4, 3, 1)
+_PLACE = re.compile(r"^(\S.*?)(?::|, line |\()(\d+)[:)]", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,14 @@ class Finding:
     @property
     def is_error(self) -> bool:
         return self.severity == "error"
+
+    @property
+    def account(self) -> str:
+        return "\n".join(filter(None, [self.message, self.detail]))
+
+    def places(self) -> list[tuple[str, str]]:
+        """Each file that it names with a line, and that line."""
+        return _PLACE.findall(self.account)
 
     def as_warning(self) -> "Finding":
         return replace(self, severity="warning")

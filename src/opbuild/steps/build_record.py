@@ -7,7 +7,7 @@ from pathlib import Path
 from opbuild import __version__
 from opbuild.engine import files
 from opbuild.model.build_record import BuildRecord, record_path
-from opbuild.model.credentials import redact
+from opbuild.model.credentials import redact_words
 from opbuild.steps.project import Project
 
 
@@ -17,7 +17,7 @@ def write(project: Project, artifact: Path, record: BuildRecord) -> list[Path]:
         record,
         opbuild=__version__,
         digest=project.digests.file(artifact),
-        flags={name: list(map(redact, words)) for name, words in record.flags.items()},
+        flags={name: redact_words(words) for name, words in record.flags.items()},
         inputs=dict(sorted(record.inputs.items())),
     )
     files.write(record_path(artifact), json.dumps(asdict(whole), indent=2) + "\n")

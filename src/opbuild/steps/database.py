@@ -7,7 +7,7 @@ from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.step import Outcome, Step
-from opbuild.model.credentials import redact
+from opbuild.model.credentials import redact_words
 from opbuild.steps.project import Project
 from opbuild.steps.recipe import Recipe
 
@@ -36,7 +36,7 @@ class DatabaseStep(Step[None]):
                 "directory": str(self._project.root),
                 "file": str(source),
                 "output": recipe.operand(recipe.object_of(source)),
-                "arguments": list(map(redact, recipe.compile_command(source, []).words)),
+                "arguments": redact_words(recipe.compile_command(source, []).words),
             }
             for recipe in self._recipes
             for source in recipe.library.compiled()

@@ -23,7 +23,6 @@ class EnvironmentStep(Step[None]):
         super().__init__("environment")
         self.pins = pins
         self._project = project
-        self._own_venv = project.venv if project.venv and not project.venv.is_foreign else None
 
     def requirements(self) -> list[str]:
         project = self._project
@@ -42,7 +41,7 @@ class EnvironmentStep(Step[None]):
         )
 
     def drift(self, result: None) -> str | None:
-        venv = self._own_venv
+        venv = self._project.own_venv
         if venv and not venv.was_made_from(self._project.base_python):
             return f"{self._project.digests.name(venv.folder)} is gone or damaged"
         interpreter = self._project.python()
@@ -52,7 +51,7 @@ class EnvironmentStep(Step[None]):
         return unmet or self.pins.drift(self.pins.packages())
 
     def run(self, job: Job) -> Outcome[None]:
-        project, venv = self._project, self._own_venv
+        project, venv = self._project, self._project.own_venv
         if venv and not venv.was_made_from(project.base_python):
             job.progress("making the venv")
             venv.create(project.base_python, job.run)
@@ -69,7 +68,7 @@ class EnvironmentStep(Step[None]):
         return Outcome(None)
 
     def _interpreter(self) -> Interpreter:
-        return self._project.base_python if self._own_venv else self._project.python()
+        return self._project.base_python if self._project.own_venv else self._project.python()
 
     def _path_file(self) -> str:
         """Makes the modules importable without `opbuild run`, as in a notebook."""

@@ -46,7 +46,7 @@ class InstallStep(Step[Install]):
         if self.wheel:
             return Key(settings | {"the wheel": self.wheel.result.digest})
         settings["tensorflow.package"] = self._package + self._extras
-        return Key(settings, self._project.digests.files(filter(None, [self._local_wheel()])))
+        return Key(settings, self._project.digests.files(filter(None, [self.local_wheel()])))
 
     def drift(self, result: Install) -> str | None:
         interpreter = self._project.python()
@@ -62,7 +62,7 @@ class InstallStep(Step[Install]):
     def run(self, job: Job) -> Outcome[Install]:
         interpreter = self._project.python()
         installer = Pip(interpreter.executable, self._project.root, job)
-        is_ours = bool(self._project.venv and self._project.venv.is_ours)
+        is_ours = bool(self._project.own_venv)
         if is_ours:
             pip.discard_half_done(interpreter)
         with job.scratch() as scratch:
@@ -94,13 +94,13 @@ class InstallStep(Step[Install]):
                 raise Failure.of(Code.TENSORFLOW_STALE, message, "Run `opbuild all`.")
             return self.wheel.path
         requirement, *_ = *self._pins.tensorflow(), self._package
-        wheel = self._local_wheel() or installer.download(requirement, scratch)
+        wheel = self.local_wheel() or installer.download(requirement, scratch)
         if not _is_tensorflow(wheel):
             message = f"{self._package} is not a wheel that holds tensorflow/."
             raise self._project.invalid("tensorflow.package", message)
         return wheel
 
-    def _local_wheel(self) -> Path | None:
+    def local_wheel(self) -> Path | None:
         is_path = self._package.endswith(".whl") and "://" not in self._package
         return self._project.path(self._package) if is_path else None
 

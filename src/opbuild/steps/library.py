@@ -105,6 +105,14 @@ class Library:
         below = (path for folder in folders for path in _files_below(folder))
         return [*sources, *(path for path in (*beside, *below) if path.suffix in HEADER_SUFFIXES)]
 
+    def likely_inputs(self) -> list[Path]:
+        """A wider and slower guess than `own_files`: headers below the sources, and libraries."""
+        folders = {path.parent for path in self.matches()}
+        below = (p for each in folders for p in _files_below(each) if p.suffix in HEADER_SUFFIXES)
+        places = [resolve_path(name, self.root) for name in (".", *self.table.lib_dirs)]
+        names = [n for lib in self.table.libs for n in (lib, f"lib{lib}.a", f"lib{lib}.so")]
+        return [*self.own_files(), *below, *(place / name for place in places for name in names)]
+
     def check_outputs(self) -> None:
         """Refuse to write over anything that is plainly the user's."""
         if self.path.is_dir() or (self.path.exists() and ".so" not in self.path.suffixes):

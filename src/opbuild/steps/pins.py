@@ -15,9 +15,12 @@ class Pins:
 
     def __init__(self, project: Project) -> None:
         self.path = project.root / lockfile.FILE_NAME
-        self.enforced = True
-        """Whether an environment that has moved away from them is stale."""
         self._project = project
+        self._enforced = True
+
+    def relax(self) -> None:
+        """Installs still follow them, but an environment that has moved away is left as it is."""
+        self._enforced = False
 
     @cached_property
     def lock(self) -> Lock | None:
@@ -42,8 +45,7 @@ class Pins:
 
     def packages(self) -> list[str]:
         """None in an environment that is not opbuild's own."""
-        lock, venv = self.followed, self._project.venv
-        pinned = lock.packages if lock and venv and not venv.is_foreign else None
+        pinned = self.followed.packages if self.followed and self._project.own_venv else None
         return [f"{name}=={version}" for name, version in (pinned or {}).items()]
 
     def tensorflow(self) -> list[str]:
@@ -54,7 +56,7 @@ class Pins:
         return [f"{name}=={version}"] if name and version else []
 
     def drift(self, pins: list[str]) -> str | None:
-        if not (pins and self.enforced):
+        if not (pins and self._enforced):
             return None
         unmet = pip.unmet(pins, pip.distributions(self._project.python()))
         return unmet and f"{unmet} as in {lockfile.FILE_NAME}"

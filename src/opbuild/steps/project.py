@@ -58,6 +58,8 @@ class Project:
         )
         self.installs_tensorflow = bool(table.source or table.package)
         self.venv = Venv(self.path(table.venv)) if table.venv and self.installs_tensorflow else None
+        self.own_venv = self.venv if self.venv and not self.venv.is_foreign else None
+        """One that opbuild has made, or will make."""
         hidden = (self.venv.folder,) if self.venv and self.venv.is_ours else ()
         self.libraries = {
             name: Library(name, op, self.root, self.output_dir, origin, hidden, config.cuda.enabled)
@@ -124,11 +126,11 @@ class Project:
 
     def planned_python(self) -> Interpreter:
         """The target Python, as it will be once the venv is made."""
-        if not self.venv or self.venv.python.exists():
+        if not (venv := self.own_venv) or venv.was_made_from(self.base_python):
             return self.python()
         base = self.base_python
-        purelib = self.venv.folder / f"lib/python{base.short_version}/site-packages"
-        return replace(base, executable=self.venv.python, purelib=purelib)
+        purelib = venv.folder / f"lib/python{base.short_version}/site-packages"
+        return replace(base, executable=venv.python, purelib=purelib)
 
     def toolkit(self) -> Toolkit:
         return Toolkit.find(self.path(path) if (path := self.config.cuda.path) else None)

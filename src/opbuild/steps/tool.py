@@ -11,9 +11,13 @@ class Tool(Step[Result]):
     def run(self, job: Job) -> Outcome[Result]:
         return self.identify(job.run)
 
+    def known(self, run: Run) -> Outcome[Result]:
+        """For a dry run, in which the step may not have been settled."""
+        return self.outcome or self.identify(run)
+
     @abstractmethod
     def identify(self, run: Run) -> Outcome[Result]:
-        """Ask the program, and record nothing. A dry run can call this."""
+        """Ask the program, and record nothing."""
 
     @abstractmethod
     def locked(self, result: Result) -> dict[str, str]:

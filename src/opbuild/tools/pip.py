@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opbuild.engine import files
 from opbuild.engine.job import Job
-from opbuild.engine.process import Command
+from opbuild.engine.process import Command, Run
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
@@ -98,6 +98,17 @@ def _allows(specifier: str, version: str) -> bool:
         return True
 
 
+def conflicts(python: Path, run: Run) -> list[str]:
+    """The installed packages whose requirements are not met, in pip's words."""
+    done = run(_command(python, ["check"]))
+    return re.findall(r"^\S+ \S+ (?:has requirement|requires) .*", done.output, re.MULTILINE)
+
+
+def _command(python: Path, arguments: Sequence[str | Path], cwd: Path | None = None) -> Command:
+    argv: list[str | Path] = [python, "-m", "pip", "--disable-pip-version-check", *arguments]
+    return Command(argv, cwd, {"PYTHONPATH": None, "PIP_PROGRESS_BAR": "off"})
+
+
 @dataclass(frozen=True)
 class Pip:
     python: Path
@@ -119,12 +130,7 @@ class Pip:
             if line.strip().startswith(_PROGRESS):
                 self.job.progress(" ".join(line.split()[:3]))
 
-        command = Command(
-            [self.python, "-m", "pip", "--disable-pip-version-check", verb, *arguments],
-            cwd=self.cwd,
-            env={"PYTHONPATH": None, "PIP_PROGRESS_BAR": "off"},
-        )
-        done = self.job.stream(command, show)
+        done = self.job.stream(_command(self.python, [verb, *arguments], self.cwd), show)
         if not done.ok:
             raise self._failure(verb, done.output)
 

@@ -10,7 +10,7 @@ from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.steps.library import Library
-from opbuild.workflows import lock, preview
+from opbuild.workflows import pinning, preview
 from opbuild.workflows.checks import preflight, toolkit_against_tree
 from opbuild.workflows.session import Request, Session, session
 
@@ -21,7 +21,7 @@ def build_all(request: Request, *, clean: bool = False, dry_run: bool = False) -
         findings += preflight(run.project)
         run.run(plan.tools)
         findings += toolkit_against_tree(run.project, plan)
-        findings += lock.drift(run) if request.locked else lock.unfollowed(run)
+        findings += pinning.check(run, locked=request.locked)
         run.run([plan.clean])
         _build(run, request, list(run.project.libraries.values()), test=True)
         if dry_run and request.verbose and not run.scheduler.failed:
@@ -42,7 +42,7 @@ def build_ops(request: Request, names: Sequence[str], *, test: bool = False) -> 
             message = "There is no wheel yet, and `opbuild op` never builds one."
             raise Failure.of(Code.TENSORFLOW_STALE, message, "Run `opbuild all`.")
         run.run(run.plan.tools if request.locked else run.plan.tools_for(libraries))
-        run.report.findings += lock.drift(run) if request.locked else lock.unfollowed(run)
+        run.report.findings += pinning.check(run, locked=request.locked)
         run.run([run.plan.environment])
         if not run.failed:
             run.report.findings += _wheel_staleness(run, libraries)
@@ -53,7 +53,7 @@ def _build(run: Session, request: Request, libraries: Sequence[Library], *, test
     plan = run.plan
     run.run([plan.tensorflow])
     if request.locked:  # Only now is it known what the installs came to.
-        run.report.findings += lock.drift(run)
+        run.report.findings += pinning.check(run, locked=True)
     tests = [plan.tests.get(library.name) for library in libraries if test]
     goals: list[Step[Any] | None] = [plan.verify[library.name] for library in libraries]
     goals += [plan.database for library in libraries if library.table.sources]

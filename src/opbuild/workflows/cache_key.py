@@ -26,10 +26,11 @@ def cache_key(project: Project, plan: Plan) -> str:
     It only tells CI when there is something new to save. What the cache may serve is decided by
     each step's own key.
     """
-    inputs = [plan.pins.path]
+    wheel = plan.install.local_wheel() if plan.install else None
+    inputs = [plan.pins.path, *filter(None, [wheel])]
     workspaces = {project.tree.root} if project.tree else set()
     for library in project.libraries.values():
-        inputs += library.own_files()
+        inputs += library.likely_inputs()
         workspaces |= {library.workspace.resolve()} if library.workspace else set()
     contents = [project.digests.files(inputs).digests]
     for workspace in sorted(workspaces):

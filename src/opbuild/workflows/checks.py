@@ -33,7 +33,7 @@ def _libraries(project: Project) -> Iterator[Finding]:
 
 
 def _python(project: Project) -> Iterator[Finding]:
-    foreign = project.venv and project.venv.is_foreign
+    foreign = project.venv and not project.own_venv
     python = project.python() if foreign else project.base_python
     if foreign and project.config.tensorflow.python:
         asked = project.base_python.short_version

@@ -48,6 +48,8 @@ def examine_library(request: Request, given: Path) -> None:
         gpu_suffices = facts.is_cuda_build or project.config.cuda.enabled
         loaded, findings = examine(path, loader, gpu_suffices=gpu_suffices)
     if record := _read_record(path.resolve(), report.notes):
+        about = build_record.describe(record, project.installed_digest(facts.folder))
+        report.notes.append(f"record: {about}")
         findings = build_record.reconsider(findings, record, facts)
     report.findings += [replace(finding, library=path.name) for finding in findings]
     if ops := summary.of_load(loaded):
@@ -59,7 +61,6 @@ def _read_record(library: Path, notes: list[str]) -> BuildRecord | None:
         return None
     record = records.load(BuildRecord, path)
     if record and record.digest == hash_file(library):
-        notes.append(f"record: {build_record.describe(record)}")
         return record
     why = "describes another build" if record else "is damaged, or of a later format"
     notes.append(f"record: ignored, since {path.name} {why}")

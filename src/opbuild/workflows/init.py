@@ -7,8 +7,9 @@ from string import Template
 from typing import Any
 
 from opbuild.config import load
-from opbuild.config.document import Document, dump, invalid, spell_key
+from opbuild.config.document import Document, invalid
 from opbuild.config.schema import OpTable
+from opbuild.config.writing import dump, spell_key
 from opbuild.steps.library import Library
 from opbuild.steps.project import Project
 from opbuild.tf import discovery, naming

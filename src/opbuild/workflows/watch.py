@@ -5,7 +5,6 @@ and works in containers and on mounts where file events do not arrive.
 """
 
 import os
-import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,7 +20,6 @@ from opbuild.steps.project import Project
 from opbuild.workflows.build import build_ops
 from opbuild.workflows.session import Request, open_project
 
-_BLAMED = re.compile(r"^(\S.*?)(?::\d+|\(\d+\)):", re.MULTILINE)
 _PAUSE_SECONDS = 0.1
 
 
@@ -75,7 +73,7 @@ class _Inputs:
 
     def wait_for_change(self, report: Report) -> None:
         # A compile that failed has no record of its headers, but its error names the one to mend.
-        blamed = (name for each in report.findings for name in _BLAMED.findall(each.detail))
+        blamed = (name for each in report.findings for name, _ in each.places())
         discovered = [*self._discovered(), *blamed]
         # A file that only the build revealed has no "before", but it has a time.
         now = self._snapshot(discovered)
