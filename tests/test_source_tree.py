@@ -51,10 +51,19 @@ STYLES = [
 ]
 
 
-@pytest.fixture(
-    scope="module",
-    params=[pytest.param(s, id=s.name, marks=pytest.mark.xdist_group(s.name)) for s in STYLES],
+def styles(*marks_of_the_slower):
+    return [
+        pytest.param(each, id=each.name, marks=[pytest.mark.xdist_group(each.name), *marks])
+        for each, marks in zip(STYLES, [(), marks_of_the_slower], strict=True)
+    ]
+
+
+one_style_by_default = pytest.mark.parametrize(
+    "style", styles(pytest.mark.full), indirect=True, scope="module"
 )
+
+
+@pytest.fixture(scope="module", params=styles())
 def style(request):
     return request.param
 
@@ -124,6 +133,7 @@ def test_op_never_builds_the_wheel(project):
     assert (result.codes(), result.calls) == (["tensorflow-stale"], [])
 
 
+@one_style_by_default
 def test_the_four_commands_by_hand_lose_the_op(project, style, tmp_path):
     release, tree = style.release, project.root / "tree"
     python = tmp_path / "venv/bin/python"
@@ -221,6 +231,7 @@ def test_the_records_and_the_lock_name_the_trees_commit(project, style):
     project.opbuild("lock")
 
 
+@one_style_by_default
 def test_a_moved_cache_gives_a_fresh_checkout_the_wheel_and_the_ops(project, style, tmp_path):
     fresh = Project(tmp_path)
     fresh.use_wheelhouse(style.release)
@@ -238,7 +249,6 @@ def test_a_moved_cache_gives_a_fresh_checkout_the_wheel_and_the_ops(project, sty
     assert fresh.scaled("resampler", "resample") == 2
     assert fresh.record("build/Resampler.so") == project.record("build/Resampler.so")
     shutil.rmtree(tmp_path)
-    (project.root / "opbuild.lock").unlink()
 
 
 def test_an_op_edit_runs_only_that_op(project):
@@ -327,6 +337,7 @@ def test_bazel_passes_its_status_through(project):
     assert project.plain("bazel", "query", "//no/such:target").returncode == 7
 
 
+@one_style_by_default
 def test_built_in_ops(project, style):
     """One wheel holds an op for each link that can be missing."""
     core = "tree/tensorflow/core"
@@ -370,6 +381,7 @@ def test_built_in_ops(project, style):
 
 def test_clean_leaves_only_what_was_the_users(project):
     project.opbuild("clean")
-    assert {path.name for path in project.root.iterdir()} <= {"opbuild.toml", "tree", "build"}
+    left = {path.name for path in project.root.iterdir()} - {"build"}
+    assert left == {"opbuild.toml", "opbuild.lock", "tree"}
     assert not (project.root / "tree/.tf_configure.bazelrc").exists()
     assert (project.root / "tree/.tf_configure.bazelrc.backup").exists()

@@ -32,6 +32,8 @@ def _link(ctx):
 
 local_repository = repository_rule(_link, attrs = {"path": attr.string()})
 """
+# From Bazel 7 the sandbox has a /tmp of its own, and TensorFlow may lie below the real one.
+_SEE_TMP = "build --sandbox_add_mount_pair=/tmp"
 OFFLINE = {
     "4.2.2": "--experimental_repository_disable_download",
     "6.5.0": "--experimental_repository_disable_download",
@@ -46,7 +48,7 @@ def offline(version):
     """The files of a workspace in which this Bazel downloads nothing."""
     files = {
         "rules.bzl": RULES,
-        ".bazelrc": f"common {OFFLINE[version]}\n",
+        ".bazelrc": f"common {OFFLINE[version]}\n{_SEE_TMP}\n",
         ".bazelignore": "stubs\n.opbuild\n",
     }
     if version == "9.0.0":
