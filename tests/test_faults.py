@@ -174,6 +174,7 @@ def test_a_compiler_replaced_in_place_is_used(rig):
 
 
 @pytest.mark.tensorflow
+@pytest.mark.full
 def test_a_kill_in_the_middle_of_the_install(project):
     project.use_wheelhouse(OLD)
     config = f'[tensorflow]\npackage = "{OLD.requirement}"\npython = "{OLD.base_python}"\n'

@@ -14,7 +14,9 @@ def config(project):
 
 @pytest.mark.tensorflow
 @pytest.mark.parametrize(
-    "release", [OLD, NEW, pytest.param(OLDEST_PYTHON, marks=pytest.mark.full)], ids=str
+    "release",
+    [OLD, *(pytest.param(each, marks=pytest.mark.full) for each in (NEW, OLDEST_PYTHON))],
+    ids=str,
 )
 def test_a_new_op_builds_and_passes_its_test_of_the_gradient(project, release):
     project.opbuild("init", "MyOp", "--python", release.python)

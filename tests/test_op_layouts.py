@@ -5,7 +5,7 @@ import pytest
 from support import ops
 from support.toolbox import NEW, OLD
 
-pytestmark = pytest.mark.tensorflow
+pytestmark = [pytest.mark.full, pytest.mark.tensorflow]
 
 CHECKS = """
 #include <omp.h>

@@ -216,7 +216,7 @@ REAL = {
 @pytest.mark.tensorflow
 @pytest.mark.parametrize(
     ("compiler", "release"),
-    [("g++", OLD), ("clang++", NEW), pytest.param("g++", NEW, marks=pytest.mark.full)],
+    [("g++", OLD), *(pytest.param(each, NEW, marks=pytest.mark.full) for each in COMPILERS)],
     ids=str,
 )
 def test_real_kernels_give_identical_objects(project, compiler, release):

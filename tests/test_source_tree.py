@@ -133,7 +133,7 @@ def test_op_never_builds_the_wheel(project):
     assert (result.codes(), result.calls) == (["tensorflow-stale"], [])
 
 
-@one_style_by_default
+@pytest.mark.full
 def test_the_four_commands_by_hand_lose_the_op(project, style, tmp_path):
     release, tree = style.release, project.root / "tree"
     python = tmp_path / "venv/bin/python"
@@ -251,6 +251,7 @@ def test_a_moved_cache_gives_a_fresh_checkout_the_wheel_and_the_ops(project, sty
     shutil.rmtree(tmp_path)
 
 
+@one_style_by_default
 def test_an_op_edit_runs_only_that_op(project):
     project.edit(f"{OWN_PACKAGE}/Resampler.h", "= 2", "= 3")
     status, dry_run = project.opbuild("status"), project.opbuild("all", "--dry-run")
@@ -264,6 +265,7 @@ def test_an_op_edit_runs_only_that_op(project):
     assert project.scaled("resampler", "resample") == 3
 
 
+@one_style_by_default
 def test_a_sources_op_in_the_tree_leaves_the_wheel_alone(project):
     source = ops.scale_op("Twice", "kFactor", '#include "contrib/twice.h"\n')
     project.write("tree/contrib/twice.cc", source)
@@ -272,6 +274,7 @@ def test_a_sources_op_in_the_tree_leaves_the_wheel_alone(project):
     assert project.opbuild("all").ran == ["op:Twice", "verify:Twice"]
 
 
+@one_style_by_default
 def test_a_tensorflow_edit_reaches_the_installed_files(project, style):
     assert project.evaluate(ASK_THE_WHEEL.format("answer")) == "41"
     project.edit("tree/tensorflow/core/framework/answer.cc", "41", "42")
@@ -292,6 +295,7 @@ def test_a_tensorflow_edit_reaches_the_installed_files(project, style):
     assert list(venv.glob(f"lib/*/site-packages/tensorflow_cpu-{style.release}.dist-info"))
 
 
+@one_style_by_default
 def test_an_op_that_is_no_longer_declared_is_cleaned_away(project):
     project.edit("opbuild.toml", '[ops.Twice]\nsources = ["tree/contrib/*.cc"]\n', "")
     for name in ("twice.cc", "twice.h"):
@@ -320,6 +324,7 @@ def test_a_changed_rc_file_makes_the_wheel_stale(project):
     rc.unlink()
 
 
+@one_style_by_default
 def test_a_bazel_failure_shows_the_first_error_and_keeps_the_library(project):
     library = project.root / "build/Resampler.so"
     good = library.read_bytes()
