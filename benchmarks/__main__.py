@@ -3,19 +3,23 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import loop, scale, tree, workloads
+from benchmarks import cold, loop, scale, tree, workloads
 
+CASES = {
+    "one-file": (workloads.ONE_FILE, "g++"),
+    "clang": (workloads.ONE_FILE, "clang++"),
+    "resampler": (workloads.RESAMPLER, "g++"),
+    "ten-files": (workloads.TEN_FILES, "g++"),
+}
 SECTIONS = {
-    "one-file": partial(loop.run, workloads.ONE_FILE, "g++"),
-    "clang": partial(loop.run, workloads.ONE_FILE, "clang++"),
-    "resampler": partial(loop.run, workloads.RESAMPLER, "g++"),
-    "ten-files": partial(loop.run, workloads.TEN_FILES, "g++"),
+    **{name: partial(loop.run, *case) for name, case in CASES.items()},
+    "cold": partial(cold.run, CASES),
     "tree": tree.run,
     "scale": scale.run,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark")
-parser.add_argument("--runs", type=int, default=3, help="edits for each median")
+parser.add_argument("--runs", type=int, default=3, help="runs for each median")
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
 arguments = parser.parse_args()
 if unknown := set(arguments.sections) - SECTIONS.keys():

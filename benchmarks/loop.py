@@ -1,4 +1,4 @@
-"""The edit loop on a `sources` op: cold, the first edits, the steady state, a no-op and a clone."""
+"""The edit loop on a `sources` op: the first edits, the steady state, a no-op and a clone."""
 
 import itertools
 import json
@@ -111,7 +111,6 @@ def run(workload, compiler, base, runs):
     try:
         everyone = {**peers, "opbuild": ours}
         cold = in_turn(1, **{name: each.build for name, each in everyone.items()})
-        show("cold build", cold)
         show("fresh clone", {"opbuild": _clone(ours, base), "its cold build": cold["opbuild"]})
 
         first = in_turn(1, **{name: each.edit for name, each in everyone.items()})
