@@ -9,7 +9,6 @@ from support import toolbox
 
 
 def run(cases, base, runs):
-    toolbox.conda("ccache", "ccache")
     for case, (workload, compiler) in cases.items():
         # The guide's command compiles one file at a time, so with more it cannot be the best.
         kinds = [*([Guide] if len(workload.sources) == 1 else []), Ccache, Bazel, Opbuild]

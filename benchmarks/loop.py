@@ -63,12 +63,15 @@ class Guide(Contender):
 class Ccache(Guide):
     """The same, a file at a time so that ccache can help, and in parallel."""
 
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.ccache = toolbox.conda("ccache", "ccache") / "bin/ccache"
+
     def build(self):
-        ccache = toolbox.conda("ccache", "ccache") / "bin/ccache"
         env = {**os.environ, "CCACHE_DIR": str(self.folder / "ccache")}
 
         def compile_one(name):
-            call(ccache, self.compiler, "-c", name, *self.flags, cwd=self.folder, env=env)
+            call(self.ccache, self.compiler, "-c", name, *self.flags, cwd=self.folder, env=env)
             return name.replace(".cc", ".o")
 
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
@@ -101,7 +104,6 @@ class Bazel(Contender):
 
 def run(workload, compiler, base, runs):
     compiler = toolbox.compiler(compiler)
-    toolbox.conda("ccache", "ccache")
     ours = Opbuild(base, workload, compiler)
     peers = {
         kind.__name__.lower(): kind(base / f"{kind.__name__}-peer", workload, compiler)

@@ -9,6 +9,7 @@ import struct
 import pytest
 
 from support import ops
+from support.matrix import Matrix
 from support.project import Project
 from support.toolbox import NEW, OLD, call
 
@@ -57,21 +58,10 @@ HEALTHY = (
 )
 DEFINITIONS_ONLY = '#include "tensorflow/core/framework/op.h"\n'
 
-
-def releases(*marks_of_the_slower):
-    return [
-        pytest.param(each, id=str(each), marks=[pytest.mark.xdist_group(f"faults-{each}"), *marks])
-        for each, marks in ((NEW, marks_of_the_slower), (OLD, ()))
-    ]
+RELEASES = Matrix("release", {str(each): each for each in (NEW, OLD)}, slower=NEW)
 
 
-# For faults that get the same finding in both.
-one_release_by_default = pytest.mark.parametrize(
-    "release", releases(pytest.mark.full), indirect=True, scope="module"
-)
-
-
-@pytest.fixture(scope="module", params=releases())
+@pytest.fixture(scope="module", params=RELEASES.params)
 def release(request):
     return request.param
 
@@ -193,7 +183,7 @@ def test_a_healthy_library_has_no_finding(project, release, doctor, healthy_obje
     assert "Softplus on CPU; T: " in result.stderr or "Softplus on CPU\n" in result.stderr
 
 
-@one_release_by_default
+@RELEASES.one_by_default
 def test_an_archive_of_registrations_is_linked_whole(project, build, healthy_object):
     call("ar", "rcs", project.root / "libhealthy.a", healthy_object)
     result = build("", status=0, table='libs = ["healthy"]\nlib_dirs = ["."]')
@@ -201,7 +191,7 @@ def test_an_archive_of_registrations_is_linked_whole(project, build, healthy_obj
     assert build("", table='linkopts = ["libhealthy.a"]').codes() == ["no-ops"]
 
 
-@one_release_by_default
+@RELEASES.one_by_default
 def test_two_libraries_that_clash(project, release, healthy_object):
     project.write("empty.cc", "")
     table = f'sources = ["empty.cc"]\nlinkopts = {json.dumps([str(healthy_object)])}\n'
@@ -223,7 +213,7 @@ def test_two_libraries_that_clash(project, release, healthy_object):
     ],
     ids=["twice", "bad-spec", "no-kernel-to-see", "bad-python"],
 )
-@one_release_by_default
+@RELEASES.one_by_default
 def test_definitions_that_tensorflow_refuses(build, source, code, says):
     assert says in build(DEFINITIONS_ONLY + source, keeps_ops=True).finding(code)
 
@@ -240,7 +230,7 @@ def test_definitions_that_tensorflow_refuses(build, source, code, says):
     ],
     ids=["segv", "illegal", "exit", "throw", "destructor", "hang"],
 )
-@one_release_by_default
+@RELEASES.one_by_default
 def test_libraries_that_take_the_process_down(build, release, source, code, says):
     headers = "".join(f"#include <{h}>\n" for h in ("csignal", "cstdlib", "stdexcept", "unistd.h"))
     env = {"OPBUILD_LOAD_TIMEOUT": "2"} if code == "load-timeout" else {}
@@ -249,7 +239,7 @@ def test_libraries_that_take_the_process_down(build, release, source, code, says
     assert says in result.finding(code)
 
 
-@one_release_by_default
+@RELEASES.one_by_default
 def test_a_shape_function_that_is_removed(build):
     healthy = ops.scale_op("Scale")
     result = build(healthy.replace(".SetShapeFn(SameShape)", ""), status=0, before=healthy)
@@ -269,7 +259,7 @@ def test_the_wrong_abi_at_link_and_at_load(project, release, build, doctor):
     assert "tensorflow::" in at_load.finding("abi-mismatch")
 
 
-@one_release_by_default
+@RELEASES.one_by_default
 def test_debug_containers(build):
     result = build(ops.scale_op("Scale"), table='defines = ["_GLIBCXX_DEBUG"]')
     assert "_GLIBCXX_DEBUG" in result.finding("abi-mismatch")
@@ -316,7 +306,7 @@ def test_a_second_copy_of_the_framework(project, release, doctor, healthy_object
     assert "second copy" in result.finding("no-ops")
 
 
-@one_release_by_default
+@RELEASES.one_by_default
 def test_undefined_symbols_are_demangled(project, release, build, doctor):
     source = """
         namespace tensorflow::functor { template <class T> struct Mine { T operator()(T); }; }
@@ -330,7 +320,7 @@ def test_undefined_symbols_are_demangled(project, release, build, doctor):
         assert "tensorflow::functor::Mine<float>::operator()" in result.finding("symbol-undefined")
 
 
-@one_release_by_default
+@RELEASES.one_by_default
 def test_a_library_that_expects_a_cuda_build(project, release, doctor):
     project.write(
         "cuda.cc", 'extern "C" int __cudaRegisterFatBinary(); int x = __cudaRegisterFatBinary();'
@@ -340,7 +330,7 @@ def test_a_library_that_expects_a_cuda_build(project, release, doctor):
     ]
 
 
-@one_release_by_default
+@RELEASES.one_by_default
 def test_where_the_evidence_is_not_enough_it_says_so(project, release, doctor):
     project.write("tls.cc", "__thread char big[1 << 22]; char* get() { return big; }")
     library = link_by_hand(project, release, "tls.so", "-ftls-model=initial-exec", "tls.cc")
@@ -349,7 +339,7 @@ def test_where_the_evidence_is_not_enough_it_says_so(project, release, doctor):
     assert "static TLS" in text
 
 
-@one_release_by_default
+@RELEASES.one_by_default
 def test_a_dependency_that_the_loader_cannot_find(project, release, build, healthy_object):
     project.write("lib/helper.cc", "int helper() { return 1; }")
     link_by_hand(project, release, "lib/libhelper.so", "lib/helper.cc", framework=False)
@@ -361,7 +351,7 @@ def test_a_dependency_that_the_loader_cannot_find(project, release, build, healt
     assert "verify:Lib" in project.opbuild("status").steps("stale")
 
 
-@one_release_by_default
+@RELEASES.one_by_default
 def test_files_that_are_not_libraries(project, release, doctor, healthy_object):
     good = link_by_hand(project, release, "healthy.so", healthy_object).read_bytes()
     contents = {
@@ -385,7 +375,7 @@ def test_api_drift_gets_a_hint_after_the_first_error(build, release):
     assert "Write Status()" in text
 
 
-@one_release_by_default
+@RELEASES.one_by_default
 def test_a_configured_abi_that_tensorflow_contradicts(project, release):
     project.configure(release, f"[build]\ncxx11_abi = {1 - release.abi}\n")
     assert f"cxx11_abi = {release.abi}" in project.opbuild("all", status=3).finding("abi-mismatch")

@@ -14,6 +14,7 @@ import pytest
 import tomli
 
 from support import ops, standin, toolbox
+from support.matrix import Matrix
 from support.project import Project
 from support.standin import USER_OPS
 from support.toolbox import NEW, OLD, call
@@ -45,25 +46,12 @@ class Style:
     is_git: bool
 
 
-STYLES = [
-    Style("script", OLD, "build_pip_package", is_git=True),
-    Style("wheel", NEW, "wheel", is_git=False),
-]
+SCRIPT = Style("script", OLD, "build_pip_package", is_git=True)
+WHEEL = Style("wheel", NEW, "wheel", is_git=False)
+STYLES = Matrix("style", {each.name: each for each in (SCRIPT, WHEEL)}, slower=WHEEL)
 
 
-def styles(*marks_of_the_slower):
-    return [
-        pytest.param(each, id=each.name, marks=[pytest.mark.xdist_group(each.name), *marks])
-        for each, marks in zip(STYLES, [(), marks_of_the_slower], strict=True)
-    ]
-
-
-one_style_by_default = pytest.mark.parametrize(
-    "style", styles(pytest.mark.full), indirect=True, scope="module"
-)
-
-
-@pytest.fixture(scope="module", params=styles())
+@pytest.fixture(scope="module", params=STYLES.params)
 def style(request):
     return request.param
 
@@ -231,7 +219,7 @@ def test_the_records_and_the_lock_name_the_trees_commit(project, style):
     project.opbuild("lock")
 
 
-@one_style_by_default
+@STYLES.one_by_default
 def test_a_moved_cache_gives_a_fresh_checkout_the_wheel_and_the_ops(project, style, tmp_path):
     fresh = Project(tmp_path)
     fresh.use_wheelhouse(style.release)
@@ -251,7 +239,7 @@ def test_a_moved_cache_gives_a_fresh_checkout_the_wheel_and_the_ops(project, sty
     shutil.rmtree(tmp_path)
 
 
-@one_style_by_default
+@STYLES.one_by_default
 def test_an_op_edit_runs_only_that_op(project):
     project.edit(f"{OWN_PACKAGE}/Resampler.h", "= 2", "= 3")
     status, dry_run = project.opbuild("status"), project.opbuild("all", "--dry-run")
@@ -265,7 +253,7 @@ def test_an_op_edit_runs_only_that_op(project):
     assert project.scaled("resampler", "resample") == 3
 
 
-@one_style_by_default
+@STYLES.one_by_default
 def test_a_sources_op_in_the_tree_leaves_the_wheel_alone(project):
     source = ops.scale_op("Twice", "kFactor", '#include "contrib/twice.h"\n')
     project.write("tree/contrib/twice.cc", source)
@@ -274,7 +262,7 @@ def test_a_sources_op_in_the_tree_leaves_the_wheel_alone(project):
     assert project.opbuild("all").ran == ["op:Twice", "verify:Twice"]
 
 
-@one_style_by_default
+@STYLES.one_by_default
 def test_a_tensorflow_edit_reaches_the_installed_files(project, style):
     assert project.evaluate(ASK_THE_WHEEL.format("answer")) == "41"
     project.edit("tree/tensorflow/core/framework/answer.cc", "41", "42")
@@ -295,7 +283,7 @@ def test_a_tensorflow_edit_reaches_the_installed_files(project, style):
     assert list(venv.glob(f"lib/*/site-packages/tensorflow_cpu-{style.release}.dist-info"))
 
 
-@one_style_by_default
+@STYLES.one_by_default
 def test_an_op_that_is_no_longer_declared_is_cleaned_away(project):
     project.edit("opbuild.toml", '[ops.Twice]\nsources = ["tree/contrib/*.cc"]\n', "")
     for name in ("twice.cc", "twice.h"):
@@ -324,7 +312,7 @@ def test_a_changed_rc_file_makes_the_wheel_stale(project):
     rc.unlink()
 
 
-@one_style_by_default
+@STYLES.one_by_default
 def test_a_bazel_failure_shows_the_first_error_and_keeps_the_library(project):
     library = project.root / "build/Resampler.so"
     good = library.read_bytes()
@@ -342,7 +330,7 @@ def test_bazel_passes_its_status_through(project):
     assert project.plain("bazel", "query", "//no/such:target").returncode == 7
 
 
-@one_style_by_default
+@STYLES.one_by_default
 def test_built_in_ops(project, style):
     """One wheel holds an op for each link that can be missing."""
     core = "tree/tensorflow/core"
