@@ -11,9 +11,9 @@ import tomli
 import typer
 
 from opbuild.cli.commands import app
-from opbuild.config.document import Document
 from opbuild.config.load import Options, Source, apply
 from opbuild.config.schema import Config
+from opbuild.config.toml_file import Document
 from opbuild.model.findings import Code
 from support.project import OPBUILD
 from support.toolbox import OLD, REPOSITORY, call, script

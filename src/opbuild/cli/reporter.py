@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import TextIO
 
 from opbuild.cli import text
-from opbuild.cli.document import document
 from opbuild.cli.heartbeat import Heartbeat, Running
+from opbuild.cli.json_report import document
 from opbuild.model.credentials import redact
 from opbuild.model.events import (
     Event,

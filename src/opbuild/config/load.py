@@ -11,8 +11,8 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from opbuild.config.document import Document, KeyPath, invalid, parse
 from opbuild.config.schema import TABLES, Config
+from opbuild.config.toml_file import Document, KeyPath, invalid, parse
 from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding

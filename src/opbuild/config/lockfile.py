@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
-from opbuild.config.document import Document, invalid
 from opbuild.config.schema import Table
+from opbuild.config.toml_file import Document, invalid
 from opbuild.config.writing import dump
 from opbuild.model.errors import Failure
 

@@ -4,8 +4,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from opbuild.config.document import invalid
 from opbuild.config.memory import GIB, parse_size
+from opbuild.config.toml_file import invalid
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 

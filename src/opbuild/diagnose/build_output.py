@@ -3,7 +3,7 @@
 import re
 import signal
 
-from opbuild.diagnose.words import ending, excerpt, tail
+from opbuild.diagnose.formatting import ending, excerpt, tail
 from opbuild.engine.process import Completed
 from opbuild.model.findings import Code, Finding
 

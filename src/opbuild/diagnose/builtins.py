@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from opbuild.diagnose import kernels
-from opbuild.diagnose.words import listing
+from opbuild.diagnose.formatting import listing
 from opbuild.model.facts import BuiltinOp, Builtins
 from opbuild.model.findings import Code, Finding
 from opbuild.tf import naming

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from opbuild.config.lockfile import FILE_NAME, Lock
-from opbuild.diagnose.words import listing
+from opbuild.diagnose.formatting import listing
 from opbuild.model.findings import Code, Finding
 
 

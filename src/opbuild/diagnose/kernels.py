@@ -4,7 +4,7 @@ import difflib
 import itertools
 from collections.abc import Iterator, Sequence
 
-from opbuild.diagnose.words import listing
+from opbuild.diagnose.formatting import listing
 from opbuild.model.facts import Kernel, Op
 from opbuild.model.findings import Code, Finding
 

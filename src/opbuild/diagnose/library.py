@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.diagnose import kernels, linkage, names
+from opbuild.diagnose.formatting import ending, excerpt, listing, tail
 from opbuild.diagnose.project import tensorflow_unimportable
-from opbuild.diagnose.words import ending, excerpt, listing, tail
 from opbuild.engine.process import Completed
 from opbuild.model.facts import Linkage, Load, TensorFlow
 from opbuild.model.findings import Code, Finding

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 
-from opbuild.diagnose.words import excerpt, listing
+from opbuild.diagnose.formatting import excerpt, listing
 from opbuild.model.facts import Linkage, Symbol, TensorFlow
 from opbuild.model.findings import Code, Finding
 from opbuild.tf import versions

@@ -4,7 +4,7 @@ import itertools
 import keyword
 from collections.abc import Iterator
 
-from opbuild.diagnose.words import listing
+from opbuild.diagnose.formatting import listing
 from opbuild.model.facts import Load, Op
 from opbuild.model.findings import Code, Finding
 from opbuild.tf import naming

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from opbuild.config.memory import GIB
 from opbuild.diagnose import kernels
-from opbuild.diagnose.words import ending, listing, tail
+from opbuild.diagnose.formatting import ending, listing, tail
 from opbuild.engine.process import Completed
 from opbuild.engine.store import Store
 from opbuild.model.facts import Interpreter, Load, TensorFlow

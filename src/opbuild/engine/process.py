@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from opbuild.engine import warden
+from opbuild.engine import reaper
 from opbuild.model.credentials import redact, redact_words
 from opbuild.model.errors import Failure, Interrupted
 from opbuild.model.findings import Code
@@ -71,7 +71,7 @@ class Runner:
         """With the descriptor of a `lock`, children are ended even if this process is killed."""
         self.jobs = jobs
         self._lock = lock
-        self._warden: subprocess.Popen[bytes] | None = None
+        self._reaper: subprocess.Popen[bytes] | None = None
         self._busy = 0
         self._changed = threading.Condition()
         self._stopped_by: int | None = None
@@ -105,8 +105,8 @@ class Runner:
         self._stopped_by = signal_number
 
     def close(self) -> None:
-        if self._warden:
-            self._warden.communicate()
+        if self._reaper:
+            self._reaper.communicate()
 
     @contextmanager
     def _slots(self, command: Command) -> Iterator[None]:
@@ -127,7 +127,7 @@ class Runner:
 
     @contextmanager
     def _child(self, command: Command) -> Iterator["subprocess.Popen[bytes]"]:
-        self._start_warden()
+        self._start_reaper()
         try:
             child = subprocess.Popen(
                 command.words,
@@ -142,18 +142,18 @@ class Runner:
             raise cannot_start(command, error) from error
         with child:
             try:
-                self._tell_warden(child.pid)
+                self._tell_reaper(child.pid)
                 yield child
             finally:
                 if child.poll() is None:
-                    warden.end_groups([child.pid])
-                self._tell_warden(child.pid)
+                    reaper.end_groups([child.pid])
+                self._tell_reaper(child.pid)
 
-    def _start_warden(self) -> None:
+    def _start_reaper(self) -> None:
         with self._changed:
-            if self._lock is not None and not self._warden:
-                self._warden = subprocess.Popen(
-                    [sys.executable, "-I", "-S", warden.__file__],
+            if self._lock is not None and not self._reaper:
+                self._reaper = subprocess.Popen(
+                    [sys.executable, "-I", "-S", reaper.__file__],
                     bufsize=0,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
@@ -162,10 +162,10 @@ class Runner:
                     start_new_session=True,
                 )
 
-    def _tell_warden(self, pid: int) -> None:
-        if self._warden and self._warden.stdin:
+    def _tell_reaper(self, pid: int) -> None:
+        if self._reaper and self._reaper.stdin:
             with suppress(BrokenPipeError):
-                self._warden.stdin.write(b"%d\n" % pid)
+                self._reaper.stdin.write(b"%d\n" % pid)
 
     def _check_stopped(self) -> None:
         if self._stopped_by:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from opbuild.diagnose.words import ending, tail
+from opbuild.diagnose.formatting import ending, tail
 from opbuild.engine import files
 from opbuild.engine.digests import ABSENT
 from opbuild.engine.job import Job

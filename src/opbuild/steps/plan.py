@@ -5,9 +5,9 @@ from typing import Any
 
 from opbuild.model.facts import TensorFlow
 from opbuild.steps.clean import CleanStep
+from opbuild.steps.compile_commands import DatabaseStep
 from opbuild.steps.configure import ConfigureStep
 from opbuild.steps.cuda import NvccStep
-from opbuild.steps.database import DatabaseStep
 from opbuild.steps.environment import EnvironmentStep
 from opbuild.steps.install import InstallStep
 from opbuild.steps.library import Library

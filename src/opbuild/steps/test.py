@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import replace
 
-from opbuild.diagnose.words import ending, tail
+from opbuild.diagnose.formatting import ending, tail
 from opbuild.engine import lock
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key

@@ -15,7 +15,7 @@ from opbuild.config.places import home, home_is_usable
 from opbuild.engine import files
 from opbuild.engine.job import Job
 from opbuild.engine.process import Command, Completed, Run
-from opbuild.engine.warden import is_running
+from opbuild.engine.reaper import is_running
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.tools import bazel_events

@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine import files, records, warden
+from opbuild.engine import files, reaper, records
 from opbuild.engine.digests import Digests
 from opbuild.engine.records import Record
 from opbuild.tools import compiler, includes
@@ -109,7 +109,7 @@ class Shelf:
         """Stop the builder, and remove everything."""
         group = files.read_text(self.folder / "builder").strip()
         if group.isdigit() and self.is_building():
-            warden.end_groups([int(group)])
+            reaper.end_groups([int(group)])
             deadline = time.monotonic() + 5
             while self.is_building() and time.monotonic() < deadline:
                 time.sleep(0.02)

@@ -7,8 +7,8 @@ from string import Template
 from typing import Any
 
 from opbuild.config import load
-from opbuild.config.document import Document, invalid
 from opbuild.config.schema import OpTable
+from opbuild.config.toml_file import Document, invalid
 from opbuild.config.writing import dump, spell_key
 from opbuild.steps.library import Library
 from opbuild.steps.project import Project
