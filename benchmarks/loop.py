@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.measure import QUICK_RUNS, import_and_load, in_turn, opbuild, show, user_project
-from opbuild.tools.pch import Shelf
+from opbuild.tools.cxx.pch import Shelf
 from support import standin, toolbox
 from support.toolbox import NEW, call
 

@@ -9,7 +9,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from opbuild.tools import bazel_download
+from opbuild.tools.bazel import download
 from support import standin, toolbox
 
 MACHINE = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
@@ -73,4 +73,4 @@ def test_without_a_download_another_version_is_a_warning_and_none_an_error(proje
 def test_the_official_address(monkeypatch, version, place):
     for name in ("BAZELISK_BASE_URL", "BAZELISK_FORMAT_URL"):
         monkeypatch.delenv(name, raising=False)
-    assert bazel_download._url(version) == f"https://releases.bazel.build/{place}-linux-{MACHINE}"
+    assert download._url(version) == f"https://releases.bazel.build/{place}-linux-{MACHINE}"

@@ -9,8 +9,8 @@ import time
 import psutil
 import pytest
 
-from opbuild.tools import preamble
-from opbuild.tools.pch import Shelf
+from opbuild.tools.cxx import preamble
+from opbuild.tools.cxx.pch import Shelf
 from support import ops, tiny, toolbox
 from support.toolbox import NEW, OLD
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from opbuild.tools.nvcc import Toolkit
+from opbuild.tools.cxx.nvcc import Toolkit
 from support import standin, toolbox
 
 PACKAGE = "tree/tensorflow/tools/pip_package"

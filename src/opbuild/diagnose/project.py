@@ -17,7 +17,7 @@ from opbuild.model.findings import Code, Finding
 from opbuild.tf.graph import USER_OPS
 from opbuild.tf.ownership import Hazard
 from opbuild.tools.machine import Budget, Machine
-from opbuild.tools.pip import Distribution
+from opbuild.tools.python.pip import Distribution
 
 # A full build of TensorFlow with Bazel; and an install of a wheel.
 _RAM_FOR_TREE, _DISK_FOR_TREE, _DISK_FOR_WHEEL = 5 * GIB, 16 * GIB, 3 * GIB

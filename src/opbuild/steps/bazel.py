@@ -12,7 +12,8 @@ from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.steps.project import Project
 from opbuild.steps.tool import Tool
-from opbuild.tools import bazel, bazel_download
+from opbuild.tools.bazel import client as bazel
+from opbuild.tools.bazel import download
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class BazelStep(Tool[Chosen]):
         if not self._configured:
             try:
                 return self._download(wanted, job)
-            except bazel_download.NotAvailable as reason:
+            except download.NotAvailable as reason:
                 excuse = f" It could not be downloaded: {reason}."
         if not present:
             raise _missing(f"There is no Bazel {wanted} on PATH.{excuse}")
@@ -88,15 +89,14 @@ class BazelStep(Tool[Chosen]):
     def _download(self, version: str, job: Job | None) -> Outcome[Chosen]:
         state = self._project.state
         shared, own = (
-            bazel_download.location(f / "bazel", version)
-            for f in (state.store.folder, state.folder)
+            download.location(f / "bazel", version) for f in (state.store.folder, state.folder)
         )
         # A cache that came through an archive may have lost its modes.
         if not (program := next((p for p in (shared, own) if os.access(p, os.X_OK)), None)):
             program = shared if state.store.is_writable() else own
             if job:
                 job.progress(f"downloading Bazel {version}")
-                bazel_download.download(version, program)
+                download.download(version, program)
         return Outcome(Chosen(program, version))
 
 

@@ -15,7 +15,7 @@ from opbuild.model.errors import Failure
 from opbuild.steps import precompiled
 from opbuild.steps.precompiled import Precompiled
 from opbuild.steps.recipe import Recipe
-from opbuild.tools import compiler, includes
+from opbuild.tools.cxx import compiler, includes
 
 _READS_THE_CLOCK = re.compile(r"\b__(DATE|TIME|TIMESTAMP)__\b")
 

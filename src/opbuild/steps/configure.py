@@ -18,7 +18,7 @@ from opbuild.steps.workspace import Workspace
 from opbuild.tf import configure
 from opbuild.tf.configure import ConfigureRc
 from opbuild.tf.tree import CONFIGURE_RC
-from opbuild.tools import python
+from opbuild.tools.python import interpreter as python
 
 # Some of its prompts loop for ever at the end of input.
 _TIMEOUT_SECONDS = 300

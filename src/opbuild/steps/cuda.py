@@ -10,8 +10,8 @@ from opbuild.engine.process import Run
 from opbuild.engine.step import Outcome
 from opbuild.steps.project import Project
 from opbuild.steps.tool import Tool
-from opbuild.tools import nvcc
-from opbuild.tools.nvcc import Toolkit
+from opbuild.tools.cxx import nvcc
+from opbuild.tools.cxx.nvcc import Toolkit
 
 
 @dataclass(frozen=True)

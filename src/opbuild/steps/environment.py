@@ -9,8 +9,9 @@ from opbuild.engine.step import Outcome, Step
 from opbuild.model.facts import Interpreter
 from opbuild.steps.pins import Pins
 from opbuild.steps.project import Project
-from opbuild.tools import pip, python
-from opbuild.tools.pip import Pip
+from opbuild.tools.python import interpreter as python
+from opbuild.tools.python import pip
+from opbuild.tools.python.pip import Pip
 
 # The first pip that resolves conflicts, and that takes current manylinux wheels.
 _PIP = "pip>=20.3"

@@ -16,8 +16,9 @@ from opbuild.steps.environment import EnvironmentStep
 from opbuild.steps.project import Project
 from opbuild.steps.wheel import WheelStep
 from opbuild.tf import versions
-from opbuild.tools import pip, python
-from opbuild.tools.pip import Distribution, Pip
+from opbuild.tools.python import interpreter as python
+from opbuild.tools.python import pip
+from opbuild.tools.python.pip import Distribution, Pip
 
 
 @dataclass(frozen=True)

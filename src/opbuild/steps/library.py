@@ -14,7 +14,7 @@ from opbuild.model.build_record import record_path
 from opbuild.model.errors import Failure
 from opbuild.tf import naming, pymodule
 from opbuild.tf.ownership import HEADER_SUFFIXES
-from opbuild.tools import nvcc
+from opbuild.tools.cxx import nvcc
 from opbuild.tools.programs import resolve_path
 
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")

@@ -14,7 +14,7 @@ from opbuild.model.errors import Failure
 from opbuild.model.findings import Finding
 from opbuild.steps.recipe import Recipe
 from opbuild.tf import installed
-from opbuild.tools import compiler, includes
+from opbuild.tools.cxx import compiler, includes
 
 _UNDEFINED = re.compile(r"undefined (reference|symbol)")
 

@@ -7,7 +7,7 @@ from opbuild.config import lockfile
 from opbuild.config.lockfile import Lock
 from opbuild.model.credentials import redact
 from opbuild.steps.project import Project
-from opbuild.tools import pip
+from opbuild.tools.python import pip
 
 
 class Pins:

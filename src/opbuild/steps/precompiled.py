@@ -12,8 +12,8 @@ from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.step import Outcome, Step
 from opbuild.steps.recipe import Recipe, is_cuda
-from opbuild.tools import preamble
-from opbuild.tools.pch import Order
+from opbuild.tools.cxx import preamble
+from opbuild.tools.cxx.pch import Order
 
 # Errors that may be the header's doing and not the source's.
 BLAMES_THE_HEADER = re.compile(r"precompiled header|PCH|\.gch|after instantiation")

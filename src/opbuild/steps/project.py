@@ -22,13 +22,14 @@ from opbuild.steps.library import Library
 from opbuild.tf.configure import PYTHON_PATH_SCRIPT, is_configure_output, portable_digest
 from opbuild.tf.ownership import Ownership, TreeOp
 from opbuild.tf.tree import CONFIGURE_RC, SourceTree, not_source
-from opbuild.tools import bazel, python
-from opbuild.tools.buildfile import Label
+from opbuild.tools.bazel import client as bazel
+from opbuild.tools.bazel.buildfile import Label
+from opbuild.tools.cxx.nvcc import Toolkit
+from opbuild.tools.cxx.pch import Shelf
 from opbuild.tools.machine import Budget, Machine
-from opbuild.tools.nvcc import Toolkit
-from opbuild.tools.pch import Shelf
 from opbuild.tools.programs import resolve_path
-from opbuild.tools.venv import Venv
+from opbuild.tools.python import interpreter as python
+from opbuild.tools.python.venv import Venv
 
 T = TypeVar("T")
 

@@ -22,8 +22,9 @@ from opbuild.steps.project import Project
 from opbuild.steps.tensorflow import TensorFlowStep
 from opbuild.steps.toolchain import CompilerStep
 from opbuild.tf import versions
-from opbuild.tools import compiler, includes, machine, nvcc
-from opbuild.tools.includes import flag_values
+from opbuild.tools import machine
+from opbuild.tools.cxx import compiler, includes, nvcc
+from opbuild.tools.cxx.includes import flag_values
 
 _NAMES_AN_OUTPUT = re.compile(r"^-(fopt-info|fdump|D|Wl,-+(Map|dependency-file|soname|h)\b)")
 _REGISTERS = re.compile(rb"OpDefBuilder|OpKernelRegistrar")

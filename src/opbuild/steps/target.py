@@ -14,7 +14,7 @@ from opbuild.steps.library import Library
 from opbuild.steps.project import Project
 from opbuild.steps.tensorflow import TensorFlowStep
 from opbuild.steps.workspace import Workspace
-from opbuild.tools import bazel
+from opbuild.tools.bazel import client as bazel
 
 
 class TargetStep(Step[None]):

@@ -13,7 +13,7 @@ from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.steps.install import InstallStep
 from opbuild.steps.project import Project
 from opbuild.tf import installed
-from opbuild.tools import pip
+from opbuild.tools.python import pip
 
 _FILES = "the installed TensorFlow"
 

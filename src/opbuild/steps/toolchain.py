@@ -11,8 +11,8 @@ from opbuild.engine.process import Run
 from opbuild.engine.step import Outcome
 from opbuild.steps.project import Project
 from opbuild.steps.tool import Tool
-from opbuild.tools import compiler
-from opbuild.tools.compiler import Compiler, Toolchain
+from opbuild.tools.cxx import compiler
+from opbuild.tools.cxx.compiler import Compiler, Toolchain
 from opbuild.tools.programs import find_program
 
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")

@@ -25,7 +25,8 @@ from opbuild.steps.project import Project
 from opbuild.steps.tensorflow import TensorFlowStep
 from opbuild.tf import installed, pymodule
 from opbuild.tf.loading import Loader
-from opbuild.tools import elf, machine
+from opbuild.tools import machine
+from opbuild.tools.cxx import elf
 
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 

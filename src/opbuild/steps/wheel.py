@@ -22,7 +22,8 @@ from opbuild.steps.configure import ConfigureStep
 from opbuild.steps.project import Project
 from opbuild.steps.workspace import Workspace
 from opbuild.tf.tree import SourceTree
-from opbuild.tools import git, pip
+from opbuild.tools import git
+from opbuild.tools.python import pip
 
 _FRAMEWORK = re.compile(r"/libtensorflow_framework\.so")
 

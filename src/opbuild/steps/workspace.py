@@ -18,9 +18,10 @@ from opbuild.steps.tool import Tool
 from opbuild.steps.toolchain import BazelCompilerStep
 from opbuild.tf import configure, versions
 from opbuild.tf.build_options import BuildOptions
-from opbuild.tools import bazel, elf
-from opbuild.tools.bazel import Bazel
-from opbuild.tools.includes import flag_values
+from opbuild.tools.bazel import client as bazel
+from opbuild.tools.bazel.client import Bazel
+from opbuild.tools.cxx import elf
+from opbuild.tools.cxx.includes import flag_values
 
 
 class Workspace:

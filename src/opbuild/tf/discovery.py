@@ -9,7 +9,7 @@ from pathlib import Path
 from opbuild.engine import files
 from opbuild.tf.graph import USER_OPS
 from opbuild.tf.ownership import HEADER_SUFFIXES
-from opbuild.tools import buildfile
+from opbuild.tools.bazel import buildfile
 
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu")
 _DEFINES = re.compile(r'^\s*REGISTER_OP\s*\(\s*"([^"]+)"', re.MULTILINE)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from opbuild.tf.tree import PIP_PACKAGE, SourceTree
-from opbuild.tools import buildfile
-from opbuild.tools.buildfile import BuildFile, Glob, Label, Rule, Value
+from opbuild.tools.bazel import buildfile
+from opbuild.tools.bazel.buildfile import BuildFile, Glob, Label, Rule, Value
 
 USER_OPS = "tensorflow/core/user_ops"
 

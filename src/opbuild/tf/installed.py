@@ -11,8 +11,8 @@ from opbuild.engine import records
 from opbuild.engine.process import Completed, Run
 from opbuild.model.facts import Builtins, Linkage, Symbol, TensorFlow
 from opbuild.tf import naming, versions
-from opbuild.tools import elf
-from opbuild.tools.python import probe
+from opbuild.tools.cxx import elf
+from opbuild.tools.python.interpreter import probe
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from opbuild.model.errors import Failure
 from opbuild.model.facts import Load, TensorFlow
 from opbuild.model.findings import Code
 from opbuild.tf import versions
-from opbuild.tools.python import probe
+from opbuild.tools.python.interpreter import probe
 
 TIMEOUT_VARIABLE = "OPBUILD_LOAD_TIMEOUT"
 _DEFAULT_TIMEOUT = 30

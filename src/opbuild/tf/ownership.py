@@ -8,8 +8,8 @@ from functools import cached_property
 
 from opbuild.tf.graph import USER_OPS, BuildGraph, Route
 from opbuild.tf.tree import SourceTree
-from opbuild.tools import buildfile
-from opbuild.tools.buildfile import BuildFile, Glob, Label, Rule
+from opbuild.tools.bazel import buildfile
+from opbuild.tools.bazel.buildfile import BuildFile, Glob, Label, Rule
 
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".cuh", ".inc")
 _INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)', re.MULTILINE)

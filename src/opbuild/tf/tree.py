@@ -10,7 +10,7 @@ from opbuild.engine import files
 from opbuild.engine.digests import Skip
 from opbuild.model.facts import Interpreter
 from opbuild.tf import versions
-from opbuild.tools import bazel
+from opbuild.tools.bazel import client as bazel
 
 PIP_PACKAGE = "tensorflow/tools/pip_package"
 CONFIGURE_RC = ".tf_configure.bazelrc"

@@ -12,7 +12,7 @@ from opbuild.steps.plan import Plan
 from opbuild.steps.project import Project
 from opbuild.tf.configure import PYTHON_PATH_SCRIPT
 from opbuild.tf.tree import CONFIGURE_RC
-from opbuild.tools import bazel
+from opbuild.tools.bazel import client as bazel
 
 _NO_BEARING = {
     "build": {"ram", "jobs", "pch"},

@@ -6,7 +6,7 @@ from opbuild.engine import files, lock
 from opbuild.engine.store import Store
 from opbuild.steps.clean import remove_made
 from opbuild.steps.project import Project
-from opbuild.tools.venv import Venv
+from opbuild.tools.python.venv import Venv
 from opbuild.workflows.session import Request
 
 

@@ -24,8 +24,9 @@ from opbuild.steps.project import Project
 from opbuild.steps.verify import examine
 from opbuild.tf.installed import Prober
 from opbuild.tf.loading import Loader
-from opbuild.tools import buildedit, elf
-from opbuild.tools.buildfile import Glob
+from opbuild.tools.bazel import buildedit
+from opbuild.tools.bazel.buildfile import Glob
+from opbuild.tools.cxx import elf
 from opbuild.tools.programs import resolve_path
 from opbuild.workflows.checks import preflight, toolkit_against_tree
 from opbuild.workflows.session import Request, Session, open_project, session

@@ -6,7 +6,8 @@ from opbuild.engine import files
 from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Finding
-from opbuild.tools import git, pip
+from opbuild.tools import git
+from opbuild.tools.python import pip
 from opbuild.workflows.checks import preflight
 from opbuild.workflows.session import Request, Session, session
 

@@ -20,8 +20,8 @@ from pathlib import Path
 from opbuild.engine import files, reaper, records
 from opbuild.engine.digests import Digests
 from opbuild.engine.records import Record
-from opbuild.tools import compiler, includes
-from opbuild.tools.compiler import Compiler
+from opbuild.tools.cxx import compiler, includes
+from opbuild.tools.cxx.compiler import Compiler
 
 _MISFORTUNE = re.compile("Killed|Terminated|No space left|memory exhausted|out of memory")
 _MOST_BYTES = 2 << 30

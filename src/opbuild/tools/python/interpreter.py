@@ -11,7 +11,7 @@ from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
 from opbuild.tools.programs import find_program
 
-PROBES = Path(__file__).parents[1] / "probe"
+PROBES = Path(__file__).parents[2] / "probe"
 _OLDEST = (3, 6)
 
 

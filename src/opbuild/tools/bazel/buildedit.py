@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Collection, Mapping
 
-from opbuild.tools.buildfile import Glob
+from opbuild.tools.bazel.buildfile import Glob
 
 
 def exclude(text: str, exclusions: Mapping[Glob, Collection[str]]) -> str:

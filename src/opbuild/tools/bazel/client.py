@@ -18,7 +18,7 @@ from opbuild.engine.process import Command, Completed, Run
 from opbuild.engine.reaper import is_running
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
-from opbuild.tools import bazel_events
+from opbuild.tools.bazel import events as bazel_events
 from opbuild.tools.machine import Budget
 from opbuild.tools.programs import find_program
 

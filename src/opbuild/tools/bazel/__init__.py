@@ -1,0 +1,1 @@
+"""Adapters for Bazel: running it, and reading what it reads and writes."""

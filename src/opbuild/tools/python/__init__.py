@@ -1,0 +1,1 @@
+"""Adapters for the target Python: the interpreter, its venv and pip."""
