@@ -13,8 +13,8 @@ from opbuild.config.load import Options
 from opbuild.engine.step import Outcome
 from opbuild.model.facts import TensorFlow
 from opbuild.model.report import Report
-from opbuild.steps.tensorflow import Inspected
-from opbuild.steps.verify import VerifyLibraryStep
+from opbuild.steps.proof.verify import VerifyLibraryStep
+from opbuild.steps.tensorflow.inspection import Inspected
 from opbuild.workflows.session import Request, session
 
 LIBRARY = "build/Lib.so"

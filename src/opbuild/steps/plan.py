@@ -4,25 +4,25 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.model.facts import TensorFlow
-from opbuild.steps.clean import CleanStep
-from opbuild.steps.compile_commands import DatabaseStep
-from opbuild.steps.configure import ConfigureStep
-from opbuild.steps.cuda import NvccStep
-from opbuild.steps.environment import EnvironmentStep
-from opbuild.steps.install import InstallStep
 from opbuild.steps.library import Library
+from opbuild.steps.ops.clean import CleanStep
+from opbuild.steps.ops.compile_commands import DatabaseStep
+from opbuild.steps.ops.recipe import Recipe
+from opbuild.steps.ops.sources import SourcesStep
+from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.pins import Pins
 from opbuild.steps.project import Project
-from opbuild.steps.recipe import Recipe
-from opbuild.steps.sources import SourcesStep
-from opbuild.steps.target import TargetStep
-from opbuild.steps.tensorflow import TensorFlowStep
-from opbuild.steps.test import TestStep
-from opbuild.steps.tool import Tool
-from opbuild.steps.toolchain import BazelCompilerStep, CompilerStep
-from opbuild.steps.verify import VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
-from opbuild.steps.wheel import WheelStep
-from opbuild.steps.workspace import Workspace
+from opbuild.steps.proof.test import TestStep
+from opbuild.steps.proof.verify import VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
+from opbuild.steps.tensorflow.configure import ConfigureStep
+from opbuild.steps.tensorflow.environment import EnvironmentStep
+from opbuild.steps.tensorflow.inspection import TensorFlowStep
+from opbuild.steps.tensorflow.install import InstallStep
+from opbuild.steps.tensorflow.wheel import WheelStep
+from opbuild.steps.toolchain.compiler import BazelCompilerStep, CompilerStep
+from opbuild.steps.toolchain.nvcc import NvccStep
+from opbuild.steps.toolchain.tool import Tool
+from opbuild.steps.toolchain.workspace import Workspace
 
 
 class Plan:

@@ -4,7 +4,7 @@ from opbuild.config.load import find, load
 from opbuild.config.places import cache_dir, cache_limit
 from opbuild.engine import files, lock
 from opbuild.engine.store import Store
-from opbuild.steps.clean import remove_made
+from opbuild.steps.ops.clean import remove_made
 from opbuild.steps.project import Project
 from opbuild.tools.python.venv import Venv
 from opbuild.workflows.session import Request

@@ -19,9 +19,9 @@ from opbuild.model.build_record import BuildRecord, record_path
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.model.report import LibraryReport
-from opbuild.steps import tensorflow
 from opbuild.steps.project import Project
-from opbuild.steps.verify import examine
+from opbuild.steps.proof.verify import examine
+from opbuild.steps.tensorflow import inspection
 from opbuild.tf.installed import Prober
 from opbuild.tf.loading import Loader
 from opbuild.tools.bazel import buildedit
@@ -109,7 +109,7 @@ def _examine_tensorflow(run: Session) -> None:
 def _inspect(project: Project, python: Interpreter, *, whole: bool) -> TensorFlow:
     with tempfile.TemporaryDirectory() as scratch:
         prober = Prober(python.executable, project.query, Path(scratch))
-        return tensorflow.inspect(prober, python, whole=whole)
+        return inspection.inspect(prober, python, whole=whole)
 
 
 def _describe(facts: TensorFlow, python: Interpreter) -> str:

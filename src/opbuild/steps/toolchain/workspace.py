@@ -12,10 +12,10 @@ from opbuild.engine.key import Key
 from opbuild.model.build_record import BuildRecord, BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.facts import TensorFlow
-from opbuild.steps.bazel import BazelStep
 from opbuild.steps.project import Project
-from opbuild.steps.tool import Tool
-from opbuild.steps.toolchain import BazelCompilerStep
+from opbuild.steps.toolchain.bazel import BazelStep
+from opbuild.steps.toolchain.compiler import BazelCompilerStep
+from opbuild.steps.toolchain.tool import Tool
 from opbuild.tf import configure, versions
 from opbuild.tf.build_options import BuildOptions
 from opbuild.tools.bazel import client as bazel

@@ -11,7 +11,7 @@ from opbuild.engine.step import Outcome
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.steps.project import Project
-from opbuild.steps.tool import Tool
+from opbuild.steps.toolchain.tool import Tool
 from opbuild.tools.bazel import client as bazel
 from opbuild.tools.bazel import download
 

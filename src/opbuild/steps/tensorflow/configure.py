@@ -12,9 +12,9 @@ from opbuild.engine.process import Command
 from opbuild.engine.step import Outcome, Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
-from opbuild.steps.environment import EnvironmentStep
 from opbuild.steps.project import Project
-from opbuild.steps.workspace import Workspace
+from opbuild.steps.tensorflow.environment import EnvironmentStep
+from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf import configure
 from opbuild.tf.configure import ConfigureRc
 from opbuild.tf.tree import CONFIGURE_RC

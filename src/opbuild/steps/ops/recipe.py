@@ -16,11 +16,11 @@ from opbuild.engine.process import Command
 from opbuild.engine.records import file_name
 from opbuild.engine.step import Step
 from opbuild.model.facts import TensorFlow
-from opbuild.steps.cuda import NvccStep
 from opbuild.steps.library import Library
 from opbuild.steps.project import Project
-from opbuild.steps.tensorflow import TensorFlowStep
-from opbuild.steps.toolchain import CompilerStep
+from opbuild.steps.tensorflow.inspection import TensorFlowStep
+from opbuild.steps.toolchain.compiler import CompilerStep
+from opbuild.steps.toolchain.nvcc import NvccStep
 from opbuild.tf import versions
 from opbuild.tools import machine
 from opbuild.tools.cxx import compiler, includes, nvcc

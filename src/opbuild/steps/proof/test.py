@@ -12,7 +12,7 @@ from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.steps.library import Library
 from opbuild.steps.project import Project
-from opbuild.steps.verify import VerifyStep
+from opbuild.steps.proof.verify import VerifyStep
 
 
 class TestStep(Step[None]):

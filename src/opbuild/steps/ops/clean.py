@@ -9,7 +9,7 @@ from opbuild.engine.key import Key, summarise
 from opbuild.engine.records import file_name
 from opbuild.engine.step import Outcome, Step
 from opbuild.steps.project import Project
-from opbuild.steps.workspace import Workspace
+from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf.configure import is_configure_output
 
 

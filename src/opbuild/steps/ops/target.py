@@ -12,8 +12,8 @@ from opbuild.model.build_record import record_path
 from opbuild.steps import build_record
 from opbuild.steps.library import Library
 from opbuild.steps.project import Project
-from opbuild.steps.tensorflow import TensorFlowStep
-from opbuild.steps.workspace import Workspace
+from opbuild.steps.tensorflow.inspection import TensorFlowStep
+from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tools.bazel import client as bazel
 
 

@@ -22,7 +22,7 @@ from opbuild.model.findings import Finding
 from opbuild.model.report import LibraryReport, OpReport
 from opbuild.steps.library import Library
 from opbuild.steps.project import Project
-from opbuild.steps.tensorflow import TensorFlowStep
+from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.tf import installed, pymodule
 from opbuild.tf.loading import Loader
 from opbuild.tools import machine

@@ -12,10 +12,11 @@ from opbuild.engine.key import Key
 from opbuild.engine.step import Outcome, Step
 from opbuild.model.build_record import BuildRecord
 from opbuild.model.errors import Failure
-from opbuild.steps import build_record, precompiled
-from opbuild.steps.compile import Compile
-from opbuild.steps.link import Link
-from opbuild.steps.recipe import Recipe
+from opbuild.steps import build_record
+from opbuild.steps.ops import precompiled
+from opbuild.steps.ops.compile import Compile
+from opbuild.steps.ops.link import Link
+from opbuild.steps.ops.recipe import Recipe
 
 # Each stands for any source of its kind.
 _HOST, _CUDA = Path("a.cc"), Path("a.cu")

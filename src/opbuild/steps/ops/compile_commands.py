@@ -8,8 +8,8 @@ from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.step import Outcome, Step
 from opbuild.model.credentials import redact_words
+from opbuild.steps.ops.recipe import Recipe
 from opbuild.steps.project import Project
-from opbuild.steps.recipe import Recipe
 
 _MARK = ".opbuild/objects/"
 

@@ -12,7 +12,7 @@ from opbuild.engine.process import Completed
 from opbuild.engine.step import Outcome, Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Finding
-from opbuild.steps.recipe import Recipe
+from opbuild.steps.ops.recipe import Recipe
 from opbuild.tf import installed
 from opbuild.tools.cxx import compiler, includes
 

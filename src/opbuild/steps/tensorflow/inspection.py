@@ -10,8 +10,8 @@ from opbuild.engine.step import Outcome, Step
 from opbuild.model.build_record import BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
-from opbuild.steps.install import InstallStep
 from opbuild.steps.project import Project
+from opbuild.steps.tensorflow.install import InstallStep
 from opbuild.tf import installed
 from opbuild.tools.python import pip
 

@@ -12,9 +12,9 @@ from opbuild.engine.step import Outcome, Step
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
-from opbuild.steps.environment import EnvironmentStep
 from opbuild.steps.project import Project
-from opbuild.steps.wheel import WheelStep
+from opbuild.steps.tensorflow.environment import EnvironmentStep
+from opbuild.steps.tensorflow.wheel import WheelStep
 from opbuild.tf import versions
 from opbuild.tools.python import interpreter as python
 from opbuild.tools.python import pip

@@ -18,9 +18,9 @@ from opbuild.model.build_record import BuildRecord, BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.steps import build_record
-from opbuild.steps.configure import ConfigureStep
 from opbuild.steps.project import Project
-from opbuild.steps.workspace import Workspace
+from opbuild.steps.tensorflow.configure import ConfigureStep
+from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf.tree import SourceTree
 from opbuild.tools import git
 from opbuild.tools.python import pip

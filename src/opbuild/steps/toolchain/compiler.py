@@ -10,7 +10,7 @@ from opbuild.engine.key import Key
 from opbuild.engine.process import Run
 from opbuild.engine.step import Outcome
 from opbuild.steps.project import Project
-from opbuild.steps.tool import Tool
+from opbuild.steps.toolchain.tool import Tool
 from opbuild.tools.cxx import compiler
 from opbuild.tools.cxx.compiler import Compiler, Toolchain
 from opbuild.tools.programs import find_program

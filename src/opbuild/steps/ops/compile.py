@@ -12,9 +12,9 @@ from opbuild.engine.key import Key
 from opbuild.engine.process import Completed
 from opbuild.engine.step import Outcome, Step
 from opbuild.model.errors import Failure
-from opbuild.steps import precompiled
-from opbuild.steps.precompiled import Precompiled
-from opbuild.steps.recipe import Recipe
+from opbuild.steps.ops import precompiled
+from opbuild.steps.ops.precompiled import Precompiled
+from opbuild.steps.ops.recipe import Recipe
 from opbuild.tools.cxx import compiler, includes
 
 _READS_THE_CLOCK = re.compile(r"\b__(DATE|TIME|TIMESTAMP)__\b")

@@ -11,7 +11,7 @@ from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.step import Outcome, Step
-from opbuild.steps.recipe import Recipe, is_cuda
+from opbuild.steps.ops.recipe import Recipe, is_cuda
 from opbuild.tools.cxx import preamble
 from opbuild.tools.cxx.pch import Order
 

@@ -1,0 +1,1 @@
+"""Steps that build op libraries, from sources or as Bazel targets."""

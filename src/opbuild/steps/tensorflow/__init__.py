@@ -1,0 +1,1 @@
+"""Steps that provide a TensorFlow: the environment, the wheel and its install."""

@@ -1,0 +1,1 @@
+"""Steps that find and identify the build tools: Bazel, the compilers and nvcc."""
