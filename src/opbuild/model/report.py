@@ -30,6 +30,8 @@ class StepReport:
     """In bytes, over all of its processes; None where they ended before the first sample."""
     actions: dict[str, int] = field(default_factory=dict)
     """How many of Bazel's actions came from each cache, or ran remotely or locally."""
+    is_bookkeeping: bool = False
+    """True for a step that serves opbuild and not the user, such as identifying the compiler."""
 
 
 @dataclass(frozen=True)
