@@ -1,27 +1,49 @@
-"""Small helpers for findings that read well."""
+"""Helpers that word a finding, and shorten a tool's output for it."""
 
 import signal
 from collections.abc import Iterable
 
+from opbuild.model.credentials import redact
+
+_LONGEST_LINE = 300
+
 
 def listing(items: Iterable[str], most: int = 6) -> str:
+    """Return the distinct items as a phrase: "a, b and c", or "a, b and 3 more"."""
     names = list(dict.fromkeys(items))
     if len(names) > most:
         return f"{', '.join(names[:most])} and {len(names) - most} more"
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    if len(names) > 1:
+        return f"{', '.join(names[:-1])} and {names[-1]}"
+    return "".join(names)
 
 
 def ending(returncode: int) -> str:
-    """How a process ended: "was killed by SIGSEGV"."""
+    """Return how a process ended: "exited with status 1", or "was killed by SIGSEGV"."""
     if returncode >= 0:
         return f"exited with status {returncode}"
-    names = {int(number): number.name for number in signal.Signals}
-    return f"was killed by {names.get(-returncode, f'signal {-returncode}')}"
+    try:
+        return f"was killed by {signal.Signals(-returncode).name}"
+    except ValueError:
+        return f"was killed by signal {-returncode}"
 
 
 def excerpt(lines: Iterable[str]) -> str:
-    return "\n".join(line if len(line) <= 300 else line[:300] + " ..." for line in lines)
+    """Return the lines as one text, with credentials masked and long lines shortened.
+
+    Masking comes first, since a credential that has been cut is no longer recognised.
+    """
+    masked = redact("\n".join(lines))
+    return "\n".join(map(_shorten, masked.splitlines()))
 
 
 def tail(output: str, count: int = 12) -> str:
-    return excerpt(output.strip().splitlines()[-count:])
+    """Return the last lines of a tool's output, masked and shortened as by `excerpt`."""
+    lines = redact(output).strip().splitlines()
+    return "\n".join(map(_shorten, lines[-count:]))
+
+
+def _shorten(line: str) -> str:
+    if len(line) > _LONGEST_LINE:
+        return line[:_LONGEST_LINE] + " ..."
+    return line
