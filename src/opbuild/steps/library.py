@@ -13,8 +13,8 @@ from opbuild.engine import files
 from opbuild.model.build_record import record_path
 from opbuild.model.errors import Failure
 from opbuild.tf import naming, pymodule
-from opbuild.tf.ownership import HEADER_SUFFIXES
 from opbuild.tools.cxx import nvcc
+from opbuild.tools.cxx.sourcefile import HEADER_SUFFIXES
 from opbuild.tools.programs import resolve_path
 
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")

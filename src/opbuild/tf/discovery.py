@@ -8,13 +8,12 @@ from pathlib import Path
 
 from opbuild.engine import files
 from opbuild.tf.graph import USER_OPS
-from opbuild.tf.ownership import HEADER_SUFFIXES
 from opbuild.tools.bazel import buildfile
+from opbuild.tools.cxx import sourcefile
 
-_SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu")
+_COMPILED_SUFFIXES = (*sourcefile.SOURCE_SUFFIXES, *sourcefile.CUDA_SUFFIXES)
 _DEFINES = re.compile(r'^\s*REGISTER_OP\s*\(\s*"([^"]+)"', re.MULTILINE)
 _IMPLEMENTS = re.compile(r'\bName\s*\(\s*"([^"]+)"')
-_INCLUDES = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 _NOT_LIBRARY_CODE = re.compile(r"\bint\s+main\s*\(|^\s*TEST(_[FP])?\s*\(", re.MULTILINE)
 _STOCK_OPS = {"Fact"}
 
@@ -35,7 +34,7 @@ def among_sources(root: Path, below: str = "") -> list[Found]:
     sources = {
         name: text
         for name, text in texts.items()
-        if name.endswith(_SOURCE_SUFFIXES) and not _NOT_LIBRARY_CODE.search(text)
+        if name.endswith(_COMPILED_SUFFIXES) and not _NOT_LIBRARY_CODE.search(text)
     }
     libraries: list[Found] = []
     for name, text in sources.items():
@@ -71,7 +70,10 @@ def _add_helpers(found: Found, texts: dict[str, str], helpers: set[str]) -> None
     pending, seen = list(found.sources), set(found.sources)
     while pending:
         includer = pending.pop()
-        for spelled in _INCLUDES.findall(texts[includer]):
+        for include in sourcefile.includes(texts[includer]):
+            if not include.is_quoted:
+                continue
+            spelled = include.name
             beside = os.path.normpath(Path(includer).parent / spelled)
             others = (name for name in texts if f"/{name}".endswith(f"/{spelled}"))
             if not (header := beside if beside in texts else next(others, None)):
@@ -92,5 +94,5 @@ def _files(root: Path, below: str) -> Iterator[str]:
         foreign = {"pyvenv.cfg", "conda-meta"} & {*names, *subfolders}
         subfolders[:] = sorted(n for n in subfolders if not (foreign or n.startswith(".")))
         for name in sorted(names):
-            if name.endswith((*_SOURCE_SUFFIXES, *HEADER_SUFFIXES)):
+            if name.endswith((*_COMPILED_SUFFIXES, *sourcefile.HEADER_SUFFIXES)):
                 yield str(Path(folder, name).relative_to(root))

@@ -10,9 +10,8 @@ from opbuild.tf.graph import USER_OPS, BuildGraph, Route
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import buildfile
 from opbuild.tools.bazel.buildfile import BuildFile, Glob, Label, Rule
+from opbuild.tools.cxx.sourcefile import HEADER_SUFFIXES, includes
 
-HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".cuh", ".inc")
-_INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)', re.MULTILINE)
 _REGISTRATION = re.compile(r"^[^/\n]*\bREGISTER_\w+\s*\(", re.MULTILINE)
 
 
@@ -149,7 +148,7 @@ class Ownership:
 
     def _includes(self, name: str) -> set[str]:
         folders = [posixpath.dirname(name), "", *(d for op in self._ops for d in op.include_dirs)]
-        spelled = _INCLUDE.findall(self._tree.read(name))
+        spelled = [include.name for include in includes(self._tree.read(name))]
         paths = (posixpath.normpath(posixpath.join(d, s)) for s in spelled for d in folders)
         return {path for path in paths if path in self._graph.names}
 

@@ -11,17 +11,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from opbuild.engine import files
+from opbuild.tools.cxx import sourcefile
 
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _DIRECTIVE = re.compile(r"#\s*(\w+)\s*(.*)")
-_INCLUDED = re.compile(r'"([^"]+)"|<([^>]+)>')
 _OPENING = ("if", "ifdef", "ifndef")
 _KEPT = ("define", "undef", "elif", "else", "endif", *_OPENING)
 
 
 def lines(text: str) -> Iterator[str]:
     """The lines that are not blank once continuations are joined and comments are gone."""
-    joined = re.sub(r"\\\r?\n", "", text.removeprefix("\ufeff"))
+    joined = re.sub(r"\\\r?\n", "", text.removeprefix(sourcefile.BYTE_ORDER_MARK))
     bare = _COMMENT_OR_STRING.sub(lambda match: match[0] if match[0][0] == '"' else " ", joined)
     return filter(None, map(str.strip, bare.split("\n")))
 
@@ -63,9 +63,10 @@ class _Walk:
 
     def _take(self, line: str, includer: str) -> bool:
         match = _DIRECTIVE.fullmatch(line)
-        if match and match[1] == "include" and (named := _INCLUDED.fullmatch(match[2])):
-            folders = [str(Path(includer).parent), *self.search] if named[1] else self.search
-            candidates = (os.path.normpath(Path(each, named[1] or named[2])) for each in folders)
+        named = next(iter(sourcefile.includes(line)), None)
+        if match and named and match.groups() == ("include", named.spelling):
+            folders = [str(Path(includer).parent), *self.search] if named.is_quoted else self.search
+            candidates = (os.path.normpath(Path(each, named.name)) for each in folders)
             found = next(filter(os.path.isfile, candidates), "")
             if found and not found.startswith(self.foreign):
                 return self.enter(found)

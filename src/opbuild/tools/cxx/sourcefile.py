@@ -1,0 +1,51 @@
+"""C, C++ and CUDA source files: how they are named, and which headers they include."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePath
+
+SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")
+CUDA_SUFFIXES = (".cu", ".cu.cc")
+HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".cuh", ".inc")
+BYTE_ORDER_MARK = "\ufeff"
+
+_INCLUDE = re.compile(
+    r"""
+    ^ [^\S\n]* \# [^\S\n]* (?:include|include_next|import) [^\S\n]*
+    (?: "(?P<quoted>[^"\n]+)" | <(?P<bracketed>[^>\n]+)> )
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class Include:
+    """A directive that includes a header."""
+
+    name: str
+    is_quoted: bool
+    """True for "name", which is first looked for beside the including file; False for <name>."""
+
+    @property
+    def spelling(self) -> str:
+        """The name with its quotes or angle brackets."""
+        if self.is_quoted:
+            return f'"{self.name}"'
+        return f"<{self.name}>"
+
+
+def is_cuda(path: str | PurePath) -> bool:
+    """Return whether a source is for the CUDA compiler."""
+    return str(path).endswith(CUDA_SUFFIXES)
+
+
+def includes(text: str) -> list[Include]:
+    """Return each `#include`, `#include_next` and `#import` in a source's text, in order.
+
+    Nothing is preprocessed. A directive counts in any branch of an `#if`, and one that names its
+    header through a macro is left out.
+    """
+    found = []
+    for quoted, bracketed in _INCLUDE.findall(text.removeprefix(BYTE_ORDER_MARK)):
+        found.append(Include(quoted or bracketed, is_quoted=bool(quoted)))
+    return found
