@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 _FLAG = r"--\w{1,40}_header"
 _NAME = r"[\w-]{1,80}="
@@ -42,3 +43,16 @@ def redact_words(words: Sequence[str]) -> list[str]:
         return f"{header[0]}***" if header else redact(word)
 
     return [mask(before, word) for before, word in pairwise(["", *words])]
+
+
+def redact_json(value: Any) -> Any:
+    """Return a copy of a JSON value with its strings masked. A list of strings is a command."""
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, dict):
+        return {name: redact_json(member) for name, member in value.items()}
+    if not isinstance(value, list | tuple):
+        return value
+    if all(isinstance(item, str) for item in value):
+        return redact_words(value)
+    return [redact_json(item) for item in value]
