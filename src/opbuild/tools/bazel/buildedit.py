@@ -1,39 +1,179 @@
 """Editing a BUILD file in place, leaving every other byte of it as it is."""
 
 import ast
-import itertools
 import json
-import os
+import re
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code, Finding
+from opbuild.tools.bazel import buildfile
 from opbuild.tools.bazel.buildfile import Glob
+
+_LINE_END = re.compile(r"\r\n|\r|\n")
+# A node's position leaves out the parentheses around it. Comments may come between them.
+_CLOSING_PARENTHESES = re.compile(r"(?:(?:[\s\\]|#[^\r\n]*[\r\n])*\))*")
+
+
+class _NotEditableError(Exception):
+    """Raised when a glob is written in a way that cannot be extended safely."""
+
+
+@dataclass(frozen=True, order=True)
+class _Edit:
+    """Text to put in place of a range of characters. An empty range is an insertion."""
+
+    start: int
+    end: int
+    text: str
 
 
 def exclude(text: str, exclusions: Mapping[Glob, Collection[str]]) -> str:
-    """Add file names to the `exclude` of globs that were read from this text."""
-    data = os.fsencode(text)
-    starts = [0, *itertools.accumulate(map(len, data.splitlines(keepends=True)))]
+    """Return a BUILD file's text with file names added to the `exclude` of its globs.
 
-    def end_of(node: ast.expr) -> int:
-        assert node.end_lineno
+    The globs must have been read from this text. Raises a Failure unless the result parses as
+    the same file with only those names added.
+    """
+    try:
+        editor = _Editor(text)
+        for glob, names in exclusions.items():
+            editor.exclude(glob, sorted(names))
+        return editor.checked_text()
+    except (_NotEditableError, *buildfile.PARSE_ERRORS):
+        findings = [_exclude_by_hand(glob, names) for glob, names in exclusions.items()]
+        raise Failure(*findings) from None
+
+
+class _Editor:
+    """Makes each change to both a file's text and its syntax tree, so that they can be compared."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._module = buildfile.parse(text)
+        self._edits: list[_Edit] = []
+        self._line_starts = [len(text) - len(text.removeprefix(buildfile.BYTE_ORDER_MARK))]
+        self._line_starts += [line_end.end() for line_end in _LINE_END.finditer(text)]
+
+    def exclude(self, glob: Glob, names: list[str]) -> None:
+        """Add names to one glob's `exclude`, in the form that its present value calls for."""
+        call = self._find(glob.call)
+        items = ", ".join(map(_quote, names))
+        excluded = _exclude_argument(call)
+        match excluded:
+            case None:
+                arguments: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
+                self._insert_after(arguments[-1], call, f", exclude = [{items}]")
+                call.keywords.append(ast.keyword("exclude", _expression(f"[{items}]")))
+            case ast.List(elts=[*_, last_item]) | ast.Tuple(elts=[*_, last_item]):
+                self._insert_after(last_item, excluded, f", {items}")
+                excluded.elts.extend(_expression(_quote(name)) for name in names)
+            case ast.Constant(value=None):
+                self._edits.append(_Edit(self._start(excluded), self._end(excluded), f"[{items}]"))
+                _set_exclude_argument(call, _expression(f"[{items}]"))
+            case ast.List() | ast.Tuple() | ast.Name() | ast.BinOp() | ast.Call():
+                addition = f"[{items}]"
+                if self._is_tuple(excluded):  # Starlark does not add a list to a tuple.
+                    addition = f"({items},)"
+                end = self._end(excluded)
+                self._edits.append(_Edit(end, end, f" + {addition}"))
+                _set_exclude_argument(call, ast.BinOp(excluded, ast.Add(), _expression(addition)))
+            case _:
+                raise _NotEditableError
+
+    def checked_text(self) -> str:
+        """Return the edited text, provided that it parses to the edited tree."""
+        text = self._text
+        for edit in sorted(self._edits, reverse=True):
+            text = text[: edit.start] + edit.text + text[edit.end :]
+        if ast.dump(buildfile.parse(text)) != ast.dump(self._module):
+            raise _NotEditableError
+        return text
+
+    def _find(self, wanted: ast.Call) -> ast.Call:
+        """Return this editor's node for a call that comes from another parse of the text."""
+        for node in ast.walk(self._module):
+            if not isinstance(node, ast.Call):
+                continue
+            same_place = (node.lineno, node.col_offset) == (wanted.lineno, wanted.col_offset)
+            if same_place and ast.dump(node.func) == ast.dump(wanted.func):
+                return node
+        raise _NotEditableError
+
+    def _is_tuple(self, node: ast.expr) -> bool:
+        """Return whether an expression gives a tuple, going by the file's own assignments."""
+        for statement in reversed(self._module.body):
+            match _first_operand(node), statement:
+                case ast.Name(id=used), ast.Assign(targets=[ast.Name(id=assigned)], value=value):
+                    if used == assigned and statement.lineno <= node.lineno:
+                        node = value
+        return isinstance(_first_operand(node), ast.Tuple)
+
+    def _insert_after(self, item: ast.expr | ast.keyword, container: ast.expr, text: str) -> None:
+        """Insert text after the last item of a call, list or tuple, outside its parentheses."""
+        closing_bracket = self._end(container) - 1
+        parentheses = _CLOSING_PARENTHESES.match(self._text, self._end(item), closing_bracket)
+        assert parentheses
+        self._edits.append(_Edit(parentheses.end(), parentheses.end(), text))
+
+    def _start(self, node: ast.expr) -> int:
+        return self._offset(node.lineno, node.col_offset)
+
+    def _end(self, node: ast.expr | ast.keyword) -> int:
+        assert node.end_lineno is not None
         assert node.end_col_offset is not None
-        return starts[node.end_lineno - 1] + node.end_col_offset
+        return self._offset(node.end_lineno, node.end_col_offset)
 
-    insertions = []
-    for glob, names in exclusions.items():
-        after, addition = _insertion(glob.call, json.dumps(sorted(names), ensure_ascii=False))
-        insertions.append((end_of(after), os.fsencode(addition)))
-    for at, added in sorted(insertions, reverse=True):
-        data = data[:at] + added + data[at:]
-    return os.fsdecode(data)
+    def _offset(self, line: int, column: int) -> int:
+        """Return the index in the text of a node's position, whose column counts UTF-8 bytes."""
+        start = self._line_starts[line - 1]
+        before = self._text[start : start + column].encode(errors="replace")[:column]
+        return start + len(before.decode())
 
 
-def _insertion(call: ast.Call, names: str) -> tuple[ast.expr, str]:
-    """The node after which to insert, and what."""
-    given = [*call.args[1:2], *(each.value for each in call.keywords if each.arg == "exclude")]
-    match given:
-        case [ast.List(elts=[*_, last])]:
-            return last, f", {names[1:-1]}"
-        case [other]:
-            return other, f" + {names}"
-    return [*call.args, *(each.value for each in call.keywords)][-1], f", exclude = {names}"
+def _exclude_argument(call: ast.Call) -> ast.expr | None:
+    """Return what a glob passes as `exclude`, by position or by name."""
+    given = call.args[1:2]
+    for keyword in call.keywords:
+        if keyword.arg is None:  # `**options` may hold an `exclude` too.
+            raise _NotEditableError
+        if keyword.arg == "exclude":
+            given.append(keyword.value)
+    if len(given) > 1:
+        raise _NotEditableError
+    return next(iter(given), None)
+
+
+def _set_exclude_argument(call: ast.Call, value: ast.expr) -> None:
+    if len(call.args) > 1:
+        call.args[1] = value
+    for keyword in call.keywords:
+        if keyword.arg == "exclude":
+            keyword.value = value
+
+
+def _first_operand(node: ast.expr) -> ast.expr:
+    """Return `a` for `a + b + c`, and any other expression as it is."""
+    while isinstance(node, ast.BinOp):
+        node = node.left
+    return node
+
+
+def _quote(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)
+
+
+def _expression(text: str) -> ast.expr:
+    statement = buildfile.parse(text).body[0]
+    assert isinstance(statement, ast.Expr)
+    return statement.value
+
+
+def _exclude_by_hand(glob: Glob, names: Collection[str]) -> Finding:
+    quoted = ", ".join(map(_quote, sorted(names)))
+    return Finding(
+        Code.OP_SHADOWED,
+        f"{glob.path}, line {glob.call.lineno}: this glob takes an op's files into the wheel. "
+        "The file cannot be edited safely, so it is unchanged.",
+        f"Add {quoted} to the glob's `exclude` by hand.",
+    )

@@ -14,6 +14,8 @@ from pathlib import Path
 from opbuild.engine import files
 
 NAMES = ("BUILD.bazel", "BUILD")
+BYTE_ORDER_MARK = "\ufeff"
+PARSE_ERRORS = (SyntaxError, ValueError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Glob:
     include: tuple[str, ...]
     exclude: tuple[str, ...]
     call: ast.Call
+    path: Path
+    """The BUILD file that holds the call."""
 
     def matches(self, name: str) -> bool:
         def any_of(patterns: tuple[str, ...]) -> bool:
@@ -94,20 +98,28 @@ def find(folder: Path) -> Path | None:
     return next((folder / name for name in NAMES if (folder / name).is_file()), None)
 
 
+def parse(text: str) -> ast.Module:
+    """Return the syntax tree of Starlark text, or raise one of PARSE_ERRORS."""
+    # Each byte that is not UTF-8 becomes one "?", so that columns stay as they are.
+    source = text.removeprefix(BYTE_ORDER_MARK).encode(errors="replace").decode()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Python warns of some escapes that Starlark takes.
+        return ast.parse(source)
+
+
 def read(path: Path, package: str) -> BuildFile:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Escapes that Python frowns on and Starlark takes.
-            module = ast.parse(files.read_text(path).encode(errors="replace"))
-        reader = _Reader(package)
+        module = parse(files.read_text(path))
+        reader = _Reader(path, package)
         rules = tuple(rule for statement in module.body for rule in reader.rules(statement))
-    except (SyntaxError, ValueError, RecursionError):
+    except PARSE_ERRORS:
         return BuildFile(path, (), (), understood=False)
     return BuildFile(path, rules, tuple(reader.loads), understood=True)
 
 
 class _Reader:
-    def __init__(self, package: str) -> None:
+    def __init__(self, path: Path, package: str) -> None:
+        self._path = path
         self.loads: list[Label] = []
         self._package = package
         self._variables: dict[str, Value] = {}
@@ -155,7 +167,7 @@ class _Reader:
         if not (include.known and exclude.known) or include.globs:
             return Value(known=False)
         excluded = exclude.strings + tuple(p for glob in exclude.globs for p in glob.include)
-        return Value(globs=(Glob(include.strings, excluded, call),))
+        return Value(globs=(Glob(include.strings, excluded, call, self._path),))
 
 
 @cache
