@@ -165,7 +165,7 @@ def test_build_outputs_are_not_part_of_the_tree(tree):
     before = names()
     for name in (".git/index", "tools/__pycache__/a.pyc", "tools/.a.swp", "env/pyvenv.cfg"):
         tree.write(f"tree/{name}", "")
-    (tree.root / "tree/bazel-out").symlink_to(tree.bin)
+    (tree.root / "tree/out").symlink_to(tree.write("../execroot/main/a.o", "").parent)
     (tree.root / "tree/tools/loop").symlink_to("..")
     (tree.root / "tree/tools/linked").symlink_to(tree.bin)
     assert names() - before == {"tools/linked/bazel", "tools/linked/cxx"}

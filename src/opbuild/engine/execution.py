@@ -80,7 +80,7 @@ class Executor:
             return State.RESTORED
         self.freshness.begin(step)
         started, started_ns = time.monotonic(), self.state.filesystem_time_ns()
-        self.state.digests.epoch += 1  # What was seen before this moment is not to be relied on.
+        self.state.world.invalidate()  # What was seen before this moment is not to be relied on.
         outcome: Outcome[Any] = step.run(job)
         if any(finding.is_error for finding in outcome.findings):
             raise Failure(*outcome.findings)

@@ -1,6 +1,5 @@
 """Whether a result still holds: a step's own last one, or one in the store."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -28,8 +27,7 @@ class Freshness:
     def __init__(self, state: BuildState, *, forced: bool = False) -> None:
         self.forced = forced
         self._state = state
-        self._digests = state.digests
-        self._seen: tuple[int, dict[str, str]] = (-1, {})
+        self._world = state.world
 
     def judge(self, step: Step[Any]) -> Verdict:
         key = step.key()
@@ -47,11 +45,11 @@ class Freshness:
         changes = [
             *file_changes(record.files, key.files.digests),
             *setting_changes(record.settings, key.settings),
-            *file_changes(record.discovered, self._now(record.discovered)),
+            *file_changes(record.discovered, self._world.files(record.discovered).digests),
         ]
         if reason := summarise(changes) or record.doubt:
             return replace(verdict, reason=reason)
-        damage = file_changes(record.outputs, self._digests.files(record.outputs).digests)
+        damage = file_changes(record.outputs, self._world.files(record.outputs).digests)
         reason = f"its output {summarise(damage)}" if damage else step.drift(last.result)
         return replace(verdict, reason=reason, inputs_changed=False)
 
@@ -70,11 +68,11 @@ class Freshness:
             if (
                 outcome
                 and all(map(step.may_write, outcome.outputs))
-                and self._digests.files(record.discovered).digests == record.discovered
+                and self._world.files(record.discovered).digests == record.discovered
                 and not step.drift(outcome.result)
                 and store.fetch(address, record, self._paths(record))
             ):
-                self._digests.epoch += 1
+                self._world.invalidate()
                 self._keep(step, verdict, record)
                 return outcome
         return None
@@ -92,8 +90,8 @@ class Freshness:
         seconds: float,
     ) -> Outcome[Any]:
         """Record a success. If an input moved meanwhile, it stays stale and is not stored."""
-        self._digests.epoch += 1
-        discovered, now = self._digests.files(outcome.discovered), step.key()
+        self._world.invalidate()
+        discovered, now = self._world.files(outcome.discovered), step.key()
         moved = (now.files | discovered).changed_after(started_ns)
         if moved or now != verdict.key:
             outcome = replace(
@@ -101,9 +99,9 @@ class Freshness:
             )
         record = Record(
             discovered=discovered.digests,
-            outputs=self._digests.files(outcome.outputs).digests,
+            outputs=self._world.files(outcome.outputs).digests,
             executables=tuple(
-                self._digests.name(path) for path in outcome.outputs if path.stat().st_mode & 0o100
+                self._world.name(path) for path in outcome.outputs if path.stat().st_mode & 0o100
             ),
             result=to_json(step.result_type, outcome.result),
             findings=tuple(outcome.findings),
@@ -116,14 +114,14 @@ class Freshness:
         return outcome
 
     def _keep(self, step: Step[Any], verdict: Verdict, record: Record) -> None:
-        inside = f"{self._digests.name(self._state.folder)}/"
+        inside = f"{self._world.name(self._state.folder)}/"
         self._state.ledger.add(
             {n: d for n, d in record.outputs.items() if not n.startswith(inside)}
         )
         whole = replace(record, settings=verdict.key.settings, files=verdict.key.files.digests)
         self._state.records.put(step.name, whole)
         for path in verdict.last.outputs if verdict.last else ():
-            name = self._digests.name(path)
+            name = self._world.name(path)
             if name.startswith(inside) and name not in record.outputs:  # Such as an older wheel.
                 path.unlink(missing_ok=True)
 
@@ -137,15 +135,7 @@ class Freshness:
         return Outcome(result, outputs, list(record.discovered), record.findings)
 
     def _paths(self, record: Record) -> dict[str, Path]:
-        return {name: self._digests.path(name) for name in record.outputs}
-
-    def _now(self, names: Iterable[str]) -> dict[str, str]:
-        """Libraries share hundreds of system headers; between steps, each is looked at once."""
-        if self._seen[0] != self._digests.epoch:
-            self._seen = (self._digests.epoch, {})
-        seen = self._seen[1]
-        seen |= self._digests.files(name for name in names if name not in seen).digests
-        return {name: seen[name] for name in names}
+        return {name: self._world.path(name) for name in record.outputs}
 
 
 def _address(step: Step[Any], key: Key) -> str:

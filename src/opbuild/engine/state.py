@@ -1,11 +1,13 @@
 """The folder in which a project's build state is kept."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 
 from opbuild.engine import files
-from opbuild.engine.digests import Digests
 from opbuild.engine.records import Ledger, Records, file_name
 from opbuild.engine.store import Store
+from opbuild.engine.world import World
 
 
 class BuildState:
@@ -17,7 +19,8 @@ class BuildState:
         self.holder = folder / "holder"
         self.records = Records(folder / "records")
         self.ledger = Ledger(folder / "made.jsonl")
-        self.digests = Digests(root, folder / "digests", store.folder / "digests")
+        self.world = World(root, os.environ)
+        self.world.keep_stat_caches_in(folder / "digests", store.folder / "digests")
 
     def log(self, step: str) -> Path:
         return self.logs / f"{file_name(step)}.log"
@@ -28,7 +31,10 @@ class BuildState:
         return self.logs.stat().st_ctime_ns
 
     def save(self) -> None:
-        self.digests.save()
+        for cache in self.world.stat_caches.values():
+            for path in cache.copies if cache.is_modified else ():
+                with suppress(OSError):  # Forgetting only costs time.
+                    files.write(path, files.checked(cache.entries))
         self.store.trim()
 
     def prepare(self) -> None:

@@ -16,7 +16,7 @@ def write(project: Project, artifact: Path, record: BuildRecord) -> list[Path]:
     whole = replace(
         record,
         opbuild=__version__,
-        digest=project.digests.file(artifact),
+        digest=project.world.digest(artifact),
         flags={name: redact_words(words) for name, words in record.flags.items()},
         inputs=dict(sorted(record.inputs.items())),
     )

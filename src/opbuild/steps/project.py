@@ -2,17 +2,17 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
 
 from opbuild.config.load import Source
 from opbuild.config.places import cache_dir, cache_limit
 from opbuild.config.schema import Config
 from opbuild.engine import files
 from opbuild.engine.digests import Snapshot
+from opbuild.engine.folders import Folder
 from opbuild.engine.process import Command, Runner
 from opbuild.engine.state import BuildState
 from opbuild.engine.store import Store
@@ -21,7 +21,7 @@ from opbuild.model.facts import Interpreter
 from opbuild.steps.library import Library
 from opbuild.tf.configure import PYTHON_PATH_SCRIPT, is_configure_output, portable_digest
 from opbuild.tf.ownership import Ownership, TreeOp
-from opbuild.tf.tree import CONFIGURE_RC, SourceTree, not_source
+from opbuild.tf.tree import CONFIGURE_RC, SourceTree, source_folder
 from opbuild.tools.bazel import client as bazel
 from opbuild.tools.bazel.buildfile import Label
 from opbuild.tools.cxx.nvcc import Toolkit
@@ -31,8 +31,6 @@ from opbuild.tools.programs import resolve_path
 from opbuild.tools.python import interpreter as python
 from opbuild.tools.python.venv import Venv
 
-T = TypeVar("T")
-
 
 class Project:
     def __init__(self, config: Config, origin: Source) -> None:
@@ -41,7 +39,7 @@ class Project:
         self.root = origin.document.path.parent
         store = Store(cache_dir(), cache_limit())
         self.state = BuildState(self.root, self.root / ".opbuild", store)
-        self.digests = self.state.digests
+        self.world = self.state.world
         self.objects_dir = self.state.folder / "objects"
         self.wheels_dir = self.state.folder / "wheels"
         self.shims_dir = self.state.folder / "shims"
@@ -66,7 +64,6 @@ class Project:
             name: Library(name, op, self.root, self.output_dir, origin, hidden, config.cuda.enabled)
             for name, op in config.ops.items()
         }
-        self._observed: dict[object, tuple[int, Any]] = {}
 
     def path(self, text: str) -> Path:
         return resolve_path(text, self.root)
@@ -123,7 +120,9 @@ class Project:
         """The Python that ops are loaded in, as it is now."""
         if not self.installs_tensorflow:
             return self.base_python
-        return self._observe("python", lambda: python.inspect(self.target_executable, self.query))
+        return self.world.remember(
+            "python", lambda: python.inspect(self.target_executable, self.query)
+        )
 
     def planned_python(self) -> Interpreter:
         """The target Python, as it will be once the venv is made."""
@@ -166,26 +165,22 @@ class Project:
 
     def workspace_files(self, workspace: Path) -> Snapshot:
         def walk() -> Snapshot:
-            made = map(self.digests.path, self.state.ledger.read())
+            made = map(self.world.path, self.state.ledger.read())
             # What configure writes is an output of opbuild's, but an input of Bazel's.
             outputs = [self.origin.document.path, *(p for p in made if not is_configure_output(p))]
             outputs += self.outputs
             outputs += [self.state.store.folder, *([self.venv.folder] if self.venv else [])]
             outputs += [self.path(cache)] if (cache := self.config.bazel.disk_cache) else []
-            snapshot = self.digests.folder(workspace, not_source(workspace, outputs))
+            snapshot = self.world.folder(source_folder(workspace, outputs)).without(())
             for name in snapshot.digests.keys() & {CONFIGURE_RC, PYTHON_PATH_SCRIPT}:
                 snapshot.digests[name] = portable_digest(workspace / name, self.root)
             return snapshot
 
-        return self._observe(workspace, walk)
+        return self.world.remember(workspace, walk)
 
     def installed_digest(self, folder: Path) -> str:
         """An install by its files: a rebuilt TensorFlow keeps its version number."""
-
-        def walk() -> str:
-            return self.digests.folder(folder, lambda name: name.endswith("__pycache__")).digest
-
-        return self._observe(("installed", folder), walk)
+        return self.world.folder_digest(Folder(str(folder), skip_names="__pycache__"))
 
     def tree_op(self, library: Library) -> TreeOp:
         def inside(paths: Iterable[Path]) -> tuple[str, ...]:
@@ -204,15 +199,7 @@ class Project:
             ops = [self.tree_op(library) for library in self.libraries.values()]
             return Ownership(self.tree, self.workspace_files(self.tree.root).digests, ops)
 
-        return self._observe("ownership", read)
-
-    def _observe(self, what: object, look: Callable[[], T]) -> T:
-        """Look once, and again only after a step has run."""
-        epoch = self.digests.epoch
-        if self._observed.get(what, (None,))[0] != epoch:
-            self._observed[what] = epoch, look()
-        seen: T = self._observed[what][1]
-        return seen
+        return self.world.remember("ownership", read)
 
 
 def _prepend(folder: Path, variable: str) -> str:

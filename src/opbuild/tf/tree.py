@@ -7,7 +7,7 @@ from pathlib import Path
 
 from opbuild.config.schema import CudaTable
 from opbuild.engine import files
-from opbuild.engine.digests import Skip
+from opbuild.engine.folders import Folder
 from opbuild.model.facts import Interpreter
 from opbuild.tf import versions
 from opbuild.tools.bazel import client as bazel
@@ -20,29 +20,18 @@ _VERSION_LITERALS = (
     ("tensorflow/tensorflow.bzl", r'^VERSION = "(\d[^"]*)"'),
     (f"{PIP_PACKAGE}/setup.py", r"""^_VERSION = ['"]([1-9][^'"]*)"""),
 )
-_NOT_SOURCE = re.compile(
-    r"(?:^|/)(?:\.(?:git|hg|svn|opbuild|venv|idea|vscode|cache|ipynb_checkpoints|DS_Store)"
-    r"|\.(?:pytest|mypy|ruff)_cache|__pycache__|opbuild\.(?:toml|lock)"
-    r"|\.tf_configure\.bazelrc\.backup[^/]*|[^/]*(?:\.pyc|\.sw[op]|~|\.opbuild-tmp))$"
+_NOT_SOURCE = (
+    r"\.(git|hg|svn|opbuild|venv|idea|vscode|cache|ipynb_checkpoints|DS_Store)"
+    r"|\.(pytest|mypy|ruff)_cache|__pycache__|opbuild\.(toml|lock)|MODULE\.bazel\.lock"
+    r"|\.tf_configure\.bazelrc\.backup.*|.*(\.pyc|\.sw[op]|~|\.opbuild-tmp)"
 )
-_BAZEL_OUTPUT = re.compile(r"bazel-[^/]+|MODULE\.bazel\.lock")
 
 
-def not_source(workspace: Path, outputs: Collection[Path]) -> Skip:
-    """What a workspace's key leaves out: build outputs, and what git, editors and Python keep."""
-    excluded = {str(p.relative_to(workspace)) for p in outputs if p.is_relative_to(workspace)}
-
-    def skip(name: str) -> bool:
-        if name in excluded or _NOT_SOURCE.search(name, name.rfind("/")):
-            return True
-        if "/" in name:
-            return False
-        path = workspace / name
-        if _BAZEL_OUTPUT.fullmatch(name):
-            return path.is_symlink() or name.endswith(".lock")
-        return (path / "pyvenv.cfg").exists()
-
-    return skip
+def source_folder(workspace: Path, outputs: Collection[Path]) -> Folder:
+    """Return a workspace without build outputs, and what git, editors and Python keep in it."""
+    inside = [path for path in outputs if path.is_relative_to(workspace)]
+    skipped = sorted(str(path.relative_to(workspace)) for path in inside)
+    return Folder(str(workspace), _NOT_SOURCE, tuple(skipped), "pyvenv.cfg", "/execroot/")
 
 
 @dataclass(frozen=True)

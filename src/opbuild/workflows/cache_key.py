@@ -32,7 +32,7 @@ def cache_key(project: Project, plan: Plan) -> str:
     for library in project.libraries.values():
         inputs += library.likely_inputs()
         workspaces |= {library.workspace.resolve()} if library.workspace else set()
-    contents = [project.digests.files(inputs).digests]
+    contents = [project.world.files(inputs).digests]
     for workspace in sorted(workspaces):
         snapshot = project.workspace_files(workspace)
         contents.append(snapshot.without([CONFIGURE_RC, PYTHON_PATH_SCRIPT]).digests)

@@ -25,8 +25,8 @@ def _clean_project(request: Request) -> None:
         project.prepare()
         made = state.ledger.read()
         removed = remove_made(project, made)
-        notes += [f"Removed {project.digests.name(path)}" for path in removed]
-        kept = (name for name in made if project.digests.path(name).exists())
+        notes += [f"Removed {project.world.name(path)}" for path in removed]
+        kept = (name for name in made if project.world.path(name).exists())
         notes += [f"Kept {name}: it has been changed since opbuild made it" for name in kept]
         if removed:
             files.remove_if_empty(project.module_dir)
@@ -35,7 +35,7 @@ def _clean_project(request: Request) -> None:
         for venv in (Venv(project.path(str(configured))), Venv(state.folder / "venv")):
             if venv.is_ours:
                 venv.remove()
-                notes.append(f"Removed {project.digests.name(venv.folder)}")
+                notes.append(f"Removed {project.world.name(venv.folder)}")
         project.shelf.erase()
         for folder in (
             project.objects_dir,

@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from opbuild.config.load import find
-from opbuild.engine.digests import Digests, Snapshot, is_digest
+from opbuild.engine.digests import Snapshot, is_digest
+from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.events import Notice, RoundEnded
 from opbuild.model.report import OpReport, Report
@@ -67,7 +68,7 @@ class _Inputs:
             self._project: Project | None = open_project(request.options)
         except Failure:
             self._project = None
-        self._digests = self._project.digests if self._project else Digests(config.parent)
+        self._world = self._project.world if self._project else World(config.parent, os.environ)
         self._since_ns = time.time_ns()
         self._before = self._snapshot(self._discovered()).digests
 
@@ -80,7 +81,7 @@ class _Inputs:
         if set(now.changed_after(self._since_ns)) - self._before.keys():
             return
         expected = now.digests | {n: d for n, d in self._before.items() if n in now.digests}
-        if any(not self._digests.path(n).exists() for n in self._present() - now.digests.keys()):
+        if any(not self._world.path(n).exists() for n in self._present() - now.digests.keys()):
             return
         while now.digests == expected:
             started = time.monotonic()
@@ -99,11 +100,11 @@ class _Inputs:
         return [name for record in records if record for name in record.discovered]
 
     def _snapshot(self, discovered: list[str]) -> Snapshot:
-        snapshot = self._digests.files([self._config, *discovered])
+        self._world.invalidate()
+        snapshot = self._world.files([self._config, *discovered])
         if project := self._project:
-            project.digests.epoch += 1
             for library in project.libraries.values():
-                snapshot |= self._digests.files([*library.own_files(), *self._tests(library)])
+                snapshot |= self._world.files([*library.own_files(), *self._tests(library)])
                 if library.table.target:
                     folder = project.workspace_of(library)
                     below = project.workspace_files(folder)

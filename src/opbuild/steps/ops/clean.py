@@ -44,7 +44,7 @@ class CleanStep(Step[None]):
 
     def _leftovers(self) -> list[str]:
         project = self._project
-        made = {name: project.digests.path(name) for name in project.state.ledger.read()}
+        made = {name: project.world.path(name) for name in project.state.ledger.read()}
         return [
             n
             for n, path in made.items()
@@ -54,8 +54,8 @@ class CleanStep(Step[None]):
 
 def remove_made(project: Project, names: Iterable[str]) -> list[Path]:
     """Remove files in the ledger. One that has been changed since is the user's, and stays."""
-    made, now = project.state.ledger.read(), project.digests.files(names).digests
-    intact = [project.digests.path(name) for name in now if now[name] == made[name]]
+    made, now = project.state.ledger.read(), project.world.files(names).digests
+    intact = [project.world.path(name) for name in now if now[name] == made[name]]
     for path in intact:
         path.unlink()
         for bytecode in (path.parent / "__pycache__").glob(f"{path.stem}.*.pyc"):

@@ -33,7 +33,7 @@ class Compile(Step[Compiled]):
     shareable = True
 
     def __init__(self, recipe: Recipe, source: Path, on_work: Callable[[Job], None]) -> None:
-        self._name = recipe.project.digests.name(source)
+        self._name = recipe.project.world.name(source)
         super().__init__(f"compile:{recipe.library.name}:{self._name}")
         self._recipe = recipe
         self._source = source
@@ -42,7 +42,7 @@ class Compile(Step[Compiled]):
         self.object = recipe.object_of(source)
 
     def key(self) -> Key:
-        source = Key(files=self._recipe.project.digests.files([self._source]))
+        source = Key(files=self._recipe.project.world.files([self._source]))
         return self._recipe.key("compile", self._flags) | source
 
     def may_write(self, path: Path) -> bool:

@@ -63,7 +63,7 @@ def find(
     if record and record.doubt:
         raise Unavailable(record.doubt)
     if not record or any(
-        project.digests.files(each).digests != each for each in (record.discovered, record.outputs)
+        project.world.files(each).digests != each for each in (record.discovered, record.outputs)
     ):
         raise Unavailable(_order(recipe, order, prefix, is_edited=known_inputs is not None))
     check = SameTokens(
@@ -73,7 +73,7 @@ def find(
     if not check.result:
         raise Unavailable("the preprocessor gives other tokens with its header than without")
     os.utime(order.folder)
-    inputs = [str(project.digests.path(name)) for name in record.discovered]
+    inputs = [str(project.world.path(name)) for name in record.discovered]
     clang = ["-Xclang", "-fno-pch-timestamp"] * order.is_clang
     # clang may order its output differently, and debug information says how headers came in.
     is_exact = not (order.is_clang or any(re.match(r"-g(?!0$)", flag) for flag in flags))

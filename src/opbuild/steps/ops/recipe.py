@@ -89,7 +89,7 @@ class Recipe:
 
     def operand(self, path: Path) -> str:
         """A file name that no compiler can take for an option."""
-        name = self.project.digests.name(path)
+        name = self.project.world.name(path)
         return f"./{name}" if name.startswith(("-", "@")) else name
 
     def compile_command(self, source: Path, arguments: Sequence[str | Path]) -> Command:
@@ -210,7 +210,7 @@ class Recipe:
         inputs = (flag for flag in flags if not _NAMES_AN_OUTPUT.search(flag))
         words = {word for flag in inputs for word in (flag, *re.split("^@|[,=]", flag))}
         named = [self.project.root / word for word in sorted(words) if word[:1] != "-"]
-        return Key(settings, self.project.digests.files(filter(os.path.isfile, named)))
+        return Key(settings, self.project.world.files(filter(os.path.isfile, named)))
 
     @property
     def _aliases(self) -> list[tuple[str, str]]:

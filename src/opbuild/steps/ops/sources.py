@@ -44,7 +44,7 @@ class SourcesStep(Step[bool]):
                 recipe.nvcc_step.result.version, wheel, cuda.allow_mismatch
             ):
                 raise Failure(mismatch)
-        sources, digests = library.sources(), recipe.project.digests
+        sources, digests = library.sources(), recipe.project.world
         place = {
             "the order of the sources": digest_of([digests.name(path) for path in sources]),
             "the output": digests.name(library.path),
@@ -83,7 +83,7 @@ class SourcesStep(Step[bool]):
         )
 
     def _record(self, linker: str, read: Sequence[str | Path]) -> BuildRecord:
-        recipe, digests = self._recipe, self._recipe.project.digests
+        recipe, digests = self._recipe, self._recipe.project.world
         tools = {"compiler": str(recipe.compiler_step.result), "linker": linker}
         flags = {"compile": recipe.compile_flags(_HOST), "link": recipe.link_flags()}
         if recipe.nvcc_step:

@@ -42,7 +42,7 @@ class TargetStep(Step[None]):
         settings = {
             "the installed TensorFlow": self._tensorflow.result.digest,
             "the target": self._target,
-            "the output": project.digests.name(library.path),
+            "the output": project.world.name(library.path),
         }
         return self._workspace.key() | Key(settings) | self._sources()
 

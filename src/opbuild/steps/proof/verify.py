@@ -73,7 +73,7 @@ class VerifyLibraryStep(VerifyStep):
     """It also writes the library's module, so only a library that has loaded gets one."""
 
     def key(self) -> Key:
-        library, digests = self._library, self._project.digests
+        library, digests = self._library, self._project.world
         library.check_module(
             lambda: digests.name(library.module) in self._project.state.ledger.read()
         )

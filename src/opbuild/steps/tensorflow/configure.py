@@ -42,10 +42,10 @@ class ConfigureStep(Step[str]):
 
     def key(self) -> Key:
         settings = {"tensorflow.configure": str(self._mode).lower(), **self._answers()}
-        return Key(settings, self._project.digests.files([self._script]))
+        return Key(settings, self._project.world.files([self._script]))
 
     def drift(self, result: str) -> str | None:
-        now = self._project.digests.file(self._rc.path)
+        now = self._project.world.digest(self._rc.path)
         return (
             None if now == result else f"{CONFIGURE_RC} {'is gone' if now == ABSENT else 'changed'}"
         )
@@ -60,7 +60,7 @@ class ConfigureStep(Step[str]):
         else:
             self._configure(job)
             outputs = [self._rc.path, self._tree.folder / configure.PYTHON_PATH_SCRIPT]
-        digest = self._project.digests.file(self._rc.path)
+        digest = self._project.world.digest(self._rc.path)
         return Outcome(digest, [path for path in outputs if path.exists()], findings=findings)
 
     @property

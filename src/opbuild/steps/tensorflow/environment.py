@@ -37,14 +37,14 @@ class EnvironmentStep(Step[None]):
                 "Python": f"{interpreter.short_version} at {interpreter.base_executable}",
                 "the venv": str(project.venv.folder if project.venv else interpreter.purelib),
                 "the requirements": shlex.join(self.requirements()),
-                "output_dir": project.digests.name(project.output_dir),
+                "output_dir": project.world.name(project.output_dir),
             }
         )
 
     def drift(self, result: None) -> str | None:
         venv = self._project.own_venv
         if venv and not venv.was_made_from(self._project.base_python):
-            return f"{self._project.digests.name(venv.folder)} is gone or damaged"
+            return f"{self._project.world.name(venv.folder)} is gone or damaged"
         interpreter = self._project.python()
         if venv and files.read_text(interpreter.purelib / "opbuild.pth") != self._path_file():
             return "the venv no longer finds the ops' modules"

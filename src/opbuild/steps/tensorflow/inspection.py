@@ -61,7 +61,7 @@ class TensorFlowStep(Step[Inspected]):
             **{f"package {each.name}": each.version for each in reversed(packages)},
         }
         plugins = [p for d in python.site_dirs for p in (d / "tensorflow-plugins").glob("*.so")]
-        return Key(settings, project.digests.files(plugins))
+        return Key(settings, project.world.files(plugins))
 
     def run(self, job: Job) -> Outcome[Inspected]:
         python, key = self._project.python(), self.key()

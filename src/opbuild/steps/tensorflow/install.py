@@ -47,7 +47,7 @@ class InstallStep(Step[Install]):
         if self.wheel:
             return Key(settings | {"the wheel": self.wheel.result.digest})
         settings["tensorflow.package"] = self._package + self._extras
-        return Key(settings, self._project.digests.files(filter(None, [self.local_wheel()])))
+        return Key(settings, self._project.world.files(filter(None, [self.local_wheel()])))
 
     def drift(self, result: Install) -> str | None:
         interpreter = self._project.python()
@@ -90,7 +90,7 @@ class InstallStep(Step[Install]):
 
     def _obtain(self, installer: Pip, scratch: Path) -> Path:
         if self.wheel:
-            if self._project.digests.file(self.wheel.path) != self.wheel.result.digest:
+            if self._project.world.digest(self.wheel.path) != self.wheel.result.digest:
                 message = "TensorFlow must be installed again, but its wheel is gone or altered."
                 raise Failure.of(Code.TENSORFLOW_STALE, message, "Run `opbuild all`.")
             return self.wheel.path

@@ -74,7 +74,7 @@ class WheelStep(Step[Wheel]):
             wheel = self._project.wheels_dir / found[0].name
             files.publish(found[0], wheel, mode=0o644)
             record = self._record(wheel, scratch)
-        result = Wheel(wheel.name, self._project.digests.file(wheel), record.tensorflow.commit)
+        result = Wheel(wheel.name, self._project.world.digest(wheel), record.tensorflow.commit)
         return Outcome(result, build_record.write(self._project, wheel, record))
 
     def _sources(self) -> Snapshot:

@@ -45,7 +45,7 @@ class BazelStep(Tool[Chosen]):
             )
         settings = {"bazel.path": self._configured or "", "the wanted version": wanted or ""}
         return Key(
-            settings, self._project.digests.files([*programs, self._workspace / ".bazeliskrc"])
+            settings, self._project.world.files([*programs, self._workspace / ".bazeliskrc"])
         )
 
     def run(self, job: Job) -> Outcome[Chosen]:

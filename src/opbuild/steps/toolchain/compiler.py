@@ -52,9 +52,7 @@ class CompilerStep(Tool[Identified]):
         settings |= compiler.influential_environment()
         return Key(
             settings,
-            self._project.digests.files(
-                [*programs.values(), *self.compiler.fast_linkers().values()]
-            ),
+            self._project.world.files([*programs.values(), *self.compiler.fast_linkers().values()]),
         )
 
     def drift(self, result: Identified) -> str | None:
@@ -73,11 +71,11 @@ class CompilerStep(Tool[Identified]):
     def identify(self, run: Run) -> Outcome[Identified]:
         toolchain = compiler.inspect(self.compiler, run)
         programs = [*self.compiler.programs().values(), *toolchain.programs.values()]
-        contents = sorted(set(self._project.digests.files(programs).digests.values()))
+        contents = sorted(set(self._project.world.files(programs).digests.values()))
         digest = digest_of([toolchain.version, toolchain.target, self.compiler.argv[1:], contents])
         linker = self.compiler.fast_linkers().get(toolchain.fast_linker or "")
         identified = Identified(
-            toolchain, digest, self._project.digests.file(linker) if linker else ""
+            toolchain, digest, self._project.world.digest(linker) if linker else ""
         )
         return Outcome(identified, discovered=list(toolchain.programs.values()))
 

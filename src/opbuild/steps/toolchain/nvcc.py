@@ -38,7 +38,7 @@ class NvccStep(Tool[Nvcc]):
 
     def key(self) -> Key:
         settings = {name: os.environ[name] for name in nvcc.ENVIRONMENT if name in os.environ}
-        return Key(settings, self._project.digests.files(self.toolkit.programs))
+        return Key(settings, self._project.world.files(self.toolkit.programs))
 
     def locked(self, result: Nvcc) -> dict[str, str]:
         return {"cuda": result.version, "cuda-digest": result.digest}

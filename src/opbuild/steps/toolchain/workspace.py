@@ -79,7 +79,7 @@ class Workspace:
         rc_files = [
             name.lstrip("=") for name in flag_values(self._table.startup_flags, "--bazelrc")
         ]
-        return Key(settings, self._project.digests.files(self.folder / name for name in rc_files))
+        return Key(settings, self._project.world.files(self.folder / name for name in rc_files))
 
     def bazel(self) -> Bazel:
         python, options = self._project.planned_python(), self.options()

@@ -18,8 +18,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine import files, reaper, records
-from opbuild.engine.digests import Digests
 from opbuild.engine.records import Record
+from opbuild.engine.world import World
 from opbuild.tools.cxx import compiler, includes
 from opbuild.tools.cxx.compiler import Compiler
 
@@ -166,7 +166,7 @@ def build(order: Order) -> Record:
     read = compiler.parse_depfile(files.read_text(depfile))
     used = [includes.tidy(name, order.root) for name in read]
     inputs = {*used, *includes.missed(used, {}, order.search, order.root)}
-    digests = Digests(order.root)
+    digests = World(order.root, os.environ)
     seen = digests.files(p for p in inputs if not p.startswith((order.covered, f"{order.folder}/")))
     # Inputs that moved meanwhile are recorded as they never were, so the next edit builds again.
     moved = dict.fromkeys(seen.changed_after(started_ns), "moved")

@@ -1,0 +1,91 @@
+"""A folder as an input: which of its files count, and the walk that finds them."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from opbuild.engine.stat_cache import Found, StatCache
+
+
+@dataclass(frozen=True)
+class Folder:
+    """The files below `path`, less those that are skipped. Plain data, so a record can hold it."""
+
+    path: str
+    skip_names: str = ""
+    """A regular expression. A file or folder whose own name matches it is skipped."""
+    skip_paths: tuple[str, ...] = ()
+    """Files and folders to skip, relative to `path`."""
+    skip_marker: str = ""
+    """A subfolder that holds a file of this name is skipped."""
+    skip_links_to: str = ""
+    """A link to a folder is skipped if its target has this text in it."""
+    suffixes: tuple[str, ...] = ("",)
+    """Only files whose names end in one of these count."""
+    label: str = field(default="", compare=False)
+    """What to call the folder in a reason, where its path would not do."""
+
+
+def walk(folder: Folder, top: Path, cache: StatCache) -> Iterator[Found]:
+    """Yield the files that count, by their names below `top`, always in the same order.
+
+    Links are followed, unless they lead to a folder above.
+    """
+    try:
+        ancestors = frozenset(_identity(os.stat(parent)) for parent in top.resolve().parents)
+        pending = [("", os.stat(top), ancestors)]
+    except OSError:
+        return
+    has_skipped_name = re.compile(folder.skip_names).fullmatch
+    skipped_paths = frozenset(folder.skip_paths)
+    while pending:
+        prefix, status, ancestors = pending.pop()
+        if _identity(status) in ancestors:
+            continue
+        descriptor = _open(f"{top}/{prefix}")
+        if descriptor is None:
+            continue
+        try:
+            entries = cache.listing(prefix, descriptor, status)
+            if prefix and folder.skip_marker in entries:
+                continue
+            for entry in entries:
+                name = prefix + entry
+                if name in skipped_paths or has_skipped_name(entry):
+                    continue
+                found = _status(entry, descriptor, folder)
+                if found and stat.S_ISDIR(found.st_mode):
+                    pending.append((f"{name}/", found, ancestors | {_identity(status)}))
+                elif found and entry.endswith(folder.suffixes):
+                    yield name, found
+        finally:
+            os.close(descriptor)
+
+
+def _open(path: str) -> int | None:
+    try:
+        return os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError:
+        return None
+
+
+def _status(entry: str, parent: int, folder: Folder) -> os.stat_result | None:
+    """Return the status of what an entry leads to; None for a link that dangles or is skipped."""
+    try:
+        status = os.stat(entry, dir_fd=parent, follow_symlinks=False)
+        if not stat.S_ISLNK(status.st_mode):
+            return status
+        status = os.stat(entry, dir_fd=parent)
+        may_be_skipped = folder.skip_links_to and stat.S_ISDIR(status.st_mode)
+        if may_be_skipped and folder.skip_links_to in os.readlink(entry, dir_fd=parent):
+            return None
+        return status
+    except OSError:
+        return None
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino

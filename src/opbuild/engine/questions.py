@@ -1,0 +1,90 @@
+"""The small questions that a run asks of the file system, as values that can be asked again."""
+
+import glob
+import os
+import shutil
+import stat
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Generic, Literal, TypeVar
+
+Answer = TypeVar("Answer")
+Kind = Literal["file", "folder", "other", "absent"]
+
+
+@dataclass(frozen=True)
+class Question(ABC, Generic[Answer]):
+    subject: str
+
+    @abstractmethod
+    def ask(self) -> Answer: ...
+
+    def paths(self) -> list[str]:
+        """Return the paths whose `stat` changes when the answer may have."""
+        return [self.subject]
+
+
+class KindOf(Question[Kind]):
+    """What a path leads to."""
+
+    def ask(self) -> Kind:
+        try:
+            mode = os.stat(self.subject).st_mode
+        except (OSError, ValueError):
+            return "absent"
+        if stat.S_ISREG(mode):
+            return "file"
+        if stat.S_ISDIR(mode):
+            return "folder"
+        return "other"
+
+
+class RealPath(Question[str]):
+    """Where a path leads once its links are followed."""
+
+    def ask(self) -> str:
+        return os.path.realpath(self.subject)
+
+
+class Listing(Question[tuple[str, ...]]):
+    """The names in a folder, sorted; none where it cannot be listed."""
+
+    def ask(self) -> tuple[str, ...]:
+        try:
+            return tuple(sorted(os.listdir(self.subject)))
+        except OSError:
+            return ()
+
+
+@dataclass(frozen=True)
+class Matches(Question[tuple[str, ...]]):
+    """The paths that a glob matches, starting from `folder`."""
+
+    folder: str
+
+    def ask(self) -> tuple[str, ...]:
+        return tuple(self._expand(self.subject))
+
+    def paths(self) -> list[str]:
+        folders = []
+        for parent in PurePath(self.subject, "*").parents:
+            folders += self._expand(f"{parent}/")
+        return folders
+
+    def _expand(self, pattern: str) -> list[str]:
+        names = glob.glob(pattern, root_dir=self.folder, recursive=True)
+        return [os.path.normpath(os.path.join(self.folder, name)) for name in names]
+
+
+@dataclass(frozen=True)
+class Program(Question[str | None]):
+    """The executable file that a name stands for on `search_path`."""
+
+    search_path: str
+
+    def ask(self) -> str | None:
+        return shutil.which(self.subject, path=self.search_path)
+
+    def paths(self) -> list[str]:
+        return [os.path.join(folder, self.subject) for folder in self.search_path.split(":")]

@@ -1,0 +1,101 @@
+"""Digests and folder listings, remembered for as long as their `stat` stays the same."""
+
+import errno
+import os
+import stat
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from opbuild.engine import files
+from opbuild.engine.digests import ABSENT, NOT_A_FILE, UNREADABLE, Snapshot, hash_file
+
+# A file this young can change again without its timestamps moving.
+_SETTLING_NS = 2_000_000_000
+# Threads pay only on large files, where the hashing outweighs the interpreter.
+_LARGE = 1 << 20
+
+Found = tuple[str, os.stat_result]
+"""A file's name and its status."""
+
+
+class StatCache:
+    """The cache for the files below one folder. It only ever saves reading them again."""
+
+    def __init__(self, folder: str, copies: Sequence[Path] = ()) -> None:
+        """`copies` are the files in which it is kept. The first intact one is loaded."""
+        self.copies = copies
+        self.is_modified = False
+        self.entries: dict[str, str] = {}
+        self._folder = folder
+        for copy in copies:
+            if not self.entries:
+                self.entries = files.read_checked(copy) or {}
+
+    def snapshot(self, found: Iterable[Found]) -> Snapshot:
+        """Return the digests of these files, hashing those that are not remembered."""
+        snapshot = Snapshot()
+        unknown = []
+        for name, status in found:
+            if not stat.S_ISREG(status.st_mode):
+                snapshot.digests[name] = NOT_A_FILE
+                continue
+            digest = self._recall(name, status)
+            snapshot.digests[name] = digest or ABSENT
+            snapshot.changed_ns[name] = status.st_ctime_ns
+            if not digest:
+                unknown.append((name, status))
+        if unknown:
+            self._hash_all(unknown, snapshot)
+        return snapshot
+
+    def listing(self, name: str, descriptor: int, status: os.stat_result) -> list[str]:
+        """Return the sorted entries of an open folder, whose `stat` changes with them."""
+        joined = self._recall(name, status)
+        if joined is None:
+            now_ns = time.time_ns()
+            joined = "/".join(sorted(os.listdir(descriptor)))
+            self._remember(name, status, joined, now_ns)
+        if not joined:
+            return []
+        return joined.split("/")
+
+    def _hash_all(self, unknown: list[Found], snapshot: Snapshot) -> None:
+        largest_first = sorted(unknown, key=lambda found: found[1].st_size, reverse=True)
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            for name, status in largest_first:
+                if status.st_size > _LARGE:
+                    pool.submit(self._hash, name, status, snapshot)
+                else:
+                    self._hash(name, status, snapshot)
+
+    def _hash(self, name: str, status: os.stat_result, snapshot: Snapshot) -> None:
+        path = os.path.join(self._folder, name)
+        now_ns = time.time_ns()
+        try:
+            digest = hash_file(path)
+            # Asked again, so that a write during the hashing counts as a change.
+            snapshot.changed_ns[name] = os.stat(path).st_ctime_ns
+        except OSError as error:
+            if error.errno == errno.EACCES:
+                snapshot.digests[name] = UNREADABLE
+            return
+        snapshot.digests[name] = digest
+        self._remember(name, status, digest, now_ns)
+
+    def _recall(self, name: str, status: os.stat_result) -> str | None:
+        known, _, value = self.entries.get(name, "").partition("=")
+        if known != signature(status):
+            return None
+        return value
+
+    def _remember(self, name: str, status: os.stat_result, value: str, seen_ns: int) -> None:
+        if seen_ns - status.st_ctime_ns > _SETTLING_NS:
+            self.entries[name] = f"{signature(status)}={value}"
+            self.is_modified = True
+
+
+def signature(status: os.stat_result) -> str:
+    """Return the part of a `stat` that changes whenever the content does."""
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"

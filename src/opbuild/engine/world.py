@@ -1,0 +1,199 @@
+"""The one way to look at files, folders, links and environment variables."""
+
+import itertools
+import os
+import re
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from opbuild.engine import files, folders
+from opbuild.engine.digests import ABSENT, Snapshot, digest_of
+from opbuild.engine.folders import Folder
+from opbuild.engine.questions import KindOf, Listing, Matches, Program, Question, RealPath
+from opbuild.engine.stat_cache import StatCache
+
+T = TypeVar("T")
+
+
+@dataclass
+class Observations:
+    """All that a run has looked at, each with the first answer that it got."""
+
+    files: dict[str, str] = field(default_factory=dict)
+    folders: dict[Folder, str] = field(default_factory=dict)
+    questions: dict[Question[Any], object] = field(default_factory=dict)
+    variables: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By the pattern that their names were matched against."""
+
+
+@dataclass
+class _Memory:
+    """The answers that still hold."""
+
+    files: Snapshot = field(default_factory=Snapshot)
+    values: dict[Hashable, Any] = field(default_factory=dict)
+
+
+class World:
+    """Answers each question once, until it is told that a step has changed things.
+
+    Files are named relative to `root` where they lie below it, and else by their absolute paths.
+    So a record that holds such names is as true for a checkout in another folder.
+    """
+
+    def __init__(self, root: Path, environment: Mapping[str, str]) -> None:
+        self.root = root
+        self.inherited = dict(environment)
+        """The environment for child processes. To decide anything by it, use `variable`."""
+        self.observed = Observations()
+        self.stat_caches: dict[str, StatCache] = {}
+        self._prefix = os.path.join(root, "")
+        self._memory = _Memory()
+        self._own_caches: Path | None = None
+        self._shared_caches: Path | None = None
+        self._lock = threading.Lock()
+
+    def keep_stat_caches_in(self, own: Path, shared: Path) -> None:
+        """Name where digests are kept between runs. Projects share those of outside folders."""
+        self._own_caches = own
+        self._shared_caches = shared
+        self.stat_caches.clear()
+
+    def invalidate(self, written: Iterable[str | Path] = ()) -> None:
+        """Forget every answer. What was seen of the `written` files no longer counts as seen."""
+        self._memory = _Memory()
+        for path in written:
+            self.observed.files.pop(self.name(path), None)
+
+    def remember(self, subject: Hashable, work_out: Callable[[], T]) -> T:
+        """Return a fact that follows from other answers, working it out only once."""
+        values = self._memory.values
+        if subject not in values:
+            values[subject] = work_out()
+        value: T = values[subject]
+        return value
+
+    def name(self, path: str | Path) -> str:
+        return os.fspath(path).removeprefix(self._prefix)
+
+    def path(self, name: str | Path) -> Path:
+        return self.root / name
+
+    def variable(self, name: str) -> str | None:
+        return self.variables(re.escape(name)).get(name)
+
+    def variables(self, pattern: str) -> dict[str, str]:
+        """Return the environment variables whose whole names match a regular expression."""
+        if pattern not in self.observed.variables:
+            names = sorted(filter(re.compile(pattern).fullmatch, self.inherited))
+            self.observed.variables[pattern] = {name: self.inherited[name] for name in names}
+        return dict(self.observed.variables[pattern])
+
+    def files(self, paths: Iterable[str | Path]) -> Snapshot:
+        """Return a snapshot of these paths, which need not exist.
+
+        Text that ends in a slash stands for the names in that folder.
+        """
+        known = self._memory.files
+        names = [self.name(path) for path in paths]
+        new = self._read_files([name for name in names if name not in known.digests])
+        known.changed_ns.update(new.changed_ns)
+        known.digests.update(new.digests)
+        for name, digest in new.digests.items():
+            self.observed.files.setdefault(name, digest)
+        return known.only(names)
+
+    def digest(self, path: str | Path) -> str:
+        return self.files([path]).digests[self.name(path)]
+
+    def text(self, path: Path) -> str:
+        """Return a file's text, or nothing where there is no such file."""
+        self.digest(path)
+        return files.read_text(path)
+
+    def folder(self, folder: Folder) -> Snapshot:
+        """Return a snapshot of the files in a folder, named relative to it."""
+
+        def read() -> Snapshot:
+            top = self.path(folder.path)
+            cache = self._stat_cache(top)
+            snapshot = cache.snapshot(folders.walk(folder, top, cache))
+            if folder not in self.observed.folders:
+                self.observed.folders[folder] = snapshot.digest
+            return snapshot
+
+        return self.remember(folder, read)
+
+    def folder_digest(self, folder: Folder) -> str:
+        return self.remember((folder, "digest"), lambda: self.folder(folder).digest)
+
+    def holds_more_than(self, folder: Folder, limit: int) -> bool:
+        """Return whether a folder has over `limit` files, without hashing any of them."""
+        top = self.path(folder.path)
+        found = folders.walk(folder, top, self._stat_cache(top))
+        return any(itertools.islice(found, limit, None))
+
+    def exists(self, path: str | Path) -> bool:
+        return self._ask(KindOf(self._absolute(path))) != "absent"
+
+    def is_file(self, path: str | Path) -> bool:
+        return self._ask(KindOf(self._absolute(path))) == "file"
+
+    def is_folder(self, path: str | Path) -> bool:
+        return self._ask(KindOf(self._absolute(path))) == "folder"
+
+    def resolve(self, path: str | Path) -> Path:
+        """Return where a path leads once its links are followed."""
+        return Path(self._ask(RealPath(self._absolute(path))))
+
+    def listing(self, folder: str | Path) -> tuple[str, ...]:
+        return self._ask(Listing(self._absolute(folder)))
+
+    def glob(self, pattern: str, folder: Path) -> list[Path]:
+        return sorted(map(Path, self._ask(Matches(pattern, str(folder)))))
+
+    def which(self, name: str | Path, search_path: str | None = None) -> Path | None:
+        """Find a program on `search_path`, or else on PATH. Links are not followed."""
+        search_path = search_path or self.variable("PATH") or os.defpath
+        found = self._ask(Program(os.fspath(name), search_path))
+        if not found:
+            return None
+        return Path(found).absolute()
+
+    def _ask(self, question: Question[T]) -> T:
+        answer = self.remember(question, question.ask)
+        self.observed.questions.setdefault(question, answer)
+        return answer
+
+    def _absolute(self, path: str | Path) -> str:
+        return os.path.join(self._prefix, path)
+
+    def _read_files(self, names: list[str]) -> Snapshot:
+        snapshot = Snapshot()
+        present = []
+        for name in names:
+            if name.endswith("/"):
+                snapshot.digests[name] = digest_of(self.listing(name))
+                continue
+            try:
+                present.append((name, os.stat(self._absolute(name))))
+            except OSError:
+                snapshot.digests[name] = ABSENT
+        if not present:
+            return snapshot
+        return snapshot | self._stat_cache(None).snapshot(present)
+
+    def _stat_cache(self, top: Path | None) -> StatCache:
+        """Return the cache for a folder; for None, that of the files that are asked for singly."""
+        scope = str(top or "")
+        with self._lock:
+            if scope not in self.stat_caches:
+                places = [self._own_caches]
+                if top and not top.is_relative_to(self.root):
+                    places.append(self._shared_caches)
+                copies = [place / f"{digest_of(scope)}.json" for place in places if place]
+                self.stat_caches[scope] = StatCache(str(top or self.root), copies)
+            return self.stat_caches[scope]
