@@ -22,6 +22,7 @@ class Code(str, Enum):
     CUDA_MISMATCH = "cuda-mismatch"
     DEPENDENCY_MISSING = "dependency-missing"
     DTYPE_UNCOVERED = "dtype-uncovered"
+    FILE_IN_THE_WAY = "file-in-the-way"
     FRAMEWORK_NOT_LINKED = "framework-not-linked"
     KERNEL_INVALID = "kernel-invalid"
     KERNEL_MISSING = "kernel-missing"
@@ -59,6 +60,7 @@ _EXIT_STATUS = {
     Code.OUT_OF_MEMORY: 1,
     Code.TEST_FAILED: 1,
     Code.CONFIG_INVALID: 2,
+    Code.FILE_IN_THE_WAY: 2,
     Code.LOCK_DRIFT: 2,
     Code.TENSORFLOW_BROKEN: 4,
     Code.TOOL_MISSING: 4,

@@ -1,0 +1,258 @@
+"""The one place where files are written, replaced and removed.
+
+A file is opbuild's if it lies in one of opbuild's private places, if the ledger has it with the
+content that it has now, or if it bears opbuild's signature. Any other file is the user's: writing
+over it stops the run, and removing it does nothing.
+"""
+
+import filecmp
+import itertools
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TextIO
+
+from opbuild.engine import ledger
+from opbuild.engine.digests import hash_file
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code
+
+TEMPORARY_SUFFIX = ".opbuild-tmp"
+"""A file or folder with this suffix is opbuild's, wherever it lies."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file that opbuild makes, in a place where the user might have one."""
+
+    path: Path
+    is_signed: Callable[[Path], bool] | None = None
+    """Recognises a file as opbuild's without the ledger, and even after it has been altered."""
+    fix: str = "Move it away."
+    """What to do about a file of the user's that is in the way."""
+    is_optional: bool = False
+    """True where a file of the user's serves in its place, and so does not stop the run."""
+
+
+Target = Output | Path
+
+
+class Gate:
+    def __init__(self, private: Sequence[Path] = ()) -> None:
+        """`private` are the files and folders that are wholly opbuild's."""
+        self._private = [_real_place(path) for path in private]
+
+    def owns(self, target: Target) -> bool:
+        """Return whether opbuild may replace or remove whatever is at the target now."""
+        output = _as_output(target)
+        path = output.path
+        if not os.path.lexists(path) or self._is_private(path):
+            return True
+        if path.is_symlink() or not path.is_file():
+            return False
+        if output.is_signed and output.is_signed(path):
+            return True
+        return self._has_made(path)
+
+    def check(self, target: Target) -> None:
+        """Raise if a file of the user's is in the way."""
+        if not self.owns(target):
+            output = _as_output(target)
+            message = f"{output.path} exists, and opbuild did not make it."
+            raise Failure.of(
+                Code.FILE_IN_THE_WAY, f"{message} It will not be overwritten.", output.fix
+            )
+
+    @contextmanager
+    def replacing(self, target: Target) -> Iterator[Path]:
+        """Yield a temporary name beside the target, and rename it into place on success.
+
+        A reader sees the old content or the new, never a part. Renaming also spares a process
+        that has the old file mapped, which an overwrite would crash.
+        """
+        path = _as_output(target).path
+        with _temporary_beside(path) as temporary:
+            yield temporary
+            self.check(target)
+            self._note_made(path, temporary)  # First, so that a kill cannot disown the file.
+            temporary.replace(path)
+
+    def write(self, target: Target, content: str | bytes) -> None:
+        with self.replacing(target) as temporary:
+            temporary.write_bytes(os.fsencode(content))
+
+    def copy(self, source: Path, target: Target, mode: int = 0o644) -> bool:
+        """Copy a file into place, and return whether that changed anything.
+
+        An identical file is left alone, for whoever has it loaded.
+        """
+        path = _as_output(target).path
+        filecmp.clear_cache()
+        if path.is_file() and filecmp.cmp(source, path, shallow=False):
+            self.adopt(path)
+            return False
+        with self.replacing(target) as temporary:
+            shutil.copyfile(source, temporary)
+            temporary.chmod(mode)
+        return True
+
+    def link(self, path: Path, destination: Path) -> None:
+        with self.replacing(path) as temporary:
+            temporary.symlink_to(destination)
+
+    def open(self, target: Target, *, append: bool = False) -> TextIO:
+        """Open a text file that is written bit by bit, such as a log."""
+        self.check(target)
+        path = _as_output(target).path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if append:
+            return path.open("a", encoding="utf-8", errors="replace")
+        return path.open("w", encoding="utf-8", errors="replace")
+
+    def make_room(self, target: Target) -> None:
+        """Clear the place of a file that a tool is about to write."""
+        self.check(target)
+        self.remove(target)
+        _as_output(target).path.parent.mkdir(parents=True, exist_ok=True)
+
+    def adopt(self, path: Path) -> None:
+        """Count a file as opbuild's, as it is now: a tool has written it on opbuild's behalf."""
+        self._note_made(path, path)
+
+    def edit(self, path: Path, content: str | bytes) -> None:
+        """Rewrite a file of the user's, at their request. Its mode, and a link to it, are kept."""
+        real = path.resolve()
+        with _temporary_beside(real) as temporary:
+            temporary.write_bytes(os.fsencode(content))
+            if real.exists():
+                shutil.copymode(real, temporary)
+            temporary.replace(real)
+
+    def back_up(self, path: Path) -> Path:
+        """Copy a file to a name beside it that holds nothing else, and return that name."""
+        content = path.read_bytes()
+        backup = path.with_name(f"{path.name}.backup")
+        numbers = itertools.count(2)
+        while os.path.lexists(backup):
+            if not backup.is_symlink() and backup.is_file() and backup.read_bytes() == content:
+                return backup
+            backup = path.with_name(f"{path.name}.backup-{next(numbers)}")
+        self.edit(backup, content)
+        return backup
+
+    def remove(self, target: Target) -> bool:
+        """Remove a file or folder if it is opbuild's, and return whether there was one to remove.
+
+        A link is removed, not followed.
+        """
+        path = _as_output(target).path
+        if not os.path.lexists(path) or not self.owns(target):
+            return False
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+        return True
+
+    def remove_if_empty(self, folder: Path) -> None:
+        with suppress(OSError):  # It holds something, or is a link or a mount, or is not there.
+            folder.rmdir()
+
+    def sweep(self, folder: Path) -> None:
+        """Remove the temporary files and folders that a killed run has left in a folder."""
+        for path in folder.glob(f"*{TEMPORARY_SUFFIX}"):
+            self.remove(path)
+
+    @contextmanager
+    def scratch(self, parent: Path) -> Iterator[Path]:
+        """Yield an empty folder, which is removed afterwards."""
+        parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(TEMPORARY_SUFFIX, dir=parent) as folder:
+            yield Path(folder)
+
+    def _is_private(self, path: Path) -> bool:
+        place = _real_place(path)
+        if any(part.endswith(TEMPORARY_SUFFIX) for part in place.parts):
+            return True
+        return any(place.is_relative_to(private) for private in self._private)
+
+    def _has_made(self, path: Path) -> bool:
+        return False
+
+    def _note_made(self, path: Path, content: Path) -> None:
+        """Take note that `path` is about to have the content of the other file."""
+
+
+class ProjectGate(Gate):
+    """A gate that keeps a ledger of the files that it makes outside its private places."""
+
+    def __init__(self, root: Path, ledger_path: Path, private: Sequence[Path]) -> None:
+        super().__init__([ledger_path, *private])
+        self.one_offs: Collection[Path] = ()
+        """Outputs that only this run's overrides ask for. The ledger marks them so."""
+        self._root = root
+        self._ledger_path = ledger_path
+        self._lock = threading.Lock()
+
+    @property
+    def made(self) -> dict[Path, ledger.Entry]:
+        return {self._root / name: entry for name, entry in self._entries.items()}
+
+    def forget(self, paths: Iterable[Path]) -> None:
+        """Take files out of the ledger."""
+        for path in paths:
+            self._entries.pop(self._name(path), None)
+        lines = [ledger.line(name, entry) for name, entry in self._entries.items()]
+        self.write(self._ledger_path, "".join(lines))
+
+    @cached_property
+    def _entries(self) -> dict[str, ledger.Entry]:
+        return ledger.read(self._ledger_path)
+
+    def _has_made(self, path: Path) -> bool:
+        entry = self._entries.get(self._name(path))
+        if not entry:
+            return False
+        # A power cut can leave a new file empty, and then there is nothing to lose.
+        return path.stat().st_size == 0 or hash_file(path) == entry.digest
+
+    def _note_made(self, path: Path, content: Path) -> None:
+        if self._is_private(path):
+            return
+        name = self._name(path)
+        entry = ledger.Entry(hash_file(content), is_one_off=path in self.one_offs)
+        with self._lock:
+            if self._entries.get(name) != entry:
+                with self.open(self._ledger_path, append=True) as stream:
+                    stream.write(ledger.line(name, entry))
+                self._entries[name] = entry
+
+    def _name(self, path: Path) -> str:
+        return str(path).removeprefix(f"{self._root}/")
+
+
+def _as_output(target: Target) -> Output:
+    if isinstance(target, Output):
+        return target
+    return Output(target)
+
+
+def _real_place(path: Path) -> Path:
+    """Return where a file really lies: links are followed up to its folder, but not at its name."""
+    return Path(os.path.realpath(path.parent), path.name)
+
+
+@contextmanager
+def _temporary_beside(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
+    try:
+        yield temporary
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -1,0 +1,36 @@
+"""The list of the files that opbuild has made among the user's."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from opbuild.engine import files
+
+
+@dataclass(frozen=True)
+class Entry:
+    digest: str
+    is_one_off: bool = False
+    """Whether only an override on the command line asked for the file."""
+
+
+def read(path: Path) -> dict[str, Entry]:
+    """Return the entries by file name. The ledger has a line for each, and a later line wins."""
+    entries = {}
+    for text in files.read_text(path).splitlines():
+        try:
+            parsed = json.loads(text)
+        except ValueError:
+            continue  # A line that a kill cut short.
+        match parsed:
+            case [str(name), str(digest), bool(is_one_off)]:
+                entries[name] = Entry(digest, is_one_off)
+            case dict():  # As release 0.1.0 wrote it: digests by name.
+                for name, digest in parsed.items():
+                    entries[name] = Entry(digest)
+    return entries
+
+
+def line(name: str, entry: Entry) -> str:
+    """Return an entry as text. It starts a new line, in case the one before was cut short."""
+    return "\n" + json.dumps([name, entry.digest, entry.is_one_off])
