@@ -29,7 +29,7 @@ class Executor:
         self.standbys = Standbys(runner)
 
     def run(self, step: Step[Any], verdict: Verdict) -> StepReport:
-        reason, log_path = verdict.reason or "", self.state.log(step.name)
+        reason, log_path = verdict.reason or "", self.state.log(step.name).path
         self.sink(StepStarted(step.name, reason))
         started = time.monotonic()
         findings: Sequence[Finding]

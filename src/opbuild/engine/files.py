@@ -86,3 +86,9 @@ def read_text(path: Path) -> str:
         return os.fsdecode(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return ""
+
+
+def can_write(path: Path) -> bool:
+    """Return whether this process could write in a folder, making it first if need be."""
+    nearest = next(place for place in (path, *path.parents) if place.exists())
+    return os.access(nearest, os.W_OK)

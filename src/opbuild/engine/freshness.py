@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from opbuild.engine import files
 from opbuild.engine.digests import digest_of
 from opbuild.engine.key import Key, file_changes, setting_changes, summarise
 from opbuild.engine.records import Record, from_json, to_json
@@ -31,7 +32,7 @@ class Freshness:
 
     def judge(self, step: Step[Any]) -> Verdict:
         key = step.key()
-        record = self._state.records.get(step.name)
+        record = self._state.record(step.name)
         last = self._outcome(step, record) if record else None
         verdict = Verdict(key, None, last, record.seconds if record else None)
         if step.always_runs or self.forced:
@@ -55,7 +56,7 @@ class Freshness:
 
     def last(self, step: Step[Any]) -> Outcome[Any] | None:
         """The step's last outcome, fresh or not."""
-        record = self._state.records.get(step.name)
+        record = self._state.record(step.name)
         return self._outcome(step, record) if record else None
 
     def restore(self, step: Step[Any], verdict: Verdict) -> Outcome[Any] | None:
@@ -70,8 +71,12 @@ class Freshness:
                 and all(map(step.may_write, outcome.outputs))
                 and self._world.files(record.discovered).digests == record.discovered
                 and not step.drift(outcome.result)
-                and store.fetch(address, record, self._paths(record))
+                and (blobs := store.take(address, record)) is not None
             ):
+                for name, blob in blobs.items():
+                    files.publish(
+                        blob, self._world.path(name), 0o755 if name in record.executables else 0o644
+                    )
                 self._world.invalidate()
                 self._keep(step, verdict, record)
                 return outcome
@@ -79,7 +84,7 @@ class Freshness:
 
     def begin(self, step: Step[Any]) -> None:
         if not step.atomic:
-            self._state.records.put(step.name, Record(doubt=_UNFINISHED))
+            self._state.put_record(step.name, Record(doubt=_UNFINISHED))
 
     def finish(
         self,
@@ -115,11 +120,11 @@ class Freshness:
 
     def _keep(self, step: Step[Any], verdict: Verdict, record: Record) -> None:
         inside = f"{self._world.name(self._state.folder)}/"
-        self._state.ledger.add(
-            {n: d for n, d in record.outputs.items() if not n.startswith(inside)}
-        )
+        for name in record.outputs:
+            if not name.startswith(inside):
+                self._state.gate.adopt(self._world.path(name))
         whole = replace(record, settings=verdict.key.settings, files=verdict.key.files.digests)
-        self._state.records.put(step.name, whole)
+        self._state.put_record(step.name, whole)
         for path in verdict.last.outputs if verdict.last else ():
             name = self._world.name(path)
             if name.startswith(inside) and name not in record.outputs:  # Such as an older wheel.

@@ -1,6 +1,5 @@
 """What a running step is given: a log, a way to run commands, and a way to split its work."""
 
-import tempfile
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -46,7 +45,7 @@ class Job:
         self._lock = threading.Lock()
 
     def __enter__(self) -> None:
-        self._log = self._host.state.log(self._step).open("w", encoding="utf-8", errors="replace")
+        self._log = self._host.state.gate.open(self._host.state.log(self._step))
 
     def __exit__(self, *_: object) -> None:
         self.memory.stop()
@@ -112,6 +111,5 @@ class Job:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """An empty folder, on the project's disk."""
-        self._host.state.scratch.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self._host.state.scratch) as folder:
-            yield Path(folder)
+        with self._host.state.scratch() as folder:
+            yield folder

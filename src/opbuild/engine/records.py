@@ -1,9 +1,7 @@
-"""What each step last did, and which files opbuild has made."""
+"""What a step last did, as it is kept on disk."""
 
 import json
 import re
-import threading
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -31,6 +29,11 @@ class Record:
     doubt: str | None = None
     """Why the record cannot be trusted even where everything in it matches."""
     format: Literal[1] = 1
+
+    @property
+    def variant(self) -> str:
+        """Tells apart the records that have the same key."""
+        return digest_of(self.discovered)
 
 
 def encode(record: Record) -> bytes:
@@ -69,49 +72,12 @@ def load(kind: type[T], path: Path) -> T | None:
 
 
 def file_name(step: str) -> str:
-    """A name for a step's files that no other step has."""
-    plain = step.replace(":", "-", 1)
-    if re.fullmatch(r"[\w.-]{1,100}", plain):
-        return plain
-    return re.sub(r"[^\w.-]", "-", plain)[-60:] + "-" + digest_of(step)[:12]
-
-
-class Records:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def get(self, step: str) -> Record | None:
-        return read(self._path(step))
-
-    def put(self, step: str, record: Record) -> None:
-        files.write(self._path(step), encode(record))
-
-    def _path(self, step: str) -> Path:
-        return self._folder / f"{file_name(step)}.json"
-
-
-class Ledger:
-    """Each file that a step made, with its digest: the proof that opbuild may delete it."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._lock = threading.Lock()
-
-    def read(self) -> dict[str, str]:
-        made: dict[str, str] = {}
-        for line in files.read_text(self._path).splitlines():
-            try:
-                made.update(json.loads(line))
-            except (ValueError, TypeError):
-                continue  # A line that a kill cut short.
-        return made
-
-    def add(self, outputs: Mapping[str, str]) -> None:
-        if outputs:
-            with self._lock, self._path.open("a") as stream:
-                stream.write(f"\n{json.dumps(outputs)}")
-
-    def forget(self, names: Iterable[str]) -> None:
-        gone = set(names)
-        kept = {name: digest for name, digest in self.read().items() if name not in gone}
-        files.write(self._path, json.dumps(kept))
+    """Return a name for a step's files that no other step has: `op:A` gives `op-A`."""
+    kind, colon, subject = step.partition(":")
+    name = kind.replace("-", "_")  # Else `bazel-cc` and `bazel:cc` would meet.
+    if colon:
+        name += f"-{subject}"
+    if re.fullmatch(r"[\w.-]{1,100}", name):
+        return name
+    readable = re.sub(r"[^\w.-]", "-", name)[:60]
+    return f"{readable}-{digest_of(step)[:12]}"

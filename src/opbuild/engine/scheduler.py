@@ -97,7 +97,7 @@ class Scheduler:
         """The verdict on a step that must run now. Any other step is reported here."""
         if blocker := next((earlier for earlier in step.after if not earlier.outcome), None):
             stale = self.reports[blocker.name].state is State.STALE
-            record = self._state.records.get(step.name) if stale else None
+            record = self._state.record(step.name) if stale else None
             report = self._idle(
                 step, State.STALE if stale else State.SKIPPED, f"after {blocker.name}"
             )
@@ -121,7 +121,7 @@ class Scheduler:
         return None
 
     def _idle(self, step: Step[Any], state: State, reason: str) -> StepReport:
-        log = self._state.log(step.name)
+        log = self._state.log(step.name).path
         findings = step.own(step.outcome.findings if step.outcome else ())
         return StepReport(
             step.name, state, reason, None, str(log) if log.exists() else None, findings

@@ -1,51 +1,129 @@
-"""The folder in which a project's build state is kept."""
+"""A project's state folder: the steps' records and logs, the ledger and the stat caches."""
 
 import os
-from contextlib import suppress
+import re
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from opbuild.engine import files
-from opbuild.engine.records import Ledger, Records, file_name
+from opbuild.engine import files, records
+from opbuild.engine.gate import Output, ProjectGate
+from opbuild.engine.records import Record, file_name
 from opbuild.engine.store import Store
 from opbuild.engine.world import World
+from opbuild.model.errors import Failure
+
+_LOG_HEADING = re.compile(rb"# ([\w-]+)(:.*)?: ")
+
+
+def private_part(folder: Path) -> Path:
+    """Return where opbuild keeps the files that nobody else needs to find.
+
+    A state folder that is a link or a mount may hold the user's files under any ordinary name.
+    """
+    if folder.is_symlink() or os.path.ismount(folder):
+        return folder / "opbuild-state"
+    return folder
 
 
 class BuildState:
-    def __init__(self, root: Path, folder: Path, store: Store) -> None:
+    def __init__(
+        self, world: World, store: Store, folder: Path, step_folders: Sequence[Path]
+    ) -> None:
+        """`step_folders` are the private folders in which steps keep their own files."""
+        self.world = world
         self.store = store
         self.folder = folder
-        self.logs = folder / "logs"
-        self.scratch = folder / "tmp"
-        self.holder = folder / "holder"
-        self.records = Records(folder / "records")
-        self.ledger = Ledger(folder / "made.jsonl")
-        self.world = World(root, os.environ)
-        self.world.keep_stat_caches_in(folder / "digests", store.folder / "digests")
+        self.step_folders = step_folders
+        private = private_part(folder)
+        self.holder = private / "holder"
+        """Says who has the project locked."""
+        self.scratch_parent = private / "tmp"
+        self._private = private
+        self._logs = folder / "logs"
+        self._records = private / "records"
+        self._stat_caches = private / "digests"
+        ledger = folder / "made.jsonl"
+        if not ledger.exists():
+            ledger = private / ledger.name
+        self._own = [self.holder, self._records, self._stat_caches, ledger, *step_folders]
+        self.gate = ProjectGate(world.root, ledger, self._own)
+        world.keep_stat_caches_in(self._stat_caches, store.folder / "digests")
 
-    def log(self, step: str) -> Path:
-        return self.logs / f"{file_name(step)}.log"
+    @property
+    def is_writable(self) -> bool:
+        return files.can_write(self._records)
+
+    def record(self, step: str) -> Record | None:
+        return records.read(self._record_path(step))
+
+    def put_record(self, step: str, record: Record) -> None:
+        self.gate.write(self._record_path(step), records.encode(record))
+
+    def log(self, step: str) -> Output:
+        """Return a step's log, under another name if a file of the user's has the usual one."""
+        usual = Output(self._logs / f"{file_name(step)}.log", _is_log)
+        if self.gate.owns(usual):
+            return usual
+        return Output(usual.path.with_suffix(".opbuild.log"), lambda path: True)
+
+    def scratch(self) -> AbstractContextManager[Path]:
+        return self.gate.scratch(self.scratch_parent)
 
     def filesystem_time_ns(self) -> int:
-        """Now, by the clock that stamps files: it is coarser than the system's, or remote."""
-        self.logs.touch()
-        return self.logs.stat().st_ctime_ns
-
-    def save(self) -> None:
-        for cache in self.world.stat_caches.values():
-            for path in cache.copies if cache.is_modified else ():
-                with suppress(OSError):  # Forgetting only costs time.
-                    files.write(path, files.checked(cache.entries))
-        self.store.trim()
+        """Return the time by the clock that stamps files: it is coarser than ours, or remote."""
+        self._records.touch()
+        return self._records.stat().st_ctime_ns
 
     def prepare(self) -> None:
         """Make the folder ready for a run. Call it with the project locked."""
-        files.remove(self.scratch)
-        if not self.logs.is_dir():
-            self.logs.mkdir(parents=True)
-            files.write(self.folder / ".gitignore", "*\n")
+        self.gate.sweep(self.scratch_parent)
+        self._records.mkdir(parents=True, exist_ok=True)
+        if not os.path.lexists(self._ignore_file.path):
+            with self.gate.open(self._ignore_file) as stream:
+                stream.write("*\n")
+
+    def save(self) -> None:
+        """Keep what this run has learnt for the next."""
+        for cache in self.world.stat_caches.values():
+            if cache.is_modified:
+                self._save_copies(files.checked(cache.entries), cache.copies)
+                cache.is_modified = False
+        self.store.trim()
 
     def erase(self) -> None:
         """Remove the state, and nothing else that may have been put in the folder."""
-        for name in ("logs", "tmp", "holder", "records", "made.jsonl", "digests", ".gitignore"):
-            files.remove(self.folder / name)
-        files.remove_if_empty(self.folder)
+        self.gate.sweep(self.scratch_parent)
+        for leftover in self.scratch_parent.glob("verify-*/*.json"):  # From release 0.1.0.
+            self.gate.remove(Output(leftover, lambda path: True))
+            self.gate.remove_if_empty(leftover.parent)
+        for path in self._logs.glob("*.log"):
+            self.gate.remove(Output(path, _is_log))
+        self.gate.remove(self._ignore_file)
+        for path in self._own:
+            self.gate.remove(path)
+        for folder in (self.scratch_parent, self._logs, self._private):
+            self.gate.remove_if_empty(folder)
+
+    @property
+    def _ignore_file(self) -> Output:
+        return Output(self._private / ".gitignore", lambda path: files.read_text(path) == "*\n")
+
+    def _record_path(self, step: str) -> Path:
+        return self._records / f"{file_name(step)}.json"
+
+    def _save_copies(self, content: bytes, copies: Sequence[Path]) -> None:
+        for path in copies:
+            gate = self.store.gate if path.is_relative_to(self.store.folder) else self.gate
+            with suppress(OSError, Failure):  # Forgetting only costs time.
+                gate.write(path, content)
+
+
+def _is_log(path: Path) -> bool:
+    """Return whether a file begins with the heading of the step that it is named after."""
+    with path.open("rb") as stream:
+        heading = _LOG_HEADING.match(stream.readline(1000))
+    if not heading:
+        return False
+    kind = heading[1].decode()
+    return path.name.replace("-", "_").startswith(kind.replace("-", "_"))

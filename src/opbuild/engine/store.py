@@ -1,123 +1,117 @@
-"""Results by the contents of their inputs, shared between projects.
+"""The store: results by the contents of their inputs, shared between projects.
 
-    entries/KEY/VARIANT   a step's record; one key has a variant for each set of headers seen
+    entries/KEY/VARIANT   a step's record; a key has a variant for each set of discovered inputs
     blobs/XX/DIGEST       an output file
+    digests/              the stat caches of folders that projects share
 
 Everything is checked on reading, and damage is a miss. Nothing here can fail a build: the first
 error is kept in `problem`.
 """
 
 import os
-import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from opbuild.engine import files, records
-from opbuild.engine.digests import digest_of, hash_file, is_digest
+from opbuild.engine import eviction, files, records
+from opbuild.engine.digests import hash_file, is_digest
+from opbuild.engine.gate import TEMPORARY_SUFFIX, Gate
 from opbuild.engine.records import Record
+from opbuild.model.errors import Failure
 
+# A new version disowns all that is stored, which is the cure for a key that was too narrow.
+_VERSION = 2
 _MOST_VARIANTS = 16
-_TRIM_TO = 0.8
+_MOST_TALLY_LINES = 1000
 _ABANDONED_SECONDS = 3600
 
 
 class Store:
     def __init__(self, cache_dir: Path, limit: int) -> None:
-        # A folder of its own, so that eviction can never meet a file of the user's.
-        self.folder = cache_dir / "store-1"
+        # A folder of its own, so that eviction can meet nothing else.
+        self.folder = cache_dir / f"store-{_VERSION}"
+        self.limit = limit
         self.problem: str | None = None
-        self._limit = limit
-        self._added = 0
-        self._opened = time.time()
+        self._versions = [cache_dir / f"store-{number + 1}" for number in range(_VERSION)]
+        self.gate = Gate([*self._versions, Path(os.path.realpath(self.folder))])
+        self._bytes_added = 0
+        self._opened_at = time.time()
 
     def candidates(self, key: str) -> Iterator[Record]:
-        """What is stored under a key, last used first."""
+        """Yield the records that are stored under a key, the last used first."""
         for path in self._variants(key):
             record = records.read(path)
             if record and all(map(is_digest, record.outputs.values())):
                 yield record
             else:
-                _discard(path)
+                self._discard(path)
 
-    def fetch(self, key: str, record: Record, outputs: dict[str, Path]) -> bool:
-        """Put a record's outputs in place, unless one of their blobs is missing or damaged."""
-        blobs = {name: self._blob(digest) for name, digest in record.outputs.items()}
-        for name, blob in blobs.items():
-            if not self._holds(record.outputs[name]):
-                _discard(blob)
-                return False
-        try:
-            for name, blob in blobs.items():
-                files.publish(blob, outputs[name], 0o755 if name in record.executables else 0o644)
-        except OSError:  # Evicted by another run just now.
-            return False
+    def take(self, key: str, record: Record) -> dict[str, Path] | None:
+        """Return the blob for each output of a record; None if one is missing or damaged."""
+        blobs = {}
+        for name, digest in record.outputs.items():
+            blobs[name] = self._blob(digest)
+            if not self._holds(digest):
+                self._discard(blobs[name])
+                return None
         for path in (*blobs.values(), self._entry(key, record)):
-            _mark_used(path)
-        return True
+            eviction.mark_used(path)
+        return blobs
 
-    def put(self, key: str, record: Record, outputs: dict[str, Path]) -> None:
-        with self._tolerating():
-            if sum(path.stat().st_size for path in outputs.values()) > self._limit:
+    def put(self, key: str, record: Record, outputs: Mapping[str, Path]) -> None:
+        with self._tolerating_errors():
+            if sum(path.stat().st_size for path in outputs.values()) > self.limit:
                 return
             for name, path in outputs.items():  # Blobs first: an entry promises that they exist.
                 self._put_blob(path, record.outputs[name])
             content = records.encode(record)
-            files.write(self._entry(key, record), content)
-            self._added += len(content)
+            self.gate.write(self._entry(key, record), content)
+            self._bytes_added += len(content)
             for surplus in self._variants(key)[_MOST_VARIANTS:]:
-                _discard(surplus)
+                self._discard(surplus)
 
     def trim(self) -> None:
-        """Evict what was used longest ago. A tally of sizes spares most runs the walk."""
-        if not self._added:
+        """Keep the store under its limit. A running tally of sizes spares most runs the walk."""
+        if not self._bytes_added:
             return
-        with self._tolerating():
-            tally = self.folder / "tally"
+        tally = self.folder / "tally"
+        with self._tolerating_errors():
             sizes = files.read_text(tally).split()
-            with tally.open("a") as stream:
-                stream.write(f"{self._added}\n")
-            trusted = 0 < len(sizes) < 1000 and all(size.isdigit() for size in sizes)
-            if not trusted or sum(map(int, sizes)) + self._added > self._limit:
-                files.write(tally, f"{self._evict()}\n")
-            self._added = 0
-
-    def is_writable(self) -> bool:
-        nearest = next(path for path in (self.folder, *self.folder.parents) if path.exists())
-        return os.access(nearest, os.W_OK)
+            with self.gate.open(tally, append=True) as stream:
+                stream.write(f"{self._bytes_added}\n")
+            is_trusted = 0 < len(sizes) < _MOST_TALLY_LINES and all(map(str.isdigit, sizes))
+            if not is_trusted or sum(map(int, sizes)) + self._bytes_added > self.limit:
+                size = eviction.evict(
+                    self._finished_files(), self.limit, self.gate, in_use_since=self._opened_at
+                )
+                self.gate.write(tally, f"{size}\n")
+        self._bytes_added = 0
 
     def erase(self) -> None:
-        files.remove(self.folder)
+        """Remove the store, and those of earlier releases."""
+        for folder in self._versions:
+            self.gate.remove(folder)
 
-    def _evict(self) -> int:
-        present = []
+    def _finished_files(self) -> Iterator[Path]:
+        """Yield every file but the temporary ones, and remove those that were abandoned."""
         for folder, _, names in os.walk(self.folder):
-            for path in (Path(folder, name) for name in names):
+            for name in names:
+                path = Path(folder, name)
+                if path.suffix != TEMPORARY_SUFFIX:
+                    yield path
+                    continue
                 with suppress(OSError):
-                    status = path.stat()
-                    if path.suffix != files.TEMPORARY_SUFFIX:
-                        present.append((status.st_mtime, status.st_size, path))
-                    elif status.st_mtime < self._opened - _ABANDONED_SECONDS:
-                        path.unlink()
-        total = sum(size for _, size, _ in present)
-        goal = self._limit * _TRIM_TO if total > self._limit else total
-        for used, size, path in sorted(present):
-            # What this run has used goes only to get under the limit itself.
-            if total <= (self._limit if used >= self._opened else goal):
-                break
-            _discard(path)
-            total -= size
-        return total
+                    if path.stat().st_mtime < self._opened_at - _ABANDONED_SECONDS:
+                        self.gate.remove(path)
 
     def _put_blob(self, source: Path, digest: str) -> None:
         blob = self._blob(digest)
         if self._holds(digest):
-            _mark_used(blob)
-            return
-        with files.replacing(blob) as temporary:
-            shutil.copyfile(source, temporary)
-        self._added += blob.stat().st_size
+            eviction.mark_used(blob)
+        else:
+            self.gate.copy(source, blob)
+            self._bytes_added += blob.stat().st_size
 
     def _holds(self, digest: str) -> bool:
         try:
@@ -126,32 +120,29 @@ class Store:
             return False
 
     def _entry(self, key: str, record: Record) -> Path:
-        return self.folder / "entries" / key / digest_of(record.discovered)
+        return self.folder / "entries" / key / record.variant
 
     def _blob(self, digest: str) -> Path:
         return self.folder / "blobs" / digest[:2] / digest
 
     def _variants(self, key: str) -> list[Path]:
+        folder = self.folder / "entries" / key
         try:
-            paths = [p for p in (self.folder / "entries" / key).iterdir() if is_digest(p.name)]
+            paths = [path for path in folder.iterdir() if is_digest(path.name)]
             return sorted(paths, key=lambda path: path.stat().st_mtime_ns, reverse=True)
         except OSError:
             return []
 
+    def _discard(self, path: Path) -> None:
+        with suppress(OSError):
+            self.gate.remove(path)
+            self.gate.remove_if_empty(path.parent)
+
     @contextmanager
-    def _tolerating(self) -> Iterator[None]:
+    def _tolerating_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             self.problem = self.problem or error.strerror or str(error)
-
-
-def _mark_used(path: Path) -> None:
-    with suppress(OSError):
-        os.utime(path)
-
-
-def _discard(path: Path) -> None:
-    with suppress(OSError):
-        files.remove(path)
-        path.parent.rmdir()
+        except Failure as failure:  # A link in the store leads out of it.
+            self.problem = self.problem or str(failure)

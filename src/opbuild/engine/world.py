@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -44,13 +44,12 @@ class World:
     So a record that holds such names is as true for a checkout in another folder.
     """
 
-    def __init__(self, root: Path, environment: Mapping[str, str]) -> None:
+    def __init__(self, root: Path) -> None:
         self.root = root
-        self.inherited = dict(environment)
-        """The environment for child processes. To decide anything by it, use `variable`."""
         self.observed = Observations()
         self.stat_caches: dict[str, StatCache] = {}
         self._prefix = os.path.join(root, "")
+        self._environment = dict(os.environ)
         self._memory = _Memory()
         self._own_caches: Path | None = None
         self._shared_caches: Path | None = None
@@ -88,8 +87,8 @@ class World:
     def variables(self, pattern: str) -> dict[str, str]:
         """Return the environment variables whose whole names match a regular expression."""
         if pattern not in self.observed.variables:
-            names = sorted(filter(re.compile(pattern).fullmatch, self.inherited))
-            self.observed.variables[pattern] = {name: self.inherited[name] for name in names}
+            names = sorted(filter(re.compile(pattern).fullmatch, self._environment))
+            self.observed.variables[pattern] = {name: self._environment[name] for name in names}
         return dict(self.observed.variables[pattern])
 
     def files(self, paths: Iterable[str | Path]) -> Snapshot:

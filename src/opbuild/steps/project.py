@@ -16,6 +16,7 @@ from opbuild.engine.folders import Folder
 from opbuild.engine.process import Command, Runner
 from opbuild.engine.state import BuildState
 from opbuild.engine.store import Store
+from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.steps.library import Library
@@ -38,7 +39,12 @@ class Project:
         self.origin = origin
         self.root = origin.document.path.parent
         store = Store(cache_dir(), cache_limit())
-        self.state = BuildState(self.root, self.root / ".opbuild", store)
+        self.state = BuildState(
+            World(self.root),
+            store,
+            self.root / ".opbuild",
+            [self.root / ".opbuild" / name for name in ("objects", "pch", "shims")],
+        )
         self.world = self.state.world
         self.objects_dir = self.state.folder / "objects"
         self.wheels_dir = self.state.folder / "wheels"
@@ -165,7 +171,7 @@ class Project:
 
     def workspace_files(self, workspace: Path) -> Snapshot:
         def walk() -> Snapshot:
-            made = map(self.world.path, self.state.ledger.read())
+            made = self.state.gate.made
             # What configure writes is an output of opbuild's, but an input of Bazel's.
             outputs = [self.origin.document.path, *(p for p in made if not is_configure_output(p))]
             outputs += self.outputs

@@ -23,7 +23,7 @@ def _clean_project(request: Request) -> None:
     state, notes = project.state, request.report.notes
     with lock.exclusive(project.root, state.holder, request.sink):
         project.prepare()
-        made = state.ledger.read()
+        made = [project.world.name(path) for path in state.gate.made]
         removed = remove_made(project, made)
         notes += [f"Removed {project.world.name(path)}" for path in removed]
         kept = (name for name in made if project.world.path(name).exists())

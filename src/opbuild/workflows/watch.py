@@ -68,7 +68,7 @@ class _Inputs:
             self._project: Project | None = open_project(request.options)
         except Failure:
             self._project = None
-        self._world = self._project.world if self._project else World(config.parent, os.environ)
+        self._world = self._project.world if self._project else World(config.parent)
         self._since_ns = time.time_ns()
         self._before = self._snapshot(self._discovered()).digests
 
@@ -94,9 +94,7 @@ class _Inputs:
     def _discovered(self) -> list[str]:
         """The headers and libraries that the last builds read."""
         project = self._project
-        records = (
-            (project.state.records.get(f"op:{n}") for n in project.libraries) if project else ()
-        )
+        records = (project.state.record(f"op:{n}") for n in project.libraries) if project else ()
         return [name for record in records if record for name in record.discovered]
 
     def _snapshot(self, discovered: list[str]) -> Snapshot:

@@ -44,7 +44,7 @@ class CleanStep(Step[None]):
 
     def _leftovers(self) -> list[str]:
         project = self._project
-        made = {name: project.world.path(name) for name in project.state.ledger.read()}
+        made = {project.world.name(path): path for path in project.state.gate.made}
         return [
             n
             for n, path in made.items()
@@ -54,12 +54,16 @@ class CleanStep(Step[None]):
 
 def remove_made(project: Project, names: Iterable[str]) -> list[Path]:
     """Remove files in the ledger. One that has been changed since is the user's, and stays."""
-    made, now = project.state.ledger.read(), project.world.files(names).digests
-    intact = [project.world.path(name) for name in now if now[name] == made[name]]
+    made, now = project.state.gate.made, project.world.files(names).digests
+    intact = [
+        project.world.path(name)
+        for name in now
+        if now[name] == made[project.world.path(name)].digest
+    ]
     for path in intact:
         path.unlink()
         for bytecode in (path.parent / "__pycache__").glob(f"{path.stem}.*.pyc"):
             bytecode.unlink()
             files.remove_if_empty(bytecode.parent)
-    project.state.ledger.forget(now)
+    project.state.gate.forget(map(project.world.path, now))
     return intact

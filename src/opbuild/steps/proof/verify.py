@@ -74,9 +74,7 @@ class VerifyLibraryStep(VerifyStep):
 
     def key(self) -> Key:
         library, digests = self._library, self._project.world
-        library.check_module(
-            lambda: digests.name(library.module) in self._project.state.ledger.read()
-        )
+        library.check_module(lambda: library.module in self._project.state.gate.made)
         own = Key(
             {"the module": f"{digests.name(library.module)} for {library.path_from_module}"},
             digests.files([library.path]),
@@ -120,7 +118,7 @@ class VerifyLibraryStep(VerifyStep):
 
     def _loader(self, job: Job) -> Loader:
         python, facts = self._project.target_executable, self._tensorflow.result.facts
-        scratch = self._project.state.scratch / file_name(self.name)
+        scratch = self._project.state.scratch_parent / f"{file_name(self.name)}.opbuild-tmp"
         return Loader(python, facts, job.run, job.start, scratch)
 
 

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from opbuild.engine import files
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.process import Run
@@ -93,7 +94,7 @@ class BazelStep(Tool[Chosen]):
         )
         # A cache that came through an archive may have lost its modes.
         if not (program := next((p for p in (shared, own) if os.access(p, os.X_OK)), None)):
-            program = shared if state.store.is_writable() else own
+            program = shared if files.can_write(shared) else own
             if job:
                 job.progress(f"downloading Bazel {version}")
                 download.download(version, program)

@@ -166,7 +166,7 @@ def build(order: Order) -> Record:
     read = compiler.parse_depfile(files.read_text(depfile))
     used = [includes.tidy(name, order.root) for name in read]
     inputs = {*used, *includes.missed(used, {}, order.search, order.root)}
-    digests = World(order.root, os.environ)
+    digests = World(order.root)
     seen = digests.files(p for p in inputs if not p.startswith((order.covered, f"{order.folder}/")))
     # Inputs that moved meanwhile are recorded as they never were, so the next edit builds again.
     moved = dict.fromkeys(seen.changed_after(started_ns), "moved")
