@@ -15,7 +15,7 @@ import yaml
 from support import toolbox
 from support.toolbox import NEW, REPOSITORY, call
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.download]
 
 EXAMPLE = REPOSITORY / "examples/ci"
 # An id with no name, no home and no group. Whoever is not root runs the commands as themselves.

@@ -8,7 +8,12 @@ from support import toolbox
 from support.project import Project
 from support.toolbox import CUDA, NEW, REPOSITORY, call
 
-pytestmark = [pytest.mark.full, pytest.mark.tensorflow, pytest.mark.xdist_group("cuda")]
+pytestmark = [
+    pytest.mark.full,
+    pytest.mark.tensorflow,
+    pytest.mark.cuda,
+    pytest.mark.xdist_group("cuda"),
+]
 
 
 @pytest.fixture(scope="module")

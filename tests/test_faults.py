@@ -32,7 +32,10 @@ exec g++ "$@"
 STARVE = """exec g++ -wrapper 'sh,-c,kill -9 $$' "$@" """
 KINDS = [
     pytest.param("sources", marks=[pytest.mark.tensorflow, pytest.mark.xdist_group("faults")]),
-    pytest.param("target", marks=[pytest.mark.bazel, pytest.mark.xdist_group("bazel-faults")]),
+    pytest.param(
+        "target",
+        marks=[pytest.mark.tensorflow, pytest.mark.bazel, pytest.mark.xdist_group("bazel-faults")],
+    ),
 ]
 
 

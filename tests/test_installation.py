@@ -7,7 +7,7 @@ import pytest
 
 from support.toolbox import NEW, REPOSITORY, call
 
-pytestmark = pytest.mark.tensorflow
+pytestmark = [pytest.mark.tensorflow, pytest.mark.download]
 
 
 def from_wheel(folder):

@@ -12,9 +12,9 @@ import pytest
 from opbuild.tools.cxx import preamble
 from opbuild.tools.cxx.pch import Shelf
 from support import ops, tiny, toolbox
+from support.matrix import COMPILERS
 from support.toolbox import NEW, OLD
 
-COMPILERS = ["g++", "clang++"]
 HEAVY = """#pragma once
 #include <sysexits.h>
 #ifndef MODE
@@ -216,7 +216,11 @@ REAL = {
 @pytest.mark.tensorflow
 @pytest.mark.parametrize(
     ("compiler", "release"),
-    [("g++", OLD), *(pytest.param(each, NEW, marks=pytest.mark.full) for each in COMPILERS)],
+    [
+        ("g++", OLD),
+        pytest.param("g++", NEW, marks=pytest.mark.full),
+        pytest.param("clang++", NEW, marks=[pytest.mark.full, pytest.mark.clang]),
+    ],
     ids=str,
 )
 def test_real_kernels_give_identical_objects(project, compiler, release):

@@ -6,7 +6,7 @@ import pytest
 
 from support.toolbox import NEW, OLD, call, once
 
-pytestmark = [pytest.mark.tensorflow, pytest.mark.xdist_group("published")]
+pytestmark = [pytest.mark.tensorflow, pytest.mark.download, pytest.mark.xdist_group("published")]
 
 
 @pytest.fixture(scope="module")

@@ -89,6 +89,7 @@ def assert_no_secret(project, result):
     assert holders <= {"opbuild.toml", "tool-calls"}
 
 
+@pytest.mark.download
 def test_a_second_checkout_is_served_wholly_from_the_remote_cache(machine, tmp_path):
     first, second = machine("first"), machine("second")
     with servers.webdav(tmp_path / "nginx", "ci", SECRET) as port:
@@ -125,6 +126,7 @@ def test_an_unreachable_cache_warns_and_the_build_is_local(machine, scheme):
     assert project.opbuild("all").document["findings"] == []
 
 
+@pytest.mark.download
 def test_actions_are_really_executed_remotely(machine, tmp_path):
     project = machine("only", "9.0.0")
     for name, text in (workspace.offline("9.0.0") | SMALL_TREE).items():

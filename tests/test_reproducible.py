@@ -126,6 +126,7 @@ def test_locked_refuses_a_changed_compiler_before_it_builds(project, command):
     assert refused.compiles == []
 
 
+@pytest.mark.clang
 def test_locked_names_another_compiler_and_another_tensorflow(project):
     clang = ("--set", f"build.compiler={toolbox.compiler('clang++')}")
     text = project.opbuild("all", "--locked", *clang, status=2).finding("lock-drift")

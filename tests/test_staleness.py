@@ -11,6 +11,7 @@ import pytest
 
 from opbuild.engine import records
 from support import tiny, toolbox
+from support.matrix import COMPILERS
 from support.toolbox import REPOSITORY, call, script
 
 CONFIG = '[ops.Lib]\nsources = ["src/*.cc"]\ninclude_dirs = ["early", "include"]\n'
@@ -405,7 +406,7 @@ def test_a_fast_linker_is_used_and_gives_way_to_the_default(lib):
     assert ["-fuse-ld=" in line for line in lib.calls] == [True, False]
 
 
-@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@pytest.mark.parametrize("compiler", COMPILERS)
 @pytest.mark.parametrize("flag", ["-g", "-fuse-ld=bfd", "-fuse-ld=gold", "-gsplit-dwarf", "-flto"])
 def test_no_folder_or_temporary_name_reaches_the_library(lib, monkeypatch, compiler, flag):
     monkeypatch.setenv("CXX", str(toolbox.compiler(compiler)))

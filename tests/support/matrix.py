@@ -1,9 +1,13 @@
-"""A module's fixture with two values, each on a worker of its own."""
+"""Parameters that carry their markers."""
 
 import pytest
 
+COMPILERS = ["g++", pytest.param("clang++", marks=pytest.mark.clang)]
+
 
 class Matrix:
+    """A module's fixture with two values, each on a worker of its own."""
+
     def __init__(self, fixture, cases, *, slower):
         """`cases` maps ids to values, and `slower` is one of the values."""
 

@@ -9,7 +9,7 @@ import time
 import zipfile
 from contextlib import contextmanager
 
-from support import toolbox
+from support import needs, toolbox
 
 _NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
@@ -39,6 +39,7 @@ def closed_port():
 @contextmanager
 def webdav(folder, user, password):
     """nginx as an HTTP cache. Yields its port."""
+    needs.require("download")
     program = (
         shutil.which("nginx") or toolbox.once("debian-nginx", _unpack_nginx) / "usr/sbin/nginx"
     )
@@ -53,6 +54,7 @@ def webdav(folder, user, password):
 @contextmanager
 def executor(folder, visible):
     """buildbox-casd, whose actions see their inputs and the `visible` folders. Yields its port."""
+    needs.require("download")
     programs = toolbox.once("buildbox", _unpack_buildbox)
     path = f"{toolbox.conda('bubblewrap', 'bubblewrap')}/bin:{os.environ['PATH']}"
     with closed_port() as port:

@@ -1,6 +1,7 @@
 """Real Bazels, Pythons and TensorFlows, fetched once into .tools/ (or $OPBUILD_TEST_TOOLS).
 
-Nothing here skips: a tool that cannot be had fails the test that needs it.
+Nothing here skips: a tool that cannot be had fails the test that needs it. So does a tool whose
+marker the test lacks.
 """
 
 import fcntl
@@ -12,6 +13,8 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+from support import needs
 
 REPOSITORY = Path(__file__).parents[2]
 TOOLS = Path(os.environ.get("OPBUILD_TEST_TOOLS") or REPOSITORY / ".tools")
@@ -38,6 +41,7 @@ def call(*argv, **options):
 
 def once(name, make):
     """The folder TOOLS/name, filled by `make` in whichever process asks first."""
+    needs.require(*needs.MARKERS)
     folder, done = TOOLS / name, TOOLS / f"{name}.done"
     TOOLS.mkdir(parents=True, exist_ok=True)
     with (TOOLS / f"{name}.lock").open("w") as lock:
@@ -54,11 +58,14 @@ def conda(name, *specs):
 
 
 def install_conda(prefix, *specs):
+    needs.require(*needs.MARKERS)
     call(sys.executable, "-c", _CONDA_INSTALL, prefix, *specs)
 
 
 def compiler(name):
     """The machine's g++, or a clang++: the machine's if it has one, else conda-forge's."""
+    if name.startswith("clang"):
+        needs.require("clang")
     names = [name, *(f"{name}-{version}" for version in range(25, 13, -1))]
     if found := next(filter(None, map(shutil.which, names)), None):
         return Path(found)
@@ -82,6 +89,7 @@ def script(path, text):
 
 def bazel(version, path, output_root):
     """Write a `bazel` at `path` that runs conda-forge's build, and logs each call."""
+    needs.require("bazel")
     prefix = conda(f"bazel-{version}", f"bazel={version}")
     (install_base,) = filter(Path.is_dir, (prefix / "share/bazel/install").iterdir())
 
@@ -126,6 +134,7 @@ class Release:
     @property
     def base_python(self):
         """A Python without TensorFlow."""
+        needs.require("tensorflow")
         if self.python_version is None:
             return Path(sys.executable)
         return (
@@ -136,6 +145,7 @@ class Release:
     @property
     def wheelhouse(self):
         """Every wheel that an install needs, and the newest protobuf, for pip to use offline."""
+        needs.require("tensorflow")
 
         def fetch(folder):
             python = once(f"pip-{self}", self._venv) / "bin/python"
@@ -154,6 +164,7 @@ class Release:
     @property
     def python(self):
         """A Python that has this TensorFlow. Tests share it, and must not change it."""
+        needs.require("tensorflow")
 
         def install(folder):
             self._venv(folder)
@@ -174,6 +185,7 @@ class Release:
 
 
 def cuda_toolkit(version):
+    needs.require("cuda")
     parts = ("nvcc-tools", "nvcc-dev_linux-64", "cudart-dev", "cudart-static", "cccl")
     return conda(f"cuda-{version}", *(f"cuda-{part}={version}" for part in parts))
 
