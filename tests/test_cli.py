@@ -1,11 +1,12 @@
 """Bad usage and missing tools: a named cause and its exit status, never a traceback."""
 
+import fcntl
+import os
 import shlex
 import sys
 
 import pytest
 
-from opbuild.engine import lock
 from opbuild.model.findings import Code, Finding, exit_status
 from support import standin, toolbox
 from support.project import OPBUILD
@@ -111,9 +112,13 @@ def test_another_linker_on_path_is_nothing_to_bazel(project, tree):
 def test_a_test_command_that_calls_opbuild_does_not_wait_for_its_parent(project, tree):
     project.opbuild("doctor")
     nested = {"OPBUILD_LOCKED": str(project.root)}
-    with lock.exclusive(project.root, project.bin / "holder", print):
+    held = os.open(project.root, os.O_RDONLY)
+    fcntl.flock(held, fcntl.LOCK_EX)
+    try:
         assert project.plain("bazel", "test", "//a", env=nested).stdout == "bazel 7.7.1\n"
         project.opbuild("all", status=2, env=nested)
+    finally:
+        os.close(held)
 
 
 def test_among_several_errors_the_exit_status_is_the_gravest():

@@ -8,7 +8,7 @@ from typing import Any
 
 from opbuild.engine.freshness import Freshness, Verdict
 from opbuild.engine.job import Job
-from opbuild.engine.process import Runner
+from opbuild.engine.runner import Runner
 from opbuild.engine.standby import Standbys
 from opbuild.engine.state import BuildState
 from opbuild.engine.step import Outcome, Step

@@ -9,7 +9,8 @@ from typing import Any, Protocol
 
 from opbuild.engine.freshness import Freshness
 from opbuild.engine.memory import MemoryWatch
-from opbuild.engine.process import Command, Completed, Runner
+from opbuild.engine.process import Command, Completed
+from opbuild.engine.runner import Runner
 from opbuild.engine.standby import Standby, Standbys
 from opbuild.engine.state import BuildState
 from opbuild.engine.step import Outcome, Result, Step
@@ -66,10 +67,11 @@ class Job:
     def stream(self, command: Command, on_line: Callable[[str], None] | None = None) -> Completed:
         """Run a long command, and log each line as it comes."""
 
-        def forward(line: str) -> None:
-            self.note(line)
+        def forward(lines: str) -> None:
+            self.note(lines.rstrip("\r\n"))
             if on_line:
-                on_line(line)
+                for line in lines.splitlines():
+                    on_line(line)
 
         self.commands_run += 1
         self.note(f"$ {command}")

@@ -1,52 +1,91 @@
-"""A kernel lock that lets one run at a time change a project."""
+"""Kernel locks that make runs wait for each other where they share a folder.
+
+The locks are on the folders themselves, so there is no lock file that a `clean` could unlink.
+"""
 
 import fcntl
 import os
 import shlex
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
+from opbuild.engine import files
+from opbuild.engine.state import BuildState
+from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.events import Notice, Sink
 from opbuild.model.findings import Code
 
 HELD_VARIABLE = "OPBUILD_LOCKED"
-"""Set for a test command, so that an opbuild that it starts does not wait for its own parent."""
+"""Lists the locked folders, one a line, for a test command: an opbuild that the command starts
+must not wait for its own parent."""
 
 
-def is_held_by_parent(folder: Path) -> bool:
-    return os.environ.get(HELD_VARIABLE) == str(folder)
+@dataclass(frozen=True)
+class Claim:
+    """A run's need of a folder."""
+
+    folder: Path
+    is_shared: bool = False
+    """True where the run only reads the folder, which others may do at the same time."""
+
+
+def held_by_parent(world: World) -> list[Path]:
+    return [Path(line) for line in (world.variable(HELD_VARIABLE) or "").splitlines()]
 
 
 @contextmanager
-def exclusive(folder: Path, holder: Path, sink: Sink) -> Iterator[int]:
-    """Lock `folder`, waiting if need be, and yield the descriptor that holds the lock.
-
-    The lock is on the folder itself, so there is no lock file that a `clean` could unlink.
-    `holder` only says who has it.
-    """
-    if is_held_by_parent(folder):
+def locking(state: BuildState, claims: Iterable[Claim], sink: Sink) -> Iterator[dict[Path, int]]:
+    """Lock the project and the claimed folders, and yield the descriptor that holds each."""
+    root = state.world.root
+    inherited = held_by_parent(state.world)
+    if root in inherited:
         message = "A test command cannot build or clean the project that is running it."
         raise Failure.of(Code.CONFIG_INVALID, message, "Take that call out of `test`.")
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            sink(Notice(f"Waiting for {_who(holder)} to finish in {folder}"))
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        holder.parent.mkdir(parents=True, exist_ok=True)
-        command = shlex.join(["opbuild", *sys.argv[1:2]])
-        holder.write_text(f"`{command}` (pid {os.getpid()})", errors="replace")
-        yield descriptor
-    finally:
-        os.close(descriptor)
+    wanted: dict[Path, bool] = {}
+    for claim in (Claim(root), *claims):
+        folder = claim.folder.resolve()
+        wanted[folder] = claim.is_shared and wanted.get(folder, True)
+    held = {}
+    with ExitStack() as stack:
+        # Every run takes its locks in this order, so no two can each wait for the other.
+        for folder in sorted(wanted.keys() - inherited):
+            held[folder] = _acquire(Claim(folder, wanted[folder]), state, sink)
+            stack.callback(os.close, held[folder])
+            if folder == root:
+                command = shlex.join(["opbuild", *sys.argv[1:2]])
+                state.gate.write(state.holder, f"`{command}` (pid {os.getpid()})")
+        yield held
 
 
-def _who(holder: Path) -> str:
-    try:
-        return holder.read_text(errors="replace") or "another run"
-    except OSError:
-        return "another run"
+def _acquire(claim: Claim, state: BuildState, sink: Sink) -> int:
+    """Lock one folder, making it if need be, and waiting for as long as that takes."""
+    mode = fcntl.LOCK_SH if claim.is_shared else fcntl.LOCK_EX
+    while True:
+        claim.folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            descriptor = os.open(claim.folder, os.O_RDONLY | os.O_DIRECTORY)
+            stack.callback(os.close, descriptor)
+            try:
+                fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+            except BlockingIOError:
+                sink(Notice(f"Waiting for {_holder(claim, state)} to finish in {claim.folder}"))
+                fcntl.flock(descriptor, mode)
+            except OSError:  # Some cluster file systems have no locks.
+                if claim.folder == state.world.root:
+                    raise
+            if claim.folder.exists() and os.path.samestat(
+                os.fstat(descriptor), claim.folder.stat()
+            ):
+                stack.pop_all()
+                return descriptor
+            # The run that held the folder has removed it.
+
+
+def _holder(claim: Claim, state: BuildState) -> str:
+    if claim.folder != state.world.root:
+        return "another project's run"
+    return files.read_text(state.holder) or "another run"

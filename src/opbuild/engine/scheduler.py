@@ -9,7 +9,7 @@ from typing import Any
 
 from opbuild.engine.execution import Executor
 from opbuild.engine.freshness import Freshness, Verdict
-from opbuild.engine.process import Runner
+from opbuild.engine.runner import Runner
 from opbuild.engine.state import BuildState
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure, Interrupted

@@ -8,7 +8,8 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import replace
 
-from opbuild.engine.process import Command, Completed, Runner
+from opbuild.engine.process import Command, Completed
+from opbuild.engine.runner import Runner
 
 
 class Standby:

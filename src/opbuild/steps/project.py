@@ -13,7 +13,8 @@ from opbuild.config.schema import Config
 from opbuild.engine import files
 from opbuild.engine.digests import Snapshot
 from opbuild.engine.folders import Folder
-from opbuild.engine.process import Command, Runner
+from opbuild.engine.process import Command
+from opbuild.engine.runner import Runner
 from opbuild.engine.state import BuildState
 from opbuild.engine.store import Store
 from opbuild.engine.world import World

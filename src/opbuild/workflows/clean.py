@@ -21,7 +21,7 @@ def clean(request: Request, *, cache: bool) -> None:
 def _clean_project(request: Request) -> None:
     project = Project(*load(request.options))
     state, notes = project.state, request.report.notes
-    with lock.exclusive(project.root, state.holder, request.sink):
+    with lock.locking(state, [], request.sink):
         project.prepare()
         made = [project.world.name(path) for path in state.gate.made]
         removed = remove_made(project, made)

@@ -13,7 +13,7 @@ from opbuild.diagnose import project as diagnose
 from opbuild.diagnose.library import not_a_library
 from opbuild.engine import files, records
 from opbuild.engine.digests import hash_file
-from opbuild.engine.process import Runner
+from opbuild.engine.runner import Runner
 from opbuild.engine.standby import Standby
 from opbuild.model.build_record import BuildRecord, record_path
 from opbuild.model.errors import Failure

@@ -9,7 +9,7 @@ from typing import Any
 from opbuild.config.load import Options, load
 from opbuild.diagnose.project import cache_unusable
 from opbuild.engine import lock
-from opbuild.engine.process import Runner
+from opbuild.engine.runner import Runner
 from opbuild.engine.scheduler import Scheduler
 from opbuild.engine.step import Step
 from opbuild.model.events import Sink
@@ -74,9 +74,9 @@ def session(
     state = project.state
     with ExitStack() as stack:
         runner = Runner()
-        if not dry_run and (builds or not lock.is_held_by_parent(project.root)):
-            held = stack.enter_context(lock.exclusive(project.root, state.holder, request.sink))
-            runner = stack.enter_context(closing(Runner(project.budget.jobs, held)))
+        if not dry_run and (builds or project.root not in lock.held_by_parent(state.world)):
+            held = stack.enter_context(lock.locking(state, [], request.sink))
+            runner = stack.enter_context(closing(Runner(project.budget.jobs, list(held.values()))))
             project.prepare()
             stack.callback(state.save)
         scheduler = Scheduler(state, runner, request.sink, dry_run=dry_run, force=force)

@@ -1,0 +1,176 @@
+"""Running child processes: within a budget of jobs, watched, and never left behind."""
+
+import os
+import selectors
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from opbuild.engine import reaper
+from opbuild.engine.process import Command, Completed, cannot_start
+from opbuild.model.errors import Interrupted
+
+_POLL_SECONDS = 0.1
+
+
+def query(command: Command) -> Completed:
+    """Run a quick question, which need not queue behind the compilers."""
+    return Runner().run(command)
+
+
+class Runner:
+    """Runs at most `jobs` commands at a time."""
+
+    def __init__(
+        self, jobs: int = 1, locks: Sequence[int] = (), *, own_groups: bool = True
+    ) -> None:
+        """With the descriptors of `locks`, children are ended even if this process is killed.
+
+        Without `own_groups`, children stay in this process's group, and end when that is ended.
+        """
+        self.jobs = jobs
+        self._locks = locks
+        self._own_groups = own_groups
+        self._reaper: subprocess.Popen[bytes] | None = None
+        self._busy = 0
+        self._changed = threading.Condition()
+        self._stopped_by: int | None = None
+
+    def run(
+        self,
+        command: Command,
+        on_output: Callable[[str], None] | None = None,
+        on_start: Callable[[int], None] | None = None,
+    ) -> Completed:
+        """Run a command to its end. `on_output` gets whole lines as they come, some at a time."""
+        pieces = []
+        timed_out = False
+        with self._slots(command), self._child(command) as child:
+            if on_start:
+                on_start(child.pid)
+            deadline = time.monotonic() + (command.timeout or float("inf"))
+            for lines in _whole_lines(_read_chunks(child)):
+                self._check_stopped()
+                pieces.append(lines)
+                if lines and on_output:
+                    on_output(lines)
+                timed_out = time.monotonic() > deadline
+                if timed_out:
+                    break
+        return Completed(child.returncode, "".join(pieces).removesuffix("\n"), timed_out)
+
+    def limit(self, jobs: int) -> None:
+        self.jobs = min(self.jobs, jobs)
+
+    def stop(self, signal_number: int) -> None:
+        """Make every thread that is running a command end it and raise `Interrupted`."""
+        self._stopped_by = signal_number
+
+    def close(self) -> None:
+        if self._reaper:
+            self._reaper.communicate()
+
+    @contextmanager
+    def _slots(self, command: Command) -> Iterator[None]:
+        """Wait for the command's share of the budget, and hold it."""
+
+        def wanted() -> int:
+            return {"none": 0, "one": 1, "all": self.jobs}[command.jobs]
+
+        with self._changed:
+            self._changed.wait_for(lambda: not wanted() or self._busy + wanted() <= self.jobs)
+            taken = wanted()
+            self._busy += taken
+        try:
+            self._check_stopped()
+            yield
+        finally:
+            with self._changed:
+                self._busy -= taken
+                self._changed.notify_all()
+
+    @contextmanager
+    def _child(self, command: Command) -> Iterator["subprocess.Popen[bytes]"]:
+        self._start_reaper()
+        try:
+            child = subprocess.Popen(
+                command.words,
+                cwd=command.cwd,
+                env=command.environment,
+                stdin=command.stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=self._own_groups,
+            )
+        except OSError as error:
+            raise cannot_start(command, error) from error
+        with child:
+            try:
+                self._tell_reaper(child.pid)
+                yield child
+            finally:
+                if child.poll() is None:
+                    reaper.end_groups([child.pid])
+                self._tell_reaper(child.pid)
+
+    def _start_reaper(self) -> None:
+        with self._changed:
+            if self._locks and not self._reaper:
+                self._reaper = subprocess.Popen(
+                    [sys.executable, "-I", "-S", reaper.__file__],
+                    bufsize=0,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    pass_fds=self._locks,
+                    start_new_session=True,
+                )
+
+    def _tell_reaper(self, pid: int) -> None:
+        """Tell the reaper that a child has started or, the second time, that it has ended."""
+        if self._reaper and self._reaper.stdin:
+            with suppress(BrokenPipeError):
+                self._reaper.stdin.write(b"%d\n" % pid)
+
+    def _check_stopped(self) -> None:
+        if self._stopped_by:
+            raise Interrupted(self._stopped_by)
+
+
+def _read_chunks(child: "subprocess.Popen[bytes]") -> Iterator[bytes]:
+    """Yield a child's output until it exits, and nothing whenever it is quiet for a moment.
+
+    The end of the pipe is not waited for: a daemon that the child started may hold it open.
+    """
+    assert child.stdout
+    with selectors.DefaultSelector() as selector:
+        selector.register(child.stdout, selectors.EVENT_READ)
+        while child.poll() is None:
+            if not selector.select(_POLL_SECONDS):
+                yield b""
+            elif chunk := os.read(child.stdout.fileno(), 1 << 16):
+                yield chunk
+            else:  # It has closed its output, and is about to exit.
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(_POLL_SECONDS)
+                yield b""
+        while selector.select(0) and (chunk := os.read(child.stdout.fileno(), 1 << 16)):
+            yield chunk
+
+
+def _whole_lines(chunks: Iterator[bytes]) -> Iterator[str]:
+    """Yield, for each chunk, the lines that it completes. A carriage return ends a line too."""
+    unfinished = bytearray()
+    for chunk in chunks:
+        end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
+        if end:
+            lines = unfinished + chunk[:end]
+            unfinished = bytearray(chunk[end:])
+            yield lines.decode(errors="replace")
+        else:
+            unfinished += chunk
+            yield ""
+    yield unfinished.decode(errors="replace")
