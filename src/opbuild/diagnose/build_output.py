@@ -1,27 +1,40 @@
-"""What a compiler or Bazel printed: the first real error, and the warnings worth reading."""
+"""Findings from what a compiler or Bazel printed: why it failed, and what it warns of."""
 
 import re
 import signal
+from collections.abc import Sequence
 
 from opbuild.diagnose.formatting import ending, excerpt, tail
+from opbuild.diagnose.tool_output import ToolOutput
 from opbuild.engine.process import Completed
 from opbuild.model.findings import Code, Finding
 
-_ERROR = re.compile(r"(?:^|: )(?:fatal )?error: |undefined reference to|: cannot find -l")
-_WARNING = re.compile(r"(.+?)(?::\d+(?::\d+)?|\(\d+\)): warning[: ]")
-_SOURCE_LINE = re.compile(r"\s")
 _MOST_WARNINGS = 10
-_OUT_OF_MEMORY = re.compile(
-    r"Killed signal terminated program|internal compiler error: Killed"
-    r"|unable to execute command: Killed|terminated with signal 9|failed: \(Killed\)"
-    r"|virtual memory exhausted|out of memory allocating|LLVM ERROR: out of memory"
-    r"|java\.lang\.OutOfMemoryError|ran out of memory and crashed|Server terminated abruptly"
+_TAIL_LINES = 12
+_PROGRAM = r"[^:]+: "
+# Each is matched at the start of a line, so that a file's name or a flag cannot pass for one.
+_OUT_OF_MEMORY_LINES = (
+    rf"{_PROGRAM}fatal error: Killed signal terminated program",
+    rf"{_PROGRAM}internal compiler error: Killed",
+    rf"{_PROGRAM}error: unable to execute command: Killed",
+    rf"{_PROGRAM}(fatal error: |error: )?\S+ terminated with signal 9\b",
+    rf"({_PROGRAM})?virtual memory exhausted(: |$)",
+    rf"({_PROGRAM})?out of memory allocating \d+ bytes( after |$)",
+    r"LLVM ERROR: out of memory",
+    r"ERROR: ((?!failed: \().)*failed: \(Killed\)",
+    r'(Exception in thread ".*" |Caused by: |(ERROR|FATAL): .*)?java\.lang\.OutOfMemoryError(: |$)',
+    r"(ERROR|FATAL): \w+ ran out of memory and crashed",
+    r"Server terminated abruptly \(",
 )
+_OUT_OF_MEMORY = re.compile("|".join(_OUT_OF_MEMORY_LINES))
 _STANDARD_TOO_OLD = re.compile(
-    r"C\+\+ versions less than C\+\+\d+ are not supported"
-    r"|'\w+_v' is not a member of 'std'.*|no template named '\w+_v' in namespace 'std'"
+    r"'\w+_v' is not a member of 'std'|no template named '\w+_v' in namespace 'std'"
 )
-_QUOTE = "['\u2018\u2019]"
+# The one #error that is evidence, since it is Abseil's and not the user's.
+_ABSL_NEEDS_NEWER_STANDARD = re.compile(
+    r"absl/base/policy_checks\.h\W.*C\+\+ versions less than C\+\+\d+ are not supported"
+)
+_CURLY_QUOTE = re.compile("[\u2018\u2019]")
 # TensorFlow's C++ API has drifted; each spelling offered here compiles on 2.5 to 2.22.
 _HINTS = {
     r"'OK' is not a member of '.*Status'|no member named 'OK' in '.*Status'": (
@@ -56,67 +69,79 @@ _HINTS = {
     r"cannot find -l": "Install that library, or add its folder to lib_dirs.",
     r"patchelf'?(: command not found|$)": "Install patchelf in /usr/bin.",
     r"Config value '.*' is not defined": "Correct bazel.configs.",
-    r"no such (target|package)": "Check the label against the BUILD file.",
+    r"no such (target|package) '": "Check the label against the BUILD file.",
 }
 
 
 def tool_failure(what: str, done: Completed) -> Finding:
-    """`what` is the subject of "failed": "Compiling kernel.cc"."""
-    killed = list(filter(_OUT_OF_MEMORY.search, done.output.splitlines()))
-    if killed or done.returncode == -signal.SIGKILL:
+    """Return the finding for a tool that failed. `what` names its job: "Compiling kernel.cc"."""
+    output = ToolOutput(done.output)
+    evidence = _out_of_memory_line(output)
+    if evidence or done.returncode == -signal.SIGKILL:
         return Finding(
             Code.OUT_OF_MEMORY,
             f"{what} failed: a process was killed or ran out of memory.",
             "Lower build.jobs or build.ram, or give the machine more memory.",
-            excerpt(killed[:1]),
+            excerpt([evidence]),
         )
-    detail = first_error(done.output)
-    plain = re.sub(_QUOTE, "'", detail)
-    if _STANDARD_TOO_OLD.search(plain):
+
+    shown: Sequence[int] = output.first_error()
+    if shown:
+        detail = excerpt(output.select(shown))
+    else:
+        shown = range(len(output.lines))[-_TAIL_LINES:]
+        detail = tail(done.output, _TAIL_LINES)
+    if not detail:
+        message = f"{what} failed: it {ending(done.returncode)} and printed nothing."
+        return Finding(Code.BUILD_FAILED, message)
+
+    own_words = _CURLY_QUOTE.sub("'", excerpt(map(output.own_words, shown)))
+    abseil_objects = any(map(_ABSL_NEEDS_NEWER_STANDARD.search, output.select(shown)))
+    if abseil_objects or _STANDARD_TOO_OLD.search(own_words):
         return Finding(
             Code.STD_MISMATCH,
             f"{what} failed: the C++ standard is older than this TensorFlow's.",
             "Remove -std from copts; opbuild passes the one that TensorFlow was built with.",
             detail,
         )
-    hints = (hint for pattern, hint in _HINTS.items() if re.search(pattern, plain, re.MULTILINE))
-    how = "" if detail else f": it {ending(done.returncode)} and printed nothing"
-    return Finding(Code.BUILD_FAILED, f"{what} failed{how}.", next(hints, ""), detail)
-
-
-def first_error(output: str) -> str:
-    """A compiler's error comes before Bazel's account of it, and either before any other text."""
-    lines = output.splitlines()
-    for at, line in enumerate(lines):
-        if _ERROR.search(line) and not line.startswith(("ERROR:", "WARNING:", "DEBUG:")):
-            # An error deep in a template is of no use without the line that asked for it.
-            causes = [cause for cause in lines[:at] if cause.endswith("required from here")]
-            return excerpt([*_block(lines, at), *causes[-1:]])
-    for at, line in enumerate(lines):
-        if line.startswith(("ERROR:", "FATAL:")):
-            following = [each for each in lines[at + 1 :] if not each.startswith(("INFO:", "["))]
-            return excerpt([line, *following[:11]])
-    return tail(output)
+    return Finding(Code.BUILD_FAILED, f"{what} failed.", _hint(own_words), detail)
 
 
 def warnings(
     source: str, output: str, tensorflow_dirs: tuple[str, ...]
 ) -> tuple[list[Finding], int]:
-    """The user's own warnings, and the number of those from TensorFlow's headers."""
-    lines = output.splitlines()
-    places = {at: match[1] for at, line in enumerate(lines) if (match := _WARNING.match(line))}
-    own = [at for at, file in places.items() if not file.startswith(tensorflow_dirs)]
-    shown = excerpt(line for at in own[:_MOST_WARNINGS] for line in _block(lines, at))
-    message = f"Compiling {source} gave {len(own)} warning{'s' * (len(own) > 1)}."
-    findings = [Finding(Code.COMPILER_WARNING, message, detail=shown).as_warning()] if own else []
-    return findings, len(places) - len(own)
+    """Return a finding for the user's own warnings, and the number from TensorFlow's headers."""
+    parsed = ToolOutput(output)
+    own_warnings = []
+    from_tensorflow = 0
+    for index, diagnostic in parsed.warnings():
+        if diagnostic.file.startswith(tensorflow_dirs):
+            from_tensorflow += 1
+        else:
+            own_warnings.append(index)
+    if not own_warnings:
+        return [], from_tensorflow
+
+    shown = []
+    for index in own_warnings[:_MOST_WARNINGS]:
+        shown += parsed.select(parsed.block(index))
+    noun = "warning" if len(own_warnings) == 1 else "warnings"
+    message = f"Compiling {source} gave {len(own_warnings)} {noun}."
+    finding = Finding(Code.COMPILER_WARNING, message, detail=excerpt(shown))
+    return [finding.as_warning()], from_tensorflow
 
 
-def _block(lines: list[str], at: int) -> list[str]:
-    """A diagnostic and the source that it quotes."""
-    block = [lines[at]]
-    for line in lines[at + 1 : at + 5]:
-        if not _SOURCE_LINE.match(line):
-            break
-        block.append(line)
-    return block
+def _out_of_memory_line(output: ToolOutput) -> str:
+    """Return the first line in which a tool says that memory ran out, or nothing."""
+    for index, line in enumerate(output.lines):
+        if _OUT_OF_MEMORY.match(line) and output.own_words(index) == line:
+            return line
+    return ""
+
+
+def _hint(error: str) -> str:
+    """Return the advice for a known error, or nothing."""
+    for pattern, hint in _HINTS.items():
+        if re.search(pattern, error, re.MULTILINE):
+            return hint
+    return ""

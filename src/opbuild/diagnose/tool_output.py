@@ -1,0 +1,124 @@
+"""Reading what a compiler, a linker or Bazel printed.
+
+A compiler's output mixes its own words with the user's: file names, quoted source lines and the
+text of an `#error`. Only the tool's own words are evidence of a cause.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+# "a.cc:3:1: error: ..." from gcc and clang, and "a.cu(3): error: ..." from nvcc.
+_DIAGNOSTIC = re.compile(
+    r"(?P<file>.+?)(?::\d+(?::\d+)?|\(\d+\)): "
+    r"(?P<message>(?:fatal )?(?P<severity>error|warning|note)[: ].*)"
+)
+_ERROR = re.compile(r"(?:^|: )(?:fatal )?error: |undefined reference to|: cannot find -l")
+_MARGIN = re.compile(r" *(?:\d+|\+\+\+| ) \|")
+_CARET = re.compile(r"[\s~]*\^[\s~^]*")
+_USERS_MESSAGE = re.compile(r"(?:error|warning|note): (?:#|static[ _]assert)")
+_MESSAGE_DIRECTIVE = re.compile(r"[\s\d|]*#\s*(?:error|warning|pragma)\b")
+_MOST_QUOTED_LINES = 4
+_MOST_BAZEL_LINES = 12
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """A compiler's message about a place in a file."""
+
+    file: str
+    severity: str
+    message: str
+    """The line after the place: "fatal error: a.h: No such file or directory"."""
+
+
+class ToolOutput:
+    """A tool's output as lines without colour codes. Methods refer to a line by its index."""
+
+    def __init__(self, text: str) -> None:
+        self.lines = _COLOUR.sub("", text).strip("\n").splitlines()
+
+    def select(self, indexes: Sequence[int]) -> list[str]:
+        """Return the lines at these indexes."""
+        return [self.lines[index] for index in indexes]
+
+    def is_quoted_source(self, index: int) -> bool:
+        """Return whether a line is source code that a compiler shows under a diagnostic.
+
+        Recent compilers put a line number and a bar before it. Older ones only put a caret below.
+        """
+        if _MARGIN.match(self.lines[index]):
+            return True
+        return any(map(_CARET.fullmatch, self.lines[index : index + 2]))
+
+    def diagnostic(self, index: int) -> Diagnostic | None:
+        """Return the compiler's diagnostic that a line holds, if it holds one."""
+        match = _DIAGNOSTIC.match(self.lines[index])
+        if not match or self.is_quoted_source(index):
+            return None
+        return Diagnostic(match["file"], match["severity"], match["message"])
+
+    def own_words(self, index: int) -> str:
+        """Return what the tool itself says on a line, without the place or the user's text."""
+        if self.is_quoted_source(index):
+            return ""
+        diagnostic = self.diagnostic(index)
+        if diagnostic is None:
+            return self.lines[index]
+        if _USERS_MESSAGE.match(diagnostic.message):
+            return ""
+        # clang prints an #error's text as if it were its own. Only the quoted line tells.
+        if any(map(_MESSAGE_DIRECTIVE.match, self.lines[index + 1 : index + 2])):
+            return ""
+        return diagnostic.message
+
+    def block(self, index: int) -> list[int]:
+        """Return a diagnostic's line, and the lines of source that it quotes."""
+        block = [index]
+        for following in range(index + 1, len(self.lines))[:_MOST_QUOTED_LINES]:
+            is_indented = self.lines[following][:1].isspace()
+            if not (is_indented or self.is_quoted_source(following)):
+                break
+            block.append(following)
+        return block
+
+    def warnings(self) -> Iterator[tuple[int, Diagnostic]]:
+        """Yield each of the compiler's warnings, with its line."""
+        for index in range(len(self.lines)):
+            diagnostic = self.diagnostic(index)
+            if diagnostic and diagnostic.severity == "warning":
+                yield index, diagnostic
+
+    def first_error(self) -> list[int]:
+        """Return the lines of the first error: a compiler's or linker's, or else Bazel's."""
+        for index in range(len(self.lines)):
+            if self._is_compiler_error(index):
+                return self.block(index) + self._instantiation_before(index)
+        for index, line in enumerate(self.lines):
+            if line.startswith(("ERROR:", "FATAL:")) and not self.is_quoted_source(index):
+                return self._bazel_error(index)
+        return []
+
+    def _is_compiler_error(self, index: int) -> bool:
+        line = self.lines[index]
+        if not _ERROR.search(line) or line.startswith(("ERROR:", "WARNING:", "DEBUG:")):
+            return False
+        if diagnostic := self.diagnostic(index):
+            return diagnostic.severity == "error"
+        return not self.is_quoted_source(index)
+
+    def _instantiation_before(self, index: int) -> list[int]:
+        """Return the line that asked for a template, without which an error in it is no use."""
+        for earlier in reversed(range(index)):
+            if self.lines[earlier].endswith("required from here"):
+                return [earlier]
+        return []
+
+    def _bazel_error(self, start: int) -> list[int]:
+        """Return an ERROR line of Bazel's and the lines after it, without progress reports."""
+        found = []
+        for index in range(start, len(self.lines)):
+            if not self.lines[index].startswith(("INFO:", "[")):
+                found.append(index)
+        return found[:_MOST_BAZEL_LINES]
