@@ -1,107 +1,126 @@
 """TensorFlow's C API through ctypes. It loads in a tenth of the time that the import takes."""
 
 import ctypes
-import faulthandler
 import os
-import signal
 from collections import Counter
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, Iterator, List, Optional, Sequence, Tuple
 
-LIBRARIES = ("libtensorflow_cc.so.2", "python/_pywrap_tensorflow_internal.so")
+# Where the C API is, in a new and in an old TensorFlow.
+LIBRARY = "libtensorflow_cc.so.2"
+OLD_LIBRARY = "python/_pywrap_tensorflow_internal.so"
+FIELD_ONE_TAG = b"\x0a"
+
 Inputs = Sequence[Tuple[int, bool]]
 """For each input of an op, a dtype and whether it is a list."""
 
 
 class Buffer(ctypes.Structure):
+    """A TF_Buffer."""
+
     _fields_ = (("data", c_void_p), ("length", c_size_t), ("deallocator", c_void_p))
 
     def messages(self) -> List[bytes]:
+        """Return the items of the serialized OpList or KernelList that the buffer holds."""
         return list(leading_fields(ctypes.string_at(self.data, self.length)))
 
 
 class Output(ctypes.Structure):
+    """A TF_Output: one tensor of a graph."""
+
     _fields_ = (("operation", c_void_p), ("index", c_int))
 
 
 def leading_fields(message: bytes) -> Iterator[bytes]:
-    """The values of a protocol buffer's field 1: the items of a list, or the name of an op."""
-    at = 0
-    while message[at : at + 1] == b"\x0a":
-        size = shift = 0
-        while shift == 0 or message[at] & 0x80:
-            at += 1
-            size, shift = size | (message[at] & 0x7F) << shift, shift + 7
-        yield message[at + 1 : at + 1 + size]
-        at += 1 + size
+    """Yield the values of a protocol buffer's field 1: the items of a list, or an op's name."""
+    position = 0
+    while message.startswith(FIELD_ONE_TAG, position):
+        size, start = read_varint(message, position + 1)
+        position = start + size
+        yield message[start:position]
+
+
+def read_varint(message: bytes, position: int) -> Tuple[int, int]:
+    """Return the variable-length integer at a position, and the position after it."""
+    value = 0
+    shift = 0
+    while True:
+        byte = message[position]
+        position += 1
+        value |= (byte & 0x7F) << shift
+        shift += 7
+        if not byte & 0x80:
+            return value, position
 
 
 class CApi:
+    """The C API of the TensorFlow that is installed in a folder."""
+
     def __init__(self, folder: str, mode: int = os.RTLD_LOCAL) -> None:
-        paths = [os.path.join(folder, name) for name in LIBRARIES]
-        self._library = ctypes.CDLL(next(filter(os.path.exists, paths), paths[0]), mode)
+        path = os.path.join(folder, LIBRARY)
+        old_path = os.path.join(folder, OLD_LIBRARY)
+        if not os.path.exists(path) and os.path.exists(old_path):
+            path = old_path
+        self._library = ctypes.CDLL(path, mode)
         self._status = self._new("TF_NewStatus")
 
     def kernels(self) -> "Counter[bytes]":
-        """A multiset: a kernel that is registered twice gives two identical messages."""
+        """Return every registered KernelDef, serialized, with how often it is registered."""
         address = self._new("TF_GetAllRegisteredKernels", self._status).value
         return Counter(Buffer.from_address(address or 0).messages())
 
     def load(self, path: str) -> Optional[List[bytes]]:
-        """The ops that TensorFlow accepts from a library; None if it does not load."""
+        """Load a library. Return the OpDefs that TensorFlow accepts, or None if it fails."""
         handle = self._new("TF_LoadLibrary", os.fsencode(path), self._status)
-        return self._call(Buffer, "TF_GetOpList", handle).messages() if self._ok() else None
+        if not self._ok():
+            return None
+        op_list: Buffer = self._call(Buffer, "TF_GetOpList", handle)
+        return op_list.messages()
 
-    def shapeless(self, plans: Sequence[Tuple[str, Inputs]]) -> List[str]:
-        """The ops whose outputs have an unknown rank, whatever the rank of their inputs.
+    def knows_output_rank(self, name: str, inputs: Inputs, rank: int) -> Optional[bool]:
+        """Return whether an op's shape function gives any output a rank, from inputs of this rank.
 
-        The inputs are made up, so a shape function that crashes on them is not at fault: a forked
-        process takes that risk.
+        Returns None where the op cannot be built from such inputs and default attributes.
         """
-        reader, writer = os.pipe()
-        if os.fork() == 0:
-            try:
-                faulthandler.disable()
-                signal.alarm(10)
-                for name, inputs in plans:
-                    if {self._knows_rank(name, inputs, n) for n in range(5)} - {None} == {False}:
-                        os.write(writer, name.encode() + b"\n")
-                os.close(writer)
-            finally:
-                os._exit(0)
-        os.close(writer)
-        with open(reader) as stream:
-            return stream.read().split()
-
-    def _knows_rank(self, name: str, inputs: Inputs, rank: int) -> Optional[bool]:
-        """None where the op cannot be built from inputs of this rank and default attributes."""
         graph = self._new("TF_NewGraph")
-        node = self._new("TF_NewOperation", graph, name.encode(), b"op")
+        description = self._new("TF_NewOperation", graph, name.encode(), b"op")
         for number, (dtype, is_list) in enumerate(inputs):
-            source = self._new("TF_NewOperation", graph, b"Placeholder", b"input%d" % number)
-            self._call(None, "TF_SetAttrType", source, b"dtype", dtype)
-            self._call(None, "TF_SetAttrShape", source, b"shape", (c_int64 * 4)(2, 2, 2, 2), rank)
-            tensor = Output(self._new("TF_FinishOperation", source, self._status), 0)
+            tensor = self._placeholder(graph, b"input%d" % number, dtype, rank)
             if not self._ok():
                 return None
             if is_list:
-                self._call(None, "TF_AddInputList", node, (Output * 2)(tensor, tensor), 2)
+                self._call(None, "TF_AddInputList", description, (Output * 2)(tensor, tensor), 2)
             else:
-                self._call(None, "TF_AddInput", node, tensor)
-        op = self._new("TF_FinishOperation", node, self._status)
+                self._call(None, "TF_AddInput", description, tensor)
+
+        op = self._new("TF_FinishOperation", description, self._status)
         if b"No shape inference function" in self._call(c_char_p, "TF_Message", self._status):
             return False
-        outputs = range(self._call(c_int, "TF_OperationNumOutputs", op) if self._ok() else 0)
-        ranks = [
-            self._call(c_int, "TF_GraphGetTensorNumDims", graph, Output(op, index), self._status)
-            for index in outputs
-        ]
-        return max(ranks) >= 0 if ranks else None
+        if not self._ok():
+            return None
+        output_count = self._call(c_int, "TF_OperationNumOutputs", op)
+        if not output_count:
+            return None
+        return any(self._has_rank(graph, Output(op, index)) for index in range(output_count))
+
+    def _placeholder(self, graph: c_void_p, name: bytes, dtype: int, rank: int) -> Output:
+        """Add a placeholder to a graph, with a rank of at most 4 and each dimension of size 2."""
+        description = self._new("TF_NewOperation", graph, b"Placeholder", name)
+        dimensions = (c_int64 * 4)(2, 2, 2, 2)
+        self._call(None, "TF_SetAttrType", description, b"dtype", dtype)
+        self._call(None, "TF_SetAttrShape", description, b"shape", dimensions, rank)
+        return Output(self._new("TF_FinishOperation", description, self._status), 0)
+
+    def _has_rank(self, graph: c_void_p, tensor: Output) -> bool:
+        rank: int = self._call(c_int, "TF_GraphGetTensorNumDims", graph, tensor, self._status)
+        return rank >= 0
 
     def _ok(self) -> bool:
+        """Return whether the last call that took the status succeeded."""
         return not self._call(c_int, "TF_GetCode", self._status)
 
     def _new(self, name: str, *arguments: Any) -> c_void_p:
+        """Call a function that returns a pointer."""
         return c_void_p(self._call(c_void_p, name, *arguments))
 
     def _call(self, returns: Any, name: str, *arguments: Any) -> Any:

@@ -10,7 +10,7 @@ import sys
 from collections import Counter
 from typing import Any, List, Optional, Set
 
-from . import registry
+from . import registry, shapes
 from .capi import CApi
 from .registry import Facts, Save
 
@@ -53,7 +53,7 @@ def examine(save: Save, folder: str) -> None:
         "kernels": [registry.kernel_facts(kernel) for kernel in kernels],
         "prior_ops": [registry.op_facts(ops_before[name]) for name in sorted(touched)],
         "prior_kernels": [registry.kernel_facts(k) for k in prior_kernels if k.op in touched],
-        "shape_plans": [shape_plan(op) for op in ops if op.output_arg],
+        "shape_plans": [shapes.plan(op) for op in ops if op.output_arg],
     }  # type: Facts
     try:
         facts["wrappers"] = dir(tf.load_op_library(request["path"]))
@@ -87,24 +87,11 @@ class Watcher:
         if self._api and ops is not None:
             kernels = sorted((self._api.kernels() - self._kernels).elements())
             signal.alarm(0)
-            facts["shapeless"] = self._api.shapeless(shape_plans)
+            facts["shapeless"] = shapes.shapeless_ops(self._api, shape_plans)
             signal.alarm(request["timeout"])
             seen = repr([sorted(ops), kernels, facts["shapeless"]])
             facts["fingerprint"] = hashlib.sha256(seen.encode()).hexdigest()
         return facts
-
-
-def shape_plan(op: Any) -> Any:
-    """Inputs to build the op from: for each, a dtype that it allows and whether it is a list."""
-    allowed = {attr.name: attr.allowed_values.list.type for attr in op.attr}
-    float32 = 1
-    return op.name, [
-        (
-            arg.type or (allowed[arg.type_attr or arg.type_list_attr] or [float32])[0],
-            bool(arg.number_attr or arg.type_list_attr),
-        )
-        for arg in op.input_arg
-    ]
 
 
 def mapped_libraries() -> Set[str]:
