@@ -1,6 +1,11 @@
 """Credentials are masked, and nothing else is."""
 
-from opbuild.model.credentials import redact_json
+import json
+
+import pytest
+
+from opbuild.engine.process import Command
+from opbuild.model.credentials import redact, redact_json
 
 
 def test_a_json_value_is_masked_at_every_depth():
@@ -12,3 +17,161 @@ def test_a_json_value_is_masked_at_every_depth():
         "steps": [{"reason": "https://***@cache is down", "seconds": 1.5, "log": None}],
         "flags": ["--remote_header", "a=***", "-O2"],
     }
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("grpcs://me:hunter2@cache:1/a@b", "grpcs://***@cache:1/a@b"),
+        ("https://me:hun@ter2@cache", "https://***@cache"),
+        ("x @ git+https://hunter2@host/x.git@v1", "x @ git+https://***@host/x.git@v1"),
+        ("https://host/x.whl?a=1&access_token=hunter2", "https://host/x.whl?a=1&access_token=***"),
+        ("--remote_header=x-key=hunter2 --jobs=2", "--remote_header=x-key=*** --jobs=2"),
+        ("'--bes_header=Authorization=Bearer hunter2'", "'--bes_header=Authorization=***'"),
+        ("--remote_cache_header a=hunter2 -- //x", "--remote_cache_header a=*** -- //x"),
+        ('["--remote_header", "a=hunter2", "--x"]', '["--remote_header", "a=***", "--x"]'),
+        ("https://me:hun/ter2@cache/x", "https://***@cache/x"),
+        ("--remote_cache=me:hunter2@cache:9092", "--remote_cache=***@cache:9092"),
+        ("curl -H 'Authorization: Bearer hunter2' x", "curl -H 'Authorization: ***' x"),
+        ("--remote_header=a=Bearer hunter2 //x:y", "--remote_header=a=*** //x:y"),
+        ('be "--remote_header=a=hun ter2": write', 'be "--remote_header=a=***": write'),
+        ('{"a":"http://a","b":"x@y"}', '{"a":"http://a","b":"x@y"}'),
+        ("@org_tensorflow//a:b https://host/a@b", "@org_tensorflow//a:b https://host/a@b"),
+    ],
+)
+def test_credentials_are_masked(text, shown):
+    assert redact(text) == redact(shown) == shown
+
+
+def test_a_commands_header_is_masked_whatever_it_holds():
+    words = ["bazel", "--remote_header=a=it's \"hunter2", "--bes_header", "b=hun ter2", "//x"]
+    assert str(Command(words)) == "bazel '--remote_header=a=***' --bes_header 'b=***' //x"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'remote_cache = "https://me:hunter2@cache',
+        'remote_cache = ["https://me:hunter2@cache"]',
+        'flags = "--remote_header=a=hunter2"',
+    ],
+)
+def test_a_config_error_does_not_quote_a_credential(project, line):
+    project.write("opbuild.toml", f"[bazel]\n{line}\n")
+    result = project.opbuild("all", status=2)
+    assert "line 2" in result.finding("config-invalid")
+    assert "hunter2" not in result.stderr + json.dumps(result.document)
+
+
+# Each stands for itself with a secret at the mask, and with a scheme before it in place of `<>`.
+HEADERS = [
+    '{"Authorization": "<>***", "Accept": "*/*"}',
+    "{'Authorization': '<>***', 'Accept': '*/*'}",
+    '{"authorization":"<>***"}',
+    "{b'Authorization': b'<>***'}",
+    r'"{\"Authorization\": \"<>***\", \"a\": 1}"',
+    r'"{\\\"Authorization\\\": \\\"<>***\\\"}"',
+    '{"headers": {"Authorization": ["<>***"]}}',
+    '{"Authorization": [\n    "<>***"\n]}',
+    'headers["Authorization"] = "<>***"',
+    'headers = { Authorization = "<>***" }',
+    "AUTHORIZATION: <>***",
+    "> authorization:\t<>***\r\n> accept: */*",
+    "Proxy-Authorization: <>***",
+    "HTTP_AUTHORIZATION=<>*** --jobs=2",
+    r'"curl -H \"Authorization: <>***\" x"',
+    "git -c 'http.extraHeader=Authorization: <>***' fetch",
+    "git -c http.https://host/.extraheader='Anything: <>***' fetch",
+    "    extraheader = AUTHORIZATION: <>***",
+    "--remote_header=Authorization=<>*** //x:y",
+    r'"[\"--remote_header=a=<>***\", \"-c\"]"',
+    '["--remote_header","a=<>***"]',
+    "X-Api-Key: <>***",
+    '{"x-buildbuddy-api-key": "<>***"}',
+    "X-Amz-Security-Token: <>***",
+    "X-JFrog-Art-Api: <>***",
+    "curl --header 'PRIVATE-TOKEN: <>***' https://host",
+    "JOB-TOKEN: <>***",
+    "apikey: <>***",
+]
+
+
+@pytest.mark.parametrize("scheme", ["", "Bearer ", "basic ", "ApiKey ", "SCRAM-SHA-256 "])
+@pytest.mark.parametrize("header", HEADERS)
+def test_a_header_is_masked_whatever_its_scheme(header, scheme):
+    text = header.replace("<>***", f"{scheme}aHVu+dGVy/Mg==")
+    shown = header.replace("<>", "")
+    assert redact(f"before\n{text}\nafter 'it'") == f"before\n{shown}\nafter 'it'"
+    assert redact(shown) == shown
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("[('Authorization', 'Bearer hunter2')]", "[('Authorization', '***')]"),
+        ('Authorization: Digest user="me", response="hunter2" x', "Authorization: *** x"),
+        ("Authorization: AWS4-HMAC-SHA256 Credential=a, Signature=b", "Authorization: ***"),
+        ('Authorization: Bearer "hunter2"', "Authorization: ***"),
+        ("\u0130\u0130 Authorization: Bearer hunter2", "\u0130\u0130 Authorization: ***"),
+        (r'{"Authorization": "Token token=\"hunter2\""}', '{"Authorization": "***"}'),
+        ("Cookie: theme=dark; session=hunter2", "Cookie: ***"),
+        (
+            "retries exceeded with url: /x?sig=hunter2&a=1",
+            "retries exceeded with url: /x?sig=***&a=1",
+        ),
+    ],
+)
+def test_a_value_of_several_parts_is_masked_whole(text, shown):
+    assert redact(text) == redact(shown) == shown
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r", "\r\n"])
+@pytest.mark.parametrize(
+    "cut_short",
+    [
+        "Authorization:",
+        "Authorization: Bearer",
+        '{"Authorization": "Bearer hunter2',
+        "'--remote_header=a=hunter2",
+        '--remote_header=a="hunter2',
+        "https://me:hun/ter",
+    ],
+)
+def test_a_mask_ends_with_its_line(cut_short, line_end):
+    rest = f"{line_end}a.cc:1@x: error: 'b' and \"c\"{line_end}"
+    assert redact(cut_short + rest).endswith(rest)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "authorization.cc:12:3: error: 'Authorization' does not name a type",
+        "a.cc: In member function 'bool Authorization::Check(Token)':",
+        "   12 |   case Kind::Authorization: return authorization==nullptr;",
+        "   13 |   for (auto& authorization : all) cookie = api_key;",
+        "   14 |   return ok?a&&key==1:0;  // https://host/page",
+        "ops/authorization: Permission denied",
+        "cannot open 'authorization': No such file or directory",
+        "/usr/bin/x86_64-linux-gnu-ld: cannot find -lx-key",
+        "apt-key: not found",
+        'provides = ["Authorization", "Other"]',
+        "error: expected primary-expression before ')' token",
+        "docker://ubuntu ubuntu:22.04@sha256:0123456789abcdef",
+    ],
+)
+def test_ordinary_output_is_left_alone(text):
+    assert redact(text) == text
+
+
+def test_a_json_member_named_like_a_header_is_masked():
+    value = {"Authorization": "Bearer hunter2", "cache_key": "5d41"}
+    assert redact_json(value) == {"Authorization": "***", "cache_key": "5d41"}
+
+
+@pytest.mark.parametrize(
+    "piece", ["://a:b/", "?a", "=a:", "Authorization", "x-", "'--a_header", " "]
+)
+def test_a_huge_line_of_near_misses_is_passed_through(piece):
+    """With a pattern that took quadratic time, this would run for hours."""
+    text = "@a:1 -key\n" + piece * (500_000 // len(piece))
+    assert redact(text) == text
