@@ -88,7 +88,7 @@ def test_an_edit_compiles_one_file_and_the_new_value_comes_back(project):
 
 def test_that_edit_was_verified_without_the_import(project):
     log = (project.root / ".opbuild/logs/verify-MyScale.log").read_text()
-    assert "load.glance" in log
+    assert "load.quick_load" in log
     assert "load.examine" not in log
 
 

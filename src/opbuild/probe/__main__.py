@@ -10,21 +10,28 @@ from typing import Any
 
 
 def main(result: str, question: str, arguments: str = "{}") -> None:
+    """Call the function that `question` names, and let it save facts to the file `result`."""
+
     def save(facts: Any) -> None:
         with open(result, "w") as stream:
             json.dump(facts, stream)
 
-    # The probe is imported as a package, and then nothing of opbuild's is left on the path.
-    module, function = question.split(".")
-    writes_bytecode, sys.dont_write_bytecode = not sys.dont_write_bytecode, True
-    sys.path[0] = os.path.dirname(sys.path[0])
-    answer = getattr(importlib.import_module("probe." + module), function)
-    del sys.path[0]
-    sys.dont_write_bytecode = not writes_bytecode
-
+    module_name, function_name = question.split(".")
+    answer = getattr(import_probe_module(module_name), function_name)
     faulthandler.enable(all_threads=False)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     answer(save, **json.loads(arguments))
+
+
+def import_probe_module(name: str) -> Any:
+    """Import a module of this package, leaving no bytecode and no entry on the import path."""
+    previous_setting = sys.dont_write_bytecode
+    sys.dont_write_bytecode = True
+    sys.path[0] = os.path.dirname(sys.path[0])
+    module = importlib.import_module("probe." + name)
+    del sys.path[0]
+    sys.dont_write_bytecode = previous_setting
+    return module
 
 
 if __name__ == "__main__":

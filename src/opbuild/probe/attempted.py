@@ -12,19 +12,23 @@ from .capi import leading_fields
 from .registry import Save
 
 # tensorflow::LoadDynamicLibrary(const char* path, void** handle, const void** ops, size_t* size)
-LOAD = "_ZN10tensorflow18LoadDynamicLibraryEPKcPPvPPKvPm"
+LOAD_DYNAMIC_LIBRARY = "_ZN10tensorflow18LoadDynamicLibraryEPKcPPvPPKvPm"
 UNTOUCHED = 2**64 - 1
 
 
 def op_names(save: Save, framework: str, library: str) -> None:
-    load = ctypes.CDLL(framework, os.RTLD_GLOBAL)[LOAD]
+    """Load a library into the bare framework, and save the names of its ops."""
+    load = ctypes.CDLL(framework, os.RTLD_GLOBAL)[LOAD_DYNAMIC_LIBRARY]
     # Whether the returned Status comes back in a register or through a hidden first argument
     # depends on the compiler that built TensorFlow. These arguments are valid either way, and
     # the last one is written only if all were shifted by one.
     paths = [ctypes.create_string_buffer(os.fsencode(library), 8192) for _ in range(2)]
     slots = [ctypes.c_uint64(UNTOUCHED) for _ in range(3)]
     load(*paths, *map(ctypes.byref, slots))
-    address, size = slots[:2] if slots[2].value == UNTOUCHED else slots[1:]
+    if slots[2].value == UNTOUCHED:
+        address, size = slots[0], slots[1]
+    else:
+        address, size = slots[1], slots[2]
     if size.value == UNTOUCHED:
         sys.exit("The library does not load into the bare framework.")
     op_list = ctypes.string_at(address.value, size.value)

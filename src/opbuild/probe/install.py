@@ -1,28 +1,30 @@
 """Questions about the installed TensorFlow itself."""
 
 import difflib
-import functools
 import importlib.util
 import os
 import re
 import sys
-from typing import Dict, List
+from types import ModuleType
+from typing import Any, Dict, List
 
 from .registry import Save, all_kernels, all_ops, kernel_facts, op_facts, parse_kernels
 
 
 def describe(save: Save, whole: bool) -> None:
-    """Unless `whole`, only `tf.sysconfig` is imported, in a fraction of the time."""
+    """Save TensorFlow's version and build flags.
+
+    Unless `whole` is set, only `tf.sysconfig` is imported, in a fraction of the time.
+    """
     spec = importlib.util.find_spec("tensorflow")
     assert spec
     assert spec.origin
+    folder = os.path.dirname(spec.origin)
     if whole:
         import tensorflow  # noqa: F401
     else:
-        for name in ("tensorflow", "tensorflow.python"):
-            folder = os.path.join(os.path.dirname(spec.origin), *name.split(".")[1:])
-            package = sys.modules[name] = type(sys)(name)
-            package.__path__, package.__file__ = [folder], os.path.join(folder, "__init__.py")
+        register_empty_package("tensorflow", folder)
+        register_empty_package("tensorflow.python", os.path.join(folder, "python"))
     from tensorflow.python.framework import versions
     from tensorflow.python.platform import sysconfig
 
@@ -31,7 +33,7 @@ def describe(save: Save, whole: bool) -> None:
     save(
         {
             "version": versions.VERSION,
-            "folder": os.path.dirname(spec.origin),
+            "folder": folder,
             "include_dir": sysconfig.get_include(),
             "compile_flags": sysconfig.get_compile_flags(),
             "link_flags": sysconfig.get_link_flags(),
@@ -44,13 +46,26 @@ def describe(save: Save, whole: bool) -> None:
     )
 
 
+def register_empty_package(name: str, folder: str) -> None:
+    """Make a package's modules importable without running its `__init__.py`."""
+    package = ModuleType(name)
+    package.__path__ = [folder]
+    package.__file__ = os.path.join(folder, "__init__.py")
+    sys.modules[name] = package
+
+
 def builtins(save: Save, names: Dict[str, str], python_api: List[str]) -> None:
-    """`names` maps each op to the name that TensorFlow would give its Python function."""
+    """Save what TensorFlow has of some ops, and which names of `python_api` it lacks.
+
+    `names` maps each op to the name that TensorFlow would give its Python function.
+    """
     import tensorflow as tf
 
-    ops, kernels = all_ops(), parse_kernels(all_kernels())
-    described = [
-        {
+    ops = all_ops()
+    kernels = parse_kernels(all_kernels())
+    described = []
+    for name, function in names.items():
+        facts = {
             "name": name,
             "op": op_facts(ops[name]) if name in ops else None,
             "similar": difflib.get_close_matches(name, list(ops), cutoff=0.8),
@@ -58,26 +73,35 @@ def builtins(save: Save, names: Dict[str, str], python_api: List[str]) -> None:
             "has_wrapper": hasattr(tf.raw_ops, name.replace(">", "_")),
             "exported_as": exported_names(function),
         }
-        for name, function in names.items()
-    ]
-    save({"ops": described, "missing_names": [name for name in python_api if not exists(name)]})
+        described.append(facts)
+    missing_names = [name for name in python_api if not exists(name)]
+    save({"ops": described, "missing_names": missing_names})
 
 
 def exported_names(function: str) -> List[str]:
+    """Return a function's public names, in `tf` and one level below: ["tf.math.add"]."""
     import tensorflow as tf
 
-    spaces = [name for name in dir(tf) if isinstance(vars(tf).get(name), type(sys))]
-    # Asking a lazily loaded namespace for anything would import it.
-    found = ["tf." + space for space in spaces if function in vars(vars(tf)[space])]
-    found = (["tf"] if hasattr(tf, function) else []) + found
-    return [space + "." + function for space in found if not space.startswith("tf._")]
+    found = []
+    if hasattr(tf, function):
+        found.append("tf." + function)
+    for name in dir(tf):
+        # vars() and not getattr(), which would import a namespace that is loaded lazily.
+        namespace = vars(tf).get(name)
+        is_public_module = isinstance(namespace, ModuleType) and not name.startswith("_")
+        if is_public_module and function in vars(namespace):
+            found.append("tf.%s.%s" % (name, function))
+    return found
 
 
-def exists(dotted: str) -> bool:
+def exists(dotted_name: str) -> bool:
+    """Return whether TensorFlow has a name such as "tf.math.add"."""
     import tensorflow as tf
 
+    value: Any = tf
     try:
-        functools.reduce(getattr, dotted.split(".")[1:], tf)
+        for part in dotted_name.split(".")[1:]:
+            value = getattr(value, part)
     except (AttributeError, ImportError):
         return False
     return True

@@ -1,5 +1,7 @@
-"""Loads one library. TensorFlow is made ready first, so that this can start before the library
-exists; the request then comes as a line of JSON on standard input.
+"""Loads one library, and saves what it registered.
+
+TensorFlow is made ready first, so that the process can start before the library exists. The
+request then comes as a line of JSON on standard input.
 """
 
 import hashlib
@@ -8,7 +10,7 @@ import os
 import signal
 import sys
 from collections import Counter
-from typing import Any, List, Optional, Set
+from typing import Any, Dict, List, Optional, Set
 
 from . import registry, shapes
 from .capi import CApi
@@ -17,53 +19,50 @@ from .registry import Facts, Save
 IMPORT_SECONDS = 600
 
 
-def glance(save: Save, folder: str) -> None:
-    """Only the fingerprint, through the C API, without importing TensorFlow."""
+def quick_load(save: Save, folder: str) -> None:
+    """Save only the library's fingerprint, through the C API, without importing TensorFlow."""
     signal.alarm(IMPORT_SECONDS)
-    watcher = Watcher(CApi(folder))
+    fingerprinter = Fingerprinter(CApi(folder))
     request = await_request()
-    save(watcher.fingerprint(request, request["shape_plans"]))
+    save(fingerprinter.fingerprint(request, request["shape_plans"]))
 
 
 def examine(save: Save, folder: str) -> None:
-    """Everything. Facts are saved before each stage, since any stage may be the last."""
+    """Import TensorFlow, load the library, and save all that it registered.
+
+    Facts are saved before each stage, since the library may end the process in any of them.
+    """
     signal.alarm(IMPORT_SECONDS)
     import tensorflow as tf
     from tensorflow.python.client import pywrap_tf_session
 
-    ops_before, kernels_before = registry.all_ops(), registry.all_kernels()
+    ops_before = registry.all_ops()
+    kernels_before = registry.all_kernels()
     try:
-        watcher = Watcher(CApi(folder, os.RTLD_NOLOAD))
-    except (OSError, AttributeError):
-        watcher = Watcher(None)
+        fingerprinter = Fingerprinter(CApi(folder, os.RTLD_NOLOAD))
+    except (OSError, AttributeError):  # This TensorFlow keeps its C API somewhere else.
+        fingerprinter = Fingerprinter(None)
     request = await_request()
+
     save({"stage": "load"})
     try:
         pywrap_tf_session.TF_LoadLibrary(request["path"])
     except Exception as error:
-        save({"stage": "load", "error": raised(error)})
+        save({"stage": "load", "error": exception_facts(error)})
         os._exit(0)  # A failed load can leave TensorFlow's locks held.
-    ops = [op for name, op in sorted(registry.all_ops().items()) if name not in ops_before]
-    kernels = registry.parse_kernels(registry.all_kernels() - kernels_before)
-    touched = (set(request["attempted"]) | {kernel.op for kernel in kernels}) & set(ops_before)
-    prior_kernels = registry.parse_kernels(kernels_before) if touched else []
-    facts = {
-        "stage": "exit",
-        "ops": [registry.op_facts(op) for op in ops],
-        "kernels": [registry.kernel_facts(kernel) for kernel in kernels],
-        "prior_ops": [registry.op_facts(ops_before[name]) for name in sorted(touched)],
-        "prior_kernels": [registry.kernel_facts(k) for k in prior_kernels if k.op in touched],
-        "shape_plans": [shapes.plan(op) for op in ops if op.output_arg],
-    }  # type: Facts
+
+    facts = registered_since(ops_before, kernels_before, request["attempted"])
+    facts["stage"] = "exit"
     try:
         facts["wrappers"] = dir(tf.load_op_library(request["path"]))
     except Exception as error:
-        facts["wrapper_error"] = raised(error)
-    facts.update(watcher.fingerprint(request, facts["shape_plans"]))
+        facts["wrapper_error"] = exception_facts(error)
+    facts.update(fingerprinter.fingerprint(request, facts["shape_plans"]))
     save(facts)
 
 
 def await_request() -> Any:
+    """Wait for the request, and start its timeout. Exit if none comes."""
     signal.alarm(0)
     line = sys.stdin.readline()
     if not line:
@@ -73,32 +72,70 @@ def await_request() -> Any:
     return request
 
 
-class Watcher:
-    """Sums up what a load changes, in the same way with and without the import."""
+def registered_since(
+    ops_before: Dict[str, Any], kernels_before: "Counter[bytes]", attempted: List[str]
+) -> Facts:
+    """Return the ops and kernels that a load added, and the earlier ones that it touches."""
+    ops = [op for name, op in sorted(registry.all_ops().items()) if name not in ops_before]
+    kernels = registry.parse_kernels(registry.all_kernels() - kernels_before)
+
+    named = set(attempted) | {kernel.op for kernel in kernels}
+    touched = named.intersection(ops_before)
+    prior_kernels = []
+    if touched:
+        for kernel in registry.parse_kernels(kernels_before):
+            if kernel.op in touched:
+                prior_kernels.append(registry.kernel_facts(kernel))
+    return {
+        "ops": list(map(registry.op_facts, ops)),
+        "kernels": list(map(registry.kernel_facts, kernels)),
+        "prior_ops": [registry.op_facts(ops_before[name]) for name in sorted(touched)],
+        "prior_kernels": prior_kernels,
+        "shape_plans": [shapes.plan(op) for op in ops if op.output_arg],
+    }
+
+
+class Fingerprinter:
+    """Sums up what a load changes, in the same way with and without TensorFlow imported."""
 
     def __init__(self, api: Optional[CApi]) -> None:
         self._api = api
-        self._kernels = api.kernels() if api else Counter()
-        self._mapped = mapped_libraries()
+        self._kernels_before = api.kernels() if api else Counter()
+        self._mapped_before = mapped_libraries()
 
-    def fingerprint(self, request: Any, shape_plans: List[Any]) -> Facts:
+    def fingerprint(self, request: Any, shape_plans: List[shapes.Plan]) -> Facts:
+        """Load the library, and return what came in with it and a hash of what it registered."""
         ops = self._api.load(request["path"]) if self._api else None
-        facts = {"mapped": sorted(mapped_libraries() - self._mapped - {request["path"]})}  # type: Facts
-        if self._api and ops is not None:
-            kernels = sorted((self._api.kernels() - self._kernels).elements())
-            signal.alarm(0)
-            facts["shapeless"] = shapes.shapeless_ops(self._api, shape_plans)
-            signal.alarm(request["timeout"])
-            seen = repr([sorted(ops), kernels, facts["shapeless"]])
-            facts["fingerprint"] = hashlib.sha256(seen.encode()).hexdigest()
-        return facts
+        mapped = sorted(mapped_libraries() - self._mapped_before - {request["path"]})
+        if self._api is None or ops is None:
+            return {"mapped": mapped}
+
+        kernels = sorted((self._api.kernels() - self._kernels_before).elements())
+        signal.alarm(0)  # Shape functions have a timeout of their own.
+        shapeless = shapes.shapeless_ops(self._api, shape_plans)
+        signal.alarm(request["timeout"])
+        registered = repr([sorted(ops), kernels, shapeless])
+        return {
+            "mapped": mapped,
+            "shapeless": shapeless,
+            "fingerprint": hashlib.sha256(registered.encode()).hexdigest(),
+        }
 
 
 def mapped_libraries() -> Set[str]:
+    """Return the files whose code is mapped into this process."""
+    paths = set()
     with open("/proc/self/maps", "rb") as maps:
-        rows = [os.fsdecode(line).rstrip("\n").split(None, 5) for line in maps]
-    return {row[5] for row in rows if len(row) == 6 and "x" in row[1] and row[5].startswith("/")}
+        for line in maps:
+            fields = os.fsdecode(line).rstrip("\n").split(None, 5)
+            if len(fields) < 6:
+                continue
+            permissions, path = fields[1], fields[5]
+            if "x" in permissions and path.startswith("/"):
+                paths.add(path)
+    return paths
 
 
-def raised(error: Exception) -> Facts:
+def exception_facts(error: Exception) -> Facts:
+    """Return an exception's type and message."""
     return {"type": type(error).__name__, "message": str(error)}

@@ -8,6 +8,7 @@ Save = Callable[[Any], None]
 
 
 def all_ops() -> Dict[str, Any]:
+    """Return every registered OpDef, by name."""
     from tensorflow.core.framework import op_def_pb2
     from tensorflow.python.client import pywrap_tf_session as c_api
 
@@ -16,19 +17,22 @@ def all_ops() -> Dict[str, Any]:
 
 
 def all_kernels() -> "Counter[bytes]":
-    """A multiset: a kernel that is registered twice gives two identical messages."""
+    """Return every registered KernelDef, serialized, with how often it is registered."""
     from tensorflow.python.framework import kernels
 
-    return Counter(k.SerializeToString() for k in kernels.get_all_registered_kernels().kernel)
+    registered = kernels.get_all_registered_kernels().kernel
+    return Counter(kernel.SerializeToString() for kernel in registered)
 
 
 def parse_kernels(serialized: "Counter[bytes]") -> List[Any]:
+    """Return a KernelDef for each registration, in a fixed order."""
     from tensorflow.core.framework import kernel_def_pb2
 
-    return [kernel_def_pb2.KernelDef.FromString(data) for data in sorted(serialized.elements())]
+    return list(map(kernel_def_pb2.KernelDef.FromString, sorted(serialized.elements())))
 
 
 def dtype_name(number: int) -> str:
+    """Return Python's name for a value of the DataType enum."""
     import tensorflow as tf
 
     try:
@@ -38,41 +42,48 @@ def dtype_name(number: int) -> str:
 
 
 def op_facts(op: Any) -> Facts:
-    def argument(arg: Any) -> Facts:
-        kind = arg.type_attr or arg.type_list_attr or dtype_name(arg.type)
-        return {
-            "name": arg.name,
-            "type": arg.number_attr + " * " + kind if arg.number_attr else kind,
-        }
-
-    inferred = {n for a in op.input_arg for n in (a.type_attr, a.type_list_attr, a.number_attr)}
-    attributes = [
-        {
-            "name": attr.name,
-            "type": attr.type,
-            "allowed_dtypes": [dtype_name(t) for t in attr.allowed_values.list.type],
-            "has_default": attr.HasField("default_value"),
-            "inferred": attr.name in inferred,
-        }
-        for attr in op.attr
-    ]
+    """Return an OpDef in the form of `model.facts.Op`."""
+    inferred = set()
+    for arg in op.input_arg:
+        inferred.update([arg.type_attr, arg.type_list_attr, arg.number_attr])
     return {
         "name": op.name,
-        "inputs": [argument(arg) for arg in op.input_arg],
-        "outputs": [argument(arg) for arg in op.output_arg],
-        "attributes": attributes,
+        "inputs": list(map(argument_facts, op.input_arg)),
+        "outputs": list(map(argument_facts, op.output_arg)),
+        "attributes": [attribute_facts(attr, attr.name in inferred) for attr in op.attr],
+    }
+
+
+def argument_facts(arg: Any) -> Facts:
+    """Return an op's input or output in the form of `model.facts.Argument`."""
+    type_name = arg.type_attr or arg.type_list_attr or dtype_name(arg.type)
+    if arg.number_attr:
+        type_name = arg.number_attr + " * " + type_name
+    return {"name": arg.name, "type": type_name}
+
+
+def attribute_facts(attr: Any, is_inferred: bool) -> Facts:
+    """Return an op's attribute in the form of `model.facts.Attribute`."""
+    return {
+        "name": attr.name,
+        "type": attr.type,
+        "allowed_dtypes": list(map(dtype_name, attr.allowed_values.list.type)),
+        "has_default": attr.HasField("default_value"),
+        "inferred": is_inferred,
     }
 
 
 def kernel_facts(kernel: Any) -> Facts:
+    """Return a KernelDef in the form of `model.facts.Kernel`."""
+    constraints = {}
+    for constraint in kernel.constraint:
+        dtypes = list(map(dtype_name, constraint.allowed_values.list.type))
+        constraints[constraint.name] = dtypes or [str(constraint.allowed_values)]
     return {
         "op": kernel.op,
         "device": kernel.device_type,
         "label": kernel.label,
         "priority": kernel.priority,
-        "constraints": {
-            c.name: [dtype_name(t) for t in c.allowed_values.list.type] or [str(c.allowed_values)]
-            for c in kernel.constraint
-        },
+        "constraints": constraints,
         "host_memory": list(kernel.host_memory_arg),
     }

@@ -41,7 +41,7 @@ class Loader:
 
     def command(self, *, glance: bool) -> Command:
         """The process that will be asked. Starting it early takes its warming up off the clock."""
-        question = "load.glance" if glance else "load.examine"
+        question = "load.quick_load" if glance else "load.examine"
         return probe(
             self.python, self._result(glance), question, folder=str(self.tensorflow.folder)
         )
