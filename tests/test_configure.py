@@ -30,7 +30,7 @@ def configure(project, *assignments):
     """The configure step alone: the environment step would install into the tests' Python."""
     report = Report()
     with session(Request(Options(project.root, None, assignments), lambda _: None, report)) as run:
-        run.plan.configure.after.remove(run.plan.environment)
+        run.plan.configure.needs.remove(run.plan.environment)
         run.run([run.plan.configure])
     return report
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 from opbuild.config.load import Options
-from opbuild.engine.step import Outcome
+from opbuild.engine.node import Outcome
 from opbuild.model.facts import TensorFlow
 from opbuild.model.report import Report
 from opbuild.steps.proof.verify import VerifyLibraryStep
@@ -29,7 +29,7 @@ def build(root, *assignments, force=False, dry_run=False, tensorflow=_NOWHERE):
     with no_loader, session(request, force=force, dry_run=dry_run) as run:
         run.plan.tensorflow.outcome = Outcome(Inspected(facts, "0" * 32, ""))
         run.scheduler.adopt(run.plan.tensorflow)
-        run.run([verify.after[0] for verify in run.plan.verify.values()])
+        run.run([verify.needs[0] for verify in run.plan.verify.values()])
     return report
 
 

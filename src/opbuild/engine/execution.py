@@ -6,99 +6,104 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-from opbuild.engine.freshness import Freshness, Verdict
+from opbuild.engine import freshness, recording
+from opbuild.engine.freshness import Verdict
 from opbuild.engine.job import Job
-from opbuild.engine.runner import Runner
-from opbuild.engine.standby import Standbys
-from opbuild.engine.state import BuildState
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
-from opbuild.model.events import Notice, Sink, StepStarted
-from opbuild.model.findings import Code, Finding
+from opbuild.model.findings import Code
 from opbuild.model.report import State, StepReport
 
 _MOST_RETRIES = 3
 
 
-class Executor:
-    def __init__(self, state: BuildState, runner: Runner, sink: Sink, freshness: Freshness) -> None:
-        self.state = state
-        self.runner = runner
-        self.sink = sink
-        self.freshness = freshness
-        self.standbys = Standbys(runner)
+def execute(step: Step[Any], verdict: Verdict, job: Job) -> StepReport:
+    """Bring a step up to date, and report how that went."""
+    reason = verdict.reason or verdict.reason_to_ask or ""
+    log = str(job.log.path)
+    started = time.monotonic()
+    remark = ""
+    try:
+        with job:
+            job.note(f"# {step.name}: {reason}")
+            state = _retry_on_oom(step, verdict, job)
+        findings = job.outcomes[step].findings
+        remark = job.outcomes[step].remark
+    except (Failure, OSError) as error:
+        state = State.FAILED
+        findings = [replace(found, log=log) for found in Failure.from_error(error).findings]
+    seconds: float | None = time.monotonic() - started
+    if state is State.FRESH:
+        reason, seconds = "", verdict.last_seconds
+    return StepReport(
+        step.name,
+        state,
+        reason,
+        seconds,
+        log,
+        findings=step.attribute([*job.warnings, *findings]),
+        remark=remark,
+        peak_memory=job.memory.peak,
+        actions=dict(job.actions),
+        is_bookkeeping=step.is_bookkeeping,
+    )
 
-    def run(self, step: Step[Any], verdict: Verdict) -> StepReport:
-        reason, log_path = verdict.reason or "", self.state.log(step.name).path
-        self.sink(StepStarted(step.name, reason))
-        started = time.monotonic()
-        findings: Sequence[Finding]
-        job = Job(step.name, self)
+
+def run_parts(job: Job, parts: Sequence[Step[Any]]) -> None:
+    """Bring finer steps up to date in parallel. They share the job's log and report."""
+
+    def settle(part: Step[Any]) -> None:
+        verdict = freshness.judge(part, job)
+        if verdict.last and not verdict.reason:
+            job.outcomes[part] = part.outcome = verdict.last  # Transitional.
+        else:
+            job.note(f"# {part.name}: {verdict.reason}")
+            _make_fresh(part, verdict, job)
+        if len(parts) > 1:
+            finished = sum(other in job.outcomes for other in parts)
+            job.progress(f"{finished} / {len(parts)}")
+
+    with ThreadPoolExecutor(job.jobs) as pool:
+        # `map` cancels the parts that have not started once one has failed.
+        list(pool.map(settle, parts))
+
+
+def _retry_on_oom(step: Step[Any], verdict: Verdict, job: Job) -> State:
+    """Run the step, and again with half the jobs each time that memory runs out."""
+    for _ in range(_MOST_RETRIES):
+        jobs = job.jobs
         try:
-            with job:
-                job.note(f"# {step.name}: {reason}")
-                state = self._persevere(step, verdict, job)
-            findings = step.outcome.findings if step.outcome else ()
-        except OSError as error:
-            state, findings = State.FAILED, Failure.from_os(error).findings
+            return _make_fresh(step, verdict, job)
         except Failure as failure:
-            state, findings = State.FAILED, failure.findings
-        findings = [*job.warnings, *findings]
-        return StepReport(
-            step.name,
-            state,
-            reason,
-            seconds=time.monotonic() - started,
-            log=str(log_path),
-            findings=step.own(replace(f, log=str(log_path)) if f.is_error else f for f in findings),
-            remark=step.outcome.remark if step.outcome else "",
-            peak_memory=job.memory.peak,
-            actions=dict(job.actions),
-        )
+            starved = [found for found in failure.findings if found.code is Code.OUT_OF_MEMORY]
+            if not starved or jobs == 1:
+                raise
+            job.runner.limit(jobs // 2)
+            message = f"{starved[0].message} Trying again with {jobs // 2} of {jobs} jobs."
+            job.note(f"# {message}")
+            job.announce(message)
+            job.warnings.append(replace(starved[0], message=message).as_warning())
+    return _make_fresh(step, verdict, job)
 
-    def _persevere(self, step: Step[Any], verdict: Verdict, job: Job) -> State:
-        """Run the step, and again with half the jobs each time that memory runs out."""
-        for _ in range(_MOST_RETRIES):
-            jobs = self.runner.jobs
-            try:
-                return self._make_fresh(step, verdict, job)
-            except Failure as failure:
-                starved = [f for f in failure.findings if f.code is Code.OUT_OF_MEMORY]
-                if not starved or jobs == 1:
-                    raise
-                self.runner.limit(jobs // 2)
-                message = f"{starved[0].message} Trying again with {jobs // 2} of {jobs} jobs."
-                job.note(f"# {message}")
-                self.sink(Notice(message))
-                job.warnings.append(replace(starved[0], message=message).as_warning())
-        return self._make_fresh(step, verdict, job)
 
-    def _make_fresh(self, step: Step[Any], verdict: Verdict, job: Job) -> State:
-        if restored := self.freshness.restore(step, verdict):
-            job.note(f"# {step.name}: restored from the cache")
-            step.outcome = restored
-            return State.RESTORED
-        self.freshness.begin(step)
-        started, started_ns = time.monotonic(), self.state.filesystem_time_ns()
-        self.state.world.invalidate()  # What was seen before this moment is not to be relied on.
-        outcome: Outcome[Any] = step.run(job)
-        if any(finding.is_error for finding in outcome.findings):
-            raise Failure(*outcome.findings)
-        seconds = time.monotonic() - started
-        step.outcome = self.freshness.finish(step, verdict, outcome, started_ns, seconds)
-        return State.RESTORED if step.assembles and not job.commands_run else State.RAN
-
-    def settle_parts(self, job: Job, parts: Sequence[Step[Any]]) -> None:
-        def settle(part: Step[Any]) -> None:
-            verdict = self.freshness.judge(part)
-            if verdict.reason is None:
-                part.outcome = verdict.last
-            else:
-                job.note(f"# {part.name}: {verdict.reason}")
-                self._make_fresh(part, verdict, job)
-            if len(parts) > 1:
-                job.progress(f"{sum(bool(each.outcome) for each in parts)} / {len(parts)}")
-
-        with ThreadPoolExecutor(self.runner.jobs) as pool:
-            # `map` cancels the parts that have not started once one has failed.
-            list(pool.map(settle, parts))
+def _make_fresh(step: Step[Any], verdict: Verdict, job: Job) -> State:
+    if restored := recording.restore(step, job, verdict):
+        job.note(f"# {step.name}: restored from the cache")
+        job.outcomes[step] = step.outcome = restored  # Transitional.
+        return State.RESTORED
+    started_ns = recording.begin(step, job)
+    started = time.monotonic()
+    outcome = step.run(job)
+    if any(finding.is_error for finding in outcome.findings):
+        raise Failure(*outcome.findings)
+    seconds: float | None = time.monotonic() - started
+    was_fresh = outcome.changed_nothing and verdict.last and not job.is_forced
+    if was_fresh:
+        seconds = verdict.last_seconds
+    job.outcomes[step] = recording.finish(step, job, verdict, outcome, started_ns, seconds)
+    step.outcome = job.outcomes[step]  # Transitional.
+    if was_fresh:
+        return State.FRESH
+    if step.assembles and not job.commands_run:
+        return State.RESTORED
+    return State.RAN

@@ -1,71 +1,68 @@
-"""What a running step is given: a log, a way to run commands, and a way to split its work."""
+"""What a running step is given: a log, a way to run commands, and the gate."""
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Protocol
 
-from opbuild.engine.freshness import Freshness
+from opbuild.engine.context import Context
+from opbuild.engine.gate import ProjectGate
 from opbuild.engine.memory import MemoryWatch
 from opbuild.engine.process import Command, Completed
 from opbuild.engine.runner import Runner
 from opbuild.engine.standby import Standby, Standbys
-from opbuild.engine.state import BuildState
-from opbuild.engine.step import Outcome, Result, Step
 from opbuild.model.credentials import redact
 from opbuild.model.events import Notice, Sink, StepProgress, ToolOutput
 from opbuild.model.findings import Finding
 
 
-class Host(Protocol):
-    """What runs a job."""
+class Job(Context):
+    """One run of one step. Use it as a context manager, which keeps its log open."""
 
-    state: BuildState
-    runner: Runner
-    sink: Sink
-    standbys: Standbys
-    freshness: Freshness
-
-    def settle_parts(self, job: "Job", parts: Sequence[Step[Any]]) -> None: ...
-
-
-class Job:
-    def __init__(self, step: str, host: Host) -> None:
-        self.forced = host.freshness.forced
-        """Whether the user asked for a rebuild that reads no cache."""
-        self.commands_run = 0
+    def __init__(
+        self, step: str, context: Context, runner: Runner, standbys: Standbys, sink: Sink
+    ) -> None:
+        super().__init__(context.state, context.is_forced, context.outcomes)
+        self.runner = runner
+        self.log = self.state.log(step)
         self.memory = MemoryWatch()
+        self.commands_run = 0
+        self.on_first_command: Callable[[], None] = lambda: None
         self.warnings: list[Finding] = []
         """About this run alone. Those about its result belong in the outcome."""
         self.actions: Counter[str] = Counter()
         """For a tool that is a build system itself: where its work was done."""
         self._step = step
-        self._host = host
+        self._standbys = standbys
+        self._sink = sink
         self._lock = threading.Lock()
 
     def __enter__(self) -> None:
-        self._log = self._host.state.gate.open(self._host.state.log(self._step))
+        self._stream = self.gate.open(self.log)
 
     def __exit__(self, *_: object) -> None:
         self.memory.stop()
-        self._log.close()
+        self._stream.close()
+
+    @property
+    def gate(self) -> ProjectGate:
+        return self.state.gate
 
     @property
     def jobs(self) -> int:
         """How many compilers may run at once. It falls when memory runs out."""
-        return self._host.runner.jobs
+        return self.runner.jobs
 
     def run(self, command: Command) -> Completed:
         """Run a command, and log it in one piece so that parallel ones do not interleave."""
-        self.commands_run += 1
-        completed = self._host.runner.run(command, on_start=self.memory.add)
-        self.note(f"$ {command}", *completed.output.splitlines())
+        self._count_command()
+        completed = self.runner.run(command, on_start=self.memory.add)
+        self._log_whole(command, completed)
         return completed
 
     def stream(self, command: Command, on_line: Callable[[str], None] | None = None) -> Completed:
-        """Run a long command, and log each line as it comes."""
+        """Run a long command, and log its output as it comes."""
 
         def forward(lines: str) -> None:
             self.note(lines.rstrip("\r\n"))
@@ -73,45 +70,48 @@ class Job:
                 for line in lines.splitlines():
                     on_line(line)
 
-        self.commands_run += 1
+        self._count_command()
         self.note(f"$ {command}")
-        return self._host.runner.run(command, forward, self.memory.add)
+        return self.runner.run(command, forward, self.memory.add)
 
-    def anticipate(self, command: Command) -> None:
+    def start_early(self, command: Command) -> None:
         """Start a command that a later step will `start`, so that it warms up meanwhile."""
-        self._host.standbys.anticipate(command)
+        self._standbys.start_early(command)
 
     def start(self, command: Command) -> Standby:
-        """A running command that waits for one line of input."""
-        self.commands_run += 1
-        standby = self._host.standbys.take(command)
-        standby.on_end = lambda done: self.note(f"$ {command}", *done.output.splitlines())
+        """Return a running command that waits for one line of input."""
+        self._count_command()
+        standby = self._standbys.take(command)
+        standby.on_end = lambda completed: self._log_whole(command, completed)
         if standby.pid:
             self.memory.add(standby.pid)
         return standby
 
-    def last_outcome(self, step: Step[Result]) -> Outcome[Result] | None:
-        return None if self.forced else self._host.freshness.last(step)
-
-    def parts(self, steps: Sequence[Step[Any]]) -> None:
-        """Bring finer steps up to date in parallel. They share this step's log and report."""
-        self._host.settle_parts(self, steps)
-
-    def note(self, *lines: str) -> None:
+    def note(self, text: str) -> None:
+        """Add some lines to the log, which -v also shows."""
         with self._lock:
-            for line in map(redact, lines):
-                self._log.write(line + "\n")
-                self._host.sink(ToolOutput(self._step, line))
-            self._log.flush()
+            self._stream.write(redact(text) + "\n")
+            self._stream.flush()
+            self._sink(ToolOutput(self._step, text))
 
     def progress(self, text: str) -> None:
-        self._host.sink(StepProgress(self._step, text))
+        """Say what the step is doing now."""
+        self._sink(StepProgress(self._step, text))
 
     def announce(self, text: str) -> None:
-        self._host.sink(Notice(text))
+        """Tell the user of something, whatever the verbosity."""
+        self._sink(Notice(text))
 
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        """An empty folder, on the project's disk."""
-        with self._host.state.scratch() as folder:
-            yield folder
+    def scratch(self) -> AbstractContextManager[Path]:
+        """Return an empty folder on the project's disk, for the length of a `with` block."""
+        return self.state.scratch()
+
+    def _count_command(self) -> None:
+        with self._lock:
+            self.commands_run += 1
+            is_first = self.commands_run == 1
+        if is_first:
+            self.on_first_command()
+
+    def _log_whole(self, command: Command, completed: Completed) -> None:
+        self.note(f"$ {command}\n{completed.output}".rstrip("\n"))

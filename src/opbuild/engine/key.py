@@ -1,64 +1,60 @@
-"""A step's inputs as named fields. The same record gives the hash and the reason."""
+"""A step's key: the commands that it runs, and the other inputs that are known before it runs."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from opbuild.engine.digests import ABSENT, Snapshot, digest_of
+from opbuild.engine.digests import Snapshot, digest_of
+from opbuild.engine.process import Command
 from opbuild.model.credentials import redact
 
-_DIGEST = re.compile(r"[0-9a-f]{32}")
-_LONGEST_SHOWN = 40
-_MOST_SHOWN = 3
 
-
-@dataclass(frozen=True)
+@dataclass
 class Key:
+    """Two keys are equal when their inputs are. Labels only serve to word a reason."""
+
     settings: dict[str, str] = field(default_factory=dict)
-    """Names are shown to people: "the compiler", "cxx11_abi". Leave out what is unset."""
     files: Snapshot = field(default_factory=Snapshot)
-
-    def __post_init__(self) -> None:
-        # Keys are kept on disk. A changed credential must still be a change.
-        for name, value in self.settings.items():
-            if redact(value) != value:
-                self.settings[name] = digest_of(value)
-
-    def __or__(self, other: "Key") -> "Key":
-        return Key(self.settings | other.settings, self.files | other.files)
+    commands: list[list[str]] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict, compare=False)
+    folders: dict[str, Snapshot] = field(default_factory=dict, compare=False)
+    """The snapshots behind the settings that `add_folder` has made."""
 
     @property
     def digest(self) -> str:
-        return digest_of([self.settings, self.files.digests])
+        return digest_of([self.settings, self.files.digests, self.commands])
 
+    def add(self, name: str, value: object, label: str = "") -> None:
+        """Add a setting, unless it is None. A reason calls it by `label`, or else by `name`."""
+        if label:
+            self.labels[name] = label
+        if value is None:
+            return
+        text = str(value)
+        if redact(text) != text:  # Keys are kept on disk, and a changed credential is a change.
+            text = digest_of(text)
+        self.settings[name] = text
 
-def setting_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    changes = []
-    for name in dict.fromkeys([*new, *old]):
-        if old.get(name) != new.get(name):
-            before, after = (side.get(name, "unset") or '""' for side in (old, new))
-            readable = all(map(_is_readable, (before, after)))
-            changes.append(f"{name} changed" + (f" from {before} to {after}" if readable else ""))
-    return changes
+    def add_variables(self, variables: Mapping[str, str]) -> None:
+        """Add the inherited environment variables that the tool reads."""
+        for name, value in variables.items():
+            self.add(f"${name}", value)
 
+    def add_command(self, command: Command, portable: Callable[[str], str] = str) -> None:
+        """Add a command's arguments and the variables that it sets.
 
-def file_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    if old == new:
-        return []
-    changes = []
-    for name in sorted({*old, *new}):
-        before, after = old.get(name, ABSENT), new.get(name, ABSENT)
-        if before != after:
-            verb = "is new" if before == ABSENT else "is gone" if after == ABSENT else "changed"
-            changes.append(f"{name} {verb}")
-    return changes
+        `portable` spells a word as it would be in any checkout. The program's own path is left
+        out: add what identifies the program as a setting.
+        """
+        assignments = [f"{name}={value}" for name, value in sorted(command.variables.items())]
+        self.commands.append([portable(word) for word in (*assignments, *command.words[1:])])
 
+    def add_files(self, snapshot: Snapshot) -> None:
+        self.files |= snapshot
 
-def summarise(changes: list[str]) -> str:
-    unique = list(dict.fromkeys(changes))
-    more = len(unique) - _MOST_SHOWN
-    return ", ".join(unique[:_MOST_SHOWN]) + (f", and {more} more" if more > 0 else "")
+    def add_folder(self, name: str, snapshot: Snapshot, label: str = "") -> None:
+        """Add many files as one setting, so that the record need not list them."""
+        self.add(name, snapshot.digest, label)
+        self.folders[name] = snapshot
 
-
-def _is_readable(value: str) -> bool:
-    return len(value) <= _LONGEST_SHOWN and not _DIGEST.search(value)
+    def __or__(self, other: "Key") -> "Key":  # Transitional.
+        return Key(self.settings | other.settings, self.files | other.files)

@@ -1,74 +1,78 @@
 """What a step last did, as it is kept on disk."""
 
-import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar
-
-from pydantic import TypeAdapter
+from typing import Any, Final, Literal
 
 from opbuild.engine import files
 from opbuild.engine.digests import digest_of
+from opbuild.engine.folders import Folder
+from opbuild.engine.typed_json import from_json
+from opbuild.model.credentials import redact_json, redact_words
 from opbuild.model.findings import Finding
 
-T = TypeVar("T")
+FORMAT: Final = 2
+"""A record of an earlier format still gives its result, but is never fresh."""
 
 
 @dataclass(frozen=True)
 class Record:
+    """Files are listed by name, each with its digest."""
+
+    # The key. The store leaves it out, since it files the record under the key's digest.
     settings: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
+    commands: str = ""
+    """The digest of the commands. They may hold credentials, so only `words` shows them."""
+    words: tuple[str, ...] = ()
+
+    # What the tool said it read.
     discovered: dict[str, str] = field(default_factory=dict)
+    folders: tuple[tuple[Folder, str], ...] = ()
+    variables: dict[str, str] = field(default_factory=dict)
+    incomplete: str | None = None
+
+    # What came of it.
     outputs: dict[str, str] = field(default_factory=dict)
     executables: tuple[str, ...] = ()
     result: Any = None
     findings: tuple[Finding, ...] = ()
     seconds: float | None = None
-    doubt: str | None = None
+    is_finished: bool = True
+    untrusted_reason: str | None = None
     """Why the record cannot be trusted even where everything in it matches."""
-    format: Literal[1] = 1
+    format: Literal[1, 2] = FORMAT
 
     @property
     def variant(self) -> str:
-        """Tells apart the records that have the same key."""
-        return digest_of(self.discovered)
+        """A digest that tells apart the records which have the same key."""
+        folders = [[folder.path, digest] for folder, digest in self.folders]
+        return digest_of([self.discovered, folders, self.variables])
 
 
 def encode(record: Record) -> bytes:
-    return files.checked({**vars(record), "findings": [vars(each) for each in record.findings]})
+    data = dict(vars(record))
+    data["folders"] = [(vars(folder), digest) for folder, digest in record.folders]
+    data["findings"] = [redact_json(vars(finding)) for finding in record.findings]
+    return files.checked(data)
 
 
 def read(path: Path) -> Record | None:
-    """None where the file is missing, damaged, or of another format."""
+    """Return the record in a file; None where it is missing, damaged, or of a later format."""
     try:
         return from_json(Record, files.read_checked(path))
     except ValueError:
         return None
 
 
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
-
-
-def to_json(kind: Any, value: object) -> Any:
-    return _adapter(kind).dump_python(value, mode="json")
-
-
-def from_json(kind: type[T], data: object) -> T:
-    """Raises ValueError where the data does not fit."""
-    value: T = _adapter(kind).validate_python(data)  # type: ignore[arg-type]
-    return value
-
-
-def load(kind: type[T], path: Path) -> T | None:
-    """The value in a JSON file, or None where it is missing or damaged."""
-    try:
-        return from_json(kind, json.loads(path.read_bytes()))
-    except (OSError, ValueError):
-        return None
+def shown_words(commands: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    """Return each word of these commands once, without credentials."""
+    words: dict[str, None] = {}
+    for command in commands:
+        words.update(dict.fromkeys(redact_words(command)))
+    return tuple(words)
 
 
 def file_name(step: str) -> str:

@@ -1,138 +1,199 @@
-"""Bringing a graph of steps up to date, in parallel where it allows."""
+"""Bringing a graph of steps up to date, in parallel where its edges allow."""
 
 import signal
-from collections.abc import Iterable
+from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
+from enum import Enum, auto
 from graphlib import TopologicalSorter
 from typing import Any
 
-from opbuild.engine.execution import Executor
-from opbuild.engine.freshness import Freshness, Verdict
+from opbuild.engine import execution, freshness
+from opbuild.engine.context import Context
+from opbuild.engine.freshness import Verdict
+from opbuild.engine.graph import Graph
+from opbuild.engine.job import Job
+from opbuild.engine.node import Node, Outcome
 from opbuild.engine.runner import Runner
-from opbuild.engine.state import BuildState
-from opbuild.engine.step import Step
+from opbuild.engine.standby import Standbys
+from opbuild.engine.step import Check, Step
 from opbuild.model.errors import Failure, Interrupted
-from opbuild.model.events import Sink, StepEnded
+from opbuild.model.events import Sink, StepEnded, StepStarted
+from opbuild.model.findings import Finding
 from opbuild.model.report import State, StepReport
+
+_Running = dict[Future[StepReport], Step[Any]]
+
+
+class Mode(Enum):
+    BUILD = auto()
+    DRY_RUN = auto()
+    """Only says what is stale. It starts no tool, and changes nothing."""
+    PREVIEW = auto()
+    """A dry run in which stale steps also give their previews, which may ask a tool its version."""
 
 
 class Scheduler:
-    """Settles each step once. A failure skips the steps behind it, and no others."""
+    """Settles each node once, and holds the outcomes. A failure skips only what waits for it."""
 
-    def __init__(
-        self,
-        state: BuildState,
-        runner: Runner,
-        sink: Sink,
-        *,
-        dry_run: bool = False,
-        force: bool = False,
-    ) -> None:
-        self.reports: dict[str, StepReport] = {}
-        self.freshness = Freshness(state, forced=force)
-        self.dry_run = dry_run
-        self._executor = Executor(state, runner, sink, self.freshness)
-        self._state = state
+    def __init__(self, context: Context, runner: Runner, sink: Sink, mode: Mode) -> None:
+        self.context = context
+        self.reports: dict[Node[Any], StepReport] = {}
         self._runner = runner
         self._sink = sink
-        self._adopted: set[str] = set()
+        self._mode = mode
+        self._standbys = Standbys(runner)
 
-    @property
-    def failed(self) -> bool:
-        return any(report.state is State.FAILED for report in self.reports.values())
-
-    def settle(self, goals: Iterable[Step[Any]]) -> None:
-        """Settle these steps and all that they come after."""
-        graph = TopologicalSorter(self._unsettled(goals))
-        graph.prepare()
-        running: dict[Future[StepReport], Step[Any]] = {}
+    def settle(self, graph: Graph) -> None:
+        order = TopologicalSorter({node: graph.waits_for(node) for node in graph.after})
+        order.prepare()
+        running: _Running = {}
         with ThreadPoolExecutor(self._runner.jobs) as pool:
             try:
-                while graph.is_active():
-                    for step in (ready := graph.get_ready()):
-                        if verdict := self._triage(step):
-                            running[pool.submit(self._executor.run, step, verdict)] = step
+                while order.is_active():
+                    ready = order.get_ready()
+                    for node in ready:
+                        verdict = self._triage(node, graph)
+                        if verdict and isinstance(node, Step):
+                            running[pool.submit(self._execute, node, verdict, graph)] = node
                         else:
-                            graph.done(step)
-                    for future in wait(running, 0 if ready else None, FIRST_COMPLETED).done:
-                        self._end(future.result())
-                        graph.done(running.pop(future))
+                            order.done(node)
+                    timeout = 0 if ready else None
+                    for future in wait(running, timeout, FIRST_COMPLETED).done:
+                        self._end(running[future], future.result())
+                        order.done(running.pop(future))
             except BaseException as error:
-                number = error.signal_number if isinstance(error, Interrupted) else signal.SIGINT
-                self._runner.stop(number)
-                pool.shutdown(cancel_futures=True)
-                self._end_interrupted(running)
+                self._stop(error, pool, running)
                 raise
+            finally:
+                self._standbys.close()
 
-    def close(self) -> None:
-        self._executor.standbys.close()
-
-    def skip(self, goals: Iterable[Step[Any]], reason: str) -> None:
-        for step in TopologicalSorter(self._unsettled(goals)).static_order():
-            self._end(StepReport(step.name, State.SKIPPED, reason))
-
-    def adopt(self, step: Step[Any]) -> bool:
-        """Take a step's last outcome as it is, fresh or not. False where it has none."""
-        step.outcome = step.outcome or self.freshness.last(step)
-        if step.outcome:
-            self._adopted.add(step.name)
-        return step.outcome is not None
-
-    def _unsettled(self, goals: Iterable[Step[Any]]) -> dict[Step[Any], list[Step[Any]]]:
-        graph: dict[Step[Any], list[Step[Any]]] = {}
-
-        def visit(step: Step[Any]) -> bool:
-            if step.name in self.reports or step.name in self._adopted:
-                return False
-            if step not in graph:
-                graph[step] = [earlier for earlier in step.after if visit(earlier)]
-            return True
-
-        for goal in goals:
-            visit(goal)
-        return graph
-
-    def _triage(self, step: Step[Any]) -> Verdict | None:
-        """The verdict on a step that must run now. Any other step is reported here."""
-        if blocker := next((earlier for earlier in step.after if not earlier.outcome), None):
-            stale = self.reports[blocker.name].state is State.STALE
-            record = self._state.record(step.name) if stale else None
-            report = self._idle(
-                step, State.STALE if stale else State.SKIPPED, f"after {blocker.name}"
-            )
-            self._end(replace(report, seconds=record.seconds) if record else report)
+    def _triage(self, node: Node[Any], graph: Graph) -> Verdict | None:
+        """Return the verdict on a step that must run now. Settle any other node here."""
+        if node in self.reports or node.outcome:  # Transitional.
+            return None
+        if blocker := self._blocker(node, graph):
+            self._hold_back(node, blocker)
             return None
         try:
-            verdict = self.freshness.judge(step)
-        except Failure as failure:
-            self._end(StepReport(step.name, State.FAILED, findings=step.own(failure.findings)))
-            return None
-        if verdict.reason is None:
-            step.outcome = verdict.last
-            report = self._idle(step, State.FRESH, "")
-        elif self.dry_run:
-            report = self._idle(
-                step, State.SKIPPED if step.always_runs else State.STALE, verdict.reason
-            )
-        else:
-            return verdict
-        self._end(replace(report, seconds=verdict.last_seconds))
+            if isinstance(node, Step):
+                return self._judge(node)
+            assert isinstance(node, Check)
+            self._pass_or_fail(node, node.evaluate(self.context))
+        except (Failure, OSError) as error:
+            self._fail(node, Failure.from_error(error).findings)
         return None
 
-    def _idle(self, step: Step[Any], state: State, reason: str) -> StepReport:
-        log = self._state.log(step.name).path
-        findings = step.own(step.outcome.findings if step.outcome else ())
-        return StepReport(
-            step.name, state, reason, None, str(log) if log.exists() else None, findings
-        )
+    def _blocker(self, node: Node[Any], graph: Graph) -> Node[Any] | None:
+        """Return a node whose state keeps this one from being judged, if there is one."""
+        for need in node.needs:
+            if not need.outcome:  # Transitional.
+                return need
+            if isinstance(node, Step) and self._state(need) is State.STALE:  # A preview.
+                return need
+        if self._mode is not Mode.BUILD or (isinstance(node, Check) and node.outlasts_failures):
+            return None
+        for earlier in graph.after[node]:
+            if self._state(earlier) in (State.FAILED, State.SKIPPED):
+                return earlier
+        return None
 
-    def _end_interrupted(self, running: dict[Future[StepReport], Step[Any]]) -> None:
+    def _hold_back(self, node: Node[Any], blocker: Node[Any]) -> None:
+        reason = f"after {blocker.name}"
+        if isinstance(node, Step) and self._state(blocker) is State.STALE:
+            record = self.context.state.record(node.name)
+            self._settle_idle(node, State.STALE, reason, record.seconds if record else None)
+        else:
+            self._settle_idle(node, State.SKIPPED, reason)
+
+    def _judge(self, step: Step[Any]) -> Verdict | None:
+        verdict = freshness.judge(step, self.context)
+        if verdict.reason:
+            for output in step.outputs:
+                if not output.is_optional:
+                    self.context.state.gate.check(output)
+        if self._mode is Mode.BUILD and (verdict.reason or verdict.reason_to_ask):
+            return verdict
+        if verdict.last and not verdict.reason:
+            self.context.outcomes[step] = step.outcome = verdict.last  # Transitional.
+            self._settle_idle(step, State.FRESH, verdict.reason_to_ask, verdict.last_seconds)
+            return None
+        if self._mode is Mode.PREVIEW and (preview := step.preview(self.context)):
+            self.context.outcomes[step] = step.outcome = preview  # Transitional.
+        state = State.SKIPPED if step.always_runs else State.STALE
+        self._settle_idle(step, state, verdict.reason, verdict.last_seconds)
+        return None
+
+    def _pass_or_fail(self, check: Check[Any], outcome: Outcome[Any]) -> None:
+        if any(finding.is_error for finding in outcome.findings):
+            self._fail(check, outcome.findings)
+        else:
+            self.context.outcomes[check] = check.outcome = outcome  # Transitional.
+            self._settle_idle(check, State.FRESH)
+
+    def _execute(self, step: Step[Any], verdict: Verdict, graph: Graph) -> StepReport:
+        self._sink(StepStarted(step.name, verdict.reason or verdict.reason_to_ask or ""))
+        job = Job(step.name, self.context, self._runner, self._standbys, self._sink)
+        job.on_first_command = lambda: self._warm_up_after(step, graph, job)
+        return execution.execute(step, verdict, job)
+
+    def _warm_up_after(self, step: Step[Any], graph: Graph, job: Job) -> None:
+        """Let each step that now needs only this one start early."""
+        for node in graph.after:
+            unmet = [need for need in node.needs if need not in self.context.outcomes]
+            if unmet == [step] and isinstance(node, Step):
+                node.warm_up(job)
+
+    def _stop(self, error: BaseException, pool: ThreadPoolExecutor, running: _Running) -> None:
+        """End the running commands, and report the steps that they belonged to."""
+        if isinstance(error, Interrupted):
+            self._runner.stop(error.signal_number)
+        else:
+            self._runner.stop(signal.SIGINT)
+        pool.shutdown(cancel_futures=True)
         for future, step in running.items():
-            if not future.cancelled():
-                cut_short = self._idle(step, State.FAILED, "interrupted")
-                self._end(cut_short if future.exception() else future.result())
+            if future.cancelled():
+                continue
+            if future.exception():
+                self._settle_idle(step, State.FAILED, "interrupted")
+            else:
+                self._end(step, future.result())
 
-    def _end(self, report: StepReport) -> None:
-        self.reports[report.name] = report
-        self._sink(StepEnded(report))
+    def _settle_idle(
+        self, node: Node[Any], state: State, reason: str | None = None, seconds: float | None = None
+    ) -> None:
+        """Report a node for which nothing has been run."""
+        report = StepReport(node.name, state, reason or "", seconds)
+        log = self.context.state.log(node.name).path
+        if isinstance(node, Step) and log.exists():
+            report = replace(report, log=str(log))
+        if outcome := self.context.outcome(node):
+            report = replace(report, findings=node.attribute(outcome.findings))
+        self._end(node, report)
+
+    def _fail(self, node: Node[Any], findings: Sequence[Finding]) -> None:
+        self._end(node, StepReport(node.name, State.FAILED, findings=node.attribute(findings)))
+
+    def _end(self, node: Node[Any], report: StepReport) -> None:
+        self.reports[node] = replace(report, is_bookkeeping=node.is_bookkeeping)
+        self._sink(StepEnded(self.reports[node]))
+
+    def _state(self, node: Node[Any]) -> State:
+        if node not in self.reports:  # Transitional.
+            return State.FRESH
+        return self.reports[node].state
+
+    @property
+    def failed(self) -> bool:  # Transitional.
+        return any(report.state is State.FAILED for report in self.reports.values())
+
+    def skip(self, graph: Graph, reason: str) -> None:  # Transitional.
+        for node in graph.after:
+            if node not in self.reports and not node.outcome:
+                self._end(node, StepReport(node.name, State.SKIPPED, reason))
+
+    def adopt(self, step: Step[Any]) -> bool:  # Transitional.
+        step.outcome = step.outcome or self.context.last_outcome(step)
+        if step.outcome:
+            self.context.outcomes[step] = step.outcome
+        return step.outcome is not None

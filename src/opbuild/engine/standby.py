@@ -66,7 +66,7 @@ class Standbys:
         self._held: Standby | None = None
         self._lock = threading.Lock()
 
-    def anticipate(self, command: Command) -> None:
+    def start_early(self, command: Command) -> None:
         with self._lock:
             if not self._held and self._runner.jobs > 1:
                 self._held = Standby(self._runner, command)
@@ -82,3 +82,4 @@ class Standbys:
     def close(self) -> None:
         if self._held:
             self._held.cancel()
+            self._held = None

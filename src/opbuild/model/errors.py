@@ -19,6 +19,12 @@ class Failure(Exception):
         return cls(Finding(code, message, fix, detail))
 
     @classmethod
+    def from_error(cls, error: "Failure | OSError") -> "Failure":
+        if isinstance(error, Failure):
+            return error
+        return cls.from_os(error)
+
+    @classmethod
     def from_os(cls, error: OSError) -> "Failure":
         paths = " -> ".join(str(path) for path in (error.filename, error.filename2) if path)
         cause = error.strerror or str(error)

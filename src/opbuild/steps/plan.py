@@ -80,11 +80,11 @@ class Plan:
             self.recipes.append(
                 Recipe(project, library, self.tensorflow, self._compiler, self.nvcc)
             )
-            verify.after.insert(0, SourcesStep(self.recipes[-1], verify.anticipate))
+            verify.needs.insert(0, SourcesStep(self.recipes[-1], verify.anticipate))
         else:
             workspace = self._workspace_of(library)
             op = TargetStep(project, library, workspace, self.tensorflow, verify.anticipate)
-            verify.after.insert(0, op)
+            verify.needs.insert(0, op)
         return verify
 
     def _workspace_of(self, library: Library) -> Workspace:

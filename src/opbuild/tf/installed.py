@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from opbuild.engine import records
+from opbuild.engine import typed_json
 from opbuild.engine.process import Completed, Run
 from opbuild.model.facts import Builtins, Linkage, Symbol, TensorFlow
 from opbuild.tf import naming, versions
@@ -39,7 +39,7 @@ class Prober:
     def _ask(self, kind: type[T], question: str, **arguments: object) -> tuple[T | None, Completed]:
         result = self.scratch / f"{question}.json"
         done = self.run(probe(self.python, result, f"install.{question}", **arguments))
-        return records.load(kind, result), done
+        return typed_json.load(kind, result), done
 
 
 def linkage(library: Path, tensorflow: TensorFlow, run: Run) -> Linkage:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.engine import records
+from opbuild.engine import typed_json
 from opbuild.engine.process import Command, Run
 from opbuild.engine.standby import Standby
 from opbuild.model.errors import Failure
@@ -81,11 +81,11 @@ class Loader:
             library=str(library),
         )
         self.run(replace(command, timeout=load_timeout()))
-        return records.load(tuple[str, ...], result)
+        return typed_json.load(tuple[str, ...], result)
 
     def _collect(self, process: Standby, *, glance: bool) -> Load:
         done = process.result(_LAST_RESORT_SECONDS + 2 * load_timeout())
-        load = records.load(Load, self._result(glance)) or Load()
+        load = typed_json.load(Load, self._result(glance)) or Load()
         timed_out = done.timed_out or done.returncode == -signal.SIGALRM
         output = done.output if done.returncode or load.stage != "exit" else ""
         return replace(load, returncode=done.returncode, timed_out=timed_out, output=output)

@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from opbuild.diagnose import project as diagnose
+from opbuild.engine import freshness
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.steps.library import Library
 from opbuild.workflows import pinning, preview
 from opbuild.workflows.checks import preflight, toolkit_against_tree
-from opbuild.workflows.session import Request, Session, session
+from opbuild.workflows.session import Request, Session, graph_of, session
 
 
 def build_all(request: Request, *, clean: bool = False, dry_run: bool = False) -> None:
@@ -66,7 +67,7 @@ def _build(run: Session, request: Request, libraries: Sequence[Library], *, test
         run.run(tests)
     else:
         # One library's failure is no reason to leave another's tests out.
-        run.scheduler.settle(filter(None, tests))
+        run.scheduler.settle(graph_of(tests))
 
 
 def _clashes(run: Session, libraries: Sequence[Library]) -> list[Finding]:
@@ -83,7 +84,7 @@ def _wheel_staleness(run: Session, libraries: Sequence[Library]) -> list[Finding
         return []
     reason: str | None = "its tools have not been identified"
     if all(map(run.scheduler.adopt, run.plan.tree.tools)):
-        verdict = run.scheduler.freshness.judge(run.plan.wheel)
+        verdict = freshness.judge(run.plan.wheel, run.scheduler.context)
         reason = verdict.reason if verdict.inputs_changed else None
     if reason is None:
         return []
@@ -99,7 +100,7 @@ def _find_library(run: Session, name: str) -> Library:
     libraries = run.project.libraries
     known = {op: each for each in libraries.values() for op in each.table.provides} | libraries
     for library in libraries.values() if name not in known else ():
-        last = run.scheduler.freshness.last(run.plan.verify[library.name])
+        last = run.scheduler.context.last_outcome(run.plan.verify[library.name])
         known = {op.name: library for op in (last.result.ops if last else ())} | known
     if name in known:
         return known[name]

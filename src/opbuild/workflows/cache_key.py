@@ -5,6 +5,7 @@ import platform
 from contextlib import suppress
 
 from opbuild import __version__
+from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
@@ -20,7 +21,7 @@ _NO_BEARING = {
 }
 
 
-def cache_key(project: Project, plan: Plan) -> str:
+def cache_key(project: Project, plan: Plan, context: Context) -> str:
     """The same before a build as after it, and in any folder.
 
     It only tells CI when there is something new to save. What the cache may serve is decided by
@@ -40,14 +41,16 @@ def cache_key(project: Project, plan: Plan) -> str:
     config["bazel"]["flags"] = bazel.influential_flags(project.config.bazel.flags)
     # A token that is new for each job must not make a new key.
     settings = redact(json.dumps(config, indent=0))
-    return digest_of([__version__, platform.machine(), settings, contents, _tools(project, plan)])
+    return digest_of(
+        [__version__, platform.machine(), settings, contents, _tools(project, plan, context)]
+    )
 
 
-def _tools(project: Project, plan: Plan) -> list[object]:
+def _tools(project: Project, plan: Plan, context: Context) -> list[object]:
     """As far as they are there; the steps will say which is not."""
     found: list[object] = []
     with suppress(Failure):
         found.append(project.base_python.version)
-        for key in (tool.key() for tool in plan.tools):
+        for key in (tool.key(context) for tool in plan.tools):
             found.append([key.settings, sorted(key.files.digests.values())])
     return found

@@ -11,7 +11,7 @@ from opbuild.config.load import load
 from opbuild.diagnose import build_record, summary
 from opbuild.diagnose import project as diagnose
 from opbuild.diagnose.library import not_a_library
-from opbuild.engine import files, records
+from opbuild.engine import files, typed_json
 from opbuild.engine.digests import hash_file
 from opbuild.engine.runner import Runner
 from opbuild.engine.standby import Standby
@@ -29,7 +29,7 @@ from opbuild.tools.bazel.buildfile import Glob
 from opbuild.tools.cxx import elf
 from opbuild.tools.programs import resolve_path
 from opbuild.workflows.checks import preflight, toolkit_against_tree
-from opbuild.workflows.session import Request, Session, open_project, session
+from opbuild.workflows.session import Request, Session, graph_of, open_project, session
 
 
 def examine_library(request: Request, given: Path) -> None:
@@ -60,7 +60,7 @@ def examine_library(request: Request, given: Path) -> None:
 def _read_record(library: Path, notes: list[str]) -> BuildRecord | None:
     if not (path := record_path(library)).exists():
         return None
-    record = records.load(BuildRecord, path)
+    record = typed_json.load(BuildRecord, path)
     if record and record.digest == hash_file(library):
         return record
     why = "describes another build" if record else "is damaged, or of a later format"
@@ -74,7 +74,7 @@ def examine_project(request: Request, *, fix: bool) -> None:
     with session(request, builds=False) as run:
         project, plan, notes = run.project, run.plan, run.report.notes
         run.report.findings += preflight(project)
-        run.scheduler.settle(plan.tools)
+        run.scheduler.settle(graph_of(plan.tools))
         run.report.findings += toolkit_against_tree(project, plan)
         notes += [f"{step.name}: {step.result}" for step in plan.tools if step.outcome]
         memory, disk = diagnose.gib(project.budget.ram), diagnose.gib(project.free_disk())

@@ -92,7 +92,7 @@ def _packages(run: Session) -> dict[str, str] | None:
     if not (install and venv and venv.was_made_from(project.base_python)):
         return None
     python = project.python()
-    if not (python.tensorflow_dir and run.scheduler.freshness.last(install)):
+    if not (python.tensorflow_dir and run.scheduler.context.last_outcome(install)):
         return None
     present = pip.distributions(python)
     owners = pip.owners(present, python.tensorflow_dir)

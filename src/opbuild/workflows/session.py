@@ -9,8 +9,10 @@ from typing import Any
 from opbuild.config.load import Options, load
 from opbuild.diagnose.project import cache_unusable
 from opbuild.engine import lock
+from opbuild.engine.context import Context
+from opbuild.engine.graph import Graph
 from opbuild.engine.runner import Runner
-from opbuild.engine.scheduler import Scheduler
+from opbuild.engine.scheduler import Mode, Scheduler
 from opbuild.engine.step import Step
 from opbuild.model.events import Sink
 from opbuild.model.report import Report
@@ -44,6 +46,7 @@ class Session:
     plan: Plan
     scheduler: Scheduler
     report: Report
+    dry_run: bool
 
     @property
     def failed(self) -> bool:
@@ -52,11 +55,17 @@ class Session:
     def run(self, *stages: Stage) -> None:
         """Settle each stage in turn. Once anything has failed, the later ones are skipped."""
         for stage in stages:
-            steps = list(filter(None, stage))
-            if self.failed and not self.scheduler.dry_run:
+            steps = graph_of(stage)
+            if self.failed and not self.dry_run:
                 self.scheduler.skip(steps, "after a failure")
             else:
                 self.scheduler.settle(steps)
+
+
+def graph_of(stage: Stage) -> Graph:
+    graph = Graph()
+    graph.add(stage)
+    return graph
 
 
 def open_project(options: Options) -> Project:
@@ -79,14 +88,15 @@ def session(
             runner = stack.enter_context(closing(Runner(project.budget.jobs, list(held.values()))))
             project.prepare()
             stack.callback(state.save)
-        scheduler = Scheduler(state, runner, request.sink, dry_run=dry_run, force=force)
-        stack.callback(scheduler.close)
+        scheduler = Scheduler(
+            Context(state, force), runner, request.sink, Mode.DRY_RUN if dry_run else Mode.BUILD
+        )
         plan = Plan(project)
         report.folders = [project.root, *plan.workspaces]
         try:
             if request.wants_cache_key:
-                report.cache_key = cache_key(project, plan)
-            yield Session(project, plan, scheduler, report)
+                report.cache_key = cache_key(project, plan, scheduler.context)
+            yield Session(project, plan, scheduler, report, dry_run)
         finally:
             report.steps = list(scheduler.reports.values())
             report.findings += _unique(step.findings for step in report.steps)
@@ -95,7 +105,7 @@ def session(
             report.libraries = [
                 step.report()
                 for step in plan.verify.values()
-                if step.outcome and step.name in scheduler.reports
+                if step.outcome and step in scheduler.reports
             ]
 
 

@@ -4,10 +4,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from opbuild.engine import files
+from opbuild.engine.context import Context
 from opbuild.engine.job import Job
-from opbuild.engine.key import Key, summarise
+from opbuild.engine.key import Key
+from opbuild.engine.node import Outcome
+from opbuild.engine.reasons import summarise
 from opbuild.engine.records import file_name
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.step import Step
 from opbuild.steps.project import Project
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf.configure import is_configure_output
@@ -21,10 +24,10 @@ class CleanStep(Step[None]):
         self._project = project
         self._workspaces = workspaces
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         return Key()
 
-    def drift(self, result: None) -> str | None:
+    def drift(self, context: Context, result: None) -> str | None:
         names = summarise(self._leftovers())
         return f"no op makes {names} any more" if names else None
 
@@ -36,7 +39,7 @@ class CleanStep(Step[None]):
         for folder in project.objects_dir.glob("*"):
             if folder.name not in declared:
                 files.remove(folder)
-        if job.forced:
+        if job.is_forced:
             project.shelf.erase()
             for workspace in self._workspaces:
                 workspace.clean(job)

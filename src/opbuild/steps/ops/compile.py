@@ -7,10 +7,12 @@ from pathlib import Path
 
 from opbuild.diagnose import build_output
 from opbuild.engine import files
+from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
+from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.process import Completed
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.steps.ops import precompiled
 from opbuild.steps.ops.precompiled import Precompiled
@@ -41,14 +43,14 @@ class Compile(Step[Compiled]):
         self._flags = recipe.compile_flags(source)
         self.object = recipe.object_of(source)
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         source = Key(files=self._recipe.project.world.files([self._source]))
         return self._recipe.key("compile", self._flags) | source
 
     def may_write(self, path: Path) -> bool:
         return path == self.object
 
-    def drift(self, result: Compiled) -> str | None:
+    def drift(self, context: Context, result: Compiled) -> str | None:
         return precompiled.objection(self._recipe, is_exact=result.is_exact)
 
     def run(self, job: Job) -> Outcome[Compiled]:
@@ -68,7 +70,7 @@ class Compile(Step[Compiled]):
         last = job.last_outcome(self)
         try:
             return precompiled.find(
-                self._recipe, self._source, job, last.discovered if last else None
+                self._recipe, self._source, job, last.discovered.files if last else None
             )
         except precompiled.Unavailable as reason:
             job.note(f"# {self._name}: no precompiled header: {reason}")
@@ -101,7 +103,9 @@ class Compile(Step[Compiled]):
             Compiled(folded, is_exact),
             outputs=[self.object],
             findings=warnings,
-            discovered=sorted(p for p in inputs if not p.startswith(recipe.foreign_dirs[0])),
-            doubt=f"{gone[0]} was removed while it was being compiled" if gone else None,
+            discovered=Discovered(
+                sorted(p for p in inputs if not p.startswith(recipe.foreign_dirs[0]))
+            ),
+            untrusted_reason=f"{gone[0]} was removed while it was being compiled" if gone else None,
             reproducible=is_exact and not any(map(_READS_THE_CLOCK.search, own.values())),
         )

@@ -3,10 +3,12 @@
 import json
 
 from opbuild.engine import files
+from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.node import Discovered, Outcome
+from opbuild.engine.step import Step
 from opbuild.model.credentials import redact_words
 from opbuild.steps.ops.recipe import Recipe
 from opbuild.steps.project import Project
@@ -20,15 +22,15 @@ class DatabaseStep(Step[None]):
         self._project = project
         self._recipes = recipes
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         return Key({"the commands": digest_of([str(self._project.database), self._entries()])})
 
     def run(self, job: Job) -> Outcome[None]:
         path = self._project.database
         if path.exists() and _MARK not in files.read_text(path):
-            return Outcome(None, discovered=[path], remark="kept, since it is another tool's")
+            return Outcome(None, Discovered([path]), remark="kept, since it is another tool's")
         files.write(path, json.dumps(self._entries(), indent=1) + "\n")
-        return Outcome(None, [path])
+        return Outcome(None, outputs=[path])
 
     def _entries(self) -> list[dict[str, object]]:
         return [

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from opbuild.diagnose import build_output, linkage
 from opbuild.engine import files
+from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
+from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.process import Completed
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Finding
 from opbuild.steps.ops.recipe import Recipe
@@ -31,7 +33,7 @@ class Link(Step[str]):
         self._arguments = ["-shared", *map(recipe.operand, objects), *recipe.link_flags()]
         self.output = recipe.folder / "library.so"
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         return self._recipe.link_key(self._arguments)
 
     def may_write(self, path: Path) -> bool:
@@ -61,7 +63,11 @@ class Link(Step[str]):
         }
         # The objects and TensorFlow are in the key.
         known = (recipe.foreign_dirs[0], f"{recipe.folder}/")
-        return Outcome(linker, [self.output], sorted(p for p in inputs if not p.startswith(known)))
+        return Outcome(
+            linker,
+            Discovered(sorted(p for p in inputs if not p.startswith(known))),
+            outputs=[self.output],
+        )
 
     def _explain(self, done: Completed, job: Job) -> Finding:
         """An undefined symbol has the same causes at link as at load, so it is judged the same."""

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine import files
+from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
+from opbuild.engine.execution import run_parts
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.node import Outcome
+from opbuild.engine.step import Step
 from opbuild.steps.ops.recipe import Recipe, is_cuda
 from opbuild.tools.cxx import preamble
 from opbuild.tools.cxx.pch import Order
@@ -37,8 +40,8 @@ def find(
 ) -> Precompiled:
     """`known_inputs` are those of the file's last compile, if it is being edited."""
     project, flags = recipe.project, recipe.compile_flags(source)
-    if not project.config.build.pch or job.forced:
-        raise Unavailable("--clean was given" if job.forced else "build.pch is false")
+    if not project.config.build.pch or job.is_forced:
+        raise Unavailable("--clean was given" if job.is_forced else "build.pch is false")
     if source.suffix == ".c" or is_cuda(source):
         raise Unavailable("it is C or CUDA")
     if any(flag.startswith(("-include", "-imacros", "@")) for flag in flags):
@@ -60,8 +63,8 @@ def find(
         recipe.foreign_dirs[0],
     )
     record = order.record()
-    if record and record.doubt:
-        raise Unavailable(record.doubt)
+    if record and record.untrusted_reason:
+        raise Unavailable(record.untrusted_reason)
     if not record or any(
         project.world.files(each).digests != each for each in (record.discovered, record.outputs)
     ):
@@ -69,7 +72,7 @@ def find(
     check = SameTokens(
         recipe, source, order, [source, *map(project.root.joinpath, known_inputs or ())]
     )
-    job.parts([check])
+    run_parts(job, [check])
     if not check.result:
         raise Unavailable("the preprocessor gives other tokens with its header than without")
     os.utime(order.folder)
@@ -110,7 +113,7 @@ class SameTokens(Step[bool]):
         self._order = order
         self._own = [path for path in inputs if not str(path).startswith(recipe.foreign_dirs)]
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         texts = {str(path): files.read_text(path) for path in self._own if path.is_file()}
         outline = {name: preamble.directives(text) for name, text in texts.items()}
         record = self._order.record()

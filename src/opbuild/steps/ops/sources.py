@@ -6,10 +6,13 @@ from typing import Any
 
 from opbuild.diagnose.project import toolkit_mismatch
 from opbuild.engine import files
+from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of, is_digest
+from opbuild.engine.execution import run_parts
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.node import Discovered, Outcome
+from opbuild.engine.step import Step
 from opbuild.model.build_record import BuildRecord
 from opbuild.model.errors import Failure
 from opbuild.steps import build_record
@@ -35,7 +38,7 @@ class SourcesStep(Step[bool]):
         self._recipe = recipe
         self._on_work = on_work
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         recipe, library = self._recipe, self._recipe.library
         library.check_outputs()
         if recipe.nvcc_step:
@@ -55,31 +58,35 @@ class SourcesStep(Step[bool]):
             | Key(place, digests.files(sources))
         )
 
-    def drift(self, result: bool) -> str | None:
+    def drift(self, context: Context, result: bool) -> str | None:
         return precompiled.objection(self._recipe, is_exact=result)
 
     def run(self, job: Job) -> Outcome[bool]:
         recipe = self._recipe
         recipe.make_shims()
         compiles = [Compile(recipe, source, self._on_work) for source in recipe.library.sources()]
-        job.parts(compiles)
+        run_parts(job, compiles)
         link = Link(recipe, [each.object for each in compiles])
-        job.parts([link])
+        run_parts(job, [link])
         files.publish(link.output, recipe.library.path)
         parts: list[Step[Any]] = [*compiles, link]
         outcomes = [part.outcome for part in parts if part.outcome]
-        for stray in set(recipe.folder.iterdir()) - {p for each in outcomes for p in each.outputs}:
+        for stray in set(recipe.folder.iterdir()) - {
+            p for each in outcomes for p in each.outputs or ()
+        }:
             files.remove(stray)
         folded = sum(each.result.foreign_warnings for each in compiles)
-        read = list(dict.fromkeys(path for each in outcomes for path in each.discovered))
+        read = list(dict.fromkeys(path for each in outcomes for path in each.discovered.files))
         record = self._record(link.result, read)
         return Outcome(
             all(each.result.is_exact for each in compiles),
-            build_record.write(recipe.project, recipe.library.path, record),
-            read,
+            Discovered(read),
             [finding for each in outcomes for finding in each.findings],
+            build_record.write(recipe.project, recipe.library.path, record),
             f"{folded} warnings from TensorFlow's headers not shown" if folded else "",
-            doubt=next((each.doubt for each in outcomes if each.doubt), None),
+            untrusted_reason=next(
+                (each.untrusted_reason for each in outcomes if each.untrusted_reason), None
+            ),
         )
 
     def _record(self, linker: str, read: Sequence[str | Path]) -> BuildRecord:

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from opbuild.engine import files
+from opbuild.engine.context import Context
 from opbuild.engine.digests import Snapshot
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.node import Outcome
+from opbuild.engine.step import Step
 from opbuild.model.build_record import record_path
 from opbuild.steps import build_record
 from opbuild.steps.library import Library
@@ -36,7 +38,7 @@ class TargetStep(Step[None]):
         self._on_work = on_work
         self._target = library.table.target or ""
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         project, library = self._project, self._library
         library.check_outputs()
         settings = {
@@ -65,7 +67,7 @@ class TargetStep(Step[None]):
         sources, path = self._sources(), self._library.path
         inputs = sources.settings | sources.files.digests
         record = self._workspace.record(self._target, path, self._tensorflow.built_for, inputs)
-        return Outcome(None, build_record.write(self._project, path, record))
+        return Outcome(None, outputs=build_record.write(self._project, path, record))
 
     def _sources(self) -> Key:
         """The op's own files, and a digest for each other tree that Bazel reads."""

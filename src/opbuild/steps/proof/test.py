@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from opbuild.diagnose.formatting import ending, tail
 from opbuild.engine import lock
+from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.node import Outcome
+from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.steps.library import Library
@@ -23,7 +25,7 @@ class TestStep(Step[None]):
         self._project = project
         self._argv = library.table.test
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         return Key()
 
     def run(self, job: Job) -> Outcome[None]:

@@ -11,11 +11,13 @@ from opbuild.diagnose import builtins, summary
 from opbuild.diagnose import library as diagnose
 from opbuild.diagnose.project import tensorflow_unimportable
 from opbuild.engine import files
+from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
+from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.records import file_name
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Load
 from opbuild.model.findings import Finding
@@ -72,7 +74,7 @@ class VerifyStep(Step[Verified]):
 class VerifyLibraryStep(VerifyStep):
     """It also writes the library's module, so only a library that has loaded gets one."""
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         library, digests = self._library, self._project.world
         library.check_module(lambda: library.module in self._project.state.gate.made)
         own = Key(
@@ -86,7 +88,7 @@ class VerifyLibraryStep(VerifyStep):
 
     def anticipate(self, job: Job) -> None:
         """For the op's step to call, so that TensorFlow loads while the compiler runs."""
-        job.anticipate(self._loader(job).command(glance=bool(self._baseline(job))))
+        job.start_early(self._loader(job).command(glance=bool(self._baseline(job))))
 
     def run(self, job: Job) -> Outcome[Verified]:
         library, loader = self._library, self._loader(job)
@@ -109,10 +111,10 @@ class VerifyLibraryStep(VerifyStep):
         outside = not all(path.is_relative_to(self._project.root) for path in load.mapped)
         portable = not (outside and b"$ORIGIN" in library.path.read_bytes())
         outputs = [library.module, library.stub]
-        return Outcome(verified, outputs, load.mapped, findings, reproducible=portable)
+        return Outcome(verified, Discovered(load.mapped), findings, outputs, reproducible=portable)
 
     def _baseline(self, job: Job) -> Load | None:
-        last = job.last_outcome(self)
+        last = None if job.is_forced else job.last_outcome(self)
         comparable = last and last.result.runtime == self._runtime_key().digest
         return last.result.load if last and comparable and last.result.load.fingerprint else None
 
@@ -123,7 +125,7 @@ class VerifyLibraryStep(VerifyStep):
 
 
 class VerifyBuiltinStep(VerifyStep):
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         return self._runtime_key() | Key({"python_api": ", ".join(self._library.table.python_api)})
 
     def run(self, job: Job) -> Outcome[Verified]:

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from opbuild.diagnose.formatting import ending, tail
 from opbuild.engine import files
+from opbuild.engine.context import Context
 from opbuild.engine.digests import ABSENT
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
+from opbuild.engine.node import Outcome
 from opbuild.engine.process import Command
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.steps.project import Project
@@ -40,11 +42,11 @@ class ConfigureStep(Step[str]):
         self._script = tree.folder / "configure.py"
         self._underway = project.state.folder / "configuring"
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         settings = {"tensorflow.configure": str(self._mode).lower(), **self._answers()}
         return Key(settings, self._project.world.files([self._script]))
 
-    def drift(self, result: str) -> str | None:
+    def drift(self, context: Context, result: str) -> str | None:
         now = self._project.world.digest(self._rc.path)
         return (
             None if now == result else f"{CONFIGURE_RC} {'is gone' if now == ABSENT else 'changed'}"
@@ -61,7 +63,9 @@ class ConfigureStep(Step[str]):
             self._configure(job)
             outputs = [self._rc.path, self._tree.folder / configure.PYTHON_PATH_SCRIPT]
         digest = self._project.world.digest(self._rc.path)
-        return Outcome(digest, [path for path in outputs if path.exists()], findings=findings)
+        return Outcome(
+            digest, outputs=[path for path in outputs if path.exists()], findings=findings
+        )
 
     @property
     def will_run_script(self) -> bool:

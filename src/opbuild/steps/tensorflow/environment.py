@@ -3,9 +3,11 @@
 import shlex
 
 from opbuild.engine import files
+from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.node import Outcome
+from opbuild.engine.step import Step
 from opbuild.model.facts import Interpreter
 from opbuild.steps.pins import Pins
 from opbuild.steps.project import Project
@@ -30,7 +32,7 @@ class EnvironmentStep(Step[None]):
         for_build = project.tree.build_requirements(self._interpreter()) if project.tree else []
         return [*for_build, *project.config.tensorflow.requirements]
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         project, interpreter = self._project, self._interpreter()
         return Key(
             {
@@ -41,7 +43,7 @@ class EnvironmentStep(Step[None]):
             }
         )
 
-    def drift(self, result: None) -> str | None:
+    def drift(self, context: Context, result: None) -> str | None:
         venv = self._project.own_venv
         if venv and not venv.was_made_from(self._project.base_python):
             return f"{self._project.world.name(venv.folder)} is gone or damaged"

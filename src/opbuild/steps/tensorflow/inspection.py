@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from opbuild.diagnose import project as diagnose
+from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.node import Outcome
+from opbuild.engine.step import Step
 from opbuild.model.build_record import BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
@@ -46,7 +48,7 @@ class TensorFlowStep(Step[Inspected]):
             facts.version, commit, facts.cxx11_abi, facts.cuda_version, self.result.digest
         )
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         project, python = self._project, self._project.python()
         if not (folder := python.tensorflow_dir):
             raise Failure(diagnose.tensorflow_absent(python))
@@ -64,7 +66,7 @@ class TensorFlowStep(Step[Inspected]):
         return Key(settings, project.world.files(plugins))
 
     def run(self, job: Job) -> Outcome[Inspected]:
-        python, key = self._project.python(), self.key()
+        python, key = self._project.python(), self.key(job)
         with job.scratch() as scratch:
             facts = inspect(
                 installed.Prober(python.executable, job.run, scratch), python, whole=self._whole

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine import files
+from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.node import Outcome
+from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
@@ -42,14 +44,14 @@ class InstallStep(Step[Install]):
         self.wheel = wheel
         self._package, self._extras = _split_extras(project.config.tensorflow.package or "")
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         settings = {"the environment": str(self._project.python().purelib)}
         if self.wheel:
             return Key(settings | {"the wheel": self.wheel.result.digest})
         settings["tensorflow.package"] = self._package + self._extras
         return Key(settings, self._project.world.files(filter(None, [self.local_wheel()])))
 
-    def drift(self, result: Install) -> str | None:
+    def drift(self, context: Context, result: Install) -> str | None:
         interpreter = self._project.python()
         owners = _owners(interpreter)
         if [str(owner) for owner in owners] != [result.distribution]:

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from opbuild.diagnose.build_output import tool_failure
 from opbuild.engine import files
+from opbuild.engine.context import Context
 from opbuild.engine.digests import Snapshot
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
+from opbuild.engine.node import Outcome
 from opbuild.engine.process import Command
-from opbuild.engine.step import Outcome, Step
+from opbuild.engine.step import Step
 from opbuild.model.build_record import BuildRecord, BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
@@ -49,7 +51,7 @@ class WheelStep(Step[Wheel]):
     def path(self) -> Path:
         return self._project.wheels_dir / self.result.file_name
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         project, bazel = self._project, self._workspace.key()
         # The build compiles against numpy's headers.
         numpy = {
@@ -75,7 +77,7 @@ class WheelStep(Step[Wheel]):
             files.publish(found[0], wheel, mode=0o644)
             record = self._record(wheel, scratch)
         result = Wheel(wheel.name, self._project.world.digest(wheel), record.tensorflow.commit)
-        return Outcome(result, build_record.write(self._project, wheel, record))
+        return Outcome(result, outputs=build_record.write(self._project, wheel, record))
 
     def _sources(self) -> Snapshot:
         project = self._project

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine import files
+from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
+from opbuild.engine.node import Outcome
 from opbuild.engine.process import Run
-from opbuild.engine.step import Outcome
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.steps.project import Project
@@ -37,7 +38,7 @@ class BazelStep(Tool[Chosen]):
         self._workspace = workspace
         self._configured = project.config.bazel.path
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         programs = bazel.candidates(self._configured, self._project.root)
         wanted = bazel.wanted_version(self._workspace)
         if not programs and (self._configured or not wanted):
@@ -84,7 +85,7 @@ class BazelStep(Tool[Chosen]):
     def locked(self, result: Chosen) -> dict[str, str]:
         return {self.name: result.version}
 
-    def drift(self, result: Chosen) -> str | None:
+    def drift(self, context: Context, result: Chosen) -> str | None:
         return None if os.access(result.program, os.X_OK) else f"{result.program} is gone"
 
     def _download(self, version: str, job: Job | None) -> Outcome[Chosen]:

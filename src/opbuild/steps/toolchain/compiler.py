@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.key import Key
+from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.process import Run
-from opbuild.engine.step import Outcome
 from opbuild.steps.project import Project
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.tools.cxx import compiler
@@ -44,7 +45,7 @@ class CompilerStep(Tool[Identified]):
         text = self._project.config.build.compiler or os.environ.get("CXX") or "c++"
         return Compiler.find(text, self._project.root, "build.compiler")
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
         programs = self.compiler.programs()
         settings = {
             "the compiler": " ".join([Path(self.compiler.argv[0]).name, *self.compiler.argv[1:]])
@@ -55,7 +56,7 @@ class CompilerStep(Tool[Identified]):
             self._project.world.files([*programs.values(), *self.compiler.fast_linkers().values()]),
         )
 
-    def drift(self, result: Identified) -> str | None:
+    def drift(self, context: Context, result: Identified) -> str | None:
         for name, path in result.toolchain.programs.items():
             if self.compiler.locate(name) != path:
                 return f"{name} is no longer {path}"
@@ -77,7 +78,7 @@ class CompilerStep(Tool[Identified]):
         identified = Identified(
             toolchain, digest, self._project.world.digest(linker) if linker else ""
         )
-        return Outcome(identified, discovered=list(toolchain.programs.values()))
+        return Outcome(identified, Discovered(list(toolchain.programs.values())))
 
 
 class BazelCompilerStep(CompilerStep):

@@ -4,10 +4,11 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 
+from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.key import Key
+from opbuild.engine.node import Outcome
 from opbuild.engine.process import Run
-from opbuild.engine.step import Outcome
 from opbuild.steps.project import Project
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.tools.cxx import nvcc
@@ -36,7 +37,10 @@ class NvccStep(Tool[Nvcc]):
     def toolkit(self) -> Toolkit:
         return self._project.toolkit()
 
-    def key(self) -> Key:
+    def key(self, context: Context) -> Key:
+        return self._key()
+
+    def _key(self) -> Key:
         settings = {name: os.environ[name] for name in nvcc.ENVIRONMENT if name in os.environ}
         return Key(settings, self._project.world.files(self.toolkit.programs))
 
@@ -44,6 +48,6 @@ class NvccStep(Tool[Nvcc]):
         return {"cuda": result.version, "cuda-digest": result.digest}
 
     def identify(self, run: Run) -> Outcome[Nvcc]:
-        key, version = self.key(), nvcc.read_version(self.toolkit, run)
+        key, version = self._key(), nvcc.read_version(self.toolkit, run)
         digest = digest_of([version, key.settings, sorted(key.files.digests.values())])
         return Outcome(Nvcc(version, nvcc.read_architectures(self.toolkit, run), digest))

@@ -3,8 +3,9 @@
 from abc import abstractmethod
 
 from opbuild.engine.job import Job
+from opbuild.engine.node import Outcome, Result
 from opbuild.engine.process import Run
-from opbuild.engine.step import Outcome, Result, Step
+from opbuild.engine.step import Step
 
 
 class Tool(Step[Result]):

@@ -153,7 +153,7 @@ class Bazel:
                 f"--build_event_json_file={events}",
                 "--nobuild_event_json_file_path_conversion",
                 *([f"--jobs={job.jobs}"] if job.jobs < self.budget.jobs else ()),
-                *(_READ_NO_CACHE if job.forced else ()),
+                *(_READ_NO_CACHE if job.is_forced else ()),
                 *flags,
                 "--",
                 target,

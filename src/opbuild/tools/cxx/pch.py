@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine import files, reaper, records
+from opbuild.engine import files, reaper, records, typed_json
 from opbuild.engine.records import Record
 from opbuild.engine.world import World
 from opbuild.tools.cxx import compiler, includes
@@ -72,7 +72,7 @@ class Shelf:
             self._make_room(order.folder)
             for path in (order.header, order.text_only):
                 files.write(path, prefix)
-            argv = [sys.executable, "-m", __name__, json.dumps(records.to_json(Order, order))]
+            argv = [sys.executable, "-m", __name__, json.dumps(typed_json.to_json(Order, order))]
             # The shell ends at once, so that the builder is nobody's child to wait for.
             shell = ["sh", "-c", 'nice -n 19 "$@" & echo $$ > builder', "sh", *argv]
             quiet = subprocess.DEVNULL
@@ -143,7 +143,9 @@ def build(order: Order) -> Record:
     text, macros = ["-x", "c++", str(order.text_only)], ["-E", "-dM"]
     once, twice = run(*macros, *text), run(*macros, "-include", order.text_only, *text)
     if sorted(once.stdout.splitlines()) != sorted(twice.stdout.splitlines()):
-        return Record(doubt="its leading directives do something else when they are read twice")
+        return Record(
+            untrusted_reason="its leading directives do something else when they are read twice"
+        )
     depfile, started_ns = order.folder / "prefix.d", order.text_only.stat().st_ctime_ns
     clang = ["-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp"] * order.is_clang
     done = run(
@@ -162,7 +164,7 @@ def build(order: Order) -> Record:
     if done.returncode < 0 or _MISFORTUNE.search(done.stderr):
         sys.exit(1)  # With no record, the next edit tries again.
     if done.returncode:
-        return Record(doubt="its leading headers do not compile by themselves")
+        return Record(untrusted_reason="its leading headers do not compile by themselves")
     read = compiler.parse_depfile(files.read_text(depfile))
     used = [includes.tidy(name, order.root) for name in read]
     inputs = {*used, *includes.missed(used, {}, order.search, order.root)}
@@ -174,7 +176,7 @@ def build(order: Order) -> Record:
 
 
 def main() -> None:
-    order = records.from_json(Order, json.loads(sys.argv[1]))
+    order = typed_json.from_json(Order, json.loads(sys.argv[1]))
     with suppress(OSError):  # Where the kernel groups by session, `nice` counts only within one.
         Path("/proc/self/autogroup").write_text("19")
     files.write(order.folder / "record", records.encode(build(order)))

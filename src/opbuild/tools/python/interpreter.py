@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from opbuild.engine.process import Command, Run
-from opbuild.engine.records import from_json
+from opbuild.engine.typed_json import from_json
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code

@@ -1,0 +1,175 @@
+"""Recording what a step has made, in the project and in the store, and restoring it."""
+
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from opbuild.engine import freshness, reasons, records
+from opbuild.engine.context import Context, recorded_outcome
+from opbuild.engine.digests import digest_of
+from opbuild.engine.freshness import Verdict
+from opbuild.engine.node import Outcome
+from opbuild.engine.records import Record
+from opbuild.engine.step import Step
+from opbuild.engine.typed_json import to_json
+
+
+def begin(step: Step[Any], context: Context) -> int:
+    """Note that a step is about to run, and return the time by the file system's clock."""
+    if not step.atomic:
+        context.state.put_record(step.name, Record(is_finished=False))
+    return context.state.filesystem_time_ns()
+
+
+def finish(
+    step: Step[Any],
+    context: Context,
+    verdict: Verdict,
+    outcome: Outcome[Any],
+    started_ns: int,
+    seconds: float | None,
+) -> Outcome[Any]:
+    """Record a success. If an input moved meanwhile, the step stays stale and is not stored."""
+    world = context.world
+    outputs = outcome.outputs
+    if outputs is None:
+        outputs = [output.path for output in step.outputs]
+    world.invalidate(outputs)
+    read = outcome.discovered
+    record = Record(
+        discovered=world.files(read.files).digests,
+        folders=tuple((folder, world.folder_digest(folder)) for folder in read.folders),
+        variables={name: freshness.variable_digest(world, name) for name in read.variables},
+        incomplete=read.incomplete,
+        outputs=world.files(outputs).digests,
+        executables=tuple(world.name(path) for path in outputs if _is_executable(path)),
+        result=to_json(step.result_type, outcome.result),
+        findings=tuple(outcome.findings),
+        seconds=seconds,
+        untrusted_reason=_moved(step, context, verdict, outcome, started_ns)
+        or outcome.untrusted_reason,
+    )
+    is_sound = not record.untrusted_reason and not record.incomplete
+    if step.shareable and outcome.reproducible and is_sound:
+        paths = {name: world.path(name) for name in record.outputs}
+        context.state.store.put(_address(step, verdict), record, paths)
+    _keep(step, context, verdict, record)
+    return replace(outcome, outputs=outputs, untrusted_reason=record.untrusted_reason)
+
+
+def restore(step: Step[Any], context: Context, verdict: Verdict) -> Outcome[Any] | None:
+    """Put a stored result in place, if one was made from exactly these inputs."""
+    if context.is_forced or not step.shareable or verdict.reason_to_ask:
+        return None
+    address = _address(step, verdict)
+    for record in context.state.store.candidates(address):
+        outcome = recorded_outcome(step, record, context.world)
+        if not outcome or freshness.changed_discoveries(record, context.world):
+            continue
+        if not step.drift(context, outcome.result) and _copy_out(step, context, address, record):
+            context.world.invalidate(record.outputs)
+            _keep(step, context, verdict, record)
+            return outcome
+    return None
+
+
+def _copy_out(step: Step[Any], context: Context, address: str, record: Record) -> bool:
+    """Copy a record's outputs from the store, and return whether that could be done."""
+    blobs = context.state.store.take(address, record)
+    if blobs is None:
+        return False
+    for name, blob in blobs.items():
+        output = step.output_at(context.world.path(name))
+        if output is None:
+            return False
+        mode = 0o755 if name in record.executables else 0o644
+        try:
+            context.state.gate.copy(blob, output, mode)
+        except OSError:  # Another run has just evicted it.
+            return False
+    return True
+
+
+def _keep(step: Step[Any], context: Context, verdict: Verdict, record: Record) -> None:
+    """Make a record the step's own, and drop its earlier files in the state folder."""
+    key = verdict.key
+    with_key = replace(
+        record,
+        settings=key.settings,
+        files=key.files.digests,
+        commands=digest_of(key.commands),
+        words=records.shown_words(key.commands),
+    )
+    context.state.put_record(step.name, with_key)
+    for name in record.outputs:  # Transitional.
+        if not name.startswith(".opbuild/"):
+            context.state.gate.adopt(context.world.path(name))
+    if not verdict.last:
+        return
+    for path in verdict.last.outputs or ():
+        is_superseded = context.world.name(path) not in record.outputs  # An older wheel, say.
+        if is_superseded and path.is_relative_to(context.state.folder):
+            context.state.gate.remove(step.output_at(path) or path)
+
+
+def _address(step: Step[Any], verdict: Verdict) -> str:
+    """Return where in the store a step's results lie. Its class says what it does with its key."""
+    return digest_of([type(step).__qualname__, verdict.key.digest])
+
+
+def _moved(
+    step: Step[Any], context: Context, verdict: Verdict, outcome: Outcome[Any], started_ns: int
+) -> str | None:
+    """Say which input changed while the step ran, even if it was changed back."""
+    world = context.world
+    key = step.key(context)
+    inputs = key.files | world.files(outcome.discovered.files)
+    moved = inputs.changed_after(started_ns)
+    single_files = [name for name in inputs.digests if name in world.observed.files]
+    moved += map(world.name, _rerouted(map(world.path, single_files), started_ns))
+    for snapshot in (*key.folders.values(), *map(world.folder, outcome.discovered.folders)):
+        moved += snapshot.changed_after(started_ns)
+    if moved:
+        return f"{reasons.summarise(moved)} changed while it ran"
+    if key != verdict.key:
+        return "an input changed while it ran"
+    return None
+
+
+def _rerouted(paths: Iterable[Path], since_ns: int) -> list[str]:
+    """Return the links and folders on the way to these paths that were replaced since then."""
+    pending = [str(path) for path in paths]
+    seen = set()
+    replaced = []
+    while pending:
+        path = pending.pop()
+        if path in seen:
+            continue
+        seen.add(path)
+        parent = os.path.dirname(path)
+        pending.append(parent)
+        with suppress(OSError):
+            if os.path.islink(path):
+                pending.append(os.path.join(os.path.realpath(parent), os.readlink(path)))
+            if _was_replaced(path, since_ns):
+                replaced.append(path)
+    return replaced
+
+
+def _was_replaced(path: str, since_ns: int) -> bool:
+    status = os.lstat(path)
+    if status.st_ctime_ns <= since_ns:
+        return False
+    if not stat.S_ISDIR(status.st_mode):
+        return stat.S_ISLNK(status.st_mode)
+    # A folder's two times move together when its entries change, and part when it is renamed.
+    parent_changed = os.stat(os.path.dirname(path)).st_mtime_ns > since_ns
+    return parent_changed and status.st_ctime_ns != status.st_mtime_ns
+
+
+def _is_executable(path: Path) -> bool:
+    return bool(path.stat().st_mode & stat.S_IXUSR)
