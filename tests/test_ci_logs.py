@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from opbuild.cli import heartbeat
+from opbuild.cli.listing import Listing
 from opbuild.cli.reporter import Reporter
 from opbuild.model.events import StepProgress, StepStarted
 from opbuild.model.report import Report
@@ -26,7 +27,8 @@ def test_github_gets_folds_and_an_annotation(broken):
     env = {"GITHUB_ACTIONS": "true", "GITHUB_WORKSPACE": str(broken.root.parent)}
     log = broken.opbuild("all", status=1, env=env).stderr
     commands = re.findall(r"^\s*::(\w+)", log, re.MULTILINE)
-    assert commands == ["group", "endgroup"] * 5 + ["error"]
+    step_lines = re.findall(r"^(?:::group::)?\S+ +(?:ran|failed)\b", log, re.MULTILINE)
+    assert commands == ["group", "endgroup"] * len(step_lines) + ["error"]
     assert re.search(r"^::group::op:Lib +failed.*\n# op:Lib(?s:.*)-c ops/a,b.cc", log, re.M)
     (annotation,) = re.findall(r"^::error (.*?)::(.*)", log, re.MULTILINE)
     assert annotation[0] == "title=build-failed,file=project/ops/a%2Cb.cc,line=3"
@@ -45,10 +47,11 @@ def test_gitlab_gets_collapsed_sections(broken):
 
 
 def test_a_quiet_step_prints_a_heartbeat(monkeypatch):
+    monkeypatch.setattr(heartbeat, "FIRST_SECONDS", 0.01)
     monkeypatch.setattr(heartbeat, "SECONDS", 0.01)
     lines = queue.Queue()
     log = SimpleNamespace(write=lines.put, flush=lambda: None)
-    reporter = Reporter(log, as_json=False, verbose=False, shows_steps=True)
+    reporter = Reporter(log, Listing.WORK, as_json=False, verbose=False)
     reporter.handle(StepStarted("build_pip_package", "no earlier result"))
     reporter.handle(StepProgress("build_pip_package", "[9 / 20] Compiling"))
     beat = next(line for line in iter(lambda: lines.get(timeout=60), None) if "[9 / 20]" in line)

@@ -18,74 +18,80 @@ from opbuild.model.findings import Finding
 from opbuild.model.report import Report, StepReport
 
 _MOST_LINES = 1000  # Both services cut a job's log off at a few megabytes.
+_BOLD_RED, _BOLD_YELLOW, _PLAIN = "\x1b[31;1m", "\x1b[33;1m", "\x1b[0m"
+_ERASE_LINE = "\x1b[0K"
 
 
 class FoldingReporter(Reporter, ABC):
-    def _ended(self, report: StepReport, was_running: bool) -> None:
-        if not (was_running and report.log) or self._verbose:  # -v has shown the log already.
-            super()._ended(report, was_running)
+    """Prints the end of a step's log in a fold, whose title is the step's line."""
+
+    def _show_step(self, step: StepReport, was_running: bool) -> None:
+        if self._verbose or not was_running or not step.log:  # -v has shown the log already.
+            super()._show_step(step, was_running)
             return
-        opening, closing = self._fold(report.name, self._as_text(text.step_line(report)))
+        opening, closing = self._fold_markers(step.name, self._printable(text.step_line(step)))
         self._write(opening)
-        with suppress(OSError), Path(report.log).open(errors="replace") as log:
-            self._print("".join(deque(log, _MOST_LINES)).rstrip("\n"))
+        with suppress(OSError), Path(step.log).open(errors="replace") as log:
+            last_lines = deque(log, _MOST_LINES)
+            self._print("".join(last_lines).rstrip("\n"))
         self._write(closing)
 
     @abstractmethod
-    def _fold(self, name: str, title: str) -> tuple[str, str]:
-        """The lines that open and close a fold."""
+    def _fold_markers(self, name: str, title: str) -> tuple[str, str]:
+        """Return the lines that open and close a fold."""
 
 
 class GitHubReporter(FoldingReporter):
-    def _as_text(self, line: str) -> str:
-        """The runner obeys a line that begins with `::`."""
-        return re.sub(r"(^|[\r\n])([^\S\r\n]*):(?=:)", r"\1\2: ", _inert(super()._as_text(line)))
+    """Folds logs with GitHub's workflow commands, and annotates each finding."""
 
-    def _fold(self, name: str, title: str) -> tuple[str, str]:
+    def show_finding(self, finding: Finding, report: Report) -> None:
+        super().show_finding(finding, report)
+        properties = [f"title={finding.code.value}"]
+        for name, value in _source_location(finding, report.folders).items():
+            properties.append(f"{name}={_escape(self._printable(value), also=':,')}")
+        message = self._printable(f"{finding.account}\n{finding.fix}".rstrip())
+        self._write(f"::{finding.severity} {','.join(properties)}::{_escape(message)}", sys.stderr)
+
+    def _printable(self, message: str) -> str:
+        """Also break up what the runner would obey: `##[` anywhere, and `::` starting a line."""
+        message = super()._printable(message).replace("##[", "## [")
+        return re.sub(r"(^|[\r\n])([^\S\r\n]*):(?=:)", r"\1\2: ", message)
+
+    def _fold_markers(self, name: str, title: str) -> tuple[str, str]:
         return f"::group::{_escape(title)}", "::endgroup::"
-
-    def _found(self, finding: Finding, report: Report) -> None:
-        super()._found(finding, report)
-        properties = {"title": finding.code.value, **_place(finding, report.folders)}
-        spelled = ",".join(f"{name}={_escape(value, ':,')}" for name, value in properties.items())
-        message = f"{finding.account}\n{finding.fix}".rstrip()
-        self._write(f"::{finding.severity} {spelled}::{_escape(message)}", sys.stderr)
 
 
 class GitLabReporter(FoldingReporter):
-    """GitLab has no annotations in a log, so findings stand out by their colour."""
+    """Folds logs into GitLab's sections. GitLab has no annotations, so findings are coloured."""
 
-    def _as_text(self, line: str) -> str:
-        """A section's marker ends in a carriage return."""
-        return super()._as_text(line).replace("\r", "")
+    def show_finding(self, finding: Finding, report: Report) -> None:
+        colour = _BOLD_RED if finding.is_error else _BOLD_YELLOW
+        heading, newline, rest = self._printable(text.finding_text(finding)).partition("\n")
+        self._write(f"{colour}{heading}{_PLAIN}{newline}{rest}", sys.stderr)
 
-    def _fold(self, name: str, title: str) -> tuple[str, str]:
-        section = f"{int(time.time())}:{re.sub(r'[^A-Za-z0-9_.-]', '_', name)}"
-        return (
-            f"\x1b[0Ksection_start:{section}[collapsed=true]\r\x1b[0K{title}",
-            f"\x1b[0Ksection_end:{section}\r\x1b[0K",
-        )
+    def _printable(self, message: str) -> str:
+        """Also drop carriage returns, without which no text can pass for a section's marker."""
+        return super()._printable(message).replace("\r", "")
 
-    def _found(self, finding: Finding, report: Report) -> None:
-        first, _, rest = self._as_text("\n".join(text.finding_lines(finding))).partition("\n")
-        colour = 31 if finding.is_error else 33
-        self._write(f"\x1b[{colour};1m{first}\x1b[0m\n{rest}".rstrip("\n"), sys.stderr)
-
-
-def _inert(text: str) -> str:
-    """GitHub's older commands count anywhere in a line."""
-    return text.replace("##[", "## [")
+    def _fold_markers(self, name: str, title: str) -> tuple[str, str]:
+        section_name = re.sub(r"[^A-Za-z0-9_.-]", "_", name)
+        section = f"{int(time.time())}:{section_name}"
+        opening = f"{_ERASE_LINE}section_start:{section}[collapsed=true]\r{_ERASE_LINE}{title}"
+        closing = f"{_ERASE_LINE}section_end:{section}\r{_ERASE_LINE}"
+        return opening, closing
 
 
 def _escape(value: str, also: str = "") -> str:
-    return re.sub(f"[%\r\n{also}]", lambda match: f"%{ord(match[0]):02X}", _inert(value))
+    """Percent-encode the characters that would end a part of a GitHub workflow command."""
+    return re.sub(f"[%\r\n{also}]", lambda match: f"%{ord(match[0]):02X}", value)
 
 
-def _place(finding: Finding, folders: list[Path]) -> dict[str, str]:
-    """The first file of the checkout that a finding names with a line."""
+def _source_location(finding: Finding, folders: list[Path]) -> dict[str, str]:
+    """Return the first file of the checkout that a finding names with a line, and that line."""
     checkout = Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
     for name, line in finding.places():
-        for path in (Path(os.path.normpath(folder / name)) for folder in folders or [checkout]):
+        for folder in folders or [checkout]:
+            path = Path(os.path.normpath(folder / name))
             is_checked_in = path.is_relative_to(checkout) and ".opbuild" not in path.parts
             if is_checked_in and os.path.isfile(path):  # noqa: PTH113
                 return {"file": str(path.relative_to(checkout)), "line": line}

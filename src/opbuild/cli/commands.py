@@ -9,6 +9,7 @@ import typer
 from opbuild import __version__
 from opbuild.cli import completion
 from opbuild.cli.invocation import Handler, with_common_options
+from opbuild.cli.listing import Listing
 from opbuild.engine.process import Command
 from opbuild.workflows import build, doctor, init, passthrough, pinning
 from opbuild.workflows import clean as cleaning
@@ -26,16 +27,17 @@ _Locked = Annotated[bool, typer.Option("--locked", help="Stop at any drift from 
 
 
 def _command(
-    example: str, *, shows_steps: bool = False, passes_through: bool = False
+    example: str, listing: Listing = Listing.NONE, *, passes_through: bool = False
 ) -> Callable[[Handler], None]:
-    """Register a command under the first word of its example."""
+    """Return a decorator that registers a command under the first word of its example."""
 
     def register(handler: Handler) -> None:
-        app.command(
+        add_to_app = app.command(
             example.split()[0],
             epilog=f"Example: opbuild {example}",
             context_settings=_PASS_THROUGH if passes_through else None,
-        )(with_common_options(handler, shows_steps=shows_steps))
+        )
+        add_to_app(with_common_options(handler, listing))
 
     return register
 
@@ -52,10 +54,10 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    """Take the options that come before a command."""
 
 
-@_command("all --set build.ram=6GB", shows_steps=True)
+@_command("all --set build.ram=6GB", Listing.WORK)
 def _all(
     request: Request,
     clean: Annotated[bool, typer.Option("--clean", help="Rebuild, reading no cache.")] = False,
@@ -66,7 +68,7 @@ def _all(
     build.build_all(request.with_lock(locked), clean=clean, dry_run=dry_run)
 
 
-@_command("op Resampler --watch --test", shows_steps=True)
+@_command("op Resampler --watch --test", Listing.WORK)
 def _op(
     request: Request,
     names: Annotated[
@@ -80,10 +82,13 @@ def _op(
     locked: _Locked = False,
 ) -> None:
     """Build and verify some ops. Never builds the wheel."""
-    (watching.watch if watch else build.build_ops)(request.with_lock(locked), names, test=test)
+    if watch:
+        watching.watch(request.with_lock(locked), names, test=test)
+    else:
+        build.build_ops(request.with_lock(locked), names, test=test)
 
 
-@_command("status --check", shows_steps=True)
+@_command("status --check", Listing.STATES)
 def _status(
     request: Request,
     check: Annotated[bool, typer.Option("--check", help="Exit 1 if anything is stale.")] = False,
@@ -132,7 +137,7 @@ def _bazel(
     return passthrough.bazel_command(request, arguments)
 
 
-@_command("lock", shows_steps=True)
+@_command("lock", Listing.WORK)
 def _lock(request: Request) -> None:
     """Pin TensorFlow, the tools and the venv's packages in opbuild.lock."""
     pinning.write_lock(request)

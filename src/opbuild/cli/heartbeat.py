@@ -3,44 +3,56 @@
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from opbuild.cli import text
 
+FIRST_SECONDS = 10.0
+"""How long a step runs before its first heartbeat."""
 SECONDS = 30.0
+"""The time between a step's later heartbeats."""
+_CHECKS_BEFORE_FIRST = 10
 
 
-@dataclass
-class Running:
-    doing: str
-    since: float = field(default_factory=time.monotonic)
+class RunningStep:
+    """A step that has started: what it is doing, and when its next heartbeat is due."""
 
-    @property
-    def is_long(self) -> bool:
-        return time.monotonic() - self.since > SECONDS / 2
+    def __init__(self, activity: str) -> None:
+        self.activity = activity
+        self._started = time.monotonic()
+        self._next_beat = self._started + FIRST_SECONDS
 
     @property
     def elapsed(self) -> str:
-        return text.duration(time.monotonic() - self.since)
+        """How long the step has run, as text."""
+        return text.duration(time.monotonic() - self._started)
+
+    @property
+    def is_beat_due(self) -> bool:
+        return time.monotonic() >= self._next_beat
+
+    def schedule_next_beat(self) -> None:
+        self._next_beat = time.monotonic() + SECONDS
 
 
 class Heartbeat:
-    """Calls `beat` at intervals, from a thread that starts with the first step."""
+    """A thread that calls `beat` often enough to print each heartbeat when it is due."""
 
     def __init__(self, beat: Callable[[], None]) -> None:
         self._beat = beat
         self._stopped: threading.Event | None = None
 
     def start(self) -> None:
+        """Start the thread, unless it is running."""
         if not self._stopped:
             self._stopped = threading.Event()
             threading.Thread(target=self._run, args=(self._stopped,), daemon=True).start()
 
     def stop(self) -> None:
+        """Tell the thread to end. A later `start` makes a new one."""
         if self._stopped:
             self._stopped.set()
             self._stopped = None
 
     def _run(self, stopped: threading.Event) -> None:
-        while not stopped.wait(SECONDS):
+        while not stopped.wait(FIRST_SECONDS / _CHECKS_BEFORE_FIRST):
             self._beat()

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
 from opbuild.cli import completion
 from opbuild.cli.ci import GitHubReporter, GitLabReporter
+from opbuild.cli.listing import Listing
 from opbuild.cli.reporter import Reporter
 from opbuild.config.load import Options
 from opbuild.engine.process import Command
@@ -42,30 +43,40 @@ _Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Show commands a
 
 @dataclass
 class Invocation:
+    """One call of opbuild: how to show it, and what its command leaves for `main`."""
+
     as_json: bool
     verbose: bool = False
-    shows_steps: bool = True
+    listing: Listing = Listing.NONE
     started: bool = False
+    """False until the arguments have been parsed and a command has been called."""
     report: Report = field(default_factory=Report)
     successor: Command | None = None
+    """A command that is to take this process's place."""
 
     @cached_property
     def reporter(self) -> Reporter:
-        stream, kind = sys.stderr if self.as_json else sys.stdout, Reporter
-        can_redraw = stream.isatty() and os.environ.get("TERM") != "dumb"
+        """The reporter of this call. With --json its text goes to stderr."""
+        stream = sys.stderr if self.as_json else sys.stdout
+        reporter_class = self._reporter_class(stream)
+        return reporter_class(stream, self.listing, as_json=self.as_json, verbose=self.verbose)
+
+    def _reporter_class(self, stream: TextIO) -> type[Reporter]:
+        """Return the kind of reporter that suits whatever reads the stream."""
         if os.environ.get("GITHUB_ACTIONS") == "true":
-            kind = GitHubReporter
-        elif os.environ.get("GITLAB_CI") == "true":
-            kind = GitLabReporter
-        elif can_redraw and self.shows_steps and not self.verbose:
+            return GitHubReporter
+        if os.environ.get("GITLAB_CI") == "true":
+            return GitLabReporter
+        can_redraw = stream.isatty() and os.environ.get("TERM") != "dumb"
+        if can_redraw and self.listing is not Listing.NONE and not self.verbose:
             from opbuild.cli.live import LiveReporter  # rich is slow to import.
 
-            kind = LiveReporter
-        return kind(stream, self.as_json, self.verbose, self.shows_steps)
+            return LiveReporter
+        return Reporter
 
 
-def with_common_options(handler: Handler, *, shows_steps: bool) -> Callable[..., None]:
-    """The function for typer: it has the handler's own options, and then the common ones."""
+def with_common_options(handler: Handler, listing: Listing) -> Callable[..., None]:
+    """Return the function that typer calls, with the handler's options and then the common ones."""
 
     def command(
         *,
@@ -75,18 +86,24 @@ def with_common_options(handler: Handler, *, shows_steps: bool) -> Callable[...,
         assignments: _Set = None,
         as_json: _Json = False,
         verbose: _Verbose = False,
-        **own: Any,
+        **own_options: Any,
     ) -> None:
         invocation: Invocation = context.obj
-        invocation.as_json, invocation.verbose = as_json, verbose
-        invocation.shows_steps, invocation.started = shows_steps, True
-        options, sink = Options(config, python, assignments or ()), invocation.reporter.handle
-        request = Request(options, sink, invocation.report, as_json, verbose)
-        invocation.successor = handler(request, **own)
+        invocation.started = True
+        invocation.as_json = as_json
+        invocation.verbose = verbose
+        invocation.listing = listing
+        if own_options.get("dry_run"):
+            invocation.listing = Listing.STATES
+        options = Options(config, python, assignments or ())
+        request = Request(options, invocation.reporter.handle, invocation.report, as_json, verbose)
+        invocation.successor = handler(request, **own_options)
 
-    _, *own = inspect.signature(handler).parameters.values()
-    *common, _ = inspect.signature(command).parameters.values()
-    command.__signature__ = inspect.Signature([*own, *common])  # type: ignore[attr-defined]
-    command.__annotations__ = {each.name: each.annotation for each in (*own, *common)}
+    # Typer reads the options from the signature. It must see neither `request` nor `**own_options`.
+    _request, *own_parameters = inspect.signature(handler).parameters.values()
+    *common_parameters, _own_options = inspect.signature(command).parameters.values()
+    parameters = [*own_parameters, *common_parameters]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__doc__ = handler.__doc__
     return command

@@ -1,6 +1,5 @@
 """The live step list, for terminals."""
 
-from contextlib import suppress
 from typing import TextIO
 
 from rich.console import Console, Group
@@ -8,6 +7,7 @@ from rich.live import Live
 from rich.text import Text
 
 from opbuild.cli import text
+from opbuild.cli.listing import Listing
 from opbuild.cli.reporter import Reporter
 from opbuild.model.report import State, StepReport
 
@@ -22,33 +22,29 @@ _STYLES = {
 
 
 class LiveReporter(Reporter):
-    """Finished steps scroll away above those that are running."""
+    """Redraws a list of the running steps, and prints those that have ended above it."""
 
-    def __init__(self, stream: TextIO, as_json: bool, verbose: bool, shows_steps: bool) -> None:
-        super().__init__(stream, as_json, verbose, shows_steps)
+    def __init__(self, stream: TextIO, listing: Listing, *, as_json: bool, verbose: bool) -> None:
+        super().__init__(stream, listing, as_json=as_json, verbose=verbose)
         self._live = Live(console=Console(file=stream), get_renderable=self._render, transient=True)
 
-    def _close(self) -> None:
-        with suppress(OSError):
-            self._live.stop()
-
-    def _started(self, step: str, reason: str) -> None:
+    def _show_start(self, step: str, reason: str) -> None:
         self._live.start()
 
-    def _ended(self, report: StepReport, was_running: bool) -> None:
-        with suppress(OSError):
-            line = Text(text.step_line(report), _STYLES[report.state])
-            self._live.console.print(line, soft_wrap=True)
+    def _show_step(self, step: StepReport, was_running: bool) -> None:
+        line = Text(self._printable(text.step_line(step)), _STYLES[step.state])
+        self._live.console.print(line, soft_wrap=True)
+
+    def _stop_progress(self) -> None:
+        self._live.stop()
 
     def _render(self) -> Group:
-        rows = [
-            Text.assemble(
-                (f"{step:<20} ", "bold"),
-                (f"{running.elapsed}  ", "cyan"),
-                running.doing,
-                no_wrap=True,
-                overflow="ellipsis",
-            )
-            for step, running in list(self._running.items())
-        ]
+        """Return a row for each running step. Rich calls this from its own thread."""
+        rows = []
+        for step, running in list(self._running.items()):
+            row = Text(no_wrap=True, overflow="ellipsis")
+            row.append(text.labelled(step, ""), "bold")
+            row.append(f"{running.elapsed}  ", "cyan")
+            row.append(self._printable(running.activity))
+            rows.append(row)
         return Group(*rows)

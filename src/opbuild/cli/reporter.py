@@ -4,13 +4,12 @@ import json
 import os
 import sys
 import threading
-from contextlib import suppress
 from typing import TextIO
 
-from opbuild.cli import text
-from opbuild.cli.heartbeat import Heartbeat, Running
-from opbuild.cli.json_report import document
-from opbuild.model.credentials import redact
+from opbuild.cli import json_report, text
+from opbuild.cli.heartbeat import Heartbeat, RunningStep
+from opbuild.cli.listing import Listing
+from opbuild.model.credentials import redact, redact_json
 from opbuild.model.events import (
     Event,
     Notice,
@@ -25,90 +24,120 @@ from opbuild.model.report import Report, StepReport
 
 
 class Reporter:
-    """Plain lines, for logs and pipes."""
+    """Prints plain lines, for logs and pipes. Its subclasses suit a terminal or a CI service.
 
-    def __init__(self, stream: TextIO, as_json: bool, verbose: bool, shows_steps: bool) -> None:
+    Events and reports arrive with their credentials in them. All text must go through
+    `_printable`, which masks them, before it is cut, escaped or written.
+    """
+
+    def __init__(self, stream: TextIO, listing: Listing, *, as_json: bool, verbose: bool) -> None:
         self._stream = stream
+        self._listing = listing
         self._as_json = as_json
         self._verbose = verbose
-        self._shows_steps = shows_steps
         self._lock = threading.RLock()
         self._has_summarised = False
-        self._running: dict[str, Running] = {}
+        self._running: dict[str, RunningStep] = {}
         self._heartbeat = Heartbeat(self._beat)
 
     def handle(self, event: Event) -> None:
+        """Show an event. This is the sink that workflows report to, from any thread."""
         with self._lock:
             match event:
                 case Notice(message):
                     self._print(message, sys.stderr)
-                case ToolOutput(step, line) if self._verbose:
-                    self._print(f"{step} | {line}", sys.stderr)
-                case StepStarted(step, reason) if self._shows_steps:
-                    self._running[step] = Running(reason)
-                    self._started(step, reason)
-                case StepProgress(step, progress) if self._shows_steps:
-                    self._running[step].doing = progress
-                case StepEnded(report) if self._shows_steps:
+                case ToolOutput(step, output) if self._verbose:
+                    self._show_tool_output(step, output)
+                case StepStarted(step, reason) if self._listing is not Listing.NONE:
+                    self._running[step] = RunningStep(reason)
+                    self._show_start(step, reason)
+                case StepProgress(step, progress) if step in self._running:
+                    self._running[step].activity = progress
+                case StepEnded(report):
                     was_running = self._running.pop(report.name, None) is not None
-                    self._ended(report, was_running)
-                case RoundEnded(whole):
-                    self._summarise(whole)
+                    if self._is_listed(report):
+                        self._show_step(report, was_running)
+                case RoundEnded(round_report):
+                    self._summarise(round_report)
                     self._has_summarised = True
 
     def finish(self, report: Report) -> None:
-        self._close()
+        """Show a command's report, and with --json its document."""
+        self._stop_progress()
+        # `--watch` ends by a signal, when its last round has been summarised already.
         if not (self._has_summarised and report.signal_number):
             self._summarise(report)
         if self._as_json:
-            self._write(json.dumps(document(report), indent=2), sys.stdout)
+            document = redact_json(json_report.document(report))
+            self._write(json.dumps(document, indent=2), sys.stdout)
 
-    def _close(self) -> None:
+    def show_finding(self, finding: Finding, report: Report) -> None:
+        """Show an error or a warning on stderr."""
+        self._print(text.finding_text(finding), sys.stderr)
+
+    def _is_listed(self, step: StepReport) -> bool:
+        if self._verbose:
+            return self._listing is not Listing.NONE
+        return self._listing.shows(step)
+
+    def _summarise(self, report: Report) -> None:
+        """Show what a run came to: its notes, libraries and findings, and a closing line."""
+        self._stop_progress()
+        listed = [step for step in report.steps if self._is_listed(step)]
+        if not self._verbose:
+            for step in self._listing.shows_at_end(report.steps):
+                self._show_step(step, was_running=False)
+                listed.append(step)
+        for note in report.notes:
+            self._print(note)
+        for library in report.libraries:
+            self._print(text.library_text(library))
+        for finding in sorted(report.findings, key=lambda finding: finding.is_error):
+            self.show_finding(finding, report)
+        if report.steps and self._listing is not Listing.NONE:
+            self._print(text.closing_line(report, listed))
+
+    def _show_start(self, step: str, reason: str) -> None:
+        """Begin to show that a step is running."""
+        if self._verbose:
+            self._print(text.labelled(step, f"running: {reason}"))
+        self._heartbeat.start()
+
+    def _show_step(self, step: StepReport, was_running: bool) -> None:
+        """Show the line of a step that has ended."""
+        self._print(text.step_line(step))
+
+    def _show_tool_output(self, step: str, output: str) -> None:
+        """Show what a tool printed, with the step's name before each line."""
+        lines = self._printable("\n".join(output.splitlines())).split("\n")
+        self._write("\n".join(f"{step} | {line}" for line in lines), sys.stderr)
+
+    def _beat(self) -> None:
+        """Print a line for each running step whose heartbeat is due."""
+        with self._lock:
+            for step, running in self._running.items():
+                if running.is_beat_due:
+                    running.schedule_next_beat()
+                    state = f"still running after {running.elapsed}: {running.activity}"
+                    self._print(text.labelled(step, state))
+
+    def _stop_progress(self) -> None:
         """Stop showing what is running."""
         self._heartbeat.stop()
 
-    def _summarise(self, report: Report) -> None:
-        self._close()
-        for line in report.notes:
-            self._print(line)
-        for library in report.libraries:
-            self._print("\n".join(text.library_lines(library)))
-        for finding in sorted(report.findings, key=lambda each: each.is_error):
-            self._found(finding, report)
-        if self._shows_steps and report.steps:
-            self._print(text.closing_line(report))
+    def _print(self, message: str, stream: TextIO | None = None) -> None:
+        self._write(self._printable(message), stream)
 
-    def _started(self, step: str, reason: str) -> None:
-        self._print(f"{step:<20} running: {reason}")
-        self._heartbeat.start()
+    def _printable(self, message: str) -> str:
+        """Return text that may quote the user or a tool, made safe to show."""
+        return redact(message)
 
-    def _beat(self) -> None:
-        with self._lock:
-            for step, running in self._running.items():
-                if running.is_long:
-                    self._print(
-                        f"{step:<20} still running after {running.elapsed}: {running.doing}"
-                    )
-
-    def _ended(self, report: StepReport, was_running: bool) -> None:
-        self._print(text.step_line(report))
-
-    def _found(self, finding: Finding, report: Report) -> None:
-        self._print("\n".join(text.finding_lines(finding)), sys.stderr)
-
-    def _print(self, line: str, stream: TextIO | None = None) -> None:
-        self._write(self._as_text(line), stream)
-
-    def _as_text(self, line: str) -> str:
-        """A line that may quote the user or a tool, made fit for this stream's readers."""
-        return redact(line)
-
-    def _write(self, line: str, stream: TextIO | None = None) -> None:
+    def _write(self, printable: str, stream: TextIO | None = None) -> None:
+        """Write a line as it is, to the reporter's own stream by default."""
         stream = stream or self._stream
         try:
-            stream.write(line + "\n")
+            stream.write(printable + "\n")
             stream.flush()
         except OSError:
             # The reader or the terminal has gone, which is no reason to lose a build.
-            with suppress(OSError):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

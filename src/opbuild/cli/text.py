@@ -1,13 +1,13 @@
-"""Reports as lines for people."""
+"""Reports as text for people."""
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from opbuild.model.findings import Finding
 from opbuild.model.report import LibraryReport, Report, State, StepReport
 
-_PLACES = {
+_ACTION_ORIGINS = {
     "remote_cache": "from the remote cache",
     "disk_cache": "from the disk cache",
     "remote": "run remotely",
@@ -16,46 +16,108 @@ _PLACES = {
 
 
 def duration(seconds: float) -> str:
+    """Return a length of time as "2.4 s", "3 min 05 s" or "1 h 20 min"."""
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60:02} min"
-    return f"{minutes} min {rest:02} s" if minutes else f"{seconds:.1f} s"
+    if minutes:
+        return f"{minutes} min {rest:02} s"
+    return f"{seconds:.1f} s"
+
+
+def labelled(step: str, message: str) -> str:
+    """Return a message with a step's name in a column before it."""
+    return f"{step:<20} {message}"
 
 
 def step_line(step: StepReport) -> str:
-    took = "" if step.seconds is None else duration(step.seconds)
-    if took and step.state in (State.FRESH, State.STALE, State.SKIPPED):
-        took = f"last took {took}"
-    state = f"{step.state.value}: {step.reason}" if step.reason else step.state.value
-    peak = f"peak {step.peak_memory >> 20} MiB" if step.peak_memory else ""
-    aside = ", ".join(filter(None, [took, peak, step.remark]))
-    return f"{step.name:<20} {state}" + (f" ({aside})" if aside else "")
+    """Return a step's name, its state and the reason, and what it cost."""
+    line = labelled(step.name, step.state.value)
+    if step.reason:
+        line += f": {step.reason}"
+    details = []
+    if step.seconds is not None:
+        took = duration(step.seconds)
+        if step.state in (State.FRESH, State.STALE, State.SKIPPED):
+            took = f"last took {took}"
+        details.append(took)
+    if step.peak_memory:
+        details.append(f"peak {step.peak_memory >> 20} MiB")
+    if step.remark:
+        details.append(step.remark)
+    if details:
+        line += f" ({', '.join(details)})"
+    return line
 
 
-def library_lines(library: LibraryReport) -> Iterator[str]:
-    usage = f" (import {library.module})" if library.module else ""
-    yield f"{library.name}: {library.path or 'built into TensorFlow'}{usage}"
+def library_text(library: LibraryReport) -> str:
+    """Return where a library is, how to import it, and its ops."""
+    heading = f"{library.name}: {library.path or 'built into TensorFlow'}"
+    if library.module:
+        heading += f" (import {library.module})"
+    lines = [heading]
     for op in library.ops:
-        yield f"  {op.name} on {op.support}"
+        lines.append(f"  {op.name} on {op.support}")
         if op.python:
-            yield f"    {op.python}{op.signature}"
+            lines.append(f"    {op.python}{op.signature}")
+    return "\n".join(lines)
 
 
-def finding_lines(finding: Finding) -> Iterator[str]:
-    where = f" in {finding.library}" if finding.library else ""
-    yield f"{finding.severity} [{finding.code.value}]{where}: {finding.message}"
+def finding_text(finding: Finding) -> str:
+    """Return a finding's message, then the tool's own words, the fix and the log's path."""
+    heading = f"{finding.severity} [{finding.code.value}]"
+    if finding.library:
+        heading += f" in {finding.library}"
+    lines = [f"{heading}: {finding.message}"]
     if finding.detail:
-        yield textwrap.indent(finding.detail, "    ")
+        lines.append(textwrap.indent(finding.detail, "    "))
     if finding.fix:
-        yield f"  fix: {finding.fix}"
+        lines.append(f"  fix: {finding.fix}")
     if finding.log:
-        yield f"  log: {finding.log}"
+        lines.append(f"  log: {finding.log}")
+    return "\n".join(lines)
 
 
-def closing_line(report: Report) -> str:
-    counts = Counter(step.state for step in report.steps)
-    steps = ", ".join(f"{counts[state]} {state.value}" for state in State if counts[state])
-    verdict = "Interrupted" if report.signal_number else "Failed" if report.exit_code else "Done"
-    actions = sum((Counter(step.actions) for step in report.steps), Counter[str]())
-    places = ", ".join(f"{actions[name]} {text}" for name, text in _PLACES.items() if actions[name])
-    return f"{verdict}: {steps}." + (f" Bazel's actions: {places}." if places else "")
+def closing_line(report: Report, listed: Sequence[StepReport]) -> str:
+    """Return how a run ended, with a count of the steps that were listed."""
+    if not listed:
+        if _had_nothing_to_do(report):
+            return "Done: nothing to do."
+        return f"{_verdict(report)}."
+    line = f"{_verdict(report)}: {_count_states(listed)}."
+    actions = _count_actions(listed)
+    if actions:
+        line += f" Bazel's actions: {actions}."
+    return line
+
+
+def _verdict(report: Report) -> str:
+    if report.signal_number:
+        return "Interrupted"
+    if report.exit_code:
+        return "Failed"
+    return "Done"
+
+
+def _had_nothing_to_do(report: Report) -> bool:
+    """Return whether a run passed with no step run, and nothing else done, as `lock` notes."""
+    any_ran = any(step.state in (State.RAN, State.RESTORED) for step in report.steps)
+    return not (report.exit_code or any_ran or report.notes)
+
+
+def _count_states(steps: Sequence[StepReport]) -> str:
+    """Return how many steps are in each state, as "2 ran, 1 failed"."""
+    counts = Counter(step.state for step in steps)
+    return ", ".join(f"{counts[state]} {state.value}" for state in State if counts[state])
+
+
+def _count_actions(steps: Sequence[StepReport]) -> str:
+    """Return where Bazel's actions came from, as "3 from the disk cache, 1 run locally"."""
+    counts: Counter[str] = Counter()
+    for step in steps:
+        counts.update(step.actions)
+    parts = []
+    for origin, wording in _ACTION_ORIGINS.items():
+        if counts[origin]:
+            parts.append(f"{counts[origin]} {wording}")
+    return ", ".join(parts)
