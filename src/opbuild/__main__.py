@@ -1,9 +1,13 @@
 """The `opbuild` program, and `python -m opbuild`."""
 
 import gc
+import signal
 
 
 def main() -> None:
+    """Import the command line, which takes a moment, and run it."""
+    # A signal during an import would give a traceback, so it waits until it can be reported.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
     # Imports make no garbage, and looking for some would be a tenth of a run with nothing to do.
     gc.disable()
     from opbuild.cli.main import start

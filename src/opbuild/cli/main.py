@@ -5,70 +5,99 @@ import signal
 import sys
 import traceback
 from collections.abc import Sequence
-from types import FrameType
 from typing import NoReturn
 
 import typer
 
+from opbuild.cli import signals, streams
 from opbuild.cli.commands import app
 from opbuild.cli.invocation import Invocation
+from opbuild.cli.listing import Listing
 from opbuild.engine.process import Command, cannot_start
 from opbuild.model.errors import Failure, Interrupted
 from opbuild.model.findings import Code, Finding
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
 
 def start() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    for number in _STOP_SIGNALS:
-        if not (number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN):  # nohup
-            signal.signal(number, _interrupt)
-    sys.exit(run(sys.argv[1:]))
-
-
-def run(arguments: Sequence[str]) -> int:
+    """Run the command line that this process was given, and exit with its status."""
+    stdout = streams.install()
+    arguments = sys.argv[1:]
     invocation = Invocation(as_json="--json" in arguments)
+    status = _run(arguments, invocation)
+    sys.stdout.flush()
+    lost_output = _lost_output(stdout, invocation)
+    if lost_output:
+        invocation.reporter.show_finding(lost_output, invocation.report)
+        if lost_output.is_error and status == 0:
+            status = lost_output.code.exit_status
+    sys.exit(status)
+
+
+def _run(arguments: Sequence[str], invocation: Invocation) -> int:
+    """Run a command, show its report, and return its exit status."""
     report = invocation.report
     try:
-        if sys.platform != "linux":
-            raise Failure.of(Code.TOOL_MISSING, "opbuild runs on Linux only.", "Use a container.")
-        app(list(arguments) or ["--help"], "opbuild", obj=invocation, standalone_mode=False)
-        if not invocation.started:  # It was --help, or --version.
-            return 0 if arguments else 2
-        if invocation.successor:
-            _become(invocation.successor)
+        signals.raise_on_stop()
+        try:
+            _dispatch(arguments, invocation)
+        except Exception as error:
+            report.findings += _findings(error, invocation.verbose)
+        signals.exit_on_stop()
     except Interrupted as interruption:
         report.signal_number = interruption.signal_number
-    except Exception as error:
-        report.findings += _findings(error, invocation.verbose)
-    invocation.reporter.finish(report)
-    return report.exit_code
+    if invocation.started or report.exit_code:
+        invocation.reporter.finish(report)
+        return report.exit_code
+    # Typer has printed the help or the version. With no arguments at all, that is bad usage.
+    return 0 if arguments else 2
+
+
+def _dispatch(arguments: Sequence[str], invocation: Invocation) -> None:
+    """Parse the arguments, and call the command that they name."""
+    if sys.platform != "linux":
+        raise Failure.of(Code.TOOL_MISSING, "opbuild runs on Linux only.", "Use a container.")
+    app(list(arguments) or ["--help"], "opbuild", obj=invocation, standalone_mode=False)
+    if invocation.successor:
+        _replace_process(invocation.successor)
 
 
 def _findings(error: Exception, verbose: bool) -> Sequence[Finding]:
+    """Return what to tell the user about an exception that ended a command."""
     if isinstance(error, Failure):
         return error.findings
     if isinstance(error, OSError):
         return Failure.from_os(error).findings
     if isinstance(error, typer.TyperException):
         context = getattr(error, "ctx", None)
-        usage = f"See `{context.command_path if context else 'opbuild'} --help`."
-        return [Finding(Code.CONFIG_INVALID, error.format_message(), usage)]
-    detail = "".join(traceback.format_exception(error)) if verbose else ""
+        command = context.command_path if context else "opbuild"
+        return [Finding(Code.CONFIG_INVALID, error.format_message(), f"See `{command} --help`.")]
+    detail = ""
+    if verbose:
+        detail = "".join(traceback.format_exception(error))
     fix = "This is a bug in opbuild. Please report it, with what -v prints."
     return [Finding(Code.BUILD_FAILED, f"Internal error: {error!r}", fix, detail)]
 
 
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    for each in _STOP_SIGNALS:  # A second signal must not cut the cleaning up short.
-        signal.signal(each, lambda *_: None)
-    raise Interrupted(number)
+def _lost_output(stdout: streams.OutputFile, invocation: Invocation) -> Finding | None:
+    """Return a finding if stdout could not be written, and someone was waiting for it.
+
+    That is an error where the output is what was asked for, and a warning for a build's progress.
+    """
+    if stdout.error is None:
+        return None
+    message = f"Cannot write to standard output: {stdout.error.strerror}."
+    finding = Finding(Code.BUILD_FAILED, message)
+    if invocation.as_json:
+        return finding
+    if stdout.has_no_reader:
+        return None
+    if invocation.listing is Listing.WORK:
+        return finding.as_warning()
+    return finding
 
 
-def _become(command: Command) -> NoReturn:
-    """Replace this process, so that output, signals and the exit status pass straight through."""
+def _replace_process(command: Command) -> NoReturn:
+    """Become a command, so that its output, signals and exit status pass straight through."""
     if command.cwd:
         os.chdir(command.cwd)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.

@@ -1,7 +1,6 @@
 """Showing a run as it goes, and its report at the end."""
 
 import json
-import os
 import sys
 import threading
 from typing import TextIO
@@ -135,9 +134,5 @@ class Reporter:
     def _write(self, printable: str, stream: TextIO | None = None) -> None:
         """Write a line as it is, to the reporter's own stream by default."""
         stream = stream or self._stream
-        try:
-            stream.write(printable + "\n")
-            stream.flush()
-        except OSError:
-            # The reader or the terminal has gone, which is no reason to lose a build.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        stream.write(printable + "\n")
+        stream.flush()
