@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from support import toolbox
+from support.checkpoint import Checkpoint
 from support.project import Project
 from support.toolbox import CUDA, NEW, REPOSITORY, call
 
@@ -17,8 +18,8 @@ pytestmark = [
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    """The example, built once. The tests run in order."""
+def built(tmp_path_factory):
+    """The CUDA example, built."""
     project = Project(tmp_path_factory.mktemp("cuda"))
     ignore = shutil.ignore_patterns(".opbuild", "build")
     shutil.copytree(
@@ -26,19 +27,25 @@ def project(tmp_path_factory):
     )
     project.edit("opbuild.toml", f'package = "{CUDA.requirement}"', f'python = "{CUDA.python}"')
     project.edit("opbuild.toml", "[cuda]", f'[cuda]\npath = "{toolbox.cuda_toolkit("12.6")}"')
-    project.first = project.opbuild("all")
-    return project
+    result = project.opbuild("all")
+    with Checkpoint(project, result) as checkpoint:
+        yield checkpoint
+
+
+@pytest.fixture
+def project(built):
+    return built.restore()
 
 
 def devices(result):
     return result.document["libraries"][0]["ops"][0]["devices"]
 
 
-def test_the_example_compiles_links_and_registers(project):
-    assert devices(project.first) == ["CPU", "GPU"]
-    assert "GPU (registered, not run)" in project.first.stderr
-    assert project.first.states["test:Leaky"] == "ran"
-    assert project.first.document["findings"] == []
+def test_the_example_compiles_links_and_registers(built, project):
+    assert devices(built.result) == ["CPU", "GPU"]
+    assert "GPU (registered, not run)" in built.result.stderr
+    assert built.result.states["test:Leaky"] == "ran"
+    assert built.result.document["findings"] == []
     assert "code=sm_80" in (project.root / ".opbuild/logs/op-Leaky.log").read_text()
 
 

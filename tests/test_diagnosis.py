@@ -9,6 +9,7 @@ import struct
 import pytest
 
 from support import ops
+from support.checkpoint import Checkpoint
 from support.matrix import Matrix
 from support.project import Project
 from support.toolbox import NEW, OLD, call
@@ -67,34 +68,41 @@ def release(request):
 
 
 @pytest.fixture(scope="module")
-def project(release, tmp_path_factory):
-    return Project(tmp_path_factory.mktemp("faults"))
+def healthy_object(release, tmp_path_factory):
+    return compile_by_hand(Project(tmp_path_factory.mktemp("healthy")), release, "healthy", HEALTHY)
 
 
 @pytest.fixture(scope="module")
+def built(release, healthy_object, tmp_path_factory):
+    """A project whose library has passed: an empty source, linked with the healthy object."""
+    project = Project(tmp_path_factory.mktemp("faults"))
+    build_library(project, release, "", linking(healthy_object))
+    with Checkpoint(project) as checkpoint:
+        yield checkpoint
+
+
+@pytest.fixture
+def project(built):
+    return built.restore()
+
+
+@pytest.fixture
 def build(project, release, healthy_object):
-    """Builds a library that passes, and then edits the fault in. `doctor` covers first loads.
+    """Edits a fault into the library that has passed. `doctor` covers first loads.
 
     With `keeps_ops`, the library also registers all that it did when it last passed, so only the
     fault itself can tell the fast loop that something is wrong.
     """
 
-    def attempt(source, table, keeps_ops, **options):
-        project.write("op.cc", source)
-        table += f'\nlinkopts = ["{healthy_object}"]' * keeps_ops
-        project.configure(
-            release, f'[build]\ncopts = ["-O0"]\n[ops.Lib]\nsources = ["op.cc"]\n{table}'
-        )
-        return project.opbuild("op", "Lib", **options)
-
-    def run(source, *, status=3, table="", keeps_ops=False, before="", **options):
-        attempt(before, "", keeps_ops=not before)
-        return attempt(source, table, keeps_ops, status=status, **options)
+    def run(source, *, status=3, table="", keeps_ops=False, **options):
+        if keeps_ops:
+            table += linking(healthy_object)
+        return build_library(project, release, source, table, status=status, **options)
 
     return run
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def doctor(project, release):
     """Diagnoses a file with no config in sight."""
 
@@ -104,6 +112,16 @@ def doctor(project, release):
         )
 
     return run
+
+
+def linking(object_file):
+    return f'\nlinkopts = ["{object_file}"]'
+
+
+def build_library(project, release, source, table, **options):
+    project.write("op.cc", source)
+    project.configure(release, f'[build]\ncopts = ["-O0"]\n[ops.Lib]\nsources = ["op.cc"]\n{table}')
+    return project.opbuild("op", "Lib", **options)
 
 
 def link_by_hand(project, release, name, *arguments, framework=True):
@@ -121,13 +139,8 @@ def compile_by_hand(project, release, name, source, *flags):
 
 
 @pytest.fixture(scope="module")
-def healthy_object(project, release):
-    return compile_by_hand(project, release, "healthy", HEALTHY)
-
-
-@pytest.fixture(scope="module")
-def survivable(build):
-    return build(SURVIVABLE, table='provides = ["Absent"]')
+def survivable(built, release):
+    return build_library(built.restore(), release, SURVIVABLE, 'provides = ["Absent"]', status=3)
 
 
 @pytest.mark.parametrize(
@@ -242,7 +255,8 @@ def test_libraries_that_take_the_process_down(build, release, source, code, says
 @RELEASES.one_by_default
 def test_a_shape_function_that_is_removed(build):
     healthy = ops.scale_op("Scale")
-    result = build(healthy.replace(".SetShapeFn(SameShape)", ""), status=0, before=healthy)
+    build(healthy, status=0)
+    result = build(healthy.replace(".SetShapeFn(SameShape)", ""), status=0)
     assert result.codes("warning") == ["shape-unknown"]
 
 
@@ -302,7 +316,6 @@ def test_a_second_copy_of_the_framework(project, release, doctor, healthy_object
     )
     arguments = [healthy_object, copy, "-Wl,-rpath,$ORIGIN"]
     result = doctor(link_by_hand(project, release, "second.so", *arguments, framework=False))
-    copy.unlink()
     assert "second copy" in result.finding("no-ops")
 
 

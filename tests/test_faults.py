@@ -13,6 +13,7 @@ import pytest
 from opbuild.config.memory import GIB, Ram
 from opbuild.tools.machine import Budget, Machine
 from support import ops, standin, toolbox
+from support.checkpoint import Checkpoint
 from support.project import Project
 from support.toolbox import OLD, call, once, script
 
@@ -80,7 +81,7 @@ def alive(process):
 
 
 @pytest.fixture(scope="module", params=KINDS)
-def rig(request, tmp_path_factory):
+def built(request, tmp_path_factory):
     base = tmp_path_factory.mktemp("rig")
     rig = Rig(base)
     script(rig.cxx, COMPILER.format(base=base, starve=STARVE))
@@ -91,7 +92,7 @@ def rig(request, tmp_path_factory):
         )
     else:
         standin.make(rig.root, "script", OLD)
-        bazel = toolbox.bazel(toolbox.BAZEL, rig.bin / "bazel", base / "bazel-root")
+        bazel = toolbox.bazel(toolbox.BAZEL, rig.bin / "bazel", tmp_path_factory.mktemp("bazel"))
         request.addfinalizer(lambda: call(bazel, "shutdown", cwd=rig.root))
         rule = f'name = "op.so", srcs = ["op.cc"], linkopts = ["{prebuilt}"], linkshared = 1'
         rig.write("BUILD", f'cc_binary({rule}, deps = ["@official//:framework"])')
@@ -100,7 +101,13 @@ def rig(request, tmp_path_factory):
         rig.configure(OLD, f'[build]\njobs = 4\n[bazel]\ncc = "{rig.cxx}"\n{table}')
     rig.misbehave("")
     rig.opbuild("all")
-    return rig
+    with Checkpoint(rig) as checkpoint:
+        yield checkpoint
+
+
+@pytest.fixture
+def rig(built):
+    return built.restore()
 
 
 @pytest.mark.parametrize(
@@ -169,7 +176,6 @@ def test_a_steps_peak_memory_counts_the_compiler(rig):
 
 
 def test_a_compiler_replaced_in_place_is_used(rig):
-    rig.behave()
     rig.write("op.cc", "#ifdef REPLACED\n#error the new compiler ran\n#endif\n")
     rig.opbuild("all")
     rig.edit(rig.cxx, '\nexec g++ "$@"', '\nexec g++ -DREPLACED "$@"')

@@ -1,6 +1,5 @@
 """An official wheel, installed by opbuild with the real pip."""
 
-import subprocess
 import sys
 import zipfile
 
@@ -8,6 +7,7 @@ import pytest
 import tomli
 
 from support import ops
+from support.checkpoint import Checkpoint
 from support.project import Project
 from support.toolbox import OLD, call
 
@@ -15,8 +15,8 @@ pytestmark = [pytest.mark.tensorflow, pytest.mark.xdist_group("package")]
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    """Built once by `op`. The tests run in order, and each leaves it fresh."""
+def built(tmp_path_factory):
+    """A project in which `op` has installed TensorFlow and built one library."""
     project = Project(tmp_path_factory.mktemp("package"))
     project.use_wheelhouse(OLD)
     project.write("op.cc", ops.scale_op("Scale"))
@@ -25,14 +25,31 @@ def project(tmp_path_factory):
         f'[tensorflow]\npackage = "{OLD.requirement}"\npython = "{OLD.base_python}"\n'
         '[ops.Scale]\nsources = ["op.cc"]\ncopts = ["-O0"]\n',
     )
-    project.python = project.root / ".opbuild/venv/bin/python"
-    project.first = project.opbuild("op", "Scale")
-    project.site = next(project.root.glob(".opbuild/venv/lib/*/site-packages"))
-    return project
+    result = project.opbuild("op", "Scale")
+    with Checkpoint(project, result) as checkpoint:
+        yield checkpoint
+
+
+@pytest.fixture
+def project(built):
+    return built.restore()
+
+
+def add_requirement(project):
+    project.edit("opbuild.toml", "[ops", 'requirements = ["iniconfig"]\n[ops')
+    return project.opbuild("all")
+
+
+def python(project):
+    return project.root / ".opbuild/venv/bin/python"
+
+
+def site_packages(project):
+    return next(project.root.glob(".opbuild/venv/lib/*/site-packages"))
 
 
 def pip(project, *arguments):
-    return call(project.python, "-m", "pip", *arguments, env=project.env)
+    return call(python(project), "-m", "pip", *arguments, env=project.env)
 
 
 def make_wheel(folder, name, version, files):
@@ -46,19 +63,19 @@ def make_wheel(folder, name, version, files):
     return path
 
 
-def test_op_installs_the_package_on_first_use(project):
-    assert project.first.ran == ["environment", "install", "op:Scale", "verify:Scale"]
+def test_op_installs_the_package_on_first_use(built, project):
+    assert built.result.ran == ["environment", "install", "op:Scale", "verify:Scale"]
     assert project.opbuild("all").calls == []
 
 
 def test_the_module_imports_in_the_venv_without_opbuild(project):
     code = "import scale; print(float(scale.scale(1.0)))"
-    assert call(project.python, "-c", code, cwd="/", env=project.env) == "2.0\n"
+    assert call(python(project), "-c", code, cwd="/", env=project.env) == "2.0\n"
 
 
 def test_a_new_requirement_leaves_tensorflow_alone(project):
-    project.edit("opbuild.toml", "[ops", 'requirements = ["iniconfig"]\n[ops')
-    assert project.opbuild("all").ran == ["environment", "verify:Scale"]
+    project.opbuild("all")
+    assert add_requirement(project).ran == ["environment", "verify:Scale"]
     assert project.evaluate("import iniconfig") == ""
 
 
@@ -76,6 +93,7 @@ def test_the_lock_pins_what_is_installed_and_redoes_nothing(project):
 
 
 def test_a_package_that_has_drifted_is_refused_or_put_back(project):
+    project.opbuild("lock")
     pip(project, "uninstall", "--yes", "termcolor")
     refused = project.opbuild("op", "Scale", "--locked", status=2)
     assert "packages.termcolor: locked 1.1.0, found none" in refused.finding("lock-drift")
@@ -85,18 +103,22 @@ def test_a_package_that_has_drifted_is_refused_or_put_back(project):
 
 
 def test_packages_that_conflict_are_not_locked(project, tmp_path):
+    project.opbuild("lock")
     pip(project, "install", "--no-deps", make_wheel(tmp_path, "google_auth_oauthlib", "99.0", []))
     assert "tensorboard" in project.opbuild("lock", status=4).finding("tensorflow-broken")
     assert "environment" in project.opbuild("all").ran
 
 
 def test_a_lock_is_not_followed_into_another_python(project):
+    project.opbuild("lock")
     result = project.opbuild("status", "--python", sys.executable)
     assert "request.python: locked 3.9, found 3.1" in result.finding("lock-drift")
 
 
 def test_a_fresh_install_follows_the_lock(project, tmp_path):
     """Newer releases of TensorFlow and of a requirement have come out since it was written."""
+    add_requirement(project)
+    project.opbuild("lock")
     fresh = Project(tmp_path)
     fresh.use_wheelhouse(OLD)
     fresh.env["PIP_FIND_LINKS"] += f" {tmp_path}"
@@ -110,11 +132,11 @@ def test_a_fresh_install_follows_the_lock(project, tmp_path):
 
     other = fresh.opbuild("status", "--set", "tensorflow.requirements=[]")
     assert "request.requirements: locked iniconfig, found none" in other.finding("lock-drift")
-    (project.root / "opbuild.lock").unlink()
 
 
 def test_an_altered_file_of_tensorflows_is_noticed(project):
-    header = project.site / "tensorflow/include/tensorflow/core/framework/op.h"
+    project.opbuild("all")
+    header = site_packages(project) / "tensorflow/include/tensorflow/core/framework/op.h"
     good = header.read_text()
     header.write_text(good + "\n")
     assert (
@@ -125,15 +147,13 @@ def test_an_altered_file_of_tensorflows_is_noticed(project):
     project.opbuild("status", "--check")
 
 
-def test_a_new_protobuf_is_named_where_opbuild_installs_nothing(project):
+def test_a_new_protobuf_and_a_rival_distribution_are_named_and_replaced(project, tmp_path):
     pip(project, "install", "--upgrade", "--no-deps", "protobuf")
     project.write("other/opbuild.toml", "")
-    result = project.opbuild("all", "--config", "other", "--python", project.python, status=4)
+    result = project.opbuild("all", "--config", "other", "--python", python(project), status=4)
     assert "protobuf<3.21" in result.finding("tensorflow-broken")
     assert "protobuf" in project.opbuild("status").reasons["install"]
 
-
-def test_a_rival_distribution_is_named_and_replaced(project, tmp_path):
     files = ["tensorflow/__init__.py", "tensorflow/rival.py"]
     rival = make_wheel(tmp_path, "tf_nightly", "9.0", files)
     pip(project, "install", rival)
@@ -144,20 +164,15 @@ def test_a_rival_distribution_is_named_and_replaced(project, tmp_path):
 
     assert "tf-nightly 9.0" in result.reasons["install"]
     assert result.compiles == []
-    assert not list(project.site.glob("tf_nightly*"))
-    assert not (project.site / "tensorflow/rival.py").exists()
+    assert not list(site_packages(project).glob("tf_nightly*"))
+    assert not (site_packages(project) / "tensorflow/rival.py").exists()
     assert project.scaled("scale", "scale") == 2
 
 
 def test_a_package_that_does_not_exist_costs_nothing(project):
     result = project.opbuild("all", "--set", "tensorflow.package=tensorflow-cpu==1.99", status=1)
     assert "No matching distribution" in result.finding("build-failed")
-    assert (
-        subprocess.run(
-            [project.python, "-c", "import scale"], env=project.env, capture_output=True
-        ).returncode
-        == 0
-    )
+    call(python(project), "-c", "import scale", env=project.env)
 
 
 def test_clean_spares_a_file_in_the_venv(project):

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from support import ops, toolbox
+from support.checkpoint import Checkpoint
 from support.project import Project
 from support.toolbox import NEW, OLD
 
@@ -54,12 +55,18 @@ def checkout(base, name):
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    """Built and locked once. Each test leaves it so."""
+def built(tmp_path_factory):
+    """A project that is built and locked."""
     project = checkout(tmp_path_factory.mktemp("first"), "project")
-    project.first = project.opbuild("all", "-v")
+    result = project.opbuild("all", "-v")
     project.opbuild("lock")
-    return project
+    with Checkpoint(project, result) as checkpoint:
+        yield checkpoint
+
+
+@pytest.fixture
+def project(built):
+    return built.restore()
 
 
 def digest(path):
@@ -93,8 +100,8 @@ def test_the_record_says_what_the_library_was_built_from(project):
         assert record["inputs"][name] == digest(project.root / name)
 
 
-def test_a_credential_in_a_flag_is_kept_nowhere_but_in_the_code(project):
-    assert SECRET not in project.first.stderr + json.dumps(project.first.document)
+def test_a_credential_in_a_flag_is_kept_nowhere_but_in_the_code(built, project):
+    assert SECRET not in built.result.stderr + json.dumps(built.result.document)
     written = (path for path in project.root.parent.rglob("*") if path.is_file())
     holders = [path for path in written if SECRET.encode() in path.read_bytes()]
     assert {path.name for path in holders} <= {"opbuild.toml", "tool-calls"}
@@ -118,10 +125,8 @@ def test_doctor_uses_the_record(project, tmp_path):
 @pytest.mark.parametrize("command", [["all"], ["op", "Scale"], ["all", "--dry-run"]], ids=" ".join)
 def test_locked_refuses_a_changed_compiler_before_it_builds(project, command):
     project.opbuild(*command, "--locked")
-    before = project.cxx.read_text()
-    project.cxx.write_text(before.replace("exec g++", "exec g++ -fno-inline"))
+    project.edit(project.cxx, "exec g++", "exec g++ -fno-inline")
     refused = project.opbuild(*command, "--locked", status=2)
-    project.cxx.write_text(before)
     assert "tools.compiler-digest: locked " in refused.finding("lock-drift")
     assert refused.compiles == []
 

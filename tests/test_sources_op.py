@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from support import ops
+from support.checkpoint import Checkpoint
 from support.project import OPBUILD, Project
 from support.toolbox import NEW, OLD, call
 
@@ -24,8 +25,8 @@ exclude = ["**/*_test.cc"]
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    """Built once, on the TensorFlow that imports fastest. Each test leaves it fresh."""
+def built(tmp_path_factory):
+    """A project of three sources, built on the TensorFlow that imports fastest."""
     project = Project(tmp_path_factory.mktemp("sources"), "my próject #1 $HOME")
     project.configure(OLD, TABLE)
     declarations = 'float Factor();\nextern "C" int one(void);\n'
@@ -37,12 +38,18 @@ def project(tmp_path_factory):
     project.write("ops/one.c", "int one(void) { int class = 1, unused; return class; }\n")
     project.write("ops/scale_test.cc", "not C++")
     project.write("ops/scale_gpu.cu.cc", "not for the CPU")
-    project.first = project.opbuild("all")
-    return project
+    result = project.opbuild("all")
+    with Checkpoint(project, result) as checkpoint:
+        yield checkpoint
 
 
-def test_all_builds_verifies_and_lists(project):
-    result = project.first
+@pytest.fixture
+def project(built):
+    return built.restore()
+
+
+def test_all_builds_verifies_and_lists(built, project):
+    result = built.result
     assert result.ran == ["clean", "op:MyScale", "verify:MyScale"]
     assert result.compiles == ["one.c", "scale.cc", "scale.cc"]
     (library,) = result.document["libraries"]
@@ -52,9 +59,9 @@ def test_all_builds_verifies_and_lists(project):
     ]
 
 
-def test_own_warnings_are_shown_and_tensorflows_are_counted(project):
-    assert "unused variable 'unused'" in project.first.finding("compiler-warning")
-    assert "warnings from TensorFlow's headers not shown" in project.first.stderr
+def test_own_warnings_are_shown_and_tensorflows_are_counted(built, project):
+    assert "unused variable 'unused'" in built.result.finding("compiler-warning")
+    assert "warnings from TensorFlow's headers not shown" in built.result.stderr
     assert project.opbuild("all").codes("warning") == ["compiler-warning"]
 
 
@@ -71,10 +78,9 @@ def test_status_changes_nothing(project):
     before = everything()
     assert project.opbuild("status").reasons["op:MyScale"] == "ops/factor/factor.h changed"
     assert everything() == before
-    project.edit("ops/factor/factor.h", "7", "2")
 
 
-def test_an_edit_compiles_one_file_and_the_new_value_comes_back(project):
+def test_an_edit_compiles_one_file_and_is_verified_without_the_import(project):
     project.edit("ops/factor/factor.h", "2", "3")
     result = project.opbuild("op", "MyScale")
     assert (result.ran, result.compiles) == (["op:MyScale", "verify:MyScale"], ["scale.cc"])
@@ -84,9 +90,6 @@ def test_an_edit_compiles_one_file_and_the_new_value_comes_back(project):
         )
         == "3.0"
     )
-
-
-def test_that_edit_was_verified_without_the_import(project):
     log = (project.root / ".opbuild/logs/verify-MyScale.log").read_text()
     assert "load.quick_load" in log
     assert "load.examine" not in log
@@ -125,7 +128,6 @@ def test_a_failed_build_keeps_the_last_good_library(project):
     assert "klass" in (project.root / ".opbuild/logs/op-MyScale.log").read_text()
     assert (project.root / "build/MyScale.so").read_bytes() == good
     assert project.opbuild("status").states["op:MyScale"] == "stale"
-    project.edit("ops/one.c", "return klass", "return class")
 
 
 def test_tests_run_every_time_in_the_environment(project):
