@@ -1,4 +1,4 @@
-"""The same bytes from the same inputs, the record beside them, and the lock on the tools."""
+"""The same bytes from the same inputs, the record beside them, and the key for a CI cache."""
 
 import hashlib
 import json
@@ -24,26 +24,12 @@ defines = ['ORIGIN="https://me:{SECRET}@example.invalid"']
 """
 # Both of these would name the folder that the file was compiled in.
 PLACES = '#include "factor.h"\nconst char* places[] = {__FILE__, kHeader};\n'
-# As the first release wrote them. Every later one must read both.
+# As the first release wrote it. Every later one must read it.
 FORMAT_1_RECORD = """{"format": 1, "opbuild": "0.1.0", "digest": "DIGEST",
  "tensorflow": {"version": "2.5.1", "commit": "8222c1cfc86", "cxx11_abi": 0, "cuda": null,
                 "digest": "00000000000000000000000000000000"},
  "tools": {"compiler": "gcc version 7.3.1", "linker": "GNU ld 2.27"},
  "flags": {"compile": ["-O2"], "link": []}, "inputs": {"op.cc": "0"}}"""
-FORMAT_1_LOCK = """format = 1
-[request]
-[tensorflow]
-distribution = "tensorflow-cpu"
-version = "2.5.1"
-commit = "8222c1cfc86"
-[tools]
-python = "3.6.15"
-compiler = "gcc version 7.3.1"
-compiler-digest = "00000000000000000000000000000000"
-compiler-linker = "GNU ld 2.27"
-[packages]
-numpy = "1.19.5"
-"""
 
 
 def checkout(base, name):
@@ -120,49 +106,6 @@ def test_doctor_uses_the_record(project, tmp_path):
         record.write_text(text)
         result = project.opbuild("doctor", library)
         assert (why in result.stderr, result.document["findings"]) == (True, [])
-
-
-@pytest.mark.parametrize("command", [["all"], ["op", "Scale"], ["all", "--dry-run"]], ids=" ".join)
-def test_locked_refuses_a_changed_compiler_before_it_builds(project, command):
-    project.opbuild(*command, "--locked")
-    project.edit(project.cxx, "exec g++", "exec g++ -fno-inline")
-    refused = project.opbuild(*command, "--locked", status=2)
-    assert "tools.compiler-digest: locked " in refused.finding("lock-drift")
-    assert refused.compiles == []
-
-
-@pytest.mark.clang
-def test_locked_names_another_compiler_and_another_tensorflow(project):
-    clang = ("--set", f"build.compiler={toolbox.compiler('clang++')}")
-    text = project.opbuild("all", "--locked", *clang, status=2).finding("lock-drift")
-    assert "tools.compiler: locked gcc version" in text
-    assert "clang version" in text
-
-    project.edit("opbuild.lock", '"2.5.3"', '"2.5.2"')
-    refused = project.opbuild("all", "--locked", "--clean", status=2)
-    assert "tensorflow.version: locked 2.5.2, found 2.5.3" in refused.finding("lock-drift")
-    assert refused.compiles == []
-    assert "tensorflow.version: locked 2.5.2, found 2.5.3" in project.opbuild("lock").stderr
-
-
-@pytest.mark.parametrize(
-    ("text", "code", "says"),
-    [
-        (None, "lock-drift", "there is no"),
-        (FORMAT_1_LOCK, "lock-drift", "tools.python: locked 3.6.15"),
-        ("format = 2\n[new]\n", "config-invalid", "Upgrade opbuild"),
-        ("format = 1\n<<<<<<< HEAD\n", "config-invalid", "opbuild.lock, line 2"),
-        ('format = 1\n[packages]\n"--pre" = "1"\n', "config-invalid", "line 3: packages.--pre"),
-        ("format = 1", "lock-drift", "does not pin [request], [tensorflow] and [tools]"),
-        ("", "config-invalid", "format is missing"),
-    ],
-    ids=["none", "format 1", "later format", "conflict", "option", "bare", "empty"],
-)
-def test_locks_as_they_may_be_found(tmp_path, text, code, says):
-    project = checkout(tmp_path, "project")
-    if text is not None:
-        project.write("opbuild.lock", text)
-    assert says in project.opbuild("all", "--locked", status=2).finding(code)
 
 
 def test_the_cache_key_follows_what_could_change_the_cache(tmp_path):

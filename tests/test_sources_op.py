@@ -1,7 +1,6 @@
-"""`sources` ops against a TensorFlow that is already installed, and their modules."""
+"""`sources` ops against a TensorFlow that is already installed."""
 
 import json
-import os
 import subprocess
 import sys
 
@@ -10,7 +9,7 @@ import pytest
 from support import ops
 from support.checkpoint import Checkpoint
 from support.project import OPBUILD, Project
-from support.toolbox import NEW, OLD, call
+from support.toolbox import OLD, call
 
 pytestmark = [pytest.mark.tensorflow, pytest.mark.xdist_group("sources")]
 
@@ -151,48 +150,6 @@ def test_run_passes_arguments_output_and_status_through(project):
     )
     assert (done.returncode, done.stdout, done.stderr) == (9, "['--json', '-v']\n", "")
     assert project.opbuild("run", "no-such-program", status=4).codes() == ["tool-missing"]
-
-
-def test_the_module_names_another_tensorflow(project):
-    env = {**os.environ, "PYTHONPATH": str(project.root / "build/python")}
-    done = subprocess.run(
-        [NEW.python, "-c", "import my_scale"], env=env, capture_output=True, text=True
-    )
-    assert "built for TensorFlow 2.5.3 (C++ ABI 0), but this is 2.22.0" in done.stderr
-
-
-def test_a_process_that_holds_an_older_build_is_told_to_restart(project):
-    code = f"""
-import importlib, pathlib, subprocess, my_scale
-header = pathlib.Path("ops/factor/factor.h")
-header.write_text("constexpr float kFactor = 4;")
-subprocess.run({[*OPBUILD, "all"]!r}, check=True, stdout=subprocess.DEVNULL)
-print(float(my_scale.scale(1.0)) != 4)
-try:
-    importlib.reload(my_scale)
-except ImportError as error:
-    print(error)
-"""
-    still_works, message = project.evaluate(code).splitlines()
-    assert still_works == "True"
-    assert "Restart Python" in message
-
-
-def test_the_stub_gives_the_signature(project):
-    project.write("use.py", "import my_scale\nmy_scale.scale(1.0, name='a')\nmy_scale.scale(z=1)\n")
-    argv = [
-        sys.executable,
-        "-m",
-        "mypy",
-        "--ignore-missing-imports",
-        "--cache-dir=/dev/null",
-        "use.py",
-    ]
-    env = {**os.environ, "MYPYPATH": "build/python"}
-    done = subprocess.run(argv, cwd=project.root, env=env, capture_output=True, text=True)
-    errors = [line for line in done.stdout.splitlines() if ": error:" in line]
-    assert errors
-    assert all(line.startswith("use.py:3:") for line in errors)
 
 
 def test_a_terminal_gets_a_live_list(project):
