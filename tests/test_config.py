@@ -10,6 +10,7 @@ from opbuild.config.schema import TABLES
 from opbuild.model.errors import Failure
 from support.toolbox import REPOSITORY
 
+ENCODINGS = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 CLEAN = """\
 [build]
 ram = "6GB"  # déjà vu
@@ -41,15 +42,27 @@ def complaint(read, *arguments):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
-def test_encodings_and_line_ends_read_the_same(read, encoding, newline):
-    assert read(CLEAN.replace("\n", newline).encode(encoding)) == read(CLEAN)
+@pytest.mark.parametrize("mark", ["", "\ufeff"], ids=["unmarked", "marked"])
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_encodings_and_line_ends_read_the_same(read, encoding, mark, newline):
+    assert read((mark + CLEAN.replace("\n", newline)).encode(encoding)) == read(CLEAN)
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize(
+    "start", ["", "\n", "#", "#é", "#\u4e00", "#\U0001f600", "\ufeff"], ids=ascii
+)
+def test_the_encoding_is_told_from_any_first_characters(read, start, encoding):
+    assert read(start.encode(encoding)) == read("")
+    assert read(f"{start}\n{CLEAN}".encode(encoding)) == read(CLEAN)
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
         (CLEAN.encode("cp1252"), "line 2: not valid UTF-8"),
+        (b"\xef\xbb\xbf\n\n\xe9", "line 3: not valid UTF-8"),
+        (CLEAN.encode("utf-16")[:-1], "line 8: not valid UTF-16"),
         ("[build]\n# job = 1\njob = 2", "line 3: unknown key build.job. Did you mean jobs?"),
         ("[biuld]\njobs = 2", "line 1: unknown key biuld. Did you mean build?"),
         ('[bazel]\nram = "6g"', "line 2: unknown key bazel.ram. Move ram under [build]."),

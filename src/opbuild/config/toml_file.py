@@ -1,6 +1,6 @@
 """A TOML file as people save it, and the line on which each key stands."""
 
-import codecs
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,12 +16,6 @@ from opbuild.model.findings import Code
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
 _MOST_PARSES = 200
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _STRING_OR_COMMENT = re.compile(
     r'''"""(?:\\.|[^\\])*?(?:"""|\Z)|\'\'\'.*?(?:\'\'\'|\Z)|"(?:\\.|[^"\\\n])*"?|'[^'\n]*'?|#[^\n]*''',
     re.DOTALL,
@@ -117,11 +111,10 @@ def _defines(lines: list[str], number: int, names: list[str]) -> bool:
 
 
 def _decode(path: Path, data: bytes) -> str:
-    unmarked = {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0"), "utf-8-sig")
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), unmarked)
+    """Decode UTF-8, UTF-16 or UTF-32. Like JSON, TOML starts with ASCII, which tells them apart."""
     try:
-        return data.decode(encoding)
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         message = f"{path}, line {line}: not valid {error.encoding.upper()} text."
         raise invalid(message, "Save the file as UTF-8.") from error
