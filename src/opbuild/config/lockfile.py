@@ -1,4 +1,4 @@
-"""opbuild.lock. Users commit it, so a later format must go on reading this one."""
+"""Reading and writing opbuild.lock. Users commit it, so later releases must go on reading it."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
+from opbuild.config.mistakes import error_key
 from opbuild.config.schema import Table
 from opbuild.config.toml_file import Document, invalid
 from opbuild.config.writing import dump
@@ -16,24 +17,27 @@ _FORMAT = 1
 _HEADER = f"# Written by `opbuild lock`. Commit it.\nformat = {_FORMAT}\n\n"
 _REWRITE = "Delete it, and run `opbuild lock`."
 
-# These reach pip's command line.
+# A package's name or version. These reach pip's command line, so none may look like an option.
 _Word = Annotated[str, Field(pattern=r"^\w[\w.+!-]*$")]
 
 
 @dataclass(frozen=True)
 class Difference:
+    """One entry whose locked value is not the one that was found."""
+
     section: str
     name: str
     locked: str | None
     found: str | None
 
     def __str__(self) -> str:
-        locked, found = self.locked or "none", self.found or "none"
+        locked = self.locked or "none"
+        found = self.found or "none"
         return f"{self.section}.{self.name}: locked {locked}, found {found}"
 
 
 class Lock(Table):
-    """A section that is None is not known, and so differs from nothing."""
+    """The pinned versions, in sections. One that is None is unknown, and is never compared."""
 
     request: dict[str, str] | None = None
     """What the config asked pip for. The pins are an answer to that, and to nothing else."""
@@ -43,6 +47,7 @@ class Lock(Table):
 
     @classmethod
     def read(cls, path: Path) -> "Lock | None":
+        """Return the lock at a path, or None if there is none. Raise a Failure if it is invalid."""
         if not path.exists():
             return None
         document = Document.read(path)
@@ -50,31 +55,45 @@ class Lock(Table):
             data = document.parse()
         except Failure as failure:
             raise invalid(failure.findings[0].message, _REWRITE) from failure
-        if isinstance(number := data.pop("format", None), int) and number > _FORMAT:
-            raise invalid(f"{path} has format {number}, of a later opbuild.", "Upgrade opbuild.")
-        if number != _FORMAT:
-            raise invalid(f"{path}: format is missing or not valid.", _REWRITE)
+        _check_format(path, data.pop("format", None))
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            key = [part for part in error.errors()[0]["loc"] if part != "[key]"]
-            line = f", line {number}" if (number := document.line_of(key)) else ""
-            message = f"{path}{line}: {'.'.join(map(str, key))} is not valid."
-            raise invalid(message, _REWRITE) from error
+            raise _invalid_entry(document, error) from error
 
     @property
     def sections(self) -> dict[str, dict[str, str]]:
+        """The sections that are known, by name."""
         return self.model_dump(exclude_none=True)
 
     def text(self) -> str:
+        """Return the content of the lock file."""
         return _HEADER + dump(self.sections)
 
     def differences(self, now: "Lock") -> list[Difference]:
-        found = now.sections
-        return [
-            Difference(section, name, locked.get(name), found[section].get(name))
-            for section, locked in self.sections.items()
-            if section in found
-            for name in dict.fromkeys([*locked, *found[section]])
-            if locked.get(name) != found[section].get(name)
-        ]
+        """Return each entry that differs in `now`, over the sections that both know."""
+        differences = []
+        found_sections = now.sections
+        for section, locked in self.sections.items():
+            found = found_sections.get(section)
+            if found is None:
+                continue
+            for name in locked | found:
+                if locked.get(name) != found.get(name):
+                    differences.append(Difference(section, name, locked.get(name), found.get(name)))
+        return differences
+
+
+def _check_format(path: Path, number: object) -> None:
+    """Raise a Failure unless this release can read a lock of this format."""
+    if isinstance(number, int) and number > _FORMAT:
+        raise invalid(f"{path} has format {number}, of a later opbuild.", "Upgrade opbuild.")
+    if number != _FORMAT:
+        raise invalid(f"{path}: format is missing or not valid.", _REWRITE)
+
+
+def _invalid_entry(document: Document, error: ValidationError) -> Failure:
+    """Return a Failure that names the first entry that the model refused, and its line."""
+    key = error_key(error.errors()[0])
+    name = ".".join(map(str, key))
+    return invalid(f"{document.place_of(key)}: {name} is not valid.", _REWRITE)

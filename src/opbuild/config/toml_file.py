@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,26 +17,32 @@ from opbuild.model.findings import Code
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
 _MOST_PARSES = 200
+_LONGEST_QUOTED_LINE = 200
 _STRING_OR_COMMENT = re.compile(
     r'''"""(?:\\.|[^\\])*?(?:"""|\Z)|\'\'\'.*?(?:\'\'\'|\Z)|"(?:\\.|[^"\\\n])*"?|'[^'\n]*'?|#[^\n]*''',
     re.DOTALL,
 )
-_LOOKALIKES = {
+# The fix for a line that does not parse, by a pattern that the line holds.
+_SYNTAX_FIXES = {
     "[\u2018\u2019\u201c\u201d]": "Replace the curly quotes with straight ones.",
     "[\u00a0\u200b\ufeff]": "Remove the non-breaking or zero-width space.",
     r'"[^"]*\\': "In double quotes a backslash starts an escape; use single quotes.",
 }
 
 KeyPath = Sequence[str | int]
+"""The way to a value: table names, a key, and any positions in lists."""
 
 
 @dataclass(frozen=True)
 class Document:
+    """A TOML file's path and its text, with newlines made uniform."""
+
     path: Path
     text: str = ""
 
     @classmethod
     def read(cls, path: Path) -> "Document":
+        """Read a file, or raise a Failure that says why it cannot be read."""
         try:
             with path.open("rb") as stream:
                 data = stream.read(MAX_BYTES + 1)
@@ -46,68 +53,98 @@ class Document:
         return cls(path, re.sub(r"\r\n?", "\n", _decode(path, data)))
 
     def parse(self) -> dict[str, Any]:
+        """Return the file's tables, or raise a Failure that quotes the line at fault."""
         try:
             return parse(self.text)
         except ValueError as error:
-            at = re.search(r"at line (\d+)", str(error))
-            lines = redact(self.text).rstrip("\n").split("\n")
-            number = min(int(at[1]), len(lines)) if at else len(lines)
-            line = lines[number - 1]
-            hints = (hint for pattern, hint in _LOOKALIKES.items() if re.search(pattern, line))
-            raise Failure.of(
-                Code.CONFIG_INVALID,
-                f"{self.path}, line {number}: not valid TOML: {error}.",
-                next(hints, "Correct that line. Text goes in quotes, and a list in [brackets]."),
-                line[:200],
-            ) from error
+            raise self._syntax_failure(error) from error
 
     def line_of(self, key: KeyPath) -> int | None:
-        """The line that defines a key: the first to name it after which the key exists."""
+        """Return the number of the line that defines a key, or None if none does.
+
+        The parser keeps no positions. So this searches the lines that mention the key for the
+        first one such that the file, cut off there, has the key.
+        """
         names = [part for part in key if isinstance(part, str)]
         if not names:
             return None
         lines = self.text.split("\n")
         candidates = [number for number, line in enumerate(lines, 1) if names[-1] in line]
-        low, high = 0, len(candidates)
-        while low < high:
-            middle = (low + high) // 2
-            if _defines(lines, candidates[middle], names):
-                high = middle
-            else:
-                low = middle + 1
-        return candidates[low] if low < len(candidates) else None
+        first = bisect_left(candidates, True, key=lambda line: _is_defined_by(lines, line, names))
+        if first == len(candidates):
+            return None
+        return candidates[first]
+
+    def place_of(self, key: KeyPath) -> str:
+        """Return the file's path for a message, with the key's line if it has one."""
+        line = self.line_of(key)
+        if line is None:
+            return str(self.path)
+        return f"{self.path}, line {line}"
+
+    def _syntax_failure(self, error: ValueError) -> Failure:
+        """Return the Failure for a parser's error. One that names no line is on the last."""
+        lines = redact(self.text).rstrip("\n").split("\n")  # Masked before the line is cut.
+        number = len(lines)
+        position = re.search(r"at line (\d+)", str(error))
+        if position:
+            number = min(int(position[1]), number)
+        line = lines[number - 1]
+        message = f"{self.path}, line {number}: not valid TOML: {error}."
+        quoted = line[:_LONGEST_QUOTED_LINE]
+        return Failure.of(Code.CONFIG_INVALID, message, _syntax_fix(line), quoted)
 
 
 def invalid(message: str, fix: str = "") -> Failure:
+    """Return a Failure with the code `config-invalid`."""
     return Failure.of(Code.CONFIG_INVALID, message, fix)
 
 
 def parse(text: str) -> dict[str, Any]:
-    """Parse TOML, or raise ValueError. Deep nesting is refused before it can cost anything."""
-    depth = 0
-    bare = _STRING_OR_COMMENT.sub(lambda match: "\n" * match[0].count("\n"), text)
-    for number, line in enumerate(bare.split("\n"), 1):
-        for bracket in re.findall(r"[][{}]", line):
-            depth += 1 if bracket in "[{" else -1
-            if depth > MAX_DEPTH:
-                break
-        if depth > MAX_DEPTH or any(part.count(".") > MAX_DEPTH for part in line.split(",")):
-            raise ValueError(f"nested more than {MAX_DEPTH} deep (at line {number})")
+    """Parse TOML, or raise ValueError."""
+    _refuse_deep_nesting(text)
     return tomli.loads(text)
 
 
-def _defines(lines: list[str], number: int, names: list[str]) -> bool:
-    for end in range(number, min(number + _MOST_PARSES, len(lines)) + 1):
+def _refuse_deep_nesting(text: str) -> None:
+    """Raise ValueError for brackets or dotted keys so deep that parsing them would be costly."""
+    structure = _STRING_OR_COMMENT.sub(lambda match: "\n" * match[0].count("\n"), text)
+    depth = 0
+    for number, line in enumerate(structure.split("\n"), 1):
+        deepest = max(item.count(".") for item in line.split(","))
+        for bracket in re.findall(r"[][{}]", line):
+            depth += 1 if bracket in "[{" else -1
+            deepest = max(deepest, depth)
+        if deepest > MAX_DEPTH:
+            raise ValueError(f"nested more than {MAX_DEPTH} deep (at line {number})")
+
+
+def _syntax_fix(line: str) -> str:
+    """Return advice for a line that does not parse."""
+    for pattern, fix in _SYNTAX_FIXES.items():
+        if re.search(pattern, line):
+            return fix
+    return "Correct that line. Text goes in quotes, and a list in [brackets]."
+
+
+def _is_defined_by(lines: list[str], number: int, names: list[str]) -> bool:
+    """Return whether a key exists once the statement on line `number` has been read."""
+    last = min(number + _MOST_PARSES, len(lines))
+    for end in range(number, last + 1):
         try:
-            node: Any = tomli.loads("\n".join(lines[:end]))
+            tables = tomli.loads("\n".join(lines[:end]))
         except ValueError:
-            continue  # In the middle of a value that spans lines.
-        for name in names:
-            if not isinstance(node, dict) or name not in node:
-                return False
-            node = node[name]
-        return True
+            continue  # The cut is in the middle of a value that spans lines.
+        return _has_key(tables, names)
     return False
+
+
+def _has_key(node: Any, names: list[str]) -> bool:
+    for name in names:
+        if not isinstance(node, dict) or name not in node:
+            return False
+        node = node[name]
+    return True
 
 
 def _decode(path: Path, data: bytes) -> str:

@@ -1,0 +1,60 @@
+"""Pydantic's errors, reworded for the person who wrote the config."""
+
+import difflib
+import json
+
+from pydantic_core import ErrorDetails
+
+from opbuild.config.schema import TABLES, Config
+from opbuild.config.toml_file import KeyPath
+from opbuild.model.credentials import redact
+
+_LONGEST_QUOTED_VALUE = 80
+_TYPO_SIMILARITY = 0.85
+_ADVICE_BY_ERROR_TYPE = {
+    "string_type": "write it as text, in quotes",
+    "list_type": 'write a list of strings: ["one", "two"]',
+    "int_type": "write a whole number, without quotes",
+    "bool_type": "write true or false, without quotes",
+    "model_type": "it is a table of keys",
+    "dict_type": "it holds tables: [ops.NAME]",
+}
+
+
+def error_key(error: ErrorDetails) -> KeyPath:
+    """Return the key that an error is about, without pydantic's marker for a table's name."""
+    return [part for part in error["loc"] if part != "[key]"]
+
+
+def explain(error: ErrorDetails) -> tuple[str, str]:
+    """Return the message for an error in the config, and a fix, which may be empty."""
+    key = error_key(error)
+    name = ".".join(part for part in key if isinstance(part, str))
+    if error["type"] == "extra_forbidden":
+        return f"unknown key {name}.", _unknown_key_fix(key)
+    cause = _ADVICE_BY_ERROR_TYPE.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+    is_about_whole_table = isinstance(error["input"], dict) and error["type"] == "value_error"
+    if is_about_whole_table:
+        return f"[{name}]: {cause}.", ""
+    return f"{name} cannot be {_quote(error['input'])}: {cause[0].lower()}{cause[1:]}.", ""
+
+
+def _quote(value: object) -> str:
+    """Return the start of a value. It is masked first, as a cut credential is not recognised."""
+    spelled = json.dumps(value, default=str, ensure_ascii=False)
+    return redact(spelled)[:_LONGEST_QUOTED_VALUE]
+
+
+def _unknown_key_fix(key: KeyPath) -> str:
+    """Return advice for an unknown key: the table that it belongs in, or the nearest valid key."""
+    unknown = str(key[-1])
+    enclosing_table = TABLES[str(key[0])] if len(key) > 1 else Config
+    valid_keys = list(enclosing_table.model_fields)
+    is_typo = difflib.get_close_matches(unknown, valid_keys, cutoff=_TYPO_SIMILARITY)
+    if not is_typo:
+        for name, table in TABLES.items():
+            if unknown in table.model_fields:
+                heading = name.replace("ops", "ops.NAME")
+                return f"Move {unknown} under [{heading}]."
+    nearest = difflib.get_close_matches(unknown.lower(), valid_keys, cutoff=0)[0]
+    return f"Did you mean {nearest}?"
