@@ -1,4 +1,4 @@
-"""The keys of opbuild.toml. Paths stay as written; `Project` resolves them.
+"""The keys of opbuild.toml. Paths stay as they were written, and are resolved later.
 
 docs/config.md and the JSON Schema are made from this file by scripts/reference.
 """
@@ -22,7 +22,8 @@ from opbuild.config.memory import Ram
 from opbuild.config.places import default_venv
 
 
-def _text(value: str) -> str:
+def _check_text(value: str) -> str:
+    """Accept one line that is not blank."""
     if not value.strip():
         raise ValueError("it cannot be empty")
     if re.search(r"[\0\r\n]", value):
@@ -30,13 +31,16 @@ def _text(value: str) -> str:
     return value
 
 
-def _word(value: str) -> str:
+def _check_word(value: str) -> str:
+    """Accept anything that can be an argument of a command."""
     if "\0" in value:
         raise ValueError("it cannot hold a NUL")
     return value
 
 
 def _matching(pattern: str, expectation: str) -> AfterValidator:
+    """Return a validator that accepts a pattern, and otherwise says what was expected."""
+
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
             raise ValueError(expectation)
@@ -45,34 +49,37 @@ def _matching(pattern: str, expectation: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _abi(value: object) -> int:
+def _parse_abi(value: object) -> int:
+    """Return the C++ ABI as 0 or 1, which may also be written as a boolean."""
     if isinstance(value, int) and value in (0, 1):
         return int(value)
     raise ValueError("write 0, 1, false or true")
 
 
-def _venv(value: object) -> str | Literal[False]:
+def _check_venv(value: object) -> str | Literal[False]:
+    """Accept a path, or false for no venv."""
     if value is False:
         return False
     if isinstance(value, str):
-        return _text(value)
+        return _check_text(value)
     raise ValueError("write a path, or false to install into `python` itself")
 
 
 def is_free_module_name(name: str) -> bool:
-    """Whether a module of this name can be imported, and hides nothing that TensorFlow needs."""
+    """Return whether a module of this name can be imported, and hides none that is needed."""
     taken = {*sys.stdlib_module_names, "tensorflow", "numpy", "keras", "absl", "google"}
     return name.isidentifier() and not keyword.iskeyword(name) and name not in taken
 
 
-def _module(value: str) -> str:
+def _check_module_name(value: str) -> str:
+    """Accept a name that a generated module can have."""
     if not is_free_module_name(value):
         raise ValueError("write a Python identifier that is not a keyword or a standard module")
     return value
 
 
-Text = Annotated[str, AfterValidator(_text)]
-Word = Annotated[str, AfterValidator(_word)]
+Text = Annotated[str, AfterValidator(_check_text)]
+Word = Annotated[str, AfterValidator(_check_word)]
 Requirement = Annotated[Text, _matching(r"\s*[^-\s].*", "write a requirement, not a pip option")]
 Label = Annotated[
     Text, _matching(r"(?!.*(\.\.\.|:all$|:\*))(@|//|:)\S+", "write one label: //package:name.so")
@@ -82,14 +89,16 @@ Capability = Annotated[
     str, _matching(r"\d+\.\d|(sm|compute)_\d+[af]?", "write 8.0, sm_80 or compute_80")
 ]
 Version = Annotated[str, _matching(r"\d+(\.\d+)*", "write a version: 12.5.1")]
-ModuleName = Annotated[str, AfterValidator(_module)]
-Abi = Annotated[int | None, PlainValidator(_abi), WithJsonSchema({"enum": [0, 1, False, True]})]
+ModuleName = Annotated[str, AfterValidator(_check_module_name)]
+Abi = Annotated[
+    int | None, PlainValidator(_parse_abi), WithJsonSchema({"enum": [0, 1, False, True]})
+]
 Memory = Annotated[
     Ram | None, PlainValidator(Ram.parse), WithJsonSchema({"type": ["string", "number"]})
 ]
 Venv = Annotated[
     str | Literal[False],
-    PlainValidator(_venv),
+    PlainValidator(_check_venv),
     WithJsonSchema({"anyOf": [{"type": "string"}, {"enum": [False]}]}),
 ]
 LibraryName = Annotated[
@@ -99,10 +108,13 @@ LibraryName = Annotated[
 
 
 def _key(default: object, description: str) -> Any:
+    """Declare a key, with its default and its line in the reference."""
     return Field(default, description=description)
 
 
 class Table(BaseModel):
+    """A TOML table that is frozen, converts no types, and refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
 
 
@@ -127,7 +139,8 @@ class TensorFlowTable(Table):
     )
 
     @model_validator(mode="after")
-    def _one_origin(self) -> "TensorFlowTable":
+    def _check_one_origin(self) -> "TensorFlowTable":
+        """Refuse a table that names two places for TensorFlow to come from."""
         if self.source and self.package:
             raise ValueError("set source or package, not both")
         return self
@@ -191,9 +204,10 @@ class CudaTable(Table):
 
 
 KINDS = ("sources", "target", "builtin")
+"""The keys that say how a library is built. Each op's table has one of them."""
+_COMPILE_KEYS = {"exclude", "include_dirs", "defines", "copts", "linkopts", "libs", "lib_dirs"}
 _KEYS_OF_KIND = {
-    "sources": {"exclude", "include_dirs", "defines", "copts", "linkopts", "libs", "lib_dirs"}
-    | {"output", "module"},
+    "sources": {*_COMPILE_KEYS, "output", "module"},
     "target": {"workspace", "output", "module"},
     "builtin": {"python_api"},
 }
@@ -220,18 +234,25 @@ class OpTable(Table):
     python_api: list[PythonName] = _key([], "With `builtin`: names that must exist, as `tf.my_op`.")
 
     @model_validator(mode="after")
-    def _one_kind(self) -> "OpTable":
+    def _check_one_kind(self) -> "OpTable":
+        """Refuse a table that is not of exactly one kind, or that sets another kind's keys."""
         kinds = [kind for kind in KINDS if getattr(self, kind)]
         if len(kinds) != 1:
-            found = f", but it has {' and '.join(kinds)}" if kinds else ""
-            raise ValueError(f"it needs exactly one of sources, target and builtin{found}")
-        allowed = {*KINDS, "provides", "test", *_KEYS_OF_KIND[kinds[0]]}
-        if stray := sorted(key for key in self.model_fields_set - allowed if getattr(self, key)):
-            raise ValueError(f"{' and '.join(stray)} would have no effect on a `{kinds[0]}` op")
+            message = "it needs exactly one of sources, target and builtin"
+            if kinds:
+                message += f", but it has {' and '.join(kinds)}"
+            raise ValueError(message)
+        (kind,) = kinds
+        allowed = {*KINDS, "provides", "test", *_KEYS_OF_KIND[kind]}
+        unused = sorted(key for key in self.model_fields_set - allowed if getattr(self, key))
+        if unused:
+            raise ValueError(f"{' and '.join(unused)} would have no effect on a `{kind}` op")
         return self
 
 
 class Config(Table):
+    """The whole of opbuild.toml."""
+
     tensorflow: TensorFlowTable = Field(default_factory=TensorFlowTable.model_construct)
     build: BuildTable = Field(default_factory=BuildTable.model_construct)
     bazel: BazelTable = Field(default_factory=BazelTable.model_construct)
