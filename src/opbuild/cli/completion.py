@@ -1,4 +1,4 @@
-"""What the shell is offered, beyond commands and options."""
+"""Shell completion of op names and config keys. Typer completes commands and options."""
 
 import typer
 
@@ -8,19 +8,29 @@ from opbuild.model.errors import Failure
 
 
 def op_names(context: typer.Context) -> list[str]:
-    return sorted(
-        {each for name, op in _config(context).ops.items() for each in (name, *op.provides)}
-    )
+    """Return what `opbuild op` accepts: the tables' names, and the ops that they provide."""
+    names = set()
+    for name, table in _config(context).ops.items():
+        names.add(name)
+        names.update(table.provides)
+    return sorted(names)
 
 
 def config_keys(context: typer.Context) -> list[str]:
+    """Return `KEY=` for each key that --set accepts in this project."""
     tables = {name: table for name, table in TABLES.items() if name != "ops"}
-    tables |= {f"ops.{name}": TABLES["ops"] for name in _config(context).ops}
-    return [f"{name}.{key}=" for name, table in tables.items() for key in table.model_fields]
+    for name in _config(context).ops:
+        tables[f"ops.{name}"] = TABLES["ops"]
+    keys = []
+    for name, table in tables.items():
+        keys += [f"{name}.{key}=" for key in table.model_fields]
+    return keys
 
 
 def _config(context: typer.Context) -> Config:
+    """Return the config that the typed words name, or an empty one if it cannot be read."""
     try:
-        return load(Options(context.params.get("config")), required=False)[0]
+        config, _source = load(Options(context.params.get("config")), required=False)
     except Failure:
         return Config()
+    return config

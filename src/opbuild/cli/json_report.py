@@ -3,10 +3,11 @@
 from typing import Any
 
 from opbuild.model.findings import Finding
-from opbuild.model.report import LibraryReport, Report, StepReport
+from opbuild.model.report import LibraryReport, OpReport, Report, StepReport
 
 
 def document(report: Report) -> dict[str, Any]:
+    """Return the document that --json prints, with its credentials not yet masked."""
     return {
         "schema": 1,
         "ok": report.exit_code == 0,
@@ -31,17 +32,22 @@ def _step(step: StepReport) -> dict[str, Any]:
 
 
 def _library(library: LibraryReport) -> dict[str, Any]:
-    ops = [
-        {
-            "name": op.name,
-            "python": op.python,
-            "devices": op.devices,
-            "signature": op.signature,
-            "dtypes": op.dtypes,
-        }
-        for op in library.ops
-    ]
-    return {"name": library.name, "path": library.path, "module": library.module, "ops": ops}
+    return {
+        "name": library.name,
+        "path": library.path,
+        "module": library.module,
+        "ops": [_op(op) for op in library.ops],
+    }
+
+
+def _op(op: OpReport) -> dict[str, Any]:
+    return {
+        "name": op.name,
+        "python": op.python,
+        "devices": op.devices,
+        "signature": op.signature,
+        "dtypes": op.dtypes,
+    }
 
 
 def _finding(finding: Finding) -> dict[str, Any]:
