@@ -5,44 +5,57 @@ import tempfile
 from pathlib import Path
 
 from opbuild.config.memory import GIB, parse_size
-from opbuild.config.toml_file import invalid
+from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 
 _DEFAULT_LIMIT = 10 * GIB
 
 
-def home_is_usable() -> bool:
-    given = Path(os.environ.get("HOME", ""))
+def home_is_usable(world: World) -> bool:
+    """Return whether $HOME is a folder in which caches can be written."""
+    given = Path(world.variable("HOME") or "")
+    if not given.is_absolute():
+        return False
     cache = given / ".cache"
-    return given.is_absolute() and os.access(cache if os.access(cache, os.F_OK) else given, os.W_OK)
+    if os.access(cache, os.F_OK):
+        return os.access(cache, os.W_OK)
+    return os.access(given, os.W_OK)
 
 
-def home() -> Path:
-    """$HOME, or a private temporary folder for an account that cannot write there."""
-    if home_is_usable():
-        return Path(os.environ["HOME"])
+def home(world: World) -> Path:
+    """Return $HOME, or a private temporary folder for an account that cannot write there."""
+    if home_is_usable(world):
+        return Path(world.variable("HOME") or "")
     folder = Path(tempfile.gettempdir(), f"opbuild-home-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
-    if (status := folder.lstat()).st_uid != os.getuid() or status.st_mode & 0o022:
+    status = folder.lstat()
+    if status.st_uid != os.getuid() or status.st_mode & 0o022:
         message = f"HOME is not writable, and others could write in {folder}."
         raise Failure.of(Code.TOOL_MISSING, message, "Set HOME or TMPDIR to a folder of your own.")
     return folder
 
 
-def cache_dir() -> Path:
-    if given := os.environ.get("OPBUILD_CACHE_DIR"):
+def cache_dir(world: World) -> Path:
+    """Return the cache folder that projects share."""
+    if given := world.variable("OPBUILD_CACHE_DIR"):
         return Path(os.path.expanduser(given)).absolute()  # noqa: PTH111
-    return Path(os.environ.get("XDG_CACHE_HOME") or home() / ".cache", "opbuild").absolute()
+    caches = world.variable("XDG_CACHE_HOME") or home(world) / ".cache"
+    return Path(caches, "opbuild").absolute()
 
 
-def default_venv() -> str:
-    return os.environ.get("OPBUILD_VENV") or ".opbuild/venv"
+def downloads_dir(cache: Path) -> Path:
+    """Return where downloaded tools are kept. It is outside the store, so none is evicted."""
+    return cache / "downloads-1"
 
 
-def cache_limit() -> int:
-    text = os.environ.get("OPBUILD_CACHE_SIZE")
-    size = parse_size(text) if text else _DEFAULT_LIMIT
+def cache_limit(world: World) -> int:
+    """Return the most bytes that the store may hold."""
+    text = world.variable("OPBUILD_CACHE_SIZE")
+    if not text:
+        return _DEFAULT_LIMIT
+    size = parse_size(text)
     if size is None:
-        raise invalid(f"OPBUILD_CACHE_SIZE cannot be {text!r}.", 'Write a size, such as "10GB".')
+        message = f"OPBUILD_CACHE_SIZE cannot be {text!r}."
+        raise Failure.of(Code.CONFIG_INVALID, message, 'Write a size, such as "10GB".')
     return size

@@ -19,7 +19,6 @@ from pydantic import (
 )
 
 from opbuild.config.memory import Ram
-from opbuild.config.places import default_venv
 
 
 def _check_text(value: str) -> str:
@@ -127,7 +126,7 @@ class TensorFlowTable(Table):
         None, "Default: the active venv or conda environment, then `./.venv`, then `python3`."
     )
     venv: Venv = Field(
-        default_factory=default_venv,
+        default_factory=lambda: ".opbuild/venv",
         description="Where `source` or `package` is installed; `false` means into `python` itself. "
         "Default: `$OPBUILD_VENV`, then `.opbuild/venv`.",
     )

@@ -58,5 +58,5 @@ class Pins:
     def drift(self, pins: list[str]) -> str | None:
         if not (pins and self._enforced):
             return None
-        unmet = pip.unmet(pins, pip.distributions(self._project.python()))
+        unmet = pip.unmet(pins, pip.distributions(self._project.python(), self._project.world))
         return unmet and f"{unmet} as in {lockfile.FILE_NAME}"

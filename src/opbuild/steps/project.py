@@ -20,6 +20,7 @@ from opbuild.engine.store import Store
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
+from opbuild.project.opening import Project as NewProject
 from opbuild.steps.library import Library
 from opbuild.tf.configure import PYTHON_PATH_SCRIPT, is_configure_output, portable_digest
 from opbuild.tf.ownership import Ownership, TreeOp
@@ -31,7 +32,6 @@ from opbuild.tools.cxx.pch import Shelf
 from opbuild.tools.machine import Budget, Machine
 from opbuild.tools.programs import resolve_path
 from opbuild.tools.python import interpreter as python
-from opbuild.tools.python.venv import Venv
 
 
 class Project:
@@ -39,9 +39,11 @@ class Project:
         self.config = config
         self.origin = origin
         self.root = origin.document.path.parent
-        store = Store(cache_dir(), cache_limit())
+        world = World(self.root)
+        self.new = NewProject.of(config, origin, world)
+        store = Store(cache_dir(world), cache_limit(world))
         self.state = BuildState(
-            World(self.root),
+            world,
             store,
             self.root / ".opbuild",
             [self.root / ".opbuild" / name for name in ("objects", "pch", "shims")],
@@ -63,7 +65,7 @@ class Project:
             SourceTree(Path(os.path.realpath(self.path(table.source)))) if table.source else None
         )
         self.installs_tensorflow = bool(table.source or table.package)
-        self.venv = Venv(self.path(table.venv)) if table.venv and self.installs_tensorflow else None
+        self.venv = self.new.python.venv
         self.own_venv = self.venv if self.venv and not self.venv.is_foreign else None
         """One that opbuild has made, or will make."""
         hidden = (self.venv.folder,) if self.venv and self.venv.is_ours else ()
@@ -116,8 +118,8 @@ class Project:
     @cached_property
     def base_python(self) -> Interpreter:
         """The Python that the config names."""
-        found = python.find_python(self.config.tensorflow.python, self.root)
-        return python.inspect(found, self.query)
+        found = python.find(self.config.tensorflow.python, self.world)
+        return python.inspect(found)
 
     @property
     def target_executable(self) -> Path:
@@ -127,9 +129,7 @@ class Project:
         """The Python that ops are loaded in, as it is now."""
         if not self.installs_tensorflow:
             return self.base_python
-        return self.world.remember(
-            "python", lambda: python.inspect(self.target_executable, self.query)
-        )
+        return self.world.remember("python", lambda: python.inspect(self.target_executable))
 
     def planned_python(self) -> Interpreter:
         """The target Python, as it will be once the venv is made."""

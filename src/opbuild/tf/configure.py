@@ -11,6 +11,8 @@ from opbuild.engine.digests import digest_of
 from opbuild.tf.tree import CONFIGURE_RC
 
 PYTHON_PATH_SCRIPT = "tools/python_bin_path.sh"
+OUTPUTS = (CONFIGURE_RC, PYTHON_PATH_SCRIPT)
+"""The files that configure.py writes, relative to the tree."""
 _SIGNATURE = "# Written by opbuild, which keeps its hands off once you edit it. Checksum: "
 # configure.py and TensorFlow's repository rules read these without asking.
 _AMBIENT = re.compile(

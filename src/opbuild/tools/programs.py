@@ -1,16 +1,18 @@
-"""Finding a program that the config names."""
+"""Finding a path or a program that the config names."""
 
 import os
-import shutil
 from pathlib import Path
+
+from opbuild.engine.world import World
 
 
 def resolve_path(text: str, root: Path) -> Path:
-    """A path from the config: relative to its folder, with a leading ~ expanded."""
+    """Return a path from the config: relative to its folder, with a leading ~ expanded."""
     return Path(os.path.normpath(root / os.path.expanduser(text)))  # noqa: PTH111
 
 
-def find_program(name: str, root: Path) -> Path | None:
-    """A bare name is looked up on PATH. Links are kept: a program may act on its own name."""
-    found = shutil.which(resolve_path(name, root) if "/" in name else name)
-    return Path(found).absolute() if found else None
+def find_program(name: str, world: World) -> Path | None:
+    """Find a program by its path, or on PATH. Links are kept: it may act on its own name."""
+    if "/" in name:
+        return world.which(resolve_path(name, world.root))
+    return world.which(name)

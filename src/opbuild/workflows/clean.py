@@ -1,9 +1,12 @@
 """`clean`: remove what opbuild made, and only that."""
 
+from pathlib import Path
+
 from opbuild.config.load import find, load
 from opbuild.config.places import cache_dir, cache_limit
 from opbuild.engine import files, lock
 from opbuild.engine.store import Store
+from opbuild.engine.world import World
 from opbuild.steps.ops.clean import remove_made
 from opbuild.steps.project import Project
 from opbuild.tools.python.venv import Venv
@@ -12,8 +15,9 @@ from opbuild.workflows.session import Request
 
 def clean(request: Request, *, cache: bool) -> None:
     if cache:
-        Store(cache_dir(), cache_limit()).erase()
-        request.report.notes.append(f"Emptied the cache in {cache_dir()}")
+        world = World(Path.cwd())
+        Store(cache_dir(world), cache_limit(world)).erase()
+        request.report.notes.append(f"Emptied the cache in {cache_dir(world)}")
     if not cache or find(request.options.config):
         _clean_project(request)
 
@@ -31,8 +35,11 @@ def _clean_project(request: Request) -> None:
         if removed:
             files.remove_if_empty(project.module_dir)
             files.remove_if_empty(project.output_dir)
-        configured = project.config.tensorflow.venv or state.folder / "venv"
-        for venv in (Venv(project.path(str(configured))), Venv(state.folder / "venv")):
+        configured = project.new.layout.venv_dir or state.folder / "venv"
+        for venv in (
+            Venv(project.path(str(configured)), project.world),
+            Venv(state.folder / "venv", project.world),
+        ):
             if venv.is_ours:
                 venv.remove()
                 notes.append(f"Removed {project.world.name(venv.folder)}")

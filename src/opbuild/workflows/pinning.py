@@ -27,7 +27,7 @@ def write_lock(request: Request) -> None:
         if run.failed:
             return
         now = _observe(run)
-        if now.packages and (conflicts := pip.conflicts(project.target_executable, project.query)):
+        if now.packages and (conflicts := pip.conflicts(project.target_executable)):
             raise Failure(drift.packages_conflict(conflicts))
         if before and now.packages is None and before.request == now.request:
             now = now.model_copy(update={"packages": before.packages})
@@ -67,7 +67,7 @@ def _tensorflow(run: Session) -> dict[str, str] | None:
         }
     elif step.outcome:
         facts = step.result.facts
-        owners = pip.owners(pip.distributions(project.python()), facts.folder)
+        owners = pip.owners(pip.distributions(project.python(), project.world), facts.folder)
         found = {
             "distribution": owners[0].name if owners else None,
             "version": owners[0].version if owners else facts.version,
@@ -94,7 +94,7 @@ def _packages(run: Session) -> dict[str, str] | None:
     python = project.python()
     if not (python.tensorflow_dir and run.scheduler.context.last_outcome(install)):
         return None
-    present = pip.distributions(python)
+    present = pip.distributions(python, project.world)
     owners = pip.owners(present, python.tensorflow_dir)
     pinned = (each for each in present if each.is_from_index and each not in owners)
     return dict(sorted((each.name, each.version) for each in pinned))

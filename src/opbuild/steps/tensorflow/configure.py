@@ -143,6 +143,6 @@ class ConfigureStep(Step[str]):
 
     def _version_of(self, executable: str) -> str:
         try:
-            return python.inspect(Path(executable), self._project.query).short_version
+            return python.inspect(Path(executable)).short_version
         except Failure:
             return "that does not run"

@@ -50,7 +50,7 @@ class EnvironmentStep(Step[None]):
         interpreter = self._project.python()
         if venv and files.read_text(interpreter.purelib / "opbuild.pth") != self._path_file():
             return "the venv no longer finds the ops' modules"
-        unmet = pip.unmet(self.requirements(), pip.distributions(interpreter))
+        unmet = pip.unmet(self.requirements(), pip.distributions(interpreter, self._project.world))
         return unmet or self.pins.drift(self.pins.packages())
 
     def run(self, job: Job) -> Outcome[None]:
@@ -59,12 +59,12 @@ class EnvironmentStep(Step[None]):
             job.progress("making the venv")
             venv.create(project.base_python, job.run)
         executable = project.target_executable
-        interpreter = python.inspect(executable, project.query)
+        interpreter = python.inspect(executable)
         installer = Pip(executable, project.root, job)
         if venv:
-            pip.discard_half_done(interpreter)
+            pip.discard_half_done(interpreter, venv.gate)
             files.write(interpreter.purelib / "opbuild.pth", self._path_file())
-            if pip.unmet([_PIP], pip.distributions(interpreter)):
+            if pip.unmet([_PIP], pip.distributions(interpreter, self._project.world)):
                 installer.install(f"{_PIP},<22")  # Only an old Python has an older one.
         if wanted := [*self.requirements(), *self.pins.packages()]:
             installer.install(*wanted)

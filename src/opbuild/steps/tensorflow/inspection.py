@@ -9,6 +9,7 @@ from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
+from opbuild.engine.world import World
 from opbuild.model.build_record import BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
@@ -53,7 +54,7 @@ class TensorFlowStep(Step[Inspected]):
         if not (folder := python.tensorflow_dir):
             raise Failure(diagnose.tensorflow_absent(python))
         abi = project.config.build.cxx11_abi
-        packages = pip.distributions(python)
+        packages = pip.distributions(python, context.world)
         settings = {
             _FILES: project.installed_digest(folder),
             "TensorFlow's folder": str(folder),
@@ -80,7 +81,14 @@ class TensorFlowStep(Step[Inspected]):
 def inspect(prober: installed.Prober, python: Interpreter, *, whole: bool) -> TensorFlow:
     if not python.tensorflow_dir:
         raise Failure(diagnose.tensorflow_absent(python))
-    if len(owners := pip.owners(pip.distributions(python), python.tensorflow_dir)) > 1:
+    if (
+        len(
+            owners := pip.owners(
+                pip.distributions(python, World(python.purelib)), python.tensorflow_dir
+            )
+        )
+        > 1
+    ):
         raise Failure(diagnose.tensorflow_contested(python, owners))
     facts, done = prober.tensorflow(whole=whole)
     if not (facts and done.ok):

@@ -11,6 +11,7 @@ from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
+from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
@@ -53,21 +54,21 @@ class InstallStep(Step[Install]):
 
     def drift(self, context: Context, result: Install) -> str | None:
         interpreter = self._project.python()
-        owners = _owners(interpreter)
+        owners = _owners(interpreter, context.world)
         if [str(owner) for owner in owners] != [result.distribution]:
             now = " and ".join(map(str, owners)) or "no TensorFlow"
             return f"{now} is installed, in place of {result.distribution}"
         if self._digest(owners[0]) != result.digest:
             return "the installed TensorFlow was altered or replaced"
-        unmet = pip.unmet(result.requirements, pip.distributions(interpreter))
+        unmet = pip.unmet(result.requirements, pip.distributions(interpreter, context.world))
         return unmet or self._pins.drift(self._pins.tensorflow())
 
     def run(self, job: Job) -> Outcome[Install]:
         interpreter = self._project.python()
         installer = Pip(interpreter.executable, self._project.root, job)
         is_ours = bool(self._project.own_venv)
-        if is_ours:
-            pip.discard_half_done(interpreter)
+        if venv := self._project.own_venv:
+            pip.discard_half_done(interpreter, venv.gate)
         with job.scratch() as scratch:
             wheel = self._obtain(installer, scratch)
             caps = versions.dependency_caps(wheel.name.split("-")[1])
@@ -108,15 +109,15 @@ class InstallStep(Step[Install]):
         return self._project.path(self._package) if is_path else None
 
     def _owners_now(self) -> list[Distribution]:
-        return _owners(python.inspect(self._project.python().executable, self._project.query))
+        return _owners(python.inspect(self._project.python().executable), self._project.world)
 
     def _digest(self, owner: Distribution) -> str:
         return self._project.installed_digest(owner.metadata.parent / "tensorflow")
 
 
-def _owners(interpreter: Interpreter) -> list[Distribution]:
+def _owners(interpreter: Interpreter, world: World) -> list[Distribution]:
     """The owners of the first tensorflow/ among the environment's own folders."""
-    present = pip.distributions(interpreter)
+    present = pip.distributions(interpreter, world)
     found = (pip.owners(present, folder / "tensorflow") for folder in interpreter.site_dirs)
     return next(filter(None, found), [])
 

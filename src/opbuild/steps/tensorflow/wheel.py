@@ -55,7 +55,9 @@ class WheelStep(Step[Wheel]):
         project, bazel = self._project, self._workspace.key()
         # The build compiles against numpy's headers.
         numpy = {
-            d.name: d.version for d in pip.distributions(project.python()) if d.name == "numpy"
+            d.name: d.version
+            for d in pip.distributions(project.python(), project.world)
+            if d.name == "numpy"
         }
         return Key(bazel.settings | numpy, self._sources() | bazel.files)
 

@@ -91,7 +91,7 @@ class BazelCompilerStep(CompilerStep):
     def compiler(self) -> Compiler:
         root, tree = self._project.root, self._project.tree
         preferred = tree.default_compiler if tree else "gcc"
-        default = preferred if find_program(preferred, root) else "gcc"
+        default = preferred if find_program(preferred, self._project.world) else "gcc"
         found = Compiler.find(self._project.config.bazel.cc or default, root, "bazel.cc")
         # Fixed, since a change of PATH would make Bazel run its actions again.
         folders = dict.fromkeys([str(Path(found.argv[0]).parent), *_SYSTEM_PATH])

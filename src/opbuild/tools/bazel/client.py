@@ -16,6 +16,7 @@ from opbuild.engine import files
 from opbuild.engine.job import Job
 from opbuild.engine.process import Command, Completed, Run
 from opbuild.engine.reaper import is_running
+from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.tools.bazel import events as bazel_events
@@ -42,7 +43,7 @@ _READ_NO_CACHE = ("--disk_cache=", "--noremote_accept_cached")
 
 def candidates(configured: str | None, root: Path) -> list[Path]:
     names = [configured] if configured else ["bazel", "bazelisk"]
-    return [found for name in names if (found := find_program(name, root))]
+    return [found for name in names if (found := find_program(name, World(root)))]
 
 
 def wanted_version(workspace: Path) -> str | None:
@@ -94,9 +95,9 @@ def influential_flags(flags: Sequence[str]) -> list[str]:
 def account_environment() -> dict[str, str | None]:
     """Bazel needs a home to write in and a user name, and a container may give it neither."""
     env: dict[str, str | None] = {}
-    if not home_is_usable():
+    if not home_is_usable(World(Path())):
         netrc = os.environ.get("NETRC", f"{os.environ.get('HOME', '')}/.netrc")
-        env = {"HOME": str(home()), "NETRC": netrc}
+        env = {"HOME": str(home(World(Path()))), "NETRC": netrc}
     try:
         pwd.getpwuid(os.getuid())
     except KeyError:

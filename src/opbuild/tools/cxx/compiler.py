@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine.process import Command, Run
+from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.tools.programs import find_program
@@ -44,10 +45,10 @@ class Compiler:
     def find(cls, text: str, root: Path, key: str) -> "Compiler":
         """`text` is a program, or a launcher and a program: "ccache g++"."""
         try:
-            name, *rest = [text] if find_program(text, root) else shlex.split(text)
+            name, *rest = [text] if find_program(text, World(root)) else shlex.split(text)
         except ValueError:
             name, rest = text, []
-        if not (program := find_program(name, root)):
+        if not (program := find_program(name, World(root))):
             raise Failure.of(
                 Code.TOOL_MISSING,
                 f"There is no compiler at {text}.",

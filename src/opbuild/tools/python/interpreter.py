@@ -1,11 +1,13 @@
-"""The target Python: finding it, and running the probe in it."""
+"""A Python interpreter: finding it, describing it, and running the probe in it."""
 
 import json
-import os
 from pathlib import Path
 
-from opbuild.engine.process import Command, Run
+from opbuild.engine.process import Command
+from opbuild.engine.runner import query
 from opbuild.engine.typed_json import from_json
+from opbuild.engine.world import World
+from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
@@ -15,11 +17,17 @@ PROBES = Path(__file__).parents[2] / "probe"
 _OLDEST = (3, 6)
 
 
-def find_python(configured: str | None, root: Path) -> Path:
-    active = [os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX"), root / ".venv"]
-    defaults = [*(f"{prefix}/bin/python" for prefix in active if prefix), "python3"]
-    for name in [configured] if configured else defaults:
-        if found := find_program(name, root):
+def find(configured: str | None, world: World) -> Path:
+    """Return the configured Python; else the active environment's, ./.venv's, or python3."""
+    names = []
+    if configured:
+        names.append(configured)
+    else:
+        prefixes = [world.variable("VIRTUAL_ENV"), world.variable("CONDA_PREFIX"), "./.venv"]
+        names += [f"{prefix}/bin/python" for prefix in prefixes if prefix]
+        names.append("python3")
+    for name in names:
+        if found := find_program(name, world):
             return found
     raise Failure.of(
         Code.TOOL_MISSING,
@@ -28,16 +36,10 @@ def find_python(configured: str | None, root: Path) -> Path:
     )
 
 
-def probe(python: Path, result: Path, question: str, **arguments: object) -> Command:
-    # Run by its path, the probe does not have the working folder on its import path. That may be
-    # a TensorFlow tree.
-    argv: list[str | Path] = [python, PROBES, result, question, json.dumps(arguments)]
-    return Command(argv, env={"TF_CPP_MIN_LOG_LEVEL": "2"}, timeout=900)
-
-
-def inspect(python: Path, run: Run) -> Interpreter:
-    done = run(Command([python, "-B", PROBES / "interpreter.py"], timeout=60))
-    for line in reversed(done.output.splitlines()):
+def inspect(python: Path) -> Interpreter:
+    """Ask a Python about itself, without importing TensorFlow."""
+    done = query(Command([python, "-B", PROBES / "interpreter.py"], timeout=60))
+    for line in reversed(done.output.splitlines()):  # Start-up scripts may print too.
         try:
             interpreter = from_json(Interpreter, json.loads(line))
         except ValueError:
@@ -48,5 +50,13 @@ def inspect(python: Path, run: Run) -> Interpreter:
         Code.TOOL_MISSING,
         f"{python} does not run as Python 3.6 or later.",
         "Name another with tensorflow.python or --python.",
-        done.output.strip()[-500:],
+        redact(done.output).strip()[-500:],
     )
+
+
+def probe(python: Path, result: Path, question: str, **arguments: object) -> Command:
+    """Return the command that puts a question to the probe, which answers in `result`."""
+    # Run by its path, the probe does not have the working folder on its import path. That may be
+    # a TensorFlow tree.
+    argv: list[str | Path] = [python, PROBES, result, question, json.dumps(arguments)]
+    return Command(argv, env={"TF_CPP_MIN_LOG_LEVEL": "2"}, timeout=900)

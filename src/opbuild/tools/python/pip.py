@@ -1,28 +1,40 @@
 """pip, and what it has installed."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine import files
+from opbuild.engine.gate import Gate
 from opbuild.engine.job import Job
-from opbuild.engine.process import Command, Run
+from opbuild.engine.process import Command
+from opbuild.engine.runner import query
+from opbuild.engine.world import World
+from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
 
-_METADATA_FOLDER = re.compile(r"([^-~][^-]*)-([^-]+)(?:-py.*)?\.(?:dist|egg)-info")
-_REQUIREMENT = re.compile(r"\s*(\w[\w.-]*)\s*(?:\[[^]]*\])?\s*\(?([<>=!~][^;@)]*)?\)?")
+_METADATA_FOLDER = re.compile(
+    r"(?P<name>[^-~][^-]*)-(?P<version>[^-]+)(?:-py.*)?\.(?:dist|egg)-info"
+)
+_REQUIREMENT = re.compile(
+    r"\s*(?P<name>\w[\w.-]*)\s*(?:\[[^]]*\])?\s*\(?(?P<specifier>[<>=!~][^;@)]*)?\)?"
+)
+_ARCHIVE_SUFFIXES = (".whl", ".gz", ".zip")
 _PROGRESS = ("Collecting", "Downloading", "Installing", "Uninstalling", "Processing", "Building")
+_ERROR_LINES = 12
 
 
 @dataclass(frozen=True)
 class Distribution:
+    """An installed package."""
+
     name: str
     version: str
     metadata: Path
+    """Its .dist-info or .egg-info folder."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -36,81 +48,80 @@ def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def distributions(interpreter: Interpreter) -> list[Distribution]:
-    """What is installed, in import order, read from folder names without starting pip."""
-    return [
-        Distribution(canonical(match[1]), match[2], folder / name)
-        for folder in interpreter.site_dirs
-        for name in sorted(os.listdir(folder))  # noqa: PTH208
-        if (match := _METADATA_FOLDER.fullmatch(name))
-    ]
+def distributions(interpreter: Interpreter, world: World) -> list[Distribution]:
+    """Return what is installed, in import order, from folder names and without starting pip."""
+    found = []
+    for site in interpreter.site_dirs:
+        for entry in world.listing(site):
+            if match := _METADATA_FOLDER.fullmatch(entry):
+                found.append(Distribution(canonical(match["name"]), match["version"], site / entry))
+    return found
 
 
 def owners(installed: Iterable[Distribution], folder: Path) -> list[Distribution]:
-    """The distributions that claim a package's folder."""
+    """Return the distributions that claim a package's folder."""
     claim = f"\n{folder.name}/__init__.py,"
+    neighbours = [found for found in installed if found.metadata.parent == folder.parent]
     return [
-        each
-        for each in installed
-        if each.metadata.parent == folder.parent
-        and claim in "\n" + files.read_text(each.metadata / "RECORD")
+        found for found in neighbours if claim in "\n" + files.read_text(found.metadata / "RECORD")
     ]
 
 
-def discard_half_done(interpreter: Interpreter) -> None:
+def discard_half_done(interpreter: Interpreter, gate: Gate) -> None:
     """Clear away what a killed pip leaves, so that the next one installs those packages again."""
     for stash in interpreter.purelib.glob("~*"):
-        files.remove(stash)
+        gate.remove(stash)
     for metadata in interpreter.purelib.glob("*.dist-info"):
         if not ((metadata / "INSTALLER").exists() and (metadata / "RECORD").exists()):
-            files.remove(metadata)
+            gate.remove(metadata)
 
 
 def unmet(requirements: Iterable[str], installed: Sequence[Distribution]) -> str | None:
-    """The first requirement that is plainly not met. Paths, URLs and markers are left to pip."""
-    versions = {each.name: each.version for each in reversed(installed)}
+    """Describe the first requirement that is plainly not met. Paths and URLs are left to pip."""
+    versions = {found.name: found.version for found in reversed(installed)}
     for text in requirements:
-        if not (match := _by_name(text)):
+        match = _parse(text)
+        if not match:
             continue
-        version = versions.get(canonical(match[1]))
+        name, specifier = match["name"], match["specifier"]
+        version = versions.get(canonical(name))
         if version is None:
-            return f"{match[1]} is not installed"
-        if match[2] and not _allows(match[2], version):
-            return f"{match[1]} {version} is installed, not {text}"
+            return f"{name} is not installed"
+        if specifier and not _allows(specifier, version):
+            return f"{name} {version} is installed, not {text}"
     return None
 
 
 def project_name(requirement: str) -> str | None:
-    """None for a path or a URL."""
-    return canonical(match[1]) if (match := _by_name(requirement)) else None
+    """Return the project that a requirement names; None for a path or a URL."""
+    if match := _parse(requirement):
+        return canonical(match["name"])
+    return None
 
 
-def _by_name(text: str) -> re.Match[str] | None:
-    return None if text.endswith((".whl", ".gz", ".zip")) else _REQUIREMENT.fullmatch(text)
+def local_archive(requirement: str) -> str | None:
+    """Return the path in a requirement that names a wheel or a source archive on this machine."""
+    path = re.sub(r"^[^/]*(@\s*)?file://|\[[\w, .-]*\]$", "", requirement.strip())
+    if path.endswith(_ARCHIVE_SUFFIXES) and "://" not in path:
+        return path
+    return None
 
 
-def _allows(specifier: str, version: str) -> bool:
-    from packaging.specifiers import SpecifierSet  # Slow to import, and often not needed.
-
-    try:
-        return SpecifierSet(specifier).contains(version, prereleases=True)
-    except ValueError:
-        return True
-
-
-def conflicts(python: Path, run: Run) -> list[str]:
-    """The installed packages whose requirements are not met, in pip's words."""
-    done = run(_command(python, ["check"]))
+def conflicts(python: Path) -> list[str]:
+    """Return the installed packages whose requirements are not met, in pip's words."""
+    done = query(command(python, ["check"]))
     return re.findall(r"^\S+ \S+ (?:has requirement|requires) .*", done.output, re.MULTILINE)
 
 
-def _command(python: Path, arguments: Sequence[str | Path], cwd: Path | None = None) -> Command:
+def command(python: Path, arguments: Sequence[str | Path], cwd: Path | None = None) -> Command:
     argv: list[str | Path] = [python, "-m", "pip", "--disable-pip-version-check", *arguments]
     return Command(argv, cwd, {"PYTHONPATH": None, "PIP_PROGRESS_BAR": "off"})
 
 
 @dataclass(frozen=True)
 class Pip:
+    """The pip of one Python, run for one job."""
+
     python: Path
     cwd: Path
     job: Job
@@ -126,20 +137,19 @@ class Pip:
         return next(folder.glob("*.whl"))
 
     def _run(self, verb: str, *arguments: str | Path) -> None:
-        def show(line: str) -> None:
-            if line.strip().startswith(_PROGRESS):
-                self.job.progress(" ".join(line.split()[:3]))
-
-        done = self.job.stream(_command(self.python, [verb, *arguments], self.cwd), show)
+        done = self.job.stream(command(self.python, [verb, *arguments], self.cwd), self._show)
+        self.job.world.invalidate()
         if not done.ok:
             raise self._failure(verb, done.output)
+
+    def _show(self, line: str) -> None:
+        if line.strip().startswith(_PROGRESS):
+            self.job.progress(" ".join(line.split()[:3]))
 
     def _failure(self, verb: str, output: str) -> Failure:
         if "No module named pip" in output:
             fix = f"Run `{self.python} -m ensurepip`, or let opbuild make its own venv."
             return Failure.of(Code.TOOL_MISSING, f"{self.python} has no pip.", fix)
-        lines = output.splitlines()
-        first = next((i for i, line in enumerate(lines) if re.match(r"(?i)\s*error", line)), -12)
         fix = ""
         if re.search("No matching distribution|not a supported wheel", output):
             fix = f"Check that the version exists for {self.python}; --python selects another."
@@ -147,5 +157,30 @@ class Pip:
             fix = (
                 "Loosen tensorflow.requirements, or delete an opbuild.lock that pins one of these."
             )
-        detail = "\n".join(line[:300] for line in lines[first:][:12])
-        return Failure.of(Code.BUILD_FAILED, f"pip {verb} failed.", fix, detail)
+        return Failure.of(Code.BUILD_FAILED, f"pip {verb} failed.", fix, _error_lines(output))
+
+
+def _error_lines(output: str) -> str:
+    """Return the lines from pip's first error on, or else its last ones."""
+    lines = output.splitlines()
+    shown = lines[-_ERROR_LINES:]
+    for number, line in enumerate(lines):
+        if line.strip().lower().startswith("error"):
+            shown = lines[number : number + _ERROR_LINES]
+            break
+    return "\n".join(redact(line)[:300] for line in shown)
+
+
+def _parse(requirement: str) -> re.Match[str] | None:
+    if requirement.endswith(_ARCHIVE_SUFFIXES):
+        return None
+    return _REQUIREMENT.fullmatch(requirement)
+
+
+def _allows(specifier: str, version: str) -> bool:
+    from packaging.specifiers import SpecifierSet  # Slow to import, and often not needed.
+
+    try:
+        return SpecifierSet(specifier).contains(version, prereleases=True)
+    except ValueError:
+        return True

@@ -1,79 +1,99 @@
-"""A virtual environment, and whether opbuild made it."""
+"""A virtual environment, whether opbuild made it, and which projects use it."""
 
+import ast
 import os
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine import files
+from opbuild.engine.gate import Gate
 from opbuild.engine.process import Command, Run
+from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
 
-_CONTENTS = [
-    "pyvenv.cfg",
-    ".gitignore",
-    "lib64",
-    "lib/python3.*",
-    "include/site",
-    "bin/__pycache__",
-]
-_CONTENTS += ["bin/[Aa]ctivate*", "bin/python*", "bin/pip*", "bin/\U0001d70bthon"]
+# All that `python -m venv` makes, relative to the venv.
+_STANDARD = re.compile(
+    r"pyvenv\.cfg|\.gitignore|lib64|lib/python3\.\d+t?|include/site|bin/__pycache__"
+    r"|bin/(activate(\.csh|\.fish)?|Activate\.ps1|(python|pip)(3(\.\d+t?)?)?|\U0001d70bthon)"
+)
+_PATH_LINE = "import sys; sys.path.append({!a})\n"
 
 
 @dataclass(frozen=True)
 class Venv:
     folder: Path
+    world: World
 
     @property
     def python(self) -> Path:
         return self.folder / "bin" / "python"
 
     @property
+    def exists(self) -> bool:
+        return self.world.exists(self.python)
+
+    @property
     def is_ours(self) -> bool:
-        return self._mark.is_file()
+        return self.world.is_file(self._mark)
 
     @property
     def is_foreign(self) -> bool:
         """Whether someone else has put anything at this path."""
-        if self.is_ours or not self.folder.exists():
+        if self.is_ours:
             return False
-        return not self.folder.is_dir() or any(self.folder.iterdir())
+        return self.world.is_file(self.folder) or bool(self.world.listing(self.folder))
+
+    @property
+    def gate(self) -> Gate:
+        """A gate to what is inside, where opbuild made the venv; else one that owns nothing."""
+        if self.is_ours:
+            return Gate([self._mark, *self.folder.glob("lib/python3*")])
+        return Gate()
 
     def was_made_from(self, base: Interpreter) -> bool:
-        return files.read_text(self._mark) == self._origin(base) and self.python.exists()
+        return self.world.text(self._mark) == self._origin(base) and self.exists
 
     def create(self, base: Interpreter, run: Run) -> None:
-        self.remove()
-        files.write(self._mark, "")
+        """Make the venv, in place of any that opbuild made here before."""
+        gate = Gate([self._mark])
+        self._empty()
+        gate.write(self._mark, "")
         done = run(Command([base.base_executable, "-I", "-m", "venv", self.folder]))
         if not done.ok:
-            hint = re.search(r"apt(-get)? install \S+", done.output)
-            raise Failure.of(
-                Code.TOOL_MISSING,
-                f"{base.executable} could not make a venv in {self.folder}.",
-                f"Run `{hint[0]}`." if hint else "Install its venv module, or set venv = false.",
-                done.output.strip()[-800:],
-            )
-        files.write(self._mark, self._origin(base))
+            fix = "Install its venv module, or set venv = false."
+            if hint := re.search(r"apt(-get)? install \S+", done.output):
+                fix = f"Run `{hint[0]}`."
+            message = f"{base.executable} could not make a venv in {self.folder}."
+            raise Failure.of(Code.TOOL_MISSING, message, fix, done.output.strip()[-800:])
+        gate.write(self._mark, self._origin(base))
+        self.world.invalidate()
 
     def remove(self) -> None:
         """Remove a venv that opbuild made. Whatever else was put in its folder stays."""
-        if self.is_ours:
-            sites = list(self.folder.glob("lib/python*/site-packages"))
-            # What pip put outside site-packages is known from its records.
-            rows = (row for site in sites for row in _records(site) if row.startswith("../../../"))
-            installed = [
-                self.folder / row[9:].rsplit(",", 2)[0] for row in rows if ".." not in row[9:]
-            ]
-            standard = [path for pattern in _CONTENTS for path in self.folder.glob(pattern)]
-            for path in (*installed, *standard):
-                files.remove(path)
-            for folder, _, _ in os.walk(self.folder, topdown=False):
-                files.remove_if_empty(Path(folder))
-            self._mark.unlink()
-            files.remove_if_empty(self.folder)
+        self._empty()
+        gate = Gate([self._mark])
+        gate.remove(self._mark)
+        gate.remove_if_empty(self.folder)
+
+    def module_folders(self) -> list[Path]:
+        """Return the folders of the ops' modules that the venv imports from, in order."""
+        folders = []
+        for path_file in self._path_files():
+            for literal in re.findall(r"append\((.*)\)", self.world.text(path_file)):
+                with suppress(ValueError, SyntaxError, TypeError):
+                    folders.append(Path(ast.literal_eval(literal)))
+        return folders
+
+    def set_module_folders(self, folders: Sequence[Path]) -> None:
+        """Make modules importable without `opbuild run`, as in a notebook."""
+        lines = [_PATH_LINE.format(str(folder)) for folder in dict.fromkeys(folders)]
+        for path_file in self._path_files():
+            self.gate.write(path_file, "".join(lines))
 
     @property
     def _mark(self) -> Path:
@@ -83,6 +103,32 @@ class Venv:
         # A venv's scripts hold its path, so one that has been moved is made again.
         return f"{base.base_executable}\n{base.short_version}\n{self.folder}\n"
 
+    def _sites(self) -> list[Path]:
+        return self.world.glob("lib/python3*/site-packages", self.folder)
 
-def _records(site: Path) -> list[str]:
-    return [row for path in site.glob("*/RECORD") for row in files.read_text(path).splitlines()]
+    def _path_files(self) -> list[Path]:
+        return [site / "opbuild.pth" for site in self._sites()]
+
+    def _empty(self) -> None:
+        """Remove what `python -m venv` and pip have put here."""
+        if not self.is_ours:
+            return
+        made = list(self._installed_outside_site())
+        for path in (*self.folder.glob("*"), *self.folder.glob("*/*")):
+            if _STANDARD.fullmatch(str(path.relative_to(self.folder))):
+                made.append(path)
+        gate = Gate(made)
+        for path in made:
+            gate.remove(path)
+        for parent, subfolders, _ in os.walk(self.folder, topdown=False):
+            for name in subfolders:
+                gate.remove_if_empty(Path(parent, name))
+
+    def _installed_outside_site(self) -> Iterator[Path]:
+        """Yield the scripts and data files that pip's records list."""
+        for site in self._sites():
+            for record in site.glob("*/RECORD"):
+                for row in files.read_text(record).splitlines():
+                    path = Path(os.path.normpath(site / row.rsplit(",", 2)[0]))
+                    if row.startswith("../") and self.folder in path.parents:
+                        yield path

@@ -1,0 +1,1 @@
+"""A config made concrete: its paths, its Python, its libraries and its pins."""

@@ -1,0 +1,101 @@
+"""Where a project's files lie."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from opbuild.config import lockfile, places
+from opbuild.config.schema import Config
+from opbuild.engine.state import private_part
+from opbuild.engine.world import World
+from opbuild.tools.programs import resolve_path
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Every path that opbuild chooses. All are absolute."""
+
+    config_file: Path
+    output_dir: Path
+    state_dir: Path
+    private_dir: Path
+    """The part of the state folder whose names nobody else relies on."""
+    cache_dir: Path
+    venv_dir: Path | None
+    """Where TensorFlow is installed, if it is installed into a venv."""
+
+    @classmethod
+    def of(cls, config: Config, config_file: Path, world: World) -> "Layout":
+        root = config_file.parent
+        table = config.tensorflow
+        venv = table.venv
+        if "venv" not in table.model_fields_set:
+            venv = world.variable("OPBUILD_VENV") or venv
+        venv_dir = None
+        if venv and (table.source or table.package):
+            venv_dir = resolve_path(venv, root)
+        return cls(
+            config_file=config_file,
+            output_dir=resolve_path(config.build.output_dir, root),
+            state_dir=root / ".opbuild",
+            private_dir=private_part(root / ".opbuild"),
+            cache_dir=places.cache_dir(world),
+            venv_dir=venv_dir,
+        )
+
+    @property
+    def root(self) -> Path:
+        return self.config_file.parent
+
+    def path(self, text: str) -> Path:
+        """Return the path that some text in the config stands for."""
+        return resolve_path(text, self.root)
+
+    @property
+    def lock_file(self) -> Path:
+        return self.root / lockfile.FILE_NAME
+
+    @property
+    def module_dir(self) -> Path:
+        """The folder of the ops' modules. Beside a library, Python would import that instead."""
+        return self.output_dir / "python"
+
+    @property
+    def compile_commands(self) -> Path:
+        return self.output_dir / "compile_commands.json"
+
+    @property
+    def wheels_dir(self) -> Path:
+        return self.state_dir / "wheels"
+
+    @property
+    def default_venv_dir(self) -> Path:
+        return self.state_dir / "venv"
+
+    @property
+    def objects_dir(self) -> Path:
+        return self.private_dir / "objects"
+
+    @property
+    def pch_dir(self) -> Path:
+        """The folder of the precompiled headers."""
+        return self.private_dir / "pch"
+
+    @property
+    def shims_dir(self) -> Path:
+        """The folder of the links that stand for include folders which the wheel lacks."""
+        return self.private_dir / "shims"
+
+    @property
+    def own_bazel_dir(self) -> Path:
+        """Where Bazel is downloaded to when the shared cache cannot be written."""
+        return self.private_dir / "bazel"
+
+    @property
+    def notes_dir(self) -> Path:
+        """The folder of the small files that one step leaves for another, or for a later run."""
+        return self.private_dir / "step-notes"
+
+    @property
+    def step_folders(self) -> list[Path]:
+        """The folders that are wholly the steps' own, and that `clean` removes."""
+        return [self.objects_dir, self.pch_dir, self.shims_dir, self.own_bazel_dir, self.notes_dir]

@@ -1,0 +1,101 @@
+"""Opening a project: from the command line's options to the parts that steps are given."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from opbuild.config import places
+from opbuild.config.load import Options, Source, load
+from opbuild.config.schema import Config, OpTable
+from opbuild.engine.state import BuildState
+from opbuild.engine.store import Store
+from opbuild.engine.world import World
+from opbuild.model.errors import Failure
+from opbuild.project.layout import Layout
+from opbuild.project.library import BuiltinLibrary, Library, SourcesLibrary, TargetLibrary
+from opbuild.project.python import TargetPython
+from opbuild.tf.tree import SourceTree
+from opbuild.tools.python.venv import Venv
+
+
+@dataclass(frozen=True)
+class Project:
+    """A config with its paths resolved. The plan hands its parts to the steps; none gets it all."""
+
+    config: Config
+    origin: Source
+    layout: Layout
+    python: TargetPython
+    tree: SourceTree | None
+    libraries: dict[str, Library]
+
+    @classmethod
+    def of(cls, config: Config, origin: Source, world: World) -> "Project":
+        layout = Layout.of(config, origin.document.path, world)
+        tree = None
+        if config.tensorflow.source:
+            tree = SourceTree(world.resolve(layout.path(config.tensorflow.source)))
+        python = TargetPython(config.tensorflow, layout, world)
+        project = cls(config, origin, layout, python, tree, {})
+        for name, table in config.ops.items():
+            project.libraries[name] = project._library(name, table, world)
+        return project
+
+    @property
+    def outputs(self) -> set[Path]:
+        """The files that the config asks for."""
+        paths: set[Path] = set()
+        for library in self.libraries.values():
+            paths.update(output.path for output in library.outputs)
+            if isinstance(library, SourcesLibrary):
+                paths.add(self.layout.compile_commands)
+        return paths
+
+    @property
+    def workspaces(self) -> list[Path]:
+        """The Bazel workspaces, with the TensorFlow tree first."""
+        folders = [self.tree.root] if self.tree else []
+        for library in self.libraries.values():
+            if isinstance(library, TargetLibrary):
+                folders.append(library.workspace)
+        return list(dict.fromkeys(folders))
+
+    def invalid(self, key: str, message: str, fix: str = "") -> Failure:
+        """Return an error that points at a key of the config."""
+        return Failure(self.origin.problem(key.split("."), message, fix))
+
+    def _library(self, name: str, table: OpTable, world: World) -> Library:
+        layout, origin = self.layout, self.origin
+        if table.sources:
+            hidden = []
+            if layout.venv_dir and Venv(layout.venv_dir, world).is_ours:
+                hidden.append(layout.venv_dir)
+            with_cuda = self.config.cuda.enabled
+            return SourcesLibrary(name, table, origin, layout, world, with_cuda, hidden)
+        if table.target:
+            workspace = self.tree.root if self.tree else layout.root
+            if table.workspace:
+                workspace = world.resolve(layout.path(table.workspace))
+            return TargetLibrary(name, table, origin, layout, table.target, workspace)
+        return BuiltinLibrary(name, table, origin)
+
+
+def open_project(options: Options, *, required: bool = True) -> tuple[Project, BuildState]:
+    """Read the config. Unless it is `required`, a missing one counts as empty."""
+    config, origin = load(options, required=required)
+    world = World(origin.document.path.parent)
+    project = Project.of(config, origin, world)
+    layout = project.layout
+    store = Store(layout.cache_dir, places.cache_limit(world))
+    state = BuildState(world, store, layout.state_dir, layout.step_folders)
+    world.digest(layout.config_file)
+    return project, state
+
+
+def without_overrides(project: Project, options: Options, world: World) -> Project | None:
+    """Return the project as its file alone describes it; None if that is not a valid config."""
+    if not options.assignments:
+        return project
+    try:
+        return Project.of(*load(replace(options, assignments=())), world)
+    except Failure:
+        return None

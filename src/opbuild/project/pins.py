@@ -1,0 +1,79 @@
+"""What opbuild.lock asks of the installs."""
+
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+
+from opbuild.config import lockfile
+from opbuild.config.lockfile import Lock
+from opbuild.config.schema import TensorFlowTable
+from opbuild.engine.world import World
+from opbuild.model.credentials import redact
+from opbuild.project.layout import Layout
+from opbuild.project.python import TargetPython
+from opbuild.tf.tree import SourceTree
+from opbuild.tools.python import pip
+
+
+@dataclass(frozen=True)
+class Pins:
+    """The pins are in no key, so writing a lock of what is installed redoes nothing."""
+
+    layout: Layout
+    table: TensorFlowTable
+    python: TargetPython
+    tree: SourceTree | None
+    world: World
+    are_enforced: bool = True
+    """If not, installs still follow them, but an environment that has moved on is left as it is."""
+
+    @cached_property
+    def lock(self) -> Lock | None:
+        self.world.digest(self.layout.lock_file)
+        return Lock.read(self.layout.lock_file)
+
+    @cached_property
+    def request(self) -> dict[str, str]:
+        """What the config asks pip for, as the lock's [request] table spells it."""
+        if not self.python.is_installed_into:
+            return {}
+        asked = {
+            "package": self.table.package,
+            "tree": self.tree and (self.tree.version or "unknown"),
+            "requirements": shlex.join(self.table.requirements),
+            "python": self.python.planned().short_version,
+        }
+        return {name: redact(value) for name, value in asked.items() if value}
+
+    @property
+    def followed(self) -> Lock | None:
+        """The lock, if it was written for what the config asks now."""
+        if self.lock and self.lock.request == self.request:
+            return self.lock
+        return None
+
+    def packages(self) -> list[str]:
+        """Return the pinned packages; none in an environment that is not opbuild's own."""
+        lock = self.followed
+        if not (lock and lock.packages and self.python.own_venv):
+            return []
+        return [f"{name}=={version}" for name, version in lock.packages.items()]
+
+    def tensorflow(self) -> list[str]:
+        """Return the release that `package` came to, unless it names a file."""
+        lock = self.followed
+        if not (lock and lock.tensorflow and self.table.package):
+            return []
+        name = pip.project_name(self.table.package)
+        version = lock.tensorflow.get("version")
+        if name and version:
+            return [f"{name}=={version}"]
+        return []
+
+    def drift(self, pins: list[str]) -> str | None:
+        """Say which of these pins the environment does not meet."""
+        if not (pins and self.are_enforced):
+            return None
+        if unmet := pip.unmet(pins, self.python.packages()):
+            return f"{unmet} as in {lockfile.FILE_NAME}"
+        return None

@@ -1,0 +1,89 @@
+"""The target Python: the one that TensorFlow is installed in, and that loads the ops."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from opbuild.config.schema import TensorFlowTable
+from opbuild.engine.folders import Folder
+from opbuild.engine.process import Command
+from opbuild.engine.world import World
+from opbuild.model.facts import Interpreter
+from opbuild.project.layout import Layout
+from opbuild.tools.python import interpreter, pip
+from opbuild.tools.python.pip import Distribution
+from opbuild.tools.python.venv import Venv
+
+
+class TargetPython:
+    def __init__(self, table: TensorFlowTable, layout: Layout, world: World) -> None:
+        self.is_installed_into = bool(table.source or table.package)
+        """Whether opbuild installs TensorFlow, or only uses the one that is there."""
+        self.venv = Venv(layout.venv_dir, world) if layout.venv_dir else None
+        self._configured = table.python
+        self._module_dir = layout.module_dir
+        self._world = world
+
+    @property
+    def own_venv(self) -> Venv | None:
+        """The venv, if opbuild has made it or will make it."""
+        if self.venv and not self.venv.is_foreign:
+            return self.venv
+        return None
+
+    @cached_property
+    def base(self) -> Interpreter:
+        """The Python that the config names, from which a venv is made."""
+        return interpreter.inspect(interpreter.find(self._configured, self._world))
+
+    @property
+    def executable(self) -> Path:
+        if self.venv:
+            return self.venv.python
+        return self.base.executable
+
+    def current(self) -> Interpreter:
+        """Describe the target Python as it is now."""
+        if not self.is_installed_into:
+            return self.base
+        return self._world.remember(self, lambda: interpreter.inspect(self.executable))
+
+    def planned(self) -> Interpreter:
+        """Describe the target Python as it will be once its venv is made."""
+        venv = self.own_venv
+        if not venv or venv.was_made_from(self.base):
+            return self.current()
+        purelib = venv.folder / f"lib/python{self.base.short_version}/site-packages"
+        return replace(self.base, executable=venv.python, purelib=purelib)
+
+    def packages(self) -> list[Distribution]:
+        """Return what is installed, in import order."""
+        return pip.distributions(self.current(), self._world)
+
+    def version_of(self, package: str) -> str | None:
+        return next((found.version for found in self.packages() if found.name == package), None)
+
+    def package_digest(self, folder: Path) -> str:
+        """Return the digest of an installed package: a rebuilt TensorFlow keeps its version."""
+        return self._world.folder_digest(Folder(str(folder), skip_names="__pycache__"))
+
+    def command(self, argv: Sequence[str], cwd: Path | None = None) -> Command:
+        """Return a command that finds this Python and the ops' modules."""
+        env: dict[str, str | None] = {
+            "PATH": self._prepend(self.executable.parent, "PATH"),
+            "PYTHONPATH": self._prepend(self._module_dir, "PYTHONPATH"),
+        }
+        prefix = self.executable.parents[1]
+        if self._world.exists(prefix / "pyvenv.cfg"):
+            env["VIRTUAL_ENV"] = str(prefix)
+            env["PYTHONHOME"] = None
+        if argv[0] in ("python", "python3"):
+            return Command([self.executable, *argv[1:]], cwd, env)
+        return Command(argv, cwd, env)
+
+    def _prepend(self, folder: Path, variable: str) -> str:
+        if inherited := self._world.variable(variable):
+            return f"{folder}{os.pathsep}{inherited}"
+        return str(folder)
