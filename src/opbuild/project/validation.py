@@ -1,0 +1,51 @@
+"""What is wrong with a config that only the file system, or several keys together, can show."""
+
+from pathlib import Path
+
+from opbuild.engine.world import World
+from opbuild.project.library import Library, LoadableLibrary, TargetLibrary
+from opbuild.project.opening import Project
+from opbuild.tools.bazel.client import WORKSPACE_FILES
+
+
+def validate(project: Project, world: World) -> None:
+    """Raise at the first such fault."""
+    _validate_tensorflow(project)
+    makers: dict[Path, Library] = {}
+    for library in project.libraries.values():
+        if isinstance(library, TargetLibrary):
+            _validate_workspace(library, world, has_tree=bool(project.tree))
+        if isinstance(library, LoadableLibrary):
+            _validate_outputs(library, makers)
+
+
+def _validate_tensorflow(project: Project) -> None:
+    cuda, tree, venv = project.config.cuda, project.tree, project.python.venv
+    if cuda.enabled and tree and not cuda.compute_capabilities:
+        message = "a CUDA build of a tree needs cuda.compute_capabilities."
+        raise project.invalid("cuda.enabled", message, 'Write, say, ["8.0", "9.0"].')
+    if tree and (defect := tree.defect()):
+        message = f"{tree.root} is not a TensorFlow source tree: {defect}."
+        raise project.invalid("tensorflow.source", message)
+    if venv and venv.is_foreign and not venv.exists:
+        message = f"{venv.folder} holds other files, and is not a working venv."
+        raise project.invalid("tensorflow.venv", message, "Name a new or empty folder.")
+
+
+def _validate_workspace(library: TargetLibrary, world: World, *, has_tree: bool) -> None:
+    if library.has_own_workspace:
+        if not any(world.is_file(library.workspace / name) for name in WORKSPACE_FILES):
+            raise library.invalid("workspace", f"{library.workspace} is not a Bazel workspace.")
+    elif not has_tree:
+        fix = "Set tensorflow.source or the op's `workspace`, or give the op `sources`."
+        raise library.invalid("target", "there is no workspace to build the target in.", fix)
+
+
+def _validate_outputs(library: LoadableLibrary, makers: dict[Path, Library]) -> None:
+    """Check a library's outputs against those in `makers`, and add them to it."""
+    for output in library.outputs:
+        other = makers.setdefault(output.path, library)
+        if other is not library:
+            key = "output" if output.path == library.path else "module"
+            message = f"{other.name} also writes {output.path}."
+            raise library.invalid(key, message, f"Set `{key}` on one of them.")

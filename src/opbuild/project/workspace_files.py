@@ -1,0 +1,102 @@
+"""The source files of Bazel workspaces, without what opbuild and other tools keep in them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from opbuild.engine.digests import Snapshot
+from opbuild.engine.folders import Folder
+from opbuild.engine.world import World
+from opbuild.project.library import Library
+from opbuild.tf import configure
+from opbuild.tf.ownership import Ownership
+from opbuild.tf.tree import SourceTree
+from opbuild.tools.bazel import buildfile
+
+# What git, editors, Python, Bazel and opbuild leave beside sources.
+_NOT_SOURCE = (
+    r"\.(git|hg|svn|opbuild|venv|idea|vscode|cache|ipynb_checkpoints|DS_Store)"
+    r"|\.(pytest|mypy|ruff)_cache|__pycache__|opbuild\.(toml|lock)|MODULE\.bazel\.lock"
+    r"|(\.tf_configure\.bazelrc|python_bin_path\.sh)\.backup.*"
+    r"|.*(\.pyc|\.sw[op]|~|\.opbuild-tmp)"
+)
+
+
+@dataclass(frozen=True)
+class WorkspaceFiles:
+    world: World
+    not_sources: Sequence[Path]
+    """The project's outputs and caches, which may lie inside a workspace."""
+
+    def folder(self, path: Path) -> Folder:
+        """Return a workspace, or a repository outside one, as an input."""
+        skipped = set(self._ignored_by_bazel(path))
+        for made in self.not_sources:
+            for spelling in (made, self.world.resolve(made.parent) / made.name):
+                if spelling.is_relative_to(path):
+                    skipped.add(str(spelling.relative_to(path)))
+        return Folder(
+            self.world.name(path),
+            skip_names=_NOT_SOURCE,
+            skip_paths=tuple(sorted(skipped)),
+            skip_marker="pyvenv.cfg",
+            skip_links_to="/execroot/",  # Such as bazel-bin, whatever its prefix.
+        )
+
+    def snapshot(self, workspace: Path) -> Snapshot:
+        """Return a workspace's files, as they would be for a project in any folder."""
+
+        def read() -> Snapshot:
+            snapshot = self.world.folder(self.folder(workspace))
+            portable = {}
+            for name in configure.OUTPUTS:
+                if name in snapshot.digests:
+                    portable[name] = configure.portable_digest(workspace / name, self.world.root)
+            return Snapshot(snapshot.digests | portable, snapshot.changed_ns)
+
+        return self.world.remember(("workspace", workspace), read)
+
+    def _ignored_by_bazel(self, workspace: Path) -> Iterator[str]:
+        """Yield the folders in .bazelignore, but for those whose files a rule names outright.
+
+        Bazel finds no package in such a folder and no glob enters it, but a label still can.
+        """
+        for line in self.world.text(workspace / ".bazelignore").splitlines():
+            if not line or line.startswith(("#", "/")) or ".." in Path(line).parts:
+                continue
+            ignored = Path(line)
+            if not any(self._names(workspace, package, ignored) for package in ignored.parents):
+                yield str(ignored)
+
+    def _names(self, workspace: Path, package: Path, folder: Path) -> bool:
+        """Return whether a package's BUILD file mentions a file in a folder below it."""
+        mention = re.escape(f"{folder.relative_to(package)}/") + r"\w"
+        texts = [self.world.text(workspace / package / name) for name in buildfile.NAMES]
+        return bool(re.search(mention, "".join(texts)))
+
+
+@dataclass(frozen=True)
+class TreeFiles:
+    """The TensorFlow tree's files, divided between the wheel and the ops that live in the tree."""
+
+    tree: SourceTree
+    workspaces: WorkspaceFiles
+    libraries: Sequence[Library]
+
+    def ownership(self) -> Ownership:
+        def read() -> Ownership:
+            ops = [library.in_tree(self.tree.root) for library in self.libraries]
+            return Ownership(self.tree, self._all().digests, ops)
+
+        return self.workspaces.world.remember("ownership", read)
+
+    def of_wheel(self) -> Snapshot:
+        return self._all().without(self.ownership().op_owned)
+
+    def of_op(self, library: Library) -> Snapshot:
+        """Return the files that belong to ops, and that building this one can read."""
+        return self._all().only(self.ownership().inputs_of(library.in_tree(self.tree.root)))
+
+    def _all(self) -> Snapshot:
+        return self.workspaces.snapshot(self.tree.root)
