@@ -107,13 +107,21 @@ def rig(built):
     return built.restore()
 
 
+@pytest.fixture
+def without_nohup():
+    """Let children receive SIGHUP. Under nohup, opbuild would rightly ignore it."""
+    previous = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    yield
+    signal.signal(signal.SIGHUP, previous)
+
+
+@pytest.mark.usefixtures("without_nohup")
 @pytest.mark.parametrize(
     "number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda n: n.name
 )
 def test_a_signal_leaves_no_compiler_running(rig, number):
     good = (rig.root / "build/Scale.so").read_bytes()
     rig.misbehave("hang")
-    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup, opbuild would rightly ignore it.
     with rig.start("all", "--json") as run:
         compiler = rig.hung_compiler()
         run.send_signal(number)
