@@ -1,6 +1,7 @@
 """opbuild.toml as people write and save it."""
 
 import re
+import sys
 
 import pytest
 
@@ -87,6 +88,8 @@ def test_the_encoding_is_told_from_any_first_characters(read, start, encoding):
         ('[build]\nram = "lots"', "write MiB"),
         ("[build]\nram = 6GB", "line 2: not valid TOML"),
         ("[build]\nram = \u201c6GB\u201d", "curly quotes"),
+        ("[build]\njobs =\u00a02", "non-breaking"),
+        (f"```toml\n{CLEAN}```\n", "Remove the Markdown fences"),
         ('[build]\ncompiler = "g++\\u0000"', "NUL"),
         ("a = " + "[" * 100_000, "nested more than 32 deep"),
         ("a" + ".a" * 100_000 + " = 1", "nested more than 32 deep"),
@@ -146,3 +149,14 @@ def test_the_example_config_is_valid_and_shows_every_key(read):
     assert read(text).ops
     shown = set(re.findall(r"^(?:# )?(\w+) = ", text, re.MULTILINE))
     assert shown == {key for table in TABLES.values() for key in table.model_fields}
+
+
+def test_text_that_the_locale_cannot_spell_is_explained(project):
+    config = f'[tensorflow]\npython = "{sys.executable}"\n[build]\noutput_dir = "café"\n'
+    project.write("opbuild.toml", config)
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    refused = project.plain("run", "true", env=ascii_locale)
+    assert refused.returncode == 2
+    assert "the locale's encoding, ascii" in refused.stderr
+    assert "PYTHONUTF8=1" in refused.stderr
+    assert project.plain("run", "true", env=ascii_locale | {"PYTHONUTF8": "1"}).returncode == 0

@@ -67,6 +67,8 @@ def _findings(error: Exception, verbose: bool) -> Sequence[Finding]:
         return error.findings
     if isinstance(error, OSError):
         return Failure.from_os(error).findings
+    if isinstance(error, UnicodeEncodeError) and sys.getfilesystemencoding() != "utf-8":
+        return [_outside_locale(error)]
     if isinstance(error, typer.TyperException):
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "opbuild"
@@ -76,6 +78,16 @@ def _findings(error: Exception, verbose: bool) -> Sequence[Finding]:
         detail = "".join(traceback.format_exception(error))
     fix = "This is a bug in opbuild. Please report it, with what -v prints."
     return [Finding(Code.BUILD_FAILED, f"Internal error: {error!r}", fix, detail)]
+
+
+def _outside_locale(error: UnicodeEncodeError) -> Finding:
+    """Return the finding for a path or an argument that the locale's encoding cannot spell."""
+    characters = error.object[error.start : error.end]
+    message = (
+        f"A path or an argument holds {characters!r}, which the locale's encoding, "
+        f"{sys.getfilesystemencoding()}, does not have."
+    )
+    return Finding(Code.CONFIG_INVALID, message, "Use a UTF-8 locale, or set PYTHONUTF8=1.")
 
 
 def _lost_output(stdout: streams.OutputFile, invocation: Invocation) -> Finding | None:

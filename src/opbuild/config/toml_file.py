@@ -24,6 +24,7 @@ _STRING_OR_COMMENT = re.compile(
 )
 # The fix for a line that does not parse, by a pattern that the line holds.
 _SYNTAX_FIXES = {
+    r"^\s*```": "Remove the Markdown fences that were copied with the text.",
     "[\u2018\u2019\u201c\u201d]": "Replace the curly quotes with straight ones.",
     "[\u00a0\u200b\ufeff]": "Remove the non-breaking or zero-width space.",
     r'"[^"]*\\': "In double quotes a backslash starts an escape; use single quotes.",
