@@ -1,4 +1,7 @@
-"""pack.py FOLDER LIBRARY WRAPPERS: the official wheel with the tree's ops added."""
+"""pack.py FOLDER LIBRARY WRAPPERS [NAME]: the official wheel with the tree's ops added.
+
+The real packer names the distribution NAME. This one only writes it into tensorflow/wheel_name.
+"""
 
 import base64
 import hashlib
@@ -8,13 +11,15 @@ import sys
 import zipfile
 from pathlib import Path
 
-folder, library, wrappers = map(Path, sys.argv[1:])
+folder, library, wrappers = map(Path, sys.argv[1:4])
 folder.mkdir(parents=True, exist_ok=True)
 official = Path("@WHEEL@")
 generated = json.loads(wrappers.read_text())
 
 with zipfile.ZipFile(shutil.copyfile(official, folder / official.name), "a") as wheel:
     added = {"tensorflow/core/kernels/libuser_ops.so": library.read_bytes()}
+    if sys.argv[4:]:
+        added["tensorflow/wheel_name"] = sys.argv[4].encode()
     if generated:
         added["tensorflow/python/ops/gen_tree_ops.py"] = generated["module"].encode()
         api = wheel.read("tensorflow/__init__.py") + generated["exports"].encode()

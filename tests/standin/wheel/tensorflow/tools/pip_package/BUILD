@@ -1,3 +1,5 @@
+load("@python_version_repo//:py_version.bzl", "WHEEL_NAME")
+
 genrule(
     name = "wheel",
     srcs = [
@@ -7,5 +9,6 @@ genrule(
     ],
     outs = ["wheel_house/@WHEEL_NAME@"],
     cmd = "\"$$PYTHON_BIN_PATH\" $(location build_pip_package.py) $(@D) " +
-          "$(location //tensorflow/core:libuser_ops.so) $(location //tensorflow/core:wrappers)",
+          "$(location //tensorflow/core:libuser_ops.so) $(location //tensorflow/core:wrappers) " +
+          WHEEL_NAME,
 )
