@@ -2,7 +2,7 @@
 
 import difflib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from opbuild.diagnose.formatting import listing
 from opbuild.model.facts import Kernel, Op
@@ -11,36 +11,58 @@ from opbuild.model.findings import Code, Finding
 _RUNS_ON_CPU = ("CPU", "DEFAULT")
 
 
+def for_op(name: str, kernels: Iterable[Kernel]) -> list[Kernel]:
+    """Return the kernels that implement one op."""
+    return [kernel for kernel in kernels if kernel.op == name]
+
+
 def overlap(one: Kernel, other: Kernel) -> bool:
-    """Whether some node could match both kernels."""
+    """Return whether some node could match both kernels."""
     if (one.op, one.device, one.label) != (other.op, other.device, other.label):
         return False
-    shared = one.constraints.keys() & other.constraints.keys()
-    return all(set(one.constraints[name]) & set(other.constraints[name]) for name in shared)
+    for attribute in one.constraints.keys() & other.constraints.keys():
+        if set(one.constraints[attribute]).isdisjoint(other.constraints[attribute]):
+            return False
+    return True
+
+
+def overlapping_pairs(
+    ones: Sequence[Kernel], others: Sequence[Kernel]
+) -> list[tuple[Kernel, Kernel]]:
+    """Return each pair of kernels, one from either side, that some node could match."""
+    return [pair for pair in itertools.product(ones, others) if overlap(*pair)]
 
 
 def describe(kernel: Kernel) -> str:
-    parts = [f"device={kernel.device!r}", *([f"label={kernel.label!r}"] if kernel.label else [])]
-    parts += [f"{name} in [{', '.join(types)}]" for name, types in kernel.constraints.items()]
+    """Return what a kernel matches: "device='CPU' T in [float32, int32]"."""
+    parts = [f"device={kernel.device!r}"]
+    if kernel.label:
+        parts.append(f"label={kernel.label!r}")
+    for attribute, dtypes in kernel.constraints.items():
+        parts.append(f"{attribute} in [{', '.join(dtypes)}]")
     return " ".join(parts)
 
 
 def covered_dtypes(op: Op, kernels: Sequence[Kernel]) -> dict[str, tuple[str, ...]]:
-    """For each type attribute, the dtypes that some kernel takes; "any" where all are."""
+    """Return, for each type attribute, the dtypes that some kernel takes; "any" stands for all."""
     covered = {}
     for attribute in op.attributes:
-        if attribute.type == "type":
-            allowed = attribute.allowed_dtypes
-            choices = [k.constraints.get(attribute.name, allowed or ("any",)) for k in kernels]
-            taken = set(itertools.chain(*choices))
-            covered[attribute.name] = tuple(t for t in allowed or sorted(taken) if t in taken)
+        if attribute.type != "type":
+            continue
+        unconstrained = attribute.allowed_dtypes or ("any",)
+        taken: set[str] = set()
+        for kernel in kernels:
+            taken.update(kernel.constraints.get(attribute.name, unconstrained))
+        in_order = attribute.allowed_dtypes or sorted(taken)
+        covered[attribute.name] = tuple(dtype for dtype in in_order if dtype in taken)
     return covered
 
 
 def check_op(op: Op, kernels: Sequence[Kernel], *, gpu_suffices: bool) -> Iterator[Finding]:
-    """An op and all its kernels. Having none at all is for the caller to explain."""
-    devices = (*_RUNS_ON_CPU, "GPU") if gpu_suffices else _RUNS_ON_CPU
-    usable = [kernel for kernel in kernels if kernel.device in devices and not kernel.label]
+    """Yield the findings for an op and all its kernels, of which there is at least one."""
+    usable = _unlabelled(kernels, _RUNS_ON_CPU)
+    if gpu_suffices and not usable:
+        usable = _unlabelled(kernels, ["GPU"])
     if not usable:
         yield Finding(
             Code.KERNEL_MISSING,
@@ -48,36 +70,16 @@ def check_op(op: Op, kernels: Sequence[Kernel], *, gpu_suffices: bool) -> Iterat
             f"{listing(map(describe, kernels))}.",
             f'Register one with Name("{op.name}").Device(DEVICE_CPU) and no Label().',
         )
-        return
-    invalid = list(check_kernels(op, kernels))
-    yield from invalid
-    covered = covered_dtypes(op, [k for k in usable if k.device in _RUNS_ON_CPU] or usable)
-    for attribute in op.attributes if not invalid else ():
-        taken = covered.get(attribute.name, attribute.allowed_dtypes)
-        if uncovered := [dtype for dtype in attribute.allowed_dtypes if dtype not in taken]:
-            yield Finding(
-                Code.DTYPE_UNCOVERED,
-                f"{op.name} allows {attribute.name} = {listing(uncovered)}, but has no kernel "
-                "for that.",
-                f"Register a kernel for each, or narrow the attribute {attribute.name}.",
-            ).as_warning()
+    elif invalid := list(check_kernels(op, kernels)):
+        yield from invalid
+    else:
+        yield from _uncovered_dtypes(op, usable)
 
 
 def check_kernels(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
-    attributes = [attribute.name for attribute in op.attributes]
-    arguments = [argument.name for argument in (*op.inputs, *op.outputs)]
-    for name in sorted({name for k in kernels for name in k.constraints} - set(attributes)):
-        yield Finding(
-            Code.KERNEL_INVALID,
-            f"A kernel of {op.name} constrains the attribute '{name}', which the op does not have.",
-            f"Constrain {listing(attributes)}." if attributes else "Remove the TypeConstraint.",
-        )
-    for name in sorted({name for k in kernels for name in k.host_memory} - set(arguments)):
-        yield Finding(
-            Code.KERNEL_INVALID,
-            f'A kernel of {op.name} has HostMemory("{name}"), but the op has no such argument.',
-            f"Name one of {listing(arguments)}.",
-        )
+    """Yield a finding for each way in which kernels contradict their op, or each other."""
+    yield from _unknown_attributes(op, kernels)
+    yield from _unknown_host_memory(op, kernels)
     for one, other in itertools.combinations(kernels, 2):
         if one.priority == other.priority and overlap(one, other):
             yield Finding(
@@ -90,12 +92,57 @@ def check_kernels(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
 
 
 def orphan(name: str, ops: Sequence[str]) -> Finding:
-    lowered = {op.lower(): op for op in ops}
-    close = difflib.get_close_matches(name.lower(), lowered, n=1)
-    return Finding(
-        Code.KERNEL_ORPHAN,
-        f"The library has a kernel for {name}, but no op of that name is defined.",
-        f'Did you mean Name("{lowered[close[0]]}")?'
-        if close
-        else f'Add the source that has REGISTER_OP("{name}") to the library.',
-    )
+    """Return the finding for a kernel whose op is not defined. `ops` are the library's own."""
+    by_lower_case = {op.lower(): op for op in ops}
+    if close := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
+        fix = f'Did you mean Name("{by_lower_case[close[0]]}")?'
+    else:
+        fix = f'Add the source that has REGISTER_OP("{name}") to the library.'
+    message = f"The library has a kernel for {name}, but no op of that name is defined."
+    return Finding(Code.KERNEL_ORPHAN, message, fix)
+
+
+def _unlabelled(kernels: Sequence[Kernel], devices: Sequence[str]) -> list[Kernel]:
+    """Return the kernels that a plain call can use on these devices."""
+    return [kernel for kernel in kernels if kernel.device in devices and not kernel.label]
+
+
+def _uncovered_dtypes(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
+    covered = covered_dtypes(op, kernels)
+    for attribute in op.attributes:
+        taken = covered.get(attribute.name, attribute.allowed_dtypes)
+        uncovered = [dtype for dtype in attribute.allowed_dtypes if dtype not in taken]
+        if uncovered:
+            yield Finding(
+                Code.DTYPE_UNCOVERED,
+                f"{op.name} allows {attribute.name} = {listing(uncovered)}, but has no kernel "
+                "for that.",
+                f"Register a kernel for each, or narrow the attribute {attribute.name}.",
+            ).as_warning()
+
+
+def _unknown_attributes(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
+    attributes = [attribute.name for attribute in op.attributes]
+    constrained: set[str] = set()
+    for kernel in kernels:
+        constrained.update(kernel.constraints)
+    fix = f"Constrain {listing(attributes)}." if attributes else "Remove the TypeConstraint."
+    for name in sorted(constrained.difference(attributes)):
+        yield Finding(
+            Code.KERNEL_INVALID,
+            f"A kernel of {op.name} constrains the attribute '{name}', which the op does not have.",
+            fix,
+        )
+
+
+def _unknown_host_memory(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
+    arguments = [argument.name for argument in (*op.inputs, *op.outputs)]
+    in_host_memory: set[str] = set()
+    for kernel in kernels:
+        in_host_memory.update(kernel.host_memory)
+    for name in sorted(in_host_memory.difference(arguments)):
+        yield Finding(
+            Code.KERNEL_INVALID,
+            f'A kernel of {op.name} has HostMemory("{name}"), but the op has no such argument.',
+            f"Name one of {listing(arguments)}.",
+        )

@@ -10,30 +10,38 @@ from opbuild.diagnose import kernels, linkage, names
 from opbuild.diagnose.formatting import ending, excerpt, listing, tail
 from opbuild.diagnose.project import tensorflow_unimportable
 from opbuild.engine.process import Completed
-from opbuild.model.facts import Linkage, Load, TensorFlow
+from opbuild.model.facts import Linkage, Load, Op, TensorFlow
 from opbuild.model.findings import Code, Finding
 from opbuild.tf.loading import TIMEOUT_VARIABLE
 
-_LAZILY = "Do that work in the kernel's constructor or on first use, not in a global."
+_DEFER_THE_WORK = "Do that work in the kernel's constructor or on first use, not in a global."
+_WHOLE_ARCHIVE = "-Wl,--whole-archive (in Bazel, alwayslink = 1)"
+_OP_REGISTRY = "_ZN10tensorflow10OpRegistry6GlobalEv"  # tensorflow::OpRegistry::Global()
+_INFO_LOG_LINE = re.compile(r"I\d{4} |WARNING: All")
+_SYMBOL_VERSION_MISSING = re.compile(r"version `\w+_[\d.]+' not found")
 
 
 @dataclass(frozen=True)
 class Subject:
+    """All the evidence about one library, and what is expected of it."""
+
     load: Load
     python: Path
     tensorflow: TensorFlow
     linkage: Callable[[], Linkage]
-    """Slow to gather, and needed only when something is wrong."""
+    """Gathers how the library links. That is slow, and needed only when something is wrong."""
     provides: Sequence[str] = ()
     gpu_suffices: bool = False
 
 
 def not_a_library(path: str, defect: str) -> Finding:
+    """Return the finding for a file that no loader would take. `defect` completes the sentence."""
     fix = "Give the path of a shared library linked with -shared on a machine like this one."
     return Finding(Code.NOT_A_LIBRARY, f"{path} {defect}.", fix)
 
 
 def diagnose(subject: Subject) -> list[Finding]:
+    """Return the findings for a library: why its load failed, or else what is wrong in it."""
     load = subject.load
     if load.returncode == -signal.SIGKILL and not load.timed_out:
         message = "The process that loads the library was killed, most likely for memory."
@@ -41,100 +49,132 @@ def diagnose(subject: Subject) -> list[Finding]:
     if load.stage == "import":
         return [tensorflow_unimportable(subject.python, Completed(load.returncode, load.output))]
     if load.stage == "load" or load.timed_out or load.returncode:
-        return [_did_not_survive(subject)]
-    shadowed = list(_shadowed(load))
-    if not (load.ops or load.kernels or shadowed):
+        return [_load_failure(subject)]
+
+    findings = list(_shadowed_ops(load))
+    if not (load.ops or load.kernels or findings):
         return [_no_ops(subject.linkage())]
-    return [*shadowed, *_missing(subject), *_kernels(subject), *names.check(load), *_shapes(load)]
+    findings += _missing_ops(subject)
+    findings += _kernel_findings(subject)
+    findings += names.check(load)
+    findings += map(_shape_unknown, load.shapeless)
+    return findings
 
 
-def _did_not_survive(subject: Subject) -> Finding:
-    load, error = subject.load, subject.load.error
-    when = "while it was being loaded" if load.stage == "load" else "at exit, after it had loaded"
+def _load_failure(subject: Subject) -> Finding:
+    """Return why a load raised an exception, crashed or hung."""
+    load = subject.load
+    error = load.error
     if load.timed_out:
-        fix = f"{_LAZILY} If it is only slow, set {TIMEOUT_VARIABLE} to more seconds."
-        return Finding(Code.LOAD_TIMEOUT, f"The library hung {when}.", fix)
+        fix = f"{_DEFER_THE_WORK} If it is only slow, set {TIMEOUT_VARIABLE} to more seconds."
+        return Finding(Code.LOAD_TIMEOUT, f"The library hung {_when(load)}.", fix)
     if error and error.type == "AlreadyExistsError":
         op = error.message.removeprefix("Op with name ").strip()
         fix = "Keep its REGISTER_OP in one .cc file, not in a header."
         return Finding(Code.OP_DUPLICATE, f"The library defines {op} twice.", fix, str(error))
     if error and error.type == "InvalidArgumentError":
-        message = (
-            f"TensorFlow refuses an op's definition: {excerpt(error.message.splitlines()[:3])}"
-        )
+        reason = excerpt(error.message.splitlines()[:3])
+        message = f"TensorFlow refuses an op's definition: {reason}"
         return Finding(Code.OP_INVALID, message, "Correct that REGISTER_OP.")
+
     facts = subject.linkage()
-    if error and error.type == "NotFoundError":
-        return _refused(facts, subject.tensorflow, str(error))
     cause = linkage.explain(facts, subject.tensorflow)
+    if error and error.type == "NotFoundError":
+        return _refused_by_loader(cause, str(error))
     if cause and cause.code is Code.ABI_MISMATCH:
         return cause
     if linkage.second_framework(facts) or "already registered" in load.output:
-        return _no_ops(facts, _last_words(load.output))
+        return _no_ops(facts, _output_before_crash(load.output))
     if error:
         message = f"A static initialiser of the library threw an exception: {error.message}"
-        return Finding(Code.LOAD_CRASH, message, _LAZILY)
-    fix = _LAZILY if load.stage == "load" else "Look at the destructors of its globals."
-    if "SIGILL" in ending(load.returncode):
+        return Finding(Code.LOAD_CRASH, message, _DEFER_THE_WORK)
+    return _crash(load)
+
+
+def _when(load: Load) -> str:
+    """Return a phrase for the stage in which a load went wrong."""
+    if load.stage == "load":
+        return "while it was being loaded"
+    return "at exit, after it had loaded"
+
+
+def _crash(load: Load) -> Finding:
+    if load.returncode == -signal.SIGILL:
         fix = "It uses an instruction that this CPU lacks: drop -march=native and its kin."
-    message = f"The library ended the process {when}: Python {ending(load.returncode)}."
-    return Finding(Code.LOAD_CRASH, message, fix, _last_words(load.output))
+    elif load.stage == "load":
+        fix = _DEFER_THE_WORK
+    else:
+        fix = "Look at the destructors of its globals."
+    message = f"The library ended the process {_when(load)}: Python {ending(load.returncode)}."
+    return Finding(Code.LOAD_CRASH, message, fix, _output_before_crash(load.output))
 
 
-def _refused(facts: Linkage, tensorflow: TensorFlow, raw: str) -> Finding:
-    if cause := linkage.explain(facts, tensorflow):
-        return replace(cause, detail="\n".join(filter(None, [cause.detail, excerpt([raw])])))
-    if re.search(r"version `\w+_[\d.]+' not found", raw):
+def _refused_by_loader(cause: Finding | None, loader_message: str) -> Finding:
+    """Return why the dynamic loader refused a library. `cause` is what its symbols show."""
+    if cause:
+        details = filter(None, [cause.detail, excerpt([loader_message])])
+        return replace(cause, detail="\n".join(details))
+    if _SYMBOL_VERSION_MISSING.search(loader_message):
         message = "The library needs a newer system library than this machine has."
-        return Finding(Code.DEPENDENCY_MISSING, message, "Rebuild it on this system.", raw)
-    code = Code.SYMBOL_UNDEFINED if "undefined symbol" in raw else Code.LOAD_FAILED
+        fix = "Rebuild it on this system."
+        return Finding(Code.DEPENDENCY_MISSING, message, fix, loader_message)
+    code = Code.SYMBOL_UNDEFINED if "undefined symbol" in loader_message else Code.LOAD_FAILED
     message = "The library does not load, and the evidence is not enough to name the cause."
-    return Finding(code, message, "The loader's own message is above.", raw)
+    return Finding(code, message, "The loader's own message is above.", loader_message)
 
 
-def _last_words(output: str) -> str:
-    """What was printed before Python's own report of the crash."""
-    before = output.partition("Fatal Python error")[0].splitlines()
-    return tail(
-        "\n".join(line for line in before if not re.match(r"I\d{4} |WARNING: All", line)), 6
-    )
+def _output_before_crash(output: str) -> str:
+    """Return the last lines before Python's own report of a crash, without TensorFlow's log."""
+    before, _, _ = output.partition("Fatal Python error")
+    lines = [line for line in before.splitlines() if not _INFO_LOG_LINE.match(line)]
+    return tail("\n".join(lines), 6)
 
 
-def _no_ops(facts: Linkage, detail: str = "") -> Finding:
-    library = facts.library
-    if (other := linkage.second_framework(facts)) or detail or _has_own_registry(facts):
+def _no_ops(facts: Linkage, crash_output: str = "") -> Finding:
+    """Return why nothing of a library reached TensorFlow's registries."""
+    other_framework = linkage.second_framework(facts)
+    if other_framework or crash_output or _has_own_registry(facts):
         message = (
-            f"The library brings a second copy of TensorFlow's framework ({other or 'static'})"
+            "The library brings a second copy of TensorFlow's framework "
+            f"({other_framework or 'static'}), so its ops never reach the installed one."
         )
-        message += ", so its ops never reach the installed one."
         fix = f"Link only the installed {facts.framework_name}."
-    elif any(symbol.startswith("PyInit_") for symbol in library.exports):
+    elif any(symbol.startswith("PyInit_") for symbol in facts.library.exports):
         message = "The library registers no op and no kernel: it is a Python extension module."
         fix = "Import it; tf.load_op_library is for op libraries."
     else:
         message = "The library loads, but registers no op and no kernel."
-        fix = "Add the sources that have REGISTER_OP. Link an archive of them with "
-        fix += "-Wl,--whole-archive (in Bazel, alwayslink = 1)."
-    return Finding(Code.NO_OPS, message, fix, detail)
+        fix = (
+            f"Add the sources that have REGISTER_OP. Link an archive of them with {_WHOLE_ARCHIVE}."
+        )
+    return Finding(Code.NO_OPS, message, fix, crash_output)
 
 
 def _has_own_registry(facts: Linkage) -> bool:
-    registries = {"_ZN10tensorflow10OpRegistry6GlobalEv"}
-    needs_other = any("OpRegistry6Global" in symbol for symbol in facts.library.imports)
-    return bool(registries & facts.library.exports) or (
-        needs_other and facts.framework_name not in facts.library.needed
-    )
+    """Return whether a library's op registry comes from anywhere but the installed framework."""
+    if _OP_REGISTRY in facts.library.exports:
+        return True
+    imports_registry = any("OpRegistry6Global" in symbol for symbol in facts.library.imports)
+    return imports_registry and facts.framework_name not in facts.library.needed
 
 
-def _shadowed(load: Load) -> Iterator[Finding]:
+def _redefines(load: Load, op: Op) -> bool:
+    """Return whether the library defines an op that TensorFlow already had."""
+    return op.name in (load.attempted or ())
+
+
+def _shadowed_ops(load: Load) -> Iterator[Finding]:
+    """Yield a finding for each op of TensorFlow's whose definition or kernel is repeated."""
     for op in load.prior_ops:
-        pairs = [(a, b) for a in load.kernels for b in load.prior_kernels if a.op == op.name]
-        clashes = [(ours, theirs) for ours, theirs in pairs if kernels.overlap(ours, theirs)]
-        redefined = op.name in (load.attempted or ())
-        if not (redefined or clashes):
-            continue
+        own_kernels = kernels.for_op(op.name, load.kernels)
+        clashes = kernels.overlapping_pairs(own_kernels, load.prior_kernels)
         message = f"The installed TensorFlow already has an op named {op.name}"
-        message += ", so it silently drops this library's definition." if redefined else "."
+        if _redefines(load, op):
+            message += ", so it silently drops this library's definition."
+        elif clashes:
+            message += "."
+        else:
+            continue
         if any(ours.priority > theirs.priority for ours, theirs in clashes):
             message += " The library's kernel silently replaces TensorFlow's own."
         elif clashes:
@@ -147,9 +187,13 @@ def _shadowed(load: Load) -> Iterator[Finding]:
         )
 
 
-def _missing(subject: Subject) -> Iterator[Finding]:
-    load = subject.load
-    present = [op.name for op in (*load.ops, *load.prior_ops)]
+def _op_names(load: Load) -> list[str]:
+    """Return the ops that a library defines, and those of TensorFlow's that it touches."""
+    return [op.name for op in (*load.ops, *load.prior_ops)]
+
+
+def _missing_ops(subject: Subject) -> Iterator[Finding]:
+    present = _op_names(subject.load)
     for name in subject.provides:
         if name not in present:
             yield Finding(
@@ -159,29 +203,36 @@ def _missing(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def _kernels(subject: Subject) -> Iterator[Finding]:
+def _kernel_findings(subject: Subject) -> Iterator[Finding]:
     load = subject.load
-    orphans = {k.op for k in load.kernels} - {op.name for op in (*load.ops, *load.prior_ops)}
-    for name in sorted(orphans):
-        yield kernels.orphan(name, [op.name for op in load.ops])
+    implemented = {kernel.op for kernel in load.kernels}
+    defined = [op.name for op in load.ops]
+    for name in sorted(implemented.difference(_op_names(load))):
+        yield kernels.orphan(name, defined)
     for op in load.prior_ops:
-        if op.name not in (load.attempted or ()):
-            yield from kernels.check_kernels(op, [k for k in load.kernels if k.op == op.name])
+        if not _redefines(load, op):
+            yield from kernels.check_kernels(op, kernels.for_op(op.name, load.kernels))
     for op in load.ops:
-        if own := [kernel for kernel in load.kernels if kernel.op == op.name]:
-            yield from kernels.check_op(op, own, gpu_suffices=subject.gpu_suffices)
-            continue
+        if own_kernels := kernels.for_op(op.name, load.kernels):
+            yield from kernels.check_op(op, own_kernels, gpu_suffices=subject.gpu_suffices)
+        else:
+            yield _kernel_missing(op, load)
+
+
+def _kernel_missing(op: Op, load: Load) -> Finding:
+    if load.kernels:
         fix = f'Add REGISTER_KERNEL_BUILDER(Name("{op.name}").Device(DEVICE_CPU), ...).'
-        if not load.kernels:
-            fix = "The library has no kernel at all: add the kernel's source to it. Link an "
-            fix += "archive of kernels with -Wl,--whole-archive (in Bazel, alwayslink = 1)."
-        yield Finding(Code.KERNEL_MISSING, f"{op.name} is defined, but has no kernel.", fix)
+    else:
+        fix = (
+            "The library has no kernel at all: add the kernel's source to it. "
+            f"Link an archive of kernels with {_WHOLE_ARCHIVE}."
+        )
+    return Finding(Code.KERNEL_MISSING, f"{op.name} is defined, but has no kernel.", fix)
 
 
-def _shapes(load: Load) -> Iterator[Finding]:
-    for name in load.shapeless:
-        yield Finding(
-            Code.SHAPE_UNKNOWN,
-            f"{name}'s outputs have an unknown shape inside tf.function.",
-            "Give its REGISTER_OP a SetShapeFn.",
-        ).as_warning()
+def _shape_unknown(op_name: str) -> Finding:
+    return Finding(
+        Code.SHAPE_UNKNOWN,
+        f"{op_name}'s outputs have an unknown shape inside tf.function.",
+        "Give its REGISTER_OP a SetShapeFn.",
+    ).as_warning()

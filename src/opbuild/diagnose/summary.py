@@ -9,28 +9,44 @@ from opbuild.tf import naming
 
 
 def of_load(load: Load) -> tuple[OpReport, ...]:
-    """A library's own ops, then those of TensorFlow that it only adds kernels to."""
-    extended = [op for op in load.prior_ops if op.name not in (load.attempted or ())]
-    return (
-        *(_op(op, load.kernels, naming.function_name(op.name) in load.wrappers) for op in load.ops),
-        *(_op(op, load.kernels, has_function=False) for op in extended),
-    )
+    """Return a library's own ops, then those of TensorFlow that it only adds kernels to."""
+    reports = []
+    for op in load.ops:
+        has_function = naming.function_name(op.name) in load.wrappers
+        reports.append(_report(op, load.kernels, has_function))
+    for op in load.prior_ops:
+        if op.name not in (load.attempted or ()):
+            reports.append(_report(op, load.kernels, has_function=False))
+    return tuple(reports)
 
 
 def of_builtins(facts: Builtins) -> tuple[OpReport, ...]:
-    return tuple(_op(each.op, each.kernels, each.has_wrapper) for each in facts.ops if each.op)
+    """Return those of the built-in ops that TensorFlow defines."""
+    reports = []
+    for builtin in facts.ops:
+        if builtin.op:
+            reports.append(_report(builtin.op, builtin.kernels, builtin.has_wrapper))
+    return tuple(reports)
 
 
-def _op(op: Op, all_kernels: Sequence[Kernel], has_function: bool) -> OpReport:
-    own = [kernel for kernel in all_kernels if kernel.op == op.name]
-    attributes = [Argument(a.name, a.type) for a in op.attributes if not a.inferred]
+def _report(op: Op, all_kernels: Sequence[Kernel], has_function: bool) -> OpReport:
+    own_kernels = kernels.for_op(op.name, all_kernels)
     return OpReport(
         name=op.name,
         python=naming.function_name(op.name) if has_function else None,
-        devices=tuple(sorted({kernel.device for kernel in own})),
-        signature=f"({_arguments([*op.inputs, *attributes])}) -> ({_arguments(op.outputs)})",
-        dtypes=kernels.covered_dtypes(op, own),
+        devices=tuple(sorted({kernel.device for kernel in own_kernels})),
+        signature=_signature(op),
+        dtypes=kernels.covered_dtypes(op, own_kernels),
     )
+
+
+def _signature(op: Op) -> str:
+    """Return an op's parameters and outputs: "(x: T, n: int) -> (y: T)"."""
+    parameters = list(op.inputs)
+    for attribute in op.attributes:
+        if not attribute.inferred:
+            parameters.append(Argument(attribute.name, attribute.type))
+    return f"({_arguments(parameters)}) -> ({_arguments(op.outputs)})"
 
 
 def _arguments(arguments: Sequence[Argument]) -> str:
