@@ -6,7 +6,7 @@ from opbuild.model.build_record import BuildRecord
 from opbuild.model.facts import TensorFlow
 from opbuild.model.findings import Code, Finding
 
-# What a library that was built for another TensorFlow can be taken for.
+# The findings that a library built for another TensorFlow can give rise to.
 _SYMPTOMS = {
     Code.ABI_MISMATCH,
     Code.LOAD_CRASH,
@@ -18,26 +18,39 @@ _SYMPTOMS = {
 
 
 def describe(record: BuildRecord, installed_digest: str) -> str:
+    """Return a phrase that says which TensorFlow and which tools a library was built with."""
     built_for = record.tensorflow
-    commit = f" (commit {built_for.commit[:12]})" if built_for.commit else ""
-    tools = "; ".join(record.tools[n] for n in ("compiler", "linker") if n in record.tools)
     which = "the installed" if built_for.digest == installed_digest else "another build of"
-    return f"built for {which} TensorFlow {built_for.version}{commit} with {tools}"
+    text = f"built for {which} TensorFlow {built_for.version}"
+    if built_for.commit:
+        text += f" (commit {built_for.commit[:12]})"
+    tools = [record.tools[role] for role in ("compiler", "linker") if role in record.tools]
+    return f"{text} with {'; '.join(tools)}"
 
 
 def reconsider(
     findings: Sequence[Finding], record: BuildRecord, tensorflow: TensorFlow
 ) -> list[Finding]:
-    """Symbols cannot tell neighbouring versions apart, and a record can."""
+    """Return the findings, with a version mismatch in place of its symptoms if there is one.
+
+    A library's symbols cannot tell neighbouring versions apart, but its record can.
+    """
     if record.tensorflow.version == tensorflow.version:
         return list(findings)
-    symptoms = [finding for finding in findings if finding.code in _SYMPTOMS]
+    symptoms = []
+    others = []
+    for finding in findings:
+        if finding.code in _SYMPTOMS:
+            symptoms.append(finding.account)
+        else:
+            others.append(finding)
     mismatch = Finding(
         Code.TENSORFLOW_MISMATCH,
         f"The library's record says that it was built for TensorFlow {record.tensorflow.version}, "
         f"and {tensorflow.version} is installed. No binary interface holds between releases.",
         f"Rebuild it, or install TensorFlow {record.tensorflow.version}.",
-        "\n".join(finding.account for finding in symptoms),
+        "\n".join(symptoms),
     )
-    others = [finding for finding in findings if finding not in symptoms]
-    return [mismatch if symptoms else mismatch.as_warning(), *others]
+    if not symptoms:
+        mismatch = mismatch.as_warning()
+    return [mismatch, *others]

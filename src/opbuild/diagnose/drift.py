@@ -1,4 +1,4 @@
-"""Where a project and its opbuild.lock part ways."""
+"""Findings about how a project differs from its opbuild.lock."""
 
 from collections.abc import Collection, Iterator
 
@@ -8,34 +8,46 @@ from opbuild.model.findings import Code, Finding
 
 
 def against_lock(lock: Lock | None, now: Lock, needed: Collection[str]) -> Iterator[Finding]:
-    """For --locked. `needed` names the sections without which something would go unpinned."""
+    """Yield the reason, if there is one, why a build with --locked cannot go on.
+
+    `needed` names the sections that the lock must have, or something would go unpinned.
+    """
     if not lock:
         message = f"--locked was given, but there is no {FILE_NAME} beside the config."
         yield Finding(Code.LOCK_DRIFT, message, "Run `opbuild lock`, and commit the file.")
-    elif differences := lock.differences(now):
-        fix = "Restore what is locked, or accept the change with `opbuild lock`."
-        if all(each.section == "packages" for each in differences):
+        return
+
+    if differences := lock.differences(now):
+        if all(difference.section == "packages" for difference in differences):
             fix = "Run `opbuild clean`, so that the venv is made from the lock; or `opbuild lock`."
+        else:
+            fix = "Restore what is locked, or accept the change with `opbuild lock`."
         detail = "\n".join(map(str, differences))
         yield Finding(Code.LOCK_DRIFT, f"What is here differs from {FILE_NAME}.", fix, detail)
-    elif missing := [f"[{name}]" for name in needed if name not in lock.sections]:
+        return
+
+    missing = [f"[{name}]" for name in needed if name not in lock.sections]
+    if missing:
         message = f"{FILE_NAME} does not pin {listing(missing)}."
         yield Finding(Code.LOCK_DRIFT, message, "Run `opbuild lock` after `opbuild all`.")
 
 
 def unfollowed(lock: Lock, request: dict[str, str]) -> Finding:
+    """Return the warning for a lock that is ignored, since the config asks for something else."""
     message = f"{FILE_NAME} was written for another config, so the installs do not follow it."
     detail = "\n".join(map(str, lock.differences(Lock(request=request))))
     return Finding(Code.LOCK_DRIFT, message, "Run `opbuild lock`.", detail).as_warning()
 
 
 def no_wheel_to_lock() -> Finding:
+    """Return the warning for locking a tree whose wheel has not been built."""
     message = "There is no wheel yet, so its packages cannot be pinned."
     fix = "Run `opbuild lock` again after `opbuild all`."
     return Finding(Code.TENSORFLOW_STALE, message, fix).as_warning()
 
 
 def packages_conflict(conflicts: list[str]) -> Finding:
+    """Return the finding for a venv whose packages do not meet each other's requirements."""
     message = "The venv's packages conflict, so a lock of them could not be installed."
     fix = "Install versions that agree, or run `opbuild clean`."
     return Finding(Code.TENSORFLOW_BROKEN, message, fix, "\n".join(conflicts))
