@@ -3,7 +3,7 @@
 import posixpath
 from collections import deque
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from opbuild.tf.tree import PIP_PACKAGE, SourceTree
@@ -19,9 +19,12 @@ _IN_THE_WHEEL = {
     Label("tensorflow/core", "all_kernels"),
     Label("tensorflow/core", "all_kernels_impl"),
 }
+# Attributes whose strings are not a rule's inputs, and those whose inputs are only shipped.
 _NOT_INPUTS = {"visibility", "tags", "copts", "linkopts", "defines", "packages", "outs", "out"}
 _NOT_LINKED = {"data", "hdrs", "textual_hdrs", "headers"}
 _PLAIN_RULES = {"cc_library", "alias", "filegroup"}
+_STARLARK_ENDINGS = (".bzl", *(f"/{name}" for name in buildfile.NAMES))
+# The search for a route gives up after this many rules.
 _MOST_RULES = 300
 
 
@@ -33,11 +36,22 @@ class Route:
     rule: Rule | None = None
     glob: Glob | None = None
     certain: bool = True
+    """False where only Bazel could tell whether the route exists."""
     linked: bool = True
     """False where it is only shipped, as data or a header."""
 
 
+@dataclass(frozen=True)
+class _Dependency:
+    """How the wheel depends on a rule. The fields mean what they do in a Route."""
+
+    certain: bool
+    linked: bool
+
+
 class BuildGraph:
+    """A tree's BUILD files, read on demand. `names` are its files, relative to its root."""
+
     def __init__(self, tree: SourceTree, names: Collection[str]) -> None:
         self._tree = tree
         self.names = names
@@ -45,109 +59,156 @@ class BuildGraph:
         self._mentions: dict[str, list[str]] = {}
 
     def build_file(self, package: str) -> BuildFile | None:
+        """Return a folder's BUILD file, if it has one."""
         if package not in self._build_files:
             path = buildfile.find(self._tree.root / package)
             self._build_files[package] = buildfile.read(path, package) if path else None
         return self._build_files[package]
 
     def rule(self, label: Label) -> Rule | None:
+        """Return the rule that a label names, if it names one."""
         build_file = self.build_file(label.package)
         return build_file.rule(label.name) if build_file else None
 
     def label_of(self, name: str) -> Label:
+        """Return a file's label, whose package is the nearest folder with a BUILD file."""
         package = posixpath.dirname(name)
         while package and not self.build_file(package):
             package = posixpath.dirname(package)
-        return Label(package, name[len(package) :].lstrip("/"))
+        return Label(package, name.removeprefix(package).lstrip("/"))
 
     def files_of(self, rule: Rule, attribute: str) -> set[str]:
-        """The files that an attribute names, outright or by a glob."""
+        """Return the files that a rule's attribute names, outright or by a glob."""
         found = {label.path for label in rule.labels(attribute) if label.path in self.names}
         package = rule.label.package
         for glob in rule.attributes.get(attribute, Value()).globs:
-            labels = (self.label_of(name) for name in self.below(package))
-            found |= {x.path for x in labels if x.package == package and glob.matches(x.name)}
+            for label in map(self.label_of, self.below(package)):
+                if label.package == package and glob.matches(label.name):
+                    found.add(label.path)
         return found
 
     def below(self, folder: str) -> list[str]:
+        """Return the files in a folder and in its subfolders."""
         prefix = f"{folder}/".lstrip("/")
         return [name for name in self.names if name.startswith(prefix)]
 
     def mentioning(self, package: str) -> list[str]:
-        """The BUILD and .bzl files in which a package's name appears."""
+        """Return the BUILD and .bzl files in which a package's name appears."""
         if package not in self._mentions:
             spellings = (f"//{package}:", f'//{package}"', f"//{package}'")
-            self._mentions[package] = [
-                name for name, text in self._starlark.items() if any(s in text for s in spellings)
-            ]
+            found = []
+            for name, text in self._starlark_texts.items():
+                if any(spelling in text for spelling in spellings):
+                    found.append(name)
+            self._mentions[package] = found
         return self._mentions[package]
 
     def route(self, name: str) -> Route | None:
-        """The surest way in which the wheel takes in a file, if there is one."""
-        return max(self.routes(name), key=lambda each: (each.linked, each.certain), default=None)
+        """Return a file's route into the wheel, preferring a linked one and then a certain one."""
+        return max(self.routes(name), key=lambda route: (route.linked, route.certain), default=None)
 
     def routes(self, name: str) -> Iterator[Route]:
+        """Yield each route by which the wheel takes in a file, or may do."""
         label = self.label_of(name)
         build_file = self.build_file(label.package)
         if build_file and not build_file.understood:
             yield Route(build_file, certain=False)
         for use in self.uses(label):
-            if use.rule and (onward := self._onward(use.rule)):
-                certain, linked = use.certain and onward[0], use.linked and onward[1]
-                yield Route(use.build_file, use.rule, use.glob, certain, linked)
+            assert use.rule
+            if dependency := self._wheel_dependency(use.rule):
+                yield replace(
+                    use,
+                    certain=use.certain and dependency.certain,
+                    linked=use.linked and dependency.linked,
+                )
 
     def uses(self, label: Label) -> Iterator[Route]:
-        """The rules that name a file or a rule, or that may."""
+        """Yield the first step of a route for each rule that uses a file or a rule, or may do."""
         is_file = label.path in self.names
-        others = [n for n in self.mentioning(label.package) if not n.endswith(".bzl")]
-        for package in dict.fromkeys([label.package, *map(posixpath.dirname, others)]):
-            if build_file := self.build_file(package):
-                for rule in build_file.rules:
-                    yield from _naming(build_file, rule, label)
-                    if is_file and package == label.package:
-                        yield from _matching(build_file, rule, label.name)
+        for package in self._packages_that_may_use(label):
+            build_file = self.build_file(package)
+            if not build_file:
+                continue
+            for rule in build_file.rules:
+                yield from _uses_by_label(build_file, rule, label)
+                if is_file and package == label.package:
+                    yield from _uses_by_pattern(build_file, rule, label.name)
 
-    def _onward(self, start: Rule) -> tuple[bool, bool] | None:
-        """Whether the wheel depends on a rule: None, or whether surely and whether by linking."""
-        queue, seen, doubtful = deque([(start, True)]), {start.label}, False
+    def _packages_that_may_use(self, label: Label) -> list[str]:
+        packages = [label.package]
+        for name in self.mentioning(label.package):
+            if not name.endswith(".bzl"):
+                packages.append(posixpath.dirname(name))
+        return list(dict.fromkeys(packages))
+
+    def _wheel_dependency(self, start: Rule) -> _Dependency | None:
+        """Return how the wheel depends on a rule, if it may, by following the rule's users."""
+        queue = deque([(start, True)])
+        seen = {start.label}
+        used_by_macro = False
         while queue:
             rule, linked = queue.popleft()
             if rule.label in _IN_THE_WHEEL or rule.label.package.startswith(PIP_PACKAGE):
-                return True, linked
+                return _Dependency(certain=True, linked=linked)
             if len(seen) > _MOST_RULES:
-                return False, linked
-            macros = (n for n in self.mentioning(rule.label.package) if n.endswith(".bzl"))
-            doubtful |= any(f'"{rule.label}"' in self._starlark[name] for name in macros)
+                return _Dependency(certain=False, linked=linked)
+            if self._is_named_in_macro(rule.label):
+                used_by_macro = True
             for use in self.uses(rule.label):
-                if use.rule and use.rule.label not in seen:
-                    seen.add(use.rule.label)
-                    # Linking routes go first, so that a data route cannot hide one.
-                    (queue.appendleft if use.linked and linked else queue.append)(
-                        (use.rule, linked and use.linked)
-                    )
-        return (False, True) if doubtful else None
+                assert use.rule
+                if use.rule.label in seen:
+                    continue
+                seen.add(use.rule.label)
+                # Linking routes go first, so that a data route cannot hide one.
+                if linked and use.linked:
+                    queue.appendleft((use.rule, True))
+                else:
+                    queue.append((use.rule, False))
+        if used_by_macro:
+            return _Dependency(certain=False, linked=True)
+        return None
+
+    def _is_named_in_macro(self, label: Label) -> bool:
+        for name in self.mentioning(label.package):
+            if name.endswith(".bzl") and f'"{label}"' in self._starlark_texts[name]:
+                return True
+        return False
 
     @cached_property
-    def _starlark(self) -> dict[str, str]:
-        endings = (".bzl", *(f"/{name}" for name in buildfile.NAMES))
-        names = (name for name in self.names if name.endswith(endings) or name in buildfile.NAMES)
-        return {name: self._tree.read(name) for name in names}
+    def _starlark_texts(self) -> dict[str, str]:
+        return {name: self._tree.read(name) for name in self.names if is_starlark(name)}
 
 
-def _naming(build_file: BuildFile, rule: Rule, label: Label) -> Iterator[Route]:
+def is_starlark(name: str) -> bool:
+    """Return whether a file is a BUILD file or a .bzl file."""
+    return f"/{name}".endswith(_STARLARK_ENDINGS)
+
+
+def _uses_by_label(build_file: BuildFile, rule: Rule, label: Label) -> Iterator[Route]:
+    """Yield a use for each attribute of a rule that lists a label."""
+    if rule.label == label:
+        return
     for attribute in rule.attributes.keys() - _NOT_INPUTS:
-        if rule.label != label and label in rule.labels(attribute):
+        if label in rule.labels(attribute):
             yield Route(build_file, rule, linked=attribute not in _NOT_LINKED)
 
 
-def _matching(build_file: BuildFile, rule: Rule, name: str) -> Iterator[Route]:
+def _uses_by_pattern(build_file: BuildFile, rule: Rule, name: str) -> Iterator[Route]:
+    """Yield each way in which a rule takes in a file of its package without listing it."""
     for attribute, value in rule.attributes.items():
         for glob in value.globs:
             if glob.matches(name):
                 yield Route(build_file, rule, glob, linked=attribute not in _NOT_LINKED)
-    prefixes = rule.attributes.get("prefix", Value()).strings  # As tf_kernel_library globs it.
+    # tf_kernel_library takes every file that starts with its `prefix`, but for tests.
+    prefixes = rule.attributes.get("prefix", Value()).strings
     if name.startswith(prefixes) and "test" not in name:
         yield Route(build_file, rule)
-    is_macro = rule.label in _IN_THE_WHEEL and rule.kind not in _PLAIN_RULES
-    if not rule.attributes.get("srcs", Value(known=not is_macro)).known:
+    if _has_unknown_sources(rule):
         yield Route(build_file, rule, certain=False)
+
+
+def _has_unknown_sources(rule: Rule) -> bool:
+    if "srcs" in rule.attributes:
+        return not rule.attributes["srcs"].known
+    # A macro may choose sources of its own.
+    return rule.label in _IN_THE_WHEEL and rule.kind not in _PLAIN_RULES

@@ -4,9 +4,10 @@ Starlark parses as Python. What only a macro or a loaded name could tell is mark
 """
 
 import ast
+import posixpath
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,10 +17,14 @@ from opbuild.engine import files
 NAMES = ("BUILD.bazel", "BUILD")
 BYTE_ORDER_MARK = "\ufeff"
 PARSE_ERRORS = (SyntaxError, ValueError, RecursionError)
+# A glob's wildcards, as regular expressions.
+_WILDCARDS = {"**/": "(?:[^/]+/)*", "**": ".+", "*": "[^/]*", "?": "[^/]"}
 
 
 @dataclass(frozen=True)
 class Glob:
+    """A call of `glob`, with its patterns."""
+
     include: tuple[str, ...]
     exclude: tuple[str, ...]
     call: ast.Call
@@ -27,10 +32,8 @@ class Glob:
     """The BUILD file that holds the call."""
 
     def matches(self, name: str) -> bool:
-        def any_of(patterns: tuple[str, ...]) -> bool:
-            return any(_compile(pattern).fullmatch(name) for pattern in patterns)
-
-        return any_of(self.include) and not any_of(self.exclude)
+        """Return whether the glob takes a file, whose name is relative to the package."""
+        return _matches_any(self.include, name) and not _matches_any(self.exclude, name)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Value:
     strings: tuple[str, ...] = ()
     globs: tuple[Glob, ...] = ()
     known: bool = True
+    """False where it may hold more, which only Bazel could tell."""
 
     def __add__(self, other: "Value") -> "Value":
         return Value(
@@ -49,22 +53,25 @@ class Value:
 
 @dataclass(frozen=True)
 class Label:
+    """The name of a rule or a file in the main repository: //package:name."""
+
     package: str
     name: str
 
     @classmethod
     def parse(cls, text: str, package: str = "") -> "Label | None":
-        """None for a label in another repository."""
+        """Return the label that text means within a package; None in another repository."""
         text = re.sub(r"^@@?(org_tensorflow)?(?=//)", "", text)
         if text.startswith("@"):
             return None
         if not text.startswith("//"):
             return cls(package, text.removeprefix(":"))
-        package, _, name = text[2:].partition(":")
-        return cls(package, name or package.rpartition("/")[2])
+        package, _, name = text.removeprefix("//").partition(":")
+        return cls(package, name or posixpath.basename(package))
 
     @property
     def path(self) -> str:
+        """The path of the file with this label, relative to the workspace."""
         return f"{self.package}/{self.name}".lstrip("/")
 
     def __str__(self) -> str:
@@ -73,29 +80,46 @@ class Label:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
+    """A call that has a `name`. `kind` is the rule or macro that is called."""
+
     label: Label
     kind: str
     line: int
     attributes: dict[str, Value]
 
     def labels(self, attribute: str) -> list[Label]:
-        strings = self.attributes.get(attribute, Value()).strings
-        return [label for text in strings if (label := Label.parse(text, self.label.package))]
+        """Return an attribute's strings as labels, without those of other repositories."""
+        labels = []
+        for text in self.attributes.get(attribute, Value()).strings:
+            if label := Label.parse(text, self.label.package):
+                labels.append(label)
+        return labels
 
 
 @dataclass(frozen=True)
 class BuildFile:
+    """The rules of a BUILD file, and the .bzl files that it loads."""
+
     path: Path
     rules: tuple[Rule, ...]
     loads: tuple[Label, ...]
     understood: bool
+    """False where the file does not parse, so that it may hold any rule."""
 
     def rule(self, name: str) -> Rule | None:
-        return next((rule for rule in self.rules if rule.label.name == name), None)
+        """Return the rule of this name, if there is one."""
+        for rule in self.rules:
+            if rule.label.name == name:
+                return rule
+        return None
 
 
 def find(folder: Path) -> Path | None:
-    return next((folder / name for name in NAMES if (folder / name).is_file()), None)
+    """Return the BUILD file that Bazel would read in a folder, if there is one."""
+    for name in NAMES:
+        if (folder / name).is_file():
+            return folder / name
+    return None
 
 
 def parse(text: str) -> ast.Module:
@@ -108,70 +132,111 @@ def parse(text: str) -> ast.Module:
 
 
 def read(path: Path, package: str) -> BuildFile:
+    """Return what a package's BUILD file declares."""
+    reader = _Reader(path, package)
     try:
-        module = parse(files.read_text(path))
-        reader = _Reader(path, package)
-        rules = tuple(rule for statement in module.body for rule in reader.rules(statement))
+        for statement in parse(files.read_text(path)).body:
+            reader.read(statement)
     except PARSE_ERRORS:
         return BuildFile(path, (), (), understood=False)
-    return BuildFile(path, rules, tuple(reader.loads), understood=True)
+    return BuildFile(path, tuple(reader.rules), tuple(reader.loads), understood=True)
 
 
 class _Reader:
+    """Reads the statements of a BUILD file in order, keeping track of its variables."""
+
     def __init__(self, path: Path, package: str) -> None:
-        self._path = path
+        self.rules: list[Rule] = []
         self.loads: list[Label] = []
+        self._path = path
         self._package = package
         self._variables: dict[str, Value] = {}
 
-    def rules(self, statement: ast.stmt) -> Iterator[Rule]:
+    def read(self, statement: ast.stmt) -> None:
+        """Take in the variable, the load or the rules that one statement holds."""
         match statement:
             case ast.Assign(targets=[ast.Name(id=name)], value=value):
                 self._variables[name] = self._evaluate(value)
             case ast.AugAssign(target=ast.Name(id=name) as target, value=value):
                 self._variables[name] = self._evaluate(target) + self._evaluate(value)
             case ast.Expr(ast.Call(ast.Name("load"), [ast.Constant(str(text)), *_])):
-                self.loads.extend(filter(None, [Label.parse(text, self._package)]))
+                if label := Label.parse(text, self._package):
+                    self.loads.append(label)
                 return
         for node in ast.walk(statement):
-            if isinstance(node, ast.Call) and any(k.arg == "name" for k in node.keywords):
-                attributes = {k.arg or "srcs": self._evaluate(k.value) for k in node.keywords}
-                label = Label(self._package, "".join(attributes.pop("name").strings))
-                yield Rule(label, ast.unparse(node.func), node.lineno, attributes)
+            if isinstance(node, ast.Call) and _has_name(node):
+                self.rules.append(self._rule(node))
+
+    def _rule(self, call: ast.Call) -> Rule:
+        attributes = {}
+        for keyword in call.keywords:
+            # `**options` has no name, and may hold sources.
+            attributes[keyword.arg or "srcs"] = self._evaluate(keyword.value)
+        label = Label(self._package, "".join(attributes.pop("name").strings))
+        return Rule(label, ast.unparse(call.func), call.lineno, attributes)
 
     def _evaluate(self, node: ast.expr) -> Value:
+        """Return the strings and globs that an expression may give."""
         match node:
-            case ast.Constant(value=value):
-                return Value((value,) if isinstance(value, str) else ())
+            case ast.Constant(value=str(text)):
+                return Value((text,))
+            case ast.Constant():
+                return Value()
             case ast.Name(id=name) if name in self._variables:
                 return self._variables[name]
             case ast.List(elts=parts) | ast.Tuple(elts=parts) | ast.Dict(values=parts):
-                return sum(map(self._evaluate, parts), Value())
+                return self._evaluate_all(parts)
             case ast.BinOp(left, ast.Add(), right):
                 return self._evaluate(left) + self._evaluate(right)
             case ast.Call(func=ast.Name(id="glob")):
                 return self._glob(node)
             case ast.Call(func=ast.Name(id=name)) if name == "select" or name.startswith("if_"):
-                branches = [k.value for k in node.keywords if k.arg != "no_match_error"]
-                return sum(map(self._evaluate, [*node.args, *branches]), Value())
-        children = (child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
-        return sum(map(self._evaluate, children), Value(known=False))
+                return self._evaluate_all(_branches(node))
+        children = [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
+        return Value(known=False) + self._evaluate_all(children)
+
+    def _evaluate_all(self, nodes: Iterable[ast.expr]) -> Value:
+        return sum(map(self._evaluate, nodes), Value())
 
     def _glob(self, call: ast.Call) -> Value:
-        arguments = dict(zip(("include", "exclude"), call.args, strict=False))
-        arguments |= {keyword.arg or "": keyword.value for keyword in call.keywords}
-        include, exclude = (
-            self._evaluate(arguments[name]) if name in arguments else Value()
-            for name in ("include", "exclude")
-        )
+        include = self._argument(call, 0, "include")
+        exclude = self._argument(call, 1, "exclude")
         if not (include.known and exclude.known) or include.globs:
             return Value(known=False)
-        excluded = exclude.strings + tuple(p for glob in exclude.globs for p in glob.include)
+        excluded = exclude.strings
+        for glob in exclude.globs:
+            excluded += glob.include
         return Value(globs=(Glob(include.strings, excluded, call, self._path),))
+
+    def _argument(self, call: ast.Call, position: int, name: str) -> Value:
+        """Return the value of an argument that may be given by name or by position."""
+        for keyword in reversed(call.keywords):
+            if keyword.arg == name:
+                return self._evaluate(keyword.value)
+        if position < len(call.args):
+            return self._evaluate(call.args[position])
+        return Value()
+
+
+def _has_name(call: ast.Call) -> bool:
+    return any(keyword.arg == "name" for keyword in call.keywords)
+
+
+def _branches(call: ast.Call) -> list[ast.expr]:
+    """Return what `select`, or a macro such as `if_cuda`, chooses between."""
+    branches = list(call.args)
+    for keyword in call.keywords:
+        if keyword.arg != "no_match_error":
+            branches.append(keyword.value)
+    return branches
+
+
+def _matches_any(patterns: Iterable[str], name: str) -> bool:
+    return any(_compile(pattern).fullmatch(name) for pattern in patterns)
 
 
 @cache
 def _compile(pattern: str) -> re.Pattern[str]:
-    wildcards = {"**/": "(?:[^/]+/)*", "**": ".+", "*": "[^/]*", "?": "[^/]"}
+    """Return the regular expression for a glob's pattern."""
     parts = re.split(r"(\*\*/|\*\*|\*|\?)", pattern)
-    return re.compile("".join(wildcards.get(part) or re.escape(part) for part in parts))
+    return re.compile("".join(_WILDCARDS.get(part) or re.escape(part) for part in parts))
