@@ -1,8 +1,9 @@
 """Finding the ops among existing sources, and the files that make up each library."""
 
 import os
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,12 +16,15 @@ _COMPILED_SUFFIXES = (*sourcefile.SOURCE_SUFFIXES, *sourcefile.CUDA_SUFFIXES)
 _DEFINES = re.compile(r'^\s*REGISTER_OP\s*\(\s*"([^"]+)"', re.MULTILINE)
 _IMPLEMENTS = re.compile(r'\bName\s*\(\s*"([^"]+)"')
 _NOT_LIBRARY_CODE = re.compile(r"\bint\s+main\s*\(|^\s*TEST(_[FP])?\s*\(", re.MULTILINE)
+# The example op that comes with TensorFlow's user_ops.
 _STOCK_OPS = {"Fact"}
+# A folder with one of these in it is a Python environment.
+_ENVIRONMENT_MARKERS = {"pyvenv.cfg", "conda-meta"}
 
 
 @dataclass
 class Found:
-    """Paths are relative to the folder that was searched."""
+    """A library that the sources make up. Paths are relative to the folder that was searched."""
 
     ops: list[str]
     sources: set[str] = field(default_factory=set)
@@ -29,70 +33,105 @@ class Found:
 
 
 def among_sources(root: Path, below: str = "") -> list[Found]:
-    """One library for each set of files that ops tie together, with the helpers that they use."""
-    texts = {name: files.read_text(root / name) for name in _files(root, below)}
-    sources = {
-        name: text
-        for name, text in texts.items()
-        if name.endswith(_COMPILED_SUFFIXES) and not _NOT_LIBRARY_CODE.search(text)
-    }
-    libraries: list[Found] = []
-    for name, text in sources.items():
-        if not (ops := [op for op in _DEFINES.findall(text) if op not in _STOCK_OPS]):
-            continue
-        kernels = {n for n, each in sources.items() if set(ops) & set(_IMPLEMENTS.findall(each))}
-        found = Found(ops, {name, *kernels})
-        for other in [each for each in libraries if each.sources & found.sources]:
-            libraries.remove(other)
-            found = Found([*other.ops, *found.ops], other.sources | found.sources)
-        libraries.append(found)
-    helpers = {n for n, text in sources.items() if "REGISTER_" not in text or ".cu" in n}
-    for found in libraries:
-        _add_helpers(found, texts, helpers - {n for each in libraries for n in each.sources})
+    """Return a library for each set of files that ops tie together, with their helpers."""
+    texts = {name: files.read_text(root / name) for name in _cxx_files(root, below)}
+    sources = {}
+    for name, text in texts.items():
+        if name.endswith(_COMPILED_SUFFIXES) and not _NOT_LIBRARY_CODE.search(text):
+            sources[name] = text
+
+    libraries = _group_by_op(sources)
+    helpers = {name for name, text in sources.items() if "REGISTER_" not in text or ".cu" in name}
+    for library in libraries:
+        helpers -= library.sources
+    for library in libraries:
+        _add_helpers(library, texts, helpers)
+        helpers -= library.sources
     return libraries
 
 
 def in_tree(root: Path) -> list[Found]:
-    """The ops in a TensorFlow tree's user_ops: by their rule where they have one."""
+    """Return the libraries in a TensorFlow tree's user_ops, with their target if they have one."""
     libraries = among_sources(root, USER_OPS)
-    for found in libraries:
-        package = os.path.dirname(min(found.sources))  # noqa: PTH120
-        path = buildfile.find(root / package)
-        for rule in buildfile.read(path, package).rules if path else ():
-            named = {label.path for label in rule.labels("srcs")}
-            if rule.kind == "tf_custom_op_library" and named & found.sources:
-                found.target = str(rule.label)
+    for library in libraries:
+        library.target = _target_of(root, library.sources)
     return libraries
 
 
-def _add_helpers(found: Found, texts: dict[str, str], helpers: set[str]) -> None:
-    """A source belongs with the header of its own name, and so do `x_gpu.cu.cc` and its like."""
-    pending, seen = list(found.sources), set(found.sources)
+def _group_by_op(sources: dict[str, str]) -> list[Found]:
+    """Group each op's definition with its kernels. Groups that share a file become one."""
+    implemented = {name: set(_IMPLEMENTS.findall(text)) for name, text in sources.items()}
+    libraries: list[Found] = []
+    for name, text in sources.items():
+        ops = [op for op in _DEFINES.findall(text) if op not in _STOCK_OPS]
+        if not ops:
+            continue
+        kernel_files = {other for other in sources if implemented[other].intersection(ops)}
+        library = Found(ops, {name, *kernel_files})
+        overlapping = [other for other in libraries if other.sources & library.sources]
+        for other in overlapping:
+            libraries.remove(other)
+            library = Found(other.ops + library.ops, other.sources | library.sources)
+        libraries.append(library)
+    return libraries
+
+
+def _target_of(root: Path, sources: set[str]) -> str | None:
+    """Return the label of the last tf_custom_op_library beside the sources that lists one."""
+    package = posixpath.dirname(min(sources))
+    path = buildfile.find(root / package)
+    if not path:
+        return None
+    for rule in reversed(buildfile.read(path, package).rules):
+        listed = {label.path for label in rule.labels("srcs")}
+        if rule.kind == "tf_custom_op_library" and listed & sources:
+            return str(rule.label)
+    return None
+
+
+def _add_helpers(library: Found, texts: dict[str, str], helpers: set[str]) -> None:
+    """Add the helpers that implement the headers a library includes, and those headers' folders."""
+    pending = list(library.sources)
+    seen = set(library.sources)
     while pending:
         includer = pending.pop()
         for include in sourcefile.includes(texts[includer]):
             if not include.is_quoted:
                 continue
-            spelled = include.name
-            beside = os.path.normpath(Path(includer).parent / spelled)
-            others = (name for name in texts if f"/{name}".endswith(f"/{spelled}"))
-            if not (header := beside if beside in texts else next(others, None)):
-                continue
-            if header != beside:
-                found.include_dirs.add(header.removesuffix(spelled).rstrip("/") or ".")
-            stem = Path(header).stem
-            kin = {
-                n for n in helpers if re.match(rf"{re.escape(stem)}(_gpu|_cuda)?\.", Path(n).name)
-            }
-            found.sources |= kin
-            pending += {header, *kin} - seen
-            seen |= {header, *kin}
+            header = os.path.normpath(Path(includer).parent / include.name)
+            if header not in texts:
+                elsewhere = _first_ending_in(include.name, texts)
+                if not elsewhere:
+                    continue
+                header = elsewhere
+                library.include_dirs.add(header.removesuffix(include.name).rstrip("/") or ".")
+            implementations = _implementations(header, helpers)
+            library.sources |= implementations
+            unseen = {header, *implementations} - seen
+            pending += unseen
+            seen |= unseen
 
 
-def _files(root: Path, below: str) -> Iterator[str]:
+def _first_ending_in(ending: str, names: Collection[str]) -> str | None:
+    for name in names:
+        if f"/{name}".endswith(f"/{ending}"):
+            return name
+    return None
+
+
+def _implementations(header: str, sources: set[str]) -> set[str]:
+    """Return the sources named after a header: for x.h, such as x.cc and x_gpu.cu.cc."""
+    stem = Path(header).stem
+    prefixes = (f"{stem}.", f"{stem}_gpu.", f"{stem}_cuda.")
+    return {name for name in sources if Path(name).name.startswith(prefixes)}
+
+
+def _cxx_files(root: Path, below: str) -> Iterator[str]:
+    """Yield the sources and headers below a folder, skipping hidden folders and environments."""
     for folder, subfolders, names in os.walk(root / below):
-        foreign = {"pyvenv.cfg", "conda-meta"} & {*names, *subfolders}
-        subfolders[:] = sorted(n for n in subfolders if not (foreign or n.startswith(".")))
+        if _ENVIRONMENT_MARKERS.intersection(names + subfolders):
+            subfolders.clear()
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         for name in sorted(names):
             if name.endswith((*_COMPILED_SUFFIXES, *sourcefile.HEADER_SUFFIXES)):
                 yield str(Path(folder, name).relative_to(root))

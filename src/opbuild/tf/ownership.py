@@ -2,13 +2,12 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from opbuild.tf.graph import USER_OPS, BuildGraph, Route
+from opbuild.tf.graph import USER_OPS, BuildGraph, Route, is_starlark
 from opbuild.tf.tree import SourceTree
-from opbuild.tools.bazel import buildfile
 from opbuild.tools.bazel.buildfile import BuildFile, Glob, Label, Rule
 from opbuild.tools.cxx.sourcefile import HEADER_SUFFIXES, includes
 
@@ -35,6 +34,8 @@ class Hazard:
 
 
 class Ownership:
+    """Divides a tree's files between its ops and its wheel. `names` are relative to the tree."""
+
     def __init__(self, tree: SourceTree, names: Collection[str], ops: Sequence[TreeOp]) -> None:
         self._tree = tree
         self._graph = BuildGraph(tree, names)
@@ -43,81 +44,122 @@ class Ownership:
 
     @cached_property
     def op_owned(self) -> frozenset[str]:
-        """The files that the wheel's key leaves out."""
-        sources = {name for op in self._ops for name in self._sources(op)}
-        folders = {
-            op.target.package
-            for op in self._ops
-            if op.target and op.target.package.startswith(f"{USER_OPS}/")
-        }
-        candidates = sources | self._private_headers(sources)
-        inside = tuple(f"{folder}/" for folder in folders)
-        for folder in folders:
-            shared = any(not name.startswith(inside) for name in self._graph.mentioning(folder))
-            candidates |= {n for n in self._graph.below(folder) if not (shared and _is_starlark(n))}
-        unused = {name for name in candidates if not self._route(name)}
-        return frozenset(unused | self._only_globbed(candidates - unused, unused))
+        """The files that only ops use, and that the wheel's key therefore leaves out."""
+        sources = self._sources_of_all(self._ops)
+        candidates = sources | self._private_headers(sources) | self._files_of_op_packages()
+        owned = {name for name in candidates if not self._route(name)}
+        return frozenset(owned | self._unincluded_headers(candidates - owned, owned))
 
     def hazards(self) -> Iterator[Hazard]:
+        """Yield each file that registers an op or a kernel, and that the wheel would link in."""
         for op in self._ops:
-            rules = self._closure(op.target, lambda package: package.startswith(USER_OPS))
-            for name in sorted(self._sources(op).union(*map(self._rule_sources, rules))):
-                route = None if name.endswith(HEADER_SUFFIXES) else self._route(name)
+            sources = self._sources(op)
+            for rule in self._rules_needed(op, lambda package: package.startswith(USER_OPS)):
+                sources |= self._rule_sources(rule)
+            for name in sorted(sources):
+                if name.endswith(HEADER_SUFFIXES):
+                    continue
+                route = self._route(name)
                 if route and route.linked and _REGISTRATION.search(self._tree.read(name)):
                     yield Hazard(op, name, route)
 
     def exclusions(self) -> Iterator[tuple[BuildFile, Glob, str]]:
-        """Each glob that sweeps a hazard's op into the wheel, with a name for it to exclude."""
-        hazards = list(self.hazards())
-        hazardous = {hazard.file for hazard in hazards}
-        sources = hazardous.union(*(self._sources(hazard.op) for hazard in hazards))
-        # A helper whose header the wheel's own sources include must stay.
-        headers = {name for name in sources if name.endswith(HEADER_SUFFIXES)}
-        unneeded = self._only_globbed(headers, sources - headers)
-        needed = {posixpath.splitext(name)[0] for name in headers - unneeded}
-        for name in sources:
-            if name in hazardous or posixpath.splitext(name)[0] not in needed:
-                for route in self._graph.routes(name):
-                    if route.glob:
-                        yield route.build_file, route.glob, self._graph.label_of(name).name
+        """Yield each glob that takes a hazard's op into the wheel, with a name to exclude."""
+        for name in self._files_to_exclude():
+            for route in self._graph.routes(name):
+                if route.glob:
+                    yield route.build_file, route.glob, self._graph.label_of(name).name
 
     def inputs_of(self, op: TreeOp) -> set[str]:
-        """The op-owned files that building this op's target can read."""
-        labels = {name: self._graph.label_of(name) for name in self.op_owned}
-        with_ops = {label.package for label in labels.values()}
-        rules = self._closure(op.target, with_ops.__contains__)
-        named = set().union(*(self._graph.files_of(r, a) for r in rules for a in r.attributes))
-        packages = {rule.label.package for rule in rules} | {op.target and op.target.package}
-        others = {name for other in self._ops if other != op for name in self._sources(other)}
-        return {
-            name
-            for name, label in labels.items()
-            if name in named
-            or name.endswith(".bzl")
-            or (label.package in packages and not (rules and name in others))
-        }
+        """Return the op-owned files that building an op's target can read."""
+        package_of = {name: self._graph.label_of(name).package for name in self.op_owned}
+        op_packages = set(package_of.values())
+        rules = self._rules_needed(op, lambda package: package in op_packages)
+
+        listed: set[str] = set()
+        packages = set()
+        if op.target:
+            packages.add(op.target.package)
+        for rule in rules:
+            packages.add(rule.label.package)
+            for attribute in rule.attributes:
+                listed |= self._graph.files_of(rule, attribute)
+
+        # A target whose rule could not be read may use any file of its package.
+        other_sources: set[str] = set()
+        if rules:
+            other_sources = self._sources_of_all(other for other in self._ops if other != op)
+
+        inputs = set()
+        for name, package in package_of.items():
+            is_neighbour = package in packages and name not in other_sources
+            if is_neighbour or name in listed or name.endswith(".bzl"):
+                inputs.add(name)
+        return inputs
+
+    def _files_of_op_packages(self) -> set[str]:
+        """Return the files of the packages below user_ops that hold an op's target."""
+        packages = set()
+        for op in self._ops:
+            if op.target and op.target.package.startswith(f"{USER_OPS}/"):
+                packages.add(op.target.package)
+        prefixes = tuple(f"{package}/" for package in packages)
+
+        found = set()
+        for package in packages:
+            # Bazel reads a package's BUILD and .bzl files for whatever else refers to it.
+            mentions = self._graph.mentioning(package)
+            is_shared = any(not name.startswith(prefixes) for name in mentions)
+            for name in self._graph.below(package):
+                if not (is_shared and is_starlark(name)):
+                    found.add(name)
+        return found
+
+    def _files_to_exclude(self) -> set[str]:
+        """Return the hazards, and those other files of their ops that the wheel can do without."""
+        hazards = list(self.hazards())
+        hazardous = {hazard.file for hazard in hazards}
+        sources = hazardous | self._sources_of_all(hazard.op for hazard in hazards)
+        # A helper whose header the wheel's own sources include must stay.
+        headers = {name for name in sources if name.endswith(HEADER_SUFFIXES)}
+        needed_headers = headers - self._unincluded_headers(headers, sources - headers)
+        needed_stems = set(map(_without_suffix, needed_headers))
+        return hazardous | {name for name in sources if _without_suffix(name) not in needed_stems}
 
     def _sources(self, op: TreeOp) -> set[str]:
-        rule = self._graph.rule(op.target) if op.target else None
-        return {*op.sources, *(self._rule_sources(rule) if rule else ())}
+        """Return the sources that the config gives for an op, or that its target's rule does."""
+        sources = set(op.sources)
+        if op.target and (rule := self._graph.rule(op.target)):
+            sources |= self._rule_sources(rule)
+        return sources
+
+    def _sources_of_all(self, ops: Iterable[TreeOp]) -> set[str]:
+        sources: set[str] = set()
+        for op in ops:
+            sources |= self._sources(op)
+        return sources
 
     def _rule_sources(self, rule: Rule) -> set[str]:
         return self._graph.files_of(rule, "srcs") | self._graph.files_of(rule, "gpu_srcs")
 
-    def _closure(self, target: Label | None, follow: Callable[[str], bool]) -> list[Rule]:
-        """A target's rule and those that it depends on, within the packages to follow."""
+    def _rules_needed(self, op: TreeOp, follow: Callable[[str], bool]) -> list[Rule]:
+        """Return an op's rule and those that it depends on, within the packages to follow."""
+        if not op.target:
+            return []
         rules: dict[Label, Rule] = {}
-        pending = [target] if target else []
+        pending = [op.target]
         while pending:
             label = pending.pop()
-            if label not in rules and (rule := self._graph.rule(label)):
-                rules[label] = rule
-                named = (each for attribute in rule.attributes for each in rule.labels(attribute))
-                pending += [each for each in named if follow(each.package)]
+            rule = self._graph.rule(label)
+            if not rule or label in rules:
+                continue
+            rules[label] = rule
+            for attribute in rule.attributes:
+                pending += [used for used in rule.labels(attribute) if follow(used.package)]
         return list(rules.values())
 
     def _private_headers(self, sources: set[str]) -> set[str]:
-        """Headers that the sources include, and that none of TensorFlow's own rules lists."""
+        """Return the headers that sources include, and that none of TensorFlow's rules lists."""
         found: set[str] = set()
         pending = list(sources)
         while pending:
@@ -125,21 +167,25 @@ class Ownership:
             package = self._graph.label_of(includer).package
             for name in self._includes(includer) - found - sources:
                 label = self._graph.label_of(name)
-                if label.package == package and (
-                    package == USER_OPS or not any(self._graph.uses(label))
-                ):
+                if label.package != package:
+                    continue
+                if package == USER_OPS or not any(self._graph.uses(label)):
                     found.add(name)
                     pending.append(name)
         return found
 
-    def _only_globbed(self, taken_in: set[str], owned: set[str]) -> set[str]:
-        """Headers that a glob in user_ops sweeps up, though nothing in the wheel includes them."""
-        headers = {
-            name
-            for name in taken_in
-            if name.endswith(HEADER_SUFFIXES) and self._graph.label_of(name).package == USER_OPS
-        }
-        pending = list(set(self._graph.below(USER_OPS)) - owned - headers) if headers else []
+    def _unincluded_headers(self, names: set[str], owned: set[str]) -> set[str]:
+        """Return the headers of user_ops among `names` that only `owned` files include.
+
+        A glob takes such a header into the wheel's rule, but no compile for the wheel reads it.
+        """
+        headers = set()
+        for name in names:
+            if name.endswith(HEADER_SUFFIXES) and self._graph.label_of(name).package == USER_OPS:
+                headers.add(name)
+        if not headers:
+            return headers
+        pending = list(set(self._graph.below(USER_OPS)) - owned - headers)
         while pending:
             included = self._includes(pending.pop()) & headers
             headers -= included
@@ -147,10 +193,17 @@ class Ownership:
         return headers
 
     def _includes(self, name: str) -> set[str]:
-        folders = [posixpath.dirname(name), "", *(d for op in self._ops for d in op.include_dirs)]
-        spelled = [include.name for include in includes(self._tree.read(name))]
-        paths = (posixpath.normpath(posixpath.join(d, s)) for s in spelled for d in folders)
-        return {path for path in paths if path in self._graph.names}
+        """Return every file of the tree that one of a file's #include lines could mean."""
+        folders = [posixpath.dirname(name), ""]
+        for op in self._ops:
+            folders += op.include_dirs
+        found = set()
+        for include in includes(self._tree.read(name)):
+            for folder in folders:
+                path = posixpath.normpath(posixpath.join(folder, include.name))
+                if path in self._graph.names:
+                    found.add(path)
+        return found
 
     def _route(self, name: str) -> Route | None:
         if name not in self._routes:
@@ -158,5 +211,6 @@ class Ownership:
         return self._routes[name]
 
 
-def _is_starlark(name: str) -> bool:
-    return name.endswith(".bzl") or posixpath.basename(name) in buildfile.NAMES
+def _without_suffix(name: str) -> str:
+    stem, _ = posixpath.splitext(name)
+    return stem
