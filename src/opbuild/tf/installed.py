@@ -16,23 +16,33 @@ from opbuild.tools.python.interpreter import probe
 
 T = TypeVar("T")
 
+_ABI_TAG_OR_OPERATOR = re.compile(r"\[abi:\w+\]|operator\W+?(?=[(<])")
+_INNERMOST_TEMPLATE_ARGUMENTS = re.compile(r"<[^<>]*>")
+
 
 @dataclass(frozen=True)
 class Prober:
-    """Each question is put to a fresh process of the target Python."""
+    """Asks about the installed TensorFlow, each time in a fresh process of the target Python."""
 
     python: Path
     run: Run
     scratch: Path
 
     def tensorflow(self, *, whole: bool) -> tuple[TensorFlow | None, Completed]:
-        """`whole` also proves that it imports, which takes several times as long."""
+        """Return a description of TensorFlow, if there is one, and how the probe ended.
+
+        `whole` imports all of it, which proves that it imports and takes several times as long.
+        That is also tried when the quick way fails.
+        """
         facts, done = self._ask(TensorFlow, "describe", whole=whole)
-        return (facts, done) if whole or (facts and done.ok) else self.tensorflow(whole=True)
+        if whole or (facts and done.ok):
+            return facts, done
+        return self.tensorflow(whole=True)
 
     def builtins(
         self, ops: Sequence[str], python_api: Sequence[str]
     ) -> tuple[Builtins | None, Completed]:
+        """Return what TensorFlow has of these ops and Python names, and how the probe ended."""
         names = {op: naming.function_name(op) for op in ops}
         return self._ask(Builtins, "builtins", names=names, python_api=python_api)
 
@@ -44,30 +54,45 @@ class Prober:
 
 def linkage(library: Path, tensorflow: TensorFlow, run: Run) -> Linkage:
     """Compare a library's imports with the exports of all that it would be loaded beside."""
-    name = versions.framework_name(tensorflow)
-    own, framework = elf.read(library), elf.read(tensorflow.folder / name)
-    found = elf.dependencies(library, [tensorflow.folder], run)
-    providers = [elf.read(path) for key, path in found.items() if path and key != name]
-    missing = own.imports.difference(framework.exports, *(each.exports for each in providers))
-    namesakes = defaultdict(list)
-    for readable in map(elf.demangle, framework.exports if missing else ()):
-        namesakes[_bare_name(readable)].append(readable)
-    readables = {symbol: elf.demangle(symbol) for symbol in sorted(missing)}
+    framework_name = versions.framework_name(tensorflow)
+    own = elf.read(library)
+    framework = elf.read(tensorflow.folder / framework_name)
+    missing = own.imports - framework.exports
+    absent_libraries = []
+    for name, path in elf.dependencies(library, [tensorflow.folder], run).items():
+        if path is None:
+            absent_libraries.append(name)
+        elif name != framework_name:
+            missing -= elf.read(path).exports
     return Linkage(
         library=own,
         framework=framework,
-        framework_name=name,
-        absent_libraries=tuple(key for key, path in found.items() if path is None),
-        unresolved=tuple(
-            Symbol(symbol, readable, tuple(sorted(namesakes.get(_bare_name(readable), ()))))
-            for symbol, readable in readables.items()
-        ),
+        framework_name=framework_name,
+        absent_libraries=tuple(absent_libraries),
+        unresolved=_with_namesakes(missing, framework.exports),
     )
 
 
+def _with_namesakes(missing: frozenset[str], exports: frozenset[str]) -> tuple[Symbol, ...]:
+    """Return the missing symbols, each with the exports that have its name."""
+    if not missing:
+        return ()
+    exports_by_name = defaultdict(list)
+    for readable in map(elf.demangle, exports):
+        exports_by_name[_bare_name(readable)].append(readable)
+    symbols = []
+    for mangled in sorted(missing):
+        readable = elf.demangle(mangled)
+        namesakes = sorted(exports_by_name[_bare_name(readable)])
+        symbols.append(Symbol(mangled, readable, tuple(namesakes)))
+    return tuple(symbols)
+
+
 def _bare_name(readable: str) -> str:
-    """A function's qualified name, without return type, template arguments, tags or parameters."""
-    text, count = re.sub(r"\[abi:\w+\]|operator\W+?(?=[(<])", "", readable), 1
-    while count:
-        text, count = re.subn(r"<[^<>]*>", "", text)
-    return text.partition("(")[0].rpartition(" ")[2]
+    """Return a qualified name without return type, template arguments, tags or parameters."""
+    text = _ABI_TAG_OR_OPERATOR.sub("", readable)
+    while _INNERMOST_TEMPLATE_ARGUMENTS.search(text):
+        text = _INNERMOST_TEMPLATE_ARGUMENTS.sub("", text)
+    before_parameters, _, _ = text.partition("(")
+    _, _, name = before_parameters.rpartition(" ")
+    return name

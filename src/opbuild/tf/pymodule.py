@@ -14,19 +14,21 @@ _ANNOTATIONS = {"int": "int", "float": "float", "bool": "bool", "string": "Union
 
 
 def module_text(library: str, ops: Sequence[Op], tensorflow: TensorFlow) -> str:
-    """`library` is the library's path, relative to the module."""
-    names = [
-        name for op in ops for name in (naming.function_name(op.name), naming.raw_name(op.name))
-    ]
+    """Return the module that loads a library. `library` is its path, relative to the module."""
+    names = []
+    for op in ops:
+        names += [naming.function_name(op.name), naming.raw_name(op.name)]
+    bindings = [f"{name} = _library.{name}\n" for name in names if _is_valid_name(name)]
     return HEADER + Template(_TEMPLATE.read_text()).substitute(
         library=ascii(library),
         built_for=ascii((tensorflow.version, tensorflow.cxx11_abi)),
         names=ascii(names),
-        bindings="".join(f"{name} = _library.{name}\n" for name in _usable(names)),
+        bindings="".join(bindings),
     )
 
 
 def stub_text(ops: Sequence[Op]) -> str:
+    """Return the type stub of the module for these ops."""
     lines = [
         "from typing import Any, Optional, Sequence, Tuple, Union",
         "",
@@ -34,42 +36,55 @@ def stub_text(ops: Sequence[Op]) -> str:
         "",
     ]
     for op in ops:
-        attributes = sorted(
-            (a for a in op.attributes if not a.inferred), key=lambda a: a.has_default
-        )
-        parameters = ", ".join(
-            [
-                *(f"{_parameter(argument.name)}: Any" for argument in op.inputs),
-                *map(_attribute, attributes),
-                "name: Optional[str] = ...",
-            ]
-        )
-        lines.append(f"def {naming.function_name(op.name)}({parameters}) -> {_returns(op)}: ...")
-        for raw in _usable([naming.raw_name(op.name)]):
-            lines.append(f"def {raw}(*, {parameters}) -> {_returns(op)}: ...")
+        parameters = _parameters(op)
+        return_type = _return_type(op)
+        lines.append(f"def {naming.function_name(op.name)}({parameters}) -> {return_type}: ...")
+        raw_name = naming.raw_name(op.name)
+        if _is_valid_name(raw_name):
+            lines.append(f"def {raw_name}(*, {parameters}) -> {return_type}: ...")
     return HEADER + "\n".join(lines) + "\n"
 
 
-def _usable(names: Sequence[str]) -> list[str]:
-    return [name for name in names if name.isidentifier() and not keyword.iskeyword(name)]
+def _is_valid_name(name: str) -> bool:
+    return name.isidentifier() and not keyword.iskeyword(name)
 
 
-def _parameter(name: str) -> str:
+def _parameters(op: Op) -> str:
+    """Return a function's parameter list: inputs, required attributes, optional ones, `name`."""
+    parameters = [f"{_parameter_name(argument.name)}: Any" for argument in op.inputs]
+    attributes = [attribute for attribute in op.attributes if not attribute.inferred]
+    for attribute in sorted(attributes, key=lambda attribute: attribute.has_default):
+        parameter = f"{_parameter_name(attribute.name)}: {_annotation(attribute)}"
+        if attribute.has_default:
+            parameter += " = ..."
+        parameters.append(parameter)
+    parameters.append("name: Optional[str] = ...")
+    return ", ".join(parameters)
+
+
+def _parameter_name(name: str) -> str:
     return f"{name}_" if naming.is_reserved(name) else name
 
 
-def _attribute(attribute: Attribute) -> str:
-    element = attribute.type.removeprefix("list(").removesuffix(")")
-    annotation = _ANNOTATIONS.get(element, "Any")
-    if element != attribute.type:
-        annotation = f"Sequence[{annotation}]"
-    return f"{_parameter(attribute.name)}: {annotation}{' = ...' if attribute.has_default else ''}"
+def _annotation(attribute: Attribute) -> str:
+    element_type = attribute.type.removeprefix("list(").removesuffix(")")
+    annotation = _ANNOTATIONS.get(element_type, "Any")
+    if element_type != attribute.type:
+        return f"Sequence[{annotation}]"
+    return annotation
 
 
-def _returns(op: Op) -> str:
-    lists = {attribute.name for attribute in op.attributes if attribute.type == "list(type)"}
-    outputs = [
-        "Sequence[tf.Tensor]" if "*" in output.type or output.type in lists else "tf.Tensor"
-        for output in op.outputs
-    ]
-    return f"Tuple[{', '.join(outputs)}]" if len(outputs) > 1 else "".join(outputs) or "Any"
+def _return_type(op: Op) -> str:
+    type_lists = {attribute.name for attribute in op.attributes if attribute.type == "list(type)"}
+    outputs = []
+    for output in op.outputs:
+        # A list of tensors has a type such as "N * T", or is typed by a list(type) attribute.
+        if "*" in output.type or output.type in type_lists:
+            outputs.append("Sequence[tf.Tensor]")
+        else:
+            outputs.append("tf.Tensor")
+    if not outputs:
+        return "Any"
+    if len(outputs) == 1:
+        return outputs[0]
+    return f"Tuple[{', '.join(outputs)}]"

@@ -10,45 +10,61 @@ _CAPS = {"protobuf<3.21": (2, 10), "numpy<2": (2, 18)}
 
 
 def release(version: str) -> tuple[int, int, int]:
-    major, minor, patch, *_ = [*map(int, re.findall(r"\d+", version)), 0, 0, 0]
+    """Return a version's major, minor and patch numbers, with 0 for any that it lacks."""
+    numbers = [int(digits) for digits in re.findall(r"\d+", version)]
+    major, minor, patch, *_ = [*numbers, 0, 0, 0]
     return major, minor, patch
 
 
 def dependency_caps(version: str) -> list[str]:
+    """Return the upper bounds that a TensorFlow needs but does not declare."""
     return [cap for cap, fixed_in in _CAPS.items() if release(version) < fixed_in]
 
 
 def cxx_standard(tensorflow: TensorFlow) -> str:
-    """Exactly this one: a newer standard changes the types in TensorFlow's own signatures."""
-    stated = re.search(r"-std=(\S+)", " ".join(tensorflow.compile_flags))
-    return stated[1] if stated else "c++14" if release(tensorflow.version) < (2, 10) else "c++17"
+    """Return the C++ standard that TensorFlow was built with, and that an op must use too.
+
+    A newer standard changes the types in TensorFlow's own signatures.
+    """
+    if stated := re.search(r"-std=(\S+)", " ".join(tensorflow.compile_flags)):
+        return stated[1]
+    if release(tensorflow.version) < (2, 10):
+        return "c++14"
+    return "c++17"
 
 
 def compile_flags(tensorflow: TensorFlow) -> list[str]:
-    """`tf.sysconfig`'s flags and what they leave out, but for the language standard."""
+    """Return `tf.sysconfig`'s flags and those that it leaves out, but not the C++ standard."""
     flags = [flag for flag in tensorflow.compile_flags if "-std=" not in flag]
     # The wheel was built with these two, and inline code that disagrees aborts at run time.
     flags += ["-DNDEBUG", "-DEIGEN_MAX_ALIGN_BYTES=64"]
     if (tensorflow.include_dir / "tensorflow/core/public/release_version.h").exists():
         # These headers expect the version macros from the command line. Without them
         # `#if TF_MAJOR_VERSION >= 2` is silently false.
-        numbers = zip(("MAJOR", "MINOR", "PATCH"), release(tensorflow.version), strict=True)
-        flags += [f"-DTF_{part}_VERSION={number}" for part, number in numbers]
+        major, minor, patch = release(tensorflow.version)
         suffix = re.sub(r"^[\d.]+", "", tensorflow.version)
-        flags.append(f'-DTF_VERSION_SUFFIX="{suffix}"')
+        flags += [
+            f"-DTF_MAJOR_VERSION={major}",
+            f"-DTF_MINOR_VERSION={minor}",
+            f"-DTF_PATCH_VERSION={patch}",
+            f'-DTF_VERSION_SUFFIX="{suffix}"',
+        ]
     return list(dict.fromkeys(flags))
 
 
 def include_shims(tensorflow: TensorFlow, cuda_include: Path | None) -> dict[str, Path]:
-    """Folders that sources include by these names, where the wheel does not have them."""
+    """Return the include prefixes that sources use and the wheel lacks, each with its folder."""
     include = tensorflow.include_dir
-    wanted = {"third_party/eigen3": include} if (include / "unsupported/Eigen").is_dir() else {}
-    wanted |= {"third_party/gpus/cuda/include": cuda_include} if cuda_include else {}
+    wanted = {}
+    if (include / "unsupported/Eigen").is_dir():
+        wanted["third_party/eigen3"] = include
+    if cuda_include:
+        wanted["third_party/gpus/cuda/include"] = cuda_include
     return {name: folder for name, folder in wanted.items() if not (include / name).is_dir()}
 
 
 def workspace_variables(tensorflow: TensorFlow) -> dict[str, str]:
-    """How workspaces made from the custom-op template, and Addons, find an installed TensorFlow."""
+    """Return the variables by which Addons and the custom-op template find TensorFlow."""
     return {
         "TF_HEADER_DIR": str(tensorflow.include_dir),
         "TF_SHARED_LIBRARY_DIR": str(tensorflow.folder),
@@ -59,5 +75,8 @@ def workspace_variables(tensorflow: TensorFlow) -> dict[str, str]:
 
 
 def framework_name(tensorflow: TensorFlow) -> str:
-    linked = (flag[3:] for flag in tensorflow.link_flags if flag.startswith("-l:"))
-    return next(linked, "libtensorflow_framework.so.2")
+    """Return the file name of the TensorFlow library that ops link with."""
+    for flag in tensorflow.link_flags:
+        if flag.startswith("-l:"):
+            return flag.removeprefix("-l:")
+    return "libtensorflow_framework.so.2"
