@@ -16,47 +16,53 @@ RAM_PER_JOB = 2 * GIB
 
 @dataclass(frozen=True)
 class Machine:
+    """The bytes of memory and the number of processors that are available."""
+
     memory: int
     cpus: int
 
     @classmethod
     def detect(cls, system_root: Path = Path("/")) -> "Machine":
+        """Return this machine's resources, less what its cgroups hold back."""
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         cpus = len(os.sched_getaffinity(0))
         for group in _control_groups(system_root):
             for limit in _numbers(group / "memory.max", group / "memory.limit_in_bytes"):
                 memory = min(memory, limit)
-            quota = _numbers(
-                group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"
-            )
-            if len(quota) == 2:  # An unlimited quota reads "max" or -1.
-                cpus = min(cpus, math.ceil(quota[0] / quota[1]))
+            if cpu_limit := _cpu_limit(group):
+                cpus = min(cpus, cpu_limit)
         return cls(memory, cpus)
 
 
 @dataclass(frozen=True)
 class Budget:
-    """One allowance for the wheel and every op."""
+    """The bytes of memory and the number of jobs that the wheel and the ops share."""
 
     ram: int
     jobs: int
 
     @classmethod
     def of(cls, machine: Machine, ram: Ram | None, jobs: int | None) -> "Budget":
+        """Return the budget for build.ram and build.jobs, with a default for either if unset."""
         size = ram.bytes_of(machine.memory) if ram else machine.memory
-        affordable = min(size, machine.memory) // RAM_PER_JOB
-        return cls(size, jobs or max(1, min(machine.cpus, affordable)))
+        if not jobs:
+            jobs_that_fit = min(size, machine.memory) // RAM_PER_JOB
+            jobs = max(1, min(machine.cpus, jobs_that_fit))
+        return cls(size, jobs)
 
 
 @cache
 def cpu_features() -> str:
-    """The instructions that this processor has, which -march=native and a load depend on."""
+    """Return this processor's instruction sets, on which -march=native and a load depend."""
     with Path("/proc/cpuinfo").open() as lines:
-        return next((line for line in lines if line.startswith(("flags", "Features"))), "")
+        for line in lines:
+            if line.startswith(("flags", "Features")):
+                return line
+    return ""
 
 
 def _control_groups(system_root: Path) -> Iterator[Path]:
-    """This process's cgroups, v1 or v2, and their ancestors, whose limits also bind."""
+    """Yield this process's cgroups, v1 or v2, and their ancestors, whose limits also bind."""
     for line in _read(system_root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers and not {"memory", "cpu"} & set(controllers.split(",")):
@@ -66,8 +72,21 @@ def _control_groups(system_root: Path) -> Iterator[Path]:
             yield system_root / "sys/fs/cgroup" / controllers / level
 
 
+def _cpu_limit(group: Path) -> int | None:
+    """Return how many processors a cgroup's quota amounts to, if it has one."""
+    numbers = _numbers(group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
+    if len(numbers) != 2:  # An unlimited quota reads "max" or -1.
+        return None
+    quota, period = numbers
+    return math.ceil(quota / period)
+
+
 def _numbers(*paths: Path) -> list[int]:
-    return [int(word) for path in paths for word in _read(path).split() if word.isdigit()]
+    """Return the whole numbers, of zero or more, in those of the files that exist."""
+    numbers = []
+    for path in paths:
+        numbers += [int(word) for word in _read(path).split() if word.isdigit()]
+    return numbers
 
 
 def _read(path: Path) -> str:

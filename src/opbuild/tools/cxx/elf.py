@@ -5,10 +5,10 @@ import os
 import re
 import struct
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from opbuild.engine.process import Command, Run
 from opbuild.model.facts import Elf
@@ -16,136 +16,209 @@ from opbuild.model.facts import Elf
 _SHARED_OBJECT = 3
 _KINDS = {1: "an object file", 2: "an executable", 4: "a core dump"}
 _MACHINES = {3: "x86", 21: "ppc64", 22: "s390", 40: "arm", 62: "x86-64", 183: "aarch64"}
-_HEADER = struct.Struct("<4sB11xHH12xQQ6xHHHH2x")
-_SEGMENT = struct.Struct("<8xQ16xQ")
-_SYMBOL = struct.Struct("<IBxH16x")
-_GLOBAL = 1
-_SIGNED_SECTIONS = (".comment", ".note.gnu.gold-version")
+# The fields that are used of a 64-bit, little-endian file's structures.
+_HEADER = struct.Struct("<4xB11xHH12xQQ6xHHHH2x")  # Those of _Header.
+_SEGMENT = struct.Struct("<8xQ16xQ")  # p_offset, p_filesz
+_SYMBOL = struct.Struct("<IBxH16x")  # st_name, st_info, st_shndx
+_GLOBAL_BINDING = 1
+# The sections in which compilers and linkers leave their names and versions.
+_TOOL_SECTIONS = (".comment", ".note.gnu.gold-version")
+_LINKER_PREFIXES = ("Linker: ", "mold ", "gold ")
+
+
+class _Header(NamedTuple):
+    """The parts of an ELF file's header that say what it is for and how long it must be."""
+
+    word_size: int
+    kind: int
+    machine: int
+    segments_offset: int
+    sections_offset: int
+    segment_size: int
+    segment_count: int
+    section_size: int
+    section_count: int
 
 
 def defect(path: Path) -> str | None:
-    """Why this machine's loader cannot take the file, if its headers show that."""
+    """Return why this machine's loader cannot take a file, if its headers show a reason.
+
+    The text completes a sentence that begins with the file's name.
+    """
+    if path.is_dir():
+        return "is a folder"
     if not path.is_file():
-        return "is a folder" if path.is_dir() else "does not exist"
-    with path.open("rb") as stream, Path(sys.executable).open("rb") as native:
-        head = stream.read(_HEADER.size)
-        if head.startswith(b"!<arch>"):
+        return "does not exist"
+    with path.open("rb") as stream:
+        start = stream.read(_HEADER.size)
+        if not start:
+            return "is empty"
+        if start.startswith(b"!<arch>"):
             return "is a static archive"
-        if not head.startswith(b"\x7fELF"):
-            return "is not an ELF file" if head else "is empty"
-        if len(head) < _HEADER.size:
+        if not start.startswith(b"\x7fELF"):
+            return "is not an ELF file"
+        if len(start) < _HEADER.size:
             return "is cut short"
-        _, bits, kind, machine, *_ = _HEADER.unpack(head)
-        _, own_bits, _, own_machine, *_ = _HEADER.unpack(native.read(_HEADER.size))
-        if (bits, machine) != (own_bits, own_machine):
-            theirs, ours = (_MACHINES.get(m, f"machine {m}") for m in (machine, own_machine))
-            return f"is built for the {theirs} architecture, and this machine is {ours}"
-        if kind != _SHARED_OBJECT:
-            return f"is {_KINDS.get(kind, 'not a shared object')}"
-        return "is cut short" if _is_truncated(stream, head) else None
+        return _header_defect(_Header(*_HEADER.unpack(start)), stream)
 
 
-def _is_truncated(stream: BinaryIO, head: bytes) -> bool:
-    *_, segments_at, sections_at, segment_size, segments, section_size, sections = _HEADER.unpack(
-        head
-    )
-    size = os.fstat(stream.fileno()).st_size
-    if max(segments_at + segment_size * segments, sections_at + section_size * sections) > size:
+def _header_defect(header: _Header, stream: BinaryIO) -> str | None:
+    with Path(sys.executable).open("rb") as python:
+        native = _Header(*_HEADER.unpack(python.read(_HEADER.size)))
+    if (header.word_size, header.machine) != (native.word_size, native.machine):
+        return (
+            f"is built for the {_architecture(header)} architecture, "
+            f"and this machine is {_architecture(native)}"
+        )
+    if header.kind != _SHARED_OBJECT:
+        return f"is {_KINDS.get(header.kind, 'not a shared object')}"
+    if _is_truncated(header, stream):
+        return "is cut short"
+    return None
+
+
+def _architecture(header: _Header) -> str:
+    return _MACHINES.get(header.machine, f"machine {header.machine}")
+
+
+def _is_truncated(header: _Header, stream: BinaryIO) -> bool:
+    """Return whether one of a file's tables or segments reaches past its end."""
+    file_size = os.fstat(stream.fileno()).st_size
+    segments_end = header.segments_offset + header.segment_size * header.segment_count
+    sections_end = header.sections_offset + header.section_size * header.section_count
+    if max(segments_end, sections_end) > file_size:
         return True
-    stream.seek(segments_at)
-    entries = (stream.read(segment_size).ljust(_SEGMENT.size, b"\0") for _ in range(segments))
-    return any(sum(_SEGMENT.unpack_from(entry)) > size for entry in entries)
+    stream.seek(header.segments_offset)
+    for _ in range(header.segment_count):
+        entry = stream.read(header.segment_size).ljust(_SEGMENT.size, b"\0")
+        offset, size = _SEGMENT.unpack_from(entry)
+        if offset + size > file_size:
+            return True
+    return False
 
 
 def read(path: Path) -> Elf:
-    """The library's dynamic interface; an empty one where its tables cannot be read."""
+    """Return a library's dynamic interface, or an empty one if its tables cannot be read."""
     # pyelftools is slow to import, and only a failure needs it.
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
     try:
         with path.open("rb") as stream:
-            return _read(ELFFile(stream))
+            return _dynamic_interface(ELFFile(stream))
     except (ELFError, OSError, ValueError, struct.error):
         return Elf()
 
 
 def makers(path: Path) -> dict[str, str]:
-    """The compiler and the linker, as they signed the library. GNU ld alone does not."""
+    """Return the "compiler" and the "linker" that a library names, or nothing if it names none."""
+    compilers = []
+    linkers = []
+    for name in _tool_names(path):
+        if name.startswith(_LINKER_PREFIXES):
+            linkers.append(name.removeprefix("Linker: "))
+        else:
+            compilers.append(name)
+    if not (compilers or linkers):
+        return {}
+    # GNU ld is the only linker that does not leave its name.
+    return {"compiler": "; ".join(compilers), "linker": linkers[0] if linkers else "GNU ld"}
+
+
+def _tool_names(path: Path) -> list[str]:
+    """Return the distinct names and versions that tools left in a library."""
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
     try:
         with path.open("rb") as stream:
-            sections = map(ELFFile(stream).get_section_by_name, _SIGNED_SECTIONS)
+            sections = map(ELFFile(stream).get_section_by_name, _TOOL_SECTIONS)
             data = b"\0".join(section.data() for section in sections if section)
     except (ELFError, OSError, ValueError, struct.error):
-        return {}
-    signatures = dict.fromkeys(re.findall(r"[ -~]{6,}", data.decode("latin-1")))
-    linkers = [each for each in signatures if re.match("Linker: |mold |gold ", each)]
-    found = {
-        "compiler": "; ".join(each for each in signatures if each not in linkers),
-        "linker": linkers[0].removeprefix("Linker: ") if linkers else "GNU ld",
-    }
-    return found if signatures else {}
+        return []
+    printable_runs = re.findall(r"[ -~]{6,}", data.decode("latin-1"))
+    return list(dict.fromkeys(printable_runs))
 
 
-def _read(file: Any) -> Elf:
-    def entries(kind: str, method: str) -> Iterator[Any]:
-        for section in file.iter_sections(kind):
-            yield from getattr(section, method)()
-
-    imports, exports = set(), set()
-    for table in file.iter_sections("SHT_DYNSYM"):
-        # Unpacked here: pyelftools takes many seconds over TensorFlow's symbols.
-        names = file.get_section(table["sh_link"]).data()
-        for offset, info, section in _SYMBOL.iter_unpack(table.data()):
-            name = names[offset : names.index(0, offset)].decode(errors="replace")
-            if section:
-                exports.add(name)
-            elif info >> 4 == _GLOBAL:
-                imports.add(name)
-    tags = entries("SHT_DYNAMIC", "iter_tags")
+def _dynamic_interface(file: Any) -> Elf:
+    imports, exports = _symbols(file)
+    needed = []
+    for section in file.iter_sections("SHT_DYNAMIC"):
+        needed += [tag.needed for tag in section.iter_tags("DT_NEEDED")]
+    versions_needed = {}
+    for section in file.iter_sections("SHT_GNU_verneed"):
+        for library, versions in section.iter_versions():
+            versions_needed[library.name] = tuple(version.name for version in versions)
+    versions_defined = []
+    for section in file.iter_sections("SHT_GNU_verdef"):
+        for _, names in section.iter_versions():
+            versions_defined.append(next(names).name)
     return Elf(
-        needed=tuple(tag.needed for tag in tags if tag["d_tag"] == "DT_NEEDED"),
+        needed=tuple(needed),
         imports=frozenset(imports),
         exports=frozenset(exports),
-        versions_needed={
-            owner.name: tuple(version.name for version in versions)
-            for owner, versions in entries("SHT_GNU_verneed", "iter_versions")
-        },
-        versions_defined=tuple(
-            next(names).name for _, names in entries("SHT_GNU_verdef", "iter_versions")
-        ),
+        versions_needed=versions_needed,
+        versions_defined=tuple(versions_defined),
     )
 
 
+def _symbols(file: Any) -> tuple[set[str], set[str]]:
+    """Return the symbols that a library must import, and those that it exports."""
+    imports = set()
+    exports = set()
+    for table in file.iter_sections("SHT_DYNSYM"):
+        # Unpacked here: pyelftools takes many seconds over TensorFlow's symbols.
+        names = file.get_section(table["sh_link"]).data()
+        for offset, info, defining_section in _SYMBOL.iter_unpack(table.data()):
+            name = names[offset : names.index(0, offset)].decode(errors="replace")
+            binding = info >> 4
+            if defining_section:
+                exports.add(name)
+            elif binding == _GLOBAL_BINDING:
+                imports.add(name)
+    return imports, exports
+
+
 def dependencies(path: Path, folders: Sequence[Path], run: Run) -> dict[str, Path | None]:
-    """Each library that the loader would bring in, with where it finds it."""
-    search = ":".join([*map(str, folders), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])])
-    done = run(Command(["ldd", path], env={"LD_LIBRARY_PATH": search, "LC_ALL": "C"}, timeout=60))
+    """Return each library that the loader would bring in, with its path if it finds it."""
+    search = [str(folder) for folder in folders]
+    if inherited := os.environ.get("LD_LIBRARY_PATH"):
+        search.append(inherited)
+    env = {"LD_LIBRARY_PATH": ":".join(search), "LC_ALL": "C"}
+    done = run(Command(["ldd", path], env=env, timeout=60))
+
     found: dict[str, Path | None] = {}
     for line in done.output.splitlines():
-        name, arrow, place = line.strip().rsplit(" (0x", 1)[0].partition(" => ")
-        if line.startswith("\t") and (arrow or "/" in name):
-            found[name] = None if place == "not found" else Path(place or name)
+        if not line.startswith("\t"):
+            continue
+        # "NAME => PATH (ADDRESS)", "NAME => not found", or "PATH (ADDRESS)".
+        without_address = line.strip().rsplit(" (0x", 1)[0]
+        name, arrow, place = without_address.partition(" => ")
+        if place == "not found":
+            found[name] = None
+        elif arrow or "/" in name:
+            found[name] = Path(place or name)
     return found
 
 
 def demangle(symbol: str) -> str:
+    """Return a C++ symbol as it is written in source, and any other symbol as it is."""
     return _demangler()(symbol) if symbol.startswith("_Z") else symbol
 
 
 @cache
 def _demangler() -> Callable[[str], str]:
+    """Return libstdc++'s demangler, or a function that changes nothing if there is none."""
     try:
-        function, free = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"], ctypes.CDLL(None).free
+        cxa_demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+        free = ctypes.CDLL(None).free
     except (OSError, AttributeError):
         return str
-    function.restype = ctypes.c_void_p
+    cxa_demangle.restype = ctypes.c_void_p
 
     def call(symbol: str) -> str:
-        if not (address := function(symbol.encode(), None, None, None)):
+        address = cxa_demangle(symbol.encode(), None, None, None)
+        if not address:
             return symbol
         text = ctypes.string_at(address).decode(errors="replace")
         free(ctypes.c_void_p(address))
