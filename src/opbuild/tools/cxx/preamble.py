@@ -1,13 +1,12 @@
 """The directives that a source reads before any code of its own.
 
 A precompiled header may hold only what the file would itself have read first, in the same order.
-This walk is a guess at that; the preprocessor has the last word (see steps/precompiled.py).
+This walk is a guess at that; the preprocessor has the last word (see steps/ops/precompiled.py).
 """
 
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from opbuild.engine import files
@@ -15,82 +14,138 @@ from opbuild.tools.cxx import sourcefile
 
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _DIRECTIVE = re.compile(r"#\s*(\w+)\s*(.*)")
+_PRAGMA_ONCE = re.compile(r"#\s*pragma\s+once")
+_GUARD_OPENING = re.compile(r"#\s*ifndef\s+(\w+)\n#\s*define\s+\1(\s+1)?")
 _OPENING = ("if", "ifdef", "ifndef")
+# The directives, other than #include, that a precompiled header may repeat.
 _KEPT = ("define", "undef", "elif", "else", "endif", *_OPENING)
 
 
 def lines(text: str) -> Iterator[str]:
-    """The lines that are not blank once continuations are joined and comments are gone."""
+    """Yield the lines that are not blank once continuations are joined and comments are gone."""
     joined = re.sub(r"\\\r?\n", "", text.removeprefix(sourcefile.BYTE_ORDER_MARK))
-    bare = _COMMENT_OR_STRING.sub(lambda match: match[0] if match[0][0] == '"' else " ", joined)
-    return filter(None, map(str.strip, bare.split("\n")))
+    for line in _COMMENT_OR_STRING.sub(_blank_if_comment, joined).split("\n"):
+        if line.strip():
+            yield line.strip()
 
 
 def directives(text: str) -> list[str]:
+    """Return a source's preprocessor directives, without comments."""
     return [line for line in lines(text) if line.startswith("#")]
 
 
 def prefix(source: Path, search: Sequence[str], foreign: tuple[str, ...], heavy: str) -> str:
-    """The source's leading directives, up to its last include of a header below `foreign`.
+    """Return a source's leading directives, up to its last include of a header below `foreign`.
 
-    Its own headers are stepped into and stay out, so that editing them costs no rebuild. The
-    result is empty unless it includes something below `heavy`.
+    The user's own headers are replaced by their directives, so that editing their code costs no
+    rebuild. The result is empty unless it includes something below `heavy`. `search` is the
+    include path.
     """
-    walk = _Walk(search, foreign, heavy)
-    walk.enter(str(source))
-    return "".join(f"{line}\n" for line in walk.kept[: walk.end]) if walk.worthwhile else ""
+    reader = _PrefixReader(search, foreign)
+    reader.read(str(source))
+    if not any(header.startswith(heavy) for header in reader.headers):
+        return ""
+    return "".join(f"{line}\n" for line in reader.prefix)
 
 
-@dataclass
-class _Walk:
-    search: Sequence[str]
-    foreign: tuple[str, ...]
-    heavy: str
-    kept: list[str] = field(default_factory=list)
-    end: int = 0
-    """How much of `kept` to use: it ends after an include, outside any conditional."""
-    worthwhile: bool = False
-    _seen: set[str] = field(default_factory=set)
-    _depth: int = 0
-    _pending: list[str] = field(default_factory=list)
+class _PrefixReader:
+    """Collects directives in the preprocessor's order, until a line that is not understood.
 
-    def enter(self, path: str) -> bool:
-        """Whether the whole file was directives, so that the walk goes on after it."""
-        if path in self._seen:
+    `prefix` always ends after an include and outside any conditional. `headers` are the foreign
+    headers that it includes.
+    """
+
+    def __init__(self, search: Sequence[str], foreign: tuple[str, ...]) -> None:
+        self.prefix: list[str] = []
+        self.headers: list[str] = []
+        self._search = search
+        self._foreign = foreign
+        self._files_read: set[str] = set()
+        self._conditional_depth = 0
+        # What has been read since the last point at which the prefix could end.
+        self._pending_lines: list[str] = []
+        self._pending_headers: list[str] = []
+
+    def read(self, path: str) -> bool:
+        """Read a file, and return whether all of it was understood, so that reading goes on."""
+        if path in self._files_read:
             return True
-        self._seen.add(path)
-        return all(self._take(line, path) for line in _without_guard(files.read_text(Path(path))))
+        self._files_read.add(path)
+        text = files.read_text(Path(path))
+        return all(self._read_line(line, path) for line in _without_guard(text))
 
-    def _take(self, line: str, includer: str) -> bool:
-        match = _DIRECTIVE.fullmatch(line)
-        named = next(iter(sourcefile.includes(line)), None)
-        if match and named and match.groups() == ("include", named.spelling):
-            folders = [str(Path(includer).parent), *self.search] if named.is_quoted else self.search
-            candidates = (os.path.normpath(Path(each, named.name)) for each in folders)
-            found = next(filter(os.path.isfile, candidates), "")
-            if found and not found.startswith(self.foreign):
-                return self.enter(found)
-            if not (found or self._depth):
+    def _read_line(self, line: str, includer: str) -> bool:
+        if include := _plain_include(line):
+            header = self._find(include, includer)
+            if header and not header.startswith(self._foreign):
+                return self.read(header)
+            # Within a conditional, a missing header may be one for another platform.
+            if not header and self._conditional_depth == 0:
                 return False
-            self._pending.append(found)
-        elif match and match[1] in _KEPT and "__has_include" not in line:
-            self._depth += (match[1] in _OPENING) - (match[1] == "endif")
+            self._pending_headers.append(header)
+        elif _directive_name(line) in _KEPT and "__has_include" not in line:
+            self._conditional_depth += _depth_change(line)
         else:
             return False
-        self.kept.append(line)
-        if self._pending and self._depth == 0:
-            self.worthwhile |= any(path.startswith(self.heavy) for path in self._pending)
-            self.end, self._pending = len(self.kept), []
+
+        self._pending_lines.append(line)
+        if self._pending_headers and self._conditional_depth == 0:
+            self.prefix += self._pending_lines
+            self.headers += self._pending_headers
+            self._pending_lines = []
+            self._pending_headers = []
         return True
+
+    def _find(self, include: sourcefile.Include, includer: str) -> str:
+        """Return the path of the header that an include means, or "" if there is none."""
+        folders = list(self._search)
+        if include.is_quoted:
+            folders.insert(0, str(Path(includer).parent))
+        for folder in folders:
+            path = os.path.normpath(Path(folder, include.name))
+            if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for an unreadable folder.)
+                return path
+        return ""
+
+
+def _blank_if_comment(match: re.Match[str]) -> str:
+    return match[0] if match[0].startswith('"') else " "
+
+
+def _plain_include(line: str) -> sourcefile.Include | None:
+    """Return a line's include, if the line is `#include`, a header's name and nothing more."""
+    directive = _DIRECTIVE.fullmatch(line)
+    for include in sourcefile.includes(line):
+        if directive and directive.groups() == ("include", include.spelling):
+            return include
+    return None
+
+
+def _directive_name(line: str) -> str | None:
+    directive = _DIRECTIVE.fullmatch(line)
+    return directive[1] if directive else None
+
+
+def _depth_change(line: str) -> int:
+    """Return 1 for a line that opens a conditional, -1 for one that closes it, and else 0."""
+    name = _directive_name(line)
+    if name in _OPENING:
+        return 1
+    if name == "endif":
+        return -1
+    return 0
 
 
 def _without_guard(text: str) -> list[str]:
-    body = [line for line in lines(text) if not re.fullmatch(r"#\s*pragma\s+once", line)]
-    guard = re.fullmatch(r"#\s*ifndef\s+(\w+)\n#\s*define\s+\1(\s+1)?", "\n".join(body[:2]))
+    """Return a file's lines without `#pragma once`, and without a guard around all of them."""
+    body = [line for line in lines(text) if not _PRAGMA_ONCE.fullmatch(line)]
+    if not _GUARD_OPENING.fullmatch("\n".join(body[:2])):
+        return body
     depth = 0
-    for position, line in enumerate(body if guard else ()):
-        match = _DIRECTIVE.fullmatch(line)
-        depth += (match[1] in _OPENING) - (match[1] == "endif") if match else 0
+    for line in body[:-1]:
+        depth += _depth_change(line)
         if depth == 0:
-            return body[2:-1] if position == len(body) - 1 else body
+            return body
+    if depth + _depth_change(body[-1]) == 0:
+        return body[2:-1]
     return body
