@@ -1,3 +1,5 @@
+"""The command line of scripts/benchmark."""
+
 import argparse
 import tempfile
 from functools import partial
@@ -5,12 +7,14 @@ from pathlib import Path
 
 from benchmarks import cold, loop, scale, tree, workloads
 
+# Each is a library and the compiler to build it with.
 CASES = {
     "one-file": (workloads.ONE_FILE, "g++"),
     "clang": (workloads.ONE_FILE, "clang++"),
     "resampler": (workloads.RESAMPLER, "g++"),
     "ten-files": (workloads.TEN_FILES, "g++"),
 }
+# Each is called with a scratch folder and a number of runs.
 SECTIONS = {
     **{name: partial(loop.run, *case) for name, case in CASES.items()},
     "cold": partial(cold.run, CASES),

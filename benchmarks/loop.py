@@ -6,6 +6,7 @@ import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from benchmarks.measure import QUICK_RUNS, import_and_load, in_turn, opbuild, show, user_project
 from opbuild.tools.cxx.pch import Shelf
@@ -16,16 +17,23 @@ _numbers = itertools.count(1000)
 
 
 class Contender:
+    """One way to build a workload and load it. A subclass supplies `build`."""
+
     def __init__(self, folder, workload, compiler):
-        self.folder, self.workload, self.compiler = folder, workload, compiler
+        self.folder = folder
+        self.workload = workload
+        self.compiler = compiler
         workload.write(folder, next(_numbers))
 
     def edit(self):
+        """Change one source to text that no cache has seen, and build."""
         self.workload.write(self.folder, next(_numbers), edit_only=True)
         self.build()
 
 
 class Opbuild(Contender):
+    """`opbuild op`, with its default settings."""
+
     def __init__(self, base, workload, compiler):
         self.project = user_project(base)
         super().__init__(self.project.root, workload, compiler)
@@ -36,7 +44,7 @@ class Opbuild(Contender):
     def build(self):
         opbuild(self.project, "op", "Lib")
 
-    def let_header_finish(self):
+    def wait_for_precompiled_header(self):
         while Shelf(self.folder / ".opbuild/pch").is_building():
             time.sleep(0.2)
 
@@ -61,7 +69,7 @@ class Guide(Contender):
 
 
 class Ccache(Guide):
-    """The same, a file at a time so that ccache can help, and in parallel."""
+    """The guide's flags, with each file compiled through ccache, in parallel."""
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
@@ -79,7 +87,7 @@ class Ccache(Guide):
 
 
 class Bazel(Contender):
-    """With its server warm from the start, and without a sandbox."""
+    """A Bazel build, with its server warm from the start and without a sandbox."""
 
     def __init__(self, folder, workload, compiler):
         standin.make(folder, "wheel", NEW)
@@ -92,9 +100,8 @@ class Bazel(Contender):
         self.run("build", "--nobuild", "//:lib.so")
 
     def run(self, *arguments):
-        cc = self.compiler.with_name(
-            self.compiler.name.replace("clang++", "clang").replace("g++", "gcc")
-        )
+        c_compiler = self.compiler.name.replace("clang++", "clang").replace("g++", "gcc")
+        cc = self.compiler.with_name(c_compiler)
         call(self.program, *arguments, cwd=self.folder, env={**os.environ, "CC": str(cc)})
 
     def build(self):
@@ -103,38 +110,38 @@ class Bazel(Contender):
 
 
 def run(workload, compiler, base, runs):
+    """Print the time of each stage of the edit loop, by opbuild and by its peers."""
     compiler = toolbox.compiler(compiler)
     ours = Opbuild(base, workload, compiler)
-    peers = {
-        kind.__name__.lower(): kind(base / f"{kind.__name__}-peer", workload, compiler)
-        for kind in (Guide, Ccache, Bazel)
-    }
+    peers = {}
+    for kind in (Guide, Ccache, Bazel):
+        peers[kind.__name__.lower()] = kind(base / f"{kind.__name__}-peer", workload, compiler)
     bazel = peers["bazel"]
     try:
         everyone = {**peers, "opbuild": ours}
-        cold = in_turn(1, **{name: each.build for name, each in everyone.items()})
-        show("fresh clone", {"opbuild": _clone(ours, base), "its cold build": cold["opbuild"]})
+        cold = in_turn(1, **{name: contender.build for name, contender in everyone.items()})
+        show("fresh clone", {"opbuild": _time_clone(ours, base), "its cold build": cold["opbuild"]})
 
-        first = in_turn(1, **{name: each.edit for name, each in everyone.items()})
+        first = in_turn(1, **{name: contender.edit for name, contender in everyone.items()})
         show("first edit", first)
         show("second edit, at once", first | in_turn(1, opbuild=ours.edit))
-        ours.let_header_finish()
+        ours.wait_for_precompiled_header()
         show("first with the header", first | in_turn(1, opbuild=ours.edit))
 
         # A peer that is twice as slow as another cannot be the best.
         best = min(first[name] for name in peers)
-        edits = {name: each.edit for name, each in everyone.items() if first[name] < 2 * best}
+        edits = {name: everyone[name].edit for name in everyone if first[name] < 2 * best}
         show("edit, steady state", in_turn(runs, **edits))
-        show(
-            "no-op",
-            in_turn(QUICK_RUNS, opbuild=ours.build, bazel=lambda: bazel.run("build", "//:lib.so")),
-        )
+        bazel_no_op = partial(bazel.run, "build", "//:lib.so")
+        show("no-op", in_turn(QUICK_RUNS, opbuild=ours.build, bazel=bazel_no_op))
     finally:
         bazel.run("shutdown")
         opbuild(ours.project, "clean")
 
 
-def _clone(ours, base):
+def _time_clone(ours, base):
+    """Return the time that it takes to build a fresh copy of a project that has been built."""
+
     def build_a_clone():
         clone = user_project(base, f"clone-{next(_numbers)}")
         for name in (*ours.workload.files, "opbuild.toml"):

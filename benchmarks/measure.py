@@ -10,11 +10,11 @@ from support.toolbox import NEW, call
 
 OPBUILD = Path(sys.executable).with_name("opbuild")
 QUICK_RUNS = 11
-"""For commands that take under a second."""
+"""How often to run a command that takes under a second."""
 
 
 def user_project(base, name="project"):
-    """A project as on a developer's machine: not in CI, and with no wrapper on the compiler."""
+    """Return a project as on a developer's machine: not in CI, and with no compiler wrapper."""
     project = Project(base, name)
     for variable in ("CI", "CXX", "PIP_LOG", "TOOL_CALLS"):
         del project.env[variable]
@@ -22,31 +22,45 @@ def user_project(base, name="project"):
 
 
 def timed(action):
+    """Return the seconds that a call takes."""
     started = time.perf_counter()
     action()
     return time.perf_counter() - started
 
 
 def opbuild(project, *arguments):
+    """Run the installed opbuild in a project."""
     return call(OPBUILD, *arguments, cwd=project.root, env=project.env)
 
 
+def settle(project):
+    """Run `all` once its files are old enough for opbuild to trust their timestamps."""
+    time.sleep(2)
+    opbuild(project, "all")
+
+
 def import_and_load(library):
+    """Load a library in a fresh TensorFlow, as a user would to see that it works."""
     code = f"import tensorflow as tf; tf.load_op_library({str(library)!r})"
     call(NEW.python, "-c", code)
 
 
 def in_turn(runs, **actions):
-    """The median time of each action. Taking turns spreads the machine's noise over all of them."""
+    """Return each action's median time. They take turns, so that noise affects all alike."""
     times = {name: [] for name in actions}
     for _ in range(runs):
         for name, action in actions.items():
             times[name].append(timed(action))
-    return {name: statistics.median(each) for name, each in times.items()}
+    return medians(times)
+
+
+def medians(times):
+    """Return the median of each name's list of times."""
+    return {name: statistics.median(samples) for name, samples in times.items()}
 
 
 def show(case, seconds):
-    """`seconds` has opbuild's time and its peers'."""
+    """Print a line that compares seconds["opbuild"] with the best of the other times."""
     ours = seconds["opbuild"]
     peers = {name: time for name, time in seconds.items() if name != "opbuild"}
     best = min(peers.values())

@@ -4,14 +4,14 @@ Each library is a real, verified op. They share one object with TensorFlow's hea
 each adds a source that names its op, since 200 such compiles would take half an hour.
 """
 
-import time
 from functools import partial
 
-from benchmarks.measure import QUICK_RUNS, in_turn, opbuild, user_project
+from benchmarks.measure import QUICK_RUNS, in_turn, opbuild, settle, user_project
 from support import ops
 from support.toolbox import OLD, call
 
-COUNTS = (20, 200)
+FEW = 20
+MANY = 200
 SHARED = (
     ops.PRELUDE
     + ops.kernel_class()
@@ -32,30 +32,33 @@ static const int registered = [] {
 
 
 def run(base, runs):
+    """Print the time of `status` and of a no-op, with few libraries and with many."""
     (base / "shared.cc").write_text(SHARED)
     flags = [f"-I{OLD.folder}/include", "-std=c++14", "-D_GLIBCXX_USE_CXX11_ABI=0", "-DNDEBUG"]
     call("g++", "-c", "-fPIC", *flags, "shared.cc", cwd=base)
-    projects = {}
-    for count in COUNTS:
-        project = projects[count] = user_project(base, f"project-{count}")
-        tables = []
-        for n in range(count):
-            source = (
-                f'#include <map>\n#include <string>\nconst char* OpName() {{ return "Op{n}"; }}'
-            )
-            project.write(f"ops/{n}/op.cc", source)
-            tables.append(
-                f'[ops.Op{n}]\nsources = ["ops/{n}/*.cc"]\nlinkopts = ["{base}/shared.o"]'
-            )
-        project.configure(OLD, "\n".join(tables))
-        opbuild(project, "all")
-        time.sleep(2)
-        opbuild(project, "all")
+    small = _built_project(base, FEW)
+    large = _built_project(base, MANY)
     for command in ("status", "all"):
-        actions = {str(n): partial(opbuild, project, command) for n, project in projects.items()}
-        few, many = in_turn(QUICK_RUNS, **actions).values()
+        times = in_turn(
+            QUICK_RUNS, few=partial(opbuild, small, command), many=partial(opbuild, large, command)
+        )
+        few, many = times["few"], times["many"]
         print(
-            f"{command:<7} {COUNTS[0]} libraries {few:.2f} s, {COUNTS[1]} libraries {many:.2f} s: "
-            f"{many / few:.1f}x the time for {COUNTS[1] // COUNTS[0]}x the libraries",
+            f"{command:<7} {FEW} libraries {few:.2f} s, {MANY} libraries {many:.2f} s: "
+            f"{many / few:.1f}x the time for {MANY // FEW}x the libraries",
             flush=True,
         )
+
+
+def _built_project(base, count):
+    """Return a project with this many libraries, in which there is nothing left to do."""
+    project = user_project(base, f"project-{count}")
+    tables = []
+    for n in range(count):
+        source = f'#include <map>\n#include <string>\nconst char* OpName() {{ return "Op{n}"; }}'
+        project.write(f"ops/{n}/op.cc", source)
+        tables.append(f'[ops.Op{n}]\nsources = ["ops/{n}/*.cc"]\nlinkopts = ["{base}/shared.o"]')
+    project.configure(OLD, "\n".join(tables))
+    opbuild(project, "all")
+    settle(project)
+    return project

@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-import time
+from functools import partial
 
 from benchmarks.measure import (
     OPBUILD,
@@ -10,17 +10,20 @@ from benchmarks.measure import (
     import_and_load,
     in_turn,
     opbuild,
+    settle,
     show,
     user_project,
 )
 from support import ops, standin, toolbox
 from support.toolbox import NEW, call
 
-FILES, FILES_A_PACKAGE = 36_000, 24
+FILES = 36_000
+FILES_A_PACKAGE = 24
 PACKAGE = f"{standin.USER_OPS}/scale"
 RULE = """load("//tensorflow:tensorflow.bzl", "tf_custom_op_library")
 tf_custom_op_library(name = "scale.so", srcs = ["scale.cc"])
 """
+# A script that runs a command and prints its peak memory in MB.
 PEAK = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, capture_output=True)
@@ -29,17 +32,13 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 // 10**6)
 
 
 def run(base, runs):
-    project, numbers = user_project(base), itertools.count(2)
+    """Print the time of an edit and of a no-op against Bazel's, and opbuild's peak memory."""
+    project = user_project(base)
+    numbers = itertools.count(2)
     project.use_wheelhouse(NEW)
     del project.env["PIP_COMPILE"]
     root = standin.make(project.root / "tree", "wheel", NEW)
-    for number in range(FILES):
-        package, index = divmod(number, FILES_A_PACKAGE)
-        name = f"some_kernel_file_{index}.cc" if index else "BUILD"
-        project.write(
-            f"tree/tensorflow/compiler/part_{package // 40}/package_{package}/{name}",
-            f"# {number}\n" * 500,
-        )
+    _add_filler_files(project)
     bazel = toolbox.bazel(toolbox.BAZEL, project.bin / "bazel", base / "bazel-root")
     target = f"//{PACKAGE}:scale.so"
     project.write(f"tree/{PACKAGE}/BUILD", RULE)
@@ -71,11 +70,9 @@ def run(base, runs):
         bazel_build()
         show("edit a target", in_turn(runs, bazel=by_hand, opbuild=with_opbuild))
         bazel_build()
-        time.sleep(2)
-        opbuild(project, "all")
-        show(
-            "no-op", in_turn(QUICK_RUNS, opbuild=lambda: opbuild(project, "all"), bazel=bazel_build)
-        )
+        settle(project)
+        no_op = partial(opbuild, project, "all")
+        show("no-op", in_turn(QUICK_RUNS, opbuild=no_op, bazel=bazel_build))
         for command in ("all", "status"):
             peak = call(
                 sys.executable, "-c", PEAK, OPBUILD, command, cwd=project.root, env=project.env
@@ -84,3 +81,14 @@ def run(base, runs):
     finally:
         call(bazel, "shutdown", cwd=root)
         call(bazel, f"--output_base={base}/peer", "shutdown", cwd=root)
+
+
+def _add_filler_files(project):
+    """Give the tree about as many files and packages as TensorFlow has."""
+    for number in range(FILES):
+        package, index = divmod(number, FILES_A_PACKAGE)
+        name = f"some_kernel_file_{index}.cc" if index else "BUILD"
+        project.write(
+            f"tree/tensorflow/compiler/part_{package // 40}/package_{package}/{name}",
+            f"# {number}\n" * 500,
+        )

@@ -10,6 +10,8 @@ NUMBER = "NUMBER_TO_EDIT"
 
 @dataclass(frozen=True)
 class Workload:
+    """A library's files by name. NUMBER stands in their text where an edit is made."""
+
     files: dict[str, str]
 
     @property
@@ -17,15 +19,27 @@ class Workload:
         return sorted(name for name in self.files if name.endswith(".cc"))
 
     def write(self, folder, number, *, edit_only=False):
+        """Write the files with a number filled in; with `edit_only`, just those that hold it."""
         folder.mkdir(exist_ok=True)
         for name, text in self.files.items():
             if NUMBER in text or not edit_only:
                 (folder / name).write_text(text.replace(NUMBER, str(number)))
 
 
-_example = {p.name: p.read_text() for p in (REPOSITORY / "examples/resampler/ops").iterdir()}
+def _resampler():
+    files = {}
+    for path in (REPOSITORY / "examples/resampler/ops").iterdir():
+        files[path.name] = path.read_text().replace("(20 +", f"({NUMBER} +")
+    return Workload(files)
+
+
+def _ten_files():
+    files = {"op0.cc": ops.scale_op("Scale0", NUMBER)}
+    for n in range(1, 10):
+        files[f"op{n}.cc"] = ops.scale_op(f"Scale{n}", n)
+    return Workload(files)
+
+
 ONE_FILE = Workload({"op.cc": ops.scale_op("Scale", NUMBER)})
-RESAMPLER = Workload(
-    {name: text.replace("(20 +", f"({NUMBER} +") for name, text in _example.items()}
-)
-TEN_FILES = Workload({f"op{n}.cc": ops.scale_op(f"Scale{n}", n or NUMBER) for n in range(10)})
+RESAMPLER = _resampler()
+TEN_FILES = _ten_files()

@@ -30,7 +30,7 @@ For completion in an editor that uses Taplo or Tombi, copy
 
 
 class ForToml(GenerateJsonSchema):
-    """TOML has no null: a key is unset by leaving it out."""
+    """Generates a JSON Schema without nulls, since in TOML a key is unset by leaving it out."""
 
     def nullable_schema(self, schema):
         return self.generate_inner(schema["schema"])
@@ -44,35 +44,49 @@ class ForToml(GenerateJsonSchema):
 
 
 def json_schema():
+    """Return the JSON Schema of opbuild.toml."""
     schema = Config.model_json_schema(schema_generator=ForToml)
     schema["$defs"]["OpTable"]["anyOf"] = [{"required": [kind]} for kind in KINDS]
     return {"$schema": ForToml.schema_dialect, **schema, "title": "opbuild.toml"}
 
 
-def kind_of(key):
-    if "anyOf" in key:
-        return " or ".join(map(kind_of, key["anyOf"]))
-    if "enum" in key:
-        return ", ".join(f"`{json.dumps(value)}`" for value in key["enum"])
-    kinds = key["type"] if isinstance(key["type"], list) else [key["type"]]
-    return " or ".join(kinds).replace("array", "list of strings")
+def type_text(key_schema):
+    """Return the "Type" cell for a key."""
+    if "anyOf" in key_schema:
+        return " or ".join(map(type_text, key_schema["anyOf"]))
+    if "enum" in key_schema:
+        return ", ".join(f"`{json.dumps(value)}`" for value in key_schema["enum"])
+    types = key_schema["type"]
+    if isinstance(types, str):
+        types = [types]
+    return " or ".join(types).replace("array", "list of strings")
+
+
+def meaning_text(key_schema):
+    """Return the "Meaning" cell for a key."""
+    text = key_schema["description"]
+    default = key_schema.get("default")
+    if default not in (None, []):
+        text += f" Default: `{json.dumps(default)}`."
+    return text
 
 
 def page(schema):
+    """Return the reference page, which has a section for each table of the config."""
     lines = [INTRODUCTION]
     for name, model in TABLES.items():
         table = schema["$defs"][model.__name__]
-        lines += [f"## [{name.replace('ops', 'ops.NAME')}]", "", table["description"], ""]
+        heading = "ops.NAME" if name == "ops" else name
+        lines += [f"## [{heading}]", "", table["description"], ""]
         lines += ["| Key | Type | Meaning |", "|---|---|---|"]
-        for key, about in table["properties"].items():
-            default = about.get("default")
-            shown = "" if default in (None, []) else f" Default: `{json.dumps(default)}`."
-            lines.append(f"| `{key}` | {kind_of(about)} | {about['description']}{shown} |")
+        for key, key_schema in table["properties"].items():
+            lines.append(f"| `{key}` | {type_text(key_schema)} | {meaning_text(key_schema)} |")
         lines.append("")
     return "\n".join(lines)
 
 
 if __name__ == "__main__":
-    folder, schema = Path(sys.argv[1]), json_schema()
+    folder = Path(sys.argv[1])
+    schema = json_schema()
     (folder / "config.md").write_text(page(schema))
     (folder / "opbuild.schema.json").write_text(json.dumps(schema, indent=2) + "\n")
