@@ -70,7 +70,5 @@ def test_without_a_download_another_version_is_a_warning_and_none_an_error(proje
     ("version", "place"),
     [("7.7.0", "7.7.0/release/bazel-7.7.0"), ("7.7.0rc1", "7.7.0/rc1/bazel-7.7.0rc1")],
 )
-def test_the_official_address(monkeypatch, version, place):
-    for name in ("BAZELISK_BASE_URL", "BAZELISK_FORMAT_URL"):
-        monkeypatch.delenv(name, raising=False)
-    assert download._url(version) == f"https://releases.bazel.build/{place}-linux-{MACHINE}"
+def test_the_official_address(version, place):
+    assert download.url(version, {}) == f"https://releases.bazel.build/{place}-linux-{MACHINE}"

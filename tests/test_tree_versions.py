@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from opbuild.engine.world import World
 from opbuild.tools.cxx.nvcc import Toolkit
 from support import standin, toolbox
 
@@ -126,4 +127,4 @@ def test_an_nvcc_with_nothing_around_it_gives_way_to_a_whole_toolkit(project, mo
         project.write(f"whole/include/{name}", "")
     monkeypatch.setenv("CUDA_HOME", str(project.root / "script"))
     monkeypatch.setenv("PATH", str(project.root / "whole/bin"))
-    assert Toolkit.find(None).home == project.root / "whole"
+    assert Toolkit.find(None, World(project.root)).home == project.root / "whole"

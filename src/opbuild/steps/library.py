@@ -13,8 +13,7 @@ from opbuild.engine import files
 from opbuild.model.build_record import record_path
 from opbuild.model.errors import Failure
 from opbuild.tf import naming, pymodule
-from opbuild.tools.cxx import nvcc
-from opbuild.tools.cxx.sourcefile import HEADER_SUFFIXES
+from opbuild.tools.cxx.sourcefile import HEADER_SUFFIXES, is_cuda
 from opbuild.tools.programs import resolve_path
 
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")
@@ -81,11 +80,7 @@ class Library:
         return [
             path
             for path in self.matches()
-            if (
-                self.with_cuda
-                if path.name.endswith(nvcc.SUFFIXES)
-                else path.suffix in _SOURCE_SUFFIXES
-            )
+            if (self.with_cuda if is_cuda(path) else path.suffix in _SOURCE_SUFFIXES)
         ]
 
     def sources(self) -> list[Path]:

@@ -19,7 +19,7 @@ from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallStep
 from opbuild.steps.tensorflow.wheel import WheelStep
-from opbuild.steps.toolchain.compiler import BazelCompilerStep, CompilerStep
+from opbuild.steps.toolchain.compiler import BazelCompilerStep, OpCompilerStep
 from opbuild.steps.toolchain.nvcc import NvccStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.toolchain.workspace import Workspace
@@ -30,9 +30,12 @@ class Plan:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._compiler = CompilerStep(project)
-        self.nvcc = NvccStep(project) if project.config.cuda.enabled else None
-        self._bazel_cc = BazelCompilerStep(project)
+        self._compiler = OpCompilerStep(project.config.build.compiler)
+        path = project.config.cuda.path
+        self.nvcc = (
+            NvccStep(project.path(path) if path else None) if project.config.cuda.enabled else None
+        )
+        self._bazel_cc = BazelCompilerStep(project.config.bazel.cc, project.tree)
         self.recipes: list[Recipe] = []
         self.workspaces: dict[Path, Workspace] = {}
         self.tree = self._workspace(project.tree.root) if project.tree else None

@@ -140,7 +140,9 @@ class Project:
         return replace(base, executable=venv.python, purelib=purelib)
 
     def toolkit(self) -> Toolkit:
-        return Toolkit.find(self.path(path) if (path := self.config.cuda.path) else None)
+        return Toolkit.find(
+            self.path(path) if (path := self.config.cuda.path) else None, self.world
+        )
 
     def in_environment(self, argv: Sequence[str], cwd: Path | None = None) -> Command:
         """A command that finds the target Python, and the ops' modules."""

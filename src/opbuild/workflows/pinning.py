@@ -82,7 +82,9 @@ def _tensorflow(run: Session) -> dict[str, str] | None:
 def _tools(run: Session) -> dict[str, str]:
     tools = {"python": ".".join(map(str, run.project.planned_python().version))}
     for tool in run.plan.tools:
-        tools |= tool.locked(tool.known(run.project.query).result)
+        tools |= tool.lock_entries(
+            (tool.outcome or tool.identify(run.project.world, run.project.query)).result
+        )
     return {name: redact(value) for name, value in tools.items() if value}
 
 

@@ -12,7 +12,7 @@ from opbuild.tf.tree import CONFIGURE_RC
 def commands(project: Project, plan: Plan) -> Iterator[str]:
     """Each tool is asked its version where that is not known, and nothing is recorded."""
     for tool in (tool for workspace in plan.workspaces.values() for tool in workspace.tools):
-        tool.outcome = tool.known(project.query)
+        tool.outcome = tool.outcome or tool.identify(project.world, project.query)
     if plan.environment:
         yield f"environment: pip install {shlex.join(plan.environment.requirements())}"
     if plan.configure and plan.tree and project.tree:

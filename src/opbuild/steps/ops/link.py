@@ -16,7 +16,7 @@ from opbuild.model.errors import Failure
 from opbuild.model.findings import Finding
 from opbuild.steps.ops.recipe import Recipe
 from opbuild.tf import installed
-from opbuild.tools.cxx import compiler, includes
+from opbuild.tools.cxx import includes, linker
 
 _UNDEFINED = re.compile(r"undefined (reference|symbol)")
 
@@ -53,8 +53,8 @@ class Link(Step[str]):
             done = job.run(recipe.command([*recipe.fast_linker, *checked]))
             if recipe.fast_linker and not done.ok:  # The default linker takes more options.
                 done = job.run(recipe.command(checked))
-            linker, trace = compiler.split_linker_version(done.output)
-            read, said = compiler.traced_inputs(trace, recipe.project.root)
+            version = linker.version(done.output)
+            read, said = linker.split_trace(done.output, recipe.project.root)
             if not (done.ok and output.exists()):
                 raise Failure(self._explain(Completed(done.returncode, said), job))
         inputs = {
@@ -64,7 +64,7 @@ class Link(Step[str]):
         # The objects and TensorFlow are in the key.
         known = (recipe.foreign_dirs[0], f"{recipe.folder}/")
         return Outcome(
-            linker,
+            version,
             Discovered(sorted(p for p in inputs if not p.startswith(known))),
             outputs=[self.output],
         )

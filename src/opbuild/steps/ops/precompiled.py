@@ -56,7 +56,7 @@ def find(
     order = Order(
         project.shelf.folder / digest_of([prefix, flags, key.digest, str(project.root)]),
         project.root,
-        recipe.compiler_step.compiler,
+        recipe.compiler_step.compiler(project.world),
         flags,
         recipe.compiler_step.result.toolchain.is_clang,
         search,

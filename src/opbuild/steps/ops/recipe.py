@@ -23,7 +23,7 @@ from opbuild.steps.toolchain.compiler import CompilerStep
 from opbuild.steps.toolchain.nvcc import NvccStep
 from opbuild.tf import versions
 from opbuild.tools import machine
-from opbuild.tools.cxx import compiler, includes, nvcc
+from opbuild.tools.cxx import compiler, includes, nvcc, sourcefile
 from opbuild.tools.cxx.includes import flag_values
 
 _NAMES_AN_OUTPUT = re.compile(r"^-(fopt-info|fdump|D|Wl,-+(Map|dependency-file|soname|h)\b)")
@@ -58,7 +58,7 @@ class Recipe:
         """Where the headers that are not the user's lie. TensorFlow's folder comes first."""
         folders = [self.tensorflow.folder, self.project.shims_dir]
         folders += self.compiler_step.result.toolchain.include_dirs
-        folders += [self.nvcc_step.toolkit.home] if self.nvcc_step else []
+        folders += [self.project.toolkit().home] if self.nvcc_step else []
         return tuple(f"{folder}/" for folder in folders)
 
     @property
@@ -85,7 +85,7 @@ class Recipe:
         return self.folder / f"{source.stem[:80]}-{digest_of(self.operand(source))[:8]}.o"
 
     def command(self, arguments: Sequence[str | Path]) -> Command:
-        return self.compiler_step.compiler.command(arguments, self.project.root)
+        return self.compiler_step.compiler(self.project.world).command(arguments, self.project.root)
 
     def operand(self, path: Path) -> str:
         """A file name that no compiler can take for an option."""
@@ -98,7 +98,7 @@ class Recipe:
         if self.nvcc_step and is_cuda(source):
             seed, version = digest_of(self.operand(source)), self.nvcc_step.result.version
             own = nvcc.reproducible_flags(seed, version)
-            return replace(command, argv=[self.nvcc_step.toolkit.nvcc, *own, *words])
+            return replace(command, argv=[self.project.toolkit().nvcc, *own, *words])
         return command
 
     def compile_flags(self, source: Path) -> list[str]:
@@ -107,7 +107,11 @@ class Recipe:
             return ["-x", "c", *flags]
         flags = [f"-std={versions.cxx_standard(self.tensorflow)}", *self._compile_flags]
         if is_cuda(source):
-            host = [word for word in self.compiler_step.compiler.argv if word[0] != "-"][-1]
+            host = [
+                word
+                for word in self.compiler_step.compiler(self.project.world).argv
+                if word[0] != "-"
+            ][-1]
             return nvcc.flags(flags, host, self._capabilities())
         return flags
 
@@ -119,7 +123,7 @@ class Recipe:
         if self._shims:
             flags.append(f"-I{self.operand(project.shims_dir)}")
         if self.nvcc_step:  # Host files need these too, or they would not register the kernels.
-            flags += ["-DGOOGLE_CUDA=1", f"-I{self.nvcc_step.toolkit.include_dir}"]
+            flags += ["-DGOOGLE_CUDA=1", f"-I{self.project.toolkit().include_dir}"]
         if project.tree and project.tree_op(self.library).sources:
             # An op in the tree names its own headers from the root. The wheel's come first.
             flags.append(f"-I{self.operand(project.tree.root)}")
@@ -137,7 +141,7 @@ class Recipe:
 
     @cached_property
     def _shims(self) -> dict[str, Path]:
-        cuda = self.nvcc_step.toolkit.include_dir if self.nvcc_step else None
+        cuda = self.project.toolkit().include_dir if self.nvcc_step else None
         return versions.include_shims(self.tensorflow, cuda)
 
     def make_shims(self) -> None:
@@ -157,7 +161,7 @@ class Recipe:
     def _fill(self, text: str) -> str:
         text = text.replace("{tf_include}", str(self.tensorflow.include_dir))
         if self.nvcc_step:
-            text = text.replace("{cuda_home}", str(self.nvcc_step.toolkit.home))
+            text = text.replace("{cuda_home}", str(self.project.toolkit().home))
         return text
 
     def _folder(self, name: str) -> str:
@@ -177,7 +181,7 @@ class Recipe:
             *(flag for name in table.libs for flag in self._library_flags(self._fill(name))),
             *runtime,
             *map(self._fill, table.linkopts),
-            *(self.nvcc_step.toolkit.link_flags if self.nvcc_step else ()),
+            *(self.project.toolkit().link_flags if self.nvcc_step else ()),
             *self.tensorflow.link_flags,
         ]
 
@@ -202,7 +206,7 @@ class Recipe:
             "the compiler": self.compiler_step.result.digest,
             **({"nvcc": self.nvcc_step.result.digest} if self.nvcc_step else {}),
             f"the {what} flags": text,
-            **compiler.influential_environment(),
+            **self.project.world.variables(compiler.VARIABLES),
         }
         if "=native" in text:
             settings["the processor"] = digest_of(machine.cpu_features())
@@ -245,7 +249,7 @@ class Recipe:
 
 
 def is_cuda(source: Path) -> bool:
-    return source.name.endswith(nvcc.SUFFIXES)
+    return sourcefile.is_cuda(source)
 
 
 def _file_names(library: str) -> list[str]:

@@ -1,25 +1,29 @@
 """`bazel`: the Bazel for a workspace, found or downloaded."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from opbuild.config import places
 from opbuild.engine import files
 from opbuild.engine.context import Context
+from opbuild.engine.gate import Gate
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
+from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.process import Run
+from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
-from opbuild.steps.project import Project
+from opbuild.project.layout import Layout
 from opbuild.steps.toolchain.tool import Tool
-from opbuild.tools.bazel import client as bazel
-from opbuild.tools.bazel import download
+from opbuild.tools.bazel import download, launcher
 
 
 @dataclass(frozen=True)
 class Chosen:
+    """The Bazel that a workspace is built with."""
+
     program: Path
     version: str
 
@@ -30,76 +34,113 @@ class Chosen:
 class BazelStep(Tool[Chosen]):
     result_type = Chosen
 
-    def __init__(self, project: Project, workspace: Path) -> None:
-        is_tree = project.tree and workspace == project.tree.root
-        relative = os.path.relpath(workspace, project.root)
-        super().__init__("bazel" if is_tree else f"bazel:{relative}")
-        self._project = project
+    def __init__(
+        self, workspace: Path, configured: str | None, layout: Layout, *, is_tree: bool
+    ) -> None:
+        self._lock_name = "bazel"
+        if not is_tree:
+            self._lock_name += f":{os.path.relpath(workspace, layout.root)}"
+        super().__init__(self._lock_name)
         self._workspace = workspace
-        self._configured = project.config.bazel.path
+        self._configured = configured
+        self._layout = layout
 
     def key(self, context: Context) -> Key:
-        programs = bazel.candidates(self._configured, self._project.root)
-        wanted = bazel.wanted_version(self._workspace)
-        if not programs and (self._configured or not wanted):
-            raise _missing(
-                f"There is no Bazel {f'at {self._configured}' if self._configured else 'on PATH'}."
-            )
-        settings = {"bazel.path": self._configured or "", "the wanted version": wanted or ""}
-        return Key(
-            settings, self._project.world.files([*programs, self._workspace / ".bazeliskrc"])
-        )
-
-    def run(self, job: Job) -> Outcome[Chosen]:
-        return self.identify(job.run, job)
-
-    def identify(self, run: Run, job: Job | None = None) -> Outcome[Chosen]:
-        """Without a job, nothing is downloaded."""
-        wanted = bazel.wanted_version(self._workspace)
-        present = []
-        for program in bazel.candidates(self._configured, self._project.root):
-            try:
-                present.append(Chosen(program, bazel.read_version(program, self._workspace, run)))
-            except Failure:  # A launcher may refuse a version that it does not have.
-                if self._configured or not wanted:
-                    raise
-            if present and wanted in (None, present[-1].version):
-                return Outcome(present[-1])
-        assert wanted
-        excuse = ""
-        if not self._configured:
-            try:
-                return self._download(wanted, job)
-            except download.NotAvailable as reason:
-                excuse = f" It could not be downloaded: {reason}."
-        if not present:
-            raise _missing(f"There is no Bazel {wanted} on PATH.{excuse}")
-        mismatch = Finding(
-            Code.BAZEL_VERSION,
-            f"{present[0].program} is Bazel {present[0].version}, but {self._workspace} asks for "
-            f"{wanted}.{excuse}",
-            f"If the build fails, set bazel.path to Bazel {wanted} or to Bazelisk.",
-        )
-        return Outcome(present[0], findings=[mismatch.as_warning()])
-
-    def locked(self, result: Chosen) -> dict[str, str]:
-        return {self.name: result.version}
+        programs = launcher.candidates(self._configured, context.world)
+        wanted = launcher.wanted_version(self._workspace, context.world)
+        if not programs and self._configured:
+            raise _missing(f"There is no Bazel at {self._configured}.")
+        if not programs and not wanted:
+            raise _missing("There is no Bazel on PATH.")
+        key = Key()
+        key.add("bazel.path", self._configured)
+        key.add("the wanted version", wanted)
+        key.add_files(context.world.files([*programs, self._workspace / ".bazeliskrc"]))
+        return key
 
     def drift(self, context: Context, result: Chosen) -> str | None:
-        return None if os.access(result.program, os.X_OK) else f"{result.program} is gone"
+        if not context.world.which(result.program):
+            return f"{result.program} is gone"
+        return None
 
-    def _download(self, version: str, job: Job | None) -> Outcome[Chosen]:
-        state = self._project.state
-        shared, own = (
-            download.location(f / "bazel", version) for f in (state.store.folder, state.folder)
+    def identify(self, world: World, run: Run) -> Outcome[Chosen]:
+        """Choose a Bazel. One that is still to be downloaded is named by where it will be."""
+        wanted = launcher.wanted_version(self._workspace, world)
+        present = self._present(world, run)
+        if not wanted or (present and present.version == wanted):
+            assert present  # Else `key` has failed.
+            return Outcome(present)
+        if present and self._configured:
+            return Outcome(present, findings=[self._mismatch(present, wanted)])
+        return Outcome(Chosen(self._download_location(wanted, world), wanted))
+
+    def run(self, job: Job) -> Outcome[Chosen]:
+        outcome = self.identify(job.world, job.run)
+        chosen = outcome.result
+        if job.world.which(chosen.program):
+            return outcome
+        job.progress(f"downloading Bazel {chosen.version}")
+        variables = job.world.variables(download.VARIABLES)
+        try:
+            download.download(chosen.version, chosen.program, variables, Gate([chosen.program]))
+        except download.DownloadError as error:
+            return self._fall_back(job, chosen.version, f" It could not be downloaded: {error}.")
+        job.announce(f"Downloaded Bazel {chosen.version}.")
+        return outcome
+
+    def lock_entries(self, result: Chosen) -> dict[str, str]:
+        return {self._lock_name: result.version}
+
+    def _present(self, world: World, run: Run) -> Chosen | None:
+        """Return the installed Bazel of the wanted version, or else the first that runs."""
+        wanted = launcher.wanted_version(self._workspace, world)
+        first = None
+        for program in launcher.candidates(self._configured, world):
+            try:
+                found = Chosen(program, launcher.read_version(program, self._workspace, world, run))
+            except Failure:
+                if self._configured or not wanted:
+                    raise
+                continue  # A launcher may refuse a version that it does not have.
+            if wanted in (None, found.version):
+                return found
+            first = first or found
+        return first
+
+    def _fall_back(self, job: Job, wanted: str, why: str) -> Outcome[Chosen]:
+        """Use another version for now. Each later run tries the download again."""
+        present = self._present(job.world, job.run)
+        if not present:
+            raise _missing(f"There is no Bazel {wanted} on PATH.{why}")
+        mismatch = self._mismatch(present, wanted)
+        last = job.last_outcome(self)
+        return Outcome(
+            present,
+            Discovered(incomplete=f"Bazel {wanted} is still to be downloaded"),
+            [replace(mismatch, message=mismatch.message + why)],
+            changed_nothing=last is not None and last.result == present,
         )
-        # A cache that came through an archive may have lost its modes.
-        if not (program := next((p for p in (shared, own) if os.access(p, os.X_OK)), None)):
-            program = shared if files.can_write(shared) else own
-            if job:
-                job.progress(f"downloading Bazel {version}")
-                download.download(version, program)
-        return Outcome(Chosen(program, version))
+
+    def _download_location(self, version: str, world: World) -> Path:
+        """Return where a version has been downloaded to, or else where it should be."""
+        cache = self._layout.cache_dir
+        shared = download.location(places.downloads_dir(cache) / "bazel", version)
+        own = download.location(self._layout.own_bazel_dir, version)
+        from_first_release = download.location(cache / "store-1/bazel", version)
+        for program in (shared, own, from_first_release):
+            if world.which(program):  # A cache that came through an archive may have no modes.
+                return program
+        if files.can_write(shared.parent):
+            return shared
+        return own
+
+    def _mismatch(self, present: Chosen, wanted: str) -> Finding:
+        message = (
+            f"{present.program} is Bazel {present.version}, "
+            f"but {self._workspace} asks for {wanted}."
+        )
+        fix = f"If the build fails, set bazel.path to Bazel {wanted} or to Bazelisk."
+        return Finding(Code.BAZEL_VERSION, message, fix).as_warning()
 
 
 def _missing(message: str) -> Failure:

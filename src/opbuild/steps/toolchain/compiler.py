@@ -1,19 +1,20 @@
 """`compiler` and `bazel-cc`: the compilers for `sources` ops and for Bazel."""
 
 import os
+from abc import abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.process import Run
-from opbuild.steps.project import Project
+from opbuild.engine.world import World
 from opbuild.steps.toolchain.tool import Tool
-from opbuild.tools.cxx import compiler
-from opbuild.tools.cxx.compiler import Compiler, Toolchain
+from opbuild.tf.tree import SourceTree
+from opbuild.tools.cxx.compiler import VARIABLES, Compiler, Toolchain, inspect
 from opbuild.tools.programs import find_program
 
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
@@ -21,78 +22,97 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
 @dataclass(frozen=True)
 class Identified:
+    """A compiler's identity."""
+
     toolchain: Toolchain
     digest: str
-    """Of the programs' contents, so a compiler that is replaced in place has another."""
+    """Of the programs' contents, so a compiler that is replaced in place has another.
+
+    Locks hold it, so the way that it is made must not change.
+    """
     linker_digest: str
+    """Of the fast linker, if there is one."""
 
     def __str__(self) -> str:
         return self.toolchain.version
 
 
 class CompilerStep(Tool[Identified]):
-    """The compiler for `sources` ops."""
-
     result_type = Identified
     shareable = True
+    lock_name: ClassVar[str]
 
-    def __init__(self, project: Project, name: str = "compiler") -> None:
-        super().__init__(name)
-        self._project = project
-
-    @cached_property
-    def compiler(self) -> Compiler:
-        text = self._project.config.build.compiler or os.environ.get("CXX") or "c++"
-        return Compiler.find(text, self._project.root, "build.compiler")
+    @abstractmethod
+    def compiler(self, world: World) -> Compiler:
+        """Return the compiler that the config and the environment choose now."""
 
     def key(self, context: Context) -> Key:
-        programs = self.compiler.programs()
-        settings = {
-            "the compiler": " ".join([Path(self.compiler.argv[0]).name, *self.compiler.argv[1:]])
-        }
-        settings |= compiler.influential_environment()
-        return Key(
-            settings,
-            self._project.world.files([*programs.values(), *self.compiler.fast_linkers().values()]),
-        )
+        world = context.world
+        compiler = self.compiler(world)
+        key = Key()
+        key.add("the compiler", " ".join([Path(compiler.argv[0]).name, *compiler.argv[1:]]))
+        key.add_variables(world.variables(VARIABLES))
+        key.add_files(world.files(compiler.programs(world)))
+        key.add_files(world.files(compiler.fast_linkers(world).values()))
+        return key
 
     def drift(self, context: Context, result: Identified) -> str | None:
+        compiler = self.compiler(context.world)
         for name, path in result.toolchain.programs.items():
-            if self.compiler.locate(name) != path:
+            if compiler.locate(name, context.world) != path:
                 return f"{name} is no longer {path}"
         return None
 
-    def locked(self, result: Identified) -> dict[str, str]:
+    def identify(self, world: World, run: Run) -> Outcome[Identified]:
+        compiler = self.compiler(world)
+        toolchain = inspect(compiler, world, run)
+        helpers = list(toolchain.programs.values())
+        contents = sorted(set(world.files([*compiler.programs(world), *helpers]).digests.values()))
+        digest = digest_of([toolchain.version, toolchain.target, compiler.argv[1:], contents])
+        linker_digest = ""
+        if toolchain.fast_linker:
+            linker_digest = world.digest(compiler.fast_linkers(world)[toolchain.fast_linker])
+        return Outcome(Identified(toolchain, digest, linker_digest), Discovered(helpers))
+
+    def lock_entries(self, result: Identified) -> dict[str, str]:
         return {
-            self.name: result.toolchain.version,
-            f"{self.name}-digest": result.digest,
-            f"{self.name}-linker": result.toolchain.linker_version,
+            self.lock_name: result.toolchain.version,
+            f"{self.lock_name}-digest": result.digest,
+            f"{self.lock_name}-linker": result.toolchain.linker_version,
         }
 
-    def identify(self, run: Run) -> Outcome[Identified]:
-        toolchain = compiler.inspect(self.compiler, run)
-        programs = [*self.compiler.programs().values(), *toolchain.programs.values()]
-        contents = sorted(set(self._project.world.files(programs).digests.values()))
-        digest = digest_of([toolchain.version, toolchain.target, self.compiler.argv[1:], contents])
-        linker = self.compiler.fast_linkers().get(toolchain.fast_linker or "")
-        identified = Identified(
-            toolchain, digest, self._project.world.digest(linker) if linker else ""
-        )
-        return Outcome(identified, Discovered(list(toolchain.programs.values())))
+
+class OpCompilerStep(CompilerStep):
+    """The compiler for `sources` ops."""
+
+    lock_name = "compiler"
+
+    def __init__(self, configured: str | None) -> None:
+        super().__init__("compiler")
+        self._configured = configured
+
+    def compiler(self, world: World) -> Compiler:
+        text = self._configured or world.variable("CXX") or "c++"
+        return Compiler.find(text, world, "build.compiler")
 
 
 class BazelCompilerStep(CompilerStep):
     """The compiler that Bazel uses. Bazel itself does not notice when that is replaced."""
 
-    def __init__(self, project: Project) -> None:
-        super().__init__(project, "bazel-cc")
+    lock_name = "bazel-cc"
 
-    @cached_property
-    def compiler(self) -> Compiler:
-        root, tree = self._project.root, self._project.tree
-        preferred = tree.default_compiler if tree else "gcc"
-        default = preferred if find_program(preferred, self._project.world) else "gcc"
-        found = Compiler.find(self._project.config.bazel.cc or default, root, "bazel.cc")
-        # Fixed, since a change of PATH would make Bazel run its actions again.
+    def __init__(self, configured: str | None, tree: SourceTree | None) -> None:
+        super().__init__("bazel-cc")
+        self._configured = configured
+        self._tree = tree
+
+    def compiler(self, world: World) -> Compiler:
+        found = Compiler.find(self._configured or self._default(world), world, "bazel.cc")
+        # PATH is fixed, since a change of it would make Bazel run its actions again.
         folders = dict.fromkeys([str(Path(found.argv[0]).parent), *_SYSTEM_PATH])
         return replace(found, path=os.pathsep.join(folders))
+
+    def _default(self, world: World) -> str:
+        if self._tree and find_program(self._tree.default_compiler, world):
+            return self._tree.default_compiler
+        return "gcc"

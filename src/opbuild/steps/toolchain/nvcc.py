@@ -1,15 +1,14 @@
 """`nvcc`: the CUDA toolkit for `sources` ops."""
 
-import os
 from dataclasses import dataclass
-from functools import cached_property
+from pathlib import Path
 
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.process import Run
-from opbuild.steps.project import Project
+from opbuild.engine.world import World
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.tools.cxx import nvcc
 from opbuild.tools.cxx.nvcc import Toolkit
@@ -17,9 +16,12 @@ from opbuild.tools.cxx.nvcc import Toolkit
 
 @dataclass(frozen=True)
 class Nvcc:
+    """A toolkit's identity."""
+
     version: str
     architectures: tuple[str, ...]
     digest: str
+    """Locks hold it, so the way that it is made must not change."""
 
     def __str__(self) -> str:
         return f"CUDA {self.version}"
@@ -29,25 +31,26 @@ class NvccStep(Tool[Nvcc]):
     result_type = Nvcc
     shareable = True
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, configured: Path | None) -> None:
         super().__init__("nvcc")
-        self._project = project
+        self._configured = configured
 
-    @cached_property
-    def toolkit(self) -> Toolkit:
-        return self._project.toolkit()
+    def toolkit(self, world: World) -> Toolkit:
+        return Toolkit.find(self._configured, world)
 
     def key(self, context: Context) -> Key:
-        return self._key()
+        world = context.world
+        key = Key()
+        key.add_variables(world.variables(nvcc.VARIABLES))
+        key.add_files(world.files(self.toolkit(world).programs))
+        return key
 
-    def _key(self) -> Key:
-        settings = {name: os.environ[name] for name in nvcc.ENVIRONMENT if name in os.environ}
-        return Key(settings, self._project.world.files(self.toolkit.programs))
+    def identify(self, world: World, run: Run) -> Outcome[Nvcc]:
+        toolkit = self.toolkit(world)
+        version = nvcc.read_version(toolkit, run)
+        contents = sorted(world.files(toolkit.programs).digests.values())
+        digest = digest_of([version, world.variables(nvcc.VARIABLES), contents])
+        return Outcome(Nvcc(version, nvcc.read_architectures(toolkit, run), digest))
 
-    def locked(self, result: Nvcc) -> dict[str, str]:
+    def lock_entries(self, result: Nvcc) -> dict[str, str]:
         return {"cuda": result.version, "cuda-digest": result.digest}
-
-    def identify(self, run: Run) -> Outcome[Nvcc]:
-        key, version = self._key(), nvcc.read_version(self.toolkit, run)
-        digest = digest_of([version, key.settings, sorted(key.files.digests.values())])
-        return Outcome(Nvcc(version, nvcc.read_architectures(self.toolkit, run), digest))

@@ -2,24 +2,28 @@
 
 from abc import abstractmethod
 
+from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.node import Outcome, Result
 from opbuild.engine.process import Run
+from opbuild.engine.runner import query
 from opbuild.engine.step import Step
+from opbuild.engine.world import World
 
 
 class Tool(Step[Result]):
+    is_bookkeeping = True
+
     def run(self, job: Job) -> Outcome[Result]:
-        return self.identify(job.run)
+        return self.identify(job.world, job.run)
 
-    def known(self, run: Run) -> Outcome[Result]:
-        """For a dry run, in which the step may not have been settled."""
-        return self.outcome or self.identify(run)
-
-    @abstractmethod
-    def identify(self, run: Run) -> Outcome[Result]:
-        """Ask the program, and record nothing."""
+    def preview(self, context: Context) -> Outcome[Result]:
+        return self.identify(context.world, query)
 
     @abstractmethod
-    def locked(self, result: Result) -> dict[str, str]:
-        """Its lines in opbuild.lock."""
+    def identify(self, world: World, run: Run) -> Outcome[Result]:
+        """Ask the program about itself, and change nothing."""
+
+    @abstractmethod
+    def lock_entries(self, result: Result) -> dict[str, str]:
+        """Return its lines in the [tools] table of opbuild.lock."""

@@ -19,6 +19,7 @@ from opbuild.steps.toolchain.tool import Tool
 from opbuild.tf import configure, versions
 from opbuild.tf.build_options import BuildOptions
 from opbuild.tools.bazel import client as bazel
+from opbuild.tools.bazel import launcher
 from opbuild.tools.bazel.client import Bazel
 from opbuild.tools.cxx import elf
 from opbuild.tools.cxx.includes import flag_values
@@ -34,7 +35,12 @@ class Workspace:
     ) -> None:
         self.folder = folder
         self.cc = cc
-        self.version = BazelStep(project, folder)
+        self.version = BazelStep(
+            folder,
+            project.config.bazel.path,
+            project.new.layout,
+            is_tree=bool(project.tree and project.tree.root == folder),
+        )
         self._project = project
         self._installed = installed
         self.assume_configured = False
@@ -57,7 +63,7 @@ class Workspace:
             tree,
             project.config,
             project.planned_python(),
-            self.cc.compiler.argv[0],
+            self.cc.compiler(self._project.world).argv[0],
             self.cc.result.toolchain.is_clang,
             project.toolkit().home if classic_cuda else None,
             self.assume_configured,
@@ -87,7 +93,7 @@ class Workspace:
             # A tree with hermetic Python takes no notice of what configure was told.
             "TF_PYTHON_VERSION": python.short_version,
             "HERMETIC_PYTHON_VERSION": python.short_version,
-            **({"CC": self.cc.compiler.argv[0]} if self._table.cc else {}),
+            **({"CC": self.cc.compiler(self._project.world).argv[0]} if self._table.cc else {}),
             **(options.repository_variables() if options else self._wheel_variables()),
         }
         flags = [
@@ -104,8 +110,12 @@ class Workspace:
     def environment(self) -> dict[str, str | None]:
         """The same in every shell."""
         python, program = self._project.target_executable, self.version.result.program
-        path = f"{python.parent}:{self.cc.compiler.path}:{program.parent}"
-        return configure.without_ambient_settings() | bazel.account_environment() | {"PATH": path}
+        path = f"{python.parent}:{self.cc.compiler(self._project.world).path}:{program.parent}"
+        return (
+            configure.without_ambient_settings()
+            | launcher.user_variables(self._project.world)
+            | {"PATH": path}
+        )
 
     def build(self, target: str, job: Job) -> list[Path]:
         built = self.bazel().build(target, job, self._without_cache)
@@ -151,7 +161,7 @@ class Workspace:
             flags.append(f"cxxopt=-D_GLIBCXX_USE_CXX11_ABI={abi}")
         # TensorFlow's wrapper generators link the ops too, and are built as host tools.
         spelled = [f"--{scope}{flag}" for flag in flags for scope in ("", "host_")]
-        is_known = bazel.major(self.version.result.version) >= 4
+        is_known = launcher.major(self.version.result.version) >= 4
         return [flag for flag in spelled if is_known or not flag.startswith("--host_action_env")]
 
     def _cache_flags(self) -> list[str]:

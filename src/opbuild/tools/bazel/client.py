@@ -1,7 +1,6 @@
 """Running Bazel, the same way on every call so that it keeps its analysis between them."""
 
 import os
-import pwd
 import re
 import signal
 from collections import Counter
@@ -11,17 +10,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.config.memory import MIB
-from opbuild.config.places import home, home_is_usable
 from opbuild.engine import files
 from opbuild.engine.job import Job
-from opbuild.engine.process import Command, Completed, Run
+from opbuild.engine.process import Command, Completed
 from opbuild.engine.reaper import is_running
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
 from opbuild.tools.bazel import events as bazel_events
+from opbuild.tools.bazel.launcher import major
 from opbuild.tools.machine import Budget
-from opbuild.tools.programs import find_program
 
 WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
 _TAKE_BUILD_FLAGS = {"aquery", "build", "coverage", "cquery", "info", "print_action", "run", "test"}
@@ -29,7 +24,6 @@ _OTHER_COMMANDS = {"analyze-profile", "canonicalize-flags", "clean", "config", "
 _OTHER_COMMANDS |= {"help", "license", "mod", "query", "shutdown", "sync", "vendor", "version"}
 _PROGRESS = re.compile(r"\[([\d,]+ / [\d,]+)\]\s*(.*)|(Loading|Analyzing|Computing)\b")
 _WAITING = re.compile(r"Another command \(pid=(\d+)\) is running.*server_pid=(\d+)")
-_NEWEST = 9
 _INFLUENTIAL = re.compile(r"BAZEL_(COMPILER|CONLYOPTS|CXXOPTS|LINKLIBS|LINKOPTS|USE_\w+)")
 _NO_BEARING = re.compile(
     r"--(\w+_header|disk_cache|remote_cache|remote_executor|bes_backend)(=.*)?"
@@ -41,40 +35,12 @@ _CACHE_TROUBLE = re.compile(
 _READ_NO_CACHE = ("--disk_cache=", "--noremote_accept_cached")
 
 
-def candidates(configured: str | None, root: Path) -> list[Path]:
-    names = [configured] if configured else ["bazel", "bazelisk"]
-    return [found for name in names if (found := find_program(name, World(root)))]
-
-
-def wanted_version(workspace: Path) -> str | None:
-    written = files.read_text(workspace / ".bazelversion").partition("\n")[0].strip()
-    return os.environ.get("USE_BAZEL_VERSION") or written or None
-
-
-def major(version: str) -> int:
-    number = version.partition(".")[0]
-    return int(number) if number.isdigit() else _NEWEST
-
-
 def local_repositories(workspace: Path) -> list[Path]:
     """The folders that a workspace takes in by a literal path."""
     text = "".join(files.read_text(workspace / name) for name in WORKSPACE_FILES)
     calls = re.findall(r"^[^#\n]*\b(?:local_repository|local_path_override)\(([^)]*)", text, re.M)
     paths = (re.search(r"""\bpath\s*=\s*["']([^"']+)""", call) for call in calls)
     return [(workspace / match[1]).resolve() for match in paths if match]
-
-
-def read_version(program: Path, workspace: Path, run: Run) -> str:
-    # --version is refused after any other startup option.
-    done = run(Command([program, "--version"], workspace, account_environment(), timeout=600))
-    if match := re.search(r"^bazel (\d+\.\d+\.\d+(?:rc\d+)?|no_version)", done.output, re.M):
-        return match[1]
-    raise Failure.of(
-        Code.TOOL_MISSING,
-        f"{program} does not run as Bazel in {workspace}.",
-        "Install the version that .bazelversion names, or set bazel.path.",
-        done.output.strip()[-800:],
-    )
 
 
 def influential_environment() -> dict[str, str]:
@@ -90,19 +56,6 @@ def influential_flags(flags: Sequence[str]) -> list[str]:
         elif not match[2]:
             next(words, None)
     return kept
-
-
-def account_environment() -> dict[str, str | None]:
-    """Bazel needs a home to write in and a user name, and a container may give it neither."""
-    env: dict[str, str | None] = {}
-    if not home_is_usable(World(Path())):
-        netrc = os.environ.get("NETRC", f"{os.environ.get('HOME', '')}/.netrc")
-        env = {"HOME": str(home(World(Path()))), "NETRC": netrc}
-    try:
-        pwd.getpwuid(os.getuid())
-    except KeyError:
-        env["USER"] = os.environ.get("USER") or str(os.getuid())
-    return env
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,8 @@
-"""The C and C++ compiler, gcc or clang: its identity, and the files that it reads."""
+"""The C and C++ compiler, gcc or clang: finding it, and asking it what it is."""
 
 import os
 import re
 import shlex
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,80 +12,95 @@ from opbuild.engine.process import Command, Run
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.tools.cxx import linker
 from opbuild.tools.programs import find_program
 
-# Variables that change what is compiled or linked.
-_INFLUENTIAL = re.compile(
+VARIABLES = (
     r"CPATH|(C|CPLUS)_INCLUDE_PATH|COMPILER_PATH|GCC_EXEC_PREFIX|LIBRARY_PATH|LD_RUN_PATH"
     r"|SOURCE_DATE_EPOCH|CCC_OVERRIDE_OPTIONS|NIX_(CFLAGS|CXXSTDLIB|LDFLAGS)\w*"
 )
-# A compiler writes $PWD, links and all, into debug information.
+"""A pattern for the environment variables that change what is compiled or linked."""
+HELPERS = ("cc1plus", "cc1", "collect2", "as", "ld")
+"""The programs to which the compiler's driver hands its work."""
+
 _ENVIRONMENT = {
     "LC_ALL": "C",
-    "PWD": None,
+    "PWD": None,  # A compiler writes it, links and all, into debug information.
     "DEPENDENCIES_OUTPUT": None,
     "SUNPRO_DEPENDENCIES": None,
 }
 # Linked under a compiler's name, these run the next program of that name on PATH.
-_MASQUERADERS = {"ccache", "sccache", "distcc", "icecc"}
+_LAUNCHERS = {"ccache", "sccache", "distcc", "icecc"}
 _COMPILER_NAME = re.compile(r"(?<![\w./+-])(?:[\w./+-]*[/-])?(?:[gc]\+\+|g?cc|clang)[\w.+-]*")
-_FAST_LINKERS = ("mold", "lld", "gold")
-_LINKER_VERSION = re.compile(r"^((?:GNU (?:ld|gold)|mold|(?:\w+ )?LLD) .*)\n?", re.MULTILINE)
-_HELPERS = ("cc1plus", "cc1", "collect2", "as", "ld")
+_PREPROCESS_NOTHING = ("-x", "c++", "-E", os.devnull)
 
 
 @dataclass(frozen=True)
 class Compiler:
+    """How a compiler is called."""
+
     argv: tuple[str, ...]
     path: str | None = None
     """The PATH that it runs with, where that is not opbuild's own."""
 
     @classmethod
-    def find(cls, text: str, root: Path, key: str) -> "Compiler":
-        """`text` is a program, or a launcher and a program: "ccache g++"."""
-        try:
-            name, *rest = [text] if find_program(text, World(root)) else shlex.split(text)
-        except ValueError:
-            name, rest = text, []
-        if not (program := find_program(name, World(root))):
+    def find(cls, text: str, world: World, key: str) -> "Compiler":
+        """Find a program, or a launcher and a program, as in "ccache g++". `key` configures it."""
+        words = [text]
+        if not find_program(text, world):
+            with suppress(ValueError):  # It has an open quote.
+                words = shlex.split(text) or words
+        program = find_program(words[0], world)
+        if not program:
             raise Failure.of(
                 Code.TOOL_MISSING,
                 f"There is no compiler at {text}.",
                 f"Install one (Debian and Ubuntu: `apt install g++`), or name another with {key}.",
             )
-        return cls((str(program), *rest))
+        return cls((str(program), *words[1:]))
 
     def command(self, arguments: Sequence[str | Path], cwd: Path | None = None) -> Command:
-        return Command(
-            [*self.argv, *arguments], cwd, _ENVIRONMENT | ({"PATH": self.path} if self.path else {})
-        )
+        env = dict(_ENVIRONMENT)
+        if self.path:
+            env["PATH"] = self.path
+        return Command([*self.argv, *arguments], cwd, env)
 
-    def programs(self) -> dict[str, Path]:
-        """The programs that PATH leads to now, through any wrappers, by name."""
+    def programs(self, world: World) -> list[Path]:
+        """Return the programs that PATH leads to now, through any wrappers."""
         found: dict[str, Path] = {}
         pending = [*self.argv, "as", "ld"]
         while pending:
             name = pending.pop(0)
-            if name not in found and (path := self.locate(name)):
+            if name not in found and (path := self.locate(name, world)):
                 found[name] = path
-                pending += self._wrapped(name, path)
+                pending += self._wrapped(name, path, world)
+        return list(found.values())
+
+    def fast_linkers(self, world: World) -> dict[str, Path]:
+        """Return the fast linkers on PATH by name, the fastest first."""
+        found = {}
+        for name in linker.FAST_LINKERS:
+            if path := self.locate(f"ld.{name}", world):
+                found[name] = path
         return found
 
-    def fast_linkers(self) -> dict[str, Path]:
-        """Those on PATH, the fastest first. GNU ld takes a second over TensorFlow's symbols."""
-        return {name: path for name in _FAST_LINKERS if (path := self.locate(f"ld.{name}"))}
+    def locate(self, name: str, world: World) -> Path | None:
+        """Return the file that the compiler would run for a program's name."""
+        found = world.which(name, self.path)
+        if not found:
+            return None
+        return world.resolve(found)
 
-    def locate(self, name: str) -> Path | None:
-        found = shutil.which(name, path=self.path)
-        return Path(found).resolve() if found else None
-
-    def _wrapped(self, name: str, path: Path) -> list[str]:
-        """The compilers that a program may hand its work to."""
-        own = Path(name).name
-        if path.name in _MASQUERADERS - {own}:
-            folders = os.get_exec_path({"PATH": self.path} if self.path else None)
-            others = (self.locate(f"{folder}/{own}") for folder in folders)
-            return [str(other) for other in others if other and other != path][:1]
+    def _wrapped(self, name: str, path: Path, world: World) -> list[str]:
+        """Return the compilers that a launcher or a script may hand its work to."""
+        called = Path(name).name
+        if path.name in _LAUNCHERS and path.name != called:
+            search_path = self.path or world.variable("PATH") or os.defpath
+            for folder in search_path.split(os.pathsep):
+                other = self.locate(f"{folder}/{called}", world)
+                if other and other != path:
+                    return [str(other)]
+            return []
         with suppress(OSError), path.open("rb") as stream:
             if stream.read(2) == b"#!":
                 return _COMPILER_NAME.findall(os.fsdecode(stream.read(1 << 16)))
@@ -95,6 +109,8 @@ class Compiler:
 
 @dataclass(frozen=True)
 class Toolchain:
+    """What a compiler says of itself."""
+
     version: str
     target: str
     is_clang: bool
@@ -106,15 +122,13 @@ class Toolchain:
     fast_linker: str | None
     linker_version: str
     """Of the fast linker, or else of the default one."""
+    has_link_depfile: bool = False
+    """Whether both of those linkers have --dependency-file."""
 
 
-def influential_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if _INFLUENTIAL.fullmatch(name)}
-
-
-def inspect(compiler: Compiler, run: Run) -> Toolchain:
-    empty = ["-x", "c++", "-E", os.devnull]
-    done = run(compiler.command(["-v", *empty]))
+def inspect(compiler: Compiler, world: World, run: Run) -> Toolchain:
+    """Ask a compiler about itself and its linkers."""
+    done = run(compiler.command(["-v", *_PREPROCESS_NOTHING]))
     version = re.search(r"^.*\b(gcc|clang) version .*$", done.output, re.MULTILINE)
     if not (done.ok and version):
         raise Failure.of(
@@ -123,61 +137,60 @@ def inspect(compiler: Compiler, run: Run) -> Toolchain:
             "Install one (Debian and Ubuntu: `apt install g++`), or name another.",
             done.output.strip()[-500:],
         )
-    drivers = re.findall(r'^COLLECT_GCC=(.+)$|^ "(.+?)" -cc1 ', done.output, re.MULTILINE)
-    helpers = [run(compiler.command([f"-print-prog-name={n}"])).output.strip() for n in _HELPERS]
-    names = [*("".join(pair) for pair in drivers), *helpers]
-    target = re.search(r"^Target: (.+)$", done.output, re.MULTILINE)
-    fast_linker, linker_version = _best_linker(compiler, run)
+    fast_linker, linker_version = _best_linker(compiler, world, run)
     return Toolchain(
+        version=version[0].strip(),
+        target="".join(re.findall(r"^Target: (.+)$", done.output, re.MULTILINE)[:1]),
+        is_clang=version[1] == "clang",
+        maps_paths=run(compiler.command(["-ffile-prefix-map=/a=/b", *_PREPROCESS_NOTHING])).ok,
+        programs=_real_programs(compiler, done.output, world, run),
+        include_dirs=_search_path(done.output),
         fast_linker=fast_linker,
         linker_version=linker_version,
-        version=version[0].strip(),
-        target=target[1] if target else "",
-        is_clang=version[1] == "clang",
-        maps_paths=run(compiler.command(["-ffile-prefix-map=/a=/b", *empty])).ok,
-        programs={name: path for name in names if (path := compiler.locate(name))},
-        include_dirs=tuple(map(Path, _search_path(done.output))),
+        has_link_depfile=all(
+            _has_link_depfile(compiler, name, run) for name in {fast_linker, None}
+        ),
     )
 
 
-def _best_linker(compiler: Compiler, run: Run) -> tuple[str | None, str]:
-    for name in (*compiler.fast_linkers(), None):
-        done = run(compiler.command([*([f"-fuse-ld={name}"] if name else ()), "-Wl,--version"]))
+def _real_programs(compiler: Compiler, verbose: str, world: World, run: Run) -> dict[str, Path]:
+    """Return the driver that `-v` named, and its helpers."""
+    names = re.findall(r"^COLLECT_GCC=(.+)$", verbose, re.MULTILINE)
+    names += re.findall(r'^ "(.+?)" -cc1 ', verbose, re.MULTILINE)
+    for helper in HELPERS:
+        names.append(run(compiler.command([f"-print-prog-name={helper}"])).output.strip())
+    programs = {}
+    for name in names:
+        if path := compiler.locate(name, world):
+            programs[name] = path
+    return programs
+
+
+def _best_linker(compiler: Compiler, world: World, run: Run) -> tuple[str | None, str]:
+    """Return the fastest linker that the compiler accepts, and its version."""
+    for name in (*compiler.fast_linkers(world), None):
+        done = run(compiler.command([*linker.selection(name), "-Wl,--version"]))
         if done.ok:
-            return name, split_linker_version(done.output)[0]
+            return name, linker.version(done.output)
     return None, ""
 
 
-def split_linker_version(output: str) -> tuple[str, str]:
-    """The linker's answer to -v, and the output without that and without gcc's echo of the call."""
-    version = _LINKER_VERSION.search(output)
-    rest = _LINKER_VERSION.sub("", re.sub(r"(?m)^collect2 version .*\n.*\n?", "", output))
-    return version[1] if version else "", rest
+def _has_link_depfile(compiler: Compiler, name: str | None, run: Run) -> bool:
+    usage = run(compiler.command([*linker.selection(name), "-Wl,--help"]))
+    return "--dependency-file" in usage.output
 
 
-def _search_path(verbose_output: str) -> list[str]:
-    """The header search path that `-v` printed, in order."""
-    listing = re.search(r'^#include "\.\.\." search(.*?)^End of', verbose_output, re.M | re.S)
-    lines = listing[1].splitlines()[1:] if listing else []
-    return [os.path.normpath(line[1:]) for line in lines if line.startswith(" ")]
+def _search_path(verbose: str) -> tuple[Path, ...]:
+    """Return the header search path that `-v` printed, in order."""
+    listing = re.search(r'^#include "\.\.\." search(.*?)^End of', verbose, re.M | re.S)
+    if not listing:
+        return ()
+    lines = listing[1].splitlines()[1:]
+    return tuple(Path(os.path.normpath(line[1:])) for line in lines if line.startswith(" "))
 
 
 def parse_depfile(text: str) -> list[str]:
-    """The prerequisites in a Makefile rule, as -MD writes it."""
+    """Return the prerequisites in a Makefile rule, as -MD writes it."""
     _, _, prerequisites = text.replace("\\\n", " ").partition(": ")
     words = re.findall(r"(?:\\[ \t]|\S)+", prerequisites)
     return [re.sub(r"\\([ \t#])", r"\1", word).replace("$$", "$") for word in words]
-
-
-def traced_inputs(link_output: str, cwd: Path) -> tuple[list[Path], str]:
-    """Split the output of a link run with --trace into the files that it read, and the rest."""
-    inputs, rest = [], []
-    for line in (each.removeprefix("trace: ") for each in link_output.splitlines()):
-        # A member is "lib.a(x.o)" or "(lib.a)x.o", and a searched library "-lm (libm.so)".
-        spellings = [line, re.sub(r"\([^()]*\)$", "", line), *re.findall(r"\((.+)\)", line)]
-        found = next((s for s in spellings if s and os.path.isfile(cwd / s)), None)  # noqa: PTH113
-        if found:
-            inputs.append(cwd / found)
-        else:
-            rest.append(line)
-    return list(dict.fromkeys(inputs)), "\n".join(rest)

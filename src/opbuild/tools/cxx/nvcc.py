@@ -1,40 +1,51 @@
-"""The CUDA toolkit, and its compiler's way with flags."""
+"""The CUDA toolkit, and how flags are passed to its compiler."""
 
-import os
 import re
 import shlex
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine.process import Command, Run
+from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 
-SUFFIXES = (".cu", ".cu.cc")
-ENVIRONMENT = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+VARIABLES = "NVCC_(PREPEND|APPEND)_FLAGS"
+"""A pattern for the environment variables that change what nvcc compiles."""
+
 _UNDERSTOOD = re.compile(r"-[DUI].+|-O\d|-std=c\+\+\d+|-g|-w")
 _RUNTIME = ("-lcudart_static", "-ldl", "-lrt", "-lpthread")
+_FIRST_WITH_RANDOM_SEED = (12, 9)
 
 
 @dataclass(frozen=True)
 class Toolkit:
+    """An installed CUDA toolkit."""
+
     home: Path
+    include_dir: Path
+    lib_dir: Path
 
     @classmethod
-    def find(cls, configured: Path | None) -> "Toolkit":
-        on_path = shutil.which("nvcc")
-        defaults = [os.environ.get("CUDA_HOME"), on_path and Path(on_path).resolve().parents[1]]
-        homes = [configured] if configured else [*filter(None, defaults), "/usr/local/cuda"]
-        found = [toolkit for home in homes if (toolkit := cls(Path(home))).nvcc.is_file()]
-        if found:  # The nvcc on PATH may be a script, with no toolkit around it.
-            return max(found, key=lambda toolkit: toolkit.include_dir.joinpath("cuda.h").exists())
-        raise Failure.of(
-            Code.TOOL_MISSING,
-            f"There is no bin/nvcc in {configured}." if configured else "There is no nvcc here.",
-            "Install a CUDA toolkit of the wheel's major version, and set cuda.path to it.",
-        )
+    def find(cls, configured: Path | None, world: World) -> "Toolkit":
+        """Return the configured toolkit, or else the first whole one in the usual places."""
+        toolkits = []
+        for home in _homes(configured, world):
+            if world.is_file(home / "bin/nvcc"):
+                include_dir = _folder_holding(home, "include", "cuda_runtime.h", world)
+                lib_dir = _folder_holding(home, "lib*", "libcudart_static.a", world)
+                toolkits.append(cls(home, include_dir, lib_dir))
+        for toolkit in toolkits:  # The nvcc on PATH may be a script, with no toolkit around it.
+            if world.exists(toolkit.include_dir / "cuda.h"):
+                return toolkit
+        if toolkits:
+            return toolkits[0]
+        message = "There is no nvcc here."
+        if configured:
+            message = f"There is no bin/nvcc in {configured}."
+        fix = "Install a CUDA toolkit of the wheel's major version, and set cuda.path to it."
+        raise Failure.of(Code.TOOL_MISSING, message, fix)
 
     @property
     def nvcc(self) -> Path:
@@ -45,18 +56,28 @@ class Toolkit:
         return [self.home / name for name in ("bin/nvcc", "bin/ptxas", "nvvm/bin/cicc")]
 
     @property
-    def include_dir(self) -> Path:
-        return self._holding("include", "cuda_runtime.h")
-
-    @property
     def link_flags(self) -> list[str]:
         """These go before TensorFlow's: a CUDA wheel exports a runtime too, and the first wins."""
-        return [f"-L{self._holding('lib*', 'libcudart_static.a')}", *_RUNTIME]
+        return [f"-L{self.lib_dir}", *_RUNTIME]
 
-    def _holding(self, folder: str, name: str) -> Path:
-        patterns = (f"{folder}/{name}", f"targets/*/{folder}/{name}", f"{folder}/*/{name}")
-        found = (path.parent for pattern in patterns for path in sorted(self.home.glob(pattern)))
-        return next(found, self.home / folder.rstrip("*"))
+
+def _homes(configured: Path | None, world: World) -> list[Path]:
+    if configured:
+        return [configured]
+    homes = []
+    if given := world.variable("CUDA_HOME"):
+        homes.append(Path(given))
+    if on_path := world.which("nvcc"):
+        homes.append(world.resolve(on_path).parents[1])
+    return [*homes, Path("/usr/local/cuda")]
+
+
+def _folder_holding(home: Path, folder: str, name: str, world: World) -> Path:
+    """Return where a file lies, in NVIDIA's, conda's or Debian's layout."""
+    for pattern in (f"{folder}/{name}", f"targets/*/{folder}/{name}", f"{folder}/*/{name}"):
+        if found := world.glob(pattern, home):
+            return found[0].parent
+    return home / folder.rstrip("*")
 
 
 def read_version(toolkit: Toolkit, run: Run) -> str:
@@ -68,43 +89,44 @@ def read_version(toolkit: Toolkit, run: Run) -> str:
 
 
 def read_architectures(toolkit: Toolkit, run: Run) -> tuple[str, ...]:
+    """Return the GPU architectures that the toolkit can compile for, such as 80."""
     listing = run(Command([toolkit.nvcc, "--list-gpu-arch"])).output
     return tuple(re.findall(r"^compute_(\w+)", listing, re.MULTILINE))
 
 
 def architecture(capability: str) -> str:
-    """8.0, sm_80 and compute_80 all give 80."""
+    """Return a compute capability's number: 8.0, sm_80 and compute_80 all give 80."""
     return capability.rpartition("_")[2].replace(".", "")
 
 
 def flags(host_flags: Sequence[str], host_compiler: str, capabilities: Sequence[str]) -> list[str]:
-    """As in TensorFlow's own build, 8.0 and compute_80 embed PTX too, and sm_80 does not."""
-    targets = []
+    """Return nvcc's flags. As in TensorFlow's build, 8.0 and compute_80 embed PTX; sm_80 not."""
+    own = ["-x", "cu", "-ccbin", host_compiler, "--expt-relaxed-constexpr"]
     for capability in capabilities:
         number = architecture(capability)
-        kinds = ["sm"] if capability.startswith("sm_") else ["sm", "compute"]
-        targets += [f"-gencode=arch=compute_{number},code={kind}_{number}" for kind in kinds]
-    own = ["-x", "cu", "-ccbin", host_compiler, "--expt-relaxed-constexpr", *targets]
+        own.append(f"-gencode=arch=compute_{number},code=sm_{number}")
+        if not capability.startswith("sm_"):
+            own.append(f"-gencode=arch=compute_{number},code=compute_{number}")
     return [*own, *map(_forward, host_flags)]
 
 
 def reproducible_flags(seed: str, version: str) -> list[str]:
-    """Else its process id and the source's absolute path go into the names of symbols.
+    """Return flags that keep nvcc's process id and the source's path out of symbols' names.
 
     `seed` must differ between the sources of a library, and be safe in nvcc's shell commands.
     """
-    has_seed = tuple(map(int, version.split("."))) >= (12, 9)
-    return [
+    words = [
         "--objdir-as-tempdir",
         f"-Xcudafe=--orig_src_path_name={seed}",
         f"-Xcicc=--orig_src_path_name,{seed}",
-        *([f"--frandom-seed=seed-{seed}"] if has_seed else ()),
     ]
+    if tuple(map(int, version.split("."))) >= _FIRST_WITH_RANDOM_SEED:
+        words.append(f"--frandom-seed=seed-{seed}")
+    return words
 
 
 def _forward(flag: str) -> str:
-    """nvcc splits a value at commas, and hands the host compiler's flags to a shell."""
-    plain = _UNDERSTOOD.fullmatch(flag) and shlex.quote(flag) == flag and "," not in flag
-    if plain:
+    """Return a host compiler's flag as nvcc needs it: it splits at commas, and uses a shell."""
+    if _UNDERSTOOD.fullmatch(flag) and shlex.quote(flag) == flag and "," not in flag:
         return flag
     return "-Xcompiler=" + re.sub(r'([\\,"])', r"\\\1", shlex.quote(flag))

@@ -1,0 +1,66 @@
+"""The `bazel` program: finding it, asking its version, and the account that it needs."""
+
+import os
+import pwd
+import re
+from pathlib import Path
+
+from opbuild.config import places
+from opbuild.engine.process import Command, Run
+from opbuild.engine.world import World
+from opbuild.model.credentials import redact
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code
+from opbuild.tools.programs import find_program
+
+_NEWEST = 9
+_VERSION = re.compile(r"^bazel (\d+\.\d+\.\d+(?:rc\d+)?|no_version)", re.MULTILINE)
+
+
+def candidates(configured: str | None, world: World) -> list[Path]:
+    """Return the configured program, or else the Bazel and the Bazelisk on PATH."""
+    names = ["bazel", "bazelisk"]
+    if configured:
+        names = [configured]
+    found = [find_program(name, world) for name in names]
+    return [program for program in found if program]
+
+
+def wanted_version(workspace: Path, world: World) -> str | None:
+    """Return the version that a workspace asks for, as Bazelisk would read it."""
+    written = world.text(workspace / ".bazelversion").partition("\n")[0].strip()
+    return world.variable("USE_BAZEL_VERSION") or written or None
+
+
+def read_version(program: Path, workspace: Path, world: World, run: Run) -> str:
+    # --version is refused after any other startup option.
+    done = run(Command([program, "--version"], workspace, user_variables(world), timeout=600))
+    if match := _VERSION.search(done.output):
+        return match[1]
+    raise Failure.of(
+        Code.TOOL_MISSING,
+        f"{program} does not run as Bazel in {workspace}.",
+        "Install the version that .bazelversion names, or set bazel.path.",
+        redact(done.output).strip()[-800:],
+    )
+
+
+def major(version: str) -> int:
+    """Return a version's first number. A build with no version counts as the newest."""
+    number = version.partition(".")[0]
+    if not number.isdigit():
+        return _NEWEST
+    return int(number)
+
+
+def user_variables(world: World) -> dict[str, str | None]:
+    """Return a home and a user name where they are missing, as in a container. Bazel needs both."""
+    variables: dict[str, str | None] = {}
+    if not places.home_is_usable(world):
+        variables["HOME"] = str(places.home(world))
+        variables["NETRC"] = world.variable("NETRC") or f"{world.variable('HOME') or ''}/.netrc"
+    try:
+        pwd.getpwuid(os.getuid())
+    except KeyError:
+        variables["USER"] = world.variable("USER") or str(os.getuid())
+    return variables

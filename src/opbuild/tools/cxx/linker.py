@@ -1,0 +1,55 @@
+"""The linker: choosing one, and reading its account of the files that it read."""
+
+import os
+import re
+from pathlib import Path
+
+FAST_LINKERS = ("mold", "lld", "gold")
+"""The fastest first. GNU ld takes a second over TensorFlow's symbols."""
+
+_VERSION = re.compile(r"^((?:GNU (?:ld|gold)|mold|(?:\w+ )?LLD) .*)\n?", re.MULTILINE)
+_ECHO_OF_THE_CALL = re.compile(r"^collect2 version .*\n.*\n?", re.MULTILINE)
+
+
+def selection(name: str | None) -> list[str]:
+    """Return the compiler flag that selects a linker; none for the default one."""
+    if name is None:
+        return []
+    return [f"-fuse-ld={name}"]
+
+
+def version(output: str) -> str:
+    """Return the linker's answer to -v or --version."""
+    return "".join(_VERSION.findall(output)[:1])
+
+
+def split_trace(output: str, cwd: Path) -> tuple[list[Path], str]:
+    """Split the output of a link with --trace and -v into the files read, and the messages."""
+    inputs = []
+    messages = []
+    for line in _VERSION.sub("", _ECHO_OF_THE_CALL.sub("", output)).splitlines():
+        if path := _traced_file(line.removeprefix("trace: "), cwd):
+            inputs.append(path)
+        else:
+            messages.append(line)
+    return list(dict.fromkeys(inputs)), "\n".join(messages)
+
+
+def depfile_inputs(text: str, cwd: Path) -> list[Path]:
+    """Return the files that --dependency-file listed, without the temporary ones.
+
+    GNU ld does not escape names, so they are taken from the empty rules, which have a line each.
+    """
+    inputs = []
+    for name in re.findall(r"^(.+):$", text, re.MULTILINE):
+        unescaped = re.sub(r"\\([ #])", r"\1", name).replace("$$", "$")
+        inputs += [cwd / spelling for spelling in (name, unescaped)]
+    return [path for path in dict.fromkeys(inputs) if os.path.isfile(path)]  # noqa: PTH113
+
+
+def _traced_file(line: str, cwd: Path) -> Path | None:
+    # A member is "lib.a(x.o)" or "(lib.a)x.o", and a searched library "-lm (libm.so)".
+    for name in (line, re.sub(r"\([^()]*\)$", "", line), *re.findall(r"\((.+)\)", line)):
+        if name and os.path.isfile(cwd / name):  # noqa: PTH113
+            return cwd / name
+    return None
