@@ -4,20 +4,20 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.model.facts import TensorFlow
+from opbuild.project.pins import Pins
 from opbuild.steps.library import Library
 from opbuild.steps.ops.clean import CleanStep
 from opbuild.steps.ops.compile_commands import DatabaseStep
 from opbuild.steps.ops.recipe import Recipe
 from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.target import TargetStep
-from opbuild.steps.pins import Pins
 from opbuild.steps.project import Project
 from opbuild.steps.proof.test import TestStep
 from opbuild.steps.proof.verify import VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
 from opbuild.steps.tensorflow.configure import ConfigureStep
 from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
-from opbuild.steps.tensorflow.install import InstallStep
+from opbuild.steps.tensorflow.install import InstallPackageStep, InstallStep, InstallWheelStep
 from opbuild.steps.tensorflow.wheel import WheelStep
 from opbuild.steps.toolchain.compiler import BazelCompilerStep, OpCompilerStep
 from opbuild.steps.toolchain.nvcc import NvccStep
@@ -28,7 +28,7 @@ from opbuild.steps.toolchain.workspace import Workspace
 class Plan:
     """Making a plan looks at nothing and runs nothing."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, enforces_pins: bool = True) -> None:
         self._project = project
         self._compiler = OpCompilerStep(project.config.build.compiler)
         path = project.config.cuda.path
@@ -39,17 +39,28 @@ class Plan:
         self.recipes: list[Recipe] = []
         self.workspaces: dict[Path, Workspace] = {}
         self.tree = self._workspace(project.tree.root) if project.tree else None
-        self.pins = Pins(project)
-        self.environment = (
-            EnvironmentStep(project, self.pins) if project.installs_tensorflow else None
-        )
-        self.configure = self.wheel = self.install = None
-        if self.environment:
+        layout, python, table = project.new.layout, project.new.python, project.config.tensorflow
+        self.pins = Pins(layout, table, python, project.tree, project.world, enforces_pins)
+        self.environment = self.configure = self.wheel = None
+        self.install: InstallStep | None = None
+        if project.installs_tensorflow:
+            self.environment = EnvironmentStep(
+                layout, python, self.pins, project.tree, table.requirements
+            )
             if self.tree:
                 self.configure = ConfigureStep(project, self.environment, self.tree)
                 self.wheel = WheelStep(project, self.configure, self.tree)
-            self.install = InstallStep(project, self.environment, self.wheel)
-        self.tensorflow = TensorFlowStep(project, self.install)
+                self.install = InstallWheelStep(
+                    layout, python, self.pins, self.environment, self.wheel
+                )
+            else:
+                self.install = InstallPackageStep(
+                    layout, python, self.pins, self.environment, table.package or "", project.origin
+                )
+        abi = project.config.build.cxx11_abi
+        self.tensorflow = TensorFlowStep(
+            python, self.install, self.wheel, abi, proves_import=not project.libraries
+        )
         self.verify = {name: self._verify(each) for name, each in project.libraries.items()}
         self.tests = {
             name: TestStep(project, library, self.verify[name])

@@ -46,7 +46,7 @@ class Project:
             world,
             store,
             self.root / ".opbuild",
-            [self.root / ".opbuild" / name for name in ("objects", "pch", "shims")],
+            self.new.layout.step_folders,
         )
         self.world = self.state.world
         self.objects_dir = self.state.folder / "objects"

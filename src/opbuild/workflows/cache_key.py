@@ -27,8 +27,8 @@ def cache_key(project: Project, plan: Plan, context: Context) -> str:
     It only tells CI when there is something new to save. What the cache may serve is decided by
     each step's own key.
     """
-    wheel = plan.install.local_wheel() if plan.install else None
-    inputs = [plan.pins.path, *filter(None, [wheel])]
+    wheel = getattr(plan.install, "local_wheel", None)
+    inputs = [project.new.layout.lock_file, *filter(None, [wheel])]
     workspaces = {project.tree.root} if project.tree else set()
     for library in project.libraries.values():
         inputs += library.likely_inputs()

@@ -109,7 +109,7 @@ def _examine_tensorflow(run: Session) -> None:
 def _inspect(project: Project, python: Interpreter, *, whole: bool) -> TensorFlow:
     with tempfile.TemporaryDirectory() as scratch:
         prober = Prober(python.executable, project.query, Path(scratch))
-        return inspection.inspect(prober, python, whole=whole)
+        return inspection.inspect(prober, python, project.world, whole=whole)
 
 
 def _describe(facts: TensorFlow, python: Interpreter) -> str:

@@ -14,10 +14,9 @@ from opbuild.workflows.session import Request, Session, session
 
 def write_lock(request: Request) -> None:
     """Pin what is there. A `package` is installed first, but a wheel is never built."""
-    with session(request) as run:
+    with session(request, enforces_pins=False) as run:
         project, plan, report = run.project, run.plan, run.report
         before = plan.pins.lock
-        plan.pins.relax()
         report.findings += preflight(project)
         run.run(plan.tools)
         if not plan.wheel or run.scheduler.adopt(plan.wheel):
@@ -31,7 +30,7 @@ def write_lock(request: Request) -> None:
             raise Failure(drift.packages_conflict(conflicts))
         if before and now.packages is None and before.request == now.request:
             now = now.model_copy(update={"packages": before.packages})
-        files.write(plan.pins.path, now.text())
+        files.write(project.new.layout.lock_file, now.text())
         report.notes += [*map(str, before.differences(now) if before else ()), f"Wrote {FILE_NAME}"]
 
 

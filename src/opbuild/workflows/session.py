@@ -76,7 +76,12 @@ def open_project(options: Options) -> Project:
 
 @contextmanager
 def session(
-    request: Request, *, dry_run: bool = False, force: bool = False, builds: bool = True
+    request: Request,
+    *,
+    dry_run: bool = False,
+    force: bool = False,
+    builds: bool = True,
+    enforces_pins: bool = True,
 ) -> Iterator[Session]:
     """One that `builds` nothing only identifies tools, so a test command may start it."""
     project, report = open_project(request.options), request.report
@@ -91,7 +96,7 @@ def session(
         scheduler = Scheduler(
             Context(state, force), runner, request.sink, Mode.DRY_RUN if dry_run else Mode.BUILD
         )
-        plan = Plan(project)
+        plan = Plan(project, enforces_pins)
         report.folders = [project.root, *plan.workspaces]
         try:
             if request.wants_cache_key:

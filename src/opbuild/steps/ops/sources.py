@@ -77,7 +77,7 @@ class SourcesStep(Step[bool]):
             files.remove(stray)
         folded = sum(each.result.foreign_warnings for each in compiles)
         read = list(dict.fromkeys(path for each in outcomes for path in each.discovered.files))
-        record = self._record(link.result, read)
+        record = self._record(job, link.result, read)
         return Outcome(
             all(each.result.is_exact for each in compiles),
             Discovered(read),
@@ -89,7 +89,7 @@ class SourcesStep(Step[bool]):
             ),
         )
 
-    def _record(self, linker: str, read: Sequence[str | Path]) -> BuildRecord:
+    def _record(self, job: Job, linker: str, read: Sequence[str | Path]) -> BuildRecord:
         recipe, digests = self._recipe, self._recipe.project.world
         tools = {"compiler": str(recipe.compiler_step.result), "linker": linker}
         flags = {"compile": recipe.compile_flags(_HOST), "link": recipe.link_flags()}
@@ -99,7 +99,7 @@ class SourcesStep(Step[bool]):
         own = (path for path in read if not str(path).startswith(recipe.foreign_dirs))
         inputs = digests.files([*recipe.library.sources(), *own]).digests
         return BuildRecord(
-            tensorflow=recipe.tensorflow_step.built_for,
+            tensorflow=recipe.tensorflow_step.built_for(job),
             tools=tools,
             flags={name: list(map(recipe.portable, words)) for name, words in flags.items()},
             inputs={name: digest for name, digest in inputs.items() if is_digest(digest)},

@@ -66,7 +66,7 @@ class TargetStep(Step[None]):
         files.publish(found[0], self._library.path)
         sources, path = self._sources(), self._library.path
         inputs = sources.settings | sources.files.digests
-        record = self._workspace.record(self._target, path, self._tensorflow.built_for, inputs)
+        record = self._workspace.record(self._target, path, self._tensorflow.built_for(job), inputs)
         return Outcome(None, outputs=build_record.write(self._project, path, record))
 
     def _sources(self) -> Key:

@@ -1,19 +1,23 @@
 """`environment`: the venv, and what must be in it before TensorFlow is built or installed."""
 
 import shlex
+from collections.abc import Sequence
+from pathlib import Path
 
-from opbuild.engine import files
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
+from opbuild.engine.world import World
 from opbuild.model.facts import Interpreter
-from opbuild.steps.pins import Pins
-from opbuild.steps.project import Project
-from opbuild.tools.python import interpreter as python
+from opbuild.project.layout import Layout
+from opbuild.project.pins import Pins
+from opbuild.project.python import TargetPython
+from opbuild.tf.tree import SourceTree
 from opbuild.tools.python import pip
 from opbuild.tools.python.pip import Pip
+from opbuild.tools.python.venv import Venv, VenvUser
 
 # The first pip that resolves conflicts, and that takes current manylinux wheels.
 _PIP = "pip>=20.3"
@@ -22,57 +26,83 @@ _PIP = "pip>=20.3"
 class EnvironmentStep(Step[None]):
     atomic = False
 
-    def __init__(self, project: Project, pins: Pins) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        python: TargetPython,
+        pins: Pins,
+        tree: SourceTree | None,
+        requirements: Sequence[str],
+    ) -> None:
         super().__init__("environment")
-        self.pins = pins
-        self._project = project
+        self._layout = layout
+        self._python = python
+        self._pins = pins
+        self._tree = tree
+        self._requirements = requirements
+        self._user = VenvUser(layout.root, layout.module_dir)
 
     def requirements(self) -> list[str]:
-        project = self._project
-        for_build = project.tree.build_requirements(self._interpreter()) if project.tree else []
-        return [*for_build, *project.config.tensorflow.requirements]
+        """Return what the tree's build needs, and what the config asks for."""
+        if not self._tree:
+            return list(self._requirements)
+        return [*self._tree.build_requirements(self._interpreter()), *self._requirements]
 
     def key(self, context: Context) -> Key:
-        project, interpreter = self._project, self._interpreter()
-        return Key(
-            {
-                "Python": f"{interpreter.short_version} at {interpreter.base_executable}",
-                "the venv": str(project.venv.folder if project.venv else interpreter.purelib),
-                "the requirements": shlex.join(self.requirements()),
-                "output_dir": project.world.name(project.output_dir),
-            }
-        )
+        interpreter = self._interpreter()
+        key = Key()
+        key.add("Python", f"{interpreter.short_version} at {interpreter.base_executable}")
+        key.add("the venv", self._layout.venv_dir or interpreter.purelib)
+        key.add("the requirements", shlex.join(self.requirements()))
+        key.add_files(context.world.files(self._archives()))
+        return key
 
     def drift(self, context: Context, result: None) -> str | None:
-        venv = self._project.own_venv
-        if venv and not venv.was_made_from(self._project.base_python):
-            return f"{self._project.world.name(venv.folder)} is gone or damaged"
-        interpreter = self._project.python()
-        if venv and files.read_text(interpreter.purelib / "opbuild.pth") != self._path_file():
+        venv = self._python.own_venv
+        if venv and not venv.was_made_from(self._python.base):
+            return f"{context.world.name(venv.folder)} is gone or damaged"
+        if venv and not self._imports_our_modules(venv, context.world):
             return "the venv no longer finds the ops' modules"
-        unmet = pip.unmet(self.requirements(), pip.distributions(interpreter, self._project.world))
-        return unmet or self.pins.drift(self.pins.packages())
+        unmet = pip.unmet(self.requirements(), self._python.packages())
+        return unmet or self._pins.drift(self._pins.packages())
 
     def run(self, job: Job) -> Outcome[None]:
-        project, venv = self._project, self._project.own_venv
-        if venv and not venv.was_made_from(project.base_python):
-            job.progress("making the venv")
-            venv.create(project.base_python, job.run)
-        executable = project.target_executable
-        interpreter = python.inspect(executable)
-        installer = Pip(executable, project.root, job)
-        if venv:
-            pip.discard_half_done(interpreter, venv.gate)
-            files.write(interpreter.purelib / "opbuild.pth", self._path_file())
-            if pip.unmet([_PIP], pip.distributions(interpreter, self._project.world)):
-                installer.install(f"{_PIP},<22")  # Only an old Python has an older one.
-        if wanted := [*self.requirements(), *self.pins.packages()]:
+        installer = Pip(self._python.executable, self._layout.root, job)
+        if venv := self._python.own_venv:
+            self._prepare(venv, installer, job)
+        if wanted := [*self.requirements(), *self._pins.packages()]:
             installer.install(*wanted)
+        if archives := self._archives():  # pip skips one whose version is installed.
+            installer.install("--no-deps", "--force-reinstall", *archives)
         return Outcome(None)
 
-    def _interpreter(self) -> Interpreter:
-        return self._project.base_python if self._project.own_venv else self._project.python()
+    def _prepare(self, venv: Venv, installer: Pip, job: Job) -> None:
+        """Make opbuild's own venv, or mend what a killed run has left in it."""
+        if not venv.was_made_from(self._python.base):
+            job.progress("making the venv")
+            venv.create(self._python.base, job.run)
+        pip.discard_half_done(self._python.current(), venv.gate)
+        venv.set_users([self._user, *venv.other_users(self._layout.root)])
+        if pip.unmet([_PIP], self._python.packages()):
+            installer.install(f"{_PIP},<22")  # Only an old Python has an older one.
 
-    def _path_file(self) -> str:
-        """Makes the modules importable without `opbuild run`, as in a notebook."""
-        return f"import sys; sys.path.append({str(self._project.module_dir)!a})\n"
+    def _imports_our_modules(self, venv: Venv, world: World) -> bool:
+        """Return whether the venv has our modules' folder, with no other project's hiding one."""
+        ours = set(world.glob("*.py", self._layout.module_dir))
+        for user in venv.users():
+            if user.module_dir == self._layout.module_dir:
+                return True
+            if any(world.exists(user.module_dir / module.name) for module in ours):
+                return False
+        return False
+
+    def _archives(self) -> list[Path]:
+        """Return the wheels and source archives on this machine that the requirements name."""
+        names = [pip.local_archive(requirement) for requirement in self._requirements]
+        return [self._layout.path(name) for name in names if name]
+
+    def _interpreter(self) -> Interpreter:
+        """Return a Python of the right version, even before the venv is made."""
+        if self._python.own_venv:
+            return self._python.base
+        return self._python.current()

@@ -1,96 +1,117 @@
 """`tensorflow`: what is really installed, whoever put it there."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from opbuild.diagnose import project as diagnose
 from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
+from opbuild.engine.digests import Snapshot, digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
+from opbuild.engine.node import Node, Outcome
 from opbuild.engine.step import Step
 from opbuild.engine.world import World
 from opbuild.model.build_record import BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
-from opbuild.steps.project import Project
+from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.install import InstallStep
-from opbuild.tf import installed
+from opbuild.steps.tensorflow.wheel import Wheel
+from opbuild.tf.installed import Prober
 from opbuild.tools.python import pip
-
-_FILES = "the installed TensorFlow"
 
 
 @dataclass(frozen=True)
 class Inspected:
+    """An installed TensorFlow."""
+
     facts: TensorFlow
     digest: str
     """Of TensorFlow's own files."""
     environment: str
-    """Of all else that bears on importing it: Python, the other packages, plug-ins."""
+    """Of all else that bears on importing it: Python, the other packages and plug-ins."""
 
 
 class TensorFlowStep(Step[Inspected]):
     result_type = Inspected
     shareable = True
+    is_bookkeeping = True
 
-    def __init__(self, project: Project, install: InstallStep | None) -> None:
+    def __init__(
+        self,
+        python: TargetPython,
+        install: InstallStep | None,
+        wheel: Node[Wheel] | None,
+        cxx11_abi: int | None,
+        *,
+        proves_import: bool,
+    ) -> None:
+        """Proving that it imports is slow, and needless where an op will be verified."""
         super().__init__("tensorflow", [install])
-        self._project = project
-        self._wheel = install.wheel if install else None
-        self._whole = not project.libraries  # Else verifying them proves that it imports.
+        self._python = python
+        self._wheel = wheel
+        self._cxx11_abi = cxx11_abi
+        self._proves_import = proves_import
 
-    @property
-    def built_for(self) -> BuiltFor:
-        """For the records of the ops. A self-built wheel may not know its own commit."""
-        facts = self.result.facts
-        commit = self._wheel.result.commit if self._wheel else facts.commit
+    def built_for(self, context: Context) -> BuiltFor:
+        """Describe this TensorFlow for an op's build record."""
+        inspected = context.result(self)
+        facts = inspected.facts
+        commit = facts.commit
+        if self._wheel:  # A self-built wheel may not know its own commit.
+            commit = context.result(self._wheel).commit
         return BuiltFor(
-            facts.version, commit, facts.cxx11_abi, facts.cuda_version, self.result.digest
+            facts.version, commit, facts.cxx11_abi, facts.cuda_version, inspected.digest
         )
 
     def key(self, context: Context) -> Key:
-        project, python = self._project, self._project.python()
-        if not (folder := python.tensorflow_dir):
-            raise Failure(diagnose.tensorflow_absent(python))
-        abi = project.config.build.cxx11_abi
-        packages = pip.distributions(python, context.world)
-        settings = {
-            _FILES: project.installed_digest(folder),
-            "TensorFlow's folder": str(folder),
-            **({"the check": "a whole import"} if self._whole else {}),
-            **({} if abi is None else {"cxx11_abi": str(abi)}),
-            "Python": ".".join(map(str, python.version)),
-            **{f"package {each.name}": each.version for each in reversed(packages)},
-        }
-        plugins = [p for d in python.site_dirs for p in (d / "tensorflow-plugins").glob("*.so")]
-        return Key(settings, project.world.files(plugins))
+        interpreter = self._python.current()
+        folder = _folder(interpreter)
+        key = Key()
+        key.add("the installed TensorFlow", self._python.package_digest(folder))
+        key.add("TensorFlow's folder", folder)
+        key.add("the need of a whole import", self._proves_import)
+        key.add("cxx11_abi", self._cxx11_abi)
+        key.add("Python", ".".join(map(str, interpreter.version)))
+        for name, version in self._package_versions().items():
+            key.add(f"package {name}", version)
+        key.add_files(self._plugins(context.world))
+        return key
 
     def run(self, job: Job) -> Outcome[Inspected]:
-        python, key = self._project.python(), self.key(job)
+        interpreter = self._python.current()
         with job.scratch() as scratch:
-            facts = inspect(
-                installed.Prober(python.executable, job.run, scratch), python, whole=self._whole
-            )
-        others = {k: v for k, v in key.settings.items() if k.startswith(("Python", "package "))}
-        environment = digest_of([others, sorted(key.files.digests.values())])
-        findings = diagnose.abi_contradiction(self._project.config.build.cxx11_abi, facts)
-        return Outcome(Inspected(facts, key.settings[_FILES], environment), findings=list(findings))
+            prober = Prober(interpreter.executable, job.run, scratch)
+            facts = inspect(prober, interpreter, job.world, whole=self._proves_import)
+        plugins = sorted(self._plugins(job.world).digests.values())
+        environment = digest_of([interpreter.version, self._package_versions(), plugins])
+        digest = self._python.package_digest(_folder(interpreter))
+        findings = list(diagnose.abi_contradiction(self._cxx11_abi, facts))
+        return Outcome(Inspected(facts, digest, environment), findings=findings)
+
+    def _package_versions(self) -> dict[str, str]:
+        """Return the version of each package that an import would find."""
+        return {package.name: package.version for package in reversed(self._python.packages())}
+
+    def _plugins(self, world: World) -> Snapshot:
+        found = []
+        for site in self._python.current().site_dirs:
+            found += world.glob("tensorflow-plugins/*.so", site)
+        return world.files(found)
 
 
-def inspect(prober: installed.Prober, python: Interpreter, *, whole: bool) -> TensorFlow:
-    if not python.tensorflow_dir:
-        raise Failure(diagnose.tensorflow_absent(python))
-    if (
-        len(
-            owners := pip.owners(
-                pip.distributions(python, World(python.purelib)), python.tensorflow_dir
-            )
-        )
-        > 1
-    ):
+def inspect(prober: Prober, python: Interpreter, world: World, *, whole: bool) -> TensorFlow:
+    """Return the facts about a Python's TensorFlow, or raise with what is wrong with it."""
+    owners = pip.owners(pip.distributions(python, world), _folder(python))
+    if len(owners) > 1:
         raise Failure(diagnose.tensorflow_contested(python, owners))
     facts, done = prober.tensorflow(whole=whole)
     if not (facts and done.ok):
         raise Failure(diagnose.tensorflow_unimportable(python.executable, done))
     return facts
+
+
+def _folder(python: Interpreter) -> Path:
+    if not python.tensorflow_dir:
+        raise Failure(diagnose.tensorflow_absent(python))
+    return python.tensorflow_dir

@@ -21,11 +21,11 @@ from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.steps import build_record
 from opbuild.steps.project import Project
+from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.configure import ConfigureStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf.tree import SourceTree
 from opbuild.tools import git
-from opbuild.tools.python import pip
 
 _FRAMEWORK = re.compile(r"/libtensorflow_framework\.so")
 
@@ -53,12 +53,7 @@ class WheelStep(Step[Wheel]):
 
     def key(self, context: Context) -> Key:
         project, bazel = self._project, self._workspace.key()
-        # The build compiles against numpy's headers.
-        numpy = {
-            d.name: d.version
-            for d in pip.distributions(project.python(), project.world)
-            if d.name == "numpy"
-        }
+        numpy = {"numpy": BuildNumpy(project.new.layout, project.new.python).keyed(context)}
         return Key(bazel.settings | numpy, self._sources() | bazel.files)
 
     def may_write(self, path: Path) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from opbuild.engine import files
 from opbuild.engine.gate import Gate
@@ -101,7 +102,9 @@ def project_name(requirement: str) -> str | None:
 
 def local_archive(requirement: str) -> str | None:
     """Return the path in a requirement that names a wheel or a source archive on this machine."""
-    path = re.sub(r"^[^/]*(@\s*)?file://|\[[\w, .-]*\]$", "", requirement.strip())
+    path = re.sub(r"\[[\w, .-]*\]$", "", requirement.strip())
+    if url := re.fullmatch(r"[^/]*file://(/.*)", path):
+        path = unquote(url[1])
     if path.endswith(_ARCHIVE_SUFFIXES) and "://" not in path:
         return path
     return None

@@ -21,7 +21,29 @@ _STANDARD = re.compile(
     r"pyvenv\.cfg|\.gitignore|lib64|lib/python3\.\d+t?|include/site|bin/__pycache__"
     r"|bin/(activate(\.csh|\.fish)?|Activate\.ps1|(python|pip)(3(\.\d+t?)?)?|\U0001d70bthon)"
 )
-_PATH_LINE = "import sys; sys.path.append({!a})\n"
+
+
+@dataclass(frozen=True)
+class VenvUser:
+    """A project that uses a venv. It has a line in the venv's opbuild.pth."""
+
+    root: Path
+    module_dir: Path
+
+    @classmethod
+    def parse(cls, line: str) -> "VenvUser":
+        paths = []
+        for statement in ast.parse(line).body:
+            constants = [node for node in ast.walk(statement) if isinstance(node, ast.Constant)]
+            paths += [Path(str(constant.value)) for constant in constants]
+        if len(paths) == 1:  # Release 0.1.0 named no project.
+            return cls(paths[0].parents[1], paths[0])
+        return cls(paths[1], paths[0])
+
+    @property
+    def line(self) -> str:
+        module_dir, root = str(self.module_dir), str(self.root)
+        return f"import sys; sys.path.append({module_dir!a}); project = {root!a}\n"
 
 
 @dataclass(frozen=True)
@@ -80,20 +102,24 @@ class Venv:
         gate.remove(self._mark)
         gate.remove_if_empty(self.folder)
 
-    def module_folders(self) -> list[Path]:
-        """Return the folders of the ops' modules that the venv imports from, in order."""
-        folders = []
+    def users(self) -> list[VenvUser]:
+        """Return the projects whose modules the venv imports, in import order."""
+        found = []
         for path_file in self._path_files():
-            for literal in re.findall(r"append\((.*)\)", self.world.text(path_file)):
-                with suppress(ValueError, SyntaxError, TypeError):
-                    folders.append(Path(ast.literal_eval(literal)))
-        return folders
+            for line in self.world.text(path_file).splitlines():
+                with suppress(ValueError, SyntaxError, LookupError):
+                    found.append(VenvUser.parse(line))
+        return found
 
-    def set_module_folders(self, folders: Sequence[Path]) -> None:
-        """Make modules importable without `opbuild run`, as in a notebook."""
-        lines = [_PATH_LINE.format(str(folder)) for folder in dict.fromkeys(folders)]
+    def other_users(self, root: Path) -> list[VenvUser]:
+        """Return the users but the project in `root`, and but those that no longer exist."""
+        return [user for user in self.users() if user.root != root and user.root.is_dir()]
+
+    def set_users(self, users: Sequence[VenvUser]) -> None:
+        """Make these projects' modules importable without `opbuild run`, as in a notebook."""
         for path_file in self._path_files():
-            self.gate.write(path_file, "".join(lines))
+            self.gate.write(path_file, "".join(user.line for user in users))
+        self.world.invalidate(self._path_files())
 
     @property
     def _mark(self) -> Path:
