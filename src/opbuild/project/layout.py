@@ -50,6 +50,12 @@ class Layout:
         """Return the path that some text in the config stands for."""
         return resolve_path(text, self.root)
 
+    def optional_path(self, text: str | None) -> Path | None:
+        """Return the path for a key that may be unset."""
+        if not text:
+            return None
+        return self.path(text)
+
     @property
     def lock_file(self) -> Path:
         return self.root / lockfile.FILE_NAME

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from opbuild.model.facts import TensorFlow
+from opbuild.project.library import TargetLibrary
 from opbuild.project.pins import Pins
 from opbuild.steps.library import Library
 from opbuild.steps.ops.clean import CleanStep
@@ -22,7 +22,7 @@ from opbuild.steps.tensorflow.wheel import WheelStep
 from opbuild.steps.toolchain.compiler import BazelCompilerStep, OpCompilerStep
 from opbuild.steps.toolchain.nvcc import NvccStep
 from opbuild.steps.toolchain.tool import Tool
-from opbuild.steps.toolchain.workspace import Workspace
+from opbuild.steps.toolchain.workspace import BazelSetup, Workspace
 
 
 class Plan:
@@ -47,9 +47,9 @@ class Plan:
             self.environment = EnvironmentStep(
                 layout, python, self.pins, project.tree, table.requirements
             )
-            if self.tree:
-                self.configure = ConfigureStep(project, self.environment, self.tree)
-                self.wheel = WheelStep(project, self.configure, self.tree)
+            if self.tree and project.tree_files:
+                self.configure = ConfigureStep(self.environment, self.tree)
+                self.wheel = WheelStep(self.configure, self.tree, project.tree_files)
                 self.install = InstallWheelStep(
                     layout, python, self.pins, self.environment, self.wheel
                 )
@@ -97,7 +97,9 @@ class Plan:
             verify.needs.insert(0, SourcesStep(self.recipes[-1], verify.anticipate))
         else:
             workspace = self._workspace_of(library)
-            op = TargetStep(project, library, workspace, self.tensorflow, verify.anticipate)
+            target = project.new.libraries[library.name]
+            assert isinstance(target, TargetLibrary)
+            op = TargetStep(target, workspace, project.tree_files, self.tensorflow)
             verify.needs.insert(0, op)
         return verify
 
@@ -106,10 +108,9 @@ class Plan:
 
     def _workspace(self, folder: Path) -> Workspace:
         if folder not in self.workspaces:
-            self.workspaces[folder] = Workspace(
-                self._project, folder, self._bazel_cc, self._installed
+            p = self._project
+            setup = BazelSetup(
+                p.config, p.new.layout, p.new.python, p.budget, self._bazel_cc, p.files, p.tree
             )
+            self.workspaces[folder] = Workspace(folder, setup)
         return self.workspaces[folder]
-
-    def _installed(self) -> TensorFlow | None:
-        return self.tensorflow.result.facts if self.tensorflow.outcome else None

@@ -21,10 +21,11 @@ from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.project.opening import Project as NewProject
+from opbuild.project.workspace_files import TreeFiles, WorkspaceFiles
 from opbuild.steps.library import Library
-from opbuild.tf.configure import PYTHON_PATH_SCRIPT, is_configure_output, portable_digest
+from opbuild.tf.configure import is_output
 from opbuild.tf.ownership import Ownership, TreeOp
-from opbuild.tf.tree import CONFIGURE_RC, SourceTree, source_folder
+from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import client as bazel
 from opbuild.tools.bazel.buildfile import Label
 from opbuild.tools.cxx.nvcc import Toolkit
@@ -172,20 +173,24 @@ class Project:
     def free_disk(self) -> int:
         return shutil.disk_usage(self.root).free
 
-    def workspace_files(self, workspace: Path) -> Snapshot:
-        def walk() -> Snapshot:
-            made = self.state.gate.made
-            # What configure writes is an output of opbuild's, but an input of Bazel's.
-            outputs = [self.origin.document.path, *(p for p in made if not is_configure_output(p))]
-            outputs += self.outputs
-            outputs += [self.state.store.folder, *([self.venv.folder] if self.venv else [])]
-            outputs += [self.path(cache)] if (cache := self.config.bazel.disk_cache) else []
-            snapshot = self.world.folder(source_folder(workspace, outputs)).without(())
-            for name in snapshot.digests.keys() & {CONFIGURE_RC, PYTHON_PATH_SCRIPT}:
-                snapshot.digests[name] = portable_digest(workspace / name, self.root)
-            return snapshot
+    @cached_property
+    def files(self) -> WorkspaceFiles:
+        outputs = [p for p in self.state.gate.made if not is_output(p)]
+        outputs += [self.origin.document.path, *self.outputs, self.state.store.folder]
+        outputs += [self.venv.folder] if self.venv else []
+        outputs += [self.path(cache)] if (cache := self.config.bazel.disk_cache) else []
+        return WorkspaceFiles(self.world, outputs)
 
-        return self.world.remember(workspace, walk)
+    @property
+    def tree_files(self) -> TreeFiles | None:
+        return (
+            TreeFiles(self.tree, self.files, list(self.new.libraries.values()))
+            if self.tree
+            else None
+        )
+
+    def workspace_files(self, workspace: Path) -> Snapshot:
+        return self.files.snapshot(workspace)
 
     def installed_digest(self, folder: Path) -> str:
         """An install by its files: a rebuilt TensorFlow keeps its version number."""

@@ -1,13 +1,11 @@
 """A TensorFlow source tree. Its features are told from its files, not from its version."""
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.config.schema import CudaTable
 from opbuild.engine import files
-from opbuild.engine.folders import Folder
 from opbuild.model.facts import Interpreter
 from opbuild.tf import versions
 from opbuild.tools.bazel import client as bazel
@@ -20,18 +18,8 @@ _VERSION_LITERALS = (
     ("tensorflow/tensorflow.bzl", r'^VERSION = "(\d[^"]*)"'),
     (f"{PIP_PACKAGE}/setup.py", r"""^_VERSION = ['"]([1-9][^'"]*)"""),
 )
-_NOT_SOURCE = (
-    r"\.(git|hg|svn|opbuild|venv|idea|vscode|cache|ipynb_checkpoints|DS_Store)"
-    r"|\.(pytest|mypy|ruff)_cache|__pycache__|opbuild\.(toml|lock)|MODULE\.bazel\.lock"
-    r"|\.tf_configure\.bazelrc\.backup.*|.*(\.pyc|\.sw[op]|~|\.opbuild-tmp)"
-)
-
-
-def source_folder(workspace: Path, outputs: Collection[Path]) -> Folder:
-    """Return a workspace without build outputs, and what git, editors and Python keep in it."""
-    inside = [path for path in outputs if path.is_relative_to(workspace)]
-    skipped = sorted(str(path.relative_to(workspace)) for path in inside)
-    return Folder(str(workspace), _NOT_SOURCE, tuple(skipped), "pyvenv.cfg", "/execroot/")
+# A shell has these of its own, or they say only where to work.
+_NOT_SETTINGS = {"HOME", "OLDPWD", "PATH", "PWD", "RANDOM", "TMPDIR", "USER", "LINENO", "SECONDS"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +27,7 @@ class SourceTree:
     root: Path
 
     def defect(self) -> str | None:
-        """Why this folder is not a TensorFlow tree, if it is not."""
+        """Say why this folder is not a TensorFlow tree, if it is not."""
         if not self.root.is_dir():
             return "it is not a folder"
         if not any((self.root / name).is_file() for name in bazel.WORKSPACE_FILES):
@@ -50,8 +38,10 @@ class SourceTree:
 
     @property
     def version(self) -> str | None:
-        found = (re.search(rule, self.read(name), re.MULTILINE) for name, rule in _VERSION_LITERALS)
-        return next((match[1] for match in found if match), None)
+        for name, pattern in _VERSION_LITERALS:
+            if match := re.search(pattern, self.read(name), re.MULTILINE):
+                return match[1]
+        return None
 
     @property
     def packs_with_script(self) -> bool:
@@ -60,11 +50,29 @@ class SourceTree:
 
     @property
     def wheel_target(self) -> str:
-        return f"//{PIP_PACKAGE}:{'build_pip_package' if self.packs_with_script else 'wheel'}"
+        if self.packs_with_script:
+            return f"//{PIP_PACKAGE}:build_pip_package"
+        return f"//{PIP_PACKAGE}:wheel"
+
+    def packer_variables(self) -> list[str]:
+        """Return the environment variables that the packing script and setup.py read.
+
+        They run outside Bazel, and nothing else can say what they read.
+        """
+        script = self.read(f"{PIP_PACKAGE}/build_pip_package.sh")
+        names = set(re.findall(r"\$\{?([A-Za-z_]\w*)", script))
+        # A variable that the script sets is its own, unless it starts from the inherited value.
+        names -= set(re.findall(r"\b(\w+)=(?![\"']?\$\{?\1\b)", script))
+        names -= set(re.findall(r"\bfor (\w+) in\b", script))
+        setup = self.read(f"{PIP_PACKAGE}/setup.py")
+        names.update(re.findall(r"""(?:environ\[|environ\.get\(|getenv\()\s*['"](\w+)""", setup))
+        return sorted(names - _NOT_SETTINGS)
 
     @property
     def default_compiler(self) -> str:
-        return "clang" if "TF_NEED_CLANG" in self.read("configure.py") else "gcc"
+        if "TF_NEED_CLANG" in self.read("configure.py"):
+            return "clang"
+        return "gcc"
 
     @property
     def has_hermetic_cuda(self) -> bool:
@@ -76,41 +84,45 @@ class SourceTree:
 
     @property
     def needs_patchelf(self) -> bool:
-        """From 2.13 to 2.19 the very last step of the build runs it."""
-        packer = "".join(self.read(f"{PIP_PACKAGE}/build_pip_package.{e}") for e in ("sh", "py"))
+        """Whether the build's very last step runs patchelf, as it does from 2.13 to 2.19."""
+        packer = self.read(f"{PIP_PACKAGE}/build_pip_package.sh")
+        packer += self.read(f"{PIP_PACKAGE}/build_pip_package.py")
         return "patchelf" in packer and "USE_PYWRAP_RULES" not in self.read(".bazelrc")
 
     def hermetic_cuda_version(self, cuda: CudaTable) -> str | None:
-        """Of the toolkit that the tree will download, if it will."""
+        """Return the version of the toolkit that the tree will download, if it will."""
         if not (cuda.enabled and self.has_hermetic_cuda):
             return None
         return cuda.version or self.rc_variable("HERMETIC_CUDA_VERSION")
 
     def rc_variable(self, name: str) -> str | None:
-        """A repository variable as the tree's .bazelrc sets it for --config=cuda."""
-        pending, value = ["cuda"], None
+        """Return a repository variable as the tree's .bazelrc sets it for --config=cuda."""
         lines = re.findall(r"^(?:build|common):(\w+)\s+(.*)", self.read(".bazelrc"), re.MULTILINE)
-        for config in pending:
-            for text in (text for owner, text in lines if owner == config):
-                pending += set(re.findall(r"--config=(\w+)", text)) - set(pending)
-                match = re.search(rf'--repo_env[= ]{name}="?([^"\s]+)', text)
-                value = value or (match[1] if match else None)
-        return value
+        configs = ["cuda"]
+        for config in configs:  # The list grows by the configs that these include.
+            options = "\n".join(text for owner, text in lines if owner == config)
+            if match := re.search(rf'--repo_env[= ]{name}="?([^"\s]+)', options):
+                return match[1]
+            for included in re.findall(r"--config=(\w+)", options):
+                if included not in configs:
+                    configs.append(included)
+        return None
 
     def defines_config(self, name: str) -> bool:
         text = "\n".join(map(self.read, (".bazelrc", CONFIGURE_RC, ".bazelrc.user")))
         return bool(re.search(rf"^\s*(build|common):{re.escape(name)}\s", text, re.MULTILINE))
 
     def supported_pythons(self) -> list[str]:
-        """The versions that the tree can build for, as far as it says."""
-        locks = self.root.glob("requirements_lock_3_*.txt")
-        minors = (re.fullmatch(r"requirements_lock_3_(\d+)", lock.stem) for lock in locks)
-        setup = self.read(f"{PIP_PACKAGE}/setup.py")
-        found = [m[1] for m in minors if m] or re.findall(r"Language :: Python :: 3\.(\d+)", setup)
-        return [f"3.{minor}" for minor in sorted(map(int, found))]
+        """Return the versions that the tree can build for, as far as it says."""
+        locks = " ".join(path.name for path in self.root.glob("requirements_lock_3_*.txt"))
+        minors = re.findall(r"requirements_lock_3_(\d+)\.txt", locks)
+        if not minors:
+            setup = self.read(f"{PIP_PACKAGE}/setup.py")
+            minors = re.findall(r"Language :: Python :: 3\.(\d+)", setup)
+        return [f"3.{minor}" for minor in sorted(map(int, minors))]
 
     def build_requirements(self, python: Interpreter) -> list[str]:
-        """What the build imports, and what this TensorFlow will need in order to be imported."""
+        """Return what the build imports, and what this TensorFlow needs to be imported."""
         setup = self.read(f"{PIP_PACKAGE}/setup.py") + self.read(f"{PIP_PACKAGE}/setup.py.tpl")
         # An old tree's API generator imports the TensorFlow that it is building.
         imported = re.findall(r"""^\s*['"](keras_preprocessing[^'"]*)['"]""", setup, re.MULTILINE)

@@ -1,15 +1,18 @@
 """The commit that a folder is a checkout of."""
 
-import shutil
 from pathlib import Path
 
-from opbuild.engine.process import Command, Run
+from opbuild.engine.process import Command
+from opbuild.engine.runner import query
+from opbuild.engine.world import World
 
 
-def head(folder: Path, run: Run) -> str | None:
-    """None for an unpacked archive, a repository with no commit, or a machine with no git."""
-    if not ((folder / ".git").exists() and shutil.which("git")):
+def head(folder: Path, world: World) -> str | None:
+    """Return the commit; None for an unpacked archive, an empty repository, or without git."""
+    if not (world.exists(folder / ".git") and world.which("git")):
         return None
     # Named outright, a repository is read even where another user owns it, as in a container.
-    done = run(Command(["git", f"--git-dir={folder / '.git'}", "rev-parse", "--verify", "HEAD"]))
-    return done.output.split()[-1] if done.ok else None
+    done = query(Command(["git", f"--git-dir={folder / '.git'}", "rev-parse", "--verify", "HEAD"]))
+    if not done.ok:
+        return None
+    return done.output.split()[-1]

@@ -26,7 +26,7 @@ def build_all(request: Request, *, clean: bool = False, dry_run: bool = False) -
         run.run([plan.clean])
         _build(run, request, list(run.project.libraries.values()), test=True)
         if dry_run and request.verbose and not run.scheduler.failed:
-            run.report.notes += preview.commands(run.project, plan)
+            run.report.notes += preview.commands(run.project, plan, run.scheduler.context)
 
 
 def status(request: Request, *, check: bool) -> None:

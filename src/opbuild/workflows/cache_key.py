@@ -13,7 +13,7 @@ from opbuild.steps.plan import Plan
 from opbuild.steps.project import Project
 from opbuild.tf.configure import PYTHON_PATH_SCRIPT
 from opbuild.tf.tree import CONFIGURE_RC
-from opbuild.tools.bazel import client as bazel
+from opbuild.tools.bazel import flags
 
 _NO_BEARING = {
     "build": {"ram", "jobs", "pch"},
@@ -38,7 +38,7 @@ def cache_key(project: Project, plan: Plan, context: Context) -> str:
         snapshot = project.workspace_files(workspace)
         contents.append(snapshot.without([CONFIGURE_RC, PYTHON_PATH_SCRIPT]).digests)
     config = project.config.model_dump(exclude=_NO_BEARING, warnings=False)
-    config["bazel"]["flags"] = bazel.influential_flags(project.config.bazel.flags)
+    config["bazel"]["flags"] = flags.influential(project.config.bazel.flags)
     # A token that is new for each job must not make a new key.
     settings = redact(json.dumps(config, indent=0))
     return digest_of(

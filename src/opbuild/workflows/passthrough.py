@@ -32,4 +32,7 @@ def bazel_command(request: Request, arguments: Sequence[str]) -> Command | None:
         run.scheduler.adopt(run.plan.tensorflow)
         if run.failed:
             return None
-        return workspace.bazel().command(arguments, Path.cwd() if here else None)
+        facts = run.plan.tensorflow.result.facts if run.plan.tensorflow.outcome else None
+        return workspace.bazel(run.scheduler.context, facts).command(
+            arguments, Path.cwd() if here else None
+        )

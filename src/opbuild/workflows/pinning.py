@@ -61,7 +61,7 @@ def _tensorflow(run: Session) -> dict[str, str] | None:
         holds_lock = project.root.is_relative_to(tree.root)
         found = {
             "version": tree.version,
-            "commit": None if holds_lock else git.head(tree.root, project.query),
+            "commit": None if holds_lock else git.head(tree.root, project.world),
             "cuda": tree.hermetic_cuda_version(project.config.cuda),
         }
     elif step.outcome:

@@ -3,13 +3,14 @@
 import shlex
 from collections.abc import Iterator
 
+from opbuild.engine.context import Context
 from opbuild.engine.process import Command
 from opbuild.steps.plan import Plan
 from opbuild.steps.project import Project
 from opbuild.tf.tree import CONFIGURE_RC
 
 
-def commands(project: Project, plan: Plan) -> Iterator[str]:
+def commands(project: Project, plan: Plan, context: Context) -> Iterator[str]:
     """Each tool is asked its version where that is not known, and nothing is recorded."""
     for tool in (tool for workspace in plan.workspaces.values() for tool in workspace.tools):
         tool.outcome = tool.outcome or tool.identify(project.world, project.query)
@@ -17,16 +18,19 @@ def commands(project: Project, plan: Plan) -> Iterator[str]:
         yield f"environment: pip install {shlex.join(plan.environment.requirements())}"
     if plan.configure and plan.tree and project.tree:
         if plan.configure.will_run_script:
-            plan.tree.assume_configured = True
-            yield f"configure: {plan.configure.command()}"
+            yield f"configure: {plan.configure.command(context)}"
         yield from (
             f"{CONFIGURE_RC}: {line}" for line in project.tree.read(CONFIGURE_RC).splitlines()
         )
-        wheel = plan.tree.bazel().command(["build", project.tree.wheel_target])
+        wheel = plan.tree.bazel(context, assume_configured=plan.configure.will_run_script).command(
+            ["build", project.tree.wheel_target]
+        )
         yield f"build_pip_package: {wheel}"
     for library in project.libraries.values():
         if target := library.table.target:
-            bazel = plan.workspaces[project.workspace_of(library)].bazel()
+            bazel = plan.workspaces[project.workspace_of(library)].bazel(
+                context, plan.tensorflow.result.facts if plan.tensorflow.outcome else None
+            )
             yield f"op:{library.name}: {bazel.command(['build', target])}"
     for recipe in plan.recipes:
         if all(step.outcome for step in recipe.after):  # Else the flags are not known yet.

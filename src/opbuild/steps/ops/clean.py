@@ -13,7 +13,7 @@ from opbuild.engine.records import file_name
 from opbuild.engine.step import Step
 from opbuild.steps.project import Project
 from opbuild.steps.toolchain.workspace import Workspace
-from opbuild.tf.configure import is_configure_output
+from opbuild.tf.configure import is_output
 
 
 class CleanStep(Step[None]):
@@ -34,7 +34,8 @@ class CleanStep(Step[None]):
     def run(self, job: Job) -> Outcome[None]:
         project = self._project
         removed = remove_made(project, self._leftovers())
-        job.note(*(f"removed {path}" for path in removed))
+        for path in removed:
+            job.note(f"removed {path}")
         declared = {file_name(name) for name in project.libraries}
         for folder in project.objects_dir.glob("*"):
             if folder.name not in declared:
@@ -49,9 +50,7 @@ class CleanStep(Step[None]):
         project = self._project
         made = {project.world.name(path): path for path in project.state.gate.made}
         return [
-            n
-            for n, path in made.items()
-            if path not in project.outputs and not is_configure_output(path)
+            n for n, path in made.items() if path not in project.outputs and not is_output(path)
         ]
 
 

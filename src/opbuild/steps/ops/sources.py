@@ -13,9 +13,9 @@ from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.step import Step
-from opbuild.model.build_record import BuildRecord
+from opbuild.model.build_record import BuildRecord, record_path
 from opbuild.model.errors import Failure
-from opbuild.steps import build_record
+from opbuild.project import build_record
 from opbuild.steps.ops import precompiled
 from opbuild.steps.ops.compile import Compile
 from opbuild.steps.ops.link import Link
@@ -78,11 +78,12 @@ class SourcesStep(Step[bool]):
         folded = sum(each.result.foreign_warnings for each in compiles)
         read = list(dict.fromkeys(path for each in outcomes for path in each.discovered.files))
         record = self._record(job, link.result, read)
+        build_record.write(recipe.library.path, record, job.gate)
         return Outcome(
             all(each.result.is_exact for each in compiles),
             Discovered(read),
             [finding for each in outcomes for finding in each.findings],
-            build_record.write(recipe.project, recipe.library.path, record),
+            [recipe.library.path, record_path(recipe.library.path)],
             f"{folded} warnings from TensorFlow's headers not shown" if folded else "",
             untrusted_reason=next(
                 (each.untrusted_reason for each in outcomes if each.untrusted_reason), None

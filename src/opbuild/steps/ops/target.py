@@ -1,22 +1,21 @@
 """`op:NAME` for a `target`: Bazel builds it, in the tree or in the user's own workspace."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from opbuild.engine import files
 from opbuild.engine.context import Context
 from opbuild.engine.digests import Snapshot
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
-from opbuild.model.build_record import record_path
-from opbuild.steps import build_record
-from opbuild.steps.library import Library
-from opbuild.steps.project import Project
+from opbuild.project import build_record
+from opbuild.project.library import TargetLibrary
+from opbuild.project.workspace_files import TreeFiles
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.workspace import Workspace
-from opbuild.tools.bazel import client as bazel
+
+_TREE = "TensorFlow's source"
 
 
 class TargetStep(Step[None]):
@@ -24,62 +23,62 @@ class TargetStep(Step[None]):
 
     def __init__(
         self,
-        project: Project,
-        library: Library,
+        library: TargetLibrary,
         workspace: Workspace,
+        tree_files: TreeFiles | None,
         tensorflow: TensorFlowStep,
-        on_work: Callable[[Job], None],
     ) -> None:
         super().__init__(f"op:{library.name}", [tensorflow, *workspace.tools], library.name)
-        self._project = project
+        self.outputs = [library.binary, library.record]
+        self.workspace = workspace
+        self.label = library.label
         self._library = library
-        self._workspace = workspace
+        self._tree_files = tree_files
         self._tensorflow = tensorflow
-        self._on_work = on_work
-        self._target = library.table.target or ""
 
     def key(self, context: Context) -> Key:
-        project, library = self._project, self._library
-        library.check_outputs()
-        settings = {
-            "the installed TensorFlow": self._tensorflow.result.digest,
-            "the target": self._target,
-            "the output": project.world.name(library.path),
-        }
-        return self._workspace.key() | Key(settings) | self._sources()
-
-    def may_write(self, path: Path) -> bool:
-        return path in (self._library.path, record_path(self._library.path))
+        tensorflow = context.result(self._tensorflow)
+        bazel = self.workspace.bazel(context, tensorflow.facts)
+        key = self.workspace.key(context, bazel, self.label)
+        key.add("the installed TensorFlow", tensorflow.digest)
+        key.add("the output", context.world.name(self._library.path))
+        if self._tree_files:
+            key.add_folder(_TREE, self._tree_files.of_wheel())
+        key.add_files(self._own_files())
+        return key
 
     def run(self, job: Job) -> Outcome[None]:
-        self._on_work(job)
-        outputs = self._workspace.build(self._target, job)
-        libraries = [path for path in outputs if ".so" in path.suffixes]
-        named = [path for path in libraries if self._target.endswith(path.name)]
-        if len(found := named or libraries) != 1:
-            made = ", ".join(path.name for path in outputs) or "nothing"
+        library = self._library
+        tensorflow = job.result(self._tensorflow).facts
+        bazel = self.workspace.bazel(job, tensorflow)
+        built, discovered = self.workspace.build(job, bazel, self.label, [tensorflow.folder])
+        has_changed = job.gate.copy(self._only_library(built), library.binary, mode=0o755)
+
+        inputs = dict(self._own_files().digests)
+        if self._tree_files:
+            inputs[_TREE] = self._tree_files.of_wheel().digest
+        for folder in discovered.folders:
+            inputs[folder.label] = job.world.folder_digest(folder)
+        built_for = self._tensorflow.built_for(job)
+        record = self.workspace.record(job, bazel, self.label, library.path, built_for)
+        build_record.write(library.path, replace(record, inputs=inputs), job.gate)
+        return Outcome(None, discovered, changed_nothing=not has_changed and not job.actions)
+
+    def _own_files(self) -> Snapshot:
+        """Return the files of the user's workspace, or the op's share of the tree."""
+        if self._tree_files and not self._library.has_own_workspace:
+            return self._tree_files.of_op(self._library)
+        return self.workspace.setup.files.snapshot(self.workspace.folder)
+
+    def _only_library(self, built: list[Path]) -> Path:
+        libraries = [path for path in built if ".so" in path.suffixes]
+        named = [path for path in libraries if self.label.endswith(path.name)]
+        candidates = named or libraries
+        if len(candidates) != 1:
+            made = ", ".join(path.name for path in built) or "nothing"
             raise self._library.invalid(
                 "target",
-                f"{self._target} makes {made}, where one shared library was expected.",
+                f"{self.label} makes {made}, where one shared library was expected.",
                 "Name the op's tf_custom_op_library rule.",
             )
-        files.publish(found[0], self._library.path)
-        sources, path = self._sources(), self._library.path
-        inputs = sources.settings | sources.files.digests
-        record = self._workspace.record(self._target, path, self._tensorflow.built_for(job), inputs)
-        return Outcome(None, outputs=build_record.write(self._project, path, record))
-
-    def _sources(self) -> Key:
-        """The op's own files, and a digest for each other tree that Bazel reads."""
-        project, trees, own = self._project, {}, Snapshot()
-        if project.tree:
-            tree, ownership = project.workspace_files(project.tree.root), project.ownership()
-            trees["TensorFlow's source"] = tree.without(ownership.op_owned).digest
-            own = tree.only(ownership.inputs_of(project.tree_op(self._library)))
-        if self._library.workspace:
-            own = project.workspace_files(self._workspace.folder)
-            for folder in bazel.local_repositories(self._workspace.folder):
-                if not folder.is_relative_to(self._workspace.folder):
-                    name = f"the repository {folder.name}"
-                    trees[name] = trees.get(name, "") + project.workspace_files(folder).digest
-        return Key(trees, own)
+        return candidates[0]

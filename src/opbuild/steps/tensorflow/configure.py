@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from opbuild.diagnose.formatting import ending, tail
-from opbuild.engine import files
 from opbuild.engine.context import Context
 from opbuild.engine.digests import ABSENT
+from opbuild.engine.gate import Output
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
@@ -14,17 +14,17 @@ from opbuild.engine.process import Command
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
-from opbuild.steps.project import Project
 from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf import configure
 from opbuild.tf.configure import ConfigureRc
 from opbuild.tf.tree import CONFIGURE_RC
-from opbuild.tools.python import interpreter as python
+from opbuild.tools.python import interpreter
 
 # Some of its prompts loop for ever at the end of input.
 _TIMEOUT_SECONDS = 300
 _REPLACE = "Set configure = true under [tensorflow] to back it up and replace it"
+_BAZEL_SHIM = '#!/bin/sh\nexec "$OPBUILD_BAZEL" "$@"\n'
 
 
 class ConfigureStep(Step[str]):
@@ -33,116 +33,140 @@ class ConfigureStep(Step[str]):
     result_type = str
     atomic = False
 
-    def __init__(self, project: Project, environment: EnvironmentStep, tree: Workspace) -> None:
+    def __init__(self, environment: EnvironmentStep, tree: Workspace) -> None:
         super().__init__("configure", [environment, *tree.tools])
-        self._project = project
         self._tree = tree
-        self._mode = project.config.tensorflow.configure
+        self._python = tree.setup.python
+        self._config = tree.setup.config
         self._rc = ConfigureRc(tree.folder / CONFIGURE_RC)
         self._script = tree.folder / "configure.py"
-        self._underway = project.state.folder / "configuring"
+        self._python_path_script = tree.folder / configure.PYTHON_PATH_SCRIPT
+        # The script empties the rc first. Without this, what a kill leaves would be the user's.
+        self._running_mark = tree.setup.layout.notes_dir / "configuring"
+
+    @property
+    def will_run_script(self) -> bool:
+        if self._config.tensorflow.configure is not None:
+            return self._config.tensorflow.configure
+        return not self._rc.is_users or self._running_mark.exists()
+
+    def command(self, context: Context) -> Command:
+        """Return the script's command, in the environment that Bazel will have."""
+        answered = self._answered_command(context)
+        return replace(answered, env=self._tree.environment(context) | answered.variables)
 
     def key(self, context: Context) -> Key:
-        settings = {"tensorflow.configure": str(self._mode).lower(), **self._answers()}
-        return Key(settings, self._project.world.files([self._script]))
+        key = Key()
+        key.add("tensorflow.configure", str(self._config.tensorflow.configure).lower())
+        key.add("cuda.enabled", str(self._config.cuda.enabled).lower())
+        key.add_command(self._answered_command(context))
+        key.add_files(context.world.files([self._script]))
+        return key
 
     def drift(self, context: Context, result: str) -> str | None:
-        now = self._project.world.digest(self._rc.path)
-        return (
-            None if now == result else f"{CONFIGURE_RC} {'is gone' if now == ABSENT else 'changed'}"
-        )
+        now = context.world.digest(self._rc.path)
+        if now == result:
+            return None
+        if now == ABSENT:
+            return f"{CONFIGURE_RC} is gone"
+        return f"{CONFIGURE_RC} changed"
 
     def run(self, job: Job) -> Outcome[str]:
         outputs: list[Path] = []
         findings: list[Finding] = []
-        if self._mode is False:
-            job.note("configure = false: the tree is used as it is")
-        elif not self.will_run_script:
-            findings.append(self._judge_users_rc())
-        else:
+        if self.will_run_script:
+            self._back_up_users_files(job)
             self._configure(job)
-            outputs = [self._rc.path, self._tree.folder / configure.PYTHON_PATH_SCRIPT]
-        digest = self._project.world.digest(self._rc.path)
-        return Outcome(
-            digest, outputs=[path for path in outputs if path.exists()], findings=findings
-        )
+            outputs = [path for path in (self._rc.path, self._python_path_script) if path.exists()]
+            for path in outputs:
+                job.gate.adopt(path)
+            job.world.invalidate(outputs)
+        elif self._config.tensorflow.configure is False:
+            job.note("configure = false: the tree is used as it is")
+        else:
+            findings.append(self._judge_users_rc())
+        return Outcome(job.world.digest(self._rc.path), findings=findings, outputs=outputs)
 
-    @property
-    def will_run_script(self) -> bool:
-        is_users = self._rc.is_users and not self._underway.exists()
-        return self._mode is True or (self._mode is None and not is_users)
+    def _answered_command(self, context: Context) -> Command:
+        answers = self._tree.tree_options(context).answers()
+        argv = [self._python.executable, self._script]
+        return Command(argv, self._tree.folder, answers, _TIMEOUT_SECONDS)
 
-    def command(self) -> Command:
-        env = self._tree.environment() | self._answers()
-        argv = [self._project.target_executable, self._script]
-        return Command(argv, self._tree.folder, env, _TIMEOUT_SECONDS)
-
-    def _answers(self) -> dict[str, str]:
-        options = self._tree.options()
-        assert options
-        return options.answers()
+    def _back_up_users_files(self, job: Job) -> None:
+        """Keep a copy of what the script would overwrite."""
+        paths = []
+        if self._rc.is_users and not self._running_mark.exists():
+            paths.append(self._rc.path)
+        if not configure.is_plain_python_path_script(self._python_path_script):
+            paths.append(self._python_path_script)
+        for path in paths:
+            job.announce(f"Kept your {path.name} as {job.gate.back_up(path)}.")
 
     def _configure(self, job: Job) -> None:
-        rc = self._rc
-        before = rc.path.read_bytes() if rc.path.exists() else None
-        if rc.is_users:
-            job.note(f"The earlier rc is kept as {rc.back_up()}")
-        # It empties the rc first. Without this mark, what a kill leaves would pass for the user's.
-        self._underway.touch()
+        """Run the script, and sign its rc. After a failure, put the earlier rc back."""
+        path = self._rc.path
+        before = path.read_bytes() if path.exists() else None
+        job.gate.write(self._running_mark, "")
         try:
             self._run_script(job)
-            rc.sign()
+            job.gate.edit(path, self._rc.signed_text())
         except BaseException:
             if before is None:
-                rc.path.unlink(missing_ok=True)
+                job.gate.remove(Output(path, is_signed=lambda _: True))
             else:
-                files.write(rc.path, before)
+                job.gate.edit(path, before)
             raise
         finally:
-            self._underway.unlink()
+            job.gate.remove(self._running_mark)
 
     def _run_script(self, job: Job) -> None:
+        command = self.command(job)
         with job.scratch() as scratch:
             # It runs whatever PATH calls `bazel`.
-            shim = scratch / "bazel"
-            shim.write_text('#!/bin/sh\nexec "$OPBUILD_BAZEL" "$@"\n')
-            shim.chmod(0o755)
-            command, bazel = self.command(), str(self._tree.version.result.program)
-            env = {
-                **command.env,
-                "OPBUILD_BAZEL": bazel,
-                "PATH": f"{scratch}:{command.env['PATH']}",
-            }
+            job.gate.write(scratch / "bazel", _BAZEL_SHIM)
+            (scratch / "bazel").chmod(0o755)
+            env = dict(command.env)
+            env["OPBUILD_BAZEL"] = str(job.result(self._tree.bazel_step).program)
+            env["PATH"] = f"{scratch}:{env['PATH']}"
             done = job.stream(replace(command, env=env))
-        if not done.ok or not self._rc.path.exists():
-            how = "kept asking a question" if done.timed_out else ending(done.returncode)
-            raise Failure.of(
-                Code.BUILD_FAILED,
-                f"{self._script} did not configure the tree: it {how}.",
-                "Run it yourself; opbuild keeps the rc that you write.",
-                tail(done.output),
-            )
+        if done.ok and self._rc.path.exists():
+            return
+        how = "kept asking a question" if done.timed_out else ending(done.returncode)
+        raise Failure.of(
+            Code.BUILD_FAILED,
+            f"{self._script} did not configure the tree: it {how}.",
+            "Run it yourself; opbuild keeps the rc that you write.",
+            tail(done.output),
+        )
 
     def _judge_users_rc(self) -> Finding:
-        rc, wanted = self._rc, self._project.python()
-        differences = []
-        if rc.python and (theirs := self._version_of(rc.python)) != wanted.short_version:
-            differences.append(f"- the rc:     Python {theirs} ({rc.python})")
-            differences.append(f"+ the config: Python {wanted.short_version} ({wanted.executable})")
-        if bool(rc.cuda_line) != self._project.config.cuda.enabled:
-            differences.append(f"- the rc:     {rc.cuda_line or 'no CUDA'}")
-            differences.append(f"+ the config: cuda.enabled = {str(not rc.cuda_line).lower()}")
-        if differences:
-            message = f"{rc.path}, which opbuild did not write, contradicts the config."
+        path = self._rc.path
+        if differences := self._differences():
+            message = f"{path}, which opbuild did not write, contradicts the config."
             fix = f"{_REPLACE}, or change the config to agree with it."
             return Finding(Code.CONFIG_INVALID, message, fix, "\n".join(differences))
-        partial = "" if rc.is_complete else " It looks incomplete: it has no build:opt line."
-        message = f"{rc.path} is kept as it is, since opbuild did not write it.{partial}"
+        message = f"{path} is kept as it is, since opbuild did not write it."
+        if not self._rc.is_complete:
+            message += " It looks incomplete: it has no build:opt line."
         fix = f"{_REPLACE}, or to false to keep it without this warning."
         return Finding(Code.CONFIGURE_KEPT, message, fix).as_warning()
 
-    def _version_of(self, executable: str) -> str:
-        try:
-            return python.inspect(Path(executable)).short_version
-        except Failure:
-            return "that does not run"
+    def _differences(self) -> list[str]:
+        """Return a pair of lines for each point on which the rc and the config disagree."""
+        rc, wanted = self._rc, self._python.current()
+        lines = []
+        if rc.python and (theirs := _version_of(Path(rc.python))) != wanted.short_version:
+            lines.append(f"- the rc:     Python {theirs} ({rc.python})")
+            lines.append(f"+ the config: Python {wanted.short_version} ({wanted.executable})")
+        enabled = self._config.cuda.enabled
+        if bool(rc.cuda_line) != enabled:
+            lines.append(f"- the rc:     {rc.cuda_line or 'no CUDA'}")
+            lines.append(f"+ the config: cuda.enabled = {str(enabled).lower()}")
+        return lines
+
+
+def _version_of(python: Path) -> str:
+    try:
+        return interpreter.inspect(python).short_version
+    except Failure:
+        return "that does not run"

@@ -1,37 +1,35 @@
 """`build_pip_package`: the wheel, from the tree."""
 
-import re
-import shutil
-import zipfile
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.diagnose.build_output import tool_failure
-from opbuild.engine import files
 from opbuild.engine.context import Context
-from opbuild.engine.digests import Snapshot
+from opbuild.engine.digests import hash_file
+from opbuild.engine.gate import Output
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.process import Command
 from opbuild.engine.step import Step
-from opbuild.model.build_record import BuildRecord, BuiltFor
+from opbuild.model.build_record import BuildRecord, BuiltFor, record_path
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
-from opbuild.steps import build_record
-from opbuild.steps.project import Project
+from opbuild.project import build_record, outputs
+from opbuild.project.workspace_files import TreeFiles
 from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.configure import ConfigureStep
 from opbuild.steps.toolchain.workspace import Workspace
-from opbuild.tf.tree import SourceTree
+from opbuild.tf.configure import is_ambient_setting
 from opbuild.tools import git
-
-_FRAMEWORK = re.compile(r"/libtensorflow_framework\.so")
+from opbuild.tools.bazel.client import Bazel
+from opbuild.tools.python import wheelfile
 
 
 @dataclass(frozen=True)
 class Wheel:
+    """A wheel in the project's folder of wheels."""
+
     file_name: str
     digest: str
     commit: str | None
@@ -41,70 +39,104 @@ class WheelStep(Step[Wheel]):
     result_type = Wheel
     shareable = True
 
-    def __init__(self, project: Project, configure: ConfigureStep, workspace: Workspace) -> None:
+    def __init__(self, configure: ConfigureStep, workspace: Workspace, files: TreeFiles) -> None:
         super().__init__("build_pip_package", [configure])
-        self._project = project
-        self._workspace = workspace
-        self._tree = SourceTree(workspace.folder)
-
-    @property
-    def path(self) -> Path:
-        return self._project.wheels_dir / self.result.file_name
+        self.workspace = workspace
+        self._files = files
+        self._tree = files.tree
+        self._setup = workspace.setup
+        self._folder = workspace.setup.layout.wheels_dir
+        self._numpy = BuildNumpy(workspace.setup.layout, workspace.setup.python)
 
     def key(self, context: Context) -> Key:
-        project, bazel = self._project, self._workspace.key()
-        numpy = {"numpy": BuildNumpy(project.new.layout, project.new.python).keyed(context)}
-        return Key(bazel.settings | numpy, self._sources() | bazel.files)
+        bazel = self.workspace.bazel(context)
+        key = self.workspace.key(context, bazel, self._tree.wheel_target)
+        key.add("numpy", self._numpy.keyed(context))
+        key.add_files(self._files.of_wheel())
+        return key
 
-    def may_write(self, path: Path) -> bool:
-        return path.parent == self._project.wheels_dir
+    def output_at(self, path: Path) -> Output | None:
+        if path.parent != self._folder:
+            return None
+        if path.suffix == ".whl":
+            return outputs.artifact(path)
+        return outputs.build_record(path.with_name(path.name.removesuffix(".opbuild.json")))
 
     def run(self, job: Job) -> Outcome[Wheel]:
-        target = self._tree.wheel_target
-        outputs = self._workspace.build(target, job)
+        bazel = self.workspace.bazel(job)
+        built, discovered = self.workspace.build(job, bazel, self._tree.wheel_target)
         with job.scratch() as scratch:
             if self._tree.packs_with_script:
-                outputs = self._pack(outputs, scratch, job)
-            # Some trees declare the wheel's folder as the output.
-            found = [w for path in outputs for w in (path, *path.glob("*")) if w.suffix == ".whl"]
-            if len(found) != 1:
-                message = f"{target} made {len(found)} wheels, where one was expected."
-                raise Failure.of(Code.BUILD_FAILED, message, "", "\n".join(map(str, outputs)))
-            wheel = self._project.wheels_dir / found[0].name
-            files.publish(found[0], wheel, mode=0o644)
-            record = self._record(wheel, scratch)
-        result = Wheel(wheel.name, self._project.world.digest(wheel), record.tensorflow.commit)
-        return Outcome(result, outputs=build_record.write(self._project, wheel, record))
-
-    def _sources(self) -> Snapshot:
-        project = self._project
-        return project.workspace_files(self._tree.root).without(project.ownership().op_owned)
-
-    def _record(self, wheel: Path, scratch: Path) -> BuildRecord:
-        project, framework = self._project, scratch / "framework.so"
-        with suppress(zipfile.BadZipFile), zipfile.ZipFile(wheel) as archive:
-            if name := next(filter(_FRAMEWORK.search, archive.namelist()), None):
-                framework = Path(archive.extract(name, scratch))
-        built_for = BuiltFor(
-            version=self._tree.version or wheel.name.split("-")[1],
-            commit=git.head(self._tree.root, project.query),
-            cxx11_abi=project.config.build.cxx11_abi,
-            cuda=self._tree.hermetic_cuda_version(project.config.cuda),
+                built = self._pack(built, scratch, job)
+                read = [
+                    name for name in self._tree.packer_variables() if not is_ambient_setting(name)
+                ]
+                discovered = replace(discovered, variables=[*discovered.variables, *read])
+            made = self._only_wheel(built)
+            path = self._folder / made.name
+            # Packing again gives other time stamps, which are no reason to install again.
+            is_same = self._is_intact(path, job) and _same_contents(path, made)
+            if not is_same:
+                job.gate.copy(made, outputs.artifact(path))
+            record = self._record(job, bazel, path, scratch)
+        build_record.write(path, record, job.gate)
+        return Outcome(
+            Wheel(path.name, hash_file(path), record.tensorflow.commit),
+            discovered,
+            outputs=[path, record_path(path)],
+            reproducible=self._numpy.keyed(job) == self._numpy.installed(),
+            changed_nothing=is_same and not job.actions,
         )
-        inputs = {"TensorFlow's source": self._sources().digest}
-        return self._workspace.record(self._tree.wheel_target, framework, built_for, inputs)
 
-    def _pack(self, outputs: list[Path], scratch: Path, job: Job) -> list[Path]:
-        scripts = [path for path in outputs if path.name == "build_pip_package"]
+    def _pack(self, built: list[Path], scratch: Path, job: Job) -> list[Path]:
+        """Run the script that Bazel has built, and return the folder that it packs into."""
+        scripts = [path for path in built if path.name == "build_pip_package"]
         if not scripts:
             return []
         job.progress("packing the wheel")
-        env = self._workspace.environment() | {
-            "PYTHON_BIN_PATH": str(self._project.python().executable)
-        }
-        if patchelf := shutil.which("patchelf"):
-            env["PATH"] = f"{env['PATH']}:{Path(patchelf).parent}"
+        env = self.workspace.environment(job)
+        env["PYTHON_BIN_PATH"] = str(self._setup.python.current().executable)
+        if patchelf := job.world.which("patchelf"):
+            env["PATH"] = f"{env['PATH']}:{patchelf.parent}"
         done = job.stream(Command([scripts[0], scratch], self._tree.root, env))
         if not done.ok:
             raise Failure(tool_failure("Packing the wheel", done))
         return [scratch]
+
+    def _only_wheel(self, built: list[Path]) -> Path:
+        wheels = [path for path in built if path.suffix == ".whl"]
+        for path in built:  # Some trees declare the wheel's folder as the output.
+            wheels += path.glob("*.whl")
+        if len(wheels) != 1:
+            message = (
+                f"{self._tree.wheel_target} made {len(wheels)} wheels, where one was expected."
+            )
+            raise Failure.of(Code.BUILD_FAILED, message, "", "\n".join(map(str, built)))
+        return wheels[0]
+
+    def _is_intact(self, path: Path, job: Job) -> bool:
+        """Return whether the file is the wheel of the last run."""
+        last = job.last_outcome(self)
+        if job.is_forced or not last:
+            return False
+        return job.world.digest(path) == last.result.digest
+
+    def _record(self, job: Job, bazel: Bazel, wheel: Path, scratch: Path) -> BuildRecord:
+        config = self._setup.config
+        framework = scratch / "absent"
+        for member in wheelfile.contents(wheel):
+            if "/libtensorflow_framework.so" in member:
+                framework = wheelfile.extract(wheel, member, scratch)
+                break
+        built_for = BuiltFor(
+            version=self._tree.version or wheelfile.version(wheel),
+            commit=git.head(self._tree.root, job.world),
+            cxx11_abi=config.build.cxx11_abi,
+            cuda=self._tree.hermetic_cuda_version(config.cuda),
+        )
+        record = self.workspace.record(job, bazel, self._tree.wheel_target, framework, built_for)
+        return replace(record, inputs={"TensorFlow's source": self._files.of_wheel().digest})
+
+
+def _same_contents(wheel: Path, other: Path) -> bool:
+    return wheelfile.contents(wheel) == wheelfile.contents(other)

@@ -1,174 +1,237 @@
 """The one way in which Bazel is called in a workspace, by every step and by `opbuild bazel`."""
 
-import shlex
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from opbuild.config.schema import Config
 from opbuild.diagnose.build_output import tool_failure
 from opbuild.diagnose.project import executor_unusable, remote_cache_unusable
+from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
+from opbuild.engine.node import Discovered
+from opbuild.engine.process import Command
 from opbuild.model.build_record import BuildRecord, BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.facts import TensorFlow
-from opbuild.steps.project import Project
+from opbuild.project.layout import Layout
+from opbuild.project.python import TargetPython
+from opbuild.project.workspace_files import WorkspaceFiles
 from opbuild.steps.toolchain.bazel import BazelStep
+from opbuild.steps.toolchain.bazel_inputs import BazelInputs
 from opbuild.steps.toolchain.compiler import BazelCompilerStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.tf import configure, versions
 from opbuild.tf.build_options import BuildOptions
-from opbuild.tools.bazel import client as bazel
-from opbuild.tools.bazel import launcher
-from opbuild.tools.bazel.client import Bazel
+from opbuild.tf.tree import SourceTree
+from opbuild.tools.bazel import flags, launcher
+from opbuild.tools.bazel.client import Bazel, Built
 from opbuild.tools.cxx import elf
-from opbuild.tools.cxx.includes import flag_values
+from opbuild.tools.cxx.nvcc import Toolkit
+from opbuild.tools.machine import Budget
+
+# opbuild sets these so that Bazel finds its tools and its home. The tools are in the key.
+_PLUMBING_VARIABLES = ("PATH", "HOME", "USER", "NETRC")
+
+
+@dataclass(frozen=True)
+class BazelSetup:
+    """What all of a project's workspaces have in common."""
+
+    config: Config
+    layout: Layout
+    python: TargetPython
+    budget: Budget
+    compiler: BazelCompilerStep
+    files: WorkspaceFiles
+    tree: SourceTree | None
 
 
 class Workspace:
-    def __init__(
-        self,
-        project: Project,
-        folder: Path,
-        cc: BazelCompilerStep,
-        installed: Callable[[], TensorFlow | None],
-    ) -> None:
+    """The TensorFlow tree, or a Bazel workspace of the user's own."""
+
+    def __init__(self, folder: Path, setup: BazelSetup) -> None:
         self.folder = folder
-        self.cc = cc
-        self.version = BazelStep(
-            folder,
-            project.config.bazel.path,
-            project.new.layout,
-            is_tree=bool(project.tree and project.tree.root == folder),
-        )
-        self._project = project
-        self._installed = installed
-        self.assume_configured = False
-        """For showing the commands of a run whose configure is still to come."""
-        self._without_cache: list[str] = []
-        self._table = project.config.bazel
-        self._tree = project.tree if project.tree and project.tree.root == folder else None
+        self.setup = setup
+        self.is_tree = setup.tree is not None and setup.tree.root == folder
+        self._table = setup.config.bazel
+        self.bazel_step = BazelStep(folder, self._table.path, setup.layout, is_tree=self.is_tree)
+        self._remote_cache_is_down = False
 
     @property
     def tools(self) -> list[Tool[Any]]:
-        return [self.version, self.cc]
+        """The steps whose results its commands are made from."""
+        return [self.bazel_step, self.setup.compiler]
 
-    def options(self) -> BuildOptions | None:
-        """None for a workspace of the user's own."""
-        project, tree = self._project, self._tree
-        if not tree:
-            return None
-        classic_cuda = project.config.cuda.enabled and not tree.has_hermetic_cuda
+    def tree_options(self, context: Context) -> BuildOptions:
+        """Return what the TensorFlow tree must be told."""
+        setup, cuda = self.setup, self.setup.config.cuda
+        assert setup.tree
+        toolkit = None
+        if cuda.enabled and not setup.tree.has_hermetic_cuda:
+            toolkit = Toolkit.find(setup.layout.optional_path(cuda.path), context.world).home
         return BuildOptions(
-            tree,
-            project.config,
-            project.planned_python(),
-            self.cc.compiler(self._project.world).argv[0],
-            self.cc.result.toolchain.is_clang,
-            project.toolkit().home if classic_cuda else None,
-            self.assume_configured,
+            setup.tree,
+            setup.config,
+            setup.python.planned(),
+            setup.compiler.compiler(context.world).argv[0],
+            context.result(setup.compiler).toolchain.is_clang,
+            toolkit,
         )
 
-    def key(self) -> Key:
-        """What changes Bazel's results, beside the workspace's files: not RAM, jobs or caches."""
-        abi, options = self._project.config.build.cxx11_abi, self.options()
-        settings = {
-            **({} if abi is None else {"cxx11_abi": str(abi)}),
-            "Bazel": self.version.result.version,
-            "Bazel's compiler": self.cc.result.digest,
-            "Python": self._project.planned_python().short_version,
-            "bazel.configs": shlex.join(options.configs() if options else ()),
-            "bazel.flags": shlex.join(bazel.influential_flags(self._table.flags)),
-            **(options.repository_variables() if options else {}),
-            **bazel.influential_environment(),
-        }
-        rc_files = [
-            name.lstrip("=") for name in flag_values(self._table.startup_flags, "--bazelrc")
-        ]
-        return Key(settings, self._project.world.files(self.folder / name for name in rc_files))
+    def bazel(
+        self,
+        context: Context,
+        tensorflow: TensorFlow | None = None,
+        *,
+        assume_configured: bool = False,
+    ) -> Bazel:
+        """Return Bazel with its flags and variables.
 
-    def bazel(self) -> Bazel:
-        python, options = self._project.planned_python(), self.options()
-        variables = {
-            # A tree with hermetic Python takes no notice of what configure was told.
-            "TF_PYTHON_VERSION": python.short_version,
-            "HERMETIC_PYTHON_VERSION": python.short_version,
-            **({"CC": self.cc.compiler(self._project.world).argv[0]} if self._table.cc else {}),
-            **(options.repository_variables() if options else self._wheel_variables()),
-        }
-        flags = [
-            *(f"--config={name}" for name in (options.configs() if options else ())),
-            *(f"--repo_env={name}={value}" for name, value in variables.items()),
-            *self._compiler_flags(),
-            *self._cache_flags(),
-            *self._table.flags,
-        ]
-        chosen, env = self.version.result, self.environment() | variables
-        budget, startup = self._project.budget, self._table.startup_flags
-        return Bazel(chosen.program, chosen.version, self.folder, budget, startup, flags, env)
-
-    def environment(self) -> dict[str, str | None]:
-        """The same in every shell."""
-        python, program = self._project.target_executable, self.version.result.program
-        path = f"{python.parent}:{self.cc.compiler(self._project.world).path}:{program.parent}"
-        return (
-            configure.without_ambient_settings()
-            | launcher.user_variables(self._project.world)
-            | {"PATH": path}
+        A workspace of the user's is told where `tensorflow` is installed. `assume_configured` is
+        for showing the command of a run whose configure is still to come.
+        """
+        build_flags = []
+        if self.is_tree:
+            configs = self.tree_options(context).configs(assume_configured=assume_configured)
+            build_flags += [f"--config={name}" for name in configs]
+        variables = self._repository_variables(context, tensorflow)
+        build_flags += [f"--repo_env={name}={value}" for name, value in variables.items()]
+        build_flags += [*self._compiler_flags(context), *self._cache_flags(), *self._table.flags]
+        chosen = context.result(self.bazel_step)
+        return Bazel(
+            chosen.program,
+            chosen.version,
+            self.folder,
+            self.setup.budget,
+            self._table.startup_flags,
+            build_flags,
+            self.environment(context) | variables,
         )
 
-    def build(self, target: str, job: Job) -> list[Path]:
-        built = self.bazel().build(target, job, self._without_cache)
-        if built.remote_failed and self._table.remote_executor:
-            raise Failure(executor_unusable(self._table.remote_executor, built.cache_trouble))
-        trouble = built.cache_trouble
-        if built.remote_failed and not self._without_cache:
-            self._without_cache = ["--remote_cache="]
-            built = self.bazel().build(target, job, self._without_cache)
-        if trouble is not None and not built.remote_failed:
-            job.warnings.append(remote_cache_unusable(trouble))
+    def environment(self, context: Context) -> dict[str, str | None]:
+        """Return Bazel's environment, with PATH fixed so that its cache stays valid."""
+        world = context.world
+        python = self.setup.python.executable
+        compiler = self.setup.compiler.compiler(world)
+        program = context.result(self.bazel_step).program
+        env = configure.without_ambient_settings(world) | launcher.user_variables(world)
+        env["PATH"] = f"{python.parent}:{compiler.path}:{program.parent}"
+        return env
+
+    def key(self, context: Context, bazel: Bazel, target: str) -> Key:
+        """Return the key of the command that builds a target. The caller adds the source files."""
+        command = bazel.command(["build", "--", target])
+        variables = command.variables
+        for name in _PLUMBING_VARIABLES:
+            variables.pop(name, None)
+        key = Key()
+        key.add("Bazel", bazel.version)
+        key.add("Bazel's compiler", context.result(self.setup.compiler).digest)
+        key.add("cxx11_abi", self.setup.config.build.cxx11_abi)
+        key.add("Python", self.setup.python.planned().short_version)
+        key.add_command(Command(flags.influential(command.words), env=variables), self._portable)
+        return key
+
+    def build(
+        self, job: Job, bazel: Bazel, target: str, keyed_folders: Sequence[Path] = ()
+    ) -> tuple[list[Path], Discovered]:
+        """Build a target. Return its outputs, and what it read that the key does not hold.
+
+        The key holds the source files of this workspace and of the tree, and `keyed_folders`.
+        """
+        built = self._build_despite_the_cache(job, bazel, target)
         if not built.completed.ok:
             raise Failure(tool_failure(f"Building {target}", built.completed))
-        return built.outputs
+        workspaces = [self.folder]
+        if self.setup.tree and not self.is_tree:
+            workspaces.append(self.setup.tree.root)
+        inputs = BazelInputs(
+            bazel,
+            built.options,
+            job,
+            self.setup.files,
+            workspaces,
+            keyed_folders,
+            lambda name: name not in bazel.env and not configure.is_ambient_setting(name),
+            self.setup.layout.notes_dir,
+        )
+        return built.outputs, inputs.discover()
 
     def record(
-        self, target: str, library: Path, tensorflow: BuiltFor, inputs: dict[str, str]
+        self, job: Job, bazel: Bazel, target: str, library: Path, tensorflow: BuiltFor
     ) -> BuildRecord:
-        """Bazel may have chosen its own toolchain, so a library that it built is asked."""
-        tools = {"bazel": self.version.result.version, "compiler": str(self.cc.result)}
-        flags = bazel.influential_flags(self.bazel().build_flags)
-        portable = [flag.replace(f"={self._project.root}/", "=./") for flag in flags]
+        """Describe a build. Bazel may have chosen its own toolchain, so the library is asked."""
+        tools = {"bazel": bazel.version, "compiler": str(job.result(self.setup.compiler))}
+        words = [self._relative(flag) for flag in flags.influential(bazel.build_flags)]
         return BuildRecord(
             tensorflow=tensorflow,
             tools=tools | elf.makers(library),
-            flags={"bazel": [*portable, target]},
-            inputs=inputs,
+            flags={"bazel": [*words, target]},
         )
 
     def clean(self, job: Job) -> None:
-        done = self.bazel().run(["clean"], job)
+        done = self.bazel(job).run(["clean"], job)
         if not done.ok:
             raise Failure(tool_failure("bazel clean", done))
 
-    def _wheel_variables(self) -> dict[str, str]:
-        tensorflow = self._installed()
-        needs_cuda = {"TF_NEED_CUDA": str(int(self._project.config.cuda.enabled))}
-        return needs_cuda | (versions.workspace_variables(tensorflow) if tensorflow else {})
+    def _build_despite_the_cache(self, job: Job, bazel: Bazel, target: str) -> Built:
+        """Build, and go on without a remote cache that cannot be reached."""
+        if self._remote_cache_is_down:
+            return bazel.build(target, job, ["--remote_cache="])
+        built = bazel.build(target, job)
+        trouble = built.cache_trouble
+        if built.remote_failed and self._table.remote_executor:
+            raise Failure(executor_unusable(self._table.remote_executor, trouble))
+        if built.remote_failed:
+            self._remote_cache_is_down = True
+            built = bazel.build(target, job, ["--remote_cache="])
+        if trouble is not None and not built.remote_failed:
+            job.warnings.append(remote_cache_unusable(trouble))
+        return built
 
-    def _compiler_flags(self) -> list[str]:
-        flags = [f"action_env=OPBUILD_TOOLCHAIN={self.cc.result.digest}"]
-        if (abi := self._project.config.build.cxx11_abi) is not None:
-            flags.append(f"cxxopt=-D_GLIBCXX_USE_CXX11_ABI={abi}")
-        # TensorFlow's wrapper generators link the ops too, and are built as host tools.
-        spelled = [f"--{scope}{flag}" for flag in flags for scope in ("", "host_")]
-        is_known = launcher.major(self.version.result.version) >= 4
-        return [flag for flag in spelled if is_known or not flag.startswith("--host_action_env")]
+    def _repository_variables(
+        self, context: Context, tensorflow: TensorFlow | None
+    ) -> dict[str, str]:
+        # A tree with hermetic Python takes no notice of what configure was told.
+        python = self.setup.python.planned().short_version
+        variables = {"TF_PYTHON_VERSION": python, "HERMETIC_PYTHON_VERSION": python}
+        if self._table.cc:
+            variables["CC"] = self.setup.compiler.compiler(context.world).argv[0]
+        if self.is_tree:
+            return variables | self.tree_options(context).repository_variables()
+        variables["TF_NEED_CUDA"] = str(int(self.setup.config.cuda.enabled))
+        if tensorflow:
+            variables |= versions.workspace_variables(tensorflow)
+        return variables
+
+    def _compiler_flags(self, context: Context) -> list[str]:
+        """Return flags for target and host: TensorFlow's wrapper generators link the ops too."""
+        toolchain = f"OPBUILD_TOOLCHAIN={context.result(self.setup.compiler).digest}"
+        words = [f"--action_env={toolchain}"]
+        if launcher.major(context.result(self.bazel_step).version) >= 4:
+            words.append(f"--host_action_env={toolchain}")
+        abi = self.setup.config.build.cxx11_abi
+        if abi is not None:
+            macro = f"-D_GLIBCXX_USE_CXX11_ABI={abi}"
+            words += [f"--cxxopt={macro}", f"--host_cxxopt={macro}"]
+        return words
 
     def _cache_flags(self) -> list[str]:
-        table = self._table
         values = {
-            "disk_cache": table.disk_cache and self._project.path(table.disk_cache),
-            "remote_cache": table.remote_cache,
-            "remote_executor": table.remote_executor,
+            "disk_cache": self.setup.layout.optional_path(self._table.disk_cache),
+            "remote_cache": self._table.remote_cache,
+            "remote_executor": self._table.remote_executor,
         }
         return [f"--{name}={value}" for name, value in values.items() if value]
+
+    def _portable(self, word: str) -> str:
+        """Spell a word as in any checkout. A path in the user's flags may reach the output."""
+        if word in self._table.flags:
+            return word
+        return self._relative(word)
+
+    def _relative(self, word: str) -> str:
+        return word.replace(f"={self.setup.layout.root}/", "=./")

@@ -14,54 +14,31 @@ from opbuild.engine import files
 from opbuild.engine.job import Job
 from opbuild.engine.process import Command, Completed
 from opbuild.engine.reaper import is_running
-from opbuild.tools.bazel import events as bazel_events
+from opbuild.tools.bazel import events, flags
 from opbuild.tools.bazel.launcher import major
 from opbuild.tools.machine import Budget
 
 WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
+
 _TAKE_BUILD_FLAGS = {"aquery", "build", "coverage", "cquery", "info", "print_action", "run", "test"}
 _OTHER_COMMANDS = {"analyze-profile", "canonicalize-flags", "clean", "config", "dump", "fetch"}
 _OTHER_COMMANDS |= {"help", "license", "mod", "query", "shutdown", "sync", "vendor", "version"}
+_READ_NO_CACHE = ("--disk_cache=", "--noremote_accept_cached")
+_REMOTE_ERROR = 34
 _PROGRESS = re.compile(r"\[([\d,]+ / [\d,]+)\]\s*(.*)|(Loading|Analyzing|Computing)\b")
 _WAITING = re.compile(r"Another command \(pid=(\d+)\) is running.*server_pid=(\d+)")
-_INFLUENTIAL = re.compile(r"BAZEL_(COMPILER|CONLYOPTS|CXXOPTS|LINKLIBS|LINKOPTS|USE_\w+)")
-_NO_BEARING = re.compile(
-    r"--(\w+_header|disk_cache|remote_cache|remote_executor|bes_backend)(=.*)?"
-)
-_REMOTE_ERROR = 34
 _CACHE_TROUBLE = re.compile(
     r"^WARNING: (?:Remote Cache|Reading from Remote Cache|Writing to Remote Cache):\s*(.*)", re.M
 )
-_READ_NO_CACHE = ("--disk_cache=", "--noremote_accept_cached")
-
-
-def local_repositories(workspace: Path) -> list[Path]:
-    """The folders that a workspace takes in by a literal path."""
-    text = "".join(files.read_text(workspace / name) for name in WORKSPACE_FILES)
-    calls = re.findall(r"^[^#\n]*\b(?:local_repository|local_path_override)\(([^)]*)", text, re.M)
-    paths = (re.search(r"""\bpath\s*=\s*["']([^"']+)""", call) for call in calls)
-    return [(workspace / match[1]).resolve() for match in paths if match]
-
-
-def influential_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if _INFLUENTIAL.fullmatch(name)}
-
-
-def influential_flags(flags: Sequence[str]) -> list[str]:
-    """Those that can change a result: not where it is cached, nor the token for that."""
-    kept, words = [], iter(flags)
-    for word in words:
-        if not (match := _NO_BEARING.fullmatch(word)):
-            kept.append(word)
-        elif not match[2]:
-            next(words, None)
-    return kept
 
 
 @dataclass(frozen=True)
 class Built:
+    """What a `bazel build` came to."""
+
     completed: Completed
     outputs: list[Path]
+    options: events.Options
 
     @property
     def remote_failed(self) -> bool:
@@ -69,15 +46,18 @@ class Built:
 
     @property
     def cache_trouble(self) -> str | None:
-        """Bazel goes on without an HTTP cache that it cannot reach, but stops at a gRPC one."""
+        """Bazel's words on a cache that it cannot reach. It goes on with HTTP; gRPC stops it."""
         if self.remote_failed:
             return "".join(re.findall(r"^ERROR: (.*)", self.completed.output, re.M)[:1])
-        match = _CACHE_TROUBLE.search(self.completed.output)
-        return match[1] if match else None
+        if match := _CACHE_TROUBLE.search(self.completed.output):
+            return match[1]
+        return None
 
 
 @dataclass(frozen=True)
 class Bazel:
+    """A Bazel, with all that it is told in one workspace."""
+
     program: Path
     version: str
     workspace: Path
@@ -87,82 +67,96 @@ class Bazel:
     env: Mapping[str, str | None]
 
     def command(self, arguments: Sequence[str], cwd: Path | None = None) -> Command:
-        """`bazel ARGUMENTS`, with the flags ahead of the caller's so that the caller's win."""
+        """Return `bazel ARGUMENTS`. The flags go ahead of the caller's, so the caller's win."""
         words = list(arguments)
-        if words[:1] != ["--version"]:
-            known = _TAKE_BUILD_FLAGS | _OTHER_COMMANDS
-            at = next((i for i, word in enumerate(words) if word in known), None)
-            if at is not None and words[at] in _TAKE_BUILD_FLAGS:
-                words[at + 1 : at + 1] = [*self._version_flags(), *self.build_flags]
-            words[:0] = ["--nohome_rc", "--nosystem_rc", *self.startup_flags]
+        for position, word in enumerate(arguments):
+            if word in _TAKE_BUILD_FLAGS:
+                words[position + 1 : position + 1] = [*self._version_flags(), *self.build_flags]
+            if word in _TAKE_BUILD_FLAGS or word in _OTHER_COMMANDS:
+                break
+        if words[:1] != ["--version"]:  # It is refused after any other startup option.
+            words = ["--nohome_rc", "--nosystem_rc", *self.startup_flags, *words]
         return Command([self.program, *words], cwd or self.workspace, self.env)
 
-    def build(self, target: str, job: Job, flags: Sequence[str] = ()) -> Built:
+    def build(self, target: str, job: Job, more_flags: Sequence[str] = ()) -> Built:
         with job.scratch() as scratch:
-            events = scratch / "events.json"
+            event_file = scratch / "events.json"
             arguments = [
                 "build",
                 "--color=no",
                 "--curses=no",
-                f"--build_event_json_file={events}",
+                f"--build_event_json_file={event_file}",
                 "--nobuild_event_json_file_path_conversion",
-                *([f"--jobs={job.jobs}"] if job.jobs < self.budget.jobs else ()),
-                *(_READ_NO_CACHE if job.is_forced else ()),
-                *flags,
-                "--",
-                target,
             ]
-            completed = self.run(arguments, job, events)
-            job.actions.update(self._actions(events))
-            return Built(completed, bazel_events.outputs(events) if completed.ok else [])
+            if job.jobs < self.budget.jobs:
+                arguments.append(f"--jobs={job.jobs}")
+            if job.is_forced:
+                arguments += _READ_NO_CACHE
+            completed = self.run([*arguments, *more_flags, "--", target], job, event_file)
+            job.actions.update(self._actions(event_file))
+            if not completed.ok:
+                return Built(completed, [], events.options(event_file))
+            return Built(completed, events.outputs(event_file), events.options(event_file))
 
-    def run(self, arguments: Sequence[str], job: Job, events: Path | None = None) -> Completed:
-        server, cancelled = None, False
-
-        def follow(line: str) -> None:
-            nonlocal server, cancelled
-            if match := _PROGRESS.match(line):
-                job.progress(match[3] or f"[{match[1]}] {match[2]}")
-            elif not cancelled and (match := _WAITING.search(line)):
-                cancelled = _make_way(int(match[1]), int(match[2]), job)
-            # The compilers descend from the server, not from the client that was started here.
-            if events and not server and (server := bazel_events.server_pid(events)):
-                job.memory.add(server)
-
+    def run(self, arguments: Sequence[str], job: Job, event_file: Path | None = None) -> Completed:
         command = replace(self.command(arguments), jobs="all")
-        done = job.stream(command, follow)
-        # Cancelling the other build also cancels the command that was waiting for it.
-        return job.stream(command, follow) if cancelled and not done.ok else done
+        follower = _Follower(job, event_file)
+        done = job.stream(command, follower.read)
+        if follower.has_cancelled and not done.ok:  # That also cancels the command that waits.
+            return job.stream(command, follower.read)
+        return done
 
-    def _actions(self, events: Path) -> Counter[str]:
-        counts = bazel_events.actions(events)
-        named = {flag.partition("=")[0] for flag in self.build_flags}
-        only_disk = "--disk_cache" in named and not named & {"--remote_cache", "--remote_executor"}
-        if only_disk and major(self.version) < 5:  # It calls both caches remote.
-            counts["disk_cache"] += counts.pop("remote_cache", 0)
-        return +counts
+    def _actions(self, event_file: Path) -> Counter[str]:
+        counts = events.actions(event_file)
+        has_disk = any(flags.values(self.build_flags, "disk_cache"))
+        has_remote = any(flags.values(self.build_flags, "remote_cache", "remote_executor"))
+        calls_both_remote = major(self.version) < 5
+        if has_disk and not has_remote and calls_both_remote and "remote_cache" in counts:
+            counts["disk_cache"] += counts.pop("remote_cache")
+        return counts
 
     def _version_flags(self) -> list[str]:
-        """The flags whose names, or whose need, depend on the version."""
+        """Return the flags whose names, or whose need, depend on the version."""
         release = major(self.version)
-        ram = "--local_ram_resources=" if release < 7 else "--local_resources=memory="
-        flags = [f"--jobs={self.budget.jobs}", f"{ram}{self.budget.ram // MIB}"]
+        words = [f"--jobs={self.budget.jobs}"]
+        if release < 7:
+            words.append(f"--local_ram_resources={self.budget.ram // MIB}")
+        else:
+            words.append(f"--local_resources=memory={self.budget.ram // MIB}")
         if release < 6:  # Else a warm server misses an edit that keeps the size and the mtime.
-            flags.append("--cache_computed_file_digests=0")
+            words.append("--cache_computed_file_digests=0")
         if release < 8:  # Else an edit during a compile can put a wrong object in a shared cache.
-            flags.append("--experimental_guard_against_concurrent_changes")
-        return flags
+            words.append("--experimental_guard_against_concurrent_changes")
+        return words
 
 
-def _make_way(client: int, server: int, job: Job) -> bool:
-    """Cancel a build whose client was killed: it goes on, and holds the server for nobody."""
-    if is_running(client):
-        job.announce(f"Waiting for another Bazel command (pid {client}) to finish")
-    elif "bazel" in files.read_text(Path(f"/proc/{server}/cmdline")):
-        job.announce(
-            f"Cancelling the build that a killed Bazel command (pid {client}) left running"
-        )
-        with suppress(OSError):
-            os.kill(server, signal.SIGINT)
-            return True
-    return False
+@dataclass
+class _Follower:
+    """Acts on the lines that a running Bazel command prints."""
+
+    job: Job
+    event_file: Path | None
+    server: int | None = None
+    has_cancelled: bool = False
+
+    def read(self, line: str) -> None:
+        if match := _PROGRESS.match(line):
+            self.job.progress(match[3] or f"[{match[1]}] {match[2]}")
+        elif not self.has_cancelled and (match := _WAITING.search(line)):
+            self._make_way(client=int(match[1]), server=int(match[2]))
+        if self.event_file and not self.server:
+            self.server = events.server_pid(self.event_file)
+            if self.server:  # The compilers descend from it, and not from the client.
+                self.job.memory.add(self.server)
+
+    def _make_way(self, client: int, server: int) -> None:
+        """Cancel a build whose client was killed: it goes on, and holds the server for nobody."""
+        if is_running(client):
+            self.job.announce(f"Waiting for another Bazel command (pid {client}) to finish")
+        elif "bazel" in files.read_text(Path(f"/proc/{server}/cmdline")):
+            self.job.announce(
+                f"Cancelling the build that a killed Bazel command (pid {client}) left running"
+            )
+            with suppress(OSError):
+                os.kill(server, signal.SIGINT)
+                self.has_cancelled = True

@@ -1,4 +1,4 @@
-"""Bazel's build events: the one reliable record of a build's outputs and cache hits."""
+"""Bazel's build events: its own record of a build's options, outputs and cache hits."""
 
 import base64
 import json
@@ -7,53 +7,92 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from opbuild.engine import files
+from opbuild.tools.bazel import flags
 
 _PLACES = {"remote cache hit": "remote_cache", "disk cache hit": "disk_cache", "remote": "remote"}
+_WITHOUT_A_PROCESS = {"total", "internal", "action cache hit"}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options that a build really had, from the command line and from every rc file."""
+
+    startup: list[str]
+    command: list[str]
+    rc_files: list[Path]
+    """Those that gave at least one option."""
 
 
 def server_pid(events: Path) -> int | None:
-    match = re.search(r'"serverPid":\s*"?(\d+)\D', files.read_text(events).partition("\n")[0])
-    return int(match[1]) if match else None
+    first_event = files.read_text(events).partition("\n")[0]
+    if match := re.search(r'"serverPid":\s*"?(\d+)\D', first_event):
+        return int(match[1])
+    return None
+
+
+def options(events: Path) -> Options:
+    found = Options([], [], [])
+    for event in _read(events, "optionsParsed", "unstructuredCommandLine"):
+        parsed = event.get("optionsParsed", {})
+        found.startup.extend(parsed.get("startupOptions", []))
+        found.command.extend(parsed.get("cmdLine", []))
+        sent = event.get("unstructuredCommandLine", {}).get("args", [])
+        for source in flags.values(sent, "rc_source"):
+            if source != "client":
+                found.rc_files.append(local_path(source))
+    return found
 
 
 def outputs(events: Path) -> list[Path]:
-    """The default outputs of the targets that were built."""
+    """Return the default outputs of the targets that were built."""
     file_sets: dict[str, Any] = {}
-    wanted: list[Any] = []
+    groups = []
     for event in _read(events, "namedSet", "targetCompleted"):
         if "namedSet" in event["id"]:
             file_sets[event["id"]["namedSet"]["id"]] = event["namedSetOfFiles"]
-        for group in event.get("completed", {}).get("outputGroup", []):
-            if group["name"] == "default":
-                wanted.append(group)
-    return list(dict.fromkeys(path for group in wanted for path in _files(group, file_sets)))
+        groups += event.get("completed", {}).get("outputGroup", [])
+    paths: list[Path] = []
+    for group in groups:
+        if group["name"] == "default":
+            paths += _files(group, file_sets)
+    return list(dict.fromkeys(paths))
 
 
 def actions(events: Path) -> Counter[str]:
-    """Those that needed a process, by where their results came from."""
-    runners: dict[str, int] = {}
+    """Count the actions that needed a process, by where their results came from."""
+    from_metrics: dict[str, int] = {}
+    from_log: dict[str, int] = {}  # All that Bazel 4 has.
     for event in _read(events, "buildMetrics", "buildToolLogs"):
-        for each in event.get("buildMetrics", {}).get("actionSummary", {}).get("runnerCount", []):
-            runners[each["name"]] = int(each.get("count", 0))
+        for runner in event.get("buildMetrics", {}).get("actionSummary", {}).get("runnerCount", []):
+            from_metrics[runner["name"]] = int(runner.get("count", 0))
         for log in event.get("buildToolLogs", {}).get("log", []):
-            if log["name"] == "process stats":  # All that Bazel 4 has.
+            if log["name"] == "process stats":
                 line = base64.b64decode(log["contents"]).decode().partition(":")[2]
-                runners = {
-                    name: int(n) for n, name in re.findall(r"(\d+) ([^,.]+)", line)
-                } | runners
+                for count, name in re.findall(r"(\d+) ([^,.]+)", line):
+                    from_log[name] = int(count)
     counts: Counter[str] = Counter()
-    for name in runners.keys() - {"total", "internal", "action cache hit"}:
-        counts[_PLACES.get(name, "local")] += runners[name]
-    return +counts
+    for name, count in (from_log | from_metrics).items():
+        if count and name not in _WITHOUT_A_PROCESS:
+            counts[_PLACES.get(name, "local")] += count
+    return counts
+
+
+def local_path(text: str) -> Path:
+    """Return the file that Bazel means. Before Bazel 8 it reads a name's bytes as Latin-1."""
+    if not os.path.lexists(text):
+        with suppress(UnicodeError):
+            return Path(os.fsdecode(text.encode("latin-1")))
+    return Path(text)
 
 
 def _read(events: Path, *kinds: str) -> Iterator[Any]:
-    """The events of these kinds. A build has very many, so the others are not parsed."""
+    """Yield the events of these kinds. A build has very many, so the others are not parsed."""
     *whole_lines, _ = files.read_text(events).split("\n")
     starts = tuple(f'{{"id":{{"{kind}"' for kind in kinds)
     return (json.loads(line) for line in whole_lines if line.startswith(starts))
@@ -61,15 +100,8 @@ def _read(events: Path, *kinds: str) -> Iterator[Any]:
 
 def _files(node: Any, file_sets: dict[str, Any]) -> Iterator[Path]:
     for file in node.get("files", []):
-        if file.get("uri", "").startswith("file://"):
-            yield _path(file["uri"].removeprefix("file://"))
+        uri = file.get("uri", "")
+        if uri.startswith("file://"):
+            yield local_path(os.fsdecode(unquote_to_bytes(uri.removeprefix("file://"))))
     for nested in node.get("fileSets", []):
         yield from _files(file_sets[nested["id"]], file_sets)
-
-
-def _path(escaped: str) -> Path:
-    path = Path(os.fsdecode(unquote_to_bytes(escaped)))
-    if not path.exists():
-        with suppress(UnicodeError):  # Bazel reads a name's bytes as Latin-1.
-            return Path(os.fsdecode(str(path).encode("latin-1")))
-    return path

@@ -1,0 +1,155 @@
+"""What a Bazel build read beyond its step's key, by Bazel's own account."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from opbuild.engine.digests import digest_of
+from opbuild.engine.folders import Folder
+from opbuild.engine.job import Job
+from opbuild.engine.node import Discovered
+from opbuild.project.workspace_files import WorkspaceFiles
+from opbuild.tools.bazel import flags, rcfiles, repositories
+from opbuild.tools.bazel.client import WORKSPACE_FILES, Bazel
+from opbuild.tools.bazel.events import Options, local_path
+from opbuild.tools.bazel.repositories import RepositoryInputs
+
+# Looking at more than this would cost more than asking Bazel does.
+_MOST_FILES = 100_000
+_PASS_VARIABLES = ("action_env", "host_action_env", "repo_env")
+
+
+@dataclass(frozen=True)
+class BazelInputs:
+    """Turns the account of one build into discovered inputs."""
+
+    bazel: Bazel
+    options: Options
+    job: Job
+    workspace_files: WorkspaceFiles
+    keyed_workspaces: Sequence[Path]
+    """The workspaces whose source files are in the key."""
+    keyed_folders: Sequence[Path]
+    """Other folders that are wholly in the key."""
+    is_inherited: Callable[[str], bool]
+    """Whether a variable reaches Bazel from the user's shell."""
+    notes_dir: Path
+
+    def discover(self) -> Discovered:
+        output_bases = list(flags.values(self.options.startup, "output_base"))
+        if not output_bases:
+            return Discovered(incomplete="Bazel gave no account of the build")
+        workspace = self.bazel.workspace
+        cache = self.notes_dir / f"links-{digest_of(str(workspace))}"
+        read = repositories.inputs(local_path(output_bases[-1]), workspace, cache, self.job.gate)
+
+        files = [*self._rc_files, *read.files]
+        files += [path for path in read.sources if not self.job.world.is_folder(path)]
+        names = [name for path in files for name in self._unkeyed_names(path)]
+        names += [f"{name}/" for path in read.listings for name in self._unkeyed_names(path)]
+        folders, too_large = self._folders(read.sources)
+        return Discovered(
+            files=sorted(set(names)),
+            folders=folders,
+            variables=self._variables(read),
+            incomplete=too_large or self._unaccounted(read),
+        )
+
+    @cached_property
+    def _rc_files(self) -> list[Path]:
+        workspace = self.bazel.workspace
+        named = [".bazelrc", *flags.values(self.bazel.startup_flags, "bazelrc")]
+        given = [workspace / name for name in named]
+        return rcfiles.with_imports([*given, *self.options.rc_files], workspace)
+
+    def _variables(self, read: RepositoryInputs) -> list[str]:
+        """Return the shell's variables that repository rules and actions are given."""
+        passed = [
+            name for name in flags.values(self.options.command, *_PASS_VARIABLES) if "=" not in name
+        ]
+        return sorted(filter(self.is_inherited, {*read.variables, *passed}))
+
+    def _folders(self, sources: Mapping[Path, str]) -> tuple[list[Folder], str | None]:
+        """Return the outside folders that repositories are made of, and name one that is huge."""
+        world = self.job.world
+        folders = []
+        for path, repository in sources.items():
+            if not world.is_folder(path):
+                continue
+            label = f"the repository {repository.strip('~+')}"
+            for name in self._unkeyed_names(path):
+                folder = replace(self.workspace_files.folder(path), path=name, label=label)
+                if world.holds_more_than(folder, _MOST_FILES):
+                    return [], f"{label} has over {_MOST_FILES:,} files"
+                folders.append(folder)
+        return folders, None
+
+    def _unaccounted(self, read: RepositoryInputs) -> str | None:
+        """Say what the build depends on that Bazel gives no account of."""
+        command = self.options.command
+        if flags.is_on(command, "stamp"):
+            return "--stamp is given"
+        for name in ("workspace_status_command", "package_path"):
+            if any(flags.values(command, name)):
+                return f"--{name} is given"
+        module = self.job.world.text(self.bazel.workspace / "MODULE.bazel")
+        if read.has_modules and "use_extension" in module:
+            return "a module extension may read anything"
+        return None
+
+    def _unkeyed_names(self, path: Path) -> list[str]:
+        """Return the names under which a record holds a path; none if the key has it already.
+
+        Bazel tells of absolute paths. If the workspace may have said `../ext`, that is recorded
+        too, since a checkout in another folder would mean another `ext`.
+        """
+        world = self.job.world
+        path = Path(os.path.normpath(path))
+        if self._is_keyed(path):
+            return []
+        if path.is_relative_to(world.root) or not self._may_be_relative(path):
+            return [world.name(path)]
+        return [str(path), os.path.relpath(path, world.root)]
+
+    def _is_keyed(self, path: Path) -> bool:
+        if any(map(path.is_relative_to, [*self.keyed_folders, *self._bazels_folders])):
+            return True
+        return str(path) in self._keyed_paths
+
+    def _may_be_relative(self, path: Path) -> bool:
+        if str(path) in self._declarations:
+            return False
+        workspace = self.bazel.workspace
+        return workspace.parent == Path("/") or path.parts[1:2] == workspace.parts[1:2]
+
+    @cached_property
+    def _declarations(self) -> str:
+        """The text in which users name outside paths."""
+        paths = [*self._rc_files, *(self.bazel.workspace / name for name in WORKSPACE_FILES)]
+        texts = [self.job.world.text(path) for path in paths]
+        return "\n".join([*texts, *self.bazel.startup_flags, *self.bazel.build_flags])
+
+    @cached_property
+    def _keyed_paths(self) -> set[str]:
+        """The source files of the keyed workspaces, and the folders that hold them."""
+        paths = set()
+        for workspace in self.keyed_workspaces:
+            paths.add(str(workspace))
+            for name in self.workspace_files.snapshot(workspace).digests:
+                path = f"{workspace}/{name}"
+                while path not in paths:
+                    paths.add(path)
+                    path = path.rpartition("/")[0]
+        return paths
+
+    @cached_property
+    def _bazels_folders(self) -> list[Path]:
+        """Bazel's output folders, and its installation, for which its version stands."""
+        folders = flags.folders_written(self.options.startup, self.bazel.workspace)
+        for output_base in flags.values(self.options.startup, "output_base"):
+            install = local_path(output_base) / "install"
+            if install.is_symlink():
+                folders += [install.readlink(), install.resolve()]
+        return folders
