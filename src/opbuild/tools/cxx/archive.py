@@ -1,0 +1,34 @@
+"""Static libraries. A thin one holds only the names of its members, which lie beside it."""
+
+import os
+import re
+from pathlib import Path
+
+_THIN = b"!<thin>\n"
+_HEADER_SIZE = 60
+_REGISTRATION = re.compile(rb"OpDefBuilder|OpKernelRegistrar")
+
+
+def thin_members(path: Path) -> list[Path]:
+    """Return the files that a thin archive refers to; none for any other file."""
+    with path.open("rb") as stream:
+        if stream.read(len(_THIN)) != _THIN:
+            return []
+        # The symbol table comes first, if there is one, and then the table of names.
+        while header := stream.read(_HEADER_SIZE):
+            size = header[48:58].strip()
+            if not size.isdigit():
+                break
+            if header.startswith(b"// "):
+                names = stream.read(int(size)).split(b"/\n")[:-1]
+                return [path.parent / os.fsdecode(name) for name in names]
+            stream.seek(int(size) + int(size) % 2, os.SEEK_CUR)
+    return []
+
+
+def registers_ops(path: Path) -> bool:
+    """Return whether an archive has code that registers an op or a kernel."""
+    for holder in (path, *thin_members(path)):
+        if holder.is_file() and _REGISTRATION.search(holder.read_bytes()):
+            return True
+    return False

@@ -1,0 +1,77 @@
+"""Reading a compiler's command line: the values of its flags, and the files that they name."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from opbuild.engine.world import World
+from opbuild.tools.cxx.compiler import HELPERS
+
+_COMMA_LISTS = ("-Wl,", "-Wp,", "-Wa,")
+_FORWARDS_THE_NEXT_WORD = ("-Xlinker", "-Xpreprocessor", "-Xassembler", "-Xclang")
+# These name a file that is written, or something that only looks like a file.
+_NOT_AN_INPUT = re.compile(
+    r"-(fopt-info|fdump|ftime-trace|foptimization-record|D|MF|MJ).*"
+    r"|--?(Map|dependency-file|out-implib|soname|h|serialize-diagnostics|MM?D)(=.*)?"
+)
+_TAKES_THE_NEXT_WORD = re.compile(
+    r"--?(D|MF|MJ|Map|dependency-file|out-implib|soname|h|serialize-diagnostics)"
+)
+
+
+def values(flags: Sequence[str], *names: str) -> list[str]:
+    """Return the values of these flags, written "-Ivalue" or "-I value", in the order of names."""
+    found = []
+    for name in names:
+        for flag, following in pairwise([*flags, ""]):
+            if flag.startswith(name):
+                found.append(flag.removeprefix(name) or following)
+    return found
+
+
+def flatten(flags: Sequence[str], world: World, opened: Sequence[str] = ()) -> Iterator[str]:
+    """Yield the words that the compiler and its helpers come to see.
+
+    Lists such as `-Wl,a,b` are split, and each `@file` is followed by the words in that file.
+    """
+    for flag in flags:
+        if flag.startswith(_COMMA_LISTS):
+            yield from flatten(flag.split(",")[1:], world, opened)
+        elif flag not in _FORWARDS_THE_NEXT_WORD:
+            yield flag
+        if flag.startswith("@") and flag not in opened:
+            text = world.text(world.path(flag[1:]))
+            yield from flatten(_words(text), world, [*opened, flag])
+
+
+def named_files(flags: Sequence[str], world: World) -> list[Path]:
+    """Return the inputs that flags name outright. No depfile lists a response file or plug-in."""
+    words = list(flatten(flags, world))
+    names = values(words, "-T")
+    for previous, word in pairwise(["", *words]):
+        if not (_NOT_AN_INPUT.fullmatch(word) or _TAKES_THE_NEXT_WORD.fullmatch(previous)):
+            names += [word, word.removeprefix("@"), *word.split("=")]
+    paths = [world.path(name) for name in names if not name.startswith("-")]
+    paths += _programs(words, world)
+    for folder in values(words, "-fprofile-use="):
+        paths += world.glob("**/*", world.path(folder))
+    return sorted({path for path in paths if world.is_file(path)})
+
+
+def _programs(words: Sequence[str], world: World) -> list[Path]:
+    """Return the helpers that -B and -fuse-ld may put in place of the compiler's own."""
+    linkers = [f"ld.{name}" for name in values(words, "-fuse-ld=")]
+    found = [path for name in linkers if (path := world.which(name))]
+    for prefix in values(words, "-B"):
+        for name in (*HELPERS, *linkers):
+            found += [world.path(prefix) / name, world.path(prefix + name)]
+    return found
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError:  # It has an open quote, which the compiler takes to the end of the file.
+        return text.split()
