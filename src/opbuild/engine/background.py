@@ -1,0 +1,105 @@
+"""Running a step in a detached process, at low priority, with nothing waiting for it.
+
+The step is judged, run and recorded like any other, so a later run simply finds it fresh.
+"""
+
+import fcntl
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opbuild.engine import execution, files, freshness, reaper
+from opbuild.engine.context import Context
+from opbuild.engine.job import Job
+from opbuild.engine.runner import Runner
+from opbuild.engine.standby import Standbys
+from opbuild.engine.state import BuildState
+from opbuild.engine.step import Step
+from opbuild.engine.store import Store
+from opbuild.engine.world import World
+
+_GROUP_FILE = "builder"
+# The shell ends at once, so that the process is nobody's child to wait for.
+_DETACH = f'nice -n 19 "$@" & echo $$ > {_GROUP_FILE}'
+_STOP_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Background:
+    """One detached process at a time, which holds the lock on `folder` while it lives."""
+
+    folder: Path
+
+    def start(self, step: Step[Any], state: BuildState) -> bool:
+        """Start a step, which must be plain data. Return False if another is still running."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        store = state.store
+        place = (state.world.root, store.folder.parent, store.limit, state.folder)
+        with suppress(OSError), self._locked(fcntl.LOCK_EX) as lock:
+            with tempfile.TemporaryFile(dir=self.folder) as request:
+                pickle.dump((step, *place, state.step_folders), request)
+                request.seek(0)
+                program = [sys.executable, "-m", __name__, str(request.fileno())]
+                subprocess.run(
+                    ["sh", "-c", _DETACH, "sh", *program],
+                    cwd=self.folder,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    pass_fds=[lock, request.fileno()],
+                    start_new_session=True,
+                    check=False,
+                )
+            return True
+        return False
+
+    def is_running(self) -> bool:
+        try:
+            with self._locked(fcntl.LOCK_SH):
+                return False
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+
+    def stop(self) -> None:
+        """End the process, with all that it has started."""
+        group = files.read_text(self.folder / _GROUP_FILE).strip()
+        if not (group.isdigit() and self.is_running()):
+            return
+        reaper.end_groups([int(group)])
+        deadline = time.monotonic() + _STOP_SECONDS
+        while self.is_running() and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    @contextmanager
+    def _locked(self, mode: int) -> Iterator[int]:
+        descriptor = os.open(self.folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+
+def _main(request: int) -> None:
+    with os.fdopen(request, "rb") as stream:
+        step, root, cache_dir, cache_limit, state_dir, step_folders = pickle.load(stream)
+    # Where the kernel schedules by session, `nice` counts only within one.
+    with suppress(OSError), Path("/proc/self/autogroup").open("w") as autogroup:
+        autogroup.write("19")
+    state = BuildState(World(root), Store(cache_dir, cache_limit), state_dir, step_folders)
+    context = Context(state)
+    runner = Runner(own_groups=False)  # `stop` ends this process's group.
+    job = Job(step.name, context, runner, Standbys(runner), lambda event: None)
+    execution.execute(step, freshness.judge(step, context), job)
+
+
+if __name__ == "__main__":
+    _main(int(sys.argv[1]))
