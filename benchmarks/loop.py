@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from benchmarks.measure import QUICK_RUNS, import_and_load, in_turn, opbuild, show, user_project
-from opbuild.tools.cxx.pch import Shelf
+from opbuild.steps.ops.pch import PchCache
 from support import standin, toolbox
 from support.toolbox import NEW, call
 
@@ -45,7 +45,7 @@ class Opbuild(Contender):
         opbuild(self.project, "op", "Lib")
 
     def wait_for_precompiled_header(self):
-        while Shelf(self.folder / ".opbuild/pch").is_building():
+        while PchCache(self.folder / ".opbuild/pch").is_running():
             time.sleep(0.2)
 
 

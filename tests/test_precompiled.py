@@ -9,8 +9,8 @@ import time
 import psutil
 import pytest
 
+from opbuild.steps.ops.pch import PchCache
 from opbuild.tools.cxx import preamble
-from opbuild.tools.cxx.pch import Shelf
 from support import ops, tiny, toolbox
 from support.matrix import COMPILERS
 from support.toolbox import NEW, OLD
@@ -26,7 +26,7 @@ BODY = "int f() { return mode() + 100; }\n"
 
 
 def wait_for_builder(root):
-    while Shelf(root / ".opbuild/pch").is_building():
+    while PchCache(root / ".opbuild/pch").is_running():
         time.sleep(0.05)
 
 

@@ -25,7 +25,7 @@ def build(root, *assignments, force=False, dry_run=False, tensorflow=_NOWHERE):
     facts = TensorFlow("2.22.0", tensorflow, tensorflow, (f"-I{tensorflow}",), (), 1, False)
     report = Report()
     request = Request(Options(root, None, assignments), lambda event: None, report)
-    no_loader = mock.patch.object(VerifyLibraryStep, "anticipate", lambda self, job: None)
+    no_loader = mock.patch.object(VerifyLibraryStep, "warm_up", lambda self, job: None)
     with no_loader, session(request, force=force, dry_run=dry_run) as run:
         run.plan.tensorflow.outcome = Outcome(Inspected(facts, "0" * 32, ""))
         run.scheduler.adopt(run.plan.tensorflow)

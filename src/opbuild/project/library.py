@@ -11,6 +11,7 @@ from opbuild.config.load import Source
 from opbuild.config.schema import OpTable, is_free_module_name
 from opbuild.engine.folders import Folder
 from opbuild.engine.gate import Output
+from opbuild.engine.records import file_name
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.project import outputs
@@ -131,6 +132,12 @@ class SourcesLibrary(LoadableLibrary):
     with_cuda: bool
     hidden: Sequence[Path]
     """Folders whose files no pattern matches."""
+    tree: Path | None
+    """The project's TensorFlow tree, in which its sources may lie."""
+
+    @property
+    def objects_dir(self) -> Path:
+        return self.layout.objects_dir / file_name(self.name)
 
     def matches(self) -> list[Path]:
         """Return every file that `sources` names now, headers included."""

@@ -65,14 +65,15 @@ class Project:
 
     def _library(self, name: str, table: OpTable, world: World) -> Library:
         layout, origin = self.layout, self.origin
+        tree = self.tree.root if self.tree else None
         if table.sources:
             hidden = []
             if layout.venv_dir and Venv(layout.venv_dir, world).is_ours:
                 hidden.append(layout.venv_dir)
             with_cuda = self.config.cuda.enabled
-            return SourcesLibrary(name, table, origin, layout, world, with_cuda, hidden)
+            return SourcesLibrary(name, table, origin, layout, world, with_cuda, hidden, tree)
         if table.target:
-            workspace = self.tree.root if self.tree else layout.root
+            workspace = tree or layout.root
             if table.workspace:
                 workspace = world.resolve(layout.path(table.workspace))
             return TargetLibrary(name, table, origin, layout, table.target, workspace)

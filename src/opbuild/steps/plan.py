@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from opbuild.project.library import TargetLibrary
+from opbuild.project.library import SourcesLibrary, TargetLibrary
 from opbuild.project.pins import Pins
 from opbuild.steps.library import Library
 from opbuild.steps.ops.clean import CleanStep
-from opbuild.steps.ops.compile_commands import DatabaseStep
-from opbuild.steps.ops.recipe import Recipe
+from opbuild.steps.ops.compile_commands import CompileCommandsStep
 from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.target import TargetStep
+from opbuild.steps.ops.toolset import ToolsetSteps
 from opbuild.steps.project import Project
 from opbuild.steps.proof.test import TestStep
 from opbuild.steps.proof.verify import VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
@@ -36,7 +36,6 @@ class Plan:
             NvccStep(project.path(path) if path else None) if project.config.cuda.enabled else None
         )
         self._bazel_cc = BazelCompilerStep(project.config.bazel.cc, project.tree)
-        self.recipes: list[Recipe] = []
         self.workspaces: dict[Path, Workspace] = {}
         self.tree = self._workspace(project.tree.root) if project.tree else None
         layout, python, table = project.new.layout, project.new.python, project.config.tensorflow
@@ -61,13 +60,19 @@ class Plan:
         self.tensorflow = TensorFlowStep(
             python, self.install, self.wheel, abi, proves_import=not project.libraries
         )
+        self._toolset = ToolsetSteps(
+            project.config, layout, self.tensorflow, self._compiler, self.nvcc
+        )
         self.verify = {name: self._verify(each) for name, each in project.libraries.items()}
         self.tests = {
             name: TestStep(project, library, self.verify[name])
             for name, library in project.libraries.items()
             if library.table.test
         }
-        self.database = DatabaseStep(project, self.recipes) if self.recipes else None
+        compiled = [
+            each for each in project.new.libraries.values() if isinstance(each, SourcesLibrary)
+        ]
+        self.database = CompileCommandsStep(compiled, self._toolset) if compiled else None
         self.clean = CleanStep(project, list(self.workspaces.values()))
 
     @property
@@ -90,11 +95,8 @@ class Plan:
         if library.table.builtin:
             return VerifyBuiltinStep(project, library, self.tensorflow)
         verify = VerifyLibraryStep(project, library, self.tensorflow)
-        if library.table.sources:
-            self.recipes.append(
-                Recipe(project, library, self.tensorflow, self._compiler, self.nvcc)
-            )
-            verify.needs.insert(0, SourcesStep(self.recipes[-1], verify.anticipate))
+        if isinstance(sources := project.new.libraries[library.name], SourcesLibrary):
+            verify.needs.insert(0, SourcesStep(sources, self._toolset))
         else:
             workspace = self._workspace_of(library)
             target = project.new.libraries[library.name]

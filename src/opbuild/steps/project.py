@@ -23,13 +23,13 @@ from opbuild.model.facts import Interpreter
 from opbuild.project.opening import Project as NewProject
 from opbuild.project.workspace_files import TreeFiles, WorkspaceFiles
 from opbuild.steps.library import Library
+from opbuild.steps.ops.pch import PchCache
 from opbuild.tf.configure import is_output
 from opbuild.tf.ownership import Ownership, TreeOp
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import client as bazel
 from opbuild.tools.bazel.buildfile import Label
 from opbuild.tools.cxx.nvcc import Toolkit
-from opbuild.tools.cxx.pch import Shelf
 from opbuild.tools.machine import Budget, Machine
 from opbuild.tools.programs import resolve_path
 from opbuild.tools.python import interpreter as python
@@ -56,7 +56,7 @@ class Project:
         self.output_dir = self.path(config.build.output_dir)
         self.module_dir = self.output_dir / "python"
         self.database = self.output_dir / "compile_commands.json"
-        self.shelf = Shelf(self.state.folder / "pch")
+        self.shelf = PchCache(self.new.layout.pch_dir)
         self.machine = Machine.detect()
         self.budget = Budget.of(self.machine, config.build.ram, config.build.jobs)
         self.query = Runner(jobs=4).run

@@ -43,7 +43,7 @@ def _clean_project(request: Request) -> None:
             if venv.is_ours:
                 venv.remove()
                 notes.append(f"Removed {project.world.name(venv.folder)}")
-        project.shelf.erase()
+        project.shelf.erase(state.gate)
         for folder in (
             project.objects_dir,
             project.wheels_dir,

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from opbuild.engine.context import Context
-from opbuild.engine.process import Command
+from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.plan import Plan
 from opbuild.steps.project import Project
 from opbuild.tf.tree import CONFIGURE_RC
@@ -32,14 +32,8 @@ def commands(project: Project, plan: Plan, context: Context) -> Iterator[str]:
                 context, plan.tensorflow.result.facts if plan.tensorflow.outcome else None
             )
             yield f"op:{library.name}: {bazel.command(['build', target])}"
-    for recipe in plan.recipes:
-        if all(step.outcome for step in recipe.after):  # Else the flags are not known yet.
-            sources = recipe.library.compiled()
-            objects = [recipe.operand(recipe.object_of(source)) for source in sources]
-            steps: list[Command] = [
-                recipe.compile_command(source, ["-o", name])
-                for source, name in zip(sources, objects, strict=True)
-            ]
-            link = [*recipe.fast_linker, "-shared", *objects, *recipe.link_flags()]
-            steps.append(recipe.command([*link, "-o", recipe.library.path]))
-            yield from (f"op:{recipe.library.name}: {command}" for command in steps)
+    for step in (verify.needs[0] for verify in plan.verify.values()):
+        if isinstance(step, SourcesStep) and all(need.outcome for need in step.needs):
+            sources, compiling, linking = step.recipes(context)
+            for command in (*map(compiling.command, sources), linking.command(linking.fast_linker)):
+                yield f"{step.name}: {command}"

@@ -41,7 +41,7 @@ class CleanStep(Step[None]):
             if folder.name not in declared:
                 files.remove(folder)
         if job.is_forced:
-            project.shelf.erase()
+            project.shelf.erase(job.gate)
             for workspace in self._workspaces:
                 workspace.clean(job)
         return Outcome(None)

@@ -1,13 +1,14 @@
 """One source to one object: a part of `op:NAME`."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.diagnose import build_output
 from opbuild.engine import files
 from opbuild.engine.context import Context
+from opbuild.engine.gate import Output
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Outcome
@@ -15,8 +16,8 @@ from opbuild.engine.process import Completed
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.steps.ops import precompiled
+from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.precompiled import Precompiled
-from opbuild.steps.ops.recipe import Recipe
 from opbuild.tools.cxx import compiler, includes
 
 _READS_THE_CLOCK = re.compile(r"\b__(DATE|TIME|TIMESTAMP)__\b")
@@ -25,7 +26,7 @@ _READS_THE_CLOCK = re.compile(r"\b__(DATE|TIME|TIMESTAMP)__\b")
 @dataclass(frozen=True)
 class Compiled:
     foreign_warnings: int
-    """How many came from TensorFlow's headers."""
+    """How many warnings came from TensorFlow's headers."""
     is_exact: bool
     """False where a precompiled header may have changed the object's bytes."""
 
@@ -34,78 +35,72 @@ class Compile(Step[Compiled]):
     result_type = Compiled
     shareable = True
 
-    def __init__(self, recipe: Recipe, source: Path, on_work: Callable[[Job], None]) -> None:
-        self._name = recipe.project.world.name(source)
-        super().__init__(f"compile:{recipe.library.name}:{self._name}")
+    def __init__(self, recipe: CompileRecipe, source: Path) -> None:
+        self._source_name = recipe.tools.world.name(source)
+        super().__init__(f"compile:{recipe.library.name}:{self._source_name}")
         self._recipe = recipe
         self._source = source
-        self._on_work = on_work
-        self._flags = recipe.compile_flags(source)
-        self.object = recipe.object_of(source)
+        self._object = recipe.object_of(source)
+        self._depfile = recipe.depfile_of(source)
+        self.outputs = [Output(self._object)]
 
     def key(self, context: Context) -> Key:
-        source = Key(files=self._recipe.project.world.files([self._source]))
-        return self._recipe.key("compile", self._flags) | source
-
-    def may_write(self, path: Path) -> bool:
-        return path == self.object
+        recipe = self._recipe
+        key = recipe.tools.key([recipe.command(self._source)], recipe.cxx_flags)
+        key.add_files(context.world.files([self._source]))
+        return key
 
     def drift(self, context: Context, result: Compiled) -> str | None:
-        return precompiled.objection(self._recipe, is_exact=result.is_exact)
+        return precompiled.objection(self._recipe.tools.config.build, is_exact=result.is_exact)
 
     def run(self, job: Job) -> Outcome[Compiled]:
-        self._on_work(job)
-        header = self._precompiled(job)
-        with job.scratch() as scratch, files.replacing(self.object, fixed_name=True) as output:
-            depfile = scratch / "object.d"
-            done = self._compile(job, header, depfile, output)
-            if header and precompiled.BLAMES_THE_HEADER.search(done.output):
-                job.note(f"# {self._name}: the compiler objects to the precompiled header")
-                header, done = None, self._compile(job, None, depfile, output)
-            if not (done.ok and depfile.exists() and output.exists()):
-                raise Failure(build_output.tool_failure(f"Compiling {self._name}", done))
-            return self._outcome(done, compiler.parse_depfile(files.read_text(depfile)), header)
+        header = self._precompiled_header(job)
+        done = self._compile(job, header)
+        if header and precompiled.BLAMES_THE_HEADER.search(done.output):
+            job.note(f"# {self._source_name}: the compiler objects to the precompiled header")
+            header = None
+            done = self._compile(job, None)
+        if not (done.ok and self._depfile.exists() and self._object.exists()):
+            raise Failure(build_output.tool_failure(f"Compiling {self._source_name}", done))
+        return self._outcome(done, compiler.parse_depfile(files.read_text(self._depfile)), header)
 
-    def _precompiled(self, job: Job) -> Precompiled | None:
-        last = job.last_outcome(self)
+    def _precompiled_header(self, job: Job) -> Precompiled | None:
         try:
-            return precompiled.find(
-                self._recipe, self._source, job, last.discovered.files if last else None
-            )
-        except precompiled.Unavailable as reason:
-            job.note(f"# {self._name}: no precompiled header: {reason}")
+            return precompiled.find(self._recipe, self._source, job, job.last_outcome(self))
+        except precompiled.UnavailableError as reason:
+            job.note(f"# {self._source_name}: no precompiled header: {reason}")
             return None
 
-    def _compile(
-        self, job: Job, header: Precompiled | None, depfile: Path, output: Path
-    ) -> Completed:
-        arguments = [*(header.flags if header else ()), "-MD", "-MT", "object", "-MF", depfile]
-        arguments += ["-o", self._recipe.operand(output)]
-        return job.run(self._recipe.compile_command(self._source, arguments))
+    def _compile(self, job: Job, header: Precompiled | None) -> Completed:
+        job.gate.make_room(self._object)
+        job.gate.make_room(self._depfile)
+        return job.run(self._recipe.command(self._source, header.flags if header else ()))
 
     def _outcome(
         self, done: Completed, read: Sequence[str], header: Precompiled | None
     ) -> Outcome[Compiled]:
-        """With the headers that were read or looked for. TensorFlow's are in the key already."""
-        recipe, root = self._recipe, self._recipe.project.root
-        ignored = f"{recipe.project.shelf.folder}/"
-        used = [includes.tidy(name, root) for name in read]
-        used = [path for path in used if not path.startswith(ignored)]
-        own = {p: files.read_text(Path(p)) for p in used if not p.startswith(recipe.foreign_dirs)}
-        missed = includes.missed(used, own, recipe.search_path(self._flags), root)
-        inputs = {*used, *missed, *(header.inputs if header else ())}
-        gone = [path for path in own if not Path(path).exists()]
-        warnings, folded = build_output.warnings(
-            self._name, done.output, recipe.tensorflow_spellings
-        )
-        is_exact = not header or header.is_exact
+        """Return the outcome, with the headers that were read or looked for."""
+        tools, layout = self._recipe.tools, self._recipe.tools.layout
+        used = [includes.absolute(name, layout.root) for name in read]
+        used = [path for path in used if not path.startswith(f"{layout.pch_dir}/")]
+        own = [path for path in used if not path.startswith(tools.foreign_prefixes)]
+        texts = {path: files.read_text(Path(path)) for path in own}
+        inputs = {*used, *includes.missed(used, texts, self._recipe.search_path(), layout.root)}
+        is_exact = True
+        if header:
+            inputs.update(header.inputs)
+            is_exact = header.is_exact
+        discovered = sorted(path for path in inputs if not path.startswith(tools.tensorflow_prefix))
+
+        untrusted_reason = None
+        if gone := [path for path in own if not Path(path).exists()]:
+            untrusted_reason = f"{gone[0]} was removed while it was being compiled"
+        of_tensorflow = (tools.tensorflow_prefix, f"{tools.operand(layout.shims_dir)}/")
+        warnings, hidden = build_output.warnings(self._source_name, done.output, of_tensorflow)
         return Outcome(
-            Compiled(folded, is_exact),
-            outputs=[self.object],
-            findings=warnings,
-            discovered=Discovered(
-                sorted(p for p in inputs if not p.startswith(recipe.foreign_dirs[0]))
-            ),
-            untrusted_reason=f"{gone[0]} was removed while it was being compiled" if gone else None,
-            reproducible=is_exact and not any(map(_READS_THE_CLOCK.search, own.values())),
+            Compiled(hidden, is_exact),
+            Discovered(discovered),
+            warnings,
+            untrusted_reason=untrusted_reason,
+            reproducible=is_exact and not any(map(_READS_THE_CLOCK.search, texts.values())),
         )

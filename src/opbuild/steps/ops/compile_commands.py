@@ -1,8 +1,8 @@
 """`compile_commands`: the compilation database, where clangd looks for it."""
 
 import json
+from collections.abc import Sequence
 
-from opbuild.engine import files
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
@@ -10,36 +10,46 @@ from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.step import Step
 from opbuild.model.credentials import redact_words
-from opbuild.steps.ops.recipe import Recipe
-from opbuild.steps.project import Project
+from opbuild.project import outputs
+from opbuild.project.library import SourcesLibrary
+from opbuild.steps.ops.compile_recipe import CompileRecipe
+from opbuild.steps.ops.toolset import ToolsetSteps
 
-_MARK = ".opbuild/objects/"
 
+class CompileCommandsStep(Step[None]):
+    is_bookkeeping = True
 
-class DatabaseStep(Step[None]):
-    def __init__(self, project: Project, recipes: list[Recipe]) -> None:
-        super().__init__("compile_commands", recipes[0].after)
-        self._project = project
-        self._recipes = recipes
+    def __init__(self, libraries: Sequence[SourcesLibrary], tool_steps: ToolsetSteps) -> None:
+        super().__init__("compile_commands", tool_steps.all)
+        self._libraries = libraries
+        self._tool_steps = tool_steps
+        self._database = outputs.compile_commands(tool_steps.layout.compile_commands)
+        self.outputs = [self._database]
 
     def key(self, context: Context) -> Key:
-        return Key({"the commands": digest_of([str(self._project.database), self._entries()])})
+        key = Key()
+        key.add("the commands", digest_of([str(self._database.path), self._entries(context)]))
+        return key
 
     def run(self, job: Job) -> Outcome[None]:
-        path = self._project.database
-        if path.exists() and _MARK not in files.read_text(path):
-            return Outcome(None, Discovered([path]), remark="kept, since it is another tool's")
-        files.write(path, json.dumps(self._entries(), indent=1) + "\n")
-        return Outcome(None, outputs=[path])
+        if not job.gate.owns(self._database):
+            remark = "kept, since it is another tool's"
+            return Outcome(None, Discovered([self._database.path]), outputs=[], remark=remark)
+        job.gate.write(self._database, json.dumps(self._entries(job), indent=1) + "\n")
+        return Outcome(None)
 
-    def _entries(self) -> list[dict[str, object]]:
-        return [
-            {
-                "directory": str(self._project.root),
-                "file": str(source),
-                "output": recipe.operand(recipe.object_of(source)),
-                "arguments": redact_words(recipe.compile_command(source, []).words),
-            }
-            for recipe in self._recipes
-            for source in recipe.library.compiled()
-        ]
+    def _entries(self, context: Context) -> list[dict[str, object]]:
+        tools = self._tool_steps.toolset(context)
+        entries: list[dict[str, object]] = []
+        for library in self._libraries:
+            recipe = CompileRecipe(tools, library)
+            for source in library.sources():
+                entries.append(
+                    {
+                        "directory": str(tools.layout.root),
+                        "file": str(source),
+                        "output": tools.operand(recipe.object_of(source)),
+                        "arguments": redact_words(recipe.bare_command(source, []).words),
+                    }
+                )
+        return entries

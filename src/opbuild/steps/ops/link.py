@@ -1,12 +1,11 @@
 """Objects to a library: a part of `op:NAME`."""
 
 import re
-from collections.abc import Sequence
-from pathlib import Path
 
 from opbuild.diagnose import build_output, linkage
 from opbuild.engine import files
 from opbuild.engine.context import Context
+from opbuild.engine.gate import Output
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Outcome
@@ -14,9 +13,9 @@ from opbuild.engine.process import Completed
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Finding
-from opbuild.steps.ops.recipe import Recipe
+from opbuild.steps.ops.link_recipe import LinkRecipe
 from opbuild.tf import installed
-from opbuild.tools.cxx import includes, linker
+from opbuild.tools.cxx import archive, includes, linker
 
 _UNDEFINED = re.compile(r"undefined (reference|symbol)")
 
@@ -27,58 +26,47 @@ class Link(Step[str]):
     result_type = str
     shareable = True
 
-    def __init__(self, recipe: Recipe, objects: Sequence[Path]) -> None:
+    def __init__(self, recipe: LinkRecipe) -> None:
         super().__init__(f"link:{recipe.library.name}")
+        self.outputs = [Output(recipe.output)]
         self._recipe = recipe
-        self._arguments = ["-shared", *map(recipe.operand, objects), *recipe.link_flags()]
-        self.output = recipe.folder / "library.so"
 
     def key(self, context: Context) -> Key:
-        return self._recipe.link_key(self._arguments)
-
-    def may_write(self, path: Path) -> bool:
-        return path == self.output
+        key = self._recipe.key()
+        key.add_files(context.world.files(self._recipe.objects))
+        return key
 
     def run(self, job: Job) -> Outcome[str]:
-        recipe = self._recipe
-        with files.replacing(self.output, fixed_name=True) as output:
-            # Without -z defs, a missing symbol would only show at load.
-            checked = [
-                "-Wl,-z,defs",
-                "-Wl,--trace,-v",
-                *self._arguments,
-                "-o",
-                recipe.operand(output),
-            ]
-            done = job.run(recipe.command([*recipe.fast_linker, *checked]))
-            if recipe.fast_linker and not done.ok:  # The default linker takes more options.
-                done = job.run(recipe.command(checked))
-            version = linker.version(done.output)
-            read, said = linker.split_trace(done.output, recipe.project.root)
-            if not (done.ok and output.exists()):
-                raise Failure(self._explain(Completed(done.returncode, said), job))
-        inputs = {
-            includes.tidy(path, recipe.project.root)
-            for path in (*read, *recipe.library_candidates())
-        }
-        # The objects and TensorFlow are in the key.
-        known = (recipe.foreign_dirs[0], f"{recipe.folder}/")
-        return Outcome(
-            version,
-            Discovered(sorted(p for p in inputs if not p.startswith(known))),
-            outputs=[self.output],
-        )
+        recipe, root = self._recipe, job.world.root
+        job.gate.make_room(recipe.output)
+        job.gate.make_room(recipe.depfile)
+        done = job.run(recipe.command(recipe.fast_linker))
+        if recipe.fast_linker and not done.ok:  # The default linker takes more options.
+            done = job.run(recipe.command(None))
+        read, messages = linker.split_trace(done.output, root)
+        if not (done.ok and recipe.output.exists()):
+            raise Failure(self._explain(Completed(done.returncode, messages), job))
+
+        read += linker.depfile_inputs(files.read_text(recipe.depfile), root)
+        for path in read:  # The list grows, since a thin archive may hold another.
+            if path.is_file():
+                read += [member for member in archive.thin_members(path) if member not in read]
+        inputs = {includes.absolute(path, root) for path in (*read, *recipe.library_candidates())}
+        in_the_key = (recipe.tools.tensorflow_prefix, f"{recipe.library.objects_dir}/")
+        discovered = sorted(path for path in inputs if not path.startswith(in_the_key))
+        return Outcome(linker.version(done.output), Discovered(discovered))
 
     def _explain(self, done: Completed, job: Job) -> Finding:
-        """An undefined symbol has the same causes at link as at load, so it is judged the same."""
-        recipe = self._recipe
-        if _UNDEFINED.search(done.output):
-            with job.scratch() as scratch:
-                unchecked = scratch / "unchecked.so"
-                folders = includes.flag_values(self._arguments, "-L")
-                search = [f"-Wl,-rpath,{recipe.project.root / each}" for each in folders]
-                if job.run(recipe.command([*self._arguments, *search, "-o", unchecked])).ok:
-                    facts = installed.linkage(unchecked, recipe.tensorflow, job.run)
-                    if cause := linkage.explain(facts, recipe.tensorflow):
-                        return cause
-        return build_output.tool_failure(f"Linking {recipe.library.name}", done)
+        if _UNDEFINED.search(done.output) and (cause := self._cause_of_undefined_symbols(job)):
+            return cause
+        return build_output.tool_failure(f"Linking {self._recipe.library.name}", done)
+
+    def _cause_of_undefined_symbols(self, job: Job) -> Finding | None:
+        """Link without the check, and judge the result: the causes are the same as at load."""
+        recipe, tensorflow = self._recipe, self._recipe.tools.tensorflow.facts
+        search = [f"-Wl,-rpath,{folder}" for folder in recipe.library_dirs()]
+        with job.scratch() as scratch:
+            unchecked = scratch / "unchecked.so"
+            if not job.run(recipe.bare_command(search, unchecked)).ok:
+                return None
+            return linkage.explain(installed.linkage(unchecked, tensorflow, job.run), tensorflow)

@@ -1,12 +1,13 @@
 """Whether a compile may use a precompiled header, which must not change the file's meaning."""
 
-import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from opbuild.engine import files
+from opbuild.config.schema import BuildTable
+from opbuild.engine import eviction, files, freshness
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.execution import run_parts
@@ -14,118 +15,157 @@ from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
-from opbuild.steps.ops.recipe import Recipe, is_cuda
-from opbuild.tools.cxx import preamble
-from opbuild.tools.cxx.pch import Order
+from opbuild.steps.ops.compile_recipe import CompileRecipe
+from opbuild.steps.ops.pch import NO_TIMESTAMP, PchCache, PchRequest, PchStep
+from opbuild.tools.cxx import flags, preamble, sourcefile
 
-# Errors that may be the header's doing and not the source's.
 BLAMES_THE_HEADER = re.compile(r"precompiled header|PCH|\.gch|after instantiation")
+"""Matches errors that may be the header's doing, and not the source's."""
+
+_DEBUG_INFORMATION = re.compile(r"-g(?!0$)")
 
 
 @dataclass(frozen=True)
 class Precompiled:
-    flags: Sequence[str | Path]
+    """A precompiled header that is ready for a compile."""
+
+    flags: tuple[str, ...]
     inputs: Sequence[str]
     """What the header read. The compiler leaves these out of the object's depfile."""
     is_exact: bool
     """Whether the object will be a plain compile's, byte for byte."""
 
 
-class Unavailable(Exception):
-    """With the reason why a file is compiled plainly."""
+class UnavailableError(Exception):
+    """Raised with the reason why a file is compiled without a precompiled header."""
 
 
 def find(
-    recipe: Recipe, source: Path, job: Job, known_inputs: Iterable[str | Path] | None
+    recipe: CompileRecipe, source: Path, job: Job, last_compile: Outcome[Any] | None
 ) -> Precompiled:
-    """`known_inputs` are those of the file's last compile, if it is being edited."""
-    project, flags = recipe.project, recipe.compile_flags(source)
-    if not project.config.build.pch or job.is_forced:
-        raise Unavailable("--clean was given" if job.is_forced else "build.pch is false")
-    if source.suffix == ".c" or is_cuda(source):
-        raise Unavailable("it is C or CUDA")
-    if any(flag.startswith(("-include", "-imacros", "@")) for flag in flags):
-        raise Unavailable("its flags make it read another file first")
-    search = recipe.search_path(flags)
-    prefix = preamble.prefix(source, search, recipe.foreign_dirs, recipe.foreign_dirs[0])
-    if not prefix:
-        raise Unavailable(
+    """Return the header for a source. One that is missing is started, for the next edit."""
+    _require_eligible(recipe, source, job)
+    request = _request(recipe, source)
+    step = PchStep(request)
+    verdict = freshness.judge(step, job)
+    if verdict.reason or not verdict.last:
+        raise UnavailableError(_start(step, job, is_edited=last_compile is not None))
+    if verdict.last.result:
+        raise UnavailableError(verdict.last.result)
+
+    inputs = [str(job.world.path(name)) for name in verdict.last.discovered.files]
+    known = [source]
+    if last_compile:
+        known += map(job.world.path, last_compile.discovered.files)
+    check = SameTokens(recipe, source, request, job.world.files(inputs).digest, known)
+    run_parts(job, [check])
+    if not job.result(check):
+        raise UnavailableError("the preprocessor gives other tokens with its header than without")
+    eviction.mark_used(request.folder)
+
+    words = ["-Winvalid-pch", "-include", str(request.header)]
+    if request.is_clang:
+        words += NO_TIMESTAMP
+    # clang may order its output differently, and debug information says how headers came in.
+    is_exact = not request.is_clang and not any(map(_DEBUG_INFORMATION.match, request.flags))
+    return Precompiled(tuple(words), inputs, is_exact)
+
+
+def objection(build: BuildTable, *, is_exact: bool) -> str | None:
+    """Say why a result must be made again, now that precompiled headers are turned off."""
+    if is_exact or build.pch:
+        return None
+    return "it was compiled with a precompiled header"
+
+
+def _require_eligible(recipe: CompileRecipe, source: Path, job: Job) -> None:
+    if job.is_forced:
+        raise UnavailableError("--clean was given")
+    if not recipe.tools.config.build.pch:
+        raise UnavailableError("build.pch is false")
+    if source.suffix == ".c" or sourcefile.is_cuda(source):
+        raise UnavailableError("it is C or CUDA")
+    words = flags.flatten(recipe.cxx_flags, job.world)
+    if any(word.startswith(("-include", "-imacros", "@")) for word in words):
+        raise UnavailableError("its flags make it read another file first")
+
+
+def _request(recipe: CompileRecipe, source: Path) -> PchRequest:
+    tools, search = recipe.tools, recipe.search_path()
+    directives = preamble.prefix(source, search, tools.foreign_prefixes, tools.tensorflow_prefix)
+    if not directives:
+        raise UnavailableError(
             "it has code, or a directive that is not understood, before TensorFlow's headers"
         )
-    key = recipe.key("compile", flags)
-    order = Order(
-        project.shelf.folder / digest_of([prefix, flags, key.digest, str(project.root)]),
-        project.root,
-        recipe.compiler_step.compiler(project.world),
-        flags,
-        recipe.compiler_step.result.toolchain.is_clang,
+    key = tools.key([], recipe.cxx_flags)
+    name = digest_of([directives, recipe.cxx_flags, key.digest, str(tools.layout.root)])
+    return PchRequest(
+        tools.layout.pch_dir / name,
+        directives,
+        tools.compiler,
+        recipe.cxx_flags,
+        tools.identity.toolchain.is_clang,
+        key.settings,
+        tools.named_files(recipe.cxx_flags),
         search,
-        recipe.foreign_dirs[0],
+        tools.tensorflow_prefix,
     )
-    record = order.record()
-    if record and record.untrusted_reason:
-        raise Unavailable(record.untrusted_reason)
-    if not record or any(
-        project.world.files(each).digests != each for each in (record.discovered, record.outputs)
-    ):
-        raise Unavailable(_order(recipe, order, prefix, is_edited=known_inputs is not None))
-    check = SameTokens(
-        recipe, source, order, [source, *map(project.root.joinpath, known_inputs or ())]
-    )
-    run_parts(job, [check])
-    if not check.result:
-        raise Unavailable("the preprocessor gives other tokens with its header than without")
-    os.utime(order.folder)
-    inputs = [str(project.world.path(name)) for name in record.discovered]
-    clang = ["-Xclang", "-fno-pch-timestamp"] * order.is_clang
-    # clang may order its output differently, and debug information says how headers came in.
-    is_exact = not (order.is_clang or any(re.match(r"-g(?!0$)", flag) for flag in flags))
-    return Precompiled(["-Winvalid-pch", *clang, "-include", order.header], inputs, is_exact)
 
 
-def objection(recipe: Recipe, *, is_exact: bool) -> str | None:
-    """Once they are turned off, what they may have left their mark on is compiled again."""
-    wanted = recipe.project.config.build.pch
-    return None if is_exact or wanted else "it was compiled with a precompiled header"
-
-
-def _order(recipe: Recipe, order: Order, prefix: str, *, is_edited: bool) -> str:
+def _start(step: PchStep, job: Job, *, is_edited: bool) -> str:
+    """Start building a header if that is worth it, and say what happened."""
     if not is_edited:
         return "one is built once the file is being edited"
-    if os.environ.get("CI", "").lower() not in ("", "0", "false"):
+    if (job.world.variable("CI") or "").lower() not in ("", "0", "false"):
         return "none is built in CI"
-    started = recipe.project.shelf.start(order, prefix)
-    return "one is now being built in the background" if started else "one is still being built"
+    if PchCache(step.request.folder.parent).start(step, job.state):
+        return "one is now being built in the background"
+    return "one is still being built"
 
 
 class SameTokens(Step[bool]):
-    """Whether the source preprocesses to the same tokens with the header as without.
+    """Checks that a source preprocesses to the same tokens with the header as without.
 
     Only directives can change that, so an edit to the code needs no new check.
     """
 
     result_type = bool
 
-    def __init__(self, recipe: Recipe, source: Path, order: Order, inputs: Sequence[Path]) -> None:
-        super().__init__(f"pch-check:{recipe.library.name}:{recipe.operand(source)}")
-        self._recipe = recipe
-        self._source = source
-        self._order = order
-        self._own = [path for path in inputs if not str(path).startswith(recipe.foreign_dirs)]
+    def __init__(
+        self,
+        recipe: CompileRecipe,
+        source: Path,
+        request: PchRequest,
+        header_inputs: str,
+        known_inputs: Sequence[Path],
+    ) -> None:
+        """`header_inputs` is the digest of what the header read."""
+        self._tools = recipe.tools
+        self._source = recipe.tools.operand(source)
+        super().__init__(f"pch-check:{recipe.library.name}:{self._source}")
+        self._request = request
+        self._header_inputs = header_inputs
+        foreign = recipe.tools.foreign_prefixes
+        self._own = [path for path in known_inputs if not str(path).startswith(foreign)]
 
     def key(self, context: Context) -> Key:
-        texts = {str(path): files.read_text(path) for path in self._own if path.is_file()}
-        outline = {name: preamble.directives(text) for name, text in texts.items()}
-        record = self._order.record()
-        header = digest_of([self._order.folder.name, record and record.discovered])
-        return Key({"the header": header, "the directives": digest_of(outline)})
+        directives = {}
+        for path in filter(context.world.is_file, self._own):
+            directives[str(path)] = preamble.directives(files.read_text(path))
+        key = Key()
+        key.add("the header", digest_of([self._request.folder.name, self._header_inputs]))
+        key.add("the directives", digest_of(directives))
+        return key
 
     def run(self, job: Job) -> Outcome[bool]:
-        texts: list[list[bytes] | None] = []
+        plain = self._tokens(job)
+        with_header = self._tokens(job, "-include", str(self._request.text_only))
+        return Outcome(plain is not None and plain == with_header)
+
+    def _tokens(self, job: Job, *options: str) -> list[bytes] | None:
         with job.scratch() as scratch:
-            for forced in ([], ["-include", str(self._order.text_only)]):
-                arguments = [*forced, "-w", "-E", "-P", self._recipe.operand(self._source)]
-                output = scratch / f"{len(texts)}.ii"
-                done = job.run(self._recipe.command([*self._order.flags, *arguments, "-o", output]))
-                texts.append(output.read_bytes().split() if done.ok else None)
-        return Outcome(texts[0] is not None and texts[0] == texts[1])
+            output = scratch / "source.ii"
+            words = [*self._request.flags, *options, "-w", "-E", "-P", self._source]
+            if not job.run(self._tools.command([*words, "-o", output])).ok:
+                return None
+            return output.read_bytes().split()

@@ -1,28 +1,28 @@
 """`op:NAME` for `sources`: compile each file against the installed TensorFlow, and link."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from opbuild.diagnose.project import toolkit_mismatch
-from opbuild.engine import files
 from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of, is_digest
+from opbuild.engine.digests import is_digest
 from opbuild.engine.execution import run_parts
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.step import Step
-from opbuild.model.build_record import BuildRecord, record_path
+from opbuild.model.build_record import BuildRecord
 from opbuild.model.errors import Failure
+from opbuild.model.findings import Finding
 from opbuild.project import build_record
+from opbuild.project.library import SourcesLibrary
 from opbuild.steps.ops import precompiled
 from opbuild.steps.ops.compile import Compile
+from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.link import Link
-from opbuild.steps.ops.recipe import Recipe
-
-# Each stands for any source of its kind.
-_HOST, _CUDA = Path("a.cc"), Path("a.cu")
+from opbuild.steps.ops.link_recipe import LinkRecipe
+from opbuild.steps.ops.toolset import Toolset, ToolsetSteps
 
 
 class SourcesStep(Step[bool]):
@@ -31,77 +31,102 @@ class SourcesStep(Step[bool]):
     result_type = bool
     assembles = True
 
-    def __init__(self, recipe: Recipe, on_work: Callable[[Job], None]) -> None:
-        """`on_work` is called when a compiler is about to run."""
-        name = recipe.library.name
-        super().__init__(f"op:{name}", recipe.after, name)
-        self._recipe = recipe
-        self._on_work = on_work
+    def __init__(self, library: SourcesLibrary, tool_steps: ToolsetSteps) -> None:
+        super().__init__(f"op:{library.name}", tool_steps.all, library.name)
+        self.outputs = [library.binary, library.record]
+        self._library = library
+        self._tool_steps = tool_steps
+
+    def recipes(self, context: Context) -> tuple[list[Path], CompileRecipe, LinkRecipe]:
+        """Return the sources, and how they are compiled and linked."""
+        tools = self._tool_steps.toolset(context)
+        sources = self._library.sources()
+        compiling = CompileRecipe(tools, self._library)
+        objects = [compiling.object_of(source) for source in sources]
+        return sources, compiling, LinkRecipe(tools, self._library, compiling.copts, objects)
 
     def key(self, context: Context) -> Key:
-        recipe, library = self._recipe, self._recipe.library
-        library.check_outputs()
-        if recipe.nvcc_step:
-            cuda, wheel = recipe.project.config.cuda, recipe.tensorflow.cuda_version
-            if mismatch := toolkit_mismatch(
-                recipe.nvcc_step.result.version, wheel, cuda.allow_mismatch
-            ):
-                raise Failure(mismatch)
-        sources, digests = library.sources(), recipe.project.world
-        place = {
-            "the order of the sources": digest_of([digests.name(path) for path in sources]),
-            "the output": digests.name(library.path),
-        }
-        return (
-            recipe.key("compile", recipe.compile_flags(_CUDA if recipe.nvcc_step else _HOST))
-            | recipe.link_key(recipe.link_flags())
-            | Key(place, digests.files(sources))
-        )
+        self._library.validate()
+        sources, compiling, linking = self.recipes(context)
+        _require_matching_toolkit(compiling.tools)
+        key = linking.key([compiling.command(source) for source in sources], compiling.cxx_flags)
+        key.add("the output", context.world.name(self._library.path))
+        key.add_files(context.world.files(sources))
+        return key
 
     def drift(self, context: Context, result: bool) -> str | None:
-        return precompiled.objection(self._recipe, is_exact=result)
+        return precompiled.objection(self._tool_steps.config.build, is_exact=result)
 
     def run(self, job: Job) -> Outcome[bool]:
-        recipe = self._recipe
-        recipe.make_shims()
-        compiles = [Compile(recipe, source, self._on_work) for source in recipe.library.sources()]
+        sources, compiling, linking = self.recipes(job)
+        for name, folder in compiling.tools.shims.items():  # So site-packages is never edited.
+            job.gate.link(self._library.layout.shims_dir / name, folder)
+        compiles = [Compile(compiling, source) for source in sources]
         run_parts(job, compiles)
-        link = Link(recipe, [each.object for each in compiles])
+        link = Link(linking)
         run_parts(job, [link])
-        files.publish(link.output, recipe.library.path)
-        parts: list[Step[Any]] = [*compiles, link]
-        outcomes = [part.outcome for part in parts if part.outcome]
-        for stray in set(recipe.folder.iterdir()) - {
-            p for each in outcomes for p in each.outputs or ()
-        }:
-            files.remove(stray)
-        folded = sum(each.result.foreign_warnings for each in compiles)
-        read = list(dict.fromkeys(path for each in outcomes for path in each.discovered.files))
-        record = self._record(job, link.result, read)
-        build_record.write(recipe.library.path, record, job.gate)
-        return Outcome(
-            all(each.result.is_exact for each in compiles),
-            Discovered(read),
-            [finding for each in outcomes for finding in each.findings],
-            [recipe.library.path, record_path(recipe.library.path)],
-            f"{folded} warnings from TensorFlow's headers not shown" if folded else "",
-            untrusted_reason=next(
-                (each.untrusted_reason for each in outcomes if each.untrusted_reason), None
-            ),
+        job.gate.copy(linking.output, self._library.binary, mode=0o755)
+        for stray in set(self._library.objects_dir.iterdir()) - {*linking.objects, linking.output}:
+            job.gate.remove(stray)
+
+        outcome = _sum_of_parts(job, compiles, link)
+        inputs = [*sources, *outcome.discovered.files]
+        record = self._record(job, compiling, linking, job.result(link), inputs)
+        build_record.write(self._library.path, record, job.gate)
+        return outcome
+
+    def _record(
+        self,
+        job: Job,
+        compiling: CompileRecipe,
+        linking: LinkRecipe,
+        linker: str,
+        inputs: Sequence[str | Path],
+    ) -> BuildRecord:
+        tools = compiling.tools
+        versions = {"compiler": str(tools.identity), "linker": linker}
+        flags = {"compile": compiling.cxx_flags, "link": linking.flags}
+        if tools.cuda:
+            versions["nvcc"] = tools.cuda.nvcc.version
+            flags["nvcc"] = compiling.nvcc_flags(tools.cuda)
+        own = [path for path in inputs if not str(path).startswith(tools.foreign_prefixes)]
+        digests = job.world.files(own).digests
+        return BuildRecord(
+            tensorflow=self._tool_steps.tensorflow.built_for(job),
+            tools=versions,
+            flags={name: list(map(tools.portable, words)) for name, words in flags.items()},
+            inputs={name: digest for name, digest in digests.items() if is_digest(digest)},
         )
 
-    def _record(self, job: Job, linker: str, read: Sequence[str | Path]) -> BuildRecord:
-        recipe, digests = self._recipe, self._recipe.project.world
-        tools = {"compiler": str(recipe.compiler_step.result), "linker": linker}
-        flags = {"compile": recipe.compile_flags(_HOST), "link": recipe.link_flags()}
-        if recipe.nvcc_step:
-            tools["nvcc"] = recipe.nvcc_step.result.version
-            flags["nvcc"] = recipe.compile_flags(_CUDA)
-        own = (path for path in read if not str(path).startswith(recipe.foreign_dirs))
-        inputs = digests.files([*recipe.library.sources(), *own]).digests
-        return BuildRecord(
-            tensorflow=recipe.tensorflow_step.built_for(job),
-            tools=tools,
-            flags={name: list(map(recipe.portable, words)) for name, words in flags.items()},
-            inputs={name: digest for name, digest in inputs.items() if is_digest(digest)},
-        )
+
+def _require_matching_toolkit(tools: Toolset) -> None:
+    if not tools.cuda:
+        return
+    of_wheel = tools.tensorflow.facts.cuda_version
+    is_allowed = tools.config.cuda.allow_mismatch
+    if mismatch := toolkit_mismatch(tools.cuda.nvcc.version, of_wheel, is_allowed):
+        raise Failure(mismatch)
+
+
+def _sum_of_parts(job: Job, compiles: Sequence[Compile], link: Link) -> Outcome[bool]:
+    """Return one outcome with all that the parts have read and found."""
+    read: dict[str | Path, None] = {}
+    findings: list[Finding] = []
+    untrusted_reason = None
+    parts: list[Step[Any]] = [*compiles, link]
+    for part in parts:
+        outcome = job.outcomes[part]
+        read.update(dict.fromkeys(outcome.discovered.files))
+        findings += outcome.findings
+        untrusted_reason = untrusted_reason or outcome.untrusted_reason
+    compiled = [job.result(part) for part in compiles]
+    remark = ""
+    if hidden := sum(result.foreign_warnings for result in compiled):
+        remark = f"{hidden} warnings from TensorFlow's headers not shown"
+    return Outcome(
+        all(result.is_exact for result in compiled),
+        Discovered(list(read)),
+        findings,
+        remark=remark,
+        untrusted_reason=untrusted_reason,
+    )

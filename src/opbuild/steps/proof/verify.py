@@ -86,7 +86,7 @@ class VerifyLibraryStep(VerifyStep):
     def may_write(self, path: Path) -> bool:
         return path in (self._library.module, self._library.stub)
 
-    def anticipate(self, job: Job) -> None:
+    def warm_up(self, job: Job) -> None:
         """For the op's step to call, so that TensorFlow loads while the compiler runs."""
         job.start_early(self._loader(job).command(glance=bool(self._baseline(job))))
 

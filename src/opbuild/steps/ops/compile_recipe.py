@@ -1,0 +1,96 @@
+"""The compile commands of a `sources` op."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from opbuild.engine.digests import digest_of
+from opbuild.engine.process import Command
+from opbuild.project.library import SourcesLibrary
+from opbuild.steps.ops.toolset import Cuda, Toolset
+from opbuild.tf import versions
+from opbuild.tools.cxx import includes, nvcc, sourcefile
+
+_CXX_STANDARD = re.compile(r"--?std=\w+\+\+")
+
+
+@dataclass(frozen=True)
+class CompileRecipe:
+    tools: Toolset
+    library: SourcesLibrary
+
+    def object_of(self, source: Path) -> Path:
+        # Projects reuse file names in different folders.
+        mark = digest_of(self.tools.operand(source))[:8]
+        return self.library.objects_dir / f"{source.stem[:80]}-{mark}.o"
+
+    def depfile_of(self, source: Path) -> Path:
+        return self.object_of(source).with_suffix(".d")
+
+    def command(self, source: Path, header_flags: tuple[str, ...] = ()) -> Command:
+        """Return the command that makes a source's object, and says what it read."""
+        depfile = self.tools.operand(self.depfile_of(source))
+        output = self.tools.operand(self.object_of(source))
+        arguments = [*header_flags, "-MD", "-MT", "object", "-MF", depfile, "-o", output]
+        return self.bare_command(source, arguments)
+
+    def bare_command(self, source: Path, arguments: list[str]) -> Command:
+        """Return a command that compiles a source, with its flags and only these arguments."""
+        name = self.tools.operand(source)
+        words = [*self.flags_for(source), *arguments, "-c", name]
+        command = self.tools.command(words)
+        if (cuda := self.tools.cuda) and sourcefile.is_cuda(source):
+            reproducible = nvcc.reproducible_flags(digest_of(name), cuda.nvcc.version)
+            return replace(command, argv=[cuda.toolkit.nvcc, *reproducible, *words])
+        return command
+
+    def flags_for(self, source: Path) -> list[str]:
+        if source.suffix == ".c":
+            return ["-x", "c", *(flag for flag in self.cxx_flags if not _CXX_STANDARD.match(flag))]
+        if self.tools.cuda and sourcefile.is_cuda(source):
+            return self.nvcc_flags(self.tools.cuda)
+        return self.cxx_flags
+
+    @cached_property
+    def cxx_flags(self) -> list[str]:
+        """The flags for a C++ source. Those for C and for CUDA are made from them."""
+        tools, table = self.tools, self.library.table
+        tensorflow = tools.tensorflow.facts
+        words = [f"-std={versions.cxx_standard(tensorflow)}", "-O2", "-fPIC"]
+        words += [f"-I{tools.folder(name)}" for name in table.include_dirs]
+        words += versions.compile_flags(tensorflow)
+        if tools.shims:
+            words.append(f"-I{tools.operand(tools.layout.shims_dir)}")
+        if tools.cuda:  # Host files need these too, or they would not register the kernels.
+            words += ["-DGOOGLE_CUDA=1", f"-I{tools.cuda.toolkit.include_dir}"]
+        tree = self.library.tree
+        if tree and self.library.in_tree(tree).sources:
+            # An op in the tree names its own headers from the root. The wheel's come first.
+            words.append(f"-I{tools.operand(tree)}")
+        words += tools.path_maps
+        words += [f"-D{tools.fill(macro)}" for macro in table.defines]
+        return [*words, *self.copts]
+
+    @cached_property
+    def copts(self) -> list[str]:
+        """The user's own compiler flags."""
+        given = [*self.tools.config.build.copts, *self.library.table.copts]
+        return [self.tools.fill(flag) for flag in given]
+
+    def nvcc_flags(self, cuda: Cuda) -> list[str]:
+        programs = [word for word in self.tools.compiler.argv if not word.startswith("-")]
+        host_compiler = programs[-1]  # A launcher such as ccache comes before it.
+        return nvcc.flags(self.cxx_flags, host_compiler, self._capabilities(cuda))
+
+    def search_path(self) -> list[str]:
+        """Return where headers are looked for."""
+        built_in = self.tools.identity.toolchain.include_dirs
+        return includes.search_path(self.cxx_flags, built_in, self.tools.world)
+
+    def _capabilities(self, cuda: Cuda) -> list[str]:
+        """Return the configured compute capabilities, or else the wheel's that nvcc has."""
+        if configured := self.tools.config.cuda.compute_capabilities:
+            return configured
+        of_wheel = self.tools.tensorflow.facts.cuda_capabilities
+        return [name for name in of_wheel if nvcc.architecture(name) in cuda.nvcc.architectures]

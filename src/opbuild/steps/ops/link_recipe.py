@@ -1,0 +1,126 @@
+"""The link command of a `sources` op."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from opbuild.engine.key import Key
+from opbuild.engine.process import Command
+from opbuild.project.library import SourcesLibrary
+from opbuild.steps.ops.toolset import Toolset
+from opbuild.tools.cxx import archive, flags, linker
+
+_NEEDED_AT_LINK = re.compile(r"-(fopenmp|pthread|flto|fuse-ld)")
+_CHOOSES_A_LINKER = re.compile(r"-fuse-ld|-B(?!static|dynamic|symbolic)|--ld-path")
+_NEEDS_THE_DEFAULT_LINKER = re.compile(r"-flto|-T|--script")
+
+
+@dataclass(frozen=True)
+class LinkRecipe:
+    tools: Toolset
+    library: SourcesLibrary
+    copts: Sequence[str]
+    objects: Sequence[Path]
+
+    @property
+    def output(self) -> Path:
+        return self.library.objects_dir / "library.so"
+
+    @property
+    def depfile(self) -> Path:
+        return self.library.objects_dir / "library.d"
+
+    @cached_property
+    def fast_linker(self) -> str | None:
+        """The fast linker, unless the user's flags choose or need another."""
+        if self._user_says(_CHOOSES_A_LINKER) or self._user_says(_NEEDS_THE_DEFAULT_LINKER):
+            return None
+        return self.tools.identity.toolchain.fast_linker
+
+    @cached_property
+    def flags(self) -> list[str]:
+        """What follows the objects: a linker drops a library that comes before its user."""
+        tools, table = self.tools, self.library.table
+        words = [f"-L{tools.folder(name)}" for name in table.lib_dirs]
+        for name in table.libs:
+            words += self._library_flags(tools.fill(name))
+        # Compile options such as -fopenmp bring a run-time library with them.
+        words += filter(_NEEDED_AT_LINK.match, self.copts)
+        if any(flag.startswith("-flto") for flag in self.copts):  # Then the link compiles too.
+            words += tools.path_maps
+        words += map(tools.fill, table.linkopts)
+        if tools.cuda:
+            words += tools.cuda.toolkit.link_flags
+        return [*words, *tools.tensorflow.facts.link_flags]
+
+    def command(self, linker_name: str | None) -> Command:
+        """Return the command that makes the library, and says what it read."""
+        # Without -z defs, a missing symbol would only show at load.
+        options = [*linker.selection(linker_name), "-Wl,-z,defs", "-Wl,--trace,-v"]
+        if self.tools.identity.toolchain.has_link_depfile and not self._user_says(
+            _CHOOSES_A_LINKER
+        ):
+            options.append(f"-Wl,--dependency-file={self.tools.operand(self.depfile)}")
+        return self.bare_command(options, self.output)
+
+    def bare_command(self, options: Sequence[str], output: Path) -> Command:
+        objects = map(self.tools.operand, self.objects)
+        words = [*options, "-shared", *objects, *self.flags, "-o", self.tools.operand(output)]
+        return self.tools.command(words)
+
+    def key(self, compiles: Sequence[Command] = (), compile_flags: Sequence[str] = ()) -> Key:
+        """Return the key of the link, and of any compiles before it, without their input files."""
+        commands = [*compiles, self.command(self.fast_linker)]
+        key = self.tools.key(commands, [*compile_flags, *self.flags])
+        if self.fast_linker:
+            key.add("the linker", self.tools.identity.linker_digest)
+        return key
+
+    def library_dirs(self) -> list[Path]:
+        """Return the folders in which the linker looks for libraries, before its own."""
+        world = self.tools.world
+        folders = flags.values(list(flags.flatten(self.flags, world)), "-L")
+        folders += (world.variable("LIBRARY_PATH") or "").split(":")
+        return [world.path(folder) for folder in folders if folder]
+
+    def library_candidates(self) -> list[Path]:
+        """Return where the linker may look for each -l. A file that appears there matters."""
+        candidates = []
+        for name in flags.values(list(flags.flatten(self.flags, self.tools.world)), "-l"):
+            candidates += _places_of(name, self.library_dirs())
+        return candidates
+
+    def _user_says(self, pattern: re.Pattern[str]) -> bool:
+        given = [*self.copts, *self.library.table.linkopts]
+        return any(map(pattern.match, flags.flatten(given, self.tools.world)))
+
+    def _library_flags(self, name: str) -> list[str]:
+        """Return the flags for an entry of `libs`, which is a path or a name for -l."""
+        world = self.tools.world
+        folders = [world.path(self.tools.folder(text)) for text in self.library.table.lib_dirs]
+        if "/" in name or name.endswith(".a"):
+            places = [self.tools.layout.path(name), *(folder / name for folder in folders)]
+            found = next(filter(world.is_file, places), None)
+            words = [self.tools.operand(found or places[0])]
+        else:
+            if ".so" in Path(name).suffixes and not name.startswith(":"):
+                name = f":{name}"
+            found = next(filter(world.is_file, _places_of(name, folders)), None)
+            words = [f"-l{name}"]
+        if found and found.suffix == ".a" and self._registers_ops(found):
+            # Nothing refers to a registration, so the linker would leave it out.
+            return ["-Wl,--whole-archive", *words, "-Wl,--no-whole-archive"]
+        return words
+
+    def _registers_ops(self, path: Path) -> bool:
+        return self.tools.world.remember(("registers", path), lambda: archive.registers_ops(path))
+
+
+def _places_of(library: str, folders: Sequence[Path]) -> list[Path]:
+    """Return the files that `-l` with this name may stand for, in the linker's order."""
+    names = [f"lib{library}.so", f"lib{library}.a"]
+    if library.startswith(":"):
+        names = [library[1:]]
+    return [folder / name for folder in folders for name in names]

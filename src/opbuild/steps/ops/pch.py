@@ -1,0 +1,139 @@
+"""`pch:KEY`: a precompiled header. It is built in the background, and nothing waits for it."""
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from opbuild.diagnose.build_output import tool_failure
+from opbuild.engine import eviction, files
+from opbuild.engine.background import Background
+from opbuild.engine.context import Context
+from opbuild.engine.gate import Gate
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.node import Discovered, Outcome
+from opbuild.engine.process import Command
+from opbuild.engine.step import Step
+from opbuild.model.errors import Failure
+from opbuild.tools.cxx import compiler, includes
+from opbuild.tools.cxx.compiler import Compiler
+
+NO_TIMESTAMP = ("-Xclang", "-fno-pch-timestamp")
+"""Without these flags, clang refuses a header one of whose inputs has been touched."""
+
+_TRANSIENT_FAILURE = re.compile("Killed|Terminated|No space left|memory exhausted|out of memory")
+_MOST_BYTES = 2 << 30
+
+
+class PchCache(Background):
+    """The folder that holds a project's precompiled headers, each in a folder of its own."""
+
+    def evict(self, gate: Gate) -> None:
+        folders = [path for path in self.folder.iterdir() if path.is_dir()]
+        eviction.evict(folders, _MOST_BYTES, gate, in_use_since=time.time())
+
+    def erase(self, gate: Gate) -> None:
+        self.stop()
+        gate.remove(self.folder)
+
+
+@dataclass(frozen=True)
+class PchRequest:
+    """All that a precompiled header is made from, as plain data for another process."""
+
+    folder: Path
+    directives: str
+    compiler: Compiler
+    flags: Sequence[str]
+    is_clang: bool
+    settings: dict[str, str]
+    """Those of the compile's key."""
+    named_files: Sequence[Path]
+    search_path: Sequence[str]
+    tensorflow_prefix: str
+
+    @property
+    def header(self) -> Path:
+        return self.folder / "prefix.h"
+
+    @property
+    def binary(self) -> Path:
+        """gcc and clang both look for it here, when they are told to include the header."""
+        return self.folder / "prefix.h.gch"
+
+    @property
+    def text_only(self) -> Path:
+        """A copy of the header with no binary beside it, for the preprocessor."""
+        return self.folder / "text.h"
+
+
+class PchStep(Step[str | None]):
+    """Its result is why these directives cannot be precompiled, if they cannot."""
+
+    result_type = str | None
+
+    def __init__(self, request: PchRequest) -> None:
+        super().__init__(f"pch:{request.folder.name}")
+        self.request = request
+        self._depfile = request.folder / "prefix.d"
+
+    def key(self, context: Context) -> Key:
+        key = Key(dict(self.request.settings))
+        key.add("the directives", self.request.directives)
+        key.add_command(self._precompile_command(context))
+        key.add_files(context.world.files(self.request.named_files))
+        return key
+
+    def run(self, job: Job) -> Outcome[str | None]:
+        request, root = self.request, job.world.root
+        job.gate.remove(request.folder)
+        PchCache(request.folder.parent).evict(job.gate)
+        for path in (request.header, request.text_only):
+            job.gate.write(path, request.directives)
+        # The source reads its directives again after the header, and that must change nothing.
+        if self._macros(job) != self._macros(job, "-include", request.text_only):
+            return Outcome("its leading directives do something else when they are read twice")
+        done = job.run(self._precompile_command(job))
+        if done.returncode < 0 or _TRANSIENT_FAILURE.search(done.output):
+            raise Failure(tool_failure("Precompiling", done))  # The next edit tries again.
+        if not done.ok:
+            return Outcome("its leading headers do not compile by themselves")
+
+        read = compiler.parse_depfile(files.read_text(self._depfile))
+        used = [includes.absolute(name, root) for name in read]
+        inputs = {*used, *includes.missed(used, {}, request.search_path, root)}
+        in_the_key = (request.tensorflow_prefix, f"{request.folder}/")
+        discovered = Discovered(sorted(path for path in inputs if not path.startswith(in_the_key)))
+        return Outcome(
+            None, discovered, outputs=[request.header, request.text_only, request.binary]
+        )
+
+    def _precompile_command(self, context: Context) -> Command:
+        request = self.request
+        words: list[str | Path] = list(request.flags)
+        if request.is_clang:
+            words += ["-fpch-instantiate-templates", *NO_TIMESTAMP]
+        words += ["-MD", "-MT", "pch", "-MF", self._depfile]
+        words += ["-x", "c++-header", request.header, "-o", request.binary]
+        return request.compiler.command(words, context.world.root)
+
+    def _macros(self, job: Job, *options: str | Path) -> list[str]:
+        """Return the macros that are defined at the end of the directives."""
+        request = self.request
+        output = request.folder / "macros"
+        words = [
+            *request.flags,
+            "-E",
+            "-dM",
+            *options,
+            "-x",
+            "c++",
+            request.text_only,
+            "-o",
+            output,
+        ]
+        job.gate.make_room(output)
+        job.run(request.compiler.command(words, job.world.root))
+        return sorted(files.read_text(output).splitlines())

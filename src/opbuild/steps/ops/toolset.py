@@ -1,0 +1,164 @@
+"""The compilers and the TensorFlow that `sources` ops are built with."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from opbuild.config.schema import Config
+from opbuild.engine.context import Context
+from opbuild.engine.digests import digest_of
+from opbuild.engine.key import Key
+from opbuild.engine.node import Node
+from opbuild.engine.process import Command
+from opbuild.engine.world import World
+from opbuild.project.layout import Layout
+from opbuild.steps.tensorflow.inspection import Inspected, TensorFlowStep
+from opbuild.steps.toolchain.compiler import CompilerStep, Identified
+from opbuild.steps.toolchain.nvcc import Nvcc, NvccStep
+from opbuild.tf import versions
+from opbuild.tools import machine
+from opbuild.tools.cxx import compiler, flags
+from opbuild.tools.cxx.compiler import Compiler
+from opbuild.tools.cxx.nvcc import Toolkit
+
+# Only in these flags is a folder's name known not to reach the output.
+_SEARCH_FLAG = re.compile(r"(-Xcompiler='?)?(-I|-L|-ffile-prefix-map=)")
+
+
+@dataclass(frozen=True)
+class Cuda:
+    toolkit: Toolkit
+    nvcc: Nvcc
+
+
+@dataclass(frozen=True)
+class Toolset:
+    """Commands run in the project's folder, with paths relative to it where they can be."""
+
+    config: Config
+    layout: Layout
+    world: World
+    tensorflow: Inspected
+    compiler: Compiler
+    identity: Identified
+    cuda: Cuda | None
+
+    @cached_property
+    def tensorflow_prefix(self) -> str:
+        """How the paths of TensorFlow's files begin. Its digest stands for all of them."""
+        return f"{self.tensorflow.facts.folder}/"
+
+    @cached_property
+    def foreign_prefixes(self) -> tuple[str, ...]:
+        """How the paths of the headers that are not the user's begin."""
+        folders = [self.tensorflow.facts.folder, self.layout.shims_dir]
+        folders += self.identity.toolchain.include_dirs
+        if self.cuda:
+            folders.append(self.cuda.toolkit.home)
+        return tuple(f"{folder}/" for folder in folders)
+
+    @cached_property
+    def shims(self) -> dict[str, Path]:
+        """The include folders that the wheel lacks, each with the folder that stands for it."""
+        if self.cuda:
+            return versions.include_shims(self.tensorflow.facts, self.cuda.toolkit.include_dir)
+        return versions.include_shims(self.tensorflow.facts, None)
+
+    @property
+    def path_maps(self) -> list[str]:
+        """The flags that keep this machine's folders out of the objects."""
+        if not self.identity.toolchain.maps_paths:
+            return []
+        return [f"-ffile-prefix-map={real}={alias}" for real, alias in reversed(self._aliases)]
+
+    def command(self, arguments: Sequence[str | Path]) -> Command:
+        return self.compiler.command(arguments, self.layout.root)
+
+    def operand(self, path: Path) -> str:
+        """Return a file's name in a form that no compiler can take for an option."""
+        name = self.world.name(path)
+        if name.startswith(("-", "@")):
+            return f"./{name}"
+        return name
+
+    def fill(self, text: str) -> str:
+        """Return text from the config, with its placeholders filled in."""
+        text = text.replace("{tf_include}", str(self.tensorflow.facts.include_dir))
+        if self.cuda:
+            text = text.replace("{cuda_home}", str(self.cuda.toolkit.home))
+        return text
+
+    def folder(self, text: str) -> str:
+        """Return a folder from the config as an operand."""
+        return self.operand(self.layout.path(self.fill(text)))
+
+    def key(self, commands: Sequence[Command], their_flags: Sequence[str]) -> Key:
+        """Return the key of some commands. The caller adds the sources or the objects."""
+        key = Key()
+        key.add("cxx11_abi", self.config.build.cxx11_abi)
+        key.add("the installed TensorFlow", self.tensorflow.digest)
+        key.add("the compiler", self.identity.digest)
+        if self.cuda:
+            key.add("nvcc", self.cuda.nvcc.digest)
+        if any("=native" in word for word in flags.flatten(their_flags, self.world)):
+            key.add("the processor", digest_of(machine.cpu_features()))
+        key.add_variables(self.world.variables(compiler.VARIABLES))
+        key.add_files(self.world.files(self.named_files(their_flags)))
+        for command in commands:
+            key.add_command(command, self.portable)
+        return key
+
+    def named_files(self, words: Sequence[str]) -> list[Path]:
+        subject = ("named files", tuple(words))
+        return self.world.remember(subject, lambda: flags.named_files(words, self.world))
+
+    def portable(self, word: str) -> str:
+        """Spell a word as it would be in any folder. A path that may reach the output stays."""
+        if _SEARCH_FLAG.match(word):
+            for real, alias in self._aliases:
+                word = re.sub(f"{re.escape(real)}(?=[/=]|$)", alias, word)
+        return word
+
+    @cached_property
+    def _aliases(self) -> list[tuple[str, str]]:
+        """The folders whose real names must not reach the objects or their keys."""
+        return [
+            (str(self.tensorflow.facts.folder), "site-packages/tensorflow"),
+            (str(self.layout.root), "."),
+        ]
+
+
+@dataclass(frozen=True)
+class ToolsetSteps:
+    """The steps whose results make up a `Toolset`."""
+
+    config: Config
+    layout: Layout
+    tensorflow: TensorFlowStep
+    compiler: CompilerStep
+    nvcc: NvccStep | None
+
+    @property
+    def all(self) -> list[Node[Any]]:
+        steps: list[Node[Any]] = [self.tensorflow, self.compiler]
+        if self.nvcc:
+            steps.append(self.nvcc)
+        return steps
+
+    def toolset(self, context: Context) -> Toolset:
+        world = context.world
+        cuda = None
+        if self.nvcc:
+            cuda = Cuda(self.nvcc.toolkit(world), context.result(self.nvcc))
+        return Toolset(
+            self.config,
+            self.layout,
+            world,
+            context.result(self.tensorflow),
+            self.compiler.compiler(world),
+            context.result(self.compiler),
+            cuda,
+        )
