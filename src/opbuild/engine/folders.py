@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,10 +29,15 @@ class Folder:
     """What to call the folder in a reason, where its path would not do."""
 
 
-def walk(folder: Folder, top: Path, cache: StatCache) -> Iterator[Found]:
+def walk(
+    folder: Folder,
+    top: Path,
+    cache: StatCache,
+    on_folder: Callable[[str], None] = lambda name: None,
+) -> Iterator[Found]:
     """Yield the files that count, by their names below `top`, always in the same order.
 
-    Links are followed, unless they lead to a folder above.
+    Links are followed, unless they lead to a folder above. `on_folder` is told of each subfolder.
     """
     try:
         ancestors = frozenset(_identity(os.stat(parent)) for parent in top.resolve().parents)
@@ -52,6 +57,7 @@ def walk(folder: Folder, top: Path, cache: StatCache) -> Iterator[Found]:
             entries = cache.listing(prefix, descriptor, status)
             if prefix and folder.skip_marker in entries:
                 continue
+            on_folder(prefix)
             for entry in entries:
                 name = prefix + entry
                 if name in skipped_paths or has_skipped_name(entry):

@@ -129,6 +129,14 @@ class World:
     def folder_digest(self, folder: Folder) -> str:
         return self.remember((folder, "digest"), lambda: self.folder(folder).digest)
 
+    def paths_in(self, folder: Folder) -> list[str]:
+        """Return the absolute paths of a folder's files, of its subfolders, and of itself."""
+        top = self.path(folder.path)
+        subfolders = [""]
+        found = folders.walk(folder, top, self._stat_cache(top), subfolders.append)
+        names = [name for name, _ in found]
+        return [f"{top}/{name}" for name in (*subfolders, *names)]
+
     def holds_more_than(self, folder: Folder, limit: int) -> bool:
         """Return whether a folder has over `limit` files, without hashing any of them."""
         top = self.path(folder.path)
