@@ -39,7 +39,7 @@ def tree(project):
         (["all", "--config", "nowhere"], 2, "config-invalid", "nowhere"),
         (["all", "--set", 'ops.Scale.sources=["x.cc"]'], 2, "config-invalid", "x.cc is not a file"),
         (["all", "--set", 'ops.Scale.sources=["*.cpp"]'], 2, "config-invalid", "matches no"),
-        (["all", "--set", "ops.Scale.output=op.cc"], 2, "config-invalid", "not be overwritten"),
+        (["all", "--set", "ops.Scale.output=op.cc"], 2, "file-in-the-way", "not be overwritten"),
         (["all", "--set", "ops.B.target=//a:b.so"], 2, "config-invalid", "no workspace"),
         (["all", "--set", 'ops.scale.sources=["op.cc"]'], 2, "config-invalid", "also writes"),
         (["all", "--set", "tensorflow.source=."], 2, "config-invalid", "no WORKSPACE"),

@@ -31,7 +31,7 @@ def configure(project, *assignments):
     report = Report()
     with session(Request(Options(project.root, None, assignments), lambda _: None, report)) as run:
         run.plan.configure.needs.remove(run.plan.environment)
-        run.run([run.plan.configure])
+        run.reach([run.plan.configure])
     return report
 
 

@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from opbuild.config.load import Options
-from opbuild.workflows.session import open_project
+from opbuild.project.opening import open_project
+from opbuild.steps.plan import Plan, Policy
 from support import standin, toolbox
 from support.standin import USER_OPS
 
@@ -37,8 +38,12 @@ def declare(project, table):
     project.write("opbuild.toml", f'[tensorflow]\nsource = "tree"\n[ops.Resampler]\n{table}\n')
 
 
+def tree_files(root):
+    return Plan(*open_project(Options(root)), Policy()).tree_files
+
+
 def ownership(project):
-    return open_project(Options(project.root)).ownership()
+    return tree_files(project.root).ownership()
 
 
 def owned(project):
@@ -119,8 +124,8 @@ def test_a_subpackage_that_the_wheel_depends_on(subpackages):
 
 def test_an_op_reads_another_ops_files_only_through_its_deps(subpackages):
     def inputs_of_b():
-        project = open_project(Options(subpackages.root))
-        names = project.ownership().inputs_of(project.tree_op(project.libraries["B"]))
+        files = tree_files(tree.root)
+        names = files.of_op(files.libraries[-1]).digests
         return {name.removeprefix(f"{USER_OPS}/") for name in names}
 
     assert inputs_of_b() == {"b/BUILD", "b/b.cc"}
@@ -159,8 +164,7 @@ def test_doctor_fix_adds_an_exclude_and_changes_nothing_else(tree, before, after
 
 def test_build_outputs_are_not_part_of_the_tree(tree):
     def names():
-        project = open_project(Options(tree.root))
-        return set(project.workspace_files(project.tree.root).digests)
+        return set(tree_files(tree.root).of_wheel().digests)
 
     before = names()
     for name in (".git/index", "tools/__pycache__/a.pyc", "tools/.a.swp", "env/pyvenv.cfg"):
@@ -182,6 +186,6 @@ def test_the_trees_digest_is_the_same_for_a_project_in_another_folder(tree, tmp_
     def digest(root):
         rc = f'build --action_env PYTHON_BIN_PATH="{root}/.opbuild/venv/bin/python"'
         (root / "tree/.tf_configure.bazelrc").write_text(rc)
-        return open_project(Options(root)).workspace_files(root / "tree").digest
+        return tree_files(root).of_wheel().digest
 
     assert digest(tree.root) == digest(shutil.copytree(tree.root, tmp_path / "clone"))

@@ -10,11 +10,12 @@ from pathlib import Path
 from unittest import mock
 
 from opbuild.config.load import Options
+from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
+from opbuild.engine.scheduler import Mode
 from opbuild.model.facts import TensorFlow
 from opbuild.model.report import Report
-from opbuild.steps.proof.verify import VerifyLibraryStep
-from opbuild.steps.tensorflow.inspection import Inspected
+from opbuild.steps.tensorflow.inspection import Inspected, TensorFlowStep
 from opbuild.workflows.session import Request, session
 
 LIBRARY = "build/Lib.so"
@@ -25,11 +26,15 @@ def build(root, *assignments, force=False, dry_run=False, tensorflow=_NOWHERE):
     facts = TensorFlow("2.22.0", tensorflow, tensorflow, (f"-I{tensorflow}",), (), 1, False)
     report = Report()
     request = Request(Options(root, None, assignments), lambda event: None, report)
-    no_loader = mock.patch.object(VerifyLibraryStep, "warm_up", lambda self, job: None)
-    with no_loader, session(request, force=force, dry_run=dry_run) as run:
-        run.plan.tensorflow.outcome = Outcome(Inspected(facts, "0" * 32, ""))
-        run.scheduler.adopt(run.plan.tensorflow)
-        run.run([verify.needs[0] for verify in run.plan.verify.values()])
+    inspected = Outcome(Inspected(facts, "0" * 32, ""))
+    with (
+        mock.patch.object(TensorFlowStep, "key", return_value=Key({"folder": str(tensorflow)})),
+        mock.patch.object(TensorFlowStep, "run", return_value=inspected),
+        mock.patch.object(TensorFlowStep, "shareable", False),
+        session(request, Mode.DRY_RUN if dry_run else Mode.BUILD, is_forced=force) as run,
+    ):
+        run.reach(list(run.plan.builds.values()))
+    report.steps = [step for step in report.steps if step.name != "tensorflow"]
     return report
 
 

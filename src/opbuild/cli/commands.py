@@ -11,7 +11,7 @@ from opbuild.cli import completion
 from opbuild.cli.invocation import Handler, with_common_options
 from opbuild.cli.listing import Listing
 from opbuild.engine.process import Command
-from opbuild.workflows import build, doctor, init, passthrough, pinning
+from opbuild.workflows import build, doctor, doctor_library, init, passthrough, pinning
 from opbuild.workflows import clean as cleaning
 from opbuild.workflows import watch as watching
 from opbuild.workflows.session import Request
@@ -109,7 +109,7 @@ def _doctor(
     if library and fix:
         raise typer.BadParameter("--fix mends a project, not a library.")
     if library:
-        doctor.examine_library(request, library)
+        doctor_library.examine_library(request, library)
     else:
         doctor.examine_project(request, fix=fix)
 

@@ -24,7 +24,7 @@ class Context:
 
     def result(self, node: Node[Result]) -> Result:
         """Return the result of a node that the caller needs."""
-        outcome: Outcome[Result] = node.outcome or self.outcomes[node]  # Transitional.
+        outcome: Outcome[Result] = self.outcomes[node]
         return outcome.result
 
     def outcome(self, node: Node[Result] | None) -> Outcome[Result] | None:

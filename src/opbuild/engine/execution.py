@@ -55,7 +55,7 @@ def run_parts(job: Job, parts: Sequence[Step[Any]]) -> None:
     def settle(part: Step[Any]) -> None:
         verdict = freshness.judge(part, job)
         if verdict.last and not verdict.reason:
-            job.outcomes[part] = part.outcome = verdict.last  # Transitional.
+            job.outcomes[part] = verdict.last
         else:
             job.note(f"# {part.name}: {verdict.reason}")
             _make_fresh(part, verdict, job)
@@ -89,7 +89,7 @@ def _retry_on_oom(step: Step[Any], verdict: Verdict, job: Job) -> State:
 def _make_fresh(step: Step[Any], verdict: Verdict, job: Job) -> State:
     if restored := recording.restore(step, job, verdict):
         job.note(f"# {step.name}: restored from the cache")
-        job.outcomes[step] = step.outcome = restored  # Transitional.
+        job.outcomes[step] = restored
         return State.RESTORED
     started_ns = recording.begin(step, job)
     started = time.monotonic()
@@ -101,7 +101,6 @@ def _make_fresh(step: Step[Any], verdict: Verdict, job: Job) -> State:
     if was_fresh:
         seconds = verdict.last_seconds
     job.outcomes[step] = recording.finish(step, job, verdict, outcome, started_ns, seconds)
-    step.outcome = job.outcomes[step]  # Transitional.
     if was_fresh:
         return State.FRESH
     if step.assembles and not job.commands_run:

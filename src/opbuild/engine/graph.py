@@ -1,31 +1,29 @@
-"""The graph of one run: its goals, and every node that they wait for."""
+"""The graph of one run: its goals, and every node that they need."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from opbuild.engine.node import Node
 
-Nodes = Iterable[Node[Any] | None]
-"""None stands for a node that the project does not have, and is ignored."""
+Order = Mapping[type[Node[Any]], tuple[type[Node[Any]], ...]]
+"""For each kind of node, the kinds that it comes after when a run has both."""
 
 
 class Graph:
-    """A node waits for those that it needs, and for those that it has been put after.
+    """A node waits for those that it needs, and for those that it comes after.
 
-    It is skipped if one of either kind fails. In a dry run only those that it needs hold it back.
+    It is skipped if one of either sort fails. In a dry run only those that it needs hold it back.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, goals: Iterable[Node[Any]], order: Order) -> None:
         self.after: dict[Node[Any], list[Node[Any]]] = {}
-
-    def add(self, nodes: Nodes, *, after: Nodes = ()) -> None:
-        """Add these nodes, and all that they need or are to come after."""
-        earlier = [node for node in after if node]
-        for node in nodes:
-            if node:
-                self._include(earlier)
-                self._include([node])
-                self.after[node] += earlier
+        """Has every node as a key."""
+        self._include(goals)
+        for later_kind, earlier_kinds in order.items():
+            earlier = [node for node in self.after if isinstance(node, earlier_kinds)]
+            for node, after in self.after.items():
+                if isinstance(node, later_kind):
+                    after += earlier
 
     def waits_for(self, node: Node[Any]) -> list[Node[Any]]:
         return [*node.needs, *self.after[node]]

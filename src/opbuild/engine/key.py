@@ -55,6 +55,3 @@ class Key:
         """Add many files as one setting, so that the record need not list them."""
         self.add(name, snapshot.digest, label)
         self.folders[name] = snapshot
-
-    def __or__(self, other: "Key") -> "Key":  # Transitional.
-        return Key(self.settings | other.settings, self.files | other.files)

@@ -19,7 +19,7 @@ from opbuild.model.errors import Failure
 from opbuild.model.events import Notice, Sink
 from opbuild.model.findings import Code
 
-HELD_VARIABLE = "OPBUILD_LOCKED"
+_HELD_VARIABLE = "OPBUILD_LOCKED"
 """Lists the locked folders, one a line, for a test command: an opbuild that the command starts
 must not wait for its own parent."""
 
@@ -34,12 +34,17 @@ class Claim:
 
 
 def held_by_parent(world: World) -> list[Path]:
-    return [Path(line) for line in (world.variable(HELD_VARIABLE) or "").splitlines()]
+    return [Path(line) for line in (world.variable(_HELD_VARIABLE) or "").splitlines()]
+
+
+def for_child(state: BuildState) -> dict[str, str]:
+    """Return the variable that tells a child of the folders which are locked on its behalf."""
+    return {_HELD_VARIABLE: "\n".join(map(str, state.locked_folders))}
 
 
 @contextmanager
-def locking(state: BuildState, claims: Iterable[Claim], sink: Sink) -> Iterator[dict[Path, int]]:
-    """Lock the project and the claimed folders, and yield the descriptor that holds each."""
+def locking(state: BuildState, claims: Iterable[Claim], sink: Sink) -> Iterator[list[int]]:
+    """Lock the project and the claimed folders, and yield the descriptors that hold them."""
     root = state.world.root
     inherited = held_by_parent(state.world)
     if root in inherited:
@@ -58,7 +63,9 @@ def locking(state: BuildState, claims: Iterable[Claim], sink: Sink) -> Iterator[
             if folder == root:
                 command = shlex.join(["opbuild", *sys.argv[1:2]])
                 state.gate.write(state.holder, f"`{command}` (pid {os.getpid()})")
-        yield held
+        state.locked_folders = [*inherited, *held]
+        state.world.invalidate()  # Another run may have been at work meanwhile.
+        yield list(held.values())
 
 
 def _acquire(claim: Claim, state: BuildState, sink: Sink) -> int:

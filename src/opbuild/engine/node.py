@@ -59,12 +59,6 @@ class Node(Generic[Result]):
         self.name = name
         self.needs = [node for node in needs if node]
         self.library = library
-        self.outcome: Outcome[Result] | None = None  # Transitional.
-
-    @property
-    def result(self) -> Result:  # Transitional.
-        assert self.outcome
-        return self.outcome.result
 
     def attribute(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
         """Return the findings, each marked with this node's library unless it names one."""

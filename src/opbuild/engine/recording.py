@@ -105,9 +105,6 @@ def _keep(step: Step[Any], context: Context, verdict: Verdict, record: Record) -
         words=records.shown_words(key.commands),
     )
     context.state.put_record(step.name, with_key)
-    for name in record.outputs:  # Transitional.
-        if not name.startswith(".opbuild/"):
-            context.state.gate.adopt(context.world.path(name))
     if not verdict.last:
         return
     for path in verdict.last.outputs or ():

@@ -70,8 +70,6 @@ class Scheduler:
 
     def _triage(self, node: Node[Any], graph: Graph) -> Verdict | None:
         """Return the verdict on a step that must run now. Settle any other node here."""
-        if node in self.reports or node.outcome:  # Transitional.
-            return None
         if blocker := self._blocker(node, graph):
             self._hold_back(node, blocker)
             return None
@@ -87,7 +85,7 @@ class Scheduler:
     def _blocker(self, node: Node[Any], graph: Graph) -> Node[Any] | None:
         """Return a node whose state keeps this one from being judged, if there is one."""
         for need in node.needs:
-            if not need.outcome:  # Transitional.
+            if need not in self.context.outcomes:
                 return need
             if isinstance(node, Step) and self._state(need) is State.STALE:  # A preview.
                 return need
@@ -115,11 +113,11 @@ class Scheduler:
         if self._mode is Mode.BUILD and (verdict.reason or verdict.reason_to_ask):
             return verdict
         if verdict.last and not verdict.reason:
-            self.context.outcomes[step] = step.outcome = verdict.last  # Transitional.
+            self.context.outcomes[step] = verdict.last
             self._settle_idle(step, State.FRESH, verdict.reason_to_ask, verdict.last_seconds)
             return None
         if self._mode is Mode.PREVIEW and (preview := step.preview(self.context)):
-            self.context.outcomes[step] = step.outcome = preview  # Transitional.
+            self.context.outcomes[step] = preview
         state = State.SKIPPED if step.always_runs else State.STALE
         self._settle_idle(step, state, verdict.reason, verdict.last_seconds)
         return None
@@ -128,7 +126,7 @@ class Scheduler:
         if any(finding.is_error for finding in outcome.findings):
             self._fail(check, outcome.findings)
         else:
-            self.context.outcomes[check] = check.outcome = outcome  # Transitional.
+            self.context.outcomes[check] = outcome
             self._settle_idle(check, State.FRESH)
 
     def _execute(self, step: Step[Any], verdict: Verdict, graph: Graph) -> StepReport:
@@ -155,7 +153,8 @@ class Scheduler:
             if future.cancelled():
                 continue
             if future.exception():
-                self._settle_idle(step, State.FAILED, "interrupted")
+                is_interrupted = isinstance(future.exception(), Interrupted)
+                self._settle_idle(step, State.FAILED, "interrupted" if is_interrupted else None)
             else:
                 self._end(step, future.result())
 
@@ -179,21 +178,4 @@ class Scheduler:
         self._sink(StepEnded(self.reports[node]))
 
     def _state(self, node: Node[Any]) -> State:
-        if node not in self.reports:  # Transitional.
-            return State.FRESH
         return self.reports[node].state
-
-    @property
-    def failed(self) -> bool:  # Transitional.
-        return any(report.state is State.FAILED for report in self.reports.values())
-
-    def skip(self, graph: Graph, reason: str) -> None:  # Transitional.
-        for node in graph.after:
-            if node not in self.reports and not node.outcome:
-                self._end(node, StepReport(node.name, State.SKIPPED, reason))
-
-    def adopt(self, step: Step[Any]) -> bool:  # Transitional.
-        step.outcome = step.outcome or self.context.last_outcome(step)
-        if step.outcome:
-            self.context.outcomes[step] = step.outcome
-        return step.outcome is not None

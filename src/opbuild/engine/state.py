@@ -38,6 +38,7 @@ class BuildState:
         private = private_part(folder)
         self.holder = private / "holder"
         """Says who has the project locked."""
+        self.locked_folders: Sequence[Path] = ()
         self.scratch_parent = private / "tmp"
         self._private = private
         self._logs = folder / "logs"

@@ -41,8 +41,6 @@ class Step(Node[Result], ABC):
 
     def output_at(self, path: Path) -> Output | None:
         """Return the declared output with this path. The store may put a file nowhere else."""
-        if hasattr(self, "may_write") and self.may_write(path):  # Transitional.
-            return Output(path, lambda path: True)
         return next((output for output in self.outputs if output.path == path), None)
 
     def warm_up(self, job: Job) -> None:

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Literal
 
-from opbuild.model.credentials import redact
-
 
 class Code(str, Enum):
     """The stable name of a cause. Users' scripts match on these."""
@@ -81,10 +79,6 @@ class Finding:
     severity: Literal["error", "warning"] = "error"
     library: str | None = None
     log: str | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("message", "fix", "detail"):  # These quote the config, and commands.
-            object.__setattr__(self, name, redact(getattr(self, name)))
 
     @property
     def is_error(self) -> bool:

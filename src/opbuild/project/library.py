@@ -43,6 +43,11 @@ class Library:
         """The files that it puts in the project."""
         return []
 
+    @property
+    def needs_current_wheel(self) -> bool:
+        """Whether it is compiled into the tree or against it, and not against the install."""
+        return False
+
     def inputs(self) -> list[Path]:
         """Return the files that it may read, as far as can be told without building it.
 
@@ -67,6 +72,10 @@ class Library:
 
 class BuiltinLibrary(Library):
     """Ops that are compiled into TensorFlow itself."""
+
+    @property
+    def needs_current_wheel(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +126,10 @@ class TargetLibrary(LoadableLibrary):
     @property
     def has_own_workspace(self) -> bool:
         return bool(self.table.workspace)
+
+    @property
+    def needs_current_wheel(self) -> bool:
+        return not self.has_own_workspace
 
     def in_tree(self, tree: Path) -> TreeOp:
         if self.has_own_workspace:

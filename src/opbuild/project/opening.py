@@ -13,7 +13,10 @@ from opbuild.model.errors import Failure
 from opbuild.project.layout import Layout
 from opbuild.project.library import BuiltinLibrary, Library, SourcesLibrary, TargetLibrary
 from opbuild.project.python import TargetPython
+from opbuild.tf import configure
 from opbuild.tf.tree import SourceTree
+from opbuild.tools.bazel import flags
+from opbuild.tools.machine import Budget, Machine
 from opbuild.tools.python.venv import Venv
 
 
@@ -26,6 +29,8 @@ class Project:
     layout: Layout
     python: TargetPython
     tree: SourceTree | None
+    machine: Machine
+    budget: Budget
     libraries: dict[str, Library]
 
     @classmethod
@@ -35,7 +40,9 @@ class Project:
         if config.tensorflow.source:
             tree = SourceTree(world.resolve(layout.path(config.tensorflow.source)))
         python = TargetPython(config.tensorflow, layout, world)
-        project = cls(config, origin, layout, python, tree, {})
+        machine = Machine.detect()
+        budget = Budget.of(machine, config.build.ram, config.build.jobs)
+        project = cls(config, origin, layout, python, tree, machine, budget, {})
         for name, table in config.ops.items():
             project.libraries[name] = project._library(name, table, world)
         return project
@@ -58,6 +65,17 @@ class Project:
             if isinstance(library, TargetLibrary):
                 folders.append(library.workspace)
         return list(dict.fromkeys(folders))
+
+    def not_sources(self, state: BuildState) -> list[Path]:
+        """Return the outputs and caches, which may lie in a workspace without being its input."""
+        layout, bazel = self.layout, self.config.bazel
+        paths = [layout.config_file, *self.outputs]
+        paths += [state.store.folder, places.downloads_dir(layout.cache_dir)]
+        paths += filter(None, [layout.venv_dir, layout.optional_path(bazel.disk_cache)])
+        for workspace in self.workspaces:
+            paths += flags.folders_written([*bazel.startup_flags, *bazel.flags], workspace)
+        # What configure writes is an output of opbuild's, but an input of Bazel's.
+        return paths + [path for path in state.gate.made if not configure.is_output(path)]
 
     def invalid(self, key: str, message: str, fix: str = "") -> Failure:
         """Return an error that points at a key of the config."""

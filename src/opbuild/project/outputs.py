@@ -1,9 +1,10 @@
 """The kinds of file that opbuild puts among the user's, each with the signature that marks it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from opbuild.engine import files
-from opbuild.engine.gate import Output
+from opbuild.engine.gate import Output, ProjectGate
 from opbuild.model.build_record import record_path
 from opbuild.tf import pymodule
 
@@ -25,6 +26,23 @@ def module(path: Path, library: str) -> Output:
 def compile_commands(path: Path) -> Output:
     """Return the compilation database. Another tool's is kept, and serves just as well."""
     return Output(path, _names_our_objects, is_optional=True)
+
+
+def remove_made(paths: Sequence[Path], gate: ProjectGate) -> list[Path]:
+    """Remove files that are in the ledger, and return those that went.
+
+    One that has been changed since opbuild made it stays, as the user's.
+    """
+    removed = [path for path in paths if gate.remove(path)]
+    for path in removed:
+        bytecode_dir = path.parent / "__pycache__"
+        if path.suffix == ".py":
+            for bytecode in bytecode_dir.glob(f"{path.stem}.*.pyc"):
+                gate.remove(Output(bytecode, is_signed=lambda _: True))
+            gate.remove_if_empty(bytecode_dir)
+    if paths:
+        gate.forget(paths)
+    return removed
 
 
 def _is_build_record(path: Path) -> bool:

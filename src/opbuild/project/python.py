@@ -21,6 +21,7 @@ class TargetPython:
     def __init__(self, table: TensorFlowTable, layout: Layout, world: World) -> None:
         self.is_installed_into = bool(table.source or table.package)
         """Whether opbuild installs TensorFlow, or only uses the one that is there."""
+        self.is_configured = bool(table.python)
         self.venv = Venv(layout.venv_dir, world) if layout.venv_dir else None
         self._configured = table.python
         self._module_dir = layout.module_dir
@@ -43,6 +44,13 @@ class TargetPython:
         if self.venv:
             return self.venv.python
         return self.base.executable
+
+    @property
+    def prefix(self) -> Path:
+        """The folder of its installation. Finding that starts no process."""
+        if self.venv:
+            return self.venv.folder
+        return interpreter.find(self._configured, self._world).parents[1]
 
     def current(self) -> Interpreter:
         """Describe the target Python as it is now."""

@@ -43,6 +43,9 @@ def _validate_workspace(library: TargetLibrary, world: World, *, has_tree: bool)
 
 def _validate_outputs(library: LoadableLibrary, makers: dict[Path, Library]) -> None:
     """Check a library's outputs against those in `makers`, and add them to it."""
+    if not library.path.name:
+        fix = "Name the library's own file, ending in .so."
+        raise library.invalid("output", f"{library.path} cannot be a file's name.", fix)
     for output in library.outputs:
         other = makers.setdefault(output.path, library)
         if other is not library:

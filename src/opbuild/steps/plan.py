@@ -1,118 +1,191 @@
-"""The graph of steps that a config stands for."""
+"""The steps and checks that a config stands for. A workflow picks its goals from them."""
 
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from opbuild.project.library import SourcesLibrary, TargetLibrary
+from opbuild.engine.node import Node
+from opbuild.engine.state import BuildState
+from opbuild.project.library import Library, SourcesLibrary, TargetLibrary
+from opbuild.project.opening import Project
 from opbuild.project.pins import Pins
-from opbuild.steps.library import Library
+from opbuild.project.workspace_files import TreeFiles, WorkspaceFiles
+from opbuild.steps import lock_check, preflight
 from opbuild.steps.ops.clean import CleanStep
 from opbuild.steps.ops.compile_commands import CompileCommandsStep
 from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.ops.toolset import ToolsetSteps
-from opbuild.steps.project import Project
+from opbuild.steps.proof.clashes import ClashCheck
 from opbuild.steps.proof.test import TestStep
-from opbuild.steps.proof.verify import VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
+from opbuild.steps.proof.verify import Runtime, VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
 from opbuild.steps.tensorflow.configure import ConfigureStep
 from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallPackageStep, InstallStep, InstallWheelStep
-from opbuild.steps.tensorflow.wheel import WheelStep
+from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
+from opbuild.steps.tensorflow.wheel import Wheel, WheelStep
 from opbuild.steps.toolchain.compiler import BazelCompilerStep, OpCompilerStep
 from opbuild.steps.toolchain.nvcc import NvccStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.toolchain.workspace import BazelSetup, Workspace
 
+Goals = list[Node[Any]]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What a command allows."""
+
+    builds_wheel: bool = True
+    """If not, the last wheel is used."""
+    enforces_pins: bool = True
+    """If not, an environment that has moved away from the lock is left as it is."""
+
 
 class Plan:
-    """Making a plan looks at nothing and runs nothing."""
+    """Hands each step the parts of the project that it uses. Making a plan runs nothing."""
 
-    def __init__(self, project: Project, enforces_pins: bool = True) -> None:
+    def __init__(self, project: Project, state: BuildState, policy: Policy) -> None:
+        config, layout = project.config, project.layout
         self._project = project
-        self._compiler = OpCompilerStep(project.config.build.compiler)
-        path = project.config.cuda.path
-        self.nvcc = (
-            NvccStep(project.path(path) if path else None) if project.config.cuda.enabled else None
+        self._libraries = list(project.libraries.values())
+        self.files = WorkspaceFiles(state.world, project.not_sources(state))
+        self.tree_files = None
+        if project.tree:
+            self.tree_files = TreeFiles(project.tree, self.files, self._libraries)
+        self.pins = Pins(
+            layout,
+            config.tensorflow,
+            project.python,
+            project.tree,
+            state.world,
+            policy.enforces_pins,
         )
-        self._bazel_cc = BazelCompilerStep(project.config.bazel.cc, project.tree)
-        self.workspaces: dict[Path, Workspace] = {}
-        self.tree = self._workspace(project.tree.root) if project.tree else None
-        layout, python, table = project.new.layout, project.new.python, project.config.tensorflow
-        self.pins = Pins(layout, table, python, project.tree, project.world, enforces_pins)
-        self.environment = self.configure = self.wheel = None
-        self.install: InstallStep | None = None
-        if project.installs_tensorflow:
-            self.environment = EnvironmentStep(
-                layout, python, self.pins, project.tree, table.requirements
-            )
-            if self.tree and project.tree_files:
-                self.configure = ConfigureStep(self.environment, self.tree)
-                self.wheel = WheelStep(self.configure, self.tree, project.tree_files)
-                self.install = InstallWheelStep(
-                    layout, python, self.pins, self.environment, self.wheel
-                )
-            else:
-                self.install = InstallPackageStep(
-                    layout, python, self.pins, self.environment, table.package or "", project.origin
-                )
-        abi = project.config.build.cxx11_abi
-        self.tensorflow = TensorFlowStep(
-            python, self.install, self.wheel, abi, proves_import=not project.libraries
+        self._plan_tools()
+        self._plan_tensorflow(policy)
+        self._plan_libraries()
+        self.lockable = lock_check.Lockable(
+            self.pins, config.cuda, self.tools, self.install, self.tensorflow
         )
-        self._toolset = ToolsetSteps(
-            project.config, layout, self.tensorflow, self._compiler, self.nvcc
-        )
-        self.verify = {name: self._verify(each) for name, each in project.libraries.items()}
-        self.tests = {
-            name: TestStep(project, library, self.verify[name])
-            for name, library in project.libraries.items()
-            if library.table.test
-        }
-        compiled = [
-            each for each in project.new.libraries.values() if isinstance(each, SourcesLibrary)
-        ]
-        self.database = CompileCommandsStep(compiled, self._toolset) if compiled else None
-        self.clean = CleanStep(project, list(self.workspaces.values()))
 
     @property
     def tools(self) -> list[Tool[Any]]:
-        of_ops = self.tools_for(list(self._project.libraries.values()))
-        return list(dict.fromkeys([*(self.tree.tools if self.tree else ()), *of_ops]))
+        """The steps that identify the tools which the tree and the libraries use."""
+        needs: Goals = []
+        if self.wheel:
+            needs += self.wheel.workspace.tools
+        for build in self.builds.values():
+            needs += build.needs
+        return [step for step in dict.fromkeys(needs) if isinstance(step, Tool)]
 
-    def tools_for(self, libraries: list[Library]) -> list[Tool[Any]]:
-        """The steps that find the tools of these libraries: quick, so they go first."""
-        tools: list[Tool[Any]] = []
-        for library in libraries:
-            if library.table.sources:
-                tools += filter(None, [self._compiler, self.nvcc])
-            elif library.table.target:
-                tools += self._workspace_of(library).tools
-        return tools
-
-    def _verify(self, library: Library) -> VerifyStep:
+    def preflight(self) -> Goals:
+        """Return the quick checks, with the tools."""
         project = self._project
-        if library.table.builtin:
-            return VerifyBuiltinStep(project, library, self.tensorflow)
-        verify = VerifyLibraryStep(project, library, self.tensorflow)
-        if isinstance(sources := project.new.libraries[library.name], SourcesLibrary):
-            verify.needs.insert(0, SourcesStep(sources, self._toolset))
-        else:
-            workspace = self._workspace_of(library)
-            target = project.new.libraries[library.name]
-            assert isinstance(target, TargetLibrary)
-            op = TargetStep(target, workspace, project.tree_files, self.tensorflow)
-            verify.needs.insert(0, op)
-        return verify
+        goals: Goals = [
+            preflight.LibrariesCheck(self._libraries),
+            preflight.PythonCheck(project.python, project.tree, project.origin),
+            preflight.MachineCheck(
+                project.machine,
+                project.budget,
+                installs=project.python.is_installed_into,
+                has_tree=bool(project.tree),
+            ),
+        ]
+        if self.tree_files:
+            goals.append(preflight.TreeCheck(self.tree_files))
+        if project.tree and self.nvcc and self.nvcc in self.tools:
+            goals.append(preflight.ToolkitCheck(self.nvcc, project.tree, project.config.cuda))
+        return [*goals, *self.tools]
 
-    def _workspace_of(self, library: Library) -> Workspace:
-        return self._workspace(self._project.workspace_of(library))
+    def lock_checks(self, *, locked: bool) -> Goals:
+        if not locked:
+            return [lock_check.LockFollowedCheck(self.pins)]
+        return [
+            lock_check.LockedCheck(self.lockable),
+            lock_check.InstalledLockedCheck(self.lockable),
+        ]
 
-    def _workspace(self, folder: Path) -> Workspace:
-        if folder not in self.workspaces:
-            p = self._project
-            setup = BazelSetup(
-                p.config, p.new.layout, p.new.python, p.budget, self._bazel_cc, p.files, p.tree
+    def clean(self, wanted: Collection[Path] | None) -> Goals:
+        """Return the step that removes all outputs but the `wanted` ones."""
+        project, workspaces = self._project, list(self.workspaces.values())
+        return [CleanStep(project.layout, project.libraries, wanted, workspaces)]
+
+    def wheel_is_current(self, libraries: Sequence[Library]) -> Goals:
+        """Return the check that these libraries can do with the last wheel."""
+        if not self.wheel:
+            return []
+        is_required = any(library.needs_current_wheel for library in libraries)
+        return [WheelCurrentCheck(self.wheel, is_required=is_required)]
+
+    def proofs(self, libraries: Sequence[Library], *, with_tests: bool) -> Goals:
+        """Return all that builds these libraries, and shows that they work."""
+        goals: Goals = [self.tensorflow]
+        for library in libraries:
+            verify = self.verify[library.name]
+            goals.append(verify)
+            if with_tests and library.table.test:
+                goals.append(TestStep(library, self._project.python, verify))
+        if any(isinstance(library, SourcesLibrary) for library in libraries):
+            compiled = [found for found in self._libraries if isinstance(found, SourcesLibrary)]
+            goals.append(CompileCommandsStep(compiled, self._toolset))
+        return [*goals, ClashCheck(self.verify, [library.name for library in libraries])]
+
+    def _plan_tools(self) -> None:
+        project, config, layout = self._project, self._project.config, self._project.layout
+        self._compiler = OpCompilerStep(config.build.compiler)
+        self.nvcc = None
+        if config.cuda.enabled:
+            self.nvcc = NvccStep(layout.optional_path(config.cuda.path))
+        compiler = BazelCompilerStep(config.bazel.cc, project.tree)
+        setup = BazelSetup(
+            config, layout, project.python, project.budget, compiler, self.files, project.tree
+        )
+        self.workspaces = {folder: Workspace(folder, setup) for folder in project.workspaces}
+
+    def _plan_tensorflow(self, policy: Policy) -> None:
+        project, table = self._project, self._project.config.tensorflow
+        parts = (project.layout, project.python, self.pins)
+        self.environment = EnvironmentStep(*parts, project.tree, table.requirements)
+        self.configure: ConfigureStep | None = None
+        self.wheel: WheelStep | None = None
+        self.install: InstallStep | None = None
+        wheel: Node[Wheel] | None = None
+        if self.tree_files:
+            workspace = self.workspaces[self.tree_files.tree.root]
+            self.configure = ConfigureStep(self.environment, workspace)
+            self.wheel = WheelStep(self.configure, workspace, self.tree_files)
+            wheel = self.wheel if policy.builds_wheel else LastWheel(self.wheel)
+            self.install = InstallWheelStep(*parts, self.environment, wheel)
+        elif table.package:
+            self.install = InstallPackageStep(
+                *parts, self.environment, table.package, project.origin
             )
-            self.workspaces[folder] = Workspace(folder, setup)
-        return self.workspaces[folder]
+        abi = project.config.build.cxx11_abi
+        self.tensorflow = TensorFlowStep(
+            project.python, self.install, wheel, abi, proves_import=not self._libraries
+        )
+
+    def _plan_libraries(self) -> None:
+        """Give each type of library its steps."""
+        project, config = self._project, self._project.config
+        self._toolset = ToolsetSteps(
+            config, project.layout, self.tensorflow, self._compiler, self.nvcc
+        )
+        runtime = Runtime(project.python, self.tensorflow, gpu_suffices=config.cuda.enabled)
+        self.builds: dict[str, SourcesStep | TargetStep] = {}
+        self.verify: dict[str, VerifyStep] = {}
+        for name, library in project.libraries.items():
+            match library:
+                case SourcesLibrary():
+                    self.builds[name] = SourcesStep(library, self._toolset)
+                    self.verify[name] = VerifyLibraryStep(library, runtime, self.builds[name])
+                case TargetLibrary():
+                    workspace = self.workspaces[library.workspace]
+                    self.builds[name] = TargetStep(
+                        library, workspace, self.tree_files, self.tensorflow
+                    )
+                    self.verify[name] = VerifyLibraryStep(library, runtime, self.builds[name])
+                case _:
+                    self.verify[name] = VerifyBuiltinStep(library, runtime)

@@ -1,54 +1,78 @@
 """`clean`: remove what opbuild made, and only that."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from opbuild.config.load import find, load
-from opbuild.config.places import cache_dir, cache_limit
-from opbuild.engine import files, lock
+from opbuild.config import places
+from opbuild.config.load import find
+from opbuild.engine.gate import Gate
+from opbuild.engine.state import BuildState
 from opbuild.engine.store import Store
 from opbuild.engine.world import World
-from opbuild.steps.ops.clean import remove_made
-from opbuild.steps.project import Project
+from opbuild.project import outputs
+from opbuild.project.layout import Layout
+from opbuild.project.opening import open_project
+from opbuild.steps.ops.pch import PchCache
 from opbuild.tools.python.venv import Venv
-from opbuild.workflows.session import Request
+from opbuild.workflows.session import Request, locked, shared_folders
 
 
 def clean(request: Request, *, cache: bool) -> None:
     if cache:
-        world = World(Path.cwd())
-        Store(cache_dir(world), cache_limit(world)).erase()
-        request.report.notes.append(f"Emptied the cache in {cache_dir(world)}")
+        request.report.notes.append(f"Emptied the cache in {_empty_cache()}")
     if not cache or find(request.options.config):
         _clean_project(request)
 
 
+def _empty_cache() -> Path:
+    world = World(Path.cwd())
+    folder = places.cache_dir(world)
+    Store(folder, places.cache_limit(world)).erase()
+    downloads = places.downloads_dir(folder)
+    Gate([downloads]).remove(downloads)
+    return folder
+
+
 def _clean_project(request: Request) -> None:
-    project = Project(*load(request.options))
-    state, notes = project.state, request.report.notes
-    with lock.locking(state, [], request.sink):
-        project.prepare()
-        made = [project.world.name(path) for path in state.gate.made]
-        removed = remove_made(project, made)
-        notes += [f"Removed {project.world.name(path)}" for path in removed]
-        kept = (name for name in made if project.world.path(name).exists())
-        notes += [f"Kept {name}: it has been changed since opbuild made it" for name in kept]
-        if removed:
-            files.remove_if_empty(project.module_dir)
-            files.remove_if_empty(project.output_dir)
-        configured = project.new.layout.venv_dir or state.folder / "venv"
-        for venv in (
-            Venv(project.path(str(configured)), project.world),
-            Venv(state.folder / "venv", project.world),
-        ):
-            if venv.is_ours:
-                venv.remove()
-                notes.append(f"Removed {project.world.name(venv.folder)}")
-        project.shelf.erase(state.gate)
-        for folder in (
-            project.objects_dir,
-            project.wheels_dir,
-            project.shims_dir,
-            state.folder / "bazel",
-        ):
-            files.remove(folder)
+    project, state = open_project(request.options)
+    layout = project.layout
+    claims = [claim for claim in shared_folders(project) if claim.folder.is_dir()]
+    with locked(project, state, claims, request.sink):
+        PchCache(layout.pch_dir).stop()
+        request.report.notes += _remove_outputs(layout, state)
+        for folder in dict.fromkeys([layout.venv_dir, layout.default_venv_dir]):
+            if folder:
+                request.report.notes += _leave_venv(Venv(folder, state.world), layout)
+        for wheel in layout.wheels_dir.glob("*.whl"):  # Release 0.1.0 kept them out of the ledger.
+            state.gate.remove(outputs.artifact(wheel))
+            state.gate.remove(outputs.build_record(wheel))
+        state.gate.remove_if_empty(layout.wheels_dir)
         state.erase()
+
+
+def _remove_outputs(layout: Layout, state: BuildState) -> Iterator[str]:
+    """Remove the files in the ledger, and yield a line for each that is the user's concern."""
+    made = [path for path in state.gate.made if path.parent != layout.wheels_dir]
+    removed = outputs.remove_made(made, state.gate)
+    for path in made:
+        if path in removed:
+            yield f"Removed {state.world.name(path)}"
+        elif path.exists():
+            yield f"Kept {state.world.name(path)}: it has been changed since opbuild made it"
+    if removed:
+        state.gate.remove_if_empty(layout.module_dir)
+        state.gate.remove_if_empty(layout.output_dir)
+
+
+def _leave_venv(venv: Venv, layout: Layout) -> Iterator[str]:
+    """Remove a venv that opbuild made, unless another project uses it too."""
+    if not venv.is_ours:
+        return
+    name = venv.world.name(venv.folder)
+    others = venv.other_users(layout.root)
+    if others:
+        venv.set_users(others)
+        yield f"Kept {name}: {others[0].root} uses it"
+    else:
+        venv.remove()
+        yield f"Removed {name}"

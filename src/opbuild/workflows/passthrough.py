@@ -6,33 +6,39 @@ from pathlib import Path
 from opbuild.engine.process import Command
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
-from opbuild.workflows.session import Request, open_project, session
+from opbuild.project.opening import open_project
+from opbuild.project.validation import validate
+from opbuild.workflows.session import Request, session
 
 
 def run_command(request: Request, argv: Sequence[str]) -> Command:
-    project = open_project(request.options)
+    project, state = open_project(request.options)
+    validate(project, state.world)
     if not argv[0]:
         raise Failure.of(Code.CONFIG_INVALID, "The command's name is empty.")
-    if project.venv and not project.venv.python.exists():
-        message = f"There is no environment yet in {project.venv.folder}."
+    venv = project.python.venv
+    if venv and not venv.exists:
+        message = f"There is no environment yet in {venv.folder}."
         raise Failure.of(Code.TENSORFLOW_STALE, message, "Run `opbuild all`.")
-    return project.in_environment(argv)
+    return project.python.command(argv)
 
 
 def bazel_command(request: Request, arguments: Sequence[str]) -> Command | None:
-    """None where a tool is missing; the report says which."""
+    """Return Bazel's command; None where a tool is missing, which the report then names."""
     with session(request, builds=False) as run:
-        workspaces = list(run.plan.workspaces.values())
+        workspaces = run.plan.workspaces
         if not workspaces:
             message = "The config has no Bazel workspace."
             raise Failure.of(Code.CONFIG_INVALID, message, "Set tensorflow.source.")
-        here = [each for each in workspaces if Path.cwd().is_relative_to(each.folder)]
-        workspace = max(here, key=lambda each: len(each.folder.parts), default=workspaces[0])
-        run.run(workspace.tools)
-        run.scheduler.adopt(run.plan.tensorflow)
-        if run.failed:
+        # The innermost workspace around the working folder, or else the first.
+        workspace = next(iter(workspaces.values()))
+        cwd = None
+        for folder in (Path.cwd(), *Path.cwd().parents):
+            if folder in workspaces:
+                workspace, cwd = workspaces[folder], Path.cwd()
+                break
+        if not run.reach([*workspace.tools]):
             return None
-        facts = run.plan.tensorflow.result.facts if run.plan.tensorflow.outcome else None
-        return workspace.bazel(run.scheduler.context, facts).command(
-            arguments, Path.cwd() if here else None
-        )
+        installed = run.context.last_outcome(run.plan.tensorflow)
+        facts = installed.result.facts if installed else None
+        return workspace.bazel(run.context, facts).command(arguments, cwd)

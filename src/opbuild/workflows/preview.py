@@ -5,35 +5,42 @@ from collections.abc import Iterator
 
 from opbuild.engine.context import Context
 from opbuild.steps.ops.sources import SourcesStep
+from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.plan import Plan
-from opbuild.steps.project import Project
+from opbuild.steps.tensorflow.configure import ConfigureStep
+from opbuild.steps.tensorflow.wheel import WheelStep
 from opbuild.tf.tree import CONFIGURE_RC
 
 
-def commands(project: Project, plan: Plan, context: Context) -> Iterator[str]:
-    """Each tool is asked its version where that is not known, and nothing is recorded."""
-    for tool in (tool for workspace in plan.workspaces.values() for tool in workspace.tools):
-        tool.outcome = tool.outcome or tool.identify(project.world, project.query)
-    if plan.environment:
+def commands(plan: Plan, context: Context) -> Iterator[str]:
+    """Yield a line for each command. The context must hold the tools' results or previews."""
+    if plan.install:
         yield f"environment: pip install {shlex.join(plan.environment.requirements())}"
-    if plan.configure and plan.tree and project.tree:
-        if plan.configure.will_run_script:
-            yield f"configure: {plan.configure.command(context)}"
-        yield from (
-            f"{CONFIGURE_RC}: {line}" for line in project.tree.read(CONFIGURE_RC).splitlines()
-        )
-        wheel = plan.tree.bazel(context, assume_configured=plan.configure.will_run_script).command(
-            ["build", project.tree.wheel_target]
-        )
-        yield f"build_pip_package: {wheel}"
-    for library in project.libraries.values():
-        if target := library.table.target:
-            bazel = plan.workspaces[project.workspace_of(library)].bazel(
-                context, plan.tensorflow.result.facts if plan.tensorflow.outcome else None
-            )
-            yield f"op:{library.name}: {bazel.command(['build', target])}"
-    for step in (verify.needs[0] for verify in plan.verify.values()):
-        if isinstance(step, SourcesStep) and all(need.outcome for need in step.needs):
-            sources, compiling, linking = step.recipes(context)
-            for command in (*map(compiling.command, sources), linking.command(linking.fast_linker)):
-                yield f"{step.name}: {command}"
+    will_configure = False
+    if plan.configure and plan.wheel:
+        will_configure = plan.configure.will_run_script
+        yield from _tree_commands(plan.configure, plan.wheel, context)
+    tensorflow = context.outcome(plan.tensorflow)
+    facts = tensorflow.result.facts if tensorflow else None
+    for step in plan.builds.values():
+        if isinstance(step, TargetStep):
+            bazel = step.workspace.bazel(context, facts, assume_configured=will_configure)
+            yield f"{step.name}: {bazel.command(['build', step.label])}"
+        elif tensorflow:  # Else the flags are not known yet.
+            yield from _compiler_commands(step, context)
+
+
+def _tree_commands(configure: ConfigureStep, wheel: WheelStep, context: Context) -> Iterator[str]:
+    if configure.will_run_script:
+        yield f"{configure.name}: {configure.command(context)}"
+    for line in wheel.tree.read(CONFIGURE_RC).splitlines():
+        yield f"{CONFIGURE_RC}: {line}"
+    bazel = wheel.workspace.bazel(context, assume_configured=configure.will_run_script)
+    yield f"{wheel.name}: {bazel.command(['build', wheel.tree.wheel_target])}"
+
+
+def _compiler_commands(step: SourcesStep, context: Context) -> Iterator[str]:
+    sources, compiling, linking = step.recipes(context)
+    for source in sources:
+        yield f"{step.name}: {compiling.command(source)}"
+    yield f"{step.name}: {linking.command(linking.fast_linker)}"

@@ -1,26 +1,27 @@
-"""One run over one project: its lock, its scheduler, and the report that it adds up to."""
+"""One run over one project: its locks, its scheduler, and the report that it adds up to."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
 
-from opbuild.config.load import Options, load
+from opbuild.config.load import Options
 from opbuild.diagnose.project import cache_unusable
 from opbuild.engine import lock
 from opbuild.engine.context import Context
 from opbuild.engine.graph import Graph
+from opbuild.engine.lock import Claim
 from opbuild.engine.runner import Runner
 from opbuild.engine.scheduler import Mode, Scheduler
-from opbuild.engine.step import Step
+from opbuild.engine.state import BuildState
+from opbuild.model.errors import Failure
 from opbuild.model.events import Sink
-from opbuild.model.report import Report
-from opbuild.steps.plan import Plan
-from opbuild.steps.project import Project
+from opbuild.model.report import Report, State
+from opbuild.project.opening import Project, open_project, without_overrides
+from opbuild.project.validation import validate
+from opbuild.steps.order import COMES_AFTER
+from opbuild.steps.plan import Goals, Plan, Policy
 from opbuild.workflows.cache_key import cache_key
-
-Stage = Iterable[Step[Any] | None]
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,15 @@ class Request:
     wants_cache_key: bool = False
     verbose: bool = False
     locked: bool = False
+    on_open: Callable[[Project, BuildState], None] | None = None
+    """Called once the config has been read."""
 
     def with_lock(self, locked: bool) -> "Request":
-        """--locked also means no precompiled header, which can change a library's bytes."""
-        assignments = [*self.options.assignments, *["build.pch=false"] * locked]
-        return replace(self, options=replace(self.options, assignments=assignments), locked=locked)
+        """Apply --locked. It also turns precompiled headers off: they can change the bytes."""
+        if not locked:
+            return self
+        assignments = [*self.options.assignments, "build.pch=false"]
+        return replace(self, options=replace(self.options, assignments=assignments), locked=True)
 
 
 @dataclass(frozen=True)
@@ -45,74 +50,100 @@ class Session:
     project: Project
     plan: Plan
     scheduler: Scheduler
-    report: Report
-    dry_run: bool
+    wanted_outputs: set[Path] | None
+    """What the config asks for, with and without its overrides; None if that is not known."""
 
     @property
-    def failed(self) -> bool:
-        return self.scheduler.failed or any(finding.is_error for finding in self.report.findings)
+    def context(self) -> Context:
+        return self.scheduler.context
 
-    def run(self, *stages: Stage) -> None:
-        """Settle each stage in turn. Once anything has failed, the later ones are skipped."""
-        for stage in stages:
-            steps = graph_of(stage)
-            if self.failed and not self.dry_run:
-                self.scheduler.skip(steps, "after a failure")
-            else:
-                self.scheduler.settle(steps)
-
-
-def graph_of(stage: Stage) -> Graph:
-    graph = Graph()
-    graph.add(stage)
-    return graph
-
-
-def open_project(options: Options) -> Project:
-    project = Project(*load(options))
-    project.validate()
-    return project
+    def reach(self, goals: Goals, *, despite_failures: bool = False) -> bool:
+        """Settle these goals and all that they need, and return whether none of it failed."""
+        self.scheduler.settle(Graph(goals, {} if despite_failures else COMES_AFTER))
+        return all(step.state is not State.FAILED for step in self.scheduler.reports.values())
 
 
 @contextmanager
 def session(
     request: Request,
+    mode: Mode = Mode.BUILD,
+    policy: Policy | None = None,
     *,
-    dry_run: bool = False,
-    force: bool = False,
+    is_forced: bool = False,
     builds: bool = True,
-    enforces_pins: bool = True,
 ) -> Iterator[Session]:
-    """One that `builds` nothing only identifies tools, so a test command may start it."""
-    project, report = open_project(request.options), request.report
-    state = project.state
+    """Open a project for a run, and fill in the report at the end.
+
+    A run that `builds` nothing only identifies tools. So a test command may start it, and the
+    project may be read-only.
+    """
+    project, state = open_project(request.options)
+    if request.on_open:
+        request.on_open(project, state)
+    validate(project, state.world)
+    if not builds and not state.is_writable:
+        mode = Mode.PREVIEW
+    is_nested = project.layout.root in lock.held_by_parent(state.world)
     with ExitStack() as stack:
         runner = Runner()
-        if not dry_run and (builds or project.root not in lock.held_by_parent(state.world)):
-            held = stack.enter_context(lock.locking(state, [], request.sink))
-            runner = stack.enter_context(closing(Runner(project.budget.jobs, list(held.values()))))
-            project.prepare()
+        if mode is Mode.BUILD and (builds or not is_nested):
+            claims = shared_folders(project) if builds else []
+            locks = stack.enter_context(locked(project, state, claims, request.sink))
+            runner = stack.enter_context(closing(Runner(project.budget.jobs, locks)))
             stack.callback(state.save)
-        scheduler = Scheduler(
-            Context(state, force), runner, request.sink, Mode.DRY_RUN if dry_run else Mode.BUILD
-        )
-        plan = Plan(project, enforces_pins)
-        report.folders = [project.root, *plan.workspaces]
+        wanted_outputs = _allow_for_overrides(project, state, request.options)
+        plan = Plan(project, state, policy or Policy())
+        scheduler = Scheduler(Context(state, is_forced), runner, request.sink, mode)
+        request.report.folders = [project.layout.root, *plan.workspaces]
         try:
             if request.wants_cache_key:
-                report.cache_key = cache_key(project, plan, scheduler.context)
-            yield Session(project, plan, scheduler, report, dry_run)
+                request.report.cache_key = cache_key(project, plan, scheduler.context)
+            yield Session(project, plan, scheduler, wanted_outputs)
         finally:
-            report.steps = list(scheduler.reports.values())
-            report.findings += _unique(step.findings for step in report.steps)
-            if state.store.problem:
-                report.findings.append(cache_unusable(state.store))
-            report.libraries = [
-                step.report()
-                for step in plan.verify.values()
-                if step.outcome and step in scheduler.reports
-            ]
+            _complete(request.report, plan, scheduler)
 
 
-def _unique(groups: Iterable[Sequence[Any]]) -> list[Any]:
-    return list(dict.fromkeys(itertools.chain.from_iterable(groups)))
+@contextmanager
+def locked(
+    project: Project, state: BuildState, claims: list[Claim], sink: Sink
+) -> Iterator[list[int]]:
+    """Lock a project, and clear away what a killed run has left. Yield the locks' descriptors."""
+    with lock.locking(state, claims, sink) as descriptors:
+        state.prepare()
+        for folder in {project.layout.wheels_dir, *(path.parent for path in project.outputs)}:
+            state.gate.sweep(folder)
+        yield descriptors
+
+
+def shared_folders(project: Project) -> list[Claim]:
+    """Return the folders that other projects may use too: workspaces, and the target Python."""
+    claims = [Claim(folder) for folder in project.workspaces]
+    with suppress(Failure):  # There is no such Python, and a step will say so.
+        is_only_read = not project.python.is_installed_into
+        claims.append(Claim(project.python.prefix, is_shared=is_only_read))
+    return claims
+
+
+def _allow_for_overrides(project: Project, state: BuildState, options: Options) -> set[Path] | None:
+    """Keep an override for one run from deleting anything, now or in the next run.
+
+    Return the outputs that are wanted with or without the overrides.
+    """
+    on_file = without_overrides(project, options, state.world)
+    if not on_file:
+        state.gate.one_offs = project.outputs
+        return None
+    state.gate.one_offs = project.outputs - on_file.outputs
+    return project.outputs | on_file.outputs
+
+
+def _complete(report: Report, plan: Plan, scheduler: Scheduler) -> None:
+    report.steps = list(scheduler.reports.values())
+    findings = [finding for step in report.steps for finding in step.findings]
+    report.findings[:0] = dict.fromkeys(findings)
+    store = scheduler.context.state.store
+    if store.problem:
+        report.findings.append(cache_unusable(store))
+    for step in plan.verify.values():
+        if verified := scheduler.context.outcome(step):
+            report.libraries.append(step.report(verified.result))

@@ -1,9 +1,8 @@
 """`clean`: remove what opbuild made for ops that are no longer declared."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from opbuild.engine import files
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
@@ -11,61 +10,63 @@ from opbuild.engine.node import Outcome
 from opbuild.engine.reasons import summarise
 from opbuild.engine.records import file_name
 from opbuild.engine.step import Step
-from opbuild.steps.project import Project
+from opbuild.project import outputs
+from opbuild.project.layout import Layout
+from opbuild.steps.ops.pch import PchCache
 from opbuild.steps.toolchain.workspace import Workspace
-from opbuild.tf.configure import is_output
+from opbuild.tf import configure
 
 
 class CleanStep(Step[None]):
-    """With --clean it runs Bazel, so the workspaces' tools must be settled first."""
+    """With --clean it also runs `bazel clean`, so it must come after the workspaces' tools."""
 
-    def __init__(self, project: Project, workspaces: Sequence[Workspace]) -> None:
+    is_bookkeeping = True  # It announces each file that it removes.
+
+    def __init__(
+        self,
+        layout: Layout,
+        libraries: Collection[str],
+        wanted: Collection[Path] | None,
+        workspaces: Sequence[Workspace],
+    ) -> None:
+        """`wanted` are the outputs to keep; None keeps them all."""
         super().__init__("clean")
-        self._project = project
+        self._layout = layout
+        self._libraries = libraries
+        self._wanted = wanted
         self._workspaces = workspaces
 
     def key(self, context: Context) -> Key:
         return Key()
 
     def drift(self, context: Context, result: None) -> str | None:
-        names = summarise(self._leftovers())
-        return f"no op makes {names} any more" if names else None
+        names = [context.world.name(path) for path in self._leftovers(context)]
+        if not names:
+            return None
+        return f"no op makes {summarise(names)} any more"
 
     def run(self, job: Job) -> Outcome[None]:
-        project = self._project
-        removed = remove_made(project, self._leftovers())
-        for path in removed:
+        config = self._layout.config_file.name
+        for path in outputs.remove_made(self._leftovers(job), job.gate):
             job.note(f"removed {path}")
-        declared = {file_name(name) for name in project.libraries}
-        for folder in project.objects_dir.glob("*"):
+            job.announce(f"Removed {job.world.name(path)}: no op in {config} makes it any more.")
+        declared = set(map(file_name, self._libraries))
+        for folder in self._layout.objects_dir.glob("*"):
             if folder.name not in declared:
-                files.remove(folder)
+                job.gate.remove(folder)
         if job.is_forced:
-            project.shelf.erase(job.gate)
+            PchCache(self._layout.pch_dir).erase(job.gate)
             for workspace in self._workspaces:
                 workspace.clean(job)
         return Outcome(None)
 
-    def _leftovers(self) -> list[str]:
-        project = self._project
-        made = {project.world.name(path): path for path in project.state.gate.made}
-        return [
-            n for n, path in made.items() if path not in project.outputs and not is_output(path)
-        ]
-
-
-def remove_made(project: Project, names: Iterable[str]) -> list[Path]:
-    """Remove files in the ledger. One that has been changed since is the user's, and stays."""
-    made, now = project.state.gate.made, project.world.files(names).digests
-    intact = [
-        project.world.path(name)
-        for name in now
-        if now[name] == made[project.world.path(name)].digest
-    ]
-    for path in intact:
-        path.unlink()
-        for bytecode in (path.parent / "__pycache__").glob(f"{path.stem}.*.pyc"):
-            bytecode.unlink()
-            files.remove_if_empty(bytecode.parent)
-    project.state.gate.forget(map(project.world.path, now))
-    return intact
+    def _leftovers(self, context: Context) -> list[Path]:
+        """Return the ops' outputs that are in the ledger, and that nothing asks for."""
+        if self._wanted is None:
+            return []
+        leftovers = []
+        for path, entry in context.state.gate.made.items():
+            is_tensorflows = configure.is_output(path) or path.parent == self._layout.wheels_dir
+            if not (path in self._wanted or entry.is_one_off or is_tensorflows):
+                leftovers.append(path)
+        return leftovers

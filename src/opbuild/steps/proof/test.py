@@ -12,32 +12,31 @@ from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
-from opbuild.steps.library import Library
-from opbuild.steps.project import Project
+from opbuild.project.library import Library
+from opbuild.project.python import TargetPython
 from opbuild.steps.proof.verify import VerifyStep
 
 
 class TestStep(Step[None]):
     always_runs = True  # A command may read anything.
 
-    def __init__(self, project: Project, library: Library, verify: VerifyStep) -> None:
+    def __init__(self, library: Library, python: TargetPython, verify: VerifyStep) -> None:
         super().__init__(f"test:{library.name}", [verify], library.name)
-        self._project = project
+        self._python = python
         self._argv = library.table.test
 
     def key(self, context: Context) -> Key:
         return Key()
 
     def run(self, job: Job) -> Outcome[None]:
-        root = self._project.root
-        plain = self._project.in_environment(self._argv, root)
-        done = job.stream(replace(plain, env={**plain.env, lock.HELD_VARIABLE: str(root)}))
+        command = self._python.command(self._argv, job.world.root)
+        done = job.stream(replace(command, env={**command.env, **lock.for_child(job.state)}))
         if not done.ok:
-            command = shlex.join(self._argv)
+            typed = shlex.join(self._argv)
             raise Failure.of(
                 Code.TEST_FAILED,
-                f"`{command}` {ending(done.returncode)}.",
-                f"Run it again with `opbuild run {command}`.",
+                f"`{typed}` {ending(done.returncode)}.",
+                f"Run it again with `opbuild run {typed}`.",
                 tail(done.output, 20),
             )
         return Outcome(None)

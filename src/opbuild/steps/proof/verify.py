@@ -1,36 +1,38 @@
 """`verify:NAME`: prove in a fresh process that the ops load and can be called."""
 
 import os
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from opbuild import __version__
 from opbuild.diagnose import builtins, summary
 from opbuild.diagnose import library as diagnose
 from opbuild.diagnose.project import tensorflow_unimportable
-from opbuild.engine import files
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
+from opbuild.engine.gate import TEMPORARY_SUFFIX
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Outcome
+from opbuild.engine.node import Discovered, Node, Outcome
 from opbuild.engine.records import file_name
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Load
 from opbuild.model.findings import Finding
 from opbuild.model.report import LibraryReport, OpReport
-from opbuild.steps.library import Library
-from opbuild.steps.project import Project
+from opbuild.project.library import Library, LoadableLibrary
+from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.tf import installed, pymodule
 from opbuild.tf.loading import Loader
 from opbuild.tools import machine
 from opbuild.tools.cxx import elf
 
-_LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
+_LOADER_VARIABLES = "LD_LIBRARY_PATH|LD_PRELOAD"
 
 
 @dataclass(frozen=True)
@@ -41,102 +43,139 @@ class Verified:
     """The digest of what the library was loaded into."""
 
 
+@dataclass(frozen=True)
+class Runtime:
+    """What ops are loaded into."""
+
+    python: TargetPython
+    tensorflow: TensorFlowStep
+    gpu_suffices: bool
+    """Whether an op may have kernels for the GPU alone."""
+
+
 class VerifyStep(Step[Verified]):
     result_type = Verified
     shareable = True
 
-    def __init__(self, project: Project, library: Library, tensorflow: TensorFlowStep) -> None:
-        super().__init__(f"verify:{library.name}", [tensorflow], library.name)
-        self._project = project
-        self._library = library
-        self._tensorflow = tensorflow
+    def __init__(self, library: Library, runtime: Runtime, build: Node[Any] | None = None) -> None:
+        super().__init__(f"verify:{library.name}", [build, runtime.tensorflow], library.name)
+        self._table = library.table
+        self._runtime = runtime
 
-    def report(self) -> LibraryReport:
-        library = self._library
-        if library.table.builtin:
-            return LibraryReport(library.name, None, self.result.ops)
-        return LibraryReport(library.name, str(library.path), self.result.ops, library.module_name)
+    @abstractmethod
+    def report(self, verified: Verified) -> LibraryReport:
+        """Describe the library for the user."""
 
-    def _runtime_key(self) -> Key:
-        return Key(
-            {
-                "the installed TensorFlow": self._tensorflow.result.digest,
-                "the Python environment": self._tensorflow.result.environment,
-                "the processor": digest_of(machine.cpu_features()),
-                "opbuild": __version__,
-                "provides": ", ".join(self._library.table.provides),
-                "cuda.enabled": str(self._project.config.cuda.enabled).lower(),
-                **{name: os.environ[name] for name in _LOADER_VARIABLES if name in os.environ},
-            }
-        )
+    def _runtime_key(self, context: Context) -> Key:
+        tensorflow = context.result(self._runtime.tensorflow)
+        key = Key()
+        key.add("the installed TensorFlow", tensorflow.digest)
+        key.add("the Python environment", tensorflow.environment)
+        key.add("the processor", digest_of(machine.cpu_features()))
+        key.add("opbuild", __version__)
+        key.add("provides", ", ".join(self._table.provides))
+        key.add("cuda.enabled", str(self._runtime.gpu_suffices).lower())
+        key.add_variables(context.world.variables(_LOADER_VARIABLES))
+        return key
 
 
 class VerifyLibraryStep(VerifyStep):
-    """It also writes the library's module, so only a library that has loaded gets one."""
+    """Loads a library. It also writes the module, so only a library that has loaded gets one."""
+
+    def __init__(self, library: LoadableLibrary, runtime: Runtime, build: Node[Any]) -> None:
+        super().__init__(library, runtime, build)
+        self.outputs = [library.module, library.stub]
+        self._library = library
+
+    def report(self, verified: Verified) -> LibraryReport:
+        library = self._library
+        return LibraryReport(library.name, str(library.path), verified.ops, library.module_name)
 
     def key(self, context: Context) -> Key:
-        library, digests = self._library, self._project.world
-        library.check_module(lambda: library.module in self._project.state.gate.made)
-        own = Key(
-            {"the module": f"{digests.name(library.module)} for {library.path_from_module}"},
-            digests.files([library.path]),
-        )
-        return self._runtime_key() | own
-
-    def may_write(self, path: Path) -> bool:
-        return path in (self._library.module, self._library.stub)
+        module = context.world.name(self._library.module.path)
+        key = self._runtime_key(context)
+        key.add("the module", f"{module} for {self._path_from_module(context)}")
+        key.add_files(context.world.files([self._library.path]))
+        return key
 
     def warm_up(self, job: Job) -> None:
-        """For the op's step to call, so that TensorFlow loads while the compiler runs."""
-        job.start_early(self._loader(job).command(glance=bool(self._baseline(job))))
+        """Let TensorFlow load while the compiler runs."""
+        job.start_early(self._loader(job).first_command(self._baseline(job)))
 
     def run(self, job: Job) -> Outcome[Verified]:
         library, loader = self._library, self._loader(job)
-        files.remove(loader.scratch)
+        job.gate.remove(loader.scratch)
         loader.scratch.mkdir(parents=True)
         load, findings = examine(
             library.path,
             loader,
             baseline=self._baseline(job),
-            provides=library.table.provides,
-            gpu_suffices=self._project.config.cuda.enabled,
+            provides=self._table.provides,
+            gpu_suffices=self._runtime.gpu_suffices,
         )
         if any(finding.is_error for finding in findings):
             raise Failure(*findings)
-        text = pymodule.module_text(library.path_from_module, load.ops, loader.tensorflow)
-        files.write(library.module, text)
-        files.write(library.stub, pymodule.stub_text(load.ops))
-        verified = Verified(summary.of_load(load), load, self._runtime_key().digest)
+        text = pymodule.module_text(self._path_from_module(job), load.ops, loader.tensorflow)
+        job.gate.write(library.module, text)
+        job.gate.write(library.stub, pymodule.stub_text(load.ops))
+
+        read = {*load.mapped, *loader.places_searched()} - {library.path.resolve()}
         # Through $ORIGIN, the same library may find other ones beside another checkout.
-        outside = not all(path.is_relative_to(self._project.root) for path in load.mapped)
-        portable = not (outside and b"$ORIGIN" in library.path.read_bytes())
-        outputs = [library.module, library.stub]
-        return Outcome(verified, Discovered(load.mapped), findings, outputs, reproducible=portable)
+        reaches_out = not all(path.is_relative_to(job.world.root) for path in load.mapped)
+        is_portable = not (reaches_out and b"$ORIGIN" in library.path.read_bytes())
+        verified = Verified(summary.of_load(load), load, self._runtime_key(job).digest)
+        return Outcome(verified, Discovered(sorted(read)), findings, reproducible=is_portable)
+
+    def _path_from_module(self, context: Context) -> str:
+        module_dir = context.world.resolve(self._library.layout.module_dir)
+        return os.path.relpath(context.world.resolve(self._library.path), module_dir)
 
     def _baseline(self, job: Job) -> Load | None:
-        last = None if job.is_forced else job.last_outcome(self)
-        comparable = last and last.result.runtime == self._runtime_key().digest
-        return last.result.load if last and comparable and last.result.load.fingerprint else None
+        """Return the last full load, if it was into this same runtime."""
+        last = job.last_outcome(self)
+        if job.is_forced or not last or not last.result.load.fingerprint:
+            return None
+        if last.result.runtime != self._runtime_key(job).digest:
+            return None
+        return last.result.load
 
     def _loader(self, job: Job) -> Loader:
-        python, facts = self._project.target_executable, self._tensorflow.result.facts
-        scratch = self._project.state.scratch_parent / f"{file_name(self.name)}.opbuild-tmp"
-        return Loader(python, facts, job.run, job.start, scratch)
+        tensorflow = job.result(self._runtime.tensorflow).facts
+        # Its name is fixed, since the process that `warm_up` starts is told of it.
+        scratch = job.state.scratch_parent / f"{file_name(self.name)}{TEMPORARY_SUFFIX}"
+        python = self._runtime.python.executable
+        return Loader(python, tensorflow, job.world, job.run, job.start, scratch)
 
 
 class VerifyBuiltinStep(VerifyStep):
+    """Looks for ops in the installed TensorFlow itself."""
+
+    def __init__(self, library: Library, runtime: Runtime) -> None:
+        super().__init__(library, runtime)
+        self._name = library.name
+
+    def report(self, verified: Verified) -> LibraryReport:
+        return LibraryReport(self._name, None, verified.ops)
+
     def key(self, context: Context) -> Key:
-        return self._runtime_key() | Key({"python_api": ", ".join(self._library.table.python_api)})
+        key = self._runtime_key(context)
+        key.add("the ops", ", ".join(self._ops))
+        key.add("python_api", ", ".join(self._table.python_api))
+        return key
 
     def run(self, job: Job) -> Outcome[Verified]:
-        table, python = self._library.table, self._project.target_executable
+        python = self._runtime.python.executable
         with job.scratch() as scratch:
-            ops = table.provides or [self._library.name]
-            facts, done = installed.Prober(python, job.run, scratch).builtins(ops, table.python_api)
+            prober = installed.Prober(python, job.run, scratch)
+            facts, done = prober.builtins(self._ops, self._table.python_api)
         if not facts:
             raise Failure(tensorflow_unimportable(python, done))
-        findings = builtins.diagnose(facts, gpu_suffices=self._project.config.cuda.enabled)
+        findings = builtins.diagnose(facts, gpu_suffices=self._runtime.gpu_suffices)
         return Outcome(Verified(summary.of_builtins(facts)), findings=list(findings))
+
+    @property
+    def _ops(self) -> list[str]:
+        return self._table.provides or [self._name]
 
 
 def examine(
@@ -150,7 +189,8 @@ def examine(
     """Load a library, whoever built it, and judge what happened."""
     if defect := elf.defect(path):
         return Load(), [diagnose.not_a_library(str(path), defect)]
-    load, tensorflow = loader.load(path.resolve(), baseline), loader.tensorflow
+    tensorflow = loader.tensorflow
+    load = loader.load(path.resolve(), baseline)
     linkage = cache(lambda: installed.linkage(path.resolve(), tensorflow, loader.run))
     subject = diagnose.Subject(load, loader.python, tensorflow, linkage, provides, gpu_suffices)
     return load, diagnose.diagnose(subject)

@@ -43,14 +43,14 @@ class WheelStep(Step[Wheel]):
         super().__init__("build_pip_package", [configure])
         self.workspace = workspace
         self._files = files
-        self._tree = files.tree
+        self.tree = files.tree
         self._setup = workspace.setup
         self._folder = workspace.setup.layout.wheels_dir
         self._numpy = BuildNumpy(workspace.setup.layout, workspace.setup.python)
 
     def key(self, context: Context) -> Key:
         bazel = self.workspace.bazel(context)
-        key = self.workspace.key(context, bazel, self._tree.wheel_target)
+        key = self.workspace.key(context, bazel, self.tree.wheel_target)
         key.add("numpy", self._numpy.keyed(context))
         key.add_files(self._files.of_wheel())
         return key
@@ -64,12 +64,12 @@ class WheelStep(Step[Wheel]):
 
     def run(self, job: Job) -> Outcome[Wheel]:
         bazel = self.workspace.bazel(job)
-        built, discovered = self.workspace.build(job, bazel, self._tree.wheel_target)
+        built, discovered = self.workspace.build(job, bazel, self.tree.wheel_target)
         with job.scratch() as scratch:
-            if self._tree.packs_with_script:
+            if self.tree.packs_with_script:
                 built = self._pack(built, scratch, job)
                 read = [
-                    name for name in self._tree.packer_variables() if not is_ambient_setting(name)
+                    name for name in self.tree.packer_variables() if not is_ambient_setting(name)
                 ]
                 discovered = replace(discovered, variables=[*discovered.variables, *read])
             made = self._only_wheel(built)
@@ -98,7 +98,7 @@ class WheelStep(Step[Wheel]):
         env["PYTHON_BIN_PATH"] = str(self._setup.python.current().executable)
         if patchelf := job.world.which("patchelf"):
             env["PATH"] = f"{env['PATH']}:{patchelf.parent}"
-        done = job.stream(Command([scripts[0], scratch], self._tree.root, env))
+        done = job.stream(Command([scripts[0], scratch], self.tree.root, env))
         if not done.ok:
             raise Failure(tool_failure("Packing the wheel", done))
         return [scratch]
@@ -108,9 +108,7 @@ class WheelStep(Step[Wheel]):
         for path in built:  # Some trees declare the wheel's folder as the output.
             wheels += path.glob("*.whl")
         if len(wheels) != 1:
-            message = (
-                f"{self._tree.wheel_target} made {len(wheels)} wheels, where one was expected."
-            )
+            message = f"{self.tree.wheel_target} made {len(wheels)} wheels, where one was expected."
             raise Failure.of(Code.BUILD_FAILED, message, "", "\n".join(map(str, built)))
         return wheels[0]
 
@@ -129,12 +127,12 @@ class WheelStep(Step[Wheel]):
                 framework = wheelfile.extract(wheel, member, scratch)
                 break
         built_for = BuiltFor(
-            version=self._tree.version or wheelfile.version(wheel),
-            commit=git.head(self._tree.root, job.world),
+            version=self.tree.version or wheelfile.version(wheel),
+            commit=git.head(self.tree.root, job.world),
             cxx11_abi=config.build.cxx11_abi,
-            cuda=self._tree.hermetic_cuda_version(config.cuda),
+            cuda=self.tree.hermetic_cuda_version(config.cuda),
         )
-        record = self.workspace.record(job, bazel, self._tree.wheel_target, framework, built_for)
+        record = self.workspace.record(job, bazel, self.tree.wheel_target, framework, built_for)
         return replace(record, inputs={"TensorFlow's source": self._files.of_wheel().digest})
 
 

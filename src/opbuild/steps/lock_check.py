@@ -1,0 +1,135 @@
+"""`lock` and `lock:installed`: holding a run against opbuild.lock."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from opbuild.config.lockfile import Lock
+from opbuild.config.schema import CudaTable
+from opbuild.diagnose import drift
+from opbuild.engine.context import Context
+from opbuild.engine.node import Outcome
+from opbuild.engine.step import Check
+from opbuild.model.credentials import redact
+from opbuild.project.pins import Pins
+from opbuild.steps.tensorflow.inspection import TensorFlowStep
+from opbuild.steps.tensorflow.install import InstallStep
+from opbuild.steps.toolchain.tool import Tool
+from opbuild.tf.tree import SourceTree
+from opbuild.tools import git
+from opbuild.tools.python import pip
+
+
+@dataclass(frozen=True)
+class Lockable:
+    """All that a lock pins."""
+
+    pins: Pins
+    cuda: CudaTable
+    tools: Sequence[Tool[Any]]
+    install: InstallStep | None
+    tensorflow: TensorFlowStep
+
+    def observe(self, context: Context) -> Lock:
+        """Return a lock of what is here, without the sections that are not known yet."""
+        return Lock(
+            request=self.pins.request,
+            tensorflow=self._tensorflow(context),
+            tools=self._tools(context),
+            packages=self._packages(context),
+        )
+
+    def _tensorflow(self, context: Context) -> dict[str, str] | None:
+        if self.pins.tree:
+            return self._tree(self.pins.tree, context)
+        inspected = context.outcome(self.tensorflow)
+        if not inspected:
+            return None
+        facts = inspected.result.facts
+        distribution, version = None, facts.version
+        if owners := pip.owners(self.pins.python.packages(), facts.folder):
+            distribution, version = owners[0].name, owners[0].version
+        entries = {"distribution": distribution, "version": version}
+        return _known(entries | {"commit": facts.commit, "cuda": facts.cuda_version})
+
+    def _tree(self, tree: SourceTree, context: Context) -> dict[str, str]:
+        commit = None
+        # A lock that is committed to the tree cannot name the commit that holds it.
+        if not context.world.root.is_relative_to(tree.root):
+            commit = git.head(tree.root, context.world)
+        cuda = tree.hermetic_cuda_version(self.cuda)
+        return _known({"version": tree.version, "commit": commit, "cuda": cuda})
+
+    def _tools(self, context: Context) -> dict[str, str]:
+        entries = {"python": ".".join(map(str, self.pins.python.planned().version))}
+        for tool in self.tools:
+            entries |= tool.lock_entries(context.result(tool))
+        return _known(entries)
+
+    def _packages(self, context: Context) -> dict[str, str] | None:
+        """Return the packages of opbuild's own venv, once it is complete, but TensorFlow."""
+        python = self.pins.python
+        venv = python.own_venv
+        if not (self.install and venv and venv.was_made_from(python.base)):
+            return None
+        folder = python.current().tensorflow_dir
+        if not (folder and context.last_outcome(self.install)):
+            return None
+        owners = pip.owners(python.packages(), folder)
+        versions = {}
+        for package in python.packages():
+            if package.is_from_index and package not in owners:
+                versions[package.name] = package.version
+        return dict(sorted(versions.items()))
+
+
+class LockCheck(Check[None]):
+    """The check of the lock that comes before anything is installed."""
+
+
+class LockFollowedCheck(LockCheck):
+    """Without --locked: warns of a lock that was written for another config."""
+
+    def __init__(self, pins: Pins) -> None:
+        super().__init__("lock")
+        self._pins = pins
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        pins = self._pins
+        if pins.python.is_installed_into and pins.lock and not pins.followed:
+            return Outcome(None, findings=[drift.unfollowed(pins.lock, pins.request)])
+        return Outcome(None)
+
+
+class LockedCheck(LockCheck):
+    """For --locked: stops at any drift that shows before anything is installed."""
+
+    def __init__(self, lockable: Lockable) -> None:
+        super().__init__("lock", lockable.tools)
+        self._lockable = lockable
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        return _compare(self._lockable, context)
+
+
+class InstalledLockedCheck(Check[None]):
+    """For --locked: stops at any drift in what the installs came to."""
+
+    def __init__(self, lockable: Lockable) -> None:
+        super().__init__("lock:installed", [*lockable.tools, lockable.tensorflow])
+        self._lockable = lockable
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        return _compare(self._lockable, context)
+
+
+def _compare(lockable: Lockable, context: Context) -> Outcome[None]:
+    needed = ["request", "tensorflow", "tools"]
+    if lockable.pins.python.own_venv:
+        needed.append("packages")
+    findings = drift.against_lock(lockable.pins.lock, lockable.observe(context), needed)
+    return Outcome(None, findings=list(findings))
+
+
+def _known(entries: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: redact(value) for name, value in entries.items() if value}

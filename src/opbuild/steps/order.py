@@ -1,0 +1,37 @@
+"""The edges that only order a run. Those that carry a result are in each step's `needs`."""
+
+from opbuild.engine.graph import Order
+from opbuild.steps.lock_check import InstalledLockedCheck, LockCheck
+from opbuild.steps.ops.clean import CleanStep
+from opbuild.steps.ops.compile_commands import CompileCommandsStep
+from opbuild.steps.ops.sources import SourcesStep
+from opbuild.steps.ops.target import TargetStep
+from opbuild.steps.preflight import Preflight, ToolkitCheck
+from opbuild.steps.proof.clashes import ClashCheck
+from opbuild.steps.proof.test import TestStep
+from opbuild.steps.proof.verify import VerifyStep
+from opbuild.steps.tensorflow.environment import EnvironmentStep
+from opbuild.steps.tensorflow.inspection import TensorFlowStep
+from opbuild.steps.tensorflow.install import InstallStep
+from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
+from opbuild.steps.toolchain.tool import Tool
+
+# Whatever would fail after hours fails among these, in the first seconds.
+_QUICK = (Preflight, LastWheel, Tool, ToolkitCheck, LockCheck)
+
+COMES_AFTER: Order = {
+    Tool: (Preflight, LastWheel),
+    LockCheck: (Preflight, LastWheel),
+    CleanStep: _QUICK,
+    EnvironmentStep: (*_QUICK, CleanStep),
+    TensorFlowStep: (*_QUICK, CleanStep),
+    WheelCurrentCheck: (EnvironmentStep,),
+    InstallStep: (WheelCurrentCheck,),
+    SourcesStep: (InstalledLockedCheck,),
+    TargetStep: (InstalledLockedCheck,),
+    CompileCommandsStep: (InstalledLockedCheck,),
+    VerifyStep: (InstalledLockedCheck,),
+    ClashCheck: (VerifyStep,),
+    TestStep: (ClashCheck,),
+}
+"""A node of the kind on the left waits for every node in the run of the kinds on the right."""

@@ -1,0 +1,127 @@
+"""`preflight:*`: checks that take a moment, and go before steps that may take hours."""
+
+import os
+import shutil
+from collections.abc import Sequence
+
+from opbuild.config.load import Source
+from opbuild.config.schema import CudaTable
+from opbuild.diagnose import project as diagnose
+from opbuild.engine.context import Context
+from opbuild.engine.node import Outcome
+from opbuild.engine.step import Check
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code, Finding
+from opbuild.project.library import Library
+from opbuild.project.python import TargetPython
+from opbuild.project.workspace_files import TreeFiles
+from opbuild.steps.toolchain.nvcc import NvccStep
+from opbuild.tf.tree import SourceTree
+from opbuild.tools.machine import Budget, Machine
+
+
+class Preflight(Check[None]):
+    """A check that needs no tool, and so comes before everything."""
+
+
+class LibrariesCheck(Preflight):
+    """Checks that the sources are there, and that no file of the user's is in an output's way."""
+
+    def __init__(self, libraries: Sequence[Library]) -> None:
+        super().__init__("preflight:ops")
+        self._libraries = libraries
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        findings: list[Finding] = []
+        for library in self._libraries:
+            try:
+                library.validate()
+                for output in library.outputs:
+                    context.state.gate.check(output)
+            except Failure as failure:
+                findings += failure.findings
+        return Outcome(None, findings=findings)
+
+
+class PythonCheck(Preflight):
+    """Checks that the Python runs, and is of a version that the venv and the tree can use."""
+
+    def __init__(self, python: TargetPython, tree: SourceTree | None, origin: Source) -> None:
+        super().__init__("preflight:python")
+        self._python = python
+        self._tree = tree
+        self._origin = origin
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        has_users_venv = self._python.venv and not self._python.own_venv
+        python = self._python.current() if has_users_venv else self._python.base
+        version = python.short_version
+        if self._python.is_configured and self._python.base.short_version != version:
+            asked = self._python.base.short_version
+            message = f"the venv has Python {version}, but `python` is {asked}."
+            fix = "Name another venv, or drop `python`."
+            raise Failure(self._origin.problem(["tensorflow", "venv"], message, fix))
+        supported = self._tree.supported_pythons() if self._tree else []
+        if supported and version not in supported:
+            raise Failure.of(
+                Code.TOOL_MISSING,
+                f"The tree builds for Python {', '.join(supported)}, "
+                f"but {python.executable} is {version}.",
+                "Name one of those with tensorflow.python or --python.",
+            )
+        return Outcome(None)
+
+
+class TreeCheck(Preflight):
+    """Checks for what the tree's build would show only at its end, or after it."""
+
+    def __init__(self, files: TreeFiles) -> None:
+        super().__init__("preflight:tree")
+        self._files = files
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        tree = self._files.tree
+        findings = []
+        # The :wheel rule packs with an empty environment.
+        folders = None if tree.packs_with_script else os.defpath
+        if tree.needs_patchelf and not context.world.which("patchelf", folders):
+            message = f"The last step of this tree's build needs patchelf in {folders or 'PATH'}."
+            fix = "Install it (`apt install patchelf`)."
+            findings.append(Finding(Code.TOOL_MISSING, message, fix))
+        findings += map(diagnose.in_the_wheel, self._files.ownership().hazards())
+        return Outcome(None, findings=findings)
+
+
+class MachineCheck(Preflight):
+    """Checks that there is enough memory, and enough disk for what is to be installed."""
+
+    def __init__(self, machine: Machine, budget: Budget, *, installs: bool, has_tree: bool) -> None:
+        super().__init__("preflight:machine")
+        self._machine = machine
+        self._budget = budget
+        self._installs = installs
+        self._has_tree = has_tree
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        free_disk = None
+        if self._installs:
+            free_disk = shutil.disk_usage(context.world.root).free
+        found = diagnose.resources(self._machine, self._budget, free_disk, from_tree=self._has_tree)
+        return Outcome(None, findings=list(found))
+
+
+class ToolkitCheck(Check[None]):
+    """Checks nvcc against the CUDA that a hermetic tree brings, which `sources` ops must match."""
+
+    def __init__(self, nvcc: NvccStep, tree: SourceTree, cuda: CudaTable) -> None:
+        super().__init__("preflight:cuda", [nvcc])
+        self._nvcc = nvcc
+        self._tree = tree
+        self._cuda = cuda
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        of_toolkit = context.result(self._nvcc).version
+        of_tree = self._tree.hermetic_cuda_version(self._cuda)
+        if mismatch := diagnose.toolkit_mismatch(of_toolkit, of_tree, self._cuda.allow_mismatch):
+            raise Failure(mismatch)
+        return Outcome(None)

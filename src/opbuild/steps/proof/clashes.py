@@ -1,0 +1,31 @@
+"""`clashes`: libraries that each work alone, but not in one process."""
+
+from collections.abc import Collection, Mapping
+
+from opbuild.diagnose import project as diagnose
+from opbuild.engine.context import Context
+from opbuild.engine.node import Outcome
+from opbuild.engine.step import Check
+from opbuild.steps.proof.verify import VerifyStep
+
+
+class ClashCheck(Check[None]):
+    """Compares this run's libraries with each other, and with the rest as they last were."""
+
+    outlasts_failures = True  # One library's failure is no reason to leave another's tests out.
+
+    def __init__(self, verify: Mapping[str, VerifyStep], in_this_run: Collection[str]) -> None:
+        super().__init__("clashes")
+        self._verify = verify
+        self._in_this_run = in_this_run
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        loads = {}
+        for name, step in self._verify.items():
+            if name in self._in_this_run:
+                outcome = context.outcome(step)
+            else:
+                outcome = context.last_outcome(step)
+            if outcome:
+                loads[name] = outcome.result.load
+        return Outcome(None, findings=list(diagnose.clashes(loads, self._in_this_run)))
