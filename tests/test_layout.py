@@ -124,7 +124,7 @@ def test_a_subpackage_that_the_wheel_depends_on(subpackages):
 
 def test_an_op_reads_another_ops_files_only_through_its_deps(subpackages):
     def inputs_of_b():
-        files = tree_files(tree.root)
+        files = tree_files(subpackages.root)
         names = files.of_op(files.libraries[-1]).digests
         return {name.removeprefix(f"{USER_OPS}/") for name in names}
 
