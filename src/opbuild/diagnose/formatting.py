@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Iterable
 
+from opbuild.config.memory import GIB
 from opbuild.model.credentials import redact
 
 _LONGEST_LINE = 300
@@ -47,3 +48,8 @@ def _shorten(line: str) -> str:
     if len(line) > _LONGEST_LINE:
         return line[:_LONGEST_LINE] + " ..."
     return line
+
+
+def gib(size: int) -> str:
+    """Return a number of bytes as text: "1.5 GiB"."""
+    return f"{size / GIB:.1f} GiB"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opbuild.diagnose import kernels, linkage, names
 from opbuild.diagnose.formatting import ending, excerpt, listing, tail
-from opbuild.diagnose.project import tensorflow_unimportable
+from opbuild.diagnose.install import tensorflow_unimportable
 from opbuild.engine.process import Completed
 from opbuild.model.facts import Linkage, Load, Op, TensorFlow
 from opbuild.model.findings import Code, Finding

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 from opbuild.config.load import Source
 from opbuild.config.schema import CudaTable
-from opbuild.diagnose import project as diagnose
+from opbuild.diagnose.clashes import in_the_wheel
+from opbuild.diagnose.install import toolkit_mismatch
+from opbuild.diagnose.resources import resources
 from opbuild.engine.context import Context
 from opbuild.engine.node import Outcome
 from opbuild.engine.step import Check
@@ -88,7 +90,7 @@ class TreeCheck(Preflight):
             message = f"The last step of this tree's build needs patchelf in {folders or 'PATH'}."
             fix = "Install it (`apt install patchelf`)."
             findings.append(Finding(Code.TOOL_MISSING, message, fix))
-        findings += map(diagnose.in_the_wheel, self._files.ownership().hazards())
+        findings += map(in_the_wheel, self._files.ownership().hazards())
         return Outcome(None, findings=findings)
 
 
@@ -106,7 +108,7 @@ class MachineCheck(Preflight):
         free_disk = None
         if self._installs:
             free_disk = shutil.disk_usage(context.world.root).free
-        found = diagnose.resources(self._machine, self._budget, free_disk, from_tree=self._has_tree)
+        found = resources(self._machine, self._budget, free_disk, from_tree=self._has_tree)
         return Outcome(None, findings=list(found))
 
 
@@ -122,6 +124,6 @@ class ToolkitCheck(Check[None]):
     def evaluate(self, context: Context) -> Outcome[None]:
         of_toolkit = context.result(self._nvcc).version
         of_tree = self._tree.hermetic_cuda_version(self._cuda)
-        if mismatch := diagnose.toolkit_mismatch(of_toolkit, of_tree, self._cuda.allow_mismatch):
+        if mismatch := toolkit_mismatch(of_toolkit, of_tree, self._cuda.allow_mismatch):
             raise Failure(mismatch)
         return Outcome(None)

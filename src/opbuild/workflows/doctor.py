@@ -6,7 +6,8 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from opbuild.diagnose import project as diagnose
+from opbuild.diagnose.formatting import gib
+from opbuild.diagnose.install import abi_contradiction, toolkit_mismatch
 from opbuild.engine import files
 from opbuild.engine.runner import query
 from opbuild.engine.world import World
@@ -29,8 +30,8 @@ def examine_project(request: Request, *, fix: bool) -> None:
         for tool in plan.tools:
             if identified := run.context.outcome(tool):
                 notes.append(f"{tool.name}: {identified.result}")
-        jobs, memory = project.budget.jobs, diagnose.gib(project.budget.ram)
-        disk = diagnose.gib(shutil.disk_usage(project.layout.root).free)
+        jobs, memory = project.budget.jobs, gib(project.budget.ram)
+        disk = gib(shutil.disk_usage(project.layout.root).free)
         notes.append(f"machine: {jobs} jobs in {memory} of memory, {disk} of disk free")
         if project.tree:
             version = project.tree.version or "of an unknown version"
@@ -68,12 +69,10 @@ def _is_still_to_be_installed(run: Session) -> bool:
 def _examine_tensorflow(run: Session, report: Report) -> None:
     project, config = run.project, run.project.config
     facts = describe_tensorflow(project.python.current(), run.context.world, report, whole=True)
-    findings = list(diagnose.abi_contradiction(config.build.cxx11_abi, facts))
+    findings = list(abi_contradiction(config.build.cxx11_abi, facts))
     if nvcc := run.context.outcome(run.plan.nvcc):
         is_allowed = config.cuda.allow_mismatch
-        if mismatch := diagnose.toolkit_mismatch(
-            nvcc.result.version, facts.cuda_version, is_allowed
-        ):
+        if mismatch := toolkit_mismatch(nvcc.result.version, facts.cuda_version, is_allowed):
             findings.append(mismatch)
     if project.tree:  # Then they only mean that the wheel is due to be built again.
         findings = [finding.as_warning() for finding in findings]

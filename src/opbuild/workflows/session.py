@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.config.load import Options
-from opbuild.diagnose.project import cache_unusable
+from opbuild.diagnose.resources import cache_unusable
 from opbuild.engine import lock
 from opbuild.engine.context import Context
 from opbuild.engine.graph import Graph

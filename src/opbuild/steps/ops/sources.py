@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from opbuild.diagnose.project import toolkit_mismatch
+from opbuild.diagnose.install import toolkit_mismatch
 from opbuild.engine.context import Context
 from opbuild.engine.digests import is_digest
 from opbuild.engine.execution import run_parts

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from opbuild.diagnose import project as diagnose
+from opbuild.diagnose.clashes import clashes
 from opbuild.engine.context import Context
 from opbuild.engine.node import Outcome
 from opbuild.engine.step import Check
@@ -28,4 +28,4 @@ class ClashCheck(Check[None]):
                 outcome = context.last_outcome(step)
             if outcome:
                 loads[name] = outcome.result.load
-        return Outcome(None, findings=list(diagnose.clashes(loads, self._in_this_run)))
+        return Outcome(None, findings=list(clashes(loads, self._in_this_run)))

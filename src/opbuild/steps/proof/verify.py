@@ -11,7 +11,7 @@ from typing import Any
 from opbuild import __version__
 from opbuild.diagnose import builtins, summary
 from opbuild.diagnose import library as diagnose
-from opbuild.diagnose.project import tensorflow_unimportable
+from opbuild.diagnose.install import tensorflow_unimportable
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.gate import TEMPORARY_SUFFIX

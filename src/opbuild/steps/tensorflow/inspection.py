@@ -3,7 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.diagnose import project as diagnose
+from opbuild.diagnose.install import (
+    abi_contradiction,
+    tensorflow_absent,
+    tensorflow_contested,
+    tensorflow_unimportable,
+)
 from opbuild.engine.context import Context
 from opbuild.engine.digests import Snapshot, digest_of
 from opbuild.engine.job import Job
@@ -86,7 +91,7 @@ class TensorFlowStep(Step[Inspected]):
         plugins = sorted(self._plugins(job.world).digests.values())
         environment = digest_of([interpreter.version, self._package_versions(), plugins])
         digest = self._python.package_digest(_folder(interpreter))
-        findings = list(diagnose.abi_contradiction(self._cxx11_abi, facts))
+        findings = list(abi_contradiction(self._cxx11_abi, facts))
         return Outcome(Inspected(facts, digest, environment), findings=findings)
 
     def _package_versions(self) -> dict[str, str]:
@@ -104,14 +109,14 @@ def inspect(prober: Prober, python: Interpreter, world: World, *, whole: bool) -
     """Return the facts about a Python's TensorFlow, or raise with what is wrong with it."""
     owners = pip.owners(pip.distributions(python, world), _folder(python))
     if len(owners) > 1:
-        raise Failure(diagnose.tensorflow_contested(python, owners))
+        raise Failure(tensorflow_contested(python, owners))
     facts, done = prober.tensorflow(whole=whole)
     if not (facts and done.ok):
-        raise Failure(diagnose.tensorflow_unimportable(python.executable, done))
+        raise Failure(tensorflow_unimportable(python.executable, done))
     return facts
 
 
 def _folder(python: Interpreter) -> Path:
     if not python.tensorflow_dir:
-        raise Failure(diagnose.tensorflow_absent(python))
+        raise Failure(tensorflow_absent(python))
     return python.tensorflow_dir

@@ -7,7 +7,7 @@ from typing import Any
 
 from opbuild.config.schema import Config
 from opbuild.diagnose.build_output import tool_failure
-from opbuild.diagnose.project import executor_unusable, remote_cache_unusable
+from opbuild.diagnose.resources import executor_unusable, remote_cache_unusable
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key

@@ -1,0 +1,81 @@
+"""Faults of the installed TensorFlow, and of a config that does not fit it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from opbuild.diagnose.formatting import ending, listing, tail
+from opbuild.engine.process import Completed
+from opbuild.model.facts import Interpreter, TensorFlow
+from opbuild.model.findings import Code, Finding
+from opbuild.tools.python.pip import Distribution
+
+_EXCEPTION_LINE = re.compile(r"[\w.]*(?:Error|Exception): ")
+# By the error that `import tensorflow` gives: the requirement that mends it.
+_IMPORT_FIXES = {
+    r"Descriptors can ?not be created directly": "protobuf<3.21",
+    r"_ARRAY_API not found|compiled using NumPy 1\.x|numpy\.core\.\w+ failed to import": "numpy<2",
+    r"module 'numpy' has no attribute '(object|bool|int|typeDict)'": "numpy<1.24",
+}
+
+
+def tensorflow_absent(python: Interpreter) -> Finding:
+    """Return the finding for a Python in which TensorFlow is not installed."""
+    return Finding(
+        Code.TENSORFLOW_BROKEN,
+        f"{python.executable} has no TensorFlow.",
+        "Install one, name another Python with --python, or set tensorflow.package.",
+    )
+
+
+def tensorflow_contested(python: Interpreter, owners: Sequence[Distribution]) -> Finding:
+    """Return the finding for several distributions that installed TensorFlow into one folder."""
+    names = " ".join(owner.name for owner in owners)
+    return Finding(
+        Code.TENSORFLOW_BROKEN,
+        f"{listing(map(str, owners))} each claim {python.tensorflow_dir}, so its files are a mix.",
+        f"Run `{python.executable} -m pip uninstall -y {names}`, then install one of them.",
+    )
+
+
+def tensorflow_unimportable(python: Path, done: Completed) -> Finding:
+    """Return the finding for an `import tensorflow` that failed, with the fix where it is known."""
+    fix = "Reinstall it."
+    for pattern, cap in _IMPORT_FIXES.items():
+        if re.search(pattern, done.output):
+            fix = f"This TensorFlow needs {cap}: run `{python} -m pip install '{cap}'`."
+            break
+    errors = filter(_EXCEPTION_LINE.match, done.output.splitlines())
+    return Finding(
+        Code.TENSORFLOW_BROKEN,
+        f"`import tensorflow` fails in {python}: it {ending(done.returncode)}.",
+        fix,
+        tail("\n".join(errors) or done.output, 6),
+    )
+
+
+def abi_contradiction(configured: int | None, tensorflow: TensorFlow) -> Iterator[Finding]:
+    """Yield a finding if build.cxx11_abi is set, and is not the installed TensorFlow's."""
+    if configured not in (None, tensorflow.cxx11_abi):
+        yield Finding(
+            Code.ABI_MISMATCH,
+            f"build.cxx11_abi is {configured}, but the installed TensorFlow {tensorflow.version} "
+            f"was built with {tensorflow.cxx11_abi}. Ops built that way would not load.",
+            f"Set cxx11_abi = {tensorflow.cxx11_abi}, or leave it out.",
+        )
+
+
+def toolkit_mismatch(toolkit: str, wheel: str | None, allowed: bool) -> Finding | None:
+    """Return a finding if the CUDA toolkit and the wheel differ in their major version."""
+    if allowed or not wheel:
+        return None
+    toolkit_major, _, _ = toolkit.partition(".")
+    wheel_major, _, _ = wheel.partition(".")
+    if toolkit_major == wheel_major:
+        return None
+    return Finding(
+        Code.CUDA_MISMATCH,
+        f"The toolkit is CUDA {toolkit}, and TensorFlow's is {wheel}. Such an op would load, "
+        "but read TensorFlow's CUDA structures with the wrong layout.",
+        f"Set cuda.path to a CUDA {wheel_major} toolkit, or set cuda.allow_mismatch.",
+    )
