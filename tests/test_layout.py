@@ -51,7 +51,9 @@ def owned(project):
 
 
 def hazards(project):
-    return [(h.file.rpartition("/")[2], h.route.certain) for h in ownership(project).hazards()]
+    return [
+        (h.file.rpartition("/")[2], h.route.certain) for h in ownership(project).shadowed_sources()
+    ]
 
 
 @pytest.mark.parametrize(

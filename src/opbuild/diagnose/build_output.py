@@ -4,7 +4,7 @@ import re
 import signal
 from collections.abc import Sequence
 
-from opbuild.diagnose.formatting import ending, excerpt, tail
+from opbuild.diagnose.formatting import describe_exit, excerpt, tail
 from opbuild.diagnose.tool_output import ToolOutput
 from opbuild.engine.process import Completed
 from opbuild.model.findings import Code, Finding
@@ -92,7 +92,7 @@ def tool_failure(what: str, done: Completed) -> Finding:
         shown = range(len(output.lines))[-_TAIL_LINES:]
         detail = tail(done.output, _TAIL_LINES)
     if not detail:
-        message = f"{what} failed: it {ending(done.returncode)} and printed nothing."
+        message = f"{what} failed: it {describe_exit(done.returncode)} and printed nothing."
         return Finding(Code.BUILD_FAILED, message)
 
     own_words = _CURLY_QUOTE.sub("'", excerpt(map(output.own_words, shown)))

@@ -28,7 +28,7 @@ def describe(record: BuildRecord, installed_digest: str) -> str:
     return f"{text} with {'; '.join(tools)}"
 
 
-def reconsider(
+def with_version_mismatch(
     findings: Sequence[Finding], record: BuildRecord, tensorflow: TensorFlow
 ) -> list[Finding]:
     """Return the findings, with a version mismatch in place of its symptoms if there is one.

@@ -10,24 +10,24 @@ from opbuild.diagnose import kernels
 from opbuild.model.facts import Load
 from opbuild.model.findings import Code, Finding
 from opbuild.tf.graph import USER_OPS
-from opbuild.tf.ownership import Hazard
+from opbuild.tf.ownership import ShadowedSource
 
 
-def in_the_wheel(hazard: Hazard) -> Finding:
+def in_the_wheel(shadowed: ShadowedSource) -> Finding:
     """Return the finding for an op's source that the wheel would link in, or that it may."""
-    route = hazard.route
+    route = shadowed.route
     rule = str(route.build_file.path)
     if route.rule:
         rule = f"{route.rule.label} ({route.build_file.path}, line {route.rule.line})"
     if not route.certain:
         return Finding(
             Code.OP_SHADOWED,
-            f"Cannot tell without Bazel whether {rule} links {hazard.file} into the wheel.",
+            f"Cannot tell without Bazel whether {rule} links {shadowed.file} into the wheel.",
             "If it does, verify will say so. Moving the op to a package of its own settles it.",
-            library=hazard.op.library,
+            library=shadowed.op.library,
         ).as_warning()
 
-    stem, _, _ = posixpath.basename(hazard.file).partition(".")
+    stem, _, _ = posixpath.basename(shadowed.file).partition(".")
     cause = f"{rule} takes it in"
     fix = f"Move it to a package of its own, such as {USER_OPS}/{stem.lower()}/"
     if route.glob:
@@ -37,10 +37,10 @@ def in_the_wheel(hazard: Hazard) -> Finding:
         fix += ", or unlist it."
     return Finding(
         Code.OP_SHADOWED,
-        f"{hazard.file} would be linked into the wheel: {cause}. TensorFlow would then have the "
+        f"{shadowed.file} would be linked into the wheel: {cause}. TensorFlow would then have the "
         "op already, and silently drop it from the library.",
         fix,
-        library=hazard.op.library,
+        library=shadowed.op.library,
     )
 
 

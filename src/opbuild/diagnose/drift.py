@@ -32,7 +32,7 @@ def against_lock(lock: Lock | None, now: Lock, needed: Collection[str]) -> Itera
         yield Finding(Code.LOCK_DRIFT, message, "Run `opbuild lock` after `opbuild all`.")
 
 
-def unfollowed(lock: Lock, request: dict[str, str]) -> Finding:
+def lock_ignored(lock: Lock, request: dict[str, str]) -> Finding:
     """Return the warning for a lock that is ignored, since the config asks for something else."""
     message = f"{FILE_NAME} was written for another config, so the installs do not follow it."
     detail = "\n".join(map(str, lock.differences(Lock(request=request))))

@@ -19,7 +19,7 @@ def listing(items: Iterable[str], most: int = 6) -> str:
     return "".join(names)
 
 
-def ending(returncode: int) -> str:
+def describe_exit(returncode: int) -> str:
     """Return how a process ended: "exited with status 1", or "was killed by SIGSEGV"."""
     if returncode >= 0:
         return f"exited with status {returncode}"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from opbuild.diagnose.formatting import ending, listing, tail
+from opbuild.diagnose.formatting import describe_exit, listing, tail
 from opbuild.engine.process import Completed
 from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.model.findings import Code, Finding
@@ -48,7 +48,7 @@ def tensorflow_unimportable(python: Path, done: Completed) -> Finding:
     errors = filter(_EXCEPTION_LINE.match, done.output.splitlines())
     return Finding(
         Code.TENSORFLOW_BROKEN,
-        f"`import tensorflow` fails in {python}: it {ending(done.returncode)}.",
+        f"`import tensorflow` fails in {python}: it {describe_exit(done.returncode)}.",
         fix,
         tail("\n".join(errors) or done.output, 6),
     )

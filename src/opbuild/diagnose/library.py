@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.diagnose import kernels, linkage, names
-from opbuild.diagnose.formatting import ending, excerpt, listing, tail
+from opbuild.diagnose.formatting import describe_exit, excerpt, listing, tail
 from opbuild.diagnose.install import tensorflow_unimportable
 from opbuild.engine.process import Completed
 from opbuild.model.facts import Linkage, Load, Op, TensorFlow
@@ -22,7 +22,7 @@ _SYMBOL_VERSION_MISSING = re.compile(r"version `\w+_[\d.]+' not found")
 
 
 @dataclass(frozen=True)
-class Subject:
+class Evidence:
     """All the evidence about one library, and what is expected of it."""
 
     load: Load
@@ -40,30 +40,30 @@ def not_a_library(path: str, defect: str) -> Finding:
     return Finding(Code.NOT_A_LIBRARY, f"{path} {defect}.", fix)
 
 
-def diagnose(subject: Subject) -> list[Finding]:
+def diagnose(evidence: Evidence) -> list[Finding]:
     """Return the findings for a library: why its load failed, or else what is wrong in it."""
-    load = subject.load
+    load = evidence.load
     if load.returncode == -signal.SIGKILL and not load.timed_out:
         message = "The process that loads the library was killed, most likely for memory."
         return [Finding(Code.OUT_OF_MEMORY, message, "Give the machine more memory.")]
     if load.stage == "import":
-        return [tensorflow_unimportable(subject.python, Completed(load.returncode, load.output))]
+        return [tensorflow_unimportable(evidence.python, Completed(load.returncode, load.output))]
     if load.stage == "load" or load.timed_out or load.returncode:
-        return [_load_failure(subject)]
+        return [_load_failure(evidence)]
 
     findings = list(_shadowed_ops(load))
     if not (load.ops or load.kernels or findings):
-        return [_no_ops(subject.linkage())]
-    findings += _missing_ops(subject)
-    findings += _kernel_findings(subject)
+        return [_no_ops(evidence.linkage())]
+    findings += _missing_ops(evidence)
+    findings += _kernel_findings(evidence)
     findings += names.check(load)
     findings += map(_shape_unknown, load.shapeless)
     return findings
 
 
-def _load_failure(subject: Subject) -> Finding:
+def _load_failure(evidence: Evidence) -> Finding:
     """Return why a load raised an exception, crashed or hung."""
-    load = subject.load
+    load = evidence.load
     error = load.error
     if load.timed_out:
         fix = f"{_DEFER_THE_WORK} If it is only slow, set {TIMEOUT_VARIABLE} to more seconds."
@@ -77,8 +77,8 @@ def _load_failure(subject: Subject) -> Finding:
         message = f"TensorFlow refuses an op's definition: {reason}"
         return Finding(Code.OP_INVALID, message, "Correct that REGISTER_OP.")
 
-    facts = subject.linkage()
-    cause = linkage.explain(facts, subject.tensorflow)
+    facts = evidence.linkage()
+    cause = linkage.explain(facts, evidence.tensorflow)
     if error and error.type == "NotFoundError":
         return _refused_by_loader(cause, str(error))
     if cause and cause.code is Code.ABI_MISMATCH:
@@ -105,7 +105,9 @@ def _crash(load: Load) -> Finding:
         fix = _DEFER_THE_WORK
     else:
         fix = "Look at the destructors of its globals."
-    message = f"The library ended the process {_when(load)}: Python {ending(load.returncode)}."
+    message = (
+        f"The library ended the process {_when(load)}: Python {describe_exit(load.returncode)}."
+    )
     return Finding(Code.LOAD_CRASH, message, fix, _output_before_crash(load.output))
 
 
@@ -192,9 +194,9 @@ def _op_names(load: Load) -> list[str]:
     return [op.name for op in (*load.ops, *load.prior_ops)]
 
 
-def _missing_ops(subject: Subject) -> Iterator[Finding]:
-    present = _op_names(subject.load)
-    for name in subject.provides:
+def _missing_ops(evidence: Evidence) -> Iterator[Finding]:
+    present = _op_names(evidence.load)
+    for name in evidence.provides:
         if name not in present:
             yield Finding(
                 Code.OP_MISSING,
@@ -203,8 +205,8 @@ def _missing_ops(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def _kernel_findings(subject: Subject) -> Iterator[Finding]:
-    load = subject.load
+def _kernel_findings(evidence: Evidence) -> Iterator[Finding]:
+    load = evidence.load
     implemented = {kernel.op for kernel in load.kernels}
     defined = [op.name for op in load.ops]
     for name in sorted(implemented.difference(_op_names(load))):
@@ -214,7 +216,7 @@ def _kernel_findings(subject: Subject) -> Iterator[Finding]:
             yield from kernels.check_kernels(op, kernels.for_op(op.name, load.kernels))
     for op in load.ops:
         if own_kernels := kernels.for_op(op.name, load.kernels):
-            yield from kernels.check_op(op, own_kernels, gpu_suffices=subject.gpu_suffices)
+            yield from kernels.check_op(op, own_kernels, gpu_suffices=evidence.gpu_suffices)
         else:
             yield _kernel_missing(op, load)
 

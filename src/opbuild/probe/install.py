@@ -11,16 +11,16 @@ from typing import Any, Dict, List
 from .registry import Save, all_kernels, all_ops, kernel_facts, op_facts, parse_kernels
 
 
-def describe(save: Save, whole: bool) -> None:
+def describe(save: Save, full_import: bool) -> None:
     """Save TensorFlow's version and build flags.
 
-    Unless `whole` is set, only `tf.sysconfig` is imported, in a fraction of the time.
+    Unless `full_import` is set, only `tf.sysconfig` is imported, in a fraction of the time.
     """
     spec = importlib.util.find_spec("tensorflow")
     assert spec
     assert spec.origin
     folder = os.path.dirname(spec.origin)
-    if whole:
+    if full_import:
         import tensorflow  # noqa: F401
     else:
         register_empty_package("tensorflow", folder)

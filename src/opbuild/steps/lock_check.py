@@ -97,7 +97,7 @@ class LockFollowedCheck(LockCheck):
     def evaluate(self, context: Context) -> Outcome[None]:
         pins = self._pins
         if pins.python.is_installed_into and pins.lock and not pins.followed:
-            return Outcome(None, findings=[drift.unfollowed(pins.lock, pins.request)])
+            return Outcome(None, findings=[drift.lock_ignored(pins.lock, pins.request)])
         return Outcome(None)
 
 

@@ -90,7 +90,7 @@ class TreeCheck(Preflight):
             message = f"The last step of this tree's build needs patchelf in {folders or 'PATH'}."
             fix = "Install it (`apt install patchelf`)."
             findings.append(Finding(Code.TOOL_MISSING, message, fix))
-        findings += map(in_the_wheel, self._files.ownership().hazards())
+        findings += map(in_the_wheel, self._files.ownership().shadowed_sources())
         return Outcome(None, findings=findings)
 
 

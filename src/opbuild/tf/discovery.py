@@ -23,7 +23,7 @@ _ENVIRONMENT_MARKERS = {"pyvenv.cfg", "conda-meta"}
 
 
 @dataclass
-class Found:
+class DiscoveredLibrary:
     """A library that the sources make up. Paths are relative to the folder that was searched."""
 
     ops: list[str]
@@ -32,7 +32,7 @@ class Found:
     target: str | None = None
 
 
-def among_sources(root: Path, below: str = "") -> list[Found]:
+def among_sources(root: Path, below: str = "") -> list[DiscoveredLibrary]:
     """Return a library for each set of files that ops tie together, with their helpers."""
     texts = {name: files.read_text(root / name) for name in _cxx_files(root, below)}
     sources = {}
@@ -50,7 +50,7 @@ def among_sources(root: Path, below: str = "") -> list[Found]:
     return libraries
 
 
-def in_tree(root: Path) -> list[Found]:
+def in_tree(root: Path) -> list[DiscoveredLibrary]:
     """Return the libraries in a TensorFlow tree's user_ops, with their target if they have one."""
     libraries = among_sources(root, USER_OPS)
     for library in libraries:
@@ -58,20 +58,20 @@ def in_tree(root: Path) -> list[Found]:
     return libraries
 
 
-def _group_by_op(sources: dict[str, str]) -> list[Found]:
+def _group_by_op(sources: dict[str, str]) -> list[DiscoveredLibrary]:
     """Group each op's definition with its kernels. Groups that share a file become one."""
     implemented = {name: set(_IMPLEMENTS.findall(text)) for name, text in sources.items()}
-    libraries: list[Found] = []
+    libraries: list[DiscoveredLibrary] = []
     for name, text in sources.items():
         ops = [op for op in _DEFINES.findall(text) if op not in _STOCK_OPS]
         if not ops:
             continue
         kernel_files = {other for other in sources if implemented[other].intersection(ops)}
-        library = Found(ops, {name, *kernel_files})
+        library = DiscoveredLibrary(ops, {name, *kernel_files})
         overlapping = [other for other in libraries if other.sources & library.sources]
         for other in overlapping:
             libraries.remove(other)
-            library = Found(other.ops + library.ops, other.sources | library.sources)
+            library = DiscoveredLibrary(other.ops + library.ops, other.sources | library.sources)
         libraries.append(library)
     return libraries
 
@@ -89,7 +89,7 @@ def _target_of(root: Path, sources: set[str]) -> str | None:
     return None
 
 
-def _add_helpers(library: Found, texts: dict[str, str], helpers: set[str]) -> None:
+def _add_helpers(library: DiscoveredLibrary, texts: dict[str, str], helpers: set[str]) -> None:
     """Add the helpers that implement the headers a library includes, and those headers' folders."""
     pending = list(library.sources)
     seen = set(library.sources)

@@ -25,7 +25,7 @@ class TreeOp:
 
 
 @dataclass(frozen=True)
-class Hazard:
+class ShadowedSource:
     """A file that registers a loadable op or its kernels, and that the wheel would link in."""
 
     op: TreeOp
@@ -50,7 +50,7 @@ class Ownership:
         owned = {name for name in candidates if not self._route(name)}
         return frozenset(owned | self._unincluded_headers(candidates - owned, owned))
 
-    def hazards(self) -> Iterator[Hazard]:
+    def shadowed_sources(self) -> Iterator[ShadowedSource]:
         """Yield each file that registers an op or a kernel, and that the wheel would link in."""
         for op in self._ops:
             sources = self._sources(op)
@@ -61,10 +61,10 @@ class Ownership:
                     continue
                 route = self._route(name)
                 if route and route.linked and _REGISTRATION.search(self._tree.read(name)):
-                    yield Hazard(op, name, route)
+                    yield ShadowedSource(op, name, route)
 
     def exclusions(self) -> Iterator[tuple[BuildFile, Glob, str]]:
-        """Yield each glob that takes a hazard's op into the wheel, with a name to exclude."""
+        """Yield each glob that takes a shadowed source into the wheel, with a name to exclude."""
         for name in self._files_to_exclude():
             for route in self._graph.routes(name):
                 if route.glob:
@@ -117,9 +117,9 @@ class Ownership:
 
     def _files_to_exclude(self) -> set[str]:
         """Return the hazards, and those other files of their ops that the wheel can do without."""
-        hazards = list(self.hazards())
-        hazardous = {hazard.file for hazard in hazards}
-        sources = hazardous | self._sources_of_all(hazard.op for hazard in hazards)
+        hazards = list(self.shadowed_sources())
+        hazardous = {shadowed.file for shadowed in hazards}
+        sources = hazardous | self._sources_of_all(shadowed.op for shadowed in hazards)
         # A helper whose header the wheel's own sources include must stay.
         headers = {name for name in sources if name.endswith(HEADER_SUFFIXES)}
         needed_headers = headers - self._unincluded_headers(headers, sources - headers)

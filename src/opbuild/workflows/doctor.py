@@ -43,12 +43,12 @@ def examine_project(request: Request, *, fix: bool) -> None:
 
 
 def describe_tensorflow(
-    python: Interpreter, world: World, report: Report, *, whole: bool
+    python: Interpreter, world: World, report: Report, *, full_import: bool
 ) -> TensorFlow:
     """Inspect a Python's TensorFlow, and add a line on it to the report."""
     with tempfile.TemporaryDirectory() as scratch:
         prober = Prober(python.executable, query, Path(scratch))
-        facts = inspection.inspect(prober, python, world, whole=whole)
+        facts = inspection.inspect(prober, python, world, full_import=full_import)
     build = "CUDA" if facts.is_cuda_build else "CPU"
     report.notes.append(
         f"tensorflow: {facts.version} ({build}, C++ ABI {facts.cxx11_abi}) "
@@ -68,7 +68,9 @@ def _is_still_to_be_installed(run: Session) -> bool:
 
 def _examine_tensorflow(run: Session, report: Report) -> None:
     project, config = run.project, run.project.config
-    facts = describe_tensorflow(project.python.current(), run.context.world, report, whole=True)
+    facts = describe_tensorflow(
+        project.python.current(), run.context.world, report, full_import=True
+    )
     findings = list(abi_contradiction(config.build.cxx11_abi, facts))
     if nvcc := run.context.outcome(run.plan.nvcc):
         is_allowed = config.cuda.allow_mismatch

@@ -33,7 +33,7 @@ def examine_library(request: Request, given: Path) -> None:
         python = project.python.current()
     else:
         python = project.python.base
-    facts = describe_tensorflow(python, state.world, report, whole=False)
+    facts = describe_tensorflow(python, state.world, report, full_import=False)
 
     runner = Runner()
     gpu_suffices = facts.is_cuda_build or project.config.cuda.enabled
@@ -44,7 +44,7 @@ def examine_library(request: Request, given: Path) -> None:
     if record := _read_record(path.resolve(), report.notes):
         about = build_record.describe(record, project.python.package_digest(facts.folder))
         report.notes.append(f"record: {about}")
-        findings = build_record.reconsider(findings, record, facts)
+        findings = build_record.with_version_mismatch(findings, record, facts)
     report.findings += [replace(finding, library=path.name) for finding in findings]
     if ops := summary.of_load(load):
         report.libraries.append(LibraryReport(path.name.partition(".")[0], str(path), ops))

@@ -15,7 +15,7 @@ from opbuild.engine.world import World
 from opbuild.project.library import default_module_name
 from opbuild.project.opening import Project
 from opbuild.tf import discovery, naming
-from opbuild.tf.discovery import Found
+from opbuild.tf.discovery import DiscoveredLibrary
 from opbuild.tf.graph import USER_OPS
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.programs import resolve_path
@@ -56,7 +56,7 @@ def init(request: Request, name: str | None) -> None:
     notes.append("Next: opbuild all")
 
 
-def _discover(root: Path, name: str | None, *, is_tree: bool) -> list[Found]:
+def _discover(root: Path, name: str | None, *, is_tree: bool) -> list[DiscoveredLibrary]:
     """Return the libraries that are there. A name picks among several, or names the only one."""
     found = discovery.in_tree(root) if is_tree else discovery.among_sources(root)
     if name and len(found) != 1:
@@ -69,7 +69,7 @@ def _table_name(op: str) -> str:
     return op.rpartition(">")[2]
 
 
-def _table(library: Found) -> dict[str, object]:
+def _table(library: DiscoveredLibrary) -> dict[str, object]:
     if library.target:
         return {"target": library.target, "provides": library.ops}
     table: dict[str, object] = {"sources": sorted(library.sources)}

@@ -14,7 +14,7 @@ from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Finding
 from opbuild.steps.ops.link_recipe import LinkRecipe
-from opbuild.tf import installed
+from opbuild.tf import linking
 from opbuild.tools.cxx import archive, includes, linker
 
 _UNDEFINED = re.compile(r"undefined (reference|symbol)")
@@ -69,4 +69,5 @@ class Link(Step[str]):
             unchecked = scratch / "unchecked.so"
             if not job.run(recipe.bare_command(search, unchecked)).ok:
                 return None
-            return linkage.explain(installed.linkage(unchecked, tensorflow, job.run), tensorflow)
+            facts = linking.linkage(unchecked, tensorflow, job.world, job.run)
+        return linkage.explain(facts, tensorflow)

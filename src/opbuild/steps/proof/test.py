@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import replace
 
-from opbuild.diagnose.formatting import ending, tail
+from opbuild.diagnose.formatting import describe_exit, tail
 from opbuild.engine import lock
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
@@ -35,7 +35,7 @@ class TestStep(Step[None]):
             typed = shlex.join(self._argv)
             raise Failure.of(
                 Code.TEST_FAILED,
-                f"`{typed}` {ending(done.returncode)}.",
+                f"`{typed}` {describe_exit(done.returncode)}.",
                 f"Run it again with `opbuild run {typed}`.",
                 tail(done.output, 20),
             )

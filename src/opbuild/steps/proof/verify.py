@@ -27,7 +27,7 @@ from opbuild.model.report import LibraryReport, OpReport
 from opbuild.project.library import Library, LoadableLibrary
 from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
-from opbuild.tf import installed, pymodule
+from opbuild.tf import installed, linking, pymodule
 from opbuild.tf.loading import Loader
 from opbuild.tools import machine
 from opbuild.tools.cxx import elf
@@ -191,6 +191,6 @@ def examine(
         return Load(), [diagnose.not_a_library(str(path), defect)]
     tensorflow = loader.tensorflow
     load = loader.load(path.resolve(), baseline)
-    linkage = cache(lambda: installed.linkage(path.resolve(), tensorflow, loader.run))
-    subject = diagnose.Subject(load, loader.python, tensorflow, linkage, provides, gpu_suffices)
-    return load, diagnose.diagnose(subject)
+    linkage = cache(lambda: linking.linkage(path.resolve(), tensorflow, loader.world, loader.run))
+    evidence = diagnose.Evidence(load, loader.python, tensorflow, linkage, provides, gpu_suffices)
+    return load, diagnose.diagnose(evidence)

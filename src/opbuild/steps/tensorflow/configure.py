@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from opbuild.diagnose.formatting import ending, tail
+from opbuild.diagnose.formatting import describe_exit, tail
 from opbuild.engine.context import Context
 from opbuild.engine.digests import ABSENT
 from opbuild.engine.gate import Output
@@ -131,7 +131,7 @@ class ConfigureStep(Step[str]):
             done = job.stream(replace(command, env=env))
         if done.ok and self._rc.path.exists():
             return
-        how = "kept asking a question" if done.timed_out else ending(done.returncode)
+        how = "kept asking a question" if done.timed_out else describe_exit(done.returncode)
         raise Failure.of(
             Code.BUILD_FAILED,
             f"{self._script} did not configure the tree: it {how}.",

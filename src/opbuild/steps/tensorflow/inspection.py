@@ -87,7 +87,7 @@ class TensorFlowStep(Step[Inspected]):
         interpreter = self._python.current()
         with job.scratch() as scratch:
             prober = Prober(interpreter.executable, job.run, scratch)
-            facts = inspect(prober, interpreter, job.world, whole=self._proves_import)
+            facts = inspect(prober, interpreter, job.world, full_import=self._proves_import)
         plugins = sorted(self._plugins(job.world).digests.values())
         environment = digest_of([interpreter.version, self._package_versions(), plugins])
         digest = self._python.package_digest(_folder(interpreter))
@@ -105,12 +105,12 @@ class TensorFlowStep(Step[Inspected]):
         return world.files(found)
 
 
-def inspect(prober: Prober, python: Interpreter, world: World, *, whole: bool) -> TensorFlow:
+def inspect(prober: Prober, python: Interpreter, world: World, *, full_import: bool) -> TensorFlow:
     """Return the facts about a Python's TensorFlow, or raise with what is wrong with it."""
     owners = pip.owners(pip.distributions(python, world), _folder(python))
     if len(owners) > 1:
         raise Failure(tensorflow_contested(python, owners))
-    facts, done = prober.tensorflow(whole=whole)
+    facts, done = prober.tensorflow(full_import=full_import)
     if not (facts and done.ok):
         raise Failure(tensorflow_unimportable(python.executable, done))
     return facts

@@ -168,7 +168,7 @@ class Workspace:
         words = [self._relative(flag) for flag in flags.influential(bazel.build_flags)]
         return BuildRecord(
             tensorflow=tensorflow,
-            tools=tools | elf.makers(library),
+            tools=tools | elf.build_tools(library),
             flags={"bazel": [*words, target]},
         )
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from opbuild.engine.process import Command, Run
+from opbuild.engine.world import World
 from opbuild.model.facts import Elf
 
 _SHARED_OBJECT = 3
@@ -110,7 +111,7 @@ def read(path: Path) -> Elf:
         return Elf()
 
 
-def makers(path: Path) -> dict[str, str]:
+def build_tools(path: Path) -> dict[str, str]:
     """Return the "compiler" and the "linker" that a library names, or nothing if it names none."""
     compilers = []
     linkers = []
@@ -179,10 +180,12 @@ def _symbols(file: Any) -> tuple[set[str], set[str]]:
     return imports, exports
 
 
-def dependencies(path: Path, folders: Sequence[Path], run: Run) -> dict[str, Path | None]:
+def dependencies(
+    path: Path, folders: Sequence[Path], world: World, run: Run
+) -> dict[str, Path | None]:
     """Return each library that the loader would bring in, with its path if it finds it."""
     search = [str(folder) for folder in folders]
-    if inherited := os.environ.get("LD_LIBRARY_PATH"):
+    if inherited := world.variable("LD_LIBRARY_PATH"):
         search.append(inherited)
     env = {"LD_LIBRARY_PATH": ":".join(search), "LC_ALL": "C"}
     done = run(Command(["ldd", path], env=env, timeout=60))

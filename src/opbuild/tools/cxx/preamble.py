@@ -34,16 +34,18 @@ def directives(text: str) -> list[str]:
     return [line for line in lines(text) if line.startswith("#")]
 
 
-def prefix(source: Path, search: Sequence[str], foreign: tuple[str, ...], heavy: str) -> str:
+def prefix(
+    source: Path, search: Sequence[str], foreign: tuple[str, ...], tensorflow_prefix: str
+) -> str:
     """Return a source's leading directives, up to its last include of a header below `foreign`.
 
     The user's own headers are replaced by their directives, so that editing their code costs no
-    rebuild. The result is empty unless it includes something below `heavy`. `search` is the
+    rebuild. The result is empty unless it includes something below `tensorflow_prefix`. `search` is the
     include path.
     """
     reader = _PrefixReader(search, foreign)
     reader.read(str(source))
-    if not any(header.startswith(heavy) for header in reader.headers):
+    if not any(header.startswith(tensorflow_prefix) for header in reader.headers):
         return ""
     return "".join(f"{line}\n" for line in reader.prefix)
 
