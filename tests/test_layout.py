@@ -79,6 +79,13 @@ def test_what_the_user_ops_rule_takes_in(tree, srcs, expected):
     assert hazards(tree) == expected
 
 
+def test_a_data_route_does_not_hide_a_linking_one(tree):
+    tree.edit(f"tree/{USER_OPS}/BUILD", GLOB, 'srcs = ["fact.cc"], data = [":a"], embed = [":b"]')
+    append(tree, USER_OPS, 'cc_library(name = "a", srcs = ["Resampler.cc"])')
+    append(tree, USER_OPS, 'cc_library(name = "b", deps = [":a"])')
+    assert hazards(tree) == [("Resampler.cc", True)]
+
+
 def test_a_build_file_that_cannot_be_read_is_a_warning(tree):
     tree.edit(f"tree/{USER_OPS}/BUILD", GLOB, "srcs = ???")
     declare(tree, f'sources = ["tree/{USER_OPS}/Resampler.cc"]')

@@ -144,7 +144,7 @@ class BuildGraph:
     def _wheel_dependency(self, start: Rule) -> _Dependency | None:
         """Return how the wheel depends on a rule, if it may, by following the rule's users."""
         queue = deque([(start, True)])
-        seen = {start.label}
+        seen = {(start.label, True)}
         used_by_macro = False
         while queue:
             rule, linked = queue.popleft()
@@ -156,11 +156,12 @@ class BuildGraph:
                 used_by_macro = True
             for use in self.uses(rule.label):
                 assert use.rule
-                if use.rule.label in seen:
+                # Linking routes are kept apart and go first, so that a data route cannot hide one.
+                is_linked = linked and use.linked
+                if (use.rule.label, is_linked) in seen:
                     continue
-                seen.add(use.rule.label)
-                # Linking routes go first, so that a data route cannot hide one.
-                if linked and use.linked:
+                seen.add((use.rule.label, is_linked))
+                if is_linked:
                     queue.appendleft((use.rule, True))
                 else:
                     queue.append((use.rule, False))
