@@ -25,8 +25,8 @@ class Prober:
     def tensorflow(self, *, full_import: bool) -> tuple[TensorFlow | None, Completed]:
         """Return a description of TensorFlow, if there is one, and how the probe ended.
 
-        `full_import` imports all of it, which proves that it imports and takes several times as long.
-        That is also tried when the quick way fails.
+        A `full_import` proves that it imports, and takes several times as long. It is also tried
+        when the quick way fails.
         """
         facts, done = self._ask(TensorFlow, "describe", full_import=full_import)
         if full_import or (facts and done.ok):

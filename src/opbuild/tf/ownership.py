@@ -117,14 +117,16 @@ class Ownership:
 
     def _files_to_exclude(self) -> set[str]:
         """Return the hazards, and those other files of their ops that the wheel can do without."""
-        hazards = list(self.shadowed_sources())
-        hazardous = {shadowed.file for shadowed in hazards}
-        sources = hazardous | self._sources_of_all(shadowed.op for shadowed in hazards)
+        shadowed = list(self.shadowed_sources())
+        shadowed_files = {source.file for source in shadowed}
+        sources = shadowed_files | self._sources_of_all(source.op for source in shadowed)
         # A helper whose header the wheel's own sources include must stay.
         headers = {name for name in sources if name.endswith(HEADER_SUFFIXES)}
         needed_headers = headers - self._unincluded_headers(headers, sources - headers)
         needed_stems = set(map(_without_suffix, needed_headers))
-        return hazardous | {name for name in sources if _without_suffix(name) not in needed_stems}
+        return shadowed_files | {
+            name for name in sources if _without_suffix(name) not in needed_stems
+        }
 
     def _sources(self, op: TreeOp) -> set[str]:
         """Return the sources that the config gives for an op, or that its target's rule does."""

@@ -40,8 +40,8 @@ def prefix(
     """Return a source's leading directives, up to its last include of a header below `foreign`.
 
     The user's own headers are replaced by their directives, so that editing their code costs no
-    rebuild. The result is empty unless it includes something below `tensorflow_prefix`. `search` is the
-    include path.
+    rebuild. The result is empty unless it includes something below `tensorflow_prefix`.
+    `search` is the include path.
     """
     reader = _PrefixReader(search, foreign)
     reader.read(str(source))

@@ -1,0 +1,39 @@
+"""The rules of docs/architecture.md that are not about imports. `lint-imports` checks those."""
+
+import ast
+import re
+from pathlib import Path
+
+import opbuild
+
+PACKAGE = Path(opbuild.__file__).parent
+WRITES = {"write_text", "write_bytes", "symlink_to", "copyfile", "copytree", "rename"}
+REMOVALS = {"unlink", "rmdir", "rmtree"}
+
+
+def modules_that_use(pattern):
+    """Return the modules in which some dotted name matches. The probe runs elsewhere."""
+    found = set()
+    for path in PACKAGE.rglob("*.py"):
+        name = str(path.relative_to(PACKAGE))
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Attribute) and re.fullmatch(pattern, ast.unparse(node)):
+                found.add(name)
+    return {name for name in found if not name.startswith("probe/")}
+
+
+def test_only_the_gate_replaces_and_removes_files():
+    methods = "|".join(WRITES | REMOVALS)
+    assert modules_that_use(rf".*\.({methods})|os\.(remove|replace)") == {"engine/gate.py"}
+
+
+def test_only_the_world_reads_the_environment():
+    readers = modules_that_use(r"os\.(environ|getenv|get_exec_path)")
+    outside_the_cli = {name for name in readers if not name.startswith("cli/")}
+    # A command hands the whole environment on to its child, and looks at none of it.
+    assert outside_the_cli == {"engine/world.py", "engine/process.py"}
+
+
+def test_only_the_runner_and_the_background_start_processes():
+    starters = modules_that_use(r"subprocess\.(run|Popen|call|check_\w+)|os\.(system|popen)")
+    assert starters == {"engine/runner.py", "engine/background.py"}
