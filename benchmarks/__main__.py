@@ -5,7 +5,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import cold, loop, scale, tree, workloads
+from benchmarks import cold, loop, regression, scale, tree, workloads
 
 # Each is a library and the compiler to build it with.
 CASES = {
@@ -24,8 +24,11 @@ SECTIONS = {
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark")
 parser.add_argument("--runs", type=int, default=3, help="runs for each median")
+parser.add_argument("--against", type=Path, metavar="PROGRAM", help="compare with another opbuild")
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
 arguments = parser.parse_args()
+if arguments.against:
+    SECTIONS = {"regression": partial(regression.run, arguments.against.absolute())}
 if unknown := set(arguments.sections) - SECTIONS.keys():
     parser.error(f"no such section: {', '.join(unknown)}")
 for name in arguments.sections or SECTIONS:

@@ -8,7 +8,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from benchmarks.measure import QUICK_RUNS, import_and_load, in_turn, opbuild, show, user_project
+from benchmarks.measure import (
+    OPBUILD,
+    QUICK_RUNS,
+    import_and_load,
+    in_turn,
+    opbuild,
+    show,
+    user_project,
+)
 from opbuild.steps.ops.pch import PchCache
 from support import standin, toolbox
 from support.toolbox import NEW, call
@@ -34,7 +42,8 @@ class Contender:
 class Opbuild(Contender):
     """`opbuild op`, with its default settings."""
 
-    def __init__(self, base, workload, compiler):
+    def __init__(self, base, workload, compiler, program=OPBUILD):
+        self.program = program
         self.project = user_project(base)
         super().__init__(self.project.root, workload, compiler)
         self.project.configure(
@@ -42,7 +51,7 @@ class Opbuild(Contender):
         )
 
     def build(self):
-        opbuild(self.project, "op", "Lib")
+        opbuild(self.project, "op", "Lib", program=self.program)
 
     def wait_for_precompiled_header(self):
         while PchCache(self.folder / ".opbuild/pch").is_running():

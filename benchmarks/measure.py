@@ -28,9 +28,9 @@ def timed(action):
     return time.perf_counter() - started
 
 
-def opbuild(project, *arguments):
+def opbuild(project, *arguments, program=OPBUILD):
     """Run the installed opbuild in a project."""
-    return call(OPBUILD, *arguments, cwd=project.root, env=project.env)
+    return call(program, *arguments, cwd=project.root, env=project.env)
 
 
 def settle(project):

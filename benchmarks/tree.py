@@ -20,6 +20,7 @@ from support.toolbox import NEW, call
 FILES = 36_000
 FILES_A_PACKAGE = 24
 PACKAGE = f"{standin.USER_OPS}/scale"
+LABEL = f"//{PACKAGE}:scale.so"
 RULE = """load("//tensorflow:tensorflow.bzl", "tf_custom_op_library")
 tf_custom_op_library(name = "scale.so", srcs = ["scale.cc"])
 """
@@ -30,45 +31,61 @@ subprocess.run(sys.argv[1:], check=True, capture_output=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 // 10**6)
 """
 
+_numbers = itertools.count(2)
+
+
+class Target:
+    """A project with one op in a tree of its own."""
+
+    def __init__(self, base, program=OPBUILD):
+        self.program = program
+        self.project = user_project(base)
+        self.project.use_wheelhouse(NEW)
+        del self.project.env["PIP_COMPILE"]
+        self.root = standin.make(self.project.root / "tree", "wheel", NEW)
+        _add_filler_files(self.project)
+        self.bazel = toolbox.bazel(toolbox.BAZEL, self.project.bin / "bazel", base / "bazel-root")
+        self.project.write(f"tree/{PACKAGE}/BUILD", RULE)
+        self.project.write(
+            "opbuild.toml",
+            f'[tensorflow]\nsource = "tree"\npython = "{sys.executable}"\n'
+            f'[ops.Scale]\ntarget = "{LABEL}"',
+        )
+
+    def change_source(self):
+        self.project.write(f"tree/{PACKAGE}/scale.cc", ops.scale_op("Scale", next(_numbers)))
+
+    def build(self, command=("op", "Scale")):
+        opbuild(self.project, *command, program=self.program)
+
+    def edit(self, command=("op", "Scale")):
+        self.change_source()
+        self.build(command)
+
+    def shut_down(self):
+        call(self.bazel, "shutdown", cwd=self.root)
+
 
 def run(base, runs):
     """Print the time of an edit and of a no-op against Bazel's, and opbuild's peak memory."""
-    project = user_project(base)
-    numbers = itertools.count(2)
-    project.use_wheelhouse(NEW)
-    del project.env["PIP_COMPILE"]
-    root = standin.make(project.root / "tree", "wheel", NEW)
-    _add_filler_files(project)
-    bazel = toolbox.bazel(toolbox.BAZEL, project.bin / "bazel", base / "bazel-root")
-    target = f"//{PACKAGE}:scale.so"
-    project.write(f"tree/{PACKAGE}/BUILD", RULE)
-    project.write(
-        "opbuild.toml",
-        f'[tensorflow]\nsource = "tree"\npython = "{sys.executable}"\n'
-        f'[ops.Scale]\ntarget = "{target}"',
-    )
+    target = Target(base)
+    project = target.project
 
-    def edit():
-        project.write(f"tree/{PACKAGE}/scale.cc", ops.scale_op("Scale", next(numbers)))
-
-    def bazel_build():
+    def peer_bazel(*arguments):
         # Its own output base, so that neither's flags discard the other's analysis.
-        call(bazel, f"--output_base={base}/peer", "build", "--config=opt", target, cwd=root)
+        call(target.bazel, f"--output_base={base}/peer", *arguments, cwd=target.root)
+
+    bazel_build = partial(peer_bazel, "build", "--config=opt", LABEL)
 
     def by_hand():
-        edit()
+        target.change_source()
         bazel_build()
-        import_and_load(root / f"bazel-bin/{PACKAGE}/scale.so")
-
-    def with_opbuild():
-        edit()
-        opbuild(project, "op", "Scale")
+        import_and_load(target.root / f"bazel-bin/{PACKAGE}/scale.so")
 
     try:
-        edit()
-        opbuild(project, "all")
+        target.edit(command=["all"])
         bazel_build()
-        show("edit a target", in_turn(runs, bazel=by_hand, opbuild=with_opbuild))
+        show("edit a target", in_turn(runs, bazel=by_hand, opbuild=target.edit))
         bazel_build()
         settle(project)
         no_op = partial(opbuild, project, "all")
@@ -79,8 +96,8 @@ def run(base, runs):
             )
             print(f"peak memory of {command}: {peak.strip()} MB", flush=True)
     finally:
-        call(bazel, "shutdown", cwd=root)
-        call(bazel, f"--output_base={base}/peer", "shutdown", cwd=root)
+        target.shut_down()
+        peer_bazel("shutdown")
 
 
 def _add_filler_files(project):
