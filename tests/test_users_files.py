@@ -1,0 +1,227 @@
+"""opbuild replaces and removes only what it made."""
+
+import shutil
+import sys
+
+import pytest
+
+from support import prebuilt, standin, toolbox
+from support.small_wheels import SmallRelease
+from support.tiny import LIBRARY
+from support.tiny_project import RECORD, TinyProject, marked
+
+CONFIG = '[ops.Lib]\nsources = ["a.c"]\n'
+MODULE, STUB = "build/python/scale.py", "build/python/scale.pyi"
+IN_A_SCRATCH_FOLDER = ["tmp/a", "logs/compiler.log", "wheels/a.whl", "objects/a/a.o", "pch/a"]
+IN_A_SCRATCH_FOLDER += ["records/a.json", "shims/a", "bazel/a", "digests/a", ".gitignore", "holder"]
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = TinyProject(tmp_path)
+    project.write("opbuild.toml", CONFIG)
+    project.write("a.c", marked(1))
+    return project
+
+
+def contents(folder):
+    """Return the bytes of each file below a folder, and the target of each link."""
+    found = {}
+    for path in folder.rglob("*"):
+        if path.is_symlink():
+            found[path] = path.readlink()
+        elif path.is_file():
+            found[path] = path.read_bytes()
+    return found
+
+
+def assert_stops_at(project, name):
+    """Assert that a build stops at a file before it compiles, and that `clean` keeps it."""
+    before = contents(project.root)
+    mine = {path: before[path] for path in before if ".opbuild" not in path.parts}
+    build = project.attempt()
+    assert [error.code.value for error in build.errors] == ["file-in-the-way"]
+    assert name in build.errors[0].message
+    assert (build.report.exit_code, build.compiled) == (2, [])
+    assert mine.items() <= contents(project.root).items()
+    project.opbuild("clean")
+    assert contents(project.root)[project.root / name] == mine[project.root / name]
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("vendor/libfoo.so", "gcc -shared a.c -o vendor/libfoo.so"),
+        ("vendor/program", "cp /bin/true vendor/program"),
+        ("vendor/libfoo.so.txt", "echo mine > vendor/libfoo.so.txt"),
+        ("vendor/link.so", "ln -s ../a.c vendor/link.so"),
+        ("vendor/dangling.so", "ln -s nowhere vendor/dangling.so"),
+    ],
+)
+def test_an_output_that_is_the_users_file_stops_the_run(project, name, command):
+    project.shell(f"mkdir vendor && {command}")
+    project.write("opbuild.toml", f'{CONFIG}output = "{name}"')
+    assert_stops_at(project, name)
+
+
+@pytest.mark.parametrize("name", [LIBRARY, RECORD])
+def test_a_users_file_at_a_default_path_stops_the_run(project, name):
+    project.write(name, '{"mine": true}')
+    assert_stops_at(project, name)
+
+
+def test_a_users_library_where_opbuilds_used_to_be_stops_the_run(project):
+    project.build()
+    project.shell(f"rm {LIBRARY} {RECORD} && gcc -shared a.c -o {LIBRARY}")
+    assert_stops_at(project, LIBRARY)
+
+
+def test_a_users_link_beside_a_record_stops_the_run(project):
+    project.build()
+    project.shell("gcc -shared a.c -o mine.so")
+    project.link(LIBRARY, "../mine.so")
+    assert_stops_at(project, LIBRARY)
+
+
+@pytest.mark.parametrize("state", ["kept", "gone"])
+def test_an_altered_library_with_its_record_is_replaced(project, state):
+    project.build()
+    project.shell(f"strip {LIBRARY}")
+    if state == "gone":
+        shutil.rmtree(project.root / ".opbuild")
+    project.build()
+    assert project.library() == project.clean_build()
+
+
+@pytest.mark.parametrize("override", ["build.output_dir=other", "ops.Lib.output=other/Lib.so"])
+@pytest.mark.tensorflow
+def test_an_override_for_one_run_deletes_nothing(project, override):
+    prebuilt.declare(project)
+    project.edit("opbuild.toml", "ops.Scale", "ops.Lib")
+    project.opbuild("all")
+    plain = contents(project.root / "build")
+
+    project.opbuild("all", "--set", override)
+    assert plain.keys() <= contents(project.root / "build").keys()
+
+    other = contents(project.root / "other")
+    project.opbuild("all")
+    assert project.root / "other/Lib.so" in other
+    assert contents(project.root / "other") == other
+    assert contents(project.root / "build") == plain
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("kind", ["file", "link"])
+@pytest.mark.parametrize("name", [MODULE, STUB])
+def test_a_module_that_the_user_has_replaced_stops_the_run(project, name, kind):
+    prebuilt.declare(project)
+    project.opbuild("all")
+    project.write("mine.py", "mine = True\n")
+    if kind == "link":
+        project.link(name, "../../mine.py")
+    else:
+        project.write(name, "mine = True\n")
+    project.edit("val.c", "2", "3")
+
+    result = project.opbuild("all", status=2)
+
+    assert name in result.finding("file-in-the-way")
+    assert result.calls == []
+    project.opbuild("clean")
+    assert (project.root / name).read_text() == "mine = True\n"
+    assert (project.root / name).is_symlink() == (kind == "link")
+
+
+@pytest.mark.tensorflow
+def test_an_altered_module_with_opbuilds_header_is_replaced(project):
+    prebuilt.declare(project)
+    project.opbuild("all")
+    made = contents(project.root / "build/python")
+    project.shell(f"echo 'altered = True' | tee -a {MODULE} {STUB} && rm -r .opbuild")
+    project.opbuild("all")
+    assert contents(project.root / "build/python") == made
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("command", ["all", "doctor", "clean"])
+def test_a_state_folder_that_is_a_link_to_the_users_folder(project, tmp_path, command):
+    prebuilt.declare(project)
+    for name in IN_A_SCRATCH_FOLDER:
+        project.write(f"../scratch/{name}", "mine")
+    project.link(".opbuild", "../scratch")
+    mine = contents(tmp_path / "scratch")
+
+    project.opbuild(command)
+    assert mine.items() <= contents(tmp_path / "scratch").items()
+    project.opbuild("clean")
+    assert contents(tmp_path / "scratch") == mine
+    assert (project.root / ".opbuild").is_symlink()
+
+
+def test_files_that_the_user_adds_to_a_linked_state_folder_later_are_kept(project, tmp_path):
+    (tmp_path / "scratch").mkdir()
+    project.link(".opbuild", "../scratch")
+    project.build()
+    mine = [project.write(f"../scratch/{name}/mine", "") for name in ("tmp", "logs", "wheels")]
+    project.build(force=True)
+    project.opbuild("clean")
+    assert sorted(contents(tmp_path / "scratch")) == sorted(path.resolve() for path in mine)
+
+
+def test_a_users_compile_commands_are_kept(project, tmp_path):
+    """They are of use to an editor only, so they do not stop the run."""
+    release = SmallRelease.make(tmp_path)
+    project.use_wheelhouse(release)
+    mine = project.write("build/compile_commands.json", '[{"file": "by CMake"}]')
+    project.write("a.c", "#error It does not matter whether this builds.")
+    project.write("opbuild.toml", f'[tensorflow]\npackage = "{release.wheel}"\n{CONFIG}')
+    assert project.opbuild("all", status=1).codes() == ["build-failed"]
+    project.opbuild("clean")
+    assert mine.read_text() == '[{"file": "by CMake"}]'
+
+
+@pytest.fixture
+def installer(tmp_path):
+    """A project that has installed a TensorFlow into ../env, where the user keeps a script too."""
+    project, release = TinyProject(tmp_path, "installer"), SmallRelease.make(tmp_path)
+    project.use_wheelhouse(release)
+    project.env["OPBUILD_VENV"] = "../env"
+    project.write("opbuild.toml", f'[tensorflow]\npackage = "{release.wheel}"\n')
+    project.opbuild("all")
+    project.write("../env/bin/pipeline.sh", "mine")
+    project.write("../env/bin/python-lint", "mine")
+    return project
+
+
+def test_clean_removes_a_venv_only_for_the_project_that_installs_into_it(
+    project, installer, tmp_path
+):
+    before = contents(tmp_path / "env")
+    project.opbuild("clean", env={"OPBUILD_VENV": "../env"})
+    assert contents(tmp_path / "env") == before
+
+    shutil.copy(installer.root / "opbuild.toml", project.root)
+    project.opbuild("clean", env={"OPBUILD_VENV": "../env"})
+    assert contents(tmp_path / "env") == before
+
+    installer.opbuild("clean")
+    left = [path.name for path in contents(tmp_path / "env")]
+    assert sorted(left) == ["pipeline.sh", "python-lint"]
+
+
+def test_configure_backs_up_an_edited_python_bin_path_script(project, tmp_path):
+    release = SmallRelease.make(tmp_path)
+    project.use_wheelhouse(release)
+    tree = standin.lay_out(project.root / "tree", "script", {"BAZEL_VERSION": "7.7.1"})
+    # The run is to end after configure, so this Bazel only tells its version.
+    toolbox.script(project.bin / "bazel", '[ "$1" = --version ] && echo bazel 7.7.1')
+    project.write("opbuild.toml", f'[tensorflow]\nsource = "tree"\npython = "{sys.executable}"\n')
+    assert project.opbuild("all", status=1).states["configure"] == "ran"
+    project.write(tree / "tools/python_bin_path.sh", "# Mine.\n")
+    project.edit(tree / "configure.py", "\nmain()", "\n\nmain()")
+
+    assert project.opbuild("all", status=1).states["configure"] == "ran"
+
+    project.opbuild("clean")
+    assert [path.read_text() for path in tree.glob("tools/python_bin_path.sh*")] == ["# Mine.\n"]
