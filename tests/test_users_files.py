@@ -213,7 +213,8 @@ def test_clean_removes_a_venv_only_for_the_project_that_installs_into_it(
 def test_configure_backs_up_an_edited_python_bin_path_script(project, tmp_path):
     release = SmallRelease.make(tmp_path)
     project.use_wheelhouse(release)
-    tree = standin.lay_out(project.root / "tree", "script", {"BAZEL_VERSION": "7.7.1"})
+    versions = {"BAZEL_VERSION": "7.7.1", "VERSION": release.version}
+    tree = standin.lay_out(project.root / "tree", "script", versions)
     # The run is to end after configure, so this Bazel only tells its version.
     toolbox.script(project.bin / "bazel", '[ "$1" = --version ] && echo bazel 7.7.1')
     project.write("opbuild.toml", f'[tensorflow]\nsource = "tree"\npython = "{sys.executable}"\n')
