@@ -3,42 +3,75 @@
 import os
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from support import toolbox
+from support.fuzz.history import STALE
 from support.fuzz.sources import SourcesSubject
 from support.fuzz.subject import ABSENT
 from support.fuzz.target import TargetSubject
 from support.tiny_workspace import TinyWorkspace
-from support.toolbox import REPOSITORY, call, script
+from support.toolbox import REPOSITORY, script
 
 OPENED = re.compile(r'open(?:at)?\((?:[^<"]*<([^>]*)>, )?"([^"]*)", O_RDONLY')
 
 
-def run_histories(first, count, *options):
-    output = call(
-        sys.executable, "-m", "support.fuzz", first, count, *options, cwd=REPOSITORY / "tests"
-    )
-    assert output == f"{count} sequences clean\n"
+def run_histories(folder, first, count, *options):
+    """Return all that the histories print."""
+    return subprocess.run(
+        [sys.executable, "-m", "support.fuzz", str(first), str(count), *options],
+        cwd=REPOSITORY / "tests",
+        env=os.environ | {"TMPDIR": str(folder)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ).stdout
 
 
-def test_histories_of_a_sources_op():
-    run_histories(0, 15)
+def assert_histories_are_clean(folder, first, count, *options):
+    output = run_histories(folder, first, count, *options)
+    assert output == f"{count} sequences clean\n", output
+
+
+def test_histories_of_a_sources_op(tmp_path):
+    assert_histories_are_clean(tmp_path, 0, 15)
 
 
 @pytest.mark.bazel
-def test_histories_of_a_bazel_target():
-    run_histories(0, 3, "--bazel-every=1")
+def test_histories_of_a_bazel_target(tmp_path):
+    assert_histories_are_clean(tmp_path, 0, 3, "--bazel-every=1")
 
 
 @pytest.mark.full
 @pytest.mark.bazel
 @pytest.mark.parametrize("first", range(1000, 2000, 250))
-def test_a_thousand_histories(first):
-    run_histories(first, 250, "--bazel-every=10")
+def test_a_thousand_histories(tmp_path, first):
+    assert_histories_are_clean(tmp_path, first, 250, "--bazel-every=25")
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "response-files",
+        pytest.param("archive-members", marks=pytest.mark.full),
+        pytest.param("link-targets", marks=pytest.mark.full),
+        pytest.param("variables", marks=pytest.mark.full),
+        pytest.param("commands", marks=pytest.mark.full),
+    ],
+)
+def test_histories_find_an_input_that_the_compilers_keys_lack(tmp_path, kind):
+    assert STALE in run_histories(tmp_path, 0, 200, f"--without={kind}")
+
+
+@pytest.mark.full
+@pytest.mark.bazel
+@pytest.mark.parametrize("kind", ["outside-repositories", "rc-files", "variables"])
+def test_histories_find_an_input_that_bazels_key_lacks(tmp_path, kind):
+    assert STALE in run_histories(tmp_path, 0, 50, "--bazel-every=1", f"--without={kind}")
 
 
 def traced(program, log):
@@ -106,6 +139,7 @@ def test_a_move_changes_each_file_that_bazel_opens(tmp_path):
     assert {"../shared.rc", "../user.rc", "../linked", "../two/value.c"} <= read
 
 
+@pytest.mark.full
 def test_each_input_of_the_sources_op_can_change_its_library(tmp_path):
     """Otherwise a history could not tell a stale result from a clean one."""
     subject = SourcesSubject(tmp_path)

@@ -4,8 +4,12 @@ import argparse
 import shutil
 import tempfile
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
+from unittest import mock
 
+from opbuild.engine import stat_cache
+from support.fuzz.blind_spots import BLIND_SPOTS
 from support.fuzz.history import History
 from support.fuzz.sources import SourcesSubject
 from support.fuzz.target import TargetSubject
@@ -22,7 +26,21 @@ def parse(argv):
         metavar="N",
         help="give each seed that is a multiple of N a Bazel target, in place of sources",
     )
+    parser.add_argument("--without", choices=BLIND_SPOTS, help="leave this out of every key")
     return parser.parse_args(argv)
+
+
+def hash_the_toolchain_once():
+    """Return a patch that halves a clean build, which would read all of the compiler again."""
+    hash_file = stat_cache.hash_file
+    remembered = cache(hash_file)
+
+    def hash_or_recall(path):
+        if str(path).startswith(("/usr/", "/lib")):
+            return remembered(path)
+        return hash_file(path)
+
+    return mock.patch.object(stat_cache, "hash_file", hash_or_recall)
 
 
 def main(argv=None):
@@ -30,6 +48,8 @@ def main(argv=None):
     arguments = parse(argv)
     base = Path(tempfile.mkdtemp(prefix="opbuild-fuzz-"))
     with ExitStack() as stack:
+        for patch in [hash_the_toolchain_once(), *BLIND_SPOTS.get(arguments.without, ())]:
+            stack.enter_context(patch)
         if arguments.bazel_every:
             workspace = stack.enter_context(TinyWorkspace(base / "target"))
         for seed in range(arguments.first, arguments.first + arguments.count):

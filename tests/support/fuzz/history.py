@@ -13,6 +13,7 @@ from support.tiny import LIBRARY
 from support.tiny_project import RECORD, remove
 
 STEPS = 6
+STALE = "The library differs from a clean build's."
 OTHER_FOLDER = "build.output_dir=other"
 OTHER_LIBRARY = "other/Lib.so"
 OUTPUTS = [LIBRARY, RECORD, OTHER_LIBRARY, "build/compile_commands.json"]
@@ -35,7 +36,7 @@ class History:
         self.damaged = set()
         """The files that have been corrupted."""
         self.disturbed = False
-        """After a kill or a corruption, what has to be done again is not known exactly."""
+        """Whether what has to be done again is no longer known exactly, as after a kill."""
 
     def run(self):
         changes = [self.edit, self.edit, self.edit, self.add_or_remove, self.retarget]
@@ -100,6 +101,7 @@ class History:
                 self.plant_file(scratch / name)
             self.project.link(".opbuild", scratch)
             self.moves[-1] += " with a linked state folder"
+            self.disturbed = True  # The objects have other paths, so the commands differ.
 
     def kill(self):
         self.edit()
@@ -213,7 +215,8 @@ class History:
             self.check_users_files()
             self.follow_the_fix(build)
             build = self.project.attempt(*self.settings, *assignments)
-        assert (self.project.root / library).read_bytes() == self.subject.clean_library()
+        content = (self.project.root / library).read_bytes()
+        assert content == self.subject.clean_library(), STALE
         if not self.disturbed:
             self.subject.check_work(build)
 

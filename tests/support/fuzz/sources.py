@@ -112,9 +112,10 @@ class SourcesSubject(Subject):
 
     def check_work(self, build):
         compiles, link = self._compiles(), self._link()
-        assert build.compiled == sorted(source for source, *_ in compiles - self._compiled)
+        expected = sorted(source for source, *_ in compiles - self._compiled)
+        assert build.compiled == expected, (build.compiled, expected, build.reason)
         if link in self._linked:
-            assert build.calls == []
+            assert build.calls == [], (build.calls, build.reason)
         self._compiled |= compiles
         self._linked.add(link)
 
