@@ -81,15 +81,15 @@ class TinyWorkspace(TinyProject):
         self.uses_modules = int(version.partition(".")[0]) >= 8
         self._first_env = dict(self.env)
         self._cache = base / "cache"
-        self._bazel = toolbox.bazel(version, self.bin / "bazel", base / "bazel-root")
+        toolbox.bazel(version, self.bin / "bazel", base / "bazel-root")
         self.reset()
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        shutdown = [self._bazel, "--ignore_all_rc_files", "shutdown"]
-        subprocess.run(shutdown, cwd=self.root, env=self._first_env, capture_output=True)
+        shutdown = ["bazel", "--ignore_all_rc_files", "shutdown"]
+        subprocess.run(shutdown, cwd=self.root, env=self.env, capture_output=True)
 
     def reset(self):
         # The project's folder itself stays: it is the server's working directory.
