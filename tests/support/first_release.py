@@ -39,7 +39,9 @@ def fields(value, prefix=""):
     found = set()
     if isinstance(value, dict):
         for name, inner in value.items():
-            found |= {prefix + name, *fields(inner, f"{prefix}{name}.")}
+            found.add(prefix + name)
+            if name != "actions":  # Its keys are data: the ways in which Bazel ran actions.
+                found |= fields(inner, f"{prefix}{name}.")
     elif isinstance(value, list):
         for inner in value:
             found |= fields(inner, prefix)
