@@ -14,6 +14,7 @@ from opbuild.project.workspace_files import TreeFiles, WorkspaceFiles
 from opbuild.steps import lock_check, preflight
 from opbuild.steps.ops.clean import CleanStep
 from opbuild.steps.ops.compile_commands import CompileCommandsStep
+from opbuild.steps.ops.shims import ShimsStep
 from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.ops.toolset import ToolsetSteps
@@ -173,13 +174,14 @@ class Plan:
         self._toolset = ToolsetSteps(
             config, project.layout, self.tensorflow, self._compiler, self.nvcc
         )
+        shims = ShimsStep(self._toolset)
         runtime = Runtime(project.python, self.tensorflow, gpu_suffices=config.cuda.enabled)
         self.builds: dict[str, SourcesStep | TargetStep] = {}
         self.verify: dict[str, VerifyStep] = {}
         for name, library in project.libraries.items():
             match library:
                 case SourcesLibrary():
-                    self.builds[name] = SourcesStep(library, self._toolset)
+                    self.builds[name] = SourcesStep(library, self._toolset, shims)
                     self.verify[name] = VerifyLibraryStep(library, runtime, self.builds[name])
                 case TargetLibrary():
                     workspace = self.workspaces[library.workspace]

@@ -22,6 +22,7 @@ from opbuild.steps.ops.compile import Compile
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.link import Link
 from opbuild.steps.ops.link_recipe import LinkRecipe
+from opbuild.steps.ops.shims import ShimsStep
 from opbuild.steps.ops.toolset import Toolset, ToolsetSteps
 
 
@@ -31,8 +32,8 @@ class SourcesStep(Step[bool]):
     result_type = bool
     assembles = True
 
-    def __init__(self, library: SourcesLibrary, tool_steps: ToolsetSteps) -> None:
-        super().__init__(f"op:{library.name}", tool_steps.all, library.name)
+    def __init__(self, library: SourcesLibrary, tool_steps: ToolsetSteps, shims: ShimsStep) -> None:
+        super().__init__(f"op:{library.name}", [*tool_steps.all, shims], library.name)
         self.outputs = [library.binary, library.record]
         self._library = library
         self._tool_steps = tool_steps
@@ -59,8 +60,6 @@ class SourcesStep(Step[bool]):
 
     def run(self, job: Job) -> Outcome[bool]:
         sources, compiling, linking = self.recipes(job)
-        for name, folder in compiling.tools.shims.items():  # So site-packages is never edited.
-            job.gate.link(self._library.layout.shims_dir / name, folder)
         compiles = [Compile(compiling, source) for source in sources]
         run_parts(job, compiles)
         link = Link(linking)
