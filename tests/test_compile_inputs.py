@@ -22,3 +22,44 @@ def test_an_include_through_a_shim_is_fresh_the_second_time(project):
     tensorflow = project.root.parent / "tf"
     project.build(tensorflow=tensorflow)
     assert project.build(tensorflow=tensorflow).did_nothing
+
+
+@pytest.mark.parametrize("link", ["folder", "header"])
+def test_a_system_header_behind_a_link(project, link):
+    sdk = project.root.parent / "the-current-sdk"
+    declare(project, "#include <v.h>\nchar mark[] = V;", f'copts = ["-isystem", "{sdk}"]')
+    for version in ("1", "2"):
+        project.write(f"../v{version}/v.h", f'#define V "<v={version}>"')
+    for version in ("1", "2"):
+        if link == "folder":
+            project.link(sdk, f"v{version}")
+        else:
+            project.link(sdk / "v.h", f"../v{version}/v.h")
+        project.build()
+        assert project.marks() == {"v": version}
+
+
+def test_a_new_header_beside_a_source_that_includes_by_a_macro(project):
+    source = '#define HEADER "v.h"\n#include HEADER\nchar mark[] = V;'
+    declare(project, source, 'include_dirs = ["include"]')
+    project.write("include/v.h", '#define V "<v=1>"')
+    project.build()
+    project.write("v.h", '#define V "<v=2>"')
+    project.build()
+    assert project.marks() == {"v": "2"}
+
+
+def test_a_file_that_the_assembler_includes(project):
+    declare(project, r'asm(".include \"v.s\"");')
+    for version in ("1", "2"):
+        project.write("v.s", f'.data\n.ascii "<v={version}>"\n')
+        project.build()
+        assert project.marks() == {"v": version}
+
+
+@pytest.mark.parametrize("flags", ['"-Wa,-adhln=a.lst"', '"-aux-info", "a.lst"'])
+def test_a_file_that_a_flag_writes_is_no_input(project, flags):
+    declare(project, "int a;", f"copts = [{flags}]")
+    project.build()
+    assert (project.root / "a.lst").exists()
+    assert project.build().did_nothing

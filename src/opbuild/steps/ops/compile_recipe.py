@@ -11,6 +11,7 @@ from opbuild.project.library import SourcesLibrary
 from opbuild.steps.ops.toolset import Cuda, Toolset
 from opbuild.tf import versions
 from opbuild.tools.cxx import includes, nvcc, sourcefile
+from opbuild.tools.cxx.compiler import KEEP_LINKS
 
 _CXX_STANDARD = re.compile(r"--?std=\w+\+\+")
 
@@ -33,6 +34,9 @@ class CompileRecipe:
         depfile = self.tools.operand(self.depfile_of(source))
         output = self.tools.operand(self.object_of(source))
         arguments = [*header_flags, "-MD", "-MT", "object", "-MF", depfile, "-o", output]
+        if not self.tools.identity.toolchain.is_clang:
+            is_for_nvcc = sourcefile.is_cuda(source)
+            arguments.append(nvcc.forward(KEEP_LINKS) if is_for_nvcc else KEEP_LINKS)
         return self.bare_command(source, arguments)
 
     def bare_command(self, source: Path, arguments: list[str]) -> Command:

@@ -115,6 +115,8 @@ class PchStep(Step[str | None]):
         words: list[str | Path] = list(request.flags)
         if request.is_clang:
             words += ["-fpch-instantiate-templates", *NO_TIMESTAMP]
+        else:
+            words.append(compiler.KEEP_LINKS)
         words += ["-MD", "-MT", "pch", "-MF", self._depfile]
         words += ["-x", "c++-header", request.header, "-o", request.binary]
         return request.compiler.command(words, context.world.root)

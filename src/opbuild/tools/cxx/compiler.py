@@ -22,6 +22,8 @@ VARIABLES = (
 """A pattern for the environment variables that change what is compiled or linked."""
 HELPERS = ("cc1plus", "cc1", "collect2", "as", "ld")
 """The programs to which the compiler's driver hands its work."""
+KEEP_LINKS = "-fno-canonical-system-headers"
+"""Without this flag, gcc names a system header in a depfile by where its links lead."""
 
 _ENVIRONMENT = {
     "LC_ALL": "C",

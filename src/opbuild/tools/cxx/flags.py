@@ -13,11 +13,11 @@ _COMMA_LISTS = ("-Wl,", "-Wp,", "-Wa,")
 _FORWARDS_THE_NEXT_WORD = ("-Xlinker", "-Xpreprocessor", "-Xassembler", "-Xclang")
 # These name a file that is written, or something that only looks like a file.
 _NOT_AN_INPUT = re.compile(
-    r"-(fopt-info|fdump|ftime-trace|foptimization-record|D|MF|MJ).*"
-    r"|--?(Map|dependency-file|out-implib|soname|h|serialize-diagnostics|MM?D)(=.*)?"
+    r"-(fopt-info|fdump|ftime-trace|foptimization-record|D|MF|MJ|a[a-z]*=).*"
+    r"|--?(Map|dependency-file|out-implib|soname|h|serialize-diagnostics|why-extract|MM?D)(=.*)?"
 )
 _TAKES_THE_NEXT_WORD = re.compile(
-    r"--?(D|MF|MJ|Map|dependency-file|out-implib|soname|h|serialize-diagnostics)"
+    r"--?(D|MF|MJ|Map|dependency-file|out-implib|soname|h|serialize-diagnostics|aux-info)"
 )
 
 

@@ -15,7 +15,8 @@ from opbuild.tools.cxx import flags, sourcefile
 _FOLDER_FLAGS = ("-iquote", "-I", "-isystem", "-idirafter")
 _SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
 _PROBED = re.compile(r'__has_include(?:_next)?\s*\(\s*["<]([^">\n]+)')
-_EMBEDDED = re.compile(r'\.incbin\s+\\?"([^"\\\n]+)')
+_BY_MACRO = re.compile(r"^\s*#\s*include\s+\w", re.MULTILINE)
+_EMBEDDED = re.compile(r'\.(?:incbin|include)\s+\\?"([^"\\\n]+)')
 
 
 def absolute(name: str | Path, root: Path) -> str:
@@ -51,13 +52,17 @@ def missed(
         for folder in folders:
             tried.update((folder, name) for name in names)
 
+    own_names = []
     for position, folder in enumerate(search):
         prefix = f"{folder}/"
         found_here = [path.removeprefix(prefix) for path in used if path.startswith(prefix)]
         add(search[:position], found_here)
+        own_names += [name for name in found_here if prefix + name in own]
     for path, text in own.items():
         here = str(Path(path).parent)
         add([here], [include.name for include in sourcefile.includes(text) if include.is_quoted])
+        if _BY_MACRO.search(text):  # It may have named any of them.
+            add([here], own_names)
         add([here, *search], _PROBED.findall(text))
         add([str(cwd), *search], _EMBEDDED.findall(text))
     return set(_shortest_absent(tried))

@@ -107,7 +107,7 @@ def flags(host_flags: Sequence[str], host_compiler: str, capabilities: Sequence[
         own.append(f"-gencode=arch=compute_{number},code=sm_{number}")
         if not capability.startswith("sm_"):
             own.append(f"-gencode=arch=compute_{number},code=compute_{number}")
-    return [*own, *map(_forward, host_flags)]
+    return [*own, *map(forward, host_flags)]
 
 
 def reproducible_flags(seed: str, version: str) -> list[str]:
@@ -125,7 +125,7 @@ def reproducible_flags(seed: str, version: str) -> list[str]:
     return words
 
 
-def _forward(flag: str) -> str:
+def forward(flag: str) -> str:
     """Return a host compiler's flag as nvcc needs it: it splits at commas, and uses a shell."""
     if _UNDERSTOOD.fullmatch(flag) and shlex.quote(flag) == flag and "," not in flag:
         return flag
