@@ -63,3 +63,15 @@ def test_a_file_that_a_flag_writes_is_no_input(project, flags):
     project.build()
     assert (project.root / "a.lst").exists()
     assert project.build().did_nothing
+
+
+def test_a_library_is_linked_after_one_of_the_projects_that_it_needs(project):
+    other = '[ops.Other]\nsources = ["other.c"]'
+    declare(project, "int f(); int g() { return f(); }", f'libs = ["build/Other.so"]\n{other}')
+    project.write("other.c", "int f() { return 1; }")
+    project.build()
+    assert project.build().did_nothing
+    project.write("other.c", "int renamed() { return 1; }")
+    assert project.attempt().state == "failed"
+    circle = project.opbuild("all", "--set", 'ops.Other.libs=["build/Lib.so"]', status=2)
+    assert "in a circle" in circle.finding("config-invalid")

@@ -55,6 +55,10 @@ class Library:
         """
         return []
 
+    def linked_files(self) -> list[Path]:
+        """Return the files that its `libs` may stand for."""
+        return []
+
     def in_tree(self, tree: Path) -> TreeOp:
         """Return the part of it that lies in a TensorFlow tree."""
         return TreeOp(self.name)
@@ -182,9 +186,14 @@ class SourcesLibrary(LoadableLibrary):
                 str(folder), r"\..*", skip_marker="pyvenv.cfg", suffixes=sourcefile.HEADER_SUFFIXES
             )
             found += [folder / name for name in self.world.folder(headers).digests]
-        for lib_dir in map(self.layout.path, (".", *self.table.lib_dirs)):
+        return [*found, *self.linked_files()]
+
+    def linked_files(self) -> list[Path]:
+        found = []
+        for lib_dir in (".", *self.table.lib_dirs):
             for lib in self.table.libs:
-                found += [lib_dir / lib, lib_dir / f"lib{lib}.a", lib_dir / f"lib{lib}.so"]
+                names = (lib.removeprefix(":"), f"lib{lib}.a", f"lib{lib}.so")
+                found += [self.layout.path(os.path.join(lib_dir, name)) for name in names]  # noqa: PTH118
         return found
 
     def in_tree(self, tree: Path) -> TreeOp:

@@ -66,6 +66,17 @@ class Project:
                 folders.append(library.workspace)
         return list(dict.fromkeys(folders))
 
+    def links(self) -> dict[str, list[str]]:
+        """Return, for each library, the project's other libraries that it links against."""
+        makers = {}
+        for library in self.libraries.values():
+            makers.update(dict.fromkeys((output.path for output in library.outputs), library.name))
+        links = {}
+        for name, library in self.libraries.items():
+            others = {makers[path] for path in library.linked_files() if path in makers}
+            links[name] = sorted(others - {name})
+        return links
+
     def not_sources(self, state: BuildState) -> list[Path]:
         """Return the outputs and caches, which may lie in a workspace without being its input."""
         layout, bazel = self.layout, self.config.bazel

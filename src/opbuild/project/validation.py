@@ -1,5 +1,6 @@
 """What is wrong with a config that only the file system, or several keys together, can show."""
 
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from opbuild.engine.world import World
@@ -17,6 +18,13 @@ def validate(project: Project, world: World) -> None:
             _validate_workspace(library, world, has_tree=bool(project.tree))
         if isinstance(library, LoadableLibrary):
             _validate_outputs(library, makers)
+    try:
+        TopologicalSorter(project.links()).prepare()
+    except CycleError as error:
+        circle = error.args[1]
+        message = f"the libraries link against each other in a circle: {', '.join(circle)}."
+        fix = "Move what they share into one of them."
+        raise project.libraries[circle[0]].invalid("libs", message, fix) from error
 
 
 def _validate_tensorflow(project: Project) -> None:
@@ -43,9 +51,9 @@ def _validate_workspace(library: TargetLibrary, world: World, *, has_tree: bool)
 
 def _validate_outputs(library: LoadableLibrary, makers: dict[Path, Library]) -> None:
     """Check a library's outputs against those in `makers`, and add them to it."""
-    if not library.path.name:
+    if not library.path.name or library.path == library.layout.compile_commands:
         fix = "Name the library's own file, ending in .so."
-        raise library.invalid("output", f"{library.path} cannot be a file's name.", fix)
+        raise library.invalid("output", f"{library.path} cannot be the library's name.", fix)
     for output in library.outputs:
         other = makers.setdefault(output.path, library)
         if other is not library:

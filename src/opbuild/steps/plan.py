@@ -191,3 +191,6 @@ class Plan:
                     self.verify[name] = VerifyLibraryStep(library, runtime, self.builds[name])
                 case _:
                     self.verify[name] = VerifyBuiltinStep(library, runtime)
+        for name, others in project.links().items():
+            for other in others:
+                self.builds[name].needs.append(self.builds[other])
