@@ -219,6 +219,22 @@ def ignored_folder_with_a_file_that_a_build_file_names(workspace):
     workspace.write("data/ignored/value.c", marked(2))
 
 
+def ignored_folder_with_a_file_whose_name_is_computed(workspace):
+    workspace.write(".bazelignore", "vendor")
+    workspace.write("vendor/value.c", marked(1))
+    workspace.target(":all", rules='filegroup(name = "all", srcs = ["vendor/%s.c" % "value"])')
+    yield
+    workspace.write("vendor/value.c", marked(2))
+
+
+def repository_named_like_bazels_own(workspace):
+    workspace.outside_repository("../ext", 1)
+    workspace.repositories('local_repository(name = "my_bazel_tools", path = "../ext")')
+    workspace.target("@my_bazel_tools//:value.c")
+    yield
+    workspace.write("../ext/value.c", marked(2))
+
+
 def assert_the_change_is_caught(workspace, case):
     phases = case(workspace)
     next(phases)
@@ -262,6 +278,8 @@ def assert_the_change_is_caught(workspace, case):
         cuda_turned_on,
         ignored_folder_that_is_a_repository,
         ignored_folder_with_a_file_that_a_build_file_names,
+        ignored_folder_with_a_file_whose_name_is_computed,
+        repository_named_like_bazels_own,
     ],
 )
 def test_a_change_is_caught(workspace, case):
@@ -400,7 +418,7 @@ def test_an_outside_edit_during_the_build_is_caught(workspace):
 
 def test_a_clone_restores_only_beside_the_same_repository(workspace, tmp_path):
     next(new_local_repository(workspace))
-    workspace.build()
+    workspace.build("bazel.disk_cache=../ext-cache")  # Its path begins with the repository's.
     with TinyWorkspace(tmp_path, toolbox.BAZEL) as clone:
         next(new_local_repository(clone))
         for name in ("OPBUILD_CACHE_DIR", "PATH", "CXX"):

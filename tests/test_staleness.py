@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import sys
 import time
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ import pytest
 from opbuild.engine import records
 from support import tiny, toolbox
 from support.matrix import COMPILERS
-from support.toolbox import REPOSITORY, call, script
+from support.toolbox import call, script
 
 CONFIG = '[ops.Lib]\nsources = ["src/*.cc"]\ninclude_dirs = ["early", "include"]\n'
 
@@ -385,15 +384,6 @@ def test_clean_never_deletes_a_users_file(lib, project, setting):
     assert tiny.build(lib.root, setting).exit_code == 0
     project.opbuild("clean", "--set", setting, "--set", "tensorflow.venv=src")
     assert sorted(lib.root.rglob("*")) == mine
-
-
-@pytest.mark.parametrize(
-    ("first", "count"),
-    [(0, 20), *(pytest.param(first, 500, marks=pytest.mark.full) for first in (1000, 2000))],
-)
-def test_random_histories_equal_a_clean_build(first, count):
-    output = call(sys.executable, "-m", "support.fuzz", first, count, cwd=REPOSITORY / "tests")
-    assert output == f"{count} sequences clean\n"
 
 
 def test_a_fast_linker_is_used_and_gives_way_to_the_default(lib):

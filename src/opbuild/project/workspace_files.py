@@ -70,10 +70,11 @@ class WorkspaceFiles:
                 yield str(ignored)
 
     def _names(self, workspace: Path, package: Path, folder: Path) -> bool:
-        """Return whether a package's BUILD file mentions a file in a folder below it."""
-        mention = re.escape(f"{folder.relative_to(package)}/") + r"\w"
-        texts = [self.world.text(workspace / package / name) for name in buildfile.NAMES]
-        return bool(re.search(mention, "".join(texts)))
+        """Return whether a package's Starlark mentions a folder below it, other than in a glob."""
+        mention = re.escape(str(folder.relative_to(package))) + r"""(/[^*]|["'])"""
+        paths = [workspace / package / name for name in buildfile.NAMES]
+        paths += self.world.glob("*.bzl", workspace / package)
+        return any(re.search(mention, self.world.text(path)) for path in paths)
 
 
 @dataclass(frozen=True)

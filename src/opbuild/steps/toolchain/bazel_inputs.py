@@ -1,6 +1,7 @@
 """What a Bazel build read beyond its step's key, by Bazel's own account."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -35,6 +36,7 @@ class BazelInputs:
     """Other folders that are wholly in the key."""
     is_inherited: Callable[[str], bool]
     """Whether a variable reaches Bazel from the user's shell."""
+    users_flags: Sequence[str]
     notes_dir: Path
 
     def discover(self) -> Discovered:
@@ -95,7 +97,7 @@ class BazelInputs:
             if any(flags.values(command, name)):
                 return f"--{name} is given"
         module = self.job.world.text(self.bazel.workspace / "MODULE.bazel")
-        if read.has_modules and "use_extension" in module:
+        if read.has_modules and re.search(r"\b(use_extension|include)\(", module):
             return "a module extension may read anything"
         return None
 
@@ -116,10 +118,12 @@ class BazelInputs:
     def _is_keyed(self, path: Path) -> bool:
         if any(map(path.is_relative_to, [*self.keyed_folders, *self._bazels_folders])):
             return True
+        if not self.job.world.exists(path):  # The key would have it, once it is there.
+            return str(path.parent) in self._keyed_paths
         return str(path) in self._keyed_paths
 
     def _may_be_relative(self, path: Path) -> bool:
-        if str(path) in self._declarations:
+        if re.search(rf"""(^|[\s"'=]){re.escape(str(path))}/?($|[\s"'])""", self._declarations):
             return False
         workspace = self.bazel.workspace
         return workspace.parent == Path("/") or path.parts[1:2] == workspace.parts[1:2]
@@ -129,7 +133,7 @@ class BazelInputs:
         """The text in which users name outside paths."""
         paths = [*self._rc_files, *(self.bazel.workspace / name for name in WORKSPACE_FILES)]
         texts = [self.job.world.text(path) for path in paths]
-        return "\n".join([*texts, *self.bazel.startup_flags, *self.bazel.build_flags])
+        return "\n".join([*texts, *self.bazel.startup_flags, *self.users_flags])
 
     @cached_property
     def _keyed_paths(self) -> set[str]:

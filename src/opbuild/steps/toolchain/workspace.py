@@ -156,6 +156,7 @@ class Workspace:
             workspaces,
             keyed_folders,
             lambda name: name not in bazel.env and not configure.is_ambient_setting(name),
+            self._table.flags,
             self.setup.layout.notes_dir,
         )
         return built.outputs, inputs.discover()

@@ -1,5 +1,6 @@
 """The rc files that Bazel reads, or would read if they were there."""
 
+import os
 import shlex
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,9 +18,9 @@ def with_imports(rc_files: Iterable[Path], workspace: Path) -> list[Path]:
     found = list(dict.fromkeys(rc_files))
     opened = set()
     for path in found:  # The list grows.
-        if path.resolve() in opened:
+        if os.path.realpath(path) in opened:
             continue
-        opened.add(path.resolve())
+        opened.add(os.path.realpath(path))
         for name in _imports(files.read_text(path)):
             imported = workspace / name.removeprefix("%workspace%/")
             if imported not in found:

@@ -5,6 +5,7 @@ repository, an override and `ctx.symlink` all leave links in `external/NAME`.
 """
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -44,7 +45,7 @@ def inputs(output_base: Path, workspace: Path, cache: Path, gate: Gate) -> Repos
     current = {}
     for folder in sorted((output_base / "external").glob("[!@]*")):
         found.has_modules |= "~" in folder.name or "+" in folder.name
-        if folder.name.endswith(_BAZELS_OWN):
+        if re.split("[~+]", folder.name)[-1] in _BAZELS_OWN:
             continue
         marker = folder.with_name(f"@{folder.name}.marker")
         _read_marker(marker, folder.name, workspace, found)
