@@ -85,6 +85,13 @@ def linker_script_that_another_includes(project):
     project.write("inner.ld", "number = 2;")
 
 
+def included_linker_script_with_a_chosen_linker(project):
+    next(linker_script_that_another_includes(project))
+    declare(project, "", linkopts=["outer.ld", "-fuse-ld=bfd"])
+    yield
+    project.write("inner.ld", "number = 2;")
+
+
 def linkers_response_file(project):
     project.write("link.rsp", "--defsym=number=1")
     declare(project, "", linkopts=["-Wl,@link.rsp"])
@@ -180,6 +187,7 @@ def link_to_a_shared_library(project):
         object_that_a_linker_script_names,
         linker_script_that_names_no_file,
         linker_script_that_another_includes,
+        included_linker_script_with_a_chosen_linker,
         linkers_response_file,
         linkers_response_file_after_xlinker,
         linkers_response_file_among_other_options,
@@ -268,5 +276,14 @@ def test_a_path_that_leads_elsewhere_while_the_tool_runs(project, case):
 
     assert before != project.library() == project.clean_build()
     project.forget()
+    project.build()
+    assert project.library() == project.clean_build()
+
+
+def test_a_linked_state_folder_does_not_reach_the_library(project, tmp_path):
+    """gold writes the path of its output into a library that uses versioned symbols."""
+    declare(project, '#include <stdio.h>\nint a() { return puts(""); }')
+    (tmp_path / "scratch").mkdir()
+    project.link(".opbuild", "../scratch")
     project.build()
     assert project.library() == project.clean_build()

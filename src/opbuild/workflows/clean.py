@@ -47,6 +47,7 @@ def _clean_project(request: Request) -> None:
             state.gate.remove(outputs.artifact(wheel))
             state.gate.remove(outputs.build_record(wheel))
         state.gate.remove_if_empty(layout.wheels_dir)
+        state.gate.remove_if_empty(layout.state_dir / layout.objects_dir.name)
         state.erase()
 
 

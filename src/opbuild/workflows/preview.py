@@ -43,4 +43,4 @@ def _compiler_commands(step: SourcesStep, context: Context) -> Iterator[str]:
     sources, compiling, linking = step.recipes(context)
     for source in sources:
         yield f"{step.name}: {compiling.command(source)}"
-    yield f"{step.name}: {linking.command(linking.fast_linker)}"
+    yield f"{step.name}: {linking.command()}"

@@ -38,11 +38,7 @@ class Link(Step[str]):
 
     def run(self, job: Job) -> Outcome[str]:
         recipe, root = self._recipe, job.world.root
-        job.gate.make_room(recipe.output)
-        job.gate.make_room(recipe.depfile)
-        done = job.run(recipe.command(recipe.fast_linker))
-        if recipe.fast_linker and not done.ok:  # The default linker takes more options.
-            done = job.run(recipe.command(None))
+        done = self._link(job)
         read, messages = linker.split_trace(done.output, root)
         if not (done.ok and recipe.output.exists()):
             raise Failure(self._explain(Completed(done.returncode, messages), job))
@@ -55,6 +51,21 @@ class Link(Step[str]):
         in_the_key = (recipe.tools.tensorflow_prefix, f"{recipe.library.objects_dir}/")
         discovered = sorted(path for path in inputs if not path.startswith(in_the_key))
         return Outcome(linker.version(done.output), Discovered(discovered))
+
+    def _link(self, job: Job) -> Completed:
+        recipe, gate = self._recipe, job.gate
+        for path in (recipe.output, recipe.depfile, recipe.linker_output):
+            gate.make_room(path)
+        try:
+            done = job.run(recipe.command())
+            if not done.ok and recipe.fallback_command() != recipe.command():
+                done = job.run(recipe.fallback_command())
+            if done.ok and recipe.linker_output.exists():
+                gate.copy(recipe.linker_output, recipe.output, mode=0o755)
+            return done
+        finally:
+            gate.remove(recipe.linker_output)
+            gate.remove_if_empty(recipe.linker_output.parent)
 
     def _explain(self, done: Completed, job: Job) -> Finding:
         if _UNDEFINED.search(done.output) and (cause := self._cause_of_undefined_symbols(job)):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from opbuild.engine.gate import TEMPORARY_SUFFIX
 from opbuild.engine.key import Key
 from opbuild.engine.process import Command
 from opbuild.project.library import SourcesLibrary
@@ -27,6 +28,12 @@ class LinkRecipe:
     @property
     def output(self) -> Path:
         return self.library.objects_dir / "library.so"
+
+    @property
+    def linker_output(self) -> Path:
+        """Where the linker writes. gold puts this name in the library, so it must never vary."""
+        folder = self.library.layout.state_dir / "objects" / self.library.objects_dir.name
+        return folder / f".library.so{TEMPORARY_SUFFIX}"
 
     @property
     def depfile(self) -> Path:
@@ -55,15 +62,17 @@ class LinkRecipe:
             words += tools.cuda.toolkit.link_flags
         return [*words, *tools.tensorflow.facts.link_flags]
 
-    def command(self, linker_name: str | None) -> Command:
+    def command(self) -> Command:
         """Return the command that makes the library, and says what it read."""
-        # Without -z defs, a missing symbol would only show at load.
-        options = [*linker.selection(linker_name), "-Wl,-z,defs", "-Wl,--trace,-v"]
-        if self.tools.identity.toolchain.has_link_depfile and not self._user_says(
-            _CHOOSES_A_LINKER
-        ):
-            options.append(f"-Wl,--dependency-file={self.tools.operand(self.depfile)}")
-        return self.bare_command(options, self.output)
+        return self._command(self.fast_linker, self.tools.identity.toolchain.has_link_depfile)
+
+    def fallback_command(self) -> Command:
+        """Return the command to try after a failure, without what a linker may not accept.
+
+        The default linker takes more options than a fast one, and the user's own may be old.
+        """
+        is_known = not self._user_says(_CHOOSES_A_LINKER)
+        return self._command(None, is_known and self.tools.identity.toolchain.has_link_depfile)
 
     def bare_command(self, options: Sequence[str], output: Path) -> Command:
         objects = map(self.tools.operand, self.objects)
@@ -72,7 +81,7 @@ class LinkRecipe:
 
     def key(self, compiles: Sequence[Command] = (), compile_flags: Sequence[str] = ()) -> Key:
         """Return the key of the link, and of any compiles before it, without their input files."""
-        commands = [*compiles, self.command(self.fast_linker)]
+        commands = [*compiles, self.command()]
         key = self.tools.key(commands, [*compile_flags, *self.flags])
         if self.fast_linker:
             key.add("the linker", self.tools.identity.linker_digest)
@@ -91,6 +100,13 @@ class LinkRecipe:
         for name in flags.values(list(flags.flatten(self.flags, self.tools.world)), "-l"):
             candidates += _places_of(name, self.library_dirs())
         return candidates
+
+    def _command(self, linker_name: str | None, with_depfile: bool) -> Command:
+        # Without -z defs, a missing symbol would only show at load.
+        options = [*linker.selection(linker_name), "-Wl,-z,defs", "-Wl,--trace,-v"]
+        if with_depfile:
+            options.append(f"-Wl,--dependency-file={self.tools.operand(self.depfile)}")
+        return self.bare_command(options, self.linker_output)
 
     def _user_says(self, pattern: re.Pattern[str]) -> bool:
         given = [*self.copts, *self.library.table.linkopts]
