@@ -84,6 +84,13 @@ def test_true_never_overwrites_a_backup(project, rc):
     assert sorted(p.read_text() for p in rc.parent.glob("*.backup*")) == ["# one\n", "# two\n"]
 
 
+def test_an_rc_that_the_user_writes_after_a_killed_configure_is_backed_up(project, rc):
+    project.write(".opbuild/step-notes/configuring", "")
+    rc.write_text(USERS_RC)
+    configure(project)
+    assert [path.read_text() for path in rc.parent.glob("*.backup*")] == [USERS_RC]
+
+
 def test_false_never_runs_it(project, rc):
     assert codes(configure(project, "tensorflow.configure=false")) == []
     assert not rc.exists()

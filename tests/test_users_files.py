@@ -181,6 +181,32 @@ def test_a_users_compile_commands_are_kept(project, tmp_path):
     assert mine.read_text() == '[{"file": "by CMake"}]'
 
 
+def test_compile_commands_that_the_user_has_added_to_are_kept(project, tmp_path):
+    release = SmallRelease.make(tmp_path)
+    project.use_wheelhouse(release)
+    project.write("a.c", "#error It does not matter whether this builds.")
+    project.write("opbuild.toml", f'[tensorflow]\npackage = "{release.wheel}"\n{CONFIG}')
+    project.opbuild("all", status=1)
+    project.edit("build/compile_commands.json", "[\n {", '[{"file": "mine.c"}, {')
+    project.opbuild("all", "--set", 'ops.Lib.defines=["NEW"]', status=1)
+    assert "mine.c" in (project.root / "build/compile_commands.json").read_text()
+
+
+def test_a_file_where_the_outputs_folder_should_be_stops_the_run(project):
+    project.write("build", "mine")
+    assert_stops_at(project, "build")
+
+
+def test_a_copied_project_does_not_own_the_originals_outputs(tmp_path):
+    original = TinyProject(tmp_path)
+    original.write("a.c", marked(1))
+    original.write("opbuild.toml", f'[build]\noutput_dir = "../out"\n{CONFIG}')
+    original.build()
+    copy = shutil.copytree(original.root, tmp_path / "elsewhere/project")
+    original.opbuild("clean", cwd=copy)
+    assert (tmp_path / "out/Lib.so").exists()
+
+
 @pytest.fixture
 def installer(tmp_path):
     """A project that has installed a TensorFlow into ../env, where the user keeps a script too."""
@@ -208,6 +234,21 @@ def test_clean_removes_a_venv_only_for_the_project_that_installs_into_it(
     installer.opbuild("clean")
     left = [path.name for path in contents(tmp_path / "env")]
     assert sorted(left) == ["pipeline.sh", "python-lint"]
+
+
+def test_clean_removes_the_venv_that_came_with_a_copied_project(installer, tmp_path):
+    del installer.env["OPBUILD_VENV"]
+    installer.opbuild("all")
+    copy = shutil.copytree(installer.root, tmp_path / "copy", symlinks=True)
+    installer.opbuild("clean", cwd=copy)
+    assert not (copy / ".opbuild").exists()
+    assert (installer.root / ".opbuild/venv/pyvenv.cfg").exists()
+
+
+def test_a_venv_that_is_a_loop_of_links_is_an_error(installer):
+    installer.link("loop", "loop")
+    done = installer.plain("all", "--set", "tensorflow.venv=loop")
+    assert (done.returncode != 0, "/loop" in done.stderr) == (True, True)
 
 
 def test_configure_backs_up_an_edited_python_bin_path_script(project, tmp_path):

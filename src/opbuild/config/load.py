@@ -73,7 +73,7 @@ def load(options: Options, *, required: bool = True) -> tuple[Config, Source]:
         document = Document.read(path)
     elif required:
         message = f"There is no {FILE_NAME} in {Path.cwd()} or above it."
-        raise invalid(message, "Write one, or pass --config PATH.")
+        raise invalid(message, "Run `opbuild init` to write one, or pass --config PATH.")
     else:
         document = Document(Path.cwd() / FILE_NAME)
     source = Source(document)

@@ -61,9 +61,13 @@ class Gate:
         return self._has_made(path)
 
     def check(self, target: Target) -> None:
-        """Raise if a file of the user's is in the way."""
+        """Raise if a file of the user's is in the way, of the target or of its folder."""
+        output = _as_output(target)
+        nearest = next(filter(os.path.exists, output.path.parents))
+        if not nearest.is_dir():
+            message = f"{nearest} is a file, so {output.path} cannot be written."
+            raise Failure.of(Code.FILE_IN_THE_WAY, message, output.fix)
         if not self.owns(target):
-            output = _as_output(target)
             message = f"{output.path} exists, and opbuild did not make it."
             raise Failure.of(
                 Code.FILE_IN_THE_WAY, f"{message} It will not be overwritten.", output.fix
@@ -202,7 +206,7 @@ class ProjectGate(Gate):
 
     @property
     def made(self) -> dict[Path, ledger.Entry]:
-        return {self._root / name: entry for name, entry in self._entries.items()}
+        return {self._path(name): entry for name, entry in self._entries.items()}
 
     def forget(self, paths: Iterable[Path]) -> None:
         """Take files out of the ledger."""
@@ -213,7 +217,8 @@ class ProjectGate(Gate):
 
     @cached_property
     def _entries(self) -> dict[str, ledger.Entry]:
-        return ledger.read(self._ledger_path)
+        entries = ledger.read(self._ledger_path)
+        return {self._name(self._path(name)): entry for name, entry in entries.items()}
 
     def _has_made(self, path: Path) -> bool:
         entry = self._entries.get(self._name(path))
@@ -234,7 +239,11 @@ class ProjectGate(Gate):
                 self._entries[name] = entry
 
     def _name(self, path: Path) -> str:
-        return str(path).removeprefix(f"{self._root}/")
+        """Return a relative name, so that a copied project does not own the original's files."""
+        return os.path.relpath(path, self._root)
+
+    def _path(self, name: str) -> Path:
+        return Path(os.path.normpath(self._root / name))
 
 
 def _as_output(target: Target) -> Output:

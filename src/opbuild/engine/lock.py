@@ -52,7 +52,7 @@ def locking(state: BuildState, claims: Iterable[Claim], sink: Sink) -> Iterator[
         raise Failure.of(Code.CONFIG_INVALID, message, "Take that call out of `test`.")
     wanted: dict[Path, bool] = {}
     for claim in (Claim(root), *claims):
-        folder = claim.folder.resolve()
+        folder = Path(os.path.realpath(claim.folder))
         wanted[folder] = claim.is_shared and wanted.get(folder, True)
     held = {}
     with ExitStack() as stack:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from opbuild.engine import files
+from opbuild.engine import files, typed_json
 from opbuild.engine.gate import Output, ProjectGate
 from opbuild.model.build_record import record_path
 from opbuild.tf import pymodule
@@ -56,4 +57,8 @@ def _has_module_header(path: Path) -> bool:
 
 
 def _names_our_objects(path: Path) -> bool:
-    return '"output": ".opbuild/' in files.read_text(path)
+    """Return whether every entry of a compilation database is one of opbuild's."""
+    entries = typed_json.load(list[dict[str, Any]], path)
+    if not entries:
+        return False
+    return all(str(entry.get("output")).startswith(".opbuild/") for entry in entries)

@@ -85,7 +85,7 @@ class Plan:
         """Return the quick checks, with the tools."""
         project = self._project
         goals: Goals = [
-            preflight.LibrariesCheck(self._libraries),
+            *self.library_checks(self._libraries),
             preflight.PythonCheck(project.python, project.tree, project.origin),
             preflight.MachineCheck(
                 project.machine,
@@ -99,6 +99,10 @@ class Plan:
         if project.tree and self.nvcc and self.nvcc in self.tools:
             goals.append(preflight.ToolkitCheck(self.nvcc, project.tree, project.config.cuda))
         return [*goals, *self.tools]
+
+    def library_checks(self, libraries: Sequence[Library]) -> Goals:
+        """Return the part of the preflight that the edit loop can afford."""
+        return [preflight.LibrariesCheck(libraries)]
 
     def lock_checks(self, *, locked: bool) -> Goals:
         if not locked:

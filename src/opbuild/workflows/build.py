@@ -45,6 +45,7 @@ def build_ops(request: Request, names: Sequence[str], *, test: bool = False) -> 
         libraries = list(dict.fromkeys(_find_library(run, name) for name in names))
         run.reach(
             [
+                *run.plan.library_checks(libraries),
                 *run.plan.lock_checks(locked=request.locked),
                 *run.plan.wheel_is_current(libraries),
                 *run.plan.proofs(libraries, with_tests=test),

@@ -73,7 +73,7 @@ def _leave_venv(venv: Venv, layout: Layout) -> Iterator[str]:
     others = venv.other_users(layout.root)
     if others:
         venv.set_users(others)
-        yield f"Kept {name}: {others[0].root} uses it"
+        yield f"Kept {name}: {others[0].root or others[0].module_dir} uses it"
     else:
         venv.remove()
         yield f"Removed {name}"

@@ -95,7 +95,7 @@ class ConfigureStep(Step[str]):
     def _back_up_users_files(self, job: Job) -> None:
         """Keep a copy of what the script would overwrite."""
         paths = []
-        if self._rc.is_users and not self._running_mark.exists():
+        if self._rc.is_users and self._rc.path.stat().st_size:
             paths.append(self._rc.path)
         if not configure.is_plain_python_path_script(self._python_path_script):
             paths.append(self._python_path_script)

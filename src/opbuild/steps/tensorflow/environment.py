@@ -40,7 +40,7 @@ class EnvironmentStep(Step[None]):
         self._pins = pins
         self._tree = tree
         self._requirements = requirements
-        self._user = VenvUser(layout.root, layout.module_dir)
+        self._user = VenvUser(layout.module_dir, layout.root)
 
     def requirements(self) -> list[str]:
         """Return what the tree's build needs, and what the config asks for."""

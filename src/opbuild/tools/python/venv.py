@@ -27,8 +27,9 @@ _STANDARD = re.compile(
 class VenvUser:
     """A project that uses a venv. It has a line in the venv's opbuild.pth."""
 
-    root: Path
     module_dir: Path
+    root: Path | None = None
+    """None in a line that release 0.1.0 wrote."""
 
     @classmethod
     def parse(cls, line: str) -> "VenvUser":
@@ -36,14 +37,24 @@ class VenvUser:
         for statement in ast.parse(line).body:
             constants = [node for node in ast.walk(statement) if isinstance(node, ast.Constant)]
             paths += [Path(str(constant.value)) for constant in constants]
-        if len(paths) == 1:  # Release 0.1.0 named no project.
-            return cls(paths[0].parents[1], paths[0])
-        return cls(paths[1], paths[0])
+        module_dir, *root = paths
+        return cls(module_dir, *root[:1])
+
+    def is_project(self, root: Path) -> bool:
+        if self.root:
+            return self.root == root
+        return self.module_dir.is_relative_to(root)
+
+    @property
+    def exists(self) -> bool:
+        return (self.root or self.module_dir).is_dir()
 
     @property
     def line(self) -> str:
-        module_dir, root = str(self.module_dir), str(self.root)
-        return f"import sys; sys.path.append({module_dir!a}); project = {root!a}\n"
+        line = f"import sys; sys.path.append({str(self.module_dir)!a})"
+        if self.root:
+            line += f"; project = {str(self.root)!a}"
+        return f"{line}\n"
 
 
 @dataclass(frozen=True)
@@ -113,7 +124,9 @@ class Venv:
 
     def other_users(self, root: Path) -> list[VenvUser]:
         """Return the users but the project in `root`, and but those that no longer exist."""
-        return [user for user in self.users() if user.root != root and user.root.is_dir()]
+        if str(self.folder) not in self.world.text(self._mark).splitlines():
+            return []  # This venv is a copy, and the users are the original's.
+        return [user for user in self.users() if user.exists and not user.is_project(root)]
 
     def set_users(self, users: Sequence[VenvUser]) -> None:
         """Make these projects' modules importable without `opbuild run`, as in a notebook."""
