@@ -155,7 +155,7 @@ def test_a_second_run_waits_and_says_for_whom(rig):
             assert f"`opbuild all` (pid {first.pid})" in second.stderr.readline()
             sleeper.kill()
             first.communicate()
-            assert "op:Scale             fresh" in second.communicate()[0]
+            assert "Done: nothing to do." in second.communicate()[0]
     assert first.returncode == second.returncode == 0
 
 

@@ -112,7 +112,10 @@ def test_an_edit_that_changes_no_code_stops_the_cascade(project):
 def test_a_damaged_output_is_noticed_and_mended(project, output, damage):
     path = project.root / output
     good = path.read_bytes()
-    path.unlink() if damage == "is gone" else path.write_bytes(b"damaged")
+    if damage == "is gone":
+        path.unlink()
+    else:
+        path.write_bytes(good + b"damaged")
     result = project.opbuild("all")
     assert f"its output {output} {damage}" in result.reasons.values()
     assert (path.read_bytes(), result.calls) == (good, [])
@@ -174,7 +177,8 @@ def test_a_terminal_gets_a_live_list(project):
 def test_clean_rebuilds_everything(project):
     result = project.opbuild("all", "--clean")
     assert result.compiles == ["one.c", "scale.cc", "scale.cc"]
-    assert set(result.states.values()) == {"ran"}
+    assert result.steps("ran") == ["clean", "op:MyScale", "verify:MyScale"]
+    assert result.states["compiler"] == result.states["tensorflow"] == "ran"
 
 
 def test_clean_removes_only_what_opbuild_made(project):

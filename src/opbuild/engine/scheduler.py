@@ -99,6 +99,8 @@ class Scheduler:
     def _hold_back(self, node: Node[Any], blocker: Node[Any]) -> None:
         reason = f"after {blocker.name}"
         if isinstance(node, Step) and self._state(blocker) is State.STALE:
+            if blocker.is_bookkeeping:  # The user does not see that one, so say what it says.
+                reason = self.reports[blocker].reason
             record = self.context.state.record(node.name)
             self._settle_idle(node, State.STALE, reason, record.seconds if record else None)
         else:
