@@ -28,7 +28,11 @@ class CompileCommandsStep(Step[None]):
 
     def key(self, context: Context) -> Key:
         key = Key()
-        key.add("the commands", digest_of([str(self._database.path), self._entries(context)]))
+        key.add(
+            "commands",
+            digest_of([str(self._database.path), self._entries(context)]),
+            label="the commands",
+        )
         return key
 
     def run(self, job: Job) -> Outcome[None]:

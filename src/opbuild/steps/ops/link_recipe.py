@@ -84,7 +84,7 @@ class LinkRecipe:
         commands = [*compiles, self.command()]
         key = self.tools.key(commands, [*compile_flags, *self.flags])
         if self.fast_linker:
-            key.add("the linker", self.tools.identity.linker_digest)
+            key.add("linker", self.tools.identity.linker_digest, label="the linker")
         return key
 
     def library_dirs(self) -> list[Path]:

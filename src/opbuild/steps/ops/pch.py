@@ -81,7 +81,7 @@ class PchStep(Step[str | None]):
 
     def key(self, context: Context) -> Key:
         key = Key(dict(self.request.settings))
-        key.add("the directives", self.request.directives)
+        key.add("directives", self.request.directives, label="the directives")
         key.add_command(self._precompile_command(context))
         key.add_files(context.world.files(self.request.named_files))
         return key

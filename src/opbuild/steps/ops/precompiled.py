@@ -153,8 +153,12 @@ class SameTokens(Step[bool]):
         for path in filter(context.world.is_file, self._own):
             directives[str(path)] = preamble.directives(files.read_text(path))
         key = Key()
-        key.add("the header", digest_of([self._request.folder.name, self._header_inputs]))
-        key.add("the directives", digest_of(directives))
+        key.add(
+            "header",
+            digest_of([self._request.folder.name, self._header_inputs]),
+            label="the header",
+        )
+        key.add("directives", digest_of(directives), label="the directives")
         return key
 
     def run(self, job: Job) -> Outcome[bool]:

@@ -51,7 +51,7 @@ class SourcesStep(Step[bool]):
         sources, compiling, linking = self.recipes(context)
         _require_matching_toolkit(compiling.tools)
         key = linking.key([compiling.command(source) for source in sources], compiling.cxx_flags)
-        key.add("the output", context.world.name(self._library.path))
+        key.add("output", context.world.name(self._library.path), label="the output")
         key.add_files(context.world.files(sources))
         return key
 

@@ -40,10 +40,10 @@ class TargetStep(Step[None]):
         tensorflow = context.result(self._tensorflow)
         bazel = self.workspace.bazel(context, tensorflow.facts)
         key = self.workspace.key(context, bazel, self.label)
-        key.add("the installed TensorFlow", tensorflow.digest)
-        key.add("the output", context.world.name(self._library.path))
+        key.add("tensorflow", tensorflow.digest, label="the installed TensorFlow")
+        key.add("output", context.world.name(self._library.path), label="the output")
         if self._tree_files:
-            key.add_folder(_TREE, self._tree_files.of_wheel())
+            key.add_folder("tree", self._tree_files.of_wheel(), label=_TREE)
         key.add_files(self._own_files())
         return key
 

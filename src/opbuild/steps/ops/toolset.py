@@ -99,12 +99,12 @@ class Toolset:
         """Return the key of some commands. The caller adds the sources or the objects."""
         key = Key()
         key.add("cxx11_abi", self.config.build.cxx11_abi)
-        key.add("the installed TensorFlow", self.tensorflow.digest)
-        key.add("the compiler", self.identity.digest)
+        key.add("tensorflow", self.tensorflow.digest, label="the installed TensorFlow")
+        key.add("compiler", self.identity.digest, label="the compiler")
         if self.cuda:
             key.add("nvcc", self.cuda.nvcc.digest)
         if any("=native" in word for word in flags.flatten(their_flags, self.world)):
-            key.add("the processor", digest_of(machine.cpu_features()))
+            key.add("processor", digest_of(machine.cpu_features()), label="the processor")
         key.add_variables(self.world.variables(compiler.VARIABLES))
         key.add_files(self.world.files(self.named_files(their_flags)))
         for command in commands:

@@ -69,9 +69,9 @@ class VerifyStep(Step[Verified]):
     def _runtime_key(self, context: Context) -> Key:
         tensorflow = context.result(self._runtime.tensorflow)
         key = Key()
-        key.add("the installed TensorFlow", tensorflow.digest)
-        key.add("the Python environment", tensorflow.environment)
-        key.add("the processor", digest_of(machine.cpu_features()))
+        key.add("tensorflow", tensorflow.digest, label="the installed TensorFlow")
+        key.add("environment", tensorflow.environment, label="the Python environment")
+        key.add("processor", digest_of(machine.cpu_features()), label="the processor")
         key.add("opbuild", __version__)
         key.add("provides", ", ".join(self._table.provides))
         key.add("cuda.enabled", str(self._runtime.gpu_suffices).lower())
@@ -94,7 +94,7 @@ class VerifyLibraryStep(VerifyStep):
     def key(self, context: Context) -> Key:
         module = context.world.name(self._library.module.path)
         key = self._runtime_key(context)
-        key.add("the module", f"{module} for {self._path_from_module(context)}")
+        key.add("module", f"{module} for {self._path_from_module(context)}", label="the module")
         key.add_files(context.world.files([self._library.path]))
         return key
 
@@ -159,7 +159,7 @@ class VerifyBuiltinStep(VerifyStep):
 
     def key(self, context: Context) -> Key:
         key = self._runtime_key(context)
-        key.add("the ops", ", ".join(self._ops))
+        key.add("ops", ", ".join(self._ops), label="the ops")
         key.add("python_api", ", ".join(self._table.python_api))
         return key
 

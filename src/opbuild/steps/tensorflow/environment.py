@@ -51,9 +51,13 @@ class EnvironmentStep(Step[None]):
     def key(self, context: Context) -> Key:
         interpreter = self._interpreter()
         key = Key()
-        key.add("Python", f"{interpreter.short_version} at {interpreter.base_executable}")
-        key.add("the venv", self._layout.venv_dir or interpreter.purelib)
-        key.add("the requirements", shlex.join(self.requirements()))
+        key.add(
+            "python",
+            f"{interpreter.short_version} at {interpreter.base_executable}",
+            label="Python",
+        )
+        key.add("venv", self._layout.venv_dir or interpreter.purelib, label="the venv")
+        key.add("requirements", shlex.join(self.requirements()), label="the requirements")
         key.add_files(context.world.files(self._archives()))
         return key
 

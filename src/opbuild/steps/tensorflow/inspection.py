@@ -73,13 +73,13 @@ class TensorFlowStep(Step[Inspected]):
         interpreter = self._python.current()
         folder = _folder(interpreter)
         key = Key()
-        key.add("the installed TensorFlow", self._python.package_digest(folder))
-        key.add("TensorFlow's folder", folder)
-        key.add("the need of a whole import", self._proves_import)
+        key.add("tensorflow", self._python.package_digest(folder), label="the installed TensorFlow")
+        key.add("folder", folder, label="TensorFlow's folder")
+        key.add("proves_import", self._proves_import, label="the need of a whole import")
         key.add("cxx11_abi", self._cxx11_abi)
-        key.add("Python", ".".join(map(str, interpreter.version)))
+        key.add("python", ".".join(map(str, interpreter.version)), label="Python")
         for name, version in self._package_versions().items():
-            key.add(f"package {name}", version)
+            key.add(f"package:{name}", version, label=f"package {name}")
         key.add_files(self._plugins(context.world))
         return key
 

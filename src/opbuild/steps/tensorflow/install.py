@@ -58,7 +58,7 @@ class InstallStep(Step[Install]):
 
     def key(self, context: Context) -> Key:
         key = Key()
-        key.add("the environment", self._python.current().purelib)
+        key.add("environment", self._python.current().purelib, label="the environment")
         return key
 
     def drift(self, context: Context, result: Install) -> str | None:
@@ -172,7 +172,7 @@ class InstallWheelStep(InstallStep):
 
     def key(self, context: Context) -> Key:
         key = super().key(context)
-        key.add("the wheel", context.result(self._wheel).digest)
+        key.add("wheel", context.result(self._wheel).digest, label="the wheel")
         return key
 
     def run(self, job: Job) -> Outcome[Install]:

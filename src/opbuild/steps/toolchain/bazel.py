@@ -54,7 +54,7 @@ class BazelStep(Tool[Chosen]):
             raise _missing("There is no Bazel on PATH.")
         key = Key()
         key.add("bazel.path", self._configured)
-        key.add("the wanted version", wanted)
+        key.add("wanted_version", wanted, label="the wanted version")
         key.add_files(context.world.files([*programs, self._workspace / ".bazeliskrc"]))
         return key
 

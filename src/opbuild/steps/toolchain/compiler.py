@@ -50,7 +50,11 @@ class CompilerStep(Tool[Identified]):
         world = context.world
         compiler = self.compiler(world)
         key = Key()
-        key.add("the compiler", " ".join([Path(compiler.argv[0]).name, *compiler.argv[1:]]))
+        key.add(
+            "compiler",
+            " ".join([Path(compiler.argv[0]).name, *compiler.argv[1:]]),
+            label="the compiler",
+        )
         key.add_variables(world.variables(VARIABLES))
         key.add_files(world.files(compiler.programs(world)))
         key.add_files(world.files(compiler.fast_linkers(world).values()))

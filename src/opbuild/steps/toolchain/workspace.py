@@ -128,10 +128,10 @@ class Workspace:
         for name in _PLUMBING_VARIABLES:
             variables.pop(name, None)
         key = Key()
-        key.add("Bazel", bazel.version)
-        key.add("Bazel's compiler", context.result(self.setup.compiler).digest)
+        key.add("bazel", bazel.version, label="Bazel")
+        key.add("compiler", context.result(self.setup.compiler).digest, label="Bazel's compiler")
         key.add("cxx11_abi", self.setup.config.build.cxx11_abi)
-        key.add("Python", self.setup.python.planned().short_version)
+        key.add("python", self.setup.python.planned().short_version, label="Python")
         key.add_command(Command(flags.influential(command.words), env=variables), self._portable)
         return key
 
