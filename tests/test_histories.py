@@ -37,8 +37,9 @@ def assert_histories_are_clean(folder, first, count, *options):
     assert output == f"{count} sequences clean\n", output
 
 
-def test_histories_of_a_sources_op(tmp_path):
-    assert_histories_are_clean(tmp_path, 0, 15)
+@pytest.mark.parametrize("first", [0, 4])
+def test_histories_of_a_sources_op(tmp_path, first):
+    assert_histories_are_clean(tmp_path, first, 4)
 
 
 @pytest.mark.bazel

@@ -15,6 +15,8 @@ from support.small_wheels import SmallRelease, write_wheel
 from support.standin import USER_OPS
 from support.toolbox import OLD, call, script
 
+pytestmark = pytest.mark.venv
+
 
 @pytest.fixture
 def projects(tmp_path):

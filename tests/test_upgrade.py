@@ -133,6 +133,7 @@ def test_clean_removes_all_that_the_release_made(project):
     assert not (project.root / ".opbuild").exists()
 
 
+@pytest.mark.venv
 def test_a_small_package_is_kept_and_installed_again_by_the_releases_lock(source, tmp_path):
     project, release = Project(tmp_path), SmallRelease.make(tmp_path)
     project.use_wheelhouse(release)

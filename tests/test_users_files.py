@@ -169,6 +169,7 @@ def test_files_that_the_user_adds_to_a_linked_state_folder_later_are_kept(projec
     assert sorted(contents(tmp_path / "scratch")) == sorted(path.resolve() for path in mine)
 
 
+@pytest.mark.venv
 def test_a_users_compile_commands_are_kept(project, tmp_path):
     """They are of use to an editor only, so they do not stop the run."""
     release = SmallRelease.make(tmp_path)
@@ -181,6 +182,7 @@ def test_a_users_compile_commands_are_kept(project, tmp_path):
     assert mine.read_text() == '[{"file": "by CMake"}]'
 
 
+@pytest.mark.venv
 def test_compile_commands_that_the_user_has_added_to_are_kept(project, tmp_path):
     release = SmallRelease.make(tmp_path)
     project.use_wheelhouse(release)
@@ -220,6 +222,7 @@ def installer(tmp_path):
     return project
 
 
+@pytest.mark.venv
 def test_clean_removes_a_venv_only_for_the_project_that_installs_into_it(
     project, installer, tmp_path
 ):
@@ -236,6 +239,7 @@ def test_clean_removes_a_venv_only_for_the_project_that_installs_into_it(
     assert sorted(left) == ["pipeline.sh", "python-lint"]
 
 
+@pytest.mark.venv
 def test_clean_removes_the_venv_that_came_with_a_copied_project(installer, tmp_path):
     del installer.env["OPBUILD_VENV"]
     installer.opbuild("all")
@@ -245,12 +249,14 @@ def test_clean_removes_the_venv_that_came_with_a_copied_project(installer, tmp_p
     assert (installer.root / ".opbuild/venv/pyvenv.cfg").exists()
 
 
+@pytest.mark.venv
 def test_a_venv_that_is_a_loop_of_links_is_an_error(installer):
     installer.link("loop", "loop")
     done = installer.plain("all", "--set", "tensorflow.venv=loop")
     assert (done.returncode != 0, "/loop" in done.stderr) == (True, True)
 
 
+@pytest.mark.venv
 def test_configure_backs_up_an_edited_python_bin_path_script(project, tmp_path):
     release = SmallRelease.make(tmp_path)
     project.use_wheelhouse(release)

@@ -2,8 +2,8 @@
 
 from contextlib import contextmanager
 
-MARKERS = ("tensorflow", "bazel", "clang", "cuda", "download")
-"""The markers that say what a test fetches. pyproject.toml describes them."""
+MARKERS = ("tensorflow", "bazel", "clang", "cuda", "download", "venv")
+"""The markers that say what a test fetches or installs. pyproject.toml describes them."""
 
 # The running test's markers. None where no test is running, as in the benchmarks.
 _declared = None
@@ -24,4 +24,6 @@ def require(*markers):
     """Fail the running test unless it has one of these markers."""
     if _declared is not None and _declared.isdisjoint(markers):
         wanted = " or ".join(f"pytest.mark.{marker}" for marker in markers)
-        raise AssertionError(f"This test uses a tool that has to be fetched: give it {wanted}.")
+        raise AssertionError(
+            f"This test uses a tool that has to be fetched or installed: give it {wanted}."
+        )

@@ -8,6 +8,7 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from support import needs
 from support.toolbox import call
 
 VERSION = "2.22.0"
@@ -59,6 +60,7 @@ class SmallRelease:
     @classmethod
     def make(cls, base):
         """The wheel needs the older of the two numpys that the wheelhouse has."""
+        needs.require("venv")
         wheelhouse, folder = base / "wheelhouse", base / "framework"
         for name in ("wheel", "setuptools", "packaging", "requests"):
             write_wheel(wheelhouse, name, "99")
