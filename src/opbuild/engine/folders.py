@@ -1,5 +1,6 @@
 """A folder as an input: which of its files count, and the walk that finds them."""
 
+import itertools
 import os
 import re
 import stat
@@ -58,9 +59,9 @@ def walk(
             if prefix and folder.skip_marker in entries:
                 continue
             on_folder(prefix)
-            for entry in entries:
+            for entry in itertools.filterfalse(has_skipped_name, entries):
                 name = prefix + entry
-                if name in skipped_paths or has_skipped_name(entry):
+                if name in skipped_paths:
                     continue
                 found = _status(entry, descriptor, folder)
                 if found and stat.S_ISDIR(found.st_mode):

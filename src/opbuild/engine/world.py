@@ -139,6 +139,8 @@ class World:
 
     def holds_more_than(self, folder: Folder, limit: int) -> bool:
         """Return whether a folder has over `limit` files, without hashing any of them."""
+        if folder in self._memory.values:
+            return len(self.folder(folder).digests) > limit
         top = self.path(folder.path)
         found = folders.walk(folder, top, self._stat_cache(top))
         return any(itertools.islice(found, limit, None))
