@@ -19,7 +19,7 @@ _NOT_SOURCE = (
     r"\.(git|hg|svn|opbuild|venv|idea|vscode|cache|ipynb_checkpoints|DS_Store)"
     r"|\.(pytest|mypy|ruff)_cache|__pycache__|opbuild\.(toml|lock)|MODULE\.bazel\.lock"
     r"|(\.tf_configure\.bazelrc|python_bin_path\.sh)\.backup.*"
-    r"|.*(\.pyc|\.sw[op]|~|\.opbuild-tmp)"
+    r"|.*\.(pyc|sw[op]|opbuild-tmp)|.*~"
 )
 
 
