@@ -113,16 +113,16 @@ def override_in_an_rc_file(workspace):
 
 def imported_rc_file(workspace):
     workspace.target(":value", rules=DEFINED)
-    workspace.write(".bazelrc", "import %workspace%/../shared.rc")
-    workspace.write("../shared.rc", "build --define=value=1")
+    workspace.write(".bazelrc", "import %workspace%/../common.rc")
+    workspace.write("../common.rc", "build --define=value=1")
     yield
-    workspace.write("../shared.rc", "build --define=value=2")
+    workspace.write("../common.rc", "build --define=value=2")
 
 
 def rc_file_that_held_no_option(workspace):
     workspace.target(":value", rules=DEFINED)
-    workspace.write(".bazelrc", "build --define=value=1\nimport %workspace%/../shared.rc")
-    workspace.write("../shared.rc", "import %workspace%/../deeper.rc")
+    workspace.write(".bazelrc", "build --define=value=1\nimport %workspace%/../common.rc")
+    workspace.write("../common.rc", "import %workspace%/../deeper.rc")
     workspace.write("../deeper.rc", "# Nothing yet.")
     yield
     workspace.write("../deeper.rc", "build --define=value=2")

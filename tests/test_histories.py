@@ -137,7 +137,7 @@ def test_a_move_changes_each_file_that_bazel_opens(tmp_path):
         workspace.build(f"bazel.path={bazel}", 'bazel.startup_flags=["--batch"]')
     assert workspace.library() == subject.clean_library()
     read = assert_moves_change(subject, files_read(tmp_path.glob("trace.*")), workspace.root.parent)
-    assert {"../shared.rc", "../user.rc", "../linked", "../two/value.c"} <= read
+    assert {"../common.rc", "../user.rc", "../linked", "../two/value.c"} <= read
 
 
 @pytest.mark.full

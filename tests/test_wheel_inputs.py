@@ -26,8 +26,8 @@ def built(tmp_path_factory):
     project.write("xla/WORKSPACE", "")
     project.write("xla/BUILD", XLA_BUILD)
     project.write("xla/xla.h", "")
-    project.write("shared.rc", "build --action_env=FOO\n")
-    project.edit("tree/.bazelrc", "\ntry-import", "\nimport %workspace%/../shared.rc\ntry-import")
+    project.write("common.rc", "build --action_env=FOO\n")
+    project.edit("tree/.bazelrc", "\ntry-import", "\nimport %workspace%/../common.rc\ntry-import")
     xla = 'local_repository(name = "xla", path = "../xla")'
     project.edit("tree/WORKSPACE", "new_local_repository(", f"{xla}\nnew_local_repository(")
     project.edit("tree/tensorflow/core/BUILD", '["@official//', '["@xla", "@official//')
@@ -58,7 +58,7 @@ def test_a_second_all_has_nothing_to_do_though_the_install_moved_numpy(built):
     assert (set(second.states.values()), second.calls) == ({"fresh"}, [])
 
 
-@pytest.mark.parametrize("name", ["xla/xla.h", "xla/BUILD", "shared.rc"])
+@pytest.mark.parametrize("name", ["xla/xla.h", "xla/BUILD", "common.rc"])
 def test_an_edit_outside_the_tree_makes_the_wheel_stale(project, name):
     path = project.root / name
     before = path.read_text()

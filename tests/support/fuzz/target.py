@@ -46,7 +46,7 @@ library(name = "lib", srcs = [
 """
 RC = """\
 build --define=rc=#N# --action_env=FOR_ACTION --override_repository=replaced=../override
-import %workspace%/../shared.rc
+import %workspace%/../common.rc
 """
 COMMENT = numbered("# Version #N#\n", 2)
 INPUTS = {
@@ -58,7 +58,7 @@ INPUTS = {
     "main.c": numbered(marked("#N#", "main")),
     ".bazelignore": COMMENT,
     ".bazelrc": numbered(RC),
-    "../shared.rc": numbered("build --define=imported=#N#\ntry-import %workspace%/../user.rc\n"),
+    "../common.rc": numbered("build --define=imported=#N#\ntry-import %workspace%/../user.rc\n"),
     "../user.rc": [ABSENT, *numbered("build --define=tried=#N#\n", 2)],
     "../local/WORKSPACE": COMMENT,
     "../local/BUILD": numbered(f"# Version #N#\n{EXPORTS}", 2),
@@ -99,7 +99,7 @@ class TargetSubject(Subject):
             ("action.c", marked(self.content("$FOR_ACTION") or "", "action")),
             ("flag.c", marked(self.state[CONFIG], "flag")),
             ("rc.c", marked(self.state[".bazelrc"], "rc")),
-            ("imported.c", marked(self.state["../shared.rc"], "imported")),
+            ("imported.c", marked(self.state["../common.rc"], "imported")),
             ("tried.c", marked(TRIED[self.state["../user.rc"]], "tried")),
         ]
         with tempfile.TemporaryDirectory() as folder:
