@@ -11,7 +11,7 @@ def test_a_credential_is_masked_before_its_line_is_cut(shorten):
     shown = shorten(line)
     assert "hunter2" not in shown
     assert "https://***@cache.example/" in shown
-    assert shown.endswith(" ...")
+    assert " ... " in shown
 
 
 def test_the_tail_is_counted_in_lines_of_any_ending():

@@ -1,8 +1,8 @@
-"""Findings from what a compiler or Bazel printed: why it failed, and what it warns of."""
+"""Findings from what a compiler or a linker printed: why it failed, and what it warns of."""
 
 import re
 import signal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from opbuild.diagnose.formatting import describe_exit, excerpt, tail
 from opbuild.diagnose.tool_output import ToolOutput
@@ -36,7 +36,7 @@ _ABSL_NEEDS_NEWER_STANDARD = re.compile(
 )
 _CURLY_QUOTE = re.compile("[\u2018\u2019]")
 # TensorFlow's C++ API has drifted; each spelling offered here compiles on 2.5 to 2.22.
-_HINTS = {
+API_HINTS = {
     r"'OK' is not a member of '.*Status'|no member named 'OK' in '.*Status'": (
         "Status::OK() is gone from this TensorFlow. Write Status(), which every version has."
     ),
@@ -65,26 +65,21 @@ _HINTS = {
     r"cannot derive from 'final' base|base '.*' is marked 'final'": (
         "If this is generated code, generate it with the protoc version that TensorFlow bundles."
     ),
+}
+_SOURCES_HINTS = API_HINTS | {
     r"fatal error: .*(No such file|file not found)": "If the header exists, add to include_dirs.",
     r"cannot find -l": "Install that library, or add its folder to lib_dirs.",
-    r"patchelf'?(: command not found|$)": "Install patchelf in /usr/bin.",
-    r"Config value '.*' is not defined": "Correct bazel.configs.",
-    r"no such (target|package) '": "Check the label against the BUILD file.",
 }
 
 
-def tool_failure(what: str, done: Completed) -> Finding:
-    """Return the finding for a tool that failed. `what` names its job: "Compiling kernel.cc"."""
-    output = ToolOutput(done.output)
-    evidence = _out_of_memory_line(output)
-    if evidence or done.returncode == -signal.SIGKILL:
-        return Finding(
-            Code.OUT_OF_MEMORY,
-            f"{what} failed: a process was killed or ran out of memory.",
-            "Lower build.jobs or build.ram, or give the machine more memory.",
-            excerpt([evidence]),
-        )
+def tool_failure(what: str, done: Completed, hints: Mapping[str, str] = _SOURCES_HINTS) -> Finding:
+    """Return the finding for a tool that failed. `what` names its job: "Compiling kernel.cc".
 
+    `hints` has a fix for each pattern of an error. By default they are those for a `sources` op.
+    """
+    if starved := out_of_memory(what, done):
+        return starved
+    output = ToolOutput(done.output)
     shown: Sequence[int] = output.first_error()
     if shown:
         detail = excerpt(output.select(shown))
@@ -95,16 +90,35 @@ def tool_failure(what: str, done: Completed) -> Finding:
         message = f"{what} failed: it {describe_exit(done.returncode)} and printed nothing."
         return Finding(Code.BUILD_FAILED, message)
 
-    own_words = _CURLY_QUOTE.sub("'", excerpt(map(output.own_words, shown)))
+    words = _CURLY_QUOTE.sub("'", excerpt(map(output.own_words, shown)))
     abseil_objects = any(map(_ABSL_NEEDS_NEWER_STANDARD.search, output.select(shown)))
-    if abseil_objects or _STANDARD_TOO_OLD.search(own_words):
+    if abseil_objects or _STANDARD_TOO_OLD.search(words):
         return Finding(
             Code.STD_MISMATCH,
             f"{what} failed: the C++ standard is older than this TensorFlow's.",
             "Remove -std from copts; opbuild passes the one that TensorFlow was built with.",
             detail,
         )
-    return Finding(Code.BUILD_FAILED, f"{what} failed.", _hint(own_words), detail)
+    return Finding(Code.BUILD_FAILED, f"{what} failed.", hint(words, hints), detail)
+
+
+def out_of_memory(what: str, done: Completed) -> Finding | None:
+    """Return a finding if a tool was killed, or says that memory ran out."""
+    evidence = _out_of_memory_line(ToolOutput(done.output))
+    if not evidence and done.returncode != -signal.SIGKILL:
+        return None
+    return Finding(
+        Code.OUT_OF_MEMORY,
+        f"{what} failed: a process was killed or ran out of memory.",
+        "Lower build.jobs or build.ram, or give the machine more memory.",
+        excerpt([evidence]),
+    )
+
+
+def own_words(output: str) -> str:
+    """Return what a tool says itself, in plain quotes, without the source that it shows."""
+    parsed = ToolOutput(output)
+    return _CURLY_QUOTE.sub("'", "\n".join(map(parsed.own_words, range(len(parsed.lines)))))
 
 
 def warnings(
@@ -139,9 +153,9 @@ def _out_of_memory_line(output: ToolOutput) -> str:
     return ""
 
 
-def _hint(error: str) -> str:
+def hint(error: str, hints: Mapping[str, str]) -> str:
     """Return the advice for a known error, or nothing."""
-    for pattern, hint in _HINTS.items():
+    for pattern, advice in hints.items():
         if re.search(pattern, error, re.MULTILINE):
-            return hint
+            return advice
     return ""

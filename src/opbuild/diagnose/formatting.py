@@ -46,7 +46,8 @@ def tail(output: str, count: int = 12) -> str:
 
 def _shorten(line: str) -> str:
     if len(line) > _LONGEST_LINE:
-        return line[:_LONGEST_LINE] + " ..."
+        half = _LONGEST_LINE // 2  # The subject tends to come first, and the cause last.
+        return f"{line[:half]} ... {line[-half:]}"
     return line
 
 

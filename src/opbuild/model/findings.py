@@ -19,6 +19,8 @@ class Code(str, Enum):
     CONFIGURE_KEPT = "configure-kept"
     CUDA_MISMATCH = "cuda-mismatch"
     DEPENDENCY_MISSING = "dependency-missing"
+    DISK_FULL = "disk-full"
+    DOWNLOAD_FAILED = "download-failed"
     DTYPE_UNCOVERED = "dtype-uncovered"
     FILE_IN_THE_WAY = "file-in-the-way"
     FRAMEWORK_NOT_LINKED = "framework-not-linked"
@@ -55,6 +57,8 @@ class Code(str, Enum):
 
 _EXIT_STATUS = {
     Code.BUILD_FAILED: 1,
+    Code.DISK_FULL: 1,
+    Code.DOWNLOAD_FAILED: 1,
     Code.OUT_OF_MEMORY: 1,
     Code.TEST_FAILED: 1,
     Code.CONFIG_INVALID: 2,

@@ -75,6 +75,11 @@ class SourceTree:
         return "gcc"
 
     @property
+    def has_hermetic_python(self) -> bool:
+        """Whether the build downloads a Python of its own, with packages from a lock file."""
+        return any(self.root.glob("requirements_lock_3_*.txt"))
+
+    @property
     def has_hermetic_cuda(self) -> bool:
         return "HERMETIC_CUDA_VERSION" in self.read("configure.py")
 

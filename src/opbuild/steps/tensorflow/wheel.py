@@ -25,6 +25,8 @@ from opbuild.tools import git
 from opbuild.tools.bazel.client import Bazel
 from opbuild.tools.python import wheelfile
 
+_PACKING_HINTS = {r"patchelf: command not found": "Install patchelf."}
+
 
 @dataclass(frozen=True)
 class Wheel:
@@ -100,7 +102,7 @@ class WheelStep(Step[Wheel]):
             env["PATH"] = f"{env['PATH']}:{patchelf.parent}"
         done = job.stream(Command([scripts[0], scratch], self.tree.root, env))
         if not done.ok:
-            raise Failure(tool_failure("Packing the wheel", done))
+            raise Failure(tool_failure("Packing the wheel", done, _PACKING_HINTS))
         return [scratch]
 
     def _only_wheel(self, built: list[Path]) -> Path:

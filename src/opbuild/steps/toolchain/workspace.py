@@ -1,11 +1,13 @@
 """The one way in which Bazel is called in a workspace, by every step and by `opbuild bazel`."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from opbuild.config.schema import Config
+from opbuild.diagnose import bazel_output
 from opbuild.diagnose.build_output import tool_failure
 from opbuild.diagnose.resources import executor_unusable, remote_cache_unusable
 from opbuild.engine.context import Context
@@ -16,6 +18,7 @@ from opbuild.engine.process import Command
 from opbuild.model.build_record import BuildRecord, BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.facts import TensorFlow
+from opbuild.model.findings import Finding
 from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython
 from opbuild.project.workspace_files import WorkspaceFiles
@@ -144,7 +147,7 @@ class Workspace:
         """
         built = self._build_despite_the_cache(job, bazel, target)
         if not built.completed.ok:
-            raise Failure(tool_failure(f"Building {target}", built.completed))
+            raise Failure(self._diagnose(job, target, built))
         workspaces = [self.folder]
         if self.setup.tree and not self.is_tree:
             workspaces.append(self.setup.tree.root)
@@ -176,7 +179,7 @@ class Workspace:
     def clean(self, job: Job) -> None:
         done = self.bazel(job).run(["clean"], job)
         if not done.ok:
-            raise Failure(tool_failure("bazel clean", done))
+            raise Failure(tool_failure("bazel clean", done, hints={}))
 
     def _build_despite_the_cache(self, job: Job, bazel: Bazel, target: str) -> Built:
         """Build, and go on without a remote cache that cannot be reached."""
@@ -192,6 +195,33 @@ class Workspace:
         if trouble is not None and not built.remote_failed:
             job.warnings.append(remote_cache_unusable(trouble))
         return built
+
+    def _diagnose(self, job: Job, target: str, built: Built) -> Finding:
+        if built.failed_action:
+            job.note(f"# The command that failed: {Command(built.failed_action.command)}")
+        written = flags.folders_written(
+            [*built.options.startup, *built.options.command], self.folder
+        )
+        free_disk = {path: shutil.disk_usage(path).free for path in written if path.is_dir()}
+        return bazel_output.diagnose(
+            bazel_output.FailedBuild(
+                target,
+                built.completed,
+                built.failed_action,
+                self.folder,
+                self._table.flags,
+                free_disk,
+                self._how_to_install(),
+            )
+        )
+
+    def _how_to_install(self) -> str:
+        """Say how to give the Python that the build's generators run in a package."""
+        if SourceTree(self.folder).has_hermetic_python:
+            return ""
+        if self.setup.python.is_installed_into:
+            return "Add its package to tensorflow.requirements."
+        return f"Install its package with `{self.setup.python.executable} -m pip install`."
 
     def _repository_variables(
         self, context: Context, tensorflow: TensorFlow | None

@@ -39,6 +39,7 @@ class Built:
     completed: Completed
     outputs: list[Path]
     options: events.Options
+    failed_action: events.FailedAction | None = None
 
     @property
     def remote_failed(self) -> bool:
@@ -95,7 +96,9 @@ class Bazel:
             completed = self.run([*arguments, *more_flags, "--", target], job, event_file)
             job.actions.update(self._actions(event_file))
             if not completed.ok:
-                return Built(completed, [], events.options(event_file))
+                return Built(
+                    completed, [], events.options(event_file), events.failed_action(event_file)
+                )
             return Built(completed, events.outputs(event_file), events.options(event_file))
 
     def run(self, arguments: Sequence[str], job: Job, event_file: Path | None = None) -> Completed:

@@ -29,6 +29,18 @@ class Options:
     """Those that gave at least one option."""
 
 
+@dataclass(frozen=True)
+class FailedAction:
+    label: str
+    mnemonic: str
+    """Its kind, such as CppCompile."""
+    command: list[str]
+    output: str
+    """What the command printed."""
+    message: str
+    """Bazel's own words on it."""
+
+
 def server_pid(events: Path) -> int | None:
     first_event = files.read_text(events).partition("\n")[0]
     if match := re.search(r'"serverPid":\s*"?(\d+)\D', first_event):
@@ -62,6 +74,21 @@ def outputs(events: Path) -> list[Path]:
         if group["name"] == "default":
             paths += _files(group, file_sets)
     return list(dict.fromkeys(paths))
+
+
+def failed_action(events: Path) -> FailedAction | None:
+    """Return the first action that failed. Its output is in a file that the next build removes."""
+    for event in _read(events, "actionCompleted"):
+        action = event.get("action", {})
+        if action.get("success") or "label" not in action:
+            continue
+        streams = [_file(action.get(name, {})) for name in ("stdout", "stderr")]
+        output = "".join(files.read_text(path) for path in streams if path)
+        message = action.get("failureDetail", {}).get("message", "")
+        label = re.sub(r"^@+(?=//)", "", action["label"])  # The main repository has no name.
+        command = action.get("commandLine", [])
+        return FailedAction(label, action.get("type", ""), command, output, message)
+    return None
 
 
 def actions(events: Path) -> Counter[str]:
@@ -98,10 +125,16 @@ def _read(events: Path, *kinds: str) -> Iterator[Any]:
     return (json.loads(line) for line in whole_lines if line.startswith(starts))
 
 
+def _file(entry: Any) -> Path | None:
+    uri = entry.get("uri", "")
+    if not uri.startswith("file://"):
+        return None
+    return local_path(os.fsdecode(unquote_to_bytes(uri.removeprefix("file://"))))
+
+
 def _files(node: Any, file_sets: dict[str, Any]) -> Iterator[Path]:
     for file in node.get("files", []):
-        uri = file.get("uri", "")
-        if uri.startswith("file://"):
-            yield local_path(os.fsdecode(unquote_to_bytes(uri.removeprefix("file://"))))
+        if path := _file(file):
+            yield path
     for nested in node.get("fileSets", []):
         yield from _files(file_sets[nested["id"]], file_sets)

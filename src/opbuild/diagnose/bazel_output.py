@@ -1,0 +1,208 @@
+"""Why a Bazel build failed: a full disk, a download, one action, or the loading of a package."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from opbuild.config.memory import MIB
+from opbuild.diagnose import build_output
+from opbuild.diagnose.formatting import excerpt, gib, listing
+from opbuild.diagnose.tool_output import ToolOutput
+from opbuild.engine.process import Completed
+from opbuild.model.findings import Code, Finding
+from opbuild.tools.bazel.events import FailedAction
+from opbuild.tools.cxx import flags
+
+# A failed action's files are removed, so a disk that was full has a little room again.
+_NEARLY_FULL = 64 * MIB
+_FAILED_FETCH = re.compile(r"error occurred during the fetch of repository '@*([^']+)'")
+_DOWNLOAD_ERROR = re.compile(r"Error downloading \[(?P<urls>.*?)\] to .*?: (?P<reason>.*)")
+_FAILED_URL = re.compile(r"^WARNING: Download from (\S+) failed: (?:class \S+ )?(.*)", re.MULTILINE)
+_WRONG_CHECKSUM = re.compile(r"Checksum was (\S+) but wanted (\S+)")
+_DOWNLOADS_OFF = re.compile(r"Failed to download repo(?:sitory)? @*(\S+): download is disabled")
+_UNDECLARED = re.compile(r"undeclared inclusion\(s\) in rule '([^']+)':\n.*\n((?: +'.*'\n?)+)")
+_UNKNOWN_FLAG = re.compile(
+    r"error: (?:unrecognized command.line option|unknown argument:?|unsupported option) '([^']+)'"
+)
+_MISSING_HEADER = re.compile(r"fatal error: '?([^':]+)(?:: No such file|' file not found)")
+_MISSING_MODULE = re.compile(r"^(?:ModuleNotFound|Import)Error: No module named '?(\w+)", re.M)
+_LOAD_CHAIN = re.compile(r"(?:(?:at|in) \S+: )+(?=(?:at|in) \S+: )")
+_SAYS_NOTHING = re.compile(
+    r"FAILED:|ERROR: Build did NOT complete|Target .* failed to build"
+    r"|ERROR: Analysis of target .* build aborted(: Analysis failed)?$"
+    r"|(Loading|Analyzing|Computing main repo mapping|INFO):|\[[\d,]+ / "
+)
+_MOST_LINES = 12
+_HINTS = {
+    r"Config value '.*' is not defined": "Correct bazel.configs.",
+    r"Unrecognized option: ": "Correct bazel.flags, or use the Bazel that .bazelversion names.",
+    r"no such (target|package) '(?!@)": "Check the label against the BUILD file.",
+}
+
+
+@dataclass(frozen=True)
+class FailedBuild:
+    """The evidence on a failed `bazel build`."""
+
+    target: str
+    completed: Completed
+    action: FailedAction | None
+    """The first action that failed, if it came to that."""
+    workspace: Path
+    users_flags: Sequence[str]
+    free_disk: dict[Path, int]
+    """The free bytes at each folder that Bazel writes to."""
+    how_to_install: str
+    """How to give the build's Python a package; nothing where opbuild does not provide it."""
+
+
+def diagnose(build: FailedBuild) -> Finding:
+    """Return the finding for a failed build. It has a fix only where the evidence shows a cause."""
+    what = f"Building {build.target}"
+    return (
+        _full_disk(what, build)
+        or build_output.out_of_memory(what, build.completed)
+        or _failed_download(build.completed.output)
+        or _undeclared_headers(what, build.completed.output)
+        or _failed_action(what, build)
+        or _bazels_own_error(what, build.completed)
+    )
+
+
+def _full_disk(what: str, build: FailedBuild) -> Finding | None:
+    if not build.free_disk:
+        return None
+    folder = min(build.free_disk, key=build.free_disk.__getitem__)
+    free = build.free_disk[folder]
+    output = ToolOutput(build.completed.output)
+    said_so = any(
+        output.own_words(index).endswith(("No space left on device", "No space left on device)"))
+        for index in range(len(output.lines))
+    )
+    if free > _NEARLY_FULL and not said_so:
+        return None
+    return Finding(
+        Code.DISK_FULL,
+        f"{what} failed: a disk is full. {folder} has {gib(free)} free.",
+        "Make room there, or name a larger disk with --output_user_root in bazel.startup_flags.",
+    )
+
+
+def _failed_download(output: str) -> Finding | None:
+    if turned_off := _DOWNLOADS_OFF.search(output):
+        return Finding(
+            Code.DOWNLOAD_FAILED,
+            f"Bazel needs the repository {turned_off[1]}, and its downloads are turned off.",
+            "Allow them, or put its archive in a folder and add --distdir=FOLDER to bazel.flags.",
+        )
+    fetch, error = _FAILED_FETCH.search(output), _DOWNLOAD_ERROR.search(output)
+    if not (fetch and error):
+        return None
+    # Bazel's error has only the last address's reason. Its warnings have each one's.
+    warned: dict[str, str] = dict(_FAILED_URL.findall(output))
+    reasons = {url: warned.get(url) or str(error["reason"]) for url in error["urls"].split(", ")}
+    detail = excerpt(f"{url}: {reason}" for url, reason in reasons.items())
+    if sums := _WRONG_CHECKSUM.search("\n".join(reasons.values())):
+        return Finding(
+            Code.DOWNLOAD_FAILED,
+            f"The download of the repository {fetch[1]} has the SHA-256 {sums[1]}, "
+            f"where {sums[2]} is expected.",
+            "A proxy or the server has changed the file. Put a true copy in a folder, under the "
+            "name in its address, and add --distdir=FOLDER to bazel.flags.",
+            detail,
+        )
+    return Finding(
+        Code.DOWNLOAD_FAILED,
+        f"Bazel could not download the repository {fetch[1]}.",
+        "Set HTTPS_PROXY if you need a proxy. Or get the file from a mirror, put it in a folder "
+        "under the name in its address, and add --distdir=FOLDER to bazel.flags.",
+        detail,
+    )
+
+
+def _undeclared_headers(what: str, output: str) -> Finding | None:
+    match = _UNDECLARED.search(output)
+    if not match:
+        return None
+    rule, headers = match[1], re.findall(r"'(.*)'", match[2])
+    message = f"{what} failed: {rule} includes {listing(headers)}, which it does not declare."
+    if any(header.startswith("/") for header in headers):  # No rule can list those.
+        return Finding(Code.BUILD_FAILED, message)
+    return Finding(Code.BUILD_FAILED, message, _declare(headers, rule))
+
+
+def _failed_action(what: str, build: FailedBuild) -> Finding | None:
+    action = build.action
+    if not action:
+        return None
+    output = action.output or action.message
+    finding = build_output.tool_failure(what, Completed(1, output), hints=build_output.API_HINTS)
+    place = action.label
+    sources = []
+    if action.mnemonic == "CppCompile":
+        sources = flags.values(action.command, "-c")[-1:]
+    if sources:
+        place = f"{sources[0]}, of {action.label}"
+    detail = finding.detail
+    if action.command:
+        detail += "\n" + excerpt(
+            [f"The command, which the log has whole: {shlex.join(action.command)}"]
+        )
+    if finding.code is not Code.BUILD_FAILED:
+        return replace(
+            finding, fix="Take -std out of bazel.flags and the rule's copts.", detail=detail
+        )
+    fix = finding.fix or _fix_for_action(action, sources, build)
+    return Finding(Code.BUILD_FAILED, f"{what} failed at {place}.", fix, detail)
+
+
+def _fix_for_action(action: FailedAction, sources: Sequence[str], build: FailedBuild) -> str:
+    words = build_output.own_words(action.output)
+    if flag := _UNKNOWN_FLAG.search(words):
+        if any(given.endswith(flag[1]) for given in build.users_flags):
+            return f"Take {flag[1]} out of bazel.flags, or set bazel.cc to a compiler that has it."
+        return f"Set bazel.cc to a compiler that has {flag[1]}."
+    module = _MISSING_MODULE.search(action.output)
+    if module and build.how_to_install:
+        return f"The build imports {module[1]}. {build.how_to_install}"
+    if re.search(r"patchelf'?(: command not found|$)", words, re.MULTILINE):
+        return "Install patchelf in /usr/bin."
+    if header := _MISSING_HEADER.search(words):
+        return _fix_for_header(header[1], action.label, sources, build.workspace)
+    return ""
+
+
+def _fix_for_header(header: str, rule: str, sources: Sequence[str], workspace: Path) -> str:
+    if header == "Python.h":
+        return "Install the headers of the build's Python (Debian and Ubuntu: python3-dev)."
+    for folder in (Path(), *(Path(source).parent for source in sources)):
+        if (workspace / folder / header).is_file():  # The sandbox hides what is not declared.
+            return _declare([header], rule)
+    return f"Correct the #include, or add the library that has {header} to the deps of {rule}."
+
+
+def _declare(headers: Sequence[str], rule: str) -> str:
+    return (
+        f"Add {listing(headers)} to the srcs of {rule}, or the library that lists it to its deps."
+    )
+
+
+def _bazels_own_error(what: str, completed: Completed) -> Finding:
+    """Return Bazel's errors from the first on, each once, and without the chains of loads."""
+    lines = ToolOutput(completed.output).lines
+    starts = [number for number, line in enumerate(lines) if line.startswith(("ERROR:", "FATAL:"))]
+    if not starts:
+        return build_output.tool_failure(what, completed, hints={})
+    shown: list[str] = []
+    for line in lines[starts[0] :]:
+        line = _LOAD_CHAIN.sub("", line)
+        cause = line.removeprefix("ERROR: ")
+        is_repeat = any(
+            cause in earlier or earlier.removeprefix("ERROR: ") in cause for earlier in shown
+        )
+        if line.strip() and not _SAYS_NOTHING.match(line) and not is_repeat:
+            shown.append(line)
+    detail = excerpt(shown[:_MOST_LINES] or lines[starts[0] :][:1])
+    return Finding(Code.BUILD_FAILED, f"{what} failed.", build_output.hint(detail, _HINTS), detail)

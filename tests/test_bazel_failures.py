@@ -1,0 +1,191 @@
+"""Why a Bazel build failed, with a real Bazel. Each fix is followed, and must cure the build."""
+
+import hashlib
+import shutil
+import sys
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+
+from support import servers, standin
+from support.small_wheels import write_wheel
+from support.tiny_project import marked
+from support.tiny_workspace import TinyWorkspace
+from support.toolbox import call, script
+
+pytestmark = [pytest.mark.bazel, pytest.mark.xdist_group("bazel-failures")]
+
+DOWNLOADS_ON = "--norepository_disable_download"
+SOURCE = marked(1).encode()
+SHA256 = hashlib.sha256(SOURCE).hexdigest()
+DOWNLOADING_RULE = """
+def _fetch(ctx):
+    ctx.download(ctx.attr.url, "value.c", sha256 = ctx.attr.sha256)
+    ctx.file("BUILD", 'exports_files(["value.c"])')
+
+fetched = repository_rule(_fetch, attrs = {"url": attr.string(), "sha256": attr.string()})
+"""
+NATIVE_LIBRARY = 'platform(name = "host")\ncc_binary(name = "lib.so", srcs = {}, linkshared = 1)'
+
+
+@pytest.fixture(scope="module")
+def warm_workspace(tmp_path_factory):
+    with TinyWorkspace(tmp_path_factory.mktemp("failures")) as workspace:
+        yield workspace
+
+
+@pytest.fixture
+def workspace(warm_workspace):
+    warm_workspace.reset()
+    warm_workspace.env["no_proxy"] = "127.0.0.1"
+    return warm_workspace
+
+
+@contextmanager
+def serving(folder):
+    """Yield the address of a server on loopback that has value.c."""
+    (folder / "value.c").write_bytes(SOURCE)
+    with HTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)
+    ) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/value.c"
+        finally:
+            server.shutdown()
+
+
+def depend_on_download(workspace, url, sha256=SHA256, flags=(DOWNLOADS_ON,)):
+    workspace.write("fetch.bzl", DOWNLOADING_RULE)
+    call = f'fetched(name = "dep", url = "{url}", sha256 = "{sha256}")'
+    workspace.repositories(f'load("//:fetch.bzl", "fetched")\n{call}')
+    workspace.target("@dep//:value.c")
+    workspace.settings([*flags, "--repository_cache=", "--experimental_scale_timeouts=0.1"])
+
+
+def use_native_rules(workspace, sources='["main.c"]', flags=()):
+    """Build with Bazel's own C++ rules, whose actions are those of a real tree."""
+    shutil.copytree(
+        standin.TEMPLATES / "common/stubs", workspace.root / "stubs", dirs_exist_ok=True
+    )
+    stubs = ("rules_cc", "bazel_skylib", "rules_python")
+    declarations = [f'local_repository(name = "{name}", path = "stubs")\n' for name in stubs]
+    workspace.repositories("".join(declarations))
+    workspace.write("BUILD", NATIVE_LIBRARY.format(sources))
+    workspace.settings(flags)
+    workspace.edit("opbuild.toml", "//:lib", "//:lib.so")
+
+
+def failure(workspace, code):
+    (finding,) = workspace.attempt().errors
+    assert finding.code.value == code, finding
+    return finding
+
+
+def cure_with_a_distdir(workspace, url):
+    workspace.write("../archives/value.c", SOURCE.decode())
+    depend_on_download(workspace, url, flags=[f"--distdir={workspace.root.parent}/archives"])
+    workspace.build()
+    assert workspace.marks() == {"value": "1"}
+
+
+def test_a_refused_connection(workspace):
+    with servers.closed_port() as port:
+        url = f"http://127.0.0.1:{port}/value.c"
+        depend_on_download(workspace, url)
+        finding = failure(workspace, "download-failed")
+        assert finding.message == "Bazel could not download the repository dep."
+        assert finding.detail == f"{url}: Connection refused"
+        assert "--distdir" in finding.fix
+        cure_with_a_distdir(workspace, url)
+
+
+def test_a_wrong_checksum(workspace, tmp_path):
+    with serving(tmp_path) as url:
+        (tmp_path / "value.c").write_text("A proxy's login page.")
+        depend_on_download(workspace, url)
+        finding = failure(workspace, "download-failed")
+        assert SHA256 in finding.message
+        assert hashlib.sha256(b"A proxy's login page.").hexdigest() in finding.message
+        assert "--distdir" in finding.fix
+        cure_with_a_distdir(workspace, url)
+
+
+def test_downloads_that_are_turned_off(workspace, tmp_path):
+    with serving(tmp_path) as url:
+        depend_on_download(workspace, f"{url}?off", flags=())
+        assert "repository dep, and its downloads" in failure(workspace, "download-failed").message
+        depend_on_download(workspace, f"{url}?off")
+        workspace.build()
+
+
+def test_a_flag_that_the_compiler_lacks(workspace):
+    use_native_rules(workspace)
+    workspace.edit("BUILD", "linkshared", 'copts = ["-mno-such"], linkshared')
+    finding = failure(workspace, "build-failed")
+    assert finding.message == "Building //:lib.so failed at main.c, of //:lib.so."
+    assert finding.fix == "Set bazel.cc to a compiler that has -mno-such."
+    assert "-mno-such" in (workspace.root / ".opbuild/logs/op-Lib.log").read_text().splitlines()[-1]
+
+    drop_the_flag = 'for a; do shift; [ "$a" = -mno-such ] || set -- "$@" "$a"; done'
+    newer = script(workspace.root.parent / "newer/cc", f'{drop_the_flag}\nexec gcc "$@"')
+    workspace.build(f"bazel.cc={newer}")
+
+
+@pytest.mark.parametrize("strategy", ["local", "processwrapper-sandbox"])
+def test_a_header_that_no_rule_declares(workspace, strategy):
+    use_native_rules(workspace, flags=[f"--spawn_strategy={strategy}"])
+    workspace.write("main.c", f'#include "{strategy}.h"')
+    assert failure(workspace, "build-failed").fix.startswith("Correct the #include")
+    workspace.write(f"{strategy}.h", marked(1))
+    fix = failure(workspace, "build-failed").fix
+    assert fix.startswith(f"Add {strategy}.h to the srcs of //:lib.so")
+    workspace.edit("BUILD", '"main.c"', f'"main.c", "{strategy}.h"')
+    workspace.build()
+
+
+@pytest.mark.venv
+def test_a_generator_that_cannot_import(workspace, tmp_path):
+    call(sys.executable, "-m", "venv", tmp_path / "venv")
+    use_native_rules(workspace)
+    workspace.env["VIRTUAL_ENV"] = str(tmp_path / "venv")
+    rule = """genrule(name = "make", outs = ["made.c"], cmd = "python -c 'import absent' > $@")"""
+    workspace.write("BUILD", NATIVE_LIBRARY.format('["made.c"]') + f"\n{rule}")
+    finding = failure(workspace, "build-failed")
+    assert finding.message == "Building //:lib.so failed at //:make."
+    assert finding.fix.startswith("The build imports absent. Install its package with")
+
+    wheel = write_wheel(tmp_path, "absent", "1", {"absent.py": ""})
+    call(*finding.fix.split("`")[1].split(), "--no-index", wheel)
+    workspace.build()
+
+
+def test_a_command_that_fails_without_a_known_cause_gets_no_fix(workspace):
+    workspace.target(":odd", rules='printed(name = "odd", text = "")')
+    workspace.edit(
+        "rules.bzl",
+        '"cat > %s <<END\\n%s\\nEND" % (output.path, _mark(ctx.attr.name, ctx.attr.text))',
+        '"echo no such package; exit 7"',
+    )
+    finding = failure(workspace, "build-failed")
+    assert (finding.detail.splitlines()[0], finding.fix) == ("no such package", "")
+
+
+def test_a_long_chain_of_loads_shows_its_cause_once(workspace):
+    for number in range(8):
+        workspace.write(f"{number}.bzl", f'load(":{number + 1}.bzl", "name")')
+    workspace.write("BUILD", 'load(":0.bzl", "name")')
+    finding = failure(workspace, "build-failed")
+    assert finding.detail.count("\n") == 0
+    assert finding.detail.endswith("7.bzl:1:6: cannot load '//:8.bzl': no such file")
+
+
+def test_a_full_disk_though_no_tool_says_so(workspace, monkeypatch):
+    """The free space is faked: no small file system can be mounted here."""
+    workspace.write("main.c", "#error")
+    usage = shutil.disk_usage("/")._replace(free=4096)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    assert "bazel-root" in failure(workspace, "disk-full").message
