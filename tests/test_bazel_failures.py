@@ -10,7 +10,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from support import servers, standin
+from support import servers
 from support.small_wheels import write_wheel
 from support.tiny_project import marked
 from support.tiny_workspace import TinyWorkspace
@@ -28,7 +28,6 @@ def _fetch(ctx):
 
 fetched = repository_rule(_fetch, attrs = {"url": attr.string(), "sha256": attr.string()})
 """
-NATIVE_LIBRARY = 'platform(name = "host")\ncc_binary(name = "lib.so", srcs = {}, linkshared = 1)'
 
 
 @pytest.fixture(scope="module")
@@ -64,19 +63,6 @@ def depend_on_download(workspace, url, sha256=SHA256, flags=(DOWNLOADS_ON,)):
     workspace.repositories(f'load("//:fetch.bzl", "fetched")\n{call}')
     workspace.target("@dep//:value.c")
     workspace.settings([*flags, "--repository_cache=", "--experimental_scale_timeouts=0.1"])
-
-
-def use_native_rules(workspace, sources='["main.c"]', flags=()):
-    """Build with Bazel's own C++ rules, whose actions are those of a real tree."""
-    shutil.copytree(
-        standin.TEMPLATES / "common/stubs", workspace.root / "stubs", dirs_exist_ok=True
-    )
-    stubs = ("rules_cc", "bazel_skylib", "rules_python")
-    declarations = [f'local_repository(name = "{name}", path = "stubs")\n' for name in stubs]
-    workspace.repositories("".join(declarations))
-    workspace.write("BUILD", NATIVE_LIBRARY.format(sources))
-    workspace.settings(flags)
-    workspace.edit("opbuild.toml", "//:lib", "//:lib.so")
 
 
 def failure(workspace, code):
@@ -123,7 +109,7 @@ def test_downloads_that_are_turned_off(workspace, tmp_path):
 
 
 def test_a_flag_that_the_compiler_lacks(workspace):
-    use_native_rules(workspace)
+    workspace.use_native_rules()
     workspace.edit("BUILD", "linkshared", 'copts = ["-mno-such"], linkshared')
     finding = failure(workspace, "build-failed")
     assert finding.message == "Building //:lib.so failed at main.c, of //:lib.so."
@@ -137,7 +123,7 @@ def test_a_flag_that_the_compiler_lacks(workspace):
 
 @pytest.mark.parametrize("strategy", ["local", "processwrapper-sandbox"])
 def test_a_header_that_no_rule_declares(workspace, strategy):
-    use_native_rules(workspace, flags=[f"--spawn_strategy={strategy}"])
+    workspace.use_native_rules(flags=[f"--spawn_strategy={strategy}"])
     workspace.write("main.c", f'#include "{strategy}.h"')
     assert failure(workspace, "build-failed").fix.startswith("Correct the #include")
     workspace.write(f"{strategy}.h", marked(1))
@@ -150,10 +136,10 @@ def test_a_header_that_no_rule_declares(workspace, strategy):
 @pytest.mark.venv
 def test_a_generator_that_cannot_import(workspace, tmp_path):
     call(sys.executable, "-m", "venv", tmp_path / "venv")
-    use_native_rules(workspace)
+    workspace.use_native_rules()
     workspace.env["VIRTUAL_ENV"] = str(tmp_path / "venv")
     rule = """genrule(name = "make", outs = ["made.c"], cmd = "python -c 'import absent' > $@")"""
-    workspace.write("BUILD", NATIVE_LIBRARY.format('["made.c"]') + f"\n{rule}")
+    workspace.edit("BUILD", '["main.c"], linkshared = 1)', f'["made.c"], linkshared = 1)\n{rule}')
     finding = failure(workspace, "build-failed")
     assert finding.message == "Building //:lib.so failed at //:make."
     assert finding.fix.startswith("The build imports absent. Install its package with")

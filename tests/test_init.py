@@ -81,6 +81,7 @@ def test_in_a_tree_it_finds_the_ops_and_their_rules(project):
     )
     project.opbuild("init")
     assert config(project) == {
+        "build": {"cpu": "sandybridge"},
         "tensorflow": {"source": "."},
         "ops": {"ZeroOut": {"target": f"//{USER_OPS}/zero:z.so", "provides": ["ZeroOut"]}},
     }

@@ -5,9 +5,10 @@ and `reset` puts its first files back.
 """
 
 import json
+import shutil
 import subprocess
 
-from support import toolbox
+from support import standin, toolbox
 from support.tiny_project import TinyProject, marked, remove
 from support.workspace import OFFLINE, offline
 
@@ -138,6 +139,17 @@ class TinyWorkspace(TinyProject):
         """Write the BUILD file, with `rules` beside the library."""
         attributes = f"srcs = {json.dumps(sources)}, host_srcs = {json.dumps(host_sources)}"
         self.write("BUILD", f'{LOAD}{rules}\nlibrary(name = "lib", {attributes})\n')
+
+    def use_native_rules(self, flags=()):
+        """Build main.c with Bazel's own C++ rules, whose actions are those of a real tree."""
+        shutil.copytree(standin.TEMPLATES / "common/stubs", self.root / "stubs", dirs_exist_ok=True)
+        stubs = ("rules_cc", "bazel_skylib", "rules_python")
+        self.repositories(
+            "".join(f'local_repository(name = "{name}", path = "stubs")\n' for name in stubs)
+        )
+        self.write("BUILD", 'cc_binary(name = "lib.so", srcs = ["main.c"], linkshared = 1)')
+        self.settings(flags)
+        self.edit("opbuild.toml", "//:lib", "//:lib.so")
 
     def settings(self, flags=(), startup_flags=(), tables=""):
         """Write opbuild.toml. It keeps Bazel offline, whichever rc files are read."""

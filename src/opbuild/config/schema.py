@@ -88,6 +88,7 @@ Capability = Annotated[
     str, _matching(r"\d+\.\d|(sm|compute)_\d+[af]?", "write 8.0, sm_80 or compute_80")
 ]
 Version = Annotated[str, _matching(r"\d+(\.\d+)*", "write a version: 12.5.1")]
+Cpu = Annotated[str, _matching(r"\w[\w.+-]*", "write one -march value: x86-64-v3")]
 ModuleName = Annotated[str, AfterValidator(_check_module_name)]
 Abi = Annotated[
     int | None, PlainValidator(_parse_abi), WithJsonSchema({"enum": [0, 1, False, True]})
@@ -150,6 +151,11 @@ class BuildTable(Table):
 
     cxx11_abi: Abi = _key(
         None, "`_GLIBCXX_USE_CXX11_ABI`. Unset, a tree gets no flag and ops follow the wheel."
+    )
+    cpu: Cpu | None = _key(
+        None,
+        'A `-march` value, such as `"x86-64-v3"` or `"native"`. Unset, the compiler\'s default, '
+        "which has no AVX.",
     )
     ram: Memory = _key(
         None,

@@ -25,6 +25,8 @@ class BuildRecord:
     opbuild: str = ""
     digest: str = ""
     tensorflow: BuiltFor
+    cpu: str | None = None
+    """What build.cpu came to."""
     tools: dict[str, str] = field(default_factory=dict)
     flags: dict[str, list[str]] = field(default_factory=dict)
     inputs: dict[str, str] = field(default_factory=dict)

@@ -17,6 +17,7 @@ class Code(str, Enum):
     COMPILER_WARNING = "compiler-warning"
     CONFIG_INVALID = "config-invalid"
     CONFIGURE_KEPT = "configure-kept"
+    CPU_UNSUPPORTED = "cpu-unsupported"
     CUDA_MISMATCH = "cuda-mismatch"
     DEPENDENCY_MISSING = "dependency-missing"
     DISK_FULL = "disk-full"
@@ -64,6 +65,7 @@ _EXIT_STATUS = {
     Code.CONFIG_INVALID: 2,
     Code.FILE_IN_THE_WAY: 2,
     Code.LOCK_DRIFT: 2,
+    Code.CPU_UNSUPPORTED: 4,
     Code.TENSORFLOW_BROKEN: 4,
     Code.TOOL_MISSING: 4,
 }

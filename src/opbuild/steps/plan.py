@@ -139,11 +139,11 @@ class Plan:
 
     def _plan_tools(self) -> None:
         project, config, layout = self._project, self._project.config, self._project.layout
-        self._compiler = OpCompilerStep(config.build.compiler)
+        self._compiler = OpCompilerStep(config.build.compiler, config.build.cpu)
         self.nvcc = None
         if config.cuda.enabled:
             self.nvcc = NvccStep(layout.optional_path(config.cuda.path))
-        compiler = BazelCompilerStep(config.bazel.cc, project.tree)
+        compiler = BazelCompilerStep(config.bazel.cc, config.build.cpu, project.tree)
         setup = BazelSetup(
             config, layout, project.python, project.budget, compiler, self.files, project.tree
         )

@@ -8,6 +8,9 @@ from opbuild.model.facts import TensorFlow
 # A dependency's later releases break the import of every TensorFlow before the given one.
 _CAPS = {"protobuf<3.21": (2, 10), "numpy<2": (2, 18)}
 
+OFFICIAL_CPU = {"x86_64": "sandybridge"}
+"""By machine: the -march level of the official wheels, which on x86 are built with -mavx."""
+
 
 def release(version: str) -> tuple[int, int, int]:
     """Return a version's major, minor and patch numbers, with 0 for any that it lacks."""

@@ -36,6 +36,10 @@ def examine_project(request: Request, *, fix: bool) -> None:
         if project.tree:
             version = project.tree.version or "of an unknown version"
             notes.append(f"tree: TensorFlow {version}, built with {project.tree.wheel_target}")
+        if project.tree and not project.config.build.cpu:
+            notes.append(
+                "cpu: build.cpu is unset, so the wheel will be slower than an official one"
+            )
         if _is_still_to_be_installed(run):
             notes.append("tensorflow: not installed yet; `opbuild all` will do that")
         else:

@@ -2,6 +2,7 @@
 
 import keyword
 import os
+import platform
 import re
 from pathlib import Path
 from string import Template
@@ -14,7 +15,7 @@ from opbuild.engine.gate import Gate
 from opbuild.engine.world import World
 from opbuild.project.library import default_module_name
 from opbuild.project.opening import Project
-from opbuild.tf import discovery, naming
+from opbuild.tf import discovery, naming, versions
 from opbuild.tf.discovery import DiscoveredLibrary
 from opbuild.tf.graph import USER_OPS
 from opbuild.tf.tree import SourceTree
@@ -36,6 +37,8 @@ def init(request: Request, name: str | None) -> None:
     data: dict[str, Any] = {"tensorflow": {}, "ops": {}}
     if is_tree:
         data["tensorflow"]["source"] = "."
+        if level := versions.OFFICIAL_CPU.get(platform.machine()):
+            data["build"] = {"cpu": level}
 
     libraries = _discover(root, name, is_tree=is_tree)
     for library in libraries:

@@ -62,6 +62,7 @@ class CompileRecipe:
         tools, table = self.tools, self.library.table
         tensorflow = tools.tensorflow.facts
         words = [f"-std={versions.cxx_standard(tensorflow)}", "-O2", "-fPIC"]
+        words += tools.identity.cpu_flags
         words += [f"-I{tools.folder(name)}" for name in table.include_dirs]
         words += versions.compile_flags(tensorflow)
         if tools.shims:

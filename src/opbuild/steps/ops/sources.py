@@ -92,6 +92,7 @@ class SourcesStep(Step[bool]):
         digests = job.world.files(own).digests
         return BuildRecord(
             tensorflow=self._tool_steps.tensorflow.built_for(job),
+            cpu=tools.identity.cpu_name,
             tools=versions,
             flags={name: list(map(tools.portable, words)) for name, words in flags.items()},
             inputs={name: digest for name, digest in digests.items() if is_digest(digest)},

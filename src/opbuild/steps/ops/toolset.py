@@ -99,6 +99,7 @@ class Toolset:
         """Return the key of some commands. The caller adds the sources or the objects."""
         key = Key()
         key.add("cxx11_abi", self.config.build.cxx11_abi)
+        key.add("build.cpu", self.identity.cpu_name)
         key.add("tensorflow", self.tensorflow.digest, label="the installed TensorFlow")
         key.add("compiler", self.identity.digest, label="the compiler")
         if self.cuda:

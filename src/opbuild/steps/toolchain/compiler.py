@@ -6,15 +6,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
+from opbuild.diagnose.cpu import unknown_cpu, unsupported_cpu
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.process import Run
 from opbuild.engine.world import World
+from opbuild.model.errors import Failure
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.tf.tree import SourceTree
+from opbuild.tools import machine
+from opbuild.tools.cxx import cpu
 from opbuild.tools.cxx.compiler import VARIABLES, Compiler, Toolchain, inspect
+from opbuild.tools.cxx.cpu import CpuLevel
 from opbuild.tools.programs import find_program
 
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
@@ -32,6 +37,16 @@ class Identified:
     """
     linker_digest: str
     """Of the fast linker, if there is one."""
+    cpu: CpuLevel | None = None
+    """What build.cpu means to it."""
+
+    @property
+    def cpu_name(self) -> str | None:
+        return self.cpu.name if self.cpu else None
+
+    @property
+    def cpu_flags(self) -> tuple[str, ...]:
+        return self.cpu.flags if self.cpu else ()
 
     def __str__(self) -> str:
         return self.toolchain.version
@@ -42,6 +57,11 @@ class CompilerStep(Tool[Identified]):
     shareable = True
     lock_name: ClassVar[str]
 
+    def __init__(self, name: str, configured: str | None, march: str | None) -> None:
+        super().__init__(name)
+        self._configured = configured
+        self._march = march
+
     @abstractmethod
     def compiler(self, world: World) -> Compiler:
         """Return the compiler that the config and the environment choose now."""
@@ -49,12 +69,12 @@ class CompilerStep(Tool[Identified]):
     def key(self, context: Context) -> Key:
         world = context.world
         compiler = self.compiler(world)
+        called = " ".join([Path(compiler.argv[0]).name, *compiler.argv[1:]])
         key = Key()
-        key.add(
-            "compiler",
-            " ".join([Path(compiler.argv[0]).name, *compiler.argv[1:]]),
-            label="the compiler",
-        )
+        key.add("compiler", called, label="the compiler")
+        if self._march:
+            key.add("build.cpu", self._march)
+            key.add("processor", digest_of(machine.cpu_features()), label="the processor")
         key.add_variables(world.variables(VARIABLES))
         key.add_files(world.files(compiler.programs(world)))
         key.add_files(world.files(compiler.fast_linkers(world).values()))
@@ -76,7 +96,10 @@ class CompilerStep(Tool[Identified]):
         linker_digest = ""
         if toolchain.fast_linker:
             linker_digest = world.digest(compiler.fast_linkers(world)[toolchain.fast_linker])
-        return Outcome(Identified(toolchain, digest, linker_digest), Discovered(helpers))
+        return Outcome(
+            Identified(toolchain, digest, linker_digest, self._cpu(compiler, run)),
+            Discovered(helpers),
+        )
 
     def lock_entries(self, result: Identified) -> dict[str, str]:
         return {
@@ -85,15 +108,25 @@ class CompilerStep(Tool[Identified]):
             f"{self.lock_name}-linker": result.toolchain.linker_version,
         }
 
+    def _cpu(self, compiler: Compiler, run: Run) -> CpuLevel | None:
+        if not self._march:
+            return None
+        try:
+            level = cpu.resolve(self._march, compiler, run)
+        except cpu.UnknownCpuError as error:
+            raise Failure(unknown_cpu(self._march, compiler.argv[0], str(error))) from error
+        if level.missing:
+            raise Failure(unsupported_cpu(level))
+        return level
+
 
 class OpCompilerStep(CompilerStep):
     """The compiler for `sources` ops."""
 
     lock_name = "compiler"
 
-    def __init__(self, configured: str | None) -> None:
-        super().__init__("compiler")
-        self._configured = configured
+    def __init__(self, configured: str | None, march: str | None) -> None:
+        super().__init__("compiler", configured, march)
 
     def compiler(self, world: World) -> Compiler:
         text = self._configured or world.variable("CXX") or "c++"
@@ -105,9 +138,8 @@ class BazelCompilerStep(CompilerStep):
 
     lock_name = "bazel-cc"
 
-    def __init__(self, configured: str | None, tree: SourceTree | None) -> None:
-        super().__init__("bazel-cc")
-        self._configured = configured
+    def __init__(self, configured: str | None, march: str | None, tree: SourceTree | None) -> None:
+        super().__init__("bazel-cc", configured, march)
         self._tree = tree
 
     def compiler(self, world: World) -> Compiler:

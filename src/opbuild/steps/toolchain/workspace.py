@@ -133,6 +133,7 @@ class Workspace:
         key = Key()
         key.add("bazel", bazel.version, label="Bazel")
         key.add("compiler", context.result(self.setup.compiler).digest, label="Bazel's compiler")
+        key.add("build.cpu", context.result(self.setup.compiler).cpu_name)
         key.add("cxx11_abi", self.setup.config.build.cxx11_abi)
         key.add("python", self.setup.python.planned().short_version, label="Python")
         key.add_command(Command(flags.influential(command.words), env=variables), self._portable)
@@ -172,6 +173,7 @@ class Workspace:
         words = [self._relative(flag) for flag in flags.influential(bazel.build_flags)]
         return BuildRecord(
             tensorflow=tensorflow,
+            cpu=job.result(self.setup.compiler).cpu_name,
             tools=tools | elf.build_tools(library),
             flags={"bazel": [*words, target]},
         )
@@ -248,7 +250,8 @@ class Workspace:
         if abi is not None:
             macro = f"-D_GLIBCXX_USE_CXX11_ABI={abi}"
             words += [f"--cxxopt={macro}", f"--host_cxxopt={macro}"]
-        return words
+        # The build's own tools need no speed, and may run on another machine.
+        return words + [f"--copt={flag}" for flag in context.result(self.setup.compiler).cpu_flags]
 
     def _cache_flags(self) -> list[str]:
         values = {
