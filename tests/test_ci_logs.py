@@ -57,3 +57,8 @@ def test_a_quiet_step_prints_a_heartbeat(monkeypatch):
     beat = next(line for line in iter(lambda: lines.get(timeout=60), None) if "[9 / 20]" in line)
     reporter.finish(Report())
     assert re.fullmatch(r"build_pip_package +still running after .* s: .* Compiling\n", beat)
+
+
+@pytest.mark.parametrize(("last", "says"), [(7230, " (last time, 2 h 00 min more)"), (5, "")])
+def test_a_long_step_says_how_much_longer_its_last_run_took(last, says):
+    assert heartbeat.RunningStep("", last).elapsed.partition(" s")[2] == says

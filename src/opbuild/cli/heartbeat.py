@@ -11,20 +11,26 @@ FIRST_SECONDS = 10.0
 SECONDS = 30.0
 """The time between a step's later heartbeats."""
 _CHECKS_BEFORE_FIRST = 10
+_WORTH_AN_ESTIMATE_SECONDS = 30
 
 
 class RunningStep:
     """A step that has started: what it is doing, and when its next heartbeat is due."""
 
-    def __init__(self, activity: str) -> None:
+    def __init__(self, activity: str, last_seconds: float | None = None) -> None:
+        self._last_seconds = last_seconds or 0
         self.activity = activity
         self._started = time.monotonic()
         self._next_beat = self._started + FIRST_SECONDS
 
     @property
     def elapsed(self) -> str:
-        """How long the step has run, as text."""
-        return text.duration(time.monotonic() - self._started)
+        """How long the step has run, and how much longer its last run went on, as text."""
+        seconds = time.monotonic() - self._started
+        left = self._last_seconds - seconds
+        if left < _WORTH_AN_ESTIMATE_SECONDS:
+            return text.duration(seconds)
+        return f"{text.duration(seconds)} (last time, {text.duration(left)} more)"
 
     @property
     def is_beat_due(self) -> bool:

@@ -47,8 +47,8 @@ class Reporter:
                     self._print(message, sys.stderr)
                 case ToolOutput(step, output) if self._verbose:
                     self._show_tool_output(step, output)
-                case StepStarted(step, reason) if self._listing is not Listing.NONE:
-                    self._running[step] = RunningStep(reason)
+                case StepStarted(step, reason, last_seconds) if self._listing is not Listing.NONE:
+                    self._running[step] = RunningStep(reason, last_seconds)
                     self._show_start(step, reason)
                 case StepProgress(step, progress) if step in self._running:
                     self._running[step].activity = progress

@@ -132,7 +132,8 @@ class Scheduler:
             self._settle_idle(check, State.FRESH)
 
     def _execute(self, step: Step[Any], verdict: Verdict, graph: Graph) -> StepReport:
-        self._sink(StepStarted(step.name, verdict.reason or verdict.reason_to_ask or ""))
+        reason = verdict.reason or verdict.reason_to_ask or ""
+        self._sink(StepStarted(step.name, reason, verdict.last_seconds))
         job = Job(step.name, self.context, self._runner, self._standbys, self._sink)
         job.on_first_command = lambda: self._warm_up_after(step, graph, job)
         return execution.execute(step, verdict, job)

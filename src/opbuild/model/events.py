@@ -10,6 +10,8 @@ from opbuild.model.report import Report, StepReport
 class StepStarted:
     step: str
     reason: str
+    last_seconds: float | None = None
+    """How long its last run took."""
 
 
 @dataclass(frozen=True)
