@@ -16,8 +16,11 @@ from opbuild.model.findings import Code, Finding
 
 FILE_NAME = "opbuild.toml"
 _MOST_ERRORS = 10
-# Setting one of these on the command line unsets the other.
-_EXCLUSIVE_KEYS = {("tensorflow", "source"): "package", ("tensorflow", "package"): "source"}
+# Setting one of these on the command line unsets the others.
+_EXCLUSIVE_KEYS: dict[tuple[str, ...], tuple[str, ...]] = {
+    ("tensorflow", "source"): ("package",),
+    ("tensorflow", "package"): ("source", "git", "ref", "patches"),
+}
 
 
 @dataclass(frozen=True)
@@ -143,8 +146,8 @@ def _assign(data: dict[str, Any], key: tuple[str, ...], value: object) -> None:
             table[name] = {}
         table = table[name]
     table[key[-1]] = value
-    if key in _EXCLUSIVE_KEYS:
-        table.pop(_EXCLUSIVE_KEYS[key], None)
+    for other in _EXCLUSIVE_KEYS.get(key, ()):
+        table.pop(other, None)
 
 
 def _starts_with(key: KeyPath, prefix: KeyPath) -> bool:

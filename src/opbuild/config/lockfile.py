@@ -13,8 +13,8 @@ from opbuild.config.writing import dump
 from opbuild.model.errors import Failure
 
 FILE_NAME = "opbuild.lock"
-_FORMAT = 1
-_HEADER = f"# Written by `opbuild lock`. Commit it.\nformat = {_FORMAT}\n\n"
+_NEWEST_FORMAT = 2
+_HEADER = "# Written by `opbuild lock`. Commit it.\n"
 _REWRITE = "Delete it, and run `opbuild lock`."
 
 # A package's name or version. These reach pip's command line, so none may look like an option.
@@ -68,7 +68,9 @@ class Lock(Table):
 
     def text(self) -> str:
         """Return the content of the lock file."""
-        return _HEADER + dump(self.sections)
+        # Format 2 can pin a clone. Other projects keep 1, which every release reads.
+        number = 2 if "git" in (self.request or {}) else 1
+        return f"{_HEADER}format = {number}\n\n{dump(self.sections)}"
 
     def differences(self, now: "Lock") -> list[Difference]:
         """Return each entry that differs in `now`, over the sections that both know."""
@@ -86,9 +88,9 @@ class Lock(Table):
 
 def _check_format(path: Path, number: object) -> None:
     """Raise a Failure unless this release can read a lock of this format."""
-    if isinstance(number, int) and number > _FORMAT:
+    if isinstance(number, int) and number > _NEWEST_FORMAT:
         raise invalid(f"{path} has format {number}, of a later opbuild.", "Upgrade opbuild.")
-    if number != _FORMAT:
+    if number not in (1, 2):
         raise invalid(f"{path}: format is missing or not valid.", _REWRITE)
 
 

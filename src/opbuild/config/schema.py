@@ -89,6 +89,8 @@ Capability = Annotated[
 ]
 Version = Annotated[str, _matching(r"\d+(\.\d+)*", "write a version: 12.5.1")]
 Cpu = Annotated[str, _matching(r"\w[\w.+-]*", "write one -march value: x86-64-v3")]
+Address = Annotated[Text, _matching(r"[^-].*", "write an address or a path, not a git option")]
+Ref = Annotated[str, _matching(r"\w[\w./+@-]*", "write the name of a tag, branch or commit")]
 ModuleName = Annotated[str, AfterValidator(_check_module_name)]
 Abi = Annotated[
     int | None, PlainValidator(_parse_abi), WithJsonSchema({"enum": [0, 1, False, True]})
@@ -122,6 +124,9 @@ class TensorFlowTable(Table):
     """With neither `source` nor `package`, opbuild uses the TensorFlow that `python` has."""
 
     source: Text | None = _key(None, "A TensorFlow source tree, to be built with Bazel.")
+    git: Address | None = _key(None, "The address or path of a repository, to clone into `source`.")
+    ref: Ref | None = _key(None, "With `git`: a tag, branch or commit. Default: its main branch.")
+    patches: list[Text] = _key([], "With `git`: files or globs, applied in order.")
     package: Requirement | None = _key(None, "A pip requirement, or the path of a wheel.")
     python: Text | None = _key(
         None, "Default: the active venv or conda environment, then `./.venv`, then `python3`."
@@ -143,6 +148,10 @@ class TensorFlowTable(Table):
         """Refuse a table that names two places for TensorFlow to come from."""
         if self.source and self.package:
             raise ValueError("set source or package, not both")
+        if self.git and not self.source:
+            raise ValueError("git needs source, the folder to clone into")
+        if (self.ref or self.patches) and not self.git:
+            raise ValueError("ref and patches need git: opbuild changes only a tree that it cloned")
         return self
 
 

@@ -1,6 +1,7 @@
 """Findings about how a project differs from its opbuild.lock."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
 from opbuild.config.lockfile import FILE_NAME, Lock
 from opbuild.diagnose.formatting import listing
@@ -37,6 +38,16 @@ def lock_ignored(lock: Lock, request: dict[str, str]) -> Finding:
     message = f"{FILE_NAME} was written for another config, so the installs do not follow it."
     detail = "\n".join(map(str, lock.differences(Lock(request=request))))
     return Finding(Code.LOCK_DRIFT, message, "Run `opbuild lock`.", detail).as_warning()
+
+
+def clone_edited(folder: Path, edits: Sequence[str]) -> Finding:
+    """Return the finding for changes in a cloned tree that no patch holds, and so no lock."""
+    return Finding(
+        Code.LOCK_DRIFT,
+        f"{folder} has edits that are in no patch: {listing(edits)}.",
+        "Undo them. Or make a patch of them there (`git add -N . && git diff`), add it to "
+        "tensorflow.patches, and run `opbuild lock`.",
+    )
 
 
 def no_wheel_to_lock() -> Finding:

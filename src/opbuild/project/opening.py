@@ -10,6 +10,7 @@ from opbuild.engine.state import BuildState
 from opbuild.engine.store import Store
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
+from opbuild.project.clone import Clone
 from opbuild.project.layout import Layout
 from opbuild.project.library import BuiltinLibrary, Library, SourcesLibrary, TargetLibrary
 from opbuild.project.python import TargetPython
@@ -29,6 +30,8 @@ class Project:
     layout: Layout
     python: TargetPython
     tree: SourceTree | None
+    clone: Clone | None
+    """Where opbuild clones the tree."""
     machine: Machine
     budget: Budget
     libraries: dict[str, Library]
@@ -39,10 +42,13 @@ class Project:
         tree = None
         if config.tensorflow.source:
             tree = SourceTree(world.resolve(layout.path(config.tensorflow.source)))
+        clone = None
+        if tree and config.tensorflow.git:
+            clone = Clone(tree.root, config.tensorflow, layout, origin, world)
         python = TargetPython(config.tensorflow, layout, world)
         machine = Machine.detect()
         budget = Budget.of(machine, config.build.ram, config.build.jobs)
-        project = cls(config, origin, layout, python, tree, machine, budget, {})
+        project = cls(config, origin, layout, python, tree, clone, machine, budget, {})
         for name, table in config.ops.items():
             project.libraries[name] = project._library(name, table, world)
         return project

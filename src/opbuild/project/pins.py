@@ -9,6 +9,7 @@ from opbuild.config.lockfile import Lock
 from opbuild.config.schema import TensorFlowTable
 from opbuild.engine.world import World
 from opbuild.model.credentials import redact
+from opbuild.project.clone import Clone
 from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython
 from opbuild.tf.tree import SourceTree
@@ -23,6 +24,7 @@ class Pins:
     table: TensorFlowTable
     python: TargetPython
     tree: SourceTree | None
+    clone: Clone | None
     world: World
     are_enforced: bool = True
     """If not, installs still follow them, but an environment that has moved on is left as it is."""
@@ -43,6 +45,8 @@ class Pins:
             "requirements": shlex.join(self.table.requirements),
             "python": self.python.planned().short_version,
         }
+        if self.clone:
+            asked |= self.clone.request
         return {name: redact(value) for name, value in asked.items() if value}
 
     @property
@@ -50,6 +54,15 @@ class Pins:
         """The lock, if it was written for what the config asks now."""
         if self.lock and self.lock.request == self.request:
             return self.lock
+        return None
+
+    def commit(self) -> str | None:
+        """Return the commit that was locked for the config's `git` and `ref`."""
+        lock = self.lock
+        if not (self.clone and lock and lock.request and lock.tensorflow):
+            return None
+        if self.clone.request.items() <= lock.request.items():
+            return lock.tensorflow.get("commit")
         return None
 
     def packages(self) -> list[str]:

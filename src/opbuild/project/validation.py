@@ -32,7 +32,7 @@ def _validate_tensorflow(project: Project) -> None:
     if cuda.enabled and tree and not cuda.compute_capabilities:
         message = "a CUDA build of a tree needs cuda.compute_capabilities."
         raise project.invalid("cuda.enabled", message, 'Write, say, ["8.0", "9.0"].')
-    if tree and (defect := tree.defect()):
+    if tree and not project.clone and (defect := tree.defect()):
         message = f"{tree.root} is not a TensorFlow source tree: {defect}."
         raise project.invalid("tensorflow.source", message)
     if venv and venv.is_foreign and not venv.exists:

@@ -1,5 +1,6 @@
 """`lock` and `lock:installed`: holding a run against opbuild.lock."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,17 +8,25 @@ from typing import Any
 from opbuild.config.lockfile import Lock
 from opbuild.config.schema import CudaTable
 from opbuild.diagnose import drift
+from opbuild.diagnose.formatting import tail
 from opbuild.engine.context import Context
 from opbuild.engine.node import Outcome
+from opbuild.engine.runner import query
 from opbuild.engine.step import Check
 from opbuild.model.credentials import redact
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code
+from opbuild.project.clone import Clone
 from opbuild.project.pins import Pins
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallStep
 from opbuild.steps.toolchain.tool import Tool
+from opbuild.tf import configure
 from opbuild.tf.tree import SourceTree
 from opbuild.tools import git
 from opbuild.tools.python import pip
+
+_LEFT_BY_A_BUILD = re.compile(r"bazel-[^/]*|MODULE\.bazel\.lock|.*\.pyc")
 
 
 @dataclass(frozen=True)
@@ -53,12 +62,13 @@ class Lockable:
         return _known(entries | {"commit": facts.commit, "cuda": facts.cuda_version})
 
     def _tree(self, tree: SourceTree, context: Context) -> dict[str, str]:
-        commit = None
+        entries = {"version": tree.version, "commit": None, "patches": None}
         # A lock that is committed to the tree cannot name the commit that holds it.
         if not context.world.root.is_relative_to(tree.root):
-            commit = git.head(tree.root, context.world)
-        cuda = tree.hermetic_cuda_version(self.cuda)
-        return _known({"version": tree.version, "commit": commit, "cuda": cuda})
+            entries["commit"] = git.head(tree.root, context.world)
+        if self.pins.clone:
+            entries["patches"] = self.pins.clone.patches_digest()
+        return _known(entries | {"cuda": tree.hermetic_cuda_version(self.cuda)})
 
     def _tools(self, context: Context) -> dict[str, str]:
         entries = {"python": ".".join(map(str, self.pins.python.planned().version))}
@@ -109,6 +119,9 @@ class LockedCheck(LockCheck):
         self._lockable = lockable
 
     def evaluate(self, context: Context) -> Outcome[None]:
+        clone = self._lockable.pins.clone
+        if clone and (edits := _edits_in(clone)):
+            raise Failure(drift.clone_edited(clone.folder, edits))
         return _compare(self._lockable, context)
 
 
@@ -129,6 +142,23 @@ def _compare(lockable: Lockable, context: Context) -> Outcome[None]:
         needed.append("packages")
     findings = drift.against_lock(lockable.pins.lock, lockable.observe(context), needed)
     return Outcome(None, findings=list(findings))
+
+
+def _edits_in(clone: Clone) -> list[str]:
+    """Return the files that the user has changed or added, without what a build leaves there."""
+    checkout = clone.checkout()
+    if not checkout:
+        return []
+    try:
+        names = git.Repository(clone.folder, query).edits(checkout.tree)
+    except git.GitError as error:
+        message = f"git failed in {clone.folder}."
+        raise Failure.of(Code.BUILD_FAILED, message, "", tail(str(error))) from error
+    return [
+        name
+        for name in names
+        if not _LEFT_BY_A_BUILD.fullmatch(name) and name not in configure.OUTPUTS
+    ]
 
 
 def _known(entries: Mapping[str, str | None]) -> dict[str, str]:

@@ -29,6 +29,7 @@ from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
 from opbuild.steps.tensorflow.wheel import Wheel, WheelStep
 from opbuild.steps.toolchain.compiler import BazelCompilerStep, OpCompilerStep
 from opbuild.steps.toolchain.nvcc import NvccStep
+from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.toolchain.workspace import BazelSetup, Workspace
 
@@ -61,9 +62,11 @@ class Plan:
             config.tensorflow,
             project.python,
             project.tree,
+            project.clone,
             state.world,
             policy.enforces_pins,
         )
+        self.source = SourceStep(project.clone, self.pins) if project.clone else None
         self._plan_tools()
         self._plan_tensorflow(policy)
         self._plan_libraries()
@@ -86,7 +89,9 @@ class Plan:
         project = self._project
         goals: Goals = [
             *self.library_checks(self._libraries),
-            preflight.PythonCheck(project.python, project.tree, project.origin),
+            self._after_cloning(
+                preflight.PythonCheck(project.python, project.tree, project.origin)
+            ),
             preflight.MachineCheck(
                 project.machine,
                 project.budget,
@@ -95,18 +100,18 @@ class Plan:
             ),
         ]
         if self.tree_files:
-            goals.append(preflight.TreeCheck(self.tree_files))
+            goals.append(self._after_cloning(preflight.TreeCheck(self.tree_files)))
         if project.tree and self.nvcc and self.nvcc in self.tools:
             goals.append(preflight.ToolkitCheck(self.nvcc, project.tree, project.config.cuda))
         return [*goals, *self.tools]
 
     def library_checks(self, libraries: Sequence[Library]) -> Goals:
         """Return the part of the preflight that the edit loop can afford."""
-        return [preflight.LibrariesCheck(libraries)]
+        return [self._after_cloning(preflight.LibrariesCheck(libraries))]
 
     def lock_checks(self, *, locked: bool) -> Goals:
         if not locked:
-            return [lock_check.LockFollowedCheck(self.pins)]
+            return [self._after_cloning(lock_check.LockFollowedCheck(self.pins))]
         return [
             lock_check.LockedCheck(self.lockable),
             lock_check.InstalledLockedCheck(self.lockable),
@@ -137,6 +142,12 @@ class Plan:
             goals.append(CompileCommandsStep(compiled, self._toolset))
         return [*goals, ClashCheck(self.verify, [library.name for library in libraries])]
 
+    def _after_cloning(self, node: Node[Any]) -> Node[Any]:
+        """Make a node that reads the tree need the step that clones it, if there is one."""
+        if self.source:
+            node.needs.append(self.source)
+        return node
+
     def _plan_tools(self) -> None:
         project, config, layout = self._project, self._project.config, self._project.layout
         self._compiler = OpCompilerStep(config.build.compiler, config.build.cpu)
@@ -144,15 +155,19 @@ class Plan:
         if config.cuda.enabled:
             self.nvcc = NvccStep(layout.optional_path(config.cuda.path))
         compiler = BazelCompilerStep(config.bazel.cc, config.build.cpu, project.tree)
+        self._after_cloning(compiler)
         setup = BazelSetup(
             config, layout, project.python, project.budget, compiler, self.files, project.tree
         )
         self.workspaces = {folder: Workspace(folder, setup) for folder in project.workspaces}
+        if project.tree:
+            self._after_cloning(self.workspaces[project.tree.root].bazel_step)
 
     def _plan_tensorflow(self, policy: Policy) -> None:
         project, table = self._project, self._project.config.tensorflow
         parts = (project.layout, project.python, self.pins)
         self.environment = EnvironmentStep(*parts, project.tree, table.requirements)
+        self._after_cloning(self.environment)
         self.configure: ConfigureStep | None = None
         self.wheel: WheelStep | None = None
         self.install: InstallStep | None = None

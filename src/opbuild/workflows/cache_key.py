@@ -41,8 +41,12 @@ def _contents(project: Project, plan: Plan, context: Context) -> list[dict[str, 
         inputs.append(plan.install.local_wheel)
     for library in project.libraries.values():
         inputs += library.inputs()
+    workspaces = project.workspaces
+    if project.clone:  # It may not be there yet. The config, the lock and the patches stand for it.
+        inputs += project.clone.patches()
+        workspaces.remove(project.clone.folder)
     contents = [context.world.files(inputs).digests]
-    for workspace in project.workspaces:
+    for workspace in workspaces:
         contents.append(plan.files.snapshot(workspace).without(configure.OUTPUTS).digests)
     return contents
 
@@ -53,6 +57,10 @@ def _tools(project: Project, plan: Plan, context: Context) -> list[object]:
     with suppress(Failure):
         found.append(project.python.base.version)
         for tool in plan.tools:
+            if (
+                plan.source in tool.needs
+            ):  # Which tool it is depends on a tree that may not be there.
+                continue
             key = tool.key(context)
             found.append([key.settings, sorted(key.files.digests.values())])
     return found

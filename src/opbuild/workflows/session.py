@@ -87,7 +87,7 @@ def session(
     with ExitStack() as stack:
         runner = Runner()
         if mode is Mode.BUILD and (builds or not is_nested):
-            claims = shared_folders(project) if builds else []
+            claims = shared_folders(project) if builds or project.clone else []
             locks = stack.enter_context(locked(project, state, claims, request.sink))
             runner = stack.enter_context(closing(Runner(project.budget.jobs, locks)))
             stack.callback(state.save)

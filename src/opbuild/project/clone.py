@@ -1,0 +1,90 @@
+"""The TensorFlow tree that opbuild clones, and what it has checked out there."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from opbuild.config.load import Source
+from opbuild.config.schema import TensorFlowTable
+from opbuild.engine import typed_json
+from opbuild.engine.digests import digest_of
+from opbuild.engine.gate import Gate
+from opbuild.engine.world import World
+from opbuild.model.credentials import redact
+from opbuild.model.errors import Failure
+from opbuild.project.layout import Layout
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """What a clone holds, but for the user's edits."""
+
+    url: str
+    """Without its credentials."""
+    ref: str
+    commit: str
+    patches: str | None
+    """Their digest, if there are any."""
+    tree: str
+    """git's name for the commit's files, with the patches applied."""
+
+
+@dataclass(frozen=True)
+class Clone:
+    folder: Path
+    table: TensorFlowTable
+    layout: Layout
+    origin: Source
+    world: World
+
+    @property
+    def url(self) -> str:
+        """Where git fetches from. A path is relative to the config."""
+        assert self.table.git
+        if ":" in self.table.git:
+            return self.table.git
+        return str(self.layout.path(self.table.git))
+
+    @property
+    def request(self) -> dict[str, str]:
+        """What the config asks for, as the lock and a `Checkout` spell it."""
+        return {"git": redact(self.table.git or ""), "ref": self.table.ref or "HEAD"}
+
+    @property
+    def is_ours(self) -> bool:
+        return self.world.is_file(self._mark)
+
+    def patches(self) -> list[Path]:
+        """Return the patch files in order. The matches of one glob are sorted by name."""
+        found = []
+        for pattern in self.table.patches:
+            paths = [self.layout.path(pattern)]
+            if not self.world.exists(paths[0]):
+                paths = self.world.glob(os.path.expanduser(pattern), self.layout.root)  # noqa: PTH111
+            files = list(filter(self.world.is_file, paths))
+            if not files:
+                message = f"tensorflow.patches: {pattern} matches no file in {self.layout.root}."
+                raise Failure(self.origin.problem(["tensorflow", "patches"], message))
+            found += files
+        return list(dict.fromkeys(found))
+
+    def patches_digest(self) -> str | None:
+        if not self.table.patches:
+            return None
+        return digest_of([self.world.digest(path) for path in self.patches()])
+
+    def checkout(self) -> Checkout | None:
+        """Return the last checkout that was finished."""
+        self.world.digest(self._mark)
+        return typed_json.load(Checkout, self._mark)
+
+    def note(self, checkout: Checkout | None) -> None:
+        """Mark the clone as opbuild's, with what it holds. The mark outlives the state folder."""
+        content = json.dumps(asdict(checkout)) if checkout else ""
+        Gate([self._mark]).write(self._mark, content)
+        self.world.invalidate([self._mark])
+
+    @property
+    def _mark(self) -> Path:
+        return self.folder / ".git/opbuild.json"

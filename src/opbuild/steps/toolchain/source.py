@@ -1,0 +1,144 @@
+"""`source`: clone the TensorFlow tree, at a ref and with the patches.
+
+It is in this wing since the tree says which tools are needed.
+"""
+
+from pathlib import Path
+
+from opbuild.diagnose.formatting import tail
+from opbuild.engine.context import Context
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.node import Outcome
+from opbuild.engine.process import Command, Completed
+from opbuild.engine.step import Step
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code
+from opbuild.project.clone import Checkout, Clone
+from opbuild.project.pins import Pins
+from opbuild.tf.tree import SourceTree
+from opbuild.tools.git import GitError, Repository
+
+
+class SourceStep(Step[Checkout]):
+    result_type = Checkout
+    atomic = False
+
+    def __init__(self, clone: Clone, pins: Pins) -> None:
+        super().__init__("source")
+        self._clone = clone
+        self._pins = pins
+
+    def key(self, context: Context) -> Key:
+        clone = self._clone
+        if not clone.is_ours and set(context.world.listing(clone.folder)):
+            raise Failure.of(
+                Code.FILE_IN_THE_WAY,
+                f"{clone.folder} holds files, and opbuild did not clone it.",
+                "Name a new folder in tensorflow.source, or take out `git` to build this one.",
+            )
+        key = Key()
+        key.add("tensorflow.git", clone.request["git"])
+        key.add("tensorflow.ref", clone.request["ref"])
+        key.add("patches", clone.patches_digest(), label="the patches")
+        key.add_files(context.world.files(clone.patches()))
+        return key
+
+    def drift(self, context: Context, result: Checkout) -> str | None:
+        if self._clone.checkout() != result:
+            return f"{context.world.name(self._clone.folder)} is gone, or at another commit"
+        pinned = self._pins.commit()
+        if pinned and pinned != result.commit and self._pins.are_enforced:
+            return f"the lock pins the commit {pinned}"
+        return None
+
+    def run(self, job: Job) -> Outcome[Checkout]:
+        clone = self._clone
+        repository = Repository(clone.folder, lambda command: _run(command, job))
+        last = clone.checkout()
+        if not last:
+            clone.note(None)
+        try:
+            repository.create()
+            commit = self._commit(repository, last, job)
+            tree = self._patched(repository, commit, job)
+        except GitError as error:
+            message = f"git failed in {clone.folder}."
+            raise Failure.of(Code.BUILD_FAILED, message, "", tail(str(error))) from error
+        request = clone.request
+        checkout = Checkout(request["git"], request["ref"], commit, clone.patches_digest(), tree)
+        if not last or (last.commit, last.tree) != (commit, tree):
+            self._switch(repository, last, checkout)
+        clone.note(checkout)
+        if defect := SourceTree(clone.folder).defect():
+            message = f"{request['ref']} of {request['git']} is not a TensorFlow tree: {defect}."
+            raise Failure(clone.origin.problem(["tensorflow", "git"], message))
+        return Outcome(checkout, remark=f"at {commit[:10]}")
+
+    def _commit(self, repository: Repository, last: Checkout | None, job: Job) -> str:
+        """Return the lock's commit, or else the ref's. A ref is looked up once, or with --clean."""
+        clone, request = self._clone, self._clone.request
+        known = self._pins.commit()
+        is_same_request = last and (last.url, last.ref) == (request["git"], request["ref"])
+        if not known and last and is_same_request and not job.is_forced:
+            known = last.commit
+        if known and repository.commit_of(known):
+            return known
+        wanted = known or request["ref"]
+        try:
+            commit = repository.fetch(clone.url, wanted)
+        except GitError as error:
+            raise Failure.of(
+                Code.DOWNLOAD_FAILED,
+                f"git could not fetch {clone.url}.",
+                "Check tensorflow.git, and your proxy or credentials.",
+                tail(str(error), 6),
+            ) from error
+        if commit:
+            return commit
+        fix = "Correct tensorflow.ref."
+        if known:
+            fix = "Delete opbuild.lock, and run `opbuild lock`."
+        message = f"{clone.url} has no tag, branch or commit {wanted}."
+        raise Failure.of(Code.DOWNLOAD_FAILED, message, fix)
+
+    def _patched(self, repository: Repository, commit: str, job: Job) -> str:
+        tree = commit
+        with job.scratch() as scratch:
+            for patch in self._clone.patches():
+                try:
+                    tree = repository.patched(tree, patch, scratch / "index")
+                except GitError as error:
+                    raise self._does_not_apply(patch, error) from error
+        return tree
+
+    def _does_not_apply(self, patch: Path, error: GitError) -> Failure:
+        name, ref = self._clone.world.name(patch), self._clone.request["ref"]
+        fix = "Make it again for this ref with `git diff`, or take it out of tensorflow.patches."
+        message = f"The patch {name} does not apply to {ref}."
+        return Failure.of(Code.BUILD_FAILED, message, fix, tail(str(error), 6))
+
+    def _switch(self, repository: Repository, last: Checkout | None, checkout: Checkout) -> None:
+        folder = self._clone.folder
+        if last and repository.commit_of("HEAD") not in (last.commit, checkout.commit):
+            raise Failure.of(
+                Code.FILE_IN_THE_WAY,
+                f"You have committed or checked out something else in {folder}.",
+                f"Keep it on a branch or as a patch, then run `git checkout {last.commit}` there.",
+            )
+        try:
+            repository.switch(last.tree if last else None, checkout.tree, checkout.commit)
+        except GitError as error:
+            raise Failure.of(
+                Code.FILE_IN_THE_WAY,
+                f"The new ref or patches would overwrite your edits in {folder}.",
+                "Save them with `git diff`, and undo them with `git restore`.",
+                tail(str(error), 6),
+            ) from error
+
+
+def _run(command: Command, job: Job) -> Completed:
+    """Run git, and show a fetch's progress."""
+    if "fetch" not in command.argv:
+        return job.run(command)
+    return job.stream(command, job.progress)
