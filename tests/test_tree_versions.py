@@ -128,3 +128,8 @@ def test_an_nvcc_with_nothing_around_it_gives_way_to_a_whole_toolkit(project, mo
     monkeypatch.setenv("CUDA_HOME", str(project.root / "script"))
     monkeypatch.setenv("PATH", str(project.root / "whole/bin"))
     assert Toolkit.find(None, World(project.root)).home == project.root / "whole"
+
+
+def test_bazel_7_0_gets_the_old_flag_for_ram(project):
+    _, build = shown(lay_out(project, "wheel", "7.0.2"), "build.ram=4096")
+    assert "--local_ram_resources=4096" in build

@@ -122,7 +122,7 @@ class Bazel:
         """Return the flags whose names, or whose need, depend on the version."""
         release = major(self.version)
         words = [f"--jobs={self.budget.jobs}"]
-        if release < 7:
+        if release < 7 or self.version.startswith("7.0."):
             words.append(f"--local_ram_resources={self.budget.ram // MIB}")
         else:
             words.append(f"--local_resources=memory={self.budget.ram // MIB}")
