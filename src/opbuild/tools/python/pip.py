@@ -26,6 +26,11 @@ _REQUIREMENT = re.compile(
 _ARCHIVE_SUFFIXES = (".whl", ".gz", ".zip")
 _PROGRESS = ("Collecting", "Downloading", "Installing", "Uninstalling", "Processing", "Building")
 _ERROR_LINES = 12
+_ENVIRONMENT = {
+    **dict.fromkeys(("PYTHONPATH", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT")),
+    "PIP_PROGRESS_BAR": "off",
+    "PIP_REQUIRE_HASHES": "0",  # A wheel that has just been built has no hash to be checked by.
+}
 
 
 @dataclass(frozen=True)
@@ -118,7 +123,10 @@ def conflicts(python: Path) -> list[str]:
 
 def command(python: Path, arguments: Sequence[str | Path], cwd: Path | None = None) -> Command:
     argv: list[str | Path] = [python, "-m", "pip", "--disable-pip-version-check", *arguments]
-    return Command(argv, cwd, {"PYTHONPATH": None, "PIP_PROGRESS_BAR": "off"})
+    env = dict(_ENVIRONMENT)
+    if (python.parents[1] / "pyvenv.cfg").exists():  # A venv does not see the user's site.
+        env["PIP_USER"] = "0"
+    return Command(argv, cwd, env)
 
 
 @dataclass(frozen=True)
