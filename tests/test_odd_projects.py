@@ -94,3 +94,8 @@ def test_a_read_only_project_that_was_built_can_be_examined(project, make_read_o
         project.opbuild("status", "--check")
         assert project.opbuild("doctor").codes() == []
         assert project.opbuild("doctor", "build/Scale.so").codes() == []
+
+
+def test_run_needs_no_workspace(project):
+    project.write("opbuild.toml", '[ops.Lib]\ntarget = "//:lib"\nworkspace = "gone"\n')
+    assert project.evaluate("print(1)") == "1"

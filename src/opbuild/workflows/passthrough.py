@@ -7,13 +7,12 @@ from opbuild.engine.process import Command
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.project.opening import open_project
-from opbuild.project.validation import validate
 from opbuild.workflows.session import Request, session
 
 
 def run_command(request: Request, argv: Sequence[str]) -> Command:
-    project, state = open_project(request.options)
-    validate(project, state.world)
+    # What is built can be used without its sources, so the project is not validated.
+    project, _ = open_project(request.options)
     if not argv[0]:
         raise Failure.of(Code.CONFIG_INVALID, "The command's name is empty.")
     venv = project.python.venv
