@@ -426,3 +426,25 @@ def test_a_clone_restores_only_beside_the_same_repository(workspace, tmp_path):
         clone.write("../ext/value.c", marked(2))
         clone.build()
         assert clone.marks() == {"value": "2"}
+
+
+def test_a_workspace_gets_the_abi_of_the_installed_tensorflow(workspace):
+    workspace.use_native_rules()
+    workspace.edit("BUILD", "main.c", "main.cc")
+    source = '#if _GLIBCXX_USE_CXX11_ABI\nchar mark[] = "<abi=1>";\n#endif\n'
+    workspace.write("main.cc", source)
+    workspace.build()
+    assert workspace.marks() == {"abi": "1"}
+
+
+def test_the_record_lists_the_ops_package_and_not_the_whole_workspace(workspace):
+    workspace.write(
+        "op/BUILD", 'load("//:rules.bzl", "library")\nlibrary(name = "op", srcs = ["a.c"])'
+    )
+    workspace.write("op/a.c", marked(1))
+    workspace.build("ops.Lib.target=//op")
+    assert set(workspace.record("build/Lib.so")["inputs"]) == {
+        "op/BUILD",
+        "op/a.c",
+        "the workspace",
+    }

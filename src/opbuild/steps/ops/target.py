@@ -54,7 +54,7 @@ class TargetStep(Step[None]):
         built, discovered = self.workspace.build(job, bazel, self.label, [tensorflow.folder])
         has_changed = job.gate.copy(self._only_library(built), library.binary, mode=0o755)
 
-        inputs = dict(self._own_files().digests)
+        inputs = self._listed_inputs()
         if self._tree_files:
             inputs[_TREE] = self._tree_files.of_wheel().digest
         for folder in discovered.folders:
@@ -69,6 +69,18 @@ class TargetStep(Step[None]):
         if self._tree_files and not self._library.has_own_workspace:
             return self._tree_files.of_op(self._library)
         return self.workspace.setup.files.snapshot(self.workspace.folder)
+
+    def _listed_inputs(self) -> dict[str, str]:
+        """Return the op's files for its record. A workspace may be a whole TensorFlow tree."""
+        files = self._own_files()
+        if not self._library.has_own_workspace:
+            return dict(files.digests)
+        package = self.label.partition("//")[2].partition(":")[0]
+        listed = {"the workspace": files.digest}
+        for name, digest in files.digests.items():
+            if not package or name.startswith(f"{package}/"):
+                listed[name] = digest
+        return listed
 
     def _only_library(self, built: list[Path]) -> Path:
         libraries = [path for path in built if ".so" in path.suffixes]

@@ -102,7 +102,11 @@ class Workspace:
             build_flags += [f"--config={name}" for name in configs]
         variables = self._repository_variables(context, tensorflow)
         build_flags += [f"--repo_env={name}={value}" for name, value in variables.items()]
-        build_flags += [*self._compiler_flags(context), *self._cache_flags(), *self._table.flags]
+        build_flags += [
+            *self._compiler_flags(context, tensorflow),
+            *self._cache_flags(),
+            *self._table.flags,
+        ]
         chosen = context.result(self.bazel_step)
         return Bazel(
             chosen.program,
@@ -240,13 +244,15 @@ class Workspace:
             variables |= versions.workspace_variables(tensorflow)
         return variables
 
-    def _compiler_flags(self, context: Context) -> list[str]:
+    def _compiler_flags(self, context: Context, tensorflow: TensorFlow | None) -> list[str]:
         """Return flags for target and host: TensorFlow's wrapper generators link the ops too."""
         toolchain = f"OPBUILD_TOOLCHAIN={context.result(self.setup.compiler).digest}"
         words = [f"--action_env={toolchain}"]
         if launcher.major(context.result(self.bazel_step).version) >= 4:
             words.append(f"--host_action_env={toolchain}")
         abi = self.setup.config.build.cxx11_abi
+        if abi is None and tensorflow and not self.is_tree:
+            abi = tensorflow.cxx11_abi
         if abi is not None:
             macro = f"-D_GLIBCXX_USE_CXX11_ABI={abi}"
             words += [f"--cxxopt={macro}", f"--host_cxxopt={macro}"]
