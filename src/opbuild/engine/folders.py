@@ -61,12 +61,12 @@ def walk(
             on_folder(prefix)
             for entry in itertools.filterfalse(has_skipped_name, entries):
                 name = prefix + entry
-                if name in skipped_paths:
-                    continue
                 found = _status(entry, descriptor, folder)
-                if found and stat.S_ISDIR(found.st_mode):
+                if found is None or name in skipped_paths:
+                    continue
+                if stat.S_ISDIR(found.st_mode):
                     pending.append((f"{name}/", found, ancestors | {_identity(status)}))
-                elif found and entry.endswith(folder.suffixes):
+                elif entry.endswith(folder.suffixes):
                     yield name, found
         finally:
             os.close(descriptor)

@@ -36,16 +36,19 @@ class StatCache:
     def snapshot(self, found: Iterable[Found]) -> Snapshot:
         """Return the digests of these files, hashing those that are not remembered."""
         snapshot = Snapshot()
+        digests, changed_ns = snapshot.digests, snapshot.changed_ns
         unknown = []
-        for name, status in found:
-            if not stat.S_ISREG(status.st_mode):
-                snapshot.digests[name] = NOT_A_FILE
-                continue
-            digest = self._recall(name, status)
-            snapshot.digests[name] = digest or ABSENT
-            snapshot.changed_ns[name] = status.st_ctime_ns
-            if not digest:
+        for name, status in found:  # This loop is most of a run that has nothing to do.
+            changed_ns[name] = status.st_ctime_ns
+            known, _, digest = self.entries.get(name, "").partition("=")
+            if known == signature(status):
+                digests[name] = digest
+            elif stat.S_ISREG(status.st_mode):
+                digests[name] = ABSENT
                 unknown.append((name, status))
+            else:
+                digests[name] = NOT_A_FILE
+                del changed_ns[name]
         if unknown:
             self._hash_all(unknown, snapshot)
         return snapshot
@@ -98,4 +101,5 @@ class StatCache:
 
 def signature(status: os.stat_result) -> str:
     """Return the part of a `stat` that changes whenever the content does."""
-    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    # A tuple of integers has the same 64-bit hash in every process, and one number prints faster.
+    return hex(hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)))

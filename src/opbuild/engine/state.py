@@ -40,6 +40,7 @@ class BuildState:
         """Says who has the project locked."""
         self.locked_folders: Sequence[Path] = ()
         self.scratch_parent = private / "tmp"
+        self._read_records: dict[str, Record | None] = {}
         self._private = private
         self._logs = folder / "logs"
         self._records = private / "records"
@@ -56,10 +57,13 @@ class BuildState:
         return files.can_write(self._records)
 
     def record(self, step: str) -> Record | None:
-        return records.read(self._record_path(step))
+        if step not in self._read_records:  # The wheel's lists the whole tree.
+            self._read_records[step] = records.read(self._record_path(step))
+        return self._read_records[step]
 
     def put_record(self, step: str, record: Record) -> None:
         self.gate.write(self._record_path(step), records.encode(record))
+        self._read_records.pop(step, None)
 
     def log(self, step: str) -> Output:
         """Return a step's log, under another name if a file of the user's has the usual one."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from opbuild.engine.digests import Snapshot
@@ -84,11 +84,16 @@ class TreeFiles:
     tree: SourceTree
     workspaces: WorkspaceFiles
     libraries: Sequence[Library]
+    _worked_out: dict[object, Ownership] = field(default_factory=dict)
+    """Most steps leave the tree as it was, and then its BUILD files need not be read again."""
 
     def ownership(self) -> Ownership:
         def read() -> Ownership:
             ops = [library.in_tree(self.tree.root) for library in self.libraries]
-            return Ownership(self.tree, self._all().digests, ops)
+            inputs = (self._all().digest, *ops)
+            if inputs not in self._worked_out:
+                self._worked_out[inputs] = Ownership(self.tree, self._all().digests, ops)
+            return self._worked_out[inputs]
 
         return self.workspaces.world.remember("ownership", read)
 
