@@ -59,6 +59,6 @@ def test_a_quiet_step_prints_a_heartbeat(monkeypatch):
     assert re.fullmatch(r"build_pip_package +still running after .* s: .* Compiling\n", beat)
 
 
-@pytest.mark.parametrize(("last", "says"), [(7230, " (last time, 2 h 00 min more)"), (5, "")])
-def test_a_long_step_says_how_much_longer_its_last_run_took(last, says):
+@pytest.mark.parametrize(("last", "says"), [(7230, " (about 2 h 00 min left)"), (5, "")])
+def test_a_long_step_gives_the_time_left_by_its_last_run(last, says):
     assert heartbeat.RunningStep("", last).elapsed.partition(" s")[2] == says

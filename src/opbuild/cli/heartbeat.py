@@ -25,12 +25,12 @@ class RunningStep:
 
     @property
     def elapsed(self) -> str:
-        """How long the step has run, and how much longer its last run went on, as text."""
+        """How long the step has run, and the time left if it takes as long as last time, as text."""
         seconds = time.monotonic() - self._started
         left = self._last_seconds - seconds
         if left < _WORTH_AN_ESTIMATE_SECONDS:
             return text.duration(seconds)
-        return f"{text.duration(seconds)} (last time, {text.duration(left)} more)"
+        return f"{text.duration(seconds)} (about {text.duration(left)} left)"
 
     @property
     def is_beat_due(self) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opbuild.config.memory import MIB
 from opbuild.diagnose import build_output
-from opbuild.diagnose.formatting import excerpt, gib, listing
+from opbuild.diagnose.formatting import excerpt, listing
 from opbuild.diagnose.tool_output import ToolOutput
 from opbuild.engine.process import Completed
 from opbuild.model.findings import Code, Finding
@@ -17,6 +17,7 @@ from opbuild.tools.cxx import flags
 
 # A failed action's files are removed, so a disk that was full has a little room again.
 _NEARLY_FULL = 64 * MIB
+_NO_SPACE = re.compile(r"No space left on device\)?$", re.MULTILINE)
 _FAILED_FETCH = re.compile(r"error occurred during the fetch of repository '@*([^']+)'")
 _DOWNLOAD_ERROR = re.compile(r"Error downloading \[(?P<urls>.*?)\] to .*?: (?P<reason>.*)")
 _FAILED_URL = re.compile(r"^WARNING: Download from (\S+) failed: (?:class \S+ )?(.*)", re.MULTILINE)
@@ -72,22 +73,17 @@ def diagnose(build: FailedBuild) -> Finding:
 
 
 def _full_disk(what: str, build: FailedBuild) -> Finding | None:
-    if not build.free_disk:
-        return None
-    folder = min(build.free_disk, key=build.free_disk.__getitem__)
-    free = build.free_disk[folder]
+    full = [str(folder) for folder, free in build.free_disk.items() if free <= _NEARLY_FULL]
     output = ToolOutput(build.completed.output)
-    said_so = any(
-        output.own_words(index).endswith(("No space left on device", "No space left on device)"))
-        for index in range(len(output.lines))
-    )
-    if free > _NEARLY_FULL and not said_so:
-        return None
-    return Finding(
-        Code.DISK_FULL,
-        f"{what} failed: a disk is full. {folder} has {gib(free)} free.",
-        "Make room there, or name a larger disk with --output_user_root in bazel.startup_flags.",
-    )
+    detail = excerpt(output.select(output.first_error()))
+    if full:
+        message = f"{what} failed, and the disk is full at {listing(full)}."
+        fix = "Make room there, or give Bazel a folder on a larger disk in place of that one."
+        return Finding(Code.DISK_FULL, message, fix, detail)
+    if _NO_SPACE.search(build_output.own_words(build.completed.output)):
+        fix = "Make room where the error points, or in the temporary folder."
+        return Finding(Code.DISK_FULL, f"{what} failed: a disk is full.", fix, detail)
+    return None
 
 
 def _failed_download(output: str) -> Finding | None:
@@ -150,7 +146,9 @@ def _failed_action(what: str, build: FailedBuild) -> Finding | None:
         detail += "\n" + excerpt(
             [f"The command, which the log has whole: {shlex.join(action.command)}"]
         )
-    if finding.code is not Code.BUILD_FAILED:
+    if finding.code is Code.OUT_OF_MEMORY:
+        return finding
+    if finding.code is Code.STD_MISMATCH:
         return replace(
             finding, fix="Take -std out of bazel.flags and the rule's copts.", detail=detail
         )

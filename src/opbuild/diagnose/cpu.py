@@ -9,7 +9,7 @@ def unknown_cpu(march: str, compiler: str, output: str) -> Finding:
     """Return the finding for a value that a compiler refuses. `output` is what it said."""
     return Finding(
         Code.CONFIG_INVALID,
-        f"build.cpu is {march}, which {compiler} does not know.",
+        f"build.cpu is {march}, which {compiler} refuses.",
         "Write a value of its -march, or name a newer compiler.",
         tail(output, 4),
     )
