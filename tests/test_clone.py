@@ -77,7 +77,7 @@ def test_it_is_cloned_once_shallowly_and_patched_in_order(project, upstream):
 
     assert (result.states["source"], read(project, "same")) == ("ran", "second")
     assert result.document["cache_key"] == before.document["cache_key"]
-    assert git(project.root / "tree", "rev-list", "--count", "HEAD") == "1"
+    assert git(project.root / "tree", "rev-list", "--count", "HEAD~2") == "1"
     shutil.rmtree(upstream)
     assert project.opbuild("doctor").states["source"] == "fresh"
     project.opbuild("clean")
@@ -100,10 +100,12 @@ def test_a_server_that_allows_no_shallow_fetch_and_a_credential(project, upstrea
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
             url = f"http://me:hunter2@127.0.0.1:{server.server_port}/.git"
-            result = project.opbuild("lock", "-v", "--set", f"tensorflow.git={url}")
+            result = project.opbuild(
+                "lock", "-v", "--set", f"tensorflow.git={url}", "--set", "tensorflow.ref=HEAD"
+            )
         finally:
             server.shutdown()
-    assert read(project, "number") == "1"
+    assert read(project, "number") == "2"
     written = [path.read_bytes() for path in project.root.rglob("*") if path.is_file()]
     assert b"hunter2" not in b"".join([*written, result.stderr.encode()])
 
@@ -118,8 +120,37 @@ def test_a_failed_clone_is_not_taken_for_whole(project):
     assert "no tag, branch or commit v9" in result.finding("download-failed")
     project.write("tree/number", "Half of a checkout.")
     assert project.opbuild("status").states["source"] == "stale"
+    assert "tree: number." in project.opbuild("doctor", status=2).finding("file-in-the-way")
+    (project.root / "tree/number").unlink()
     project.opbuild("doctor")
     assert read(project, "number") == "1"
+    assert git(project.root / "tree", "rev-list", "--count", "--all") == "1"
+
+
+@pytest.mark.parametrize(("encoding", "line_end"), [("utf-8-sig", "\n"), ("utf-16", "\r\n")])
+def test_a_patch_as_an_editor_saves_it(project, encoding, line_end):
+    text = patch("same", "same", "patched")
+    add_patch(project, "1.patch", text)
+    project.opbuild("lock")
+    locked = (project.root / "opbuild.lock").read_text()
+    shutil.rmtree(project.root / "tree")
+    (project.root / "patches/1.patch").write_text(text, encoding, newline=line_end)
+    project.opbuild("lock")
+    assert (read(project, "same"), (project.root / "opbuild.lock").read_text()) == (
+        "patched",
+        locked,
+    )
+
+
+def test_an_ignored_file_is_not_overwritten(project, upstream):
+    release(upstream, "v3", new="upstream's\n")
+    project.opbuild("doctor")
+    project.write("tree/.git/info/exclude", "new\n")
+    project.write("tree/new", "mine")
+    result = project.opbuild("doctor", "--set", "tensorflow.ref=v3", status=2)
+    assert (result.codes(), read(project, "new")) == (["file-in-the-way"], "mine")
+    git(project.root / "tree", "stash", "--all", "--", "new")
+    project.opbuild("doctor", "--set", "tensorflow.ref=v3")
 
 
 def test_a_patch_that_does_not_apply_changes_nothing(project):
@@ -140,11 +171,12 @@ def test_edits_survive_a_new_ref_and_clean(project):
     project.write("tree/same", "edited")
     project.write("tree/added", "added")
     project.write("tree/number", "edited")
+    git(project.root / "tree", "add", "number")
     project.edit("opbuild.toml", "v1", "v2")
-    assert "git restore" in project.opbuild("doctor", status=2).finding("file-in-the-way")
+    assert "git stash --all" in project.opbuild("doctor", status=2).finding("file-in-the-way")
     assert read(project, "number") == "edited"
 
-    git(project.root / "tree", "restore", "number")
+    git(project.root / "tree", "stash", "--all", "--", "number")
     project.opbuild("doctor")
     project.opbuild("clean")
 
@@ -152,6 +184,7 @@ def test_edits_survive_a_new_ref_and_clean(project):
 
 
 def test_a_commit_of_the_users_is_not_left_behind(project):
+    add_patch(project, "1.patch", "--- /dev/null\n+++ b/patched\n@@ -0,0 +1 @@\n+yes\n")
     project.opbuild("doctor")
     tree = project.root / "tree"
     release(tree, "mine", same="committed")
@@ -160,13 +193,22 @@ def test_a_commit_of_the_users_is_not_left_behind(project):
     assert read(project, "same") == "committed"
     git(tree, *fix.split("`")[1].split()[1:])
     project.opbuild("doctor")
-    assert read(project, "number") == "2"
+    assert (read(project, "number"), read(project, "patched")) == ("2", "yes")
+
+
+def test_the_lock_has_the_refs_commit_whatever_is_checked_out(project, upstream):
+    project.opbuild("doctor")
+    release(project.root / "tree", "mine", same="committed")
+    project.opbuild("lock")
+    assert git(upstream, "rev-parse", "v1^{commit}") in (project.root / "opbuild.lock").read_text()
 
 
 def test_a_tree_of_the_users_is_never_changed(project, upstream):
     shutil.copytree(upstream, project.root / "tree")
     assert "did not clone" in project.opbuild("all", status=2).finding("file-in-the-way")
     assert read(project, "number") == "2"
+    result = project.opbuild("all", "--set", "tensorflow.source=opbuild.toml", status=2)
+    assert result.codes() == ["file-in-the-way"]
 
 
 def test_the_lock_pins_the_commit_though_the_tag_moves(project, upstream):
@@ -182,13 +224,14 @@ def test_an_edit_is_drift_until_it_is_a_locked_patch(project):
     def drift():
         return project.opbuild("all", "--locked", "--dry-run", status=2).finding("lock-drift")
 
+    project.env["GIT_TRACE"] = "1"  # What git then says on stderr is no file's name.
     project.opbuild("lock")
     project.write("tree/same", "edited\n")
     project.write("tree/added", "added\n")
     assert "in no patch: added and same" in drift()
 
     git(project.root / "tree", "add", "-N", ".")
-    add_patch(project, "mine.patch", git(project.root / "tree", "diff") + "\n")
+    add_patch(project, "mine.patch", git(project.root / "tree", "diff", "--binary", "HEAD") + "\n")
     project.opbuild("doctor")
     assert "tensorflow.patches: locked none" in drift()
     project.opbuild("lock")

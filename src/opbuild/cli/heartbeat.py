@@ -25,7 +25,7 @@ class RunningStep:
 
     @property
     def elapsed(self) -> str:
-        """How long the step has run, and the time left if it takes as long as last time, as text."""
+        """How long the step has run, and the time left by its last run, as text."""
         seconds = time.monotonic() - self._started
         left = self._last_seconds - seconds
         if left < _WORTH_AN_ESTIMATE_SECONDS:

@@ -125,7 +125,7 @@ class TensorFlowTable(Table):
 
     source: Text | None = _key(None, "A TensorFlow source tree, to be built with Bazel.")
     git: Address | None = _key(None, "The address or path of a repository, to clone into `source`.")
-    ref: Ref | None = _key(None, "With `git`: a tag, branch or commit. Default: its main branch.")
+    ref: Ref | None = _key(None, "With `git`: a tag, branch or commit. Default: the server's HEAD.")
     patches: list[Text] = _key([], "With `git`: files or globs, applied in order.")
     package: Requirement | None = _key(None, "A pip requirement, or the path of a wheel.")
     python: Text | None = _key(

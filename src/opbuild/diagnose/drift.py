@@ -45,8 +45,8 @@ def clone_edited(folder: Path, edits: Sequence[str]) -> Finding:
     return Finding(
         Code.LOCK_DRIFT,
         f"{folder} has edits that are in no patch: {listing(edits)}.",
-        "Undo them. Or make a patch of them there (`git add -N . && git diff`), add it to "
-        "tensorflow.patches, and run `opbuild lock`.",
+        "Undo them. Or make a patch of them there (`git add -N . && git diff --binary HEAD`), "
+        "add it to tensorflow.patches, and run `opbuild lock`.",
     )
 
 

@@ -25,6 +25,8 @@ class Command:
     jobs: Literal["none", "one", "all"] = "one"
     """How much of the budget it takes: all for a tool that runs compilers in parallel itself."""
     stdin: int = subprocess.DEVNULL
+    with_stderr: bool = True
+    """If not, its output is standard output alone, as data that a warning must not get into."""
 
     @property
     def words(self) -> list[str]:

@@ -102,7 +102,7 @@ class Runner:
                 env=command.environment,
                 stdin=command.stdin,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
+                stderr=subprocess.STDOUT if command.with_stderr else subprocess.DEVNULL,
                 start_new_session=self._own_groups,
             )
         except OSError as error:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from opbuild.engine.world import World
 from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.project.layout import Layout
+from opbuild.tools import git
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,8 @@ class Checkout:
     commit: str
     patches: str | None
     """Their digest, if there are any."""
-    tree: str
-    """git's name for the commit's files, with the patches applied."""
+    head: str
+    """The commit that is checked out: `commit`, or one on top of it for each patch."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,29 @@ class Clone:
     def patches_digest(self) -> str | None:
         if not self.table.patches:
             return None
-        return digest_of([self.world.digest(path) for path in self.patches()])
+        return digest_of([self.patch_text(path) for path in self.patches()])
+
+    def patch_text(self, path: Path) -> str:
+        """Return a patch as git wrote it, before any editor or checkout changed its line ends."""
+        self.world.digest(path)
+        data = path.read_bytes()
+        text = ""
+        with suppress(UnicodeError):
+            text = data.decode(json.detect_encoding(data), errors="surrogateescape")
+        if not text.strip():
+            message = f"tensorflow.patches: {self.world.name(path)} is empty, or is not text."
+            raise Failure(self.origin.problem(["tensorflow", "patches"], message))
+        if text.partition("\n")[0].endswith("\r"):
+            return text.replace("\r\n", "\n")
+        return text
+
+    def upstream_commit(self) -> str | None:
+        """Return the commit that the patches lie on, or HEAD if the user has moved that."""
+        head = git.head(self.folder, self.world)
+        checkout = self.checkout()
+        if checkout and checkout.head == head:
+            return checkout.commit
+        return head
 
     def checkout(self) -> Checkout | None:
         """Return the last checkout that was finished."""

@@ -66,8 +66,8 @@ class Lockable:
         # A lock that is committed to the tree cannot name the commit that holds it.
         if not context.world.root.is_relative_to(tree.root):
             entries["commit"] = git.head(tree.root, context.world)
-        if self.pins.clone:
-            entries["patches"] = self.pins.clone.patches_digest()
+        if self.pins.clone and (checkout := self.pins.clone.checkout()):
+            entries |= {"commit": checkout.commit, "patches": checkout.patches}
         return _known(entries | {"cuda": tree.hermetic_cuda_version(self.cuda)})
 
     def _tools(self, context: Context) -> dict[str, str]:
@@ -150,7 +150,7 @@ def _edits_in(clone: Clone) -> list[str]:
     if not checkout:
         return []
     try:
-        names = git.Repository(clone.folder, query).edits(checkout.tree)
+        names = git.Repository(clone.folder, query).edits(checkout.head)
     except git.GitError as error:
         message = f"git failed in {clone.folder}."
         raise Failure.of(Code.BUILD_FAILED, message, "", tail(str(error))) from error

@@ -175,7 +175,7 @@ class Plan:
         if self.tree_files:
             workspace = self.workspaces[self.tree_files.tree.root]
             self.configure = ConfigureStep(self.environment, workspace)
-            self.wheel = WheelStep(self.configure, workspace, self.tree_files)
+            self.wheel = WheelStep(self.configure, workspace, self.tree_files, project.clone)
             wheel = self.wheel if policy.builds_wheel else LastWheel(self.wheel)
             self.install = InstallWheelStep(*parts, self.environment, wheel)
         elif table.package:

@@ -1,28 +1,47 @@
 """git: the commit of a checkout, and the commands that keep a clone at a commit with patches."""
 
+import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine.process import Command, Completed, Run
 from opbuild.engine.runner import query
 from opbuild.engine.world import World
 
-# A hook that runs opbuild would pass these on, and they name another repository.
 _ENVIRONMENT = {
+    # A hook that runs opbuild would pass these on, and they name another repository.
     **dict.fromkeys(("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")),
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_REFLOG_ACTION": "opbuild",  # Else the reflog has the command line, with the address.
     "LC_ALL": "C",
 }
+# With these fixed, the same patches give the same commit on every machine.
+_AUTHORSHIP = {
+    "GIT_AUTHOR_NAME": "opbuild",
+    "GIT_AUTHOR_EMAIL": "",
+    "GIT_AUTHOR_DATE": "2000-01-01T00:00:00Z",
+    "GIT_COMMITTER_NAME": "opbuild",
+    "GIT_COMMITTER_EMAIL": "",
+    "GIT_COMMITTER_DATE": "2000-01-01T00:00:00Z",
+}
 _OBJECT_NAME = re.compile(r"^(?:[0-9a-f]{40}|[0-9a-f]{64})$", re.MULTILINE)
 _EVERYTHING = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
+_NAMES_A_COMMAND = 500
 
 
 class GitError(Exception):
     """Raised with git's output, when a command fails."""
+
+
+class EditsInTheWayError(Exception):
+    """Raised when a switch would overwrite files that the user has changed or added."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(*names)
+        self.names = names
 
 
 def head(folder: Path, world: World) -> str | None:
@@ -38,11 +57,11 @@ class Repository:
     run: Run
 
     def create(self) -> None:
-        self._checked("init", "--quiet")
+        self._output("init", "--quiet")
 
     def commit_of(self, name: str) -> str | None:
         """Return the commit that a name stands for, if the repository has it."""
-        done = self._git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+        done = self._git(["rev-parse", "--verify", "--quiet", f"{name}^{{commit}}"])
         if not done.ok:
             return None
         return _object_name(done.output)
@@ -52,80 +71,94 @@ class Repository:
 
         The address is kept nowhere in the repository, since it may hold a credential.
         """
-        fetch = ("fetch", "--progress")
-        if self._git(*fetch, "--no-tags", "--depth=1", "--", url, f"+{ref}:refs/wanted").ok:
+        is_listed = "\t" in self._output("ls-remote", "--", url, ref)
+        if not is_listed and not re.fullmatch(r"[0-9a-f]{7,}", ref):
+            return None
+        fetch = ["fetch", "--progress", "--no-tags"]
+        wanted = ["--", url, f"+{ref}:refs/wanted"]
+        if self._git([*fetch, "--depth=1", *wanted]).ok:
             return self.commit_of("refs/wanted")
-        # The server allows no shallow fetch, or gives out no commit by its name.
-        deepen = ["--unshallow"] if (self.folder / ".git/shallow").exists() else []
-        self._checked(*fetch, *deepen, "--", url, *_EVERYTHING)
-        for name in (f"refs/tags/{ref}", f"refs/remotes/origin/{ref}"):
-            if commit := self.commit_of(name):
-                return commit
-        if re.fullmatch(r"[0-9a-f]{7,}", ref):
-            return self.commit_of(ref)
-        return None
+        if is_listed:  # The server allows no shallow fetch.
+            self._output(*fetch, *wanted)
+            return self.commit_of("refs/wanted")
+        # The server gives out no commit by its name, or the name is abbreviated.
+        if (self.folder / ".git/shallow").exists():
+            fetch.append("--unshallow")
+        self._output(*fetch, "--", url, *_EVERYTHING)
+        return self.commit_of(ref)
 
-    def patched(self, tree: str, patch: Path, index: Path) -> str:
-        """Return the tree that a patch makes of a tree or a commit. No checked-out file changes."""
-        self._checked("read-tree", tree, index=index)
-        self._checked("apply", "--cached", "--whitespace=nowarn", "--", str(patch), index=index)
-        return _object_name(self._checked("write-tree", index=index))
+    def commit_patch(self, parent: str, patch: Path, index: Path) -> str:
+        """Return a new commit with a patch applied to `parent`. No checked-out file changes."""
+        env = {"GIT_INDEX_FILE": str(index)}
+        self._output("read-tree", parent, env=env)
+        self._output("apply", "--cached", "--whitespace=nowarn", "--", str(patch), env=env)
+        tree = _object_name(self._output("write-tree", env=env))
+        commit = ("commit-tree", "--no-gpg-sign", "-p", parent, "-m", "Apply a patch", tree)
+        return _object_name(self._output(*commit, env=_AUTHORSHIP))
 
-    def switch(self, old_tree: str | None, new_tree: str, commit: str) -> None:
-        """Check a tree out, keeping the user's edits. Raise, with nothing changed, if it cannot.
+    def switch(self, old: str | None, new: str, index: Path) -> None:
+        """Check a commit out in place of another, and keep the user's edits."""
+        old = old or _object_name(self._output("mktree"))  # With no input, the empty tree.
+        changing = self._changes(old, new)
+        added = self._changes("--diff-filter=A", old, new)
+        # Files may be as wanted already: an edit has become a patch, or a switch was cut short.
+        as_wanted = changing - self._unlike(new, index)
+        removed = self._changes("--diff-filter=D", old, new)
+        as_wanted -= {name for name in removed if self._exists(name)}
+        edited = self._changes(old) | self._changes("--cached", old)
+        edited.update(filter(self._exists, added))  # git would overwrite one that it ignores.
+        if in_the_way := (changing & edited) - as_wanted:
+            raise EditsInTheWayError(sorted(in_the_way))
 
-        HEAD becomes the commit, so what the tree has beyond that shows as staged.
-        """
-        if old_tree is None:
-            self._checked("read-tree", "--reset", "-u", new_tree)
-        else:
-            self._stage_what_is_as_wanted(old_tree, new_tree)
-            self._checked("read-tree", "-m", "-u", old_tree, new_tree)
-        self._checked("update-ref", "--no-deref", "HEAD", commit)
+        names = sorted(as_wanted)
+        for start in range(0, len(names), _NAMES_A_COMMAND):
+            some = names[start : start + _NAMES_A_COMMAND]
+            self._output("update-index", "--add", "--remove", "--", *some)
+        self._git(["update-index", "-q", "--refresh"])
+        self._output("read-tree", "-m", "-u", old, new)
+        self._output("update-ref", "--no-deref", "HEAD", new)
 
-    def edits(self, tree: str) -> list[str]:
-        """Return the files that differ from a tree, and the new ones that git does not ignore."""
-        changed = self._names("diff", tree)
-        untracked = self._checked("ls-files", "-z", "--others", "--exclude-standard")
-        return sorted(changed | set(filter(None, untracked.split("\0"))))
+    def edits(self, commit: str) -> list[str]:
+        """Return the files that differ from a commit, and the new ones that git does not ignore."""
+        untracked = self._names(["ls-files", "-z", "--others", "--exclude-standard"])
+        return sorted(self._changes(commit) | untracked)
 
-    def _stage_what_is_as_wanted(self, old_tree: str, new_tree: str) -> None:
-        """Stage the files that already have their new content, which git would take for edits.
+    def _unlike(self, commit: str, index: Path) -> set[str]:
+        """Return a commit's files that are absent or have other content here, tracked or not."""
+        env = {"GIT_INDEX_FILE": str(index)}
+        self._output("read-tree", commit, env=env)
+        self._git(["update-index", "-q", "--refresh"], env)
+        return self._names(["diff-files", "-z", "--name-only"], env)
 
-        That is so where the user has turned an edit into a patch, or a switch was cut short.
-        """
-        changing = self._names("diff", old_tree, new_tree)
-        index = self.folder / ".git/wanted-index"
-        self._checked("read-tree", new_tree, index=index)
-        self._git("update-index", "-q", "--refresh", index=index)
-        differing = self._names("diff-files", index=index)
-        gone = self._names("diff", "--diff-filter=D", old_tree, new_tree)
-        differing |= {name for name in gone if (self.folder / name).exists()}
-        for name in sorted(changing - differing):
-            self._checked("update-index", "--add", "--remove", "--", name)
-        self._git("update-index", "-q", "--refresh")
+    def _exists(self, name: str) -> bool:
+        return os.path.lexists(self.folder / name)
 
-    def _names(self, verb: str, *arguments: str, index: Path | None = None) -> set[str]:
-        output = self._checked(verb, "-z", "--name-only", "--no-renames", *arguments, index=index)
-        return set(filter(None, output.split("\0")))
+    def _changes(self, *arguments: str) -> set[str]:
+        return self._names(["diff", "-z", "--name-only", "--no-renames", *arguments, "--"])
 
-    def _checked(self, *arguments: str, index: Path | None = None) -> str:
-        done = self._git(*arguments, index=index)
+    def _names(self, arguments: Sequence[str], env: Mapping[str, str] | None = None) -> set[str]:
+        done = self._git(arguments, env, with_stderr=False)
+        if not done.ok:
+            raise GitError(self._git(arguments, env).output)
+        return set(filter(None, done.output.split("\0")))
+
+    def _output(self, *arguments: str, env: Mapping[str, str] | None = None) -> str:
+        done = self._git(arguments, env)
         if not done.ok:
             raise GitError(done.output)
         return done.output
 
-    def _git(self, *arguments: str, index: Path | None = None) -> Completed:
-        command = _command(self.folder, arguments)
-        if index:
-            command = replace(command, env={**command.env, "GIT_INDEX_FILE": str(index)})
-        return self.run(command)
-
-
-def _command(folder: Path, arguments: Sequence[str]) -> Command:
-    # Named outright, a repository is read even where another user owns it, as in a container.
-    place = ["--git-dir=.git", "--work-tree=."]
-    return Command(["git", *place, "-c", "core.autocrlf=false", *arguments], folder, _ENVIRONMENT)
+    def _git(
+        self,
+        arguments: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        *,
+        with_stderr: bool = True,
+    ) -> Completed:
+        # Named outright, a repository is read even where another user owns it, as in a container.
+        argv = ["git", "--git-dir=.git", "--work-tree=.", "-c", "core.autocrlf=false", *arguments]
+        variables = {**_ENVIRONMENT, **(env or {})}
+        return self.run(Command(argv, self.folder, variables, with_stderr=with_stderr))
 
 
 def _object_name(output: str) -> str:

@@ -14,6 +14,7 @@ from opbuild.steps.plan import Plan
 from opbuild.steps.tensorflow.install import InstallPackageStep
 from opbuild.tf import configure
 from opbuild.tools.bazel import flags
+from opbuild.tools.programs import find_program
 
 _NO_BEARING = {
     "build": {"ram", "jobs", "pch"},
@@ -56,11 +57,14 @@ def _tools(project: Project, plan: Plan, context: Context) -> list[object]:
     found: list[object] = []
     with suppress(Failure):
         found.append(project.python.base.version)
-        for tool in plan.tools:
-            if (
-                plan.source in tool.needs
-            ):  # Which tool it is depends on a tree that may not be there.
-                continue
+        tools = plan.tools
+        if project.clone:
+            # Which tools the tree wants is not known before it is cloned, so both compilers count.
+            tools = [tool for tool in tools if plan.source not in tool.needs]
+            names = [project.config.bazel.cc or "gcc", "clang"]
+            programs = filter(None, (find_program(name, context.world) for name in names))
+            found.append(sorted(context.world.files(programs).digests.values()))
+        for tool in tools:
             key = tool.key(context)
             found.append([key.settings, sorted(key.files.digests.values())])
     return found

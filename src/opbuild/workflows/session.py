@@ -117,7 +117,7 @@ def locked(
 
 def shared_folders(project: Project) -> list[Claim]:
     """Return the folders that other projects may use too: workspaces, and the target Python."""
-    claims = [Claim(folder) for folder in project.workspaces]
+    claims = [Claim(folder) for folder in project.workspaces if not folder.is_file()]
     with suppress(Failure):  # There is no such Python, and a step will say so.
         is_only_read = not project.python.is_installed_into
         claims.append(Claim(project.python.prefix, is_shared=is_only_read))

@@ -16,6 +16,7 @@ from opbuild.model.build_record import BuildRecord, BuiltFor, record_path
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.project import build_record, outputs
+from opbuild.project.clone import Clone
 from opbuild.project.workspace_files import TreeFiles
 from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.configure import ConfigureStep
@@ -41,10 +42,13 @@ class WheelStep(Step[Wheel]):
     result_type = Wheel
     shareable = True
 
-    def __init__(self, configure: ConfigureStep, workspace: Workspace, files: TreeFiles) -> None:
+    def __init__(
+        self, configure: ConfigureStep, workspace: Workspace, files: TreeFiles, clone: Clone | None
+    ) -> None:
         super().__init__("build_pip_package", [configure])
         self.workspace = workspace
         self._files = files
+        self._clone = clone
         self.tree = files.tree
         self._setup = workspace.setup
         self._folder = workspace.setup.layout.wheels_dir
@@ -121,6 +125,11 @@ class WheelStep(Step[Wheel]):
             return False
         return job.world.digest(path) == last.result.digest
 
+    def _commit(self, job: Job) -> str | None:
+        if self._clone:
+            return self._clone.upstream_commit()
+        return git.head(self.tree.root, job.world)
+
     def _record(self, job: Job, bazel: Bazel, wheel: Path, scratch: Path) -> BuildRecord:
         config = self._setup.config
         framework = scratch / "absent"
@@ -130,7 +139,7 @@ class WheelStep(Step[Wheel]):
                 break
         built_for = BuiltFor(
             version=self.tree.version or wheelfile.version(wheel),
-            commit=git.head(self.tree.root, job.world),
+            commit=self._commit(job),
             cxx11_abi=config.build.cxx11_abi,
             cuda=self.tree.hermetic_cuda_version(config.cuda),
         )

@@ -5,7 +5,7 @@ It is in this wing since the tree says which tools are needed.
 
 from pathlib import Path
 
-from opbuild.diagnose.formatting import tail
+from opbuild.diagnose.formatting import listing, tail
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
@@ -17,7 +17,7 @@ from opbuild.model.findings import Code
 from opbuild.project.clone import Checkout, Clone
 from opbuild.project.pins import Pins
 from opbuild.tf.tree import SourceTree
-from opbuild.tools.git import GitError, Repository
+from opbuild.tools.git import EditsInTheWayError, GitError, Repository
 
 
 class SourceStep(Step[Checkout]):
@@ -31,10 +31,11 @@ class SourceStep(Step[Checkout]):
 
     def key(self, context: Context) -> Key:
         clone = self._clone
-        if not clone.is_ours and set(context.world.listing(clone.folder)):
+        is_taken = context.world.listing(clone.folder) or context.world.is_file(clone.folder)
+        if is_taken and not clone.is_ours:
             raise Failure.of(
                 Code.FILE_IN_THE_WAY,
-                f"{clone.folder} holds files, and opbuild did not clone it.",
+                f"{clone.folder} is not an empty folder, and opbuild did not clone it.",
                 "Name a new folder in tensorflow.source, or take out `git` to build this one.",
             )
         key = Key()
@@ -48,7 +49,7 @@ class SourceStep(Step[Checkout]):
         if self._clone.checkout() != result:
             return f"{context.world.name(self._clone.folder)} is gone, or at another commit"
         pinned = self._pins.commit()
-        if pinned and pinned != result.commit and self._pins.are_enforced:
+        if pinned and pinned != result.commit:
             return f"the lock pins the commit {pinned}"
         return None
 
@@ -61,14 +62,14 @@ class SourceStep(Step[Checkout]):
         try:
             repository.create()
             commit = self._commit(repository, last, job)
-            tree = self._patched(repository, commit, job)
+            head = self._patched(repository, commit, job)
+            if not last or last.head != head:
+                self._switch(repository, last, head, job)
         except GitError as error:
             message = f"git failed in {clone.folder}."
             raise Failure.of(Code.BUILD_FAILED, message, "", tail(str(error))) from error
         request = clone.request
-        checkout = Checkout(request["git"], request["ref"], commit, clone.patches_digest(), tree)
-        if not last or (last.commit, last.tree) != (commit, tree):
-            self._switch(repository, last, checkout)
+        checkout = Checkout(request["git"], request["ref"], commit, clone.patches_digest(), head)
         clone.note(checkout)
         if defect := SourceTree(clone.folder).defect():
             message = f"{request['ref']} of {request['git']} is not a TensorFlow tree: {defect}."
@@ -103,38 +104,42 @@ class SourceStep(Step[Checkout]):
         raise Failure.of(Code.DOWNLOAD_FAILED, message, fix)
 
     def _patched(self, repository: Repository, commit: str, job: Job) -> str:
-        tree = commit
         with job.scratch() as scratch:
             for patch in self._clone.patches():
+                text = self._clone.patch_text(patch)
+                job.gate.write(scratch / "patch", text.encode(errors="surrogateescape"))
                 try:
-                    tree = repository.patched(tree, patch, scratch / "index")
+                    commit = repository.commit_patch(commit, scratch / "patch", scratch / "index")
                 except GitError as error:
                     raise self._does_not_apply(patch, error) from error
-        return tree
+        return commit
 
     def _does_not_apply(self, patch: Path, error: GitError) -> Failure:
         name, ref = self._clone.world.name(patch), self._clone.request["ref"]
-        fix = "Make it again for this ref with `git diff`, or take it out of tensorflow.patches."
+        fix = "Make it for this ref with `git diff --binary`, or take it out of tensorflow.patches."
         message = f"The patch {name} does not apply to {ref}."
         return Failure.of(Code.BUILD_FAILED, message, fix, tail(str(error), 6))
 
-    def _switch(self, repository: Repository, last: Checkout | None, checkout: Checkout) -> None:
+    def _switch(self, repository: Repository, last: Checkout | None, head: str, job: Job) -> None:
         folder = self._clone.folder
-        if last and repository.commit_of("HEAD") not in (last.commit, checkout.commit):
+        old = last.head if last else None
+        if old and repository.commit_of("HEAD") not in (old, head):
             raise Failure.of(
                 Code.FILE_IN_THE_WAY,
                 f"You have committed or checked out something else in {folder}.",
-                f"Keep it on a branch or as a patch, then run `git checkout {last.commit}` there.",
+                f"Keep it on a branch or as a patch, then run `git checkout {old}` there.",
             )
         try:
-            repository.switch(last.tree if last else None, checkout.tree, checkout.commit)
-        except GitError as error:
-            raise Failure.of(
-                Code.FILE_IN_THE_WAY,
-                f"The new ref or patches would overwrite your edits in {folder}.",
-                "Save them with `git diff`, and undo them with `git restore`.",
-                tail(str(error), 6),
-            ) from error
+            with job.scratch() as scratch:
+                repository.switch(old, head, scratch / "index")
+        except EditsInTheWayError as error:
+            fix = "Move them away."
+            if last:
+                fix = "Put them aside there, with `git stash --all -- FILE...`."
+            message = (
+                f"Checking out would overwrite your files in {folder}: {listing(error.names)}."
+            )
+            raise Failure.of(Code.FILE_IN_THE_WAY, message, fix) from error
 
 
 def _run(command: Command, job: Job) -> Completed:
