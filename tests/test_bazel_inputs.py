@@ -290,17 +290,20 @@ def test_a_change_is_caught(workspace, case):
 @pytest.mark.parametrize("version", ["4.2.2", "6.5.0", "9.0.0"])
 def test_a_change_is_caught_on_other_bazels(tmp_path, subtests, version):
     cases = [imported_rc_file, rc_file_that_held_no_option, rc_file_that_was_absent]
-    cases += [action_variable, host_action_variable, variable_of_a_repository_rule]
-    cases += [repository_that_links_to_a_file, override_in_an_rc_file]
+    cases += [action_variable, host_action_variable, override_in_an_rc_file]
+    with_a_rule = [variable_of_a_repository_rule, repository_that_links_to_a_file]
     with TinyWorkspace(tmp_path, version) as workspace:
         if workspace.uses_modules:
-            cases += [local_module, file_that_a_repository_rule_reads]
+            checks = dict.fromkeys(cases, assert_the_change_is_caught)
+            with_a_rule += [local_module, file_that_a_repository_rule_reads]
+            checks |= dict.fromkeys(with_a_rule, assert_bazel_is_asked)
         else:
-            cases += [new_local_repository, repository_behind_a_link]
-        for case in cases:
+            cases += [*with_a_rule, new_local_repository, repository_behind_a_link]
+            checks = dict.fromkeys(cases, assert_the_change_is_caught)
+        for case, check in checks.items():
             with subtests.test(case.__name__):
                 workspace.reset()
-                assert_the_change_is_caught(workspace, case)
+                check(workspace, case)
 
 
 def status_command(workspace):

@@ -53,7 +53,9 @@ def test_a_target_in_the_users_workspace(project, tmp_path, request, version):
     request.addfinalizer(lambda: call(bazel, "shutdown", cwd=project.root))
 
     assert project.opbuild("all").actions("op:Scale") == {"local": 1}
-    assert project.opbuild("all").calls == []
+    again = project.opbuild("all")
+    # Bazel 9 does not say what a repository rule declares, so it is asked.
+    assert (again.ran, len(again.calls)) == ([], int(version == "9.0.0"))
     # With its size and mtime kept, which a warm Bazel 4 would miss by itself.
     before = (project.root / "../helper/factor.cc").stat()
     project.edit("../helper/factor.cc", "2", "3")

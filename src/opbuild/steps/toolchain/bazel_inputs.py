@@ -12,13 +12,15 @@ from opbuild.engine.folders import Folder
 from opbuild.engine.job import Job
 from opbuild.engine.node import Discovered
 from opbuild.project.workspace_files import WorkspaceFiles
-from opbuild.tools.bazel import flags, rcfiles, repositories
+from opbuild.tools.bazel import flags, launcher, rcfiles, repositories
 from opbuild.tools.bazel.client import WORKSPACE_FILES, Bazel
 from opbuild.tools.bazel.events import Options, local_path
 from opbuild.tools.bazel.repositories import RepositoryInputs
 
 # Looking at more than this would cost more than asking Bazel does.
 _MOST_FILES = 100_000
+# Bazel 7's markers list a rule's `environ`, and Bazel 9's only hash it. Bazel 8 is not trusted.
+_FIRST_WITHOUT_ENVIRON = 8
 _PASS_VARIABLES = ("action_env", "host_action_env", "repo_env")
 
 
@@ -96,6 +98,8 @@ class BazelInputs:
         for name in ("workspace_status_command", "package_path"):
             if any(flags.values(command, name)):
                 return f"--{name} is given"
+        if read.has_generated and launcher.major(self.bazel.version) >= _FIRST_WITHOUT_ENVIRON:
+            return "this Bazel does not say which variables its repository rules declare"
         module = self.job.world.text(self.bazel.workspace / "MODULE.bazel")
         if read.has_modules and re.search(r"\b(use_extension|include)\(", module):
             return "a module extension may read anything"

@@ -32,6 +32,8 @@ class RepositoryInputs:
     """The files and folders that repositories are made of, each with a repository's name."""
     has_modules: bool = False
     """Whether any repository came through MODULE.bazel."""
+    has_generated: bool = False
+    """Whether a rule has written any repository, as against linking to one."""
 
 
 def inputs(output_base: Path, workspace: Path, cache: Path, gate: Gate) -> RepositoryInputs:
@@ -52,6 +54,7 @@ def inputs(output_base: Path, workspace: Path, cache: Path, gate: Gate) -> Repos
         if folder.is_symlink():
             targets = [str(folder.parent / folder.readlink())]
         elif marker.exists():
+            found.has_generated = True
             version = f"{folder.name} {signature(marker.stat())}"
             if version not in known:
                 known[version] = _links_out(folder, output_base)
