@@ -220,11 +220,12 @@ def ignored_folder_with_a_file_that_a_build_file_names(workspace):
 
 
 def ignored_folder_with_a_file_whose_name_is_computed(workspace):
-    workspace.write(".bazelignore", "vendor")
-    workspace.write("vendor/value.c", marked(1))
-    workspace.target(":all", rules='filegroup(name = "all", srcs = ["vendor/%s.c" % "value"])')
+    workspace.write(".bazelignore", "data/vendor")
+    workspace.write("data/vendor/value.c", marked(1))
+    rule = 'filegroup(name = "vendored", srcs = ["data/vendor/%s.c" % "value"])'
+    workspace.target(":vendored", rules=rule)
     yield
-    workspace.write("vendor/value.c", marked(2))
+    workspace.write("data/vendor/value.c", marked(2))
 
 
 def repository_named_like_bazels_own(workspace):

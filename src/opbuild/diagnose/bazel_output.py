@@ -27,7 +27,7 @@ _UNDECLARED = re.compile(r"undeclared inclusion\(s\) in rule '([^']+)':\n.*\n((?
 _UNKNOWN_FLAG = re.compile(
     r"error: (?:unrecognized command.line option|unknown argument:?|unsupported option) '([^']+)'"
 )
-_MISSING_HEADER = re.compile(r"fatal error: '?([^':]+)(?:: No such file|' file not found)")
+_MISSING_HEADER = re.compile(r"^fatal error: '?([^':]+)(?:: No such file|' file not found)", re.M)
 _MISSING_MODULE = re.compile(r"^(?:ModuleNotFound|Import)Error: No module named '?(\w+)", re.M)
 _LOAD_CHAIN = re.compile(r"(?:(?:at|in) \S+: )+(?=(?:at|in) \S+: )")
 _SAYS_NOTHING = re.compile(
