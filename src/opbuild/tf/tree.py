@@ -9,6 +9,8 @@ from opbuild.engine import files
 from opbuild.model.facts import Interpreter
 from opbuild.tf import versions
 from opbuild.tools.bazel import client as bazel
+from opbuild.tools.bazel import flags
+from opbuild.tools.bazel.rcfiles import RcOptions
 
 PIP_PACKAGE = "tensorflow/tools/pip_package"
 CONFIGURE_RC = ".tf_configure.bazelrc"
@@ -102,16 +104,14 @@ class SourceTree:
 
     def rc_variable(self, name: str) -> str | None:
         """Return a repository variable as the tree's .bazelrc sets it for --config=cuda."""
-        lines = re.findall(r"^(?:build|common):(\w+)\s+(.*)", self.read(".bazelrc"), re.MULTILINE)
-        configs = ["cuda"]
-        for config in configs:  # The list grows by the configs that these include.
-            options = "\n".join(text for owner, text in lines if owner == config)
-            if match := re.search(rf'--repo_env[= ]{name}="?([^"\s]+)', options):
-                return match[1]
-            for included in re.findall(r"--config=(\w+)", options):
-                if included not in configs:
-                    configs.append(included)
+        for assignment in flags.values(self.rc_options().of_config("cuda"), "repo_env"):
+            variable, _, value = assignment.partition("=")
+            if variable == name and value:
+                return value
         return None
+
+    def rc_options(self) -> RcOptions:
+        return RcOptions(self.root)
 
     def defines_config(self, name: str) -> bool:
         text = "\n".join(map(self.read, (".bazelrc", CONFIGURE_RC, ".bazelrc.user")))
