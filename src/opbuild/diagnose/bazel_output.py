@@ -29,6 +29,9 @@ _UNKNOWN_FLAG = re.compile(
 )
 _MISSING_HEADER = re.compile(r"^fatal error: '?([^':]+)(?:: No such file|' file not found)", re.M)
 _MISSING_MODULE = re.compile(r"^(?:ModuleNotFound|Import)Error: No module named '?(\w+)", re.M)
+_MISSING_LIBRARY = re.compile(
+    r"([\w.+-]+\.so[\d.]*): (?:cannot open shared object file|version `[^']*' not found)"
+)
 _LOAD_CHAIN = re.compile(r"(?:(?:at|in) \S+: )+(?=(?:at|in) \S+: )")
 _SAYS_NOTHING = re.compile(
     r"FAILED:|ERROR: Build did NOT complete|Target .* failed to build"
@@ -70,6 +73,13 @@ def diagnose(build: FailedBuild) -> Finding:
         or _failed_action(what, build)
         or _bazels_own_error(what, build.completed)
     )
+
+
+def missing_library(output: str) -> str | None:
+    """Return the shared library that the loader could not find for one of the build's programs."""
+    if match := _MISSING_LIBRARY.search(output):
+        return match[1]
+    return None
 
 
 def _full_disk(what: str, build: FailedBuild) -> Finding | None:
@@ -162,6 +172,8 @@ def _fix_for_action(action: FailedAction, sources: Sequence[str], build: FailedB
         if any(given.endswith(flag[1]) for given in build.users_flags):
             return f"Take {flag[1]} out of bazel.flags, or set bazel.cc to a compiler that has it."
         return f"Set bazel.cc to a compiler that has {flag[1]}."
+    if library := missing_library(action.output):
+        return f"Put the folder that has the right {library} on LD_LIBRARY_PATH, and run again."
     module = _MISSING_MODULE.search(action.output)
     if module and build.how_to_install:
         return f"The build imports {module[1]}. {build.how_to_install}"

@@ -38,6 +38,8 @@ def bazel_command(request: Request, arguments: Sequence[str]) -> Command | None:
                 break
         if not run.reach([*workspace.tools]):
             return None
+        if run.context.state.is_writable:
+            workspace.environment.prepare(run.context)
         installed = run.context.last_outcome(run.plan.tensorflow)
         facts = installed.result.facts if installed else None
         return workspace.bazel(run.context, facts).command(arguments, cwd)

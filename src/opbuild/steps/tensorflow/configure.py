@@ -53,7 +53,7 @@ class ConfigureStep(Step[str]):
     def command(self, context: Context) -> Command:
         """Return the script's command, in the environment that Bazel will have."""
         answered = self._answered_command(context)
-        return replace(answered, env=self._tree.environment(context) | answered.variables)
+        return replace(answered, env=self._tree.environment.variables(context) | answered.variables)
 
     def key(self, context: Context) -> Key:
         key = Key()

@@ -100,7 +100,7 @@ class WheelStep(Step[Wheel]):
         if not scripts:
             return []
         job.progress("packing the wheel")
-        env = self.workspace.environment(job)
+        env = self.workspace.environment.variables(job)
         env["PYTHON_BIN_PATH"] = str(self._setup.python.current().executable)
         if patchelf := job.world.which("patchelf"):
             env["PATH"] = f"{env['PATH']}:{patchelf.parent}"

@@ -23,6 +23,7 @@ from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython
 from opbuild.project.workspace_files import WorkspaceFiles
 from opbuild.steps.toolchain.bazel import BazelStep
+from opbuild.steps.toolchain.bazel_environment import LIBRARY_PATH, BazelEnvironment
 from opbuild.steps.toolchain.bazel_inputs import BazelInputs
 from opbuild.steps.toolchain.compiler import BazelCompilerStep
 from opbuild.steps.toolchain.tool import Tool
@@ -36,7 +37,7 @@ from opbuild.tools.cxx.nvcc import Toolkit
 from opbuild.tools.machine import Budget
 
 # opbuild sets these so that Bazel finds its tools and its home. The tools are in the key.
-_PLUMBING_VARIABLES = ("PATH", "HOME", "USER", "NETRC")
+_PLUMBING_VARIABLES = ("PATH", LIBRARY_PATH, "HOME", "USER", "NETRC")
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,15 @@ class Workspace:
         self.is_tree = setup.tree is not None and setup.tree.root == folder
         self._table = setup.config.bazel
         self.bazel_step = BazelStep(folder, self._table.path, setup.layout, is_tree=self.is_tree)
+        self.environment = BazelEnvironment(
+            folder,
+            self._table,
+            setup.layout,
+            setup.python,
+            setup.compiler,
+            self.bazel_step,
+            self.is_tree,
+        )
         self._remote_cache_is_down = False
 
     @property
@@ -115,18 +125,8 @@ class Workspace:
             self.setup.budget,
             self._table.startup_flags,
             build_flags,
-            self.environment(context) | variables,
+            self.environment.variables(context) | variables,
         )
-
-    def environment(self, context: Context) -> dict[str, str | None]:
-        """Return Bazel's environment, with PATH fixed so that its cache stays valid."""
-        world = context.world
-        python = self.setup.python.executable
-        compiler = self.setup.compiler.compiler(world)
-        program = context.result(self.bazel_step).program
-        env = configure.without_ambient_settings(world) | launcher.user_variables(world)
-        env["PATH"] = f"{python.parent}:{compiler.path}:{program.parent}"
-        return env
 
     def key(self, context: Context, bazel: Bazel, target: str) -> Key:
         """Return the key of the command that builds a target. The caller adds the source files."""
@@ -150,8 +150,11 @@ class Workspace:
 
         The key holds the source files of this workspace and of the tree, and `keyed_folders`.
         """
+        self.environment.prepare(job)
         built = self._build_despite_the_cache(job, bazel, target)
         if not built.completed.ok:
+            if bazel_output.missing_library(built.completed.output):
+                self.environment.forget_library_path(job)
             raise Failure(self._diagnose(job, target, built))
         workspaces = [self.folder]
         if self.setup.tree and not self.is_tree:

@@ -1,0 +1,100 @@
+"""Bazel's environment, kept the same in every shell and with every venv.
+
+PATH and LD_LIBRARY_PATH reach Bazel's actions, so a change to either compiles everything again.
+"""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from opbuild.config.schema import BazelTable
+from opbuild.engine import files
+from opbuild.engine.context import Context
+from opbuild.engine.digests import digest_of
+from opbuild.project.layout import Layout
+from opbuild.project.python import TargetPython
+from opbuild.steps.toolchain.bazel import BazelStep
+from opbuild.steps.toolchain.compiler import BazelCompilerStep
+from opbuild.tf import configure
+from opbuild.tools.bazel import flags, launcher
+
+LIBRARY_PATH = "LD_LIBRARY_PATH"
+
+
+@dataclass(frozen=True)
+class BazelEnvironment:
+    """The variables of Bazel in one workspace."""
+
+    workspace: Path
+    table: BazelTable
+    layout: Layout
+    python: TargetPython
+    compiler: BazelCompilerStep
+    bazel: BazelStep
+    is_tree: bool
+
+    def variables(self, context: Context) -> dict[str, str | None]:
+        """Return the changes to the shell's environment."""
+        world = context.world
+        env = configure.without_ambient_settings(world) | launcher.user_variables(world)
+        folders = [
+            self._python_link(context) or self.python.executable.parent,
+            self.compiler.compiler(world).path,
+            context.result(self.bazel).program.parent,
+        ]
+        env["PATH"] = os.pathsep.join(map(str, folders))
+        if LIBRARY_PATH not in flags.values(self.table.flags, "action_env", "repo_env"):
+            env[LIBRARY_PATH] = self._library_path(context)
+        return env
+
+    def prepare(self, context: Context) -> None:
+        """Make the link that PATH names, and keep LD_LIBRARY_PATH for later builds."""
+        gate = context.state.gate
+        if link := self._python_link(context):
+            # Python finds its venv from the path that it is called by, so that is linked whole.
+            gate.link(link.parent, self.python.executable.parents[1])
+        kept = json.dumps([self._tools_digest(context), self._library_path(context)])
+        gate.write(self._library_path_note, kept)
+
+    def forget_library_path(self, context: Context) -> None:
+        """Let the next build take LD_LIBRARY_PATH from its own shell."""
+        context.state.gate.remove(self._library_path_note)
+
+    def _python_link(self, context: Context) -> Path | None:
+        """Return a name for Python's folder that stays when the user names another Python."""
+        folder = self.python.executable.parent
+        if self.is_tree:  # configure.py has given the actions Python's own path already.
+            return None
+        if str(folder) in str(self.compiler.compiler(context.world).path).split(os.pathsep):
+            return None
+        # Checkouts that share actions must agree on PATH, and the link lies in the checkout.
+        table = self.table
+        if table.remote_cache or table.remote_executor or (table.disk_cache and self.python.venv):
+            return None
+        return self.layout.notes_dir / f"python-{self.python.planned().short_version}" / folder.name
+
+    def _library_path(self, context: Context) -> str | None:
+        """Return the value that the first build with these tools had.
+
+        It cannot be dropped: the compiler, Python or the build's own tools may need it.
+        """
+        if not context.is_forced:
+            match _read_json(self._library_path_note):
+                case [digest, str() | None as kept] if digest == self._tools_digest(context):
+                    return kept
+        return context.world.variable(LIBRARY_PATH)
+
+    def _tools_digest(self, context: Context) -> str:
+        return digest_of([context.result(self.compiler).digest, context.result(self.bazel).version])
+
+    @property
+    def _library_path_note(self) -> Path:
+        return self.layout.notes_dir / f"library-path-{digest_of(str(self.workspace))}"
+
+
+def _read_json(path: Path) -> object:
+    try:
+        return json.loads(files.read_text(path))
+    except ValueError:  # There is no such file yet.
+        return None
