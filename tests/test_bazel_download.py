@@ -45,6 +45,33 @@ def test_a_launcher_on_path_that_gives_the_version_is_preferred(project, release
     assert project.plain("bazel", "version").stdout == "bazel 5.3.0\n"
 
 
+def test_a_bazeliskrc_names_the_version_and_the_mirror(project, release):
+    project.write("tree/.bazelversion", "1.0.0")
+    mirror = project.env.pop("BAZELISK_BASE_URL")
+    project.write("home/.bazeliskrc", f"USE_BAZEL_VERSION=2.0.0\nBAZELISK_BASE_URL={mirror}\n")
+    project.write("tree/.bazeliskrc", "# USE_BAZEL_VERSION=3.0.0\r\nUSE_BAZEL_VERSION = 5.3.0\r\n")
+    done = project.plain("bazel", "version", env={"HOME": str(project.root / "home")})
+    assert done.stdout == "the download\n"
+
+
+@pytest.mark.parametrize(
+    ("label", "warnings"),
+    [("7.x", []), ("7.*", []), ("latest", []), ("fork/7.7.1", []), ("6.x", ["bazel-version"])],
+)
+def test_a_label_stands_for_any_version_that_fits_it(project, release, label, warnings):
+    project.write("tree/.bazelversion", label)
+    toolbox.script(project.bin / "bazel", "echo bazel 7.7.1")
+    found = project.opbuild("doctor").codes("warning")
+    assert [code for code in found if code == "bazel-version"] == warnings
+
+
+def test_the_workspaces_wrapper_runs_bazel(project, release):
+    toolbox.script(project.root / "tree/tools/bazel", 'echo wrapped; exec "$BAZEL_REAL" "$@"')
+    assert project.plain("bazel", "version").stdout == "wrapped\nthe download\n"
+    skipped = project.plain("bazel", "version", env={"BAZELISK_SKIP_WRAPPER": "1"})
+    assert skipped.stdout == "the download\n"
+
+
 def test_the_format_url(project, release):
     template = project.env.pop("BAZELISK_BASE_URL") + "/%v/bazel-%v-%o-%m%e"
     assert project.plain("bazel", "version", env={"BAZELISK_FORMAT_URL": template}).returncode == 0

@@ -1,12 +1,14 @@
 """Why a Bazel build failed, with a real Bazel. Each fix is followed, and must cure the build."""
 
 import hashlib
+import re
 import shutil
 import sys
 import threading
 from contextlib import contextmanager
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 
@@ -175,3 +177,30 @@ def test_a_full_disk_though_no_tool_says_so(workspace, monkeypatch):
     usage = shutil.disk_usage("/")._replace(free=4096)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
     assert "bazel-root" in failure(workspace, "disk-full").message
+
+
+def test_a_query_gets_the_flags_that_a_download_needs(workspace):
+    workspace.write("../archives/value.c", SOURCE.decode())
+    flags = ["--copt", "-O1", "--distdir", f"{workspace.root.parent}/archives", "--define=a=b"]
+    depend_on_download(workspace, "http://127.0.0.1:1/value.c", flags=flags)
+    workspace.edit("WORKSPACE", '"dep"', '"queried"')
+    done = workspace.plain("bazel", "query", "@queried//:value.c")
+    assert done.stdout == "@queried//:value.c\n", done.stderr
+
+
+def test_the_servers_memory_counts_before_the_build_has_started(workspace):
+    definition = 'def _slow(ctx):\n    ctx.execute(["sleep", "3"])\n    fail("no")\n'
+    workspace.write("slow.bzl", f"{definition}slow = repository_rule(_slow)")
+    loads = 'load("//:slow.bzl", "slow")\nslow(name = "dep")\nload("@dep//:a.bzl", "a")'
+    workspace.repositories(loads)
+    (step,) = (step for step in workspace.attempt().report.steps if step.name == "op:Lib")
+    assert step.peak_memory > 100 << 20
+
+
+def test_progress_is_drawn_as_on_a_terminal_and_logged_as_text(workspace):
+    workspace.target(":value", rules='printed(name = "value", text = "$(sleep 3)")')
+    (step,) = (step for step in workspace.build().report.steps if step.name == "op:Lib")
+    log = Path(step.log).read_bytes()
+    assert b"--curses=yes" in log
+    assert re.search(rb"^\[\d+ / \d+\] ", log, re.MULTILINE)
+    assert not re.search(rb"[\x1b\r]", log)

@@ -140,6 +140,7 @@ def test_actions_are_really_executed_remotely(machine, tmp_path):
         "TF_CPLUSPLUS_VER": OLD.standard,
     }
     with (project.root / "tree/.bazelrc").open("a") as rc:
+        rc.write("build --spawn_strategy=standalone\n")  # As in every real tree.
         rc.writelines(f"common --repo_env={name}={value}\n" for name, value in variables.items())
     project.edit("opbuild.toml", "[build]", "configure = false\n[build]")
 

@@ -133,3 +133,11 @@ def test_an_nvcc_with_nothing_around_it_gives_way_to_a_whole_toolkit(project, mo
 def test_bazel_7_0_gets_the_old_flag_for_ram(project):
     _, build = shown(lay_out(project, "wheel", "7.0.2"), "build.ram=4096")
     assert "--local_ram_resources=4096" in build
+
+
+def test_an_executor_overrules_the_trees_strategy_and_not_the_users(classic):
+    classic.write("tree/.bazelrc", "build --spawn_strategy=standalone\n")
+    assert not any("spawn_strategy" in word for word in shown(classic)[1])
+    remote = ("bazel.remote_executor=grpc://127.0.0.1:1", 'bazel.flags=["--spawn_strategy=local"]')
+    strategies = [word for word in shown(classic, *remote)[1] if "spawn_strategy" in word]
+    assert strategies == ["--spawn_strategy=remote,worker,local", "--spawn_strategy=local"]

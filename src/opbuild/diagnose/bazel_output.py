@@ -37,6 +37,7 @@ _SAYS_NOTHING = re.compile(
     r"FAILED:|ERROR: Build did NOT complete|Target .* failed to build"
     r"|ERROR: Analysis of target .* build aborted(: Analysis failed)?$"
     r"|(Loading|Analyzing|Computing main repo mapping|INFO):|\[[\d,]+ / "
+    r"| +(currently loading:|Fetching )"
 )
 _MOST_LINES = 12
 _HINTS = {

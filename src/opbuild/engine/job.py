@@ -61,10 +61,18 @@ class Job(Context):
         self._log_whole(command, completed)
         return completed
 
-    def stream(self, command: Command, on_line: Callable[[str], None] | None = None) -> Completed:
-        """Run a long command, and log its output as it comes."""
+    def stream(
+        self,
+        command: Command,
+        on_line: Callable[[str], None] | None = None,
+        printable: Callable[[str], str] = str,
+    ) -> Completed:
+        """Run a long command, and log its output as it comes, once `printable` has cleaned it."""
 
-        def forward(lines: str) -> None:
+        def forward(output: str) -> None:
+            lines = printable(output)
+            if not lines:
+                return
             self.note(lines.rstrip("\r\n"))
             if on_line:
                 for line in lines.splitlines():

@@ -67,9 +67,9 @@ class BazelStep(Tool[Chosen]):
         """Choose a Bazel. One that is still to be downloaded is named by where it will be."""
         wanted = launcher.wanted_version(self._workspace, world)
         present = self._present(world, run)
-        if not wanted or (present and present.version == wanted):
-            assert present  # Else `key` has failed.
+        if present and launcher.fits(present.version, wanted):
             return Outcome(present)
+        assert wanted  # Else `key` has failed.
         if present and self._configured:
             return Outcome(present, findings=[self._mismatch(present, wanted)])
         return Outcome(Chosen(self._download_location(wanted, world), wanted))
@@ -80,13 +80,19 @@ class BazelStep(Tool[Chosen]):
         if job.world.which(chosen.program):
             return outcome
         job.progress(f"downloading Bazel {chosen.version}")
-        variables = job.world.variables(download.VARIABLES)
+        variables = launcher.settings(self._workspace, job.world)
         try:
             download.download(chosen.version, chosen.program, variables, Gate([chosen.program]))
         except download.DownloadError as error:
             return self._fall_back(job, chosen.version, f" It could not be downloaded: {error}.")
         job.announce(f"Downloaded Bazel {chosen.version}.")
         return outcome
+
+    def wrapper(self, context: Context) -> Path | None:
+        """Return the workspace's script that is to run Bazel. `bazel.path` is run as it is."""
+        if self._configured:
+            return None
+        return launcher.wrapper(self._workspace, context.result(self).program, context.world)
 
     def lock_entries(self, result: Chosen) -> dict[str, str]:
         return {self._lock_name: result.version}
@@ -102,7 +108,7 @@ class BazelStep(Tool[Chosen]):
                 if self._configured or not wanted:
                     raise
                 continue  # A launcher may refuse a version that it does not have.
-            if wanted in (None, found.version):
+            if launcher.fits(found.version, wanted):
                 return found
             first = first or found
         return first

@@ -1,5 +1,6 @@
 """The one way in which Bazel is called in a workspace, by every step and by `opbuild bazel`."""
 
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,12 +33,13 @@ from opbuild.tf.build_options import BuildOptions
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import flags, launcher
 from opbuild.tools.bazel.client import Bazel, Built
+from opbuild.tools.bazel.rcfiles import RcOptions
 from opbuild.tools.cxx import elf
 from opbuild.tools.cxx.nvcc import Toolkit
 from opbuild.tools.machine import Budget
 
 # opbuild sets these so that Bazel finds its tools and its home. The tools are in the key.
-_PLUMBING_VARIABLES = ("PATH", LIBRARY_PATH, "HOME", "USER", "NETRC")
+_PLUMBING_VARIABLES = ("PATH", LIBRARY_PATH, "HOME", "USER", "NETRC", "BAZEL_REAL")
 
 
 @dataclass(frozen=True)
@@ -118,14 +120,17 @@ class Workspace:
             *self._table.flags,
         ]
         chosen = context.result(self.bazel_step)
+        env = self.environment.variables(context) | variables
+        if wrapper := self.bazel_step.wrapper(context):
+            env |= {"BAZEL_REAL": str(chosen.program), "BAZELISK_SKIP_WRAPPER": "true"}
         return Bazel(
-            chosen.program,
+            wrapper or chosen.program,
             chosen.version,
             self.folder,
             self.setup.budget,
             self._table.startup_flags,
             build_flags,
-            self.environment.variables(context) | variables,
+            env,
         )
 
     def key(self, context: Context, bazel: Bazel, target: str) -> Key:
@@ -268,7 +273,15 @@ class Workspace:
             "remote_cache": self._table.remote_cache,
             "remote_executor": self._table.remote_executor,
         }
-        return [f"--{name}={value}" for name, value in values.items() if value]
+        words = [f"--{name}={value}" for name, value in values.items() if value]
+        if self._table.remote_executor and self._rc_keeps_actions_local():
+            words.append("--spawn_strategy=remote,worker,local")
+        return words
+
+    def _rc_keeps_actions_local(self) -> bool:
+        """Return whether the rc names a strategy without `remote`, as every real tree's does."""
+        strategies = flags.values(RcOptions(self.folder).of_build(), "spawn_strategy")
+        return any(not re.search("remote|dynamic", strategy) for strategy in strategies)
 
     def _portable(self, word: str) -> str:
         """Spell a word as in any checkout. A path in the user's flags may reach the output."""

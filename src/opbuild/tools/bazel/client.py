@@ -14,15 +14,16 @@ from opbuild.engine import files
 from opbuild.engine.job import Job
 from opbuild.engine.process import Command, Completed
 from opbuild.engine.reaper import is_running
-from opbuild.tools.bazel import events, flags
+from opbuild.tools.bazel import events, flags, terminal
 from opbuild.tools.bazel.launcher import major
 from opbuild.tools.machine import Budget
 
 WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
 
 _TAKE_BUILD_FLAGS = {"aquery", "build", "coverage", "cquery", "info", "print_action", "run", "test"}
-_OTHER_COMMANDS = {"analyze-profile", "canonicalize-flags", "clean", "config", "dump", "fetch"}
-_OTHER_COMMANDS |= {"help", "license", "mod", "query", "shutdown", "sync", "vendor", "version"}
+_LOAD_PACKAGES = {"fetch", "mod", "query", "sync", "vendor"}
+_COMMANDS = {"analyze-profile", "canonicalize-flags", "clean", "config", "dump", "help", "license"}
+_COMMANDS |= {"shutdown", "version", *_TAKE_BUILD_FLAGS, *_LOAD_PACKAGES}
 _READ_NO_CACHE = ("--disk_cache=", "--noremote_accept_cached")
 _REMOTE_ERROR = 34
 _PROGRESS = re.compile(r"\[([\d,]+ / [\d,]+)\]\s*(.*)|(Loading|Analyzing|Computing)\b")
@@ -71,9 +72,8 @@ class Bazel:
         """Return `bazel ARGUMENTS`. The flags go ahead of the caller's, so the caller's win."""
         words = list(arguments)
         for position, word in enumerate(arguments):
-            if word in _TAKE_BUILD_FLAGS:
-                words[position + 1 : position + 1] = [*self._version_flags(), *self.build_flags]
-            if word in _TAKE_BUILD_FLAGS or word in _OTHER_COMMANDS:
+            if word in _COMMANDS:
+                words[position + 1 : position + 1] = self._flags_of(word)
                 break
         if words[:1] != ["--version"]:  # It is refused after any other startup option.
             words = ["--nohome_rc", "--nosystem_rc", *self.startup_flags, *words]
@@ -85,7 +85,7 @@ class Bazel:
             arguments = [
                 "build",
                 "--color=no",
-                "--curses=no",
+                *terminal.FLAGS,
                 f"--build_event_json_file={event_file}",
                 "--nobuild_event_json_file_path_conversion",
             ]
@@ -93,7 +93,7 @@ class Bazel:
                 arguments.append(f"--jobs={job.jobs}")
             if job.is_forced:
                 arguments += _READ_NO_CACHE
-            completed = self.run([*arguments, *more_flags, "--", target], job, event_file)
+            completed = self.run([*arguments, *more_flags, "--", target], job)
             job.actions.update(self._actions(event_file))
             if not completed.ok:
                 return Built(
@@ -101,13 +101,23 @@ class Bazel:
                 )
             return Built(completed, events.outputs(event_file), events.options(event_file))
 
-    def run(self, arguments: Sequence[str], job: Job, event_file: Path | None = None) -> Completed:
+    def run(self, arguments: Sequence[str], job: Job) -> Completed:
         command = replace(self.command(arguments), jobs="all")
-        follower = _Follower(job, event_file)
-        done = job.stream(command, follower.read)
+        follower = _Follower(job, self.workspace)
+        done = job.stream(command, follower.read, terminal.printable)
         if follower.has_cancelled and not done.ok:  # That also cancels the command that waits.
-            return job.stream(command, follower.read)
-        return done
+            done = job.stream(command, follower.read, terminal.printable)
+        return replace(done, output=terminal.left_on_screen(done.output))
+
+    def _flags_of(self, command: str) -> list[str]:
+        if command in _TAKE_BUILD_FLAGS:
+            return [*self._version_flags(), *self.build_flags]
+        if command not in _LOAD_PACKAGES:
+            return []
+        words = flags.for_repositories(self.build_flags)
+        if major(self.version) < 5:  # Only a build takes it. The variables are in `env` too.
+            return [word for word in words if not word.startswith("--repo_env=")]
+        return words
 
     def _actions(self, event_file: Path) -> Counter[str]:
         counts = events.actions(event_file)
@@ -138,19 +148,27 @@ class _Follower:
     """Acts on the lines that a running Bazel command prints."""
 
     job: Job
-    event_file: Path | None
-    server: int | None = None
+    workspace: Path
+    has_looked_for_server: bool = False
     has_cancelled: bool = False
 
     def read(self, line: str) -> None:
         if match := _PROGRESS.match(line):
             self.job.progress(match[3] or f"[{match[1]}] {match[2]}")
+            self._watch_server()
         elif not self.has_cancelled and (match := _WAITING.search(line)):
             self._make_way(client=int(match[1]), server=int(match[2]))
-        if self.event_file and not self.server:
-            self.server = events.server_pid(self.event_file)
-            if self.server:  # The compilers descend from it, and not from the client.
-                self.job.memory.add(self.server)
+
+    def _watch_server(self) -> None:
+        """Count the server's memory. The compilers descend from it, and not from the client."""
+        import psutil  # A run with nothing to do need not pay for it.
+
+        if self.has_looked_for_server:
+            return
+        self.has_looked_for_server = True
+        for process in psutil.process_iter(["cmdline"]):
+            if f"--workspace_directory={self.workspace}" in (process.info["cmdline"] or ()):
+                self.job.memory.add(process.pid)
 
     def _make_way(self, client: int, server: int) -> None:
         """Cancel a build whose client was killed: it goes on, and holds the server for nobody."""

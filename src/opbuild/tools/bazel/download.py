@@ -9,9 +9,6 @@ from pathlib import Path
 
 from opbuild.engine.gate import Gate
 
-VARIABLES = "BAZELISK_(BASE_URL|FORMAT_URL|VERIFY_SHA256)"
-"""A pattern for Bazelisk's environment variables, which a download obeys."""
-
 _OFFICIAL = "https://releases.bazel.build/%v/%r/bazel-%v%c-%o-%m"
 _RELEASE = re.compile(r"(\d+\.\d+\.\d+)(rc\d+)?")
 _TIMEOUT_SECONDS = 30
@@ -58,7 +55,7 @@ def url(version: str, variables: Mapping[str, str]) -> str:
     """Return the address of a release, at the mirror that `variables` name or at Bazel's own."""
     release = _RELEASE.fullmatch(version)
     if not release:
-        raise DownloadError(f"{version} is not an exact release")
+        raise DownloadError(f"only Bazelisk can tell which release {version} is")
     machine = platform.machine().replace("aarch64", "arm64")
     if base := variables.get("BAZELISK_BASE_URL"):
         return f"{base.rstrip('/')}/{version}/bazel-{version}-linux-{machine}"

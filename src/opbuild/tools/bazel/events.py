@@ -41,13 +41,6 @@ class FailedAction:
     """Bazel's own words on it."""
 
 
-def server_pid(events: Path) -> int | None:
-    first_event = files.read_text(events).partition("\n")[0]
-    if match := re.search(r'"serverPid":\s*"?(\d+)\D', first_event):
-        return int(match[1])
-    return None
-
-
 def options(events: Path) -> Options:
     found = Options([], [], [])
     for event in _read(events, "optionsParsed", "unstructuredCommandLine"):

@@ -8,7 +8,14 @@ from pathlib import Path
 _NO_BEARING = re.compile(
     r"--(jobs|local_\w*resources|host_jvm_args|max_idle_secs"  # Jobs and RAM.
     r"|(disk|remote|repository)_cache|remote_executor|output_base|output_user_root"  # Caches.
-    r"|\w+_header|bes_backend)"  # Credentials, and where events go.
+    r"|\w+_header|bes_backend"  # Credentials, and where events go.
+    r"|spawn_strategy)"  # Where actions run.
+)
+# The flags that say where repositories come from, which every command that loads a package takes.
+_FOR_REPOSITORIES = re.compile(
+    r"--(no)?(experimental_)?(repo_env|distdir|registry|vendor_dir|lockfile_mode|package_path"
+    r"|(override|inject)_(repository|module)|enable_(bzlmod|workspace)|repository_\w+"
+    r"|downloader_config|scale_timeouts|repo_remote_exec|credential_helper|deleted_packages)"
 )
 _FOLDERS_WRITTEN = ("disk_cache", "repository_cache", "output_base", "output_user_root")
 
@@ -23,6 +30,18 @@ def influential(words: Iterable[str]) -> list[str]:
             kept.append(word)
         elif not equals:
             next(remaining, None)  # Its value.
+    return kept
+
+
+def for_repositories(words: Iterable[str]) -> list[str]:
+    """Return those of a build's flags that `query` and `fetch` need, and accept."""
+    kept = []
+    is_wanted = False
+    for word in words:
+        if word.startswith("-"):  # Else it is the value of the flag before it.
+            is_wanted = bool(_FOR_REPOSITORIES.fullmatch(word.partition("=")[0]))
+        if is_wanted:
+            kept.append(word)
     return kept
 
 

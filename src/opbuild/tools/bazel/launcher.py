@@ -3,6 +3,7 @@
 import os
 import pwd
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from opbuild.config import places
@@ -14,6 +15,8 @@ from opbuild.model.findings import Code
 from opbuild.tools.programs import find_program
 
 _NEWEST = 9
+_SETTING_NAME = r"USE_BAZEL_VERSION|BAZELISK_\w+"
+_SETTING = re.compile(rf"^\s*({_SETTING_NAME})[ \t]*=[ \t]*(\S*)", re.MULTILINE)
 _VERSION = re.compile(r"^bazel (\d+\.\d+\.\d+(?:rc\d+)?|no_version)", re.MULTILINE)
 
 
@@ -26,10 +29,40 @@ def candidates(configured: str | None, world: World) -> list[Path]:
     return [program for program in found if program]
 
 
+def settings(workspace: Path, world: World) -> dict[str, str]:
+    """Return Bazelisk's settings: the shell's, over the workspace's, over those in the home."""
+    found: dict[str, str] = {}
+    for folder in filter(None, [world.variable("HOME"), workspace]):
+        found |= dict(_SETTING.findall(world.text(Path(folder, ".bazeliskrc"))))
+    found |= world.variables(_SETTING_NAME)
+    return {name: value for name, value in found.items() if value}
+
+
 def wanted_version(workspace: Path, world: World) -> str | None:
     """Return the version that a workspace asks for, as Bazelisk would read it."""
     written = world.text(workspace / ".bazelversion").partition("\n")[0].strip()
-    return world.variable("USE_BAZEL_VERSION") or written or None
+    return settings(workspace, world).get("USE_BAZEL_VERSION") or written or None
+
+
+def fits(version: str, wanted: str | None) -> bool:
+    """Return whether a version is the wanted one, which may be a label of Bazelisk's."""
+    label = (wanted or "").rpartition("/")[2]  # A fork's name comes before the slash.
+    if series := re.fullmatch(r"(\d+\.)[x*]", label):
+        return version.startswith(series[1])
+    if re.match(r"\d+\.\d+\.\d+", label):
+        return version == label.partition("-")[0]
+    return True  # Only Bazel's servers could say what `latest` or a commit stands for.
+
+
+def wrapper(workspace: Path, program: Path, world: World) -> Path | None:
+    """Return the workspace's tools/bazel, which Bazelisk would run in Bazel's place."""
+    found = world.which(workspace / "tools/bazel")
+    if not found or "BAZELISK_SKIP_WRAPPER" in settings(workspace, world):
+        return None
+    with suppress(OSError), program.open("rb") as stream:
+        if stream.read(2) == b"#!" and b"tools/bazel" in stream.read():
+            return None  # The script of Bazel's installer runs it, and cannot be told not to.
+    return found
 
 
 def read_version(program: Path, workspace: Path, world: World, run: Run) -> str:
