@@ -27,7 +27,8 @@ from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallPackageStep, InstallStep, InstallWheelStep
 from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
 from opbuild.steps.tensorflow.wheel import Wheel, WheelStep
-from opbuild.steps.toolchain.compiler import BazelCompilerStep, OpCompilerStep
+from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
+from opbuild.steps.toolchain.compiler import OpCompilerStep
 from opbuild.steps.toolchain.nvcc import NvccStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool

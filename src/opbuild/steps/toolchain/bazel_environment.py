@@ -15,7 +15,7 @@ from opbuild.engine.digests import digest_of
 from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython
 from opbuild.steps.toolchain.bazel import BazelStep
-from opbuild.steps.toolchain.compiler import BazelCompilerStep
+from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.tf import configure
 from opbuild.tools.bazel import flags, launcher
 

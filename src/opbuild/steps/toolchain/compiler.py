@@ -1,8 +1,7 @@
-"""`compiler` and `bazel-cc`: the compilers for `sources` ops and for Bazel."""
+"""`compiler`: identifying a compiler, and the one for `sources` ops."""
 
-import os
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
@@ -15,14 +14,10 @@ from opbuild.engine.process import Run
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.steps.toolchain.tool import Tool
-from opbuild.tf.tree import SourceTree
 from opbuild.tools import machine
 from opbuild.tools.cxx import cpu
 from opbuild.tools.cxx.compiler import VARIABLES, Compiler, Toolchain, inspect
 from opbuild.tools.cxx.cpu import CpuLevel
-from opbuild.tools.programs import find_program
-
-_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
 
 @dataclass(frozen=True)
@@ -131,24 +126,3 @@ class OpCompilerStep(CompilerStep):
     def compiler(self, world: World) -> Compiler:
         text = self._configured or world.variable("CXX") or "c++"
         return Compiler.find(text, world, "build.compiler")
-
-
-class BazelCompilerStep(CompilerStep):
-    """The compiler that Bazel uses. Bazel itself does not notice when that is replaced."""
-
-    lock_name = "bazel-cc"
-
-    def __init__(self, configured: str | None, march: str | None, tree: SourceTree | None) -> None:
-        super().__init__("bazel-cc", configured, march)
-        self._tree = tree
-
-    def compiler(self, world: World) -> Compiler:
-        found = Compiler.find(self._configured or self._default(world), world, "bazel.cc")
-        # PATH is fixed, since a change of it would make Bazel run its actions again.
-        folders = dict.fromkeys([str(Path(found.argv[0]).parent), *_SYSTEM_PATH])
-        return replace(found, path=os.pathsep.join(folders))
-
-    def _default(self, world: World) -> str:
-        if self._tree and find_program(self._tree.default_compiler, world):
-            return self._tree.default_compiler
-        return "gcc"

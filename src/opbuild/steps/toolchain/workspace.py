@@ -24,9 +24,9 @@ from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython
 from opbuild.project.workspace_files import WorkspaceFiles
 from opbuild.steps.toolchain.bazel import BazelStep
+from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.bazel_environment import LIBRARY_PATH, BazelEnvironment
 from opbuild.steps.toolchain.bazel_inputs import BazelInputs
-from opbuild.steps.toolchain.compiler import BazelCompilerStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.tf import configure, versions
 from opbuild.tf.build_options import BuildOptions
