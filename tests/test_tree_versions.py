@@ -3,34 +3,16 @@
 The trees are the stand-in's files, with the marks by which real ones are told apart.
 """
 
-import shlex
 import sys
 
 import pytest
 
 from opbuild.engine.world import World
 from opbuild.tools.cxx.nvcc import Toolkit
-from support import standin, toolbox
+from support import toolbox
+from support.unbuilt import CUDA, HERMETIC_RC, lay_out, settings, shown
 
 PACKAGE = "tree/tensorflow/tools/pip_package"
-HERMETIC_RC = """
-common --repo_env=ML_WHEEL_TYPE=snapshot --repo_env USE_HERMETIC_CC_TOOLCHAIN=1
-common:clang_local --repo_env USE_HERMETIC_CC_TOOLCHAIN=0
-common:cuda_version --repo_env=HERMETIC_CUDA_VERSION="12.5.1"
-common:cuda_version --repo_env=HERMETIC_CUDNN_VERSION="9.3.0"
-common:cuda --config=cuda_version
-common:cuda_wheel --@local_config_cuda//cuda:include_cuda_libs=false
-"""
-CUDA = ("cuda.enabled=true", 'cuda.compute_capabilities=["8.0", "sm_90"]', "cuda.path=toolkit")
-
-
-def lay_out(project, style, bazel):
-    standin.lay_out(project.root / "tree", style, {"MINOR": str(sys.version_info[1])})
-    # Only their versions are asked.
-    toolbox.script(project.bin / "bazel", f"echo bazel {bazel}")
-    toolbox.script(project.root / "toolkit/bin/nvcc", "echo release 13.0")
-    project.write("opbuild.toml", f'[tensorflow]\nsource = "tree"\npython = "{sys.executable}"\n')
-    return project
 
 
 @pytest.fixture
@@ -46,20 +28,9 @@ def hermetic(project):
     return project
 
 
-def settings(assignments):
-    return [word for each in assignments for word in ("--set", each)]
-
-
-def shown(project, *assignments):
-    """The words of the configure command and of the wheel's."""
-    lines = project.opbuild("all", "--dry-run", "-v", *settings(assignments)).stderr.splitlines()
-    assert not (project.root / ".opbuild").exists()
-    commands = dict(line.split(": ", 1) for line in lines if ": cd " in line)
-    return shlex.split(commands["configure"]), shlex.split(commands["build_pip_package"])
-
-
 def test_an_old_tree_with_its_old_bazel(classic):
     configure, build = shown(classic, "build.ram=4GB")
+    assert not (classic.root / ".opbuild").exists()
     assert f"PYTHON_BIN_PATH={classic.root}/.opbuild/venv/bin/python" in configure
     assert {"TF_NEED_CUDA=0", "TF_DOWNLOAD_CLANG=0"} <= set(configure)
     assert {"--local_ram_resources=4096", "--config=opt", "--nohome_rc"} <= set(build)

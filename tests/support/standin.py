@@ -12,7 +12,8 @@ USER_OPS = "tensorflow/core/user_ops"
 
 def lay_out(folder, style, values=None):
     """The tree's files. Without `values` they can be read, but not built."""
-    values = {"VERSION": "2.5.3", "NUMPY": "numpy==1.19.5", "MINOR": "11", **(values or {})}
+    defaults = {"VERSION": "2.5.3", "NUMPY": "numpy==1.19.5", "MINOR": "11"}
+    values = {**defaults, "CXX_STANDARD": "c++14", **(values or {})}
     values["VERSION_LINE"] = f'VERSION = "{values["VERSION"]}"' if style == "script" else ""
     for layer in (TEMPLATES / "common", TEMPLATES / style):
         for template in layer.rglob("*"):

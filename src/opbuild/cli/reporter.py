@@ -36,6 +36,7 @@ class Reporter:
         self._verbose = verbose
         self._lock = threading.RLock()
         self._has_summarised = False
+        self._already_shown: set[Finding] = set()
         self._running: dict[str, RunningStep] = {}
         self._heartbeat = Heartbeat(self._beat)
 
@@ -56,6 +57,8 @@ class Reporter:
                     was_running = self._running.pop(report.name, None) is not None
                     if self._is_listed(report):
                         self._show_step(report, was_running)
+                    if report.is_bookkeeping and self._listing is Listing.WORK:
+                        self._warn_at_once(report)
                 case RoundEnded(round_report):
                     self._summarise(round_report)
                     self._has_summarised = True
@@ -79,6 +82,13 @@ class Reporter:
             return self._listing is not Listing.NONE
         return self._listing.shows(step)
 
+    def _warn_at_once(self, check: StepReport) -> None:
+        """Show the warnings of a check now, while the user can still spare the hours."""
+        for finding in check.findings:
+            if not finding.is_error and finding not in self._already_shown:
+                self._already_shown.add(finding)
+                self.show_finding(finding, Report())
+
     def _summarise(self, report: Report) -> None:
         """Show what a run came to: its notes, libraries and findings, and a closing line."""
         self._stop_progress()
@@ -92,7 +102,9 @@ class Reporter:
         for library in report.libraries:
             self._print(text.library_text(library))
         for finding in sorted(report.findings, key=lambda finding: finding.is_error):
-            self.show_finding(finding, report)
+            if finding not in self._already_shown:
+                self.show_finding(finding, report)
+        self._already_shown.clear()
         if report.steps and self._listing is not Listing.NONE:
             self._print(text.closing_line(report, listed))
 

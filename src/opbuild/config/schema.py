@@ -187,7 +187,7 @@ class BazelTable(Table):
         None, "Default: a Bazel or Bazelisk on `PATH` that fits `.bazelversion`, else a download."
     )
     cc: Text | None = _key(
-        None, "The C compiler. Default: clang where the tree prefers it and it is there, else gcc."
+        None, "The C compiler, as one word. Default: a clang or gcc that fits the tree."
     )
     configs: list[Text] = _key(["opt"], "Passed as `--config`, to the tree only.")
     flags: list[Text] = _key([], "For `build`, and each command that takes its flags.")

@@ -14,6 +14,7 @@ from opbuild.engine.process import Completed
 from opbuild.model.findings import Code, Finding
 from opbuild.tools.bazel.events import FailedAction
 from opbuild.tools.cxx import flags
+from opbuild.tools.cxx.compiler import UNKNOWN_FLAG
 
 # A failed action's files are removed, so a disk that was full has a little room again.
 _NEARLY_FULL = 64 * MIB
@@ -24,9 +25,6 @@ _FAILED_URL = re.compile(r"^WARNING: Download from (\S+) failed: (?:class \S+ )?
 _WRONG_CHECKSUM = re.compile(r"Checksum was (\S+) but wanted (\S+)")
 _DOWNLOADS_OFF = re.compile(r"Failed to download repo(?:sitory)? @*(\S+): download is disabled")
 _UNDECLARED = re.compile(r"undeclared inclusion\(s\) in rule '([^']+)':\n.*\n((?: +'.*'\n?)+)")
-_UNKNOWN_FLAG = re.compile(
-    r"error: (?:unrecognized command.line option|unknown argument:?|unsupported option) '([^']+)'"
-)
 _MISSING_HEADER = re.compile(r"^fatal error: '?([^':]+)(?:: No such file|' file not found)", re.M)
 _MISSING_MODULE = re.compile(r"^(?:ModuleNotFound|Import)Error: No module named '?(\w+)", re.M)
 _MISSING_LIBRARY = re.compile(
@@ -169,7 +167,7 @@ def _failed_action(what: str, build: FailedBuild) -> Finding | None:
 
 def _fix_for_action(action: FailedAction, sources: Sequence[str], build: FailedBuild) -> str:
     words = build_output.own_words(action.output)
-    if flag := _UNKNOWN_FLAG.search(words):
+    if flag := UNKNOWN_FLAG.search(words):
         if any(given.endswith(flag[1]) for given in build.users_flags):
             return f"Take {flag[1]} out of bazel.flags, or set bazel.cc to a compiler that has it."
         return f"Set bazel.cc to a compiler that has {flag[1]}."

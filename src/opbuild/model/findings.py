@@ -14,6 +14,7 @@ class Code(str, Enum):
     BAZEL_VERSION = "bazel-version"
     BUILD_FAILED = "build-failed"
     CACHE_UNUSABLE = "cache-unusable"
+    COMPILER_VERSION = "compiler-version"
     COMPILER_WARNING = "compiler-warning"
     CONFIG_INVALID = "config-invalid"
     CONFIGURE_KEPT = "configure-kept"

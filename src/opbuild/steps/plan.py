@@ -102,6 +102,8 @@ class Plan:
         ]
         if self.tree_files:
             goals.append(self._after_cloning(preflight.TreeCheck(self.tree_files)))
+        for workspace in self.workspaces.values():
+            goals.append(preflight.CompilerCheck(workspace))
         if project.tree and self.nvcc and self.nvcc in self.tools:
             goals.append(preflight.ToolkitCheck(self.nvcc, project.tree, project.config.cuda))
         return [*goals, *self.tools]
@@ -155,7 +157,8 @@ class Plan:
         self.nvcc = None
         if config.cuda.enabled:
             self.nvcc = NvccStep(layout.optional_path(config.cuda.path))
-        compiler = BazelCompilerStep(config.bazel.cc, config.build.cpu, project.tree)
+        compiler = BazelCompilerStep(config, project.origin, project.tree, self.pins)
+        self.bazel_compiler = compiler
         self._after_cloning(compiler)
         setup = BazelSetup(
             config, layout, project.python, project.budget, compiler, self.files, project.tree

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from opbuild.config.schema import Config
 from opbuild.model.facts import Interpreter
+from opbuild.tf import compilers
 from opbuild.tf.tree import SourceTree
 
 _HERMETIC_VERSIONS = ("HERMETIC_CUDA_VERSION", "HERMETIC_CUDNN_VERSION")
@@ -66,10 +67,12 @@ class BuildOptions:
         if "ML_WHEEL_TYPE" in self.tree.read(".bazelrc"):
             # Else the version gains .dev0, sorts below the release, and pip may replace it.
             variables["ML_WHEEL_TYPE"] = "release"
+        uses_gcc = not (self.is_clang or compilers.is_hermetic(self.tree, self.config))
+        if uses_gcc and Path(self.compiler).name != "gcc":  # configure.py names only a clang.
+            variables["CC"] = self.compiler
         if self.config.cuda.enabled:
             variables |= self._cuda_choices()
-            has_own_compiler = self.config.bazel.cc or not self.tree.has_hermetic_compiler
-            if self.tree.has_hermetic_cuda and has_own_compiler and not self.is_clang:
+            if self.tree.has_hermetic_cuda and uses_gcc:
                 # Hermetic CUDA ignores GCC_HOST_COMPILER_PATH, and assumes clang.
                 variables |= {"CUDA_NVCC": "1", "CC": self.compiler}
         return variables

@@ -71,10 +71,8 @@ class SourceTree:
         return sorted(names - _NOT_SETTINGS)
 
     @property
-    def default_compiler(self) -> str:
-        if "TF_NEED_CLANG" in self.read("configure.py"):
-            return "clang"
-        return "gcc"
+    def prefers_clang(self) -> bool:
+        return "TF_NEED_CLANG" in self.read("configure.py")
 
     @property
     def has_hermetic_python(self) -> bool:

@@ -6,6 +6,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+from opbuild.diagnose.compiler import kernels_left_out
 from opbuild.diagnose.formatting import gib
 from opbuild.diagnose.install import abi_contradiction, toolkit_mismatch
 from opbuild.engine import files
@@ -36,6 +37,9 @@ def examine_project(request: Request, *, fix: bool) -> None:
         if project.tree:
             version = project.tree.version or "of an unknown version"
             notes.append(f"tree: TensorFlow {version}, built with {project.tree.wheel_target}")
+        compiler = run.context.outcome(plan.bazel_compiler)
+        if compiler and (notice := kernels_left_out(compiler.result.lacking)):
+            notes.append(f"xnnpack: {notice}")
         if project.tree and not project.config.build.cpu:
             notes.append(
                 "cpu: build.cpu is unset, so the wheel will be slower than an official one"

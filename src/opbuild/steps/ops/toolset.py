@@ -16,7 +16,7 @@ from opbuild.engine.process import Command
 from opbuild.engine.world import World
 from opbuild.project.layout import Layout
 from opbuild.steps.tensorflow.inspection import Inspected, TensorFlowStep
-from opbuild.steps.toolchain.compiler import CompilerStep, Identified
+from opbuild.steps.toolchain.compiler import Identified, OpCompilerStep
 from opbuild.steps.toolchain.nvcc import Nvcc, NvccStep
 from opbuild.tf import versions
 from opbuild.tools import machine
@@ -139,7 +139,7 @@ class ToolsetSteps:
     config: Config
     layout: Layout
     tensorflow: TensorFlowStep
-    compiler: CompilerStep
+    compiler: OpCompilerStep
     nvcc: NvccStep | None
 
     @property

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.diagnose.build_output import tool_failure
+from opbuild.diagnose.compiler import kernels_left_out
 from opbuild.engine.context import Context
 from opbuild.engine.digests import hash_file
 from opbuild.engine.gate import Output
@@ -69,6 +70,8 @@ class WheelStep(Step[Wheel]):
         return outputs.build_record(path.with_name(path.name.removesuffix(".opbuild.json")))
 
     def run(self, job: Job) -> Outcome[Wheel]:
+        if notice := kernels_left_out(job.result(self._setup.compiler).lacking):
+            job.announce(notice)
         bazel = self.workspace.bazel(job)
         built, discovered = self.workspace.build(job, bazel, self.tree.wheel_target)
         with job.scratch() as scratch:

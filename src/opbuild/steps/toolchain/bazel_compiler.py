@@ -1,34 +1,150 @@
-"""`bazel-cc`: the compiler that Bazel uses."""
+"""`bazel-cc`: the compiler that Bazel uses. Bazel itself does not notice when that is replaced."""
 
 import os
-from dataclasses import replace
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from opbuild.config.load import Source
+from opbuild.config.schema import Config
+from opbuild.engine.context import Context
+from opbuild.engine.key import Key
+from opbuild.engine.node import Outcome
+from opbuild.engine.process import Run
 from opbuild.engine.world import World
-from opbuild.steps.toolchain.compiler import CompilerStep
+from opbuild.model.errors import Failure
+from opbuild.project.pins import Pins
+from opbuild.steps.toolchain.compiler import CompilerStep, Identified
+from opbuild.tf import compilers
 from opbuild.tf.tree import SourceTree
-from opbuild.tools.cxx.compiler import Compiler
-from opbuild.tools.programs import find_program
+from opbuild.tools.cxx import installed
+from opbuild.tools.cxx.compiler import Compiler, Toolchain, inspect, refused_flags
 
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
 
-class BazelCompilerStep(CompilerStep):
-    """The compiler that Bazel uses. Bazel itself does not notice when that is replaced."""
+@dataclass(frozen=True, kw_only=True)
+class BazelCompiler(Identified):
+    """The identity of the compiler that was chosen."""
 
+    choice: int
+    """Its place among the candidates. A path would not hold in another checkout."""
+    locked: str | None
+    """The version that the lock asked for when the choice was made."""
+    lacking: tuple[str, ...]
+    """The flags of the tree's build that it refuses."""
+
+
+class BazelCompilerStep(CompilerStep[BazelCompiler]):
+    result_type = BazelCompiler
     lock_name = "bazel-cc"
 
-    def __init__(self, configured: str | None, march: str | None, tree: SourceTree | None) -> None:
-        super().__init__("bazel-cc", configured, march)
+    def __init__(self, config: Config, origin: Source, tree: SourceTree | None, pins: Pins) -> None:
+        super().__init__("bazel-cc", config.build.cpu)
+        self._config = config
+        self._origin = origin
         self._tree = tree
+        self._pins = pins
 
-    def compiler(self, world: World) -> Compiler:
-        found = Compiler.find(self._configured or self._default(world), world, "bazel.cc")
-        # PATH is fixed, since a change of it would make Bazel run its actions again.
-        folders = dict.fromkeys([str(Path(found.argv[0]).parent), *_SYSTEM_PATH])
-        return replace(found, path=os.pathsep.join(folders))
+    def program(self, context: Context) -> Path:
+        """Return the chosen compiler, by a path that Bazel and configure.py can work with."""
+        found = self._candidates(context.world)[context.result(self).choice]
+        real = installed.behind_launcher(Path(found.argv[0]), context.world)
+        # Bazel takes the headers of a compiler in a linked folder for undeclared inputs.
+        return context.world.resolve(real.parent) / real.name
 
-    def _default(self, world: World) -> str:
-        if self._tree and find_program(self._tree.default_compiler, world):
-            return self._tree.default_compiler
-        return "gcc"
+    def search_path(self, context: Context) -> str:
+        """Return the folders of PATH that the compiler needs."""
+        return _search_path(self.program(context))
+
+    def key(self, context: Context) -> Key:
+        key = self._key_of(self._candidates(context.world), context.world)
+        for is_clang in (False, True):
+            flags = " ".join(self._flags_of_the_tree(is_clang=is_clang))
+            key.add(f"flags:{is_clang}", flags, label="the tree's compiler flags")
+        return key
+
+    def drift(self, context: Context, result: BazelCompiler) -> str | None:
+        if self._locked() not in (result.locked, result.toolchain.version):
+            return "the lock names another compiler"
+        return self._moved(self._candidates(context.world)[result.choice], result, context.world)
+
+    def identify(self, world: World, run: Run) -> Outcome[BazelCompiler]:
+        candidates = self._candidates(world)
+        choice, toolchain = self._choose(candidates, world, run)
+        outcome = self._identify(candidates[choice], toolchain, world, run)
+        flags = self._flags_of_the_tree(is_clang=toolchain.is_clang)
+        lacking = tuple(refused_flags(candidates[choice], flags, run))
+        result = BazelCompiler(
+            **vars(outcome.result), choice=choice, locked=self._locked(), lacking=lacking
+        )
+        return Outcome(result, outcome.discovered)
+
+    def _choose(self, candidates: list[Compiler], world: World, run: Run) -> tuple[int, Toolchain]:
+        """Return the locked compiler; else the first that fits the tree; else the first of all."""
+        working, fitting, failures = [], [], []
+        for choice, compiler in enumerate(candidates):
+            try:
+                toolchain = inspect(compiler, world, run)
+            except Failure as failure:
+                failures.append(failure)
+                continue
+            if toolchain.version == self._locked():
+                return choice, toolchain
+            working.append((choice, toolchain))
+            if not (self._tree and compilers.better_than(toolchain, self._tree)):
+                fitting.append((choice, toolchain))
+            if fitting and not self._locked():
+                break
+        if not working:
+            raise failures[0]
+        return (fitting or working)[0]
+
+    def _candidates(self, world: World) -> list[Compiler]:
+        """Return the compilers to choose from, the preferred one first."""
+        return world.remember(
+            self, lambda: [self._find(name, world) for name in self._names(world)]
+        )
+
+    def _names(self, world: World) -> list[str]:
+        if self._config.bazel.cc:
+            return [self._config.bazel.cc]
+        if not self._tree:
+            return ["gcc"]
+        found = []
+        if self._tree.prefers_clang:
+            found += installed.versions_of("clang", world, compilers.official_clang(self._tree))
+        found += installed.versions_of("gcc", world)
+        return [str(path) for path in found] or ["gcc"]
+
+    def _find(self, name: str, world: World) -> Compiler:
+        found = Compiler.find(name, world, "bazel.cc")
+        if len(found.argv) > 1:
+            fix = "Name the compiler alone. Flags go in bazel.flags, as --copt=FLAG."
+            if re.search("cache|distcc|icecc", Path(found.argv[0]).name):
+                fix = "Name the compiler alone. For a cache, set bazel.disk_cache."
+            message = (
+                f"Bazel runs one program as its compiler, and this is {len(found.argv)} words."
+            )
+            raise Failure(self._origin.problem(["bazel", "cc"], message, fix))
+        program = Path(found.argv[0])
+        return replace(found, path=_search_path(program, installed.behind_launcher(program, world)))
+
+    def _flags_of_the_tree(self, *, is_clang: bool) -> list[str]:
+        tree = self._tree
+        if not tree or compilers.is_hermetic(tree, self._config):
+            return []
+        required = compilers.required_flags(tree, self._config, is_clang=is_clang)
+        return [*required, *compilers.xnnpack_flags(tree)]
+
+    def _locked(self) -> str | None:
+        lock = self._pins.lock
+        if not (lock and lock.tools):
+            return None
+        return lock.tools.get(self.lock_name)
+
+
+def _search_path(*programs: Path) -> str:
+    """Return a PATH that is the same in every shell, so that Bazel's cache stays valid."""
+    folders = [str(program.parent) for program in programs]
+    return os.pathsep.join(dict.fromkeys([*folders, *_SYSTEM_PATH]))

@@ -40,7 +40,7 @@ class BazelEnvironment:
         env = configure.without_ambient_settings(world) | launcher.user_variables(world)
         folders = [
             self._python_link(context) or self.python.executable.parent,
-            self.compiler.compiler(world).path,
+            self.compiler.search_path(context),
             context.result(self.bazel).program.parent,
         ]
         env["PATH"] = os.pathsep.join(map(str, folders))
@@ -66,7 +66,7 @@ class BazelEnvironment:
         folder = self.python.executable.parent
         if self.is_tree:  # configure.py has given the actions Python's own path already.
             return None
-        if str(folder) in str(self.compiler.compiler(context.world).path).split(os.pathsep):
+        if str(folder) in self.compiler.search_path(context).split(os.pathsep):
             return None
         # Checkouts that share actions must agree on PATH, and the link lies in the checkout.
         table = self.table

@@ -1,9 +1,9 @@
 """`compiler`: identifying a compiler, and the one for `sources` ops."""
 
-from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from opbuild.diagnose.cpu import unknown_cpu, unsupported_cpu
 from opbuild.engine.context import Context
@@ -47,44 +47,49 @@ class Identified:
         return self.toolchain.version
 
 
-class CompilerStep(Tool[Identified]):
-    result_type = Identified
+Identity = TypeVar("Identity", bound=Identified)
+
+
+class CompilerStep(Tool[Identity]):
+    """What identifying the ops' compiler and identifying Bazel's have in common."""
+
     shareable = True
     lock_name: ClassVar[str]
 
-    def __init__(self, name: str, configured: str | None, march: str | None) -> None:
+    def __init__(self, name: str, march: str | None) -> None:
         super().__init__(name)
-        self._configured = configured
         self._march = march
 
-    @abstractmethod
-    def compiler(self, world: World) -> Compiler:
-        """Return the compiler that the config and the environment choose now."""
+    def lock_entries(self, result: Identity) -> dict[str, str]:
+        return {
+            self.lock_name: result.toolchain.version,
+            f"{self.lock_name}-digest": result.digest,
+            f"{self.lock_name}-linker": result.toolchain.linker_version,
+        }
 
-    def key(self, context: Context) -> Key:
-        world = context.world
-        compiler = self.compiler(world)
-        called = " ".join([Path(compiler.argv[0]).name, *compiler.argv[1:]])
+    def _key_of(self, compilers: Sequence[Compiler], world: World) -> Key:
+        called = [" ".join([Path(found.argv[0]).name, *found.argv[1:]]) for found in compilers]
         key = Key()
-        key.add("compiler", called, label="the compiler")
+        key.add("compiler", ", ".join(called), label="the compiler")
         if self._march:
             key.add("build.cpu", self._march)
             key.add("processor", digest_of(machine.cpu_features()), label="the processor")
         key.add_variables(world.variables(VARIABLES))
-        key.add_files(world.files(compiler.programs(world)))
-        key.add_files(world.files(compiler.fast_linkers(world).values()))
+        for compiler in compilers:
+            key.add_files(world.files(compiler.programs(world)))
+            key.add_files(world.files(compiler.fast_linkers(world).values()))
         return key
 
-    def drift(self, context: Context, result: Identified) -> str | None:
-        compiler = self.compiler(context.world)
+    def _moved(self, compiler: Compiler, result: Identified, world: World) -> str | None:
+        """Say which of a compiler's helpers is now found elsewhere, if one is."""
         for name, path in result.toolchain.programs.items():
-            if compiler.locate(name, context.world) != path:
+            if compiler.locate(name, world) != path:
                 return f"{name} is no longer {path}"
         return None
 
-    def identify(self, world: World, run: Run) -> Outcome[Identified]:
-        compiler = self.compiler(world)
-        toolchain = inspect(compiler, world, run)
+    def _identify(
+        self, compiler: Compiler, toolchain: Toolchain, world: World, run: Run
+    ) -> Outcome[Identified]:
         helpers = list(toolchain.programs.values())
         contents = sorted(set(world.files([*compiler.programs(world), *helpers]).digests.values()))
         digest = digest_of([toolchain.version, toolchain.target, compiler.argv[1:], contents])
@@ -95,13 +100,6 @@ class CompilerStep(Tool[Identified]):
             Identified(toolchain, digest, linker_digest, self._cpu(compiler, run)),
             Discovered(helpers),
         )
-
-    def lock_entries(self, result: Identified) -> dict[str, str]:
-        return {
-            self.lock_name: result.toolchain.version,
-            f"{self.lock_name}-digest": result.digest,
-            f"{self.lock_name}-linker": result.toolchain.linker_version,
-        }
 
     def _cpu(self, compiler: Compiler, run: Run) -> CpuLevel | None:
         if not self._march:
@@ -115,14 +113,27 @@ class CompilerStep(Tool[Identified]):
         return level
 
 
-class OpCompilerStep(CompilerStep):
+class OpCompilerStep(CompilerStep[Identified]):
     """The compiler for `sources` ops."""
 
+    result_type = Identified
     lock_name = "compiler"
 
     def __init__(self, configured: str | None, march: str | None) -> None:
-        super().__init__("compiler", configured, march)
+        super().__init__("compiler", march)
+        self._configured = configured
 
     def compiler(self, world: World) -> Compiler:
+        """Return the compiler that the config and the environment choose now."""
         text = self._configured or world.variable("CXX") or "c++"
         return Compiler.find(text, world, "build.compiler")
+
+    def key(self, context: Context) -> Key:
+        return self._key_of([self.compiler(context.world)], context.world)
+
+    def drift(self, context: Context, result: Identified) -> str | None:
+        return self._moved(self.compiler(context.world), result, context.world)
+
+    def identify(self, world: World, run: Run) -> Outcome[Identified]:
+        compiler = self.compiler(world)
+        return self._identify(compiler, inspect(compiler, world, run), world, run)

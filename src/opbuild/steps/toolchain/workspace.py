@@ -28,7 +28,7 @@ from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.bazel_environment import LIBRARY_PATH, BazelEnvironment
 from opbuild.steps.toolchain.bazel_inputs import BazelInputs
 from opbuild.steps.toolchain.tool import Tool
-from opbuild.tf import configure, versions
+from opbuild.tf import compilers, configure, versions
 from opbuild.tf.build_options import BuildOptions
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import flags, launcher
@@ -91,7 +91,7 @@ class Workspace:
             setup.tree,
             setup.config,
             setup.python.planned(),
-            setup.compiler.compiler(context.world).argv[0],
+            str(setup.compiler.program(context)),
             context.result(setup.compiler).toolchain.is_clang,
             toolkit,
         )
@@ -112,6 +112,7 @@ class Workspace:
         if self.is_tree:
             configs = self.tree_options(context).configs(assume_configured=assume_configured)
             build_flags += [f"--config={name}" for name in configs]
+            build_flags += compilers.xnnpack_defines(context.result(self.setup.compiler).lacking)
         variables = self._repository_variables(context, tensorflow)
         build_flags += [f"--repo_env={name}={value}" for name, value in variables.items()]
         build_flags += [
@@ -244,7 +245,7 @@ class Workspace:
         python = self.setup.python.planned().short_version
         variables = {"TF_PYTHON_VERSION": python, "HERMETIC_PYTHON_VERSION": python}
         if self._table.cc:
-            variables["CC"] = self.setup.compiler.compiler(context.world).argv[0]
+            variables["CC"] = str(self.setup.compiler.program(context))
         if self.is_tree:
             return variables | self.tree_options(context).repository_variables()
         variables["TF_NEED_CUDA"] = str(int(self.setup.config.cuda.enabled))

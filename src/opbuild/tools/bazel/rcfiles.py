@@ -13,9 +13,12 @@ from opbuild.tools.bazel import flags
 class RcOptions:
     """The options in a workspace's .bazelrc and its imports, for use before Bazel has started."""
 
-    def __init__(self, workspace: Path) -> None:
+    def __init__(self, workspace: Path, without: str | None = None) -> None:
+        """`without` is the name of a file to pass over."""
         self._lines: dict[str, list[str]] = defaultdict(list)
         for path in with_imports([workspace / ".bazelrc"], workspace):
+            if path.name == without:
+                continue
             for scope, rest in _lines(path):
                 self._lines[scope].append(rest)
 

@@ -24,6 +24,12 @@ HELPERS = ("cc1plus", "cc1", "collect2", "as", "ld")
 """The programs to which the compiler's driver hands its work."""
 KEEP_LINKS = "-fno-canonical-system-headers"
 """Without this flag, gcc names a system header in a depfile by where its links lead."""
+LAUNCHERS = {"ccache", "sccache", "distcc", "icecc"}
+"""Linked under a compiler's name, these run the next program of that name on PATH."""
+UNKNOWN_FLAG = re.compile(
+    r"error: (?:unrecognized command.line option|unknown argument:?|unsupported option) '([^']+)'"
+)
+"""What gcc and clang say of a flag that they do not have."""
 
 _ENVIRONMENT = {
     "LC_ALL": "C",
@@ -31,8 +37,6 @@ _ENVIRONMENT = {
     "DEPENDENCIES_OUTPUT": None,
     "SUNPRO_DEPENDENCIES": None,
 }
-# Linked under a compiler's name, these run the next program of that name on PATH.
-_LAUNCHERS = {"ccache", "sccache", "distcc", "icecc"}
 _COMPILER_NAME = re.compile(r"(?<![\w./+-])(?:[\w./+-]*[/-])?(?:[gc]\+\+|g?cc|clang)[\w.+-]*")
 _PREPROCESS_NOTHING = ("-x", "c++", "-E", os.devnull)
 
@@ -96,7 +100,7 @@ class Compiler:
     def _wrapped(self, name: str, path: Path, world: World) -> list[str]:
         """Return the compilers that a launcher or a script may hand its work to."""
         called = Path(name).name
-        if path.name in _LAUNCHERS and path.name != called:
+        if path.name in LAUNCHERS and path.name != called:
             search_path = self.path or world.variable("PATH") or os.defpath
             for folder in search_path.split(os.pathsep):
                 other = self.locate(f"{folder}/{called}", world)
@@ -127,6 +131,10 @@ class Toolchain:
     has_link_depfile: bool = False
     """Whether both of those linkers have --dependency-file."""
 
+    @property
+    def major(self) -> int:
+        return int("".join(re.findall(r"\bversion (\d+)", self.version)[:1]) or 0)
+
 
 def inspect(compiler: Compiler, world: World, run: Run) -> Toolchain:
     """Ask a compiler about itself and its linkers."""
@@ -153,6 +161,18 @@ def inspect(compiler: Compiler, world: World, run: Run) -> Toolchain:
             _has_link_depfile(compiler, name, run) for name in {fast_linker, None}
         ),
     )
+
+
+def refused_flags(compiler: Compiler, flags: Sequence[str], run: Run) -> list[str]:
+    """Return the flags that a compiler does not have, and each -fuse-ld whose linker it lacks."""
+    linkers = [flag for flag in flags if flag.startswith("-fuse-ld=")]
+    others = [flag for flag in flags if flag not in linkers]
+    refused = [flag for flag in linkers if not run(compiler.command([flag, "-Wl,--version"])).ok]
+    if others:  # Together, since one may be the value of the one before it.
+        refused += UNKNOWN_FLAG.findall(
+            run(compiler.command([*others, *_PREPROCESS_NOTHING])).output
+        )
+    return refused
 
 
 def _real_programs(compiler: Compiler, verbose: str, world: World, run: Run) -> dict[str, Path]:

@@ -1,0 +1,50 @@
+"""A compiler that cannot build a TensorFlow tree."""
+
+from collections.abc import Iterator, Sequence
+
+from opbuild.diagnose.formatting import listing
+from opbuild.model.findings import Code, Finding
+from opbuild.tf import compilers
+from opbuild.tf.tree import SourceTree
+from opbuild.tools.cxx.compiler import Toolchain
+
+
+def known_conflict(toolchain: Toolchain, tree: SourceTree) -> Iterator[Finding]:
+    """Yield a warning for a compiler that is known to fail on the tree, unless patched."""
+    if better := compilers.better_than(toolchain, tree):
+        yield Finding(
+            Code.COMPILER_VERSION,
+            f"TensorFlow {tree.version} is known not to build with {toolchain.version}.",
+            f"Set bazel.cc to {better}.",
+        ).as_warning()
+
+
+def kernels_left_out(lacking: Sequence[str]) -> str | None:
+    """Say which of XNNPACK's kernels the wheel will be without, if any."""
+    if defines := compilers.xnnpack_defines(lacking):
+        return (
+            f"The compiler lacks {listing(lacking)}, so XNNPACK's kernels for that are left out "
+            f"with {' '.join(defines)}."
+        )
+    return None
+
+
+def lacking_flags(compiler: str, flags: Sequence[str]) -> Iterator[Finding]:
+    """Yield what is wrong where a compiler refuses flags that the tree's .bazelrc gives it."""
+    unknown = []
+    for flag in flags:
+        if flag.startswith("-fuse-ld="):
+            linker = flag.removeprefix("-fuse-ld=")
+            yield Finding(
+                Code.TOOL_MISSING,
+                f"The tree's .bazelrc links with {linker}, and {compiler} finds no ld.{linker}.",
+                "Install it beside the compiler, or in /usr/bin.",
+            )
+        else:
+            unknown.append(flag)
+    if unknown:
+        yield Finding(
+            Code.BUILD_FAILED,
+            f"The tree's .bazelrc compiles with {listing(unknown)}, which {compiler} lacks.",
+            f"Set bazel.cc to a compiler that has {listing(unknown)}.",
+        )

@@ -1,0 +1,156 @@
+"""Which compiler Bazel is given, and what is said of one that does not fit the tree.
+
+The other versions are the machine's gcc, behind a script that gives another version.
+"""
+
+import platform
+import shutil
+
+import pytest
+
+from support import toolbox
+from support.tiny_workspace import TinyWorkspace
+from support.unbuilt import CUDA, HERMETIC_RC, lay_out, settings, shown
+
+GCC = shutil.which("gcc")
+LLD_RC = 'build:cuda --define=cuda=1\nbuild:cuda_clang --config=cuda --linkopt="-fuse-ld=lld"\n'
+
+
+def compiler(path, version, lacks=()):
+    """Write a compiler that calls itself, say, "clang version 17", and refuses some flags."""
+    refusals = "".join(
+        f'case " $* " in *" {flag} "*) echo "error: unknown argument: \'{flag}\'"; exit 1;; esac\n'
+        for flag in lacks
+    )
+    has_all_others = 'case "$1" in -m*) exit 0;; esac\n'
+    claim = f'[ "$1" = -v ] && echo "{version}.0.0"\n'
+    return toolbox.script(path, f'{claim}{refusals}{has_all_others}exec {GCC} "$@"')
+
+
+def tree(project, version):
+    """Lay out a tree that prefers clang from 2.14, with no compiler on PATH but the test's own."""
+    lay_out(project, "wheel", "7.4.1", version)
+    if int(version.split(".")[1]) >= 14:
+        project.write("tree/configure.py", "# TF_NEED_CLANG")
+    project.env["PATH"] = str(project.bin)
+    return project
+
+
+def chosen(project, *assignments):
+    """Return the compiler that configure.py and Bazel are told of; None for plain gcc."""
+    configure, build = shown(project, *assignments)
+    for word in [*build, *configure]:
+        name, _, value = word.removeprefix("--repo_env=").partition("=")
+        if name in ("CC", "CLANG_COMPILER_PATH"):
+            return value
+    return None
+
+
+def test_a_numbered_clang_is_found(project):
+    tree(project, "2.16.1")
+    for name in ("gcc-12", "clang-20", "clang-17"):
+        compiler(project.bin / name, name.replace("-", " version "))
+    assert chosen(project) == str(project.bin / "clang-17")
+
+
+def test_a_compiler_that_fits_is_preferred(project):
+    tree(project, "2.13.1")
+    compiler(project.bin / "gcc", "gcc version 13")
+    toolbox.script(project.bin / "gcc-12", "exit 1")  # It was installed without its C++ part.
+    compiler(project.bin / "gcc-11", "gcc version 11")
+    assert chosen(project) == str(project.bin / "gcc-11")
+    assert "compiler-version" not in project.opbuild("doctor").codes("warning")
+
+
+@pytest.mark.parametrize(
+    ("release", "version", "is_conflict"),
+    [
+        ("2.14.1", "gcc version 13", True),
+        ("2.14.1", "clang version 17", True),
+        ("2.18.0", "clang version 15", True),
+        ("2.15.0", "gcc version 13", False),
+        ("2.14.1", "clang version 16", False),
+        ("2.17.0", "clang version 15", False),
+    ],
+)
+def test_a_known_conflict_is_a_warning(project, release, version, is_conflict):
+    cc = compiler(tree(project, release).bin / "cc", version)
+    result = project.opbuild("doctor", "--set", f"bazel.cc={cc}")
+    assert ("compiler-version" in result.codes("warning")) == is_conflict
+
+
+@pytest.mark.venv
+def test_the_warning_comes_before_the_first_long_step_and_once(project):
+    compiler(tree(project, "2.13.1").bin / "gcc", "gcc version 13")
+    printed = project.opbuild("all", status=1, env={"PIP_NO_INDEX": "1"}).stderr
+    assert printed.count("known not to build") == 1
+    assert printed.index("known not to build") < printed.index("environment")
+
+
+def test_a_locked_compiler_beats_a_newly_preferred_one(project):
+    compiler(tree(project, "2.16.1").bin / "gcc", "gcc version 12")
+    project.opbuild("lock")
+    compiler(project.bin / "clang-17", "clang version 17")
+    project.opbuild("doctor")
+    assert chosen(project) is None
+    (project.root / "opbuild.lock").unlink()
+    assert chosen(project) == str(project.bin / "clang-17")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="The kernels are x86's.")
+def test_xnnpacks_kernels_are_left_out_for_a_compiler_without_their_flag(project):
+    compiler(tree(project, "2.19.0").bin / "gcc", "gcc version 12", lacks=["-mavxvnniint8"])
+    defines = [word for word in shown(project)[1] if "xnn_enable" in word]
+    assert defines == ["--define=xnn_enable_avxvnniint8=false"]
+    assert defines[0] in project.opbuild("doctor").stderr
+
+    project.write("tree/.bazelrc", HERMETIC_RC)  # Then the tree brings its own compiler.
+    assert not [word for word in shown(project)[1] if "xnn_enable" in word]
+
+
+def test_a_flag_of_the_trees_rc_that_the_compiler_lacks_stops_the_run(project):
+    compiler(tree(project, "2.13.1").bin / "gcc", "gcc version 12")
+    rc = "common --enable_platform_specific_config\nbuild:windows --copt=-mwindows-only\n"
+    project.write("tree/.bazelrc", f'{rc}build:linux --copt=-O2 --cxxopt "-fnew-thing"\n')
+    result = project.opbuild("all", status=1)
+    assert "bazel.cc to a compiler that has -fnew-thing." in result.finding("build-failed")
+    assert result.states["environment"] == "skipped"
+
+    newer = toolbox.script(project.bin / "newer", f'[ "$1" = -O2 ] || exec {GCC} "$@"')
+    project.opbuild("doctor", "--set", f"bazel.cc={newer}")
+
+
+def test_cuda_with_clang_needs_the_trees_linker(project):
+    compiler(tree(project, "2.19.0").bin / "clang", "clang version 18", lacks=["-fuse-ld=lld"])
+    project.write("tree/configure.py", "# TF_NEED_CLANG HERMETIC_CUDA_VERSION")
+    project.write("tree/.bazelrc", LLD_RC)
+    project.opbuild("doctor")
+    assert "ld.lld" in project.opbuild("doctor", *settings(CUDA), status=4).finding("tool-missing")
+
+    compiler(project.bin / "clang", "clang version 18")
+    toolbox.script(project.bin / "ld.lld", 'exec ld "$@"')
+    project.opbuild("doctor", *settings(CUDA))
+
+
+def test_a_link_to_ccache_is_seen_through(project):
+    real = compiler(tree(project, "2.16.1").root / "llvm/clang", "clang version 17")
+    (project.bin / "clang").symlink_to(toolbox.script(project.bin / "ccache", f'exec {real} "$@"'))
+    project.env["PATH"] += f":{real.parent}"
+    assert chosen(project) == str(real)
+
+
+def test_several_words_are_refused(project):
+    toolbox.script(tree(project, "2.16.1").bin / "ccache", 'exec "$@"')
+    result = project.opbuild("doctor", "--set", f"bazel.cc=ccache {GCC}", status=2)
+    assert "Name the compiler alone" in result.finding("config-invalid")
+
+
+@pytest.mark.bazel
+@pytest.mark.full
+def test_a_compiler_in_a_linked_folder_builds(tmp_path):
+    with TinyWorkspace(tmp_path) as workspace:
+        workspace.use_native_rules()
+        workspace.write("main.c", "#include <stddef.h>\n")
+        (tmp_path / "linked").symlink_to("/usr")
+        workspace.build(f"bazel.cc={tmp_path}/linked/bin/gcc")
+        assert f"--repo_env=CC={GCC}" in workspace.record("build/Lib.so")["flags"]["bazel"]
