@@ -15,6 +15,7 @@ def lay_out(folder, style, values=None):
     defaults = {"VERSION": "2.5.3", "NUMPY": "numpy==1.19.5", "MINOR": "11"}
     values = {**defaults, "CXX_STANDARD": "c++14", **(values or {})}
     values["VERSION_LINE"] = f'VERSION = "{values["VERSION"]}"' if style == "script" else ""
+    values["GENERATOR_IMPORTS"] = "numpy, requests" if style == "script" else "numpy"
     for layer in (TEMPLATES / "common", TEMPLATES / style):
         for template in layer.rglob("*"):
             if template.is_file() and "__pycache__" not in template.parts:

@@ -1,6 +1,7 @@
 """What a library's build record adds to the evidence of its load."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from opbuild.model.build_record import BuildRecord
 from opbuild.model.facts import TensorFlow
@@ -37,20 +38,21 @@ def with_version_mismatch(
     """
     if record.tensorflow.version == tensorflow.version:
         return list(findings)
-    symptoms = []
-    others = []
-    for finding in findings:
-        if finding.code in _SYMPTOMS:
-            symptoms.append(finding.account)
-        else:
-            others.append(finding)
     mismatch = Finding(
         Code.TENSORFLOW_MISMATCH,
         f"The library's record says that it was built for TensorFlow {record.tensorflow.version}, "
         f"and {tensorflow.version} is installed. No binary interface holds between releases.",
         f"Rebuild it, or install TensorFlow {record.tensorflow.version}.",
-        "\n".join(symptoms),
     )
+    if not any(finding.code in _SYMPTOMS for finding in findings):
+        return [mismatch.as_warning(), *findings]
+    return in_place_of_symptoms(mismatch, findings)
+
+
+def in_place_of_symptoms(mismatch: Finding, findings: Sequence[Finding]) -> list[Finding]:
+    """Return the findings, with a known version mismatch for those that it can give rise to."""
+    symptoms = [finding.account for finding in findings if finding.code in _SYMPTOMS]
+    others = [finding for finding in findings if finding.code not in _SYMPTOMS]
     if not symptoms:
-        mismatch = mismatch.as_warning()
-    return [mismatch, *others]
+        return others
+    return [replace(mismatch, detail="\n".join(symptoms)), *others]

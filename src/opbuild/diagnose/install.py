@@ -2,14 +2,21 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from opbuild.diagnose.formatting import describe_exit, listing, tail
 from opbuild.engine.process import Completed
 from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.model.findings import Code, Finding
+from opbuild.tf import versions
+from opbuild.tf.tree import SourceTree
 from opbuild.tools.python.pip import Distribution
 
+_ABI_FIX_FOR_BAZEL = (
+    "Take _GLIBCXX_USE_CXX11_ABI out of bazel.flags and the rule's copts. opbuild sets it with "
+    "--cxxopt, to build.cxx11_abi or else to TensorFlow's, and the rule must take that option."
+)
 _EXCEPTION_LINE = re.compile(r"[\w.]*(?:Error|Exception): ")
 # By the error that `import tensorflow` gives: the requirement that mends it.
 _IMPORT_FIXES = {
@@ -63,6 +70,40 @@ def abi_contradiction(configured: int | None, tensorflow: TensorFlow) -> Iterato
             f"was built with {tensorflow.cxx11_abi}. Ops built that way would not load.",
             f"Set cxx11_abi = {tensorflow.cxx11_abi}, or leave it out.",
         )
+
+
+def flag_contradicts_abi(bazel_flags: Sequence[str], tensorflow: TensorFlow) -> Iterator[Finding]:
+    """Yield a warning if bazel.flags sets another C++ ABI. An op in plain C would still load."""
+    for abi in re.findall(r"-D_GLIBCXX_USE_CXX11_ABI=(\d)", " ".join(bazel_flags))[-1:]:
+        if int(abi) != tensorflow.cxx11_abi:
+            yield Finding(
+                Code.ABI_MISMATCH,
+                f"bazel.flags sets _GLIBCXX_USE_CXX11_ABI={abi}, but the installed TensorFlow "
+                f"{tensorflow.version} was built with {tensorflow.cxx11_abi}.",
+                _ABI_FIX_FOR_BAZEL,
+            ).as_warning()
+
+
+def with_fix_for_bazel(finding: Finding) -> Finding:
+    """Return a finding on a library that Bazel built, with the config's keys in an ABI's fix."""
+    if finding.code is Code.ABI_MISMATCH and "_GLIBCXX_USE_CXX11_ABI" in finding.fix:
+        return replace(finding, fix=_ABI_FIX_FOR_BAZEL)
+    return finding
+
+
+def tree_mismatch(tree: SourceTree, installed: str) -> Finding | None:
+    """Return a finding if a workspace is the tree of another minor version than the installed."""
+    version = tree.version
+    if not version or versions.release(version)[:2] == versions.release(installed)[:2]:
+        return None
+    major, minor, _ = versions.release(version)
+    return Finding(
+        Code.TENSORFLOW_MISMATCH,
+        f"The workspace {tree.root} is TensorFlow {version}, but its ops are loaded into "
+        f"{installed}. No binary interface holds between releases.",
+        f"Use TensorFlow {major}.{minor} (tensorflow.package, or --python), "
+        f"or a tree of {installed}.",
+    )
 
 
 def toolkit_mismatch(toolkit: str, wheel: str | None, allowed: bool) -> Finding | None:

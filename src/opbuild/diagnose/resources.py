@@ -1,6 +1,7 @@
 """Too little memory or disk, and caches and executors that cannot be used."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from opbuild.config.memory import GIB
 from opbuild.diagnose.formatting import gib
@@ -8,10 +9,11 @@ from opbuild.engine.store import Store
 from opbuild.model.findings import Code, Finding
 from opbuild.tools.machine import Budget, Machine
 
-# What a full build of TensorFlow with Bazel needs, and what an install of a wheel does.
+# What a full build of TensorFlow with Bazel needs, what an install of a wheel does, and ops alone.
 _RAM_FOR_TREE = 5 * GIB
 _DISK_FOR_TREE = 16 * GIB
 _DISK_FOR_WHEEL = 3 * GIB
+_DISK_FOR_OPS = 1 * GIB
 
 
 def resources(
@@ -24,9 +26,19 @@ def resources(
     if from_tree and machine.memory < _RAM_FOR_TREE:
         message = f"There is {gib(machine.memory)} of memory, and TensorFlow's build wants more."
         yield _low(message, f"Give the machine or container {gib(_RAM_FOR_TREE)} or more.")
-    wanted = _DISK_FOR_TREE if from_tree else _DISK_FOR_WHEEL
-    if free_disk is not None and free_disk < wanted:
-        yield _low(f"Only {gib(free_disk)} of disk is free.", f"Free about {gib(wanted)}.")
+    if free_disk is not None and free_disk < _DISK_FOR_WHEEL:
+        yield _low(f"Only {gib(free_disk)} of disk is free.", f"Free about {gib(_DISK_FOR_WHEEL)}.")
+
+
+def output_base_low(folder: Path, free: int, *, for_wheel: bool) -> Iterator[Finding]:
+    """Yield a warning if the disk that Bazel builds on is too small for the build."""
+    wanted = _DISK_FOR_TREE if for_wheel else _DISK_FOR_OPS
+    if free < wanted:
+        yield _low(
+            f"Only {gib(free)} of disk is free at {folder}, where Bazel builds.",
+            f"Free about {gib(wanted)} there, or name a folder on a larger disk with "
+            "--output_base=FOLDER in bazel.startup_flags.",
+        )
 
 
 def _low(message: str, fix: str) -> Finding:

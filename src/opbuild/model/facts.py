@@ -16,6 +16,8 @@ class Interpreter:
     purelib: Path
     tensorflow_dir: Path | None
     """What `import tensorflow` would find."""
+    include_dir: Path
+    """Where Python.h belongs."""
 
     @property
     def short_version(self) -> str:

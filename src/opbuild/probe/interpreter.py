@@ -41,6 +41,7 @@ def main() -> None:
         "site_dirs": site_dirs(),
         "purelib": sysconfig.get_paths()["purelib"],
         "tensorflow_dir": tensorflow_dir(),
+        "include_dir": sysconfig.get_path("include", "posix_prefix"),
     }
     sys.stdout.write("\n" + json.dumps(facts) + "\n")
 

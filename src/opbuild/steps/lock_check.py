@@ -26,6 +26,10 @@ from opbuild.tf.tree import SourceTree
 from opbuild.tools import git
 from opbuild.tools.python import pip
 
+# requests with what it needs, and the wheel's [and-cuda] extra.
+_ADDED_FOR_A_TREE = re.compile(
+    r"requests|certifi|chardet|charset-normalizer|idna|urllib3|nvidia-.*"
+)
 _LEFT_BY_A_BUILD = re.compile(r"bazel-[^/]*|MODULE\.bazel\.lock|.*\.pyc")
 
 
@@ -140,8 +144,22 @@ def _compare(lockable: Lockable, context: Context) -> Outcome[None]:
     needed = ["request", "tensorflow", "tools"]
     if lockable.pins.python.own_venv:
         needed.append("packages")
-    findings = drift.against_lock(lockable.pins.lock, lockable.observe(context), needed)
+    lock, now = lockable.pins.lock, lockable.observe(context)
+    if lock and lockable.pins.tree:
+        now = _without_later_additions(now, lock)
+    findings = drift.against_lock(lock, now, needed)
     return Outcome(None, findings=list(findings))
+
+
+def _without_later_additions(now: Lock, lock: Lock) -> Lock:
+    """Leave out the packages that the release which wrote the lock did not install yet."""
+    if not (now.packages and lock.packages):
+        return now
+    packages = {}
+    for name, version in now.packages.items():
+        if name in lock.packages or not _ADDED_FOR_A_TREE.fullmatch(name):
+            packages[name] = version
+    return now.model_copy(update={"packages": packages})
 
 
 def _edits_in(clone: Clone) -> list[str]:

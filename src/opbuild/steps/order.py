@@ -6,7 +6,7 @@ from opbuild.steps.ops.clean import CleanStep
 from opbuild.steps.ops.compile_commands import CompileCommandsStep
 from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.target import TargetStep
-from opbuild.steps.preflight import CompilerCheck, MachineCheck, Preflight, ToolkitCheck
+from opbuild.steps.preflight import MachineCheck, Preflight, ToolkitCheck
 from opbuild.steps.proof.clashes import ClashCheck
 from opbuild.steps.proof.test import TestStep
 from opbuild.steps.proof.verify import VerifyStep
@@ -16,9 +16,10 @@ from opbuild.steps.tensorflow.install import InstallStep
 from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
+from opbuild.steps.workspace_checks import InstalledCheck, WorkspaceCheck
 
 # Whatever would fail after hours fails among these, in the first seconds.
-_QUICK = (Preflight, LastWheel, Tool, CompilerCheck, ToolkitCheck, LockCheck)
+_QUICK = (Preflight, LastWheel, Tool, WorkspaceCheck, ToolkitCheck, LockCheck)
 
 COMES_AFTER: Order = {
     SourceStep: (MachineCheck, LastWheel),
@@ -30,7 +31,7 @@ COMES_AFTER: Order = {
     WheelCurrentCheck: (EnvironmentStep,),
     InstallStep: (WheelCurrentCheck,),
     SourcesStep: (InstalledLockedCheck,),
-    TargetStep: (InstalledLockedCheck,),
+    TargetStep: (InstalledLockedCheck, InstalledCheck),
     CompileCommandsStep: (InstalledLockedCheck,),
     VerifyStep: (InstalledLockedCheck,),
     ClashCheck: (VerifyStep,),

@@ -33,6 +33,7 @@ from opbuild.steps.toolchain.nvcc import NvccStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.toolchain.workspace import BazelSetup, Workspace
+from opbuild.steps.workspace_checks import InstalledCheck, WorkspaceCheck
 
 Goals = list[Node[Any]]
 
@@ -103,7 +104,7 @@ class Plan:
         if self.tree_files:
             goals.append(self._after_cloning(preflight.TreeCheck(self.tree_files)))
         for workspace in self.workspaces.values():
-            goals.append(preflight.CompilerCheck(workspace))
+            goals.append(WorkspaceCheck(workspace))
         if project.tree and self.nvcc and self.nvcc in self.tools:
             goals.append(preflight.ToolkitCheck(self.nvcc, project.tree, project.config.cuda))
         return [*goals, *self.tools]
@@ -140,6 +141,10 @@ class Plan:
             goals.append(verify)
             if with_tests and library.table.test:
                 goals.append(TestStep(library, self._project.python, verify))
+        used = {library.workspace for library in libraries if isinstance(library, TargetLibrary)}
+        for folder, workspace in self.workspaces.items():
+            if folder in used and not workspace.is_tree:
+                goals.append(InstalledCheck(workspace, self.tensorflow))
         if any(isinstance(library, SourcesLibrary) for library in libraries):
             compiled = [found for found in self._libraries if isinstance(found, SourcesLibrary)]
             goals.append(CompileCommandsStep(compiled, self._toolset))

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from opbuild.config.load import Source
 from opbuild.config.schema import CudaTable
 from opbuild.diagnose.clashes import in_the_wheel
-from opbuild.diagnose.compiler import known_conflict, lacking_flags
 from opbuild.diagnose.install import toolkit_mismatch
 from opbuild.diagnose.resources import resources
 from opbuild.engine.context import Context
@@ -19,8 +18,6 @@ from opbuild.project.library import Library
 from opbuild.project.python import TargetPython
 from opbuild.project.workspace_files import TreeFiles
 from opbuild.steps.toolchain.nvcc import NvccStep
-from opbuild.steps.toolchain.workspace import Workspace
-from opbuild.tf import compilers
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.machine import Budget, Machine
 
@@ -49,7 +46,7 @@ class LibrariesCheck(Preflight):
 
 
 class PythonCheck(Preflight):
-    """Checks that the Python runs, and is of a version that the venv and the tree can use."""
+    """Checks that the Python runs, and is one that the venv and the tree can use."""
 
     def __init__(self, python: TargetPython, tree: SourceTree | None, origin: Source) -> None:
         super().__init__("preflight:python")
@@ -73,6 +70,13 @@ class PythonCheck(Preflight):
                 f"The tree builds for Python {', '.join(supported)}, "
                 f"but {python.executable} is {version}.",
                 "Name one of those with tensorflow.python or --python.",
+            )
+        header = python.include_dir / "Python.h"
+        if self._tree and not self._tree.has_hermetic_python and not context.world.exists(header):
+            raise Failure.of(
+                Code.TOOL_MISSING,
+                f"The tree's build needs Python's headers, and there is no {header}.",
+                f"Install them (Debian and Ubuntu: `apt install python{version}-dev`).",
             )
         return Outcome(None)
 
@@ -113,26 +117,6 @@ class MachineCheck(Preflight):
             free_disk = shutil.disk_usage(context.world.root).free
         found = resources(self._machine, self._budget, free_disk, from_tree=self._has_tree)
         return Outcome(None, findings=list(found))
-
-
-class CompilerCheck(Check[None]):
-    """Checks that Bazel's compiler fits a workspace that is a TensorFlow tree."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__(f"preflight:{workspace.bazel_step.name}", [workspace.setup.compiler])
-        self._workspace = workspace
-
-    def evaluate(self, context: Context) -> Outcome[None]:
-        setup, tree = self._workspace.setup, SourceTree(self._workspace.folder)
-        if compilers.is_hermetic(tree, setup.config):
-            return Outcome(None)
-        compiler = context.result(setup.compiler)
-        findings = list(known_conflict(compiler.toolchain, tree))
-        if self._workspace.is_tree:
-            optional = compilers.xnnpack_flags(tree)
-            required = [flag for flag in compiler.lacking if flag not in optional]
-            findings += lacking_flags(str(setup.compiler.program(context)), required)
-        return Outcome(None, findings=findings)
 
 
 class ToolkitCheck(Check[None]):

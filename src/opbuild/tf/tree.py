@@ -127,10 +127,19 @@ class SourceTree:
     def build_requirements(self, python: Interpreter) -> list[str]:
         """Return what the build imports, and what this TensorFlow needs to be imported."""
         setup = self.read(f"{PIP_PACKAGE}/setup.py") + self.read(f"{PIP_PACKAGE}/setup.py.tpl")
-        # An old tree's API generator imports the TensorFlow that it is building.
-        imported = re.findall(r"""^\s*['"](keras_preprocessing[^'"]*)['"]""", setup, re.MULTILINE)
         caps = versions.dependency_caps(self.version) if self.version else []
-        return [*self._numpy(python, setup), "wheel", "setuptools", "packaging", *imported, *caps]
+        packing = ["wheel", "setuptools", "packaging"]
+        return [*self._numpy(python, setup), *packing, *self._generators_imports(setup), *caps]
+
+    def _generators_imports(self, setup: str) -> list[str]:
+        """Return what the API generator needs, since it imports the TensorFlow that is being built.
+
+        Bazel brings its other imports, and with a hermetic Python all of them.
+        """
+        if self.has_hermetic_python:
+            return []
+        pattern = r"""^\s*['"]((?:keras_preprocessing|opt_einsum)[^'"]*)['"]"""
+        return [*re.findall(pattern, setup, re.MULTILINE), "requests"]
 
     def _numpy(self, python: Interpreter, setup: str) -> list[str]:
         lock = self.read(f"requirements_lock_3_{python.version[1]}.txt")

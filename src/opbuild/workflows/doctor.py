@@ -1,6 +1,7 @@
 """`doctor`: check a project and the machine before hours are spent."""
 
 import difflib
+import re
 import shutil
 import tempfile
 from collections import defaultdict
@@ -8,14 +9,21 @@ from pathlib import Path
 
 from opbuild.diagnose.compiler import kernels_left_out
 from opbuild.diagnose.formatting import gib
-from opbuild.diagnose.install import abi_contradiction, toolkit_mismatch
+from opbuild.diagnose.install import (
+    abi_contradiction,
+    flag_contradicts_abi,
+    toolkit_mismatch,
+    tree_mismatch,
+)
 from opbuild.engine import files
 from opbuild.engine.runner import query
 from opbuild.engine.world import World
 from opbuild.model.facts import Interpreter, TensorFlow
+from opbuild.model.findings import Finding
 from opbuild.model.report import Report
 from opbuild.steps.tensorflow import inspection
 from opbuild.tf.installed import Prober
+from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import buildedit
 from opbuild.tools.bazel.buildfile import Glob
 from opbuild.workflows.session import Request, Session, session
@@ -46,6 +54,10 @@ def examine_project(request: Request, *, fix: bool) -> None:
             )
         if _is_still_to_be_installed(run):
             notes.append("tensorflow: not installed yet; `opbuild all` will do that")
+            if pinned := re.search(
+                r"==\s*(\d+\.\d[\w.]*)", project.config.tensorflow.package or ""
+            ):
+                request.report.findings += _mismatched_trees(run, pinned[1])
         else:
             _examine_tensorflow(run, request.report)
 
@@ -86,7 +98,19 @@ def _examine_tensorflow(run: Session, report: Report) -> None:
             findings.append(mismatch)
     if project.tree:  # Then they only mean that the wheel is due to be built again.
         findings = [finding.as_warning() for finding in findings]
-    report.findings += findings
+    report.findings += [*findings, *_mismatched_trees(run, facts.version)]
+    if any(not workspace.is_tree for workspace in run.plan.workspaces.values()):
+        report.findings += flag_contradicts_abi(config.bazel.flags, facts)
+
+
+def _mismatched_trees(run: Session, installed: str) -> list[Finding]:
+    """Return a warning for each workspace of the user's that is another TensorFlow's tree."""
+    findings = []
+    for folder, workspace in run.plan.workspaces.items():
+        mismatch = tree_mismatch(SourceTree(folder), installed)
+        if mismatch and not workspace.is_tree:
+            findings.append(mismatch.as_warning())
+    return findings
 
 
 def _exclude_from_wheel(run: Session) -> list[str]:

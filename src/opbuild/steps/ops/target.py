@@ -3,17 +3,21 @@
 from dataclasses import replace
 from pathlib import Path
 
+from opbuild.diagnose.install import tree_mismatch
 from opbuild.engine.context import Context
 from opbuild.engine.digests import Snapshot
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
+from opbuild.model.build_record import BuiltFor
 from opbuild.project import build_record
 from opbuild.project.library import TargetLibrary
 from opbuild.project.workspace_files import TreeFiles
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.workspace import Workspace
+from opbuild.tf.tree import SourceTree
+from opbuild.tools import git
 
 _TREE = "TensorFlow's source"
 
@@ -59,10 +63,17 @@ class TargetStep(Step[None]):
             inputs[_TREE] = self._tree_files.of_wheel().digest
         for folder in discovered.folders:
             inputs[folder.label] = job.world.folder_digest(folder)
-        built_for = self._tensorflow.built_for(job)
+        built_for = self._built_for(job)
         record = self.workspace.record(job, bazel, self.label, library.path, built_for)
         build_record.write(library.path, replace(record, inputs=inputs), job.gate)
         return Outcome(None, discovered, changed_nothing=not has_changed and not job.actions)
+
+    def _built_for(self, context: Context) -> BuiltFor:
+        """Describe the installed TensorFlow, unless the workspace is the tree of another."""
+        installed, tree = self._tensorflow.built_for(context), SourceTree(self.workspace.folder)
+        if not (self._library.has_own_workspace and tree_mismatch(tree, installed.version)):
+            return installed
+        return BuiltFor(str(tree.version), git.head(tree.root, context.world), installed.cxx11_abi)
 
     def _own_files(self) -> Snapshot:
         """Return the files of the user's workspace, or the op's share of the tree."""

@@ -11,7 +11,8 @@ from typing import Any
 from opbuild import __version__
 from opbuild.diagnose import builtins, summary
 from opbuild.diagnose import library as diagnose
-from opbuild.diagnose.install import tensorflow_unimportable
+from opbuild.diagnose.build_record import in_place_of_symptoms
+from opbuild.diagnose.install import tensorflow_unimportable, tree_mismatch, with_fix_for_bazel
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.gate import TEMPORARY_SUFFIX
@@ -21,14 +22,15 @@ from opbuild.engine.node import Discovered, Node, Outcome
 from opbuild.engine.records import file_name
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
-from opbuild.model.facts import Load
+from opbuild.model.facts import Load, TensorFlow
 from opbuild.model.findings import Finding
 from opbuild.model.report import LibraryReport, OpReport
-from opbuild.project.library import Library, LoadableLibrary
+from opbuild.project.library import Library, LoadableLibrary, TargetLibrary
 from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.tf import installed, linking, pymodule
 from opbuild.tf.loading import Loader
+from opbuild.tf.tree import SourceTree
 from opbuild.tools import machine
 from opbuild.tools.cxx import elf
 
@@ -114,7 +116,7 @@ class VerifyLibraryStep(VerifyStep):
             gpu_suffices=self._runtime.gpu_suffices,
         )
         if any(finding.is_error for finding in findings):
-            raise Failure(*findings)
+            raise Failure(*self._explained(findings, loader.tensorflow))
         text = pymodule.module_text(self._path_from_module(job), load.ops, loader.tensorflow)
         job.gate.write(library.module, text)
         job.gate.write(library.stub, pymodule.stub_text(load.ops))
@@ -125,6 +127,15 @@ class VerifyLibraryStep(VerifyStep):
         is_portable = not (reaches_out and b"$ORIGIN" in library.path.read_bytes())
         verified = Verified(summary.of_load(load), load, self._runtime_key(job).digest)
         return Outcome(verified, Discovered(sorted(read)), findings, reproducible=is_portable)
+
+    def _explained(self, findings: list[Finding], tensorflow: TensorFlow) -> list[Finding]:
+        """Return the findings of a failed load, with what the library's workspace adds to them."""
+        library = self._library
+        if not isinstance(library, TargetLibrary) or not library.has_own_workspace:
+            return findings
+        if mismatch := tree_mismatch(SourceTree(library.workspace), tensorflow.version):
+            return in_place_of_symptoms(mismatch, findings)
+        return [with_fix_for_bazel(finding) for finding in findings]
 
     def _path_from_module(self, context: Context) -> str:
         module_dir = context.world.resolve(self._library.layout.module_dir)

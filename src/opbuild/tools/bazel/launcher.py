@@ -3,6 +3,7 @@
 import os
 import pwd
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +13,9 @@ from opbuild.engine.world import World
 from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
-from opbuild.tools.programs import find_program
+from opbuild.tools.bazel import flags
+from opbuild.tools.bazel.rcfiles import RcOptions
+from opbuild.tools.programs import find_program, resolve_path
 
 _NEWEST = 9
 _SETTING_NAME = r"USE_BAZEL_VERSION|BAZELISK_\w+"
@@ -84,6 +87,15 @@ def major(version: str) -> int:
     if not number.isdigit():
         return _NEWEST
     return int(number)
+
+
+def output_root(workspace: Path, startup_flags: Sequence[str], world: World) -> Path:
+    """Return the folder that Bazel will build in, or one above it, without starting Bazel."""
+    words = [*RcOptions(workspace).startup(), *startup_flags]
+    for name in ("output_base", "output_user_root"):
+        if given := list(flags.values(words, name)):
+            return resolve_path(given[-1], workspace)
+    return Path(world.variable("TEST_TMPDIR") or places.home(world) / ".cache/bazel")
 
 
 def user_variables(world: World) -> dict[str, str | None]:

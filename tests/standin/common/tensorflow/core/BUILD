@@ -48,7 +48,7 @@ genrule(
     name = "wrappers",
     srcs = [":libuser_ops.so", "//tools:generate_wrappers.py"] + API_DEFS,
     outs = ["wrappers.json"],
-    cmd = "\"$$PYTHON_BIN_PATH\" -c 'import numpy' && {} > $@".format(
+    cmd = "\"$$PYTHON_BIN_PATH\" -c 'import @GENERATOR_IMPORTS@' && {} > $@".format(
         " ".join([GENERATE] + ["$(location %s)" % name for name in API_DEFS]) if BUILT_IN_OPS else "echo {}",
     ),
 )

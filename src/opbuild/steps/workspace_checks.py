@@ -1,0 +1,63 @@
+"""Checks for what a Bazel workspace would show only in the middle of its build, or after it."""
+
+import shutil
+
+from opbuild.diagnose.compiler import known_conflict, lacking_flags
+from opbuild.diagnose.install import flag_contradicts_abi, tree_mismatch
+from opbuild.diagnose.resources import output_base_low
+from opbuild.engine.context import Context
+from opbuild.engine.node import Outcome
+from opbuild.engine.step import Check
+from opbuild.model.findings import Finding
+from opbuild.steps.tensorflow.inspection import TensorFlowStep
+from opbuild.steps.toolchain.workspace import Workspace
+from opbuild.tf import compilers
+from opbuild.tf.tree import SourceTree
+from opbuild.tools.bazel import launcher
+
+
+class WorkspaceCheck(Check[None]):
+    """Checks the disk of Bazel's output base, and the compiler against a TensorFlow tree."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(f"preflight:{workspace.bazel_step.name}", [workspace.setup.compiler])
+        self._workspace = workspace
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        return Outcome(None, findings=[*self._disk(context), *self._compiler(context)])
+
+    def _disk(self, context: Context) -> list[Finding]:
+        workspace = self._workspace
+        startup_flags = workspace.setup.config.bazel.startup_flags
+        folder = launcher.output_root(workspace.folder, startup_flags, context.world)
+        existing = next(path for path in (folder, *folder.parents) if context.world.exists(path))
+        free = shutil.disk_usage(existing).free
+        return list(output_base_low(folder, free, for_wheel=workspace.is_tree))
+
+    def _compiler(self, context: Context) -> list[Finding]:
+        setup, tree = self._workspace.setup, SourceTree(self._workspace.folder)
+        if compilers.is_hermetic(tree, setup.config):
+            return []
+        compiler = context.result(setup.compiler)
+        findings = list(known_conflict(compiler.toolchain, tree))
+        if self._workspace.is_tree:
+            optional = compilers.xnnpack_flags(tree)
+            required = [flag for flag in compiler.lacking if flag not in optional]
+            findings += lacking_flags(str(setup.compiler.program(context)), required)
+        return findings
+
+
+class InstalledCheck(Check[None]):
+    """Checks a workspace of the user's against the installed TensorFlow, which its ops are for."""
+
+    def __init__(self, workspace: Workspace, tensorflow: TensorFlowStep) -> None:
+        super().__init__(f"installed:{workspace.bazel_step.name}", [tensorflow])
+        self._workspace = workspace
+        self._tensorflow = tensorflow
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        facts = context.result(self._tensorflow).facts
+        findings = list(flag_contradicts_abi(self._workspace.setup.config.bazel.flags, facts))
+        if mismatch := tree_mismatch(SourceTree(self._workspace.folder), facts.version):
+            findings.append(mismatch.as_warning())
+        return Outcome(None, findings=findings)

@@ -1,0 +1,97 @@
+"""What is checked before Bazel starts, beside the compiler."""
+
+import shutil
+import sys
+
+import pytest
+
+from opbuild.config.load import Options
+from opbuild.model.report import Report
+from opbuild.workflows import doctor
+from opbuild.workflows.session import Request
+from support.source_tree import SCRIPT, tree_project
+from support.toolbox import NEW, OLD
+from support.unbuilt import lay_out
+
+OWN_WORKSPACE = '[ops.Scale]\ntarget = "//:scale.so"\nworkspace = "tree"\n'
+
+
+def python_without_headers(folder):
+    """Return this Python, installed again by links to all of it but its headers."""
+    (folder / "bin").mkdir(parents=True)
+    (folder / "lib").symlink_to(f"{sys.base_prefix}/lib")
+    return shutil.copy(f"{sys.base_prefix}/bin/python3", folder / "bin/python3")
+
+
+def test_pythons_headers_are_missed_at_once_unless_the_tree_brings_its_own(project, tmp_path):
+    python = ("--python", python_without_headers(tmp_path / "python"))
+    result = lay_out(project, "script", "3.7.2").opbuild("all", *python, status=4)
+    assert "-dev" in result.finding("tool-missing", "Python.h")
+    assert result.states["environment"] == "skipped"
+
+    (tmp_path / "python/include").symlink_to(f"{sys.base_prefix}/include")
+    project.opbuild("doctor", *python)
+    (tmp_path / "python/include").unlink()
+    lay_out(project, "wheel", "7.4.1").opbuild("doctor", *python)
+
+
+@pytest.mark.parametrize(("style", "is_needed"), [("script", True), ("wheel", False)])
+def test_the_api_generators_imports_are_installed(project, style, is_needed):
+    lines = lay_out(project, style, "5.1.1").opbuild("all", "--dry-run", "-v").stderr.splitlines()
+    (install,) = (line for line in lines if line.startswith("environment: pip"))
+    assert ("requests" in install.split()) == is_needed
+
+
+@pytest.mark.parametrize("where", ["config", "rc"])
+def test_the_disk_of_the_output_base_is_measured(project, tmp_path, monkeypatch, where):
+    small, assignments = tmp_path / "small", []
+    small.mkdir()
+    lay_out(project, "script", "3.7.2")
+    if where == "rc":
+        project.write("tree/.bazelrc.user", f"startup --output_user_root {small}/bazel\n")
+    else:
+        assignments = [f'bazel.startup_flags=["--output_base={small}/bazel"]']
+    usage = shutil.disk_usage("/")
+    monkeypatch.setattr(
+        shutil, "disk_usage", lambda path: usage._replace(free=1 << (30 if path == small else 40))
+    )
+    monkeypatch.setattr("os.environ", project.env)
+    report = Report()
+    request = Request(Options(project.root, None, assignments), lambda event: None, report)
+    doctor.examine_project(request, fix=False)
+    (finding,) = (found for found in report.findings if "disk" in found.message)
+    assert finding.message == f"Only 1.0 GiB of disk is free at {small}/bazel, where Bazel builds."
+
+
+def test_doctor_warns_of_a_tree_that_the_package_will_not_match(project):
+    lay_out(project, "script", "3.7.2")
+    for version, is_mismatch in (("2.8.0", True), ("2.5.0", False)):
+        package = f'[tensorflow]\npackage = "tensorflow-cpu=={version}"\n'
+        project.write("opbuild.toml", package + OWN_WORKSPACE)
+        assert ("tensorflow-mismatch" in project.opbuild("doctor").codes("warning")) == is_mismatch
+
+
+@pytest.mark.full
+@pytest.mark.bazel
+@pytest.mark.tensorflow
+def test_a_tree_as_the_workspace_of_an_official_wheel(tmp_path_factory):
+    with tree_project(SCRIPT, "resampler", tmp_path_factory) as project:
+        table = '[ops.Resampler]\ntarget = "//resampler:Resampler.so"\nworkspace = "tree"\n'
+        project.configure(OLD, table)
+
+        other_abi = 'bazel.flags=["--cxxopt=-D_GLIBCXX_USE_CXX11_ABI=1"]'
+        result = project.opbuild("all", "--set", other_abi, status=3)
+        assert result.codes("warning").count("abi-mismatch") == 1
+        assert "out of bazel.flags" in result.finding("abi-mismatch", "was compiled with")
+
+        project.opbuild("all")
+        assert project.scaled("resampler", "resample") == 2
+
+        newer = ("--python", NEW.python)
+        assert "tensorflow-mismatch" in project.opbuild("doctor", *newer).codes("warning")
+        result = project.opbuild("all", *newer, status=3)
+        assert result.codes() == ["tensorflow-mismatch"]
+        warning, _, error = result.stderr.partition("op:Resampler")
+        for text in (warning, error):
+            assert f"is TensorFlow {OLD.version}, but its ops are loaded into {NEW.version}" in text
+        assert project.record("build/Resampler.so")["tensorflow"]["version"] == OLD.version
