@@ -132,6 +132,15 @@ def test_cuda_with_clang_needs_the_trees_linker(project):
     project.opbuild("doctor", *settings(CUDA))
 
 
+def test_cuda_with_clang_gets_tensorrt_only_when_asked(project):
+    compiler(tree(project, "2.15.1").bin / "clang", "clang version 17")
+    rc = "build:tensorrt --repo_env TF_NEED_TENSORRT=1\nbuild:cuda_clang --config=tensorrt\n"
+    project.write("tree/.bazelrc", rc)
+    turned_off = "--repo_env=TF_NEED_TENSORRT=0"
+    assert turned_off in shown(project, *CUDA)[1]
+    assert turned_off not in shown(project, *CUDA, 'bazel.configs=["tensorrt"]')[1]
+
+
 def test_a_link_to_ccache_is_seen_through(project):
     real = compiler(tree(project, "2.16.1").root / "llvm/clang", "clang version 17")
     (project.bin / "clang").symlink_to(toolbox.script(project.bin / "ccache", f'exec {real} "$@"'))

@@ -8,6 +8,7 @@ from opbuild.config.load import Options
 from opbuild.model.report import Report
 from opbuild.workflows.session import Request, session
 from support import standin, toolbox
+from support.unbuilt import CUDA
 
 USERS_RC = f'build --action_env PYTHON_BIN_PATH="{sys.executable}"\nbuild:opt --copt=-O3\n'
 
@@ -102,3 +103,14 @@ def test_a_failed_configure_puts_the_old_rc_back(project, rc):
     report = configure(project, "tensorflow.configure=true")
     assert (report.exit_code, rc.read_text()) == (1, USERS_RC)
     assert "Build with NEW_FEATURE support?" in report.findings[0].detail
+
+
+def test_a_part_of_cuda_that_the_script_cannot_find_is_named(project, rc):
+    toolbox.script(project.root / "toolkit/bin/nvcc", "")
+    (finding,) = configure(project, *CUDA).findings
+    assert finding.code.value == "tool-missing"
+    assert finding.message.endswith("could not find cublas_api.h.")
+    assert f"of: '{project.root}/toolkit' '/usr'" in finding.detail
+
+    project.write("toolkit/include/cublas_api.h", "")
+    assert configure(project, *CUDA).findings == []

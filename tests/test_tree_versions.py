@@ -112,3 +112,35 @@ def test_an_executor_overrules_the_trees_strategy_and_not_the_users(classic):
     remote = ("bazel.remote_executor=grpc://127.0.0.1:1", 'bazel.flags=["--spawn_strategy=local"]')
     strategies = [word for word in shown(classic, *remote)[1] if "spawn_strategy" in word]
     assert strategies == ["--spawn_strategy=remote,worker,local", "--spawn_strategy=local"]
+
+
+def test_cuda_is_turned_on_once(classic):
+    assert "--config=cuda" not in shown(classic, *CUDA)[1]  # configure.py will write it.
+    classic.write("tree/.bazelrc", "build:cuda --define=cuda=1\ntry-import %workspace%/user.rc")
+    kept = (*CUDA, "tensorflow.configure=false")
+    assert "--config=cuda" in shown(classic, *kept)[1]
+    classic.write("tree/user.rc", "build:cuda_clang --config=cuda\nbuild --config=cuda_clang")
+    assert "--config=cuda" not in shown(classic, *kept)[1]
+
+
+def test_cudnn_is_looked_for_first(classic):
+    result = classic.opbuild("all", *settings(CUDA), status=4)
+    assert "cuda.cudnn_path" in result.finding("tool-missing", "cudnn.h")
+    assert result.states["environment"] == "skipped"
+
+    classic.write("cudnn/include/cudnn.h", "")
+    classic.write("cudnn/lib/libcudnn.so.8", "")
+    found = (*CUDA, "cuda.cudnn_path=cudnn")
+    classic.opbuild("doctor", *settings(found))
+    folders = f"{classic.root}/cudnn,{classic.root}/toolkit,/usr"
+    assert f"TF_CUDA_PATHS={folders}" in shown(classic, *found)[0]
+
+
+def test_capabilities_are_held_against_the_trees_rule(hermetic):
+    rule = "tree/third_party/gpus/cuda/hermetic/cuda_configure.bzl"
+    new = settings([*CUDA, 'cuda.compute_capabilities=["9.0", "10.0", "sm_120"]'])
+    hermetic.write(rule, "if len(capability) == len(prefix) + 2 and is_a_number:")
+    assert "10.0 and sm_120" in hermetic.opbuild("doctor", *new, status=2).finding("config-invalid")
+    hermetic.opbuild("doctor", *settings(CUDA))
+    hermetic.write(rule, "if len(version) in (2, 3):")
+    hermetic.opbuild("doctor", *new)

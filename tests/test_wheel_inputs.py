@@ -86,3 +86,14 @@ def test_the_wheels_name_reaches_the_installed_files(project):
     assert installed(project, "tensorflow/wheel_name").read_text() == "renamed"
     assert project.opbuild("all").states[WHEEL] == "restored"
     assert installed(project, "tensorflow/wheel_name").read_text() == "tensorflow"
+
+
+def test_a_hermetic_cuda_wheel_is_installed_with_its_libraries_which_are_no_drift(project):
+    project.opbuild("lock")
+    cuda = ("--set", "cuda.enabled=true", "--set", 'cuda.compute_capabilities=["8.0"]')
+    project.edit("tree/configure.py", "def main", "# HERMETIC_CUDA_VERSION\ndef main")
+    project.edit("tree/.bazelrc", "\ntry-import", "\nbuild:cuda --define=cuda=1\ntry-import")
+    result = project.opbuild("all", "--locked", *cuda)
+    assert installed(project, "nvidia_cudnn_cu12-*")
+    assert not any("--config=cuda" in call for call in result.calls)  # The rc has it.
+    (project.root / "opbuild.lock").unlink()

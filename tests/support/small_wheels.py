@@ -34,6 +34,7 @@ def write_wheel(folder, name, version, files=None, requires=()):
     info = f"{name}-{version}.dist-info"
     metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
     metadata += [f"Requires-Dist: {requirement}" for requirement in requires]
+    metadata.append("Provides-Extra: and-cuda")
     contents = dict(files or {f"{name}.py": ""})
     contents[f"{info}/METADATA"] = "\n".join(metadata) + "\n"
     contents[f"{info}/WHEEL"] = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -66,7 +67,9 @@ class SmallRelease:
             write_wheel(wheelhouse, name, "99")
         for version in ("1.19.5", "1.26.4"):
             write_wheel(wheelhouse, "numpy", version)
-        wheel = write_wheel(wheelhouse, "tensorflow_cpu", VERSION, _TENSORFLOW, ["numpy~=1.19.2"])
+        write_wheel(wheelhouse, "nvidia_cudnn_cu12", "9")
+        requires = ["numpy~=1.19.2", 'nvidia-cudnn-cu12; extra == "and-cuda"']
+        wheel = write_wheel(wheelhouse, "tensorflow_cpu", VERSION, _TENSORFLOW, requires)
         (folder / "include").mkdir(parents=True)
         (folder / "include/empty.h").touch()
         call("gcc", "-shared", "-xc", "/dev/null", "-o", folder / "libtensorflow_framework.so.2")

@@ -35,4 +35,4 @@ def shown(project, *assignments):
     """The words of the configure command and of the wheel's."""
     lines = project.opbuild("all", "--dry-run", "-v", *settings(assignments)).stderr.splitlines()
     commands = dict(line.split(": ", 1) for line in lines if ": cd " in line)
-    return shlex.split(commands["configure"]), shlex.split(commands["build_pip_package"])
+    return shlex.split(commands.get("configure", "")), shlex.split(commands["build_pip_package"])

@@ -206,6 +206,10 @@ class CudaTable(Table):
         "The toolkit, for `sources` ops and for trees up to 2.17. Default: `$CUDA_HOME`, then the "
         "nvcc on `PATH`, then `/usr/local/cuda`.",
     )
+    cudnn_path: Text | None = _key(
+        None,
+        "For trees up to 2.17: the folder with cuDNN's `include` and `lib`, if not the toolkit.",
+    )
     version: Version | None = _key(
         None, "For trees from 2.18, which download their own CUDA. Default: the tree's."
     )

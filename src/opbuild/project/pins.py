@@ -72,15 +72,18 @@ class Pins:
             return []
         return [f"{name}=={version}" for name, version in lock.packages.items()]
 
-    def tensorflow(self) -> list[str]:
-        """Return the release that `package` came to, unless it names a file."""
+    def tensorflow(self, distribution: str | None = None) -> list[str]:
+        """Return the release that `package` came to, unless it names a file.
+
+        `distribution` is the name that it is installed under, which may not be the package's.
+        """
         lock = self.followed
         if not (lock and lock.tensorflow and self.table.package):
             return []
         name = pip.project_name(self.table.package)
         version = lock.tensorflow.get("version")
         if name and version:
-            return [f"{name}=={version}"]
+            return [f"{distribution or name}=={version}"]
         return []
 
     def drift(self, pins: list[str]) -> str | None:

@@ -10,6 +10,7 @@ from opbuild.steps.preflight import MachineCheck, Preflight, ToolkitCheck
 from opbuild.steps.proof.clashes import ClashCheck
 from opbuild.steps.proof.test import TestStep
 from opbuild.steps.proof.verify import VerifyStep
+from opbuild.steps.tensorflow.cudnn import CudnnStep
 from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallStep
@@ -19,7 +20,7 @@ from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.workspace_checks import InstalledCheck, WorkspaceCheck
 
 # Whatever would fail after hours fails among these, in the first seconds.
-_QUICK = (Preflight, LastWheel, Tool, WorkspaceCheck, ToolkitCheck, LockCheck)
+_QUICK = (Preflight, LastWheel, Tool, WorkspaceCheck, ToolkitCheck, CudnnStep, LockCheck)
 
 COMES_AFTER: Order = {
     SourceStep: (MachineCheck, LastWheel),

@@ -22,6 +22,7 @@ from opbuild.steps.proof.clashes import ClashCheck
 from opbuild.steps.proof.test import TestStep
 from opbuild.steps.proof.verify import Runtime, VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
 from opbuild.steps.tensorflow.configure import ConfigureStep
+from opbuild.steps.tensorflow.cudnn import CudnnStep
 from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallPackageStep, InstallStep, InstallWheelStep
@@ -102,7 +103,10 @@ class Plan:
             ),
         ]
         if self.tree_files:
-            goals.append(self._after_cloning(preflight.TreeCheck(self.tree_files)))
+            check = preflight.TreeCheck(self.tree_files, project.config.cuda, project.origin)
+            goals.append(self._after_cloning(check))
+        if self.wheel and self.configure and project.config.cuda.enabled:
+            goals.append(CudnnStep(self.wheel.workspace, self.configure))
         for workspace in self.workspaces.values():
             goals.append(WorkspaceCheck(workspace))
         if project.tree and self.nvcc and self.nvcc in self.tools:
@@ -186,7 +190,7 @@ class Plan:
             self.configure = ConfigureStep(self.environment, workspace)
             self.wheel = WheelStep(self.configure, workspace, self.tree_files, project.clone)
             wheel = self.wheel if policy.builds_wheel else LastWheel(self.wheel)
-            self.install = InstallWheelStep(*parts, self.environment, wheel)
+            self.install = InstallWheelStep(*parts, self.environment, wheel, project.config.cuda)
         elif table.package:
             self.install = InstallPackageStep(
                 *parts, self.environment, table.package, project.origin

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from opbuild.config.load import Source
 from opbuild.config.schema import CudaTable
 from opbuild.diagnose.clashes import in_the_wheel
+from opbuild.diagnose.formatting import listing
 from opbuild.diagnose.install import toolkit_mismatch
 from opbuild.diagnose.resources import resources
 from opbuild.engine.context import Context
@@ -18,6 +19,7 @@ from opbuild.project.library import Library
 from opbuild.project.python import TargetPython
 from opbuild.project.workspace_files import TreeFiles
 from opbuild.steps.toolchain.nvcc import NvccStep
+from opbuild.tf import cuda
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.machine import Budget, Machine
 
@@ -84,9 +86,11 @@ class PythonCheck(Preflight):
 class TreeCheck(Preflight):
     """Checks for what the tree's build would show only at its end, or after it."""
 
-    def __init__(self, files: TreeFiles) -> None:
+    def __init__(self, files: TreeFiles, table: CudaTable, origin: Source) -> None:
         super().__init__("preflight:tree")
         self._files = files
+        self._cuda = table
+        self._origin = origin
 
     def evaluate(self, context: Context) -> Outcome[None]:
         tree = self._files.tree
@@ -97,6 +101,11 @@ class TreeCheck(Preflight):
             message = f"The last step of this tree's build needs patchelf in {folders or 'PATH'}."
             fix = "Install it (`apt install patchelf`)."
             findings.append(Finding(Code.TOOL_MISSING, message, fix))
+        refused = cuda.refused_capabilities(tree, self._cuda.compute_capabilities)
+        if self._cuda.enabled and refused:
+            message = f"this tree takes only capabilities of two digits, not {listing(refused)}."
+            fix = "Write 9.0 or lower, whose PTX later GPUs run too, or build a newer tree."
+            findings.append(self._origin.problem(["cuda", "compute_capabilities"], message, fix))
         findings += map(in_the_wheel, self._files.ownership().shadowed_sources())
         return Outcome(None, findings=findings)
 
@@ -122,11 +131,11 @@ class MachineCheck(Preflight):
 class ToolkitCheck(Check[None]):
     """Checks nvcc against the CUDA that a hermetic tree brings, which `sources` ops must match."""
 
-    def __init__(self, nvcc: NvccStep, tree: SourceTree, cuda: CudaTable) -> None:
+    def __init__(self, nvcc: NvccStep, tree: SourceTree, table: CudaTable) -> None:
         super().__init__("preflight:cuda", [nvcc])
         self._nvcc = nvcc
         self._tree = tree
-        self._cuda = cuda
+        self._cuda = table
 
     def evaluate(self, context: Context) -> Outcome[None]:
         of_toolkit = context.result(self._nvcc).version

@@ -1,12 +1,15 @@
 """What a tree must be told, by configure and on Bazel's command line, to do as the config says."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.config.schema import Config
 from opbuild.model.facts import Interpreter
 from opbuild.tf import compilers
-from opbuild.tf.tree import SourceTree
+from opbuild.tf.configure import ConfigureRc
+from opbuild.tf.tree import CONFIGURE_RC, SourceTree
+from opbuild.tools.bazel import flags
 
 _HERMETIC_VERSIONS = ("HERMETIC_CUDA_VERSION", "HERMETIC_CUDNN_VERSION")
 _LOCAL_COPIES = ("LOCAL_CUDA_PATH", "LOCAL_CUDNN_PATH", "LOCAL_NCCL_PATH")
@@ -19,8 +22,8 @@ class BuildOptions:
     python: Interpreter
     compiler: str
     is_clang: bool
-    toolkit: Path | None = None
-    """For a tree whose CUDA is not hermetic."""
+    cuda_folders: Sequence[Path] = ()
+    """Where a tree whose CUDA is not hermetic is to look for it."""
 
     def answers(self) -> dict[str, str]:
         """Return an answer to every prompt of configure.py. A tree ignores those it lacks."""
@@ -54,8 +57,10 @@ class BuildOptions:
         if table.cc and self.tree.has_hermetic_compiler:
             # Despite its name, this only turns off a hermetic toolchain that would ignore `cc`.
             added.append("clang_local")
+        if self.config.cuda.enabled and not self._rc_turns_cuda_on(assume_configured):
+            added.append("cuda")
         if self.config.cuda.enabled:
-            added += ["cuda", "cuda_wheel"]  # The second must come after every other.
+            added.append("cuda_wheel")  # It must come after every other.
         for name in added:
             if name not in names and self.tree.defines_config(name):
                 names.append(name)
@@ -72,10 +77,27 @@ class BuildOptions:
             variables["CC"] = self.compiler
         if self.config.cuda.enabled:
             variables |= self._cuda_choices()
+            if self._gets_tensorrt_unasked():
+                variables["TF_NEED_TENSORRT"] = "0"
             if self.tree.has_hermetic_cuda and uses_gcc:
                 # Hermetic CUDA ignores GCC_HOST_COMPILER_PATH, and assumes clang.
                 variables |= {"CUDA_NVCC": "1", "CC": self.compiler}
         return variables
+
+    def _rc_turns_cuda_on(self, assume_configured: bool) -> bool:
+        """Return whether --config=cuda is there already. A second would undo what follows it."""
+        if assume_configured:
+            return "--config=cuda" in self.tree.read("configure.py")
+        return "cuda" in flags.values(self.tree.rc_options().of_build(), "config")
+
+    def _gets_tensorrt_unasked(self) -> bool:
+        """Return whether `cuda_clang` turns TensorRT on, as it does in 2.15 and 2.16."""
+        if not self.is_clang or ConfigureRc(self.tree.root / CONFIGURE_RC).is_users:
+            return False
+        if "tensorrt" in self.config.bazel.configs:
+            return False
+        options = self.tree.rc_options().of_config("cuda_clang")
+        return any(option.endswith("TF_NEED_TENSORRT=1") for option in options)
 
     def _cuda_answers(self) -> dict[str, str]:
         answers = {"TF_NEED_TENSORRT": "0", "TF_CUDA_CLANG": str(int(self.is_clang))}
@@ -88,8 +110,8 @@ class BuildOptions:
             for name in _HERMETIC_VERSIONS:
                 if version := self.tree.rc_variable(name):
                     answers[name] = version
-        else:  # cuDNN is looked for there too, and is often a system package.
-            answers["TF_CUDA_PATHS"] = f"{self.toolkit},/usr"
+        else:
+            answers["TF_CUDA_PATHS"] = ",".join(map(str, self.cuda_folders))
         return answers | self._cuda_choices()
 
     def _cuda_choices(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """`configure`: run the tree's configure.py, unless its rc is the user's."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from opbuild.tools.python import interpreter
 # Some of its prompts loop for ever at the end of input.
 _TIMEOUT_SECONDS = 300
 _REPLACE = "Set configure = true under [tensorflow] to back it up and replace it"
+_NOT_FOUND = re.compile(r"Could not find any (\S+) .*(?:\n(?:\s+'.*'|of:))*")
 _BAZEL_SHIM = '#!/bin/sh\nexec "$OPBUILD_BAZEL" "$@"\n'
 
 
@@ -131,6 +133,13 @@ class ConfigureStep(Step[str]):
             done = job.stream(replace(command, env=env))
         if done.ok and self._rc.path.exists():
             return
+        if missing := _NOT_FOUND.search(done.output):
+            raise Failure.of(
+                Code.TOOL_MISSING,
+                f"{self._script} could not find {missing[1]}.",
+                "Set cuda.path to a whole CUDA toolkit, and cuda.cudnn_path to cuDNN.",
+                " ".join(missing[0].split()),
+            )
         how = "kept asking a question" if done.timed_out else describe_exit(done.returncode)
         raise Failure.of(
             Code.BUILD_FAILED,

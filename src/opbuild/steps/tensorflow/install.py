@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.config.load import Source
+from opbuild.config.schema import CudaTable
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
@@ -54,7 +55,6 @@ class InstallStep(Step[Install]):
         self._python = python
         self._pins = pins
         self._environment = environment
-        self._extras = ""
 
     def key(self, context: Context) -> Key:
         key = Key()
@@ -69,7 +69,7 @@ class InstallStep(Step[Install]):
         if self._digest(owners[0]) != result.digest:
             return "the installed TensorFlow was altered or replaced"
         unmet = pip.unmet(result.requirements, self._python.packages())
-        return unmet or self._pins.drift(self._pins.tensorflow())
+        return unmet or self._pins.drift(self._pins.tensorflow(owners[0].name))
 
     def run(self, job: Job) -> Outcome[Install]:
         installer = Pip(self._python.current().executable, self._layout.root, job)
@@ -90,13 +90,17 @@ class InstallStep(Step[Install]):
     def _obtain(self, installer: Pip, scratch: Path) -> Path:
         """Return the wheel to install."""
 
+    @abstractmethod
+    def _extras(self) -> str:
+        """Return the wheel's extras to install with it, as "[and-cuda]"."""
+
     def _install(self, installer: Pip, wheel: Path, caps: Sequence[str]) -> None:
         interpreter = self._python.current()
         world = installer.job.world
         had_tensorflow = any(world.exists(site / "tensorflow") for site in interpreter.site_dirs)
         # This comes first, so that a conflict or a failed download costs nobody their TensorFlow.
         beside = [*caps, *self._environment.requirements(), *self._pins.packages()]
-        installer.install(f"{wheel}{self._extras}", *beside)
+        installer.install(f"{wheel}{self._extras()}", *beside)
         owners = self._owners()
         if len(owners) == 1 and not had_tensorflow:
             return
@@ -133,24 +137,29 @@ class InstallPackageStep(InstallStep):
     ) -> None:
         super().__init__(layout, python, pins, environment)
         self._origin = origin
-        self._package, self._extras = _split_extras(package)
+        self._package, self._package_extras = _split_extras(package)
         self.local_wheel: Path | None = None
         if path := pip.local_archive(self._package):
             self.local_wheel = layout.path(path)
 
     def key(self, context: Context) -> Key:
         key = super().key(context)
-        key.add("tensorflow.package", self._package + self._extras)
+        key.add("tensorflow.package", self._package + self._package_extras)
         if self.local_wheel:
             key.add_files(context.world.files([self.local_wheel]))
         return key
+
+    def _extras(self) -> str:
+        return self._package_extras
 
     def _obtain(self, installer: Pip, scratch: Path) -> Path:
         wheel = self.local_wheel
         if not wheel:
             pinned = self._pins.tensorflow() or [self._package]
             wheel = installer.download(pinned[0], scratch)
-        if not any(name.endswith("tensorflow/__init__.py") for name in wheelfile.contents(wheel)):
+        if not _holds_tensorflow(wheel) and (real := wheelfile.stands_for(wheel)):
+            wheel = installer.download(real, scratch / "real")
+        if not _holds_tensorflow(wheel):
             message = f"{self._package} is not a wheel that holds tensorflow/."
             raise Failure(self._origin.problem(["tensorflow", "package"], message))
         return wheel
@@ -166,13 +175,16 @@ class InstallWheelStep(InstallStep):
         pins: Pins,
         environment: EnvironmentStep,
         wheel: Node[Wheel],
+        cuda: CudaTable,
     ) -> None:
         super().__init__(layout, python, pins, environment, [wheel])
         self._wheel = wheel
+        self._cuda = cuda
 
     def key(self, context: Context) -> Key:
         key = super().key(context)
         key.add("wheel", context.result(self._wheel).digest, label="the wheel")
+        key.add("extras", self._extras() or None, label="the wheel's extras")
         return key
 
     def run(self, job: Job) -> Outcome[Install]:
@@ -183,6 +195,12 @@ class InstallWheelStep(InstallStep):
         finally:
             numpy.note_move(job, keyed)
 
+    def _extras(self) -> str:
+        """A tree that downloads CUDA leaves its libraries out of the wheel."""
+        if self._cuda.enabled and self._pins.tree and self._pins.tree.has_hermetic_cuda:
+            return "[and-cuda]"
+        return ""
+
     def _obtain(self, installer: Pip, scratch: Path) -> Path:
         built = installer.job.result(self._wheel)
         path = self._layout.wheels_dir / built.file_name
@@ -190,6 +208,10 @@ class InstallWheelStep(InstallStep):
             message = "TensorFlow must be installed again, but its wheel is gone or altered."
             raise Failure.of(Code.TENSORFLOW_STALE, message, "Run `opbuild all`.")
         return path
+
+
+def _holds_tensorflow(wheel: Path) -> bool:
+    return any(name.endswith("tensorflow/__init__.py") for name in wheelfile.contents(wheel))
 
 
 def _split_extras(package: str) -> tuple[str, str]:

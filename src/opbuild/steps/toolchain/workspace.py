@@ -28,7 +28,7 @@ from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.bazel_environment import LIBRARY_PATH, BazelEnvironment
 from opbuild.steps.toolchain.bazel_inputs import BazelInputs
 from opbuild.steps.toolchain.tool import Tool
-from opbuild.tf import compilers, configure, versions
+from opbuild.tf import compilers, configure, cuda, versions
 from opbuild.tf.build_options import BuildOptions
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import flags, launcher
@@ -82,18 +82,20 @@ class Workspace:
 
     def tree_options(self, context: Context) -> BuildOptions:
         """Return what the TensorFlow tree must be told."""
-        setup, cuda = self.setup, self.setup.config.cuda
+        setup, table = self.setup, self.setup.config.cuda
         assert setup.tree
-        toolkit = None
-        if cuda.enabled and not setup.tree.has_hermetic_cuda:
-            toolkit = Toolkit.find(setup.layout.optional_path(cuda.path), context.world).home
+        cuda_folders = []
+        if table.enabled and not setup.tree.has_hermetic_cuda:
+            toolkit = Toolkit.find(setup.layout.optional_path(table.path), context.world)
+            cudnn = setup.layout.optional_path(table.cudnn_path)
+            cuda_folders = cuda.search_folders(toolkit.home, cudnn)
         return BuildOptions(
             setup.tree,
             setup.config,
             setup.python.planned(),
             str(setup.compiler.program(context)),
             context.result(setup.compiler).toolchain.is_clang,
-            toolkit,
+            cuda_folders,
         )
 
     def bazel(

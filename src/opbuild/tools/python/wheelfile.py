@@ -2,10 +2,11 @@
 
 import re
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
-_UNCONDITIONAL_REQUIREMENT = re.compile(r"^Requires-Dist: ([^;\r\n]+?)\s*$", re.MULTILINE)
+_REQUIREMENT = re.compile(r"^Requires-Dist: (.+?)\s*$", re.MULTILINE)
 
 
 def version(wheel: Path) -> str:
@@ -28,8 +29,30 @@ def extract(wheel: Path, member: str, folder: Path) -> Path:
 
 def requirements(wheel: Path) -> list[str]:
     """Return the requirements that hold on every platform, and without extras."""
+    return [text for text in _all_requirements(wheel) if ";" not in text]
+
+
+def stands_for(wheel: Path) -> str | None:
+    """Return the package of its own version that a wheel requires on this platform, if any.
+
+    On aarch64 some releases of `tensorflow` are empty, and require `tensorflow-cpu-aws`.
+    """
+    from packaging.requirements import InvalidRequirement, Requirement  # Slow to import.
+
+    if not contents(wheel):
+        return None
+    for text in _all_requirements(wheel):
+        with suppress(InvalidRequirement):
+            required = Requirement(text)
+            applies = not required.marker or required.marker.evaluate({"extra": ""})
+            if applies and str(required.specifier) == f"=={version(wheel)}":
+                return f"{required.name}{required.specifier}"
+    return None
+
+
+def _all_requirements(wheel: Path) -> list[str]:
     found = []
     with zipfile.ZipFile(wheel) as archive:
         for name in filter(_METADATA.fullmatch, archive.namelist()):
-            found += _UNCONDITIONAL_REQUIREMENT.findall(archive.read(name).decode(errors="replace"))
+            found += _REQUIREMENT.findall(archive.read(name).decode(errors="replace"))
     return found
