@@ -3,14 +3,11 @@
 import hashlib
 import platform
 import sys
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
 from opbuild.tools.bazel import download
-from support import standin, toolbox
+from support import servers, standin, toolbox
 
 MACHINE = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
 
@@ -22,13 +19,10 @@ def release(project, tmp_path):
     path = tmp_path / f"mirror/5.3.0/bazel-5.3.0-linux-{MACHINE}"
     digest = hashlib.sha256(toolbox.script(path, "echo the download").read_bytes()).hexdigest()
     path.with_name(f"{path.name}.sha256").write_text(f"{digest}  {path.name}\n")
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "mirror")
-    with HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        project.env |= {"BAZELISK_BASE_URL": f"http://127.0.0.1:{server.server_port}"}
+    with servers.http(tmp_path / "mirror") as address:
+        project.env |= {"BAZELISK_BASE_URL": address}
         project.env |= {"PATH": f"{project.bin}:/usr/bin:/bin", "no_proxy": "127.0.0.1"}
         yield path
-        server.shutdown()
 
 
 def test_it_is_downloaded_once(project, release):

@@ -4,10 +4,7 @@ import hashlib
 import re
 import shutil
 import sys
-import threading
 from contextlib import contextmanager
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -49,14 +46,8 @@ def workspace(warm_workspace):
 def serving(folder):
     """Yield the address of a server on loopback that has value.c."""
     (folder / "value.c").write_bytes(SOURCE)
-    with HTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)
-    ) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/value.c"
-        finally:
-            server.shutdown()
+    with servers.http(folder) as address:
+        yield f"{address}/value.c"
 
 
 def depend_on_download(workspace, url, sha256=SHA256, flags=(DOWNLOADS_ON,)):

@@ -5,9 +5,6 @@
 
 import shutil
 import sys
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
@@ -95,16 +92,11 @@ def test_a_ref_may_be_a_branch_or_a_commit(project, upstream, ref):
 
 def test_a_server_that_allows_no_shallow_fetch_and_a_credential(project, upstream):
     git(upstream, "update-server-info")
-    handler = partial(SimpleHTTPRequestHandler, directory=upstream)
-    with HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            url = f"http://me:hunter2@127.0.0.1:{server.server_port}/.git"
-            result = project.opbuild(
-                "lock", "-v", "--set", f"tensorflow.git={url}", "--set", "tensorflow.ref=HEAD"
-            )
-        finally:
-            server.shutdown()
+    with servers.http(upstream) as address:
+        url = address.replace("//", "//me:hunter2@") + "/.git"
+        result = project.opbuild(
+            "lock", "-v", "--set", f"tensorflow.git={url}", "--set", "tensorflow.ref=HEAD"
+        )
     assert read(project, "number") == "2"
     written = [path.read_bytes() for path in project.root.rglob("*") if path.is_file()]
     assert b"hunter2" not in b"".join([*written, result.stderr.encode()])
