@@ -37,6 +37,7 @@ _Set = Annotated[
         autocompletion=completion.config_keys,
     ),
 ]
+_Offline = Annotated[bool, typer.Option("--offline", help="Use only what `fetch` has brought.")]
 _Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 _Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Show commands and their output.")]
 
@@ -84,6 +85,7 @@ def with_common_options(handler: Handler, listing: Listing) -> Callable[..., Non
         config: _Config = None,
         python: _Python = None,
         assignments: _Set = None,
+        offline: _Offline = False,
         as_json: _Json = False,
         verbose: _Verbose = False,
         **own_options: Any,
@@ -96,7 +98,9 @@ def with_common_options(handler: Handler, listing: Listing) -> Callable[..., Non
         if own_options.get("dry_run"):
             invocation.listing = Listing.STATES
         options = Options(config, python, assignments or ())
-        request = Request(options, invocation.reporter.handle, invocation.report, as_json, verbose)
+        request = Request(
+            options, invocation.reporter.handle, invocation.report, as_json, verbose, offline
+        )
         invocation.successor = handler(request, **own_options)
 
     # Typer reads the options from the signature. It must see neither `request` nor `**own_options`.

@@ -12,6 +12,7 @@ from opbuild.diagnose.formatting import excerpt, listing
 from opbuild.diagnose.tool_output import ToolOutput
 from opbuild.engine.process import Completed
 from opbuild.model.findings import Code, Finding
+from opbuild.model.offline import not_fetched
 from opbuild.tools.bazel.events import FailedAction
 from opbuild.tools.cxx import flags
 from opbuild.tools.cxx.compiler import UNKNOWN_FLAG
@@ -23,7 +24,10 @@ _FAILED_FETCH = re.compile(r"error occurred during the fetch of repository '@*([
 _DOWNLOAD_ERROR = re.compile(r"Error downloading \[(?P<urls>.*?)\] to .*?: (?P<reason>.*)")
 _FAILED_URL = re.compile(r"^WARNING: Download from (\S+) failed: (?:class \S+ )?(.*)", re.MULTILINE)
 _WRONG_CHECKSUM = re.compile(r"Checksum was (\S+) but wanted (\S+)")
-_DOWNLOADS_OFF = re.compile(r"Failed to download repo(?:sitory)? @*(\S+): download is disabled")
+_DOWNLOADS_OFF = re.compile(
+    r"(?:download|External) repo(?:sitory)? @*(\S+?)"
+    r"(?:: download| not found and fetching repositories) is disabled"
+)
 _UNDECLARED = re.compile(r"undeclared inclusion\(s\) in rule '([^']+)':\n.*\n((?: +'.*'\n?)+)")
 _MISSING_HEADER = re.compile(r"^fatal error: '?([^':]+)(?:: No such file|' file not found)", re.M)
 _MISSING_MODULE = re.compile(r"^(?:ModuleNotFound|Import)Error: No module named '?(\w+)", re.M)
@@ -59,6 +63,7 @@ class FailedBuild:
     """The free bytes at each folder that Bazel writes to."""
     how_to_install: str
     """How to give the build's Python a package; nothing where opbuild does not provide it."""
+    is_offline: bool
 
 
 def diagnose(build: FailedBuild) -> Finding:
@@ -67,7 +72,7 @@ def diagnose(build: FailedBuild) -> Finding:
     return (
         _full_disk(what, build)
         or build_output.out_of_memory(what, build.completed)
-        or _failed_download(build.completed.output)
+        or _failed_download(build)
         or _undeclared_headers(what, build.completed.output)
         or _failed_action(what, build)
         or _bazels_own_error(what, build.completed)
@@ -95,8 +100,11 @@ def _full_disk(what: str, build: FailedBuild) -> Finding | None:
     return None
 
 
-def _failed_download(output: str) -> Finding | None:
+def _failed_download(build: FailedBuild) -> Finding | None:
+    output = build.completed.output
     if turned_off := _DOWNLOADS_OFF.search(output):
+        if build.is_offline:
+            return not_fetched(f"the repository {turned_off[1]}")
         return Finding(
             Code.DOWNLOAD_FAILED,
             f"Bazel needs the repository {turned_off[1]}, and its downloads are turned off.",

@@ -97,6 +97,11 @@ class Layout:
         return self.private_dir / "bazel"
 
     @property
+    def own_wheelhouse_dir(self) -> Path:
+        """Where `fetch` keeps wheels when the shared cache cannot be written."""
+        return self.private_dir / "wheelhouse"
+
+    @property
     def notes_dir(self) -> Path:
         """The folder of the small files that one step leaves for another, or for a later run."""
         return self.private_dir / "step-notes"
@@ -104,4 +109,5 @@ class Layout:
     @property
     def step_folders(self) -> list[Path]:
         """The folders that are wholly the steps' own, and that `clean` removes."""
-        return [self.objects_dir, self.pch_dir, self.shims_dir, self.own_bazel_dir, self.notes_dir]
+        downloads = [self.own_bazel_dir, self.own_wheelhouse_dir]
+        return [self.objects_dir, self.pch_dir, self.shims_dir, self.notes_dir, *downloads]

@@ -4,6 +4,7 @@ from opbuild.engine.graph import Order
 from opbuild.steps.lock_check import InstalledLockedCheck, LockCheck
 from opbuild.steps.ops.clean import CleanStep
 from opbuild.steps.ops.compile_commands import CompileCommandsStep
+from opbuild.steps.ops.repositories import FetchRepositoriesStep
 from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.preflight import MachineCheck, Preflight, ToolkitCheck
@@ -15,6 +16,7 @@ from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallStep
 from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
+from opbuild.steps.tensorflow.packages import FetchPackagesStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.workspace_checks import InstalledCheck, WorkspaceCheck
@@ -30,7 +32,8 @@ COMES_AFTER: Order = {
     EnvironmentStep: (*_QUICK, CleanStep),
     TensorFlowStep: (*_QUICK, CleanStep),
     WheelCurrentCheck: (EnvironmentStep,),
-    InstallStep: (WheelCurrentCheck,),
+    InstallStep: (WheelCurrentCheck, FetchPackagesStep),
+    FetchRepositoriesStep: _QUICK,
     SourcesStep: (InstalledLockedCheck,),
     TargetStep: (InstalledLockedCheck, InstalledCheck),
     CompileCommandsStep: (InstalledLockedCheck,),

@@ -7,6 +7,7 @@ from typing import Any
 
 from opbuild.engine.node import Node
 from opbuild.engine.state import BuildState
+from opbuild.project.downloads import Downloads
 from opbuild.project.library import Library, SourcesLibrary, TargetLibrary
 from opbuild.project.opening import Project
 from opbuild.project.pins import Pins
@@ -14,6 +15,7 @@ from opbuild.project.workspace_files import TreeFiles, WorkspaceFiles
 from opbuild.steps import lock_check, preflight
 from opbuild.steps.ops.clean import CleanStep
 from opbuild.steps.ops.compile_commands import CompileCommandsStep
+from opbuild.steps.ops.repositories import FetchRepositoriesStep
 from opbuild.steps.ops.shims import ShimsStep
 from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.target import TargetStep
@@ -27,6 +29,7 @@ from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallPackageStep, InstallStep, InstallWheelStep
 from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
+from opbuild.steps.tensorflow.packages import FetchPackagesStep, FutureWheel
 from opbuild.steps.tensorflow.wheel import Wheel, WheelStep
 from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.compiler import OpCompilerStep
@@ -47,6 +50,8 @@ class Policy:
     """If not, the last wheel is used."""
     enforces_pins: bool = True
     """If not, an environment that has moved away from the lock is left as it is."""
+    is_offline: bool = False
+    """Whether the network is forbidden."""
 
 
 class Plan:
@@ -69,8 +74,13 @@ class Plan:
             state.world,
             policy.enforces_pins,
         )
-        self.source = SourceStep(project.clone, self.pins) if project.clone else None
-        self._plan_tools()
+        self._downloads = Downloads(
+            layout, config.tensorflow.package, project.python, project.tree, policy.is_offline
+        )
+        self.source = None
+        if project.clone:
+            self.source = SourceStep(project.clone, self.pins, is_offline=policy.is_offline)
+        self._plan_tools(policy)
         self._plan_tensorflow(policy)
         self._plan_libraries()
         self.lockable = lock_check.Lockable(
@@ -154,13 +164,30 @@ class Plan:
             goals.append(CompileCommandsStep(compiled, self._toolset))
         return [*goals, ClashCheck(self.verify, [library.name for library in libraries])]
 
+    def fetches(self, *, has_tensorflow: bool) -> Goals:
+        """Return all that needs the network. `has_tensorflow` is whether that needs no build."""
+        goals: Goals = []
+        if self.install:
+            parts = (self._downloads, self.pins, self.environment, self._future_wheel)
+            goals.append(FetchPackagesStep(*parts))
+        tensorflow = self.tensorflow if has_tensorflow else None
+        for workspace in self.workspaces.values():
+            labels = self._labels_in(workspace)
+            needed = None if workspace.is_tree else tensorflow
+            goals.append(FetchRepositoriesStep(workspace, labels, self.configure, needed))
+        return goals
+
+    def _labels_in(self, workspace: Workspace) -> list[str]:
+        targets = [found for found in self._libraries if isinstance(found, TargetLibrary)]
+        return [library.label for library in targets if library.workspace == workspace.folder]
+
     def _after_cloning(self, node: Node[Any]) -> Node[Any]:
         """Make a node that reads the tree need the step that clones it, if there is one."""
         if self.source:
             node.needs.append(self.source)
         return node
 
-    def _plan_tools(self) -> None:
+    def _plan_tools(self, policy: Policy) -> None:
         project, config, layout = self._project, self._project.config, self._project.layout
         self._compiler = OpCompilerStep(config.build.compiler, config.build.cpu)
         self.nvcc = None
@@ -170,7 +197,14 @@ class Plan:
         self.bazel_compiler = compiler
         self._after_cloning(compiler)
         setup = BazelSetup(
-            config, layout, project.python, project.budget, compiler, self.files, project.tree
+            config,
+            layout,
+            project.python,
+            project.budget,
+            compiler,
+            self.files,
+            project.tree,
+            policy.is_offline,
         )
         self.workspaces = {folder: Workspace(folder, setup) for folder in project.workspaces}
         if project.tree:
@@ -178,17 +212,28 @@ class Plan:
 
     def _plan_tensorflow(self, policy: Policy) -> None:
         project, table = self._project, self._project.config.tensorflow
-        parts = (project.layout, project.python, self.pins)
+        parts = (project.layout, project.python, self.pins, self._downloads)
         self.environment = EnvironmentStep(*parts, project.tree, table.requirements)
         self._after_cloning(self.environment)
         self.configure: ConfigureStep | None = None
         self.wheel: WheelStep | None = None
         self.install: InstallStep | None = None
+        self._future_wheel: FutureWheel | None = None
         wheel: Node[Wheel] | None = None
         if self.tree_files:
             workspace = self.workspaces[self.tree_files.tree.root]
             self.configure = ConfigureStep(self.environment, workspace)
-            self.wheel = WheelStep(self.configure, workspace, self.tree_files, project.clone)
+            self._future_wheel = FutureWheel(
+                self.tree_files.tree, project.config.cuda, self._downloads
+            )
+            self.wheel = WheelStep(
+                self.configure,
+                workspace,
+                self.tree_files,
+                project.clone,
+                self._future_wheel,
+                self._labels_in(workspace),
+            )
             wheel = self.wheel if policy.builds_wheel else LastWheel(self.wheel)
             self.install = InstallWheelStep(*parts, self.environment, wheel, project.config.cuda)
         elif table.package:

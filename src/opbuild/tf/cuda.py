@@ -1,9 +1,10 @@
 """What a tree's CUDA build asks of the machine and of the config."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from opbuild.engine import files
 from opbuild.engine.world import World
 from opbuild.tf.tree import SourceTree
 
@@ -40,3 +41,12 @@ def refused_capabilities(tree: SourceTree, capabilities: Sequence[str]) -> list[
     if not re.search(r"len\(capability\) == len\(prefix\) \+ 2\b", rule):
         return []
     return [name for name in capabilities if not re.fullmatch(r"\d\.\d|\w+_\d\d", name)]
+
+
+def wheel_libraries(tree: SourceTree, extras: Mapping[str, list[str]]) -> list[str]:
+    """Return the requirements of the wheel's [and-cuda], given the extras in its setup.py."""
+    # Where the script has only placeholders, Bazel fills them in from this file.
+    listed = tree.read("ci/official/requirements_updater/nvidia-requirements.txt")
+    if listed and tree.setup_script and "# placeholder" in files.read_text(tree.setup_script):
+        return re.findall(r"^nvidia-\S+", listed, re.MULTILINE)
+    return extras.get("and-cuda", [])

@@ -56,6 +56,12 @@ class SourceTree:
             return f"//{PIP_PACKAGE}:build_pip_package"
         return f"//{PIP_PACKAGE}:wheel"
 
+    @property
+    def setup_script(self) -> Path | None:
+        """The wheel's setup.py, or from 2.20 the template that Bazel makes it from."""
+        paths = [self.root / PIP_PACKAGE / name for name in ("setup.py", "setup.py.tpl")]
+        return next(filter(Path.is_file, paths), None)
+
     def packer_variables(self) -> list[str]:
         """Return the environment variables that the packing script and setup.py read.
 

@@ -33,6 +33,7 @@ class Request:
     report: Report
     wants_cache_key: bool = False
     verbose: bool = False
+    is_offline: bool = False
     locked: bool = False
     on_open: Callable[[Project, BuildState], None] | None = None
     """Called once the config has been read."""
@@ -92,7 +93,7 @@ def session(
             runner = stack.enter_context(closing(Runner(project.budget.jobs, locks)))
             stack.callback(state.save)
         wanted_outputs = _allow_for_overrides(project, state, request.options)
-        plan = Plan(project, state, policy or Policy())
+        plan = Plan(project, state, replace(policy or Policy(), is_offline=request.is_offline))
         scheduler = Scheduler(Context(state, is_forced), runner, request.sink, mode)
         request.report.folders = [project.layout.root, *plan.workspaces]
         try:

@@ -11,6 +11,7 @@ from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
 from opbuild.engine.world import World
 from opbuild.model.facts import Interpreter
+from opbuild.project.downloads import Downloads
 from opbuild.project.layout import Layout
 from opbuild.project.pins import Pins
 from opbuild.project.python import TargetPython
@@ -21,6 +22,9 @@ from opbuild.tools.python.venv import Venv, VenvUser
 
 # The first pip that resolves conflicts, and that takes current manylinux wheels.
 _PIP = "pip>=20.3"
+# Only an old Python has an older one. This range ends in the last pip that runs on Python 3.6.
+_PIP_UPGRADE = f"{_PIP},<22"
+_UPGRADED_PIP = "pip==21.3.1"
 
 
 class EnvironmentStep(Step[None]):
@@ -31,6 +35,7 @@ class EnvironmentStep(Step[None]):
         layout: Layout,
         python: TargetPython,
         pins: Pins,
+        downloads: Downloads,
         tree: SourceTree | None,
         requirements: Sequence[str],
     ) -> None:
@@ -38,6 +43,7 @@ class EnvironmentStep(Step[None]):
         self._layout = layout
         self._python = python
         self._pins = pins
+        self._downloads = downloads
         self._tree = tree
         self._requirements = requirements
         self._user = VenvUser(layout.module_dir, layout.root)
@@ -47,6 +53,12 @@ class EnvironmentStep(Step[None]):
         if not self._tree:
             return list(self._requirements)
         return [*self._tree.build_requirements(self._interpreter()), *self._requirements]
+
+    def pip_upgrade(self) -> list[str]:
+        """Return the pip that was installed over the venv's first one, if one was."""
+        if pip.unmet([_UPGRADED_PIP], self._python.packages()):
+            return []
+        return [_PIP_UPGRADE]
 
     def key(self, context: Context) -> Key:
         interpreter = self._interpreter()
@@ -71,7 +83,7 @@ class EnvironmentStep(Step[None]):
         return unmet or self._pins.drift(self._pins.packages())
 
     def run(self, job: Job) -> Outcome[None]:
-        installer = Pip(self._python.executable, self._layout.root, job)
+        installer = self._downloads.pip(job)
         if venv := self._python.own_venv:
             self._prepare(venv, installer, job)
         if wanted := [*self.requirements(), *self._pins.packages()]:
@@ -88,7 +100,7 @@ class EnvironmentStep(Step[None]):
         pip.discard_half_done(self._python.current(), venv.gate)
         venv.set_users([self._user, *venv.other_users(self._layout.root)])
         if pip.unmet([_PIP], self._python.packages()):
-            installer.install(f"{_PIP},<22")  # Only an old Python has an older one.
+            installer.install(_PIP_UPGRADE)
 
     def _imports_our_modules(self, venv: Venv, world: World) -> bool:
         """Return whether the venv has our modules' folder, with no other project's hiding one."""

@@ -1,6 +1,5 @@
 """`install`: make a wheel the one TensorFlow in the environment."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from opbuild.engine.node import Node, Outcome
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.project.downloads import Downloads
 from opbuild.project.layout import Layout
 from opbuild.project.pins import Pins
 from opbuild.project.python import TargetPython
@@ -47,6 +47,7 @@ class InstallStep(Step[Install]):
         layout: Layout,
         python: TargetPython,
         pins: Pins,
+        downloads: Downloads,
         environment: EnvironmentStep,
         needs: Sequence[Node[Any]] = (),
     ) -> None:
@@ -54,6 +55,7 @@ class InstallStep(Step[Install]):
         self._layout = layout
         self._python = python
         self._pins = pins
+        self._downloads = downloads
         self._environment = environment
 
     def key(self, context: Context) -> Key:
@@ -72,7 +74,7 @@ class InstallStep(Step[Install]):
         return unmet or self._pins.drift(self._pins.tensorflow(owners[0].name))
 
     def run(self, job: Job) -> Outcome[Install]:
-        installer = Pip(self._python.current().executable, self._layout.root, job)
+        installer = self._downloads.pip(job)
         if venv := self._python.own_venv:
             pip.discard_half_done(self._python.current(), venv.gate)
         with job.scratch() as scratch:
@@ -131,13 +133,14 @@ class InstallPackageStep(InstallStep):
         layout: Layout,
         python: TargetPython,
         pins: Pins,
+        downloads: Downloads,
         environment: EnvironmentStep,
         package: str,
         origin: Source,
     ) -> None:
-        super().__init__(layout, python, pins, environment)
+        super().__init__(layout, python, pins, downloads, environment)
         self._origin = origin
-        self._package, self._package_extras = _split_extras(package)
+        self._package, self._package_extras = pip.split_extras(package)
         self.local_wheel: Path | None = None
         if path := pip.local_archive(self._package):
             self.local_wheel = layout.path(path)
@@ -173,11 +176,12 @@ class InstallWheelStep(InstallStep):
         layout: Layout,
         python: TargetPython,
         pins: Pins,
+        downloads: Downloads,
         environment: EnvironmentStep,
         wheel: Node[Wheel],
         cuda: CudaTable,
     ) -> None:
-        super().__init__(layout, python, pins, environment, [wheel])
+        super().__init__(layout, python, pins, downloads, environment, [wheel])
         self._wheel = wheel
         self._cuda = cuda
 
@@ -197,7 +201,7 @@ class InstallWheelStep(InstallStep):
 
     def _extras(self) -> str:
         """A tree that downloads CUDA leaves its libraries out of the wheel."""
-        if self._cuda.enabled and self._pins.tree and self._pins.tree.has_hermetic_cuda:
+        if self._cuda.enabled and self._downloads.tree and self._downloads.tree.has_hermetic_cuda:
             return "[and-cuda]"
         return ""
 
@@ -212,11 +216,3 @@ class InstallWheelStep(InstallStep):
 
 def _holds_tensorflow(wheel: Path) -> bool:
     return any(name.endswith("tensorflow/__init__.py") for name in wheelfile.contents(wheel))
-
-
-def _split_extras(package: str) -> tuple[str, str]:
-    """Split "tensorflow[and-cuda]==2.15" into "tensorflow==2.15" and "[and-cuda]"."""
-    match = re.fullmatch(r"([\w.-]+|.*\.whl)(\[[\w, .-]*\])(.*)", package.strip())
-    if not match:
-        return package.strip(), ""
-    return match[1] + match[3], match[2]

@@ -1,5 +1,6 @@
 """`build_pip_package`: the wheel, from the tree."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from opbuild.project.clone import Clone
 from opbuild.project.workspace_files import TreeFiles
 from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.configure import ConfigureStep
+from opbuild.steps.tensorflow.packages import FutureWheel
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf.configure import is_ambient_setting
 from opbuild.tools import git
@@ -44,12 +46,21 @@ class WheelStep(Step[Wheel]):
     shareable = True
 
     def __init__(
-        self, configure: ConfigureStep, workspace: Workspace, files: TreeFiles, clone: Clone | None
+        self,
+        configure: ConfigureStep,
+        workspace: Workspace,
+        files: TreeFiles,
+        clone: Clone | None,
+        future: FutureWheel,
+        op_labels: Sequence[str],
     ) -> None:
+        """`op_labels` are the ops' targets in the tree, which are built after it."""
         super().__init__("build_pip_package", [configure])
         self.workspace = workspace
         self._files = files
         self._clone = clone
+        self._future = future
+        self._op_labels = op_labels
         self.tree = files.tree
         self._setup = workspace.setup
         self._folder = workspace.setup.layout.wheels_dir
@@ -70,6 +81,8 @@ class WheelStep(Step[Wheel]):
         return outputs.build_record(path.with_name(path.name.removesuffix(".opbuild.json")))
 
     def run(self, job: Job) -> Outcome[Wheel]:
+        if self._setup.is_offline:
+            self._check_fetched(job)
         if notice := kernels_left_out(job.result(self._setup.compiler).lacking):
             job.announce(notice)
         bazel = self.workspace.bazel(job)
@@ -96,6 +109,12 @@ class WheelStep(Step[Wheel]):
             reproducible=self._numpy.keyed(job) == self._numpy.installed(),
             changed_nothing=is_same and not job.actions,
         )
+
+    def _check_fetched(self, job: Job) -> None:
+        """Raise now, and not after the build, if the later steps would need the network."""
+        self._future.check_fetched(job)
+        if self._op_labels:
+            self.workspace.analyse(job, [self.tree.wheel_target, *self._op_labels])
 
     def _pack(self, built: list[Path], scratch: Path, job: Job) -> list[Path]:
         """Run the script that Bazel has built, and return the folder that it packs into."""

@@ -15,9 +15,12 @@ from opbuild.engine.process import Run
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
+from opbuild.model.offline import FETCH_FIRST
 from opbuild.project.layout import Layout
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.tools.bazel import download, launcher
+
+_GET_BAZEL = "Install Bazelisk, set bazel.path, or name a mirror with BAZELISK_BASE_URL."
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,13 @@ class BazelStep(Tool[Chosen]):
     result_type = Chosen
 
     def __init__(
-        self, workspace: Path, configured: str | None, layout: Layout, *, is_tree: bool
+        self,
+        workspace: Path,
+        configured: str | None,
+        layout: Layout,
+        *,
+        is_tree: bool,
+        is_offline: bool,
     ) -> None:
         self._lock_name = "bazel"
         if not is_tree:
@@ -44,6 +53,7 @@ class BazelStep(Tool[Chosen]):
         self._workspace = workspace
         self._configured = configured
         self._layout = layout
+        self._is_offline = is_offline
 
     def key(self, context: Context) -> Key:
         programs = launcher.candidates(self._configured, context.world)
@@ -79,6 +89,9 @@ class BazelStep(Tool[Chosen]):
         chosen = outcome.result
         if job.world.which(chosen.program):
             return outcome
+        if self._is_offline:
+            why = " --offline was given, and it has not been fetched."
+            return self._fall_back(job, chosen.version, why, FETCH_FIRST)
         job.progress(f"downloading Bazel {chosen.version}")
         variables = launcher.settings(self._workspace, job.world)
         try:
@@ -113,11 +126,11 @@ class BazelStep(Tool[Chosen]):
             first = first or found
         return first
 
-    def _fall_back(self, job: Job, wanted: str, why: str) -> Outcome[Chosen]:
+    def _fall_back(self, job: Job, wanted: str, why: str, fix: str = _GET_BAZEL) -> Outcome[Chosen]:
         """Use another version for now. Each later run tries the download again."""
         present = self._present(job.world, job.run)
         if not present:
-            raise _missing(f"There is no Bazel {wanted} on PATH.{why}")
+            raise _missing(f"There is no Bazel {wanted} on PATH.{why}", fix)
         mismatch = self._mismatch(present, wanted)
         last = job.last_outcome(self)
         return Outcome(
@@ -149,6 +162,5 @@ class BazelStep(Tool[Chosen]):
         return Finding(Code.BAZEL_VERSION, message, fix).as_warning()
 
 
-def _missing(message: str) -> Failure:
-    fix = "Install Bazelisk, set bazel.path, or name a mirror with BAZELISK_BASE_URL."
+def _missing(message: str, fix: str = _GET_BAZEL) -> Failure:
     return Failure.of(Code.TOOL_MISSING, message, fix)

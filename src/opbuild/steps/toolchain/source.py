@@ -14,6 +14,7 @@ from opbuild.engine.process import Command, Completed
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.model.offline import not_fetched
 from opbuild.project.clone import Checkout, Clone
 from opbuild.project.pins import Pins
 from opbuild.tf.tree import SourceTree
@@ -24,10 +25,11 @@ class SourceStep(Step[Checkout]):
     result_type = Checkout
     atomic = False
 
-    def __init__(self, clone: Clone, pins: Pins) -> None:
+    def __init__(self, clone: Clone, pins: Pins, *, is_offline: bool) -> None:
         super().__init__("source")
         self._clone = clone
         self._pins = pins
+        self._is_offline = is_offline
 
     def key(self, context: Context) -> Key:
         clone = self._clone
@@ -81,11 +83,14 @@ class SourceStep(Step[Checkout]):
         clone, request = self._clone, self._clone.request
         known = self._pins.commit()
         is_same_request = last and (last.url, last.ref) == (request["git"], request["ref"])
-        if not known and last and is_same_request and not job.is_forced:
+        looks_again = job.is_forced and not self._is_offline
+        if not known and last and is_same_request and not looks_again:
             known = last.commit
         if known and repository.commit_of(known):
             return known
         wanted = known or request["ref"]
+        if self._is_offline:
+            raise Failure(not_fetched(f"{wanted} of {clone.url}"))
         try:
             commit = repository.fetch(clone.url, wanted)
         except GitError as error:

@@ -3,13 +3,14 @@
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from opbuild.config.schema import Config
 from opbuild.diagnose import bazel_output
 from opbuild.diagnose.build_output import tool_failure
+from opbuild.diagnose.formatting import listing
 from opbuild.diagnose.resources import executor_unusable, remote_cache_unusable
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
@@ -53,6 +54,7 @@ class BazelSetup:
     compiler: BazelCompilerStep
     files: WorkspaceFiles
     tree: SourceTree | None
+    is_offline: bool
 
 
 class Workspace:
@@ -63,7 +65,13 @@ class Workspace:
         self.setup = setup
         self.is_tree = setup.tree is not None and setup.tree.root == folder
         self._table = setup.config.bazel
-        self.bazel_step = BazelStep(folder, self._table.path, setup.layout, is_tree=self.is_tree)
+        self.bazel_step = BazelStep(
+            folder,
+            self._table.path,
+            setup.layout,
+            is_tree=self.is_tree,
+            is_offline=setup.is_offline,
+        )
         self.environment = BazelEnvironment(
             folder,
             self._table,
@@ -134,11 +142,12 @@ class Workspace:
             self._table.startup_flags,
             build_flags,
             env,
+            self.setup.is_offline,
         )
 
     def key(self, context: Context, bazel: Bazel, target: str) -> Key:
         """Return the key of the command that builds a target. The caller adds the source files."""
-        command = bazel.command(["build", "--", target])
+        command = replace(bazel, is_offline=False).command(["build", "--", target])
         variables = command.variables
         for name in _PLUMBING_VARIABLES:
             variables.pop(name, None)
@@ -158,12 +167,7 @@ class Workspace:
 
         The key holds the source files of this workspace and of the tree, and `keyed_folders`.
         """
-        self.environment.prepare(job)
-        built = self._build_despite_the_cache(job, bazel, target)
-        if not built.completed.ok:
-            if bazel_output.missing_library(built.completed.output):
-                self.environment.forget_library_path(job)
-            raise Failure(self._diagnose(job, target, built))
+        built = self._run_build(job, bazel, [target])
         workspaces = [self.folder]
         if self.setup.tree and not self.is_tree:
             workspaces.append(self.setup.tree.root)
@@ -179,6 +183,18 @@ class Workspace:
             self.setup.layout.notes_dir,
         )
         return built.outputs, inputs.discover()
+
+    def analyse(
+        self,
+        job: Job,
+        targets: Sequence[str],
+        tensorflow: TensorFlow | None = None,
+        *,
+        keep_going: bool = False,
+    ) -> None:
+        """Have Bazel fetch what these targets need, with the build's flags, and compile nothing."""
+        more_flags = ["--nobuild", "--keep_going"] if keep_going else ["--nobuild"]
+        self._run_build(job, self.bazel(job, tensorflow), targets, more_flags)
 
     def record(
         self, job: Job, bazel: Bazel, target: str, library: Path, tensorflow: BuiltFor
@@ -198,17 +214,32 @@ class Workspace:
         if not done.ok:
             raise Failure(tool_failure("bazel clean", done, hints={}))
 
-    def _build_despite_the_cache(self, job: Job, bazel: Bazel, target: str) -> Built:
+    def _run_build(
+        self, job: Job, bazel: Bazel, targets: Sequence[str], more_flags: Sequence[str] = ()
+    ) -> Built:
+        """Run `bazel build`, and raise with the cause if it fails."""
+        self.environment.prepare(job)
+        built = self._build_despite_the_cache(job, bazel, targets, more_flags)
+        if built.completed.ok:
+            return built
+        if bazel_output.missing_library(built.completed.output):
+            self.environment.forget_library_path(job)
+        raise Failure(self._diagnose(job, listing(targets), built))
+
+    def _build_despite_the_cache(
+        self, job: Job, bazel: Bazel, targets: Sequence[str], more_flags: Sequence[str]
+    ) -> Built:
         """Build, and go on without a remote cache that cannot be reached."""
+        without_cache = [*more_flags, "--remote_cache="]
         if self._remote_cache_is_down:
-            return bazel.build(target, job, ["--remote_cache="])
-        built = bazel.build(target, job)
+            return bazel.build(targets, job, without_cache)
+        built = bazel.build(targets, job, more_flags)
         trouble = built.cache_trouble
         if built.remote_failed and self._table.remote_executor:
             raise Failure(executor_unusable(self._table.remote_executor, trouble))
         if built.remote_failed:
             self._remote_cache_is_down = True
-            built = bazel.build(target, job, ["--remote_cache="])
+            built = bazel.build(targets, job, without_cache)
         if trouble is not None and not built.remote_failed:
             job.warnings.append(remote_cache_unusable(trouble))
         return built
@@ -229,6 +260,7 @@ class Workspace:
                 self._table.flags,
                 free_disk,
                 self._how_to_install(),
+                self.setup.is_offline,
             )
         )
 
@@ -277,7 +309,8 @@ class Workspace:
             "remote_executor": self._table.remote_executor,
         }
         words = [f"--{name}={value}" for name, value in values.items() if value]
-        if self._table.remote_executor and self._rc_keeps_actions_local():
+        runs_remotely = self._table.remote_executor and not self.setup.is_offline
+        if runs_remotely and self._rc_keeps_actions_local():
             words.append("--spawn_strategy=remote,worker,local")
         return words
 

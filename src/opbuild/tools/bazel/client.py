@@ -67,6 +67,7 @@ class Bazel:
     startup_flags: Sequence[str]
     build_flags: Sequence[str]
     env: Mapping[str, str | None]
+    is_offline: bool = False
 
     def command(self, arguments: Sequence[str], cwd: Path | None = None) -> Command:
         """Return `bazel ARGUMENTS`. The flags go ahead of the caller's, so the caller's win."""
@@ -79,7 +80,7 @@ class Bazel:
             words = ["--nohome_rc", "--nosystem_rc", *self.startup_flags, *words]
         return Command([self.program, *words], cwd or self.workspace, self.env)
 
-    def build(self, target: str, job: Job, more_flags: Sequence[str] = ()) -> Built:
+    def build(self, targets: Sequence[str], job: Job, more_flags: Sequence[str] = ()) -> Built:
         with job.scratch() as scratch:
             event_file = scratch / "events.json"
             arguments = [
@@ -93,7 +94,7 @@ class Bazel:
                 arguments.append(f"--jobs={job.jobs}")
             if job.is_forced:
                 arguments += _READ_NO_CACHE
-            completed = self.run([*arguments, *more_flags, "--", target], job)
+            completed = self.run([*arguments, *more_flags, "--", *targets], job)
             job.actions.update(self._actions(event_file))
             if not completed.ok:
                 return Built(
@@ -111,13 +112,24 @@ class Bazel:
 
     def _flags_of(self, command: str) -> list[str]:
         if command in _TAKE_BUILD_FLAGS:
-            return [*self._version_flags(), *self.build_flags]
+            return [*self._version_flags(), *self.build_flags, *self._offline_flags()]
         if command not in _LOAD_PACKAGES:
             return []
-        words = flags.for_repositories(self.build_flags)
+        words = flags.for_repositories([*self.build_flags, *self._offline_flags()])
         if major(self.version) < 5:  # Only a build takes it. The variables are in `env` too.
             return [word for word in words if not word.startswith("--repo_env=")]
         return words
+
+    def _offline_flags(self) -> list[str]:
+        """Return the flags that keep Bazel off the network, whatever the others and the rc say."""
+        if not self.is_offline:
+            return []
+        words = ["--remote_cache=", "--remote_executor=", "--bes_backend="]
+        if major(self.version) >= 7:
+            return [*words, "--repository_disable_download"]
+        if major(self.version) >= 5 or self.version.startswith("4.2."):
+            return [*words, "--experimental_repository_disable_download"]
+        return [*words, "--nofetch"]
 
     def _actions(self, event_file: Path) -> Counter[str]:
         counts = events.actions(event_file)

@@ -13,7 +13,7 @@ _NO_BEARING = re.compile(
 )
 # The flags that say where repositories come from, which every command that loads a package takes.
 _FOR_REPOSITORIES = re.compile(
-    r"--(no)?(experimental_)?(repo_env|distdir|registry|vendor_dir|lockfile_mode|package_path"
+    r"--(no)?(experimental_)?(repo_env|fetch|distdir|registry|vendor_dir|lockfile_mode|package_path"
     r"|(override|inject)_(repository|module)|enable_(bzlmod|workspace)|repository_\w+"
     r"|downloader_config|scale_timeouts|repo_remote_exec|credential_helper|deleted_packages)"
 )

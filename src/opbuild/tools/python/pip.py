@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -16,6 +16,8 @@ from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
+from opbuild.model.offline import not_fetched
+from opbuild.tools.python.wheelhouse import Wheelhouse, is_address
 
 _METADATA_FOLDER = re.compile(
     r"(?P<name>[^-~][^-]*)-(?P<version>[^-]+)(?:-py.*)?\.(?:dist|egg)-info"
@@ -105,6 +107,14 @@ def project_name(requirement: str) -> str | None:
     return None
 
 
+def split_extras(package: str) -> tuple[str, str]:
+    """Split "tensorflow[and-cuda]==2.15" into "tensorflow==2.15" and "[and-cuda]"."""
+    match = re.fullmatch(r"([\w.-]+|.*\.whl)(\[[\w, .-]*\])(.*)", package.strip())
+    if not match:
+        return package.strip(), ""
+    return match[1] + match[3], match[2]
+
+
 def local_archive(requirement: str) -> str | None:
     """Return the path in a requirement that names a wheel or a source archive on this machine."""
     path = re.sub(r"\[[\w, .-]*\]$", "", requirement.strip())
@@ -136,16 +146,40 @@ class Pip:
     python: Path
     cwd: Path
     job: Job
+    wheelhouse: Wheelhouse | None = None
+    """If given, it takes the place of the network."""
 
     def install(self, *arguments: str | Path) -> None:
-        self._run("install", "--no-warn-script-location", *arguments)
+        self._run("install", "--no-warn-script-location", *self._from_wheelhouse(arguments))
 
     def uninstall(self, names: Iterable[str]) -> None:
         self._run("uninstall", "--yes", *names)
 
     def download(self, requirement: str, folder: Path) -> Path:
-        self._run("download", "--no-deps", "--only-binary=:all:", "--dest", folder, requirement)
+        wanted = self._from_wheelhouse([requirement])
+        self._run("download", "--no-deps", "--only-binary=:all:", "--dest", folder, *wanted)
         return next(folder.glob("*.whl"))
+
+    def make_wheels(self, folder: Path, *arguments: str) -> list[Path]:
+        """Put a wheel of each requirement, and of all that those need, in an empty folder."""
+        # Without --use-pep517, a package that has only its source needs `wheel` in this Python.
+        self._run("wheel", "--use-pep517", "--wheel-dir", folder, *self._from_wheelhouse(arguments))
+        return sorted(folder.glob("*.whl"))
+
+    def _from_wheelhouse(self, arguments: Sequence[str | Path]) -> list[str | Path]:
+        """Return the arguments, changed so that pip needs no network if there is a wheelhouse."""
+        if not self.wheelhouse:
+            return list(arguments)
+        words: list[str | Path] = ["--no-index", "--retries=0"]
+        words += [f"--find-links={folder.as_uri()}" for folder in self.wheelhouse.folders]
+        for argument in map(str, arguments):
+            if not is_address(argument):
+                words.append(argument)
+            elif wheel := self.wheelhouse.wheel_from(argument):
+                words.append(wheel)
+            else:
+                raise Failure(not_fetched(argument))
+        return words
 
     def _run(self, verb: str, *arguments: str | Path) -> None:
         done = self.job.stream(command(self.python, [verb, *arguments], self.cwd), self._show)
@@ -161,6 +195,11 @@ class Pip:
         if "No module named pip" in output:
             fix = f"Run `{self.python} -m ensurepip`, or let opbuild make its own venv."
             return Failure.of(Code.TOOL_MISSING, f"{self.python} has no pip.", fix)
+        absent = re.search(r"No matching distribution found for (.+)", output)
+        if self.wheelhouse and absent:
+            finding = not_fetched(f"the package {absent[1].strip()}")
+            fix = f"{finding.fix} If that does not bring it, add it to tensorflow.requirements."
+            return Failure(replace(finding, fix=fix))
         fix = ""
         if re.search("No matching distribution|not a supported wheel", output):
             fix = f"Check that the version exists for {self.python}; --python selects another."

@@ -1,0 +1,35 @@
+"""Where pip gets its packages: from the network, or from what `fetch` has kept."""
+
+import platform
+from dataclasses import dataclass
+
+from opbuild.config import places
+from opbuild.engine.digests import digest_of
+from opbuild.engine.job import Job
+from opbuild.project.layout import Layout
+from opbuild.project.python import TargetPython
+from opbuild.tf.tree import SourceTree
+from opbuild.tools.python.pip import Pip
+from opbuild.tools.python.wheelhouse import Wheelhouse
+
+
+@dataclass(frozen=True)
+class Downloads:
+    layout: Layout
+    package: str | None
+    python: TargetPython
+    tree: SourceTree | None
+    is_offline: bool
+
+    @property
+    def wheelhouse(self) -> Wheelhouse:
+        """The fetched wheels, which projects with the same TensorFlow and Python share."""
+        tensorflow = self.tree.version if self.tree else self.package
+        name = digest_of([tensorflow, self.python.planned().short_version, platform.machine()])
+        shared = places.downloads_dir(self.layout.cache_dir) / "wheels"
+        return Wheelhouse(shared / name, self.layout.own_wheelhouse_dir / name)
+
+    def pip(self, job: Job) -> Pip:
+        """Return the target Python's pip, for this run."""
+        wheelhouse = self.wheelhouse if self.is_offline else None
+        return Pip(self.python.executable, self.layout.root, job, wheelhouse)

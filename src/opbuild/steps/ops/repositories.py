@@ -1,0 +1,65 @@
+"""`fetch:bazel`: the repositories that a workspace's targets need."""
+
+from collections.abc import Sequence
+
+from opbuild.engine.context import Context
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.node import Outcome
+from opbuild.engine.step import Step
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code, Finding
+from opbuild.steps.tensorflow.configure import ConfigureStep
+from opbuild.steps.tensorflow.inspection import TensorFlowStep
+from opbuild.steps.toolchain.workspace import Workspace
+
+
+class FetchRepositoriesStep(Step[None]):
+    """Has Bazel analyse the targets. `bazel fetch` would bring every platform's repositories."""
+
+    always_runs = True
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        labels: Sequence[str],
+        configure: ConfigureStep | None,
+        tensorflow: TensorFlowStep | None,
+    ) -> None:
+        """`tensorflow` is None where its wheel is still to be built."""
+        name = f"fetch:{workspace.bazel_step.name}"
+        super().__init__(name, [*workspace.tools, configure, tensorflow])
+        self._workspace = workspace
+        self._labels = labels
+        self._tensorflow = tensorflow
+
+    def key(self, context: Context) -> Key:
+        return Key()
+
+    def run(self, job: Job) -> Outcome[None]:
+        workspace = self._workspace
+        if workspace.is_tree:
+            assert workspace.setup.tree
+            workspace.analyse(job, [workspace.setup.tree.wheel_target, *self._labels])
+        elif self._tensorflow:
+            workspace.analyse(job, self._labels, job.result(self._tensorflow).facts)
+        else:
+            self._fetch_without_tensorflow(job)
+        return Outcome(None)
+
+    def _fetch_without_tensorflow(self, job: Job) -> None:
+        """Fetch what can be had. A repository rule may need the installed TensorFlow, and fail."""
+        try:
+            self._workspace.analyse(job, self._labels, keep_going=True)
+        except Failure as failure:
+            (cause,) = failure.findings
+            if cause.code is Code.DOWNLOAD_FAILED:
+                raise
+            message = (
+                f"{self._workspace.folder} cannot be analysed before the wheel is built, "
+                "so some of its repositories may be missing."
+            )
+            fix = "Run `opbuild fetch` again after the wheel is installed."
+            job.warnings.append(
+                Finding(Code.TENSORFLOW_STALE, message, fix, cause.account).as_warning()
+            )
