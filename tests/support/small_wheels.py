@@ -67,8 +67,9 @@ class SmallRelease:
             write_wheel(wheelhouse, name, "99")
         for version in ("1.19.5", "1.26.4"):
             write_wheel(wheelhouse, "numpy", version)
-        write_wheel(wheelhouse, "nvidia_cudnn_cu12", "9")
-        requires = ["numpy~=1.19.2", 'nvidia-cudnn-cu12; extra == "and-cuda"']
+        for name in ("nvidia_cudnn_cu12", "termcolor"):
+            write_wheel(wheelhouse, name, "9")
+        requires = ["numpy~=1.19.2", "termcolor", 'nvidia-cudnn-cu12; extra == "and-cuda"']
         wheel = write_wheel(wheelhouse, "tensorflow_cpu", VERSION, _TENSORFLOW, requires)
         (folder / "include").mkdir(parents=True)
         (folder / "include/empty.h").touch()

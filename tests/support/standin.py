@@ -4,6 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
+from opbuild.tools.python import wheelfile
 from support.toolbox import BAZEL, call
 
 TEMPLATES = Path(__file__).parents[1] / "standin"
@@ -28,12 +29,13 @@ def lay_out(folder, style, values=None):
 
 
 def make(folder, style, release):
-    numpy = next(release.wheelhouse.glob("numpy-*")).name.split("-")[1]
+    numpy = min(release.wheelhouse.glob("numpy-*")).name.split("-")[1]
     values = {
         "BAZEL_VERSION": BAZEL,
         "CXX_STANDARD": release.standard,
         "MINOR": call(release.base_python, "-c", "import sys; print(sys.version_info[1])").strip(),
         "NUMPY": f"numpy=={numpy}",
+        "REQUIRED": r"\n".join(wheelfile.requirements(release.wheel)),
         "TENSORFLOW_DIR": str(release.folder),
         "TENSORFLOW_PYTHON": str(release.python),
         "VERSION": release.version,

@@ -11,7 +11,7 @@ from opbuild.cli import completion
 from opbuild.cli.invocation import Handler, with_common_options
 from opbuild.cli.listing import Listing
 from opbuild.engine.process import Command
-from opbuild.workflows import build, doctor, doctor_library, init, passthrough, pinning
+from opbuild.workflows import build, doctor, doctor_library, fetch, init, passthrough, pinning
 from opbuild.workflows import clean as cleaning
 from opbuild.workflows import watch as watching
 from opbuild.workflows.session import Request
@@ -86,6 +86,12 @@ def _op(
         watching.watch(request.with_lock(locked), names, test=test)
     else:
         build.build_ops(request.with_lock(locked), names, test=test)
+
+
+@_command("fetch", Listing.WORK)
+def _fetch(request: Request) -> None:
+    """Download all that a build needs, so that it can run with --offline."""
+    fetch.fetch(request)
 
 
 @_command("status --check", Listing.STATES)

@@ -2,5 +2,5 @@ _VERSION = "@VERSION@"
 
 REQUIRED_PACKAGES = [
     "@NUMPY@",
-    "protobuf >= 3.9.2",
 ]
+REQUIRED_PACKAGES += "@REQUIRED@".splitlines()
