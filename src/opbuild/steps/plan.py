@@ -32,11 +32,12 @@ from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
 from opbuild.steps.tensorflow.packages import FetchPackagesStep, FutureWheel
 from opbuild.steps.tensorflow.wheel import Wheel, WheelStep
 from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
+from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.steps.toolchain.compiler import OpCompilerStep
 from opbuild.steps.toolchain.nvcc import NvccStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
-from opbuild.steps.toolchain.workspace import BazelSetup, Workspace
+from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.steps.workspace_checks import InstalledCheck, WorkspaceCheck
 
 Goals = list[Node[Any]]

@@ -90,7 +90,7 @@ class ConfigureStep(Step[str]):
         return Outcome(job.world.digest(self._rc.path), findings=findings, outputs=outputs)
 
     def _answered_command(self, context: Context) -> Command:
-        answers = self._tree.tree_options(context).answers()
+        answers = self._tree.setup.tree_options(context).answers()
         argv = [self._python.executable, self._script]
         return Command(argv, self._tree.folder, answers, _TIMEOUT_SECONDS)
 

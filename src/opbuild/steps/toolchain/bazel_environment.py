@@ -8,14 +8,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.config.schema import BazelTable
 from opbuild.engine import files
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
-from opbuild.project.layout import Layout
-from opbuild.project.python import TargetPython
 from opbuild.steps.toolchain.bazel import BazelStep
-from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
+from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.tf import configure
 from opbuild.tools.bazel import flags, launcher
 
@@ -27,10 +24,7 @@ class BazelEnvironment:
     """The variables of Bazel in one workspace."""
 
     workspace: Path
-    table: BazelTable
-    layout: Layout
-    python: TargetPython
-    compiler: BazelCompilerStep
+    setup: BazelSetup
     bazel: BazelStep
     is_tree: bool
 
@@ -39,12 +33,14 @@ class BazelEnvironment:
         world = context.world
         env = configure.without_ambient_settings(world) | launcher.user_variables(world)
         folders = [
-            self._python_link(context) or self.python.executable.parent,
-            self.compiler.search_path(context),
+            self._python_link(context) or self.setup.python.executable.parent,
+            self.setup.compiler.search_path(context),
             context.result(self.bazel).program.parent,
         ]
         env["PATH"] = os.pathsep.join(map(str, folders))
-        if LIBRARY_PATH not in flags.values(self.table.flags, "action_env", "repo_env"):
+        if LIBRARY_PATH not in flags.values(
+            self.setup.config.bazel.flags, "action_env", "repo_env"
+        ):
             env[LIBRARY_PATH] = self._library_path(context)
         return env
 
@@ -53,7 +49,7 @@ class BazelEnvironment:
         gate = context.state.gate
         if link := self._python_link(context):
             # Python finds its venv from the path that it is called by, so that is linked whole.
-            gate.link(link.parent, self.python.executable.parents[1])
+            gate.link(link.parent, self.setup.python.executable.parents[1])
         kept = json.dumps([self._tools_digest(context), self._library_path(context)])
         gate.write(self._library_path_note, kept)
 
@@ -63,16 +59,24 @@ class BazelEnvironment:
 
     def _python_link(self, context: Context) -> Path | None:
         """Return a name for Python's folder that stays when the user names another Python."""
-        folder = self.python.executable.parent
+        folder = self.setup.python.executable.parent
         if self.is_tree:  # configure.py has given the actions Python's own path already.
             return None
-        if str(folder) in self.compiler.search_path(context).split(os.pathsep):
+        if str(folder) in self.setup.compiler.search_path(context).split(os.pathsep):
             return None
         # Checkouts that share actions must agree on PATH, and the link lies in the checkout.
-        table = self.table
-        if table.remote_cache or table.remote_executor or (table.disk_cache and self.python.venv):
+        table = self.setup.config.bazel
+        if (
+            table.remote_cache
+            or table.remote_executor
+            or (table.disk_cache and self.setup.python.venv)
+        ):
             return None
-        return self.layout.notes_dir / f"python-{self.python.planned().short_version}" / folder.name
+        return (
+            self.setup.layout.notes_dir
+            / f"python-{self.setup.python.planned().short_version}"
+            / folder.name
+        )
 
     def _library_path(self, context: Context) -> str | None:
         """Return the value that the first build with these tools had.
@@ -86,11 +90,13 @@ class BazelEnvironment:
         return context.world.variable(LIBRARY_PATH)
 
     def _tools_digest(self, context: Context) -> str:
-        return digest_of([context.result(self.compiler).digest, context.result(self.bazel).version])
+        return digest_of(
+            [context.result(self.setup.compiler).digest, context.result(self.bazel).version]
+        )
 
     @property
     def _library_path_note(self) -> Path:
-        return self.layout.notes_dir / f"library-path-{digest_of(str(self.workspace))}"
+        return self.setup.layout.notes_dir / f"library-path-{digest_of(str(self.workspace))}"
 
 
 def _read_json(path: Path) -> object:

@@ -1,13 +1,11 @@
 """The one way in which Bazel is called in a workspace, by every step and by `opbuild bazel`."""
 
-import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from opbuild.config.schema import Config
 from opbuild.diagnose import bazel_output
 from opbuild.diagnose.build_output import tool_failure
 from opbuild.diagnose.formatting import listing
@@ -21,40 +19,20 @@ from opbuild.model.build_record import BuildRecord, BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.facts import TensorFlow
 from opbuild.model.findings import Finding
-from opbuild.project.layout import Layout
-from opbuild.project.python import TargetPython
-from opbuild.project.workspace_files import WorkspaceFiles
 from opbuild.steps.toolchain.bazel import BazelStep
-from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.bazel_environment import LIBRARY_PATH, BazelEnvironment
+from opbuild.steps.toolchain.bazel_flags import BuildFlags
 from opbuild.steps.toolchain.bazel_inputs import BazelInputs
+from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.steps.toolchain.tool import Tool
-from opbuild.tf import compilers, configure, cuda, versions
-from opbuild.tf.build_options import BuildOptions
+from opbuild.tf import configure
 from opbuild.tf.tree import SourceTree
-from opbuild.tools.bazel import flags, launcher
+from opbuild.tools.bazel import flags
 from opbuild.tools.bazel.client import Bazel, Built
-from opbuild.tools.bazel.rcfiles import RcOptions
 from opbuild.tools.cxx import elf
-from opbuild.tools.cxx.nvcc import Toolkit
-from opbuild.tools.machine import Budget
 
 # opbuild sets these so that Bazel finds its tools and its home. The tools are in the key.
 _PLUMBING_VARIABLES = ("PATH", LIBRARY_PATH, "HOME", "USER", "NETRC", "BAZEL_REAL")
-
-
-@dataclass(frozen=True)
-class BazelSetup:
-    """What all of a project's workspaces have in common."""
-
-    config: Config
-    layout: Layout
-    python: TargetPython
-    budget: Budget
-    compiler: BazelCompilerStep
-    files: WorkspaceFiles
-    tree: SourceTree | None
-    is_offline: bool
 
 
 class Workspace:
@@ -72,39 +50,14 @@ class Workspace:
             is_tree=self.is_tree,
             is_offline=setup.is_offline,
         )
-        self.environment = BazelEnvironment(
-            folder,
-            self._table,
-            setup.layout,
-            setup.python,
-            setup.compiler,
-            self.bazel_step,
-            self.is_tree,
-        )
+        self.environment = BazelEnvironment(folder, setup, self.bazel_step, self.is_tree)
+        self._flags = BuildFlags(folder, setup, self.bazel_step, self.is_tree)
         self._remote_cache_is_down = False
 
     @property
     def tools(self) -> list[Tool[Any]]:
         """The steps whose results its commands are made from."""
         return [self.bazel_step, self.setup.compiler]
-
-    def tree_options(self, context: Context) -> BuildOptions:
-        """Return what the TensorFlow tree must be told."""
-        setup, table = self.setup, self.setup.config.cuda
-        assert setup.tree
-        cuda_folders = []
-        if table.enabled and not setup.tree.has_hermetic_cuda:
-            toolkit = Toolkit.find(setup.layout.optional_path(table.path), context.world)
-            cudnn = setup.layout.optional_path(table.cudnn_path)
-            cuda_folders = cuda.search_folders(toolkit.home, cudnn)
-        return BuildOptions(
-            setup.tree,
-            setup.config,
-            setup.python.planned(),
-            str(setup.compiler.program(context)),
-            context.result(setup.compiler).toolchain.is_clang,
-            cuda_folders,
-        )
 
     def bazel(
         self,
@@ -118,18 +71,8 @@ class Workspace:
         A workspace of the user's is told where `tensorflow` is installed. `assume_configured` is
         for showing the command of a run whose configure is still to come.
         """
-        build_flags = []
-        if self.is_tree:
-            configs = self.tree_options(context).configs(assume_configured=assume_configured)
-            build_flags += [f"--config={name}" for name in configs]
-            build_flags += compilers.xnnpack_defines(context.result(self.setup.compiler).lacking)
-        variables = self._repository_variables(context, tensorflow)
-        build_flags += [f"--repo_env={name}={value}" for name, value in variables.items()]
-        build_flags += [
-            *self._compiler_flags(context, tensorflow),
-            *self._cache_flags(),
-            *self._table.flags,
-        ]
+        build_flags = self._flags.words(context, tensorflow, assume_configured=assume_configured)
+        variables = self._flags.repository_variables(context, tensorflow)
         chosen = context.result(self.bazel_step)
         env = self.environment.variables(context) | variables
         if wrapper := self.bazel_step.wrapper(context):
@@ -271,53 +214,6 @@ class Workspace:
         if self.setup.python.is_installed_into:
             return "Add its package to tensorflow.requirements."
         return f"Install its package with `{self.setup.python.executable} -m pip install`."
-
-    def _repository_variables(
-        self, context: Context, tensorflow: TensorFlow | None
-    ) -> dict[str, str]:
-        # A tree with hermetic Python takes no notice of what configure was told.
-        python = self.setup.python.planned().short_version
-        variables = {"TF_PYTHON_VERSION": python, "HERMETIC_PYTHON_VERSION": python}
-        if self._table.cc:
-            variables["CC"] = str(self.setup.compiler.program(context))
-        if self.is_tree:
-            return variables | self.tree_options(context).repository_variables()
-        variables["TF_NEED_CUDA"] = str(int(self.setup.config.cuda.enabled))
-        if tensorflow:
-            variables |= versions.workspace_variables(tensorflow)
-        return variables
-
-    def _compiler_flags(self, context: Context, tensorflow: TensorFlow | None) -> list[str]:
-        """Return flags for target and host: TensorFlow's wrapper generators link the ops too."""
-        toolchain = f"OPBUILD_TOOLCHAIN={context.result(self.setup.compiler).digest}"
-        words = [f"--action_env={toolchain}"]
-        if launcher.major(context.result(self.bazel_step).version) >= 4:
-            words.append(f"--host_action_env={toolchain}")
-        abi = self.setup.config.build.cxx11_abi
-        if abi is None and tensorflow and not self.is_tree:
-            abi = tensorflow.cxx11_abi
-        if abi is not None:
-            macro = f"-D_GLIBCXX_USE_CXX11_ABI={abi}"
-            words += [f"--cxxopt={macro}", f"--host_cxxopt={macro}"]
-        # The build's own tools need no speed, and may run on another machine.
-        return words + [f"--copt={flag}" for flag in context.result(self.setup.compiler).cpu_flags]
-
-    def _cache_flags(self) -> list[str]:
-        values = {
-            "disk_cache": self.setup.layout.optional_path(self._table.disk_cache),
-            "remote_cache": self._table.remote_cache,
-            "remote_executor": self._table.remote_executor,
-        }
-        words = [f"--{name}={value}" for name, value in values.items() if value]
-        runs_remotely = self._table.remote_executor and not self.setup.is_offline
-        if runs_remotely and self._rc_keeps_actions_local():
-            words.append("--spawn_strategy=remote,worker,local")
-        return words
-
-    def _rc_keeps_actions_local(self) -> bool:
-        """Return whether the rc names a strategy without `remote`, as every real tree's does."""
-        strategies = flags.values(RcOptions(self.folder).of_build(), "spawn_strategy")
-        return any(not re.search("remote|dynamic", strategy) for strategy in strategies)
 
     def _portable(self, word: str) -> str:
         """Spell a word as in any checkout. A path in the user's flags may reach the output."""

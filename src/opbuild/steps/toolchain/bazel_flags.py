@@ -1,0 +1,87 @@
+"""The flags of a build in one workspace."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from opbuild.engine.context import Context
+from opbuild.model.facts import TensorFlow
+from opbuild.steps.toolchain.bazel import BazelStep
+from opbuild.steps.toolchain.bazel_setup import BazelSetup
+from opbuild.tf import compilers, versions
+from opbuild.tools.bazel import flags, launcher
+from opbuild.tools.bazel.rcfiles import RcOptions
+
+
+@dataclass(frozen=True)
+class BuildFlags:
+    folder: Path
+    setup: BazelSetup
+    bazel_step: BazelStep
+    is_tree: bool
+
+    def words(
+        self, context: Context, tensorflow: TensorFlow | None, *, assume_configured: bool
+    ) -> list[str]:
+        """Return the flags, with the user's last so that those win."""
+        build_flags = []
+        if self.is_tree:
+            configs = self.setup.tree_options(context).configs(assume_configured=assume_configured)
+            build_flags += [f"--config={name}" for name in configs]
+            build_flags += compilers.xnnpack_defines(context.result(self.setup.compiler).lacking)
+        variables = self.repository_variables(context, tensorflow)
+        build_flags += [f"--repo_env={name}={value}" for name, value in variables.items()]
+        build_flags += [
+            *self._compiler_flags(context, tensorflow),
+            *self._cache_flags(),
+            *self.setup.config.bazel.flags,
+        ]
+        return build_flags
+
+    def repository_variables(
+        self, context: Context, tensorflow: TensorFlow | None
+    ) -> dict[str, str]:
+        """Return the variables that repository rules are given."""
+        # A tree with hermetic Python takes no notice of what configure was told.
+        python = self.setup.python.planned().short_version
+        variables = {"TF_PYTHON_VERSION": python, "HERMETIC_PYTHON_VERSION": python}
+        if self.setup.config.bazel.cc:
+            variables["CC"] = str(self.setup.compiler.program(context))
+        if self.is_tree:
+            return variables | self.setup.tree_options(context).repository_variables()
+        variables["TF_NEED_CUDA"] = str(int(self.setup.config.cuda.enabled))
+        if tensorflow:
+            variables |= versions.workspace_variables(tensorflow)
+        return variables
+
+    def _compiler_flags(self, context: Context, tensorflow: TensorFlow | None) -> list[str]:
+        """Return flags for target and host: TensorFlow's wrapper generators link the ops too."""
+        toolchain = f"OPBUILD_TOOLCHAIN={context.result(self.setup.compiler).digest}"
+        words = [f"--action_env={toolchain}"]
+        if launcher.major(context.result(self.bazel_step).version) >= 4:
+            words.append(f"--host_action_env={toolchain}")
+        abi = self.setup.config.build.cxx11_abi
+        if abi is None and tensorflow and not self.is_tree:
+            abi = tensorflow.cxx11_abi
+        if abi is not None:
+            macro = f"-D_GLIBCXX_USE_CXX11_ABI={abi}"
+            words += [f"--cxxopt={macro}", f"--host_cxxopt={macro}"]
+        # The build's own tools need no speed, and may run on another machine.
+        return words + [f"--copt={flag}" for flag in context.result(self.setup.compiler).cpu_flags]
+
+    def _cache_flags(self) -> list[str]:
+        values = {
+            "disk_cache": self.setup.layout.optional_path(self.setup.config.bazel.disk_cache),
+            "remote_cache": self.setup.config.bazel.remote_cache,
+            "remote_executor": self.setup.config.bazel.remote_executor,
+        }
+        words = [f"--{name}={value}" for name, value in values.items() if value]
+        runs_remotely = self.setup.config.bazel.remote_executor and not self.setup.is_offline
+        if runs_remotely and self._rc_keeps_actions_local():
+            words.append("--spawn_strategy=remote,worker,local")
+        return words
+
+    def _rc_keeps_actions_local(self) -> bool:
+        """Return whether the rc names a strategy without `remote`, as every real tree's does."""
+        strategies = flags.values(RcOptions(self.folder).of_build(), "spawn_strategy")
+        return any(not re.search("remote|dynamic", strategy) for strategy in strategies)

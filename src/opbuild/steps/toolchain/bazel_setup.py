@@ -1,0 +1,47 @@
+"""The parts of a project that every call of Bazel is made from."""
+
+from dataclasses import dataclass
+
+from opbuild.config.schema import Config
+from opbuild.engine.context import Context
+from opbuild.project.layout import Layout
+from opbuild.project.python import TargetPython
+from opbuild.project.workspace_files import WorkspaceFiles
+from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
+from opbuild.tf import cuda
+from opbuild.tf.build_options import BuildOptions
+from opbuild.tf.tree import SourceTree
+from opbuild.tools.cxx.nvcc import Toolkit
+from opbuild.tools.machine import Budget
+
+
+@dataclass(frozen=True)
+class BazelSetup:
+    """What all of a project's workspaces have in common."""
+
+    config: Config
+    layout: Layout
+    python: TargetPython
+    budget: Budget
+    compiler: BazelCompilerStep
+    files: WorkspaceFiles
+    tree: SourceTree | None
+    is_offline: bool
+
+    def tree_options(self, context: Context) -> BuildOptions:
+        """Return what the TensorFlow tree must be told."""
+        table = self.config.cuda
+        assert self.tree
+        cuda_folders = []
+        if table.enabled and not self.tree.has_hermetic_cuda:
+            toolkit = Toolkit.find(self.layout.optional_path(table.path), context.world)
+            cudnn = self.layout.optional_path(table.cudnn_path)
+            cuda_folders = cuda.search_folders(toolkit.home, cudnn)
+        return BuildOptions(
+            self.tree,
+            self.config,
+            self.python.planned(),
+            str(self.compiler.program(context)),
+            context.result(self.compiler).toolchain.is_clang,
+            cuda_folders,
+        )
