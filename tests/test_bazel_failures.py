@@ -101,6 +101,16 @@ def test_downloads_that_are_turned_off(workspace, tmp_path):
         workspace.build()
 
 
+def test_an_address_that_the_downloader_config_blocks(workspace, tmp_path):
+    with serving(tmp_path) as url:
+        workspace.write("../downloader.cfg", "block *\n")
+        config = f"--experimental_downloader_config={workspace.root.parent}/downloader.cfg"
+        depend_on_download(workspace, f"{url}?blocked", flags=(DOWNLOADS_ON, config))
+        finding = failure(workspace, "download-failed")
+        assert "repository dep, and its downloader config blocks" in finding.message
+        cure_with_a_distdir(workspace, url)
+
+
 def test_a_flag_that_the_compiler_lacks(workspace):
     workspace.use_native_rules()
     workspace.edit("BUILD", "linkshared", 'copts = ["-mno-such"], linkshared')

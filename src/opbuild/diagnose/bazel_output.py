@@ -28,6 +28,7 @@ _DOWNLOADS_OFF = re.compile(
     r"(?:download|External) repo(?:sitory)? @*(\S+?)"
     r"(?:: download| not found and fetching repositories) is disabled"
 )
+_BLOCKED = re.compile(r"Cache miss and no url specified|URL rewriter blocked all URLs.*")
 _UNDECLARED = re.compile(r"undeclared inclusion\(s\) in rule '([^']+)':\n.*\n((?: +'.*'\n?)+)")
 _MISSING_HEADER = re.compile(r"^fatal error: '?([^':]+)(?:: No such file|' file not found)", re.M)
 _MISSING_MODULE = re.compile(r"^(?:ModuleNotFound|Import)Error: No module named '?(\w+)", re.M)
@@ -53,7 +54,8 @@ _HINTS = {
 class FailedBuild:
     """The evidence on a failed `bazel build`."""
 
-    target: str
+    what: str
+    """What was being done, such as "Building //a:b"."""
     completed: Completed
     action: FailedAction | None
     """The first action that failed, if it came to that."""
@@ -68,7 +70,7 @@ class FailedBuild:
 
 def diagnose(build: FailedBuild) -> Finding:
     """Return the finding for a failed build. It has a fix only where the evidence shows a cause."""
-    what = f"Building {build.target}"
+    what = build.what
     return (
         _full_disk(what, build)
         or build_output.out_of_memory(what, build.completed)
@@ -111,6 +113,14 @@ def _failed_download(build: FailedBuild) -> Finding | None:
             "Allow them, or put its archive in a folder and add --distdir=FOLDER to bazel.flags.",
         )
     fetch, error = _FAILED_FETCH.search(output), _DOWNLOAD_ERROR.search(output)
+    if fetch and (blocked := _BLOCKED.search(output)):
+        return Finding(
+            Code.DOWNLOAD_FAILED,
+            f"Bazel needs the repository {fetch[1]}, and its downloader config blocks that.",
+            "Allow one there, or put the archive in a folder and add --distdir=FOLDER to "
+            "bazel.flags.",
+            excerpt([blocked[0]]),
+        )
     if not (fetch and error):
         return None
     # Bazel's error has only the last address's reason. Its warnings have each one's.

@@ -14,8 +14,8 @@ from opbuild.tf.tree import CONFIGURE_RC
 
 def commands(plan: Plan, context: Context) -> Iterator[str]:
     """Yield a line for each command. The context must hold the tools' results or previews."""
-    if plan.install:
-        yield f"environment: pip install {shlex.join(plan.environment.requirements())}"
+    if plan.install and (requirements := plan.environment.requirements()):
+        yield f"environment: pip install {shlex.join(requirements)}"
     will_configure = False
     if plan.configure and plan.wheel:
         will_configure = plan.configure.will_run_script

@@ -167,7 +167,8 @@ class Workspace:
             return built
         if bazel_output.missing_library(built.completed.output):
             self.environment.forget_library_path(job)
-        raise Failure(self._diagnose(job, listing(targets), built))
+        doing = "Analysing" if "--nobuild" in more_flags else "Building"
+        raise Failure(self._diagnose(job, f"{doing} {listing(targets)}", built))
 
     def _build_despite_the_cache(
         self, job: Job, bazel: Bazel, targets: Sequence[str], more_flags: Sequence[str]
@@ -187,7 +188,7 @@ class Workspace:
             job.warnings.append(remote_cache_unusable(trouble))
         return built
 
-    def _diagnose(self, job: Job, target: str, built: Built) -> Finding:
+    def _diagnose(self, job: Job, what: str, built: Built) -> Finding:
         if built.failed_action:
             job.note(f"# The command that failed: {Command(built.failed_action.command)}")
         written = flags.folders_written(
@@ -196,7 +197,7 @@ class Workspace:
         free_disk = {path: shutil.disk_usage(path).free for path in written if path.is_dir()}
         return bazel_output.diagnose(
             bazel_output.FailedBuild(
-                target,
+                what,
                 built.completed,
                 built.failed_action,
                 self.folder,
