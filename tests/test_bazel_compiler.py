@@ -13,7 +13,12 @@ from support.tiny_workspace import TinyWorkspace
 from support.unbuilt import CUDA, HERMETIC_RC, lay_out, settings, shown
 
 GCC = shutil.which("gcc")
-LLD_RC = 'build:cuda --define=cuda=1\nbuild:cuda_clang --config=cuda --linkopt="-fuse-ld=lld"\n'
+OWN_WORKSPACE = '[ops.Scale]\ntarget = "//:scale.so"\nworkspace = "tree"\n'
+LLD_RC = """
+build:cuda --crosstool_top=@local_config_cuda//crosstool:toolchain
+build:cuda_clang --config=cuda --linkopt="-fuse-ld=lld" --linkopt=-lm
+try-import %workspace%/.tf_configure.bazelrc
+"""
 
 
 def compiler(path, version, lacks=()):
@@ -130,6 +135,35 @@ def test_cuda_with_clang_needs_the_trees_linker(project):
     compiler(project.bin / "clang", "clang version 18")
     toolbox.script(project.bin / "ld.lld", 'exec ld "$@"')
     project.opbuild("doctor", *settings(CUDA))
+
+
+def test_a_linker_that_only_the_compiler_can_find_clears_the_refusal(project, tmp_path):
+    linker = tree(project, "2.13.1").bin / "ld.lld-14"
+    runs_it = f'[ "$1" = -fuse-ld=lld ] && exec "$(dirname "$0")/{linker.name}"'
+    toolbox.script(project.bin / "gcc", f'{runs_it}\nexec {GCC} "$@"')
+    project.write("tree/.bazelrc", "build --linkopt=-fuse-ld=lld\n")
+    assert "finds no ld.lld" in project.opbuild("doctor", status=4).finding("tool-missing")
+    toolbox.script(linker, "exit 0")
+    assert project.opbuild("doctor").states["flags:bazel"] == "ran"
+    assert project.opbuild("doctor").states["flags:bazel"] == "fresh"
+
+
+def test_a_changed_rc_leaves_the_choice_of_the_compiler_fresh(project):
+    compiler(tree(project, "2.13.1").bin / "gcc", "gcc version 12")
+    project.opbuild("doctor")
+    project.write("tree/.bazelrc.user", "build --copt=-g\n")
+    states = project.opbuild("status").states
+    assert (states["bazel-cc"], states["flags:bazel"]) == ("fresh", "stale")
+
+
+def test_a_tree_that_is_only_a_workspace_has_its_flags_tried(project):
+    compiler(tree(project, "2.13.1").bin / "gcc", "gcc version 12")
+    project.edit("opbuild.toml", 'source = "tree"', 'package = "tensorflow"')
+    project.edit("opbuild.toml", "[tensorflow]", f"{OWN_WORKSPACE}[tensorflow]")
+    project.write("tree/.bazelrc.user", "build --copt=-fnew-thing\n")
+    assert "-fnew-thing" in project.opbuild("doctor", status=1).finding("build-failed")
+    project.write("tree/.tf_configure.bazelrc", "build --repo_env=CC=/opt/clang\n")
+    project.opbuild("doctor")
 
 
 def test_cuda_with_clang_gets_tensorrt_only_when_asked(project):

@@ -29,22 +29,21 @@ def kernels_left_out(lacking: Sequence[str]) -> str | None:
     return None
 
 
-def lacking_flags(compiler: str, flags: Sequence[str]) -> Iterator[Finding]:
-    """Yield what is wrong where a compiler refuses flags that the tree's .bazelrc gives it."""
-    unknown = []
-    for flag in flags:
-        if flag.startswith("-fuse-ld="):
-            linker = flag.removeprefix("-fuse-ld=")
-            yield Finding(
-                Code.TOOL_MISSING,
-                f"The tree's .bazelrc links with {linker}, and {compiler} finds no ld.{linker}.",
-                "Install it beside the compiler, or in /usr/bin.",
-            )
-        else:
-            unknown.append(flag)
-    if unknown:
-        yield Finding(
-            Code.BUILD_FAILED,
-            f"The tree's .bazelrc compiles with {listing(unknown)}, which {compiler} lacks.",
-            f"Set bazel.cc to a compiler that has {listing(unknown)}.",
-        )
+def lacking_linker(compiler: str, linker: str) -> Finding:
+    """Return the finding for a compiler that cannot run the linker of a tree's build."""
+    return Finding(
+        Code.TOOL_MISSING,
+        f"The tree's build links with {linker}, and {compiler} finds no ld.{linker}.",
+        "Install it beside the compiler or in /usr/bin, or name another in bazel.flags with "
+        "--linkopt=-fuse-ld=NAME.",
+    )
+
+
+def lacking_flags(compiler: str, flags: Sequence[str]) -> Finding:
+    """Return the finding for a compiler that refuses flags of a tree's build."""
+    return Finding(
+        Code.BUILD_FAILED,
+        f"The tree's build compiles with {listing(flags)}, which {compiler} lacks.",
+        f"Set bazel.cc to a compiler that has {listing(flags)}. "
+        "Or take that out of the rc file or of bazel.flags.",
+    )

@@ -19,10 +19,20 @@ from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
 from opbuild.steps.tensorflow.packages import FetchPackagesStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
+from opbuild.steps.toolchain.tree_flags import TreeFlagsStep
 from opbuild.steps.workspace_checks import InstalledCheck, WorkspaceCheck
 
 # Whatever would fail after hours fails among these, in the first seconds.
-_QUICK = (Preflight, LastWheel, Tool, WorkspaceCheck, ToolkitCheck, CudnnStep, LockCheck)
+_QUICK = (
+    Preflight,
+    LastWheel,
+    Tool,
+    TreeFlagsStep,
+    WorkspaceCheck,
+    ToolkitCheck,
+    CudnnStep,
+    LockCheck,
+)
 
 COMES_AFTER: Order = {
     SourceStep: (MachineCheck, LastWheel),

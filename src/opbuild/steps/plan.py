@@ -37,8 +37,10 @@ from opbuild.steps.toolchain.compiler import OpCompilerStep
 from opbuild.steps.toolchain.nvcc import NvccStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
+from opbuild.steps.toolchain.tree_flags import TreeFlagsStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.steps.workspace_checks import InstalledCheck, WorkspaceCheck
+from opbuild.tf.tree import SourceTree
 
 Goals = list[Node[Any]]
 
@@ -120,6 +122,7 @@ class Plan:
             goals.append(CudnnStep(self.wheel.workspace, self.configure))
         for workspace in self.workspaces.values():
             goals.append(WorkspaceCheck(workspace))
+        goals += self._tree_flags.values()
         if project.tree and self.nvcc and self.nvcc in self.tools:
             goals.append(preflight.ToolkitCheck(self.nvcc, project.tree, project.config.cuda))
         return [*goals, *self.tools]
@@ -160,6 +163,8 @@ class Plan:
         for folder, workspace in self.workspaces.items():
             if folder in used and not workspace.is_tree:
                 goals.append(InstalledCheck(workspace, self.tensorflow))
+            if folder in used and folder in self._tree_flags:
+                goals.append(self._tree_flags[folder])
         if any(isinstance(library, SourcesLibrary) for library in libraries):
             compiled = [found for found in self._libraries if isinstance(found, SourcesLibrary)]
             goals.append(CompileCommandsStep(compiled, self._toolset))
@@ -210,6 +215,10 @@ class Plan:
         self.workspaces = {folder: Workspace(folder, setup) for folder in project.workspaces}
         if project.tree:
             self._after_cloning(self.workspaces[project.tree.root].bazel_step)
+        self._tree_flags: dict[Path, TreeFlagsStep] = {}
+        for folder, workspace in self.workspaces.items():
+            if workspace.is_tree or not SourceTree(folder).defect():
+                self._tree_flags[folder] = TreeFlagsStep(workspace)
 
     def _plan_tensorflow(self, policy: Policy) -> None:
         project, table = self._project, self._project.config.tensorflow

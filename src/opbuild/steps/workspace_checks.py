@@ -2,7 +2,7 @@
 
 import shutil
 
-from opbuild.diagnose.compiler import known_conflict, lacking_flags
+from opbuild.diagnose.compiler import known_conflict
 from opbuild.diagnose.install import flag_contradicts_abi, tree_mismatch
 from opbuild.diagnose.resources import output_base_low
 from opbuild.engine.context import Context
@@ -38,13 +38,7 @@ class WorkspaceCheck(Check[None]):
         setup, tree = self._workspace.setup, SourceTree(self._workspace.folder)
         if compilers.is_hermetic(tree, setup.config):
             return []
-        compiler = context.result(setup.compiler)
-        findings = list(known_conflict(compiler.toolchain, tree))
-        if self._workspace.is_tree:
-            optional = compilers.xnnpack_flags(tree)
-            required = [flag for flag in compiler.lacking if flag not in optional]
-            findings += lacking_flags(str(setup.compiler.program(context)), required)
-        return findings
+        return list(known_conflict(context.result(setup.compiler).toolchain, tree))
 
 
 class InstalledCheck(Check[None]):

@@ -1,19 +1,15 @@
-"""Which compilers can build a TensorFlow tree, and which flags its build gives them."""
+"""Which compilers can build a TensorFlow tree."""
 
 import platform
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from opbuild.config.schema import Config
 from opbuild.tf import versions
-from opbuild.tf.tree import CONFIGURE_RC, SourceTree
-from opbuild.tools.bazel import flags
-from opbuild.tools.bazel.rcfiles import RcOptions
+from opbuild.tf.tree import SourceTree
 from opbuild.tools.cxx.compiler import Toolchain
 
 # The flags of XNNPACK's kernels that common compilers lack, each with the first tree that has it.
 _XNNPACK_FLAGS = {"-mavx512fp16": (2, 17), "-mavxvnniint8": (2, 18)}
-_OTHER_TOOLCHAIN = re.compile(r"--(crosstool_top|extra_toolchains|platforms)\b|(^|=)CC=")
 
 
 def is_hermetic(tree: SourceTree, config: Config) -> bool:
@@ -55,20 +51,3 @@ def xnnpack_defines(lacking: Collection[str]) -> list[str]:
     """Return the Bazel flags that leave out the kernels for which a compiler lacks a flag."""
     names = [flag.removeprefix("-m") for flag in _XNNPACK_FLAGS if flag in lacking]
     return [f"--define=xnn_enable_{name}=false" for name in names]
-
-
-def required_flags(tree: SourceTree, config: Config, *, is_clang: bool) -> list[str]:
-    """Return the flags that the tree's rc gives to every compile, and its choice of a linker."""
-    # What configure writes suits the compiler, and is not there before the first build.
-    rc = RcOptions(tree.root, without=CONFIGURE_RC)
-    if config.cuda.enabled:  # The compiler is behind a wrapper, which takes flags of its own.
-        return _linkers(rc.of_config("cuda_clang")) if is_clang else []
-    options = rc.of_build([*config.bazel.configs, *flags.values(config.bazel.flags, "config")])
-    if any(map(_OTHER_TOOLCHAIN.search, [*options, *config.bazel.flags])):
-        return []
-    return [*flags.values(options, "copt", "cxxopt"), *_linkers(options)]
-
-
-def _linkers(options: Sequence[str]) -> list[str]:
-    given = flags.values(options, "linkopt")
-    return [flag for flag in given if flag.startswith("-fuse-ld=")][-1:]

@@ -71,6 +71,12 @@ class ConfigureRc:
         """The line that turns CUDA on, if any."""
         return self._last(r"""(build\s.*(?:--config=cuda\w*|TF_NEED_CUDA=["']?1).*)""")
 
+    def is_replaced(self, configure: bool | None) -> bool:
+        """Return whether opbuild writes it, given the config's tensorflow.configure."""
+        if configure is None:
+            return not self.is_users
+        return configure
+
     def signed_text(self) -> str:
         """Return its text, with the line that marks it as opbuild's."""
         body = files.read_text(self.path).rstrip("\n") + "\n"

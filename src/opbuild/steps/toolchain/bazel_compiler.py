@@ -32,7 +32,7 @@ class BazelCompiler(Identified):
     locked: str | None
     """The version that the lock asked for when the choice was made."""
     lacking: tuple[str, ...]
-    """The flags of the tree's build that it refuses."""
+    """The flags of XNNPACK's kernels that it refuses."""
 
 
 class BazelCompilerStep(CompilerStep[BazelCompiler]):
@@ -59,9 +59,7 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
 
     def key(self, context: Context) -> Key:
         key = self._key_of(self._candidates(context.world), context.world)
-        for is_clang in (False, True):
-            flags = " ".join(self._flags_of_the_tree(is_clang=is_clang))
-            key.add(f"flags:{is_clang}", flags, label="the tree's compiler flags")
+        key.add("xnnpack", " ".join(self._xnnpack_flags()), label="the flags of XNNPACK")
         return key
 
     def drift(self, context: Context, result: BazelCompiler) -> str | None:
@@ -73,8 +71,7 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         candidates = self._candidates(world)
         choice, toolchain = self._choose(candidates, world, run)
         outcome = self._identify(candidates[choice], toolchain, world, run)
-        flags = self._flags_of_the_tree(is_clang=toolchain.is_clang)
-        lacking = tuple(refused_flags(candidates[choice], flags, run))
+        lacking = tuple(refused_flags(candidates[choice], self._xnnpack_flags(), run))
         result = BazelCompiler(
             **vars(outcome.result), choice=choice, locked=self._locked(), lacking=lacking
         )
@@ -130,12 +127,10 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         program = Path(found.argv[0])
         return replace(found, path=_search_path(program, installed.behind_launcher(program, world)))
 
-    def _flags_of_the_tree(self, *, is_clang: bool) -> list[str]:
-        tree = self._tree
-        if not tree or compilers.is_hermetic(tree, self._config):
+    def _xnnpack_flags(self) -> list[str]:
+        if not self._tree or compilers.is_hermetic(self._tree, self._config):
             return []
-        required = compilers.required_flags(tree, self._config, is_clang=is_clang)
-        return [*required, *compilers.xnnpack_flags(tree)]
+        return compilers.xnnpack_flags(self._tree)
 
     def _locked(self) -> str | None:
         lock = self._pins.lock

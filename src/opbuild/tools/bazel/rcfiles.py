@@ -3,46 +3,73 @@
 import os
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from opbuild.engine import files
 from opbuild.tools.bazel import flags
 
+_BUILD_SCOPES = ("always", "common", "build")
+_PLATFORM_CONFIG = "enable_platform_specific_config"
+
 
 class RcOptions:
-    """The options in a workspace's .bazelrc and its imports, for use before Bazel has started."""
+    """The options in a workspace's rc files, in Bazel's order, for use before Bazel has started."""
 
-    def __init__(self, workspace: Path, without: str | None = None) -> None:
-        """`without` is the name of a file to pass over."""
+    def __init__(
+        self,
+        workspace: Path,
+        startup_flags: Sequence[str] = (),
+        assumed: Mapping[Path, str] | None = None,
+    ) -> None:
+        """`assumed` has the text of files that will be written before Bazel reads them."""
+        self._workspace = workspace
+        self._assumed = assumed or {}
         self._lines: dict[str, list[str]] = defaultdict(list)
-        for path in with_imports([workspace / ".bazelrc"], workspace):
-            if path.name == without:
-                continue
-            for scope, rest in _lines(path):
-                self._lines[scope].append(rest)
+        for path in _top_files(workspace, startup_flags):
+            self._read(path, importers=())
 
     def startup(self) -> list[str]:
         return self._words("startup")
 
-    def of_build(self, configs: Sequence[str] = ()) -> list[str]:
-        """Return the options of a build on Linux that is given these configs."""
-        words = self._words("common", "build")
-        if flags.is_on(words, "enable_platform_specific_config"):
-            words.append("--config=linux")
-        return self._expand([*words, *(f"--config={name}" for name in configs)])
+    def of_build(self, command_line: Sequence[str] = ()) -> list[str]:
+        """Return the options of a build on Linux that is given this command line."""
+        options = self._expand([*self._words(*_BUILD_SCOPES), *command_line])
+        if not flags.is_on(options, _PLATFORM_CONFIG):
+            return options
+        mentions = [place for place, word in enumerate(options) if _PLATFORM_CONFIG in word]
+        after = mentions[-1] + 1
+        return [*options[:after], *self.of_config("linux"), *options[after:]]
 
     def of_config(self, name: str) -> list[str]:
         """Return the options that `--config=NAME` stands for."""
         return self._expand([f"--config={name}"])
 
-    def _expand(self, words: Sequence[str]) -> list[str]:
-        """Return the options, followed by those of every config that they lead to."""
-        expanded = list(words)
-        seen: set[str] = set()
-        while names := [name for name in flags.values(expanded, "config") if name not in seen]:
-            seen.add(names[0])
-            expanded += self._words(f"common:{names[0]}", f"build:{names[0]}")
+    def _read(self, path: Path, importers: Sequence[str]) -> None:
+        """Add a file's lines, with those of each import in the place of that import."""
+        real_path = os.path.realpath(path)
+        if real_path in importers:
+            return
+        for scope, rest in _lines(self._assumed.get(path, files.read_text(path))):
+            if imported := _imported(scope, rest, self._workspace):
+                self._read(imported, [*importers, real_path])
+            else:
+                self._lines[scope].append(rest)
+
+    def _expand(self, words: Sequence[str], open_configs: Sequence[str] = ()) -> list[str]:
+        """Return the options, with each --config followed by those that it stands for."""
+        expanded = []
+        remaining = iter(words)
+        for word in remaining:
+            flag, _, name = word.partition("=")
+            if flag != "--config":
+                expanded.append(word)
+                continue
+            name = name or next(remaining, "")
+            expanded.append(f"--config={name}")
+            if name not in open_configs:
+                definition = self._words(*(f"{scope}:{name}" for scope in _BUILD_SCOPES))
+                expanded += self._expand(definition, [*open_configs, name])
         return expanded
 
     def _words(self, *scopes: str) -> list[str]:
@@ -65,31 +92,42 @@ def with_imports(rc_files: Iterable[Path], workspace: Path) -> list[Path]:
         if os.path.realpath(path) in opened:
             continue
         opened.add(os.path.realpath(path))
-        for name in _imports(path):
-            imported = workspace / name.removeprefix("%workspace%/")
-            if imported not in found:
+        for scope, rest in _lines(files.read_text(path)):
+            imported = _imported(scope, rest, workspace)
+            if imported and imported not in found:
                 found.append(imported)
     return found
 
 
-def _imports(path: Path) -> list[str]:
-    names = []
-    for scope, rest in _lines(path):
-        if scope.startswith(("import", "try-import")):
-            names += _split(rest)[-1:]
-    return names
+def _top_files(workspace: Path, startup_flags: Sequence[str]) -> list[Path]:
+    """Return the rc files that Bazel reads without an import."""
+    if flags.is_on(startup_flags, "ignore_all_rc_files"):
+        return []
+    names = list(flags.values(startup_flags, "bazelrc"))
+    if flags.is_on(startup_flags, "workspace_rc") is not False:
+        names.insert(0, ".bazelrc")
+    return [workspace / name for name in names]
 
 
-def _lines(path: Path) -> Iterator[tuple[str, str]]:
+def _imported(scope: str, rest: str, workspace: Path) -> Path | None:
+    """Return the file that a line imports, if it is an import."""
+    if scope.startswith(("import", "try-import")) and (words := _split(rest)):
+        return workspace / words[-1].removeprefix("%workspace%/")
+    return None
+
+
+def _lines(text: str) -> Iterator[tuple[str, str]]:
     """Yield each line as its first word, such as `build:cuda`, and the rest."""
-    text = files.read_text(path).replace("\\\r\n", "").replace("\\\n", "")
-    for line in text.splitlines():
+    for line in text.replace("\\\r\n", "").replace("\\\n", "").splitlines():
         parts = line.split(maxsplit=1)
         if len(parts) == 2 and not parts[0].startswith("#"):
             yield parts[0], parts[1]
 
 
 def _split(text: str) -> list[str]:
+    """Return the words of a line; none where it is malformed, which is for Bazel to judge."""
+    if "\0" in text:
+        return []
     try:
         return shlex.split(text, comments=True)
     except ValueError:  # It has an open quote.

@@ -38,6 +38,10 @@ _ENVIRONMENT = {
     "SUNPRO_DEPENDENCIES": None,
 }
 _COMPILER_NAME = re.compile(r"(?<![\w./+-])(?:[\w./+-]*[/-])?(?:[gc]\+\+|g?cc|clang)[\w.+-]*")
+_UNKNOWN_WARNING = re.compile(r"error: '?(-W(?:no-)?error=[^':]+)'?: no option")
+_UNKNOWN_CPU = re.compile(
+    r"error: (?:unknown target CPU|(?:bad|unknown) value(?=.* for '?-march)) \(?'?([\w.+-]+)"
+)
 _PREPROCESS_NOTHING = ("-x", "c++", "-E", os.devnull)
 
 
@@ -163,16 +167,25 @@ def inspect(compiler: Compiler, world: World, run: Run) -> Toolchain:
     )
 
 
-def refused_flags(compiler: Compiler, flags: Sequence[str], run: Run) -> list[str]:
-    """Return the flags that a compiler does not have, and each -fuse-ld whose linker it lacks."""
-    linkers = [flag for flag in flags if flag.startswith("-fuse-ld=")]
-    others = [flag for flag in flags if flag not in linkers]
-    refused = [flag for flag in linkers if not run(compiler.command([flag, "-Wl,--version"])).ok]
-    if others:  # Together, since one may be the value of the one before it.
-        refused += UNKNOWN_FLAG.findall(
-            run(compiler.command([*others, *_PREPROCESS_NOTHING])).output
-        )
-    return refused
+def refused_flags(
+    compiler: Compiler, flags: Sequence[str], run: Run, cwd: Path | None = None
+) -> list[str]:
+    """Return those of the flags that a compiler does not have.
+
+    They are tried together, since one may overrule another or be its value. One such as -MD writes
+    a file into `cwd`.
+    """
+    if not flags:
+        return []
+    output = run(compiler.command([*flags, *_PREPROCESS_NOTHING], cwd)).output
+    named = [*UNKNOWN_FLAG.findall(output), *_UNKNOWN_WARNING.findall(output)]
+    named += [f"-march={name}" for name in _UNKNOWN_CPU.findall(output)]
+    return [flag for flag in dict.fromkeys(flags) if flag in named]
+
+
+def finds_linker(compiler: Compiler, name: str, run: Run) -> bool:
+    """Return whether a compiler can run the linker that -fuse-ld=NAME asks for."""
+    return run(compiler.command([*linker.selection(name), "-Wl,--version"])).ok
 
 
 def _real_programs(compiler: Compiler, verbose: str, world: World, run: Run) -> dict[str, Path]:

@@ -1,0 +1,90 @@
+"""The flags that a TensorFlow tree's build gives to this machine's compiler.
+
+Only what is certain is listed: a false alarm would stop a build that works.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opbuild.config.schema import Config
+from opbuild.tf import compilers
+from opbuild.tf.configure import ConfigureRc
+from opbuild.tf.tree import CONFIGURE_RC, SourceTree
+from opbuild.tools.bazel import flags
+from opbuild.tools.bazel.rcfiles import RcOptions
+
+_OTHER_TOOLCHAIN = re.compile(
+    r"--(crosstool_top|extra_toolchains|platforms|compiler|cpu)\b|(^|=)(CC|\w*COMPILER_PATH)(=|$)"
+)
+_OTHER_SEARCH_PATH = re.compile(r"(^|=)(PATH|BAZEL_LINKOPTS)(=|$)")
+# Any other link flag, such as -B or --ld-path, may tell the compiler where its linker is.
+_PLAIN_LINK_FLAG = re.compile(r"-(Wl,|[lLOg]|fuse-ld=)\S*|-(s|pthread|fPIC|static-lib\S+)")
+
+
+@dataclass(frozen=True)
+class CompilerFlags:
+    compiling: Sequence[str] = ()
+    """The flags of every C++ compile, in order."""
+    linker: str | None = None
+    """The name that -fuse-ld gives, where the compiler must find that linker unaided."""
+
+
+def of_source(
+    tree: SourceTree, config: Config, cpu_flags: Sequence[str], *, is_clang: bool
+) -> CompilerFlags:
+    """Return the flags in the tree that opbuild configures and builds the wheel from."""
+    if compilers.is_hermetic(tree, config):
+        return CompilerFlags()
+    configure_rc = ConfigureRc(tree.root / CONFIGURE_RC)
+    assumed = {}
+    if configure_rc.is_replaced(config.tensorflow.configure):
+        # All else that configure writes suits the compiler.
+        assumed[configure_rc.path] = ""
+        if config.cuda.enabled and is_clang:
+            assumed[configure_rc.path] = "build --config=cuda_clang"
+    rc = RcOptions(tree.root, config.bazel.startup_flags, assumed)
+    configs = [f"--config={name}" for name in config.bazel.configs]
+    options = rc.of_build([*configs, *_later_flags(config, cpu_flags)])
+    if not config.cuda.enabled:
+        return _in_options(options)
+    # CUDA's toolchain puts the compiler behind a wrapper, which takes flags of its own.
+    of_cuda = rc.of_config("cuda_clang")
+    others = [option for option in options if option not in of_cuda]
+    if not is_clang or any(map(_OTHER_TOOLCHAIN.search, others)):
+        return CompilerFlags()
+    return CompilerFlags(linker=_linker(options))
+
+
+def of_workspace(tree: SourceTree, config: Config, cpu_flags: Sequence[str]) -> CompilerFlags:
+    """Return the flags in a tree that is only an op's workspace, and that is used as it is."""
+    if tree.has_hermetic_compiler:
+        return CompilerFlags()
+    rc = RcOptions(tree.root, config.bazel.startup_flags)
+    return _in_options(rc.of_build(_later_flags(config, cpu_flags)))
+
+
+def _later_flags(config: Config, cpu_flags: Sequence[str]) -> list[str]:
+    """Return the part of Bazel's command line that can overrule the rc files and the configs."""
+    return [*(f"--copt={flag}" for flag in cpu_flags), *config.bazel.flags]
+
+
+def _in_options(options: Sequence[str]) -> CompilerFlags:
+    if any(map(_OTHER_TOOLCHAIN.search, options)):
+        return CompilerFlags()
+    compiling = [*flags.values(options, "copt"), *flags.values(options, "cxxopt")]
+    if any("-march=" in value for value in flags.values(options, "per_file_copt")):
+        compiling = [flag for flag in compiling if not flag.startswith("-march=")]
+    return CompilerFlags(compiling, _linker(options))
+
+
+def _linker(options: Sequence[str]) -> str | None:
+    linking = list(flags.values(options, "linkopt"))
+    if any(map(_OTHER_SEARCH_PATH.search, options)):
+        return None
+    if not all(map(_PLAIN_LINK_FLAG.fullmatch, linking)):
+        return None
+    for flag in reversed(linking):
+        if flag.startswith("-fuse-ld="):
+            return flag.removeprefix("-fuse-ld=")
+    return None

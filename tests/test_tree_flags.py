@@ -1,0 +1,64 @@
+"""Which flags of a tree's build are tried on the compiler, and which of them gcc refuses."""
+
+import shutil
+
+import pytest
+
+from opbuild.config.schema import Config
+from opbuild.engine.runner import query
+from opbuild.tf import compiler_flags
+from opbuild.tf.tree import SourceTree
+from opbuild.tools.cxx.compiler import Compiler, refused_flags
+
+LLD, GOLD = "--linkopt=-fuse-ld=lld", "--linkopt=-fuse-ld=gold"
+IMPORT = "try-import %workspace%/other.rc"
+
+
+def flags_of(folder, rc, cpu_flags=(), **bazel):
+    (folder / ".bazelrc").write_text(rc)
+    (folder / "other.rc").write_text(f"build {LLD}")
+    config = Config.model_validate({"bazel": bazel})
+    return compiler_flags.of_source(SourceTree(folder), config, cpu_flags, is_clang=False)
+
+
+@pytest.mark.parametrize(
+    ("rc", "bazel", "linker"),
+    [
+        (f"build {LLD} --linkopt=-lm", {}, "lld"),
+        (f"build {LLD}", {"flags": [GOLD]}, "gold"),
+        (f"build:x {LLD}", {"flags": [GOLD, "--config", "x"]}, "lld"),
+        (f"build:x {LLD}", {"configs": ["x"], "flags": [GOLD]}, "gold"),
+        (f"build:x {LLD}\nbuild --config=x\nbuild {GOLD}", {}, "gold"),
+        (f"build:x {LLD} --config=x\nbuild --config=x {GOLD} --config=x", {}, "lld"),
+        (f"build:linux {LLD}\nbuild --enable_platform_specific_config {GOLD}", {}, "gold"),
+        (f"build:linux {LLD}\nbuild {GOLD} --enable_platform_specific_config", {}, "lld"),
+        (f"build {GOLD}\ncommon {LLD}", {}, "gold"),
+        (f"{IMPORT}\nbuild {GOLD}", {}, "gold"),
+        (f"build {GOLD}\n{IMPORT}\nimport %workspace%/.bazelrc", {}, "lld"),
+        (f"build {GOLD}", {"startup_flags": ["--bazelrc=other.rc"]}, "lld"),
+        (f"build {LLD}", {"startup_flags": ["--noworkspace_rc"]}, None),
+        (f"build {LLD} --linkopt=-B/dir", {}, None),
+        (f"build {LLD}", {"flags": ["--linkopt=--ld-path=/dir/ld.lld"]}, None),
+        (f"build {LLD} --action_env PATH=/dir", {}, None),
+        (f"build {LLD} --repo_env=CC=/dir/clang", {}, None),
+    ],
+)
+def test_the_linker_is_the_one_that_bazel_would_use(tmp_path, rc, bazel, linker):
+    assert flags_of(tmp_path, rc, **bazel).linker == linker
+
+
+@pytest.mark.parametrize(
+    ("rc", "cpu_flags", "refused"),
+    [
+        ("build --copt=-O2 --cxxopt=-fnew-thing", [], ["-fnew-thing"]),
+        ("build --copt=-w --copt=-Wno-error=no-such", [], ["-Wno-error=no-such"]),
+        ("build --copt=-Wno-such --copt=-Werror", [], []),
+        ("build --copt=-march=nope", [], ["-march=nope"]),
+        ("build --copt=-march=nope", ["-march=x86-64"], []),
+        ("build --copt=-march=nope --per_file_copt=.*@-march=x86-64", [], []),
+        ("build --copt=-DA=\0\nimport %workspace%/\0", [], []),
+    ],
+)
+def test_what_gcc_refuses(tmp_path, rc, cpu_flags, refused):
+    gcc = Compiler((shutil.which("gcc"),))
+    assert refused_flags(gcc, flags_of(tmp_path, rc, cpu_flags).compiling, query) == refused
