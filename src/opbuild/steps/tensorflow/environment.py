@@ -15,6 +15,7 @@ from opbuild.project.downloads import Downloads
 from opbuild.project.layout import Layout
 from opbuild.project.pins import Pins
 from opbuild.project.python import TargetPython
+from opbuild.steps.tensorflow.bytecode import Bytecode
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.python import pip
 from opbuild.tools.python.pip import Pip
@@ -46,6 +47,7 @@ class EnvironmentStep(Step[None]):
         self._downloads = downloads
         self._tree = tree
         self._requirements = requirements
+        self._bytecode = Bytecode(layout, python)
         self._user = VenvUser(layout.module_dir, layout.root)
 
     def requirements(self) -> list[str]:
@@ -83,13 +85,14 @@ class EnvironmentStep(Step[None]):
         return unmet or self._pins.drift(self._pins.packages())
 
     def run(self, job: Job) -> Outcome[None]:
-        installer = self._downloads.pip(job)
+        installer = self._bytecode.take_over_from(self._downloads.pip(job))
         if venv := self._python.own_venv:
             self._prepare(venv, installer, job)
         if wanted := [*self.requirements(), *self._pins.packages()]:
             installer.install(*wanted)
         if archives := self._archives():  # pip skips one whose version is installed.
             installer.install("--no-deps", "--force-reinstall", *archives)
+        self._bytecode.write_after_pip(job)
         return Outcome(None)
 
     def _prepare(self, venv: Venv, installer: Pip, job: Job) -> None:

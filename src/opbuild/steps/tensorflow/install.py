@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from opbuild.project.layout import Layout
 from opbuild.project.pins import Pins
 from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.build_numpy import BuildNumpy
+from opbuild.steps.tensorflow.bytecode import Bytecode
 from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.tensorflow.wheel import Wheel
 from opbuild.tf import versions
@@ -57,6 +59,7 @@ class InstallStep(Step[Install]):
         self._pins = pins
         self._downloads = downloads
         self._environment = environment
+        self._bytecode = Bytecode(layout, python)
 
     def key(self, context: Context) -> Key:
         key = Key()
@@ -74,7 +77,7 @@ class InstallStep(Step[Install]):
         return unmet or self._pins.drift(self._pins.tensorflow(owners[0].name))
 
     def run(self, job: Job) -> Outcome[Install]:
-        installer = self._downloads.pip(job)
+        installer = self._bytecode.take_over_from(self._downloads.pip(job))
         if venv := self._python.own_venv:
             pip.discard_half_done(self._python.current(), venv.gate)
         with job.scratch() as scratch:
@@ -86,7 +89,10 @@ class InstallStep(Step[Install]):
         if len(owners) != 1:
             message = f"After the install, {len(owners)} distributions own tensorflow/."
             raise Failure.of(Code.TENSORFLOW_BROKEN, message, "Use a venv of opbuild's own.")
-        return Outcome(Install(str(owners[0]), self._digest(owners[0]), requirements))
+        with ThreadPoolExecutor(1) as pool:  # The digest leaves bytecode out.
+            digest = pool.submit(self._digest, owners[0])
+            self._bytecode.write_after_pip(job)
+        return Outcome(Install(str(owners[0]), digest.result(), requirements))
 
     @abstractmethod
     def _obtain(self, installer: Pip, scratch: Path) -> Path:

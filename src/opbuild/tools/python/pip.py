@@ -148,9 +148,13 @@ class Pip:
     job: Job
     wheelhouse: Wheelhouse | None = None
     """If given, it takes the place of the network."""
+    skips_bytecode: bool = False
 
     def install(self, *arguments: str | Path) -> None:
-        self._run("install", "--no-warn-script-location", *self._from_wheelhouse(arguments))
+        options = ["--no-warn-script-location"]
+        if self.skips_bytecode:
+            options.append("--no-compile")
+        self._run("install", *options, *self._from_wheelhouse(arguments))
 
     def uninstall(self, names: Iterable[str]) -> None:
         self._run("uninstall", "--yes", *names)

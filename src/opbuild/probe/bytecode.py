@@ -1,0 +1,113 @@
+"""The bytecode of installed packages, on Python 3.7 and later.
+
+An archive holds each module's code under a digest of its source, so it serves any venv, and can
+never give a module the code of another version.
+"""
+
+import csv
+import hashlib
+import importlib.util
+import io
+import marshal
+import multiprocessing
+import os
+import struct
+import warnings
+import zipfile
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, Callable, List, Optional
+
+_SOURCES_PER_TASK = 16
+
+
+def pack(save: Callable[[Any], None], records: List[str], archive: str, jobs: int) -> None:
+    """Compile the modules that these RECORD files list, in parallel, into an archive."""
+    by_entry = {}
+    for record in records:
+        for path in listed_sources(record):
+            by_entry[entry_name(read(path))] = path
+    # A worker that is not forked could not import this module.
+    pool = ProcessPoolExecutor(jobs, mp_context=multiprocessing.get_context("fork"))
+    with pool, zipfile.ZipFile(archive, "w") as packed:
+        compiled = pool.map(compile_file, by_entry.values(), chunksize=_SOURCES_PER_TASK)
+        for name, code in zip(by_entry, compiled):  # noqa: B905
+            if code:
+                packed.writestr(zipfile.ZipInfo(name), code)
+
+
+def unpack(save: Callable[[Any], None], records: List[str], archive: str) -> None:
+    """Give each listed module its bytecode, and add those files to its RECORD, as pip does."""
+    with zipfile.ZipFile(archive) as packed:
+        for record in records:
+            written = []
+            for path in listed_sources(record):
+                code = find_code(path, packed)
+                if code:
+                    written.append(write_bytecode(path, code))
+            add_to_record(record, written)
+
+
+def listed_sources(record: str) -> List[str]:
+    """Return the paths of the modules in a RECORD file."""
+    with open(record, encoding="utf-8", newline="") as stream:
+        names = [row[0] for row in csv.reader(stream) if row and row[0].endswith(".py")]
+    paths = [os.path.join(site_of(record), name) for name in names]
+    return [os.path.normpath(path) for path in paths if os.path.isfile(path)]
+
+
+def site_of(record: str) -> str:
+    return os.path.dirname(os.path.dirname(record))
+
+
+def entry_name(source: bytes) -> str:
+    return hashlib.sha256(importlib.util.MAGIC_NUMBER + source).hexdigest()
+
+
+def find_code(path: str, packed: zipfile.ZipFile) -> Optional[bytes]:
+    try:
+        return packed.read(entry_name(read(path)))
+    except KeyError:
+        return compile_file(path)
+
+
+def compile_file(path: str) -> Optional[bytes]:
+    """Return a module's marshalled code; None for one that this Python cannot compile."""
+    warnings.simplefilter("ignore")
+    try:
+        # An import puts the module's real path in place of this name.
+        code = compile(read(path), os.path.basename(path), "exec", dont_inherit=True, optimize=0)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+    return marshal.dumps(code)
+
+
+def write_bytecode(source: str, code: bytes) -> str:
+    """Write a module's .pyc file, which its source's time and size validate. Return its path."""
+    status = os.stat(source)
+    stamp = struct.pack("<3I", 0, int(status.st_mtime) % 2**32, status.st_size % 2**32)
+    path = importlib.util.cache_from_source(source, optimization="")
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    write_atomically(path, importlib.util.MAGIC_NUMBER + stamp + code)
+    return path
+
+
+def add_to_record(record: str, paths: List[str]) -> None:
+    with open(record, encoding="utf-8", newline="") as stream:
+        rows = list(csv.reader(stream))
+    rows += [[os.path.relpath(path, site_of(record)), "", ""] for path in paths]
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    write_atomically(record, text.getvalue().encode())
+
+
+def read(path: str) -> bytes:
+    with open(path, "rb") as stream:
+        return stream.read()
+
+
+def write_atomically(path: str, content: bytes) -> None:
+    """Write a file so that a kill leaves no part of it: half a .pyc would fail every import."""
+    temporary = path + ".tmp"
+    with open(temporary, "wb") as stream:
+        stream.write(content)
+    os.replace(temporary, path)

@@ -1,0 +1,118 @@
+"""The bytecode in opbuild's own venv. pip would compile it on one core, and anew for each venv."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from opbuild.engine import files
+from opbuild.engine.context import Context
+from opbuild.engine.digests import digest_of
+from opbuild.engine.execution import run_parts
+from opbuild.engine.gate import Output
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.node import Outcome
+from opbuild.engine.step import Step
+from opbuild.model.errors import Failure
+from opbuild.model.facts import Interpreter
+from opbuild.model.findings import Code
+from opbuild.project.layout import Layout
+from opbuild.project.python import TargetPython
+from opbuild.tools.python import interpreter, pip_config
+from opbuild.tools.python.pip import Pip
+
+_OLDEST_PYTHON = (3, 7)  # A .pyc file had another header before.
+
+
+@dataclass(frozen=True)
+class Bytecode:
+    layout: Layout
+    python: TargetPython
+
+    def take_over_from(self, installer: Pip) -> Pip:
+        """Return a pip that leaves the compiling to `write_after_pip`, where that can do it."""
+        return replace(installer, skips_bytecode=self._applies)
+
+    def write_after_pip(self, job: Job) -> None:
+        """Write what pip has left out, unless the user's pip is set to make no bytecode."""
+        if self._uncompiled() and pip_config.wants_bytecode(self.python.executable):
+            self.write(job)
+
+    def write(self, job: Job) -> None:
+        """Give bytecode to each package that has none."""
+        records = self._uncompiled()
+        if not records:
+            return
+        job.progress("compiling bytecode")
+        archive = self.layout.notes_dir / "bytecode.zip"
+        python = self.python.current()
+        try:
+            run_parts(job, [PackBytecodeStep(python, records, archive)])
+            _ask(job, python, "unpack", records, archive)
+        except (Failure, OSError) as error:
+            job.note(f"# {error} Python will compile each module at its first import.")
+        finally:
+            job.gate.remove(archive)
+            job.world.invalidate([archive])
+
+    @property
+    def _applies(self) -> bool:
+        return bool(self.python.own_venv) and self.python.base.version >= _OLDEST_PYTHON
+
+    def _uncompiled(self) -> list[Path]:
+        """Return the RECORD files that list modules and no bytecode."""
+        if not self._applies:
+            return []
+        found = []
+        for record in sorted(self.python.current().purelib.glob("*.dist-info/RECORD")):
+            text = files.read_text(record)
+            if ".py," in text and ".pyc," not in text:
+                found.append(record)
+        return found
+
+
+class PackBytecodeStep(Step[None]):
+    """Compiles some packages into one archive, which the store keeps for the next venv."""
+
+    shareable = True
+
+    def __init__(self, python: Interpreter, records: Sequence[Path], archive: Path) -> None:
+        super().__init__("bytecode")
+        self._python = python
+        self._records = records
+        self._archive = archive
+        self.outputs = [Output(archive)]
+
+    def key(self, context: Context) -> Key:
+        key = Key()
+        key.add("python", ".".join(map(str, self._python.version)), label="Python")
+        key.add("archive", context.world.name(self._archive))
+        for record in self._records:
+            key.add(record.parent.name, digest_of(_module_rows(record)))
+        return key
+
+    def run(self, job: Job) -> Outcome[None]:
+        job.gate.make_room(self._archive)
+        _ask(job, self._python, "pack", self._records, self._archive, jobs=job.jobs)
+        return Outcome(None)
+
+
+def _module_rows(record: Path) -> list[str]:
+    """Return the names and hashes of a package's modules. Its scripts hold the venv's path."""
+    rows = files.read_text(record).splitlines()
+    return sorted(row for row in rows if ".py," in row and not row.startswith("../"))
+
+
+def _ask(
+    job: Job, python: Interpreter, verb: str, records: Sequence[Path], archive: Path, **more: int
+) -> None:
+    command = interpreter.probe(
+        python.executable,
+        archive.with_suffix(".json"),
+        f"bytecode.{verb}",
+        records=[str(record) for record in records],
+        archive=str(archive),
+        **more,
+    )
+    if not job.run(replace(command, jobs="all")).ok:
+        raise Failure.of(Code.BUILD_FAILED, f"Could not {verb} the bytecode.")
