@@ -19,6 +19,7 @@ from opbuild.steps.tensorflow.bytecode import Bytecode
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.python import pip
 from opbuild.tools.python.pip import Pip
+from opbuild.tools.python.uv import Uv
 from opbuild.tools.python.venv import Venv, VenvUser
 
 # The first pip that resolves conflicts, and that takes current manylinux wheels.
@@ -99,7 +100,9 @@ class EnvironmentStep(Step[None]):
         """Make opbuild's own venv, or mend what a killed run has left in it."""
         if not venv.was_made_from(self._python.base):
             job.progress("making the venv")
-            venv.create(self._python.base, job.run)
+            uv = Uv.find(venv, self._python.base, job)
+            venv.create(self._python.base, job.run, uv.add_pip if uv else None)
+            self._bytecode.write(job)  # For pip itself, which starts slowly without.
         pip.discard_half_done(self._python.current(), venv.gate)
         venv.set_users([self._user, *venv.other_users(self._layout.root)])
         if pip.unmet([_PIP], self._python.packages()):

@@ -1,8 +1,9 @@
 """`install`: make a wheel the one TensorFlow in the environment."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Node, Outcome
 from opbuild.engine.step import Step
+from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.project.downloads import Downloads
@@ -27,6 +29,7 @@ from opbuild.steps.tensorflow.wheel import Wheel
 from opbuild.tf import versions
 from opbuild.tools.python import pip, wheelfile
 from opbuild.tools.python.pip import Distribution, Pip
+from opbuild.tools.python.uv import Uv
 
 
 @dataclass(frozen=True)
@@ -103,21 +106,50 @@ class InstallStep(Step[Install]):
         """Return the wheel's extras to install with it, as "[and-cuda]"."""
 
     def _install(self, installer: Pip, wheel: Path, caps: Sequence[str]) -> None:
-        interpreter = self._python.current()
-        world = installer.job.world
-        had_tensorflow = any(world.exists(site / "tensorflow") for site in interpreter.site_dirs)
-        # This comes first, so that a conflict or a failed download costs nobody their TensorFlow.
         beside = [*caps, *self._environment.requirements(), *self._pins.packages()]
-        installer.install(f"{wheel}{self._extras()}", *beside)
-        owners = self._owners()
-        if len(owners) == 1 and not had_tensorflow:
-            return
+        wanted = [f"{wheel}{self._extras()}", *beside]
+        if self._has_tensorflow(installer.job.world):
+            # This comes first, so that a conflict or a failed download costs nobody a TensorFlow.
+            installer.install(*wanted)
+        else:
+            with self._unpacked(installer, wheel):
+                installer.install(*wanted)  # It resolves all as ever, and skips what is in place.
+            if len(self._owners()) == 1:
+                return
         # pip skips a wheel whose version is installed, and writes over a rival's files.
-        if owners:
+        self._remove_tensorflow(installer)
+        with self._unpacked(installer, wheel) as is_unpacked:
+            if not is_unpacked:
+                installer.install("--no-deps", "--ignore-installed", wheel)
+
+    @contextmanager
+    def _unpacked(self, installer: Pip, wheel: Path) -> Iterator[bool]:
+        """Yield whether uv has put the wheel in place. If the block fails, that is undone."""
+        uv = Uv.find(self._python.own_venv, self._python.base, installer.job)
+        if not uv:
+            yield False
+            return
+        with uv.unpacked(wheel) as is_unpacked:
+            if not is_unpacked:
+                pip.discard_half_done(self._python.current(), uv.venv.gate)
+                self._remove_tensorflow(installer)
+            try:
+                yield is_unpacked
+            except Failure:
+                self._remove_tensorflow(installer)
+                raise
+
+    def _remove_tensorflow(self, installer: Pip) -> None:
+        if owners := self._owners():
             installer.uninstall(owner.name for owner in owners)
         if venv := self._python.own_venv:
-            venv.gate.remove(interpreter.purelib / "tensorflow")
-        installer.install("--no-deps", "--ignore-installed", wheel)
+            venv.gate.remove(self._python.current().purelib / "tensorflow")
+        installer.job.world.invalidate()
+
+    def _has_tensorflow(self, world: World) -> bool:
+        """Return whether the environment has any of a TensorFlow: its files, or pip's record."""
+        folders = [site / "tensorflow" for site in self._python.current().site_dirs]
+        return any(map(world.exists, folders)) or bool(self._owners())
 
     def _owners(self) -> list[Distribution]:
         """Return the owners of the first tensorflow/ among the environment's own folders."""

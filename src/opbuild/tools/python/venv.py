@@ -3,7 +3,7 @@
 import ast
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +16,9 @@ from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
 
-# All that `python -m venv` makes, relative to the venv.
+# All that `python -m venv` and uv make, relative to the venv.
 _STANDARD = re.compile(
-    r"pyvenv\.cfg|\.gitignore|lib64|lib/python3\.\d+t?|include/site|bin/__pycache__"
+    r"pyvenv\.cfg|\.gitignore|\.lock|lib64|lib/python3\.\d+t?|include/site|bin/__pycache__"
     r"|bin/(activate(\.csh|\.fish)?|Activate\.ps1|(python|pip)(3(\.\d+t?)?)?|\U0001d70bthon)"
 )
 
@@ -91,18 +91,19 @@ class Venv:
     def was_made_from(self, base: Interpreter) -> bool:
         return self.world.text(self._mark) == self._origin(base) and self.exists
 
-    def create(self, base: Interpreter, run: Run) -> None:
-        """Make the venv, in place of any that opbuild made here before."""
+    def create(self, base: Interpreter, run: Run, add_pip: Callable[[], bool] | None) -> None:
+        """Make the venv, in place of any that opbuild made here before.
+
+        `add_pip` is a quicker way to give it pip than Python's own. It returns whether it could.
+        """
         gate = Gate([self._mark])
         self._empty()
         gate.write(self._mark, "")
-        done = run(Command([base.base_executable, "-I", "-m", "venv", self.folder]))
-        if not done.ok:
-            fix = "Install its venv module, or set venv = false."
-            if hint := re.search(r"apt(-get)? install \S+", done.output):
-                fix = f"Run `{hint[0]}`."
-            message = f"{base.executable} could not make a venv in {self.folder}."
-            raise Failure.of(Code.TOOL_MISSING, message, fix, done.output.strip()[-800:])
+        if add_pip:
+            self._run_venv_module(base, run, "--without-pip")
+        if not (add_pip and add_pip()):
+            self._empty()
+            self._run_venv_module(base, run)
         gate.write(self._mark, self._origin(base))
         self.world.invalidate()
 
@@ -141,6 +142,16 @@ class Venv:
     def _origin(self, base: Interpreter) -> str:
         # A venv's scripts hold its path, so one that has been moved is made again.
         return f"{base.base_executable}\n{base.short_version}\n{self.folder}\n"
+
+    def _run_venv_module(self, base: Interpreter, run: Run, *options: str) -> None:
+        done = run(Command([base.base_executable, "-I", "-m", "venv", *options, self.folder]))
+        self.world.invalidate()
+        if not done.ok:
+            fix = "Install its venv module, or set venv = false."
+            if hint := re.search(r"apt(-get)? install \S+", done.output):
+                fix = f"Run `{hint[0]}`."
+            message = f"{base.executable} could not make a venv in {self.folder}."
+            raise Failure.of(Code.TOOL_MISSING, message, fix, done.output.strip()[-800:])
 
     def _sites(self) -> list[Path]:
         return self.world.glob("lib/python3*/site-packages", self.folder)
