@@ -5,7 +5,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import cold, loop, regression, scale, tree, workloads
+from benchmarks import cold, first_run, loop, regression, scale, tree, workloads
 
 # Each is a library and the compiler to build it with.
 CASES = {
@@ -18,6 +18,7 @@ CASES = {
 SECTIONS = {
     **{name: partial(loop.run, *case) for name, case in CASES.items()},
     "cold": partial(cold.run, CASES),
+    "first-run": first_run.run,
     "tree": tree.run,
     "scale": scale.run,
 }
