@@ -102,6 +102,32 @@ def test_a_locked_compiler_beats_a_newly_preferred_one(project):
     assert chosen(project) == str(project.bin / "clang-17")
 
 
+def test_another_version_of_the_tree_makes_the_choice_again(project):
+    compiler(tree(project, "2.15.1").bin / "gcc", "gcc version 13")
+    compiler(project.bin / "gcc-12", "gcc version 12")
+    assert "bazel-cc: gcc version 13" in project.opbuild("doctor").stderr
+    assert "bazel-cc: gcc version 12" in tree(project, "2.14.1").opbuild("doctor").stderr
+
+
+def test_a_configured_tree_keeps_its_compiler(project):
+    tree(project, "2.16.1")
+    for name in ("gcc-12", "clang-17"):
+        compiler(project.bin / name, name.replace("-", " version "))
+    linked = compiler(project.root / "llvm-18/clang", "clang version 18")
+    (project.bin / "clang-18").symlink_to(linked)
+    assert "bazel-cc: clang version 17" in project.opbuild("doctor").stderr
+
+    rc = project.write("tree/.tf_configure.bazelrc", "build:opt --copt=-O2\n")
+    assert "bazel-cc: gcc version 12" in project.opbuild("doctor").stderr
+    assert project.opbuild("doctor").states["bazel-cc"] == "fresh"
+
+    names_clang = f'build --action_env CLANG_COMPILER_PATH="{linked}"\n'
+    rc.write_text(names_clang + rc.read_text())
+    assert "bazel-cc: clang version 18" in project.opbuild("doctor").stderr
+    rc.unlink()
+    assert "bazel-cc: clang version 17" in project.opbuild("doctor").stderr
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="The kernels are x86's.")
 def test_xnnpacks_kernels_are_left_out_for_a_compiler_without_their_flag(project):
     compiler(tree(project, "2.19.0").bin / "gcc", "gcc version 12", lacks=["-mavxvnniint8"])

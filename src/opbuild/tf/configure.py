@@ -67,6 +67,11 @@ class ConfigureRc:
         return self._last(r"""build\s.*\bPYTHON_BIN_PATH=("[^"]*"|'[^']*'|\S+)""").strip("\"'")
 
     @property
+    def clang(self) -> str:
+        """The clang that it names, if any."""
+        return self._last(r"""build\s.*\bCLANG_\w*COMPILER_PATH=("[^"]*"|\S+)""").strip('"')
+
+    @property
     def cuda_line(self) -> str:
         """The line that turns CUDA on, if any."""
         return self._last(r"""(build\s.*(?:--config=cuda\w*|TF_NEED_CUDA=["']?1).*)""")

@@ -15,8 +15,9 @@ from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.project.pins import Pins
 from opbuild.steps.toolchain.compiler import CompilerStep, Identified
-from opbuild.tf import compilers
-from opbuild.tf.tree import SourceTree
+from opbuild.tf import compilers, versions
+from opbuild.tf.configure import ConfigureRc
+from opbuild.tf.tree import CONFIGURE_RC, SourceTree
 from opbuild.tools.cxx import installed
 from opbuild.tools.cxx.compiler import Compiler, Toolchain, inspect, refused_flags
 
@@ -31,6 +32,8 @@ class BazelCompiler(Identified):
     """Its place among the candidates. A path would not hold in another checkout."""
     locked: str | None
     """The version that the lock asked for when the choice was made."""
+    configured: str | None
+    """The compiler that the tree was configured for when the choice was made."""
     lacking: tuple[str, ...]
     """The flags of XNNPACK's kernels that it refuses."""
 
@@ -49,9 +52,7 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
     def program(self, context: Context) -> Path:
         """Return the chosen compiler, by a path that Bazel and configure.py can work with."""
         found = self._candidates(context.world)[context.result(self).choice]
-        real = installed.behind_launcher(Path(found.argv[0]), context.world)
-        # Bazel takes the headers of a compiler in a linked folder for undeclared inputs.
-        return context.world.resolve(real.parent) / real.name
+        return _real_program(found, context.world)
 
     def search_path(self, context: Context) -> str:
         """Return the folders of PATH that the compiler needs."""
@@ -59,13 +60,20 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
 
     def key(self, context: Context) -> Key:
         key = self._key_of(self._candidates(context.world), context.world)
+        if self._tree and self._tree.version:  # Which compilers fit depends on it.
+            major, minor, _ = versions.release(self._tree.version)
+            key.add("tree", f"{major}.{minor}", label="the tree's version")
         key.add("xnnpack", " ".join(self._xnnpack_flags()), label="the flags of XNNPACK")
         return key
 
     def drift(self, context: Context, result: BazelCompiler) -> str | None:
         if self._locked() not in (result.locked, result.toolchain.version):
             return "the lock names another compiler"
-        return self._moved(self._candidates(context.world)[result.choice], result, context.world)
+        chosen = self._candidates(context.world)[result.choice]
+        own_name = _configured_name(chosen, result.toolchain, context.world)
+        if self._configured(context.world) not in (result.configured, own_name):
+            return "the compiler that the tree is configured for changed"
+        return self._moved(chosen, result, context.world)
 
     def identify(self, world: World, run: Run) -> Outcome[BazelCompiler]:
         candidates = self._candidates(world)
@@ -73,29 +81,40 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         outcome = self._identify(candidates[choice], toolchain, world, run)
         lacking = tuple(refused_flags(candidates[choice], self._xnnpack_flags(), run))
         result = BazelCompiler(
-            **vars(outcome.result), choice=choice, locked=self._locked(), lacking=lacking
+            **vars(outcome.result),
+            choice=choice,
+            locked=self._locked(),
+            configured=self._configured(world),
+            lacking=lacking,
         )
         return Outcome(result, outcome.discovered)
 
     def _choose(self, candidates: list[Compiler], world: World, run: Run) -> tuple[int, Toolchain]:
-        """Return the locked compiler; else the first that fits the tree; else the first of all."""
-        working, fitting, failures = [], [], []
+        """Return the locked compiler; else one that fits the tree; else the first that works.
+
+        Of those that fit, the configured one comes first: any other would compile the tree again.
+        """
+        locked, configured = self._locked(), self._configured(world)
+        working, fitting, in_use, failures = [], [], [], []
         for choice, compiler in enumerate(candidates):
             try:
                 toolchain = inspect(compiler, world, run)
             except Failure as failure:
                 failures.append(failure)
                 continue
-            if toolchain.version == self._locked():
+            if toolchain.version == locked:
                 return choice, toolchain
             working.append((choice, toolchain))
-            if not (self._tree and compilers.better_than(toolchain, self._tree)):
-                fitting.append((choice, toolchain))
-            if fitting and not self._locked():
+            if self._tree and compilers.better_than(toolchain, self._tree):
+                continue
+            fitting.append((choice, toolchain))
+            if configured == _configured_name(compiler, toolchain, world):
+                in_use.append((choice, toolchain))
+            if not locked and (in_use or not configured):
                 break
         if not working:
             raise failures[0]
-        return (fitting or working)[0]
+        return (in_use or fitting or working)[0]
 
     def _candidates(self, world: World) -> list[Compiler]:
         """Return the compilers to choose from, the preferred one first."""
@@ -137,6 +156,30 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         if not (lock and lock.tools):
             return None
         return lock.tools.get(self.lock_name)
+
+    def _configured(self, world: World) -> str | None:
+        """Return the compiler that configure.py was last given, where it offers a choice."""
+        if self._config.bazel.cc or not (self._tree and self._tree.prefers_clang):
+            return None
+        rc = ConfigureRc(self._tree.root / CONFIGURE_RC)
+        if not rc.is_complete:
+            return None
+        if rc.clang:
+            return str(world.resolve(rc.clang))
+        return "gcc"
+
+
+def _configured_name(compiler: Compiler, toolchain: Toolchain, world: World) -> str:
+    """Return what a tree's rc tells of this compiler: a clang's path, or only that it is gcc."""
+    if toolchain.is_clang:  # configure.py follows the links.
+        return str(world.resolve(_real_program(compiler, world)))
+    return "gcc"
+
+
+def _real_program(compiler: Compiler, world: World) -> Path:
+    real = installed.behind_launcher(Path(compiler.argv[0]), world)
+    # Bazel takes the headers of a compiler in a linked folder for undeclared inputs.
+    return world.resolve(real.parent) / real.name
 
 
 def _search_path(*programs: Path) -> str:
