@@ -1,5 +1,6 @@
 """What another shell or another venv does to the actions of a real Bazel."""
 
+import re
 import sys
 
 import pytest
@@ -10,6 +11,7 @@ from support.toolbox import call
 
 pytestmark = [pytest.mark.bazel, pytest.mark.xdist_group("bazel-environment")]
 
+TARGET_AND_HOST = 'printed(name = "value")\nprinted(name = "host_value")'
 PYTHONS_MODULE = "$(python -c 'import where; print(where.NAME)')"
 
 
@@ -68,8 +70,16 @@ def test_another_library_path_runs_no_action_again(workspace, first):
     assert workspace.marks()["value"] == "two"
 
 
-def test_a_flag_that_asks_for_the_library_path_gets_the_shells(workspace):
-    workspace.settings(["--action_env=LD_LIBRARY_PATH"])
+@pytest.mark.parametrize(
+    ("flags", "rc"),
+    [
+        (["--action_env=LD_LIBRARY_PATH"], ""),
+        (["--config=shell"], "build:shell --action_env LD_LIBRARY_PATH"),
+    ],
+)
+def test_a_flag_that_asks_for_the_library_path_gets_the_shells(workspace, flags, rc):
+    workspace.settings(flags)
+    workspace.write(".bazelrc", rc)
     print_into_library(workspace, "$LD_LIBRARY_PATH")
     for value in ("one", "two"):
         workspace.env["LD_LIBRARY_PATH"] = value
@@ -77,7 +87,10 @@ def test_a_flag_that_asks_for_the_library_path_gets_the_shells(workspace):
         assert workspace.marks()["value"] == value
 
 
-def test_a_tool_that_lacks_a_library_gets_the_next_shells_path(workspace, tmp_path):
+@pytest.mark.parametrize("rc", ["", "build --incompatible_strict_action_env"])
+def test_a_tool_that_lacks_a_library_gets_the_next_shells_path(workspace, tmp_path, rc):
+    workspace.write(".bazelrc", rc)
+    workspace.target(":value", host_sources=[":host_value"], rules=TARGET_AND_HOST)
     workspace.build()
     (tmp_path / "tool.c").write_text("int main() {}")
     call("gcc", "-shared", "-xc", "/dev/null", "-o", tmp_path / "libneeded.so")
@@ -86,5 +99,8 @@ def test_a_tool_that_lacks_a_library_gets_the_next_shells_path(workspace, tmp_pa
 
     (finding,) = workspace.attempt().errors
     assert "libneeded.so on LD_LIBRARY_PATH" in finding.fix
+    advised = re.findall(r"--\S+", finding.fix)
+    assert bool(advised) == bool(rc)
+    workspace.settings(advised)
     workspace.env["LD_LIBRARY_PATH"] = str(tmp_path)
     workspace.build()

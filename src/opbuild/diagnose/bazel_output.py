@@ -66,6 +66,8 @@ class FailedBuild:
     how_to_install: str
     """How to give the build's Python a package; nothing where opbuild does not provide it."""
     is_offline: bool
+    library_path_flags: Sequence[str]
+    """The flags without which the shell's LD_LIBRARY_PATH does not reach the actions."""
 
 
 def diagnose(build: FailedBuild) -> Finding:
@@ -190,7 +192,7 @@ def _fix_for_action(action: FailedAction, sources: Sequence[str], build: FailedB
             return f"Take {flag[1]} out of bazel.flags, or set bazel.cc to a compiler that has it."
         return f"Set bazel.cc to a compiler that has {flag[1]}."
     if library := missing_library(action.output):
-        return f"Put the folder that has the right {library} on LD_LIBRARY_PATH, and run again."
+        return _fix_for_library(library, build.library_path_flags)
     module = _MISSING_MODULE.search(action.output)
     if module and build.how_to_install:
         return f"The build imports {module[1]}. {build.how_to_install}"
@@ -199,6 +201,13 @@ def _fix_for_action(action: FailedAction, sources: Sequence[str], build: FailedB
     if header := _MISSING_HEADER.search(words):
         return _fix_for_header(header[1], action.label, sources, build.workspace)
     return ""
+
+
+def _fix_for_library(library: str, missing_flags: Sequence[str]) -> str:
+    fix = f"Put the folder that has the right {library} on LD_LIBRARY_PATH"
+    if missing_flags:
+        return f"{fix}, and add {' and '.join(missing_flags)} to bazel.flags."
+    return f"{fix}, and run again."
 
 
 def _fix_for_header(header: str, rule: str, sources: Sequence[str], workspace: Path) -> str:

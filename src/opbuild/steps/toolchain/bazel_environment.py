@@ -14,7 +14,8 @@ from opbuild.engine.digests import digest_of
 from opbuild.steps.toolchain.bazel import BazelStep
 from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.tf import configure
-from opbuild.tools.bazel import flags, launcher
+from opbuild.tools.bazel import action_env, launcher
+from opbuild.tools.bazel.rcfiles import RcOptions
 
 LIBRARY_PATH = "LD_LIBRARY_PATH"
 
@@ -38,9 +39,7 @@ class BazelEnvironment:
             context.result(self.bazel).program.parent,
         ]
         env["PATH"] = os.pathsep.join(map(str, folders))
-        if LIBRARY_PATH not in flags.values(
-            self.setup.config.bazel.flags, "action_env", "repo_env"
-        ):
+        if LIBRARY_PATH not in action_env.asked_for(self._options(context)):
             env[LIBRARY_PATH] = self._library_path(context)
         return env
 
@@ -56,6 +55,14 @@ class BazelEnvironment:
     def forget_library_path(self, context: Context) -> None:
         """Let the next build take LD_LIBRARY_PATH from its own shell."""
         context.state.gate.remove(self._library_path_note)
+
+    def _options(self, context: Context) -> list[str]:
+        """Return the options that the rc files and the config give to a build."""
+        table = self.setup.config.bazel
+        configs = []
+        if self.is_tree:
+            configs = [f"--config={name}" for name in self.setup.tree_options(context).configs()]
+        return RcOptions(self.workspace, table.startup_flags).of_build([*configs, *table.flags])
 
     def _python_link(self, context: Context) -> Path | None:
         """Return a name for Python's folder that stays when the user names another Python."""

@@ -12,7 +12,7 @@ from opbuild.engine.folders import Folder
 from opbuild.engine.job import Job
 from opbuild.engine.node import Discovered
 from opbuild.project.workspace_files import WorkspaceFiles
-from opbuild.tools.bazel import flags, launcher, rcfiles, repositories
+from opbuild.tools.bazel import action_env, flags, launcher, rcfiles, repositories
 from opbuild.tools.bazel.client import WORKSPACE_FILES, Bazel
 from opbuild.tools.bazel.events import Options, local_path
 from opbuild.tools.bazel.repositories import RepositoryInputs
@@ -21,7 +21,6 @@ from opbuild.tools.bazel.repositories import RepositoryInputs
 _MOST_FILES = 100_000
 # Bazel 7's markers list a rule's `environ`, and Bazel 9's only hash it. Bazel 8 is not trusted.
 _FIRST_WITHOUT_ENVIRON = 8
-_PASS_VARIABLES = ("action_env", "host_action_env", "repo_env")
 
 
 @dataclass(frozen=True)
@@ -70,9 +69,7 @@ class BazelInputs:
 
     def _variables(self, read: RepositoryInputs) -> list[str]:
         """Return the shell's variables that repository rules and actions are given."""
-        passed = [
-            name for name in flags.values(self.options.command, *_PASS_VARIABLES) if "=" not in name
-        ]
+        passed = action_env.asked_for(self.options.command)
         return sorted(filter(self.is_inherited, {*read.variables, *passed}))
 
     def _folders(self, sources: Mapping[Path, str]) -> tuple[list[Folder], str | None]:

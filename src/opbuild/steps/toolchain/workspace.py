@@ -27,7 +27,7 @@ from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.tf import configure
 from opbuild.tf.tree import SourceTree
-from opbuild.tools.bazel import flags
+from opbuild.tools.bazel import action_env, flags
 from opbuild.tools.bazel.client import Bazel, Built
 from opbuild.tools.cxx import elf
 
@@ -195,6 +195,7 @@ class Workspace:
             [*built.options.startup, *built.options.command], self.folder
         )
         free_disk = {path: shutil.disk_usage(path).free for path in written if path.is_dir()}
+        version = job.result(self.bazel_step).version
         return bazel_output.diagnose(
             bazel_output.FailedBuild(
                 what,
@@ -205,6 +206,7 @@ class Workspace:
                 free_disk,
                 self._how_to_install(),
                 self.setup.is_offline,
+                action_env.flags_to_pass(LIBRARY_PATH, built.options.command, version),
             )
         )
 
