@@ -1,6 +1,7 @@
 """What another shell or another venv does to the actions of a real Bazel."""
 
 import re
+import shutil
 import sys
 
 import pytest
@@ -54,6 +55,34 @@ def test_another_venv_runs_no_action_again_and_serves_new_ones(workspace, tmp_pa
     print_into_library(workspace, f"in_{PYTHONS_MODULE}")
     workspace.build(second)
     assert workspace.marks()["value"] == "in_second"
+
+
+def test_no_pattern_and_no_glob_follows_the_link_to_python(workspace, tmp_path):
+    setting = venv(tmp_path / "venv")
+    (tmp_path / "venv/stray.c").write_text("")
+    (tmp_path / "venv/package").mkdir()
+    (tmp_path / "venv/package/BUILD").write_text('filegroup(name = "stray")')
+    (tmp_path / "venv/loop").symlink_to(workspace.root.parent)
+    workspace.target("main.c", rules='filegroup(name = "all_c", srcs = glob(["**/*.c"]))')
+    done = workspace.plain("bazel", "--set", setting, "query", "//... + labels(srcs, //:all_c)")
+    assert done.returncode == 0, done.stderr
+    assert sorted(done.stdout.split()) == ["//:all_c", "//:host", "//:lib", "//:main.c"]
+
+
+def test_another_python_takes_the_shells_library_path(workspace, tmp_path):
+    print_into_library(workspace, "$LD_LIBRARY_PATH")
+    workspace.env["LD_LIBRARY_PATH"] = "one"
+    workspace.build(venv(tmp_path / "first"))
+    workspace.env["LD_LIBRARY_PATH"] = "two"
+    workspace.build(venv(tmp_path / "second"))
+    assert workspace.marks()["value"] == "one"
+
+    (tmp_path / "other/bin").mkdir(parents=True)
+    (tmp_path / "other/lib").symlink_to(f"{sys.base_prefix}/lib")
+    other = shutil.copy(f"{sys.base_prefix}/bin/python3", tmp_path / "other/bin")
+    workspace.write("main.c", marked(2, "main"))
+    workspace.build(f"tensorflow.python={other}")
+    assert workspace.marks()["value"] == "two"
 
 
 @pytest.mark.parametrize("first", [{}, {"LD_LIBRARY_PATH": "one"}])

@@ -19,6 +19,13 @@ from opbuild.tools.bazel.rcfiles import RcOptions
 
 LIBRARY_PATH = "LD_LIBRARY_PATH"
 
+# The link may lie in a workspace, and lead to a folder that holds it. Beside the link, the first
+# file keeps a glob from following it, and the second a pattern such as //...
+_BOUNDARY_FILES = (
+    "BUILD",
+    "DONT_FOLLOW_SYMLINKS_WHEN_TRAVERSING_THIS_DIRECTORY_VIA_A_RECURSIVE_TARGET_PATTERN",
+)
+
 
 @dataclass(frozen=True)
 class BazelEnvironment:
@@ -47,6 +54,8 @@ class BazelEnvironment:
         """Make the link that PATH names, and keep LD_LIBRARY_PATH for later builds."""
         gate = context.state.gate
         if link := self._python_link(context):
+            for name in _BOUNDARY_FILES:
+                gate.write(self.setup.layout.notes_dir / name, "")
             # Python finds its venv from the path that it is called by, so that is linked whole.
             gate.link(link.parent, self.setup.python.executable.parents[1])
         kept = json.dumps([self._tools_digest(context), self._library_path(context)])
@@ -66,24 +75,23 @@ class BazelEnvironment:
 
     def _python_link(self, context: Context) -> Path | None:
         """Return a name for Python's folder that stays when the user names another Python."""
-        folder = self.setup.python.executable.parent
-        if self.is_tree:  # configure.py has given the actions Python's own path already.
+        if not self._can_link_python(context):
             return None
-        if str(folder) in self.setup.compiler.search_path(context).split(os.pathsep):
-            return None
+        python = self.setup.python
+        prefix = self.setup.layout.notes_dir / f"python-{python.planned().short_version}"
+        return prefix / python.executable.parent.name
+
+    def _can_link_python(self, context: Context) -> bool:
+        """Return whether a link is of use, and does no harm."""
+        table, python = self.setup.config.bazel, self.setup.python
+        compilers_folders = self.setup.compiler.search_path(context).split(os.pathsep)
+        # In the tree, configure.py gives the actions Python's own path.
+        is_named_anyway = self.is_tree or str(python.executable.parent) in compilers_folders
         # Checkouts that share actions must agree on PATH, and the link lies in the checkout.
-        table = self.setup.config.bazel
-        if (
-            table.remote_cache
-            or table.remote_executor
-            or (table.disk_cache and self.setup.python.venv)
-        ):
-            return None
-        return (
-            self.setup.layout.notes_dir
-            / f"python-{self.setup.python.planned().short_version}"
-            / folder.name
+        shares_actions = (
+            table.remote_cache or table.remote_executor or (table.disk_cache and python.venv)
         )
+        return not is_named_anyway and not shares_actions
 
     def _library_path(self, context: Context) -> str | None:
         """Return the value that the first build with these tools had.
@@ -97,9 +105,9 @@ class BazelEnvironment:
         return context.world.variable(LIBRARY_PATH)
 
     def _tools_digest(self, context: Context) -> str:
-        return digest_of(
-            [context.result(self.setup.compiler).digest, context.result(self.bazel).version]
-        )
+        compiler, bazel = context.result(self.setup.compiler), context.result(self.bazel)
+        python = self.setup.python.planned().base_executable  # The same for all its venvs.
+        return digest_of([compiler.digest, bazel.version, str(python)])
 
     @property
     def _library_path_note(self) -> Path:
