@@ -205,3 +205,14 @@ def test_progress_is_drawn_as_on_a_terminal_and_logged_as_text(workspace):
     assert b"--curses=yes" in log
     assert re.search(rb"^\[\d+ / \d+\] ", log, re.MULTILINE)
     assert not re.search(rb"[\x1b\r]", log)
+
+
+def test_a_remote_downloader_is_dropped_with_the_remote_cache(workspace):
+    with servers.closed_port() as port:
+        address = f"grpc://127.0.0.1:{port}"
+        remote = [f"--remote_cache={address}", f"--experimental_remote_downloader={address}"]
+        workspace.settings([*remote, "--remote_retries=0"])
+        assert workspace.build(offline=True).report.findings == []
+        workspace.write("main.c", marked(2))
+        assert [found.code for found in workspace.build().report.findings] == ["cache-unusable"]
+    assert workspace.marks()["value"] == "2"

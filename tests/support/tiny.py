@@ -22,10 +22,12 @@ LIBRARY = "build/Lib.so"
 _NOWHERE = Path("/nonexistent/tensorflow")
 
 
-def build(root, *assignments, force=False, dry_run=False, tensorflow=_NOWHERE):
+def build(root, *assignments, force=False, dry_run=False, offline=False, tensorflow=_NOWHERE):
     facts = TensorFlow("2.22.0", tensorflow, tensorflow, (f"-I{tensorflow}",), (), 1, False)
     report = Report()
-    request = Request(Options(root, None, assignments), lambda event: None, report)
+    request = Request(
+        Options(root, None, assignments), lambda event: None, report, is_offline=offline
+    )
     inspected = Outcome(Inspected(facts, "0" * 32, ""))
     with (
         mock.patch.object(TensorFlowStep, "key", return_value=Key({"folder": str(tensorflow)})),

@@ -28,7 +28,7 @@ from opbuild.steps.toolchain.tool import Tool
 from opbuild.tf import configure
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import action_env, flags
-from opbuild.tools.bazel.client import Bazel, Built
+from opbuild.tools.bazel.client import NO_REMOTE_CACHE, Bazel, Built
 from opbuild.tools.cxx import elf
 
 # opbuild sets these so that Bazel finds its tools and its home. The tools are in the key.
@@ -174,7 +174,7 @@ class Workspace:
         self, job: Job, bazel: Bazel, targets: Sequence[str], more_flags: Sequence[str]
     ) -> Built:
         """Build, and go on without a remote cache that cannot be reached."""
-        without_cache = [*more_flags, "--remote_cache="]
+        without_cache = [*more_flags, *NO_REMOTE_CACHE]
         if self._remote_cache_is_down:
             return bazel.build(targets, job, without_cache)
         built = bazel.build(targets, job, more_flags)

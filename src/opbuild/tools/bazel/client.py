@@ -19,6 +19,8 @@ from opbuild.tools.bazel.launcher import major
 from opbuild.tools.machine import Budget
 
 WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
+NO_REMOTE_CACHE = ("--remote_cache=", "--experimental_remote_downloader=")
+"""Bazel refuses a remote downloader without a remote cache."""
 
 _TAKE_BUILD_FLAGS = {"aquery", "build", "coverage", "cquery", "info", "print_action", "run", "test"}
 _LOAD_PACKAGES = {"fetch", "mod", "query", "sync", "vendor"}
@@ -124,7 +126,7 @@ class Bazel:
         """Return the flags that keep Bazel off the network, whatever the others and the rc say."""
         if not self.is_offline:
             return []
-        words = ["--remote_cache=", "--remote_executor=", "--bes_backend="]
+        words = [*NO_REMOTE_CACHE, "--remote_executor=", "--bes_backend="]
         if major(self.version) >= 7:
             return [*words, "--repository_disable_download"]
         if major(self.version) >= 5 or self.version.startswith("4.2."):
