@@ -199,11 +199,12 @@ def test_the_servers_memory_counts_before_the_build_has_started(workspace):
 
 
 def test_progress_is_drawn_as_on_a_terminal_and_logged_as_text(workspace):
-    workspace.target(":value", rules='printed(name = "value", text = "$(sleep 3)")')
+    name = "long_" * 20
+    workspace.target(f":{name}", rules=f'printed(name = "{name}", text = "$(sleep 3)")')
     (step,) = (step for step in workspace.build().report.steps if step.name == "op:Lib")
     log = Path(step.log).read_bytes()
     assert b"--curses=yes" in log
-    assert re.search(rb"^\[\d+ / \d+\] ", log, re.MULTILINE)
+    assert re.search(rb"^\[\d+ / \d+\] .*" + name.encode(), log, re.MULTILINE)
     assert not re.search(rb"[\x1b\r]", log)
 
 

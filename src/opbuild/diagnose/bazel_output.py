@@ -119,8 +119,8 @@ def _failed_download(build: FailedBuild) -> Finding | None:
         return Finding(
             Code.DOWNLOAD_FAILED,
             f"Bazel needs the repository {fetch[1]}, and its downloader config blocks that.",
-            "Allow one there, or put the archive in a folder and add --distdir=FOLDER to "
-            "bazel.flags.",
+            "Allow one of the repository's addresses in the downloader config. Or put its archive "
+            "in a folder, and add --distdir=FOLDER to bazel.flags.",
             excerpt([blocked[0]]),
         )
     if not (fetch and error):

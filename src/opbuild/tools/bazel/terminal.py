@@ -4,7 +4,12 @@ Without that flag Bazel reports progress ever more rarely: an hour into a build,
 With it, Bazel draws its progress below its messages, and erases it again line by line.
 """
 
-FLAGS = ("--curses=yes", "--show_progress_rate_limit=2", "--ui_actions_shown=1")
+FLAGS = (
+    "--curses=yes",
+    "--show_progress_rate_limit=2",
+    "--ui_actions_shown=1",
+    "--terminal_columns=1000",  # Else Bazel shortens its progress, or wraps it, at 80.
+)
 
 _ERASE_LINE_ABOVE = "\x1b[1A\x1b[K"
 
