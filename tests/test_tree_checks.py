@@ -1,14 +1,21 @@
 """What is checked before Bazel starts, beside the compiler."""
 
+import os
 import shutil
 import sys
+from unittest import mock
 
 import pytest
 
 from opbuild.config.load import Options
+from opbuild.engine.node import Discovered
 from opbuild.model.report import Report
+from opbuild.steps.tensorflow.environment import EnvironmentStep
+from opbuild.steps.tensorflow.wheel import WheelStep
+from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.workflows import doctor
-from opbuild.workflows.session import Request
+from opbuild.workflows.session import Request, session
+from support.small_wheels import write_wheel
 from support.source_tree import SCRIPT, tree_project
 from support.toolbox import NEW, OLD
 from support.unbuilt import lay_out
@@ -25,14 +32,43 @@ def python_without_headers(folder):
 
 def test_pythons_headers_are_missed_at_once_unless_the_tree_brings_its_own(project, tmp_path):
     python = ("--python", python_without_headers(tmp_path / "python"))
-    result = lay_out(project, "script", "3.7.2").opbuild("all", *python, status=4)
+    result = lay_out(project, "script", "3.7.2").opbuild("all", "--clean", *python, status=4)
     assert "-dev" in result.finding("tool-missing", "Python.h")
-    assert result.states["environment"] == "skipped"
+    assert result.states["clean"] == "skipped"
+    project.opbuild("doctor", *python, status=4)
 
     (tmp_path / "python/include").symlink_to(f"{sys.base_prefix}/include")
     project.opbuild("doctor", *python)
     (tmp_path / "python/include").unlink()
     lay_out(project, "wheel", "7.4.1").opbuild("doctor", *python)
+
+
+@pytest.mark.venv
+def test_only_a_wheel_that_must_be_compiled_needs_pythons_headers(project, tmp_path):
+    python = python_without_headers(tmp_path / "python")
+    lay_out(project, "script", "3.7.2")
+
+    def build_wheel():
+        report = Report()
+        options = Options(project.root, None, [f"tensorflow.python={python}"])
+        with (
+            mock.patch.dict(os.environ, project.env, clear=True),
+            mock.patch.object(EnvironmentStep, "requirements", return_value=[]),
+            mock.patch.object(Workspace, "build", return_value=([], Discovered())),
+            mock.patch.object(WheelStep, "_only_wheel", return_value=wheel),
+            session(Request(options, lambda event: None, report)) as run,
+        ):
+            run.reach([*run.plan.preflight(), run.plan.wheel])
+        return next(step for step in report.steps if step.name == "build_pip_package")
+
+    wheel = write_wheel(tmp_path, "tensorflow", "2.5.3")
+    assert "Python.h" in build_wheel().findings[0].message
+    (tmp_path / "python/include").symlink_to(f"{sys.base_prefix}/include")
+    assert build_wheel().state == "ran"
+    (tmp_path / "python/include").unlink()
+    assert build_wheel().state == "fresh"
+    shutil.rmtree(project.root / ".opbuild/wheels")
+    assert build_wheel().state == "restored"
 
 
 @pytest.mark.parametrize(("style", "is_needed"), [("script", True), ("wheel", False)])

@@ -17,6 +17,7 @@ from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallStep
 from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
 from opbuild.steps.tensorflow.packages import FetchPackagesStep
+from opbuild.steps.tensorflow.python_headers import PythonHeadersCheck
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.toolchain.tree_flags import TreeFlagsStep
@@ -27,6 +28,7 @@ _QUICK = (
     Preflight,
     LastWheel,
     Tool,
+    PythonHeadersCheck,
     TreeFlagsStep,
     WorkspaceCheck,
     ToolkitCheck,
@@ -37,6 +39,7 @@ _QUICK = (
 COMES_AFTER: Order = {
     SourceStep: (MachineCheck, LastWheel),
     Tool: (Preflight, LastWheel),
+    PythonHeadersCheck: (Preflight,),
     LockCheck: (Preflight, LastWheel),
     CleanStep: _QUICK,
     EnvironmentStep: (*_QUICK, CleanStep),

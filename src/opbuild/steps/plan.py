@@ -30,6 +30,7 @@ from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallPackageStep, InstallStep, InstallWheelStep
 from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
 from opbuild.steps.tensorflow.packages import FetchPackagesStep, FutureWheel
+from opbuild.steps.tensorflow.python_headers import PythonHeadersCheck
 from opbuild.steps.tensorflow.wheel import Wheel, WheelStep
 from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.bazel_setup import BazelSetup
@@ -126,6 +127,13 @@ class Plan:
         if project.tree and self.nvcc and self.nvcc in self.tools:
             goals.append(preflight.ToolkitCheck(self.nvcc, project.tree, project.config.cuda))
         return [*goals, *self.tools]
+
+    def compile_checks(self) -> Goals:
+        """Return the checks that a run can do without if its wheel is fresh or restored."""
+        project = self._project
+        if not project.tree:
+            return []
+        return [self._after_cloning(PythonHeadersCheck(project.python, project.tree))]
 
     def library_checks(self, libraries: Sequence[Library]) -> Goals:
         """Return the part of the preflight that the edit loop can afford."""

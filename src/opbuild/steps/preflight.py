@@ -73,13 +73,6 @@ class PythonCheck(Preflight):
                 f"but {python.executable} is {version}.",
                 "Name one of those with tensorflow.python or --python.",
             )
-        header = python.include_dir / "Python.h"
-        if self._tree and not self._tree.has_hermetic_python and not context.world.exists(header):
-            raise Failure.of(
-                Code.TOOL_MISSING,
-                f"The tree's build needs Python's headers, and there is no {header}.",
-                f"Install them (Debian and Ubuntu: `apt install python{version}-dev`).",
-            )
         return Outcome(None)
 
 

@@ -19,9 +19,12 @@ def build_all(request: Request, *, clean: bool = False, dry_run: bool = False) -
         mode = Mode.PREVIEW if request.verbose or request.locked else Mode.DRY_RUN
     with session(request, mode, is_forced=clean) as run:
         plan = run.plan
+        checks = plan.preflight()
+        if clean:  # Else `bazel clean` would come before them.
+            checks += plan.compile_checks()
         has_passed = run.reach(
             [
-                *plan.preflight(),
+                *checks,
                 *plan.lock_checks(locked=request.locked),
                 *plan.clean(run.wanted_outputs),
                 *plan.proofs(list(run.project.libraries.values()), with_tests=True),

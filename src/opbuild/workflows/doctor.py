@@ -35,7 +35,7 @@ def examine_project(request: Request, *, fix: bool) -> None:
         project, plan = run.project, run.plan
         if fix:
             notes += _exclude_from_wheel(run) or ["Nothing to fix."]
-        run.reach(plan.preflight(), despite_failures=True)
+        run.reach([*plan.preflight(), *plan.compile_checks()], despite_failures=True)
         for tool in plan.tools:
             if identified := run.context.outcome(tool):
                 notes.append(f"{tool.name}: {identified.result}")

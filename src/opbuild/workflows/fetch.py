@@ -11,6 +11,7 @@ def fetch(request: Request) -> None:
         run.reach(
             [
                 *plan.preflight(),
+                *plan.compile_checks(),
                 *plan.lock_checks(locked=False),
                 *plan.fetches(has_tensorflow=has_tensorflow),
             ]

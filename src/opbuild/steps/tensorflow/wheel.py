@@ -23,6 +23,7 @@ from opbuild.project.workspace_files import TreeFiles
 from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.configure import ConfigureStep
 from opbuild.steps.tensorflow.packages import FutureWheel
+from opbuild.steps.tensorflow.python_headers import PythonHeadersCheck
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf.configure import is_ambient_setting
 from opbuild.tools import git
@@ -81,6 +82,7 @@ class WheelStep(Step[Wheel]):
         return outputs.build_record(path.with_name(path.name.removesuffix(".opbuild.json")))
 
     def run(self, job: Job) -> Outcome[Wheel]:
+        PythonHeadersCheck(self._setup.python, self.tree).evaluate(job)
         if self._setup.is_offline:
             self._check_fetched(job)
         if notice := kernels_left_out(job.result(self._setup.compiler).lacking):
