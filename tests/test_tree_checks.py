@@ -15,7 +15,8 @@ from opbuild.steps.tensorflow.wheel import WheelStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.workflows import doctor
 from opbuild.workflows.session import Request, session
-from support.small_wheels import write_wheel
+from support import standin
+from support.small_wheels import VERSION, SmallRelease, write_wheel
 from support.source_tree import SCRIPT, tree_project
 from support.toolbox import NEW, OLD
 from support.unbuilt import lay_out
@@ -105,6 +106,23 @@ def test_doctor_warns_of_a_tree_that_the_package_will_not_match(project):
         package = f'[tensorflow]\npackage = "tensorflow-cpu=={version}"\n'
         project.write("opbuild.toml", package + OWN_WORKSPACE)
         assert ("tensorflow-mismatch" in project.opbuild("doctor").codes("warning")) == is_mismatch
+
+
+def test_a_workspace_is_compared_with_the_source_before_any_build(project):
+    lay_out(project, "wheel", "7.4.1", "2.16.1")
+    standin.lay_out(project.root / "old", "script", {"VERSION": "2.13.1"})
+    tables = OWN_WORKSPACE.replace('"tree"', '"old"')
+    project.edit("opbuild.toml", "[tensorflow]", f"{tables}[tensorflow]")
+    finding = project.opbuild("doctor").finding("tensorflow-mismatch")
+    assert "is TensorFlow 2.13.1, but its ops are loaded into 2.16.1" in finding
+
+
+@pytest.mark.venv
+def test_fetch_compares_a_workspace_with_the_package(project, tmp_path):
+    lay_out(project, "script", "7.4.1", "1.15.0").use_wheelhouse(SmallRelease.make(tmp_path))
+    project.write("opbuild.toml", f'[tensorflow]\npackage = "tensorflow-cpu"\n{OWN_WORKSPACE}')
+    finding = project.opbuild("fetch").finding("tensorflow-mismatch")
+    assert f"is TensorFlow 1.15.0, but its ops are loaded into {VERSION}" in finding
 
 
 @pytest.mark.full

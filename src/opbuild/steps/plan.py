@@ -189,6 +189,8 @@ class Plan:
             labels = self._labels_in(workspace)
             needed = None if workspace.is_tree else tensorflow
             goals.append(FetchRepositoriesStep(workspace, labels, self.configure, needed))
+            if needed:
+                goals.append(InstalledCheck(workspace, needed))
         return goals
 
     def _labels_in(self, workspace: Workspace) -> list[str]:

@@ -17,14 +17,15 @@ from opbuild.tools.bazel import launcher
 
 
 class WorkspaceCheck(Check[None]):
-    """Checks the disk of Bazel's output base, and the compiler against a TensorFlow tree."""
+    """Checks the disk of Bazel's output base, and a TensorFlow tree's compiler and version."""
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(f"preflight:{workspace.bazel_step.name}", [workspace.setup.compiler])
         self._workspace = workspace
 
     def evaluate(self, context: Context) -> Outcome[None]:
-        return Outcome(None, findings=[*self._disk(context), *self._compiler(context)])
+        findings = [*self._disk(context), *self._compiler(context), *self._version()]
+        return Outcome(None, findings=findings)
 
     def _disk(self, context: Context) -> list[Finding]:
         workspace = self._workspace
@@ -33,6 +34,15 @@ class WorkspaceCheck(Check[None]):
         existing = next(path for path in (folder, *folder.parents) if context.world.exists(path))
         free = shutil.disk_usage(existing).free
         return list(output_base_low(folder, free, for_wheel=workspace.is_tree))
+
+    def _version(self) -> list[Finding]:
+        """Return a warning if the workspace is of another TensorFlow than the one to be built."""
+        source = self._workspace.setup.tree
+        if not (source and source.version):
+            return []
+        if mismatch := tree_mismatch(SourceTree(self._workspace.folder), source.version):
+            return [mismatch.as_warning()]
+        return []
 
     def _compiler(self, context: Context) -> list[Finding]:
         setup, tree = self._workspace.setup, SourceTree(self._workspace.folder)

@@ -105,10 +105,11 @@ def _examine_tensorflow(run: Session, report: Report) -> None:
 
 def _mismatched_trees(run: Session, installed: str) -> list[Finding]:
     """Return a warning for each workspace of the user's that is another TensorFlow's tree."""
+    if run.project.tree:  # The preflight has compared them with that.
+        return []
     findings = []
-    for folder, workspace in run.plan.workspaces.items():
-        mismatch = tree_mismatch(SourceTree(folder), installed)
-        if mismatch and not workspace.is_tree:
+    for folder in run.plan.workspaces:
+        if mismatch := tree_mismatch(SourceTree(folder), installed):
             findings.append(mismatch.as_warning())
     return findings
 
