@@ -117,6 +117,7 @@ def test_a_workspace_is_compared_with_the_source_before_any_build(project):
     assert "is TensorFlow 2.13.1, but its ops are loaded into 2.16.1" in finding
 
 
+@pytest.mark.full
 @pytest.mark.venv
 def test_fetch_compares_a_workspace_with_the_package(project, tmp_path):
     lay_out(project, "script", "7.4.1", "1.15.0").use_wheelhouse(SmallRelease.make(tmp_path))

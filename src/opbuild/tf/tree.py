@@ -108,7 +108,8 @@ class SourceTree:
 
     def rc_variable(self, name: str) -> str | None:
         """Return a repository variable as the tree's .bazelrc sets it for --config=cuda."""
-        for assignment in flags.values(self.rc_options().of_config("cuda"), "repo_env"):
+        assignments = list(flags.values(self.rc_options().of_config("cuda"), "repo_env"))
+        for assignment in reversed(assignments):
             variable, _, value = assignment.partition("=")
             if variable == name and value:
                 return value
