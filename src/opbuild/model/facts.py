@@ -62,6 +62,8 @@ class Op:
     inputs: tuple[Argument, ...] = ()
     outputs: tuple[Argument, ...] = ()
     attributes: tuple[Attribute, ...] = ()
+    digest: str = field(default="", compare=False)
+    """Of its whole definition, with defaults and constraints."""
 
 
 @dataclass(frozen=True)

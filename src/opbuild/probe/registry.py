@@ -1,5 +1,6 @@
 """The ops and kernels of an imported TensorFlow, as facts."""
 
+import hashlib
 from collections import Counter
 from typing import Any, Callable, Dict, List
 
@@ -51,7 +52,15 @@ def op_facts(op: Any) -> Facts:
         "inputs": list(map(argument_facts, op.input_arg)),
         "outputs": list(map(argument_facts, op.output_arg)),
         "attributes": [attribute_facts(attr, attr.name in inferred) for attr in op.attr],
+        "digest": definition_digest(op.name),
     }
+
+
+def definition_digest(name: str) -> str:
+    """Return the digest of an op's definition, as a generated module computes it on a reload."""
+    from tensorflow.python.framework import op_def_registry
+
+    return hashlib.sha256(op_def_registry.get(name).SerializeToString()).hexdigest()
 
 
 def argument_facts(arg: Any) -> Facts:
