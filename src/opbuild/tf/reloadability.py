@@ -1,0 +1,104 @@
+"""What a generated module must know of its build, in order to reload it in a running process."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from opbuild.engine.world import World
+from opbuild.model.facts import Load, TensorFlow
+from opbuild.tools.cxx import elf, rtti
+
+# The bases of what TensorFlow keeps from one call to the next: resources, datasets and variants.
+_KEPT_BASE = re.compile(
+    r"(tensorflow|tsl)::(\w+::)?(ResourceBase|Var|LookupInterface|InitializableLookupTable"
+    r"|Queue(Interface|Base)|Reader(Interface|Base)|DatasetBase|ValueInterface|FileSystem)"
+)
+# Classes with such a base that a library gets from TensorFlow's headers.
+_FROM_HEADERS = re.compile(
+    r"tensorflow::(Var|LegacyVar|Variant::Value<"
+    r"(bool|int|long|float|double|tensorflow::(Tensor|TensorList|VariantTensorDataProto))>)"
+)
+# TensorFlow, protobuf and abseil abort on most second registrations, and keep the first of others.
+_REGISTERS = re.compile(r"_ZNK?(10tensorflow|3tsl|4absl|6google).*(Regist|AddDescriptors)")
+_REGISTERS_OPS_OR_KERNELS = re.compile(r"OpKernelRegistrar|OpRegistrationData|10OpRegistry")
+
+
+@dataclass(frozen=True)
+class Build:
+    """One build of a library. `tf/reloading/swap.py` reads these fields."""
+
+    digest: str
+    built_for: tuple[str, int]
+    """TensorFlow's version and C++ ABI."""
+    ops: dict[str, str]
+    """The digest of each op's definition."""
+    dependencies: dict[str, str]
+    """The shared libraries that it brings in, by name. Those in the project have a digest, so
+    that a change to one of them changes the module, which `%autoreload` then reloads."""
+    obstacle: str | None
+    """Why it can neither replace another build nor be replaced."""
+
+
+def describe(
+    path: Path, load: Load, searched: Iterable[Path], tensorflow: TensorFlow, world: World
+) -> Build:
+    """Describe a library that has loaded. `searched` is where the dynamic loader looked."""
+    return Build(
+        digest=hashlib.sha256(path.read_bytes()).hexdigest(),
+        built_for=(tensorflow.version, tensorflow.cxx11_abi),
+        ops={op.name: op.digest for op in load.ops},
+        dependencies=_dependencies(path, searched, world),
+        obstacle=_kernel_obstacle(load) or _class_obstacle(path) or _registration_obstacle(path),
+    )
+
+
+def _dependencies(path: Path, searched: Iterable[Path], world: World) -> dict[str, str]:
+    found = {}
+    for place in sorted(searched, key=lambda place: place.name):
+        real = world.resolve(place)
+        if real == world.resolve(path) or place.name == "ld.so.cache" or not world.is_file(real):
+            continue
+        found[place.name] = ""
+        if real.is_relative_to(world.root):
+            found[place.name] = world.digest(real)
+    return found
+
+
+def _kernel_obstacle(load: Load) -> str | None:
+    """Look for a kernel whose rank among others a reload would change."""
+    own_ops = {op.name for op in load.ops}
+    for kernel in load.kernels:
+        if kernel.priority:
+            return f"a kernel of {kernel.op} has a priority of its own"
+        if kernel.op not in own_ops:
+            return f"it has a kernel for {kernel.op}, which it does not define"
+    return None
+
+
+def _class_obstacle(path: Path) -> str | None:
+    """Look for a class whose objects outlive a call, with the old layout and the old methods."""
+    classes = rtti.base_classes(path)
+    if not classes:
+        return "it has no C++ type information, which would show whether it defines resources"
+    for mangled, bases in sorted(classes.items()):
+        if not any(_KEPT_BASE.fullmatch(_type_name(base)) for base in bases):
+            continue
+        name = _type_name(mangled)
+        if not _FROM_HEADERS.fullmatch(name) and not _KEPT_BASE.fullmatch(name):
+            return f"it defines {name}, and an object that the old code made may still exist"
+    return None
+
+
+def _registration_obstacle(path: Path) -> str | None:
+    """Look for a use of a registry other than those of ops and kernels."""
+    for symbol in sorted(elf.read(path).imports):
+        if _REGISTERS.match(symbol) and not _REGISTERS_OPS_OR_KERNELS.search(symbol):
+            function = elf.demangle(symbol).partition("(")[0]
+            return f"it uses {function}, and only ops and kernels can be registered twice"
+    return None
+
+
+def _type_name(mangled: str) -> str:
+    return elf.demangle(f"_ZTI{mangled}").removeprefix("typeinfo for ")
