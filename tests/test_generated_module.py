@@ -1,6 +1,7 @@
 """The Python module and the stub that opbuild writes for a library."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 from support import ops
 from support.checkpoint import Checkpoint
 from support.project import OPBUILD, Project
-from support.toolbox import NEW, OLD
+from support.toolbox import NEW, OLD, call
 
 pytestmark = [pytest.mark.tensorflow, pytest.mark.xdist_group("module")]
 
@@ -39,21 +40,30 @@ def test_the_module_names_another_tensorflow(project):
     assert "built for TensorFlow 2.5.3 (C++ ABI 0), but this is 2.22.0" in done.stderr
 
 
-def test_a_process_that_holds_an_older_build_is_told_to_restart(project):
+def test_a_process_that_loaded_an_older_build_by_itself_is_told_to_restart(project):
     code = f"""
-import importlib, pathlib, subprocess, my_scale
-source = pathlib.Path("factor.cc")
-source.write_text("float Factor() {{ return 4; }}")
+import pathlib, subprocess, tensorflow as tf
+tf.load_op_library("build/MyScale.so")
+pathlib.Path("factor.cc").write_text("float Factor() {{ return 4; }}")
 subprocess.run({[*OPBUILD, "all"]!r}, check=True, stdout=subprocess.DEVNULL)
-print(float(my_scale.scale(1.0)) != 4)
 try:
-    importlib.reload(my_scale)
+    import my_scale
 except ImportError as error:
     print(error)
 """
-    still_works, message = project.evaluate(code).splitlines()
-    assert still_works == "True"
-    assert "Restart Python" in message
+    assert "Restart Python" in project.evaluate(code)
+
+
+def test_a_stripped_and_read_only_copy_imports_and_reloads(project, tmp_path):
+    copy = shutil.copytree(project.root / "build", tmp_path / "copy")
+    call("strip", copy / "MyScale.so")
+    call("chmod", "-R", "a-w", copy)
+    code = """
+import importlib, my_scale
+importlib.reload(my_scale)
+print(float(my_scale.scale(1.0)), *[name for name in dir(my_scale) if name[0] != "_"])
+"""
+    assert call(OLD.python, "-c", code, cwd=copy / "python") == "2.0 Scale scale\n"
 
 
 def test_the_stub_gives_the_signature(project):

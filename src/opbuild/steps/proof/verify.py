@@ -28,7 +28,7 @@ from opbuild.model.report import LibraryReport, OpReport
 from opbuild.project.library import Library, LoadableLibrary, TargetLibrary
 from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
-from opbuild.tf import installed, linking, pymodule
+from opbuild.tf import installed, linking, pymodule, reloadability
 from opbuild.tf.loading import Loader
 from opbuild.tf.tree import SourceTree
 from opbuild.tools import machine
@@ -117,16 +117,23 @@ class VerifyLibraryStep(VerifyStep):
         )
         if any(finding.is_error for finding in findings):
             raise Failure(*self._explained(findings, loader.tensorflow))
-        text = pymodule.module_text(self._path_from_module(job), load.ops, loader.tensorflow)
+        searched = loader.places_searched()
+        build = reloadability.describe(library.path, load, searched, loader.tensorflow, job.world)
+        text = pymodule.module_text(self._path_from_module(job), load.ops, build)
         job.gate.write(library.module, text)
         job.gate.write(library.stub, pymodule.stub_text(load.ops))
 
-        read = {*load.mapped, *loader.places_searched()} - {library.path.resolve()}
+        read = {*load.mapped, *searched} - {library.path.resolve()}
         # Through $ORIGIN, the same library may find other ones beside another checkout.
         reaches_out = not all(path.is_relative_to(job.world.root) for path in load.mapped)
         is_portable = not (reaches_out and b"$ORIGIN" in library.path.read_bytes())
         verified = Verified(summary.of_load(load), load, self._runtime_key(job).digest)
         return Outcome(verified, Discovered(sorted(read)), findings, reproducible=is_portable)
+
+    def _runtime_key(self, context: Context) -> Key:
+        key = super()._runtime_key(context)
+        key.add("template", digest_of(pymodule.template()), label="the module's template")
+        return key
 
     def _explained(self, findings: list[Finding], tensorflow: TensorFlow) -> list[Finding]:
         """Return the findings of a failed load, with what the library's workspace adds to them."""
