@@ -174,6 +174,12 @@ class Release:
         return once(f"tensorflow-{self}", install) / "bin/python"
 
     @property
+    def ipython(self):
+        """A folder for PYTHONPATH, with the newest IPython that runs on this release's Python."""
+        install = [self.python, "-m", "pip", "install", "ipython", "--target"]
+        return once(f"ipython-{self}", lambda folder: call(*install, folder))
+
+    @property
     def folder(self):
         return next(self.python.parents[1].glob("lib/python*/site-packages/tensorflow"))
 
