@@ -5,7 +5,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import cold, first_run, loop, regression, scale, tree, workloads
+from benchmarks import cold, first_run, loop, regression, reload, scale, tree, workloads
 
 # Each is a library and the compiler to build it with.
 CASES = {
@@ -21,6 +21,7 @@ SECTIONS = {
     "first-run": first_run.run,
     "tree": tree.run,
     "scale": scale.run,
+    "reload": reload.run,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark")
