@@ -198,7 +198,11 @@ def test_the_builder_is_nice_and_clean_stops_it(loop, project, monkeypatch):
 )
 def test_the_walk(project, source, expected):
     folder = str(project.write("tf/heavy.h", "").parent)
-    found = preamble.prefix(project.write("a.cc", source), [folder], (folder,), folder)
+
+    def is_tensorflows(path):
+        return path.startswith(folder)
+
+    found = preamble.prefix(project.write("a.cc", source), [folder], is_tensorflows, is_tensorflows)
     assert found.splitlines() == expected
 
 

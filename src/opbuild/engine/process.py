@@ -4,7 +4,7 @@ import os
 import shlex
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -42,6 +42,10 @@ class Command:
         """The whole environment that the child gets."""
         merged = {**os.environ, **self.env}
         return {name: value for name, value in merged.items() if value is not None}
+
+    def with_arguments(self, arguments: Sequence[str | Path]) -> "Command":
+        """Return this command with more arguments at its end."""
+        return replace(self, argv=[*self.argv, *arguments])
 
     def __str__(self) -> str:
         """The command, ready to paste into a shell but for its credentials."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from opbuild.diagnose import build_output
@@ -54,27 +55,20 @@ class Compile(Step[Compiled]):
         return precompiled.objection(self._recipe.tools.config.build, is_exact=result.is_exact)
 
     def run(self, job: Job) -> Outcome[Compiled]:
-        header = self._precompiled_header(job)
-        done = self._compile(job, header)
-        if header and precompiled.BLAMES_THE_HEADER.search(done.output):
-            job.note(f"# {self._source_name}: the compiler objects to the precompiled header")
-            header = None
-            done = self._compile(job, None)
+        last_read = None
+        if last := job.last_outcome(self):
+            last_read = [job.world.path(name) for name in last.discovered.files]
+        done, header = precompiled.compile_source(
+            self._recipe.compilation(self._source), job, last_read, partial(self._compile, job)
+        )
         if not (done.ok and self._depfile.exists() and self._object.exists()):
             raise Failure(build_output.tool_failure(f"Compiling {self._source_name}", done))
         return self._outcome(done, compiler.parse_depfile(files.read_text(self._depfile)), header)
 
-    def _precompiled_header(self, job: Job) -> Precompiled | None:
-        try:
-            return precompiled.find(self._recipe, self._source, job, job.last_outcome(self))
-        except precompiled.UnavailableError as reason:
-            job.note(f"# {self._source_name}: no precompiled header: {reason}")
-            return None
-
-    def _compile(self, job: Job, header: Precompiled | None) -> Completed:
+    def _compile(self, job: Job, header_flags: tuple[str, ...]) -> Completed:
         job.gate.make_room(self._object)
         job.gate.make_room(self._depfile)
-        return job.run(self._recipe.command(self._source, header.flags if header else ()))
+        return job.run(self._recipe.command(self._source, header_flags))
 
     def _outcome(
         self, done: Completed, read: Sequence[str], header: Precompiled | None

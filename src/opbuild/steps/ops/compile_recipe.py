@@ -8,6 +8,8 @@ from pathlib import Path
 from opbuild.engine.digests import digest_of
 from opbuild.engine.process import Command
 from opbuild.project.library import SourcesLibrary
+from opbuild.steps.ops.pch import PchSetup
+from opbuild.steps.ops.precompiled import Compilation
 from opbuild.steps.ops.toolset import Cuda, Toolset
 from opbuild.tf import versions
 from opbuild.tools.cxx import includes, nvcc, sourcefile
@@ -91,7 +93,30 @@ class CompileRecipe:
     def search_path(self) -> list[str]:
         """Return where headers are looked for."""
         built_in = self.tools.identity.toolchain.include_dirs
-        return includes.search_path(self.cxx_flags, built_in, self.tools.world)
+        return includes.search_path(
+            self.cxx_flags, built_in, self.tools.layout.root, self.tools.world
+        )
+
+    def compilation(self, source: Path) -> Compilation:
+        """Describe a source's compile, for finding its precompiled header."""
+        tools = self.tools
+        return Compilation(
+            library=self.library.name,
+            source=tools.operand(source),
+            setup=PchSetup(
+                compiler=tools.command([]),
+                flags=self.cxx_flags,
+                is_clang=tools.identity.toolchain.is_clang,
+                settings=tools.key([], self.cxx_flags).settings,
+                named_files=tools.named_files(self.cxx_flags),
+                search_path=self.search_path(),
+                keyed_prefixes=(tools.tensorflow_prefix,),
+            ),
+            is_foreign=lambda path: path.startswith(tools.foreign_prefixes),
+            is_heavy=lambda path: path.startswith(tools.tensorflow_prefix),
+            pch_dir=tools.layout.pch_dir,
+            is_allowed=tools.config.build.pch,
+        )
 
     def _capabilities(self, cuda: Cuda) -> list[str]:
         """Return the configured compute capabilities, or else the wheel's that nvcc has."""

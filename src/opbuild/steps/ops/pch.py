@@ -18,7 +18,6 @@ from opbuild.engine.process import Command
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.tools.cxx import compiler, includes
-from opbuild.tools.cxx.compiler import Compiler
 
 NO_TIMESTAMP = ("-Xclang", "-fno-pch-timestamp")
 """Without these flags, clang refuses a header one of whose inputs has been touched."""
@@ -40,19 +39,37 @@ class PchCache(Background):
 
 
 @dataclass(frozen=True)
-class PchRequest:
-    """All that a precompiled header is made from, as plain data for another process."""
+class PchSetup:
+    """How the sources that use a precompiled header are compiled."""
 
-    folder: Path
-    directives: str
-    compiler: Compiler
+    compiler: Command
+    """The compiler with its working folder and variables, and no arguments."""
     flags: Sequence[str]
     is_clang: bool
     settings: dict[str, str]
     """Those of the compile's key."""
     named_files: Sequence[Path]
     search_path: Sequence[str]
-    tensorflow_prefix: str
+    keyed_prefixes: tuple[str, ...] = ()
+    """How the paths of the headers begin that `settings` stand for."""
+
+    @property
+    def cwd(self) -> Path:
+        assert self.compiler.cwd
+        return self.compiler.cwd
+
+    def command(self, *arguments: str | Path) -> Command:
+        """Return the compiler's command with the flags, and then these arguments."""
+        return self.compiler.with_arguments([*self.flags, *arguments])
+
+
+@dataclass(frozen=True)
+class PchRequest:
+    """All that a precompiled header is made from, as plain data for another process."""
+
+    folder: Path
+    directives: str
+    setup: PchSetup
 
     @property
     def header(self) -> Path:
@@ -68,6 +85,15 @@ class PchRequest:
         """A copy of the header with no binary beside it, for the preprocessor."""
         return self.folder / "text.h"
 
+    @property
+    def depfile(self) -> Path:
+        return self.folder / "prefix.d"
+
+    def headers_read(self) -> list[str]:
+        """Return the headers that went into it, as the compiler named them."""
+        names = compiler.parse_depfile(files.read_text(self.depfile))
+        return [name for name in names if name != str(self.header)]
+
 
 class PchStep(Step[str | None]):
     """Its result is why these directives cannot be precompiled, if they cannot."""
@@ -77,17 +103,16 @@ class PchStep(Step[str | None]):
     def __init__(self, request: PchRequest) -> None:
         super().__init__(f"pch:{request.folder.name}")
         self.request = request
-        self._depfile = request.folder / "prefix.d"
 
     def key(self, context: Context) -> Key:
-        key = Key(dict(self.request.settings))
+        key = Key(dict(self.request.setup.settings))
         key.add("directives", self.request.directives, label="the directives")
-        key.add_command(self._precompile_command(context))
-        key.add_files(context.world.files(self.request.named_files))
+        key.add_command(self._precompile_command())
+        key.add_files(context.world.files(self.request.setup.named_files))
         return key
 
     def run(self, job: Job) -> Outcome[str | None]:
-        request, root = self.request, job.world.root
+        request, setup = self.request, self.request.setup
         job.gate.remove(request.folder)
         PchCache(request.folder.parent).evict(job.gate)
         for path in (request.header, request.text_only):
@@ -95,47 +120,35 @@ class PchStep(Step[str | None]):
         # The source reads its directives again after the header, and that must change nothing.
         if self._macros(job) != self._macros(job, "-include", request.text_only):
             return Outcome("its leading directives do something else when they are read twice")
-        done = job.run(self._precompile_command(job))
+        done = job.run(self._precompile_command())
         if done.returncode < 0 or _TRANSIENT_FAILURE.search(done.output):
             raise Failure(tool_failure("Precompiling", done))  # The next edit tries again.
         if not done.ok:
             return Outcome("its leading headers do not compile by themselves")
 
-        read = compiler.parse_depfile(files.read_text(self._depfile))
-        used = [includes.absolute(name, root) for name in read]
-        inputs = {*used, *includes.missed(used, {}, request.search_path, root)}
-        in_the_key = (request.tensorflow_prefix, f"{request.folder}/")
+        used = [includes.absolute(name, setup.cwd) for name in request.headers_read()]
+        inputs = {*used, *includes.missed(used, {}, setup.search_path, setup.cwd)}
+        in_the_key = (*setup.keyed_prefixes, f"{request.folder}/")
         discovered = Discovered(sorted(path for path in inputs if not path.startswith(in_the_key)))
-        return Outcome(
-            None, discovered, outputs=[request.header, request.text_only, request.binary]
-        )
+        outputs = [request.header, request.text_only, request.binary, request.depfile]
+        return Outcome(None, discovered, outputs=outputs)
 
-    def _precompile_command(self, context: Context) -> Command:
+    def _precompile_command(self) -> Command:
         request = self.request
-        words: list[str | Path] = list(request.flags)
-        if request.is_clang:
+        words: list[str | Path] = []
+        if request.setup.is_clang:
             words += ["-fpch-instantiate-templates", *NO_TIMESTAMP]
         else:
             words.append(compiler.KEEP_LINKS)
-        words += ["-MD", "-MT", "pch", "-MF", self._depfile]
+        words += ["-MD", "-MT", "pch", "-MF", request.depfile]
         words += ["-x", "c++-header", request.header, "-o", request.binary]
-        return request.compiler.command(words, context.world.root)
+        return request.setup.command(*words)
 
     def _macros(self, job: Job, *options: str | Path) -> list[str]:
         """Return the macros that are defined at the end of the directives."""
         request = self.request
         output = request.folder / "macros"
-        words = [
-            *request.flags,
-            "-E",
-            "-dM",
-            *options,
-            "-x",
-            "c++",
-            request.text_only,
-            "-o",
-            output,
-        ]
         job.gate.make_room(output)
-        job.run(request.compiler.command(words, job.world.root))
+        words = ["-E", "-dM", *options, "-x", "c++", request.text_only, "-o", output]
+        job.run(request.setup.command(*words))
         return sorted(files.read_text(output).splitlines())

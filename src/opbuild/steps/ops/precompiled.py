@@ -1,10 +1,9 @@
 """Whether a compile may use a precompiled header, which must not change the file's meaning."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from opbuild.config.schema import BuildTable
 from opbuild.engine import eviction, files, freshness
@@ -14,61 +13,86 @@ from opbuild.engine.execution import run_parts
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
+from opbuild.engine.process import Completed
 from opbuild.engine.step import Step
-from opbuild.steps.ops.compile_recipe import CompileRecipe
-from opbuild.steps.ops.pch import NO_TIMESTAMP, PchCache, PchRequest, PchStep
+from opbuild.engine.world import World
+from opbuild.steps.ops.pch import NO_TIMESTAMP, PchCache, PchRequest, PchSetup, PchStep
 from opbuild.tools.cxx import flags, preamble, sourcefile
 
-BLAMES_THE_HEADER = re.compile(r"precompiled header|PCH|\.gch|after instantiation")
-"""Matches errors that may be the header's doing, and not the source's."""
-
+# Errors that may be the header's doing, and not the source's.
+_BLAMES_THE_HEADER = re.compile(r"precompiled header|PCH|\.gch|after instantiation")
 _DEBUG_INFORMATION = re.compile(r"-g(?!0$)")
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """One source's compile, as far as it bears on a precompiled header."""
+
+    library: str
+    source: str
+    """As the compiler is given it."""
+    setup: PchSetup
+    is_foreign: preamble.Test
+    """Whether a header is none of the op's own, and so may be precompiled."""
+    is_heavy: preamble.Test
+    """Whether a header is worth precompiling."""
+    pch_dir: Path
+    is_allowed: bool
 
 
 @dataclass(frozen=True)
 class Precompiled:
     """A precompiled header that is ready for a compile."""
 
-    flags: tuple[str, ...]
+    request: PchRequest
     inputs: Sequence[str]
-    """What the header read. The compiler leaves these out of the object's depfile."""
-    is_exact: bool
-    """Whether the object will be a plain compile's, byte for byte."""
+    """What the header read or looked for. The compiler leaves these out of the object's depfile."""
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        words = ("-Winvalid-pch", "-include", str(self.request.header))
+        if self.request.setup.is_clang:
+            return (*words, *NO_TIMESTAMP)
+        return words
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the object will be a plain compile's, byte for byte."""
+        setup = self.request.setup
+        # clang may order its output differently, and debug information says how headers came in.
+        return not setup.is_clang and not any(map(_DEBUG_INFORMATION.match, setup.flags))
 
 
-class UnavailableError(Exception):
+class _UnavailableError(Exception):
     """Raised with the reason why a file is compiled without a precompiled header."""
 
 
-def find(
-    recipe: CompileRecipe, source: Path, job: Job, last_compile: Outcome[Any] | None
-) -> Precompiled:
-    """Return the header for a source. One that is missing is started, for the next edit."""
-    _require_eligible(recipe, source, job)
-    request = _request(recipe, source)
-    step = PchStep(request)
-    verdict = freshness.judge(step, job)
-    if verdict.reason or not verdict.last:
-        raise UnavailableError(_start(step, job, is_edited=last_compile is not None))
-    if verdict.last.result:
-        raise UnavailableError(verdict.last.result)
+def compile_source(
+    compilation: Compilation,
+    job: Job,
+    last_read: Sequence[Path] | None,
+    compile_with: Callable[[tuple[str, ...]], Completed],
+) -> tuple[Completed, Precompiled | None]:
+    """Compile with a precompiled header if one is ready, and return the header that was used.
 
-    inputs = [str(job.world.path(name)) for name in verdict.last.discovered.files]
-    known = [source]
-    if last_compile:
-        known += map(job.world.path, last_compile.discovered.files)
-    check = SameTokens(recipe, source, request, job.world.files(inputs).digest, known)
-    run_parts(job, [check])
-    if not job.result(check):
-        raise UnavailableError("the preprocessor gives other tokens with its header than without")
-    eviction.mark_used(request.folder)
+    `last_read` is what the source's last compile read; None if it has never been compiled.
+    `compile_with` runs the compile with some more flags.
+    """
+    try:
+        header = _find(compilation, job, last_read)
+    except _UnavailableError as reason:
+        job.note(f"# {compilation.source}: no precompiled header: {reason}")
+        return compile_with(()), None
+    done = compile_with(header.flags)
+    if _BLAMES_THE_HEADER.search(done.output):
+        job.note(f"# {compilation.source}: the compiler objects to the precompiled header")
+        return compile_with(()), None
+    return done, header
 
-    words = ["-Winvalid-pch", "-include", str(request.header)]
-    if request.is_clang:
-        words += NO_TIMESTAMP
-    # clang may order its output differently, and debug information says how headers came in.
-    is_exact = not request.is_clang and not any(map(_DEBUG_INFORMATION.match, request.flags))
-    return Precompiled(tuple(words), inputs, is_exact)
+
+def is_in_ci(world: World) -> bool:
+    """Return whether this is a CI job, in which no further edit is to be expected."""
+    return (world.variable("CI") or "").lower() not in ("", "0", "false")
 
 
 def objection(build: BuildTable, *, is_exact: bool) -> str | None:
@@ -78,45 +102,60 @@ def objection(build: BuildTable, *, is_exact: bool) -> str | None:
     return "it was compiled with a precompiled header"
 
 
-def _require_eligible(recipe: CompileRecipe, source: Path, job: Job) -> None:
+def _find(compilation: Compilation, job: Job, last_read: Sequence[Path] | None) -> Precompiled:
+    """Return the header for a source. One that is missing is started, for the next edit."""
+    _require_eligible(compilation, job)
+    request = _request(compilation)
+    step = PchStep(request)
+    verdict = freshness.judge(step, job)
+    if verdict.reason or not verdict.last:
+        raise _UnavailableError(_start(step, job, is_edited=last_read is not None))
+    if verdict.last.result:
+        raise _UnavailableError(verdict.last.result)
+
+    inputs = [str(job.world.path(name)) for name in verdict.last.discovered.files]
+    check = SameTokens(compilation, request, job.world.files(inputs).digest, last_read or ())
+    run_parts(job, [check])
+    if not job.result(check):
+        raise _UnavailableError("the preprocessor gives other tokens with its header than without")
+    eviction.mark_used(request.folder)
+    return Precompiled(request, inputs)
+
+
+def _require_eligible(compilation: Compilation, job: Job) -> None:
     if job.is_forced:
-        raise UnavailableError("--clean was given")
-    if not recipe.tools.config.build.pch:
-        raise UnavailableError("build.pch is false")
-    if source.suffix == ".c" or sourcefile.is_cuda(source):
-        raise UnavailableError("it is C or CUDA")
-    words = flags.flatten(recipe.cxx_flags, job.world)
+        raise _UnavailableError("--clean was given")
+    if not compilation.is_allowed:
+        raise _UnavailableError("build.pch is false")
+    words = list(flags.flatten(compilation.setup.flags, job.world))
+    source = compilation.source
+    if source.endswith(".c") or sourcefile.is_cuda(source) or "cuda" in flags.values(words, "-x"):
+        raise _UnavailableError("it is C or CUDA")
     if any(word.startswith(("-include", "-imacros", "@")) for word in words):
-        raise UnavailableError("its flags make it read another file first")
+        raise _UnavailableError("its flags make it read another file first")
 
 
-def _request(recipe: CompileRecipe, source: Path) -> PchRequest:
-    tools, search = recipe.tools, recipe.search_path()
-    directives = preamble.prefix(source, search, tools.foreign_prefixes, tools.tensorflow_prefix)
+def _request(compilation: Compilation) -> PchRequest:
+    setup = compilation.setup
+    directives = preamble.prefix(
+        setup.cwd / compilation.source,
+        setup.search_path,
+        compilation.is_foreign,
+        compilation.is_heavy,
+    )
     if not directives:
-        raise UnavailableError(
+        raise _UnavailableError(
             "it has code, or a directive that is not understood, before TensorFlow's headers"
         )
-    key = tools.key([], recipe.cxx_flags)
-    name = digest_of([directives, recipe.cxx_flags, key.digest, str(tools.layout.root)])
-    return PchRequest(
-        tools.layout.pch_dir / name,
-        directives,
-        tools.compiler,
-        recipe.cxx_flags,
-        tools.identity.toolchain.is_clang,
-        key.settings,
-        tools.named_files(recipe.cxx_flags),
-        search,
-        tools.tensorflow_prefix,
-    )
+    name = digest_of([directives, setup.flags, setup.settings, str(setup.cwd)])
+    return PchRequest(compilation.pch_dir / name, directives, setup)
 
 
 def _start(step: PchStep, job: Job, *, is_edited: bool) -> str:
     """Start building a header if that is worth it, and say what happened."""
     if not is_edited:
         return "one is built once the file is being edited"
-    if (job.world.variable("CI") or "").lower() not in ("", "0", "false"):
+    if is_in_ci(job.world):
         return "none is built in CI"
     if PchCache(step.request.folder.parent).start(step, job.state):
         return "one is now being built in the background"
@@ -133,20 +172,18 @@ class SameTokens(Step[bool]):
 
     def __init__(
         self,
-        recipe: CompileRecipe,
-        source: Path,
+        compilation: Compilation,
         request: PchRequest,
         header_inputs: str,
-        known_inputs: Sequence[Path],
+        last_read: Sequence[Path],
     ) -> None:
         """`header_inputs` is the digest of what the header read."""
-        self._tools = recipe.tools
-        self._source = recipe.tools.operand(source)
-        super().__init__(f"pch-check:{recipe.library.name}:{self._source}")
+        super().__init__(f"pch-check:{compilation.library}:{compilation.source}")
+        self._source = compilation.source
         self._request = request
         self._header_inputs = header_inputs
-        foreign = recipe.tools.foreign_prefixes
-        self._own = [path for path in known_inputs if not str(path).startswith(foreign)]
+        known = [request.setup.cwd / compilation.source, *last_read]
+        self._own = [path for path in known if not compilation.is_foreign(str(path))]
 
     def key(self, context: Context) -> Key:
         directives = {}
@@ -169,7 +206,7 @@ class SameTokens(Step[bool]):
     def _tokens(self, job: Job, *options: str) -> list[bytes] | None:
         with job.scratch() as scratch:
             output = scratch / "source.ii"
-            words = [*self._request.flags, *options, "-w", "-E", "-P", self._source]
-            if not job.run(self._tools.command([*words, "-o", output])).ok:
+            words = [*options, "-w", "-E", "-P", self._source]
+            if not job.run(self._request.setup.command(*words, "-o", output)).ok:
                 return None
             return output.read_bytes().split()

@@ -30,13 +30,15 @@ def absolute(name: str | Path, root: Path) -> str:
     return path
 
 
-def search_path(compile_flags: Sequence[str], built_in: Iterable[Path], world: World) -> list[str]:
+def search_path(
+    compile_flags: Sequence[str], built_in: Iterable[Path], cwd: Path, world: World
+) -> list[str]:
     """Return where headers are looked for, in order, including folders that do not exist yet."""
     folders = flags.values(list(flags.flatten(compile_flags, world)), *_FOLDER_FLAGS)
     for name in _SEARCH_VARIABLES:
         folders += filter(None, (world.variable(name) or "").split(":"))
     folders += map(str, built_in)
-    return list(dict.fromkeys(absolute(folder, world.root) for folder in folders))
+    return list(dict.fromkeys(absolute(folder, cwd) for folder in folders))
 
 
 def missed(

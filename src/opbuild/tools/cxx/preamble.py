@@ -6,7 +6,7 @@ This walk is a guess at that; the preprocessor has the last word (see steps/ops/
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from opbuild.engine import files
@@ -19,6 +19,9 @@ _GUARD_OPENING = re.compile(r"#\s*ifndef\s+(\w+)\n#\s*define\s+\1(\s+1)?")
 _OPENING = ("if", "ifdef", "ifndef")
 # The directives, other than #include, that a precompiled header may repeat.
 _KEPT = ("define", "undef", "elif", "else", "endif", *_OPENING)
+
+Test = Callable[[str], bool]
+"""A question about a header, given its absolute path."""
 
 
 def lines(text: str) -> Iterator[str]:
@@ -34,18 +37,15 @@ def directives(text: str) -> list[str]:
     return [line for line in lines(text) if line.startswith("#")]
 
 
-def prefix(
-    source: Path, search: Sequence[str], foreign: tuple[str, ...], tensorflow_prefix: str
-) -> str:
-    """Return a source's leading directives, up to its last include of a header below `foreign`.
+def prefix(source: Path, search: Sequence[str], is_foreign: Test, is_heavy: Test) -> str:
+    """Return a source's leading directives, up to its last include of a foreign header.
 
     The user's own headers are replaced by their directives, so that editing their code costs no
-    rebuild. The result is empty unless it includes something below `tensorflow_prefix`.
-    `search` is the include path.
+    rebuild. The result is empty unless it includes a heavy header. `search` is the include path.
     """
-    reader = _PrefixReader(search, foreign)
+    reader = _PrefixReader(search, is_foreign)
     reader.read(str(source))
-    if not any(header.startswith(tensorflow_prefix) for header in reader.headers):
+    if not any(map(is_heavy, filter(None, reader.headers))):
         return ""
     return "".join(f"{line}\n" for line in reader.prefix)
 
@@ -57,11 +57,11 @@ class _PrefixReader:
     headers that it includes.
     """
 
-    def __init__(self, search: Sequence[str], foreign: tuple[str, ...]) -> None:
+    def __init__(self, search: Sequence[str], is_foreign: Test) -> None:
         self.prefix: list[str] = []
         self.headers: list[str] = []
         self._search = search
-        self._foreign = foreign
+        self._is_foreign = is_foreign
         self._files_read: set[str] = set()
         self._conditional_depth = 0
         # What has been read since the last point at which the prefix could end.
@@ -79,7 +79,7 @@ class _PrefixReader:
     def _read_line(self, line: str, includer: str) -> bool:
         if include := _plain_include(line):
             header = self._find(include, includer)
-            if header and not header.startswith(self._foreign):
+            if header and not self._is_foreign(header):
                 return self.read(header)
             # Within a conditional, a missing header may be one for another platform.
             if not header and self._conditional_depth == 0:
