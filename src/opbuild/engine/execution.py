@@ -9,6 +9,7 @@ from typing import Any
 from opbuild.engine import freshness, recording
 from opbuild.engine.freshness import Verdict
 from opbuild.engine.job import Job
+from opbuild.engine.node import Outcome, Result
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
@@ -66,6 +67,12 @@ def run_parts(job: Job, parts: Sequence[Step[Any]]) -> None:
     with ThreadPoolExecutor(job.jobs) as pool:
         # `map` cancels the parts that have not started once one has failed.
         list(pool.map(settle, parts))
+
+
+def run_part_anyway(job: Job, part: Step[Result]) -> Outcome[Result]:
+    """Run a finer step and record it, even if it is fresh."""
+    _make_fresh(part, freshness.judge(part, job), job)
+    return job.outcomes[part]
 
 
 def _retry_on_oom(step: Step[Any], verdict: Verdict, job: Job) -> State:

@@ -45,7 +45,7 @@ def judge(step: Step[Any], context: Context) -> Verdict:
         return replace(verdict, reason="its last run did not finish")
     if not record or not last:
         return replace(verdict, reason="no earlier result")
-    if reason := _changed_inputs(record, key, context.world):
+    if reason := changed_inputs(record, key, context.world):
         return replace(verdict, reason=reason, inputs_changed=True)
     if record.format != records.FORMAT:
         return replace(verdict, reason="an earlier release of opbuild ran it")
@@ -72,7 +72,8 @@ def variable_digest(world: World, name: str) -> str:
     return digest_of(world.variable(name))
 
 
-def _changed_inputs(record: Record, key: Key, world: World) -> str | None:
+def changed_inputs(record: Record, key: Key, world: World) -> str | None:
+    """Say how the inputs differ from those of a record, if they do."""
     if record.format != records.FORMAT:
         # Of an older key, only the files that are still inputs can be compared.
         known = {name: record.files[name] for name in key.files.digests if name in record.files}

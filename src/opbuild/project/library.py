@@ -95,6 +95,10 @@ class LoadableLibrary(Library):
         return self.layout.output_dir / f"{self.name}.so"
 
     @property
+    def objects_dir(self) -> Path:
+        return self.layout.objects_dir / file_name(self.name)
+
+    @property
     def module_name(self) -> str:
         return self.table.module or default_module_name(self.name)
 
@@ -151,10 +155,6 @@ class SourcesLibrary(LoadableLibrary):
     """Folders whose files no pattern matches."""
     tree: Path | None
     """The project's TensorFlow tree, in which its sources may lie."""
-
-    @property
-    def objects_dir(self) -> Path:
-        return self.layout.objects_dir / file_name(self.name)
 
     def matches(self) -> list[Path]:
         """Return every file that `sources` names now, headers included."""

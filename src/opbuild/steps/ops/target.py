@@ -1,28 +1,37 @@
 """`op:NAME` for a `target`: Bazel builds it, in the tree or in the user's own workspace."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from opbuild.diagnose.install import tree_mismatch
 from opbuild.engine.context import Context
 from opbuild.engine.digests import Snapshot
+from opbuild.engine.execution import run_part_anyway
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
 from opbuild.model.build_record import BuiltFor
+from opbuild.model.errors import Failure
 from opbuild.project import build_record
 from opbuild.project.library import TargetLibrary
 from opbuild.project.workspace_files import TreeFiles
+from opbuild.steps.ops.baseline import NotReplayableError
+from opbuild.steps.ops.bazel_build import BazelBuild
+from opbuild.steps.ops.precompiled import is_in_ci
+from opbuild.steps.ops.replay import CompileError, Replay
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf.tree import SourceTree
 from opbuild.tools import git
+from opbuild.tools.bazel.client import Bazel
 
 _TREE = "TensorFlow's source"
 
 
-class TargetStep(Step[None]):
+class TargetStep(Step[bool]):
+    """Its result is whether Bazel itself made the library, and not a replay of its commands."""
+
+    result_type = bool
     shareable = True
 
     def __init__(
@@ -39,6 +48,7 @@ class TargetStep(Step[None]):
         self._library = library
         self._tree_files = tree_files
         self._tensorflow = tensorflow
+        self._may_replay = workspace.setup.config.build.pch
 
     def key(self, context: Context) -> Key:
         tensorflow = context.result(self._tensorflow)
@@ -51,22 +61,47 @@ class TargetStep(Step[None]):
         key.add_files(self._own_files())
         return key
 
-    def run(self, job: Job) -> Outcome[None]:
-        library = self._library
+    def drift(self, context: Context, result: bool) -> str | None:
+        if result or self._may_replay:
+            return None
+        return "it was made by a replay of Bazel's commands"
+
+    def run(self, job: Job) -> Outcome[bool]:
         tensorflow = job.result(self._tensorflow).facts
         bazel = self.workspace.bazel(job, tensorflow)
-        built, discovered = self.workspace.build(job, bazel, self.label, [tensorflow.folder])
-        has_changed = job.gate.copy(self._only_library(built), library.binary, mode=0o755)
-
         inputs = self._listed_inputs()
-        if self._tree_files:
-            inputs[_TREE] = self._tree_files.of_wheel().digest
-        for folder in discovered.folders:
+        keeps_baseline = self._may_replay and not is_in_ci(job.world)
+        build = BazelBuild(
+            self._library, self.workspace, bazel, self.key, tensorflow.folder, keeps_baseline
+        )
+        outcome = None
+        if keeps_baseline and not job.is_forced:
+            outcome = self._replay(build, bazel, job)
+        if not outcome:
+            built = run_part_anyway(job, build) if keeps_baseline else build.run(job)
+            outcome = Outcome(True, built.discovered, changed_nothing=built.changed_nothing)
+
+        for folder in outcome.discovered.folders:
             inputs[folder.label] = job.world.folder_digest(folder)
-        built_for = self._built_for(job)
-        record = self.workspace.record(job, bazel, self.label, library.path, built_for)
-        build_record.write(library.path, replace(record, inputs=inputs), job.gate)
-        return Outcome(None, discovered, changed_nothing=not has_changed and not job.actions)
+        path = self._library.path
+        record = self.workspace.record(job, bazel, self.label, path, self._built_for(job))
+        build_record.write(path, replace(record, inputs=inputs), job.gate)
+        return outcome
+
+    def _replay(self, build: BazelBuild, bazel: Bazel, job: Job) -> Outcome[bool] | None:
+        """Build without Bazel, if no more than the target's own files has changed."""
+        try:
+            baseline, edited, discovered = build.last_baseline(job)
+            compiler = job.result(self.workspace.setup.compiler)
+            Replay(self._library, baseline, compiler, bazel.command([]).environment).build(
+                edited, job
+            )
+        except CompileError as error:
+            raise Failure(self.workspace.explain(job, self.label, error.action)) from error
+        except (NotReplayableError, Failure, OSError) as reason:
+            job.note(f"# no replay: {reason}")
+            return None
+        return Outcome(False, discovered, remark="replayed Bazel's commands", reproducible=False)
 
     def _built_for(self, context: Context) -> BuiltFor:
         """Describe the installed TensorFlow, unless the workspace is the tree of another."""
@@ -84,24 +119,14 @@ class TargetStep(Step[None]):
     def _listed_inputs(self) -> dict[str, str]:
         """Return the op's files for its record. A workspace may be a whole TensorFlow tree."""
         files = self._own_files()
+        listed = {}
+        if self._tree_files:
+            listed[_TREE] = self._tree_files.of_wheel().digest
         if not self._library.has_own_workspace:
-            return dict(files.digests)
+            return listed | files.digests
         package = self.label.partition("//")[2].partition(":")[0]
-        listed = {"the workspace": files.digest}
+        listed["the workspace"] = files.digest
         for name, digest in files.digests.items():
             if not package or name.startswith(f"{package}/"):
                 listed[name] = digest
         return listed
-
-    def _only_library(self, built: list[Path]) -> Path:
-        libraries = [path for path in built if ".so" in path.suffixes]
-        named = [path for path in libraries if self.label.endswith(path.name)]
-        candidates = named or libraries
-        if len(candidates) != 1:
-            made = ", ".join(path.name for path in built) or "nothing"
-            raise self._library.invalid(
-                "target",
-                f"{self.label} makes {made}, where one shared library was expected.",
-                "Name the op's tf_custom_op_library rule.",
-            )
-        return candidates[0]

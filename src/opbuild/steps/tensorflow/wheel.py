@@ -88,7 +88,8 @@ class WheelStep(Step[Wheel]):
         if notice := kernels_left_out(job.result(self._setup.compiler).lacking):
             job.announce(notice)
         bazel = self.workspace.bazel(job)
-        built, discovered = self.workspace.build(job, bazel, self.tree.wheel_target)
+        build, discovered = self.workspace.build(job, bazel, self.tree.wheel_target)
+        built = build.outputs
         with job.scratch() as scratch:
             if self.tree.packs_with_script:
                 built = self._pack(built, scratch, job)

@@ -16,6 +16,7 @@ from opbuild.tools.bazel import action_env, flags, launcher, rcfiles, repositori
 from opbuild.tools.bazel.client import WORKSPACE_FILES, Bazel
 from opbuild.tools.bazel.events import Options, local_path
 from opbuild.tools.bazel.repositories import RepositoryInputs
+from opbuild.tools.cxx import sourcefile
 
 # Looking at more than this would cost more than asking Bazel does.
 _MOST_FILES = 100_000
@@ -52,6 +53,8 @@ class BazelInputs:
         files += [path for path in read.sources if not self.job.world.is_folder(path)]
         names = [name for path in files for name in self._unkeyed_names(path)]
         names += [f"{name}/" for path in read.listings for name in self._unkeyed_names(path)]
+        # A replay must see that a repository rule reads one of a target's own files.
+        names += [self.job.world.name(path) for path in read.files if sourcefile.is_cxx(path.name)]
         folders, too_large = self._folders(read.sources)
         return Discovered(
             files=sorted(set(names)),

@@ -14,7 +14,7 @@ from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered
-from opbuild.engine.process import Command
+from opbuild.engine.process import Command, Completed
 from opbuild.model.build_record import BuildRecord, BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.facts import TensorFlow
@@ -29,6 +29,7 @@ from opbuild.tf import configure
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import action_env, flags
 from opbuild.tools.bazel.client import NO_REMOTE_CACHE, Bazel, Built
+from opbuild.tools.bazel.events import FailedAction, Options
 from opbuild.tools.cxx import elf
 
 # opbuild sets these so that Bazel finds its tools and its home. The tools are in the key.
@@ -105,8 +106,8 @@ class Workspace:
 
     def build(
         self, job: Job, bazel: Bazel, target: str, keyed_folders: Sequence[Path] = ()
-    ) -> tuple[list[Path], Discovered]:
-        """Build a target. Return its outputs, and what it read that the key does not hold.
+    ) -> tuple[Built, Discovered]:
+        """Build a target. Return the build, and what it read that the key does not hold.
 
         The key holds the source files of this workspace and of the tree, and `keyed_folders`.
         """
@@ -125,7 +126,7 @@ class Workspace:
             self._table.flags,
             self.setup.layout.notes_dir,
         )
-        return built.outputs, inputs.discover()
+        return built, inputs.discover()
 
     def analyse(
         self,
@@ -156,6 +157,11 @@ class Workspace:
         done = self.bazel(job).run(["clean"], job)
         if not done.ok:
             raise Failure(tool_failure("bazel clean", done, hints={}))
+
+    def explain(self, job: Job, target: str, action: FailedAction) -> Finding:
+        """Return the finding for an action that has failed outside Bazel."""
+        built = Built(Completed(1, action.output), [], Options([], [], []), action)
+        return self._diagnose(job, f"Building {target}", built)
 
     def _run_build(
         self, job: Job, bazel: Bazel, targets: Sequence[str], more_flags: Sequence[str] = ()

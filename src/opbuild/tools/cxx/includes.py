@@ -41,6 +41,11 @@ def search_path(
     return list(dict.fromkeys(absolute(folder, cwd) for folder in folders))
 
 
+def has_unlisted_reads(text: str) -> bool:
+    """Return whether a source probes for a file, or embeds one. No depfile lists either."""
+    return "__has_include" in text or bool(_EMBEDDED.search(text))
+
+
 def missed(
     used: Sequence[str], own: Mapping[str, str], search: Sequence[str], cwd: Path
 ) -> set[str]:

@@ -37,6 +37,15 @@ def directives(text: str) -> list[str]:
     return [line for line in lines(text) if line.startswith("#")]
 
 
+def unconditional_includes(text: str) -> Iterator[sourcefile.Include]:
+    """Yield the includes of a file that stand in no `#if` but its guard."""
+    depth = 0
+    for line in _without_guard(text):
+        depth += _depth_change(line)
+        if depth == 0:
+            yield from sourcefile.includes(line)
+
+
 def prefix(source: Path, search: Sequence[str], is_foreign: Test, is_heavy: Test) -> str:
     """Return a source's leading directives, up to its last include of a foreign header.
 

@@ -39,6 +39,11 @@ def is_cuda(path: str | PurePath) -> bool:
     return str(path).endswith(CUDA_SUFFIXES)
 
 
+def is_cxx(name: str) -> bool:
+    """Return whether a file is a C, C++ or CUDA source or header."""
+    return name.endswith((*SOURCE_SUFFIXES, *CUDA_SUFFIXES, *HEADER_SUFFIXES))
+
+
 def includes(text: str) -> list[Include]:
     """Return each `#include`, `#include_next` and `#import` in a source's text, in order.
 

@@ -1,0 +1,201 @@
+"""Building a target again with Bazel's own commands, after an edit to its own files.
+
+Bazel stays the authority. Whatever is in doubt raises `NotReplayableError`, and Bazel builds.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from opbuild.engine.context import Context
+from opbuild.engine.digests import digest_of
+from opbuild.engine.execution import run_parts
+from opbuild.engine.gate import Output
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.node import Discovered, Outcome
+from opbuild.engine.process import Command, Completed
+from opbuild.engine.step import Step
+from opbuild.engine.world import World
+from opbuild.project.library import TargetLibrary
+from opbuild.steps.ops import precompiled
+from opbuild.steps.ops.baseline import COMPILE, Baseline, NotReplayableError, files_in_depfile
+from opbuild.steps.ops.pch import PchSetup
+from opbuild.steps.ops.precompiled import Compilation
+from opbuild.steps.toolchain.compiler import Identified
+from opbuild.tools.bazel import execroot
+from opbuild.tools.bazel.actions import WORKING_FOLDER, Action
+from opbuild.tools.bazel.events import FailedAction
+from opbuild.tools.cxx import includes, preamble
+
+_FLAGS_WITH_A_FILE = ("-c", "-o", "-MF")
+_ERROR_IN_THE_CODE = re.compile(r"^\S+:\d+:\d+: error: ", re.MULTILINE)
+
+
+class CompileError(Exception):
+    """Raised for an error in the user's code, on which Bazel would fail in the same way."""
+
+    def __init__(self, action: FailedAction) -> None:
+        self.action = action
+
+
+@dataclass(frozen=True)
+class Replay:
+    library: TargetLibrary
+    baseline: Baseline
+    compiler: Identified
+    client_environment: dict[str, str]
+    """That of Bazel's client, from which its actions take some variables."""
+
+    def build(self, edited: Sequence[str], job: Job) -> None:
+        """Compile the sources that read an edited file, link, and put the library in place."""
+        baseline = self.baseline
+        baseline.check_other_inputs(job.world)
+        for name in baseline.own_files:
+            self._require_known_reads(name, job.world, is_edited=name in edited)
+        stale = [action for action in baseline.compiles if set(action.inputs) & set(edited)]
+        compiles = [_Compile(self, action) for action in stale]
+        run_parts(job, compiles)
+        for part in compiles:
+            if reason := job.outcomes[part].untrusted_reason:
+                raise NotReplayableError(reason)
+
+        replaced = {action.output: self.object_of(action) for action in stale}
+        with self.mirror([baseline.link.output, *replaced], job) as root:
+            for name, path in replaced.items():
+                (root / name).symlink_to(path)
+            if not job.run(self.command(baseline.link, root)).ok:
+                raise NotReplayableError("the link failed")
+            job.world.invalidate()
+            baseline.check_other_inputs(job.world)  # Another Bazel command may have run meanwhile.
+            job.gate.copy(root / baseline.link.output, self.library.binary, mode=0o755)
+
+    def command(self, action: Action, cwd: Path) -> Command:
+        """Return an action's command, with its variables and no others."""
+        env: dict[str, str | None] = dict.fromkeys(self.client_environment | dict(os.environ))
+        for name, value in action.variables.items():
+            env[name] = self.client_environment.get(name) if value is None else value
+        return Command(action.arguments, cwd, env)
+
+    @contextmanager
+    def mirror(self, outputs: Sequence[str], job: Job) -> Iterator[Path]:
+        """Yield a folder in which a command may write these outputs."""
+        with job.scratch() as root:
+            execroot.mirror(self.baseline.execroot, root, self.baseline.other_inputs, outputs)
+            yield root
+
+    def object_of(self, action: Action) -> Path:
+        return self.library.objects_dir / f"{digest_of(action.output)}.o"
+
+    @cached_property
+    def declared(self) -> set[str]:
+        """The files that Bazel is known to let the target's compiles read."""
+        return {*self.baseline.own_files, *self.baseline.other_inputs}
+
+    def _require_known_reads(self, name: str, world: World, *, is_edited: bool) -> None:
+        """Raise for a read that no depfile shows, and for a new include, which spares a compile."""
+        text = world.text(self.library.workspace / name)
+        if includes.has_unlisted_reads(text):
+            raise NotReplayableError(f"{name} looks for files that a sandbox might hide")
+        if not is_edited:
+            return
+        known_names = {path.rpartition("/")[2] for path in self.declared}
+        for include in preamble.unconditional_includes(text):
+            if include.name.rpartition("/")[2] not in known_names:
+                raise NotReplayableError(f"{name} now includes {include.spelling}")
+
+
+class _Compile(Step[None]):
+    """One of Bazel's compiles, with a precompiled header where one is ready."""
+
+    def __init__(self, replay: Replay, action: Action) -> None:
+        self._source = action.value_of("-c")
+        super().__init__(f"replay:{replay.library.name}:{self._source}")
+        self._replay = replay
+        self._action = action
+        self._execroot = replay.baseline.execroot
+        self._read: list[str] = []
+        self.outputs = [Output(replay.object_of(action))]
+
+    def key(self, context: Context) -> Key:
+        replay = self._replay
+        key = Key()
+        key.add("compiler", replay.compiler.digest)
+        key.add("baseline", digest_of([replay.baseline.own_files, replay.baseline.other_inputs]))
+        key.add_command(replay.command(self._action, self._execroot))
+        return key
+
+    def run(self, job: Job) -> Outcome[None]:
+        last_read = [self._execroot / name for name in self._action.inputs]
+        done, header = precompiled.compile_source(
+            self._compilation(job.world), job, last_read, partial(self._compile, job)
+        )
+        if not done.ok:
+            self._fail(done)
+        library = self._replay.library
+        read = {name for name in self._read if not name.startswith(f"{library.layout.pch_dir}/")}
+        if header:
+            read.update(map(os.path.normpath, header.request.headers_read()))
+            # clang puts the working folder before the names in a precompiled header.
+            read = {name.removeprefix(f"{WORKING_FOLDER}/") for name in read}
+        if unknown := sorted(read - self._replay.declared):
+            raise NotReplayableError(f"{self._source} now reads {unknown[0]}")
+        own = sorted(read.intersection(self._replay.baseline.own_files))
+        return Outcome(None, Discovered([library.workspace / name for name in own]))
+
+    def _compile(self, job: Job, header_flags: tuple[str, ...]) -> Completed:
+        action, depfile = self._action, self._action.value_of("-MF")
+        with self._replay.mirror([action.output, depfile], job) as root:
+            done = job.run(self._replay.command(action, root).with_arguments(header_flags))
+            if done.ok:
+                self._read = files_in_depfile(root / depfile)
+                job.gate.make_room(self.outputs[0])
+                shutil.move(root / action.output, self.outputs[0].path)
+        return done
+
+    def _fail(self, done: Completed) -> None:
+        if "fatal error" in done.output or not _ERROR_IN_THE_CODE.search(done.output):
+            raise NotReplayableError(f"the compile of {self._source} failed")
+        label = self._replay.library.label
+        raise CompileError(FailedAction(label, COMPILE, self._action.arguments, done.output, ""))
+
+    def _compilation(self, world: World) -> Compilation:
+        replay, root = self._replay, self._execroot
+        toolchain = replay.compiler.toolchain
+        program, *flags = _without_its_files(self._action.arguments)
+        named = [root / flag.rpartition("=")[2] for flag in flags if "=" in flag]
+        own_folders = {(root / name).parent for name in replay.baseline.own_files}
+        system_folders = tuple(f"{folder}/" for folder in toolchain.include_dirs)
+        return Compilation(
+            library=replay.library.name,
+            source=self._source,
+            setup=PchSetup(
+                compiler=replace(replay.command(self._action, root), argv=[program]),
+                flags=flags,
+                is_clang=toolchain.is_clang,
+                settings={"compiler": replay.compiler.digest},
+                named_files=list(filter(world.is_file, named)),
+                search_path=includes.search_path(flags, toolchain.include_dirs, root, world),
+            ),
+            is_foreign=lambda path: Path(path).parent not in own_folders,
+            is_heavy=lambda path: not path.startswith(system_folders),
+            pch_dir=replay.library.layout.pch_dir,
+            is_allowed=True,
+        )
+
+
+def _without_its_files(arguments: Sequence[str]) -> list[str]:
+    """Return a compile's command without the words that name its source and its outputs."""
+    kept = []
+    words = iter(arguments)
+    for word in words:
+        if word in _FLAGS_WITH_A_FILE:
+            next(words)
+        elif word != "-MD" and not word.startswith("-frandom-seed="):
+            kept.append(word)
+    return kept
