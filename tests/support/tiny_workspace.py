@@ -143,7 +143,7 @@ class TinyWorkspace(TinyProject):
     def use_native_rules(self, flags=()):
         """Build main.c with Bazel's own C++ rules, whose actions are those of a real tree."""
         shutil.copytree(standin.TEMPLATES / "common/stubs", self.root / "stubs", dirs_exist_ok=True)
-        stubs = ("rules_cc", "bazel_skylib", "rules_python")
+        stubs = ("rules_cc", "bazel_skylib", "rules_python", "rules_java")
         self.repositories(
             "".join(f'local_repository(name = "{name}", path = "stubs")\n' for name in stubs)
         )
