@@ -10,9 +10,8 @@ from pathlib import Path
 
 from opbuild.engine import files
 from opbuild.engine.digests import ABSENT, NOT_A_FILE, UNREADABLE, Snapshot, hash_file
+from opbuild.engine.stamps import is_settled, stamp
 
-# A file this young can change again without its timestamps moving.
-_SETTLING_NS = 2_000_000_000
 # Threads pay only on large files, where the hashing outweighs the interpreter.
 _LARGE = 1 << 20
 
@@ -94,12 +93,11 @@ class StatCache:
         return value
 
     def _remember(self, name: str, status: os.stat_result, value: str, seen_ns: int) -> None:
-        if seen_ns - status.st_ctime_ns > _SETTLING_NS:
+        if is_settled(status, seen_ns):
             self.entries[name] = f"{signature(status)}={value}"
             self.is_modified = True
 
 
 def signature(status: os.stat_result) -> str:
-    """Return the part of a `stat` that changes whenever the content does."""
-    # A tuple of integers has the same 64-bit hash in every process, and one number prints faster.
-    return hex(hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)))
+    """Return a file's stamp as one number, which prints faster."""
+    return hex(hash(stamp(status)))
