@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from opbuild.config.location import FILE_NAME, named_config, nearest_config
 from opbuild.config.mistakes import error_key, explain
 from opbuild.config.schema import Config
 from opbuild.config.toml_file import Document, KeyPath, invalid, parse
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 
-FILE_NAME = "opbuild.toml"
 _MOST_ERRORS = 10
 # Setting one of these on the command line unsets the others.
 _EXCLUSIVE_KEYS: dict[tuple[str, ...], tuple[str, ...]] = {
@@ -56,17 +56,12 @@ class Source:
 
 def find(given: Path | None) -> Path | None:
     """Return the path of the config that was named, or else of the nearest one upward."""
-    if given:
-        path = Path(os.path.expanduser(given))  # noqa: PTH111
-        if path.is_dir():
-            path /= FILE_NAME
-        if not path.is_file():
-            raise invalid(f"There is no config file at {path}.", "Correct --config.")
-        return path.parent.resolve() / path.name
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        if (folder / FILE_NAME).is_file():
-            return folder / FILE_NAME
-    return None
+    if not given:
+        return nearest_config()
+    path = named_config(given)
+    if not path.is_file():
+        raise invalid(f"There is no config file at {path}.", "Correct --config.")
+    return path.parent.resolve() / path.name
 
 
 def load(options: Options, *, required: bool = True) -> tuple[Config, Source]:

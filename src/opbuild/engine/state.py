@@ -7,23 +7,15 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from opbuild.engine import files, records
+from opbuild.engine.folders import Folder
 from opbuild.engine.gate import Output, ProjectGate
 from opbuild.engine.records import Record, file_name
+from opbuild.engine.state_layout import no_ops_dir, private_part
 from opbuild.engine.store import Store
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 
 _LOG_HEADING = re.compile(rb"# ([\w-]+)(:.*)?: ")
-
-
-def private_part(folder: Path) -> Path:
-    """Return where opbuild keeps the files that nobody else needs to find.
-
-    A state folder that is a link or a mount may hold the user's files under any ordinary name.
-    """
-    if folder.is_symlink() or os.path.ismount(folder):
-        return folder / "opbuild-state"
-    return folder
 
 
 class BuildState:
@@ -40,6 +32,7 @@ class BuildState:
         """Says who has the project locked."""
         self.locked_folders: Sequence[Path] = ()
         self.scratch_parent = private / "tmp"
+        self.no_ops = no_ops_dir(folder)
         self._read_records: dict[str, Record | None] = {}
         self._private = private
         self._logs = folder / "logs"
@@ -48,7 +41,9 @@ class BuildState:
         ledger = folder / "made.jsonl"
         if not ledger.exists():
             ledger = private / ledger.name
-        self._own = [self.holder, self._records, self._stat_caches, ledger, *step_folders]
+        self._ledger = ledger
+        self._own = [self.holder, self.no_ops, self._records, self._stat_caches, ledger]
+        self._own += step_folders
         self.gate = ProjectGate(world.root, ledger, self._own)
         world.keep_stat_caches_in(self._stat_caches, store.folder / "digests")
 
@@ -87,6 +82,12 @@ class BuildState:
         if not os.path.lexists(self._ignore_file.path):
             with self.gate.open(self._ignore_file) as stream:
                 stream.write("*\n")
+
+    def observe_itself(self) -> None:
+        """Add the records, the logs and the ledger to what the run has observed."""
+        self.world.folder(Folder(str(self._records)))
+        self.world.files([self._ledger, self._ignore_file.path])
+        self.world.files(self.world.glob("*.log", self._logs))
 
     def save(self) -> None:
         """Keep what this run has learnt for the next."""

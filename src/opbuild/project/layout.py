@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.config import lockfile, places
+from opbuild.config.location import STATE_FOLDER
 from opbuild.config.schema import Config
-from opbuild.engine.state import private_part
+from opbuild.engine.state_layout import private_part
 from opbuild.engine.world import World
 from opbuild.tools.programs import resolve_path
 
@@ -36,8 +37,8 @@ class Layout:
         return cls(
             config_file=config_file,
             output_dir=resolve_path(config.build.output_dir, root),
-            state_dir=root / ".opbuild",
-            private_dir=private_part(root / ".opbuild"),
+            state_dir=root / STATE_FOLDER,
+            private_dir=private_part(root / STATE_FOLDER),
             cache_dir=places.cache_dir(world),
             venv_dir=venv_dir,
         )

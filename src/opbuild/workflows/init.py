@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from opbuild.config import load
+from opbuild.config import load, location
 from opbuild.config.toml_file import Document, invalid
 from opbuild.config.writing import dump, spell_key
 from opbuild.engine.gate import Gate
@@ -29,7 +29,7 @@ _OP_NAME = re.compile(r"[A-Z][A-Za-z0-9_]*(>[A-Z][A-Za-z0-9_]*)*")
 def init(request: Request, name: str | None) -> None:
     path = resolve_path(str(request.options.config or "."), Path.cwd())
     if path.suffix != ".toml":
-        path /= load.FILE_NAME
+        path /= location.FILE_NAME
     if path.exists():
         raise invalid(f"{path} exists already.", "Add an [ops.NAME] table to it.")
     root = path.parent
