@@ -12,7 +12,7 @@ from opbuild.tools.machine import Budget, Machine
 # What a full build of TensorFlow with Bazel needs, what an install of a wheel does, and ops alone.
 _RAM_FOR_TREE = 5 * GIB
 _DISK_FOR_TREE = 16 * GIB
-_DISK_FOR_WHEEL = 3 * GIB
+DISK_FOR_WHEEL = 3 * GIB
 _DISK_FOR_OPS = 1 * GIB
 
 
@@ -26,13 +26,16 @@ def resources(
     if from_tree and machine.memory < _RAM_FOR_TREE:
         message = f"There is {gib(machine.memory)} of memory, and TensorFlow's build wants more."
         yield _low(message, f"Give the machine or container {gib(_RAM_FOR_TREE)} or more.")
-    if free_disk is not None and free_disk < _DISK_FOR_WHEEL:
-        yield _low(f"Only {gib(free_disk)} of disk is free.", f"Free about {gib(_DISK_FOR_WHEEL)}.")
+    if free_disk is not None and free_disk < DISK_FOR_WHEEL:
+        yield _low(f"Only {gib(free_disk)} of disk is free.", f"Free about {gib(DISK_FOR_WHEEL)}.")
 
 
-def output_base_low(folder: Path, free: int, *, for_wheel: bool) -> Iterator[Finding]:
+def disk_for_bazel(*, for_wheel: bool) -> int:
+    return _DISK_FOR_TREE if for_wheel else _DISK_FOR_OPS
+
+
+def output_base_low(folder: Path, free: int, wanted: int) -> Iterator[Finding]:
     """Yield a warning if the disk that Bazel builds on is too small for the build."""
-    wanted = _DISK_FOR_TREE if for_wheel else _DISK_FOR_OPS
     if free < wanted:
         yield _low(
             f"Only {gib(free)} of disk is free at {folder}, where Bazel builds.",

@@ -34,11 +34,12 @@ def walk(
     folder: Folder,
     top: Path,
     cache: StatCache,
-    on_folder: Callable[[str], None] = lambda name: None,
+    on_folder: Callable[[str, list[str]], None] = lambda name, entries: None,
 ) -> Iterator[Found]:
     """Yield the files that count, by their names below `top`, always in the same order.
 
-    Links are followed, unless they lead to a folder above. `on_folder` is told of each subfolder.
+    Links are followed, unless they lead to a folder above. `on_folder` is told of each folder,
+    with those of its entries whose names are not skipped.
     """
     try:
         ancestors = frozenset(_identity(os.stat(parent)) for parent in top.resolve().parents)
@@ -58,8 +59,9 @@ def walk(
             entries = cache.listing(prefix, descriptor, status)
             if prefix and folder.skip_marker in entries:
                 continue
-            on_folder(prefix)
-            for entry in itertools.filterfalse(has_skipped_name, entries):
+            entries = list(itertools.filterfalse(has_skipped_name, entries))
+            on_folder(prefix, entries)
+            for entry in entries:
                 name = prefix + entry
                 found = _status(entry, descriptor, folder)
                 if found is None or name in skipped_paths:

@@ -1,16 +1,27 @@
-"""The small questions that a run asks of the file system, as values that can be asked again."""
+"""The small questions that a run asks of the machine, as values that can be asked again."""
 
 import glob
 import os
+import re
 import shutil
 import stat
+import subprocess
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Generic, Literal, TypeVar
 
 Answer = TypeVar("Answer")
 Kind = Literal["file", "folder", "other", "absent"]
+
+_SCRIPT_SECONDS = 60
+
+
+def variables(pattern: str, environment: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables whose whole names match a regular expression."""
+    names = sorted(filter(re.compile(pattern).fullmatch, environment))
+    return {name: environment[name] for name in names}
 
 
 @dataclass(frozen=True)
@@ -21,7 +32,7 @@ class Question(ABC, Generic[Answer]):
     def ask(self) -> Answer: ...
 
     def paths(self) -> list[str]:
-        """Return the paths whose `stat` changes when the answer may have."""
+        """Return the paths whose `stat` changes when the answer may have; none if none tell."""
         return [self.subject]
 
 
@@ -88,3 +99,39 @@ class Program(Question[str | None]):
 
     def paths(self) -> list[str]:
         return [os.path.join(folder, self.subject) for folder in self.search_path.split(":")]
+
+
+@dataclass(frozen=True)
+class FreeDisk(Question[int]):
+    """The free bytes on a path's disk. The answer stays the same while there are `enough`."""
+
+    enough: int
+
+    def ask(self) -> int:
+        return min(shutil.disk_usage(Path(self.subject)).free, self.enough)
+
+    def paths(self) -> list[str]:
+        return []
+
+
+@dataclass(frozen=True)
+class Printed(Question[str]):
+    """What a Python prints for a script, or else why it does not run."""
+
+    script: str
+
+    def ask(self) -> str:
+        try:
+            done = subprocess.run(
+                [self.subject, "-B", self.script],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                timeout=_SCRIPT_SECONDS,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return str(error)
+        return done.stdout.decode(errors="replace")
+
+    def paths(self) -> list[str]:
+        return []

@@ -31,7 +31,7 @@ class Watcher:
         self._answers = {
             question: was
             for question, was in seen.questions.items()
-            if self._counts(question.subject)
+            if self._counts(question.subject) and question.paths()
         }
 
     def wait_for_change(self) -> None:

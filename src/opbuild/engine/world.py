@@ -9,10 +9,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from opbuild.engine import files, folders
+from opbuild.engine import files, folders, questions
 from opbuild.engine.digests import ABSENT, Snapshot, digest_of
 from opbuild.engine.folders import Folder
-from opbuild.engine.questions import KindOf, Listing, Matches, Program, Question, RealPath
+from opbuild.engine.questions import (
+    FreeDisk,
+    KindOf,
+    Listing,
+    Matches,
+    Printed,
+    Program,
+    Question,
+    RealPath,
+)
 from opbuild.engine.stat_cache import StatCache
 
 T = TypeVar("T")
@@ -24,6 +33,8 @@ class Observations:
 
     files: dict[str, str] = field(default_factory=dict)
     folders: dict[Folder, str] = field(default_factory=dict)
+    walked: set[tuple[str, str]] = field(default_factory=set)
+    """Each folder that a walk has entered, with its entries joined by slashes."""
     questions: dict[Question[Any], object] = field(default_factory=dict)
     variables: dict[str, dict[str, str]] = field(default_factory=dict)
     """By the pattern that their names were matched against."""
@@ -87,8 +98,7 @@ class World:
     def variables(self, pattern: str) -> dict[str, str]:
         """Return the environment variables whose whole names match a regular expression."""
         if pattern not in self.observed.variables:
-            names = sorted(filter(re.compile(pattern).fullmatch, self._environment))
-            self.observed.variables[pattern] = {name: self._environment[name] for name in names}
+            self.observed.variables[pattern] = questions.variables(pattern, self._environment)
         return dict(self.observed.variables[pattern])
 
     def files(self, paths: Iterable[str | Path]) -> Snapshot:
@@ -119,7 +129,11 @@ class World:
         def read() -> Snapshot:
             top = self.path(folder.path)
             cache = self._stat_cache(top)
-            snapshot = cache.snapshot(folders.walk(folder, top, cache))
+
+            def note(name: str, entries: list[str]) -> None:
+                self.observed.walked.add((f"{top}/{name}", "/".join(entries)))
+
+            snapshot = cache.snapshot(folders.walk(folder, top, cache, note))
             if folder not in self.observed.folders:
                 self.observed.folders[folder] = snapshot.digest
             return snapshot
@@ -133,7 +147,9 @@ class World:
         """Return the absolute paths of a folder's files, of its subfolders, and of itself."""
         top = self.path(folder.path)
         subfolders = [""]
-        found = folders.walk(folder, top, self._stat_cache(top), subfolders.append)
+        found = folders.walk(
+            folder, top, self._stat_cache(top), lambda name, _: subfolders.append(name)
+        )
         names = [name for name, _ in found]
         return [f"{top}/{name}" for name in (*subfolders, *names)]
 
@@ -171,6 +187,14 @@ class World:
         if not found:
             return None
         return Path(found).absolute()
+
+    def free_disk(self, path: Path, enough: int) -> int:
+        """Return the free bytes on a path's disk, or `enough` where there are more."""
+        return self._ask(FreeDisk(str(path), enough))
+
+    def printed_by(self, python: Path, script: Path) -> str:
+        """Return what a Python prints for a quick script that changes nothing."""
+        return self._ask(Printed(str(python), str(script)))
 
     def _ask(self, question: Question[T]) -> T:
         answer = self.remember(question, question.ask)

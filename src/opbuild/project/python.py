@@ -37,7 +37,7 @@ class TargetPython:
     @cached_property
     def base(self) -> Interpreter:
         """The Python that the config names, from which a venv is made."""
-        return interpreter.inspect(interpreter.find(self._configured, self._world))
+        return interpreter.inspect(interpreter.find(self._configured, self._world), self._world)
 
     @property
     def executable(self) -> Path:
@@ -56,7 +56,7 @@ class TargetPython:
         """Describe the target Python as it is now."""
         if not self.is_installed_into:
             return self.base
-        return self._world.remember(self, lambda: interpreter.inspect(self.executable))
+        return self._world.remember(self, lambda: interpreter.inspect(self.executable, self._world))
 
     def planned(self) -> Interpreter:
         """Describe the target Python as it will be once its venv is made."""
@@ -69,6 +69,10 @@ class TargetPython:
     def packages(self) -> list[Distribution]:
         """Return what is installed, in import order."""
         return pip.distributions(self.current(), self._world)
+
+    def owners(self, folder: Path) -> list[Distribution]:
+        """Return the installed distributions that claim a package's folder."""
+        return pip.owners(self.packages(), folder, self._world)
 
     def version_of(self, package: str) -> str | None:
         return next((found.version for found in self.packages() if found.name == package), None)

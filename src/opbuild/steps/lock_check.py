@@ -24,7 +24,6 @@ from opbuild.steps.toolchain.tool import Tool
 from opbuild.tf import configure
 from opbuild.tf.tree import SourceTree
 from opbuild.tools import git
-from opbuild.tools.python import pip
 
 # requests with what it needs, and the wheel's [and-cuda] extra.
 _ADDED_FOR_A_TREE = re.compile(
@@ -60,7 +59,7 @@ class Lockable:
             return None
         facts = inspected.result.facts
         distribution, version = None, facts.version
-        if owners := pip.owners(self.pins.python.packages(), facts.folder):
+        if owners := self.pins.python.owners(facts.folder):
             distribution, version = owners[0].name, owners[0].version
         entries = {"distribution": distribution, "version": version}
         return _known(entries | {"commit": facts.commit, "cuda": facts.cuda_version})
@@ -89,7 +88,7 @@ class Lockable:
         folder = python.current().tensorflow_dir
         if not (folder and context.last_outcome(self.install)):
             return None
-        owners = pip.owners(python.packages(), folder)
+        owners = python.owners(folder)
         versions = {}
         for package in python.packages():
             if package.is_from_index and package not in owners:

@@ -1,7 +1,6 @@
 """`preflight:*`: checks that take a moment, and go before steps that may take hours."""
 
 import os
-import shutil
 from collections.abc import Sequence
 
 from opbuild.config.load import Source
@@ -9,7 +8,7 @@ from opbuild.config.schema import CudaTable
 from opbuild.diagnose.clashes import in_the_wheel
 from opbuild.diagnose.formatting import listing
 from opbuild.diagnose.install import toolkit_mismatch
-from opbuild.diagnose.resources import resources
+from opbuild.diagnose.resources import DISK_FOR_WHEEL, resources
 from opbuild.engine.context import Context
 from opbuild.engine.node import Outcome
 from opbuild.engine.step import Check
@@ -116,7 +115,7 @@ class MachineCheck(Preflight):
     def evaluate(self, context: Context) -> Outcome[None]:
         free_disk = None
         if self._installs:
-            free_disk = shutil.disk_usage(context.world.root).free
+            free_disk = context.world.free_disk(context.world.root, DISK_FOR_WHEEL)
         found = resources(self._machine, self._budget, free_disk, from_tree=self._has_tree)
         return Outcome(None, findings=list(found))
 

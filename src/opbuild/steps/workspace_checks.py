@@ -1,10 +1,8 @@
 """Checks for what a Bazel workspace would show only in the middle of its build, or after it."""
 
-import shutil
-
 from opbuild.diagnose.compiler import known_conflict
 from opbuild.diagnose.install import flag_contradicts_abi, tree_mismatch
-from opbuild.diagnose.resources import output_base_low
+from opbuild.diagnose.resources import disk_for_bazel, output_base_low
 from opbuild.engine.context import Context
 from opbuild.engine.node import Outcome
 from opbuild.engine.step import Check
@@ -32,8 +30,8 @@ class WorkspaceCheck(Check[None]):
         startup_flags = workspace.setup.config.bazel.startup_flags
         folder = launcher.output_root(workspace.folder, startup_flags, context.world)
         existing = next(path for path in (folder, *folder.parents) if context.world.exists(path))
-        free = shutil.disk_usage(existing).free
-        return list(output_base_low(folder, free, for_wheel=workspace.is_tree))
+        wanted = disk_for_bazel(for_wheel=workspace.is_tree)
+        return list(output_base_low(folder, context.world.free_disk(existing, wanted), wanted))
 
     def _version(self) -> list[Finding]:
         """Return a warning if the workspace is of another TensorFlow than the one to be built."""

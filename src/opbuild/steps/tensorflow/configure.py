@@ -13,6 +13,7 @@ from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.process import Command
 from opbuild.engine.step import Step
+from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.steps.tensorflow.environment import EnvironmentStep
@@ -86,7 +87,7 @@ class ConfigureStep(Step[str]):
         elif self._config.tensorflow.configure is False:
             job.note("configure = false: the tree is used as it is")
         else:
-            findings.append(self._judge_users_rc())
+            findings.append(self._judge_users_rc(job.world))
         return Outcome(job.world.digest(self._rc.path), findings=findings, outputs=outputs)
 
     def _answered_command(self, context: Context) -> Command:
@@ -148,9 +149,9 @@ class ConfigureStep(Step[str]):
             tail(done.output),
         )
 
-    def _judge_users_rc(self) -> Finding:
+    def _judge_users_rc(self, world: World) -> Finding:
         path = self._rc.path
-        if differences := self._differences():
+        if differences := self._differences(world):
             message = f"{path}, which opbuild did not write, contradicts the config."
             fix = f"{_REPLACE}, or change the config to agree with it."
             return Finding(Code.CONFIG_INVALID, message, fix, "\n".join(differences))
@@ -160,11 +161,11 @@ class ConfigureStep(Step[str]):
         fix = f"{_REPLACE}, or to false to keep it without this warning."
         return Finding(Code.CONFIGURE_KEPT, message, fix).as_warning()
 
-    def _differences(self) -> list[str]:
+    def _differences(self, world: World) -> list[str]:
         """Return a pair of lines for each point on which the rc and the config disagree."""
         rc, wanted = self._rc, self._python.current()
         lines = []
-        if rc.python and (theirs := _version_of(Path(rc.python))) != wanted.short_version:
+        if rc.python and (theirs := _version_of(Path(rc.python), world)) != wanted.short_version:
             lines.append(f"- the rc:     Python {theirs} ({rc.python})")
             lines.append(f"+ the config: Python {wanted.short_version} ({wanted.executable})")
         enabled = self._config.cuda.enabled
@@ -174,8 +175,8 @@ class ConfigureStep(Step[str]):
         return lines
 
 
-def _version_of(python: Path) -> str:
+def _version_of(python: Path, world: World) -> str:
     try:
-        return interpreter.inspect(python).short_version
+        return interpreter.inspect(python, world).short_version
     except Failure:
         return "that does not run"

@@ -107,7 +107,7 @@ class TensorFlowStep(Step[Inspected]):
 
 def inspect(prober: Prober, python: Interpreter, world: World, *, full_import: bool) -> TensorFlow:
     """Return the facts about a Python's TensorFlow, or raise with what is wrong with it."""
-    owners = pip.owners(pip.distributions(python, world), _folder(python))
+    owners = pip.owners(pip.distributions(python, world), _folder(python), world)
     if len(owners) > 1:
         raise Failure(tensorflow_contested(python, owners))
     facts, done = prober.tensorflow(full_import=full_import)

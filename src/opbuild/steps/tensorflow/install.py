@@ -153,9 +153,8 @@ class InstallStep(Step[Install]):
 
     def _owners(self) -> list[Distribution]:
         """Return the owners of the first tensorflow/ among the environment's own folders."""
-        packages = self._python.packages()
         for site in self._python.current().site_dirs:
-            if owners := pip.owners(packages, site / "tensorflow"):
+            if owners := self._python.owners(site / "tensorflow"):
                 return owners
         return []
 

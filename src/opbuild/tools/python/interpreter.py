@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 from opbuild.engine.process import Command
-from opbuild.engine.runner import query
 from opbuild.engine.typed_json import from_json
 from opbuild.engine.world import World
 from opbuild.model.credentials import redact
@@ -36,10 +35,10 @@ def find(configured: str | None, world: World) -> Path:
     )
 
 
-def inspect(python: Path) -> Interpreter:
+def inspect(python: Path, world: World) -> Interpreter:
     """Ask a Python about itself, without importing TensorFlow."""
-    done = query(Command([python, "-B", PROBES / "interpreter.py"], timeout=60))
-    for line in reversed(done.output.splitlines()):  # Start-up scripts may print too.
+    output = world.printed_by(python, PROBES / "interpreter.py")
+    for line in reversed(output.splitlines()):  # Start-up scripts may print too.
         try:
             interpreter = from_json(Interpreter, json.loads(line))
         except ValueError:
@@ -50,7 +49,7 @@ def inspect(python: Path) -> Interpreter:
         Code.TOOL_MISSING,
         f"{python} does not run as Python 3.6 or later.",
         "Name another with tensorflow.python or --python.",
-        redact(done.output).strip()[-500:],
+        redact(output).strip()[-500:],
     )
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
 
-from opbuild.engine import files
 from opbuild.engine.gate import Gate
 from opbuild.engine.job import Job
 from opbuild.engine.process import Command
@@ -66,13 +65,11 @@ def distributions(interpreter: Interpreter, world: World) -> list[Distribution]:
     return found
 
 
-def owners(installed: Iterable[Distribution], folder: Path) -> list[Distribution]:
+def owners(installed: Iterable[Distribution], folder: Path, world: World) -> list[Distribution]:
     """Return the distributions that claim a package's folder."""
     claim = f"\n{folder.name}/__init__.py,"
     neighbours = [found for found in installed if found.metadata.parent == folder.parent]
-    return [
-        found for found in neighbours if claim in "\n" + files.read_text(found.metadata / "RECORD")
-    ]
+    return [found for found in neighbours if claim in "\n" + world.text(found.metadata / "RECORD")]
 
 
 def discard_half_done(interpreter: Interpreter, gate: Gate) -> None:
