@@ -15,8 +15,11 @@ from opbuild.cli import completion
 from opbuild.cli.ci import GitHubReporter, GitLabReporter
 from opbuild.cli.listing import Listing
 from opbuild.cli.reporter import Reporter
+from opbuild.cli.streams import Transcript
 from opbuild.config.load import Options
 from opbuild.engine.process import Command
+from opbuild.engine.state import BuildState
+from opbuild.model.events import Event, StepEnded
 from opbuild.model.report import Report
 from opbuild.workflows.session import Request
 
@@ -54,6 +57,19 @@ class Invocation:
     report: Report = field(default_factory=Report)
     successor: Command | None = None
     """A command that is to take this process's place."""
+    transcript: Transcript = field(default_factory=Transcript)
+    """It is abandoned once the run has more to tell than that there is nothing to do."""
+    opened: tuple[Path, BuildState] | None = None
+    """The config's path and the state, once a session has begun."""
+
+    def handle(self, event: Event) -> None:
+        """The sink that workflows report to."""
+        if not isinstance(event, StepEnded):
+            self.transcript.abandon()
+        self.reporter.handle(event)
+
+    def note_session(self, config: Path, state: BuildState) -> None:
+        self.opened = config, state
 
     @cached_property
     def reporter(self) -> Reporter:
@@ -99,7 +115,15 @@ def with_common_options(handler: Handler, listing: Listing) -> Callable[..., Non
             invocation.listing = Listing.STATES
         options = Options(config, python, assignments or ())
         request = Request(
-            options, invocation.reporter.handle, invocation.report, as_json, verbose, offline
+            options,
+            invocation.handle,
+            invocation.report,
+            as_json,
+            verbose,
+            offline,
+            on_open=lambda project, state: invocation.note_session(
+                project.layout.config_file, state
+            ),
         )
         invocation.successor = handler(request, **own_options)
 

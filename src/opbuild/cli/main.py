@@ -3,13 +3,14 @@
 import os
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
 import typer
 
-from opbuild.cli import signals, streams
+from opbuild.cli import no_ops, quick, signals, streams
 from opbuild.cli.commands import app
 from opbuild.cli.invocation import Invocation
 from opbuild.cli.listing import Listing
@@ -20,9 +21,10 @@ from opbuild.model.findings import Code, Finding
 
 def start() -> NoReturn:
     """Run the command line that this process was given, and exit with its status."""
-    stdout = streams.install()
+    started_ns = time.time_ns()
     arguments = sys.argv[1:]
     invocation = Invocation(as_json="--json" in arguments)
+    stdout = streams.install(invocation.transcript)
     status = _run(arguments, invocation)
     sys.stdout.flush()
     lost_output = _lost_output(stdout, invocation)
@@ -30,7 +32,15 @@ def start() -> NoReturn:
         invocation.reporter.show_finding(lost_output, invocation.report)
         if lost_output.is_error and status == 0:
             status = lost_output.code.exit_status
+    if status == 0 and invocation.listing is Listing.WORK and arguments[0] in quick.COMMANDS:
+        _keep_if_no_op(arguments, invocation, started_ns)
     sys.exit(status)
+
+
+def _keep_if_no_op(arguments: Sequence[str], invocation: Invocation, started_ns: int) -> None:
+    if invocation.opened and invocation.transcript.pieces:
+        config, state = invocation.opened
+        no_ops.keep(arguments, config, state, started_ns, invocation.transcript.pieces)
 
 
 def _run(arguments: Sequence[str], invocation: Invocation) -> int:

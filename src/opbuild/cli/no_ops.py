@@ -1,0 +1,48 @@
+"""Keeping a run that had nothing to do, for the quick no-op to repeat."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import opbuild
+from opbuild.cli import quick
+from opbuild.engine import files, survey
+from opbuild.engine.folders import Folder
+from opbuild.engine.state import BuildState
+from opbuild.model.errors import Failure
+
+# The variables that Python and the reporters read, and that no step asks the world for.
+_VARIABLES = (
+    r"HOME|LANG|LC_\w+|PYTHON\w+|GITHUB_(ACTIONS|WORKSPACE)|GITLAB_CI"
+    r"|\w*(TERM|COLOR)|TTY_\w+|_?OPBUILD_\w+"
+)
+_MOST_KEPT = 8
+
+
+def keep(
+    arguments: Sequence[str],
+    config: Path,
+    state: BuildState,
+    started_ns: int,
+    transcript: Sequence[tuple[int, bytes]],
+) -> None:
+    """Keep what a run has seen and written, unless any of that has changed since it began."""
+    world = state.world
+    world.variables(_VARIABLES)
+    with suppress(OSError, Failure):  # Forgetting only costs time.
+        world.folder(Folder(str(Path(opbuild.__file__).parent), skip_names="__pycache__"))
+        state.observe_itself()
+        observed = survey.take(world, started_ns)
+        if not observed:
+            return
+        no_op = quick.NoOp(
+            circumstances=quick.circumstances(config),
+            locked_folders=[str(folder) for folder in state.locked_folders],
+            survey=observed,
+            transcript=[(descriptor, os.fsdecode(data)) for descriptor, data in transcript],
+        )
+        state.gate.write(state.no_ops / quick.file_name(arguments), files.checked(no_op))
+        newest_first = sorted(state.no_ops.iterdir(), key=os.path.getmtime, reverse=True)
+        for path in newest_first[_MOST_KEPT:]:
+            state.gate.remove(path)

@@ -1,0 +1,94 @@
+"""A run's observations in a form that is kept on disk, and that is quick to compare with the world.
+
+A survey decides nothing about steps. It only tells that a run would see all that an earlier one
+saw. Its modules are quick to import: no file is hashed, and each is known by its `stat` alone.
+"""
+
+import os
+from collections.abc import Iterable
+from dataclasses import astuple
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from opbuild.engine import questions
+from opbuild.engine.digests import digest_of
+from opbuild.engine.questions import Question
+from opbuild.engine.stamps import is_settled, stamp
+
+if TYPE_CHECKING:
+    from opbuild.engine.world import World
+
+_SEPARATOR = "\0"
+
+
+class Survey(TypedDict):
+    variables: dict[str, str]
+    """For each pattern of names, the digest of the variables that match it."""
+    questions: list[tuple[str, list[Any], str]]
+    """The kind of each, its fields, and the digest of its answer."""
+    stamps: list[tuple[str, str, int]]
+    """A folder, the joined names of paths from there, and the hash of their stamps."""
+
+
+def take(world: "World", started_ns: int) -> Survey | None:
+    """Return what a run has observed; None if any of it may have changed since the run began."""
+    seen = world.observed
+    tops = [str(world.path(folder.path)) for folder in seen.folders]
+    singles = [str(world.path(name)) for name in seen.files if not name.endswith("/")]
+    groups = [("/", _SEPARATOR.join([*tops, *singles]))]
+    groups += [(folder, entries.replace("/", _SEPARATOR)) for folder, entries in seen.walked]
+
+    stamps = []
+    for folder, names in groups:
+        statuses = _statuses(folder, names)
+        if not statuses:  # The folder is gone.
+            return None
+        if not all(is_settled(status, started_ns) for status in statuses if status):
+            return None
+        stamps.append((folder, names, _hash(statuses)))
+    # A file that is gone, or a link that leads to another old file, has left no new time.
+    world.invalidate()
+    if world.files(seen.files).digests != seen.files:
+        return None
+    return Survey(
+        variables={pattern: digest_of(found) for pattern, found in seen.variables.items()},
+        questions=[
+            (type(question).__name__, list(astuple(question)), digest_of(answer))
+            for question, answer in seen.questions.items()
+        ],
+        stamps=stamps,
+    )
+
+
+def holds(survey: Survey) -> bool:
+    """Return whether all that was observed is still the same."""
+    for pattern, digest in survey["variables"].items():
+        if digest_of(questions.variables(pattern, os.environ)) != digest:
+            return False
+    for folder, names, expected in survey["stamps"]:
+        if _hash(_statuses(folder, names)) != expected:
+            return False
+    for kind, fields, digest in survey["questions"]:
+        question: Question[Any] = getattr(questions, kind)(*fields)
+        if digest_of(question.ask()) != digest:
+            return False
+    return True
+
+
+def _statuses(folder: str, names: str) -> list[os.stat_result | None]:
+    """Return the status of what each name leads to. This loop is most of a quick no-op."""
+    statuses: list[os.stat_result | None] = []
+    try:
+        descriptor = os.open(folder, os.O_PATH)
+    except OSError:
+        return statuses
+    for name in names.split(_SEPARATOR):
+        try:
+            statuses.append(os.stat(name, dir_fd=descriptor))
+        except OSError:
+            statuses.append(None)
+    os.close(descriptor)
+    return statuses
+
+
+def _hash(statuses: Iterable[os.stat_result | None]) -> int:
+    return hash(tuple([stamp(status) if status else () for status in statuses]))
