@@ -55,6 +55,20 @@ def judge(step: Step[Any], context: Context) -> Verdict:
     return replace(verdict, reason=step.drift(context, last.result))
 
 
+def changed_since_last_run(step: Step[Any], context: Context) -> str | None:
+    """Say how a step's own inputs have changed. A need that this run lacks is taken as it was."""
+    outcomes = dict(context.outcomes)
+    for need in step.needs:
+        if known := context.outcome(need) or context.last_outcome(need):
+            outcomes[need] = known
+        else:
+            return f"{need.name} has no result"
+    verdict = judge(step, replace(context, outcomes=outcomes))
+    if not verdict.inputs_changed:
+        return None
+    return verdict.reason
+
+
 def changed_discoveries(record: Record, world: World) -> list[str]:
     """Describe each input that the tool said it read, and that has changed since."""
     changes = reasons.file_changes(record.discovered, world.files(record.discovered).digests)

@@ -1,25 +1,46 @@
 """`run` and `bazel`: the command that is to take opbuild's place."""
 
+import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from opbuild.engine import freshness
+from opbuild.engine.context import Context
 from opbuild.engine.process import Command
+from opbuild.engine.state import BuildState
 from opbuild.model.errors import Failure
+from opbuild.model.events import Notice, Sink
 from opbuild.model.findings import Code
-from opbuild.project.opening import open_project
+from opbuild.project.opening import Project, open_project
+from opbuild.project.validation import validate
+from opbuild.steps.plan import Plan, Policy
 from opbuild.workflows.session import Request, session
 
 
 def run_command(request: Request, argv: Sequence[str]) -> Command:
     # What is built can be used without its sources, so the project is not validated.
-    project, _ = open_project(request.options)
+    project, state = open_project(request.options)
     if not argv[0]:
         raise Failure.of(Code.CONFIG_INVALID, "The command's name is empty.")
     venv = project.python.venv
     if venv and not venv.exists:
         message = f"There is no environment yet in {venv.folder}."
         raise Failure.of(Code.TENSORFLOW_STALE, message, "Run `opbuild all`.")
+    _warn_of_stale_libraries(project, state, request.sink)
     return project.python.command(argv)
+
+
+def _warn_of_stale_libraries(project: Project, state: BuildState, sink: Sink) -> None:
+    """Name each library whose sources have changed since it was built. None is built or locked."""
+    with suppress(Failure, OSError):  # Its sources are gone, or the config no longer fits them.
+        validate(project, state.world)
+        context = Context(state)
+        for name, step in Plan(project, state, Policy(builds_wheel=False)).builds.items():
+            if not context.last_outcome(step):
+                continue
+            if reason := freshness.changed_since_last_run(step, context):
+                sink(Notice(f"{name} is stale: {reason}. Run `opbuild op {shlex.quote(name)}`."))
 
 
 def bazel_command(request: Request, arguments: Sequence[str]) -> Command | None:
