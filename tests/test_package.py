@@ -6,7 +6,7 @@ import zipfile
 import pytest
 import tomli
 
-from support import ops
+from support import no_op, ops
 from support.checkpoint import Checkpoint
 from support.project import Project
 from support.toolbox import OLD, call
@@ -38,6 +38,12 @@ def project(built):
 def add_requirement(project):
     project.edit("opbuild.toml", "[ops", 'requirements = ["iniconfig"]\n[ops')
     return project.opbuild("all")
+
+
+def test_a_no_ops_survey_is_complete(project):
+    project.opbuild("lock")
+    project.opbuild("all")
+    no_op.assert_survey_is_complete(project, "all", "--locked")
 
 
 def python(project):

@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 import tomli
 
-from support import ops, toolbox
+from support import no_op, ops, toolbox
 from support.checkpoint import Checkpoint
 from support.project import Project
 from support.source_tree import STYLES, tree_project
@@ -205,6 +205,11 @@ def test_a_changed_abi_makes_the_wheel_stale_and_reaches_the_compiler(project, s
         commands = project.plain("bazel", *setting, "aquery", query).stdout
         assert f"-D_GLIBCXX_USE_CXX11_ABI={new}" in commands
         assert f"-D_GLIBCXX_USE_CXX11_ABI={old}" not in commands
+
+
+def test_a_no_ops_survey_is_complete(project):
+    no_op.assert_survey_is_complete(project, "all", "--json")
+    no_op.assert_survey_is_complete(project, "op", "Resampler")
 
 
 def test_a_changed_rc_file_makes_the_wheel_stale(project):

@@ -80,6 +80,10 @@ def compiler(name):
     return once("clang-wrappers", wrap) / name
 
 
+def strace():
+    return shutil.which("strace") or conda("strace", "strace") / "bin/strace"
+
+
 def script(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"#!/bin/sh\n{text}\n")
