@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -33,8 +32,11 @@ def run_histories(folder, first, count, *options):
 
 
 def assert_histories_are_clean(folder, first, count, *options):
+    """Return how many replays there were, and how many quick no-ops after a move."""
     output = run_histories(folder, first, count, *options)
-    assert output == f"{count} sequences clean\n", output
+    summary = re.fullmatch(rf"{count} sequences clean, with (\d+) replays and (\d+) .*\n", output)
+    assert summary, output
+    return int(summary[1]), int(summary[2])
 
 
 @pytest.mark.parametrize("first", [0, 4])
@@ -47,11 +49,19 @@ def test_histories_of_a_bazel_target(tmp_path):
     assert_histories_are_clean(tmp_path, 0, 3, "--bazel-every=1")
 
 
+@pytest.mark.bazel
+@pytest.mark.parametrize("count", [2, pytest.param(40, marks=pytest.mark.full)])
+def test_histories_with_replays(tmp_path, count):
+    replays, _ = assert_histories_are_clean(tmp_path, 0, count, "--bazel-every=1", "--native")
+    assert replays > 0
+
+
 @pytest.mark.full
 @pytest.mark.bazel
 @pytest.mark.parametrize("first", range(1000, 2000, 250))
 def test_a_thousand_histories(tmp_path, first):
-    assert_histories_are_clean(tmp_path, first, 250, "--bazel-every=25")
+    _, quick_no_ops = assert_histories_are_clean(tmp_path, first, 250, "--bazel-every=25")
+    assert quick_no_ops > 0
 
 
 @pytest.mark.parametrize(
@@ -77,9 +87,8 @@ def test_histories_find_an_input_that_bazels_key_lacks(tmp_path, kind):
 
 def traced(program, log):
     """Return a shell command that runs a program, and logs each file that it or a child opens."""
-    strace = shutil.which("strace") or toolbox.conda("strace", "strace") / "bin/strace"
     options = "--follow-forks --output-separately --seccomp-bpf --successful-only --decode-fds=path"
-    return f'exec {strace} {options} --trace=open,openat --output={log} {program} "$@"'
+    return f'exec {toolbox.strace()} {options} --trace=open,openat --output={log} {program} "$@"'
 
 
 def files_read(logs):

@@ -22,11 +22,17 @@ LIBRARY = "build/Lib.so"
 _NOWHERE = Path("/nonexistent/tensorflow")
 
 
-def build(root, *assignments, force=False, dry_run=False, offline=False, tensorflow=_NOWHERE):
+def build(
+    root, *assignments, force=False, dry_run=False, offline=False, tensorflow=_NOWHERE, on_open=None
+):
     facts = TensorFlow("2.22.0", tensorflow, tensorflow, (f"-I{tensorflow}",), (), 1, False)
     report = Report()
     request = Request(
-        Options(root, None, assignments), lambda event: None, report, is_offline=offline
+        Options(root, None, assignments),
+        lambda event: None,
+        report,
+        is_offline=offline,
+        on_open=on_open,
     )
     inspected = Outcome(Inspected(facts, "0" * 32, ""))
     with (

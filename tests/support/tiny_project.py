@@ -19,6 +19,10 @@ def marked(value, name="value"):
     return f'char mark_{name}[] = "<{name}={value}>";\n'
 
 
+def marks_in(library):
+    return dict(re.findall(r"<(\w+)=(\w*)>", library.decode("latin-1")))
+
+
 @dataclass
 class Build:
     """The report of one build, and the calls of the compiler and Bazel that it made."""
@@ -49,6 +53,10 @@ class Build:
         return sorted(words[words.index("-c") + 1] for words in commands if "-c" in words)
 
     @property
+    def was_replayed(self):
+        return any("replayed" in step.remark for step in self.report.steps)
+
+    @property
     def did_nothing(self):
         return set(self.states.values()) == {"fresh"} and not self.calls
 
@@ -76,7 +84,7 @@ class TinyProject(Project):
 
     def marks(self):
         """Return the marks in the library, by name."""
-        return dict(re.findall(r"<(\w+)=(\w*)>", self.library().decode("latin-1")))
+        return marks_in(self.library())
 
     def clean_build(self):
         """Return the library that a copy of the project gives with no state and no cache."""

@@ -3,16 +3,19 @@
 import argparse
 import shutil
 import tempfile
+from collections import Counter
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from unittest import mock
 
-from opbuild.engine import stat_cache
+from opbuild.engine import stamps, stat_cache
 from support.fuzz.blind_spots import BLIND_SPOTS
-from support.fuzz.history import History
+from support.fuzz.history import SETTLING_SECONDS, History
+from support.fuzz.native import NativeSubject
 from support.fuzz.sources import SourcesSubject
 from support.fuzz.target import TargetSubject
+from support.tiny_project import remove
 from support.tiny_workspace import TinyWorkspace
 
 
@@ -26,6 +29,7 @@ def parse(argv):
         metavar="N",
         help="give each seed that is a multiple of N a Bazel target, in place of sources",
     )
+    parser.add_argument("--native", action="store_true", help="with Bazel's own C++ rules")
     parser.add_argument("--without", choices=BLIND_SPOTS, help="leave this out of every key")
     return parser.parse_args(argv)
 
@@ -47,19 +51,27 @@ def main(argv=None):
     """Run the histories. One that fails leaves its folder behind, and names it."""
     arguments = parse(argv)
     base = Path(tempfile.mkdtemp(prefix="opbuild-fuzz-"))
+    shortcuts = Counter()
+    target_subject = NativeSubject if arguments.native else TargetSubject
     with ExitStack() as stack:
+        stack.enter_context(mock.patch.object(stamps, "_MARGIN_NS", SETTLING_SECONDS * 1e9))
         for patch in [hash_the_toolchain_once(), *BLIND_SPOTS.get(arguments.without, ())]:
             stack.enter_context(patch)
         if arguments.bazel_every:
             workspace = stack.enter_context(TinyWorkspace(base / "target"))
         for seed in range(arguments.first, arguments.first + arguments.count):
             if arguments.bazel_every and seed % arguments.bazel_every == 0:
-                History(TargetSubject(workspace), seed).run()
+                history = History(target_subject(workspace), seed)
             else:
-                History(SourcesSubject(base / "sources"), seed).run()
-                shutil.rmtree(base / "sources")
+                history = History(SourcesSubject(base / "sources"), seed)
+            history.run()
+            shortcuts += history.shortcuts
+            remove(base / "sources")
     shutil.rmtree(base)
-    print(f"{arguments.count} sequences clean")
+    print(
+        f"{arguments.count} sequences clean, with {shortcuts['replays']} replays and "
+        f"{shortcuts['quick no-ops']} quick no-ops after a move"
+    )
 
 
 if __name__ == "__main__":

@@ -6,13 +6,17 @@ import runpy
 import signal
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
+from opbuild.cli import no_ops, quick
 from support.fuzz.subject import ABSENT, CONFIG, Link
 from support.tiny import LIBRARY
 from support.tiny_project import RECORD, remove
 
 STEPS = 6
+SETTLING_SECONDS = 0.015
+"""The histories wait no longer than this for a file's stamp to be trusted."""
 STALE = "The library differs from a clean build's."
 OTHER_FOLDER = "build.output_dir=other"
 OTHER_LIBRARY = "other/Lib.so"
@@ -28,6 +32,8 @@ class History:
         self.seed = seed
         self.random = random.Random(seed)
         self.moves = []
+        self.shortcuts = Counter()
+        """How often a replay and the quick no-op were taken."""
         self.earlier_states = []
         self.settings = []
         """The `--set` assignments of every run. None of them changes the library."""
@@ -58,7 +64,10 @@ class History:
     # Changes to the inputs.
 
     def edit(self):
-        self.change(lambda name, contents: name[0] != "$" and isinstance(contents[0], str))
+        if self.subject.often_edited and self.random.random() < 0.7:
+            self.change(lambda name, contents: name in self.subject.often_edited)
+        else:
+            self.change(lambda name, contents: name[0] != "$" and isinstance(contents[0], str))
 
     def add_or_remove(self):
         self.change(lambda name, contents: name[0] != "$" and contents[0] is ABSENT)
@@ -180,7 +189,7 @@ class History:
         self.build(OTHER_LIBRARY, OTHER_FOLDER)
         assert {path: path.read_bytes() for path in before} == before
         self.build(LIBRARY)
-        assert (root / OTHER_LIBRARY).read_bytes() == self.subject.clean_library()
+        assert self.subject.is_clean((root / OTHER_LIBRARY).read_bytes())
 
     def fork(self, function):
         """Call a function in a silent child process, and return its id."""
@@ -202,11 +211,30 @@ class History:
 
     def check(self):
         self.subject.write()
+        if self.takes_the_quick_path():
+            assert self.subject.is_clean(self.project.library()), STALE
+            assert self.project.build(*self.settings).did_nothing
+            self.shortcuts["quick no-ops"] += 1
         self.build(LIBRARY)
-        again = self.project.build(*self.settings)
-        assert again.did_nothing, again
+        self.make_a_full_no_op()
+        assert self.takes_the_quick_path()
         self.check_users_files()
         self.earlier_states.append(dict(self.subject.state))
+
+    def command_line(self):
+        return ["all", "--config", str(self.project.root), *self.settings]
+
+    def takes_the_quick_path(self):
+        with self.project.environment():
+            return quick.repeat_no_op(self.command_line())
+
+    def make_a_full_no_op(self):
+        """Build again, which must do nothing, and keep that run as the command line does."""
+        time.sleep(SETTLING_SECONDS)
+        started_ns, states = time.time_ns(), []
+        again = self.project.build(*self.settings, on_open=lambda _, state: states.append(state))
+        assert again.did_nothing, again
+        no_ops.keep(self.command_line(), self.project.root / CONFIG, *states, started_ns, [])
 
     def build(self, library, *assignments):
         """Build, following the fix for each file in the way, and check the library."""
@@ -216,7 +244,8 @@ class History:
             self.follow_the_fix(build)
             build = self.project.attempt(*self.settings, *assignments)
         content = (self.project.root / library).read_bytes()
-        assert content == self.subject.clean_library(), STALE
+        assert self.subject.is_clean(content), STALE
+        self.shortcuts["replays"] += build.was_replayed
         if not self.disturbed:
             self.subject.check_work(build)
 

@@ -28,6 +28,8 @@ class Subject:
 
     longest_build_seconds: float
     """How long a kill may wait, and still be likely to hit a build."""
+    often_edited = ()
+    """The inputs that most edits go to, if there are such."""
 
     def __init__(self, project, inputs):
         """`inputs` maps paths from the project's folder, and `$VARIABLES`, to their contents."""
@@ -54,6 +56,9 @@ class Subject:
     def clean_library(self):
         """Return the library that a clean build gives in this state."""
         raise NotImplementedError
+
+    def is_clean(self, library):
+        return library == self.clean_library()
 
     def check_work(self, build):
         """Assert that a build did no work that an earlier one had done."""
