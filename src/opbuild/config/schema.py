@@ -176,7 +176,11 @@ class BuildTable(Table):
     )
     compiler: Text | None = _key(None, "For `sources` ops. Default: `$CXX`, then `c++`.")
     copts: list[Text] = _key([], "Compiler flags for every `sources` op.")
-    pch: bool = _key(True, "Precompile the leading headers of a file that is being edited.")
+    pch: bool = _key(
+        True,
+        "Precompile the leading headers of a file that is being edited, "
+        "and replay Bazel's commands for it.",
+    )
     output_dir: Text = _key("build", "Libraries go here, and their modules to `python/` in it.")
 
 
