@@ -18,8 +18,10 @@ CASES = {
 SECTIONS = {
     **{name: partial(loop.run, *case) for name, case in CASES.items()},
     "cold": partial(cold.run, CASES),
+    "first-edits": partial(loop.run_first_edits, *CASES["one-file"]),
+    "target": partial(tree.run, "gcc"),
+    "target-clang": partial(tree.run, "clang"),
     "first-run": first_run.run,
-    "tree": tree.run,
     "scale": scale.run,
     "reload": reload.run,
 }

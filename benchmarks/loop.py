@@ -4,8 +4,9 @@ import itertools
 import json
 import os
 import shutil
-import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 
 from benchmarks.measure import (
@@ -13,11 +14,13 @@ from benchmarks.measure import (
     QUICK_RUNS,
     import_and_load,
     in_turn,
+    medians,
     opbuild,
     show,
+    timed,
     user_project,
+    wait_for_precompiled_header,
 )
-from opbuild.steps.ops.pch import PchCache
 from support import standin, toolbox
 from support.toolbox import NEW, call
 
@@ -53,9 +56,13 @@ class Opbuild(Contender):
     def build(self):
         opbuild(self.project, "op", "Lib", program=self.program)
 
+    def build_afresh(self):
+        """Build without the quick no-op, as the first run after a build must."""
+        shutil.rmtree(self.folder / ".opbuild/no-ops", ignore_errors=True)
+        self.build()
+
     def wait_for_precompiled_header(self):
-        while PchCache(self.folder / ".opbuild/pch").is_running():
-            time.sleep(0.2)
+        wait_for_precompiled_header(self.project)
 
 
 class Guide(Contender):
@@ -118,43 +125,54 @@ class Bazel(Contender):
         import_and_load(self.folder / "bazel-bin/lib.so")
 
 
-def run(workload, compiler, base, runs):
-    """Print the time of each stage of the edit loop, by opbuild and by its peers."""
+@contextmanager
+def contenders(workload, compiler, base):
+    """Yield opbuild and its peers, each after its first build. The slowest peers are left out."""
     compiler = toolbox.compiler(compiler)
     ours = Opbuild(base, workload, compiler)
     peers = {}
     for kind in (Guide, Ccache, Bazel):
         peers[kind.__name__.lower()] = kind(base / f"{kind.__name__}-peer", workload, compiler)
     bazel = peers["bazel"]
+    if len(workload.sources) > 1:  # It compiles every file again, so it cannot be the best.
+        del peers["guide"]
     try:
-        everyone = {**peers, "opbuild": ours}
-        cold = in_turn(1, **{name: contender.build for name, contender in everyone.items()})
-        show("fresh clone", {"opbuild": _time_clone(ours, base), "its cold build": cold["opbuild"]})
-
-        first = in_turn(1, **{name: contender.edit for name, contender in everyone.items()})
-        show("first edit", first)
-        show("second edit, at once", first | in_turn(1, opbuild=ours.edit))
-        ours.wait_for_precompiled_header()
-        show("first with the header", first | in_turn(1, opbuild=ours.edit))
-
-        # A peer that is twice as slow as another cannot be the best.
-        best = min(first[name] for name in peers)
-        edits = {name: everyone[name].edit for name in everyone if first[name] < 2 * best}
-        show("edit, steady state", in_turn(runs, **edits))
-        bazel_no_op = partial(bazel.run, "build", "//:lib.so")
-        show("no-op", in_turn(QUICK_RUNS, opbuild=ours.build, bazel=bazel_no_op))
+        for contender in (ours, *peers.values()):
+            contender.build()
+        yield ours, peers
     finally:
         bazel.run("shutdown")
         opbuild(ours.project, "clean")
 
 
-def _time_clone(ours, base):
-    """Return the time that it takes to build a fresh copy of a project that has been built."""
+def run(workload, compiler, base, runs):
+    """Print the time of an edit in the steady state, and of a no-op."""
+    with contenders(workload, compiler, base) as (ours, peers):
+        ours.edit()
+        ours.wait_for_precompiled_header()
+        ours.edit()
+        edits = {name: peer.edit for name, peer in peers.items()}
+        show("edit, steady state", in_turn(runs, opbuild=ours.edit, **edits))
+        bazel_no_op = partial(peers["bazel"].run, "build", "//:lib.so")
+        show("no-op", in_turn(QUICK_RUNS, opbuild=ours.build, bazel=bazel_no_op))
+        show("first no-op", in_turn(QUICK_RUNS, opbuild=ours.build_afresh, bazel=bazel_no_op))
 
-    def build_a_clone():
-        clone = user_project(base, f"clone-{next(_numbers)}")
-        for name in (*ours.workload.files, "opbuild.toml"):
-            shutil.copy(ours.folder / name, clone.root)
-        opbuild(clone, "op", "Lib")
 
-    return in_turn(3, clone=build_a_clone)["clone"]
+def run_first_edits(workload, compiler, base, runs):
+    """Print the time of a fresh clone, and of each edit before the steady state."""
+    with contenders(workload, compiler, base) as (ours, peers):
+        stages, of_peers = defaultdict(list), defaultdict(list)
+        for _ in range(runs):
+            opbuild(ours.project, "clean")
+            stages["fresh clone"].append(timed(ours.build))
+            stages["first edit"].append(timed(ours.edit))
+            stages["second edit, at once"].append(timed(ours.edit))
+            ours.wait_for_precompiled_header()
+            stages["first with the header"].append(timed(ours.edit))
+            # An edit with the header is stored only with g++, so the clone gets a plain one.
+            workload.write(ours.folder, next(_numbers), edit_only=True)
+            opbuild(ours.project, "op", "Lib", "--set", "build.pch=false")
+            for name, peer in peers.items():
+                of_peers[name].append(timed(peer.edit))
+        for stage, seconds in medians(stages).items():
+            show(stage, {"opbuild": seconds, **medians(of_peers)})

@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+from opbuild.steps.ops.pch import PchCache
 from support.project import Project
 from support.toolbox import NEW, call
 
@@ -34,9 +35,14 @@ def opbuild(project, *arguments, program=OPBUILD):
 
 
 def settle(project):
-    """Run `all` once its files are old enough for opbuild to trust their timestamps."""
-    time.sleep(2)
+    """Make the first no-op, once the files are old enough for opbuild to trust their stamps."""
+    time.sleep(0.2)
     opbuild(project, "all")
+
+
+def wait_for_precompiled_header(project):
+    while PchCache(project.root / ".opbuild/pch").is_running():
+        time.sleep(0.2)
 
 
 def import_and_load(library):

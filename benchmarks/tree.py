@@ -1,6 +1,7 @@
-"""A source tree of TensorFlow's size: the no-op, its memory, and the edit loop on a `target`."""
+"""A `target` in the stand-in tree: an edit and a no-op, and both in a tree of TensorFlow's size."""
 
 import itertools
+import os
 import sys
 from functools import partial
 
@@ -13,6 +14,7 @@ from benchmarks.measure import (
     settle,
     show,
     user_project,
+    wait_for_precompiled_header,
 )
 from support import ops, standin, toolbox
 from support.toolbox import NEW, call
@@ -37,19 +39,19 @@ _numbers = itertools.count(2)
 class Target:
     """A project with one op in a tree of its own."""
 
-    def __init__(self, base, program=OPBUILD):
+    def __init__(self, base, program=OPBUILD, compiler="gcc"):
+        self.compiler = toolbox.compiler(compiler)
         self.program = program
         self.project = user_project(base)
         self.project.use_wheelhouse(NEW)
         del self.project.env["PIP_COMPILE"]
         self.root = standin.make(self.project.root / "tree", "wheel", NEW)
-        _add_filler_files(self.project)
         self.bazel = toolbox.bazel(toolbox.BAZEL, self.project.bin / "bazel", base / "bazel-root")
         self.project.write(f"tree/{PACKAGE}/BUILD", RULE)
         self.project.write(
             "opbuild.toml",
             f'[tensorflow]\nsource = "tree"\npython = "{sys.executable}"\n'
-            f'[ops.Scale]\ntarget = "{LABEL}"',
+            f'[bazel]\ncc = "{self.compiler}"\n[ops.Scale]\ntarget = "{LABEL}"',
         )
 
     def change_source(self):
@@ -66,38 +68,64 @@ class Target:
         call(self.bazel, "shutdown", cwd=self.root)
 
 
-def run(base, runs):
+class ByHand:
+    """Bazel in the same tree. It has its own output base, so neither discards the other's work."""
+
+    def __init__(self, target, output_base):
+        self.target = target
+        self.output_base = output_base
+
+    def bazel(self, *arguments):
+        argv = [self.target.bazel, f"--output_base={self.output_base}", *arguments]
+        call(*argv, cwd=self.target.root, env=os.environ | {"CC": str(self.target.compiler)})
+
+    def build(self):
+        self.bazel("build", "--config=opt", LABEL)
+
+    def edit(self):
+        self.target.change_source()
+        self.build()
+        import_and_load(self.target.root / f"bazel-bin/{PACKAGE}/scale.so")
+
+
+def run(compiler, base, runs):
     """Print the time of an edit and of a no-op against Bazel's, and opbuild's peak memory."""
-    target = Target(base)
-    project = target.project
-
-    def peer_bazel(*arguments):
-        # Its own output base, so that neither's flags discard the other's analysis.
-        call(target.bazel, f"--output_base={base}/peer", *arguments, cwd=target.root)
-
-    bazel_build = partial(peer_bazel, "build", "--config=opt", LABEL)
-
-    def by_hand():
-        target.change_source()
-        bazel_build()
-        import_and_load(target.root / f"bazel-bin/{PACKAGE}/scale.so")
-
+    target = Target(base, compiler=compiler)
+    peer = ByHand(target, base / "peer")
     try:
         target.edit(command=["all"])
-        bazel_build()
-        show("edit a target", in_turn(runs, bazel=by_hand, opbuild=target.edit))
-        bazel_build()
-        settle(project)
-        no_op = partial(opbuild, project, "all")
-        show("no-op", in_turn(QUICK_RUNS, opbuild=no_op, bazel=bazel_build))
-        for command in ("all", "status"):
-            peak = call(
-                sys.executable, "-c", PEAK, OPBUILD, command, cwd=project.root, env=project.env
-            )
-            print(f"peak memory of {command}: {peak.strip()} MB", flush=True)
+        _compare("", target, peer, runs)
+        _add_filler_files(target.project)
+        target.edit(command=["all"])
+        _compare(f", {FILES:,} files", target, peer, runs)
+        _show_peak_memory(target.project)
     finally:
         target.shut_down()
-        peer_bazel("shutdown")
+        peer.bazel("shutdown")
+
+
+def _compare(case, target, peer, runs):
+    peer.build()
+    target.edit()
+    wait_for_precompiled_header(target.project)
+    target.edit()
+    show(f"edit{case}", in_turn(runs, bazel=peer.edit, opbuild=target.edit))
+    peer.build()
+    opbuild(target.project, "all")
+    settle(target.project)
+    no_op = partial(opbuild, target.project, "all")
+    show(f"no-op{case}", in_turn(QUICK_RUNS, opbuild=no_op, bazel=peer.build))
+
+
+def _show_peak_memory(project):
+    # A command line that is new takes the full path.
+    for case, words in {
+        "a no-op": ["all"],
+        "a first no-op": ["all", "-v"],
+        "status": ["status"],
+    }.items():
+        peak = call(sys.executable, "-c", PEAK, OPBUILD, *words, cwd=project.root, env=project.env)
+        print(f"peak memory of {case}: {peak.strip()} MB", flush=True)
 
 
 def _add_filler_files(project):
