@@ -5,7 +5,9 @@ saw. Its modules are quick to import: no file is hashed, and each is known by it
 """
 
 import os
+import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import astuple
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -64,14 +66,29 @@ def holds(survey: Survey) -> bool:
     for pattern, digest in survey["variables"].items():
         if digest_of(questions.variables(pattern, os.environ)) != digest:
             return False
-    for folder, names, expected in survey["stamps"]:
-        if _hash(_statuses(folder, names)) != expected:
-            return False
-    for kind, fields, digest in survey["questions"]:
-        question: Question[Any] = getattr(questions, kind)(*fields)
-        if digest_of(question.ask()) != digest:
-            return False
-    return True
+    singles, *walked = survey["stamps"]
+    if not _is_unchanged(*singles):  # Most edits end here.
+        return False
+    # A question may wait for a child process, so they are asked beside the walk.
+    verdicts: list[bool] = []
+    asking = threading.Thread(target=_ask_again, args=(survey, verdicts), daemon=True)
+    asking.start()
+    if not all(_is_unchanged(*group) for group in walked):
+        return False
+    asking.join()
+    return verdicts == [True] * len(survey["questions"])
+
+
+def _ask_again(survey: Survey, verdicts: list[bool]) -> None:
+    """Add, for each question, whether its answer is the same."""
+    with suppress(OSError):
+        for kind, fields, digest in survey["questions"]:
+            question: Question[Any] = getattr(questions, kind)(*fields)
+            verdicts.append(digest_of(question.ask()) == digest)
+
+
+def _is_unchanged(folder: str, names: str, expected: int) -> bool:
+    return _hash(_statuses(folder, names)) == expected
 
 
 def _statuses(folder: str, names: str) -> list[os.stat_result | None]:
