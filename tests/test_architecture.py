@@ -34,6 +34,7 @@ def test_only_the_world_reads_the_environment():
     assert outside_the_cli == {"engine/world.py", "engine/process.py"}
 
 
-def test_only_the_runner_and_the_background_start_processes():
+def test_only_three_modules_start_processes():
     starters = modules_that_use(r"subprocess\.(run|Popen|call|check_\w+)|os\.(system|popen)")
-    assert starters == {"engine/runner.py", "engine/background.py"}
+    # The quick no-op asks Python about itself, and cannot afford to import the runner.
+    assert starters == {"engine/runner.py", "engine/background.py", "engine/questions.py"}

@@ -46,7 +46,7 @@ def repeat_no_op(arguments: Sequence[str]) -> bool:
             return False
         for locked in no_op["locked_folders"]:
             _require_unlocked(locked)
-        if survey.holds(no_op["survey"]):
+        if survey.holds(no_op["survey"], os.environ):
             for descriptor, text in no_op["transcript"]:
                 _write(descriptor, text)
             return True

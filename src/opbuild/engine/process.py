@@ -28,6 +28,9 @@ class Command:
     with_stderr: bool = True
     """If not, its output is standard output alone, as data that a warning must not get into."""
 
+    inherits: bool = True
+    """If not, it gets no variable but those in `env`."""
+
     @property
     def words(self) -> list[str]:
         return [os.fspath(word) for word in self.argv]
@@ -40,6 +43,8 @@ class Command:
     @property
     def environment(self) -> dict[str, str]:
         """The whole environment that the child gets."""
+        if not self.inherits:
+            return self.variables
         merged = {**os.environ, **self.env}
         return {name: value for name, value in merged.items() if value is not None}
 
@@ -52,6 +57,8 @@ class Command:
         text = ""
         if self.cwd:
             text += f"cd {shlex.quote(str(self.cwd))} && "
+        if not self.inherits:
+            text += "env -i "
         for name, value in self.variables.items():
             text += f"{name}={shlex.quote(value)} "
         return redact(text) + shlex.join(redact_words(self.words))

@@ -6,7 +6,7 @@ saw. Its modules are quick to import: no file is hashed, and each is known by it
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import astuple
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -61,10 +61,10 @@ def take(world: "World", started_ns: int) -> Survey | None:
     )
 
 
-def holds(survey: Survey) -> bool:
+def holds(survey: Survey, environment: Mapping[str, str]) -> bool:
     """Return whether all that was observed is still the same."""
     for pattern, digest in survey["variables"].items():
-        if digest_of(questions.variables(pattern, os.environ)) != digest:
+        if digest_of(questions.variables(pattern, environment)) != digest:
             return False
     singles, *walked = survey["stamps"]
     if not _is_unchanged(*singles):  # Most edits end here.

@@ -5,7 +5,6 @@ Bazel stays the authority. Whatever is in doubt raises `NotReplayableError`, and
 
 import os
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -77,10 +76,10 @@ class Replay:
 
     def command(self, action: Action, cwd: Path) -> Command:
         """Return an action's command, with its variables and no others."""
-        env: dict[str, str | None] = dict.fromkeys(self.client_environment | dict(os.environ))
+        env: dict[str, str | None] = {}
         for name, value in action.variables.items():
             env[name] = self.client_environment.get(name) if value is None else value
-        return Command(action.arguments, cwd, env)
+        return Command(action.arguments, cwd, env, inherits=False)
 
     @contextmanager
     def mirror(self, outputs: Sequence[str], job: Job) -> Iterator[Path]:
@@ -154,8 +153,7 @@ class _Compile(Step[None]):
             done = job.run(self._replay.command(action, root).with_arguments(header_flags))
             if done.ok:
                 self._read = files_in_depfile(root / depfile)
-                job.gate.make_room(self.outputs[0])
-                shutil.move(root / action.output, self.outputs[0].path)
+                job.gate.copy(root / action.output, self.outputs[0])
         return done
 
     def _fail(self, done: Completed) -> None:
