@@ -99,7 +99,9 @@ def test_false_never_runs_it(project, rc):
 
 def test_a_failed_configure_puts_the_old_rc_back(project, rc):
     rc.write_text(USERS_RC)
-    project.edit("tree/configure.py", '"ROCM"', '"NEW_FEATURE"')
+    project.edit(
+        "tree/configure.py", '"TF_NEED_ROCM", "Build with ROCm', '"NEW", "Build with NEW_FEATURE'
+    )
     report = configure(project, "tensorflow.configure=true")
     assert (report.exit_code, rc.read_text()) == (1, USERS_RC)
     assert "Build with NEW_FEATURE support?" in report.findings[0].detail

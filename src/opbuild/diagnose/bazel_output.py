@@ -241,4 +241,6 @@ def _bazels_own_error(what: str, completed: Completed) -> Finding:
         if line.strip() and not _SAYS_NOTHING.match(line) and not is_repeat:
             shown.append(line)
     detail = excerpt(shown[:_MOST_LINES] or lines[starts[0] :][:1])
-    return Finding(Code.BUILD_FAILED, f"{what} failed.", build_output.hint(detail, _HINTS), detail)
+    # The later errors follow from the first, such as a target that a broken package lacks.
+    fix = build_output.hint(lines[starts[0]], _HINTS)
+    return Finding(Code.BUILD_FAILED, f"{what} failed.", fix, detail)

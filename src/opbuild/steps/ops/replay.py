@@ -67,7 +67,7 @@ class Replay:
         replaced = {action.output: self.object_of(action) for action in stale}
         with self.mirror([baseline.link.output, *replaced], job) as root:
             for name, path in replaced.items():
-                (root / name).symlink_to(path)
+                job.gate.link(root / name, path)
             if not job.run(self.command(baseline.link, root)).ok:
                 raise NotReplayableError("the link failed")
             job.world.invalidate()
@@ -85,7 +85,9 @@ class Replay:
     def mirror(self, outputs: Sequence[str], job: Job) -> Iterator[Path]:
         """Yield a folder in which a command may write these outputs."""
         with job.scratch() as root:
-            execroot.mirror(self.baseline.execroot, root, self.baseline.other_inputs, outputs)
+            execroot.mirror(
+                self.baseline.execroot, root, self.baseline.other_inputs, outputs, job.gate
+            )
             yield root
 
     def object_of(self, action: Action) -> Path:

@@ -6,8 +6,12 @@ The commands run there word for word, so even a name that reaches an output is B
 from collections.abc import Collection
 from pathlib import Path
 
+from opbuild.engine.gate import Gate
 
-def mirror(execroot: Path, folder: Path, inputs: Collection[str], outputs: Collection[str]) -> None:
+
+def mirror(
+    execroot: Path, folder: Path, inputs: Collection[str], outputs: Collection[str], gate: Gate
+) -> None:
     """Fill an empty folder with links to the execution root, and leave room for the outputs.
 
     The folders on the way to an output are real ones. Of the files in them only the inputs are
@@ -21,4 +25,4 @@ def mirror(execroot: Path, folder: Path, inputs: Collection[str], outputs: Colle
             if name in real_folders or str(name) in outputs:
                 continue
             if real == Path() or str(name) in inputs or original.is_dir():
-                (folder / name).symlink_to(original)
+                gate.link(folder / name, original)
