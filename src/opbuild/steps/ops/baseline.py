@@ -11,7 +11,7 @@ from opbuild.engine.digests import is_digest
 from opbuild.engine.job import Job
 from opbuild.engine.world import World
 from opbuild.model.credentials import redact
-from opbuild.tools.bazel import actions, flags
+from opbuild.tools.bazel import action_env, actions, flags
 from opbuild.tools.bazel.actions import Action
 from opbuild.tools.bazel.client import Bazel
 from opbuild.tools.bazel.events import Options
@@ -48,7 +48,8 @@ def capture(bazel: Bazel, target: str, library: Path, options: Options, job: Job
     """Ask Bazel how it has just built a library."""
     _require_plain_build(options)
     answer = _ask(bazel, actions.actions_query(target), job)
-    found = actions.parse_actions(answer, options, (COMPILE, LINK))
+    variables = action_env.of_every_action(options.command, bazel.version)
+    found = actions.parse_actions(answer, (COMPILE, LINK), variables)
     link = _link_of(library, found)
     execroot = Path(str(library).removesuffix(f"/{link.output}"))
     compiles = _linked_compiles(link, found)

@@ -7,6 +7,7 @@ from opbuild.tools.bazel.launcher import major
 
 _FIRST_WITH_HOST_FLAG = 4
 _FIRST_STRICT_BY_DEFAULT = 9
+_STRICT_PATH = "/bin:/usr/bin:/usr/local/bin"
 
 
 def asked_for(options: Sequence[str]) -> list[str]:
@@ -32,6 +33,17 @@ def flags_to_pass(variable: str, options: Sequence[str], version: str) -> list[s
         if not is_passed:
             missing.append(f"--{flag_name}={variable}")
     return missing
+
+
+def of_every_action(options: Sequence[str], version: str) -> dict[str, str | None]:
+    """Return the variables that the options give a target's actions. None is the shell's value."""
+    variables: dict[str, str | None] = {"PATH": None, "LD_LIBRARY_PATH": None}
+    if _is_strict(options, version):
+        variables = {"PATH": _STRICT_PATH}
+    for setting in flags.values(options, "action_env"):
+        name, equals, value = setting.partition("=")
+        variables[name] = value if equals else None
+    return variables | {"TMPDIR": None}
 
 
 def _is_strict(options: Sequence[str], version: str) -> bool:

@@ -2,20 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from opbuild.tools.bazel import flags
-from opbuild.tools.bazel.events import Options
-
 WORKING_FOLDER = "/proc/self/cwd"
 """The PWD of a compile or a link, which keeps the execution root out of its output."""
 
-# What every action gets from the client's environment, unless the build has a strict one.
-_INHERITED = ("PATH", "LD_LIBRARY_PATH")
-_STRICT_PATH = "/bin:/usr/bin:/usr/local/bin"
 _SOURCE_LABEL = re.compile(r"^@{0,2}//(.*?):(.+) \(null\)$", re.MULTILINE)
 
 
@@ -47,8 +41,13 @@ def actions_query(target: str) -> list[str]:
     return ["aquery", "--output=jsonproto", "--include_param_files", "--", f'"{target}"']
 
 
-def parse_actions(answer: str, options: Options, mnemonics: Iterable[str]) -> list[Action]:
-    """Return the actions of these kinds in the answer to `actions_query`."""
+def parse_actions(
+    answer: str, mnemonics: Iterable[str], common: Mapping[str, str | None]
+) -> list[Action]:
+    """Return the actions of these kinds in the answer to `actions_query`.
+
+    `common` are the variables of every action. The answer leaves out some, or in Bazel 4 all.
+    """
     graph = _Graph(json.loads(answer))
     found = []
     for action in graph.actions:
@@ -57,7 +56,7 @@ def parse_actions(answer: str, options: Options, mnemonics: Iterable[str]) -> li
         # A parameter file's words are among the arguments, and before Bazel 7 its name is too.
         repeated = {f"@{file['execPath']}" for file in action.get("paramFiles", [])}
         arguments = [word for word in action.get("arguments", []) if word not in repeated]
-        variables = _variables_of_every_action(options)
+        variables = {**common, "PWD": WORKING_FOLDER}
         for variable in action.get("environmentVariables", []):
             variables[variable["key"]] = variable.get("value", "")
         found.append(Action(action["mnemonic"], arguments, variables, graph.inputs(action)))
@@ -75,17 +74,6 @@ def own_files_query(target: str) -> list[str]:
 def parse_files(answer: str) -> list[str]:
     """Return the main repository's files in a `cquery` answer, by their paths in the workspace."""
     return [f"{package}/{name}".lstrip("/") for package, name in _SOURCE_LABEL.findall(answer)]
-
-
-def _variables_of_every_action(options: Options) -> dict[str, str | None]:
-    """Return the variables that the options give. `aquery` leaves out some, or in Bazel 4 all."""
-    variables: dict[str, str | None] = dict.fromkeys(_INHERITED)
-    if flags.is_on(options.command, "incompatible_strict_action_env"):
-        variables = {"PATH": _STRICT_PATH}
-    for setting in flags.values(options.command, "action_env"):
-        name, equals, value = setting.partition("=")
-        variables[name] = value if equals else None
-    return variables | {"TMPDIR": None, "PWD": WORKING_FOLDER}
 
 
 class _Graph:
