@@ -1,4 +1,4 @@
-"""`fetch` and --offline. The network is a server on loopback, and is cut by stopping that."""
+"""`fetch` and --offline for a tree: its clone, its Bazel and its repositories."""
 
 import hashlib
 import platform
@@ -7,9 +7,10 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from support import ops, servers, standin, toolbox
+from support import ops, standin, toolbox
+from support.offline import missing, network
 from support.project import Project
-from support.small_wheels import VERSION, SmallRelease, write_wheel
+from support.small_wheels import SmallRelease
 from support.source_tree import RULE
 from support.toolbox import BAZEL, OLD, call
 
@@ -33,27 +34,6 @@ constexpr float kFactor = kDownloaded * 10;
 constexpr float kFactor = kDownloaded;
 #endif
 """
-
-
-@contextmanager
-def network(project, release):
-    """Serve a release's wheels as an index, from the folder `served` beside the project."""
-    served = project.root.parent / "served"
-    for wheel in release.wheelhouse.glob("*.whl"):
-        folder = served / "simple" / wheel.name.partition("-")[0].lower().replace("_", "-")
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / wheel.name).symlink_to(wheel)
-    with servers.http(served) as address:
-        project.env = {name: value for name, value in project.env.items() if "PIP_" not in name}
-        project.env |= {
-            "BAZELISK_BASE_URL": address,
-            "PIP_COMPILE": "0",
-            "PIP_CONFIG_FILE": "/dev/null",
-            "PIP_INDEX_URL": f"{address}/simple",
-            "PIP_NO_CACHE_DIR": "1",
-            "no_proxy": "127.0.0.1",
-        }
-        yield served, address
 
 
 def serve_bazel(served):
@@ -112,13 +92,6 @@ def tree_project(tmp_path, style, release, tables=""):
                 call(bazel, "shutdown", cwd=project.root / "tree")
 
 
-def missing(project, command="all"):
-    """Return what a run with --offline says that it lacks."""
-    finding = project.opbuild(command, "--offline", status=1).finding("download-failed")
-    assert "opbuild fetch" in finding
-    return finding
-
-
 @pytest.mark.bazel
 def test_a_tree_says_what_it_lacks_and_builds_once_that_is_fetched(tmp_path):
     release = SmallRelease.make(tmp_path)
@@ -153,27 +126,6 @@ def test_a_bazel_that_was_not_fetched_is_a_missing_tool(project):
     project.write("opbuild.toml", '[ops.Op]\ntarget = "//:op.so"\nworkspace = "tree"\n')
     result = project.opbuild("all", "--offline", status=4, env={"PATH": "/usr/bin:/bin"})
     assert "opbuild fetch" in result.finding("tool-missing", "Bazel 5.3.0")
-
-
-def test_a_package_is_fetched_as_the_lock_says_and_installed_in_a_new_checkout(project, tmp_path):
-    release = SmallRelease.make(tmp_path)
-    with network(project, release) as (served, address):
-        by_url = write_wheel(served, "helper", "1")
-        tables = f'package = "tensorflow-cpu"\nrequirements = ["{address}/{by_url.name}"]\n'
-        project.write("opbuild.toml", f"[tensorflow]\n{tables}")
-        assert by_url.name in missing(project)
-        project.opbuild("lock")
-        write_wheel(served / "simple/termcolor", "termcolor", "10")
-        project.opbuild("fetch")
-    project.opbuild("clean")
-
-    project.opbuild("all", "--offline", "--locked")
-    installed = {path.name for path in project.root.glob(".opbuild/venv/lib/*/site-packages/*")}
-    assert {
-        f"tensorflow_cpu-{VERSION}.dist-info",
-        "termcolor-9.dist-info",
-        "helper.py",
-    } <= installed
 
 
 @pytest.mark.full
