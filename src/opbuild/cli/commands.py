@@ -89,9 +89,14 @@ def _op(
 
 
 @_command("fetch", Listing.WORK)
-def _fetch(request: Request) -> None:
+def _fetch(
+    request: Request,
+    refresh: Annotated[
+        bool, typer.Option("--refresh", help="Ask for packages again, even if some are kept.")
+    ] = False,
+) -> None:
     """Download all that a build needs, so that it can run with --offline."""
-    fetch.fetch(request)
+    fetch.fetch(request, refresh=refresh)
 
 
 @_command("status --check", Listing.STATES)

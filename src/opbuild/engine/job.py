@@ -65,12 +65,12 @@ class Job(Context):
         self,
         command: Command,
         on_line: Callable[[str], None] | None = None,
-        printable: Callable[[str], str] = str,
+        printable: Callable[[str], str] | None = None,
     ) -> Completed:
         """Run a long command, and log its output as it comes, once `printable` has cleaned it."""
 
         def forward(output: str) -> None:
-            lines = printable(output)
+            lines = printable(output) if printable else output
             if not lines:
                 return
             self.note(lines.rstrip("\r\n"))

@@ -9,6 +9,7 @@ from opbuild.engine.job import Job
 from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython
 from opbuild.tf.tree import SourceTree
+from opbuild.tools.python.offline_pip import OfflinePip
 from opbuild.tools.python.pip import Pip
 from opbuild.tools.python.wheelhouse import Wheelhouse
 
@@ -31,5 +32,9 @@ class Downloads:
 
     def pip(self, job: Job) -> Pip:
         """Return the target Python's pip, for this run."""
-        wheelhouse = self.wheelhouse if self.is_offline else None
-        return Pip(self.python.executable, self.layout.root, job, wheelhouse)
+        if self.is_offline:
+            return self.offline_pip(job)
+        return Pip(self.python.executable, self.layout.root, job)
+
+    def offline_pip(self, job: Job) -> Pip:
+        return OfflinePip(self.python.executable, self.layout.root, job, wheelhouse=self.wheelhouse)

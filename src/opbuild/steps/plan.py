@@ -178,12 +178,12 @@ class Plan:
             goals.append(CompileCommandsStep(compiled, self._toolset))
         return [*goals, ClashCheck(self.verify, [library.name for library in libraries])]
 
-    def fetches(self, *, has_tensorflow: bool) -> Goals:
+    def fetches(self, *, has_tensorflow: bool, refreshes: bool) -> Goals:
         """Return all that needs the network. `has_tensorflow` is whether that needs no build."""
         goals: Goals = []
         if self.install:
             parts = (self._downloads, self.pins, self.environment, self._future_wheel)
-            goals.append(FetchPackagesStep(*parts))
+            goals.append(FetchPackagesStep(*parts, refreshes=refreshes))
         tensorflow = self.tensorflow if has_tensorflow else None
         for workspace in self.workspaces.values():
             labels = self._labels_in(workspace)

@@ -4,7 +4,7 @@ from opbuild.steps.plan import Policy
 from opbuild.workflows.session import Request, session
 
 
-def fetch(request: Request) -> None:
+def fetch(request: Request, *, refresh: bool) -> None:
     with session(request, policy=Policy(builds_wheel=False)) as run:
         plan = run.plan
         has_tensorflow = not plan.wheel or bool(run.context.last_outcome(plan.wheel))
@@ -13,6 +13,6 @@ def fetch(request: Request) -> None:
                 *plan.preflight(),
                 *plan.compile_checks(),
                 *plan.lock_checks(locked=False),
-                *plan.fetches(has_tensorflow=has_tensorflow),
+                *plan.fetches(has_tensorflow=has_tensorflow, refreshes=refresh),
             ]
         )

@@ -20,9 +20,9 @@ from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.tf import cuda, versions
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.python import interpreter, pip, wheelfile
-from opbuild.tools.python.wheelhouse import is_address
 
 _IN_A_NEW_VENV = ("pip", "setuptools")
+_BUILD_TOOLS = ("setuptools", "wheel")
 
 
 @dataclass(frozen=True)
@@ -68,12 +68,15 @@ class FetchPackagesStep(Step[None]):
         pins: Pins,
         environment: EnvironmentStep,
         wheel: FutureWheel | None,
+        *,
+        refreshes: bool,
     ) -> None:
         super().__init__("fetch:packages", [environment])
         self._downloads = downloads
         self._pins = pins
         self._environment = environment
         self._wheel = wheel
+        self._refreshes = refreshes
 
     def key(self, context: Context) -> Key:
         return Key()
@@ -84,45 +87,75 @@ class FetchPackagesStep(Step[None]):
             wanted += self._wheel.requirements(job)
         elif self._downloads.package:
             wanted += self._package(job, self._downloads.package)
-        if any(self._downloads.layout.path(text).is_dir() for text in wanted if "/" in text):
-            wanted += ["setuptools", "wheel"]  # pip builds a folder again at each install.
+        if any(map(_is_local_source, wanted)):
+            wanted += _BUILD_TOOLS  # pip builds it again at each install.
         wanted += self._environment.pip_upgrade()
-        seeds = [text for text in wanted if pip.project_name(text) in _IN_A_NEW_VENV]
-        self._fetch(job, *[self._kept_form(job, text) for text in wanted if text not in seeds])
-        for seed in dict.fromkeys(seeds):
-            with suppress(Failure):  # An index need not have the version that Python comes with.
-                self._fetch(job, seed)
+        with job.scratch() as scratch:
+            required: list[str] = []
+            for number, requirement in enumerate(dict.fromkeys(wanted)):
+                if pip.project_name(requirement) in _IN_A_NEW_VENV:
+                    with suppress(Failure):  # An index need not have the version that Python has.
+                        self._fetch(job, requirement)
+                else:
+                    required += self._without_sources(job, requirement, scratch / str(number))
+            if required:
+                self._fetch(job, *required)
         return Outcome(None)
 
     def _package(self, job: Job, configured: str) -> list[str]:
         """Fetch TensorFlow alone, and return it with the caps that its version needs."""
         package, extras = pip.split_extras(configured)
-        package = self._kept_form(job, (self._pins.tensorflow() or [package])[0])
-        (wheel,) = self._fetch(job, "--no-deps", package)
+        package = (self._pins.tensorflow() or [package])[0]
+        if pip.is_address(package):
+            (wheel,) = self._fetch_address(job, package)
+        else:
+            (wheel,) = self._fetch(job, "--no-deps", package)
         version = wheelfile.version(wheel)
         if name := pip.project_name(package):
             return [f"{name}{extras}=={version}", *versions.dependency_caps(version)]
+        if pip.is_address(package):
+            package = str(wheel)
         return [f"{package}{extras}", *versions.dependency_caps(version)]
 
-    def _kept_form(self, job: Job, requirement: str) -> str:
-        """Fetch a requirement that has a URL, and return its wheel's path. Return others as is."""
-        if not is_address(requirement):
-            return requirement
+    def _without_sources(self, job: Job, requirement: str, folder: Path) -> list[str]:
+        """Replace a URL or a local source by its wheel, so that `_fetch` knows it by its name.
+
+        Such a wheel is not the index's, so other projects must not find it in the wheelhouse.
+        """
+        if pip.is_address(requirement):
+            wheels = self._fetch_address(job, requirement)
+        elif _is_local_source(requirement):
+            wheels = self._make_wheels(job, folder, "--no-deps", requirement)
+        else:
+            return [requirement]
+        return [f"{wheel}{pip.extras(requirement)}" for wheel in wheels]
+
+    def _fetch_address(self, job: Job, requirement: str) -> list[Path]:
+        """Keep the wheel of a requirement that has a URL, and return it if one is needed."""
         wheelhouse = self._downloads.wheelhouse
-        if not wheelhouse.wheel_from(requirement):
+        if self._refreshes or wheelhouse.wheels_from(requirement) is None:
             with job.scratch() as scratch:
                 made = self._downloads.pip(job).make_wheels(scratch, "--no-deps", requirement)
-                wheelhouse.keep(made, requirement)
-        return str(wheelhouse.wheel_from(requirement))
+                wheelhouse.keep_from(requirement, made)
+        return wheelhouse.wheels_from(requirement) or []
 
     def _fetch(self, job: Job, *arguments: str) -> list[Path]:
-        """Keep the wheels for these requirements. The network is used only if some are missing."""
-        installer, wheelhouse = self._downloads.pip(job), self._downloads.wheelhouse
+        """Keep the wheels that these requirements need, but not those that they give by path."""
+        given = {Path(pip.local_archive(argument) or "").name for argument in arguments}
         with job.scratch() as scratch:
-            try:
-                made = replace(installer, wheelhouse=wheelhouse).make_wheels(scratch, *arguments)
-            except Failure:
-                made = installer.make_wheels(scratch, *arguments)
-            local = {Path(pip.local_archive(argument) or "").name for argument in arguments}
-            wheelhouse.keep(wheel for wheel in made if wheel.name not in local)
+            made = self._make_wheels(job, scratch, *arguments)
+            self._downloads.wheelhouse.keep(wheel for wheel in made if wheel.name not in given)
         return made
+
+    def _make_wheels(self, job: Job, folder: Path, *arguments: str) -> list[Path]:
+        """Make wheels from what is kept if that will do, and else from the network."""
+        if not self._refreshes:
+            with suppress(Failure):
+                return self._downloads.offline_pip(job).make_wheels(folder, *arguments)
+        return self._downloads.pip(job).make_wheels(folder, *arguments)
+
+
+def _is_local_source(requirement: str) -> bool:
+    """Return whether a requirement is a folder or a source archive on this machine."""
+    path = pip.local_path(requirement)
+    return path is not None and not path.endswith(".whl")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,8 +15,6 @@ from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
-from opbuild.model.offline import not_fetched
-from opbuild.tools.python.wheelhouse import Wheelhouse, is_address
 
 _METADATA_FOLDER = re.compile(
     r"(?P<name>[^-~][^-]*)-(?P<version>[^-]+)(?:-py.*)?\.(?:dist|egg)-info"
@@ -24,6 +22,7 @@ _METADATA_FOLDER = re.compile(
 _REQUIREMENT = re.compile(
     r"\s*(?P<name>\w[\w.-]*)\s*(?:\[[^]]*\])?\s*\(?(?P<specifier>[<>=!~][^;@)]*)?\)?"
 )
+_EXTRAS = r"\[[\w, .-]*\]"
 _ARCHIVE_SUFFIXES = (".whl", ".gz", ".zip")
 _PROGRESS = ("Collecting", "Downloading", "Installing", "Uninstalling", "Processing", "Building")
 _ERROR_LINES = 12
@@ -112,12 +111,33 @@ def split_extras(package: str) -> tuple[str, str]:
     return match[1] + match[3], match[2]
 
 
-def local_archive(requirement: str) -> str | None:
-    """Return the path in a requirement that names a wheel or a source archive on this machine."""
-    path = re.sub(r"\[[\w, .-]*\]$", "", requirement.strip())
+def extras(requirement: str) -> str:
+    """Return a requirement's extras, as "[and-cuda]"."""
+    if match := re.search(_EXTRAS, requirement):
+        return match[0]
+    return ""
+
+
+def is_address(requirement: str) -> bool:
+    """Return whether pip would go to the network for a requirement, even without an index."""
+    return bool(re.search(r"(?<!\bfile)://", requirement))
+
+
+def local_path(requirement: str) -> str | None:
+    """Return the path in a requirement that names a folder or an archive on this machine."""
+    path = re.sub(_EXTRAS + "$", "", requirement.strip())
     if url := re.fullmatch(r"[^/]*file://(/.*)", path):
         path = unquote(url[1])
-    if path.endswith(_ARCHIVE_SUFFIXES) and "://" not in path:
+    is_path = "/" in path or path.startswith(".") or path.endswith(_ARCHIVE_SUFFIXES)
+    if is_path and "://" not in path:
+        return path
+    return None
+
+
+def local_archive(requirement: str) -> str | None:
+    """Return the path in a requirement that names a wheel or a source archive on this machine."""
+    path = local_path(requirement)
+    if path and path.endswith(_ARCHIVE_SUFFIXES):
         return path
     return None
 
@@ -143,47 +163,32 @@ class Pip:
     python: Path
     cwd: Path
     job: Job
-    wheelhouse: Wheelhouse | None = None
-    """If given, it takes the place of the network."""
     skips_bytecode: bool = False
 
     def install(self, *arguments: str | Path) -> None:
         options = ["--no-warn-script-location"]
         if self.skips_bytecode:
             options.append("--no-compile")
-        self._run("install", *options, *self._from_wheelhouse(arguments))
+        self._run("install", *options, *arguments)
 
     def uninstall(self, names: Iterable[str]) -> None:
         self._run("uninstall", "--yes", *names)
 
     def download(self, requirement: str, folder: Path) -> Path:
-        wanted = self._from_wheelhouse([requirement])
-        self._run("download", "--no-deps", "--only-binary=:all:", "--dest", folder, *wanted)
+        self._run("download", "--no-deps", "--only-binary=:all:", "--dest", folder, requirement)
         return next(folder.glob("*.whl"))
 
     def make_wheels(self, folder: Path, *arguments: str) -> list[Path]:
         """Put a wheel of each requirement, and of all that those need, in an empty folder."""
         # Without --use-pep517, a package that has only its source needs `wheel` in this Python.
-        self._run("wheel", "--use-pep517", "--wheel-dir", folder, *self._from_wheelhouse(arguments))
+        self._run("wheel", "--use-pep517", "--wheel-dir", folder, *arguments)
         return sorted(folder.glob("*.whl"))
 
-    def _from_wheelhouse(self, arguments: Sequence[str | Path]) -> list[str | Path]:
-        """Return the arguments, changed so that pip needs no network if there is a wheelhouse."""
-        if not self.wheelhouse:
-            return list(arguments)
-        words: list[str | Path] = ["--no-index", "--retries=0"]
-        words += [f"--find-links={folder.as_uri()}" for folder in self.wheelhouse.folders]
-        for argument in map(str, arguments):
-            if not is_address(argument):
-                words.append(argument)
-            elif wheel := self.wheelhouse.wheel_from(argument):
-                words.append(wheel)
-            else:
-                raise Failure(not_fetched(argument))
-        return words
+    def _command(self, arguments: Sequence[str | Path]) -> Command:
+        return command(self.python, arguments, self.cwd)
 
     def _run(self, verb: str, *arguments: str | Path) -> None:
-        done = self.job.stream(command(self.python, [verb, *arguments], self.cwd), self._show)
+        done = self.job.stream(self._command([verb, *arguments]), self._show)
         self.job.world.invalidate()
         if not done.ok:
             raise self._failure(verb, done.output)
@@ -196,11 +201,6 @@ class Pip:
         if "No module named pip" in output:
             fix = f"Run `{self.python} -m ensurepip`, or let opbuild make its own venv."
             return Failure.of(Code.TOOL_MISSING, f"{self.python} has no pip.", fix)
-        absent = re.search(r"No matching distribution found for (.+)", output)
-        if self.wheelhouse and absent:
-            finding = not_fetched(f"the package {absent[1].strip()}")
-            fix = f"{finding.fix} If that does not bring it, add it to tensorflow.requirements."
-            return Failure(replace(finding, fix=fix))
         fix = ""
         if re.search("No matching distribution|not a supported wheel", output):
             fix = f"Check that the version exists for {self.python}; --python selects another."

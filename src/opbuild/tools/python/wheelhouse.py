@@ -1,13 +1,14 @@
 """The wheels that `fetch` keeps for an install without a network."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine import files
 from opbuild.engine.digests import digest_of
 from opbuild.engine.gate import Gate
+
+_LISTING = "wheels.txt"
 
 
 @dataclass(frozen=True)
@@ -19,24 +20,30 @@ class Wheelhouse:
 
     @property
     def folders(self) -> list[Path]:
-        return [folder for folder in (self.shared, self.own) if folder.is_dir()]
+        return [self.own, self.shared]
 
-    def keep(self, wheels: Iterable[Path], address: str | None = None) -> None:
-        """Copy wheels in. One that came from an `address` is kept apart, and found only by that."""
-        folder = self.shared if files.can_write(self.shared) else self.own
-        if address:
-            folder /= digest_of(address)
-        for wheel in wheels:
-            Gate([folder]).copy(wheel, folder / wheel.name)
+    def keep(self, wheels: Iterable[Path]) -> None:
+        """Copy in wheels that came from an index."""
+        _copy(wheels, self._writable_folder())
 
-    def wheel_from(self, address: str) -> Path | None:
-        """Return the wheel that was kept for a requirement with a URL."""
+    def keep_from(self, address: str, wheels: Sequence[Path]) -> None:
+        """Copy in what a requirement with a URL gave. It is kept apart, and found only by that."""
+        folder = self._writable_folder() / digest_of(address)
+        _copy(wheels, folder)
+        Gate([folder]).write(folder / _LISTING, "\n".join(wheel.name for wheel in wheels))
+
+    def wheels_from(self, address: str) -> list[Path] | None:
+        """Return a URL's wheel; an empty list if its marker is false; None if it is not fetched."""
         for folder in self.folders:
-            for wheel in folder.glob(f"{digest_of(address)}/*.whl"):
-                return wheel
+            listing = folder / digest_of(address) / _LISTING
+            if listing.exists():
+                return [listing.with_name(name) for name in listing.read_text().split()]
         return None
 
+    def _writable_folder(self) -> Path:
+        return self.shared if files.can_write(self.shared) else self.own
 
-def is_address(requirement: str) -> bool:
-    """Return whether pip would go to the network for a requirement, even without an index."""
-    return bool(re.search(r"(?<!\bfile)://", requirement))
+
+def _copy(wheels: Iterable[Path], folder: Path) -> None:
+    for wheel in wheels:
+        Gate([folder]).copy(wheel, folder / wheel.name)
