@@ -200,7 +200,9 @@ def test_the_servers_memory_counts_before_the_build_has_started(workspace):
 
 def test_progress_is_drawn_as_on_a_terminal_and_logged_as_text(workspace):
     name = "long_" * 20
-    workspace.target(f":{name}", rules=f'printed(name = "{name}", text = "$(sleep 3)")')
+    path = workspace.root / ".opbuild/logs/op-Lib.log"
+    until_shown = f"for i in `seq 60`; do grep -q {name} {path} || sleep 1; done"
+    workspace.target(f":{name}", rules=f'printed(name = "{name}", text = "$({until_shown})")')
     (step,) = (step for step in workspace.build().report.steps if step.name == "op:Lib")
     log = Path(step.log).read_bytes()
     assert b"--curses=yes" in log
