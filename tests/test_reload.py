@@ -343,12 +343,15 @@ def names_without(factor):
 
 
 @pytest.mark.full
-def test_a_changed_dependency_is_refused(tmp_path):
+@pytest.mark.parametrize("file_name", ["libhelper.so.1", "libhelper.so.{number}"])
+def test_a_changed_dependency_is_refused(tmp_path, file_name):
     project = Project(tmp_path)
 
     def build_helper(number):
         project.write("helper.c", f"int helper(void) {{ return {number}; }}")
-        call("gcc", "-shared", "-fPIC", "helper.c", "-o", "libhelper.so", cwd=project.root)
+        name = file_name.format(number=number)
+        call("gcc", "-shared", "-fPIC", "helper.c", "-o", name, cwd=project.root)
+        call("ln", "-sf", name, "libhelper.so", cwd=project.root)
 
     build_helper(2)
     source = "int helper(void);\nint val(void) { return helper() * 1; }"

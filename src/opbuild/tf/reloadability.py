@@ -35,8 +35,8 @@ class Build:
     ops: dict[str, str]
     """The digest of each op's definition."""
     dependencies: dict[str, str]
-    """The shared libraries that it brings in, by name. Those in the project have a digest, so
-    that a change to one of them changes the module, which `%autoreload` then reloads."""
+    """The digest of each shared library that it brings in, by name. So a change to one of them
+    changes the module, which `%autoreload` then reloads."""
     obstacle: str | None
     """Why it can neither replace another build nor be replaced."""
 
@@ -60,9 +60,7 @@ def _dependencies(path: Path, searched: Iterable[Path], world: World) -> dict[st
         real = world.resolve(place)
         if real == world.resolve(path) or place.name == "ld.so.cache" or not world.is_file(real):
             continue
-        found[place.name] = ""
-        if real.is_relative_to(world.root):
-            found[place.name] = world.digest(real)
+        found[place.name] = world.digest(real)
     return found
 
 

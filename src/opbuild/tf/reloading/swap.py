@@ -8,7 +8,7 @@ import hashlib
 import os
 import warnings
 from types import SimpleNamespace
-from typing import Any, Dict, List
+from typing import Any, Dict
 
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
@@ -59,7 +59,7 @@ def reload_library(held: SimpleNamespace, module_path: str, path: str, build: Bu
 
 def bring_up_to_date(held: SimpleNamespace, module_path: str, path: str, build: Build) -> None:
     """Swap in the library unless it is running already."""
-    check_dependencies(list(build["dependencies"]))
+    check_dependencies(held, build["dependencies"])
     try:
         with open(path, "rb") as library:
             content = library.read()
@@ -95,8 +95,9 @@ def running_digest(held: SimpleNamespace) -> Any:
 def run_current_source(module_path: str, digest: str) -> None:
     """Run the module from its source, provided that this was written for the library.
 
-    Python takes cached bytecode for current if the source has kept its size and its time in whole
-    seconds, as it does when two builds come in quick succession.
+    That calls `reload_library` again, with the current build. Python takes cached bytecode for
+    current if the source has kept its size and its time in whole seconds, as it does when two
+    builds come in quick succession.
     """
     with open(module_path, "rb") as module:
         source = module.read()
@@ -105,13 +106,17 @@ def run_current_source(module_path: str, digest: str) -> None:
     exec(compile(source, module_path, "exec"), {"__file__": module_path, "__name__": __name__})
 
 
-def check_dependencies(names: List[str]) -> None:
+def check_dependencies(held: SimpleNamespace, digests: Dict[str, str]) -> None:
     """Refuse if the process holds an older build of one of these shared libraries."""
+    for name, digest in digests.items():
+        if held.dependencies.get(name, digest) != digest:
+            raise Refusal("{}, which it needs, has changed".format(name))
+    # One may have been replaced since verify, or loaded by something else.
     suffix = " (deleted)\n"
     with open("/proc/self/maps", "rb") as maps:
         for line in map(os.fsdecode, maps):
             name = os.path.basename(line)
-            if line.endswith(suffix) and name.startswith(tuple(names)):
+            if line.endswith(suffix) and name.startswith(tuple(digests)):
                 raise Refusal("{}, which it needs, has changed".format(name[: -len(suffix)]))
 
 
@@ -141,6 +146,7 @@ def check_build(held: SimpleNamespace, build: Build) -> None:
 def swap(held: SimpleNamespace, content: bytes, folder: str, build: Build) -> None:
     """Load a build, with kernels that outrank all earlier ones."""
     priority = next_priority(build["ops"])
+    held.dependencies = {**held.dependencies, **build["dependencies"]}
     try:
         builder = builder_with_priority(priority)
         held.callbacks.append(builder)
