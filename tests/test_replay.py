@@ -40,6 +40,7 @@ FILES = {
     "dep/dep.cc": '#include "both.h"\nchar both[] = "<both=" BOTH ">";\n' + marked(1, "dep"),
 }
 BY_BAZEL = "build.pch=false"
+SANDBOX = "--spawn_strategy=processwrapper-sandbox"
 
 
 def lay_out(workspace, flags=()):
@@ -109,7 +110,7 @@ def test_only_what_reads_an_edited_file_is_compiled(workspace):
     assert_equals_bazels(workspace)
 
 
-@pytest.mark.parametrize("flags", [[], ["-c", "opt", "--spawn_strategy=processwrapper-sandbox"]])
+@pytest.mark.parametrize("flags", [[], ["-c", "opt", SANDBOX]])
 def test_the_object_is_bazels_and_bazels_folders_are_untouched(workspace, flags):
     lay_out(workspace, flags).build()
     listing = ["find", "bazel-out/", "-printf", "%p %C@\n"]
@@ -170,6 +171,59 @@ def test_an_undeclared_header_still_fails(workspace, text):
     assert workspace.library() == before
 
 
+@pytest.mark.parametrize("name", ["other.cc", "table.inc"])
+def test_another_source_or_a_data_file_may_not_be_included(workspace, name):
+    workspace.write("table.inc", "")
+    workspace.write("other.cc", "")
+    workspace.edit("BUILD", "copts =", 'data = ["table.inc"], copts =')
+    workspace.build()
+    workspace.edit("main.cc", '"own.h"', f'"own.h"\n#include "{name}"')
+    (finding,) = workspace.attempt().errors
+    assert f"includes {name}, which it does not declare" in finding.message
+
+
+def test_a_file_that_a_local_repository_has_too_goes_to_bazel(workspace):
+    rule = "cc_library(name='v', srcs=['v.cc', 'v.h'], alwayslink=1, "
+    rule += "visibility=['//visibility:public'])"
+    repository = f'new_local_repository(name="ext", path="vendor", build_file_content="{rule}")\n'
+    workspace.write("WORKSPACE", (workspace.root / "WORKSPACE").read_text() + repository)
+    workspace.write("vendor/v.h", marked(1, "vendor"))
+    workspace.write("vendor/v.cc", '#include "v.h"\n')
+    workspace.edit("BUILD", '"unused.h"', '"vendor/v.h"')
+    workspace.edit("BUILD", '[":dep"]', '[":dep", "@ext//:v"]')
+    workspace.build()
+    workspace.edit("vendor/v.h", "vendor=1", "vendor=2")
+    assert asks_bazel(workspace.build())
+    assert workspace.marks()["vendor"] == "2"
+
+
+def test_an_error_from_a_header_that_the_sandbox_hides_goes_to_bazel(workspace):
+    lay_out(workspace, [SANDBOX])
+    workspace.write("heavy.h", "")
+    workspace.write("other.cc", '#include "heavy.h"\nint one = heavy();\n')
+    workspace.edit("BUILD", "alwayslink", 'includes = ["dep"], alwayslink')
+    workspace.build()
+    workspace.edit("other.cc", "one", "two")
+    assert asks_bazel(workspace.build())
+    assert "# no replay: other.cc now reads heavy.h" in log(workspace)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("BUILD", "copts =", 'linkopts = ["-Wl,-Map=undeclared.h"], copts ='),
+        ("dep/heavy.h", "inline", '#if __has_include("undeclared.h")\n#error\n#endif\ninline'),
+    ],
+)
+def test_a_file_that_only_the_sandbox_keeps_out_of_reach_goes_to_bazel(workspace, change):
+    lay_out(workspace, [SANDBOX]).edit(*change)
+    workspace.build()
+    workspace.edit("main.cc", "main=1", "main=2")
+    assert asks_bazel(workspace.build())
+    assert "could reach undeclared.h" in log(workspace)
+    assert (workspace.root / "undeclared.h").read_text() == ""
+
+
 def test_a_declared_header_may_be_included_and_is_then_followed(workspace):
     workspace.write("other.cc", '#include "unused.h"\n')
     replay(workspace)
@@ -179,7 +233,7 @@ def test_a_declared_header_may_be_included_and_is_then_followed(workspace):
 
 
 def test_a_probe_for_a_file_is_answered_in_bazels_sandbox(workspace):
-    lay_out(workspace, ["--spawn_strategy=processwrapper-sandbox"]).build()
+    lay_out(workspace, [SANDBOX]).build()
     workspace.write("other.cc", f'#if !__has_include("undeclared.h")\n{marked(1, "hidden")}#endif')
     assert asks_bazel(workspace.build())
     assert "hidden" in workspace.marks()

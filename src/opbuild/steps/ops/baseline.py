@@ -11,10 +11,12 @@ from opbuild.engine.digests import is_digest
 from opbuild.engine.job import Job
 from opbuild.engine.world import World
 from opbuild.model.credentials import redact
-from opbuild.tools.bazel import action_env, actions, flags
+from opbuild.steps.toolchain.bazel_inputs import read_repositories
+from opbuild.tools.bazel import action_env, actions, flags, sandbox
 from opbuild.tools.bazel.actions import Action
 from opbuild.tools.bazel.client import Bazel
 from opbuild.tools.bazel.events import Options
+from opbuild.tools.bazel.repositories import RepositoryInputs
 from opbuild.tools.cxx import compiler, sourcefile
 
 COMPILE, LINK = "CppCompile", "CppLink"
@@ -25,17 +27,35 @@ class NotReplayableError(Exception):
 
 
 @dataclass(frozen=True)
+class Unit:
+    """A translation unit of the target itself, with the action that compiles it."""
+
+    action: Action
+    own_reads: list[str]
+    """The own files that it read."""
+
+    @property
+    def source(self) -> str:
+        return self.action.value_of("-c")
+
+
+@dataclass(frozen=True)
 class Baseline:
     """Files are named as the commands name them, from the execution root."""
 
     execroot: Path
-    compiles: list[Action]
-    """Those of the target itself. The `inputs` of each are the own files that it read."""
+    units: list[Unit]
     link: Action
     own_files: list[str]
-    """The C and C++ files that the target names, and that none of its dependencies does."""
+    """The C and C++ files in the target's `srcs` that nothing else in its build has."""
     other_inputs: dict[str, str]
     """The digest of each other file that the commands read."""
+
+    def readable_by(self, unit: Unit) -> set[str]:
+        """Return the files that Bazel is known to let a unit read."""
+        sources = {other.source for other in self.units}
+        headers = {*self.own_files, *self.other_inputs} - sources
+        return headers | {unit.source, *unit.own_reads}
 
     def check_other_inputs(self, world: World) -> None:
         """Raise if `bazel clean`, or a build with other flags, has changed what is to be read."""
@@ -44,7 +64,9 @@ class Baseline:
             raise NotReplayableError(f"in Bazel's execution root, {reasons.summarise(changes)}")
 
 
-def capture(bazel: Bazel, target: str, library: Path, options: Options, job: Job) -> Baseline:
+def capture(
+    bazel: Bazel, target: str, library: Path, options: Options, notes_dir: Path, job: Job
+) -> Baseline:
     """Ask Bazel how it has just built a library."""
     _require_plain_build(options)
     answer = _ask(bazel, actions.actions_query(target), job)
@@ -53,8 +75,8 @@ def capture(bazel: Bazel, target: str, library: Path, options: Options, job: Job
     link = _link_of(library, found)
     execroot = Path(str(library).removesuffix(f"/{link.output}"))
     compiles = _linked_compiles(link, found)
-    named = actions.parse_files(_ask(bazel, actions.own_files_query(target), job))
-    own_files = [name for name in named if sourcefile.is_cxx(name) and name not in link.inputs]
+    own_files = _own_files(bazel, target, options, notes_dir, job)
+    own_files = [name for name in own_files if name not in link.inputs]
 
     read = {action.output: _headers_read(action, execroot) for action in compiles}
     others = set(link.inputs).union(*read.values()) - set(own_files)
@@ -62,14 +84,17 @@ def capture(bazel: Bazel, target: str, library: Path, options: Options, job: Job
     for word in link.arguments:
         if word in other_inputs and not is_digest(other_inputs[word]):
             raise NotReplayableError(f"Bazel has left {word} in its cache")
-    compiles = [
-        replace(action, inputs=[name for name in read[action.output] if name in own_files])
-        for action in compiles
-    ]
+    for action in [link, *compiles]:
+        if hidden := sandbox.hidden_file(action, read.get(action.output, []), execroot, job.world):
+            raise NotReplayableError(f"its commands could reach {hidden}, which is not declared")
     commands = json.dumps([[action.arguments, action.variables] for action in [link, *compiles]])
     if redact(commands) != commands:
         raise NotReplayableError("its commands hold a credential, which is not kept")
-    return Baseline(execroot, compiles, replace(link, inputs=[]), own_files, other_inputs)
+    units = []
+    for action in compiles:  # An action's `inputs` are too many to keep.
+        own_reads = [name for name in read[action.output] if name in own_files]
+        units.append(Unit(replace(action, inputs=[]), own_reads))
+    return Baseline(execroot, units, replace(link, inputs=[]), own_files, other_inputs)
 
 
 def files_in_depfile(path: Path) -> list[str]:
@@ -90,6 +115,18 @@ def _ask(bazel: Bazel, arguments: list[str], job: Job) -> str:
     if not done.ok:
         raise NotReplayableError(f"bazel {arguments[0]} failed")
     return done.output
+
+
+def _own_files(bazel: Bazel, target: str, options: Options, notes_dir: Path, job: Job) -> list[str]:
+    """Return the files that only the target has. A local repository gives one a second label."""
+    repositories = read_repositories(bazel, options, notes_dir, job) or RepositoryInputs()
+    shared = {path.resolve() for path in repositories.sources}
+    own_files = []
+    for name in actions.parse_files(_ask(bazel, actions.own_files_query(target), job)):
+        path = (bazel.workspace / name).resolve()
+        if sourcefile.is_cxx(name) and shared.isdisjoint([path, *path.parents]):
+            own_files.append(name)
+    return own_files
 
 
 def _link_of(library: Path, found: list[Action]) -> Action:

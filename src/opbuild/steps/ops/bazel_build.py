@@ -1,7 +1,7 @@
 """Bazel's build of a target: a part of `op:NAME`, whose record is what a replay starts from."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.engine import freshness
@@ -15,6 +15,17 @@ from opbuild.project.library import TargetLibrary
 from opbuild.steps.ops.baseline import Baseline, NotReplayableError, capture
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tools.bazel.client import Bazel
+
+
+@dataclass(frozen=True)
+class Edits:
+    """All that has changed since Bazel's last build."""
+
+    baseline: Baseline
+    files: list[str]
+    """The own files that were edited."""
+    discovered: Discovered
+    """What that build read beyond its key."""
 
 
 class BazelBuild(Step[Baseline | str]):
@@ -52,16 +63,14 @@ class BazelBuild(Step[Baseline | str]):
         if self._keeps_baseline and not discovered.incomplete:
             job.world.invalidate()
             try:
-                result = capture(self._bazel, label, library, built.options, job)
+                notes_dir = self._library.layout.notes_dir
+                result = capture(self._bazel, label, library, built.options, notes_dir, job)
             except NotReplayableError as reason:
                 result = str(reason)
         return Outcome(result, discovered, changed_nothing=not has_changed and not job.actions)
 
-    def last_baseline(self, context: Context) -> tuple[Baseline, list[str], Discovered]:
-        """Return the last build's baseline, the own files edited since, and what else it read.
-
-        Raise if any other input has changed.
-        """
+    def edits_since(self, context: Context) -> Edits:
+        """Return the edits since the last build. Raise if any other input has changed."""
         record, last = context.state.record(self.name), context.last_outcome(self)
         if not (record and last):
             raise NotReplayableError("Bazel has not built it here yet")
@@ -73,7 +82,7 @@ class BazelBuild(Step[Baseline | str]):
         unedited = key.files | Snapshot({name: record.files[name] for name in edited})
         if change := freshness.changed_inputs(record, replace(key, files=unedited), context.world):
             raise NotReplayableError(change)
-        return last.result, edited, last.discovered
+        return Edits(last.result, edited, last.discovered)
 
     def _only_library(self, built: list[Path]) -> Path:
         label = self._library.label

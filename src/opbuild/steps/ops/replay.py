@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 from opbuild.engine.context import Context
@@ -23,7 +23,13 @@ from opbuild.engine.step import Step
 from opbuild.engine.world import World
 from opbuild.project.library import TargetLibrary
 from opbuild.steps.ops import precompiled
-from opbuild.steps.ops.baseline import COMPILE, Baseline, NotReplayableError, files_in_depfile
+from opbuild.steps.ops.baseline import (
+    COMPILE,
+    Baseline,
+    NotReplayableError,
+    Unit,
+    files_in_depfile,
+)
 from opbuild.steps.ops.pch import PchSetup
 from opbuild.steps.ops.precompiled import Compilation
 from opbuild.steps.toolchain.compiler import Identified
@@ -57,14 +63,14 @@ class Replay:
         baseline.check_other_inputs(job.world)
         for name in baseline.own_files:
             self._require_known_reads(name, job.world, is_edited=name in edited)
-        stale = [action for action in baseline.compiles if set(action.inputs) & set(edited)]
-        compiles = [_Compile(self, action) for action in stale]
+        stale = [unit for unit in baseline.units if set(unit.own_reads) & set(edited)]
+        compiles = [_CompileStep(self, unit) for unit in stale]
         run_parts(job, compiles)
         for part in compiles:
             if reason := job.outcomes[part].untrusted_reason:
                 raise NotReplayableError(reason)
 
-        replaced = {action.output: self.object_of(action) for action in stale}
+        replaced = {unit.action.output: self.object_of(unit.action) for unit in stale}
         with self.mirror([baseline.link.output, *replaced], job) as root:
             for name, path in replaced.items():
                 job.gate.link(root / name, path)
@@ -93,35 +99,32 @@ class Replay:
     def object_of(self, action: Action) -> Path:
         return self.library.objects_dir / f"{digest_of(action.output)}.o"
 
-    @cached_property
-    def declared(self) -> set[str]:
-        """The files that Bazel is known to let the target's compiles read."""
-        return {*self.baseline.own_files, *self.baseline.other_inputs}
-
     def _require_known_reads(self, name: str, world: World, *, is_edited: bool) -> None:
-        """Raise for a read that no depfile shows, and for a new include, which spares a compile."""
+        """Raise for a read that no depfile would show, or that would waste the compile."""
         text = world.text(self.library.workspace / name)
         if includes.has_unlisted_reads(text):
             raise NotReplayableError(f"{name} looks for files that a sandbox might hide")
         if not is_edited:
             return
-        known_names = {path.rpartition("/")[2] for path in self.declared}
+        known = [*self.baseline.own_files, *self.baseline.other_inputs]
+        known_names = {path.rpartition("/")[2] for path in known}
         for include in preamble.unconditional_includes(text):
             if include.name.rpartition("/")[2] not in known_names:
                 raise NotReplayableError(f"{name} now includes {include.spelling}")
 
 
-class _Compile(Step[None]):
+class _CompileStep(Step[None]):
     """One of Bazel's compiles, with a precompiled header where one is ready."""
 
-    def __init__(self, replay: Replay, action: Action) -> None:
-        self._source = action.value_of("-c")
+    def __init__(self, replay: Replay, unit: Unit) -> None:
+        self._source = unit.source
         super().__init__(f"replay:{replay.library.name}:{self._source}")
         self._replay = replay
-        self._action = action
+        self._unit = unit
+        self._action = unit.action
         self._execroot = replay.baseline.execroot
         self._read: list[str] = []
-        self.outputs = [Output(replay.object_of(action))]
+        self.outputs = [Output(replay.object_of(unit.action))]
 
     def key(self, context: Context) -> Key:
         replay = self._replay
@@ -132,29 +135,31 @@ class _Compile(Step[None]):
         return key
 
     def run(self, job: Job) -> Outcome[None]:
-        last_read = [self._execroot / name for name in self._action.inputs]
+        last_read = [self._execroot / name for name in self._unit.own_reads]
         done, header = precompiled.compile_source(
             self._compilation(job.world), job, last_read, partial(self._compile, job)
         )
-        if not done.ok:
-            self._fail(done)
-        library = self._replay.library
+        if not self._read:
+            raise NotReplayableError(f"the compile of {self._source} failed")
+        library, baseline = self._replay.library, self._replay.baseline
         read = {name for name in self._read if not name.startswith(f"{library.layout.pch_dir}/")}
         if header:
             read.update(map(os.path.normpath, header.request.headers_read()))
             # clang puts the working folder before the names in a precompiled header.
             read = {name.removeprefix(f"{WORKING_FOLDER}/") for name in read}
-        if unknown := sorted(read - self._replay.declared):
+        if unknown := sorted(read - baseline.readable_by(self._unit)):
             raise NotReplayableError(f"{self._source} now reads {unknown[0]}")
-        own = sorted(read.intersection(self._replay.baseline.own_files))
+        if not done.ok:
+            self._fail(done)
+        own = sorted(read.intersection(baseline.own_files))
         return Outcome(None, Discovered([library.workspace / name for name in own]))
 
     def _compile(self, job: Job, header_flags: tuple[str, ...]) -> Completed:
         action, depfile = self._action, self._action.value_of("-MF")
         with self._replay.mirror([action.output, depfile], job) as root:
             done = job.run(self._replay.command(action, root).with_arguments(header_flags))
+            self._read = files_in_depfile(root / depfile)
             if done.ok:
-                self._read = files_in_depfile(root / depfile)
                 job.gate.copy(root / action.output, self.outputs[0])
         return done
 

@@ -91,17 +91,17 @@ class TargetStep(Step[bool]):
     def _replay(self, build: BazelBuild, bazel: Bazel, job: Job) -> Outcome[bool] | None:
         """Build without Bazel, if no more than the target's own files has changed."""
         try:
-            baseline, edited, discovered = build.last_baseline(job)
+            edits = build.edits_since(job)
             compiler = job.result(self.workspace.setup.compiler)
-            Replay(self._library, baseline, compiler, bazel.command([]).environment).build(
-                edited, job
-            )
+            replay = Replay(self._library, edits.baseline, compiler, bazel.command([]).environment)
+            replay.build(edits.files, job)
         except CompileError as error:
             raise Failure(self.workspace.explain(job, self.label, error.action)) from error
         except (NotReplayableError, Failure, OSError) as reason:
             job.note(f"# no replay: {reason}")
             return None
-        return Outcome(False, discovered, remark="replayed Bazel's commands", reproducible=False)
+        remark = "replayed Bazel's commands"
+        return Outcome(False, edits.discovered, remark=remark, reproducible=False)
 
     def _built_for(self, context: Context) -> BuiltFor:
         """Describe the installed TensorFlow, unless the workspace is the tree of another."""

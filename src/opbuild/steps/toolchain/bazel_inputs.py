@@ -24,6 +24,17 @@ _MOST_FILES = 100_000
 _FIRST_WITHOUT_ENVIRON = 8
 
 
+def read_repositories(
+    bazel: Bazel, options: Options, notes_dir: Path, job: Job
+) -> RepositoryInputs | None:
+    """Return what a build's repositories are made of; None if Bazel did not say where they are."""
+    output_bases = list(flags.values(options.startup, "output_base"))
+    if not output_bases:
+        return None
+    cache = notes_dir / f"links-{digest_of(str(bazel.workspace))}"
+    return repositories.inputs(local_path(output_bases[-1]), bazel.workspace, cache, job.gate)
+
+
 @dataclass(frozen=True)
 class BazelInputs:
     """Turns the account of one build into discovered inputs."""
@@ -42,12 +53,9 @@ class BazelInputs:
     notes_dir: Path
 
     def discover(self) -> Discovered:
-        output_bases = list(flags.values(self.options.startup, "output_base"))
-        if not output_bases:
+        read = read_repositories(self.bazel, self.options, self.notes_dir, self.job)
+        if not read:
             return Discovered(incomplete="Bazel gave no account of the build")
-        workspace = self.bazel.workspace
-        cache = self.notes_dir / f"links-{digest_of(str(workspace))}"
-        read = repositories.inputs(local_path(output_bases[-1]), workspace, cache, self.job.gate)
 
         files = [*self._rc_files, *read.files]
         files += [path for path in read.sources if not self.job.world.is_folder(path)]

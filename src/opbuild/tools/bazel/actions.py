@@ -64,9 +64,9 @@ def parse_actions(
 
 
 def own_files_query(target: str) -> list[str]:
-    """Return the arguments that make Bazel print the files which only this target names."""
+    """Return the arguments that make Bazel print the `srcs` that only this target names."""
     direct = f'deps("{target}", 1)'
-    files = f'kind("source file", {direct})'
+    files = f'kind("source file", labels(srcs, "{target}"))'
     expression = f'{files} except deps({direct} except "{target}" except {files})'
     return ["cquery", "--output=label", "--", expression]
 

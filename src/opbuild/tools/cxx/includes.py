@@ -46,6 +46,11 @@ def has_unlisted_reads(text: str) -> bool:
     return "__has_include" in text or bool(_EMBEDDED.search(text))
 
 
+def probed(text: str) -> list[str]:
+    """Return the names of which a source asks `__has_include`."""
+    return _PROBED.findall(text)
+
+
 def missed(
     used: Sequence[str], own: Mapping[str, str], search: Sequence[str], cwd: Path
 ) -> set[str]:
@@ -70,7 +75,7 @@ def missed(
         add([here], [include.name for include in sourcefile.includes(text) if include.is_quoted])
         if _BY_MACRO.search(text):  # It may have named any of them.
             add([here], own_names)
-        add([here, *search], _PROBED.findall(text))
+        add([here, *search], probed(text))
         add([str(cwd), *search], _EMBEDDED.findall(text))
     return set(_shortest_absent(tried))
 

@@ -1,0 +1,41 @@
+"""Files that make a command do one thing in Bazel's sandbox, and another outside it."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from opbuild.engine.world import World
+from opbuild.tools.bazel.actions import Action
+from opbuild.tools.cxx import includes
+
+
+def hidden_file(action: Action, read: Sequence[str], execroot: Path, world: World) -> str | None:
+    """Return a file that an action names or probes for, and that a sandbox would hide from it.
+
+    `read` is what its depfile lists.
+    """
+    declared = {*action.inputs, *read}
+    for name in map(os.path.normpath, [*_named(action), *_probed(action, read, execroot, world)]):
+        if name in declared or name.startswith(("/", "bazel-out/")):
+            continue
+        if (execroot / name).is_file():
+            return name
+    return None
+
+
+def _named(action: Action) -> Iterator[str]:
+    """Yield each part of the arguments that might be a path, as in -Wl,-Map=lib.map."""
+    for word in action.arguments[1:]:
+        yield from re.split("[=,]", word)
+
+
+def _probed(action: Action, read: Sequence[str], execroot: Path, world: World) -> Iterator[str]:
+    """Yield each place in the execution root where a header's `__has_include` may look."""
+    search_path = includes.search_path(action.arguments, (), execroot, world)
+    for header in read:
+        if header.startswith("/"):
+            continue
+        for name in includes.probed(world.text(execroot / header)):
+            for folder in [str((execroot / header).parent), *search_path]:
+                yield f"{folder}/{name}".removeprefix(f"{execroot}/")
