@@ -64,7 +64,7 @@ def _covered(survey):
     named = []
     for kind, fields, _ in survey["questions"]:
         named += getattr(questions, kind)(*fields).paths()
-    for folder, names, _ in survey["stamps"]:
+    for folder, names, _ in [survey["singles"], *survey["walked"]]:
         named += [Path(folder, name) for name in names.split("\0")]
     paths = {Path(os.path.normpath(path)) for path in named}
     return paths, {parent for path in paths for parent in path.parents}

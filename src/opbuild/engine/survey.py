@@ -21,14 +21,19 @@ if TYPE_CHECKING:
 
 _SEPARATOR = "\0"
 
+Stamps = tuple[str, str, int]
+"""A folder, the joined names of paths from there, and the hash of their stamps."""
+
 
 class Survey(TypedDict):
     variables: dict[str, str]
     """For each pattern of names, the digest of the variables that match it."""
     questions: list[tuple[str, list[Any], str]]
     """The kind of each, its fields, and the digest of its answer."""
-    stamps: list[tuple[str, str, int]]
-    """A folder, the joined names of paths from there, and the hash of their stamps."""
+    singles: Stamps
+    """The paths that were looked at one by one."""
+    walked: list[Stamps]
+    """Each folder that was walked, with all that is in it."""
 
 
 def take(world: "World", started_ns: int) -> Survey | None:
@@ -57,7 +62,8 @@ def take(world: "World", started_ns: int) -> Survey | None:
             (type(question).__name__, list(astuple(question)), digest_of(answer))
             for question, answer in seen.questions.items()
         ],
-        stamps=stamps,
+        singles=stamps[0],
+        walked=stamps[1:],
     )
 
 
@@ -66,14 +72,13 @@ def holds(survey: Survey, environment: Mapping[str, str]) -> bool:
     for pattern, digest in survey["variables"].items():
         if digest_of(questions.variables(pattern, environment)) != digest:
             return False
-    singles, *walked = survey["stamps"]
-    if not _is_unchanged(*singles):  # Most edits end here.
+    if not _is_unchanged(*survey["singles"]):  # Most edits end here.
         return False
     # A question may wait for a child process, so they are asked beside the walk.
     verdicts: list[bool] = []
     asking = threading.Thread(target=_ask_again, args=(survey, verdicts), daemon=True)
     asking.start()
-    if not all(_is_unchanged(*group) for group in walked):
+    if not all(_is_unchanged(*group) for group in survey["walked"]):
         return False
     asking.join()
     return verdicts == [True] * len(survey["questions"])

@@ -116,6 +116,7 @@ class InstallStep(Step[Install]):
                 installer.install(*wanted)  # It resolves all as ever, and skips what is in place.
             if len(self._owners()) == 1:
                 return
+        # Here another TensorFlow was there before, or a requirement has brought one in.
         # pip skips a wheel whose version is installed, and writes over a rival's files.
         self._remove_tensorflow(installer)
         with self._unpacked(installer, wheel) as is_unpacked:
