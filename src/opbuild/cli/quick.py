@@ -17,6 +17,7 @@ import opbuild
 from opbuild.config import location
 from opbuild.engine import files, state_layout, survey
 from opbuild.engine.digests import digest_of
+from opbuild.engine.stamps import stamp
 from opbuild.tools import machine
 
 COMMANDS = ("all", "op")
@@ -59,7 +60,8 @@ def file_name(arguments: Sequence[str]) -> str:
 
 def circumstances(config: Path) -> str:
     """Return a digest of all that bears on a run, and that it does not ask the world."""
-    program = [opbuild.__version__, opbuild.__file__, sys.executable, sys.version]
+    installed = stamp(Path(survey.__file__).stat())  # Another install may keep another format.
+    program = [opbuild.__version__, opbuild.__file__, installed, sys.executable, sys.version]
     project = [str(config.parent.resolve()), config.name]
     resources = [vars(machine.Machine.detect()), machine.cpu_features()]
     terminals = [os.isatty(1), os.isatty(2)]

@@ -91,7 +91,7 @@ class Lockable:
         owners = python.owners(folder)
         versions = {}
         for package in python.packages():
-            if package.is_from_index and package not in owners:
+            if package.is_from_index(context.world) and package not in owners:
                 versions[package.name] = package.version
         return dict(sorted(versions.items()))
 

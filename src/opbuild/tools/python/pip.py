@@ -45,9 +45,8 @@ class Distribution:
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
 
-    @property
-    def is_from_index(self) -> bool:
-        return not (self.metadata / "direct_url.json").exists()
+    def is_from_index(self, world: World) -> bool:
+        return not world.exists(self.metadata / "direct_url.json")
 
 
 def canonical(name: str) -> str:
