@@ -1,6 +1,7 @@
 """Whose .tf_configure.bazelrc it is, and what follows from that."""
 
 import sys
+from unittest import mock
 
 import pytest
 
@@ -28,9 +29,13 @@ def rc(project):
 
 
 def configure(project, *assignments):
-    """The configure step alone: the environment step would install into the tests' Python."""
+    """The configure step alone. The tests' Python must be neither installed into nor locked."""
     report = Report()
-    with session(Request(Options(project.root, None, assignments), lambda _: None, report)) as run:
+    request = Request(Options(project.root, None, assignments), lambda _: None, report)
+    with (
+        mock.patch("opbuild.workflows.session.shared_folders", return_value=[]),
+        session(request) as run,
+    ):
         run.plan.configure.needs.remove(run.plan.environment)
         run.reach([run.plan.configure])
     return report

@@ -55,7 +55,9 @@ def test_only_a_wheel_that_must_be_compiled_needs_pythons_headers(project, tmp_p
         with (
             mock.patch.dict(os.environ, project.env, clear=True),
             mock.patch.object(EnvironmentStep, "requirements", return_value=[]),
-            mock.patch.object(Workspace, "build", return_value=([], Discovered())),
+            mock.patch.object(
+                Workspace, "build", return_value=(mock.Mock(outputs=[]), Discovered())
+            ),
             mock.patch.object(WheelStep, "_only_wheel", return_value=wheel),
             session(Request(options, lambda event: None, report)) as run,
         ):
