@@ -10,7 +10,7 @@ import pytest
 
 from support import ops
 from support.checkpoint import Checkpoint
-from support.matrix import Matrix
+from support.matrix import matrix
 from support.project import Project
 from support.toolbox import NEW, OLD, call
 
@@ -59,10 +59,10 @@ HEALTHY = (
 )
 DEFINITIONS_ONLY = '#include "tensorflow/core/framework/op.h"\n'
 
-RELEASES = Matrix("release", {str(each): each for each in (NEW, OLD)}, slower=NEW)
+RELEASES = matrix("release", {str(each): each for each in (NEW, OLD)}, slower=NEW)
 
 
-@pytest.fixture(scope="module", params=RELEASES.params)
+@pytest.fixture(scope="module", params=RELEASES)
 def release(request):
     return request.param
 
@@ -196,7 +196,6 @@ def test_a_healthy_library_has_no_finding(project, release, doctor, healthy_obje
     assert "Softplus on CPU; T: " in result.stderr or "Softplus on CPU\n" in result.stderr
 
 
-@RELEASES.one_by_default
 def test_an_archive_of_registrations_is_linked_whole(project, build, healthy_object):
     call("ar", "rcs", project.root / "libhealthy.a", healthy_object)
     result = build("", status=0, table='libs = ["healthy"]\nlib_dirs = ["."]')
@@ -204,7 +203,6 @@ def test_an_archive_of_registrations_is_linked_whole(project, build, healthy_obj
     assert build("", table='linkopts = ["libhealthy.a"]').codes() == ["no-ops"]
 
 
-@RELEASES.one_by_default
 def test_two_libraries_that_clash(project, release, healthy_object):
     project.write("empty.cc", "")
     table = f'sources = ["empty.cc"]\nlinkopts = {json.dumps([str(healthy_object)])}\n'
@@ -226,7 +224,6 @@ def test_two_libraries_that_clash(project, release, healthy_object):
     ],
     ids=["twice", "bad-spec", "no-kernel-to-see", "bad-python"],
 )
-@RELEASES.one_by_default
 def test_definitions_that_tensorflow_refuses(build, source, code, says):
     assert says in build(DEFINITIONS_ONLY + source, keeps_ops=True).finding(code)
 
@@ -243,7 +240,6 @@ def test_definitions_that_tensorflow_refuses(build, source, code, says):
     ],
     ids=["segv", "illegal", "exit", "throw", "destructor", "hang"],
 )
-@RELEASES.one_by_default
 def test_libraries_that_take_the_process_down(build, release, source, code, says):
     headers = "".join(f"#include <{h}>\n" for h in ("csignal", "cstdlib", "stdexcept", "unistd.h"))
     env = {"OPBUILD_LOAD_TIMEOUT": "2"} if code == "load-timeout" else {}
@@ -252,7 +248,6 @@ def test_libraries_that_take_the_process_down(build, release, source, code, says
     assert says in result.finding(code)
 
 
-@RELEASES.one_by_default
 def test_a_shape_function_that_is_removed(build):
     healthy = ops.scale_op("Scale")
     build(healthy, status=0)
@@ -273,7 +268,6 @@ def test_the_wrong_abi_at_link_and_at_load(project, release, build, doctor):
     assert "tensorflow::" in at_load.finding("abi-mismatch")
 
 
-@RELEASES.one_by_default
 def test_debug_containers(build):
     result = build(ops.scale_op("Scale"), table='defines = ["_GLIBCXX_DEBUG"]')
     assert "_GLIBCXX_DEBUG" in result.finding("abi-mismatch")
@@ -319,7 +313,6 @@ def test_a_second_copy_of_the_framework(project, release, doctor, healthy_object
     assert "second copy" in result.finding("no-ops")
 
 
-@RELEASES.one_by_default
 def test_undefined_symbols_are_demangled(project, release, build, doctor):
     source = """
         namespace tensorflow::functor { template <class T> struct Mine { T operator()(T); }; }
@@ -333,7 +326,6 @@ def test_undefined_symbols_are_demangled(project, release, build, doctor):
         assert "tensorflow::functor::Mine<float>::operator()" in result.finding("symbol-undefined")
 
 
-@RELEASES.one_by_default
 def test_a_library_that_expects_a_cuda_build(project, release, doctor):
     project.write(
         "cuda.cc", 'extern "C" int __cudaRegisterFatBinary(); int x = __cudaRegisterFatBinary();'
@@ -343,7 +335,6 @@ def test_a_library_that_expects_a_cuda_build(project, release, doctor):
     ]
 
 
-@RELEASES.one_by_default
 def test_where_the_evidence_is_not_enough_it_says_so(project, release, doctor):
     project.write("tls.cc", "__thread char big[1 << 22]; char* get() { return big; }")
     library = link_by_hand(project, release, "tls.so", "-ftls-model=initial-exec", "tls.cc")
@@ -352,7 +343,6 @@ def test_where_the_evidence_is_not_enough_it_says_so(project, release, doctor):
     assert "static TLS" in text
 
 
-@RELEASES.one_by_default
 def test_a_dependency_that_the_loader_cannot_find(project, release, build, healthy_object):
     project.write("lib/helper.cc", "int helper() { return 1; }")
     link_by_hand(project, release, "lib/libhelper.so", "lib/helper.cc", framework=False)
@@ -364,7 +354,6 @@ def test_a_dependency_that_the_loader_cannot_find(project, release, build, healt
     assert "verify:Lib" in project.opbuild("status").steps("stale")
 
 
-@RELEASES.one_by_default
 def test_files_that_are_not_libraries(project, release, doctor, healthy_object):
     good = link_by_hand(project, release, "healthy.so", healthy_object).read_bytes()
     contents = {
@@ -388,7 +377,6 @@ def test_api_drift_gets_a_hint_after_the_first_error(build, release):
     assert "Write Status()" in text
 
 
-@RELEASES.one_by_default
 def test_a_configured_abi_that_tensorflow_contradicts(project, release):
     project.configure(release, f"[build]\ncxx11_abi = {1 - release.abi}\n")
     assert f"cxx11_abi = {release.abi}" in project.opbuild("all", status=3).finding("abi-mismatch")

@@ -32,7 +32,12 @@ KINDS = [
     pytest.param("sources", marks=[pytest.mark.tensorflow, pytest.mark.xdist_group("faults")]),
     pytest.param(
         "target",
-        marks=[pytest.mark.tensorflow, pytest.mark.bazel, pytest.mark.xdist_group("bazel-faults")],
+        marks=[
+            pytest.mark.full,
+            pytest.mark.tensorflow,
+            pytest.mark.bazel,
+            pytest.mark.xdist_group("bazel-faults"),
+        ],
     ),
 ]
 

@@ -53,6 +53,7 @@ def test_a_package_is_fetched_as_the_lock_says_and_installed_in_a_new_checkout(p
 
 
 @pytest.mark.parametrize("requirement", ["./helper[and-cuda]", "helper-1.tar.gz[and-cuda]"])
+@pytest.mark.full
 def test_a_local_source_is_not_kept_for_other_projects_but_what_it_needs_is(
     project, tmp_path, requirement
 ):
@@ -68,6 +69,7 @@ def test_a_local_source_is_not_kept_for_other_projects_but_what_it_needs_is(
     assert "helper" not in kept(tmp_path)
 
 
+@pytest.mark.full
 def test_a_url_keeps_its_extras_and_marker_and_is_read_again_on_request(project, tmp_path):
     with network(project, SmallRelease.make(tmp_path)) as (served, address):
         wheel = write_wheel(served, "helper", "1", requires=NEEDS_CUDNN)

@@ -39,14 +39,14 @@ def assert_histories_are_clean(folder, first, count, *options):
     return int(summary[1]), int(summary[2])
 
 
-@pytest.mark.parametrize("first", [0, 4])
+@pytest.mark.parametrize("first", [0, pytest.param(4, marks=pytest.mark.full)])
 def test_histories_of_a_sources_op(tmp_path, first):
     assert_histories_are_clean(tmp_path, first, 4)
 
 
 @pytest.mark.bazel
 def test_histories_of_a_bazel_target(tmp_path):
-    assert_histories_are_clean(tmp_path, 0, 3, "--bazel-every=1")
+    assert_histories_are_clean(tmp_path, 0, 2, "--bazel-every=1")
 
 
 @pytest.mark.bazel

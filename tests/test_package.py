@@ -153,6 +153,7 @@ def test_an_altered_file_of_tensorflows_is_noticed(project):
     project.opbuild("status", "--check")
 
 
+@pytest.mark.full
 def test_a_new_protobuf_and_a_rival_distribution_are_named_and_replaced(project, tmp_path):
     pip(project, "install", "--upgrade", "--no-deps", "protobuf")
     project.write("other/opbuild.toml", "")

@@ -12,7 +12,6 @@ import pytest
 from opbuild.steps.ops.pch import PchCache
 from opbuild.tools.cxx import preamble
 from support import ops, tiny, toolbox
-from support.matrix import COMPILERS
 from support.toolbox import NEW, OLD
 
 HEAVY = """#pragma once
@@ -61,7 +60,9 @@ class Loop:
         return "-Winvalid-pch" in log(self.root) and "objects to" not in log(self.root)
 
 
-@pytest.fixture(params=COMPILERS)
+@pytest.fixture(
+    params=["g++", pytest.param("clang++", marks=[pytest.mark.clang, pytest.mark.full])]
+)
 def loop(request, project, monkeypatch):
     monkeypatch.setenv("CXX", str(toolbox.compiler(request.param)))
     monkeypatch.setenv("OPBUILD_CACHE_DIR", project.env["OPBUILD_CACHE_DIR"])
@@ -222,11 +223,12 @@ REAL = {
     ("compiler", "release"),
     [
         ("g++", OLD),
-        pytest.param("g++", NEW, marks=pytest.mark.full),
-        pytest.param("clang++", NEW, marks=[pytest.mark.full, pytest.mark.clang]),
+        ("g++", NEW),
+        pytest.param("clang++", NEW, marks=pytest.mark.clang),
     ],
     ids=str,
 )
+@pytest.mark.full
 def test_real_kernels_give_identical_objects(project, compiler, release):
     def build(factor):
         for name, text in REAL.items():

@@ -125,6 +125,7 @@ def test_the_object_is_bazels_and_bazels_folders_are_untouched(workspace, flags)
 
 
 @pytest.mark.clang
+@pytest.mark.full
 def test_with_clang(workspace):
     workspace.edit("opbuild.toml", "[bazel]", f'[bazel]\ncc = "{toolbox.compiler("clang")}"')
     workspace.build()
@@ -172,6 +173,7 @@ def test_an_undeclared_header_still_fails(workspace, text):
 
 
 @pytest.mark.parametrize("name", ["other.cc", "table.inc"])
+@pytest.mark.full
 def test_another_source_or_a_data_file_may_not_be_included(workspace, name):
     workspace.write("table.inc", "")
     workspace.write("other.cc", "")
@@ -182,6 +184,7 @@ def test_another_source_or_a_data_file_may_not_be_included(workspace, name):
     assert f"includes {name}, which it does not declare" in finding.message
 
 
+@pytest.mark.full
 def test_a_file_that_a_local_repository_has_too_goes_to_bazel(workspace):
     rule = "cc_library(name='v', srcs=['v.cc', 'v.h'], alwayslink=1, "
     rule += "visibility=['//visibility:public'])"
@@ -215,6 +218,7 @@ def test_an_error_from_a_header_that_the_sandbox_hides_goes_to_bazel(workspace):
         ("dep/heavy.h", "inline", '#if __has_include("undeclared.h")\n#error\n#endif\ninline'),
     ],
 )
+@pytest.mark.full
 def test_a_file_that_only_the_sandbox_keeps_out_of_reach_goes_to_bazel(workspace, change):
     lay_out(workspace, [SANDBOX]).edit(*change)
     workspace.build()

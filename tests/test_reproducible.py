@@ -93,6 +93,7 @@ def test_a_credential_in_a_flag_is_kept_nowhere_but_in_the_code(built, project):
     assert {path.name for path in holders} <= {"opbuild.toml", "tool-calls"}
 
 
+@pytest.mark.full
 def test_doctor_uses_the_record(project, tmp_path):
     assert "built for the installed TensorFlow 2.5.3" in project.opbuild("doctor", LIBRARY).stderr
     elsewhere = project.opbuild("doctor", LIBRARY, "--python", NEW.python, status=3)

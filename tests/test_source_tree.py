@@ -29,7 +29,7 @@ print(ctypes.CDLL(folder + "core/kernels/libuser_ops.so").tree_{}())
 """
 
 
-@pytest.fixture(scope="module", params=STYLES.params)
+@pytest.fixture(scope="module", params=STYLES)
 def style(request):
     return request.param
 
@@ -124,7 +124,6 @@ def test_the_records_and_the_lock_name_the_trees_commit(project, style):
     assert not any(call.endswith(" clean") for call in refused.calls)
 
 
-@STYLES.one_by_default
 def test_a_moved_cache_gives_a_fresh_checkout_the_wheel_and_the_ops(project, style, tmp_path):
     project.opbuild("lock")
     fresh = Project(tmp_path)
@@ -145,7 +144,6 @@ def test_a_moved_cache_gives_a_fresh_checkout_the_wheel_and_the_ops(project, sty
     shutil.rmtree(tmp_path)
 
 
-@STYLES.one_by_default
 def test_an_op_edit_runs_only_that_op(project):
     project.edit(f"{OWN_PACKAGE}/Resampler.h", "= 2", "= 3")
     status, dry_run = project.opbuild("status"), project.opbuild("all", "--dry-run")
@@ -159,7 +157,7 @@ def test_an_op_edit_runs_only_that_op(project):
     assert project.scaled("resampler", "resample") == 3
 
 
-@STYLES.one_by_default
+@pytest.mark.full
 def test_a_sources_op_in_the_tree_comes_and_goes_without_a_new_wheel(project):
     assert add_sources_op(project).ran == ["op:Twice", "verify:Twice"]
 
@@ -171,7 +169,6 @@ def test_a_sources_op_in_the_tree_comes_and_goes_without_a_new_wheel(project):
     assert made == {"Resampler.so", "resampler.py"}
 
 
-@STYLES.one_by_default
 def test_a_tensorflow_edit_reaches_the_installed_files(project, style):
     project.opbuild("lock")
     add_sources_op(project)
@@ -217,7 +214,6 @@ def test_a_changed_rc_file_makes_the_wheel_stale(project):
     assert project.opbuild("status").reasons["build_pip_package"] == ".bazelrc.user is new"
 
 
-@STYLES.one_by_default
 def test_a_bazel_failure_shows_the_first_error_and_keeps_the_library(project):
     library = project.root / "build/Resampler.so"
     good = library.read_bytes()
@@ -234,7 +230,7 @@ def test_bazel_passes_its_status_through(project):
     assert project.plain("bazel", "query", "//no/such:target").returncode == 7
 
 
-@STYLES.one_by_default
+@pytest.mark.full
 def test_built_in_ops(project, style):
     """One wheel holds an op for each link that can be missing."""
     core = "tree/tensorflow/core"

@@ -11,7 +11,7 @@ from support.toolbox import call
 pytestmark = [pytest.mark.bazel, pytest.mark.tensorflow]
 
 
-@pytest.fixture(params=STYLES.params)
+@pytest.fixture(params=STYLES)
 def style(request):
     return request.param
 

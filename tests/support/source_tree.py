@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from support import ops, standin, toolbox
-from support.matrix import Matrix
+from support.matrix import matrix
 from support.project import Project
 from support.toolbox import NEW, OLD, call
 
@@ -44,7 +44,7 @@ class Style:
 
 SCRIPT = Style("script", OLD, "build_pip_package", is_git=True)
 WHEEL = Style("wheel", NEW, "wheel", is_git=False)
-STYLES = Matrix("style", {each.name: each for each in (SCRIPT, WHEEL)}, slower=WHEEL)
+STYLES = matrix("style", {each.name: each for each in (SCRIPT, WHEEL)}, slower=WHEEL)
 
 
 @contextmanager
