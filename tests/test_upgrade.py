@@ -34,8 +34,12 @@ def from_a_package(tmp_path_factory):
         yield project
 
 
+@contextmanager
 def from_a_script_tree(tmp_path_factory):
-    return tree_project(SCRIPT, RESAMPLER, tmp_path_factory)
+    with tree_project(SCRIPT, RESAMPLER, tmp_path_factory) as project:
+        # The first release cannot build a tree whose generator imports requests.
+        project.edit("tree/tensorflow/core/BUILD", "numpy, requests", "numpy")
+        yield project
 
 
 def from_a_wheel_tree(tmp_path_factory):
