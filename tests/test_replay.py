@@ -138,6 +138,10 @@ def test_with_clang(workspace):
 def test_with_an_older_bazel(tmp_path, version):
     with TinyWorkspace(tmp_path, version) as workspace:
         lay_out(workspace).build()
+        # Bazel links a workspace that has a name among its external repositories.
+        named = 'workspace(name = "main")\n' + (workspace.root / "WORKSPACE").read_text()
+        workspace.write("WORKSPACE", named)
+        workspace.build()
         replay_with_a_precompiled_header(workspace)
         assert_equals_bazels(workspace)
 

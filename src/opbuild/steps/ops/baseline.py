@@ -75,7 +75,10 @@ def capture(
     link = _link_of(library, found)
     execroot = Path(str(library).removesuffix(f"/{link.output}"))
     compiles = _linked_compiles(link, found)
-    own_files = _own_files(bazel, target, options, notes_dir, job)
+    repositories = read_repositories(bazel, options, notes_dir, job) or RepositoryInputs()
+    # Bazel may link the main repository among the others, under the execution root's name.
+    shared = [path for path, name in repositories.sources.items() if name != execroot.name]
+    own_files = _own_files(bazel, target, shared, job)
     own_files = [name for name in own_files if name not in link.inputs]
 
     read = {action.output: _headers_read(action, execroot) for action in compiles}
@@ -117,14 +120,13 @@ def _ask(bazel: Bazel, arguments: list[str], job: Job) -> str:
     return done.output
 
 
-def _own_files(bazel: Bazel, target: str, options: Options, notes_dir: Path, job: Job) -> list[str]:
-    """Return the files that only the target has. A local repository gives one a second label."""
-    repositories = read_repositories(bazel, options, notes_dir, job) or RepositoryInputs()
-    shared = {path.resolve() for path in repositories.sources}
+def _own_files(bazel: Bazel, target: str, shared: list[Path], job: Job) -> list[str]:
+    """Return the files that only the target has. Those under a `shared` path have two labels."""
+    real_shared = {path.resolve() for path in shared}
     own_files = []
     for name in actions.parse_files(_ask(bazel, actions.own_files_query(target), job)):
         path = (bazel.workspace / name).resolve()
-        if sourcefile.is_cxx(name) and shared.isdisjoint([path, *path.parents]):
+        if sourcefile.is_cxx(name) and real_shared.isdisjoint([path, *path.parents]):
             own_files.append(name)
     return own_files
 
