@@ -1,4 +1,4 @@
-"""A stand-in for Bazel's execution root, in which its commands write nothing into `bazel-out`.
+"""A mirror of Bazel's execution root, in which its commands write nothing into `bazel-out`.
 
 The commands run there word for word, so even a name that reaches an output is Bazel's.
 """
