@@ -44,6 +44,10 @@ class Source:
         """Return a `config-invalid` finding that starts with the place where a key was set."""
         return Finding(Code.CONFIG_INVALID, f"{self._place_of(key)}: {message}", fix)
 
+    def table_problem(self, kind: str, name: str, key: str, message: str, fix: str = "") -> Finding:
+        """Return a `problem` with a key of a named table, such as [ops.NAME]."""
+        return self.problem([kind, name, key], f"[{kind}.{name}]: {message}", fix)
+
     def _place_of(self, key: KeyPath) -> str:
         """Return the option that set a key or made its table, or else its place in the file."""
         for overridden_key, option in self.overridden.items():

@@ -14,6 +14,7 @@ from opbuild.project.clone import Clone
 from opbuild.project.layout import Layout
 from opbuild.project.library import BuiltinLibrary, Library, SourcesLibrary, TargetLibrary
 from opbuild.project.python import TargetPython
+from opbuild.project.sources import Scope, SourceSet
 from opbuild.tf import configure
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import flags
@@ -48,9 +49,15 @@ class Project:
         python = TargetPython(config.tensorflow, layout, world)
         machine = Machine.detect()
         budget = Budget.of(machine, config.build.ram, config.build.jobs)
+        hidden = []
+        if layout.venv_dir and Venv(layout.venv_dir, world).is_ours:
+            hidden.append(layout.venv_dir)
+        scope = Scope(
+            origin, layout, world, config.cuda.enabled, hidden, tree.root if tree else None
+        )
         project = cls(config, origin, layout, python, tree, clone, machine, budget, {})
         for name, table in config.ops.items():
-            project.libraries[name] = project._library(name, table, world)
+            project.libraries[name] = project._library(name, table, scope)
         return project
 
     @property
@@ -98,19 +105,14 @@ class Project:
         """Return an error that points at a key of the config."""
         return Failure(self.origin.problem(key.split("."), message, fix))
 
-    def _library(self, name: str, table: OpTable, world: World) -> Library:
+    def _library(self, name: str, table: OpTable, scope: Scope) -> Library:
         layout, origin = self.layout, self.origin
-        tree = self.tree.root if self.tree else None
         if table.sources:
-            hidden = []
-            if layout.venv_dir and Venv(layout.venv_dir, world).is_ours:
-                hidden.append(layout.venv_dir)
-            with_cuda = self.config.cuda.enabled
-            return SourcesLibrary(name, table, origin, layout, world, with_cuda, hidden, tree)
+            return SourcesLibrary(name, table, origin, layout, SourceSet(name, table, scope))
         if table.target:
-            workspace = tree or layout.root
+            workspace = scope.tree or layout.root
             if table.workspace:
-                workspace = world.resolve(layout.path(table.workspace))
+                workspace = scope.world.resolve(layout.path(table.workspace))
             return TargetLibrary(name, table, origin, layout, table.target, workspace)
         return BuiltinLibrary(name, table, origin)
 

@@ -38,7 +38,7 @@ class Compile(Step[Compiled]):
 
     def __init__(self, recipe: CompileRecipe, source: Path) -> None:
         self._source_name = recipe.tools.world.name(source)
-        super().__init__(f"compile:{recipe.library.name}:{self._source_name}")
+        super().__init__(f"compile:{recipe.code.name}:{self._source_name}")
         self._recipe = recipe
         self._source = source
         self._object = recipe.object_of(source)

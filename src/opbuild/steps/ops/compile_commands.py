@@ -46,8 +46,8 @@ class CompileCommandsStep(Step[None]):
         tools = self._tool_steps.toolset(context)
         entries: list[dict[str, object]] = []
         for library in self._libraries:
-            recipe = CompileRecipe(tools, library)
-            for source in library.sources():
+            recipe = CompileRecipe(tools, library.code)
+            for source in library.code.sources():
                 entries.append(
                     {
                         "directory": str(tools.layout.root),

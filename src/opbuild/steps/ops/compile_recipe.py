@@ -7,7 +7,7 @@ from pathlib import Path
 
 from opbuild.engine.digests import digest_of
 from opbuild.engine.process import Command
-from opbuild.project.library import SourcesLibrary
+from opbuild.project.sources import SourceSet
 from opbuild.steps.ops.pch import PchSetup
 from opbuild.steps.ops.precompiled import Compilation
 from opbuild.steps.ops.toolset import Cuda, Toolset
@@ -21,12 +21,12 @@ _CXX_STANDARD = re.compile(r"--?std=\w+\+\+")
 @dataclass(frozen=True)
 class CompileRecipe:
     tools: Toolset
-    library: SourcesLibrary
+    code: SourceSet
 
     def object_of(self, source: Path) -> Path:
         # Projects reuse file names in different folders.
         mark = digest_of(self.tools.operand(source))[:8]
-        return self.library.objects_dir / f"{source.stem[:80]}-{mark}.o"
+        return self.code.objects_dir / f"{source.stem[:80]}-{mark}.o"
 
     def depfile_of(self, source: Path) -> Path:
         return self.object_of(source).with_suffix(".d")
@@ -61,7 +61,7 @@ class CompileRecipe:
     @cached_property
     def cxx_flags(self) -> list[str]:
         """The flags for a C++ source. Those for C and for CUDA are made from them."""
-        tools, table = self.tools, self.library.table
+        tools, table = self.tools, self.code.table
         tensorflow = tools.tensorflow.facts
         words = [f"-std={versions.cxx_standard(tensorflow)}", "-O2", "-fPIC"]
         words += tools.identity.cpu_flags
@@ -71,8 +71,8 @@ class CompileRecipe:
             words.append(f"-I{tools.operand(tools.layout.shims_dir)}")
         if tools.cuda:  # Host files need these too, or they would not register the kernels.
             words += ["-DGOOGLE_CUDA=1", f"-I{tools.cuda.toolkit.include_dir}"]
-        tree = self.library.tree
-        if tree and self.library.in_tree(tree).sources:
+        tree = self.code.scope.tree
+        if tree and self.code.in_tree(tree).sources:
             # An op in the tree names its own headers from the root. The wheel's come first.
             words.append(f"-I{tools.operand(tree)}")
         words += tools.path_maps
@@ -82,7 +82,7 @@ class CompileRecipe:
     @cached_property
     def copts(self) -> list[str]:
         """The user's own compiler flags."""
-        given = [*self.tools.config.build.copts, *self.library.table.copts]
+        given = [*self.tools.config.build.copts, *self.code.table.copts]
         return [self.tools.fill(flag) for flag in given]
 
     def nvcc_flags(self, cuda: Cuda) -> list[str]:
@@ -101,7 +101,7 @@ class CompileRecipe:
         """Describe a source's compile, for finding its precompiled header."""
         tools = self.tools
         return Compilation(
-            library=self.library.name,
+            library=self.code.name,
             source=tools.operand(source),
             setup=PchSetup(
                 compiler=tools.command([]),

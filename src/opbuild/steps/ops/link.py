@@ -27,7 +27,7 @@ class Link(Step[str]):
     shareable = True
 
     def __init__(self, recipe: LinkRecipe) -> None:
-        super().__init__(f"link:{recipe.library.name}")
+        super().__init__(f"link:{recipe.code.name}")
         self.outputs = [Output(recipe.output)]
         self._recipe = recipe
 
@@ -48,7 +48,7 @@ class Link(Step[str]):
             if path.is_file():
                 read += [member for member in archive.thin_members(path) if member not in read]
         inputs = {includes.absolute(path, root) for path in (*read, *recipe.library_candidates())}
-        in_the_key = (recipe.tools.tensorflow_prefix, f"{recipe.library.objects_dir}/")
+        in_the_key = (recipe.tools.tensorflow_prefix, f"{recipe.code.objects_dir}/")
         discovered = sorted(path for path in inputs if not path.startswith(in_the_key))
         return Outcome(linker.version(done.output), Discovered(discovered))
 
@@ -70,7 +70,7 @@ class Link(Step[str]):
     def _explain(self, done: Completed, job: Job) -> Finding:
         if _UNDEFINED.search(done.output) and (cause := self._cause_of_undefined_symbols(job)):
             return cause
-        return build_output.tool_failure(f"Linking {self._recipe.library.name}", done)
+        return build_output.tool_failure(f"Linking {self._recipe.code.name}", done)
 
     def _cause_of_undefined_symbols(self, job: Job) -> Finding | None:
         """Link without the check, and judge the result: the causes are the same as at load."""

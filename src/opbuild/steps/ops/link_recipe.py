@@ -9,7 +9,7 @@ from pathlib import Path
 from opbuild.engine.gate import TEMPORARY_SUFFIX
 from opbuild.engine.key import Key
 from opbuild.engine.process import Command
-from opbuild.project.library import SourcesLibrary
+from opbuild.project.sources import SourceSet
 from opbuild.steps.ops.toolset import Toolset
 from opbuild.tools.cxx import archive, flags, linker
 
@@ -21,23 +21,23 @@ _NEEDS_THE_DEFAULT_LINKER = re.compile(r"-flto|-T|--script")
 @dataclass(frozen=True)
 class LinkRecipe:
     tools: Toolset
-    library: SourcesLibrary
+    code: SourceSet
     copts: Sequence[str]
     objects: Sequence[Path]
 
     @property
     def output(self) -> Path:
-        return self.library.objects_dir / "library.so"
+        return self.code.objects_dir / "library.so"
 
     @property
     def linker_output(self) -> Path:
         """Where the linker writes. gold puts this name in the library, so it must never vary."""
-        folder = self.library.layout.state_dir / "objects" / self.library.objects_dir.name
+        folder = self.tools.layout.state_dir / "objects" / self.code.objects_dir.name
         return folder / f".library.so{TEMPORARY_SUFFIX}"
 
     @property
     def depfile(self) -> Path:
-        return self.library.objects_dir / "library.d"
+        return self.code.objects_dir / "library.d"
 
     @cached_property
     def fast_linker(self) -> str | None:
@@ -49,7 +49,7 @@ class LinkRecipe:
     @cached_property
     def flags(self) -> list[str]:
         """What follows the objects: a linker drops a library that comes before its user."""
-        tools, table = self.tools, self.library.table
+        tools, table = self.tools, self.code.table
         words = [f"-L{tools.folder(name)}" for name in table.lib_dirs]
         for name in table.libs:
             words += self._library_flags(tools.fill(name))
@@ -109,13 +109,13 @@ class LinkRecipe:
         return self.bare_command(options, self.linker_output)
 
     def _user_says(self, pattern: re.Pattern[str]) -> bool:
-        given = [*self.copts, *self.library.table.linkopts]
+        given = [*self.copts, *self.code.table.linkopts]
         return any(map(pattern.match, flags.flatten(given, self.tools.world)))
 
     def _library_flags(self, name: str) -> list[str]:
         """Return the flags for an entry of `libs`, which is a path or a name for -l."""
         world = self.tools.world
-        folders = [world.path(self.tools.folder(text)) for text in self.library.table.lib_dirs]
+        folders = [world.path(self.tools.folder(text)) for text in self.code.table.lib_dirs]
         if "/" in name or name.endswith(".a"):
             places = [self.tools.layout.path(name), *(folder / name for folder in folders)]
             found = next(filter(world.is_file, places), None)

@@ -41,13 +41,13 @@ class SourcesStep(Step[bool]):
     def recipes(self, context: Context) -> tuple[list[Path], CompileRecipe, LinkRecipe]:
         """Return the sources, and how they are compiled and linked."""
         tools = self._tool_steps.toolset(context)
-        sources = self._library.sources()
-        compiling = CompileRecipe(tools, self._library)
+        sources = self._library.code.sources()
+        compiling = CompileRecipe(tools, self._library.code)
         objects = [compiling.object_of(source) for source in sources]
-        return sources, compiling, LinkRecipe(tools, self._library, compiling.copts, objects)
+        return sources, compiling, LinkRecipe(tools, self._library.code, compiling.copts, objects)
 
     def key(self, context: Context) -> Key:
-        self._library.validate()
+        self._library.code.validate()
         sources, compiling, linking = self.recipes(context)
         _require_matching_toolkit(compiling.tools)
         key = linking.key([compiling.command(source) for source in sources], compiling.cxx_flags)
