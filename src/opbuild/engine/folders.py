@@ -39,7 +39,7 @@ def walk(
     """Yield the files that count, by their names below `top`, always in the same order.
 
     Links are followed, unless they lead to a folder above. `on_folder` is told of each folder,
-    with those of its entries whose names are not skipped.
+    with those of its entries that are not skipped.
     """
     try:
         ancestors = frozenset(_identity(os.stat(parent)) for parent in top.resolve().parents)
@@ -59,17 +59,20 @@ def walk(
             entries = cache.listing(prefix, descriptor, status)
             if prefix and folder.skip_marker in entries:
                 continue
-            entries = list(itertools.filterfalse(has_skipped_name, entries))
-            on_folder(prefix, entries)
-            for entry in entries:
+            counted = []
+            for entry in itertools.filterfalse(has_skipped_name, entries):
                 name = prefix + entry
-                found = _status(entry, descriptor, folder)
-                if found is None or name in skipped_paths:
+                found, is_skipped = _status(entry, descriptor, folder)
+                if is_skipped or name in skipped_paths:
+                    continue
+                counted.append(entry)
+                if found is None:
                     continue
                 if stat.S_ISDIR(found.st_mode):
                     pending.append((f"{name}/", found, ancestors | {_identity(status)}))
                 elif entry.endswith(folder.suffixes):
                     yield name, found
+            on_folder(prefix, counted)
         finally:
             os.close(descriptor)
 
@@ -81,19 +84,18 @@ def _open(path: str) -> int | None:
         return None
 
 
-def _status(entry: str, parent: int, folder: Folder) -> os.stat_result | None:
-    """Return the status of what an entry leads to; None for a link that dangles or is skipped."""
+def _status(entry: str, parent: int, folder: Folder) -> tuple[os.stat_result | None, bool]:
+    """Return the status of what an entry leads to, if anything, and whether to skip its link."""
     try:
         status = os.stat(entry, dir_fd=parent, follow_symlinks=False)
         if not stat.S_ISLNK(status.st_mode):
-            return status
+            return status, False
         status = os.stat(entry, dir_fd=parent)
-        may_be_skipped = folder.skip_links_to and stat.S_ISDIR(status.st_mode)
-        if may_be_skipped and folder.skip_links_to in os.readlink(entry, dir_fd=parent):
-            return None
-        return status
+        if folder.skip_links_to and stat.S_ISDIR(status.st_mode):
+            return status, folder.skip_links_to in os.readlink(entry, dir_fd=parent)
+        return status, False
     except OSError:
-        return None
+        return None, False
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:
