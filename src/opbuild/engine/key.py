@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from opbuild.engine.digests import Snapshot, digest_of
+from opbuild.engine.digests import digest_of
 from opbuild.engine.process import Command
+from opbuild.engine.snapshot import Snapshot
 from opbuild.model.credentials import redact
 
 

@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from opbuild.engine import files
-from opbuild.engine.digests import ABSENT, NOT_A_FILE, UNREADABLE, Snapshot, hash_file
+from opbuild.engine.digests import ABSENT, NOT_A_FILE, UNREADABLE, hash_file
+from opbuild.engine.snapshot import Snapshot
 from opbuild.engine.stamps import is_settled, stamp
 
 # Threads pay only on large files, where the hashing outweighs the interpreter.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from opbuild.engine import files, folders, questions
-from opbuild.engine.digests import ABSENT, Snapshot, digest_of
+from opbuild.engine.digests import ABSENT, digest_of
 from opbuild.engine.folders import Folder
 from opbuild.engine.questions import (
     FreeDisk,
@@ -22,6 +22,7 @@ from opbuild.engine.questions import (
     Question,
     RealPath,
 )
+from opbuild.engine.snapshot import Snapshot
 from opbuild.engine.stat_cache import StatCache
 
 T = TypeVar("T")

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from opbuild.engine.digests import Snapshot
 from opbuild.engine.folders import Folder
+from opbuild.engine.snapshot import Snapshot
 from opbuild.engine.world import World
 from opbuild.project.library import Library
 from opbuild.tf import configure

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from opbuild.diagnose.install import tree_mismatch
 from opbuild.engine.context import Context
-from opbuild.engine.digests import Snapshot
 from opbuild.engine.execution import run_part_anyway
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
+from opbuild.engine.snapshot import Snapshot
 from opbuild.engine.step import Step
 from opbuild.model.build_record import BuiltFor
 from opbuild.model.errors import Failure

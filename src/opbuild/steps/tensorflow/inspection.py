@@ -10,10 +10,11 @@ from opbuild.diagnose.install import (
     tensorflow_unimportable,
 )
 from opbuild.engine.context import Context
-from opbuild.engine.digests import Snapshot, digest_of
+from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Node, Outcome
+from opbuild.engine.snapshot import Snapshot
 from opbuild.engine.step import Step
 from opbuild.engine.world import World
 from opbuild.model.build_record import BuiltFor
