@@ -38,6 +38,7 @@ def keep(
             return
         no_op = quick.NoOp(
             circumstances=quick.circumstances(config),
+            resources=quick.resources(),
             locked_folders=[str(folder) for folder in state.locked_folders],
             survey=observed,
             transcript=[(descriptor, os.fsdecode(data)) for descriptor, data in transcript],

@@ -11,14 +11,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 import opbuild
 from opbuild.config import location
-from opbuild.engine import files, state_layout, survey
+from opbuild.engine import files, stamps, state_layout
 from opbuild.engine.digests import digest_of
-from opbuild.engine.stamps import stamp
-from opbuild.tools import machine
+
+if TYPE_CHECKING:
+    from opbuild.engine.survey import Survey
 
 COMMANDS = ("all", "op")
 
@@ -27,8 +28,9 @@ class NoOp(TypedDict):
     """A run that had nothing to do."""
 
     circumstances: str
+    resources: str
     locked_folders: list[str]
-    survey: survey.Survey
+    survey: "Survey"
     transcript: list[tuple[int, str]]
     """What it wrote, piece by piece, each with the descriptor that it went to."""
 
@@ -47,7 +49,7 @@ def repeat_no_op(arguments: Sequence[str]) -> bool:
             return False
         for locked in no_op["locked_folders"]:
             _require_unlocked(locked)
-        if survey.holds(no_op["survey"], os.environ):
+        if _holds(no_op):
             for descriptor, text in no_op["transcript"]:
                 _write(descriptor, text)
             return True
@@ -60,12 +62,34 @@ def file_name(arguments: Sequence[str]) -> str:
 
 def circumstances(config: Path) -> str:
     """Return a digest of all that bears on a run, and that it does not ask the world."""
-    installed = stamp(Path(survey.__file__).stat())  # Another install may keep another format.
+    installed = stamps.stamp(Path(__file__).stat())  # Another install may keep another format.
     program = [opbuild.__version__, opbuild.__file__, installed, sys.executable, sys.version]
     project = [str(config.parent.resolve()), config.name]
-    resources = [vars(machine.Machine.detect()), machine.cpu_features()]
     terminals = [os.isatty(1), os.isatty(2)]
-    return digest_of([program, project, resources, terminals, os.getuid(), os.getgroups()])
+    return digest_of([program, project, terminals, os.getuid(), os.getgroups()])
+
+
+def resources() -> str:
+    """Return a digest of the processors and the memory that a run may use."""
+    from opbuild.tools import machine
+
+    return digest_of([vars(machine.Machine.detect()), machine.cpu_features()])
+
+
+def _holds(no_op: NoOp) -> bool:
+    """Return whether all that a run observed is still the same."""
+    observed = no_op["survey"]
+    if not stamps.are_unchanged([observed["singles"]]):  # Most edits end here.
+        return False
+    with stamps.comparing(observed["walked"]) as walks_are_unchanged:
+        # These imports and questions take as long as the walks, so they are done beside them.
+        from opbuild.engine import survey
+
+        return (
+            no_op["resources"] == resources()
+            and survey.answers_hold(observed, os.environ)
+            and walks_are_unchanged()
+        )
 
 
 def _config(arguments: Sequence[str]) -> Path | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from opbuild.engine import files, folders, questions
+from opbuild.engine import files, folders, questions, stamps
 from opbuild.engine.digests import ABSENT, digest_of
 from opbuild.engine.folders import Folder
 from opbuild.engine.questions import (
@@ -34,8 +34,8 @@ class Observations:
 
     files: dict[str, str] = field(default_factory=dict)
     folders: dict[Folder, str] = field(default_factory=dict)
-    walked: set[tuple[str, str]] = field(default_factory=set)
-    """Each folder that a walk has entered, with its entries joined by slashes."""
+    walked: set[stamps.Group] = field(default_factory=set)
+    """Each folder that a walk has entered, with its entries."""
     questions: dict[Question[Any], object] = field(default_factory=dict)
     variables: dict[str, dict[str, str]] = field(default_factory=dict)
     """By the pattern that their names were matched against."""
@@ -132,7 +132,7 @@ class World:
             cache = self._stat_cache(top)
 
             def note(name: str, entries: list[str]) -> None:
-                self.observed.walked.add((f"{top}/{name}", "/".join(entries)))
+                self.observed.walked.add((f"{top}/{name}", stamps.SEPARATOR.join(entries)))
 
             snapshot = cache.snapshot(folders.walk(folder, top, cache, note))
             if folder not in self.observed.folders:

@@ -1,7 +1,6 @@
-"""Describes this Python, without importing TensorFlow. Prints one line of JSON."""
+"""Describes this Python, without importing TensorFlow. Prints one line: a Python literal."""
 
 import importlib.util
-import json
 import os
 import sys
 import sysconfig
@@ -37,13 +36,14 @@ def main() -> None:
     facts = {
         "executable": sys.executable,
         "base_executable": base_executable(),
-        "version": sys.version_info[:3],
+        "version": list(sys.version_info[:3]),
         "site_dirs": site_dirs(),
         "purelib": sysconfig.get_paths()["purelib"],
         "tensorflow_dir": tensorflow_dir(),
         "include_dir": sysconfig.get_path("include", "posix_prefix"),
     }
-    sys.stdout.write("\n" + json.dumps(facts) + "\n")
+    # Every run asks this, and importing json would make it half as slow again.
+    sys.stdout.write("\n" + ascii(facts) + "\n")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """A Python interpreter: finding it, describing it, and running the probe in it."""
 
+import ast
 import json
 from pathlib import Path
 
@@ -40,8 +41,8 @@ def inspect(python: Path, world: World) -> Interpreter:
     output = world.printed_by(python, PROBES / "interpreter.py")
     for line in reversed(output.splitlines()):  # Start-up scripts may print too.
         try:
-            interpreter = from_json(Interpreter, json.loads(line))
-        except ValueError:
+            interpreter = from_json(Interpreter, ast.literal_eval(line))
+        except (ValueError, SyntaxError):
             continue
         if interpreter.version >= _OLDEST:
             return interpreter
