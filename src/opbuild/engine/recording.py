@@ -128,8 +128,10 @@ def _moved(
     moved = inputs.changed_after(started_ns)
     single_files = [name for name in inputs.digests if name in world.observed.files]
     moved += map(world.name, _rerouted(map(world.path, single_files), started_ns))
-    for snapshot in (*key.folders.values(), *map(world.folder, outcome.discovered.folders)):
+    for snapshot in key.folders.values():
         moved += snapshot.changed_after(started_ns)
+    for folder in outcome.discovered.folders:
+        moved += world.changed_in(folder, started_ns)
     if moved:
         return f"{reasons.summarise(moved)} changed while it ran"
     if key != verdict.key:

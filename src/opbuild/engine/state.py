@@ -95,6 +95,10 @@ class BuildState:
             if cache.is_modified:
                 self._save_copies(files.checked(cache.entries), cache.copies)
                 cache.is_modified = False
+        unsaved = self.world.folder_digests.unsaved
+        while unsaved:
+            path, known = unsaved.popitem()
+            self._save_copies(files.checked(known), [path])
         self.store.trim()
 
     def erase(self) -> None:

@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 
 from opbuild.engine import files, folders, questions, stamps
 from opbuild.engine.digests import ABSENT, digest_of
+from opbuild.engine.folder_digests import FolderDigests, KnownFolder
 from opbuild.engine.folders import Folder
 from opbuild.engine.questions import (
     FreeDisk,
@@ -60,6 +62,7 @@ class World:
         self.root = root
         self.observed = Observations()
         self.stat_caches: dict[str, StatCache] = {}
+        self.folder_digests = FolderDigests()
         self._prefix = os.path.join(root, "")
         self._environment = dict(os.environ)
         self._memory = _Memory()
@@ -72,6 +75,7 @@ class World:
         self._own_caches = own
         self._shared_caches = shared
         self.stat_caches.clear()
+        self.folder_digests = FolderDigests(own)
 
     def invalidate(self, written: Iterable[str | Path] = ()) -> None:
         """Forget every answer. What was seen of the `written` files no longer counts as seen."""
@@ -126,23 +130,31 @@ class World:
 
     def folder(self, folder: Folder) -> Snapshot:
         """Return a snapshot of the files in a folder, named relative to it."""
-
-        def read() -> Snapshot:
-            top = self.path(folder.path)
-            cache = self._stat_cache(top)
-
-            def note(name: str, entries: list[str]) -> None:
-                self.observed.walked.add((f"{top}/{name}", stamps.SEPARATOR.join(entries)))
-
-            snapshot = cache.snapshot(folders.walk(folder, top, cache, note))
-            if folder not in self.observed.folders:
-                self.observed.folders[folder] = snapshot.digest
-            return snapshot
-
-        return self.remember(folder, read)
+        return self.remember(folder, lambda: self._walk(folder, []))
 
     def folder_digest(self, folder: Folder) -> str:
-        return self.remember((folder, "digest"), lambda: self.folder(folder).digest)
+        """Return the digest of a folder's snapshot, without a walk where that can be done."""
+
+        def read() -> str:
+            if folder in self._memory.values:
+                return self.folder(folder).digest
+            if known := self._recall(folder):
+                return known["digest"]
+            walked: list[stamps.Group] = []
+            walked_ns = time.time_ns()
+            snapshot = self._memory.values[folder] = self._walk(folder, walked)
+            top = self.path(folder.path)
+            self.folder_digests.remember(folder, top, snapshot, walked, walked_ns)
+            return snapshot.digest
+
+        return self.remember((folder, "digest"), read)
+
+    def changed_in(self, folder: Folder, since_ns: int) -> list[str]:
+        """Return the files in a folder that have changed since a moment."""
+        known = self._recall(folder)
+        if known and known["walked_ns"] <= since_ns:
+            return []
+        return self.folder(folder).changed_after(since_ns)
 
     def paths_in(self, folder: Folder) -> list[str]:
         """Return the absolute paths of a folder's files, of its subfolders, and of itself."""
@@ -196,6 +208,32 @@ class World:
     def printed_by(self, python: Path, script: Path) -> str:
         """Return what a Python prints for a quick script that changes nothing."""
         return self._ask(Printed(str(python), str(script)))
+
+    def _walk(self, folder: Folder, walked: list[stamps.Group]) -> Snapshot:
+        """Return a folder's snapshot, and add each folder that was entered to `walked`."""
+        top = self.path(folder.path)
+        cache = self._stat_cache(top)
+
+        def note(name: str, entries: list[str]) -> None:
+            walked.append((f"{top}/{name}", stamps.SEPARATOR.join(entries)))
+
+        snapshot = cache.snapshot(folders.walk(folder, top, cache, note))
+        self.observed.walked.update(walked)
+        if folder not in self.observed.folders:
+            self.observed.folders[folder] = snapshot.digest
+        return snapshot
+
+    def _recall(self, folder: Folder) -> KnownFolder | None:
+        """Return what an earlier walk found, if it still holds. That counts as observed."""
+
+        def compare() -> KnownFolder | None:
+            known = self.folder_digests.recall(folder, self.path(folder.path))
+            if known:
+                self.observed.walked.update((path, names) for path, names, _ in known["contents"])
+                self.observed.folders.setdefault(folder, known["digest"])
+            return known
+
+        return self.remember((folder, "known"), compare)
 
     def _ask(self, question: Question[T]) -> T:
         answer = self.remember(question, question.ask)
