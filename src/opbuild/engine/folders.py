@@ -59,22 +59,17 @@ def walk(
             entries = cache.listing(prefix, descriptor, status)
             if prefix and folder.skip_marker in entries:
                 continue
-            counted = []
-            for entry in itertools.filterfalse(has_skipped_name, entries):
-                name = prefix + entry
-                found, is_skipped = _status(entry, descriptor, folder)
-                if is_skipped or name in skipped_paths:
-                    continue
-                counted.append(entry)
-                if found is None:
-                    continue
-                if stat.S_ISDIR(found.st_mode):
-                    pending.append((f"{name}/", found, ancestors | {_identity(status)}))
-                elif entry.endswith(folder.suffixes):
-                    yield name, found
-            on_folder(prefix, counted)
+            unskipped = itertools.filterfalse(has_skipped_name, entries)
+            named = [entry for entry in unskipped if prefix + entry not in skipped_paths]
+            statuses = _statuses(named, descriptor, folder)
         finally:
             os.close(descriptor)
+        on_folder(prefix, list(statuses))
+        for entry, found in statuses.items():
+            if found and stat.S_ISDIR(found.st_mode):
+                pending.append((f"{prefix}{entry}/", found, ancestors | {_identity(status)}))
+            elif found and entry.endswith(folder.suffixes):
+                yield prefix + entry, found
 
 
 def _open(path: str) -> int | None:
@@ -84,18 +79,21 @@ def _open(path: str) -> int | None:
         return None
 
 
-def _status(entry: str, parent: int, folder: Folder) -> tuple[os.stat_result | None, bool]:
-    """Return the status of what an entry leads to, if anything, and whether to skip its link."""
-    try:
-        status = os.stat(entry, dir_fd=parent, follow_symlinks=False)
-        if not stat.S_ISLNK(status.st_mode):
-            return status, False
-        status = os.stat(entry, dir_fd=parent)
-        if folder.skip_links_to and stat.S_ISDIR(status.st_mode):
-            return status, folder.skip_links_to in os.readlink(entry, dir_fd=parent)
-        return status, False
-    except OSError:
-        return None, False
+def _statuses(entries: list[str], parent: int, folder: Folder) -> dict[str, os.stat_result | None]:
+    """Return the status of what each entry leads to, if anything. Skipped links are left out."""
+    statuses: dict[str, os.stat_result | None] = {}
+    for entry in entries:
+        try:
+            status = os.stat(entry, dir_fd=parent, follow_symlinks=False)
+            if stat.S_ISLNK(status.st_mode):
+                status = os.stat(entry, dir_fd=parent)
+                may_be_skipped = folder.skip_links_to and stat.S_ISDIR(status.st_mode)
+                if may_be_skipped and folder.skip_links_to in os.readlink(entry, dir_fd=parent):
+                    continue
+            statuses[entry] = status
+        except OSError:
+            statuses[entry] = None
+    return statuses
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:

@@ -57,7 +57,7 @@ def comparing(groups: Sequence[Stamped]) -> Iterator[Callable[[], bool]]:
     It forks, so it is for a process that has no threads yet.
     """
     shares = min(len(os.sched_getaffinity(0)), _MOST_PROCESSES)
-    children = []
+    children: list[int] = []
 
     def wait() -> bool:
         while children:

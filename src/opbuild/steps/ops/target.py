@@ -7,7 +7,7 @@ from opbuild.engine.context import Context
 from opbuild.engine.execution import run_part_anyway
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
+from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.snapshot import Snapshot
 from opbuild.engine.step import Step
 from opbuild.model.build_record import BuiltFor
@@ -74,24 +74,31 @@ class TargetStep(Step[bool]):
         build = BazelBuild(
             self._library, self.workspace, bazel, self.key, tensorflow.folder, keeps_baseline
         )
-        outcome = None
+        replayed = None
         if keeps_baseline and not job.is_forced:
-            outcome = self._replay(build, bazel, job)
-        if not outcome:
+            replayed = self._replay(build, bazel, job)
+        if replayed:
+            outcome, repositories = replayed
+        else:
             built = run_part_anyway(job, build) if keeps_baseline else build.run(job)
             outcome = Outcome(True, built.discovered, changed_nothing=built.changed_nothing)
+            repositories = _repository_digests(built.discovered, job)
 
-        for folder in outcome.discovered.folders:
-            inputs[folder.label] = job.world.folder_digest(folder)
         path = self._library.path
         record = self.workspace.record(job, bazel, self.label, path, self._built_for(job))
-        build_record.write(path, replace(record, inputs=inputs), job.gate)
+        build_record.write(path, replace(record, inputs=inputs | repositories), job.gate)
         return outcome
 
-    def _replay(self, build: BazelBuild, bazel: Bazel, job: Job) -> Outcome[bool] | None:
-        """Build without Bazel, if no more than the target's own files has changed."""
+    def _replay(
+        self, build: BazelBuild, bazel: Bazel, job: Job
+    ) -> tuple[Outcome[bool], dict[str, str]] | None:
+        """Build without Bazel, if no more than the target's own files has changed.
+
+        Return the outcome, and the digests of the repositories as they were found unchanged.
+        """
         try:
             edits = build.edits_since(job)
+            repositories = _repository_digests(edits.discovered, job)
             compiler = job.result(self.workspace.setup.compiler)
             replay = Replay(self._library, edits.baseline, compiler, bazel.command([]).environment)
             replay.build(edits.files, job)
@@ -101,7 +108,7 @@ class TargetStep(Step[bool]):
             job.note(f"# no replay: {reason}")
             return None
         remark = "replayed Bazel's commands"
-        return Outcome(False, edits.discovered, remark=remark, reproducible=False)
+        return Outcome(False, edits.discovered, remark=remark, reproducible=False), repositories
 
     def _built_for(self, context: Context) -> BuiltFor:
         """Describe the installed TensorFlow, unless the workspace is the tree of another."""
@@ -130,3 +137,8 @@ class TargetStep(Step[bool]):
             if not package or name.startswith(f"{package}/"):
                 listed[name] = digest
         return listed
+
+
+def _repository_digests(discovered: Discovered, context: Context) -> dict[str, str]:
+    """Return the digest of each repository outside the workspace, for the build record."""
+    return {folder.label: context.world.folder_digest(folder) for folder in discovered.folders}
