@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from opbuild.config.schema import KINDS, TABLES, Config
+from opbuild.config.schema import KINDS, TABLES, Config, heading
 
 INTRODUCTION = """\
 <!-- Written by scripts/reference from src/opbuild/config/schema.py. -->
@@ -76,8 +76,7 @@ def page(schema):
     lines = [INTRODUCTION]
     for name, model in TABLES.items():
         table = schema["$defs"][model.__name__]
-        heading = "ops.NAME" if name == "ops" else name
-        lines += [f"## [{heading}]", "", table["description"], ""]
+        lines += [f"## {heading(name)}", "", table["description"], ""]
         lines += ["| Key | Type | Meaning |", "|---|---|---|"]
         for key, key_schema in table["properties"].items():
             lines.append(f"| `{key}` | {type_text(key_schema)} | {meaning_text(key_schema)} |")

@@ -5,7 +5,7 @@ import json
 
 from pydantic_core import ErrorDetails
 
-from opbuild.config.schema import TABLES, Config
+from opbuild.config.schema import TABLES, Config, heading
 from opbuild.config.toml_file import KeyPath
 from opbuild.model.credentials import redact
 
@@ -17,7 +17,6 @@ _ADVICE_BY_ERROR_TYPE = {
     "int_type": "write a whole number, without quotes",
     "bool_type": "write true or false, without quotes",
     "model_type": "it is a table of keys",
-    "dict_type": "it holds tables: [ops.NAME]",
 }
 
 
@@ -33,6 +32,8 @@ def explain(error: ErrorDetails) -> tuple[str, str]:
     if error["type"] == "extra_forbidden":
         return f"unknown key {name}.", _unknown_key_fix(key)
     cause = _ADVICE_BY_ERROR_TYPE.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+    if error["type"] == "dict_type":
+        cause = f"it holds tables: {heading(name)}"
     is_about_whole_table = isinstance(error["input"], dict) and error["type"] == "value_error"
     if is_about_whole_table:
         return f"[{name}]: {cause}.", ""
@@ -46,7 +47,7 @@ def _quote(value: object) -> str:
 
 
 def _unknown_key_fix(key: KeyPath) -> str:
-    """Return advice for an unknown key: the table that it belongs in, or the nearest valid key."""
+    """Return advice for an unknown key: the table that it belongs in, or a key that is close."""
     unknown = str(key[-1])
     enclosing_table = TABLES[str(key[0])] if len(key) > 1 else Config
     valid_keys = list(enclosing_table.model_fields)
@@ -54,7 +55,7 @@ def _unknown_key_fix(key: KeyPath) -> str:
     if not is_typo:
         for name, table in TABLES.items():
             if unknown in table.model_fields:
-                heading = name.replace("ops", "ops.NAME")
-                return f"Move {unknown} under [{heading}]."
-    nearest = difflib.get_close_matches(unknown.lower(), valid_keys, cutoff=0)[0]
-    return f"Did you mean {nearest}?"
+                return f"Move {unknown} under {heading(name)}."
+    if close := difflib.get_close_matches(unknown.lower(), valid_keys):
+        return f"Did you mean {close[0]}?"
+    return f"The keys here are: {', '.join(valid_keys)}."

@@ -225,31 +225,46 @@ class CudaTable(Table):
     )
 
 
+class CodeTable(Table):
+    """The keys that say how sources are compiled and linked."""
+
+    sources: list[Text] = _key([], "Files or globs, compiled against the installed TensorFlow.")
+    exclude: list[Text] = _key([], "Files, folders or globs to leave out of `sources`.")
+    uses: list[Text] = _key([], "The names of `[helpers]` that the sources call.")
+    include_dirs: list[Text] = _key([], "Folders for `-I`.")
+    defines: list[Text] = _key([], "Macros for `-D`.")
+    copts: list[Text] = _key([], "Compiler flags, after those of `[build]`.")
+    linkopts: list[Text] = _key([], "Linker flags.")
+    libs: list[Text] = _key([], "Names for `-l`, or the paths of libraries.")
+    lib_dirs: list[Text] = _key([], "Folders for `-L`.")
+
+
+class HelperTable(CodeTable):
+    """Code without ops. It is compiled once, and a library takes only the files that it refers to.
+
+    Its `include_dirs` and all that it links with pass to the tables that use it.
+    """
+
+
 KINDS = ("sources", "target", "builtin")
 """The keys that say how a library is built. Each op's table has one of them."""
-_COMPILE_KEYS = {"exclude", "include_dirs", "defines", "copts", "linkopts", "libs", "lib_dirs"}
 _KEYS_OF_KIND = {
-    "sources": {*_COMPILE_KEYS, "output", "module"},
+    "sources": {*CodeTable.model_fields, "output", "module"},
     "target": {"workspace", "output", "module"},
     "builtin": {"python_api"},
 }
 
 
-class OpTable(Table):
-    """One library of one or more ops. It needs just one of `sources`, `target` and `builtin`."""
+class OpTable(CodeTable):
+    """One library of one or more ops. It needs just one of `sources`, `target` and `builtin`.
 
-    sources: list[Text] = _key([], "Files or globs, compiled against the installed TensorFlow.")
+    The keys from `exclude` to `lib_dirs` go with `sources`.
+    """
+
     target: Label | None = _key(None, "The label of a library that Bazel builds.")
     builtin: bool = _key(False, "The op is compiled into the wheel, and checked after the install.")
     provides: list[Text] = _key([], "Ops that must be in it.")
     test: list[Word] = _key([], "A command, run in the environment after verify.")
-    exclude: list[Text] = _key([], "With `sources`: files, folders or globs to leave out.")
-    include_dirs: list[Text] = _key([], "With `sources`: folders for `-I`.")
-    defines: list[Text] = _key([], "With `sources`: macros for `-D`.")
-    copts: list[Text] = _key([], "With `sources`: compiler flags, after those of `[build]`.")
-    linkopts: list[Text] = _key([], "With `sources`: linker flags.")
-    libs: list[Text] = _key([], "With `sources`: names for `-l`, or the paths of libraries.")
-    lib_dirs: list[Text] = _key([], "With `sources`: folders for `-L`.")
     output: Text | None = _key(None, "The library's path. Default: `NAME.so` in `output_dir`.")
     module: ModuleName | None = _key(None, "The name to import. Default: NAME in snake case.")
     workspace: Text | None = _key(None, "With `target`: your own workspace, in place of the tree.")
@@ -279,6 +294,7 @@ class Config(Table):
     build: BuildTable = Field(default_factory=BuildTable.model_construct)
     bazel: BazelTable = Field(default_factory=BazelTable.model_construct)
     cuda: CudaTable = Field(default_factory=CudaTable.model_construct)
+    helpers: dict[LibraryName, HelperTable] = {}
     ops: dict[LibraryName, OpTable] = {}
 
 
@@ -288,4 +304,14 @@ TABLES: dict[str, type[Table]] = {
     "bazel": BazelTable,
     "cuda": CudaTable,
     "ops": OpTable,
+    "helpers": HelperTable,
 }
+NAMED_TABLES = ("ops", "helpers")
+"""The tables of which a config may have several, each under a name."""
+
+
+def heading(table: str) -> str:
+    """Return a table's heading as the manual writes it: [build], or [ops.NAME]."""
+    if table in NAMED_TABLES:
+        return f"[{table}.NAME]"
+    return f"[{table}]"

@@ -147,7 +147,8 @@ class SourcesLibrary(LoadableLibrary):
     code: SourceSet
 
     def validate(self) -> None:
-        self.code.validate()
+        for code in (self.code, *self.code.helpers):
+            code.validate()
 
     def inputs(self) -> list[Path]:
         return self.code.inputs()

@@ -35,6 +35,7 @@ class Project:
     """Where opbuild clones the tree."""
     machine: Machine
     budget: Budget
+    scope: Scope
     libraries: dict[str, Library]
 
     @classmethod
@@ -55,9 +56,11 @@ class Project:
         scope = Scope(
             origin, layout, world, config.cuda.enabled, hidden, tree.root if tree else None
         )
-        project = cls(config, origin, layout, python, tree, clone, machine, budget, {})
+        for name, helper in config.helpers.items():
+            scope.helpers[name] = SourceSet("helpers", name, helper, scope)
+        project = cls(config, origin, layout, python, tree, clone, machine, budget, scope, {})
         for name, table in config.ops.items():
-            project.libraries[name] = project._library(name, table, scope)
+            project.libraries[name] = project._library(name, table)
         return project
 
     @property
@@ -78,6 +81,12 @@ class Project:
             if isinstance(library, TargetLibrary):
                 folders.append(library.workspace)
         return list(dict.fromkeys(folders))
+
+    @property
+    def source_sets(self) -> list[SourceSet]:
+        """The sources of each `sources` op and of each helper."""
+        compiled = [found for found in self.libraries.values() if isinstance(found, SourcesLibrary)]
+        return [*(library.code for library in compiled), *self.scope.helpers.values()]
 
     def links(self) -> dict[str, list[str]]:
         """Return, for each library, the project's other libraries that it links against."""
@@ -105,10 +114,10 @@ class Project:
         """Return an error that points at a key of the config."""
         return Failure(self.origin.problem(key.split("."), message, fix))
 
-    def _library(self, name: str, table: OpTable, scope: Scope) -> Library:
-        layout, origin = self.layout, self.origin
+    def _library(self, name: str, table: OpTable) -> Library:
+        layout, origin, scope = self.layout, self.origin, self.scope
         if table.sources:
-            return SourcesLibrary(name, table, origin, layout, SourceSet(name, table, scope))
+            return SourcesLibrary(name, table, origin, layout, SourceSet("ops", name, table, scope))
         if table.target:
             workspace = scope.tree or layout.root
             if table.workspace:

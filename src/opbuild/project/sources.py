@@ -3,11 +3,13 @@
 import glob
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from opbuild.config.load import Source
-from opbuild.config.schema import OpTable
+from opbuild.config.schema import CodeTable
 from opbuild.engine.folders import Folder
 from opbuild.engine.records import file_name
 from opbuild.engine.world import World
@@ -29,6 +31,7 @@ class Scope:
     """Folders whose files no pattern matches."""
     tree: Path | None
     """The project's TensorFlow tree, in which sources may lie."""
+    helpers: dict[str, "SourceSet"] = field(default_factory=dict)
 
     def expand(self, patterns: Iterable[str]) -> list[Path]:
         """Return what the patterns match, each path once. A file's own name is no pattern."""
@@ -46,13 +49,49 @@ class Scope:
 class SourceSet:
     """The sources of one table, which are all compiled with the same flags."""
 
+    kind: Literal["ops", "helpers"]
     name: str
-    table: OpTable
+    table: CodeTable
     scope: Scope
 
     @property
+    def label(self) -> str:
+        """A name that no other source set has, although a helper may be named like a library."""
+        if self.kind == "helpers":
+            return f"helper:{self.name}"
+        return self.name
+
+    @property
     def objects_dir(self) -> Path:
-        return self.scope.layout.objects_dir / file_name(self.name)
+        return self.scope.layout.objects_dir / file_name(self.label)
+
+    @property
+    def archive(self) -> Path:
+        """Where a helper's objects are gathered."""
+        return self.objects_dir / "helper.a"
+
+    @cached_property
+    def helpers(self) -> list["SourceSet"]:
+        """The helpers that it uses, directly or not, in link order: each before those it uses."""
+        seen = set()
+        used_first = []
+
+        def visit(user: SourceSet) -> None:
+            for name in reversed(user.table.uses):
+                if name in self.scope.helpers and name not in seen:
+                    seen.add(name)
+                    visit(self.scope.helpers[name])
+                    used_first.append(self.scope.helpers[name])
+
+        visit(self)
+        return list(reversed(used_first))
+
+    def inherited(self, key: str) -> list[str]:
+        """Return a key's values in its own table, and then in those of its helpers."""
+        values: list[str] = []
+        for code in (self, *self.helpers):
+            values += getattr(code.table, key)
+        return values
 
     def matches(self) -> list[Path]:
         """Return every file that `sources` names now, headers included."""
@@ -74,18 +113,20 @@ class SourceSet:
         for pattern in self.table.sources:
             if not glob.has_magic(pattern) and not world.is_file(layout.path(pattern)):
                 raise self.invalid("sources", f"{pattern} is not a file in {layout.root}.")
-        if not self.sources():
+        # A helper may be all headers, or all CUDA.
+        is_empty = not self.sources() if self.kind == "ops" else not self.matches()
+        if self.table.sources and is_empty:
             raise self.invalid("sources", f"{self.table.sources} matches no C or C++ file.")
 
     def invalid(self, key: str, message: str, fix: str = "") -> Failure:
         """Return an error that points at one of the table's keys."""
-        return Failure(self.scope.origin.table_problem("ops", self.name, key, message, fix))
+        return Failure(self.scope.origin.table_problem(self.kind, self.name, key, message, fix))
 
     def inputs(self) -> list[Path]:
         """Return the sources, the headers below them or in `include_dirs`, and the `libs`."""
-        found = self.matches()
+        found = self._matches_with_helpers()
         folders = {path.parent for path in found}
-        folders.update(map(self.scope.layout.path, self.table.include_dirs))
+        folders.update(map(self.scope.layout.path, self.inherited("include_dirs")))
         for folder in sorted(folders):
             headers = Folder(
                 str(folder), r"\..*", skip_marker="pyvenv.cfg", suffixes=sourcefile.HEADER_SUFFIXES
@@ -96,20 +137,26 @@ class SourceSet:
     def linked_files(self) -> list[Path]:
         """Return the files that its `libs` may stand for."""
         found = []
-        for lib_dir in (".", *self.table.lib_dirs):
-            for lib in self.table.libs:
+        for lib_dir in (".", *self.inherited("lib_dirs")):
+            for lib in self.inherited("libs"):
                 names = (lib.removeprefix(":"), f"lib{lib}.a", f"lib{lib}.so")
                 found += [self.scope.layout.path(os.path.join(lib_dir, name)) for name in names]  # noqa: PTH118
         return found
 
     def in_tree(self, tree: Path) -> TreeOp:
         """Return the part of it that lies in a TensorFlow tree."""
-        include_dirs = map(self.scope.layout.path, self.table.include_dirs)
+        include_dirs = map(self.scope.layout.path, self.inherited("include_dirs"))
         return TreeOp(
             self.name,
-            sources=self._names_below(tree, self.matches()),
+            sources=self._names_below(tree, self._matches_with_helpers()),
             include_dirs=self._names_below(tree, include_dirs),
         )
+
+    def _matches_with_helpers(self) -> list[Path]:
+        found = []
+        for code in (self, *self.helpers):
+            found += code.matches()
+        return found
 
     def _is_compiled(self, path: Path) -> bool:
         if sourcefile.is_cuda(path):

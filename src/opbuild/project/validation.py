@@ -1,5 +1,7 @@
 """What is wrong with a config that only the file system, or several keys together, can show."""
 
+import difflib
+from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -12,19 +14,41 @@ from opbuild.tools.bazel.client import WORKSPACE_FILES
 def validate(project: Project, world: World) -> None:
     """Raise at the first such fault."""
     _validate_tensorflow(project)
+    _validate_helpers(project)
     makers: dict[Path, Library] = {}
     for library in project.libraries.values():
         if isinstance(library, TargetLibrary):
             _validate_workspace(library, world, has_tree=bool(project.tree))
         if isinstance(library, LoadableLibrary):
             _validate_outputs(library, makers)
-    try:
-        TopologicalSorter(project.links()).prepare()
-    except CycleError as error:
-        circle = error.args[1]
+    if circle := _circle(project.links()):
         message = f"the libraries link against each other in a circle: {', '.join(circle)}."
         fix = "Move what they share into one of them."
-        raise project.libraries[circle[0]].invalid("libs", message, fix) from error
+        raise project.libraries[circle[0]].invalid("libs", message, fix)
+
+
+def _circle(edges: Mapping[str, Iterable[str]]) -> list[str]:
+    """Return the names on a circle in a graph, with the first one again at the end; or none."""
+    try:
+        TopologicalSorter(edges).prepare()
+    except CycleError as error:
+        return list(error.args[1])
+    return []
+
+
+def _validate_helpers(project: Project) -> None:
+    helpers = project.scope.helpers
+    for code in project.source_sets:
+        for name in code.table.uses:
+            if name in helpers:
+                continue
+            fix = f"Add a [helpers.{name}] table."
+            if close := difflib.get_close_matches(name, helpers, n=1):
+                fix = f"Did you mean {close[0]}?"
+            raise code.invalid("uses", f"there is no helper named {name}.", fix)
+    if circle := _circle({name: helper.table.uses for name, helper in helpers.items()}):
+        message = f"the helpers use each other in a circle: {', '.join(reversed(circle))}."
+        raise helpers[circle[0]].invalid("uses", message, "Make them one helper.")
 
 
 def _validate_tensorflow(project: Project) -> None:

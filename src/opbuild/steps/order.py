@@ -4,6 +4,7 @@ from opbuild.engine.graph import Order
 from opbuild.steps.lock_check import InstalledLockedCheck, LockCheck
 from opbuild.steps.ops.clean import CleanStep
 from opbuild.steps.ops.compile_commands import CompileCommandsStep
+from opbuild.steps.ops.helper import HelperStep
 from opbuild.steps.ops.repositories import FetchRepositoriesStep
 from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.target import TargetStep
@@ -47,6 +48,7 @@ COMES_AFTER: Order = {
     WheelCurrentCheck: (EnvironmentStep,),
     InstallStep: (WheelCurrentCheck, FetchPackagesStep),
     FetchRepositoriesStep: _QUICK,
+    HelperStep: (InstalledLockedCheck,),
     SourcesStep: (InstalledLockedCheck,),
     TargetStep: (InstalledLockedCheck, InstalledCheck),
     CompileCommandsStep: (InstalledLockedCheck,),

@@ -14,10 +14,9 @@ from opbuild.project.pins import Pins
 from opbuild.project.workspace_files import TreeFiles, WorkspaceFiles
 from opbuild.steps import lock_check, preflight
 from opbuild.steps.ops.clean import CleanStep
-from opbuild.steps.ops.compile_commands import CompileCommandsStep
 from opbuild.steps.ops.repositories import FetchRepositoriesStep
-from opbuild.steps.ops.shims import ShimsStep
 from opbuild.steps.ops.sources import SourcesStep
+from opbuild.steps.ops.sources_plan import SourcesPlan
 from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.ops.toolset import ToolsetSteps
 from opbuild.steps.proof.clashes import ClashCheck
@@ -150,7 +149,8 @@ class Plan:
     def clean(self, wanted: Collection[Path] | None) -> Goals:
         """Return the step that removes all outputs but the `wanted` ones."""
         project, workspaces = self._project, list(self.workspaces.values())
-        return [CleanStep(project.layout, project.libraries, wanted, workspaces)]
+        names = [*project.libraries, *(code.label for code in project.source_sets)]
+        return [CleanStep(project.layout, names, wanted, workspaces)]
 
     def wheel_is_current(self, libraries: Sequence[Library]) -> Goals:
         """Return the check that these libraries can do with the last wheel."""
@@ -174,8 +174,7 @@ class Plan:
             if folder in used and folder in self._tree_flags:
                 goals.append(self._tree_flags[folder])
         if any(isinstance(library, SourcesLibrary) for library in libraries):
-            compiled = [found for found in self._libraries if isinstance(found, SourcesLibrary)]
-            goals.append(CompileCommandsStep(compiled, self._toolset))
+            goals += self.sources.goals()
         return [*goals, ClashCheck(self.verify, [library.name for library in libraries])]
 
     def fetches(self, *, has_tensorflow: bool, refreshes: bool) -> Goals:
@@ -268,17 +267,15 @@ class Plan:
     def _plan_libraries(self) -> None:
         """Give each type of library its steps."""
         project, config = self._project, self._project.config
-        self._toolset = ToolsetSteps(
-            config, project.layout, self.tensorflow, self._compiler, self.nvcc
-        )
-        shims = ShimsStep(self._toolset)
+        toolset = ToolsetSteps(config, project.layout, self.tensorflow, self._compiler, self.nvcc)
+        self.sources = SourcesPlan(project, toolset)
         runtime = Runtime(project.python, self.tensorflow, gpu_suffices=config.cuda.enabled)
         self.builds: dict[str, SourcesStep | TargetStep] = {}
         self.verify: dict[str, VerifyStep] = {}
         for name, library in project.libraries.items():
             match library:
                 case SourcesLibrary():
-                    self.builds[name] = SourcesStep(library, self._toolset, shims)
+                    self.builds[name] = self.sources.build(library)
                     self.verify[name] = VerifyLibraryStep(library, runtime, self.builds[name])
                 case TargetLibrary():
                     workspace = self.workspaces[library.workspace]

@@ -4,16 +4,19 @@ import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from opbuild.engine import freshness
 from opbuild.engine.context import Context
 from opbuild.engine.process import Command
 from opbuild.engine.state import BuildState
+from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.events import Notice, Sink
 from opbuild.model.findings import Code
 from opbuild.project.opening import Project, open_project
 from opbuild.project.validation import validate
+from opbuild.steps.ops.helper import HelperStep
 from opbuild.steps.plan import Plan, Policy
 from opbuild.workflows.session import Request, session
 
@@ -39,8 +42,17 @@ def _warn_of_stale_libraries(project: Project, state: BuildState, sink: Sink) ->
         for name, step in Plan(project, state, Policy(builds_wheel=False)).builds.items():
             if not context.last_outcome(step):
                 continue
-            if reason := freshness.changed_since_last_run(step, context):
+            if reason := _change_since_build(step, context):
                 sink(Notice(f"{name} is stale: {reason}. Run `opbuild op {shlex.quote(name)}`."))
+
+
+def _change_since_build(build: Step[Any], context: Context) -> str | None:
+    """Say how the inputs of a library, or of the steps that make its parts, have changed."""
+    parts = [need for need in build.needs if isinstance(need, HelperStep)]
+    for step in (build, *parts):
+        if reason := freshness.changed_since_last_run(step, context):
+            return reason
+    return None
 
 
 def bazel_command(request: Request, arguments: Sequence[str]) -> Command | None:

@@ -22,6 +22,11 @@ def commands(plan: Plan, context: Context) -> Iterator[str]:
         yield from _tree_commands(plan.configure, plan.wheel, context)
     tensorflow = context.outcome(plan.tensorflow)
     facts = tensorflow.result.facts if tensorflow else None
+    for helper in plan.sources.helpers.values():
+        if tensorflow:
+            recipe = helper.recipe(context)
+            for source in helper.code.sources():
+                yield f"{helper.name}: {recipe.command(source)}"
     for step in plan.builds.values():
         if isinstance(step, TargetStep):
             bazel = step.workspace.bazel(context, facts, assume_configured=will_configure)

@@ -25,14 +25,14 @@ class CleanStep(Step[None]):
     def __init__(
         self,
         layout: Layout,
-        libraries: Collection[str],
+        compiled: Collection[str],
         wanted: Collection[Path] | None,
         workspaces: Sequence[Workspace],
     ) -> None:
-        """`wanted` are the outputs to keep; None keeps them all."""
+        """Keep the objects of the `compiled` names, and the `wanted` outputs: with None, all."""
         super().__init__("clean")
         self._layout = layout
-        self._libraries = libraries
+        self._compiled = compiled
         self._wanted = wanted
         self._workspaces = workspaces
 
@@ -50,7 +50,7 @@ class CleanStep(Step[None]):
         for path in outputs.remove_made(self._leftovers(job), job.gate):
             job.note(f"removed {path}")
             job.announce(f"Removed {job.world.name(path)}: no op in {config} makes it any more.")
-        declared = set(map(file_name, self._libraries))
+        declared = set(map(file_name, self._compiled))
         for folder in self._layout.objects_dir.glob("*"):
             if folder.name not in declared:
                 job.gate.remove(folder)

@@ -1,10 +1,11 @@
-"""One source to one object: a part of `op:NAME`."""
+"""One source to one object: a part of `op:NAME` or `helper:NAME`."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from opbuild.diagnose import build_output
 from opbuild.engine import files
@@ -16,6 +17,8 @@ from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.process import Completed
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
+from opbuild.model.findings import Finding
+from opbuild.project.sources import SourceSet
 from opbuild.steps.ops import precompiled
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.precompiled import Precompiled
@@ -38,7 +41,7 @@ class Compile(Step[Compiled]):
 
     def __init__(self, recipe: CompileRecipe, source: Path) -> None:
         self._source_name = recipe.tools.world.name(source)
-        super().__init__(f"compile:{recipe.code.name}:{self._source_name}")
+        super().__init__(f"compile:{recipe.code.label}:{self._source_name}")
         self._recipe = recipe
         self._source = source
         self._object = recipe.object_of(source)
@@ -98,3 +101,34 @@ class Compile(Step[Compiled]):
             untrusted_reason=untrusted_reason,
             reproducible=is_exact and not any(map(_READS_THE_CLOCK.search, texts.values())),
         )
+
+
+def sum_of_parts(
+    job: Job, compiles: Sequence[Compile], others: Sequence[Step[Any]]
+) -> Outcome[bool]:
+    """Return one outcome with all that the parts have read and found."""
+    read: dict[str | Path, None] = {}
+    findings: list[Finding] = []
+    untrusted_reason = None
+    for part in (*compiles, *others):
+        outcome = job.outcomes[part]
+        read.update(dict.fromkeys(outcome.discovered.files))
+        findings += outcome.findings
+        untrusted_reason = untrusted_reason or outcome.untrusted_reason
+    compiled = [job.result(part) for part in compiles]
+    remark = ""
+    if hidden := sum(result.foreign_warnings for result in compiled):
+        remark = f"{hidden} warnings from TensorFlow's headers not shown"
+    return Outcome(
+        all(result.is_exact for result in compiled),
+        Discovered(list(read)),
+        findings,
+        remark=remark,
+        untrusted_reason=untrusted_reason,
+    )
+
+
+def remove_strays(code: SourceSet, wanted: Sequence[Path], job: Job) -> None:
+    """Remove the depfiles, and the objects of sources that are gone."""
+    for stray in set(code.objects_dir.iterdir()).difference(wanted):
+        job.gate.remove(stray)

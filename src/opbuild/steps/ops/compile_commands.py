@@ -11,7 +11,7 @@ from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.step import Step
 from opbuild.model.credentials import redact_words
 from opbuild.project import outputs
-from opbuild.project.library import SourcesLibrary
+from opbuild.project.sources import SourceSet
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.toolset import ToolsetSteps
 
@@ -19,9 +19,9 @@ from opbuild.steps.ops.toolset import ToolsetSteps
 class CompileCommandsStep(Step[None]):
     is_bookkeeping = True
 
-    def __init__(self, libraries: Sequence[SourcesLibrary], tool_steps: ToolsetSteps) -> None:
+    def __init__(self, source_sets: Sequence[SourceSet], tool_steps: ToolsetSteps) -> None:
         super().__init__("compile_commands", tool_steps.all)
-        self._libraries = libraries
+        self._source_sets = source_sets
         self._tool_steps = tool_steps
         self._database = outputs.compile_commands(tool_steps.layout.compile_commands)
         self.outputs = [self._database]
@@ -45,9 +45,9 @@ class CompileCommandsStep(Step[None]):
     def _entries(self, context: Context) -> list[dict[str, object]]:
         tools = self._tool_steps.toolset(context)
         entries: list[dict[str, object]] = []
-        for library in self._libraries:
-            recipe = CompileRecipe(tools, library.code)
-            for source in library.code.sources():
+        for code in self._source_sets:
+            recipe = CompileRecipe(tools, code)
+            for source in code.sources():
                 entries.append(
                     {
                         "directory": str(tools.layout.root),

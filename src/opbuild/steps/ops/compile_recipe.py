@@ -1,4 +1,4 @@
-"""The compile commands of a `sources` op."""
+"""The compile commands of a `sources` op or a helper."""
 
 import re
 from dataclasses import dataclass, replace
@@ -65,7 +65,7 @@ class CompileRecipe:
         tensorflow = tools.tensorflow.facts
         words = [f"-std={versions.cxx_standard(tensorflow)}", "-O2", "-fPIC"]
         words += tools.identity.cpu_flags
-        words += [f"-I{tools.folder(name)}" for name in table.include_dirs]
+        words += [f"-I{tools.folder(name)}" for name in self.code.inherited("include_dirs")]
         words += versions.compile_flags(tensorflow)
         if tools.shims:
             words.append(f"-I{tools.operand(tools.layout.shims_dir)}")
@@ -77,13 +77,7 @@ class CompileRecipe:
             words.append(f"-I{tools.operand(tree)}")
         words += tools.path_maps
         words += [f"-D{tools.fill(macro)}" for macro in table.defines]
-        return [*words, *self.copts]
-
-    @cached_property
-    def copts(self) -> list[str]:
-        """The user's own compiler flags."""
-        given = [*self.tools.config.build.copts, *self.code.table.copts]
-        return [self.tools.fill(flag) for flag in given]
+        return [*words, *tools.copts(self.code)]
 
     def nvcc_flags(self, cuda: Cuda) -> list[str]:
         programs = [word for word in self.tools.compiler.argv if not word.startswith("-")]
@@ -101,7 +95,7 @@ class CompileRecipe:
         """Describe a source's compile, for finding its precompiled header."""
         tools = self.tools
         return Compilation(
-            library=self.code.name,
+            library=self.code.label,
             source=tools.operand(source),
             setup=PchSetup(
                 compiler=tools.command([]),

@@ -48,7 +48,7 @@ class Link(Step[str]):
             if path.is_file():
                 read += [member for member in archive.thin_members(path) if member not in read]
         inputs = {includes.absolute(path, root) for path in (*read, *recipe.library_candidates())}
-        in_the_key = (recipe.tools.tensorflow_prefix, f"{recipe.code.objects_dir}/")
+        in_the_key = (recipe.tools.tensorflow_prefix, f"{recipe.tools.layout.objects_dir}/")
         discovered = sorted(path for path in inputs if not path.startswith(in_the_key))
         return Outcome(linker.version(done.output), Discovered(discovered))
 

@@ -22,8 +22,14 @@ _NEEDS_THE_DEFAULT_LINKER = re.compile(r"-flto|-T|--script")
 class LinkRecipe:
     tools: Toolset
     code: SourceSet
-    copts: Sequence[str]
     objects: Sequence[Path]
+    """The library's own objects, and then its helpers' archives."""
+
+    @cached_property
+    def copts(self) -> list[str]:
+        """The user's compiler flags, for any of the code that is linked."""
+        given = [*self.tools.config.build.copts, *self.code.inherited("copts")]
+        return [self.tools.fill(flag) for flag in given]
 
     @property
     def output(self) -> Path:
@@ -49,15 +55,15 @@ class LinkRecipe:
     @cached_property
     def flags(self) -> list[str]:
         """What follows the objects: a linker drops a library that comes before its user."""
-        tools, table = self.tools, self.code.table
-        words = [f"-L{tools.folder(name)}" for name in table.lib_dirs]
-        for name in table.libs:
+        tools, code = self.tools, self.code
+        words = [f"-L{tools.folder(name)}" for name in code.inherited("lib_dirs")]
+        for name in code.inherited("libs"):
             words += self._library_flags(tools.fill(name))
         # Compile options such as -fopenmp bring a run-time library with them.
         words += filter(_NEEDED_AT_LINK.match, self.copts)
         if any(flag.startswith("-flto") for flag in self.copts):  # Then the link compiles too.
             words += tools.path_maps
-        words += map(tools.fill, table.linkopts)
+        words += map(tools.fill, code.inherited("linkopts"))
         if tools.cuda:
             words += tools.cuda.toolkit.link_flags
         return [*words, *tools.tensorflow.facts.link_flags]
@@ -109,13 +115,14 @@ class LinkRecipe:
         return self.bare_command(options, self.linker_output)
 
     def _user_says(self, pattern: re.Pattern[str]) -> bool:
-        given = [*self.copts, *self.code.table.linkopts]
+        given = [*self.copts, *self.code.inherited("linkopts")]
         return any(map(pattern.match, flags.flatten(given, self.tools.world)))
 
     def _library_flags(self, name: str) -> list[str]:
         """Return the flags for an entry of `libs`, which is a path or a name for -l."""
         world = self.tools.world
-        folders = [world.path(self.tools.folder(text)) for text in self.code.table.lib_dirs]
+        lib_dirs = self.code.inherited("lib_dirs")
+        folders = [world.path(self.tools.folder(text)) for text in lib_dirs]
         if "/" in name or name.endswith(".a"):
             places = [self.tools.layout.path(name), *(folder / name for folder in folders)]
             found = next(filter(world.is_file, places), None)

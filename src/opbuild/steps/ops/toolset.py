@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.config.schema import Config
+from opbuild.diagnose.install import toolkit_mismatch
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.key import Key
 from opbuild.engine.node import Node
 from opbuild.engine.process import Command
 from opbuild.engine.world import World
+from opbuild.model.errors import Failure
 from opbuild.project.layout import Layout
+from opbuild.project.sources import SourceSet
 from opbuild.steps.tensorflow.inspection import Inspected, TensorFlowStep
 from opbuild.steps.toolchain.compiler import Identified, OpCompilerStep
 from opbuild.steps.toolchain.nvcc import Nvcc, NvccStep
@@ -74,6 +77,15 @@ class Toolset:
             return []
         return [f"-ffile-prefix-map={real}={alias}" for real, alias in reversed(self._aliases)]
 
+    def require_matching_toolkit(self) -> None:
+        """Raise if nvcc is of another major version than TensorFlow's CUDA."""
+        if not self.cuda:
+            return
+        of_wheel = self.tensorflow.facts.cuda_version
+        is_allowed = self.config.cuda.allow_mismatch
+        if mismatch := toolkit_mismatch(self.cuda.nvcc.version, of_wheel, is_allowed):
+            raise Failure(mismatch)
+
     def command(self, arguments: Sequence[str | Path]) -> Command:
         return self.compiler.command(arguments, self.layout.root)
 
@@ -90,6 +102,10 @@ class Toolset:
         if self.cuda:
             text = text.replace("{cuda_home}", str(self.cuda.toolkit.home))
         return text
+
+    def copts(self, code: SourceSet) -> list[str]:
+        """Return the user's own compiler flags for some sources."""
+        return [self.fill(flag) for flag in (*self.config.build.copts, *code.table.copts)]
 
     def folder(self, text: str) -> str:
         """Return a folder from the config as an operand."""

@@ -2,11 +2,25 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
+
+from opbuild.engine.process import Command, Run
+from opbuild.tools.cxx.compiler import Compiler
+
+CREATE = "qcsD"
+"""The options of `ar` for a new archive with an index, and with no dates or owners in it."""
 
 _THIN = b"!<thin>\n"
 _HEADER_SIZE = 60
 _REGISTRATION = re.compile(rb"OpDefBuilder|OpKernelRegistrar")
+
+
+def archiver(compiler: Compiler, cwd: Path, run: Run) -> Command:
+    """Return the `ar` that goes with a compiler. Conda's is not on PATH under that name."""
+    question = compiler.command(["-print-prog-name=ar"], cwd)
+    answer = run(replace(question, with_stderr=False))
+    return replace(question, argv=[answer.output.strip()])
 
 
 def thin_members(path: Path) -> list[Path]:
