@@ -80,6 +80,7 @@ def _check_module_name(value: str) -> str:
 Text = Annotated[str, AfterValidator(_check_text)]
 Word = Annotated[str, AfterValidator(_check_word)]
 Requirement = Annotated[Text, _matching(r"\s*[^-\s].*", "write a requirement, not a pip option")]
+Package = Annotated[Text, _matching(r"\s*[^-\s].*", "write a package's name, not an option")]
 Label = Annotated[
     Text, _matching(r"(?!.*(\.\.\.|:all$|:\*))(@|//|:)\S+", "write one label: //package:name.so")
 ]
@@ -234,6 +235,8 @@ class CodeTable(Table):
     include_dirs: list[Text] = _key([], "Folders for `-I`.")
     defines: list[Text] = _key([], "Macros for `-D`.")
     copts: list[Text] = _key([], "Compiler flags, after those of `[build]`.")
+    nvcc_flags: list[Text] = _key([], "Flags for nvcc itself. `-rdc=true` links device code.")
+    pkg_config: list[Package] = _key([], "Packages whose flags `pkg-config` knows.")
     linkopts: list[Text] = _key([], "Linker flags.")
     libs: list[Text] = _key([], "Names for `-l`, or the paths of libraries.")
     lib_dirs: list[Text] = _key([], "Folders for `-L`.")

@@ -93,6 +93,15 @@ class Layout:
         return self.private_dir / "shims"
 
     @property
+    def generated_dir(self) -> Path:
+        return self.private_dir / "generated"
+
+    @property
+    def generated(self) -> str:
+        """What `{generated}` stands for. It is relative, so that it is the same in any checkout."""
+        return str(self.generated_dir.relative_to(self.root))
+
+    @property
     def own_bazel_dir(self) -> Path:
         """Where Bazel is downloaded to when the shared cache cannot be written."""
         return self.private_dir / "bazel"
@@ -111,4 +120,5 @@ class Layout:
     def step_folders(self) -> list[Path]:
         """The folders that are wholly the steps' own, and that `clean` removes."""
         downloads = [self.own_bazel_dir, self.own_wheelhouse_dir]
-        return [self.objects_dir, self.pch_dir, self.shims_dir, self.notes_dir, *downloads]
+        compiled = [self.objects_dir, self.pch_dir, self.shims_dir, self.generated_dir]
+        return [*compiled, self.notes_dir, *downloads]

@@ -19,6 +19,7 @@ from opbuild.steps.tensorflow.install import InstallStep
 from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
 from opbuild.steps.tensorflow.packages import FetchPackagesStep
 from opbuild.steps.tensorflow.python_headers import PythonHeadersCheck
+from opbuild.steps.toolchain.pkg_config import PkgConfigStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.toolchain.tree_flags import TreeFlagsStep
@@ -29,6 +30,7 @@ _QUICK = (
     Preflight,
     LastWheel,
     Tool,
+    PkgConfigStep,
     PythonHeadersCheck,
     TreeFlagsStep,
     WorkspaceCheck,
@@ -40,6 +42,7 @@ _QUICK = (
 COMES_AFTER: Order = {
     SourceStep: (MachineCheck, LastWheel),
     Tool: (Preflight, LastWheel),
+    PkgConfigStep: (Preflight,),
     PythonHeadersCheck: (Preflight,),
     LockCheck: (Preflight, LastWheel),
     CleanStep: _QUICK,

@@ -18,7 +18,6 @@ from opbuild.steps.ops.repositories import FetchRepositoriesStep
 from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.sources_plan import SourcesPlan
 from opbuild.steps.ops.target import TargetStep
-from opbuild.steps.ops.toolset import ToolsetSteps
 from opbuild.steps.proof.clashes import ClashCheck
 from opbuild.steps.proof.test import TestStep
 from opbuild.steps.proof.verify import Runtime, VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
@@ -267,8 +266,7 @@ class Plan:
     def _plan_libraries(self) -> None:
         """Give each type of library its steps."""
         project, config = self._project, self._project.config
-        toolset = ToolsetSteps(config, project.layout, self.tensorflow, self._compiler, self.nvcc)
-        self.sources = SourcesPlan(project, toolset)
+        self.sources = SourcesPlan(project, self.tensorflow, self._compiler, self.nvcc)
         runtime = Runtime(project.python, self.tensorflow, gpu_suffices=config.cuda.enabled)
         self.builds: dict[str, SourcesStep | TargetStep] = {}
         self.verify: dict[str, VerifyStep] = {}

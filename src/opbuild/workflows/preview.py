@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator
 
 from opbuild.engine.context import Context
-from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.plan import Plan
 from opbuild.steps.tensorflow.configure import ConfigureStep
@@ -32,7 +31,8 @@ def commands(plan: Plan, context: Context) -> Iterator[str]:
             bazel = step.workspace.bazel(context, facts, assume_configured=will_configure)
             yield f"{step.name}: {bazel.command(['build', step.label])}"
         elif tensorflow:  # Else the flags are not known yet.
-            yield from _compiler_commands(step, context)
+            for command in step.commands(context):
+                yield f"{step.name}: {command}"
 
 
 def _tree_commands(configure: ConfigureStep, wheel: WheelStep, context: Context) -> Iterator[str]:
@@ -42,10 +42,3 @@ def _tree_commands(configure: ConfigureStep, wheel: WheelStep, context: Context)
         yield f"{CONFIGURE_RC}: {line}"
     bazel = wheel.workspace.bazel(context, assume_configured=configure.will_run_script)
     yield f"{wheel.name}: {bazel.command(['build', wheel.tree.wheel_target])}"
-
-
-def _compiler_commands(step: SourcesStep, context: Context) -> Iterator[str]:
-    sources, compiling, linking = step.recipes(context)
-    for source in sources:
-        yield f"{step.name}: {compiling.command(source)}"
-    yield f"{step.name}: {linking.command()}"

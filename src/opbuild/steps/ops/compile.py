@@ -50,7 +50,7 @@ class Compile(Step[Compiled]):
 
     def key(self, context: Context) -> Key:
         recipe = self._recipe
-        key = recipe.tools.key([recipe.command(self._source)], recipe.cxx_flags)
+        key = recipe.tools.key([recipe.command(self._source)], recipe.all_flags)
         key.add_files(context.world.files([self._source]))
         return key
 

@@ -1,6 +1,7 @@
 """The compile commands of a `sources` op or a helper."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -67,6 +68,8 @@ class CompileRecipe:
         words += tools.identity.cpu_flags
         words += [f"-I{tools.folder(name)}" for name in self.code.inherited("include_dirs")]
         words += versions.compile_flags(tensorflow)
+        for package in tools.package_flags(self.code):
+            words += package.compile_flags
         if tools.shims:
             words.append(f"-I{tools.operand(tools.layout.shims_dir)}")
         if tools.cuda:  # Host files need these too, or they would not register the kernels.
@@ -79,16 +82,30 @@ class CompileRecipe:
         words += [f"-D{tools.fill(macro)}" for macro in table.defines]
         return [*words, *tools.copts(self.code)]
 
+    @property
+    def all_flags(self) -> list[str]:
+        """The flags of any of its compiles, for finding the files that they name."""
+        return [*self.cxx_flags, *map(self.tools.fill, self.code.table.nvcc_flags)]
+
     def nvcc_flags(self, cuda: Cuda) -> list[str]:
-        programs = [word for word in self.tools.compiler.argv if not word.startswith("-")]
-        host_compiler = programs[-1]  # A launcher such as ccache comes before it.
-        return nvcc.flags(self.cxx_flags, host_compiler, self._capabilities(cuda))
+        own = map(self.tools.fill, self.code.table.nvcc_flags)
+        return [*nvcc.flags(self.cxx_flags, self._host_compiler, self._capabilities(cuda)), *own]
+
+    def device_link(self, inputs: Sequence[Path], output: Path) -> Command | None:
+        """Return the command that links the device code in some objects, if they need that."""
+        tools, given = self.tools, self.code.inherited("nvcc_flags")
+        if not tools.cuda or not nvcc.is_relocatable(given):
+            return None
+        target = nvcc.target_flags(self._host_compiler, self._capabilities(tools.cuda))
+        words = [*nvcc.DEVICE_LINK, *target, *nvcc.for_device_link(given)]
+        words += [*map(tools.operand, inputs), "-o", tools.operand(output)]
+        return replace(tools.command([]), argv=[tools.cuda.toolkit.nvcc, *words])
 
     def search_path(self) -> list[str]:
         """Return where headers are looked for."""
         built_in = self.tools.identity.toolchain.include_dirs
         return includes.search_path(
-            self.cxx_flags, built_in, self.tools.layout.root, self.tools.world
+            self.all_flags, built_in, self.tools.layout.root, self.tools.world
         )
 
     def compilation(self, source: Path) -> Compilation:
@@ -111,6 +128,11 @@ class CompileRecipe:
             pch_dir=tools.layout.pch_dir,
             is_allowed=tools.config.build.pch,
         )
+
+    @property
+    def _host_compiler(self) -> str:
+        programs = [word for word in self.tools.compiler.argv if not word.startswith("-")]
+        return programs[-1]  # A launcher such as ccache comes before it.
 
     def _capabilities(self, cuda: Cuda) -> list[str]:
         """Return the configured compute capabilities, or else the wheel's that nvcc has."""

@@ -42,7 +42,7 @@ class HelperStep(Step[bool]):
         self.code.validate()
         recipe, sources = self.recipe(context), self.code.sources()
         recipe.tools.require_matching_toolkit()
-        key = recipe.tools.key([recipe.command(source) for source in sources], recipe.cxx_flags)
+        key = recipe.tools.key([recipe.command(source) for source in sources], recipe.all_flags)
         key.add_files(context.world.files(sources))
         return key
 

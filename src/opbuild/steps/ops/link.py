@@ -32,7 +32,7 @@ class Link(Step[str]):
         self._recipe = recipe
 
     def key(self, context: Context) -> Key:
-        key = self._recipe.key()
+        key = self._recipe.key([self._recipe.command()])
         key.add_files(context.world.files(self._recipe.objects))
         return key
 

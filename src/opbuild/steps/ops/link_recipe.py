@@ -11,7 +11,7 @@ from opbuild.engine.key import Key
 from opbuild.engine.process import Command
 from opbuild.project.sources import SourceSet
 from opbuild.steps.ops.toolset import Toolset
-from opbuild.tools.cxx import archive, flags, linker
+from opbuild.tools.cxx import archive, flags, linker, nvcc
 
 _NEEDED_AT_LINK = re.compile(r"-(fopenmp|pthread|flto|fuse-ld)")
 _CHOOSES_A_LINKER = re.compile(r"-fuse-ld|-B(?!static|dynamic|symbolic)|--ld-path")
@@ -59,12 +59,19 @@ class LinkRecipe:
         words = [f"-L{tools.folder(name)}" for name in code.inherited("lib_dirs")]
         for name in code.inherited("libs"):
             words += self._library_flags(tools.fill(name))
+        for package in tools.package_flags(code):
+            words += package.link_flags
+            # pkg-config names only the folders that the system does not search by itself.
+            for folder in flags.values(package.link_flags, "-L"):
+                words += linker.run_path(tools.layout.path(folder))
         # Compile options such as -fopenmp bring a run-time library with them.
         words += filter(_NEEDED_AT_LINK.match, self.copts)
         if any(flag.startswith("-flto") for flag in self.copts):  # Then the link compiles too.
             words += tools.path_maps
         words += map(tools.fill, code.inherited("linkopts"))
         if tools.cuda:
+            if nvcc.is_relocatable(code.inherited("nvcc_flags")):
+                words.append(nvcc.DEVICE_RUNTIME)
             words += tools.cuda.toolkit.link_flags
         return [*words, *tools.tensorflow.facts.link_flags]
 
@@ -85,9 +92,8 @@ class LinkRecipe:
         words = [*options, "-shared", *objects, *self.flags, "-o", self.tools.operand(output)]
         return self.tools.command(words)
 
-    def key(self, compiles: Sequence[Command] = (), compile_flags: Sequence[str] = ()) -> Key:
-        """Return the key of the link, and of any compiles before it, without their input files."""
-        commands = [*compiles, self.command()]
+    def key(self, commands: Sequence[Command], compile_flags: Sequence[str] = ()) -> Key:
+        """Return the key of some commands that end in the link, without their input files."""
         key = self.tools.key(commands, [*compile_flags, *self.flags])
         if self.fast_linker:
             key.add("linker", self.tools.identity.linker_digest, label="the linker")

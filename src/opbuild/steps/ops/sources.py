@@ -11,6 +11,7 @@ from opbuild.engine.execution import run_parts
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Node, Outcome
+from opbuild.engine.process import Command
 from opbuild.engine.step import Step
 from opbuild.model.build_record import BuildRecord
 from opbuild.project import build_record
@@ -18,6 +19,7 @@ from opbuild.project.library import SourcesLibrary
 from opbuild.steps.ops import precompiled
 from opbuild.steps.ops.compile import Compile, remove_strays, sum_of_parts
 from opbuild.steps.ops.compile_recipe import CompileRecipe
+from opbuild.steps.ops.device_link import DeviceLink
 from opbuild.steps.ops.helper import HelperStep
 from opbuild.steps.ops.link import Link
 from opbuild.steps.ops.link_recipe import LinkRecipe
@@ -43,19 +45,20 @@ class SourcesStep(Step[bool]):
         self._library = library
         self._tool_steps = tool_steps
 
-    def recipes(self, context: Context) -> tuple[list[Path], CompileRecipe, LinkRecipe]:
-        """Return the sources, and how they are compiled and linked."""
-        tools = self._tool_steps.toolset(context)
-        sources = self._library.code.sources()
-        compiling = CompileRecipe(tools, self._library.code)
-        objects = [compiling.object_of(source) for source in sources]
-        return sources, compiling, LinkRecipe(tools, self._library.code, objects + self._archives())
+    def commands(self, context: Context) -> list[Command]:
+        """Return every command of a clean build, in order."""
+        compiling, device_link, linking = self._recipes(context)
+        commands = [compiling.command(source) for source in self._library.code.sources()]
+        if device_link:
+            commands.append(device_link.command)
+        return [*commands, linking.command()]
 
     def key(self, context: Context) -> Key:
         self._library.code.validate()
-        sources, compiling, linking = self.recipes(context)
+        sources = self._library.code.sources()
+        compiling, _, linking = self._recipes(context)
         compiling.tools.require_matching_toolkit()
-        key = linking.key([compiling.command(source) for source in sources], compiling.cxx_flags)
+        key = linking.key(self.commands(context), compiling.all_flags)
         key.add("output", context.world.name(self._library.path), label="the output")
         key.add_files(context.world.files([*sources, *self._archives()]))
         return key
@@ -64,9 +67,12 @@ class SourcesStep(Step[bool]):
         return precompiled.objection(self._tool_steps.config.build, is_exact=result)
 
     def run(self, job: Job) -> Outcome[bool]:
-        sources, compiling, linking = self.recipes(job)
+        sources = self._library.code.sources()
+        compiling, device_link, linking = self._recipes(job)
         compiles = [Compile(compiling, source) for source in sources]
         run_parts(job, compiles)
+        if device_link:
+            run_parts(job, [device_link])
         link = Link(linking)
         run_parts(job, [link])
         job.gate.copy(linking.output, self._library.binary, mode=0o755)
@@ -80,6 +86,16 @@ class SourcesStep(Step[bool]):
         record = self._record(job, compiling, linking, job.result(link), inputs)
         build_record.write(self._library.path, record, job.gate)
         return replace(outcome, result=outcome.result and all(map(job.result, self.helpers)))
+
+    def _recipes(self, context: Context) -> tuple[CompileRecipe, DeviceLink | None, LinkRecipe]:
+        """Return how the sources are compiled, and how their device code and the rest is linked."""
+        code, tools = self._library.code, self._tool_steps.toolset(context)
+        compiling = CompileRecipe(tools, code)
+        objects = [compiling.object_of(source) for source in code.sources()]
+        device_link = DeviceLink.of(compiling, objects + self._archives())
+        if device_link:
+            objects.append(device_link.output)
+        return compiling, device_link, LinkRecipe(tools, code, objects + self._archives())
 
     def _archives(self) -> list[Path]:
         return [helper.code.archive for helper in self.helpers]

@@ -11,10 +11,26 @@ from opbuild.steps.ops.helper import HelperStep
 from opbuild.steps.ops.shims import ShimsStep
 from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.toolset import ToolsetSteps
+from opbuild.steps.tensorflow.inspection import TensorFlowStep
+from opbuild.steps.toolchain.compiler import OpCompilerStep
+from opbuild.steps.toolchain.nvcc import NvccStep
+from opbuild.steps.toolchain.pkg_config import PkgConfigStep
 
 
 class SourcesPlan:
-    def __init__(self, project: Project, tool_steps: ToolsetSteps) -> None:
+    def __init__(
+        self,
+        project: Project,
+        tensorflow: TensorFlowStep,
+        compiler: OpCompilerStep,
+        nvcc: NvccStep | None,
+    ) -> None:
+        packages = {}
+        for code in project.source_sets:
+            packages.update({name: PkgConfigStep(name) for name in code.table.pkg_config})
+        tool_steps = ToolsetSteps(
+            project.config, project.layout, tensorflow, compiler, nvcc, packages
+        )
         self.tool_steps = tool_steps
         self.shims = ShimsStep(tool_steps)
         self._project = project
@@ -34,4 +50,5 @@ class SourcesPlan:
 
     def _needs(self, code: SourceSet) -> list[Node[Any]]:
         """Return what must be there before some sources are compiled."""
-        return [*self.tool_steps.all, self.shims]
+        packages = [self.tool_steps.packages[name] for name in code.inherited("pkg_config")]
+        return [*self.tool_steps.all, self.shims, *packages]

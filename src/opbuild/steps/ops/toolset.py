@@ -1,7 +1,7 @@
 """The compilers and the TensorFlow that `sources` ops are built with."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,16 +16,19 @@ from opbuild.engine.node import Node
 from opbuild.engine.process import Command
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
+from opbuild.project import placeholders
 from opbuild.project.layout import Layout
 from opbuild.project.sources import SourceSet
 from opbuild.steps.tensorflow.inspection import Inspected, TensorFlowStep
 from opbuild.steps.toolchain.compiler import Identified, OpCompilerStep
 from opbuild.steps.toolchain.nvcc import Nvcc, NvccStep
+from opbuild.steps.toolchain.pkg_config import PkgConfigStep
 from opbuild.tf import versions
 from opbuild.tools import machine
 from opbuild.tools.cxx import compiler, flags
 from opbuild.tools.cxx.compiler import Compiler
 from opbuild.tools.cxx.nvcc import Toolkit
+from opbuild.tools.cxx.pkg_config import PackageFlags
 
 # Only in these flags is a folder's name known not to reach the output.
 _SEARCH_FLAG = re.compile(r"(-Xcompiler='?)?(-I|-L|-ffile-prefix-map=)")
@@ -48,6 +51,7 @@ class Toolset:
     compiler: Compiler
     identity: Identified
     cuda: Cuda | None
+    packages: Mapping[str, PackageFlags]
 
     @cached_property
     def tensorflow_prefix(self) -> str:
@@ -98,10 +102,14 @@ class Toolset:
 
     def fill(self, text: str) -> str:
         """Return text from the config, with its placeholders filled in."""
-        text = text.replace("{tf_include}", str(self.tensorflow.facts.include_dir))
-        if self.cuda:
-            text = text.replace("{cuda_home}", str(self.cuda.toolkit.home))
-        return text
+        cuda_home = self.cuda.toolkit.home if self.cuda else None
+        known = placeholders.values(self.tensorflow.facts, cuda_home, self.layout.generated)
+        return placeholders.fill(text, known)
+
+    def package_flags(self, code: SourceSet) -> list[PackageFlags]:
+        """Return pkg-config's answers for some sources and their helpers."""
+        packages = dict.fromkeys(code.inherited("pkg_config"))
+        return [self.packages.get(package, PackageFlags()) for package in packages]
 
     def copts(self, code: SourceSet) -> list[str]:
         """Return the user's own compiler flags for some sources."""
@@ -157,6 +165,8 @@ class ToolsetSteps:
     tensorflow: TensorFlowStep
     compiler: OpCompilerStep
     nvcc: NvccStep | None
+    packages: Mapping[str, PkgConfigStep]
+    """A step needs only those of its own table."""
 
     @property
     def all(self) -> list[Node[Any]]:
@@ -170,6 +180,10 @@ class ToolsetSteps:
         cuda = None
         if self.nvcc:
             cuda = Cuda(self.nvcc.toolkit(world), context.result(self.nvcc))
+        packages = {}
+        for package, step in self.packages.items():
+            if known := context.outcome(step) or context.last_outcome(step):
+                packages[package] = known.result
         return Toolset(
             self.config,
             self.layout,
@@ -178,4 +192,5 @@ class ToolsetSteps:
             self.compiler.compiler(world),
             context.result(self.compiler),
             cuda,
+            packages,
         )

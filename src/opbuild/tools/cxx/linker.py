@@ -18,6 +18,11 @@ def selection(name: str | None) -> list[str]:
     return [f"-fuse-ld={name}"]
 
 
+def run_path(folder: Path) -> list[str]:
+    """Return the flags by which a library looks in a folder when it is loaded."""
+    return ["-Xlinker", f"-rpath={folder}"]  # -Wl would split a name at its commas.
+
+
 def version(output: str) -> str:
     """Return the linker's answer to -v or --version."""
     return "".join(_VERSION.findall(output)[:1])

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from opbuild.engine.process import Command, Run
@@ -14,6 +15,13 @@ from opbuild.model.findings import Code
 VARIABLES = "NVCC_(PREPEND|APPEND)_FLAGS"
 """A pattern for the environment variables that change what nvcc compiles."""
 
+DEVICE_LINK = ("--device-link", "-Xcompiler=-fPIC", "--objdir-as-tempdir")
+DEVICE_RUNTIME = "-lcudadevrt"
+"""What linked device code needs in order to launch kernels itself."""
+
+_RELOCATABLE = re.compile(r"(^| )(-(rdc|-relocatable-device-code)[= ]true|-dc|--device-c)( |$)")
+_TAKES_A_VALUE = re.compile(r"-(gencode|arch|code|Xnvlink|-generate-code|-gpu-architecture)")
+_FOR_DEVICE_LINK = re.compile(rf"{_TAKES_A_VALUE.pattern}|-(dlto|G)$")
 _UNDERSTOOD = re.compile(r"-[DUI].+|-O\d|-std=c\+\+\d+|-g|-w")
 _RUNTIME = ("-lcudart_static", "-ldl", "-lrt", "-lpthread")
 _FIRST_WITH_RANDOM_SEED = (12, 9)
@@ -100,14 +108,34 @@ def architecture(capability: str) -> str:
 
 
 def flags(host_flags: Sequence[str], host_compiler: str, capabilities: Sequence[str]) -> list[str]:
-    """Return nvcc's flags. As in TensorFlow's build, 8.0 and compute_80 embed PTX; sm_80 not."""
-    own = ["-x", "cu", "-ccbin", host_compiler, "--expt-relaxed-constexpr"]
+    """Return nvcc's flags for a compile."""
+    target = target_flags(host_compiler, capabilities)
+    return ["-x", "cu", *target, *map(forward, host_flags)]
+
+
+def target_flags(host_compiler: str, capabilities: Sequence[str]) -> list[str]:
+    """Return what to build for. As in TensorFlow, 8.0 and compute_80 embed PTX; sm_80 does not."""
+    own = ["-ccbin", host_compiler, "--expt-relaxed-constexpr"]
     for capability in capabilities:
         number = architecture(capability)
         own.append(f"-gencode=arch=compute_{number},code=sm_{number}")
         if not capability.startswith("sm_"):
             own.append(f"-gencode=arch=compute_{number},code=compute_{number}")
-    return [*own, *map(forward, host_flags)]
+    return own
+
+
+def is_relocatable(nvcc_flags: Sequence[str]) -> bool:
+    """Return whether flags ask for device code that refers to other files, and must be linked."""
+    return bool(_RELOCATABLE.search(" ".join(nvcc_flags)))
+
+
+def for_device_link(nvcc_flags: Sequence[str]) -> list[str]:
+    """Return those of the user's flags that the device link needs too, each with its value."""
+    kept = []
+    for previous, flag in pairwise(["", *nvcc_flags]):
+        if _FOR_DEVICE_LINK.match(flag) or _TAKES_A_VALUE.fullmatch(previous):
+            kept.append(flag)
+    return kept
 
 
 def reproducible_flags(seed: str, version: str) -> list[str]:

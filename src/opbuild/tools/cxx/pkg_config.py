@@ -1,0 +1,64 @@
+"""pkg-config, which knows the compiler and linker flags of installed libraries."""
+
+import shlex
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from opbuild.engine.process import Command, Run
+from opbuild.engine.world import World
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code
+from opbuild.tools.programs import find_program
+
+VARIABLES = r"PKG_CONFIG(_\w+)?|CPATH|(C|CPLUS)_INCLUDE_PATH|LIBRARY_PATH"
+"""A pattern for the environment variables that change its answers."""
+
+
+@dataclass(frozen=True)
+class PackageFlags:
+    compile_flags: tuple[str, ...] = ()
+    link_flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PkgConfig:
+    program: Path
+    world: World
+
+    @classmethod
+    def find(cls, world: World) -> "PkgConfig":
+        name = world.variable("PKG_CONFIG") or "pkg-config"
+        program = find_program(name, world)
+        if not program:
+            fix = "Install it (Debian and Ubuntu: `apt install pkg-config`)."
+            raise Failure.of(Code.TOOL_MISSING, f"`pkg_config` needs the program {name}.", fix)
+        return cls(program, world)
+
+    def flags(self, package: str, run: Run) -> PackageFlags:
+        """Return a package's flags. `package` may ask for a version: "fftw3 >= 3.3"."""
+        exists = run(self._command("--print-errors", "--short-errors", "--exists", package))
+        if not exists.ok:
+            raise Failure.of(
+                Code.TOOL_MISSING,
+                f"pkg-config does not find {package}.",
+                "Install its development package, or add the folder of its .pc file to "
+                "PKG_CONFIG_PATH.",
+                exists.output,
+            )
+        return PackageFlags(
+            tuple(shlex.split(self._ask(run, "--cflags", package))),
+            tuple(shlex.split(self._ask(run, "--libs", package))),
+        )
+
+    def search_path(self, run: Run) -> list[Path]:
+        """Return the folders in which it looks for .pc files."""
+        lists = [self.world.variable(name) for name in ("PKG_CONFIG_PATH", "PKG_CONFIG_LIBDIR")]
+        lists.append(self._ask(run, "--variable=pc_path", "pkg-config"))
+        names = ":".join(filter(None, lists)).split(":")
+        return [self.world.path(name) for name in dict.fromkeys(names) if name]
+
+    def _ask(self, run: Run, *arguments: str) -> str:
+        return run(replace(self._command(*arguments), with_stderr=False)).output.strip()
+
+    def _command(self, *arguments: str) -> Command:
+        return Command([self.program, *arguments], self.world.root)
