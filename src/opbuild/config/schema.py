@@ -226,6 +226,25 @@ class CudaTable(Table):
     )
 
 
+class GenerateTable(Table):
+    """A command that writes sources or headers. It runs before the compiles."""
+
+    command: list[Word] = _key(
+        [], "An argument list, run in the config's folder. `python` is the target Python."
+    )
+    inputs: list[Text] = _key([], "The files, folders or globs that it reads.")
+    outputs: list[Text] = _key([], "The files that it writes, best in `{generated}`.")
+
+    @model_validator(mode="after")
+    def _check_complete(self) -> "GenerateTable":
+        """Refuse a table that runs nothing, or makes nothing."""
+        if not self.command or not self.command[0].strip():
+            raise ValueError("it needs a command")
+        if not self.outputs:
+            raise ValueError("it needs outputs, the files that the command writes")
+        return self
+
+
 class CodeTable(Table):
     """The keys that say how sources are compiled and linked."""
 
@@ -297,6 +316,7 @@ class Config(Table):
     build: BuildTable = Field(default_factory=BuildTable.model_construct)
     bazel: BazelTable = Field(default_factory=BazelTable.model_construct)
     cuda: CudaTable = Field(default_factory=CudaTable.model_construct)
+    generate: dict[LibraryName, GenerateTable] = {}
     helpers: dict[LibraryName, HelperTable] = {}
     ops: dict[LibraryName, OpTable] = {}
 
@@ -308,8 +328,9 @@ TABLES: dict[str, type[Table]] = {
     "cuda": CudaTable,
     "ops": OpTable,
     "helpers": HelperTable,
+    "generate": GenerateTable,
 }
-NAMED_TABLES = ("ops", "helpers")
+NAMED_TABLES = ("ops", "helpers", "generate")
 """The tables of which a config may have several, each under a name."""
 
 

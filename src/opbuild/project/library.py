@@ -9,6 +9,7 @@ from opbuild.config.schema import OpTable, is_free_module_name
 from opbuild.engine.gate import Output
 from opbuild.engine.records import file_name
 from opbuild.model.errors import Failure
+from opbuild.model.findings import Finding
 from opbuild.project import outputs
 from opbuild.project.layout import Layout
 from opbuild.project.sources import SourceSet
@@ -60,6 +61,10 @@ class Library:
 
     def validate(self) -> None:
         """Raise if the table names something that is not there."""
+
+    def warnings(self) -> list[Finding]:
+        """Return what in the table has no effect, or another than was meant."""
+        return []
 
     def invalid(self, key: str, message: str, fix: str = "") -> Failure:
         """Return an error that points at one of the table's keys."""
@@ -148,7 +153,13 @@ class SourcesLibrary(LoadableLibrary):
 
     def validate(self) -> None:
         for code in (self.code, *self.code.helpers):
-            code.validate()
+            code.validate(before_generating=True)
+
+    def warnings(self) -> list[Finding]:
+        found: list[Finding] = []
+        for code in (self.code, *self.code.helpers):
+            found += code.warnings()
+        return found
 
     def inputs(self) -> list[Path]:
         return self.code.inputs()

@@ -11,6 +11,7 @@ from opbuild.engine.store import Store
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.project.clone import Clone
+from opbuild.project.generator import Generator
 from opbuild.project.layout import Layout
 from opbuild.project.library import BuiltinLibrary, Library, SourcesLibrary, TargetLibrary
 from opbuild.project.python import TargetPython
@@ -36,6 +37,7 @@ class Project:
     machine: Machine
     budget: Budget
     scope: Scope
+    generators: dict[str, Generator]
     libraries: dict[str, Library]
 
     @classmethod
@@ -58,7 +60,13 @@ class Project:
         )
         for name, helper in config.helpers.items():
             scope.helpers[name] = SourceSet("helpers", name, helper, scope)
-        project = cls(config, origin, layout, python, tree, clone, machine, budget, scope, {})
+        generators = {}
+        for name, command in config.generate.items():
+            generators[name] = Generator(name, command, scope)
+            scope.generated.update(output.path for output in generators[name].outputs)
+        project = cls(
+            config, origin, layout, python, tree, clone, machine, budget, scope, generators, {}
+        )
         for name, table in config.ops.items():
             project.libraries[name] = project._library(name, table)
         return project
@@ -66,7 +74,7 @@ class Project:
     @property
     def outputs(self) -> set[Path]:
         """The files that the config asks for."""
-        paths: set[Path] = set()
+        paths = set(self.scope.generated)
         for library in self.libraries.values():
             paths.update(output.path for output in library.outputs)
             if isinstance(library, SourcesLibrary):
@@ -88,6 +96,23 @@ class Project:
         compiled = [found for found in self.libraries.values() if isinstance(found, SourcesLibrary)]
         return [*(library.code for library in compiled), *self.scope.helpers.values()]
 
+    def inputs(self) -> list[Path]:
+        """Return the files that a build may read, as far as can be told without building."""
+        found = []
+        for generator in self.generators.values():
+            found += [path for path in generator.inputs() if not self.scope.is_generated(path)]
+        for library in self.libraries.values():
+            found += library.inputs()
+        return found
+
+    def generator_inputs(self) -> dict[str, list[str]]:
+        """Return, for each generator, the others whose outputs it reads."""
+        generators = self.generators.values()
+        read = {}
+        for name, reader in self.generators.items():
+            read[name] = [other.name for other in filter(reader.reads_from, generators)]
+        return read
+
     def links(self) -> dict[str, list[str]]:
         """Return, for each library, the project's other libraries that it links against."""
         makers = {}
@@ -107,8 +132,9 @@ class Project:
         paths += filter(None, [layout.venv_dir, layout.optional_path(bazel.disk_cache)])
         for workspace in self.workspaces:
             paths += flags.folders_written([*bazel.startup_flags, *bazel.flags], workspace)
-        # What configure writes is an output of opbuild's, but an input of Bazel's.
-        return paths + [path for path in state.gate.made if not configure.is_output(path)]
+        # What configure or a generator writes is an output of opbuild's, but an input of Bazel's.
+        paths += [path for path in state.gate.made if not configure.is_output(path)]
+        return [path for path in paths if path not in self.scope.generated]
 
     def invalid(self, key: str, message: str, fix: str = "") -> Failure:
         """Return an error that points at a key of the config."""

@@ -1,7 +1,8 @@
 """The names in braces that stand for a folder or a version in the config's flags and commands."""
 
+import difflib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from opbuild.model.facts import TensorFlow
@@ -32,8 +33,14 @@ def fill(text: str, known: Mapping[str, str]) -> str:
     return _PLACEHOLDER.sub(lambda match: known.get(match[1], match[0]), text)
 
 
-def names_in(text: str) -> Iterator[str]:
-    """Yield each name that looks like a placeholder. A shell's `${name}` does not."""
-    for match in _PLACEHOLDER.finditer(text):
-        if not text.endswith("$", 0, match.start()):
-            yield match[1]
+def unfilled(texts: Sequence[str], *, with_cuda: bool) -> Iterator[tuple[str, str]]:
+    """Yield a message and a fix for each placeholder that will be passed on as it is."""
+    names = re.findall(rf"(?<!\$){_PLACEHOLDER.pattern}", " ".join(texts))  # Not a shell's ${name}.
+    for name in dict.fromkeys(names):
+        if name == "cuda_home" and not with_cuda:
+            yield "{cuda_home} is not filled in while CUDA is off.", "Set cuda.enabled."
+        elif name not in NAMES:
+            fix = f"The placeholders are: {', '.join(NAMES)}."
+            if close := difflib.get_close_matches(name, NAMES, n=1):
+                fix = f"Did you mean {{{close[0]}}}?"
+            yield f"{{{name}}} is no placeholder, so it is passed on as it is.", fix

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,9 +14,21 @@ from opbuild.engine.folders import Folder
 from opbuild.engine.records import file_name
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
+from opbuild.model.findings import Finding
+from opbuild.project import placeholders
 from opbuild.project.layout import Layout
 from opbuild.tf.ownership import TreeOp
 from opbuild.tools.cxx import sourcefile
+
+_KEYS_WITH_PLACEHOLDERS = (
+    "include_dirs",
+    "defines",
+    "copts",
+    "nvcc_flags",
+    "linkopts",
+    "libs",
+    "lib_dirs",
+)
 
 
 @dataclass(frozen=True)
@@ -32,17 +44,35 @@ class Scope:
     tree: Path | None
     """The project's TensorFlow tree, in which sources may lie."""
     helpers: dict[str, "SourceSet"] = field(default_factory=dict)
+    generated: set[Path] = field(default_factory=set)
+    """The outputs that the generators declare."""
+
+    def path(self, text: str) -> Path:
+        """Return the path that some text in `sources`, `inputs` or `outputs` stands for."""
+        return self.layout.path(self._fill(text))
+
+    def is_generated(self, path: Path) -> bool:
+        return path in self.generated or path.is_relative_to(self.layout.generated_dir)
+
+    def may_be_generated(self, pattern: str) -> bool:
+        """Return whether a pattern that matches nothing may do so once the generators have run."""
+        if not self.generated:
+            return False
+        return glob.has_magic(pattern) or self.is_generated(self.path(pattern))
 
     def expand(self, patterns: Iterable[str]) -> list[Path]:
         """Return what the patterns match, each path once. A file's own name is no pattern."""
         paths = []
-        for pattern in patterns:
+        for pattern in map(self._fill, patterns):
             literal = self.layout.path(pattern)
             if self.world.exists(literal):
                 paths.append(literal)
             else:
                 paths += self.world.glob(os.path.expanduser(pattern), self.layout.root)  # noqa: PTH111
         return list(dict.fromkeys(paths))
+
+    def _fill(self, text: str) -> str:
+        return placeholders.fill(text, {"generated": self.layout.generated})
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,23 +137,44 @@ class SourceSet:
         """Return the files to compile."""
         return [path for path in self.matches() if self._is_compiled(path)]
 
-    def validate(self) -> None:
+    def validate(self, *, before_generating: bool = False) -> None:
         """Raise if the table names a source that is not there."""
-        layout, world = self.scope.layout, self.scope.world
-        for pattern in self.table.sources:
-            if not glob.has_magic(pattern) and not world.is_file(layout.path(pattern)):
-                raise self.invalid("sources", f"{pattern} is not a file in {layout.root}.")
+        scope, patterns = self.scope, self.table.sources
+        awaited = []
+        if before_generating:
+            awaited = list(filter(scope.may_be_generated, patterns))
+        for pattern in patterns:
+            if glob.has_magic(pattern) or pattern in awaited:
+                continue
+            if not scope.world.is_file(scope.path(pattern)):
+                raise self.invalid("sources", f"{pattern} is not a file in {scope.layout.root}.")
         # A helper may be all headers, or all CUDA.
-        is_empty = not self.sources() if self.kind == "ops" else not self.matches()
-        if self.table.sources and is_empty:
+        found = self.sources() if self.kind == "ops" else self.matches()
+        if patterns and not (found or awaited):
             raise self.invalid("sources", f"{self.table.sources} matches no C or C++ file.")
+
+    def warnings(self) -> Iterator[Finding]:
+        """Yield a warning for each named file that is not compiled, and each idle placeholder."""
+        for name in self.table.sources:
+            path = self.scope.path(name)
+            if not (glob.has_magic(name) or sourcefile.is_cxx(path.name)):
+                fix = "Take it out. If sources are made from it, do that in a [generate] table."
+                message = f"{name} is not C, C++ or CUDA by its name, so it is not compiled."
+                yield self._warning("sources", message, fix)
+        for key in _KEYS_WITH_PLACEHOLDERS:
+            texts = getattr(self.table, key)
+            for message, fix in placeholders.unfilled(texts, with_cuda=self.scope.with_cuda):
+                yield self._warning(key, message, fix)
 
     def invalid(self, key: str, message: str, fix: str = "") -> Failure:
         """Return an error that points at one of the table's keys."""
         return Failure(self.scope.origin.table_problem(self.kind, self.name, key, message, fix))
 
     def inputs(self) -> list[Path]:
-        """Return the sources, the headers below them or in `include_dirs`, and the `libs`."""
+        """Return the sources, the headers below them or in `include_dirs`, and the `libs`.
+
+        Generated files are left out, so the answer is the same before a build as after it.
+        """
         found = self._matches_with_helpers()
         folders = {path.parent for path in found}
         folders.update(map(self.scope.layout.path, self.inherited("include_dirs")))
@@ -132,6 +183,7 @@ class SourceSet:
                 str(folder), r"\..*", skip_marker="pyvenv.cfg", suffixes=sourcefile.HEADER_SUFFIXES
             )
             found += [folder / name for name in self.scope.world.folder(headers).digests]
+        found = [path for path in found if not self.scope.is_generated(path)]
         return [*found, *self.linked_files()]
 
     def linked_files(self) -> list[Path]:
@@ -151,6 +203,9 @@ class SourceSet:
             sources=self._names_below(tree, self._matches_with_helpers()),
             include_dirs=self._names_below(tree, include_dirs),
         )
+
+    def _warning(self, key: str, message: str, fix: str) -> Finding:
+        return self.scope.origin.table_problem(self.kind, self.name, key, message, fix).as_warning()
 
     def _matches_with_helpers(self) -> list[Path]:
         found = []

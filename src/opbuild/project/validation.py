@@ -21,6 +21,7 @@ def validate(project: Project, world: World) -> None:
             _validate_workspace(library, world, has_tree=bool(project.tree))
         if isinstance(library, LoadableLibrary):
             _validate_outputs(library, makers)
+    _validate_generators(project, makers)
     if circle := _circle(project.links()):
         message = f"the libraries link against each other in a circle: {', '.join(circle)}."
         fix = "Move what they share into one of them."
@@ -49,6 +50,19 @@ def _validate_helpers(project: Project) -> None:
     if circle := _circle({name: helper.table.uses for name, helper in helpers.items()}):
         message = f"the helpers use each other in a circle: {', '.join(reversed(circle))}."
         raise helpers[circle[0]].invalid("uses", message, "Make them one helper.")
+
+
+def _validate_generators(project: Project, libraries: Mapping[Path, Library]) -> None:
+    makers = {path: f"[ops.{library.name}]" for path, library in libraries.items()}
+    for name, generator in project.generators.items():
+        for output in generator.outputs:
+            if other := makers.get(output.path):
+                raise generator.invalid("outputs", f"{other} also writes {output.path}.")
+            makers[output.path] = f"[generate.{name}]"
+    if circle := _circle(project.generator_inputs()):
+        message = f"the generators read each other's outputs in a circle: {', '.join(circle)}."
+        fix = "Name the `inputs` of one of them more exactly."
+        raise project.generators[circle[0]].invalid("inputs", message, fix)
 
 
 def _validate_tensorflow(project: Project) -> None:

@@ -4,6 +4,7 @@ from opbuild.engine.graph import Order
 from opbuild.steps.lock_check import InstalledLockedCheck, LockCheck
 from opbuild.steps.ops.clean import CleanStep
 from opbuild.steps.ops.compile_commands import CompileCommandsStep
+from opbuild.steps.ops.generate import GeneratedFolderStep, GenerateStep
 from opbuild.steps.ops.helper import HelperStep
 from opbuild.steps.ops.repositories import FetchRepositoriesStep
 from opbuild.steps.ops.sources import SourcesStep
@@ -51,10 +52,12 @@ COMES_AFTER: Order = {
     WheelCurrentCheck: (EnvironmentStep,),
     InstallStep: (WheelCurrentCheck, FetchPackagesStep),
     FetchRepositoriesStep: _QUICK,
-    HelperStep: (InstalledLockedCheck,),
-    SourcesStep: (InstalledLockedCheck,),
-    TargetStep: (InstalledLockedCheck, InstalledCheck),
-    CompileCommandsStep: (InstalledLockedCheck,),
+    GeneratedFolderStep: (*_QUICK, CleanStep),
+    GenerateStep: (InstalledLockedCheck,),
+    HelperStep: (InstalledLockedCheck, GenerateStep),
+    SourcesStep: (InstalledLockedCheck, GenerateStep),
+    TargetStep: (InstalledLockedCheck, InstalledCheck, GenerateStep),
+    CompileCommandsStep: (InstalledLockedCheck, GenerateStep),
     VerifyStep: (InstalledLockedCheck,),
     ClashCheck: (VerifyStep,),
     TestStep: (ClashCheck,),

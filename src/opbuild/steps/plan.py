@@ -84,7 +84,7 @@ class Plan:
             self.source = SourceStep(project.clone, self.pins, is_offline=policy.is_offline)
         self._plan_tools(policy)
         self._plan_tensorflow(policy)
-        self._plan_libraries()
+        self._plan_libraries(state)
         self.lockable = lock_check.Lockable(
             self.pins, config.cuda, self.tools, self.install, self.tensorflow
         )
@@ -135,7 +135,8 @@ class Plan:
 
     def library_checks(self, libraries: Sequence[Library]) -> Goals:
         """Return the part of the preflight that the edit loop can afford."""
-        return [self._after_cloning(preflight.LibrariesCheck(libraries))]
+        generators = list(self._project.generators.values())
+        return [self._after_cloning(preflight.LibrariesCheck(libraries, generators))]
 
     def lock_checks(self, *, locked: bool) -> Goals:
         if not locked:
@@ -160,7 +161,7 @@ class Plan:
 
     def proofs(self, libraries: Sequence[Library], *, with_tests: bool) -> Goals:
         """Return all that builds these libraries, and shows that they work."""
-        goals: Goals = [self.tensorflow]
+        goals: Goals = [self.tensorflow, *self.sources.generators]
         for library in libraries:
             verify = self.verify[library.name]
             goals.append(verify)
@@ -173,7 +174,7 @@ class Plan:
             if folder in used and folder in self._tree_flags:
                 goals.append(self._tree_flags[folder])
         if any(isinstance(library, SourcesLibrary) for library in libraries):
-            goals += self.sources.goals()
+            goals.append(self.sources.compile_commands())
         return [*goals, ClashCheck(self.verify, [library.name for library in libraries])]
 
     def fetches(self, *, has_tensorflow: bool, refreshes: bool) -> Goals:
@@ -263,10 +264,10 @@ class Plan:
             project.python, self.install, wheel, abi, proves_import=not self._libraries
         )
 
-    def _plan_libraries(self) -> None:
+    def _plan_libraries(self, state: BuildState) -> None:
         """Give each type of library its steps."""
         project, config = self._project, self._project.config
-        self.sources = SourcesPlan(project, self.tensorflow, self._compiler, self.nvcc)
+        self.sources = SourcesPlan(project, state, self.tensorflow, self._compiler, self.nvcc)
         runtime = Runtime(project.python, self.tensorflow, gpu_suffices=config.cuda.enabled)
         self.builds: dict[str, SourcesStep | TargetStep] = {}
         self.verify: dict[str, VerifyStep] = {}

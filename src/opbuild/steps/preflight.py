@@ -14,6 +14,7 @@ from opbuild.engine.node import Outcome
 from opbuild.engine.step import Check
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
+from opbuild.project.generator import Generator
 from opbuild.project.library import Library
 from opbuild.project.python import TargetPython
 from opbuild.project.workspace_files import TreeFiles
@@ -30,17 +31,18 @@ class Preflight(Check[None]):
 class LibrariesCheck(Preflight):
     """Checks that the sources are there, and that no file of the user's is in an output's way."""
 
-    def __init__(self, libraries: Sequence[Library]) -> None:
+    def __init__(self, libraries: Sequence[Library], generators: Sequence[Generator]) -> None:
         super().__init__("preflight:ops")
-        self._libraries = libraries
+        self._makers: list[Library | Generator] = [*generators, *libraries]
 
     def evaluate(self, context: Context) -> Outcome[None]:
         findings: list[Finding] = []
-        for library in self._libraries:
+        for maker in self._makers:
             try:
-                library.validate()
-                for output in library.outputs:
+                maker.validate()
+                for output in maker.outputs:
                     context.state.gate.check(output)
+                findings += maker.warnings()
             except Failure as failure:
                 findings += failure.findings
         return Outcome(None, findings=findings)

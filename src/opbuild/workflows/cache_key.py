@@ -40,8 +40,7 @@ def _contents(project: Project, plan: Plan, context: Context) -> list[dict[str, 
     inputs = [project.layout.lock_file]
     if isinstance(plan.install, InstallPackageStep) and plan.install.local_wheel:
         inputs.append(plan.install.local_wheel)
-    for library in project.libraries.values():
-        inputs += library.inputs()
+    inputs += project.inputs()
     workspaces = project.workspaces
     if project.clone:  # It may not be there yet. The config, the lock and the patches stand for it.
         inputs += project.clone.patches()

@@ -8,6 +8,7 @@ from typing import Any
 
 from opbuild.engine import freshness
 from opbuild.engine.context import Context
+from opbuild.engine.graph import Graph
 from opbuild.engine.process import Command
 from opbuild.engine.state import BuildState
 from opbuild.engine.step import Step
@@ -16,6 +17,7 @@ from opbuild.model.events import Notice, Sink
 from opbuild.model.findings import Code
 from opbuild.project.opening import Project, open_project
 from opbuild.project.validation import validate
+from opbuild.steps.ops.generate import GenerateStep
 from opbuild.steps.ops.helper import HelperStep
 from opbuild.steps.plan import Plan, Policy
 from opbuild.workflows.session import Request, session
@@ -48,7 +50,9 @@ def _warn_of_stale_libraries(project: Project, state: BuildState, sink: Sink) ->
 
 def _change_since_build(build: Step[Any], context: Context) -> str | None:
     """Say how the inputs of a library, or of the steps that make its parts, have changed."""
-    parts = [need for need in build.needs if isinstance(need, HelperStep)]
+    parts = [
+        node for node in Graph([build], {}).after if isinstance(node, HelperStep | GenerateStep)
+    ]
     for step in (build, *parts):
         if reason := freshness.changed_since_last_run(step, context):
             return reason

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from opbuild.engine.context import Context
+from opbuild.steps.ops.sources_plan import SourcesPlan
 from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.plan import Plan
 from opbuild.steps.tensorflow.configure import ConfigureStep
@@ -21,11 +22,8 @@ def commands(plan: Plan, context: Context) -> Iterator[str]:
         yield from _tree_commands(plan.configure, plan.wheel, context)
     tensorflow = context.outcome(plan.tensorflow)
     facts = tensorflow.result.facts if tensorflow else None
-    for helper in plan.sources.helpers.values():
-        if tensorflow:
-            recipe = helper.recipe(context)
-            for source in helper.code.sources():
-                yield f"{helper.name}: {recipe.command(source)}"
+    if tensorflow:
+        yield from _shared_commands(plan.sources, context)
     for step in plan.builds.values():
         if isinstance(step, TargetStep):
             bazel = step.workspace.bazel(context, facts, assume_configured=will_configure)
@@ -33,6 +31,15 @@ def commands(plan: Plan, context: Context) -> Iterator[str]:
         elif tensorflow:  # Else the flags are not known yet.
             for command in step.commands(context):
                 yield f"{step.name}: {command}"
+
+
+def _shared_commands(plan: SourcesPlan, context: Context) -> Iterator[str]:
+    for generator in plan.generators:
+        yield f"{generator.name}: {generator.command(context)}"
+    for helper in plan.helpers.values():
+        recipe = helper.recipe(context)
+        for source in helper.code.sources():
+            yield f"{helper.name}: {recipe.command(source)}"
 
 
 def _tree_commands(configure: ConfigureStep, wheel: WheelStep, context: Context) -> Iterator[str]:

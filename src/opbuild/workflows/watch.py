@@ -86,9 +86,7 @@ class _Round:
         """
         if not self._project:
             return False
-        suspects = []
-        for library in self._project.libraries.values():
-            suspects += library.inputs()
+        suspects = self._project.inputs()
         for finding in report.findings:
             suspects += [self._world.path(name) for name, _ in finding.places()]
         layout = self._project.layout

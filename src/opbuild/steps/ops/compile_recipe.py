@@ -67,6 +67,8 @@ class CompileRecipe:
         words = [f"-std={versions.cxx_standard(tensorflow)}", "-O2", "-fPIC"]
         words += tools.identity.cpu_flags
         words += [f"-I{tools.folder(name)}" for name in self.code.inherited("include_dirs")]
+        if self.code.scope.generated:
+            words.append(f"-I{tools.layout.generated}")
         words += versions.compile_flags(tensorflow)
         for package in tools.package_flags(self.code):
             words += package.compile_flags

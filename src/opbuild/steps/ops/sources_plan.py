@@ -1,12 +1,15 @@
-"""The part of a plan that compiles `sources` ops and their helpers."""
+"""The part of a plan that generates and compiles the sources of ops and helpers."""
 
 from typing import Any
 
+from opbuild.engine.context import Context
 from opbuild.engine.node import Node
+from opbuild.engine.state import BuildState
 from opbuild.project.library import SourcesLibrary
 from opbuild.project.opening import Project
 from opbuild.project.sources import SourceSet
 from opbuild.steps.ops.compile_commands import CompileCommandsStep
+from opbuild.steps.ops.generate import GeneratedFolderStep, GenerateStep
 from opbuild.steps.ops.helper import HelperStep
 from opbuild.steps.ops.shims import ShimsStep
 from opbuild.steps.ops.sources import SourcesStep
@@ -21,6 +24,7 @@ class SourcesPlan:
     def __init__(
         self,
         project: Project,
+        state: BuildState,
         tensorflow: TensorFlowStep,
         compiler: OpCompilerStep,
         nvcc: NvccStep | None,
@@ -34,6 +38,8 @@ class SourcesPlan:
         self.tool_steps = tool_steps
         self.shims = ShimsStep(tool_steps)
         self._project = project
+        self._state = state
+        self.generators = _generator_steps(project, tensorflow, nvcc)
         self.helpers: dict[str, HelperStep] = {}
         for name, code in project.scope.helpers.items():
             self.helpers[name] = HelperStep(code, tool_steps, self._needs(code))
@@ -44,11 +50,44 @@ class SourcesPlan:
         helpers = [self.helpers[helper.name] for helper in code.helpers if helper.table.sources]
         return SourcesStep(library, self.tool_steps, self._needs(code), helpers)
 
-    def goals(self) -> list[Node[Any]]:
-        """Return what goes with building any `sources` op."""
-        return [CompileCommandsStep(self._project.source_sets, self.tool_steps)]
+    def compile_commands(self) -> CompileCommandsStep:
+        return CompileCommandsStep(self._project.source_sets, self.tool_steps)
 
     def _needs(self, code: SourceSet) -> list[Node[Any]]:
         """Return what must be there before some sources are compiled."""
         packages = [self.tool_steps.packages[name] for name in code.inherited("pkg_config")]
-        return [*self.tool_steps.all, self.shims, *packages]
+        return [*self.tool_steps.all, self.shims, *packages, *self._generators_for(code)]
+
+    def _generators_for(self, code: SourceSet) -> list[GenerateStep]:
+        """Return the generators whose work, when it is stale, makes some sources stale too.
+
+        Every compile waits for every generator, since an edit may include another header. But
+        `status` should blame only those that the last compile read from.
+        """
+        if not self.generators:
+            return []
+        record = self._state.record(code.label if code.kind == "helpers" else f"op:{code.name}")
+        if not record:
+            return self.generators
+        world = self._state.world
+        read = {world.path(name) for name in (*record.files, *record.discovered)}
+        needed = []
+        for step in self.generators:
+            written = {output.path for output in step.outputs}
+            written.update(step.last_written(Context(self._state)))
+            if written & read or not all(map(world.exists, written)):
+                needed.append(step)
+        return needed
+
+
+def _generator_steps(
+    project: Project, tensorflow: TensorFlowStep, nvcc: NvccStep | None
+) -> list[GenerateStep]:
+    folder = GeneratedFolderStep(project.scope)
+    steps = {}
+    for name, generator in project.generators.items():
+        steps[name] = GenerateStep(generator, folder, project.python, tensorflow, nvcc)
+    for name, others in project.generator_inputs().items():
+        steps[name].needs += [steps[other] for other in others]
+    folder.generators += steps.values()
+    return folder.generators
