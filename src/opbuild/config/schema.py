@@ -72,8 +72,12 @@ def is_free_module_name(name: str) -> bool:
 
 def _check_module_name(value: str) -> str:
     """Accept a name that a generated module can have."""
-    if not is_free_module_name(value):
+    first, *rest = value.split(".")
+    are_names = all(part.isidentifier() and not keyword.iskeyword(part) for part in rest)
+    if not (is_free_module_name(first) and are_names):
         raise ValueError("write a Python identifier that is not a keyword or a standard module")
+    if rest[-1:] == ["__init__"]:
+        raise ValueError("name a module in the package, not the package's own file")
     return value
 
 
@@ -288,7 +292,10 @@ class OpTable(CodeTable):
     provides: list[Text] = _key([], "Ops that must be in it.")
     test: list[Word] = _key([], "A command, run in the environment after verify.")
     output: Text | None = _key(None, "The library's path. Default: `NAME.so` in `output_dir`.")
-    module: ModuleName | None = _key(None, "The name to import. Default: NAME in snake case.")
+    module: ModuleName | None = _key(
+        None,
+        "The name to import. A dotted one lies in your own package. Default: NAME in snake case.",
+    )
     workspace: Text | None = _key(None, "With `target`: your own workspace, in place of the tree.")
     python_api: list[PythonName] = _key([], "With `builtin`: names that must exist, as `tf.my_op`.")
 

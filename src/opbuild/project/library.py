@@ -87,6 +87,8 @@ class LoadableLibrary(Library):
     """A shared library, with the Python module through which it is imported."""
 
     layout: Layout
+    package_dir: Path | None
+    """For a dotted `module`: the folder that holds its package, if there is one."""
 
     @property
     def path(self) -> Path:
@@ -112,11 +114,12 @@ class LoadableLibrary(Library):
 
     @property
     def module(self) -> Output:
-        return outputs.module(self.layout.module_dir / f"{self.module_name}.py", self.name)
+        folder = self.package_dir or self.layout.module_dir
+        return outputs.module(folder / f"{self.module_name.replace('.', '/')}.py", self.name)
 
     @property
     def stub(self) -> Output:
-        return outputs.module(self.layout.module_dir / f"{self.module_name}.pyi", self.name)
+        return outputs.module(self.module.path.with_suffix(".pyi"), self.name)
 
     @property
     def outputs(self) -> list[Output]:

@@ -49,7 +49,9 @@ class Project:
         clone = None
         if tree and config.tensorflow.git:
             clone = Clone(tree.root, config.tensorflow, layout, origin, world)
-        python = TargetPython(config.tensorflow, layout, world)
+        modules = [table.module for table in config.ops.values() if table.module]
+        dotted = [name for name in modules if "." in name]
+        python = TargetPython(config.tensorflow, layout, world, dotted)
         machine = Machine.detect()
         budget = Budget.of(machine, config.build.ram, config.build.jobs)
         hidden = []
@@ -142,13 +144,17 @@ class Project:
 
     def _library(self, name: str, table: OpTable) -> Library:
         layout, origin, scope = self.layout, self.origin, self.scope
+        package_dir = None
+        if table.module and "." in table.module:
+            package_dir = self.python.own_packages.folder_of(table.module)
         if table.sources:
-            return SourcesLibrary(name, table, origin, layout, SourceSet("ops", name, table, scope))
+            code = SourceSet("ops", name, table, scope)
+            return SourcesLibrary(name, table, origin, layout, package_dir, code)
         if table.target:
             workspace = scope.tree or layout.root
             if table.workspace:
                 workspace = scope.world.resolve(layout.path(table.workspace))
-            return TargetLibrary(name, table, origin, layout, table.target, workspace)
+            return TargetLibrary(name, table, origin, layout, package_dir, table.target, workspace)
         return BuiltinLibrary(name, table, origin)
 
 

@@ -12,17 +12,23 @@ from opbuild.engine.process import Command
 from opbuild.engine.world import World
 from opbuild.model.facts import Interpreter
 from opbuild.project.layout import Layout
+from opbuild.project.packages import OwnPackages
 from opbuild.tools.python import interpreter, pip
 from opbuild.tools.python.pip import Distribution
 from opbuild.tools.python.venv import Venv
 
 
 class TargetPython:
-    def __init__(self, table: TensorFlowTable, layout: Layout, world: World) -> None:
+    def __init__(
+        self, table: TensorFlowTable, layout: Layout, world: World, modules: Sequence[str] = ()
+    ) -> None:
+        """`modules` are the ops' dotted modules, which lie in the user's own packages."""
         self.is_installed_into = bool(table.source or table.package)
         """Whether opbuild installs TensorFlow, or only uses the one that is there."""
         self.is_configured = bool(table.python)
         self.venv = Venv(layout.venv_dir, world) if layout.venv_dir else None
+        self.own_packages = OwnPackages(layout.root, world)
+        self._modules = modules
         self._configured = table.python
         self._module_dir = layout.module_dir
         self._world = world
@@ -82,10 +88,10 @@ class TargetPython:
         return self._world.folder_digest(Folder(str(folder), skip_names="__pycache__"))
 
     def command(self, argv: Sequence[str], cwd: Path | None = None) -> Command:
-        """Return a command that finds this Python and the ops' modules."""
+        """Return a command that finds this Python, the ops' modules and the user's packages."""
         env: dict[str, str | None] = {
-            "PATH": self._prepend(self.executable.parent, "PATH"),
-            "PYTHONPATH": self._prepend(self._module_dir, "PYTHONPATH"),
+            "PATH": self._prepend([self.executable.parent], "PATH"),
+            "PYTHONPATH": self._prepend(self.import_path(), "PYTHONPATH"),
         }
         prefix = self.executable.parents[1]
         if self._world.exists(prefix / "pyvenv.cfg"):
@@ -95,7 +101,12 @@ class TargetPython:
             return Command([self.executable, *argv[1:]], cwd, env)
         return Command(argv, cwd, env)
 
-    def _prepend(self, folder: Path, variable: str) -> str:
-        if inherited := self._world.variable(variable):
-            return f"{folder}{os.pathsep}{inherited}"
-        return str(folder)
+    def import_path(self) -> list[Path]:
+        """Return the folders that a command gets on PYTHONPATH."""
+        folders = [self._module_dir, *filter(None, map(self.own_packages.folder_of, self._modules))]
+        folders += self.own_packages.importable_folders(self.current)
+        return list(dict.fromkeys(folders))
+
+    def _prepend(self, folders: Sequence[Path], variable: str) -> str:
+        entries = [*map(str, folders), self._world.variable(variable)]
+        return os.pathsep.join(filter(None, entries))

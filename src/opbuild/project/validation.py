@@ -92,6 +92,10 @@ def _validate_outputs(library: LoadableLibrary, makers: dict[Path, Library]) -> 
     if not library.path.name or library.path == library.layout.compile_commands:
         fix = "Name the library's own file, ending in .so."
         raise library.invalid("output", f"{library.path} cannot be the library's name.", fix)
+    package, dot, _ = library.module_name.partition(".")
+    if dot and not library.package_dir:
+        message = f"there is no package {package} in {library.layout.root}, or in its src/."
+        raise library.invalid("module", message, f"Make {package}/__init__.py, or mend the name.")
     for output in library.outputs:
         other = makers.setdefault(output.path, library)
         if other is not library:

@@ -1,9 +1,10 @@
 """`test:NAME`: the user's own command, in the target environment."""
 
+import re
 import shlex
 from dataclasses import replace
 
-from opbuild.diagnose.formatting import describe_exit, tail
+from opbuild.diagnose.formatting import describe_exit, listing, tail
 from opbuild.engine import lock
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
@@ -36,7 +37,23 @@ class TestStep(Step[None]):
             raise Failure.of(
                 Code.TEST_FAILED,
                 f"`{typed}` {describe_exit(done.returncode)}.",
-                f"Run it again with `opbuild run {typed}`.",
+                self._import_advice(done.output) or f"Run it again with `opbuild run {typed}`.",
                 tail(done.output, 20),
             )
         return Outcome(None)
+
+    def _import_advice(self, output: str) -> str | None:
+        """Say why a package of the project's own could not be imported, if that happened."""
+        packages = self._python.own_packages
+        for name in re.findall(r"Error: No module named '(\w+)'", output):
+            folder = packages.folder_of(name)
+            if not folder or folder in self._python.import_path():
+                continue
+            cause = f"{name} has no __init__.py"
+            if hidden := packages.hidden_by(folder, self._python.current()):
+                cause = f"it would hide the installed {listing(hidden)}"
+            return (
+                f"{name} lies in {folder}, which opbuild keeps off the import path, since {cause}. "
+                "Mend that, or put the folder on PYTHONPATH."
+            )
+        return None

@@ -145,7 +145,7 @@ class VerifyLibraryStep(VerifyStep):
         return [with_fix_for_bazel(finding) for finding in findings]
 
     def _path_from_module(self, context: Context) -> str:
-        module_dir = context.world.resolve(self._library.layout.module_dir)
+        module_dir = context.world.resolve(self._library.module.path.parent)
         return os.path.relpath(context.world.resolve(self._library.path), module_dir)
 
     def _baseline(self, job: Job) -> Load | None:

@@ -1,0 +1,48 @@
+"""The user's own Python packages, which lie beside the config or in src/."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from opbuild.engine.world import World
+from opbuild.model.facts import Interpreter
+
+
+@dataclass(frozen=True)
+class OwnPackages:
+    root: Path
+    world: World
+
+    def folder_of(self, module: str) -> Path | None:
+        """Return the folder from which a dotted name is imported, if its package is there."""
+        package = module.partition(".")[0]
+        for sign in (f"{package}/__init__.py", f"{package}/"):
+            for folder in self._folders:
+                if self.world.glob(sign, folder):
+                    return folder
+        return None
+
+    def importable_folders(self, interpreter: Callable[[], Interpreter]) -> list[Path]:
+        """Return the folders that hold a package, and that can go on the import path unasked."""
+        folders = []
+        for folder in self._folders:
+            if self._packages_in(folder) and not self.hidden_by(folder, interpreter()):
+                folders.append(folder)
+        return folders
+
+    def hidden_by(self, folder: Path, interpreter: Interpreter) -> list[str]:
+        """Return the standard and installed modules that a folder on PYTHONPATH would hide."""
+        taken = set(sys.stdlib_module_names)
+        for site in interpreter.site_dirs:
+            if site.name.endswith("-packages"):
+                taken.update(entry.partition(".")[0] for entry in self.world.listing(site))
+        modules = [path.stem for path in self.world.glob("*.py", folder)]
+        return sorted(taken.intersection([*self._packages_in(folder), *modules]))
+
+    @property
+    def _folders(self) -> list[Path]:
+        return [self.root, self.root / "src"]
+
+    def _packages_in(self, folder: Path) -> list[str]:
+        return [path.parent.name for path in self.world.glob("*/__init__.py", folder)]
