@@ -72,6 +72,8 @@ class CompileRecipe:
         words += versions.compile_flags(tensorflow)
         for package in tools.package_flags(self.code):
             words += package.compile_flags
+        if tools.conda:
+            words += tools.conda.compile_flags
         if tools.shims:
             words.append(f"-I{tools.operand(tools.layout.shims_dir)}")
         if tools.cuda:  # Host files need these too, or they would not register the kernels.

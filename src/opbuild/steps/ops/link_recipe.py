@@ -73,7 +73,10 @@ class LinkRecipe:
             if nvcc.is_relocatable(code.inherited("nvcc_flags")):
                 words.append(nvcc.DEVICE_RUNTIME)
             words += tools.cuda.toolkit.link_flags
-        return [*words, *tools.tensorflow.facts.link_flags]
+        words += tools.tensorflow.facts.link_flags
+        if tools.conda:
+            words += tools.conda.link_flags
+        return words
 
     def command(self) -> Command:
         """Return the command that makes the library, and says what it read."""

@@ -24,6 +24,7 @@ from opbuild.steps.toolchain.compiler import Identified, OpCompilerStep
 from opbuild.steps.toolchain.nvcc import Nvcc, NvccStep
 from opbuild.steps.toolchain.pkg_config import PkgConfigStep
 from opbuild.tf import versions
+from opbuild.tf.conda import CondaPrefix
 from opbuild.tools import machine
 from opbuild.tools.cxx import compiler, flags
 from opbuild.tools.cxx.compiler import Compiler
@@ -65,7 +66,13 @@ class Toolset:
         folders += self.identity.toolchain.include_dirs
         if self.cuda:
             folders.append(self.cuda.toolkit.home)
+        if self.conda:
+            folders.append(self.conda.include_dir)
         return tuple(f"{folder}/" for folder in folders)
+
+    @cached_property
+    def conda(self) -> CondaPrefix | None:
+        return CondaPrefix.of(self.tensorflow.facts, self.world)
 
     @cached_property
     def shims(self) -> dict[str, Path]:
