@@ -2,6 +2,7 @@
 
 import platform
 from dataclasses import dataclass
+from pathlib import Path
 
 from opbuild.config import places
 from opbuild.engine.digests import digest_of
@@ -9,6 +10,7 @@ from opbuild.engine.job import Job
 from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython
 from opbuild.tf.tree import SourceTree
+from opbuild.tools.python import interpreter
 from opbuild.tools.python.offline_pip import OfflinePip
 from opbuild.tools.python.pip import Pip
 from opbuild.tools.python.wheelhouse import Wheelhouse
@@ -34,7 +36,14 @@ class Downloads:
         """Return the target Python's pip, for this run."""
         if self.is_offline:
             return self.offline_pip(job)
-        return Pip(self.python.executable, self.layout.root, job)
+        return Pip(self.python.executable, self.layout.root, job, wheel=self._pip_wheel(job))
 
     def offline_pip(self, job: Job) -> Pip:
-        return OfflinePip(self.python.executable, self.layout.root, job, wheelhouse=self.wheelhouse)
+        python, wheel = self.python.executable, self._pip_wheel(job)
+        return OfflinePip(python, self.layout.root, job, wheel=wheel, wheelhouse=self.wheelhouse)
+
+    def _pip_wheel(self, job: Job) -> Path | None:
+        """Return Python's own wheel of pip, for a venv that was made without pip, as uv's are."""
+        if self.python.own_venv or self.python.version_of("pip"):
+            return None
+        return next(iter(interpreter.seed_wheels(self.python.executable, job)), None)

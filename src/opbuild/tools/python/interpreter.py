@@ -2,10 +2,12 @@
 
 import ast
 import json
+from dataclasses import replace
 from pathlib import Path
 
+from opbuild.engine import typed_json
+from opbuild.engine.job import Job
 from opbuild.engine.process import Command
-from opbuild.engine.typed_json import from_json
 from opbuild.engine.world import World
 from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
@@ -41,7 +43,7 @@ def inspect(python: Path, world: World) -> Interpreter:
     output = world.printed_by(python, PROBES / "interpreter.py")
     for line in reversed(output.splitlines()):  # Start-up scripts may print too.
         try:
-            interpreter = from_json(Interpreter, ast.literal_eval(line))
+            interpreter = typed_json.from_json(Interpreter, ast.literal_eval(line))
         except (ValueError, SyntaxError):
             continue
         if interpreter.version >= _OLDEST:
@@ -52,6 +54,14 @@ def inspect(python: Path, world: World) -> Interpreter:
         "Name another with tensorflow.python or --python.",
         redact(output).strip()[-500:],
     )
+
+
+def seed_wheels(python: Path, job: Job) -> tuple[Path, ...]:
+    """Return the wheels that come with a Python, for a new venv. pip's is the first."""
+    with job.scratch() as scratch:
+        answer = scratch / "wheels.json"
+        job.run(replace(probe(python, answer, "seeds.wheels"), env={"PYTHONPATH": None}))
+        return typed_json.load(tuple[Path, ...], answer) or ()
 
 
 def probe(python: Path, result: Path, question: str, **arguments: object) -> Command:

@@ -20,7 +20,8 @@ class OfflinePip(pip.Pip):
     @cached_property
     def _local_links(self) -> list[str]:
         """The user's find-links on this machine. --no-index would leave the others in use."""
-        return [link for link in pip_config.find_links(self.python) if not pip.is_address(link)]
+        links = pip_config.find_links(self.python, self.wheel)
+        return [link for link in links if not pip.is_address(link)]
 
     def _command(self, arguments: Sequence[str | Path]) -> Command:
         words: list[str] = []

@@ -147,9 +147,16 @@ def conflicts(python: Path) -> list[str]:
     return re.findall(r"^\S+ \S+ (?:has requirement|requires) .*", done.output, re.MULTILINE)
 
 
-def command(python: Path, arguments: Sequence[str | Path], cwd: Path | None = None) -> Command:
+def command(
+    python: Path,
+    arguments: Sequence[str | Path],
+    cwd: Path | None = None,
+    wheel: Path | None = None,
+) -> Command:
     argv: list[str | Path] = [python, "-m", "pip", "--disable-pip-version-check", *arguments]
     env = dict(_ENVIRONMENT)
+    if wheel:
+        env["PYTHONPATH"] = str(wheel)
     if (python.parents[1] / "pyvenv.cfg").exists():  # A venv does not see the user's site.
         env["PIP_USER"] = "0"
     return Command(argv, cwd, env)
@@ -163,6 +170,8 @@ class Pip:
     cwd: Path
     job: Job
     skips_bytecode: bool = False
+    wheel: Path | None = None
+    """The wheel to run pip from, for a Python that has none installed."""
 
     def install(self, *arguments: str | Path) -> None:
         options = ["--no-warn-script-location"]
@@ -184,7 +193,7 @@ class Pip:
         return sorted(folder.glob("*.whl"))
 
     def _command(self, arguments: Sequence[str | Path]) -> Command:
-        return command(self.python, arguments, self.cwd)
+        return command(self.python, arguments, self.cwd, self.wheel)
 
     def _run(self, verb: str, *arguments: str | Path) -> None:
         done = self.job.stream(self._command([verb, *arguments]), self._show)
@@ -198,8 +207,11 @@ class Pip:
 
     def _failure(self, verb: str, output: str) -> Failure:
         if "No module named pip" in output:
-            fix = f"Run `{self.python} -m ensurepip`, or let opbuild make its own venv."
-            return Failure.of(Code.TOOL_MISSING, f"{self.python} has no pip.", fix)
+            fix = (
+                f"Install one (`uv pip install --python {self.python} pip`), "
+                "or let opbuild make its own venv."
+            )
+            return Failure.of(Code.TOOL_MISSING, f"{self.python} has no pip, and brings none.", fix)
         fix = ""
         if re.search("No matching distribution|not a supported wheel", output):
             fix = f"Check that the version exists for {self.python}; --python selects another."

@@ -19,14 +19,14 @@ def wants_bytecode(python: Path) -> bool:
     return _setting(python, "(?:no-)?compile").lower() not in _FALSE
 
 
-def find_links(python: Path) -> list[str]:
+def find_links(python: Path, wheel: Path | None) -> list[str]:
     """Return the folders and pages in which `pip install` looks for packages, beside its index."""
-    return _setting(python, "find-links").split()
+    return _setting(python, "find-links", wheel).split()
 
 
-def _setting(python: Path, name_pattern: str) -> str:
+def _setting(python: Path, name_pattern: str, wheel: Path | None = None) -> str:
     """Return the value that `pip install` would use, or "" if none is set."""
-    command = pip.command(python, ["config", "list"])
+    command = pip.command(python, ["config", "list"], wheel=wheel)
     # The answer may hold credentials, so it goes into no log.
     env = {**command.env, "PIP_LOG": os.devnull, "PIP_QUIET": "0"}
     listing = query(replace(command, env=env)).output

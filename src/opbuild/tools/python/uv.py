@@ -7,10 +7,9 @@ because uv reads none of pip's configuration.
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine import typed_json
 from opbuild.engine.job import Job
 from opbuild.engine.process import Command
 from opbuild.model.facts import Interpreter
@@ -56,11 +55,7 @@ class Uv:
 
     def add_pip(self) -> bool:
         """Install the very packages that `python -m venv` would, and return whether it could."""
-        with self.job.scratch() as scratch:
-            answer = scratch / "wheels.json"
-            ask = interpreter.probe(self.venv.python, answer, "seeds.wheels")
-            self.job.run(replace(ask, env={"PYTHONPATH": None}))
-            wheels = typed_json.load(tuple[Path, ...], answer)
+        wheels = interpreter.seed_wheels(self.venv.python, self.job)
         if not wheels:
             return False
         # By name, since a lock leaves out a package that was installed by its path.
