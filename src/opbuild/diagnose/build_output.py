@@ -30,10 +30,11 @@ _OUT_OF_MEMORY = re.compile("|".join(_OUT_OF_MEMORY_LINES))
 _STANDARD_TOO_OLD = re.compile(
     r"'\w+_v' is not a member of 'std'|no template named '\w+_v' in namespace 'std'"
 )
-# The one #error that is evidence, since it is Abseil's and not the user's.
+# These two are an #error, and evidence all the same, since they are not the user's.
 _ABSL_NEEDS_NEWER_STANDARD = re.compile(
     r"absl/base/policy_checks\.h\W.*C\+\+ versions less than C\+\+\d+ are not supported"
 )
+_NVCC_REFUSES_THE_COMPILER = re.compile(r"crt/host_config\.h\W.*unsupported (GNU|clang) version")
 _CURLY_QUOTE = re.compile("[\u2018\u2019]")
 # TensorFlow's C++ API has drifted; each spelling offered here compiles on 2.5 to 2.22.
 API_HINTS = {
@@ -63,11 +64,14 @@ API_HINTS = {
         "ICU's headers moved from external/icu/icu4c/source to external/icu/source."
     ),
     r"cannot derive from 'final' base|base '.*' is marked 'final'": (
-        "If this is generated code, generate it with the protoc version that TensorFlow bundles."
+        "The source derives from a final class, as newer protobuf makes every generated one. "
+        "Hold it as a member instead."
     ),
 }
 _SOURCES_HINTS = API_HINTS | {
-    r"fatal error: .*(No such file|file not found)": "If the header exists, add to include_dirs.",
+    r"(nvlink|ptxas) .*(Undefined reference|Unresolved extern)": (
+        'For device code that calls another file, set nvcc_flags = ["-rdc=true"] on both.'
+    ),
     r"cannot find -l": "Install that library, or add its folder to lib_dirs.",
 }
 
@@ -99,7 +103,10 @@ def tool_failure(what: str, done: Completed, hints: Mapping[str, str] = _SOURCES
             "Remove -std from copts; opbuild passes the one that TensorFlow was built with.",
             detail,
         )
-    return Finding(Code.BUILD_FAILED, f"{what} failed.", hint(words, hints), detail)
+    fix = hint(words, hints)
+    if any(map(_NVCC_REFUSES_THE_COMPILER.search, output.select(shown))):
+        fix = "Name an older compiler with build.compiler, or a newer toolkit with cuda.path."
+    return Finding(Code.BUILD_FAILED, f"{what} failed.", fix, detail)
 
 
 def out_of_memory(what: str, done: Completed) -> Finding | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from opbuild.diagnose import runtime
 from opbuild.diagnose.formatting import describe_exit, listing, tail
 from opbuild.engine.process import Completed
 from opbuild.model.facts import Interpreter, TensorFlow
@@ -52,13 +53,13 @@ def tensorflow_unimportable(python: Path, done: Completed) -> Finding:
         if re.search(pattern, done.output):
             fix = f"This TensorFlow needs {cap}: run `{python} -m pip install '{cap}'`."
             break
+    message = f"`import tensorflow` fails in {python}: it {describe_exit(done.returncode)}."
+    if too_old := runtime.old_libstdcxx(done.output):
+        cause, fix = too_old
+        message = f"`import tensorflow` fails in {python}: {cause}."
     errors = filter(_EXCEPTION_LINE.match, done.output.splitlines())
-    return Finding(
-        Code.TENSORFLOW_BROKEN,
-        f"`import tensorflow` fails in {python}: it {describe_exit(done.returncode)}.",
-        fix,
-        tail("\n".join(errors) or done.output, 6),
-    )
+    detail = tail("\n".join(errors) or done.output, 6)
+    return Finding(Code.TENSORFLOW_BROKEN, message, fix, detail)
 
 
 def abi_contradiction(configured: int | None, tensorflow: TensorFlow) -> Iterator[Finding]:

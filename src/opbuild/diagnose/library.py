@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.diagnose import kernels, linkage, names
+from opbuild.diagnose import kernels, linkage, names, runtime
 from opbuild.diagnose.formatting import describe_exit, excerpt, listing, tail
 from opbuild.diagnose.install import tensorflow_unimportable
 from opbuild.engine.process import Completed
@@ -18,6 +18,15 @@ _DEFER_THE_WORK = "Do that work in the kernel's constructor or on first use, not
 _WHOLE_ARCHIVE = "-Wl,--whole-archive (in Bazel, alwayslink = 1)"
 _OP_REGISTRY = "_ZN10tensorflow10OpRegistry6GlobalEv"  # tensorflow::OpRegistry::Global()
 _INFO_LOG_LINE = re.compile(r"I\d{4} |WARNING: All")
+_PROTO_REPEATED = re.compile(r"File already exists in database: (\S+\.proto)")
+# auditwheel adds a hash to the name of each library that it copies into a wheel.
+_COPIED_BY_AUDITWHEEL = re.compile(r"libtensorflow_framework-[0-9a-f]{8}")
+# By the function that TensorFlow calls in it: the kind of plug-in, and how it is loaded.
+_PLUGINS = {
+    "TF_InitPlugin": ("a file-system", "tf.experimental.register_filesystem_plugin"),
+    "SE_InitPlugin": ("a device", "`import tensorflow`, from site-packages/tensorflow-plugins"),
+    "TF_InitGraph": ("a graph", "`import tensorflow`, from site-packages/tensorflow-plugins"),
+}
 _SYMBOL_VERSION_MISSING = re.compile(r"version `\w+_[\d.]+' not found")
 
 
@@ -99,6 +108,16 @@ def _when(load: Load) -> str:
 
 
 def _crash(load: Load) -> Finding:
+    if repeated := _PROTO_REPEATED.search(load.output):
+        proto = repeated[1]
+        return Finding(
+            Code.LOAD_CRASH,
+            f"The library holds the generated code of {proto}, which TensorFlow has already. "
+            "protobuf ends a process that loads a .proto twice.",
+            f"Leave {Path(proto).stem}.pb.cc out of the library, and use TensorFlow's header. "
+            "If the .proto is your own, give it another path.",
+            _output_before_crash(load.output),
+        )
     if load.returncode == -signal.SIGILL:
         fix = "It uses an instruction that this CPU lacks: drop -march=native and its kin."
     elif load.stage == "load":
@@ -113,6 +132,10 @@ def _crash(load: Load) -> Finding:
 
 def _refused_by_loader(cause: Finding | None, loader_message: str) -> Finding:
     """Return why the dynamic loader refused a library. `cause` is what its symbols show."""
+    if too_old := runtime.old_libstdcxx(loader_message):
+        message = f"The library does not load: {too_old[0]}."
+        fix = f"{too_old[1]} Or build with that environment's own compiler (build.compiler)."
+        return Finding(Code.DEPENDENCY_MISSING, message, fix, loader_message)
     if cause:
         details = filter(None, [cause.detail, excerpt([loader_message])])
         return replace(cause, detail="\n".join(details))
@@ -141,6 +164,12 @@ def _no_ops(facts: Linkage, crash_output: str = "") -> Finding:
             f"({other_framework or 'static'}), so its ops never reach the installed one."
         )
         fix = f"Link only the installed {facts.framework_name}."
+        if _COPIED_BY_AUDITWHEEL.match(other_framework or ""):
+            fix = f"Give `auditwheel repair` the option `--exclude {facts.framework_name}`."
+    elif entry_points := facts.library.exports & _PLUGINS.keys():
+        kind, loader = _PLUGINS[min(entry_points)]
+        message = f"The library registers no op and no kernel: it is {kind} plug-in."
+        fix = f"It is loaded by {loader}; tf.load_op_library is for op libraries."
     elif any(symbol.startswith("PyInit_") for symbol in facts.library.exports):
         message = "The library registers no op and no kernel: it is a Python extension module."
         fix = "Import it; tf.load_op_library is for op libraries."

@@ -21,6 +21,7 @@ _STANDARD_TYPES = (
     ("SourceLocation", "source_location"),
 )
 _CUDA_SYMBOL = re.compile(r"(__)?cuda[A-Z]")
+_OPENMP_SYMBOL = re.compile(r"omp_|GOMP_|__kmpc_")
 _CUDA_LIBRARY = re.compile(r"lib(cuda|cudart|cublas|cudnn)\w*\.so")
 _REBUILD = "Rebuild it against this TensorFlow, or install the TensorFlow that it was built for."
 
@@ -58,12 +59,13 @@ def _other_version(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
     evidence = _evidence_of_other_version(linkage)
     if not evidence:
         return None
+    witnesses = [symbol for symbol in linkage.unresolved if _ABSL_TAG.search(symbol.mangled)]
     return Finding(
         Code.TENSORFLOW_MISMATCH,
         f"The library was built for another TensorFlow than the installed {tensorflow.version}: "
         f"{evidence}.",
         _REBUILD,
-        _list_undefined(linkage.unresolved),
+        _list_undefined(witnesses),
     )
 
 
@@ -77,14 +79,20 @@ def _evidence_of_other_version(linkage: Linkage) -> str | None:
 
     other_absl = library_tags and installed_tags and library_tags.isdisjoint(installed_tags)
     if other_absl and (linkage.unresolved or versions_needed):
-        used = listing(sorted(library_tags))
-        return f"it uses absl::{used}, and this one absl::{min(installed_tags)}"
+        used = listing(map(_with_releases, sorted(library_tags)))
+        return f"it uses {used}, and this one absl::{min(installed_tags)}"
     if absent := versions_needed.difference(framework.versions_defined):
         return f"it needs the symbol version `{min(absent)}`, which only later ones define"
     other_framework = second_framework(linkage)
     if other_framework in linkage.absent_libraries:
         return f"it needs {other_framework}, and this one has {linkage.framework_name}"
     return None
+
+
+def _with_releases(tag: str) -> str:
+    if releases := versions.ABSL_RELEASES.get(tag):
+        return f"absl::{tag} (that of TensorFlow {releases})"
+    return f"absl::{tag}"
 
 
 def _absent_library(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
@@ -188,7 +196,10 @@ def _undefined(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
     symbols = linkage.unresolved
     if not symbols:
         return None
-    if symbols[0].namesakes:
+    if any(_OPENMP_SYMBOL.match(symbol.mangled) for symbol in symbols):
+        fix = "That is OpenMP's. Compile and link with -fopenmp (copts)."
+        symbols = tuple(symbol for symbol in symbols if _OPENMP_SYMBOL.match(symbol.mangled))
+    elif symbols[0].namesakes:
         fix = f"TensorFlow has that name with another signature. {_REBUILD}"
     else:
         fix = (

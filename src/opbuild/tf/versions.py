@@ -8,6 +8,20 @@ from opbuild.model.facts import TensorFlow
 # A dependency's later releases break the import of every TensorFlow before the given one.
 _CAPS = {"protobuf<3.21": (2, 10), "numpy<2": (2, 18)}
 
+ABSL_RELEASES = {
+    "lts_2020_02_25": "2.3 and 2.4",
+    "lts_2020_09_23": "2.5",
+    "lts_20210324": "2.6 to 2.8",
+    "lts_20211102": "2.9",
+    "lts_20220623": "2.10 to 2.12",
+    "lts_20230125": "2.13 to 2.15",
+    "lts_20230802": "2.16 to 2.19",
+    "lts_20250127": "2.20",
+    "lts_20250814": "2.21",
+    "lts_20260526": "2.22",
+}
+"""By Abseil's inline namespace: the official wheels that have it."""
+
 OFFICIAL_CPU = {"x86_64": "sandybridge"}
 """By machine: the -march level of the official wheels, which on x86 are built with -mavx."""
 
