@@ -1,7 +1,7 @@
 """A [generate.NAME] table: the files that its command reads and writes."""
 
 import glob
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -83,3 +83,11 @@ class Generator:
         """Return the paths in the project that the command's arguments may stand for."""
         paths = map(self.scope.path, self.table.command[1:])
         return [path for path in paths if path.is_relative_to(self.scope.layout.root)]
+
+
+def dependencies(generators: Sequence[Generator]) -> dict[str, list[str]]:
+    """Return, for each generator, the others whose outputs it reads."""
+    read = {}
+    for reader in generators:
+        read[reader.name] = [other.name for other in generators if reader.reads_from(other)]
+    return read

@@ -107,14 +107,6 @@ class Project:
             found += library.inputs()
         return found
 
-    def generator_inputs(self) -> dict[str, list[str]]:
-        """Return, for each generator, the others whose outputs it reads."""
-        generators = self.generators.values()
-        read = {}
-        for name, reader in self.generators.items():
-            read[name] = [other.name for other in filter(reader.reads_from, generators)]
-        return read
-
     def links(self) -> dict[str, list[str]]:
         """Return, for each library, the project's other libraries that it links against."""
         makers = {}

@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from opbuild.engine.world import World
+from opbuild.project.generator import dependencies
 from opbuild.project.library import Library, LoadableLibrary, TargetLibrary
 from opbuild.project.opening import Project
 from opbuild.tools.bazel.client import WORKSPACE_FILES
@@ -59,7 +60,7 @@ def _validate_generators(project: Project, libraries: Mapping[Path, Library]) ->
             if other := makers.get(output.path):
                 raise generator.invalid("outputs", f"{other} also writes {output.path}.")
             makers[output.path] = f"[generate.{name}]"
-    if circle := _circle(project.generator_inputs()):
+    if circle := _circle(dependencies(list(project.generators.values()))):
         message = f"the generators read each other's outputs in a circle: {', '.join(circle)}."
         fix = "Name the `inputs` of one of them more exactly."
         raise project.generators[circle[0]].invalid("inputs", message, fix)

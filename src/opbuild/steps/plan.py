@@ -18,6 +18,7 @@ from opbuild.steps.ops.repositories import FetchRepositoriesStep
 from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.sources_plan import SourcesPlan
 from opbuild.steps.ops.target import TargetStep
+from opbuild.steps.ops.toolset import ToolsetSteps
 from opbuild.steps.proof.clashes import ClashCheck
 from opbuild.steps.proof.test import TestStep
 from opbuild.steps.proof.verify import Runtime, VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
@@ -34,6 +35,7 @@ from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.steps.toolchain.compiler import OpCompilerStep
 from opbuild.steps.toolchain.nvcc import NvccStep
+from opbuild.steps.toolchain.pkg_config import PkgConfigStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.toolchain.tree_flags import TreeFlagsStep
@@ -267,7 +269,16 @@ class Plan:
     def _plan_libraries(self, state: BuildState) -> None:
         """Give each type of library its steps."""
         project, config = self._project, self._project.config
-        self.sources = SourcesPlan(project, state, self.tensorflow, self._compiler, self.nvcc)
+        packages = {}
+        for code in project.source_sets:
+            packages.update({name: PkgConfigStep(name) for name in code.table.pkg_config})
+        tool_steps = ToolsetSteps(
+            config, project.layout, self.tensorflow, self._compiler, self.nvcc, packages
+        )
+        generators = list(project.generators.values())
+        self.sources = SourcesPlan(
+            project.source_sets, generators, project.python, tool_steps, state
+        )
         runtime = Runtime(project.python, self.tensorflow, gpu_suffices=config.cuda.enabled)
         self.builds: dict[str, SourcesStep | TargetStep] = {}
         self.verify: dict[str, VerifyStep] = {}

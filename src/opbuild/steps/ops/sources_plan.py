@@ -1,12 +1,14 @@
 """The part of a plan that generates and compiles the sources of ops and helpers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from opbuild.engine.context import Context
 from opbuild.engine.node import Node
 from opbuild.engine.state import BuildState
+from opbuild.project.generator import Generator, dependencies
 from opbuild.project.library import SourcesLibrary
-from opbuild.project.opening import Project
+from opbuild.project.python import TargetPython
 from opbuild.project.sources import SourceSet
 from opbuild.steps.ops.compile_commands import CompileCommandsStep
 from opbuild.steps.ops.generate import GeneratedFolderStep, GenerateStep
@@ -14,35 +16,26 @@ from opbuild.steps.ops.helper import HelperStep
 from opbuild.steps.ops.shims import ShimsStep
 from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.toolset import ToolsetSteps
-from opbuild.steps.tensorflow.inspection import TensorFlowStep
-from opbuild.steps.toolchain.compiler import OpCompilerStep
-from opbuild.steps.toolchain.nvcc import NvccStep
-from opbuild.steps.toolchain.pkg_config import PkgConfigStep
 
 
 class SourcesPlan:
     def __init__(
         self,
-        project: Project,
+        source_sets: Sequence[SourceSet],
+        generators: Sequence[Generator],
+        python: TargetPython,
+        tool_steps: ToolsetSteps,
         state: BuildState,
-        tensorflow: TensorFlowStep,
-        compiler: OpCompilerStep,
-        nvcc: NvccStep | None,
     ) -> None:
-        packages = {}
-        for code in project.source_sets:
-            packages.update({name: PkgConfigStep(name) for name in code.table.pkg_config})
-        tool_steps = ToolsetSteps(
-            project.config, project.layout, tensorflow, compiler, nvcc, packages
-        )
         self.tool_steps = tool_steps
         self.shims = ShimsStep(tool_steps)
-        self._project = project
+        self.generators = _generator_steps(generators, python, tool_steps)
+        self._source_sets = source_sets
         self._state = state
-        self.generators = _generator_steps(project, tensorflow, nvcc)
         self.helpers: dict[str, HelperStep] = {}
-        for name, code in project.scope.helpers.items():
-            self.helpers[name] = HelperStep(code, tool_steps, self._needs(code))
+        for code in source_sets:
+            if code.kind == "helpers":
+                self.helpers[code.name] = HelperStep(code, tool_steps, self._needs(code))
 
     def build(self, library: SourcesLibrary) -> SourcesStep:
         """Return the step that builds a library. A helper without sources needs none."""
@@ -51,7 +44,7 @@ class SourcesPlan:
         return SourcesStep(library, self.tool_steps, self._needs(code), helpers)
 
     def compile_commands(self) -> CompileCommandsStep:
-        return CompileCommandsStep(self._project.source_sets, self.tool_steps)
+        return CompileCommandsStep(self._source_sets, self.tool_steps)
 
     def _needs(self, code: SourceSet) -> list[Node[Any]]:
         """Return what must be there before some sources are compiled."""
@@ -81,13 +74,16 @@ class SourcesPlan:
 
 
 def _generator_steps(
-    project: Project, tensorflow: TensorFlowStep, nvcc: NvccStep | None
+    generators: Sequence[Generator], python: TargetPython, tools: ToolsetSteps
 ) -> list[GenerateStep]:
-    folder = GeneratedFolderStep(project.scope)
+    if not generators:
+        return []
+    folder = GeneratedFolderStep(generators[0].scope)
     steps = {}
-    for name, generator in project.generators.items():
-        steps[name] = GenerateStep(generator, folder, project.python, tensorflow, nvcc)
-    for name, others in project.generator_inputs().items():
+    for generator in generators:
+        step = GenerateStep(generator, folder, python, tools.tensorflow, tools.nvcc)
+        steps[generator.name] = step
+    for name, others in dependencies(generators).items():
         steps[name].needs += [steps[other] for other in others]
     folder.generators += steps.values()
     return folder.generators
