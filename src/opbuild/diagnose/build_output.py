@@ -5,7 +5,7 @@ import signal
 from collections.abc import Mapping, Sequence
 
 from opbuild.diagnose.formatting import describe_exit, excerpt, tail
-from opbuild.diagnose.tool_output import ToolOutput
+from opbuild.diagnose.tool_output import Diagnostic, ToolOutput
 from opbuild.engine.process import Completed
 from opbuild.model.findings import Code, Finding
 
@@ -35,6 +35,9 @@ _ABSL_NEEDS_NEWER_STANDARD = re.compile(
     r"absl/base/policy_checks\.h\W.*C\+\+ versions less than C\+\+\d+ are not supported"
 )
 _NVCC_REFUSES_THE_COMPILER = re.compile(r"crt/host_config\.h\W.*unsupported (GNU|clang) version")
+_MISSING_HEADER = re.compile(
+    r"fatal error: ((?P<gcc>.+): No such file or directory|'(?P<clang>.+)' file not found)"
+)
 _CURLY_QUOTE = re.compile("[\u2018\u2019]")
 # TensorFlow's C++ API has drifted; each spelling offered here compiles on 2.5 to 2.22.
 API_HINTS = {
@@ -107,6 +110,22 @@ def tool_failure(what: str, done: Completed, hints: Mapping[str, str] = _SOURCES
     if any(map(_NVCC_REFUSES_THE_COMPILER.search, output.select(shown))):
         fix = "Name an older compiler with build.compiler, or a newer toolkit with cuda.path."
     return Finding(Code.BUILD_FAILED, f"{what} failed.", fix, detail)
+
+
+def first_error(output: str) -> Diagnostic | None:
+    """Return a compiler's first error, if it has a place."""
+    parsed = ToolOutput(output)
+    for index in parsed.first_error()[:1]:
+        return parsed.diagnostic(index)
+    return None
+
+
+def missing_header(error: Diagnostic) -> str | None:
+    """Return the header that an error says is missing, as the #include spells it."""
+    match = _MISSING_HEADER.fullmatch(error.message)
+    if not match:
+        return None
+    return match["gcc"] or match["clang"]
 
 
 def out_of_memory(what: str, done: Completed) -> Finding | None:

@@ -1,6 +1,5 @@
 """Gathering facts about how a library links to an installed TensorFlow."""
 
-import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -8,10 +7,7 @@ from opbuild.engine.process import Run
 from opbuild.engine.world import World
 from opbuild.model.facts import Linkage, Symbol, TensorFlow
 from opbuild.tf import versions
-from opbuild.tools.cxx import elf
-
-_ABI_TAG_OR_OPERATOR = re.compile(r"\[abi:\w+\]|operator\W+?(?=[(<])")
-_INNERMOST_TEMPLATE_ARGUMENTS = re.compile(r"<[^<>]*>")
+from opbuild.tools.cxx import elf, symbols
 
 
 def linkage(library: Path, tensorflow: TensorFlow, world: World, run: Run) -> Linkage:
@@ -40,21 +36,11 @@ def _with_namesakes(missing: frozenset[str], exports: frozenset[str]) -> tuple[S
     if not missing:
         return ()
     exports_by_name = defaultdict(list)
-    for readable in map(elf.demangle, exports):
-        exports_by_name[_bare_name(readable)].append(readable)
-    symbols = []
+    for readable in map(symbols.demangle, exports):
+        exports_by_name[symbols.bare_name(readable)].append(readable)
+    found = []
     for mangled in sorted(missing):
-        readable = elf.demangle(mangled)
-        namesakes = sorted(exports_by_name[_bare_name(readable)])
-        symbols.append(Symbol(mangled, readable, tuple(namesakes)))
-    return tuple(symbols)
-
-
-def _bare_name(readable: str) -> str:
-    """Return a qualified name without return type, template arguments, tags or parameters."""
-    text = _ABI_TAG_OR_OPERATOR.sub("", readable)
-    while _INNERMOST_TEMPLATE_ARGUMENTS.search(text):
-        text = _INNERMOST_TEMPLATE_ARGUMENTS.sub("", text)
-    before_parameters, _, _ = text.partition("(")
-    _, _, name = before_parameters.rpartition(" ")
-    return name
+        readable = symbols.demangle(mangled)
+        namesakes = sorted(exports_by_name[symbols.bare_name(readable)])
+        found.append(Symbol(mangled, readable, tuple(namesakes)))
+    return tuple(found)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opbuild.engine.world import World
 from opbuild.model.facts import Load, TensorFlow
-from opbuild.tools.cxx import elf, rtti
+from opbuild.tools.cxx import elf, rtti, symbols
 
 # The bases of what TensorFlow keeps from one call to the next: resources, datasets and variants.
 _KEPT_BASE = re.compile(
@@ -93,10 +93,10 @@ def _registration_obstacle(path: Path) -> str | None:
     """Look for a use of a registry other than those of ops and kernels."""
     for symbol in sorted(elf.read(path).imports):
         if _REGISTERS.match(symbol) and not _REGISTERS_OPS_OR_KERNELS.search(symbol):
-            function = elf.demangle(symbol).partition("(")[0]
+            function = symbols.demangle(symbol).partition("(")[0]
             return f"it uses {function}, and only ops and kernels can be registered twice"
     return None
 
 
 def _type_name(mangled: str) -> str:
-    return elf.demangle(f"_ZTI{mangled}").removeprefix("typeinfo for ")
+    return symbols.demangle(f"_ZTI{mangled}").removeprefix("typeinfo for ")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Finding
 from opbuild.project.sources import SourceSet
-from opbuild.steps.ops import precompiled
+from opbuild.steps.ops import advice, precompiled
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.precompiled import Precompiled
 from opbuild.tools.cxx import compiler, includes
@@ -65,7 +65,7 @@ class Compile(Step[Compiled]):
             self._recipe.compilation(self._source), job, last_read, partial(self._compile, job)
         )
         if not (done.ok and self._depfile.exists() and self._object.exists()):
-            raise Failure(build_output.tool_failure(f"Compiling {self._source_name}", done))
+            raise Failure(explain_failure(self._source_name, done, self._recipe))
         return self._outcome(done, compiler.parse_depfile(files.read_text(self._depfile)), header)
 
     def _compile(self, job: Job, header_flags: tuple[str, ...]) -> Completed:
@@ -101,6 +101,14 @@ class Compile(Step[Compiled]):
             untrusted_reason=untrusted_reason,
             reproducible=is_exact and not any(map(_READS_THE_CLOCK.search, texts.values())),
         )
+
+
+def explain_failure(source: str, done: Completed, recipe: CompileRecipe) -> Finding:
+    """Return the finding for a compile that has failed."""
+    finding = build_output.tool_failure(f"Compiling {source}", done)
+    if finding.fix:
+        return finding
+    return replace(finding, fix=advice.for_compile(done.output, recipe))
 
 
 def sum_of_parts(

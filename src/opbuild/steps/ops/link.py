@@ -1,6 +1,7 @@
 """Objects to a library: a part of `op:NAME`."""
 
 import re
+from dataclasses import replace
 
 from opbuild.diagnose import build_output, linkage
 from opbuild.engine import files
@@ -12,7 +13,9 @@ from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.process import Completed
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
-from opbuild.model.findings import Finding
+from opbuild.model.findings import Code, Finding
+from opbuild.steps.ops import advice
+from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.link_recipe import LinkRecipe
 from opbuild.tf import linking
 from opbuild.tools.cxx import archive, includes, linker
@@ -81,4 +84,11 @@ class Link(Step[str]):
             if not job.run(recipe.bare_command(search, unchecked)).ok:
                 return None
             facts = linking.linkage(unchecked, tensorflow, job.world, job.run)
-        return linkage.explain(facts, tensorflow)
+        cause = linkage.explain(facts, tensorflow)
+        if cause and cause.code is Code.SYMBOL_UNDEFINED:
+            compiling = CompileRecipe(recipe.tools, recipe.code)
+            if fix := advice.for_undefined(facts.unresolved, compiling, job):
+                return replace(cause, fix=fix)
+        if cause and cause.code is Code.CUDA_MISMATCH and not recipe.tools.cuda:
+            return replace(cause, fix="Set cuda.enabled, which links the CUDA runtime.")
+        return cause

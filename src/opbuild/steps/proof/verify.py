@@ -12,6 +12,7 @@ from opbuild import __version__
 from opbuild.diagnose import builtins, summary
 from opbuild.diagnose import library as diagnose
 from opbuild.diagnose.build_record import in_place_of_symptoms
+from opbuild.diagnose.cuda_off import with_cuda_fix
 from opbuild.diagnose.install import tensorflow_unimportable, tree_mismatch, with_fix_for_bazel
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
@@ -25,7 +26,7 @@ from opbuild.model.errors import Failure
 from opbuild.model.facts import Load, TensorFlow
 from opbuild.model.findings import Finding
 from opbuild.model.report import LibraryReport, OpReport
-from opbuild.project.library import Library, LoadableLibrary, TargetLibrary
+from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary
 from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.tf import installed, linking, pymodule, reloadability
@@ -136,8 +137,12 @@ class VerifyLibraryStep(VerifyStep):
         return key
 
     def _explained(self, findings: list[Finding], tensorflow: TensorFlow) -> list[Finding]:
-        """Return the findings of a failed load, with what the library's workspace adds to them."""
+        """Return the findings of a failed load, with what the library's sources add to them."""
         library = self._library
+        if isinstance(library, SourcesLibrary) and not library.code.scope.with_cuda:
+            world = library.code.scope.world
+            texts = {world.name(path): world.text(path) for path in library.code.matches()}
+            return [with_cuda_fix(finding, texts) for finding in findings]
         if not isinstance(library, TargetLibrary) or not library.has_own_workspace:
             return findings
         if mismatch := tree_mismatch(SourceTree(library.workspace), tensorflow.version):

@@ -1,12 +1,10 @@
-"""Reading shared libraries without loading them."""
+"""Reading shared libraries and objects, without loading them."""
 
-import ctypes
 import os
 import re
 import struct
 import sys
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -21,7 +19,7 @@ _MACHINES = {3: "x86", 21: "ppc64", 22: "s390", 40: "arm", 62: "x86-64", 183: "a
 _HEADER = struct.Struct("<4xB11xHH12xQQ6xHHHH2x")  # Those of _Header.
 _SEGMENT = struct.Struct("<8xQ16xQ")  # p_offset, p_filesz
 _SYMBOL = struct.Struct("<IBxH16x")  # st_name, st_info, st_shndx
-_GLOBAL_BINDING = 1
+_LOCAL_BINDING, _GLOBAL_BINDING = 0, 1
 # The sections in which compilers and linkers leave their names and versions.
 _TOOL_SECTIONS = (".comment", ".note.gnu.gold-version")
 _LINKER_PREFIXES = ("Linker: ", "mold ", "gold ")
@@ -39,6 +37,15 @@ class _Header(NamedTuple):
     segment_count: int
     section_size: int
     section_count: int
+
+
+class ObjectSymbols(NamedTuple):
+    """The symbols that one object takes from others, and that it offers them."""
+
+    undefined: frozenset[str]
+    defined: frozenset[str]
+    strong: frozenset[str]
+    """Those that no other object of a library may define too."""
 
 
 def defect(path: Path) -> str | None:
@@ -111,6 +118,14 @@ def read(path: Path) -> Elf:
         return Elf()
 
 
+def object_symbols(path: Path) -> ObjectSymbols:
+    """Return the symbols of an object that a compiler has just made."""
+    from elftools.elf.elffile import ELFFile
+
+    with path.open("rb") as stream:
+        return _symbols(ELFFile(stream), "SHT_SYMTAB")
+
+
 def build_tools(path: Path) -> dict[str, str]:
     """Return the "compiler" and the "linker" that a library names, or nothing if it names none."""
     compilers = []
@@ -142,7 +157,7 @@ def _tool_names(path: Path) -> list[str]:
 
 
 def _dynamic_interface(file: Any) -> Elf:
-    imports, exports = _symbols(file)
+    imports, exports, _ = _symbols(file, "SHT_DYNSYM")
     needed = []
     for section in file.iter_sections("SHT_DYNAMIC"):
         needed += [tag.needed for tag in section.iter_tags("DT_NEEDED")]
@@ -156,28 +171,28 @@ def _dynamic_interface(file: Any) -> Elf:
             versions_defined.append(next(names).name)
     return Elf(
         needed=tuple(needed),
-        imports=frozenset(imports),
-        exports=frozenset(exports),
+        imports=imports,
+        exports=exports,
         versions_needed=versions_needed,
         versions_defined=tuple(versions_defined),
     )
 
 
-def _symbols(file: Any) -> tuple[set[str], set[str]]:
-    """Return the symbols that a library must import, and those that it exports."""
-    imports = set()
-    exports = set()
-    for table in file.iter_sections("SHT_DYNSYM"):
+def _symbols(file: Any, table_type: str) -> ObjectSymbols:
+    undefined, defined, strong = set(), set(), set()
+    for table in file.iter_sections(table_type):
         # Unpacked here: pyelftools takes many seconds over TensorFlow's symbols.
         names = file.get_section(table["sh_link"]).data()
         for offset, info, defining_section in _SYMBOL.iter_unpack(table.data()):
             name = names[offset : names.index(0, offset)].decode(errors="replace")
             binding = info >> 4
-            if defining_section:
-                exports.add(name)
+            if defining_section and binding != _LOCAL_BINDING:
+                defined.add(name)
+            if binding == _GLOBAL_BINDING and defining_section:
+                strong.add(name)
             elif binding == _GLOBAL_BINDING:
-                imports.add(name)
-    return imports, exports
+                undefined.add(name)
+    return ObjectSymbols(frozenset(undefined), frozenset(defined), frozenset(strong))
 
 
 def dependencies(
@@ -202,29 +217,3 @@ def dependencies(
         elif arrow or "/" in name:
             found[name] = Path(place or name)
     return found
-
-
-def demangle(symbol: str) -> str:
-    """Return a C++ symbol as it is written in source, and any other symbol as it is."""
-    return _demangler()(symbol) if symbol.startswith("_Z") else symbol
-
-
-@cache
-def _demangler() -> Callable[[str], str]:
-    """Return libstdc++'s demangler, or a function that changes nothing if there is none."""
-    try:
-        cxa_demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
-        free = ctypes.CDLL(None).free
-    except (OSError, AttributeError):
-        return str
-    cxa_demangle.restype = ctypes.c_void_p
-
-    def call(symbol: str) -> str:
-        address = cxa_demangle(symbol.encode(), None, None, None)
-        if not address:
-            return symbol
-        text = ctypes.string_at(address).decode(errors="replace")
-        free(ctypes.c_void_p(address))
-        return text
-
-    return call

@@ -16,6 +16,17 @@ _INCLUDE = re.compile(
     """,
     re.MULTILINE | re.VERBOSE,
 )
+_LITERAL_OR_COMMENT = re.compile(
+    r"""(?P<literal>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTALL
+)
+# With NAME for a name: a function with its body, a variable with its value, a class's member, or
+# a template's instantiation.
+_DEFINITION = (
+    r"\bNAME\s*(<[^;{}()]*>)?\s*\([^;{}]*\)[\w\s]*(\{|:(?!:)|->)"
+    r"|[\w*&>]\s+(\w+::)*NAME\s*(\[[^;]*\])?\s*=(?!=)"
+    r"|\bNAME(<[^;{}()]*>)?::(operator|~)"
+    r"|\btemplate\s+\w[^;{}]*\bNAME\b"
+)
 
 
 @dataclass(frozen=True)
@@ -54,3 +65,13 @@ def includes(text: str) -> list[Include]:
     for quoted, bracketed in _INCLUDE.findall(text.removeprefix(BYTE_ORDER_MARK)):
         found.append(Include(quoted or bracketed, is_quoted=bool(quoted)))
     return found
+
+
+def without_comments(text: str) -> str:
+    """Return a source's text with a space for each comment."""
+    return _LITERAL_OR_COMMENT.sub(lambda match: match["literal"] or " ", text)
+
+
+def seems_to_define(text: str, name: str) -> bool:
+    """Return whether a source looks as if it defined a name, and did not just use it."""
+    return name in text and bool(re.search(_DEFINITION.replace("NAME", re.escape(name)), text))

@@ -1,0 +1,146 @@
+"""All of a project's C, C++ and CUDA files, whether or not the config names them.
+
+What their text suggests only orders a search. The compiler and the linker then give the evidence.
+"""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from opbuild.engine import files
+from opbuild.tf.tree import SourceTree
+from opbuild.tools.cxx import sourcefile, symbols
+
+# A folder with one of these in it is an environment, or another tool's output.
+_NOT_THE_PROJECTS = {"pyvenv.cfg", "conda-meta", "CMakeCache.txt"}
+_FOREIGN_FOLDERS = {"site-packages", "dist-packages", "node_modules", "__pycache__"}
+_DEAD = re.compile(r"\b(old|bak|backup|copy|orig|deprecated|legacy|unused|obsolete|tmp)\d*\b")
+_TEST = re.compile(r"\b((unit)?tests?|benchmarks?)\b")
+
+
+class CxxFiles:
+    """Files are named relative to `root`."""
+
+    def __init__(self, root: Path, below: str = "") -> None:
+        self.root = root
+        self._below = below
+        self._texts: dict[str, str] = {}
+        self._included: dict[str, dict[str, str | None]] = {}
+
+    @cached_property
+    def all_names(self) -> list[str]:
+        """The files of every kind, for the sake of build files and of headers with any suffix."""
+        return list(self._walk())
+
+    @cached_property
+    def sources(self) -> list[str]:
+        suffixes = (*sourcefile.SOURCE_SUFFIXES, *sourcefile.CUDA_SUFFIXES)
+        return [name for name in self.all_names if name.endswith(suffixes)]
+
+    def text(self, name: str) -> str:
+        """Return a C or C++ file's text, without its comments."""
+        if name not in self._texts:
+            self._texts[name] = sourcefile.without_comments(files.read_text(self.root / name))
+        return self._texts[name]
+
+    def find(self, ending: str, near: str) -> str | None:
+        """Return the file whose path ends in these parts, the nearest to another if several do."""
+        named = self._by_base_name.get(posixpath.basename(ending), [])
+        matches = [name for name in named if f"/{name}".endswith(f"/{ending}")]
+        return min(matches, key=lambda name: likelihood(name, near), default=None)
+
+    def headers(self, source: str) -> dict[str, str | None]:
+        """Return the files that a source seems to include, each with any folder for -I."""
+        found: dict[str, str | None] = {}
+        pending = [source]
+        while pending:
+            for header, folder in self._included_by(pending.pop()).items():
+                if header not in found:
+                    pending.append(header)
+                found[header] = found.get(header) or folder
+        return found
+
+    def mentions(self, source: str, word: str) -> bool:
+        """Return whether a source, or a header that it seems to include, has a word in it."""
+        return any(word in self.text(name) for name in (source, *self.headers(source)))
+
+    def may_define(self, symbol: str, near: str, among: Iterable[str]) -> list[str]:
+        """Return the sources that mention a symbol's name, the likeliest to define it first."""
+        *qualifiers, name = symbols.name_parts(symbol)
+        declared_in = {header for header in self.headers(near) if name in self.text(header)}
+
+        def rank(source: str) -> tuple[object, ...]:
+            text = self.text(source)
+            return (
+                not sourcefile.seems_to_define(text, name),
+                not all(qualifier in text for qualifier in qualifiers[-1:]),
+                declared_in.isdisjoint(self.headers(source)),
+                likelihood(source, near),
+            )
+
+        return sorted((source for source in among if self.mentions(source, name)), key=rank)
+
+    def seems_to_define(self, source: str, symbol: str) -> bool:
+        return sourcefile.seems_to_define(self.text(source), symbols.name_parts(symbol)[-1])
+
+    @cached_property
+    def _by_base_name(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for name in self.all_names:
+            names[posixpath.basename(name)].append(name)
+        return names
+
+    def _included_by(self, name: str) -> dict[str, str | None]:
+        if name not in self._included:
+            self._included[name] = dict(self._resolve_includes(name))
+        return self._included[name]
+
+    def _resolve_includes(self, name: str) -> Iterator[tuple[str, str | None]]:
+        for include in sourcefile.includes(self.text(name)):
+            beside = posixpath.normpath(posixpath.join(posixpath.dirname(name), include.name))
+            if include.is_quoted and (self.root / beside).is_file():
+                yield beside, None
+            elif header := self.find(include.name, near=name):
+                may_be_the_systems = not include.is_quoted and "/" not in include.name
+                yield header, None if may_be_the_systems else include_dir(header, include.name)
+
+    def _walk(self) -> Iterator[str]:
+        top = self.root / self._below
+        for folder, subfolders, names in os.walk(top):
+            here = Path(folder)
+            is_foreign = _NOT_THE_PROJECTS.intersection(names + subfolders)
+            if here != top and (is_foreign or not SourceTree(here).defect()):
+                subfolders.clear()
+                continue
+            subfolders[:] = sorted(filter(_is_visible, set(subfolders) - _FOREIGN_FOLDERS))
+            for name in sorted(filter(_is_visible, names)):
+                if (here / name).is_file():
+                    yield str((here / name).relative_to(self.root))
+
+
+def include_dir(header: str, spelling: str) -> str:
+    """Return the folder from which a header is found by this spelling."""
+    return header.removesuffix(spelling).rstrip("/") or "."
+
+
+def likelihood(name: str, near: str = "") -> tuple[object, ...]:
+    """Return a sort key by which a file that is in use comes before its copies."""
+    shared_folders = len(Path(os.path.commonpath([f"/{name}", f"/{near}"])).parts)
+    is_named_as_dead = bool(_DEAD.search(_words(name)))
+    return is_named_as_dead, is_named_as_test(name), -shared_folders, len(name), name
+
+
+def is_named_as_test(name: str) -> bool:
+    return bool(_TEST.search(_words(name)))
+
+
+def _words(name: str) -> str:
+    return re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name).lower()
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".")

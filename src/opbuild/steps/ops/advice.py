@@ -1,0 +1,134 @@
+"""Fixes that rest on the project's other files, and on what TensorFlow has, after a failure."""
+
+import itertools
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from opbuild.diagnose import build_output
+from opbuild.diagnose.formatting import listing
+from opbuild.diagnose.tool_output import Diagnostic
+from opbuild.engine.job import Job
+from opbuild.model.facts import Symbol
+from opbuild.project.cxx_files import CxxFiles, include_dir
+from opbuild.project.sources import SourceSet
+from opbuild.steps.ops.compile_recipe import CompileRecipe
+from opbuild.tf import headers
+from opbuild.tools.cxx import elf, sourcefile
+
+_MOST_SYMBOLS = 20
+_MOST_COMPILES = 4
+_ENABLE_CUDA = "Set cuda.enabled."
+
+
+def for_compile(output: str, recipe: CompileRecipe) -> str:
+    """Return the fix for a missing header, or for another protoc's code; else nothing."""
+    error = build_output.first_error(output)
+    if not error:
+        return ""
+    header = build_output.missing_header(error)
+    if _is_of_another_protoc(error, header, recipe):
+        return f"{error.file} is from another protoc. Generate it with {_protoc(recipe)}."
+    if not header:
+        return ""
+    return _for_missing_header(header, error.file, recipe)
+
+
+def _for_missing_header(header: str, includer: str, recipe: CompileRecipe) -> str:
+    tools = recipe.tools
+    project = CxxFiles(tools.layout.root)
+    if found := project.find(header, near=includer):
+        return f'The project has {found}. Add "{include_dir(found, header)}" to include_dirs.'
+    if headers.is_of_cuda(header) and not tools.cuda:
+        return f"That is a header of CUDA's. {_ENABLE_CUDA}"
+    for path in sorted(recipe.code.scope.generated):
+        if str(path).endswith(f"/{header}") and path.is_relative_to(tools.layout.root):
+            folder = include_dir(tools.world.name(path), header)
+            folder = folder.replace(tools.layout.generated, "{generated}")
+            return f'A generator writes it. Add "{folder}" to include_dirs.'
+    if header.endswith(".pb.h"):
+        stem = Path(header).name.removesuffix(".pb.h")
+        if proto := project.find(f"{stem}.proto", near=includer):
+            return f"Make it from {proto} in a [generate] table, with {_protoc(recipe)}."
+    if not header.startswith(headers.PREFIXES):
+        return (
+            "Neither the project nor TensorFlow has that header. Install the package that does, "
+            "and name it in pkg_config, or its folder in include_dirs."
+        )
+    facts = tools.tensorflow.facts
+    fix = f"TensorFlow {facts.version} has no such header."
+    if nearest := headers.nearest(header, facts.include_dir):
+        return f"{fix} The nearest that it has is {nearest}."
+    return f"{fix} Its wheel leaves out many of the tree's; build in a tree, or copy that code."
+
+
+def _is_of_another_protoc(error: Diagnostic, header: str | None, recipe: CompileRecipe) -> bool:
+    is_generated = error.file.endswith((".pb.h", ".pb.cc"))
+    if not is_generated or error.file.startswith(recipe.tools.foreign_prefixes):
+        return False
+    if header:
+        return header.startswith("google/protobuf/")
+    return "protoc" in error.message or "gencode" in error.message
+
+
+def _protoc(recipe: CompileRecipe) -> str:
+    tools = recipe.tools
+    folders = [tools.tensorflow.facts.include_dir]
+    if tools.conda:
+        folders.append(tools.conda.include_dir)
+    if version := headers.protoc_version(folders):
+        return f"protoc {version}, which this TensorFlow's headers need"
+    return "the protoc of TensorFlow's protobuf headers"
+
+
+def for_undefined(symbols: Sequence[Symbol], recipe: CompileRecipe, job: Job) -> str:
+    """Return the fix that names the project's files which define some symbols; else nothing."""
+    code, world = recipe.code, recipe.tools.world
+    project = CxxFiles(code.scope.layout.root)
+    linked = {world.name(path) for part in (code, *code.helpers) for path in part.sources()}
+    others = [name for name in project.sources if name not in linked]
+    wanted = [symbol.mangled for symbol in symbols[:_MOST_SYMBOLS]]
+    ranked = [project.may_define(symbol, min(linked), others) for symbol in wanted]
+    best_first = filter(None, itertools.chain(*itertools.zip_longest(*ranked)))
+
+    lacking = set(wanted)
+    definers = []
+    for name in list(dict.fromkeys(best_first))[:_MOST_COMPILES]:
+        if not lacking:
+            break
+        defined = _defined_by(name, recipe, job)
+        if defined is None:  # It cannot be compiled here, so its text must do.
+            defined = frozenset(filter(partial(project.seems_to_define, name), lacking))
+        if lacking & defined:
+            lacking -= defined
+            definers.append(name)
+    if not definers:
+        return ""
+    remedies = [remedy for name in definers for remedy in _how_to_link(name, code)]
+    return f"The definition is in {listing(definers)}. {' '.join(dict.fromkeys(remedies))}"
+
+
+def _defined_by(name: str, recipe: CompileRecipe, job: Job) -> frozenset[str] | None:
+    if sourcefile.is_cuda(name) and not recipe.tools.cuda:
+        return None
+    with job.scratch() as scratch:
+        output = scratch / "candidate.o"
+        if not job.run(recipe.bare_command(job.world.path(name), ["-o", str(output)])).ok:
+            return None
+        return elf.object_symbols(output).defined
+
+
+def _how_to_link(name: str, code: SourceSet) -> list[str]:
+    scope, path = code.scope, code.scope.layout.root / name
+    remedies = []
+    if not any(path in part.matches() for part in (code, *code.helpers)):
+        owners = [helper.name for helper in scope.helpers.values() if path in helper.matches()]
+        if owners:
+            remedies.append(f'Add "{owners[0]}" to uses.')
+        elif path in scope.expand(code.table.sources):
+            remedies.append(f"Take {name} out of exclude.")
+        else:
+            remedies.append(f'Add "{name}" to sources.')
+    if sourcefile.is_cuda(name) and not scope.with_cuda:
+        remedies.append(_ENABLE_CUDA)
+    return remedies

@@ -1,0 +1,58 @@
+"""What an installed TensorFlow's headers offer, for advice on one that is missing."""
+
+import difflib
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from opbuild.engine import files
+
+PREFIXES = ("tensorflow/", "tsl/", "xla/")
+"""How the names of TensorFlow's own headers begin."""
+
+_OF_CUDA = re.compile(
+    r"(third_party/gpus/|cub/|thrust/|cuda/).*"
+    r"|(cuda\w*|cu(blas|dnn|fft|rand|solver|sparse|Complex)\w*|device_launch_parameters)\.h"
+)
+_SIMILAR_NAME = 0.8
+_FIRST_PROTOC_WITHOUT_MAJOR = 21
+
+
+def is_of_cuda(header: str) -> bool:
+    """Return whether a header comes with the CUDA toolkit."""
+    return bool(_OF_CUDA.fullmatch(header))
+
+
+def nearest(header: str, include_dir: Path) -> str | None:
+    """Return the header that a missing one has most likely been moved or renamed to."""
+    by_base_name: dict[str, list[str]] = {}
+    for prefix in PREFIXES:
+        for folder, _, names in os.walk(include_dir / prefix):
+            for name in names:
+                path = os.path.relpath(Path(folder, name), include_dir)
+                by_base_name.setdefault(name, []).append(path)
+    base_name = Path(header).name
+    # TensorFlow renamed its cuda_*.h to gpu_*.h when it took on ROCm.
+    for name in (base_name, base_name.replace("cuda", "gpu")):
+        if name in by_base_name:
+            return _most_alike(header, by_base_name[name])
+    for name in difflib.get_close_matches(base_name, by_base_name, 1, _SIMILAR_NAME):
+        return _most_alike(header, by_base_name[name])
+    return None
+
+
+def protoc_version(include_dirs: Sequence[Path]) -> str | None:
+    """Return the release of protoc whose code fits protobuf's headers in one of these folders."""
+    for folder in include_dirs:
+        text = files.read_text(folder / "google/protobuf/stubs/common.h")
+        if match := re.search(r"#define GOOGLE_PROTOBUF_VERSION (\d+)(\d{3})(\d{3})", text):
+            major, minor, patch = map(int, match.groups())
+            if minor >= _FIRST_PROTOC_WITHOUT_MAJOR:
+                return f"{minor}.{patch}"
+            return f"{major}.{minor}.{patch}"
+    return None
+
+
+def _most_alike(header: str, paths: Sequence[str]) -> str:
+    return difflib.get_close_matches(header, sorted(paths), 1, cutoff=0)[0]
