@@ -127,7 +127,7 @@ def _moved(
     inputs = key.files | world.files(outcome.discovered.files)
     moved = inputs.changed_after(started_ns)
     single_files = [name for name in inputs.digests if name in world.observed.files]
-    moved += map(world.name, _rerouted(map(world.path, single_files), started_ns))
+    moved += map(world.name, _rerouted(map(world.absolute, single_files), started_ns))
     for snapshot in key.folders.values():
         moved += snapshot.changed_after(started_ns)
     for folder in outcome.discovered.folders:
@@ -139,9 +139,9 @@ def _moved(
     return None
 
 
-def _rerouted(paths: Iterable[Path], since_ns: int) -> list[str]:
+def _rerouted(paths: Iterable[str], since_ns: int) -> list[str]:
     """Return the links and folders on the way to these paths that were replaced since then."""
-    pending = [str(path) for path in paths]
+    pending = [path.rstrip("/") for path in paths]
     seen = set()
     replaced = []
     while pending:

@@ -97,6 +97,10 @@ class World:
     def path(self, name: str | Path) -> Path:
         return self.root / name
 
+    def absolute(self, name: str | Path) -> str:
+        """Return `path` as text, which is far quicker for the thousand headers of a compile."""
+        return os.path.join(self._prefix, name)
+
     def variable(self, name: str) -> str | None:
         return self.variables(re.escape(name)).get(name)
 
@@ -175,20 +179,20 @@ class World:
         return any(itertools.islice(found, limit, None))
 
     def exists(self, path: str | Path) -> bool:
-        return self._ask(KindOf(self._absolute(path))) != "absent"
+        return self._ask(KindOf(self.absolute(path))) != "absent"
 
     def is_file(self, path: str | Path) -> bool:
-        return self._ask(KindOf(self._absolute(path))) == "file"
+        return self._ask(KindOf(self.absolute(path))) == "file"
 
     def is_folder(self, path: str | Path) -> bool:
-        return self._ask(KindOf(self._absolute(path))) == "folder"
+        return self._ask(KindOf(self.absolute(path))) == "folder"
 
     def resolve(self, path: str | Path) -> Path:
         """Return where a path leads once its links are followed."""
-        return Path(self._ask(RealPath(self._absolute(path))))
+        return Path(self._ask(RealPath(self.absolute(path))))
 
     def listing(self, folder: str | Path) -> tuple[str, ...]:
-        return self._ask(Listing(self._absolute(folder)))
+        return self._ask(Listing(self.absolute(folder)))
 
     def glob(self, pattern: str, folder: Path) -> list[Path]:
         return sorted(map(Path, self._ask(Matches(pattern, str(folder)))))
@@ -240,9 +244,6 @@ class World:
         self.observed.questions.setdefault(question, answer)
         return answer
 
-    def _absolute(self, path: str | Path) -> str:
-        return os.path.join(self._prefix, path)
-
     def _read_files(self, names: list[str]) -> Snapshot:
         snapshot = Snapshot()
         present = []
@@ -251,7 +252,7 @@ class World:
                 snapshot.digests[name] = digest_of(self.listing(name))
                 continue
             try:
-                present.append((name, os.stat(self._absolute(name))))
+                present.append((name, os.stat(self.absolute(name))))
             except OSError:
                 snapshot.digests[name] = ABSENT
         if not present:

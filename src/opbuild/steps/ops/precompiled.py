@@ -113,7 +113,7 @@ def _find(compilation: Compilation, job: Job, last_read: Sequence[Path] | None) 
     if verdict.last.result:
         raise _UnavailableError(verdict.last.result)
 
-    inputs = [str(job.world.path(name)) for name in verdict.last.discovered.files]
+    inputs = [job.world.absolute(name) for name in verdict.last.discovered.files]
     check = SameTokens(compilation, request, job.world.files(inputs).digest, last_read or ())
     run_parts(job, [check])
     if not job.result(check):

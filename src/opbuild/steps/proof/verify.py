@@ -104,6 +104,7 @@ class VerifyLibraryStep(VerifyStep):
     def warm_up(self, job: Job) -> None:
         """Let TensorFlow load while the compiler runs."""
         job.start_early(self._loader(job).first_command(self._baseline(job)))
+        elf.import_reader_early()
 
     def run(self, job: Job) -> Outcome[Verified]:
         library, loader = self._library, self._loader(job)

@@ -4,7 +4,9 @@ import os
 import re
 import struct
 import sys
+import threading
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -105,9 +107,14 @@ def _is_truncated(header: _Header, stream: BinaryIO) -> bool:
     return False
 
 
+def import_reader_early() -> None:
+    """Start importing pyelftools, which takes longer than reading a library does."""
+    threading.Thread(target=import_module, args=["elftools.elf.elffile"]).start()
+
+
 def read(path: Path) -> Elf:
     """Return a library's dynamic interface, or an empty one if its tables cannot be read."""
-    # pyelftools is slow to import, and only a failure needs it.
+    # pyelftools is slow to import, and a run with nothing to do does not need it.
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 

@@ -14,6 +14,7 @@ from opbuild.tools.cxx import flags, sourcefile
 
 _FOLDER_FLAGS = ("-iquote", "-I", "-isystem", "-idirafter")
 _SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
+_PLAIN_PATH = re.compile(r"(/[^/.][^/]*)+")
 _PROBED = re.compile(r'__has_include(?:_next)?\s*\(\s*["<]([^">\n]+)')
 _BY_MACRO = re.compile(r"^\s*#\s*include\s+\w", re.MULTILINE)
 _EMBEDDED = re.compile(r'\.(?:incbin|include)\s+\\?"([^"\\\n]+)')
@@ -24,6 +25,10 @@ def absolute(name: str | Path, root: Path) -> str:
 
     One that starts from the project keeps its `..`, since in another checkout it leads elsewhere.
     """
+    if isinstance(name, str) and _PLAIN_PATH.fullmatch(
+        name
+    ):  # Nearly all are, and a Path is slow to make.
+        return name
     path = str(root / name)
     if "/../" in f"{path}/" and not path.startswith(f"{root}/"):
         return os.path.realpath(path)
@@ -89,7 +94,7 @@ def _shortest_absent(tried: Iterable[tuple[str, str]]) -> Iterator[str]:
         for part in filter(None, name.split("/")):
             path = f"{path}/{part}"
             if path not in is_folder:
-                is_folder[path] = Path(path).is_dir()
+                is_folder[path] = os.path.isdir(path)  # noqa: PTH112
             if not is_folder[path]:
                 break
         yield path
