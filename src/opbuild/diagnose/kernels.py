@@ -64,11 +64,14 @@ def check_op(op: Op, kernels: Sequence[Kernel], *, gpu_suffices: bool) -> Iterat
     if gpu_suffices and not usable:
         usable = _unlabelled(kernels, ["GPU"])
     if not usable:
+        fix = f'Register one with Name("{op.name}").Device(DEVICE_CPU) and no Label().'
+        if _unlabelled(kernels, ["GPU"]):
+            fix += " For an op that is meant for the GPU alone, set cuda.enabled."
         yield Finding(
             Code.KERNEL_MISSING,
             f"{op.name} has no kernel that a plain call on the CPU can use. It has only: "
             f"{listing(map(describe, kernels))}.",
-            f'Register one with Name("{op.name}").Device(DEVICE_CPU) and no Label().',
+            fix,
         )
     elif invalid := list(check_kernels(op, kernels)):
         yield from invalid

@@ -85,6 +85,8 @@ def _load_failure(evidence: Evidence) -> Finding:
         reason = excerpt(error.message.splitlines()[:3])
         message = f"TensorFlow refuses an op's definition: {reason}"
         return Finding(Code.OP_INVALID, message, "Correct that REGISTER_OP.")
+    if repeated := _PROTO_REPEATED.search(load.output):
+        return _proto_repeated(repeated[1], load)
 
     facts = evidence.linkage()
     cause = linkage.explain(facts, evidence.tensorflow)
@@ -100,6 +102,17 @@ def _load_failure(evidence: Evidence) -> Finding:
     return _crash(load)
 
 
+def _proto_repeated(proto: str, load: Load) -> Finding:
+    return Finding(
+        Code.LOAD_CRASH,
+        f"The library holds the generated code of {proto}, which TensorFlow has already. "
+        "protobuf ends a process that loads a .proto twice.",
+        f"Leave {Path(proto).stem}.pb.cc out of the library, and use TensorFlow's header. "
+        "If the .proto is your own, give it another path.",
+        _output_before_crash(load.output),
+    )
+
+
 def _when(load: Load) -> str:
     """Return a phrase for the stage in which a load went wrong."""
     if load.stage == "load":
@@ -108,16 +121,6 @@ def _when(load: Load) -> str:
 
 
 def _crash(load: Load) -> Finding:
-    if repeated := _PROTO_REPEATED.search(load.output):
-        proto = repeated[1]
-        return Finding(
-            Code.LOAD_CRASH,
-            f"The library holds the generated code of {proto}, which TensorFlow has already. "
-            "protobuf ends a process that loads a .proto twice.",
-            f"Leave {Path(proto).stem}.pb.cc out of the library, and use TensorFlow's header. "
-            "If the .proto is your own, give it another path.",
-            _output_before_crash(load.output),
-        )
     if load.returncode == -signal.SIGILL:
         fix = "It uses an instruction that this CPU lacks: drop -march=native and its kin."
     elif load.stage == "load":
