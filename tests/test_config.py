@@ -65,6 +65,7 @@ def test_the_encoding_is_told_from_any_first_characters(read, start, encoding):
         (b"\xef\xbb\xbf\n\n\xe9", "line 3: not valid UTF-8"),
         (CLEAN.encode("utf-16")[:-1], "line 8: not valid UTF-16"),
         ("[build]\n# job = 1\njob = 2", "line 3: unknown key build.job. Did you mean jobs?"),
+        ("[ops.A]\nsources = ['a']\nwhatever = 1", "ops.A.whatever. The keys here are: sources,"),
         ("[biuld]\njobs = 2", "line 1: unknown key biuld. Did you mean build?"),
         ('[bazel]\nram = "6g"', "line 2: unknown key bazel.ram. Move ram under [build]."),
         (CLEAN + '[ops.B]\nsources = ["b.cc"]\nsource = []', "line 11: unknown key ops.B.source"),

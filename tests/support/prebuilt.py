@@ -8,17 +8,17 @@ from support.toolbox import OLD, call, once
 DEFINES_VAL = "int val() { return 2; }\n"
 
 
-def scale_object():
+def scale_object(release=OLD):
     """Return an object with the op `Scale`, which multiplies by what `int val()` returns."""
 
     def compile_it(folder):
         folder.mkdir()
         (folder / "op.cc").write_text(ops.scale_op("Scale", "val()", 'extern "C" int val();\n'))
-        flags = [f"-I{OLD.folder}/include", f"-std={OLD.standard}", "-DNDEBUG"]
-        flags.append(f"-D_GLIBCXX_USE_CXX11_ABI={OLD.abi}")
+        flags = [f"-I{release.folder}/include", f"-std={release.standard}", "-DNDEBUG"]
+        flags.append(f"-D_GLIBCXX_USE_CXX11_ABI={release.abi}")
         call("g++", "-c", "-w", "-fPIC", *flags, "op.cc", cwd=folder)
 
-    return once("scale-by-val-object", compile_it) / "op.o"
+    return once(f"scale-by-val-object-{release}", compile_it) / "op.o"
 
 
 def declare(project, source=DEFINES_VAL, linkopts=(), keys=""):

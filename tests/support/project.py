@@ -106,6 +106,10 @@ class Project:
         path.write_text(text)
         return path
 
+    def write_all(self, files):
+        for name, text in files.items():
+            self.write(name, text)
+
     def edit(self, name, old, new):
         text = (self.root / name).read_text()
         assert old in text

@@ -53,6 +53,17 @@ class Build:
         return sorted(words[words.index("-c") + 1] for words in commands if "-c" in words)
 
     @property
+    def ran(self):
+        """The steps that ran, without those that serve only opbuild."""
+        steps = [step for step in self.report.steps if not step.is_bookkeeping]
+        return sorted(step.name for step in steps if step.state == "ran")
+
+    @property
+    def fix(self):
+        (error,) = self.errors
+        return error.fix
+
+    @property
     def was_replayed(self):
         return any("replayed" in step.remark for step in self.report.steps)
 

@@ -84,6 +84,11 @@ def strace():
     return shutil.which("strace") or conda("strace", "strace") / "bin/strace"
 
 
+def pkg_config():
+    needs.require("download")
+    return shutil.which("pkg-config") or conda("pkg-config", "pkg-config") / "bin/pkg-config"
+
+
 def script(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"#!/bin/sh\n{text}\n")
