@@ -121,11 +121,12 @@ def assert_moves_change(subject, read, folder):
     return names
 
 
-def test_a_move_changes_each_file_that_the_compiler_and_the_linker_open(tmp_path):
+def test_a_move_changes_each_file_that_a_generator_the_compiler_and_the_linker_open(tmp_path):
     read = set()
     for index in (0, 1):
         subject = SourcesSubject(tmp_path / str(index))
         script(subject.project.cxx, traced("g++", tmp_path / f"trace-{index}"))
+        script(subject.project.bin / "sh", traced("/bin/sh", tmp_path / f"trace-{index}"))
         subject.state = dict.fromkeys(subject.inputs, index)
         subject.write()
         subject.project.build()
@@ -161,6 +162,6 @@ def test_each_input_of_the_sources_op_can_change_its_library(tmp_path):
 
     first = dict.fromkeys(subject.inputs, 0)
     second = {name: int(subject.inputs[name][0] is not ABSENT) for name in subject.inputs}
-    for name in subject.inputs:
+    for name in subject.inputs.keys() - {"core/unused.cc"}:
         changes_the_first = library(first | {name: 1}) != library(first)
         assert changes_the_first or library(second | {name: 0}) != library(second), name

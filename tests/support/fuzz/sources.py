@@ -10,8 +10,17 @@ from support.tiny_project import TinyProject
 from support.toolbox import call
 
 TABLE = """\
+[generate.made]
+command = ["sh", "make.sh", "{generated}/made.h"]
+inputs = ["data/*.txt"]
+outputs = ["{generated}/made.h"]
+
+[helpers.core]
+sources = ["core/*.cc"]
+
 [ops.Lib]
 sources = ["src/*.cc"]
+uses = ["core"]
 include_dirs = ["include", "linked"]
 defines = ["FLAG=#N#"]
 copts = ["@compile.rsp"]
@@ -24,14 +33,24 @@ A_SOURCE = """\
 #include "chosen.h"
 #include <linked.h>
 #include <ambient.h>
-extern "C" int in_static(), in_thin(), in_shared(), in_script();
-int a[] = {#N#, H, CHOSEN, LINKED, AMBIENT};
-int calls() { return in_static() + in_thin() + in_shared() + in_script(); }
+#include <made.h>
+extern "C" int in_static(), in_thin(), in_shared(), in_script(), in_helper();
+int a[] = {#N#, H, CHOSEN, LINKED, AMBIENT, MADE};
+int calls() { return in_static() + in_thin() + in_shared() + in_script() + in_helper(); }
 """
 SOURCES = {
     "src/a.cc": numbered(A_SOURCE),
     "src/b.cc": numbered("int b[] = {#N#, FLAG, RESPONSE, NESTED, FORCED};\n"),
     "src/c.cc": [ABSENT, *numbered("int c = 1#N#;\n", 2)],
+}
+HELPER_SOURCES = {
+    "core/used.cc": numbered('extern "C" int in_helper() { return #N#; }\n'),
+    "core/unused.cc": [ABSENT, *numbered("int unused = 1#N#;\n", 2)],
+}
+READ_BY_THE_GENERATOR = {
+    "make.sh": numbered('echo "#define MADE 1#N#$(cat data/*.txt)" > "$1"\n', 2),
+    "data/a.txt": numbered("#N#"),
+    "data/b.txt": [ABSENT, *numbered("#N#", 2)],
 }
 READ_BY_EVERY_COMPILE = {
     CONFIG: numbered(TABLE, 2),
@@ -96,6 +115,7 @@ class SourcesSubject(Subject):
     def __init__(self, base):
         base.mkdir(exist_ok=True)
         inputs = SOURCES | READ_BY_EVERY_COMPILE | HEADERS | read_by_the_link()
+        inputs |= HELPER_SOURCES | READ_BY_THE_GENERATOR
         super().__init__(TinyProject(base), inputs)
         self._compiled = set()
         self._linked = set()
@@ -125,9 +145,12 @@ class SourcesSubject(Subject):
         for source in SOURCES:
             read = [source, *READ_BY_EVERY_COMPILE]
             if source == "src/a.cc":
-                read += self._included_headers()
+                read += [*self._included_headers(), *READ_BY_THE_GENERATOR]
             if self.content(source) is not ABSENT:
                 compiles.add((source, *map(self.content, read)))
+        for source in HELPER_SOURCES:
+            if self.content(source) is not ABSENT:
+                compiles.add((source, self.content(source), self.content("$CPATH")))
         return frozenset(compiles)
 
     def _included_headers(self):
