@@ -1,0 +1,126 @@
+"""The libraries that Python files load, or that a setup.py builds. The files are never run."""
+
+import ast
+import posixpath
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from opbuild.project.adoption.statement import (
+    BuiltLibrary,
+    LoadedLibrary,
+    Statements,
+    expand,
+    library_name,
+)
+
+_KEEP_THE_PATH = ("abspath", "realpath", "normpath", "fspath", "str", "resolve", "absolute")
+
+
+def read(root: Path, name: str, statements: Statements) -> None:
+    """Add what one file states."""
+    try:
+        content = (root / name).read_bytes()
+        if b"load_op_library" not in content and b"Extension" not in content:
+            return
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            module = _Module(ast.parse(content), root / name)
+        for call in module.calls("load_op_library"):
+            statements.loaded += _loaded(call, module, root)
+        for call in module.calls("Extension"):
+            statements.built += _built(call, module, root, posixpath.dirname(name))
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return  # Python 2, say. The file then states nothing.
+
+
+class _Module:
+    """A parsed file, in which a variable stands for the last value that it is given."""
+
+    def __init__(self, tree: ast.Module, path: Path) -> None:
+        self._nodes = list(ast.walk(tree))
+        self._path = path
+        self._variables: dict[str, ast.expr] = {}
+        for node in self._nodes:
+            match node:
+                case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                    self._variables[name] = value
+
+    def calls(self, ending: str) -> Iterator[ast.Call]:
+        """Yield the calls of the functions whose names end in this way."""
+        for node in self._nodes:
+            if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(ending):
+                yield node
+
+    def words(self) -> frozenset[str]:
+        return frozenset(node.attr for node in self._nodes if isinstance(node, ast.Attribute))
+
+    def strings(self, expression: ast.AST) -> list[str]:
+        """Return the string constants that an expression is made from."""
+        found, seen, pending = [], set(), [expression]
+        while pending:
+            for node in ast.walk(pending.pop()):
+                match node:
+                    case ast.Constant(value=str(text)):
+                        found.append(text)
+                    case ast.Name(id=name) if name in self._variables and name not in seen:
+                        seen.add(name)
+                        pending.append(self._variables[name])
+        return found
+
+    def path(self, expression: ast.expr) -> str:
+        """Return the path that an expression gives. Raise ValueError if only running would tell."""
+        match expression:
+            case ast.Constant(value=str(text)):
+                return text
+            case ast.Name(id="__file__"):
+                return str(self._path)
+            case ast.Name(id=name) if name in self._variables:
+                return self.path(self._variables[name])
+            case ast.BinOp(left, ast.Add(), right):
+                return self.path(left) + self.path(right)
+            case ast.BinOp(left, ast.Div(), right):
+                return posixpath.join(self.path(left), self.path(right))
+            case ast.Attribute(value, "parent"):
+                return posixpath.dirname(self.path(value))
+            case ast.Call(function, arguments):
+                return self._path_from_call(function, arguments)
+        raise ValueError(ast.unparse(expression))
+
+    def _path_from_call(self, function: ast.expr, arguments: list[ast.expr]) -> str:
+        name = ast.unparse(function).rpartition(".")[2]
+        parts = [self.path(argument) for argument in arguments]
+        if not parts and isinstance(function, ast.Attribute):
+            parts = [self.path(function.value)]
+        if parts and name in ("join", "Path", *_KEEP_THE_PATH):
+            return posixpath.join(*parts)
+        if parts and name == "dirname":
+            return posixpath.dirname(parts[0])
+        if parts and name == "get_path_to_datafile":
+            return str(self._path.parent / parts[0])
+        raise ValueError(name)
+
+
+def _loaded(call: ast.Call, module: _Module, root: Path) -> Iterator[LoadedLibrary]:
+    for argument in call.args[:1]:
+        try:
+            spellings = [posixpath.normpath(module.path(argument))]
+        except (ValueError, RecursionError):
+            spellings = module.strings(argument)
+        for path in filter(re.compile(r"(.*/)?\w[\w.+-]*\.so").fullmatch, spellings):
+            in_project = path.removeprefix(f"{root}/") if path.startswith(f"{root}/") else None
+            yield LoadedLibrary(library_name(path), in_project, module.words())
+
+
+def _built(call: ast.Call, module: _Module, root: Path, folder: str) -> Iterator[BuiltLibrary]:
+    """Yield the library of setuptools' `Extension(name, sources)`."""
+    arguments: dict[str | None, ast.expr] = dict(zip(("name", "sources"), call.args, strict=False))
+    arguments.update((keyword.arg, keyword.value) for keyword in call.keywords)
+    if "name" not in arguments or "sources" not in arguments:
+        return
+    sources = []
+    for pattern in module.strings(arguments["sources"]):
+        sources += expand(root, folder, pattern)
+    for name in module.strings(arguments["name"])[-1:]:
+        yield BuiltLibrary(name.rpartition(".")[2], frozenset(sources))
