@@ -29,6 +29,8 @@ class CxxFiles:
         self.root = root
         self._below = below
         self._texts: dict[str, str] = {}
+        self._headers: dict[str, dict[str, str | None]] = {}
+        self._holders: dict[str, set[str]] = {}
         self._included: dict[str, dict[str, str | None]] = {}
 
     @cached_property
@@ -55,6 +57,8 @@ class CxxFiles:
 
     def headers(self, source: str) -> dict[str, str | None]:
         """Return the files that a source seems to include, each with any folder for -I."""
+        if source in self._headers:
+            return self._headers[source]
         found: dict[str, str | None] = {}
         pending = [source]
         while pending:
@@ -62,11 +66,16 @@ class CxxFiles:
                 if header not in found:
                     pending.append(header)
                 found[header] = found.get(header) or folder
+        self._headers[source] = found
         return found
 
-    def mentions(self, source: str, word: str) -> bool:
-        """Return whether a source, or a header that it seems to include, has a word in it."""
-        return any(word in self.text(name) for name in (source, *self.headers(source)))
+    def mentions(self, source: str, pattern: str) -> bool:
+        """Return whether a source, or a header that it seems to include, matches a pattern."""
+        if pattern not in self._holders:
+            search = re.compile(pattern).search
+            self._holders[pattern] = {name for name in self._code if search(self.text(name))}
+        holders = self._holders[pattern]
+        return source in holders or not holders.isdisjoint(self.headers(source))
 
     def may_define(self, symbol: str, near: str, among: Iterable[str]) -> list[str]:
         """Return the sources that mention a symbol's name, the likeliest to define it first."""
@@ -82,10 +91,16 @@ class CxxFiles:
                 likelihood(source, near),
             )
 
-        return sorted((source for source in among if self.mentions(source, name)), key=rank)
+        word = rf"{name}\b(?<!\w{name})"  # With \b in front, the search is ten times slower.
+        return sorted((source for source in among if self.mentions(source, word)), key=rank)
 
     def seems_to_define(self, source: str, symbol: str) -> bool:
         return sourcefile.seems_to_define(self.text(source), symbols.name_parts(symbol)[-1])
+
+    @cached_property
+    def _code(self) -> set[str]:
+        """The sources, and all that they seem to include."""
+        return set(self.sources).union(*map(self.headers, self.sources))
 
     @cached_property
     def _by_base_name(self) -> dict[str, list[str]]:
@@ -143,4 +158,5 @@ def _words(name: str) -> str:
 
 
 def _is_visible(name: str) -> bool:
-    return not name.startswith(".")
+    """Return whether a name is not hidden, and can be written in a config."""
+    return not name.startswith(".") and name.isprintable()

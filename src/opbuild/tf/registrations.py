@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-SIGNS = ("REGISTER_", "TF_NewOpDefinitionBuilder", "TF_NewKernelBuilder")
-"""A source registers nothing unless one of these is in it, or in a header of the project's."""
+SIGN = r"REGISTER_|TF_New(OpDefinition|Kernel)Builder"
+"""A source registers nothing unless this is in it, or in a header of the project's."""
 
 # String literals side by side, or a constant.
 _NAME = r"""\s*\(*\s*(?P<name>(?:"[^"\n]*"\s*)+|[\w:]+)"""
