@@ -108,9 +108,9 @@ Venv = Annotated[
     PlainValidator(_check_venv),
     WithJsonSchema({"anyOf": [{"type": "string"}, {"enum": [False]}]}),
 ]
+LIBRARY_NAME = r"[A-Za-z_][\w.>+-]{0,99}"
 LibraryName = Annotated[
-    str,
-    _matching(r"[A-Za-z_][\w.>+-]{0,99}", "a name is a letter, then letters, digits and _ . > + -"),
+    str, _matching(LIBRARY_NAME, "a name is a letter, then letters, digits and _ . > + -")
 ]
 
 

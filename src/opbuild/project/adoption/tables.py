@@ -1,0 +1,94 @@
+"""Groups of sources as the [ops] and [helpers] tables of a config."""
+
+import itertools
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from opbuild.config.schema import LIBRARY_NAME
+from opbuild.project.adoption.grouping import Group
+from opbuild.project.adoption.reading import Reading
+from opbuild.project.library import default_module_name
+
+_HELPER = "common"
+OPENMP = "-fopenmp"
+
+Table = dict[str, Any]
+
+
+@dataclass
+class Adoption:
+    """What `init` has found."""
+
+    ops: dict[str, Table] = field(default_factory=dict)
+    helpers: dict[str, Table] = field(default_factory=dict)
+    copies: dict[str, str] = field(default_factory=dict)
+    """Each source that was left out, with the one that registers the same."""
+    need_cuda: list[str] = field(default_factory=list)
+    """The libraries that cannot do without CUDA, while it is off."""
+
+
+def adopt(
+    groups: Sequence[Group], shared: Collection[str], root: Path, name: str | None
+) -> Adoption:
+    """Return the tables. The `shared` sources go to a helper, and `name` to the only library."""
+    adoption = Adoption()
+    helper = {}
+    for group in groups:
+        own = {source: found for source, found in group.readings.items() if source not in shared}
+        helper.update({source: group.readings[source] for source in group.readings.keys() - own})
+        table = _code_table(own)
+        if group.libs:
+            table["libs"] = group.libs
+        if len(own) < len(group.readings):
+            table["uses"] = [_HELPER]
+        table["provides"] = group.ops
+        library = name or _free_name(group, adoption.ops)
+        adoption.ops[library] = table | _placement(group, library, root, adoption.ops)
+    if helper:
+        adoption.helpers[_HELPER] = _code_table(helper)
+    return adoption
+
+
+def short_name(op: str) -> str:
+    """Return an op's name without its namespace."""
+    return op.rpartition(">")[2]
+
+
+def _code_table(readings: Mapping[str, Reading]) -> Table:
+    table: Table = {"sources": sorted(readings)}
+    folders: list[str] = []
+    for name in sorted(readings):
+        folders += readings[name].include_dirs
+    if folders:
+        table["include_dirs"] = list(dict.fromkeys(folders))
+    if any(found.uses_openmp for found in readings.values()):
+        table["copts"] = [OPENMP]
+    return table
+
+
+def _free_name(group: Group, taken: Collection[str]) -> str:
+    """Return the name that the project gives a library, or else that of its first op."""
+    stated = [found.name for found in (group.built, group.loaded) if found]
+    first_op = re.sub(r"\W", "_", short_name(group.ops[0]), flags=re.ASCII)[:90]
+    numbered = (f"_{first_op}{number}" for number in itertools.count(2))
+    modules = set(map(default_module_name, taken))
+    names = itertools.chain(stated, [first_op], numbered)
+    valid = filter(re.compile(LIBRARY_NAME).fullmatch, names)
+    return next(name for name in valid if default_module_name(name) not in modules)
+
+
+def _placement(group: Group, library: str, root: Path, others: Mapping[str, Table]) -> Table:
+    """Return the keys that put a library where the project's Python looks, and hide none of it."""
+    table = {}
+    path = group.loaded.path if group.loaded else None
+    is_taken = path in (other.get("output") for other in others.values())
+    if path and not is_taken and not os.path.lexists(root / path):
+        table["output"] = path
+    module = default_module_name(library)
+    if any((folder / module / "__init__.py").exists() for folder in (root, root / "src")):
+        table["module"] = f"{module}_ops"
+    return table
