@@ -113,7 +113,7 @@ def _defined_by(name: str, recipe: CompileRecipe, job: Job) -> frozenset[str] | 
         return None
     with job.scratch() as scratch:
         output = scratch / "candidate.o"
-        if not job.run(recipe.bare_command(job.world.path(name), ["-o", str(output)])).ok:
+        if not job.run(recipe.trial_command(job.world.path(name), output)).ok:
             return None
         return elf.object_symbols(output).defined
 

@@ -34,18 +34,26 @@ class CompileRecipe:
 
     def command(self, source: Path, header_flags: tuple[str, ...] = ()) -> Command:
         """Return the command that makes a source's object, and says what it read."""
-        depfile = self.tools.operand(self.depfile_of(source))
         output = self.tools.operand(self.object_of(source))
-        arguments = [*header_flags, "-MD", "-MT", "object", "-MF", depfile, "-o", output]
-        if not self.tools.identity.toolchain.is_clang:
-            is_for_nvcc = sourcefile.is_cuda(source)
-            arguments.append(nvcc.forward(KEEP_LINKS) if is_for_nvcc else KEEP_LINKS)
+        arguments = [*header_flags, *self._depfile_flags(source, self.depfile_of(source))]
+        return self.bare_command(source, [*arguments, "-o", output])
+
+    def trial_command(self, source: Path, output: Path) -> Command:
+        """Return the command that makes the same object in another place."""
+        arguments = [*self._depfile_flags(source, None), "-o", self.tools.operand(output)]
         return self.bare_command(source, arguments)
 
-    def bare_command(self, source: Path, arguments: list[str]) -> Command:
+    def preprocess_command(
+        self, source: Path, output: Path, depfile: Path | None = None
+    ) -> Command:
+        """Return the command that writes the text which `command` would compile."""
+        arguments = [*self._depfile_flags(source, depfile), "-o", self.tools.operand(output)]
+        return self.bare_command(source, arguments, action="-E")
+
+    def bare_command(self, source: Path, arguments: list[str], action: str = "-c") -> Command:
         """Return a command that compiles a source, with its flags and only these arguments."""
         name = self.tools.operand(source)
-        words = [*self.flags_for(source), *arguments, "-c", name]
+        words = [*self.flags_for(source), *arguments, action, name]
         command = self.tools.command(words)
         if (cuda := self.tools.cuda) and sourcefile.is_cuda(source):
             reproducible = nvcc.reproducible_flags(digest_of(name), cuda.nvcc.version)
@@ -132,6 +140,14 @@ class CompileRecipe:
             pch_dir=tools.layout.pch_dir,
             is_allowed=tools.config.build.pch,
         )
+
+    def _depfile_flags(self, source: Path, depfile: Path | None) -> list[str]:
+        words = []
+        if depfile:
+            words += ["-MD", "-MT", "object", "-MF", self.tools.operand(depfile)]
+        if not self.tools.identity.toolchain.is_clang:
+            words.append(nvcc.forward(KEEP_LINKS) if sourcefile.is_cuda(source) else KEEP_LINKS)
+        return words
 
     @property
     def _host_compiler(self) -> str:

@@ -1,0 +1,1 @@
+"""The step by which `init` proves a config."""
