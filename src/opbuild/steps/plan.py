@@ -7,12 +7,14 @@ from typing import Any
 
 from opbuild.engine.node import Node
 from opbuild.engine.state import BuildState
+from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.downloads import Downloads
 from opbuild.project.library import Library, SourcesLibrary, TargetLibrary
 from opbuild.project.opening import Project
 from opbuild.project.pins import Pins
 from opbuild.project.workspace_files import TreeFiles, WorkspaceFiles
 from opbuild.steps import lock_check, preflight
+from opbuild.steps.adoption.step import AdoptStep
 from opbuild.steps.ops.clean import CleanStep
 from opbuild.steps.ops.repositories import FetchRepositoriesStep
 from opbuild.steps.ops.sources import SourcesStep
@@ -56,6 +58,8 @@ class Policy:
     """If not, an environment that has moved away from the lock is left as it is."""
     is_offline: bool = False
     """Whether the network is forbidden."""
+    expects_ops: bool = False
+    """Whether the config is about to get ops, though it has none yet."""
 
 
 class Plan:
@@ -179,6 +183,11 @@ class Plan:
             goals.append(self.sources.compile_commands())
         return [*goals, ClashCheck(self.verify, [library.name for library in libraries])]
 
+    def adoption(self, files: CxxFiles, name: str | None) -> AdoptStep:
+        """Return the step that finds the libraries in a project which has no config yet."""
+        sources = self.sources
+        return AdoptStep(files, name, self._project.scope, sources.tool_steps, sources.shims)
+
     def fetches(self, *, has_tensorflow: bool, refreshes: bool) -> Goals:
         """Return all that needs the network. `has_tensorflow` is whether that needs no build."""
         goals: Goals = []
@@ -262,8 +271,9 @@ class Plan:
                 *parts, self.environment, table.package, project.origin
             )
         abi = project.config.build.cxx11_abi
+        proves_import = not (self._libraries or policy.expects_ops)
         self.tensorflow = TensorFlowStep(
-            project.python, self.install, wheel, abi, proves_import=not self._libraries
+            project.python, self.install, wheel, abi, proves_import=proves_import
         )
 
     def _plan_libraries(self, state: BuildState) -> None:

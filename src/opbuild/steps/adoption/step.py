@@ -1,0 +1,138 @@
+"""`init`: find a project's libraries, with the preprocessor and the linker."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from opbuild.config.schema import HelperTable, OpTable
+from opbuild.engine.context import Context
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.node import Outcome
+from opbuild.engine.step import Step
+from opbuild.project.adoption import build_files, grouping, guessing, reading, tables
+from opbuild.project.adoption.grouping import Group
+from opbuild.project.adoption.tables import Adoption
+from opbuild.project.cxx_files import CxxFiles
+from opbuild.project.sources import Scope, SourceSet
+from opbuild.steps.adoption import proof, symbols
+from opbuild.steps.adoption.symbols import Definitions, Search
+from opbuild.steps.adoption.trials import Trials
+from opbuild.steps.ops.shims import ShimsStep
+from opbuild.steps.ops.toolset import ToolsetSteps
+
+
+class AdoptStep(Step[Adoption]):
+    """What does not compile or link is a warning: the config is still the best that there is."""
+
+    result_type = Adoption
+    always_runs = True
+
+    def __init__(
+        self,
+        project: CxxFiles,
+        name: str | None,
+        scope: Scope,
+        tool_steps: ToolsetSteps,
+        shims: ShimsStep,
+    ) -> None:
+        super().__init__("init", [*tool_steps.all, shims])
+        self._project = project
+        self._name = name
+        self._scope = scope
+        self._tool_steps = tool_steps
+
+    def key(self, context: Context) -> Key:
+        return Key()
+
+    def run(self, job: Job) -> Outcome[Adoption]:
+        tools = self._tool_steps.toolset(job)
+        tools.require_matching_toolkit()
+        with job.scratch() as scratch:
+            trials = Trials(self._project, self._scope, tools, job, scratch)
+            groups, searches, copies = self._find_libraries(trials, job)
+            self._add_guesses(groups, searches)
+            adoption = tables.adopt(groups, _shared(searches), self._project.root, self._name)
+            adoption.copies = copies
+
+            scope = replace(self._scope, helpers={})
+            for name, table in adoption.helpers.items():
+                scope.helpers[name] = SourceSet("helpers", name, HelperTable(**table), scope)
+            libraries = []
+            for (name, table), group in zip(adoption.ops.items(), groups, strict=True):
+                if group.needs_cuda and not scope.with_cuda:
+                    adoption.need_cuda.append(name)
+                else:
+                    libraries.append((SourceSet("ops", name, OpTable(**table), scope), group))
+            findings = proof.prove(libraries, trials, job)
+        return Outcome(adoption, findings=[finding.as_warning() for finding in findings])
+
+    def _find_libraries(
+        self, trials: Trials, job: Job
+    ) -> tuple[list[Group], list[Search], dict[str, str]]:
+        """Return the groups, the search of each that can be compiled, and the copies left out."""
+        project = self._project
+        statements = build_files.read(project)
+        definitions = Definitions(trials, statements, job)
+        suspects = [source for source in project.sources if reading.may_register(project, source)]
+        job.announce(f"Looking for ops in {len(suspects)} of {len(project.sources)} sources.")
+        readings = trials.read(suspects)
+
+        failing: set[str] = set()
+        ties: list[set[str]] = []
+        while True:  # Each round but the last finds another failing source, or another tie.
+            used, copies = grouping.in_use(readings, statements, failing)
+            groups = grouping.selected(grouping.group(used, statements, ties), self._name)
+            ready = [group for group in groups if self._scope.with_cuda or not group.needs_cuda]
+            failed = _compile_registering(ready, trials, job)
+            if failed_originals := failed.intersection(copies.values()) - failing:
+                failing |= failed_originals
+                continue
+            candidates = [source for source in project.sources if source not in copies]
+            searches = [Search(group, trials, definitions, candidates) for group in ready]
+            while wanted := [attempt for search in searches for attempt in search.advance()]:
+                trials.compile(wanted)
+            found_ties = [tie for search in searches for tie in search.ties]
+            new_ties = [tie for tie in found_ties if tie <= used.keys() and tie not in ties]
+            if not new_ties:
+                return groups, searches, copies
+            ties += new_ties
+
+    def _add_guesses(self, groups: Sequence[Group], searches: Sequence[Search]) -> None:
+        """Add the sources that no object could ask for: all after a failure, else CUDA's."""
+        with_cuda = self._scope.with_cuda
+        proven = []
+        for search in searches:
+            if all(trial.symbols for trial in search.objects.values()):
+                proven.append(search.group)
+        for group in groups:
+            if group not in proven:
+                guessing.add_support(group, self._project, with_cuda=with_cuda)
+            elif not with_cuda:
+                guessing.add_support(group, self._project, with_cuda=False, cuda_only=True)
+
+
+def _compile_registering(groups: Sequence[Group], trials: Trials, job: Job) -> set[str]:
+    """Compile the sources that register something, and return those that fail."""
+    wanted = []
+    for group in groups:
+        sources = filter(trials.can_compile, group.registering)
+        wanted += [(source, symbols.uses_openmp(group)) for source in sources]
+    if count := len(set(wanted) - trials.compiled.keys()):
+        job.announce(f"Compiling {count} of them. The first `opbuild all` will use the objects.")
+    trials.compile(wanted)
+    return {attempt[0] for attempt in wanted if not trials.compiled[attempt].symbols}
+
+
+def _shared(searches: Sequence[Search]) -> set[str]:
+    """Return the sources that several libraries need, and that can lie in one archive."""
+    users: Counter[str] = Counter()
+    strong: dict[str, frozenset[str]] = {}
+    for search in searches:
+        for source, trial in search.objects.items():
+            if trial.symbols and source in search.group.support:
+                users[source] += 1
+                strong[source] = trial.symbols.strong
+    shared = [source for source, count in users.items() if count > 1]
+    definers = Counter(symbol for source in shared for symbol in strong[source])
+    return {source for source in shared if all(definers[name] == 1 for name in strong[source])}
