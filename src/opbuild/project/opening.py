@@ -152,7 +152,11 @@ class Project:
 
 def open_project(options: Options, *, required: bool = True) -> tuple[Project, BuildState]:
     """Read the config. Unless it is `required`, a missing one counts as empty."""
-    config, origin = load(options, required=required)
+    return open_config(*load(options, required=required))
+
+
+def open_config(config: Config, origin: Source) -> tuple[Project, BuildState]:
+    """Open the project of a config, which need not have been written yet."""
     world = World(origin.document.path.parent)
     project = Project.of(config, origin, world)
     layout = project.layout

@@ -1,118 +1,157 @@
 """`init`: a config for the ops that are there, or for a new one. It overwrites nothing."""
 
-import keyword
 import os
 import platform
-import re
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from pathlib import Path
-from string import Template
 from typing import Any
 
 from opbuild.config import load, location
+from opbuild.config.schema import NAMED_TABLES, Config
 from opbuild.config.toml_file import Document, invalid
 from opbuild.config.writing import dump, spell_key
+from opbuild.diagnose.formatting import listing
 from opbuild.engine.gate import Gate
 from opbuild.engine.world import World
-from opbuild.project.library import default_module_name
+from opbuild.model.findings import Code, Finding
+from opbuild.model.report import Report, State
+from opbuild.project.adoption import by_text, reading
+from opbuild.project.adoption.tables import Adoption
+from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.opening import Project
-from opbuild.tf import discovery, naming, versions
-from opbuild.tf.discovery import DiscoveredLibrary
+from opbuild.steps.plan import Policy
+from opbuild.tf import versions
 from opbuild.tf.graph import USER_OPS
 from opbuild.tf.tree import SourceTree
+from opbuild.tools.cxx import sourcefile
 from opbuild.tools.programs import resolve_path
-from opbuild.workflows.session import Request
+from opbuild.workflows.sample_op import scaffold
+from opbuild.workflows.session import Request, session
 
-_TEMPLATES = Path(__file__).with_name("templates")
-_OP_NAME = re.compile(r"[A-Z][A-Za-z0-9_]*(>[A-Z][A-Za-z0-9_]*)*")
+Data = dict[str, Any]
 
 
 def init(request: Request, name: str | None) -> None:
     path = resolve_path(str(request.options.config or "."), Path.cwd())
     if path.suffix != ".toml":
         path /= location.FILE_NAME
-    if path.exists():
+    if os.path.lexists(path):
         raise invalid(f"{path} exists already.", "Add an [ops.NAME] table to it.")
-    root = path.parent
+    root = path.parent.resolve()
     is_tree = not SourceTree(root).defect()
-    data: dict[str, Any] = {"tensorflow": {}, "ops": {}}
-    if is_tree:
-        data["tensorflow"]["source"] = "."
-        if level := versions.OFFICIAL_CPU.get(platform.machine()):
-            data["build"] = {"cpu": level}
+    files = CxxFiles(root, USER_OPS if is_tree else "")
+    draft = _Draft(request, root / path.name, files, name)
+    data = draft.settings(is_tree=is_tree)
+    adoption = draft.adopt(data, is_tree=is_tree)
 
-    libraries = _discover(root, name, is_tree=is_tree)
-    for library in libraries:
-        data["ops"][name or _table_name(library.ops[0])] = _table(library)
+    notes = list(_notes(adoption, with_cuda=Config.model_validate(data).cuda.enabled))
     new_files = {}
-    if not libraries and (name or not is_tree):
-        new_files = _scaffold(name or "MyOp", data["ops"], is_tree=is_tree)
-    source = load.Source(Document(path))
-    python = Project.of(load.apply(data, source, request.options), source, World(root)).python
-    if not python.is_installed_into and not python.base.tensorflow_dir:
-        data["tensorflow"]["package"] = "tensorflow-cpu"
+    if not adoption.ops and (name or not (is_tree or files.sources)):
+        new_files = scaffold(name or "MyOp", adoption.ops, is_tree=is_tree)
+    data |= {"helpers": adoption.helpers, "ops": adoption.ops}
+    load.apply(data, load.Source(Document(path)), request.options)
     new_files[path.name] = _toml(data)
-
     _write(root, new_files)
-    notes = request.report.notes
-    notes += [f"Wrote {file}" for file in new_files]
-    notes += [f"Found {', '.join(library.ops)}" for library in libraries]
-    notes.append("Next: opbuild all")
+
+    request.report.notes += [*(f"Wrote {file}" for file in new_files), *notes]
+    if not data["ops"] and not is_tree:
+        message = "No source here registers an op, so the config has none."
+        fix = "Add an [ops.NAME] table. For a sample op, delete the config and run `init NAME`."
+        request.report.findings.append(Finding(Code.NO_OPS, message, fix).as_warning())
+    else:
+        request.report.notes.append("Next: opbuild all")
 
 
-def _discover(root: Path, name: str | None, *, is_tree: bool) -> list[DiscoveredLibrary]:
-    """Return the libraries that are there. A name picks among several, or names the only one."""
-    found = discovery.in_tree(root) if is_tree else discovery.among_sources(root)
-    if name and len(found) != 1:
-        return [library for library in found if name in library.ops]
-    return found
+@dataclass(frozen=True)
+class _Draft:
+    """A config that is being worked out."""
+
+    request: Request
+    path: Path
+    files: CxxFiles
+    name: str | None
+
+    def settings(self, *, is_tree: bool) -> Data:
+        """Return all of the config but its ops, with the command line's values in it."""
+        data: Data = {"tensorflow": {}}
+        if is_tree:
+            data["tensorflow"]["source"] = "."
+            if level := versions.OFFICIAL_CPU.get(platform.machine()):
+                data["build"] = {"cpu": level}
+        # What --set says of a library can be judged only once the library is there.
+        assignments = self.request.options.assignments
+        general = [text for text in assignments if text.partition(".")[0] not in NAMED_TABLES]
+        source = load.Source(Document(self.path))
+        config = load.apply(data, source, replace(self.request.options, assignments=general))
+        python = Project.of(config, source, World(self.path.parent)).python
+        if not python.is_installed_into and not python.base.tensorflow_dir:
+            data["tensorflow"]["package"] = "tensorflow-cpu"
+        return data
+
+    def adopt(self, data: Data, *, is_tree: bool) -> Adoption:
+        """Find the libraries. If they need CUDA and that can be had, turn it on in `data`."""
+        adoption, report = self._find(data, is_tree=is_tree)
+        is_our_choice = "enabled" not in data.get("cuda", {}) and "source" not in data["tensorflow"]
+        if adoption.need_cuda and is_our_choice:
+            with_cuda = deepcopy(data)
+            with_cuda.setdefault("cuda", {})["enabled"] = True
+            second, second_report = self._find(with_cuda, is_tree=is_tree)
+            has_toolkit = all(step.state is not State.FAILED for step in second_report.steps)
+            nothing_is_lost = len(adoption.need_cuda) == len(adoption.ops)
+            if has_toolkit or nothing_is_lost:
+                data.update(with_cuda)
+                adoption, report = second, second_report
+        shown = self.request.report
+        shown.steps = [step for step in report.steps if step.state is not State.FAILED]
+        shown.findings += [finding.as_warning() for finding in report.findings]
+        shown.findings += map(_needs_cuda, adoption.need_cuda)
+        shown.notes += report.notes
+        return adoption
+
+    def _find(self, data: Data, *, is_tree: bool) -> tuple[Adoption, Report]:
+        """Return what the compiler finds, or else the sources' text, and the report of that."""
+        files, config, report = self.files, Config.model_validate(data), Report()
+        may_have_ops = any(reading.may_register(files, source) for source in files.sources)
+        # A tree takes hours to build, and nothing can be compiled until it has been.
+        if may_have_ops and not config.tensorflow.source:
+            draft = (config, load.Source(Document(self.path)))
+            request = replace(self.request, report=report, wants_cache_key=False, on_open=None)
+            with session(request, policy=Policy(expects_ops=True), draft=draft) as run:
+                step = run.plan.adoption(files, self.name)
+                if run.reach([step]):
+                    return run.context.result(step), report
+            report.notes.append("Nothing could be compiled, so check the config's lists.")
+        with_cuda = config.cuda.enabled
+        return by_text.adopt(files, self.name, with_cuda=with_cuda, is_tree=is_tree), report
 
 
-def _table_name(op: str) -> str:
-    """Return an op's name without its namespace."""
-    return op.rpartition(">")[2]
+def _needs_cuda(library: str) -> Finding:
+    message = f"{library} cannot be built without CUDA, which is off."
+    fix = "Install a CUDA toolkit that fits TensorFlow, and set cuda.enabled."
+    return Finding(Code.CUDA_MISMATCH, message, fix, severity="warning", library=library)
 
 
-def _table(library: DiscoveredLibrary) -> dict[str, object]:
-    if library.target:
-        return {"target": library.target, "provides": library.ops}
-    table: dict[str, object] = {"sources": sorted(library.sources)}
-    if library.include_dirs:
-        table["include_dirs"] = sorted(library.include_dirs)
-    table["provides"] = library.ops
-    return table
+def _notes(adoption: Adoption, *, with_cuda: bool) -> Iterator[str]:
+    optional_cuda = []
+    for name, table in adoption.ops.items():
+        yield f"Found {', '.join(table['provides'])}"
+        if any(map(sourcefile.is_cuda, table.get("sources", ()))):
+            optional_cuda.append(name)
+    for copy, original in adoption.copies.items():
+        yield f"Left out {copy}: {original} registers the same"
+    if with_cuda:
+        yield "CUDA is on. To run GPU kernels, TensorFlow must be a CUDA build."
+    elif names := [name for name in optional_cuda if name not in adoption.need_cuda]:
+        yield f"To build the CUDA sources of {listing(names)} too, set cuda.enabled."
 
 
-def _scaffold(op: str, tables: dict[str, object], *, is_tree: bool) -> dict[str, str]:
-    """Add a table for a new op, and return the text of its files by their names."""
-    function = naming.function_name(op)
-    if not _OP_NAME.fullmatch(op) or naming.is_reserved(function) or keyword.iskeyword(function):
-        raise invalid(f"{op} cannot be an op's name.", "Write it in CamelCase, such as MyOp.")
-    library = _table_name(op)
-    module = default_module_name(library)
-    source_dir, python_dir = "ops/", ""
-    if is_tree:
-        source_dir = python_dir = f"{USER_OPS}/{module}/"
-    names = {
-        "op.cc": f"{source_dir}{module}.cc",
-        "gradient.py": f"{python_dir}{module}_gradient.py",
-        "test.py": f"{python_dir}test_{module}.py",
-    }
-    tables[library] = {
-        "sources": [names["op.cc"]],
-        "provides": [op],
-        "test": ["python", names["test.py"]],
-    }
-    values = {"op": op, "library": library, "module": module, "function": function}
-    texts = {}
-    for template, name in names.items():
-        texts[name] = Template((_TEMPLATES / f"{template}.in").read_text()).substitute(values)
-    return texts
-
-
-def _toml(data: dict[str, Any]) -> str:
-    tables = {name: table for name, table in data.items() if name != "ops" and table}
-    for name, table in data["ops"].items():
-        tables[f"ops.{spell_key(name)}"] = table
+def _toml(data: Data) -> str:
+    tables = {name: table for name, table in data.items() if name not in NAMED_TABLES and table}
+    for kind in reversed(NAMED_TABLES):
+        for name, table in data.get(kind, {}).items():
+            tables[f"{kind}.{spell_key(name)}"] = table
     return dump(tables)
 
 

@@ -5,7 +5,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.config.load import Options
+from opbuild.config.load import Options, Source
+from opbuild.config.schema import Config
 from opbuild.diagnose.resources import cache_unusable
 from opbuild.engine import lock
 from opbuild.engine.context import Context
@@ -17,7 +18,7 @@ from opbuild.engine.state import BuildState
 from opbuild.model.errors import Failure
 from opbuild.model.events import Sink
 from opbuild.model.report import Report, State
-from opbuild.project.opening import Project, open_project, without_overrides
+from opbuild.project.opening import Project, open_config, open_project, without_overrides
 from opbuild.project.validation import validate
 from opbuild.steps.order import COMES_AFTER
 from opbuild.steps.plan import Goals, Plan, Policy
@@ -72,13 +73,14 @@ def session(
     *,
     is_forced: bool = False,
     builds: bool = True,
+    draft: tuple[Config, Source] | None = None,
 ) -> Iterator[Session]:
     """Open a project for a run, and fill in the report at the end.
 
     A run that `builds` nothing only identifies tools. So a test command may start it, and the
-    project may be read-only.
+    project may be read-only. A `draft` stands for a config that has not been written yet.
     """
-    project, state = open_project(request.options)
+    project, state = open_config(*draft) if draft else open_project(request.options)
     if request.on_open:
         request.on_open(project, state)
     validate(project, state.world)
@@ -92,7 +94,7 @@ def session(
             locks = stack.enter_context(locked(project, state, claims, request.sink))
             runner = stack.enter_context(closing(Runner(project.budget.jobs, locks)))
             stack.callback(state.save)
-        wanted_outputs = _allow_for_overrides(project, state, request.options)
+        wanted_outputs = None if draft else _allow_for_overrides(project, state, request.options)
         plan = Plan(project, state, replace(policy or Policy(), is_offline=request.is_offline))
         scheduler = Scheduler(Context(state, is_forced), runner, request.sink, mode)
         request.report.folders = [project.layout.root, *plan.workspaces]
