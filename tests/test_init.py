@@ -3,7 +3,7 @@ import sys
 import pytest
 import tomli
 
-from support import standin
+from support import ops, standin
 from support.standin import USER_OPS
 from support.toolbox import NEW, OLD, OLDEST_PYTHON
 
@@ -45,7 +45,7 @@ def test_it_overwrites_nothing_and_leaves_nothing_half_made(project, existing, n
     assert (list(project.root.iterdir()), mine.read_text()) == ([mine], "mine")
 
 
-def test_it_adopts_the_sources_that_are_there(project):
+def test_by_text_alone_it_adopts_the_sources_that_are_there(project):
     files = {
         "pkg/ops/warp.cc": 'REGISTER_OP("Pkg>Warp");\nREGISTER_OP("Pkg>WarpGrad");',
         "pkg/kernels/warp.cc": '#include "pkg/kernels/warp.h"\nREGISTER_K(Name("Pkg>Warp"))',
@@ -60,7 +60,7 @@ def test_it_adopts_the_sources_that_are_there(project):
     }
     for name, text in files.items():
         project.write(name, text)
-    project.opbuild("init")
+    project.opbuild("init", "--set", "build.compiler=none")
     kernels = [f"pkg/kernels/{name}" for name in ("util.cc", "warp.cc", "warp_gpu.cu.cc")]
     assert config(project)["ops"] == {
         "Other": {"sources": ["other.cc"], "provides": ["Other"]},
@@ -70,6 +70,25 @@ def test_it_adopts_the_sources_that_are_there(project):
             "provides": ["Pkg>Warp", "Pkg>WarpGrad"],
         },
     }
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("release", [OLD, pytest.param(NEW, marks=pytest.mark.full)], ids=str)
+def test_existing_ops_verify_with_no_edit_and_no_second_compile(project, release):
+    definition = ops.definition("X").replace('"X"', "NAMED(Aaa)")
+    kernel = ops.kernel_class("Seven()") + ops.kernel("Aaa")
+    project.write_all(
+        {
+            "ops/a.cc": f'#include "api.h"\n{ops.PRELUDE}{definition}{kernel}',
+            "ops/a_old.cc": ops.scale_op("Aaa"),
+            "include/api.h": "#define NAMED(x) #x\nint Seven();",
+            "src/entry.cpp": "int Seven() { return 7; }",
+        }
+    )
+    result = project.opbuild("init", "--python", release.python)
+    assert (result.compiles, result.document["findings"]) == (["a.cc", "entry.cpp"], [])
+    assert project.opbuild("all").compiles == []
+    assert project.scaled("aaa", "aaa") == 7
 
 
 def test_in_a_tree_it_finds_the_ops_and_their_rules(project):

@@ -6,6 +6,7 @@ The engine, the store and the compiler are real. The `tensorflow` step is given 
 import os
 import shutil
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
@@ -16,16 +17,29 @@ from opbuild.engine.scheduler import Mode
 from opbuild.model.facts import TensorFlow
 from opbuild.model.report import Report
 from opbuild.steps.tensorflow.inspection import Inspected, TensorFlowStep
+from opbuild.workflows import init as init_workflow
 from opbuild.workflows.session import Request, session
 
 LIBRARY = "build/Lib.so"
 _NOWHERE = Path("/nonexistent/tensorflow")
 
 
+@contextmanager
+def _as_installed(tensorflow):
+    """Hand the `tensorflow` step its result: that this folder is TensorFlow 2.22.0."""
+    facts = TensorFlow("2.22.0", tensorflow, tensorflow, (f"-I{tensorflow}",), (), 1, False)
+    inspected = Outcome(Inspected(facts, "0" * 32, ""))
+    with (
+        mock.patch.object(TensorFlowStep, "key", return_value=Key({"folder": str(tensorflow)})),
+        mock.patch.object(TensorFlowStep, "run", return_value=inspected),
+        mock.patch.object(TensorFlowStep, "shareable", False),
+    ):
+        yield
+
+
 def build(
     root, *assignments, force=False, dry_run=False, offline=False, tensorflow=_NOWHERE, on_open=None
 ):
-    facts = TensorFlow("2.22.0", tensorflow, tensorflow, (f"-I{tensorflow}",), (), 1, False)
     report = Report()
     request = Request(
         Options(root, None, assignments),
@@ -34,15 +48,17 @@ def build(
         is_offline=offline,
         on_open=on_open,
     )
-    inspected = Outcome(Inspected(facts, "0" * 32, ""))
-    with (
-        mock.patch.object(TensorFlowStep, "key", return_value=Key({"folder": str(tensorflow)})),
-        mock.patch.object(TensorFlowStep, "run", return_value=inspected),
-        mock.patch.object(TensorFlowStep, "shareable", False),
-        session(request, Mode.DRY_RUN if dry_run else Mode.BUILD, is_forced=force) as run,
-    ):
-        run.reach(list(run.plan.builds.values()))
+    mode = Mode.DRY_RUN if dry_run else Mode.BUILD
+    with _as_installed(tensorflow), session(request, mode, is_forced=force) as run:
+        run.reach([*run.plan.sources.generators, *run.plan.builds.values()])
     report.steps = [step for step in report.steps if step.name != "tensorflow"]
+    return report
+
+
+def init(root, *assignments, tensorflow, name=None):
+    report = Report()
+    with _as_installed(tensorflow):
+        init_workflow.init(Request(Options(root, None, assignments), lambda _: None, report), name)
     return report
 
 
