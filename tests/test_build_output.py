@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from opbuild.diagnose.build_output import tool_failure, warnings
+from opbuild.diagnose.build_output import first_error, missing_header, tool_failure, warnings
 from opbuild.engine.process import Completed
 from support import toolbox
 
@@ -72,7 +72,7 @@ def test_a_warning_quoted_in_a_warning_is_not_counted(compile_text):
 
 
 def test_the_compilers_own_words_are_evidence(compile_text, tmp_path):
-    assert "include_dirs" in verdict(compile_text('#include "absent.h"'))[1]
+    assert missing_header(first_error(compile_text('#include "ab sent.h"').output)) == "ab sent.h"
     assert "message()" in verdict(compile_text("struct S {} s; int x = s.error_message();"))[1]
 
     header = tmp_path / "absl/base/policy_checks.h"

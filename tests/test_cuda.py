@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support import toolbox
+from support import ops, toolbox
 from support.checkpoint import Checkpoint
 from support.project import Project
 from support.toolbox import CUDA, NEW, REPOSITORY, call
@@ -101,3 +101,48 @@ def test_a_toolkit_of_another_major_version_is_refused(project, tmp_path):
     assert "CUDA 13.0" in result.finding("cuda-mismatch")
     assert result.compiles == []
     project.opbuild("status", *other, "--set", "cuda.allow_mismatch=true")
+
+
+DEVICE_CODE = {
+    "device.cu": "__device__ int twice(int x) { return 2 * x; }",
+    "launch.cu": "__device__ int twice(int);\n__global__ void k(int* p) { *p = twice(N); }\n"
+    "void launch(int* p) { k<<<1, 1>>>(p); }",
+}
+
+
+@pytest.mark.parametrize("in_a_helper", [False, True])
+def test_device_code_is_linked_across_files(project, in_a_helper):
+    project.write_all(DEVICE_CODE)
+    table = '[ops.Small]\nsources = ["launch.cu", "device.cu"]\nnvcc_flags = ["-DN=1"]\n'
+    if in_a_helper:
+        table = table.replace(', "device.cu"]', ']\nuses = ["device"]')
+        table += '[helpers.device]\nsources = ["device.cu"]\nnvcc_flags = ["-DN=1"]\n'
+    project.edit("opbuild.toml", "[ops.Leaky]", f"{table}[ops.Leaky]")
+    assert '"-rdc=true"' in project.opbuild("op", "Small", status=1).finding("build-failed")
+    project.edit("opbuild.toml", '"-DN=1"', '"-DN=1", "-rdc=true"')
+    assert project.opbuild("op", "Small", status=3).codes() == ["no-ops"]  # So it has loaded.
+
+
+def test_a_compiler_that_nvcc_refuses(project):
+    project.write("k.cu", "")
+    newer = toolbox.script(project.bin / "newer-g++", 'exec g++ -U__GNUC__ -D__GNUC__=99 "$@"')
+    table = ("--set", 'ops.Small.sources=["k.cu"]')
+    refused = project.opbuild("op", "Small", *table, "--set", f"build.compiler={newer}", status=1)
+    assert "older compiler with build.compiler" in refused.finding("build-failed")
+    assert project.opbuild("op", "Small", *table, status=3).codes() == ["no-ops"]
+
+
+def test_init_turns_cuda_on_for_a_launcher_and_keeps_the_very_objects(tmp_path):
+    project = Project(tmp_path)
+    calls = "void launch(float*);\nvoid (*launcher)(float*) = launch;\n"
+    gpu_only = ops.PRELUDE + calls + ops.definition("Fill") + ops.kernel_class()
+    project.write("fill.cc", gpu_only + ops.kernel("Fill", ".Device(DEVICE_GPU)"))
+    launcher = "void launch(float* p) { k<<<1, 1>>>(p); }"
+    project.write("a_g.cu", f"__global__ void k(float*) {{}}\n{launcher}")
+    project.env["CUDA_HOME"] = str(toolbox.cuda_toolkit("12.6"))
+    project.opbuild("init", "--python", CUDA.python)
+    result = project.opbuild("all")
+    assert (devices(result), result.compiles) == (["GPU"], [])
+    kept = (project.root / "build/Fill.so").read_bytes()
+    project.opbuild("all", "--clean")
+    assert (project.root / "build/Fill.so").read_bytes() == kept
