@@ -214,3 +214,22 @@ def test_a_proto_builds_by_following_the_advice_and_the_manual(project, release,
     (project.bin / "protoc").symlink_to(prefix / "bin/protoc")
     project.opbuild("all")
     assert project.scaled("scale", "scale") == 5
+
+
+@pytest.mark.parametrize("word", ["--in=value.txt", "../value.txt"])
+def test_a_file_that_the_command_names_is_an_input(tiny, word):
+    tiny.write("gen.sh", SCRIPT.replace("data/*.txt", "${2#*=}"))
+    tiny.edit("opbuild.toml", 'table.h"]\ninputs', f'table.h", "{word}"]\ninputs')
+    for value in "34":
+        tiny.write(word.rpartition("=")[2], value)
+        tiny.build()
+        assert tiny.marks() == {"value": value}
+
+
+def test_an_output_among_the_users_files_is_known_without_the_state_folder(tiny):
+    tiny.write("opbuild.toml", CONFIG.replace("{generated}/", ""))
+    tiny.build()
+    tiny.forget()
+    tiny.write("data/a.txt", "2")
+    tiny.build()
+    assert tiny.marks() == {"value": "2"}

@@ -52,12 +52,19 @@ class Store:
         blobs = {}
         for name, digest in record.outputs.items():
             blobs[name] = self._blob(digest)
-            if not self._holds(digest):
+            if not self.holds(digest):
                 self._discard(blobs[name])
                 return None
         for path in (*blobs.values(), self._entry(key, record)):
             eviction.mark_used(path)
         return blobs
+
+    def holds(self, digest: str) -> bool:
+        """Return whether the store has an intact file with this digest."""
+        try:
+            return hash_file(self._blob(digest)) == digest
+        except OSError:
+            return False
 
     def put(self, key: str, record: Record, outputs: Mapping[str, Path]) -> None:
         with self._tolerating_errors():
@@ -107,17 +114,11 @@ class Store:
 
     def _put_blob(self, source: Path, digest: str) -> None:
         blob = self._blob(digest)
-        if self._holds(digest):
+        if self.holds(digest):
             eviction.mark_used(blob)
         else:
             self.gate.copy(source, blob)
             self._bytes_added += blob.stat().st_size
-
-    def _holds(self, digest: str) -> bool:
-        try:
-            return hash_file(self._blob(digest)) == digest
-        except OSError:
-            return False
 
     def _entry(self, key: str, record: Record) -> Path:
         return self.folder / "entries" / key / record.variant

@@ -7,8 +7,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from opbuild.config.schema import GenerateTable
+from opbuild.engine.digests import hash_file
 from opbuild.engine.folders import Folder
 from opbuild.engine.gate import Output
+from opbuild.engine.store import Store
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Finding
 from opbuild.project import placeholders
@@ -25,7 +27,7 @@ class Generator:
     def outputs(self) -> list[Output]:
         fix = f"Move it away, or let [generate.{self.name}] write into {{generated}}."
         paths = dict.fromkeys(map(self.scope.path, self.table.outputs))
-        return [Output(path, fix=fix) for path in paths]
+        return [Output(path, self._is_stored, fix) for path in paths]
 
     def inputs(self) -> list[Path]:
         """Return the files that it reads: its `inputs`, and any that its command names."""
@@ -79,10 +81,16 @@ class Generator:
         """Return an error that points at one of the table's keys."""
         return Failure(self.scope.origin.table_problem("generate", self.name, key, message, fix))
 
+    def _is_stored(self, path: Path) -> bool:
+        """Return whether the store has a file's very bytes, which shows that a step wrote them."""
+        return Store(self.scope.layout.cache_dir, limit=0).holds(hash_file(path))
+
     def _named_by_command(self) -> list[Path]:
-        """Return the paths in the project that the command's arguments may stand for."""
-        paths = map(self.scope.path, self.table.command[1:])
-        return [path for path in paths if path.is_relative_to(self.scope.layout.root)]
+        """Return the paths that the arguments may stand for: relative ones, as in --in=a.csv."""
+        names = []
+        for word in self.table.command[1:]:
+            names += [word, word.partition("=")[2]]
+        return [self.scope.path(name) for name in names if name and not name.startswith("/")]
 
 
 def dependencies(generators: Sequence[Generator]) -> dict[str, list[str]]:
