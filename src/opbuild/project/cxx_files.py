@@ -15,11 +15,10 @@ from opbuild.engine import files
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.cxx import sourcefile, symbols
 
-# A folder with one of these in it is an environment, or another tool's output.
-_NOT_THE_PROJECTS = {"pyvenv.cfg", "conda-meta", "CMakeCache.txt"}
-_FOREIGN_FOLDERS = {"site-packages", "dist-packages", "node_modules", "__pycache__"}
+_ENVIRONMENT_MARKERS = {"pyvenv.cfg", "conda-meta"}
+_FOREIGN_FOLDERS = {"site-packages", "dist-packages", "node_modules", "__pycache__", "CMakeFiles"}
 _DEAD = re.compile(r"\b(old|bak|backup|copy|orig|deprecated|legacy|unused|obsolete|tmp)\d*\b")
-_TEST = re.compile(r"\b((unit)?tests?|benchmarks?)\b")
+_TEST = re.compile(r"(^|/)(tests?|benchmarks?)[/_.]|_((unit)?tests?|benchmark)\.")
 
 
 class CxxFiles:
@@ -28,6 +27,7 @@ class CxxFiles:
     def __init__(self, root: Path, below: str = "") -> None:
         self.root = root
         self._below = below
+        self._linked_folders: list[str] = []
         self._texts: dict[str, str] = {}
         self._headers: dict[str, dict[str, str | None]] = {}
         self._holders: dict[str, set[str]] = {}
@@ -54,6 +54,20 @@ class CxxFiles:
         named = self._by_base_name.get(posixpath.basename(ending), [])
         matches = [name for name in named if f"/{name}".endswith(f"/{ending}")]
         return min(matches, key=lambda name: likelihood(name, near), default=None)
+
+    def locate(self, spelling: str, includer: str) -> str | None:
+        """Return the folder for -I with which an #include finds a file of the project's."""
+        if header := self.find(spelling, near=includer):
+            return include_dir(header, spelling)
+        # The spelling may begin with "../" or with the project's own name, or lead through a link.
+        folders = [*map(str, Path(includer).parents), ".."]
+        for link in self._linked_folders:
+            folders += [posixpath.dirname(link) or ".", link, f"{link}/include"]
+        for folder in folders:
+            is_a_neighbour = folder == ".." and not spelling.startswith(f"{self.root.name}/")
+            if not is_a_neighbour and (self.root / folder / spelling).is_file():
+                return folder
+        return None
 
     def headers(self, source: str) -> dict[str, str | None]:
         """Return the files that a source seems to include, each with any folder for -I."""
@@ -127,14 +141,24 @@ class CxxFiles:
         top = self.root / self._below
         for folder, subfolders, names in os.walk(top):
             here = Path(folder)
-            is_foreign = _NOT_THE_PROJECTS.intersection(names + subfolders)
-            if here != top and (is_foreign or not SourceTree(here).defect()):
+            if here != top and _is_foreign(here, {*names, *subfolders}):
                 subfolders.clear()
                 continue
             subfolders[:] = sorted(filter(_is_visible, set(subfolders) - _FOREIGN_FOLDERS))
-            for name in sorted(filter(_is_visible, names)):
-                if (here / name).is_file():
-                    yield str((here / name).relative_to(self.root))
+            prefix = f"{here.relative_to(self.root)}/".removeprefix("./")
+            # Links are not walked: they lead to Bazel's outputs, or to data sets.
+            links = [name for name in subfolders if (here / name).is_symlink()]
+            self._linked_folders += [prefix + name for name in links if "bazel-" not in name]
+            yield from (prefix + name for name in sorted(filter(_is_visible, names)))
+
+
+def _is_foreign(folder: Path, entries: set[str]) -> bool:
+    """Return whether a folder is an environment, CMake's output, or a copy of TensorFlow."""
+    if "CMakeCache.txt" in entries and "CMakeLists.txt" not in entries:
+        return True
+    if "tensorflow" in entries and not SourceTree(folder).defect():
+        return True
+    return not entries.isdisjoint(_ENVIRONMENT_MARKERS)
 
 
 def include_dir(header: str, spelling: str) -> str:
@@ -150,7 +174,7 @@ def likelihood(name: str, near: str = "") -> tuple[object, ...]:
 
 
 def is_named_as_test(name: str) -> bool:
-    return bool(_TEST.search(_words(name)))
+    return bool(_TEST.search(name))
 
 
 def _words(name: str) -> str:

@@ -139,8 +139,9 @@ def _notes(adoption: Adoption, *, with_cuda: bool) -> Iterator[str]:
         yield f"Found {', '.join(table['provides'])}"
         if any(map(sourcefile.is_cuda, table.get("sources", ()))):
             optional_cuda.append(name)
-    for copy, original in adoption.copies.items():
-        yield f"Left out {copy}: {original} registers the same"
+    for source, reason in adoption.left_out.items():
+        if not any(source in table.get("sources", ()) for table in adoption.ops.values()):
+            yield f"Left out {source}: {reason}"
     if with_cuda:
         yield "CUDA is on. To run GPU kernels, TensorFlow must be a CUDA build."
     elif names := [name for name in optional_cuda if name not in adoption.need_cuda]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opbuild.project.adoption import cmake, python_files, scripts
 from opbuild.project.adoption.statement import BuiltLibrary, Statements, library_name
-from opbuild.project.cxx_files import CxxFiles
+from opbuild.project.cxx_files import CxxFiles, is_named_as_test
 from opbuild.tools.bazel import buildfile
 from opbuild.tools.bazel.buildfile import Label, Rule
 
@@ -21,6 +21,11 @@ def read(project: CxxFiles) -> Statements:
             scripts.read(root, name, project.sources, statements)
         elif name.endswith(".py"):
             python_files.read(root, name, statements)
+    names = {library.name for library in statements.built}
+    if len(names) == 1 and not any(map(statements.is_built, project.sources)):
+        # The only library's list could not be read, as with $(shell find ...).
+        sources = frozenset(name for name in project.sources if not is_named_as_test(name))
+        statements.built = [BuiltLibrary(names.pop(), sources)]
     return statements
 
 
@@ -31,8 +36,10 @@ def _read_bazel(project: CxxFiles, names: Sequence[str], statements: Statements)
         for rule in buildfile.read(project.root / name, posixpath.dirname(name)).rules:
             rules[rule.label] = rule
     for label, rule in rules.items():
-        if linkopts := rule.attributes.get("linkopts"):
-            statements.libs += [flag[2:] for flag in linkopts.strings if flag.startswith("-l")]
+        for attribute, value in rule.attributes.items():
+            statements.add_flags(value.strings)
+            if attribute.endswith("defines"):
+                statements.defines += value.strings
         if label.name.endswith(".so"):
             sources = _sources_of(rule, rules, project.sources)
             target = str(label) if rule.kind == "tf_custom_op_library" else None

@@ -4,6 +4,9 @@ from opbuild.project.adoption import build_files, grouping, guessing, reading, t
 from opbuild.project.adoption.tables import Adoption
 from opbuild.project.cxx_files import CxxFiles
 
+# The example that comes with TensorFlow's user_ops.
+_STOCK_OPS = ["Fact"]
+
 
 def adopt(project: CxxFiles, name: str | None, *, with_cuda: bool, is_tree: bool) -> Adoption:
     """Return the best tables that can be had. In a TensorFlow tree, they name their rules."""
@@ -12,6 +15,8 @@ def adopt(project: CxxFiles, name: str | None, *, with_cuda: bool, is_tree: bool
     for source in project.sources:
         if reading.may_register(project, source):
             readings[source] = reading.of_text(project, source, with_cuda=with_cuda)
+    if is_tree:
+        readings = {source: found for source, found in readings.items() if found.ops != _STOCK_OPS}
     used, copies = grouping.in_use(readings, statements)
     groups = grouping.selected(grouping.group(used, statements), name)
     targets = []
@@ -22,7 +27,7 @@ def adopt(project: CxxFiles, name: str | None, *, with_cuda: bool, is_tree: bool
             group.built = group.loaded = None
 
     adoption = tables.adopt(groups, (), project.root, name)
-    adoption.copies = copies
+    adoption.left_out = grouping.left_out(readings, used, copies)
     for library, group, target in zip(list(adoption.ops), groups, targets, strict=True):
         if target:
             adoption.ops[library] = {"target": target, "provides": group.ops}

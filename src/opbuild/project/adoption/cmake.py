@@ -28,6 +28,7 @@ def read(root: Path, names: Sequence[str], statements: Statements) -> None:
         properties = reader.properties[target]
         name = properties.get("PREFIX", "lib") + properties.get("OUTPUT_NAME", target)
         statements.built.append(BuiltLibrary(name, reader.all_sources(target)))
+    statements.add_flags(reader.flags)
     for linked in reader.links.values():
         statements.libs += [name.removeprefix("-l") for name in linked]
 
@@ -35,6 +36,7 @@ def read(root: Path, names: Sequence[str], statements: Statements) -> None:
 class _Reader:
     def __init__(self, root: Path) -> None:
         self.shared: list[str] = []
+        self.flags: list[str] = []
         self.properties: dict[str, dict[str, str]] = defaultdict(dict)
         self.links: dict[str, list[str]] = defaultdict(list)
         self._sources: dict[str, set[str]] = defaultdict(set)
@@ -61,6 +63,7 @@ class _Reader:
         text = _COMMENT.sub("", files.read_text(self._root / name)).removeprefix("\ufeff")
         for command, arguments in _COMMAND.findall(text):
             words = [command.lower(), *_words(arguments, variables)]
+            self.flags += " ".join(words).split()
             self._assign(words, variables)
             self._declare(words)
 
@@ -94,6 +97,8 @@ class _Reader:
                 self.links[target] += _TARGET_OBJECTS.findall("\n".join(rest))
                 if "SHARED" in rest or "MODULE" in rest:
                     self.shared.append(target)
+            case ["add_compile_definitions", *macros] | ["target_compile_definitions", _, *macros]:
+                self.flags += [f"-D{macro.removeprefix('-D')}" for macro in macros]
             case ["target_link_libraries", target, *names]:
                 self.links[target] += names
             case ["set_target_properties", target, "PROPERTIES", *pairs]:

@@ -82,6 +82,25 @@ def in_use(
     return dict(sorted(used.items())), copies
 
 
+def left_out(
+    readings: Mapping[str, Reading], used: Mapping[str, Reading], copies: Mapping[str, str]
+) -> dict[str, str]:
+    """Return why each source that registers something is in no library."""
+    included = set().union(*(reading.headers for reading in used.values()))
+    defined = set(_ops_of(used.values()))
+    reasons = {}
+    for name, reading in readings.items():
+        if name in included or not (reading.ops or reading.kernels):
+            continue
+        if name in copies:
+            reasons[name] = f"{copies[name]} registers the same"
+        elif name not in used:
+            reasons[name] = "it seems to be a test or a program"
+        elif not reading.ops and defined.isdisjoint(kernel.op for kernel in reading.kernels):
+            reasons[name] = f"no source here defines its op, {reading.kernels[0].op}"
+    return reasons
+
+
 def group(
     used: Mapping[str, Reading], statements: Statements, ties: Sequence[Collection[str]] = ()
 ) -> list[Group]:
@@ -118,7 +137,7 @@ def _loader_of(found: Group, statements: Statements) -> LoadedLibrary | None:
         return next((library for library in loaded if library.name == found.built.name), None)
     functions = {*map(naming.function_name, found.ops), *map(naming.raw_name, found.ops)}
     for library in loaded:
-        if functions & library.words:
+        if functions & {*library.words, library.name}:
             return library
     has_other_sources = any(library.sources for library in statements.built)
     if len({library.name for library in loaded}) == 1 and not has_other_sources:

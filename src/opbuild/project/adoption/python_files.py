@@ -53,8 +53,16 @@ class _Module:
             if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(ending):
                 yield node
 
-    def words(self) -> frozenset[str]:
-        return frozenset(node.attr for node in self._nodes if isinstance(node, ast.Attribute))
+    def words(self, call: ast.Call) -> frozenset[str]:
+        """Return the attributes that are taken from a call's result; for the only load, all."""
+        attributes = [node for node in self._nodes if isinstance(node, ast.Attribute)]
+        if len(list(self.calls("load_op_library"))) == 1:
+            return frozenset(node.attr for node in attributes)
+        holders = {ast.unparse(call)}
+        for node in self._nodes:
+            if isinstance(node, ast.Assign) and node.value is call:
+                holders.update(map(ast.unparse, node.targets))
+        return frozenset(node.attr for node in attributes if ast.unparse(node.value) in holders)
 
     def strings(self, expression: ast.AST) -> list[str]:
         """Return the string constants that an expression is made from."""
@@ -110,7 +118,7 @@ def _loaded(call: ast.Call, module: _Module, root: Path) -> Iterator[LoadedLibra
             spellings = module.strings(argument)
         for path in filter(re.compile(r"(.*/)?\w[\w.+-]*\.so").fullmatch, spellings):
             in_project = path.removeprefix(f"{root}/") if path.startswith(f"{root}/") else None
-            yield LoadedLibrary(library_name(path), in_project, module.words())
+            yield LoadedLibrary(library_name(path), in_project, module.words(call))
 
 
 def _built(call: ast.Call, module: _Module, root: Path, folder: str) -> Iterator[BuiltLibrary]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from opbuild.project.cxx_files import CxxFiles
 from opbuild.tf import headers, registrations
@@ -12,8 +12,6 @@ from opbuild.tools.cxx import preamble, sourcefile
 _PROGRAM = re.compile(r"\bint\s+main\s*\(|^\s*TEST(_[FP])?\s*\(", re.MULTILINE)
 _OPENMP = re.compile(r"#\s*pragma\s+omp\b|\bomp_\w+\s*\(")
 _TEST_FRAMEWORK = re.compile(r"g(test|mock)/|catch2?[./]|benchmark/|.*platform/test\w*\.h")
-# The example op that comes with TensorFlow's user_ops.
-_STOCK_OPS = {"Fact"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,10 @@ class Reading:
     """Whether all that it registers is left out, as CUDA is off."""
     lacks_cuda: bool = False
     """Whether it cannot be compiled, as CUDA is off."""
+    quote_dirs: Sequence[str] = ()
+    """Its folders for -iquote: as `include_dirs`, they would hide a header of the system's."""
+    defines: list[str] = field(default_factory=list)
+    """The macros from a build file without which it does not compile. A compile finds them."""
 
 
 def may_register(project: CxxFiles, source: str) -> bool:
@@ -70,7 +72,7 @@ def of_own_text(
     """Read the text that a source and the project's headers come to."""
     spelled = [include.name for include in sourcefile.includes(project.text(source))]
     return Reading(
-        ops=[op for op in registrations.ops(text) if op not in _STOCK_OPS],
+        ops=registrations.ops(text),
         kernels=registrations.kernels(text),
         headers=set(included),
         include_dirs=include_dirs,

@@ -25,7 +25,7 @@ def read(root: Path, name: str, sources: Sequence[str], statements: Statements) 
     folder = posixpath.dirname(name)
     for line in _expanded_lines(files.read_text(root / name)):
         words = re.sub(r"""["']""", "", line).split()
-        statements.libs += [word[2:] for word in words if word.startswith("-l")]
+        statements.add_flags(words)
         outputs = [word for flag, word in pairwise(words) if flag == "-o" and word.endswith(".so")]
         if rule := _RULE.match(line):
             outputs, words = [rule[1]], rule[2].split()
@@ -49,7 +49,7 @@ def _expanded_lines(text: str) -> Iterator[str]:
         if operator == "+":
             value = f"{variables.get(name, '')} {value}"
         variables[name] = value.strip()
-        yield " ".join(word for word in value.split() if word.startswith("-l"))
+        yield " ".join(word for word in value.split() if word.startswith("-"))
 
 
 def _expand(line: str, variables: dict[str, str]) -> str:

@@ -2,6 +2,7 @@
 
 import glob
 import posixpath
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,7 +26,7 @@ class LoadedLibrary:
     path: str | None
     """Where the file looks for it, if that can be told."""
     words: frozenset[str]
-    """The names in that file, among which are the functions that it calls."""
+    """The names that the file takes from it, or may take."""
 
 
 @dataclass
@@ -34,6 +35,16 @@ class Statements:
     loaded: list[LoadedLibrary] = field(default_factory=list)
     libs: list[str] = field(default_factory=list)
     """The names for -l that any build file links with."""
+    defines: list[str] = field(default_factory=list)
+    """The macros that any build file defines, as for -D."""
+
+    def add_flags(self, words: Iterable[str]) -> None:
+        """Take in the -l and -D flags among a build file's words."""
+        for word in words:
+            if word.startswith("-l"):
+                self.libs.append(word[2:])
+            elif word.startswith("-D"):
+                self.defines.append(word[2:])
 
     def is_built(self, source: str) -> bool:
         return any(source in library.sources for library in self.built)

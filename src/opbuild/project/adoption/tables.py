@@ -25,8 +25,8 @@ class Adoption:
 
     ops: dict[str, Table] = field(default_factory=dict)
     helpers: dict[str, Table] = field(default_factory=dict)
-    copies: dict[str, str] = field(default_factory=dict)
-    """Each source that was left out, with the one that registers the same."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The sources that register something and may be in no table, each with the reason."""
     need_cuda: list[str] = field(default_factory=list)
     """The libraries that cannot do without CUDA, while it is off."""
 
@@ -59,15 +59,21 @@ def short_name(op: str) -> str:
 
 
 def _code_table(readings: Mapping[str, Reading]) -> Table:
-    table: Table = {"sources": sorted(readings)}
-    folders: list[str] = []
-    for name in sorted(readings):
-        folders += readings[name].include_dirs
-    if folders:
-        table["include_dirs"] = list(dict.fromkeys(folders))
-    if any(found.uses_openmp for found in readings.values()):
-        table["copts"] = [OPENMP]
-    return table
+    openmp = any(found.uses_openmp for found in readings.values())
+    in_order = [readings[name] for name in sorted(readings)]
+    return {"sources": sorted(readings)} | compile_keys(in_order, with_openmp=openmp)
+
+
+def compile_keys(readings: Sequence[Reading], *, with_openmp: bool) -> Table:
+    """Return the keys with which all of these sources compile."""
+    keys: dict[str, list[str]] = {"include_dirs": [], "defines": [], "copts": []}
+    for found in readings:
+        keys["include_dirs"] += found.include_dirs
+        keys["defines"] += found.defines
+        keys["copts"] += [f"-iquote{folder}" for folder in found.quote_dirs]
+    if with_openmp:
+        keys["copts"].append(OPENMP)
+    return {key: list(dict.fromkeys(values)) for key, values in keys.items() if values}
 
 
 def _free_name(group: Group, taken: Collection[str]) -> str:

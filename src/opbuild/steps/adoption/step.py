@@ -12,6 +12,7 @@ from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
 from opbuild.project.adoption import build_files, grouping, guessing, reading, tables
 from opbuild.project.adoption.grouping import Group
+from opbuild.project.adoption.statement import Statements
 from opbuild.project.adoption.tables import Adoption
 from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.sources import Scope, SourceSet
@@ -49,11 +50,12 @@ class AdoptStep(Step[Adoption]):
         tools = self._tool_steps.toolset(job)
         tools.require_matching_toolkit()
         with job.scratch() as scratch:
-            trials = Trials(self._project, self._scope, tools, job, scratch)
-            groups, searches, copies = self._find_libraries(trials, job)
+            statements = build_files.read(self._project)
+            trials = Trials(self._project, statements.defines, self._scope, tools, job, scratch)
+            groups, searches, left_out = self._find_libraries(trials, statements, job)
             self._add_guesses(groups, searches)
             adoption = tables.adopt(groups, _shared(searches), self._project.root, self._name)
-            adoption.copies = copies
+            adoption.left_out = left_out
 
             scope = replace(self._scope, helpers={})
             for name, table in adoption.helpers.items():
@@ -68,14 +70,14 @@ class AdoptStep(Step[Adoption]):
         return Outcome(adoption, findings=[finding.as_warning() for finding in findings])
 
     def _find_libraries(
-        self, trials: Trials, job: Job
+        self, trials: Trials, statements: Statements, job: Job
     ) -> tuple[list[Group], list[Search], dict[str, str]]:
-        """Return the groups, the search of each that can be compiled, and the copies left out."""
+        """Return the groups, the search of each that can be compiled, and what is left out."""
         project = self._project
-        statements = build_files.read(project)
         definitions = Definitions(trials, statements, job)
         suspects = [source for source in project.sources if reading.may_register(project, source)]
-        job.announce(f"Looking for ops in {len(suspects)} of {len(project.sources)} sources.")
+        mode = ", with CUDA on" if self._scope.with_cuda else ""
+        job.announce(f"Looking for ops in {len(suspects)} of {len(project.sources)} sources{mode}.")
         readings = trials.read(suspects)
 
         failing: set[str] = set()
@@ -95,7 +97,7 @@ class AdoptStep(Step[Adoption]):
             found_ties = [tie for search in searches for tie in search.ties]
             new_ties = [tie for tie in found_ties if tie <= used.keys() and tie not in ties]
             if not new_ties:
-                return groups, searches, copies
+                return groups, searches, grouping.left_out(readings, used, copies)
             ties += new_ties
 
     def _add_guesses(self, groups: Sequence[Group], searches: Sequence[Search]) -> None:

@@ -10,7 +10,7 @@ from opbuild.project.adoption.grouping import Group
 from opbuild.project.adoption.statement import Statements
 from opbuild.steps.adoption.trials import Trial, Trials
 from opbuild.tf import versions
-from opbuild.tools.cxx import elf, sourcefile
+from opbuild.tools.cxx import archive, elf, sourcefile
 
 _RUNTIME = re.compile(r"(.*/)?(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|absl_\w+|protobuf)\.so|ld-).*")
 _THE_COMPILERS = re.compile(r"__|_GLOBAL_|omp_|GOMP_")
@@ -38,14 +38,22 @@ class Definitions:
         return frozenset().union(*(elf.read(path).exports for path in paths))
 
     def library_with(self, symbol: str, source: str) -> str | None:
-        """Return an installed library that has a symbol, of those that the project hints at."""
+        """Return an entry for `libs` that has a symbol, of those that the project hints at."""
         for name in (*self._statements.libs, *self._named_by_headers(source)):
-            if re.fullmatch(r"\w[\w.+-]*", name) and symbol in self.exports(name):
-                return name
+            if not re.fullmatch(r"\w[\w.+-]*", name):
+                continue
+            for library in filter(None, [self._trials.project.find(f"lib{name}.a", source), name]):
+                if symbol in self.exports(library):
+                    return library
         return None
 
     def exports(self, library: str) -> frozenset[str]:
-        if library not in self._exports:
+        """Return the symbols of an archive in the project, or of an installed library."""
+        if library in self._exports:
+            return self._exports[library]
+        if library.endswith(".a"):
+            self._exports[library] = archive.indexed_symbols(self._trials.project.root / library)
+        else:
             question = self._trials.tools.command([f"-print-file-name=lib{library}.so"])
             path = Path(self._job.run(question).output.strip())
             self._exports[library] = elf.read(path).exports if path.is_absolute() else frozenset()
@@ -83,6 +91,8 @@ class Search:
         self._referrers: dict[str, str] = {}
         for source in filter(trials.can_compile, group.registering):
             self._take(source)
+        listed = group.built.sources if group.built else ()
+        self._listed = [name for name in candidates if name in listed and trials.can_compile(name)]
 
     def advance(self) -> list[tuple[str, bool]]:
         """Settle what the compiled sources can, and return the compiles that the rest needs."""
@@ -91,7 +101,28 @@ class Search:
             for symbol in pending:
                 if symbol in self._open and (source := self._settle(symbol)):
                     wanted[symbol] = source
-        return [self._attempt(source) for symbol, source in wanted.items() if symbol in self._open]
+        sources = [source for symbol, source in wanted.items() if symbol in self._open]
+        if not sources and self._listed:
+            return self._take_self_registering()
+        return [self._attempt(source) for source in sources]
+
+    def _take_self_registering(self) -> list[tuple[str, bool]]:
+        """Take each source that the build file lists, and that runs at load: nothing refers to it.
+
+        Return the compiles that are needed to tell, or that the sources so taken need.
+        """
+        attempts = []
+        for source, found in self._trials.read(self._listed).items():
+            if not (source in self.objects or found.is_program or found.ops or found.kernels):
+                attempts.append(self._attempt(source))
+        if untried := [attempt for attempt in attempts if attempt not in self._trials.compiled]:
+            return untried
+        self._listed = []
+        for attempt in attempts:
+            trial = self._trials.compiled[attempt]
+            if self._fits(trial) and elf.has_initialiser(trial.object):
+                self._take(attempt[0])
+        return self.advance()
 
     def _settle(self, symbol: str) -> str | None:
         """Take what defines a symbol, or give up on it. Else return the source to compile next."""
@@ -105,7 +136,7 @@ class Search:
             trial = self._trials.compiled.get(self._attempt(source))
             if not trial:
                 return source
-            if self._supplies(trial, symbol):
+            if trial.symbols and symbol in trial.symbols.defined and self._fits(trial):
                 self._take(source)
                 return None
         del self._open[symbol]
@@ -113,10 +144,10 @@ class Search:
             self._take_unproven(likely)
         return None
 
-    def _supplies(self, trial: Trial, symbol: str) -> bool:
-        """Return whether an object defines a symbol, and can be linked with those taken so far."""
+    def _fits(self, trial: Trial) -> bool:
+        """Return whether an object can be linked with those taken so far."""
         found = trial.symbols
-        if not found or symbol not in found.defined:
+        if not found:
             return False
         return "main" not in found.strong and self._strong.isdisjoint(found.strong)
 

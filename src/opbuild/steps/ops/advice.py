@@ -37,8 +37,8 @@ def for_compile(output: str, recipe: CompileRecipe) -> str:
 def _for_missing_header(header: str, includer: str, recipe: CompileRecipe) -> str:
     tools = recipe.tools
     project = CxxFiles(tools.layout.root)
-    if found := project.find(header, near=includer):
-        return f'The project has {found}. Add "{include_dir(found, header)}" to include_dirs.'
+    if folder := project.locate(header, includer):
+        return f'The project has it. Add "{folder}" to include_dirs.'
     if headers.is_of_cuda(header) and not tools.cuda:
         return f"That is a header of CUDA's. {_ENABLE_CUDA}"
     for path in sorted(recipe.code.scope.generated):

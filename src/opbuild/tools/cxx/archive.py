@@ -40,6 +40,19 @@ def thin_members(path: Path) -> list[Path]:
     return []
 
 
+def indexed_symbols(path: Path) -> frozenset[str]:
+    """Return the symbols that an archive's index lists."""
+    with path.open("rb") as stream:
+        header = stream.read(len(_THIN) + _HEADER_SIZE)[len(_THIN) :]
+        size = header[48:58].strip()
+        if not (header.startswith(b"/ ") and size.isdigit()):
+            return frozenset()
+        index = stream.read(int(size))
+    # Their number and an offset for each come first, in four bytes apiece.
+    names = index[4 + 4 * int.from_bytes(index[:4], "big") :]
+    return frozenset(os.fsdecode(names).split("\0"))
+
+
 def registers_ops(path: Path) -> bool:
     """Return whether an archive has code that registers an op or a kernel."""
     for holder in (path, *thin_members(path)):

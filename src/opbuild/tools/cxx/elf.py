@@ -133,6 +133,14 @@ def object_symbols(path: Path) -> ObjectSymbols:
         return _symbols(ELFFile(stream), "SHT_SYMTAB")
 
 
+def has_initialiser(path: Path) -> bool:
+    """Return whether an object has code that runs when its library is loaded."""
+    from elftools.elf.elffile import ELFFile
+
+    with path.open("rb") as stream:
+        return any(True for _ in ELFFile(stream).iter_sections("SHT_INIT_ARRAY"))
+
+
 def build_tools(path: Path) -> dict[str, str]:
     """Return the "compiler" and the "linker" that a library names, or nothing if it names none."""
     compilers = []
