@@ -332,3 +332,75 @@ def test_the_sample_op_goes_among_other_code_only_with_a_name(project):
 def test_a_name_picks_one_library_and_no_other_is_compiled(project):
     config = project.adopt({"a.cc": op("A"), "b.cc": op("B")}, name="B")
     assert (sources(config), project.compiled) == ({"B": ["b.cc"]}, ["b.cc"])
+
+
+def test_a_listed_file_that_only_registers_itself_is_taken(project):
+    config = project.adopt(
+        {
+            "CMakeLists.txt": "add_library(foo SHARED a.cc factory.cc registry.cc unused.cc)",
+            "CMakeCache.txt": "",
+            "a.cc": op("A"),
+            "factory.cc": calling("Register"),
+            "registry.cc": defining("Register"),
+            "unused.cc": defining("Unused"),
+        }
+    )
+    assert sources(config) == {"libfoo": ["a.cc", "factory.cc", "registry.cc"]}
+
+
+def test_what_registers_something_and_is_left_out_is_named(project):
+    config = project.adopt(
+        {
+            "ops/CMakeLists.txt": "",
+            "ops/CMakeCache.txt": "",
+            "ops/hypothesis_test_op.cc": op("Fact"),
+            "ops/fact_test.cc": op("Fixture"),
+            "ops/mat_mul.cc": INCLUDE + kernel("MatMul"),
+            "out/CMakeCache.txt": "",
+            "out/copy.cc": op("Copied"),
+        }
+    )
+    assert sources(config) == {"Fact": ["ops/hypothesis_test_op.cc"]}
+    assert [note for note in project.report.notes if note.startswith("Left out")] == [
+        "Left out ops/fact_test.cc: it seems to be a test or a program",
+        "Left out ops/mat_mul.cc: no source here defines its op, MatMul",
+    ]
+
+
+def test_one_python_file_may_load_several_libraries(project):
+    loader = 'm = tf.load_op_library("x.so")\nn = tf.load_op_library("y.so")\nm.a(n.b(1))'
+    config = project.adopt({"a.cc": op("A"), "b.cc": op("B"), "use.py": loader})
+    assert sources(config) == {"x": ["a.cc"], "y": ["b.cc"]}
+
+
+def test_the_only_library_has_all_ops_where_its_list_cannot_be_read(project):
+    makefile = 'SRC = $(shell find . -name "*.cc")\npkg/_all.so: $(SRC)\n'
+    config = project.adopt({"a.cc": op("A"), "b.cc": op("B"), "Makefile": makefile})
+    assert sources(config) == {"_all": ["a.cc", "b.cc"]}
+
+
+@pytest.mark.parametrize(
+    ("spelling", "header", "keys"),
+    [
+        ("../include/h.h", "include/h.h", {"include_dirs": ["src"]}),
+        ("project/src/h.h", "src/h.h", {"include_dirs": [".."]}),
+        ("ext/h.h", "../outside/include/ext/h.h", {"include_dirs": ["linked/include"]}),
+        ("error.h", "include/error.h", {"copts": ["-iquoteinclude"]}),
+        ("h.h", "lib/h.h", {"copts": ["-iquotelib"]}),
+    ],
+)
+def test_headers_in_odd_places(project, spelling, header, keys):
+    project.link("linked", "../outside")
+    source = op("A", f'#include "{spelling}"\n#include <ctime>\nint a = VALUE;')
+    files = {"src/ops/a.cc": source, header: "#define VALUE 1", "lib/time.h": "#error Not libc's."}
+    table = project.adopt(files)["ops"]["A"]
+    assert table == {"sources": ["src/ops/a.cc"], "provides": ["A"]} | keys
+
+
+def test_a_build_files_macros_and_archives_are_taken_where_they_are_needed(project):
+    project.write("../u.cc", defining("InArchive"))
+    project.shell("mkdir lib && g++ -fPIC -c ../u.cc -o ../u.o && ar rcs lib/libu.a ../u.o")
+    makefile = "FLAGS = -DDIM=3 -DUNUSED -DGOOGLE_CUDA=1 -Llib -lu -lother"
+    source = op("A", f"int a[DIM];\n{calling('InArchive')}")
+    table = project.adopt({"a.cc": source, "Makefile": makefile})["ops"]["A"]
+    assert (table["defines"], table["libs"]) == (["DIM=3"], ["lib/libu.a"])
