@@ -91,9 +91,14 @@ def test_the_wheels_name_reaches_the_installed_files(project):
 def test_a_hermetic_cuda_wheel_is_installed_with_its_libraries_which_are_no_drift(project):
     project.opbuild("lock")
     cuda = ("--set", "cuda.enabled=true", "--set", 'cuda.compute_capabilities=["8.0"]')
+    edited = ("tree/configure.py", "tree/.bazelrc")
+    before = {name: (project.root / name).read_text() for name in edited}
     project.edit("tree/configure.py", "def main", "# HERMETIC_CUDA_VERSION\ndef main")
     project.edit("tree/.bazelrc", "\ntry-import", "\nbuild:cuda --define=cuda=1\ntry-import")
-    result = project.opbuild("all", "--locked", *cuda)
+    try:
+        result = project.opbuild("all", "--locked", *cuda)
+    finally:  # The other tests count on the first wheel, which is the one in the store.
+        project.write_all(before)
+        (project.root / "opbuild.lock").unlink()
     assert installed(project, "nvidia_cudnn_cu12-*")
     assert not any("--config=cuda" in call for call in result.calls)  # The rc has it.
-    (project.root / "opbuild.lock").unlink()
