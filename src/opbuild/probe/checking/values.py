@@ -1,0 +1,74 @@
+"""The elements that made-up tensors are filled with."""
+
+import random
+from typing import Any, List, Sequence, Tuple
+
+import numpy as np
+
+Values = Tuple[Any, ...]
+
+FLOATS = ("float32", "float64", "float16", "bfloat16")
+COMPLEX = ("complex64", "complex128")
+INTEGERS = ("int32", "int64", "int16", "int8", "uint8", "uint16", "uint32", "uint64")
+DTYPES = (*FLOATS, *INTEGERS, *COMPLEX, "bool", "string")
+"""Those that can be made up, with the most usual first."""
+
+# A prime, so that the rows of a large tensor differ.
+_PERIOD = 23
+# Each is at most 512 times the one before, so that a quick call at one must end at the next.
+_HUGE_INTEGERS = (2**16, 2**22, 2**31 - 1, 2**40)
+
+
+def plain(dtype: str, seed: int) -> Values:
+    """Return elements that most ops accept: fractions that all differ, or the smallest indices."""
+    if dtype in INTEGERS:
+        return (1, 0)
+    if dtype == "bool":
+        return (True, False, True)
+    if dtype == "string":
+        return (b"ab", b"c", b"def")
+    fractions = [number / 100 for number in random.Random(seed).sample(range(10, 95, 3), _PERIOD)]
+    fractions[:2] = sorted(fractions[:2], reverse=True)  # So that sorting them is a change.
+    if dtype in COMPLEX:
+        return tuple(complex(part, round(1 - part, 2)) for part in fractions)
+    return tuple(fractions)
+
+
+def varied(dtype: str, seed: int) -> List[Values]:
+    """Return other ordinary elements, which an op may well refuse."""
+    if dtype in FLOATS:
+        signs = [-3, 2, 1, -1, 4] * _PERIOD
+        return [tuple(round(signs.pop() * value, 2) for value in plain(dtype, seed))]
+    if dtype in INTEGERS:
+        return [(5, 2, 7, 3, 4)]
+    if dtype == "bool":
+        return [(False,), (True,)]
+    if dtype == "string":
+        return [("h\u00e9llo, World 42 ".encode() * 5, b"x")]
+    return []
+
+
+def zero(dtype: str) -> Any:
+    return {"string": b"", "bool": False}.get(dtype, 0)
+
+
+def is_signed(dtype: str) -> bool:
+    return dtype in FLOATS or dtype.startswith("int")
+
+
+def fits(dtype: str, number: float) -> bool:
+    if dtype in INTEGERS:
+        return bool(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max)
+    return abs(number) <= 60000 or dtype != "float16"
+
+
+def huge(dtype: str) -> Sequence[float]:
+    """Return ever larger numbers of a type."""
+    if dtype in INTEGERS:
+        largest = int(np.iinfo(dtype).max)
+        return sorted({min(number, largest) for number in _HUGE_INTEGERS})
+    if dtype == "float16":
+        return [60000.0]
+    if dtype in FLOATS:
+        return [float(2**16), float(2**22), 1e30]
+    return []
