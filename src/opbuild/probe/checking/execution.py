@@ -1,0 +1,235 @@
+"""What a worker does with a call: the only code here that runs the user's."""
+
+import functools
+import importlib
+import keyword
+import re
+import time
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from . import shared
+from .calls import Call, DType, PartialShape, Tensor
+
+IMPORT_SECONDS = 600
+
+_LARGEST_OUTPUT = 2**21
+# The words that TensorFlow's generator avoids: Python 2's keywords.
+_RESERVED = {*keyword.kwlist, "exec", "print"} - {"async", "await", "nonlocal"}
+_TENSORFLOWS_OWN_WORDS = re.compile(
+    r"^Graph execution error:.*?\nNode: '.*?'\n|\{\{function_node .*?\}\} "
+    r"|( for '\{\{node|\s*\[\[| \[Op:).*",
+    re.DOTALL,
+)
+
+
+class Target(NamedTuple):
+    """Where an op's Python function comes from."""
+
+    op: str
+    library: Optional[str]
+    """None for an op that is built into TensorFlow."""
+    module: Optional[str]
+    """The module that registers the gradients."""
+
+
+class Request(NamedTuple):
+    mode: str
+    """A key of `_MODES`."""
+    call: Call
+    fill: int = 0
+    """The byte that fills new memory, or 0."""
+    threads: int = 1
+    shapes: Optional[Sequence[PartialShape]] = None
+    """For `shapes`: those of placeholders, which stand in for the call's constants."""
+    position: int = 0
+    """For `gradient`: the tensor that it is taken for."""
+
+
+class Output(NamedTuple):
+    shape: PartialShape
+    dtype: str = ""
+    array: Any = None
+    """None where NumPy cannot hold it, or it is too large to send."""
+    filled: Any = None
+    """For each element, whether it consists of the request's `fill`."""
+
+
+class Result(NamedTuple):
+    outputs: Sequence[Output] = ()
+    error: str = ""
+    """An exception's message, where the call was refused."""
+    error_type: str = ""
+    modified: Sequence[int] = ()
+    """The positions of the tensors that the kernel wrote into."""
+    seconds: float = 0
+
+
+@functools.lru_cache(maxsize=None)
+def functions(library: Optional[str]) -> Any:
+    """Load a library, and return the object that holds its ops' functions."""
+    return tf.load_op_library(library) if library else tf.raw_ops
+
+
+def function_name(op: str) -> str:
+    return op.replace(">", "_")
+
+
+def function_of(library: Optional[str], op: str) -> Any:
+    """Return an op's function, which is TensorFlow's if the library only adds kernels; or None."""
+    name = function_name(op)
+    return getattr(functions(library), name, None) or getattr(tf.raw_ops, name, None)
+
+
+def parameter_name(argument: str) -> str:
+    """Return what Python calls an input or attribute: `in` becomes `in_`."""
+    if argument in _RESERVED:
+        return argument + "_"
+    return argument
+
+
+def prepare(target: Target) -> None:
+    """Do what is slow only the first time, and then limit the memory."""
+    functions(target.library)
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+    tf.config.threading.set_inter_op_parallelism_threads(1)
+    tf.zeros([0])
+    shared.limit_memory()
+
+
+def import_gradients(target: Target) -> None:
+    if target.module:
+        importlib.import_module(target.module)
+
+
+def execute(target: Target, request: Request) -> Result:
+    function = function_of(target.library, target.op)
+
+    def op(**arguments: Any) -> Any:
+        with tf.device(request.call.device):
+            return function(**arguments)
+
+    def arguments(inputs: Sequence[Any]) -> Dict[str, Any]:
+        given = request.call.arguments(inputs).items()
+        return {parameter_name(name): _attribute(value) for name, value in given}
+
+    shared.fill_new_memory(request.fill)
+    try:
+        return _MODES[request.mode](op, arguments, request)
+    except Exception as error:
+        name = type(error).__name__
+        message = _TENSORFLOWS_OWN_WORDS.sub("", str(getattr(error, "message", error)))
+        return Result(error=message.strip(" :\n") or name, error_type=name)
+    finally:
+        shared.fill_new_memory(0)
+
+
+_Op = Callable[..., Any]
+_Arguments = Callable[[Sequence[Any]], Dict[str, Any]]
+
+
+def _eager(op: _Op, arguments: _Arguments, request: Request) -> Result:
+    inputs = _inputs(request.call)  # Held here, so that the kernel cannot take them over.
+    before = [_content(tensor) for tensor in inputs]
+    given = arguments(inputs)
+    started = time.process_time()
+    result = op(**given)
+    seconds = time.process_time() - started
+    outputs = [_eager_output(tensor, request.fill) for tensor in shared.outputs_of(result)]
+    modified = [index for index, tensor in enumerate(inputs) if _content(tensor) != before[index]]
+    return Result(outputs, modified=modified, seconds=seconds)
+
+
+def _graph(op: _Op, arguments: _Arguments, request: Request) -> Result:
+    arrays = shared.run_in_graph(op, lambda: arguments(_inputs(request.call)), request.threads)
+    return Result([_output(array, request.fill) for array in arrays])
+
+
+def _shapes(op: _Op, arguments: _Arguments, request: Request) -> Result:
+    with tf.Graph().as_default():
+        if request.shapes is None:
+            inputs = _inputs(request.call)
+        else:
+            dtypes = [tensor.dtype for tensor in request.call.tensors]
+            inputs = list(map(tf.compat.v1.placeholder, dtypes, request.shapes))
+        shapes = [output.shape for output in shared.outputs_of(op(**arguments(inputs)))]
+    return Result([Output(None if shape.rank is None else shape.as_list()) for shape in shapes])
+
+
+def _construction(op: _Op, arguments: _Arguments, request: Request) -> Result:
+    """Construct the kernel without running it: a session does that before it misses a feed."""
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        inputs = [tf.compat.v1.placeholder(tensor.dtype) for tensor in request.call.tensors]
+        with tf.control_dependencies([tf.compat.v1.placeholder(tf.bool)]):
+            result = op(**arguments(inputs))
+        try:
+            session.run(result)
+        except tf.errors.InvalidArgumentError as error:
+            if "You must feed a value" not in error.message:
+                raise
+    return Result()
+
+
+def _gradient(op: _Op, arguments: _Arguments, request: Request) -> Result:
+    inputs = _inputs(request.call)
+    x = inputs[request.position]
+    gradient = shared.registered_gradient(lambda _: shared.weighted_sum(op(**arguments(inputs))), x)
+    if gradient is None:
+        return Result()
+    return Result([_eager_output(gradient, request.fill)])
+
+
+_MODES = {
+    "eager": _eager,
+    "graph": _graph,
+    "shapes": _shapes,
+    "construction": _construction,
+    "gradient": _gradient,
+}
+
+
+def _inputs(call: Call) -> List[Any]:
+    return [_tensor(tensor) for tensor in call.tensors]
+
+
+def _tensor(tensor: Tensor) -> Any:
+    dtype = tf.as_dtype(tensor.dtype)
+    if not tensor.size:  # Its pointer is null, as in real use. NumPy's would be valid.
+        return tf.zeros(tensor.shape, dtype)
+    values = np.array(tensor.values, dtype.as_numpy_dtype)
+    return tf.constant(np.resize(values, tensor.size).reshape(tensor.shape), dtype)
+
+
+def _attribute(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_attribute(element) for element in value]
+    if isinstance(value, DType):
+        return tf.as_dtype(str(value))
+    return value
+
+
+def _content(tensor: Any) -> Any:
+    array = np.asarray(tensor.numpy())
+    return array.tolist() if tensor.dtype == tf.string else array.tobytes()
+
+
+def _eager_output(tensor: Any, fill: int) -> Output:
+    is_opaque = tensor.dtype in (tf.resource, tf.variant) or tensor.dtype.is_quantized
+    if is_opaque or tensor.shape.num_elements() > _LARGEST_OUTPUT:
+        return Output(tensor.shape.as_list(), tensor.dtype.name)
+    return _output(tensor.numpy(), fill)
+
+
+def _output(value: Any, fill: int) -> Output:
+    if isinstance(value, bytes) or value.dtype == object:
+        strings = np.array(value, object)
+        return Output(list(strings.shape), "string", strings)
+    array = np.array(value)
+    element_bytes = np.frombuffer(array.tobytes(), np.uint8).reshape(array.size, array.itemsize)
+    filled = np.all(element_bytes == fill, axis=1)
+    dtype = array.dtype.name
+    if dtype.startswith(("bfloat", "float8")):  # NumPy alone cannot compute with these.
+        array = array.astype(np.float32)
+    return Output(list(array.shape), dtype, array, filled)

@@ -1,0 +1,77 @@
+"""Functions that both a worker and a reproducing script run. Their source is copied into scripts.
+
+So each may use only `np`, `tf`, the others here, and what it imports itself.
+"""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+
+def limit_memory() -> None:
+    """Let this process allocate 1 GiB more than it has now."""
+    import resource
+
+    with open("/proc/self/statm") as statm:
+        limit = int(statm.read().split()[5]) * resource.getpagesize() + 2**30
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if soft == resource.RLIM_INFINITY or limit < soft:
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
+
+
+def fill_new_memory(byte: int) -> None:
+    """Make malloc fill all that it hands out with one byte; with 0, stop that."""
+    import ctypes
+
+    find = ctypes.CDLL(None).dlvsym  # A plain lookup would pass over glibc's debugging malloc.
+    find.restype = ctypes.c_void_p
+    address = find(None, b"mallopt", b"GLIBC_2.2.5") or find(None, b"mallopt", b"GLIBC_2.17")
+    mallopt = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int)(address)
+    m_perturb = -6
+    mallopt(m_perturb, byte and byte ^ 0xFF)
+
+
+def outputs_of(result: Any) -> Any:
+    """Return an op's outputs as one flat list."""
+    return [output for output in tf.nest.flatten(result) if tf.is_tensor(output)]
+
+
+def run_in_graph(op: Any, arguments: Any, threads: int) -> Any:
+    """Return an op's outputs from a graph, in which its kernel may take over its inputs' memory."""
+
+    def own_copy(value: Any) -> Any:
+        if tf.is_tensor(value) and value.dtype in (tf.float32, tf.float64, tf.int32, tf.int64):
+            return tf.raw_ops.DeepCopy(x=value)
+        return value
+
+    config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=threads)
+    config.inter_op_parallelism_threads = 1
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+    with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
+        result = op(**tf.nest.map_structure(own_copy, arguments()))
+        return [output for output in tf.nest.flatten(session.run(result)) if output is not None]
+
+
+def weights_for(size: int, position: int) -> Any:
+    """Return the upstream gradient for an output. It is uneven, so that ignoring it shows."""
+    return 1 + np.sin(np.arange(size) + position + 1) / 2
+
+
+def weighted_sum(result: Any) -> Any:
+    """Return one number that depends on each element of an op's floating-point outputs."""
+    total = tf.constant(0, tf.float64)
+    for position, output in enumerate(tf.nest.flatten(result)):
+        if output.dtype.is_floating:
+            elements = tf.reshape(tf.cast(output, tf.float64), [-1])
+            total += tf.reduce_sum(elements * weights_for(len(elements), position))
+    return total
+
+
+def registered_gradient(loss: Any, x: Any) -> Any:
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = loss(x)
+    gradient = tape.gradient(y, x)
+    return None if gradient is None else tf.convert_to_tensor(gradient)

@@ -1,0 +1,97 @@
+"""The op that is being checked: calls of it, each made in its worker."""
+
+import re
+from typing import List, Optional, Sequence
+
+from . import execution
+from .calls import Call, PartialShape
+from .execution import Request, Result, Target
+from .signature import Signature
+from .worker import Died, Worker
+
+FILL = 0x45
+OTHER_FILL = 0xC6
+"""As a float, one is large and the other large and negative, so that neither hides in a maximum."""
+
+_LAST_WORDS = re.compile(
+    r"^.*(Check failed|Non-OK-status|what\(\)|terminate called|free\(\)|malloc\(\)|corrupt"
+    r"|SUMMARY:).*$",
+    re.MULTILINE,
+)
+# The level, the time and the thread, with which TensorFlow begins a line of its log.
+_LOG_PREFIX = re.compile(r"^([-\d]+ [:.\d]+: [A-Z]|[A-Z]\d{4} [:.\d]+ +\d+) ", re.MULTILINE)
+
+
+class Crash(Exception):
+    """Raised when a call ends the worker, or does not return."""
+
+    def __init__(self, request: Request, died: Died) -> None:
+        super().__init__(request, died)
+        self.request = request
+        self.returncode = died.returncode
+        self.output = _LOG_PREFIX.sub("", died.output)
+
+    @property
+    def is_timeout(self) -> bool:
+        return self.returncode is None
+
+    @property
+    def last_words(self) -> str:
+        """The line in which the process said why it ended, if it did."""
+        lines = [match.group() for match in _LAST_WORDS.finditer(self.output)]
+        return lines[-1] if lines else ""
+
+    @property
+    def cause(self) -> str:
+        """What is the same for crashes that one fault causes."""
+        if "SUMMARY:" in self.last_words:  # A sanitizer's, which names the line.
+            return self.last_words
+        return f"{self.returncode} {re.sub(r'[^A-Za-z]', '', self.last_words)}"
+
+
+class Subject:
+    def __init__(self, target: Target, signature: Signature, seconds: float) -> None:
+        """`seconds` is how long a call may take."""
+        self.target = target
+        self.signature = signature
+        self.seconds = seconds
+        self.history: List[Call] = []
+        """The eager calls that the present worker has come through."""
+        self._worker = Worker(lambda: execution.prepare(target))
+        self._has_gradients = False
+
+    def eager(self, call: Call, fill: int = FILL, seconds: Optional[float] = None) -> Result:
+        return self.send(Request("eager", call, fill), seconds)
+
+    def in_graph(self, call: Call, threads: int = 1) -> Result:
+        return self.send(Request("graph", call, FILL, threads))
+
+    def static_shapes(self, call: Call, shapes: Optional[Sequence[PartialShape]] = None) -> Result:
+        """Run the shape function alone, on constants or else on placeholders of these shapes."""
+        return self.send(Request("shapes", call, shapes=shapes))
+
+    def construct_kernel(self, call: Call) -> Result:
+        return self.send(Request("construction", call))
+
+    def gradient(self, call: Call, position: int) -> Result:
+        return self.send(Request("gradient", call, FILL, position=position))
+
+    def send(self, request: Request, seconds: Optional[float] = None) -> Result:
+        try:
+            if request.mode == "gradient" and not self._has_gradients:
+                self._worker.ask(execution.IMPORT_SECONDS, execution.import_gradients, self.target)
+                self._has_gradients = True
+            ask = self._worker.ask
+            result: Result = ask(seconds or self.seconds, execution.execute, self.target, request)
+        except Died as died:
+            self.restart()
+            raise Crash(request, died) from None
+        if request.mode == "eager":
+            self.history.append(request.call)
+        return result
+
+    def restart(self) -> None:
+        """Let the next call be the first of a new process."""
+        self._worker.stop()
+        self._has_gradients = False
+        self.history = []
