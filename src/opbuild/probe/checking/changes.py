@@ -1,0 +1,199 @@
+"""The changes that a search may make to a refused call."""
+
+import random
+import re
+from typing import Any, Iterator, List, NamedTuple, Sequence
+
+import numpy as np
+
+from . import values
+from .calls import Call
+from .signature import FIRST_SIZE, Signature, element_type, is_list
+
+RANKS = (1, 0, 2, 3, 4, 5)
+LARGEST_CALL = 2**17
+
+_USUAL_SIZES = (1, 3, 4)
+_USUAL_NUMBERS = (1, 2, 0, 3, 4)
+_USUAL_FRACTIONS = (0.5, 1.0, 0.0, 2.0)
+_USUAL_TEXTS = (b"1", b"", b"a b")
+_LARGEST_SIZE = 1024
+_MOST_WORDS = 12
+_RANK_WORDS = {"scalar": 0, "one element": 0, "vector": 1, "matri": 2}
+_ABOUT_SHAPES = re.compile(r"rank|dim|\d-?d\b|scalar|vector|matri|shape|size|length|channel", re.I)
+
+
+class Hints(NamedTuple):
+    """What an error message mentions."""
+
+    names: List[str]
+    """Inputs and attributes."""
+    numbers: List[int]
+    words: List[bytes]
+    """Those that may be the value of a string, with the likeliest first."""
+    is_about_shapes: bool
+
+    @classmethod
+    def of(cls, error: str, call: Call) -> "Hints":
+        spoken = " " + re.sub(r"[\W_]+", " ", error.lower()) + " "
+        names = []
+        for name in (*_input_names(call), *call.attributes):
+            if " " + name.lower().replace("_", " ") + " " in spoken:
+                names.append(name)
+        numbers = [rank for word, rank in _RANK_WORDS.items() if word in spoken]
+        numbers += [int(digits) for digits in re.findall(r"\d{1,9}", error)]
+        words = re.findall(r"(?<=['\"`])\w+(?=['\"`])|\b[A-Z][A-Z\d_]+\b", error, re.ASCII)
+        words += reversed(re.findall(r"\w+", error, re.ASCII))
+        texts = [word.encode() for word in _distinct(words)[:_MOST_WORDS]]
+        return cls(names, _distinct(numbers)[:6], texts, bool(_ABOUT_SHAPES.search(error)))
+
+
+def suggested(call: Call, hints: Hints, signature: Signature) -> Iterator[Call]:
+    """Yield the changes to what a message names, using the numbers that it gives."""
+    names = hints.names or _input_names(call)
+    inputs = [name for name in names if name not in call.attributes]
+    for name in names:
+        if name in call.attributes:
+            yield from _attribute_changes(call, name, hints, signature)
+    if hints.is_about_shapes:
+        ranks = [number for number in hints.numbers if number in RANKS]
+        yield from _rank_changes(call, inputs, ranks)
+        yield from _size_changes(call, inputs, hints.numbers)
+    for name in inputs:
+        if name in hints.names:
+            yield from _value_changes(call, name, hints)
+
+
+def every(call: Call, hints: Hints, signature: Signature) -> Iterator[Call]:
+    """Yield each single change, with those to what a message names first."""
+    inputs = sorted(_input_names(call), key=lambda name: name not in hints.names)
+    yield from _rank_changes(call, inputs, RANKS)
+    for name in inputs:
+        yield from _value_changes(call, name, hints)
+    for name in call.attributes:
+        yield from _attribute_changes(call, name, hints, signature)
+    yield from _size_changes(call, inputs, _distinct([*hints.numbers, *_USUAL_SIZES]))
+    for length in _distinct([1, 3, *hints.numbers]):
+        yield from _length_changes(call, length)
+
+
+def at_random(call: Call, hints: Hints, signature: Signature, dice: random.Random) -> Call:
+    """Return a call with several changes, for a check that no single one gets past."""
+    if dice.random() < (0.6 if hints.is_about_shapes else 0.2):
+        for name in _input_names(call):
+            if dice.random() < 0.75:
+                call = _with_rank(call, [name], dice.choice(RANKS[:-1]))
+        return call
+    for _ in range(dice.randint(2, 3)):
+        name = dice.choice([*_input_names(call), *call.attributes, ""])
+        if name in call.attributes:
+            choices = list(_attribute_changes(call, name, hints, signature))
+        elif name and dice.random() < 0.5:
+            choices = list(_value_changes(call, name, hints))
+        else:
+            size = dice.choice([*hints.numbers, *_USUAL_SIZES, 8])
+            choices = list(_size_changes(call, [name] if name else _input_names(call), [size]))
+        call = dice.choice(choices or [call])
+    return call
+
+
+def _rank_changes(call: Call, inputs: Sequence[str], ranks: Sequence[int]) -> Iterator[Call]:
+    for rank in ranks:
+        for name in inputs:
+            yield _with_rank(call, [name], rank)
+        yield _with_rank(call, inputs, rank)
+    for name in inputs:
+        for other in call.tensors:
+            yield call.changed(call.positions_of(name), shape=other.shape)
+
+
+def _with_rank(call: Call, inputs: Sequence[str], rank: int) -> Call:
+    for name in inputs:
+        call = call.changed(call.positions_of(name), shape=(FIRST_SIZE,) * rank)
+    return call
+
+
+def _size_changes(call: Call, inputs: Sequence[str], sizes: Sequence[int]) -> Iterator[Call]:
+    axes = [axis for axis in call.axes if call.tensors[axis[0]].name in inputs]
+    last_axes = [axis for axis in axes if axis[1] == call.tensors[axis[0]].rank - 1]
+    for size in sizes:
+        if not 0 < size <= _LARGEST_SIZE:
+            continue
+        for position, index in sorted(axes, key=lambda axis: axis not in last_axes):
+            members = call.positions_of(call.tensors[position].name)
+            same_axes = [(member, index) for member in members if (member, index) in axes]
+            yield call.resized(same_axes, size)
+        yield call.resized(last_axes, size)
+        yield call.resized(axes, size)
+
+
+def _length_changes(call: Call, length: int) -> Iterator[Call]:
+    """Yield the call with one list of this length, or all of them."""
+    if not 0 < length <= 16:
+        return
+    for lists in [*([name] for name in sorted(call.lists)), call.lists]:
+        tensors = []
+        for name in _input_names(call):
+            members = [call.tensors[position] for position in call.positions_of(name)]
+            tensors += (members * length)[:length] if name in lists else members
+        yield call._replace(tensors=tuple(tensors))
+
+
+def _value_changes(call: Call, name: str, hints: Hints) -> Iterator[Call]:
+    positions = call.positions_of(name)
+    tensor = call.tensors[positions[0]]
+    choices: List[values.Values] = []
+    if tensor.dtype in values.INTEGERS:
+        choices = _integer_choices(call, tensor.size, hints)
+        choices = [each for each in choices if each and values.fits(tensor.dtype, max(each))]
+    elif tensor.dtype in values.FLOATS:
+        ascending = tuple(round(x, 4) for x in np.linspace(0.1, 0.9, tensor.size or 1).tolist())
+        choices = [ascending, *((fraction,) for fraction in _USUAL_FRACTIONS)]
+    elif tensor.dtype == "string":
+        choices = [(text,) for text in (*_USUAL_TEXTS, *hints.words)]
+    elif tensor.dtype == "bool":
+        choices = [(False,), (True,)]
+    for choice in choices:
+        yield call.changed(positions, values=choice)
+
+
+def _integer_choices(call: Call, count: int, hints: Hints) -> List[values.Values]:
+    """Return indices, lengths that add up to a size, splits that end in one, and shapes."""
+    choices: List[values.Values] = [(number,) for number in (*_USUAL_NUMBERS, *hints.numbers)]
+    choices += [tuple(range(count)), tuple(range(1, count + 1))]
+    for size in _distinct([call.size_of(axis) for axis in call.axes]):
+        splits = np.linspace(0, size, count + 1, dtype=int)
+        choices.append(tuple(np.diff(splits).tolist()))
+        choices.append(tuple(np.linspace(0, size, count, dtype=int).tolist()))
+    return choices + [tensor.shape for tensor in call.tensors]
+
+
+def _attribute_changes(call: Call, name: str, hints: Hints, signature: Signature) -> Iterator[Call]:
+    attribute = signature.attributes[name]
+    kind = element_type(attribute)
+    choices: Sequence[Any] = []
+    if kind == "int":
+        choices = [*_USUAL_NUMBERS, *hints.numbers]
+    elif kind == "float":
+        choices = [*_USUAL_FRACTIONS, *map(float, hints.numbers)]
+    elif kind == "bool":
+        choices = [False, True]
+    elif kind == "string":
+        choices = signature.allowed_values(name) or [*hints.words, *_USUAL_TEXTS]
+    elif kind == "shape":
+        choices = [[FIRST_SIZE] * rank for rank in RANKS]
+    if is_list(attribute):
+        lengths = [number for number in hints.numbers if number <= 16]
+        lengths = _distinct([*lengths, len(call.attributes[name]) or 1, *_USUAL_SIZES])
+        choices = [[choice] * length for length in lengths for choice in choices[:3]]
+    for choice in choices:
+        if not (signature.counts_outputs(name) and choice > _LARGEST_SIZE):
+            yield call.with_attribute(name, choice)
+
+
+def _input_names(call: Call) -> List[str]:
+    return _distinct([tensor.name for tensor in call.tensors])
+
+
+def _distinct(items: Sequence[Any]) -> List[Any]:
+    return list(dict.fromkeys(items))

@@ -1,0 +1,49 @@
+"""Which sizes of a valid call must agree, and so can only be changed together."""
+
+import itertools
+from typing import Callable, Iterator, List, Tuple
+
+from .calls import Axis, Call
+
+Group = List[Axis]
+
+_DISTINCT_SIZES = (3, 4, 5, 6, 7, 8)
+_LARGEST_CALL = 2000
+_MOST_TRIALS = 150
+
+
+def spread(call: Call, accepts: Callable[[Call], bool]) -> Tuple[Call, List[Group]]:
+    """Return the call with sizes that differ wherever they may, and the groups of its axes.
+
+    While all sizes are equal, a shape function or a kernel that mixes two up goes unnoticed.
+    """
+    groups: List[Group] = []
+    trials = 0
+    for group in _possible_groups(call):
+        is_taken = any(axis in other for other in groups for axis in group)
+        if is_taken or len({call.size_of(axis) for axis in group}) != 1:
+            continue
+        trials += 1
+        if trials > _MOST_TRIALS:
+            break
+        size = _DISTINCT_SIZES[len(groups) % len(_DISTINCT_SIZES)]
+        if size == call.size_of(group[0]):
+            size += 1
+        resized = call.resized(group, size)
+        if accepts(resized):
+            groups.append(group)
+            if resized.size <= _LARGEST_CALL:
+                call = resized
+    return call, groups
+
+
+def _possible_groups(call: Call) -> Iterator[Group]:
+    """Yield the same axis of all inputs first: a kernel may count on that without checking it."""
+    axes = call.axes
+    for index in range(max((tensor.rank for tensor in call.tensors), default=0)):
+        yield [axis for axis in axes if axis[1] == index]
+        from_end = [axis for axis in axes if call.tensors[axis[0]].rank - 1 - axis[1] == index]
+        yield from_end
+    for count in (1, 2, 3):
+        for group in itertools.combinations(axes, count):
+            yield list(group)
