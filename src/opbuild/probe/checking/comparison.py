@@ -1,0 +1,60 @@
+"""Whether two results are the same, but for rounding."""
+
+from typing import Any, NamedTuple, Optional, Sequence
+
+import numpy as np
+
+from .execution import Output
+
+# A kernel for double may well compute a part in float, so nothing is held to more than that.
+FLOAT_EPSILON = 2.0**-23
+_EPSILONS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
+
+
+class Difference(NamedTuple):
+    position: int
+    """Of the output."""
+    place: str
+    """Where in the output: "[0, 1]"."""
+    first: str
+    second: str
+
+
+def first_difference(
+    first: Sequence[Output], second: Sequence[Output], terms: int
+) -> Optional[Difference]:
+    """Compare outputs whose elements may each be a sum of so many `terms`, in any order."""
+    for position, (one, other) in enumerate(zip(first, second)):
+        if one.shape != other.shape:
+            return Difference(position, "", f"the shape {one.shape}", f"the shape {other.shape}")
+        if one.array is None or other.array is None:
+            continue
+        differing = np.flatnonzero(~_are_close(one, other, terms))
+        if differing.size:
+            index = differing[0]
+            texts = [element_text(output.array, index) for output in (one, other)]
+            return Difference(position, place_of(index, one.array.shape), *texts)
+    return None
+
+
+def place_of(index: int, shape: Sequence[int]) -> str:
+    """Return the subscript of an element, from its index in the flattened tensor."""
+    if not shape:
+        return ""
+    return str([int(number) for number in np.unravel_index(index, shape)])
+
+
+def element_text(array: Any, index: int) -> str:
+    element = array.flat[index]
+    if isinstance(element, bytes):
+        return ascii(element)[:80]
+    return str(element)
+
+
+def _are_close(one: Output, other: Output, terms: int) -> Any:
+    if one.array.dtype.kind not in "fc":
+        return np.asarray(one.array == other.array)
+    first, second = one.array.astype(np.complex128), other.array.astype(np.complex128)
+    scale = np.abs(first[np.isfinite(first)]).max(initial=1)
+    tolerance = _EPSILONS.get(one.dtype, FLOAT_EPSILON) * (32 + terms / 4) * scale
+    return np.asarray(np.isclose(first, second, rtol=0, atol=tolerance, equal_nan=True))

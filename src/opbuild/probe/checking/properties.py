@@ -1,0 +1,149 @@
+"""What must hold for any call that a kernel accepts. Each check returns the fault that it finds."""
+
+import re
+from typing import Optional, Sequence
+
+import numpy as np
+
+from .calls import Call, PartialShape
+from .comparison import Difference, first_difference, place_of
+from .execution import Result
+from .faults import Fault
+from .subject import FILL, OTHER_FILL, Subject
+
+MANY_THREADS = 4
+_TRIES = 3
+# Devices use other algorithms, so they are allowed the rounding of a long sum: one in a thousand.
+_TERMS_ACROSS_DEVICES = 2**15
+_MISSING_OUTPUT = re.compile(r"Missing (\d+)-th output")
+
+
+def shapes(subject: Subject, call: Call) -> Optional[Fault]:
+    """The shape function agrees with the kernel."""
+    return _shape_fault(subject, call, None)
+
+
+def shapes_of_unknown_sizes(subject: Subject, call: Call) -> Optional[Fault]:
+    """It also does when it is told only the ranks, as in a model with a batch of any size."""
+    return _shape_fault(subject, call, [[None] * tensor.rank for tensor in call.tensors])
+
+
+def outputs_are_set(subject: Subject, call: Call) -> Optional[Fault]:
+    """The kernel sets each output. An eager call makes an empty vector of a missing one."""
+    result = subject.eager(call)
+    if any(output.shape == [0] for output in result.outputs):
+        result = subject.in_graph(call)
+    missing = _MISSING_OUTPUT.search(result.error)
+    if not missing:
+        return None
+    return Fault("output-missing", call, output_name(subject, int(missing.group(1))))
+
+
+def outputs_are_written(subject: Subject, call: Call) -> Optional[Fault]:
+    """No output shows what was in its memory before."""
+    first, second = subject.eager(call, FILL), subject.eager(call, OTHER_FILL)
+    difference = _difference(first, second, call)
+    if not difference:
+        return None
+    position = difference.position
+    results = [first, second]
+    for fill in (FILL, OTHER_FILL) * 2:
+        results.append(subject.eager(call, fill))
+    if any(result.error for result in results):
+        return None
+
+    name, values = output_name(subject, position), {"position": position}
+    outputs = [result.outputs[position] for result in results]
+    if all(each.filled is not None and each.shape == outputs[0].shape for each in outputs):
+        unwritten = np.flatnonzero(np.all([output.filled for output in outputs], axis=0))
+        if unwritten.size:
+            name += place_of(unwritten[0], outputs[0].array.shape)
+            got = f"{unwritten.size} of {outputs[0].array.size}"
+            values["index"] = int(unwritten[0])
+            return Fault("output-unwritten", call, name, got=got, script_values=values)
+    # Then the garbage went into a computation, if the same garbage always gives the same result.
+    for index, result in enumerate(results[2:]):
+        if _difference(results[index % 2], result, call):
+            return None
+    return _differs("output-garbage", subject, call, difference)
+
+
+def inputs_are_kept(subject: Subject, call: Call) -> Optional[Fault]:
+    """The kernel writes into no input that somebody else holds."""
+    modified = subject.eager(call).modified
+    if not modified:
+        return None
+    position = modified[0]
+    return Fault("input-modified", call, call.label(position), script_values={"input": position})
+
+
+def repeats_agree(subject: Subject, call: Call) -> Optional[Fault]:
+    first = subject.eager(call)
+    for _ in range(_TRIES):
+        difference = _difference(first, subject.eager(call), call)
+        if difference:
+            return _differs("repeats", subject, call, difference)
+    return None
+
+
+def graph_agrees(subject: Subject, call: Call) -> Optional[Fault]:
+    difference = _difference(subject.eager(call), subject.in_graph(call), call)
+    return difference and _differs("graph", subject, call, difference)
+
+
+def threads_agree(subject: Subject, call: Call) -> Optional[Fault]:
+    first = subject.in_graph(call, threads=1)
+    for _ in range(_TRIES):
+        difference = _difference(first, subject.in_graph(call, MANY_THREADS), call)
+        if difference:
+            return _differs("threads", subject, call, difference)
+    return None
+
+
+def devices_agree(subject: Subject, call: Call) -> Optional[Fault]:
+    on_cpu, on_device = subject.eager(call._replace(device="CPU")), subject.eager(call)
+    terms = max(call.size, _TERMS_ACROSS_DEVICES)
+    difference = first_difference(on_cpu.outputs, on_device.outputs, terms)
+    return difference and _differs("devices", subject, call, difference)
+
+
+def output_name(subject: Subject, position: int) -> str:
+    """Return an output's name; or its number, where a list makes that the surer guide."""
+    outputs = subject.signature.outputs
+    if any(output.number_attr or output.type_list_attr for output in outputs):
+        return f"number {position}"
+    return str(outputs[position].name)
+
+
+def _shape_fault(
+    subject: Subject, call: Call, placeholders: Optional[Sequence[PartialShape]]
+) -> Optional[Fault]:
+    static, real = subject.static_shapes(call, placeholders), subject.eager(call)
+    for position, (claim, output) in enumerate(zip(static.outputs, real.outputs)):
+        if _is_compatible(claim.shape, output.shape):
+            continue
+        missing = outputs_are_set(subject, call)
+        if missing:
+            return missing
+        kind = "shape" if placeholders is None else "shape-of-unknown"
+        values = {"position": position, "placeholders": placeholders}
+        name = output_name(subject, position)
+        return Fault(kind, call, name, str(claim.shape), str(output.shape), values)
+    return None
+
+
+def _is_compatible(static: PartialShape, real: PartialShape) -> bool:
+    if static is None or real is None:
+        return True
+    pairs = zip(static, real)
+    return len(static) == len(real) and all(claim in (None, size) for claim, size in pairs)
+
+
+def _difference(first: Result, second: Result, call: Call) -> Optional[Difference]:
+    return first_difference(first.outputs, second.outputs, call.size)
+
+
+def _differs(kind: str, subject: Subject, call: Call, difference: Difference) -> Fault:
+    name = output_name(subject, difference.position) + difference.place
+    values = {"position": difference.position}
+    return Fault(kind, call, name, difference.first, difference.second, values)
