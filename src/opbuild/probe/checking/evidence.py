@@ -1,0 +1,130 @@
+"""Turning a fault into evidence: seen again in a new process, on the smallest input found."""
+
+import signal
+from contextlib import suppress
+from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence
+
+from .calls import Call
+from .faults import Fault
+from .subject import Crash, Subject
+
+Check = Callable[[Subject, Call], Optional[Fault]]
+
+CALLS_TO_CRASH = 20
+"""How often a call is repeated to see it crash: damage to the heap may take a few."""
+_MOST_CRASHES = 3
+_MOST_SHRINKS = 12
+
+
+class Case(NamedTuple):
+    fault: Fault
+    label: str
+    """What is special about the call."""
+    earlier: Optional[List[Call]]
+    """The calls that must come before it in a new process; None where it was not seen again."""
+
+
+class Evidence:
+    """Keeps one case for each cause."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.cases: Dict[str, Case] = {}
+        self._subject = subject
+
+    def has(self, *kinds: str) -> bool:
+        return any(case.fault.kind in kinds for case in self.cases.values())
+
+    def worth_reporting(self) -> List[Case]:
+        """Leave out what shows only by chance, such as a read out of bounds, if more is known."""
+        cases = list(self.cases.values())
+        if not any(case.earlier == [] for case in cases):
+            return cases
+        return [case for case in cases if case.earlier == [] or (case.fault.crash and case.earlier)]
+
+    def examine(self, check: Check, call: Call, label: str = "") -> bool:
+        """Make a check, keep what it finds, and return whether it passed."""
+        history = self._subject.history
+        try:
+            fault = check(self._subject, call)
+        except Crash as crash:
+            self.add_crash(crash, label, history)
+            return False
+        if fault:
+            self._add(fault, check, label, history)
+        return not fault
+
+    def add_crash(self, crash: Crash, label: str = "", history: Sequence[Call] = ()) -> None:
+        def crashes(subject: Subject, call: Call) -> None:
+            for _ in range(CALLS_TO_CRASH):
+                subject.send(crash.request._replace(call=call))
+
+        if sum(case.fault.kind == "crash" for case in self.cases.values()) < _MOST_CRASHES:
+            self._add(Fault.of_crash(crash), crashes, label, history)
+
+    def add_as_it_is(self, fault: Fault, label: str = "") -> None:
+        self.cases.setdefault(fault.cause, Case(fault, label, earlier=[]))
+
+    def _add(self, fault: Fault, check: Check, label: str, history: Sequence[Call]) -> None:
+        if fault.cause in self.cases:
+            return
+        attempts = [(fault.call, earlier) for earlier in _preludes(fault.call, history)]
+        if fault.kind == "timeout":  # Each sighting is a long wait, so it is not shrunk later.
+            attempts[:0] = [(smallest, []) for smallest in list(_smaller(fault.call))[:1]]
+        for call, earlier in attempts:
+            again = self._in_new_process(check, call, earlier)
+            if again and again.kind == fault.kind:
+                if again.cause not in self.cases:
+                    self.cases[again.cause] = Case(
+                        self._shrunk(again, check, earlier), label, earlier
+                    )
+                break
+        else:
+            # A busy machine can make a call slow, and one that is short of memory kills processes.
+            if not fault.crash or fault.crash.returncode not in (None, -signal.SIGKILL):
+                self.cases[fault.cause] = Case(fault, label, earlier=None)
+        self._subject.restart()
+
+    def _in_new_process(self, check: Check, call: Call, earlier: Sequence[Call]) -> Optional[Fault]:
+        self._subject.restart()
+        with suppress(Crash):
+            for other in earlier:
+                self._subject.eager(other)
+        try:
+            return check(self._subject, call)
+        except Crash as crash:
+            return Fault.of_crash(crash)
+
+    def _shrunk(self, fault: Fault, check: Check, earlier: Sequence[Call]) -> Fault:
+        """Return the fault on the smallest call that still shows it."""
+        if fault.kind in ("timeout", "threads") or earlier:  # Slow to see, or seen only by luck.
+            return fault
+        tried: List[Call] = []
+        while len(tried) < _MOST_SHRINKS:
+            call = next((each for each in _smaller(fault.call) if each not in tried), None)
+            if call is None:
+                break
+            tried.append(call)
+            again = self._in_new_process(check, call, ())
+            if again and again.cause == fault.cause:
+                fault = again
+        return fault
+
+
+def _preludes(call: Call, history: Sequence[Call]) -> List[List[Call]]:
+    """Return what to try before a call: nothing, the last other call, or the process's first."""
+    others = [other for other in history if other != call]
+    if not others:
+        return [[], []]
+    return [[], [others[-1]], [others[0]]]
+
+
+def _smaller(call: Call) -> Iterator[Call]:
+    """Yield smaller calls, the boldest first. Sizes that are equal stay equal."""
+    sizes = sorted({call.size_of(axis) for axis in call.axes} - {0, 1}, reverse=True)
+    if sizes:
+        yield call.resized([axis for axis in call.axes if call.size_of(axis)], 1)
+    for size in sizes:
+        axes = [axis for axis in call.axes if call.size_of(axis) == size]
+        for smaller in sorted({1, 2, 16, size // 4, size // 2}):
+            if 0 < smaller < size:
+                yield call.resized(axes, smaller)

@@ -1,0 +1,258 @@
+"""Checking one op: which calls are made, and which checks on each."""
+
+import re
+from typing import Dict, List, Optional, Sequence, Set
+
+from . import edges, gradient, properties, sizes
+from .calls import Call
+from .edges import Edge
+from .evidence import Check, Evidence
+from .execution import Result
+from .faults import UNSTEADY, Fault
+from .search import MOST_TRIALS, Found, Search
+from .signature import Variant, element_type
+from .sizes import Group
+from .subject import Crash, Subject
+
+_TRIALS_FOR_ANOTHER_TYPE = 200
+_TRIALS_WITHOUT_SHAPE_FUNCTION = 100
+_MOST_CRASHES = 8
+# A call that is no slower than this on one rung of a ladder must return in time on the next.
+_QUICK_SECONDS = 0.001
+_PATIENCE_SECONDS = 0.5
+_SECONDS_TO_GROW_FURTHER = 0.01
+_OUT_OF_MEMORY = re.compile("bad_alloc|out-of-memory|out of memory")
+# What an eager call may make of a C++ exception. In a graph, that ends the process.
+_CXX_EXCEPTIONS = ("RuntimeError", "IndexError", "ValueError", "OverflowError", "MemoryError")
+_DEFINITION_MISMATCH = re.compile("No attr named|AttrValue had value with type|Signature mismatch")
+
+
+class Examination:
+    def __init__(self, subject: Subject, sees_unwritten_memory: bool) -> None:
+        self.evidence = Evidence(subject)
+        self.checked: Set[str] = set()
+        """The names of the checks that ran."""
+        self.unchecked: Dict[str, str] = {}
+        """For each variant that no valid call was found for, the last error."""
+        self._subject = subject
+        self._signature = subject.signature
+        self._sees_unwritten_memory = sees_unwritten_memory
+        self._crashes = 0
+
+    def run(self, variants: Sequence[Variant], examples: Sequence[Call]) -> None:
+        valid_examples = [call for call in examples if self._check_example(call)]
+        valid = next(iter(valid_examples), None)
+        groups: Optional[List[Group]] = None
+        for variant in variants:
+            call = self._find(variant, valid)
+            if not call:
+                continue
+            is_first = groups is None
+            if groups is None or valid is None or call.axes != valid.axes:
+                call, groups = sizes.spread(call, self._accepts)
+            if is_first:
+                valid = call
+            self._check_variant(call, groups, is_first)
+
+    def _check_example(self, call: Call) -> bool:
+        result = self._eager(Edge(call, "an example"))
+        if not result:
+            return False
+        if result.error:
+            self.evidence.add_as_it_is(Fault("example-raises", call, got=result.error))
+            return False
+        self.evidence.examine(_shape_function_accepts, call, "an example")
+        self._check_fully(Edge(call, "an example"))
+        return True
+
+    def _find(self, variant: Variant, valid: Optional[Call]) -> Optional[Call]:
+        """Return a valid call of a variant, starting from one of another if there is one."""
+        if self.evidence.has("timeout", "not-constructed") and not valid:
+            return None
+        search = Search(self._subject, self.evidence.add_crash)
+        trials = _TRIALS_FOR_ANOTHER_TYPE if valid or self.unchecked else MOST_TRIALS
+        start = self._signature.first_call(variant)
+        if valid:
+            start = self._signature.converted(valid, variant)
+        found = search.find(start, trials)
+        if found.call or self._cannot_be_constructed(found):
+            return found.call
+        if not valid and search.kernel_has_refused:
+            call = search.find(found.furthest, _TRIALS_WITHOUT_SHAPE_FUNCTION, False).call
+            if call and not self.evidence.examine(_shape_function_accepts_ranks, call):
+                return call
+        self.unchecked[str(variant)] = found.error
+        return None
+
+    def _cannot_be_constructed(self, found: Found) -> bool:
+        """Report a constructor that fails, unless other attributes might satisfy it."""
+        try:
+            result = self._subject.construct_kernel(found.furthest)
+        except Crash:  # The search has reported it.
+            return False
+        if not result.error or result.error_type in ("ValueError", "TypeError"):
+            return False
+        attributes = self._signature.attributes
+        might_be_satisfied = any(
+            name in result.error or element_type(attribute) in ("string", "shape")
+            for name, attribute in attributes.items()
+        )
+        if might_be_satisfied and not _DEFINITION_MISMATCH.search(result.error):
+            return False
+        self.evidence.add_as_it_is(Fault("not-constructed", found.furthest, got=result.error))
+        return True
+
+    def _check_variant(self, call: Call, groups: Sequence[Group], is_first: bool) -> None:
+        self._check_fully(Edge(call, ""))
+        self._examine("shapes", properties.shapes_of_unknown_sizes, Edge(call, ""))
+        if call.device != "CPU" and self._is_repeatable:
+            on_cpu = self._eager(Edge(call._replace(device="CPU"), ""))
+            if on_cpu and not on_cpu.error:
+                self._examine("devices", properties.devices_agree, Edge(call, ""))
+        for edge in edges.ordinary(call, self._signature):
+            if is_first and self._accepts(edge.call):
+                self._check_fully(edge)
+            elif not is_first:
+                self._check_edge(edge, with_shapes=False)
+        for ladder in edges.ladders_of_sizes(call, groups if is_first else groups[:1]):
+            self._grow(ladder)
+
+        self.checked.add("edges")
+        for edge in (*edges.of_shapes(call, groups), *edges.of_values(call, self._signature)):
+            self._check_edge(edge, with_shapes=is_first)
+        for ladder in edges.ladders_of_values(call, self._signature):
+            self._climb(ladder)
+
+    def _check_fully(self, edge: Edge) -> None:
+        if not self._check_memory(edge):
+            return
+        self._examine("shapes", properties.shapes, edge)
+        if self._is_repeatable:
+            self._examine("repeats", properties.repeats_agree, edge)
+        if self._is_repeatable:
+            self._examine("graph", properties.graph_agrees, edge)
+        if UNSTEADY not in self.evidence.cases:
+            self.evidence.examine(self._gradient_check, edge.call, edge.label)
+
+    def _gradient_check(self, subject: Subject, call: Call) -> Optional[Fault]:
+        if not gradient.can_be_checked(subject, call) or properties.repeats_agree(subject, call):
+            return None
+        self.checked.add("gradient")
+        return gradient.matches_differences(subject, call)
+
+    def _check_edge(self, edge: Edge, with_shapes: bool) -> None:
+        """Make a call that may be refused. If it is not, the result must be as sound as any."""
+        result = self._eager(edge)
+        if result and result.error_type in _CXX_EXCEPTIONS:
+            self.evidence.examine(_graph_returns, edge.call, edge.label)
+        if result and (result.error or self._check_memory(edge)) and with_shapes:
+            self._examine("shapes", properties.shapes, edge)
+
+    def _check_memory(self, edge: Edge) -> bool:
+        is_sound = self._examine("outputs", properties.outputs_are_set, edge)
+        if is_sound and self._sees_unwritten_memory:
+            is_sound = self._examine("outputs", properties.outputs_are_written, edge)
+        return is_sound and self._examine("inputs", properties.inputs_are_kept, edge)
+
+    def _grow(self, ladder: Sequence[Edge]) -> None:
+        """Check ever larger calls for as long as they are quick, and threads on the largest."""
+        largest = None
+        for edge in ladder:
+            result = self._eager(edge, may_be_slow=True)
+            if not result or result.error or result.seconds > 20 * _SECONDS_TO_GROW_FURTHER:
+                break
+            if not self._check_memory(edge):
+                return
+            largest = edge
+            if result.seconds > _SECONDS_TO_GROW_FURTHER:
+                break
+        if largest and largest.call.device == "CPU" and self._is_repeatable:
+            self._examine("threads", properties.threads_agree, largest)
+
+    def _climb(self, ladder: Sequence[Edge]) -> None:
+        """Call with ever larger numbers. Where the work grows with them, the caps are no fault."""
+        grows = False
+        for rung, edge in enumerate(ladder):
+            if self._has_had_enough:
+                return
+            history = self._subject.history
+            may_be_slow = grows or rung == 0
+            try:
+                result = self._subject.eager(edge.call, seconds=_PATIENCE_SECONDS * may_be_slow)
+            except Crash as crash:
+                is_capped = may_be_slow if crash.is_timeout else grows and _may_lack_memory(crash)
+                if not is_capped:
+                    self._add_crash(crash, edge, history)
+                    return
+                grows = True
+            else:
+                grows |= result.seconds > _QUICK_SECONDS
+                self.evidence.examine(_shape_function_returns, edge.call, edge.label)
+
+    def _accepts(self, call: Call) -> bool:
+        try:
+            if self._subject.static_shapes(call).error:
+                return False
+        except Crash as crash:
+            self.evidence.add_crash(crash)
+            return False
+        result = self._eager(Edge(call, ""))
+        return bool(result and not result.error)
+
+    def _eager(self, edge: Edge, may_be_slow: bool = False) -> Optional[Result]:
+        """Return a call's result; None where it crashes, or too many calls have."""
+        if self._has_had_enough:
+            return None
+        history = self._subject.history
+        try:
+            return self._subject.eager(edge.call, seconds=_PATIENCE_SECONDS * may_be_slow)
+        except Crash as crash:
+            if not (may_be_slow and crash.is_timeout):
+                self._add_crash(crash, edge, history)
+            return None
+
+    def _add_crash(self, crash: Crash, edge: Edge, history: Sequence[Call]) -> None:
+        self._crashes += _MOST_CRASHES if crash.is_timeout else 1
+        self.evidence.add_crash(crash, edge.label, history)
+
+    def _examine(self, name: str, check: Check, edge: Edge) -> bool:
+        self.checked.add(name)
+        return self.evidence.examine(check, edge.call, edge.label)
+
+    @property
+    def _has_had_enough(self) -> bool:
+        return self._crashes >= _MOST_CRASHES
+
+    @property
+    def _is_repeatable(self) -> bool:
+        return not (self._signature.is_stateful or UNSTEADY in self.evidence.cases)
+
+
+def _may_lack_memory(crash: Crash) -> bool:
+    """Return whether a call might have come through with all of a machine's memory.
+
+    A failed `new` or `malloc` tends to end an eager call without a word.
+    """
+    may_be_out_of_memory = not crash.last_words or _OUT_OF_MEMORY.search(crash.last_words)
+    return bool(may_be_out_of_memory) and not edges.is_beyond_memory(crash.request.call)
+
+
+def _graph_returns(subject: Subject, call: Call) -> None:
+    subject.in_graph(call)
+
+
+def _shape_function_returns(subject: Subject, call: Call) -> None:
+    subject.static_shapes(call)
+
+
+def _shape_function_accepts(subject: Subject, call: Call) -> Optional[Fault]:
+    error = subject.static_shapes(call).error
+    if not error or subject.eager(call).error:
+        return None
+    return Fault("shape-refuses", call, got=error)
+
+
+def _shape_function_accepts_ranks(subject: Subject, call: Call) -> Optional[Fault]:
+    """Only a refused rank shows a contradiction. For all else, the search may just have missed."""
+    fault = _shape_function_accepts(subject, call)
+    return fault if fault and "rank" in fault.got else None
