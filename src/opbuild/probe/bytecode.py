@@ -30,7 +30,7 @@ def pack(save: Callable[[Any], None], records: List[str], archive: str, jobs: in
     pool = ProcessPoolExecutor(jobs, mp_context=multiprocessing.get_context("fork"))
     with pool, zipfile.ZipFile(archive, "w") as packed:
         compiled = pool.map(compile_file, by_entry.values(), chunksize=_SOURCES_PER_TASK)
-        for name, code in zip(by_entry, compiled):  # noqa: B905
+        for name, code in zip(by_entry, compiled):
             if code:
                 packed.writestr(zipfile.ZipInfo(name), code)
 

@@ -1,0 +1,16 @@
+"""Calls a library's ops, and saves what is wrong with them."""
+
+import sys
+from typing import Any
+
+from .registry import Save
+
+
+def library(save: Save, **order: Any) -> None:
+    """The arguments are those of `checking.library.Order`."""
+    import tensorflow  # noqa: F401
+
+    sys.dont_write_bytecode = True  # Neither among opbuild's files, nor among the user's.
+    from .checking.library import Order, check
+
+    save(check(Order(**order)))

@@ -1,0 +1,122 @@
+"""Checking all ops of a library, some at a time, and putting the results as facts."""
+
+import gc
+import multiprocessing
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
+
+import numpy as np
+
+from ..registry import Facts
+from . import execution, scripts, survey
+from .calls import Call
+from .evidence import Case
+from .examination import Examination
+from .execution import IMPORT_SECONDS, Target
+from .signature import Signature
+from .subject import Subject
+from .survey import Survey, UsersFiles
+from .worker import Died, Worker
+
+
+class Order(NamedTuple):
+    """What opbuild asks for."""
+
+    library: Optional[str]
+    """None for ops that are built into TensorFlow."""
+    ops: List[str]
+    root: str
+    """The folder in which the user's files are run."""
+    module: Optional[str]
+    """The module that registers the gradients."""
+    examples: Optional[str]
+    seconds: float
+    """How long a call may take."""
+    processes: int
+
+
+def check(order: Order) -> Facts:
+    """Return a `model.checks.LibraryCheck`."""
+    np.seterr(all="ignore")
+    if hasattr(gc, "freeze"):  # From Python 3.7. Else a collection makes a fork copy every page.
+        gc.freeze()
+    worker = Worker(prepare=lambda: None)
+    library: Survey = worker.ask(IMPORT_SECONDS, survey.of_library, order.library, order.ops)
+    files = _users_files(worker, order, library)
+    worker.stop()
+    if "gradient" in files.errors:
+        order = order._replace(module=None)
+    if not library.starts_threads:
+        execution.functions(order.library)
+
+    multiprocessing.set_start_method("fork")
+    with ProcessPoolExecutor(order.processes) as pool:
+        futures = []
+        for op in order.ops:
+            examples, signature = files.examples.get(op, []), library.signatures.get(op)
+            common = library._replace(signatures={})
+            futures.append(pool.submit(_check_op, op, signature, examples, common, order))
+        for count, _ in enumerate(as_completed(futures), 1):
+            sys.stdout.write(f"checked {count} / {len(futures)} ops\n")
+            sys.stdout.flush()
+    ops = [future.result() for future in futures]
+    return {"ops": ops, "file_errors": files.errors, "files_read": files.read}
+
+
+def _users_files(worker: Worker, order: Order, library: Survey) -> UsersFiles:
+    if not (order.examples or order.module):
+        return UsersFiles({}, {}, [])
+    arguments = (order.root, order.examples, order.module, library.signatures)
+    try:
+        files: UsersFiles = worker.ask(IMPORT_SECONDS, survey.of_users_files, *arguments)
+    except Died as died:
+        key = "examples" if order.examples else "gradient"
+        return UsersFiles({}, {key: f"{died.output}\nIt ended the process."}, [])
+    return files
+
+
+def _check_op(
+    op: str, signature: Optional[Signature], examples: Sequence[Call], library: Survey, order: Order
+) -> Facts:
+    """Return a `model.checks.OpCheck`."""
+    if not signature:
+        return {"name": op, "obstacle": "it has no Python function"}
+    if signature.obstacle():
+        return {"name": op, "obstacle": f"it takes {signature.obstacle()}"}
+    variants = signature.variants(library.devices)
+    if not variants:
+        obstacle = "it has no kernel for a device of this machine and a type that can be made up"
+        return {"name": op, "obstacle": obstacle}
+
+    subject = Subject(Target(op, order.library, order.module), signature, order.seconds)
+    examination = Examination(subject, library.sees_unwritten_memory)
+    examination.run(variants, [call._replace(device=variants[0].device) for call in examples])
+    subject.restart()
+    cases = examination.evidence.worth_reporting()
+    return {
+        "name": op,
+        "checked": sorted(examination.checked),
+        "unchecked": examination.unchecked,
+        "faults": [_fault_facts(case, subject) for case in cases],
+    }
+
+
+def _fault_facts(case: Case, subject: Subject) -> Facts:
+    fault = case.fault
+    facts: Dict[str, Any] = {
+        "kind": fault.kind,
+        "arguments": scripts.arguments_text(fault.call),
+        "device": fault.call.device,
+        "label": case.label,
+        "subject": fault.subject,
+        "expected": fault.expected,
+        "got": fault.got,
+        "follows_a_call": bool(case.earlier),
+    }
+    if case.earlier is not None:
+        facts["script"] = scripts.script(case, subject, dict(os.environ))
+    if fault.crash:
+        facts.update(returncode=fault.crash.returncode, output=fault.crash.output)
+    return facts

@@ -1,0 +1,91 @@
+"""What must be known of a library before its ops are called. This runs in a worker of its own."""
+
+import importlib
+import os
+import sys
+import traceback
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Set
+
+import numpy as np
+import tensorflow as tf
+
+from .. import registry
+from . import examples, execution, shared
+from .calls import Call
+from .signature import Signature
+from .subject import FILL
+
+
+class Survey(NamedTuple):
+    signatures: Dict[str, Signature]
+    devices: List[str]
+    starts_threads: bool
+    """Whether loading the library starts threads, which a fork would leave behind."""
+    sees_unwritten_memory: bool
+    """Whether this malloc can be made to fill new memory. A sanitizer's cannot."""
+
+
+class UsersFiles(NamedTuple):
+    examples: Dict[str, List[Call]]
+    errors: Dict[str, str]
+    """What went wrong with `examples` or with `gradient`."""
+    read: List[str]
+
+
+def of_library(library: Optional[str], ops: Sequence[str]) -> Survey:
+    kernels = registry.all_kernels()
+    threads = len(os.listdir("/proc/self/task"))
+    execution.functions(library)
+    starts_threads = len(os.listdir("/proc/self/task")) > threads
+    if library:
+        kernels = registry.all_kernels() - kernels
+
+    kernels_of: Dict[str, List[Any]] = {}
+    for kernel in registry.parse_kernels(kernels):
+        kernels_of.setdefault(kernel.op, []).append(kernel)
+    definitions = registry.all_ops()
+    signatures = {}
+    for op in ops:
+        if execution.function_of(library, op):
+            signatures[op] = Signature(definitions[op], kernels_of.get(op, []))
+    devices = [device.device_type for device in tf.config.list_physical_devices()]
+    return Survey(signatures, devices, starts_threads, _malloc_fills())
+
+
+def of_users_files(
+    root: str, examples_file: Optional[str], module: Optional[str], signatures: Dict[str, Signature]
+) -> UsersFiles:
+    """Read the examples and import the gradients, noting each file that this opens."""
+    os.chdir(root)
+    modules_before = set(sys.modules)
+    read: Set[str] = set()
+
+    def note_open(event: str, arguments: Any) -> None:
+        if event == "open" and isinstance(arguments[0], str) and "r" in (arguments[1] or ""):
+            read.add(os.path.abspath(arguments[0]))
+
+    if hasattr(sys, "addaudithook"):  # From Python 3.8.
+        sys.addaudithook(note_open)
+    calls, errors = {}, {}
+    try:
+        if module:
+            importlib.import_module(module)
+    except Exception:
+        errors["gradient"] = traceback.format_exc()
+    try:
+        if examples_file:
+            calls = examples.read(examples_file, signatures)
+    except examples.InvalidExample as error:
+        errors["examples"] = str(error)
+    except Exception:
+        errors["examples"] = traceback.format_exc()
+    for name in sys.modules.keys() - modules_before:
+        read.add(getattr(sys.modules[name], "__file__", None) or "")
+    return UsersFiles(calls, errors, sorted(read - {""}))
+
+
+def _malloc_fills() -> bool:
+    shared.fill_new_memory(FILL)
+    is_filled = bool(np.all(np.empty(4096, np.uint8) == FILL))
+    shared.fill_new_memory(0)
+    return is_filled
