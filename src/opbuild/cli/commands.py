@@ -17,7 +17,7 @@ from opbuild.workflows import watch as watching
 from opbuild.workflows.session import Request
 
 app = typer.Typer(
-    help="Takes a TensorFlow custom op from source to proven to load.",
+    help="Takes a TensorFlow custom op from source to proven to work.",
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -86,6 +86,23 @@ def _op(
         watching.watch(request.with_lock(locked), names, test=test)
     else:
         build.build_ops(request.with_lock(locked), names, test=test)
+
+
+@_command("check Resampler", Listing.WORK)
+def _check(
+    request: Request,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[NAME...]",
+            help="A table, or an op in it. Default: all.",
+            autocompletion=completion.op_names,
+        ),
+    ] = None,
+    locked: _Locked = False,
+) -> None:
+    """Build and verify ops, then call each to find crashes and wrong results."""
+    build.check_ops(request.with_lock(locked), names or ())
 
 
 @_command("fetch", Listing.WORK)

@@ -47,6 +47,7 @@ def _op(op: OpReport) -> dict[str, Any]:
         "devices": op.devices,
         "signature": op.signature,
         "dtypes": op.dtypes,
+        "checked": op.checked,
     }
 
 
@@ -55,7 +56,9 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "code": finding.code.value,
         "severity": finding.severity,
         "library": finding.library,
+        "op": finding.op,
         "message": finding.account,
         "fix": finding.fix,
         "log": finding.log,
+        "script": finding.script,
     }

@@ -21,7 +21,7 @@ from opbuild.engine.digests import digest_of
 if TYPE_CHECKING:
     from opbuild.engine.survey import Survey
 
-COMMANDS = ("all", "op")
+COMMANDS = ("all", "op", "check")
 
 
 class NoOp(TypedDict):

@@ -60,6 +60,8 @@ def library_text(library: LibraryReport) -> str:
         lines.append(f"  {op.name} on {op.support}")
         if op.python:
             lines.append(f"    {op.python}{op.signature}")
+        if op.checked:
+            lines.append(f"    checked: {', '.join(op.checked)}")
     return "\n".join(lines)
 
 

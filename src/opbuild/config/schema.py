@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from opbuild.config.memory import Ram
+from opbuild.model.findings import CHECK_CODES
 
 
 def _check_text(value: str) -> str:
@@ -81,6 +82,15 @@ def _check_module_name(value: str) -> str:
     return value
 
 
+def _check_silenced(value: str) -> str:
+    """Accept an op's name and one of the check's codes, with a colon between them."""
+    op, _, code = value.partition(":")
+    codes = [code.value for code in CHECK_CODES]
+    if not op or code not in codes:
+        raise ValueError(f"write OP:CODE, with one of the codes {', '.join(codes)}")
+    return value
+
+
 Text = Annotated[str, AfterValidator(_check_text)]
 Word = Annotated[str, AfterValidator(_check_word)]
 Requirement = Annotated[Text, _matching(r"\s*[^-\s].*", "write a requirement, not a pip option")]
@@ -97,6 +107,8 @@ Cpu = Annotated[str, _matching(r"\w[\w.+-]*", "write one -march value: x86-64-v3
 Address = Annotated[Text, _matching(r"[^-].*", "write an address or a path, not a git option")]
 Ref = Annotated[str, _matching(r"\w[\w./+@-]*", "write the name of a tag, branch or commit")]
 ModuleName = Annotated[str, AfterValidator(_check_module_name)]
+PythonFile = Annotated[Text, _matching(r".*\.py", "write the path of a .py file")]
+Silenced = Annotated[str, AfterValidator(_check_silenced)]
 Abi = Annotated[
     int | None, PlainValidator(_parse_abi), WithJsonSchema({"enum": [0, 1, False, True]})
 ]
@@ -274,9 +286,10 @@ class HelperTable(CodeTable):
 
 KINDS = ("sources", "target", "builtin")
 """The keys that say how a library is built. Each op's table has one of them."""
+_KEYS_OF_EVERY_KIND = {"provides", "test", "check", "check_ignore", "examples"}
 _KEYS_OF_KIND = {
-    "sources": {*CodeTable.model_fields, "output", "module"},
-    "target": {"workspace", "output", "module"},
+    "sources": {*CodeTable.model_fields, "output", "module", "gradient"},
+    "target": {"workspace", "output", "module", "gradient"},
     "builtin": {"python_api"},
 }
 
@@ -291,6 +304,10 @@ class OpTable(CodeTable):
     builtin: bool = _key(False, "The op is compiled into the wheel, and checked after the install.")
     provides: list[Text] = _key([], "Ops that must be in it.")
     test: list[Word] = _key([], "A command, run in the environment after verify.")
+    check: bool = _key(False, "Let `all` and `op --test` run `check` too.")
+    check_ignore: list[Silenced] = _key([], 'Findings to leave out, as `"Noise:result-differs"`.')
+    examples: PythonFile | None = _key(None, "A file whose `examples()` gives `check` valid calls.")
+    gradient: PythonFile | None = _key(None, "A file of gradients, which the module imports.")
     output: Text | None = _key(None, "The library's path. Default: `NAME.so` in `output_dir`.")
     module: ModuleName | None = _key(
         None,
@@ -309,7 +326,7 @@ class OpTable(CodeTable):
                 message += f", but it has {' and '.join(kinds)}"
             raise ValueError(message)
         (kind,) = kinds
-        allowed = {*KINDS, "provides", "test", *_KEYS_OF_KIND[kind]}
+        allowed = {*KINDS, *_KEYS_OF_EVERY_KIND, *_KEYS_OF_KIND[kind]}
         unused = sorted(key for key in self.model_fields_set - allowed if getattr(self, key))
         if unused:
             raise ValueError(f"{' and '.join(unused)} would have no effect on a `{kind}` op")

@@ -17,6 +17,8 @@ class Context:
     """Whether the user asked for a rebuild that reads no cache."""
     outcomes: dict[Node[Any], Outcome[Any]] = field(default_factory=dict)
     """Of the nodes that have passed in this run."""
+    refuted: dict[Node[Any], Outcome[Any]] = field(default_factory=dict)
+    """Of the steps that have run to their end in this run, and found an error."""
 
     @property
     def world(self) -> World:

@@ -23,7 +23,7 @@ class Job(Context):
     def __init__(
         self, step: str, context: Context, runner: Runner, standbys: Standbys, sink: Sink
     ) -> None:
-        super().__init__(context.state, context.is_forced, context.outcomes)
+        super().__init__(context.state, context.is_forced, context.outcomes, context.refuted)
         self.runner = runner
         self.log = self.state.log(step)
         self.memory = MemoryWatch()

@@ -14,6 +14,9 @@ class Code(str, Enum):
     BAZEL_VERSION = "bazel-version"
     BUILD_FAILED = "build-failed"
     CACHE_UNUSABLE = "cache-unusable"
+    CALL_CRASH = "call-crash"
+    CALL_FAILED = "call-failed"
+    CALL_TIMEOUT = "call-timeout"
     COMPILER_VERSION = "compiler-version"
     COMPILER_WARNING = "compiler-warning"
     CONFIG_INVALID = "config-invalid"
@@ -26,6 +29,8 @@ class Code(str, Enum):
     DTYPE_UNCOVERED = "dtype-uncovered"
     FILE_IN_THE_WAY = "file-in-the-way"
     FRAMEWORK_NOT_LINKED = "framework-not-linked"
+    GRADIENT_WRONG = "gradient-wrong"
+    INPUT_MODIFIED = "input-modified"
     KERNEL_INVALID = "kernel-invalid"
     KERNEL_MISSING = "kernel-missing"
     KERNEL_ORPHAN = "kernel-orphan"
@@ -33,16 +38,21 @@ class Code(str, Enum):
     LOAD_FAILED = "load-failed"
     LOAD_TIMEOUT = "load-timeout"
     LOCK_DRIFT = "lock-drift"
+    MEMORY_ERROR = "memory-error"
     NO_OPS = "no-ops"
     NOT_A_LIBRARY = "not-a-library"
     OP_DUPLICATE = "op-duplicate"
     OP_INVALID = "op-invalid"
     OP_MISSING = "op-missing"
     OP_SHADOWED = "op-shadowed"
+    OP_UNCHECKED = "op-unchecked"
     OUT_OF_MEMORY = "out-of-memory"
+    OUTPUT_UNSET = "output-unset"
     PYTHON_NAME = "python-name"
     RESOURCES_LOW = "resources-low"
+    RESULT_DIFFERS = "result-differs"
     SHAPE_UNKNOWN = "shape-unknown"
+    SHAPE_WRONG = "shape-wrong"
     STD_MISMATCH = "std-mismatch"
     SYMBOL_UNDEFINED = "symbol-undefined"
     TENSORFLOW_BROKEN = "tensorflow-broken"
@@ -56,6 +66,20 @@ class Code(str, Enum):
         """The status of an error with this code."""
         return _EXIT_STATUS.get(self, 3)
 
+
+CHECK_CODES = (
+    Code.CALL_CRASH,
+    Code.CALL_FAILED,
+    Code.CALL_TIMEOUT,
+    Code.GRADIENT_WRONG,
+    Code.INPUT_MODIFIED,
+    Code.MEMORY_ERROR,
+    Code.OP_UNCHECKED,
+    Code.OUTPUT_UNSET,
+    Code.RESULT_DIFFERS,
+    Code.SHAPE_WRONG,
+)
+"""Those that calling an op can give."""
 
 _EXIT_STATUS = {
     Code.BUILD_FAILED: 1,
@@ -86,6 +110,9 @@ class Finding:
     severity: Literal["error", "warning"] = "error"
     library: str | None = None
     log: str | None = None
+    op: str | None = None
+    script: str | None = None
+    """The path of a script that reproduces it."""
 
     @property
     def is_error(self) -> bool:

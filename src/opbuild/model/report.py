@@ -42,11 +42,15 @@ class OpReport:
     signature: str
     dtypes: dict[str, tuple[str, ...]]
     """For each type attribute, the dtypes that have a kernel."""
+    checked: tuple[str, ...] = ()
+    """The names of the checks that have called it."""
 
     @property
     def support(self) -> str:
         dtypes = (f"{name}: {', '.join(types)}" for name, types in self.dtypes.items() if types)
-        devices = (f"{d} (registered, not run)" if d == "GPU" else d for d in self.devices)
+        devices = list(self.devices)
+        if "GPU" in devices and "devices" not in self.checked:
+            devices[devices.index("GPU")] = "GPU (registered, not run)"
         return "; ".join([", ".join(devices) or "no device", *dtypes])
 
 

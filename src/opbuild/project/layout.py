@@ -117,8 +117,13 @@ class Layout:
         return self.private_dir / "step-notes"
 
     @property
+    def scripts_dir(self) -> Path:
+        """The folder of the scripts that reproduce what `check` has found."""
+        return self.private_dir / "reproduce"
+
+    @property
     def step_folders(self) -> list[Path]:
         """The folders that are wholly the steps' own, and that `clean` removes."""
         downloads = [self.own_bazel_dir, self.own_wheelhouse_dir]
         compiled = [self.objects_dir, self.pch_dir, self.shims_dir, self.generated_dir]
-        return [*compiled, self.notes_dir, *downloads]
+        return [*compiled, self.notes_dir, self.scripts_dir, *downloads]

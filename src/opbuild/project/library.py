@@ -105,6 +105,10 @@ class LoadableLibrary(Library):
         return self.table.module or default_module_name(self.name)
 
     @property
+    def gradient(self) -> Path | None:
+        return self.layout.optional_path(self.table.gradient)
+
+    @property
     def binary(self) -> Output:
         return outputs.artifact(self.path, f"Move it, or set `output` in [ops.{self.name}].")
 

@@ -18,6 +18,7 @@ def validate(project: Project, world: World) -> None:
     _validate_helpers(project)
     makers: dict[Path, Library] = {}
     for library in project.libraries.values():
+        _validate_python_files(library, project, world)
         if isinstance(library, TargetLibrary):
             _validate_workspace(library, world, has_tree=bool(project.tree))
         if isinstance(library, LoadableLibrary):
@@ -77,6 +78,13 @@ def _validate_tensorflow(project: Project) -> None:
     if venv and venv.is_foreign and not venv.exists:
         message = f"{venv.folder} holds other files, and is not a working venv."
         raise project.invalid("tensorflow.venv", message, "Name a new or empty folder.")
+
+
+def _validate_python_files(library: Library, project: Project, world: World) -> None:
+    for key, text in (("gradient", library.table.gradient), ("examples", library.table.examples)):
+        path = project.layout.optional_path(text)
+        if path and not (world.is_file(path) or path in project.scope.generated):
+            raise library.invalid(key, f"there is no file {path}.", f"Correct `{key}`.")
 
 
 def _validate_workspace(library: TargetLibrary, world: World, *, has_tree: bool) -> None:

@@ -21,6 +21,7 @@ from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.sources_plan import SourcesPlan
 from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.ops.toolset import ToolsetSteps
+from opbuild.steps.proof.check import CheckStep
 from opbuild.steps.proof.clashes import ClashCheck
 from opbuild.steps.proof.test import TestStep
 from opbuild.steps.proof.verify import Runtime, VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
@@ -171,6 +172,8 @@ class Plan:
         for library in libraries:
             verify = self.verify[library.name]
             goals.append(verify)
+            if with_tests and library.table.check:
+                goals.append(self.checks[library.name])
             if with_tests and library.table.test:
                 goals.append(TestStep(library, self._project.python, verify))
         used = {library.workspace for library in libraries if isinstance(library, TargetLibrary)}
@@ -305,6 +308,10 @@ class Plan:
                     self.verify[name] = VerifyLibraryStep(library, runtime, self.builds[name])
                 case _:
                     self.verify[name] = VerifyBuiltinStep(library, runtime)
+        self.checks = {
+            name: CheckStep(library, project.layout, runtime, self.verify[name])
+            for name, library in project.libraries.items()
+        }
         for name, others in project.links().items():
             for other in others:
                 self.builds[name].needs.append(self.builds[other])

@@ -102,8 +102,13 @@ class Loader:
         return replace(load, output=done.output)
 
     def _timeout(self) -> int:
-        text = self.world.variable(TIMEOUT_VARIABLE) or str(_DEFAULT_TIMEOUT)
-        if not re.fullmatch(r"[1-9]\d{0,5}", text):
-            message = f"{TIMEOUT_VARIABLE} cannot be {text!r}: write a whole number of seconds."
-            raise Failure.of(Code.CONFIG_INVALID, message)
-        return int(text)
+        return seconds_from(TIMEOUT_VARIABLE, _DEFAULT_TIMEOUT, self.world)
+
+
+def seconds_from(variable: str, default: int, world: World) -> int:
+    """Return the timeout that an environment variable sets."""
+    text = world.variable(variable) or str(default)
+    if not re.fullmatch(r"[1-9]\d{0,5}", text):
+        message = f"{variable} cannot be {text!r}: write a whole number of seconds."
+        raise Failure.of(Code.CONFIG_INVALID, message)
+    return int(text)

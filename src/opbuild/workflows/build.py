@@ -1,4 +1,4 @@
-"""`all`, `op` and `status`."""
+"""`all`, `op`, `check` and `status`."""
 
 import difflib
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from opbuild.engine.scheduler import Mode
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.project.library import Library
-from opbuild.steps.plan import Policy
+from opbuild.steps.plan import Goals, Plan, Policy
 from opbuild.workflows import preview
 from opbuild.workflows.session import Request, Session, session
 
@@ -45,15 +45,34 @@ def status(request: Request, *, check: bool) -> None:
 
 def build_ops(request: Request, names: Sequence[str], *, test: bool = False) -> None:
     with session(request, policy=Policy(builds_wheel=False)) as run:
-        libraries = list(dict.fromkeys(_find_library(run, name) for name in names))
-        run.reach(
-            [
-                *run.plan.library_checks(libraries),
-                *run.plan.lock_checks(locked=request.locked),
-                *run.plan.wheel_is_current(libraries),
-                *run.plan.proofs(libraries, with_tests=test),
-            ]
-        )
+        libraries = _find_libraries(run, names)
+        run.reach(_edit_loop(run.plan, libraries, locked=request.locked, with_tests=test))
+
+
+def check_ops(request: Request, names: Sequence[str]) -> None:
+    with session(request, policy=Policy(builds_wheel=False)) as run:
+        libraries = _find_libraries(run, names) or list(run.project.libraries.values())
+        if not libraries:
+            fix = "Add an [ops.NAME] table."
+            raise Failure.of(Code.CONFIG_INVALID, "The config has no op to check.", fix)
+        goals = _edit_loop(run.plan, libraries, locked=request.locked, with_tests=False)
+        run.reach([*goals, *(run.plan.checks[library.name] for library in libraries)])
+
+
+def _edit_loop(
+    plan: Plan, libraries: Sequence[Library], *, locked: bool, with_tests: bool
+) -> Goals:
+    """Return the goals that prove some libraries with the wheel that there is."""
+    return [
+        *plan.library_checks(libraries),
+        *plan.lock_checks(locked=locked),
+        *plan.wheel_is_current(libraries),
+        *plan.proofs(libraries, with_tests=with_tests),
+    ]
+
+
+def _find_libraries(run: Session, names: Sequence[str]) -> list[Library]:
+    return list(dict.fromkeys(_find_library(run, name) for name in names))
 
 
 def _find_library(run: Session, name: str) -> Library:

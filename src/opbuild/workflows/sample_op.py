@@ -33,6 +33,7 @@ def scaffold(op: str, tables: dict[str, Table], *, is_tree: bool) -> dict[str, s
     tables[library] = {
         "sources": [names["op.cc"]],
         "provides": [op],
+        "gradient": names["gradient.py"],
         "test": ["python", names["test.py"]],
     }
     values = {"op": op, "library": library, "module": module, "function": function}

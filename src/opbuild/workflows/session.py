@@ -147,6 +147,7 @@ def _complete(report: Report, plan: Plan, scheduler: Scheduler) -> None:
     store = scheduler.context.state.store
     if store.problem:
         report.findings.append(cache_unusable(store))
-    for step in plan.verify.values():
+    for name, step in plan.verify.items():
         if verified := scheduler.context.outcome(step):
-            report.libraries.append(step.report(verified.result))
+            library = step.report(verified.result)
+            report.libraries.append(plan.checks[name].report(library, scheduler.context))

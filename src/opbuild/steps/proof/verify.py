@@ -96,8 +96,11 @@ class VerifyLibraryStep(VerifyStep):
 
     def key(self, context: Context) -> Key:
         module = context.world.name(self._library.module.path)
+        library = self._path_from_module(self._library.path, context)
         key = self._runtime_key(context)
-        key.add("module", f"{module} for {self._path_from_module(context)}", label="the module")
+        key.add("module", f"{module} for {library}", label="the module")
+        if gradient := self._library.gradient:
+            key.add("gradient", self._path_from_module(gradient, context))
         key.add_files(context.world.files([self._library.path]))
         return key
 
@@ -121,8 +124,9 @@ class VerifyLibraryStep(VerifyStep):
             raise Failure(*self._explained(findings, loader.tensorflow))
         searched = loader.places_searched()
         build = reloadability.describe(library.path, load, searched, loader.tensorflow, job.world)
-        text = pymodule.module_text(self._path_from_module(job), load.ops, build)
-        job.gate.write(library.module, text)
+        binary = self._path_from_module(library.path, job)
+        gradient = self._path_from_module(library.gradient, job) if library.gradient else None
+        job.gate.write(library.module, pymodule.module_text(binary, load.ops, build, gradient))
         job.gate.write(library.stub, pymodule.stub_text(load.ops))
 
         read = {*load.mapped, *searched} - {library.path.resolve()}
@@ -150,9 +154,9 @@ class VerifyLibraryStep(VerifyStep):
             return in_place_of_symptoms(mismatch, findings)
         return [with_fix_for_bazel(finding) for finding in findings]
 
-    def _path_from_module(self, context: Context) -> str:
+    def _path_from_module(self, path: Path, context: Context) -> str:
         module_dir = context.world.resolve(self._library.module.path.parent)
-        return os.path.relpath(context.world.resolve(self._library.path), module_dir)
+        return os.path.relpath(context.world.resolve(path), module_dir)
 
     def _baseline(self, job: Job) -> Load | None:
         """Return the last full load, if it was into this same runtime."""

@@ -1,0 +1,164 @@
+"""`check:NAME`: call each op of a library, and judge what it does."""
+
+import re
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+from opbuild import __version__
+from opbuild.diagnose import calls
+from opbuild.diagnose.formatting import describe_exit, tail
+from opbuild.engine import typed_json
+from opbuild.engine.context import Context
+from opbuild.engine.digests import digest_of
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.node import Discovered, Outcome
+from opbuild.engine.records import file_name
+from opbuild.engine.step import Step
+from opbuild.model.checks import Fault, LibraryCheck, OpCheck
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code, Finding
+from opbuild.model.report import LibraryReport
+from opbuild.project.layout import Layout
+from opbuild.project.library import Library, LoadableLibrary
+from opbuild.steps.proof.verify import Runtime, VerifyStep
+from opbuild.tf import calling
+from opbuild.tf.loading import seconds_from
+from opbuild.tools import machine
+
+Checked = dict[str, tuple[str, ...]]
+"""For each op, the names of the checks that ran."""
+
+TIMEOUT_VARIABLE = "OPBUILD_CALL_TIMEOUT"
+_DEFAULT_TIMEOUT = 5
+_VARIABLES = "LD_LIBRARY_PATH|LD_PRELOAD|CUDA_VISIBLE_DEVICES"
+_PROGRESS = re.compile(r"checked (\d+ / \d+ ops)")
+_GPU_DRIVER = "/dev/nvidiactl"
+_SYSTEM_FOLDERS = (Path("/proc"), Path("/sys"), Path("/dev"))
+
+
+class CheckStep(Step[Checked]):
+    result_type = Checked
+    shareable = True
+
+    def __init__(
+        self, library: Library, layout: Layout, runtime: Runtime, verify: VerifyStep
+    ) -> None:
+        super().__init__(f"check:{library.name}", [verify, runtime.tensorflow], library.name)
+        self._library = library
+        self._layout = layout
+        self._runtime = runtime
+        self._verify = verify
+        self._binary = library.path if isinstance(library, LoadableLibrary) else None
+        self._gradient = layout.optional_path(library.table.gradient)
+        self._examples = layout.optional_path(library.table.examples)
+
+    def report(self, library: LibraryReport, context: Context) -> LibraryReport:
+        """Add to a library's report which checks this run has made, or found fresh."""
+        outcome = context.outcome(self) or context.refuted.get(self)
+        if not outcome:
+            return library
+        ops = [replace(op, checked=outcome.result.get(op.name, ())) for op in library.ops]
+        return replace(library, ops=tuple(ops))
+
+    def key(self, context: Context) -> Key:
+        world, verified = context.world, context.result(self._verify)
+        tensorflow = context.result(self._runtime.tensorflow)
+        key = Key()
+        key.add("tensorflow", tensorflow.digest, label="the installed TensorFlow")
+        key.add("environment", tensorflow.environment, label="the Python environment")
+        key.add("processor", digest_of(machine.cpu_features()), label="the processor")
+        key.add("gpu", world.exists(_GPU_DRIVER), label="whether there is a GPU")
+        key.add("opbuild", __version__)
+        key.add("ops", ", ".join(op.name for op in verified.ops), label="the ops")
+        key.add("check_ignore", ", ".join(self._library.table.check_ignore))
+        key.add("gradient", self._library.table.gradient)
+        key.add("examples", self._library.table.examples)
+        key.add("timeout", self._timeout(context), label=f"${TIMEOUT_VARIABLE}")
+        key.add_variables(world.variables(_VARIABLES))
+        own = filter(None, [self._binary, self._gradient, self._examples])
+        key.add_files(world.files([*own, *verified.load.mapped]))
+        return key
+
+    def run(self, job: Job) -> Outcome[Checked]:
+        facts = self._call_ops(job)
+        job.gate.remove(self._scripts_dir)
+        findings = calls.of_users_files(facts, self._library.table, self._library.name)
+        for op in facts.ops:
+            findings += self._findings_of(op, job)
+        checked = {op.name: op.checked for op in facts.ops}
+        return Outcome(checked, Discovered(self._users_own(facts.files_read)), findings)
+
+    def _call_ops(self, job: Job) -> LibraryCheck:
+        python = self._runtime.python
+        ops = [op.name for op in job.result(self._verify).ops]
+        processes = min(job.jobs, len(ops)) or 1
+        module = None
+        if self._gradient and isinstance(self._library, LoadableLibrary):
+            module = self._library.module_name
+
+        def show_progress(line: str) -> None:
+            if progress := _PROGRESS.fullmatch(line):
+                job.progress(progress[1])
+
+        with job.scratch() as scratch:
+            result = scratch / "check.json"
+            command = calling.command(
+                python.executable,
+                result,
+                job.world,
+                library=self._binary and str(job.world.resolve(self._binary)),
+                ops=ops,
+                root=str(self._layout.root),
+                module=module,
+                examples=self._examples and str(self._examples),
+                seconds=self._timeout(job),
+                processes=processes,
+            )
+            variables = {**python.command(["python"]).env, **command.env}
+            command = replace(command, env=variables, jobs="all" if processes > 1 else "one")
+            done = job.stream(command, show_progress)
+            facts = typed_json.load(LibraryCheck, result)
+        if not facts:
+            message = f"The process that checks the ops {describe_exit(done.returncode)}."
+            raise Failure.of(Code.CALL_CRASH, message, "", tail(done.output))
+        return facts
+
+    def _findings_of(self, op: OpCheck, job: Job) -> list[Finding]:
+        table = self._library.table
+        findings = []
+        for number, fault in enumerate(op.faults, 1):
+            finding = calls.of_fault(op.name, fault, self._timeout(job))
+            if not calls.is_ignored(finding, table):
+                findings.append(self._with_script(finding, fault, number, job))
+        unchecked = calls.of_unchecked(op, self._library.name)
+        if unchecked and not findings and not calls.is_ignored(unchecked, table):
+            findings.append(unchecked)
+        return findings
+
+    def _with_script(self, finding: Finding, fault: Fault, number: int, job: Job) -> Finding:
+        """Write the script that reproduces a finding, and name it in the fix."""
+        if not fault.script:
+            return finding
+        name = re.sub(r"\W", "_", f"{finding.op}_{number}_{finding.code.value}")
+        path = self._scripts_dir / f"{name}.py"
+        job.gate.write(path, calls.script_text(finding, fault.script))
+        command = shlex.join(["opbuild", "run", "python", str(path)])
+        return replace(
+            finding, fix=f"{finding.fix} To see it again: {command}".strip(), script=str(path)
+        )
+
+    def _users_own(self, paths: tuple[Path, ...]) -> list[Path]:
+        """Leave out the files that the key holds already, with the Python environment."""
+        python = self._runtime.python.current()
+        others = [*python.site_dirs, python.base_executable.parents[1] / "lib", *_SYSTEM_FOLDERS]
+        own = [path for path in paths if not any(map(path.is_relative_to, others))]
+        return [path for path in own if path.suffix != ".pyc"]
+
+    def _timeout(self, context: Context) -> int:
+        return seconds_from(TIMEOUT_VARIABLE, _DEFAULT_TIMEOUT, context.world)
+
+    @property
+    def _scripts_dir(self) -> Path:
+        return self._layout.scripts_dir / file_name(self._library.name)
