@@ -11,6 +11,7 @@ from opbuild.cli import completion
 from opbuild.cli.invocation import Handler, with_common_options
 from opbuild.cli.listing import Listing
 from opbuild.engine.process import Command
+from opbuild.model.profile import Profile
 from opbuild.workflows import build, doctor, doctor_library, fetch, init, passthrough, pinning
 from opbuild.workflows import clean as cleaning
 from opbuild.workflows import watch as watching
@@ -24,6 +25,7 @@ app = typer.Typer(
 )
 _PASS_THROUGH = {"allow_interspersed_args": False, "ignore_unknown_options": True}
 _Locked = Annotated[bool, typer.Option("--locked", help="Stop at any drift from opbuild.lock.")]
+_Profile = Annotated[Profile, typer.Option(help="Which build: each has a folder of its own.")]
 
 
 def _command(
@@ -63,9 +65,10 @@ def _all(
     clean: Annotated[bool, typer.Option("--clean", help="Rebuild, reading no cache.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would run.")] = False,
     locked: _Locked = False,
+    profile: _Profile = Profile.RELEASE,
 ) -> None:
     """Build TensorFlow and every op, redoing only what is stale."""
-    build.build_all(request.with_lock(locked), clean=clean, dry_run=dry_run)
+    build.build_all(request.in_profile(profile).with_lock(locked), clean=clean, dry_run=dry_run)
 
 
 @_command("op Resampler --watch --test", Listing.WORK)
@@ -80,12 +83,13 @@ def _op(
     test: Annotated[bool, typer.Option("--test", help="Run their tests too.")] = False,
     watch: Annotated[bool, typer.Option("--watch", help="Do so again on every save.")] = False,
     locked: _Locked = False,
+    profile: _Profile = Profile.RELEASE,
 ) -> None:
     """Build and verify some ops. Never builds the wheel."""
     if watch:
-        watching.watch(request.with_lock(locked), names, test=test)
+        watching.watch(request.in_profile(profile).with_lock(locked), names, test=test)
     else:
-        build.build_ops(request.with_lock(locked), names, test=test)
+        build.build_ops(request.in_profile(profile).with_lock(locked), names, test=test)
 
 
 @_command("check Resampler", Listing.WORK)
@@ -100,9 +104,10 @@ def _check(
         ),
     ] = None,
     locked: _Locked = False,
+    profile: _Profile = Profile.RELEASE,
 ) -> None:
     """Build and verify ops, then call each to find crashes and wrong results."""
-    build.check_ops(request.with_lock(locked), names or ())
+    build.check_ops(request.in_profile(profile).with_lock(locked), names or ())
 
 
 @_command("fetch", Listing.WORK)
@@ -120,9 +125,10 @@ def _fetch(
 def _status(
     request: Request,
     check: Annotated[bool, typer.Option("--check", help="Exit 1 if anything is stale.")] = False,
+    profile: _Profile = Profile.RELEASE,
 ) -> None:
     """Say which steps are stale, and why. Changes nothing."""
-    build.status(request, check=check)
+    build.status(request.in_profile(profile), check=check)
 
 
 @_command("doctor build/Resampler.so")
@@ -152,9 +158,13 @@ def _init(
 
 
 @_command("run python train.py", passes_through=True)
-def _run(request: Request, argv: Annotated[list[str], typer.Argument(metavar="CMD...")]) -> Command:
+def _run(
+    request: Request,
+    argv: Annotated[list[str], typer.Argument(metavar="CMD...")],
+    profile: _Profile = Profile.RELEASE,
+) -> Command:
     """Run a command in the environment, with the ops importable."""
-    return passthrough.run_command(request, argv)
+    return passthrough.run_command(request.in_profile(profile), argv)
 
 
 @_command("bazel test //my:op_test", passes_through=True)

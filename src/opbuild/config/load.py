@@ -14,6 +14,7 @@ from opbuild.config.schema import Config
 from opbuild.config.toml_file import Document, KeyPath, invalid, parse
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
+from opbuild.model.profile import Profile
 
 _MOST_ERRORS = 10
 # Setting one of these on the command line unsets the others.
@@ -30,6 +31,7 @@ class Options:
     config: Path | None = None
     python: str | None = None
     assignments: Sequence[str] = ()
+    profile: Profile = Profile.RELEASE
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,9 @@
 
 import difflib
 import re
+import signal
 import textwrap
+from dataclasses import replace
 from typing import NamedTuple
 
 from opbuild.config.schema import OpTable
@@ -128,9 +130,19 @@ def of_fault(op: str, fault: Fault, seconds: int) -> Finding:
         message += " The same call in a new process did not, so an earlier one may be at fault."
     if fault.kind == "crash":
         fix = _fix_for_crash(fault)
-    detail = excerpt([f"{op}(", *(f"    {argument}," for argument in fault.arguments), ")"])
-    detail = "\n".join(filter(None, [detail, tail(fault.output, 3)]))
+    detail = _call_text(op, fault)
+    if fault.kind == "crash":  # Its last words may be followed by a stack trace.
+        detail = f"{detail}\n{tail(fault.got or fault.output, 3)}".strip()
     return Finding(wording.code, message, fix, detail, op=op)
+
+
+def call_phrase(op: str, fault: Fault) -> str:
+    return f"a call of {op} with {fault.label}" if fault.label else f"a call of {op}"
+
+
+def of_report(op: str, fault: Fault, report: Finding) -> Finding:
+    """Add to a sanitizer's report the call that drew it."""
+    return replace(report, detail=f"{report.detail}\n{_call_text(op, fault)}", op=op)
 
 
 def of_unchecked(op: OpCheck, library: str) -> Finding | None:
@@ -182,9 +194,15 @@ def script_text(finding: Finding, script: str) -> str:
     return "# Written by opbuild check.\n#\n" + "".join(f"# {line}\n" for line in heading) + script
 
 
+def _call_text(op: str, fault: Fault) -> str:
+    return excerpt([f"{op}(", *(f"    {argument}," for argument in fault.arguments), ")"])
+
+
 def _fix_for_crash(fault: Fault) -> str:
     if _DAMAGED_HEAP.search(fault.output):
         return f"It has written outside a buffer, or freed one twice. {_TRY_THE_SANITIZER}"
     if re.search("Check failed|Non-OK-status", fault.output) and fault.label:
         return "Refuse such a call with OP_REQUIRES: an eager call skips the shape function."
+    if fault.returncode in (-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGFPE):
+        return _TRY_THE_SANITIZER
     return ""

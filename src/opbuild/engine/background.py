@@ -97,7 +97,7 @@ def _main(request: int) -> None:
     state = BuildState(World(root), Store(cache_dir, cache_limit), state_dir, step_folders)
     context = Context(state)
     runner = Runner(own_groups=False)  # `stop` ends this process's group.
-    job = Job(step.name, context, runner, Standbys(runner), lambda event: None)
+    job = Job(step, context, runner, Standbys(runner), lambda event: None)
     execution.execute(step, freshness.judge(step, context), job)
 
 

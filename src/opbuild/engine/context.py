@@ -37,7 +37,10 @@ class Context:
 
     def last_outcome(self, step: Node[Result]) -> Outcome[Result] | None:
         """Return what a step came to when it last ran, whether or not that is still fresh."""
-        return recorded_outcome(step, self.state.record(step.name), self.world)
+        return recorded_outcome(step, self.record(step), self.world)
+
+    def record(self, step: Node[Any]) -> Record | None:
+        return self.state.record(self.state.name_of(step))
 
 
 def recorded_outcome(

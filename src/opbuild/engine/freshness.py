@@ -34,7 +34,7 @@ class Verdict:
 def judge(step: Step[Any], context: Context) -> Verdict:
     """Compare a step's record with the world as it is now."""
     key = step.key(context)
-    record = context.state.record(step.name)
+    record = context.record(step)
     last = recorded_outcome(step, record, context.world)
     verdict = Verdict(key, last=last, last_seconds=record.seconds if record else None)
     if context.is_forced:

@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
 from opbuild.engine.context import Context
 from opbuild.engine.gate import ProjectGate
 from opbuild.engine.memory import MemoryWatch
+from opbuild.engine.node import Node
 from opbuild.engine.process import Command, Completed
 from opbuild.engine.runner import Runner
 from opbuild.engine.standby import Standby, Standbys
@@ -21,11 +23,11 @@ class Job(Context):
     """One run of one step. Use it as a context manager, which keeps its log open."""
 
     def __init__(
-        self, step: str, context: Context, runner: Runner, standbys: Standbys, sink: Sink
+        self, step: Node[Any], context: Context, runner: Runner, standbys: Standbys, sink: Sink
     ) -> None:
         super().__init__(context.state, context.is_forced, context.outcomes, context.refuted)
         self.runner = runner
-        self.log = self.state.log(step)
+        self.log = self.state.log(self.state.name_of(step))
         self.memory = MemoryWatch()
         self.commands_run = 0
         self.on_first_command: Callable[[], None] = lambda: None
@@ -33,7 +35,7 @@ class Job(Context):
         """About this run alone. Those about its result belong in the outcome."""
         self.actions: Counter[str] = Counter()
         """For a tool that is a build system itself: where its work was done."""
-        self._step = step
+        self._step = step.name
         self._standbys = standbys
         self._sink = sink
         self._lock = threading.Lock()

@@ -51,6 +51,8 @@ class Node(Generic[Result]):
     """The type of `Outcome.result`, which a step's record keeps as JSON."""
     is_bookkeeping: ClassVar[bool] = False
     """Whether it serves opbuild and not the user, and so is shown only with -v."""
+    is_per_profile: ClassVar[bool] = False
+    """Whether each profile has its own record and log of it."""
 
     def __init__(
         self, name: str, needs: Iterable["Node[Any] | None"] = (), library: str | None = None

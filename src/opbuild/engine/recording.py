@@ -21,7 +21,7 @@ from opbuild.engine.typed_json import to_json
 def begin(step: Step[Any], context: Context) -> int:
     """Note that a step is about to run, and return the time by the file system's clock."""
     if not step.atomic:
-        context.state.put_record(step.name, Record(is_finished=False))
+        context.state.put_record(context.state.name_of(step), Record(is_finished=False))
     return context.state.filesystem_time_ns()
 
 
@@ -104,7 +104,7 @@ def _keep(step: Step[Any], context: Context, verdict: Verdict, record: Record) -
         commands=digest_of(key.commands),
         words=records.shown_words(key.commands),
     )
-    context.state.put_record(step.name, with_key)
+    context.state.put_record(context.state.name_of(step), with_key)
     if not verdict.last:
         return
     for path in verdict.last.outputs or ():

@@ -101,7 +101,7 @@ class Scheduler:
         if isinstance(node, Step) and self._state(blocker) is State.STALE:
             if blocker.is_bookkeeping:  # The user does not see that one, so say what it says.
                 reason = self.reports[blocker].reason
-            record = self.context.state.record(node.name)
+            record = self.context.record(node)
             self._settle_idle(node, State.STALE, reason, record.seconds if record else None)
         else:
             self._settle_idle(node, State.SKIPPED, reason)
@@ -134,7 +134,7 @@ class Scheduler:
     def _execute(self, step: Step[Any], verdict: Verdict, graph: Graph) -> StepReport:
         reason = verdict.reason or verdict.reason_to_ask or ""
         self._sink(StepStarted(step.name, reason, verdict.last_seconds))
-        job = Job(step.name, self.context, self._runner, self._standbys, self._sink)
+        job = Job(step, self.context, self._runner, self._standbys, self._sink)
         job.on_first_command = lambda: self._warm_up_after(step, graph, job)
         return execution.execute(step, verdict, job)
 
@@ -166,7 +166,8 @@ class Scheduler:
     ) -> None:
         """Report a node for which nothing has been run."""
         report = StepReport(node.name, state, reason or "", seconds)
-        log = self.context.state.log(node.name).path
+        state_folder = self.context.state
+        log = state_folder.log(state_folder.name_of(node)).path
         if isinstance(node, Step) and log.exists():
             report = replace(report, log=str(log))
         if outcome := self.context.outcome(node):

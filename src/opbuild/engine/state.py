@@ -5,24 +5,33 @@ import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import Any
 
 from opbuild.engine import files, records
 from opbuild.engine.folders import Folder
 from opbuild.engine.gate import Output, ProjectGate
+from opbuild.engine.node import Node
 from opbuild.engine.records import Record, file_name
 from opbuild.engine.state_layout import no_ops_dir, private_part
 from opbuild.engine.store import Store
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
+from opbuild.model.profile import Profile
 
 _LOG_HEADING = re.compile(rb"# ([\w-]+)(:.*)?: ")
 
 
 class BuildState:
     def __init__(
-        self, world: World, store: Store, folder: Path, step_folders: Sequence[Path]
+        self,
+        world: World,
+        store: Store,
+        folder: Path,
+        step_folders: Sequence[Path],
+        profile: Profile = Profile.RELEASE,
     ) -> None:
         """`step_folders` are the private folders in which steps keep their own files."""
+        self.profile = profile
         self.world = world
         self.store = store
         self.folder = folder
@@ -50,6 +59,15 @@ class BuildState:
     @property
     def is_writable(self) -> bool:
         return files.can_write(self._records)
+
+    def name_of(self, node: Node[Any]) -> str:
+        """Return the name under which a node's record and log are kept."""
+        return self.in_profile(node.name) if node.is_per_profile else node.name
+
+    def in_profile(self, step: str) -> str:
+        if self.profile is Profile.RELEASE:
+            return step
+        return f"{step}@{self.profile.value}"
 
     def record(self, step: str) -> Record | None:
         if step not in self._read_records:  # The wheel's lists the whole tree.

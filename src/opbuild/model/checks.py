@@ -40,6 +40,7 @@ class Fault:
     """The input or output that is wrong. For a crash or a timeout, how the op was called."""
     expected: str = ""
     got: str = ""
+    """For a crash, the line in which the process said why."""
     follows_a_call: bool = False
     """Whether it shows only after another call in the same process."""
     script: str | None = None

@@ -18,7 +18,8 @@ def main(result: str, question: str, arguments: str = "{}") -> None:
 
     module_name, function_name = question.split(".")
     answer = getattr(import_probe_module(module_name), function_name)
-    faulthandler.enable(all_threads=False)
+    if "OPBUILD_PRELOAD" not in os.environ:  # A sanitizer has its own handler, and its own stack.
+        faulthandler.enable(all_threads=False)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     answer(save, **json.loads(arguments))
 

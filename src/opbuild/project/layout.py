@@ -1,6 +1,6 @@
 """Where a project's files lie."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.config import lockfile, places
@@ -8,6 +8,7 @@ from opbuild.config.location import STATE_FOLDER
 from opbuild.config.schema import Config
 from opbuild.engine.state_layout import private_part
 from opbuild.engine.world import World
+from opbuild.model.profile import Profile
 from opbuild.tools.programs import resolve_path
 
 
@@ -16,13 +17,15 @@ class Layout:
     """Every path that opbuild chooses. All are absolute."""
 
     config_file: Path
-    output_dir: Path
+    release_dir: Path
+    """The configured output folder."""
     state_dir: Path
     private_dir: Path
     """The part of the state folder whose names nobody else relies on."""
     cache_dir: Path
     venv_dir: Path | None
     """Where TensorFlow is installed, if it is installed into a venv."""
+    profile: Profile = Profile.RELEASE
 
     @classmethod
     def of(cls, config: Config, config_file: Path, world: World) -> "Layout":
@@ -36,12 +39,21 @@ class Layout:
             venv_dir = resolve_path(venv, root)
         return cls(
             config_file=config_file,
-            output_dir=resolve_path(config.build.output_dir, root),
+            release_dir=resolve_path(config.build.output_dir, root),
             state_dir=root / STATE_FOLDER,
             private_dir=private_part(root / STATE_FOLDER),
             cache_dir=places.cache_dir(world),
             venv_dir=venv_dir,
         )
+
+    def in_profile(self, profile: Profile) -> "Layout":
+        return replace(self, profile=profile)
+
+    @property
+    def output_dir(self) -> Path:
+        if self.profile is Profile.RELEASE:
+            return self.release_dir
+        return self.release_dir / str(self.profile.value)
 
     @property
     def root(self) -> Path:
@@ -80,7 +92,9 @@ class Layout:
 
     @property
     def objects_dir(self) -> Path:
-        return self.private_dir / "objects"
+        if self.profile is Profile.RELEASE:
+            return self.private_dir / "objects"
+        return self.private_dir / f"objects-{self.profile.value}"
 
     @property
     def pch_dir(self) -> Path:
@@ -119,11 +133,12 @@ class Layout:
     @property
     def scripts_dir(self) -> Path:
         """The folder of the scripts that reproduce what `check` has found."""
-        return self.private_dir / "reproduce"
+        return self.private_dir / "reproduce" / self.profile.value
 
     @property
     def step_folders(self) -> list[Path]:
         """The folders that are wholly the steps' own, and that `clean` removes."""
         downloads = [self.own_bazel_dir, self.own_wheelhouse_dir]
-        compiled = [self.objects_dir, self.pch_dir, self.shims_dir, self.generated_dir]
-        return [*compiled, self.notes_dir, self.scripts_dir, *downloads]
+        compiled = [self.in_profile(profile).objects_dir for profile in Profile]
+        compiled += [self.pch_dir, self.shims_dir, self.generated_dir]
+        return [*compiled, self.notes_dir, self.scripts_dir.parent, *downloads]

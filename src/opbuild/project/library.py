@@ -1,7 +1,7 @@
 """An [ops.NAME] table as one of three types, each of which knows its outputs and its inputs."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.config.load import Source
@@ -10,6 +10,7 @@ from opbuild.engine.gate import Output
 from opbuild.engine.records import file_name
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Finding
+from opbuild.model.profile import Profile
 from opbuild.project import outputs
 from opbuild.project.layout import Layout
 from opbuild.project.sources import SourceSet
@@ -43,6 +44,10 @@ class Library:
     def needs_current_wheel(self) -> bool:
         """Whether it is compiled into the tree or against it, and not against the install."""
         return False
+
+    def in_profile(self, profile: Profile) -> "Library":
+        """Return this library with the outputs of another profile."""
+        return self
 
     def inputs(self) -> list[Path]:
         """Return the files that it may read, as far as can be told without building it.
@@ -90,9 +95,12 @@ class LoadableLibrary(Library):
     package_dir: Path | None
     """For a dotted `module`: the folder that holds its package, if there is one."""
 
+    def in_profile(self, profile: Profile) -> "LoadableLibrary":
+        return replace(self, layout=self.layout.in_profile(profile))
+
     @property
     def path(self) -> Path:
-        if self.table.output:
+        if self.table.output and self.layout.profile is Profile.RELEASE:
             return self.layout.path(self.table.output)
         return self.layout.output_dir / f"{self.name}.so"
 
@@ -118,16 +126,28 @@ class LoadableLibrary(Library):
 
     @property
     def module(self) -> Output:
-        folder = self.package_dir or self.layout.module_dir
-        return outputs.module(folder / f"{self.module_name.replace('.', '/')}.py", self.name)
+        """The module that loads this build. A dotted one is reached only through `selector`."""
+        return outputs.module(self.layout.module_dir / f"{self.module_name}.py", self.name)
+
+    @property
+    def selector(self) -> Output | None:
+        """For a dotted `module`: the file in the user's package, which picks a build's module."""
+        if not self.package_dir:
+            return None
+        path = self.package_dir / f"{self.module_name.replace('.', '/')}.py"
+        return outputs.module(path, self.name)
 
     @property
     def stub(self) -> Output:
-        return outputs.module(self.module.path.with_suffix(".pyi"), self.name)
+        return outputs.module((self.selector or self.module).path.with_suffix(".pyi"), self.name)
+
+    @property
+    def python_files(self) -> list[Output]:
+        return [*filter(None, [self.module, self.selector, self.stub])]
 
     @property
     def outputs(self) -> list[Output]:
-        return [self.binary, self.record, self.module, self.stub]
+        return [self.binary, self.record, *self.python_files]
 
 
 @dataclass(frozen=True, eq=False)

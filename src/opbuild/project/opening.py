@@ -10,6 +10,7 @@ from opbuild.engine.state import BuildState
 from opbuild.engine.store import Store
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
+from opbuild.model.profile import Profile
 from opbuild.project.clone import Clone
 from opbuild.project.generator import Generator
 from opbuild.project.layout import Layout
@@ -41,8 +42,10 @@ class Project:
     libraries: dict[str, Library]
 
     @classmethod
-    def of(cls, config: Config, origin: Source, world: World) -> "Project":
-        layout = Layout.of(config, origin.document.path, world)
+    def of(
+        cls, config: Config, origin: Source, world: World, profile: Profile = Profile.RELEASE
+    ) -> "Project":
+        layout = Layout.of(config, origin.document.path, world).in_profile(profile)
         tree = None
         if config.tensorflow.source:
             tree = SourceTree(world.resolve(layout.path(config.tensorflow.source)))
@@ -75,12 +78,13 @@ class Project:
 
     @property
     def outputs(self) -> set[Path]:
-        """The files that the config asks for."""
+        """The files that the config asks for, in any profile."""
         paths = set(self.scope.generated)
-        for library in self.libraries.values():
-            paths.update(output.path for output in library.outputs)
-            if isinstance(library, SourcesLibrary):
-                paths.add(self.layout.compile_commands)
+        for profile in Profile:
+            for library in self.libraries.values():
+                paths.update(output.path for output in library.in_profile(profile).outputs)
+                if isinstance(library, SourcesLibrary):
+                    paths.add(self.layout.in_profile(profile).compile_commands)
         return paths
 
     @property
@@ -152,16 +156,18 @@ class Project:
 
 def open_project(options: Options, *, required: bool = True) -> tuple[Project, BuildState]:
     """Read the config. Unless it is `required`, a missing one counts as empty."""
-    return open_config(*load(options, required=required))
+    return open_config(*load(options, required=required), options.profile)
 
 
-def open_config(config: Config, origin: Source) -> tuple[Project, BuildState]:
+def open_config(
+    config: Config, origin: Source, profile: Profile = Profile.RELEASE
+) -> tuple[Project, BuildState]:
     """Open the project of a config, which need not have been written yet."""
     world = World(origin.document.path.parent)
-    project = Project.of(config, origin, world)
+    project = Project.of(config, origin, world, profile)
     layout = project.layout
     store = Store(layout.cache_dir, places.cache_limit(world))
-    state = BuildState(world, store, layout.state_dir, layout.step_folders)
+    state = BuildState(world, store, layout.state_dir, layout.step_folders, profile)
     world.digest(layout.config_file)
     return project, state
 

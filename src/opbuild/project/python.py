@@ -10,6 +10,7 @@ from opbuild.config.schema import TensorFlowTable
 from opbuild.engine.folders import Folder
 from opbuild.engine.process import Command
 from opbuild.engine.world import World
+from opbuild.model import profile
 from opbuild.model.facts import Interpreter
 from opbuild.project.layout import Layout
 from opbuild.project.packages import OwnPackages
@@ -31,6 +32,7 @@ class TargetPython:
         self._modules = modules
         self._configured = table.python
         self._module_dir = layout.module_dir
+        self._profile = layout.profile
         self._world = world
 
     @property
@@ -93,6 +95,8 @@ class TargetPython:
             "PATH": self._prepend([self.executable.parent], "PATH"),
             "PYTHONPATH": self._prepend(self.import_path(), "PYTHONPATH"),
         }
+        if self._modules:
+            env[profile.VARIABLE] = self._profile.value
         prefix = self.executable.parents[1]
         if self._world.exists(prefix / "pyvenv.cfg"):
             env["VIRTUAL_ENV"] = str(prefix)

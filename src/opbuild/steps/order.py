@@ -21,6 +21,7 @@ from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
 from opbuild.steps.tensorflow.packages import FetchPackagesStep
 from opbuild.steps.tensorflow.python_headers import PythonHeadersCheck
 from opbuild.steps.toolchain.pkg_config import PkgConfigStep
+from opbuild.steps.toolchain.sanitizer import SanitizerStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.toolchain.tree_flags import TreeFlagsStep
@@ -32,6 +33,7 @@ _QUICK = (
     LastWheel,
     Tool,
     PkgConfigStep,
+    SanitizerStep,
     PythonHeadersCheck,
     TreeFlagsStep,
     WorkspaceCheck,

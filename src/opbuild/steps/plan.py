@@ -1,12 +1,13 @@
 """The steps and checks that a config stands for. A workflow picks its goals from them."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from opbuild.engine.node import Node
 from opbuild.engine.state import BuildState
+from opbuild.model.profile import Profile
 from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.downloads import Downloads
 from opbuild.project.library import Library, SourcesLibrary, TargetLibrary
@@ -23,8 +24,9 @@ from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.ops.toolset import ToolsetSteps
 from opbuild.steps.proof.check import CheckStep
 from opbuild.steps.proof.clashes import ClashCheck
+from opbuild.steps.proof.runtime import Runtime
 from opbuild.steps.proof.test import TestStep
-from opbuild.steps.proof.verify import Runtime, VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
+from opbuild.steps.proof.verify import VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
 from opbuild.steps.tensorflow.configure import ConfigureStep
 from opbuild.steps.tensorflow.cudnn import CudnnStep
 from opbuild.steps.tensorflow.environment import EnvironmentStep
@@ -39,12 +41,14 @@ from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.steps.toolchain.compiler import OpCompilerStep
 from opbuild.steps.toolchain.nvcc import NvccStep
 from opbuild.steps.toolchain.pkg_config import PkgConfigStep
+from opbuild.steps.toolchain.sanitizer import SanitizerStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.toolchain.tree_flags import TreeFlagsStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.steps.workspace_checks import InstalledCheck, WorkspaceCheck
 from opbuild.tf.tree import SourceTree
+from opbuild.tools.cxx.sanitizers import asks_for_address
 
 Goals = list[Node[Any]]
 
@@ -175,7 +179,7 @@ class Plan:
             if with_tests and library.table.check:
                 goals.append(self.checks[library.name])
             if with_tests and library.table.test:
-                goals.append(TestStep(library, self._project.python, verify))
+                goals.append(TestStep(library, verify))
         used = {library.workspace for library in libraries if isinstance(library, TargetLibrary)}
         for folder, workspace in self.workspaces.items():
             if folder in used and not workspace.is_tree:
@@ -245,7 +249,8 @@ class Plan:
 
     def _plan_tensorflow(self, policy: Policy) -> None:
         project, table = self._project, self._project.config.tensorflow
-        parts = (project.layout, project.python, self.pins, self._downloads)
+        layout = project.layout.in_profile(Profile.RELEASE)  # All profiles share one TensorFlow.
+        parts = (layout, project.python, self.pins, self._downloads)
         self.environment = EnvironmentStep(*parts, project.tree, table.requirements)
         self._after_cloning(self.environment)
         self.configure: ConfigureStep | None = None
@@ -292,10 +297,11 @@ class Plan:
         self.sources = SourcesPlan(
             project.source_sets, generators, project.python, tool_steps, state
         )
-        runtime = Runtime(project.python, self.tensorflow, gpu_suffices=config.cuda.enabled)
+        self._sanitizers = (SanitizerStep(self._compiler), SanitizerStep(self.bazel_compiler))
         self.builds: dict[str, SourcesStep | TargetStep] = {}
         self.verify: dict[str, VerifyStep] = {}
         for name, library in project.libraries.items():
+            runtime = self._runtime_of(library)
             match library:
                 case SourcesLibrary():
                     self.builds[name] = self.sources.build(library)
@@ -309,9 +315,24 @@ class Plan:
                 case _:
                     self.verify[name] = VerifyBuiltinStep(library, runtime)
         self.checks = {
-            name: CheckStep(library, project.layout, runtime, self.verify[name])
+            name: CheckStep(library, project.layout, self.verify[name])
             for name, library in project.libraries.items()
         }
         for name, others in project.links().items():
             for other in others:
                 self.builds[name].needs.append(self.builds[other])
+
+    def _runtime_of(self, library: Library) -> Runtime:
+        """Return what a library is loaded into: with a sanitizer, if any of its flags asks."""
+        project, config = self._project, self._project.config
+        runtime = Runtime(project.python, self.tensorflow, config.cuda.enabled, project.layout.root)
+        for_sources, for_targets = self._sanitizers
+        flags = project.layout.profile.compiler_flags
+        if isinstance(library, SourcesLibrary):
+            if asks_for_address([*flags, *config.build.copts, *library.code.inherited("copts")]):
+                return replace(runtime, sanitizer=for_sources)
+        elif isinstance(library, TargetLibrary):
+            runtime = replace(runtime, source_dir=library.workspace)
+            if asks_for_address([*flags, *config.bazel.flags]):
+                return replace(runtime, sanitizer=for_targets)
+        return runtime

@@ -22,11 +22,13 @@ _SETTINGS = {
 }
 
 
-def command(python: Path, result: Path, world: World, **order: object) -> Command:
+def command(
+    python: Path, result: Path, world: World, *, checks_heap: bool, **order: object
+) -> Command:
     """Return the command that checks some ops in the folder of `result`. Each call times itself."""
     asked = probe(python, result, "check.library", **order)
     variables = {**asked.env, **_SETTINGS}
-    if _has_separate_heap_checker():
+    if checks_heap and _has_separate_heap_checker():
         variables["LD_PRELOAD"] = " ".join(
             filter(None, [world.variable("LD_PRELOAD"), _HEAP_CHECKER])
         )

@@ -34,6 +34,8 @@ class Loader:
     run: Run
     start: Callable[[Command], Standby]
     scratch: Path
+    prepare: Callable[[Command], Command] = lambda command: command
+    """Adds to a command what its Python needs to load the library."""
 
     def first_command(self, baseline: Load | None) -> Command:
         """Return the process that `load` will ask. Started early, it warms up meanwhile."""
@@ -78,7 +80,8 @@ class Loader:
 
     def _command(self, question: str) -> Command:
         result = self.scratch / f"{question}.json"
-        return probe(self.python, result, question, folder=str(self.tensorflow.folder))
+        command = probe(self.python, result, question, folder=str(self.tensorflow.folder))
+        return self.prepare(command)
 
     def _request(self, library: Path, **more: object) -> str:
         return json.dumps({"path": str(library), "timeout": self._timeout(), **more})
@@ -87,7 +90,7 @@ class Loader:
         """Return every op that the library defines, and have the dynamic loader keep a log."""
         result = self.scratch / "attempted.json"
         paths = {"framework": str(self._framework), "library": str(library)}
-        command = probe(self.python, result, "attempted.op_names", **paths)
+        command = self.prepare(probe(self.python, result, "attempted.op_names", **paths))
         logging = {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(self.scratch / _LOADER_LOG)}
         self.run(replace(command, env={**command.env, **logging}, timeout=self._timeout()))
         return typed_json.load(tuple[str, ...], result)

@@ -29,6 +29,7 @@ def cache_key(project: Project, plan: Plan, context: Context) -> str:
     each step's own key.
     """
     config = project.config.model_dump(exclude=_NO_BEARING, warnings=False)
+    config["profile"] = project.layout.profile.value
     config["bazel"]["flags"] = flags.influential(project.config.bazel.flags)
     settings = redact(json.dumps(config, indent=0))  # A token may be new for each job.
     contents = _contents(project, plan, context)

@@ -9,6 +9,7 @@ from opbuild.engine.gate import Gate
 from opbuild.engine.state import BuildState
 from opbuild.engine.store import Store
 from opbuild.engine.world import World
+from opbuild.model.profile import Profile
 from opbuild.project import outputs
 from opbuild.project.layout import Layout
 from opbuild.project.opening import open_project
@@ -61,8 +62,9 @@ def _remove_outputs(layout: Layout, state: BuildState) -> Iterator[str]:
         elif path.exists():
             yield f"Kept {state.world.name(path)}: it has been changed since opbuild made it"
     if removed:
-        state.gate.remove_if_empty(layout.module_dir)
-        state.gate.remove_if_empty(layout.output_dir)
+        for profile in reversed(Profile):
+            state.gate.remove_if_empty(layout.in_profile(profile).module_dir)
+            state.gate.remove_if_empty(layout.in_profile(profile).output_dir)
 
 
 def _leave_venv(venv: Venv, layout: Layout) -> Iterator[str]:

@@ -15,6 +15,8 @@ from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.events import Notice, Sink
 from opbuild.model.findings import Code
+from opbuild.model.profile import Profile
+from opbuild.project.library import LoadableLibrary
 from opbuild.project.opening import Project, open_project
 from opbuild.project.validation import validate
 from opbuild.steps.ops.generate import GenerateStep
@@ -32,8 +34,34 @@ def run_command(request: Request, argv: Sequence[str]) -> Command:
     if venv and not venv.exists:
         message = f"There is no environment yet in {venv.folder}."
         raise Failure.of(Code.TENSORFLOW_STALE, message, "Run `opbuild all`.")
+    _require_profile_is_built(project)
     _warn_of_stale_libraries(project, state, request.sink)
-    return project.python.command(argv)
+    return _with_sanitizer(project.python.command(argv), project, state)
+
+
+def _require_profile_is_built(project: Project) -> None:
+    """Raise if a profile has no library. A venv would import the release's in silence."""
+    profile = project.layout.profile
+    paths = [
+        found.path for found in project.libraries.values() if isinstance(found, LoadableLibrary)
+    ]
+    if profile is not Profile.RELEASE and not any(map(Path.exists, paths)):
+        message = f"No library has been built with --profile {profile.value}."
+        raise Failure.of(
+            Code.CONFIG_INVALID, message, f"Run `opbuild all --profile {profile.value}`."
+        )
+
+
+def _with_sanitizer(command: Command, project: Project, state: BuildState) -> Command:
+    """Give the command's Python the sanitizer that the libraries were last built for, if any."""
+    context = Context(state)
+    with suppress(Failure, OSError):  # The config no longer fits the sources.
+        for verify in Plan(project, state, Policy(builds_wheel=False)).verify.values():
+            step = verify.runtime.sanitizer
+            if step and (last := context.last_outcome(step)):
+                context.outcomes[step] = last
+                return verify.runtime.prepared(command, context)
+    return command
 
 
 def _warn_of_stale_libraries(project: Project, state: BuildState, sink: Sink) -> None:
@@ -45,7 +73,8 @@ def _warn_of_stale_libraries(project: Project, state: BuildState, sink: Sink) ->
             if not context.last_outcome(step):
                 continue
             if reason := _change_since_build(step, context):
-                sink(Notice(f"{name} is stale: {reason}. Run `opbuild op {shlex.quote(name)}`."))
+                rebuild = shlex.join(["opbuild", "op", name, *state.profile.option])
+                sink(Notice(f"{name} is stale: {reason}. Run `{rebuild}`."))
 
 
 def _change_since_build(build: Step[Any], context: Context) -> str | None:

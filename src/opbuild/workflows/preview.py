@@ -26,7 +26,7 @@ def commands(plan: Plan, context: Context) -> Iterator[str]:
         yield from _shared_commands(plan.sources, context)
     for step in plan.builds.values():
         if isinstance(step, TargetStep):
-            bazel = step.workspace.bazel(context, facts, assume_configured=will_configure)
+            bazel = step.bazel(context, facts, assume_configured=will_configure)
             yield f"{step.name}: {bazel.command(['build', step.label])}"
         elif tensorflow:  # Else the flags are not known yet.
             for command in step.commands(context):

@@ -17,6 +17,7 @@ from opbuild.engine.scheduler import Mode, Scheduler
 from opbuild.engine.state import BuildState
 from opbuild.model.errors import Failure
 from opbuild.model.events import Sink
+from opbuild.model.profile import Profile
 from opbuild.model.report import Report, State
 from opbuild.project.opening import Project, open_config, open_project, without_overrides
 from opbuild.project.validation import validate
@@ -38,6 +39,9 @@ class Request:
     locked: bool = False
     on_open: Callable[[Project, BuildState], None] | None = None
     """Called once the config has been read."""
+
+    def in_profile(self, profile: Profile) -> "Request":
+        return replace(self, options=replace(self.options, profile=profile))
 
     def with_lock(self, locked: bool) -> "Request":
         """Apply --locked. It also turns precompiled headers off: they can change the bytes."""

@@ -11,9 +11,11 @@ _SYMPTOMS = {
     "shape-of-unknown": "shape",
     "gradient-shape": "gradient",
     "gradient-raises": "gradient",
-    **dict.fromkeys(
-        ["output-unwritten", "output-garbage", "repeats", "graph", "threads"], UNSTEADY
-    ),
+    "output-unwritten": UNSTEADY,
+    "output-garbage": UNSTEADY,
+    "repeats": UNSTEADY,
+    "graph": UNSTEADY,
+    "threads": UNSTEADY,
 }
 
 

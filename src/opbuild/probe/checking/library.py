@@ -119,4 +119,5 @@ def _fault_facts(case: Case, subject: Subject) -> Facts:
         facts["script"] = scripts.script(case, subject, dict(os.environ))
     if fault.crash:
         facts.update(returncode=fault.crash.returncode, output=fault.crash.output)
+        facts["got"] = fault.crash.last_words
     return facts

@@ -31,6 +31,7 @@ class Edits:
 class BazelBuild(Step[Baseline | str]):
     """Its result is the baseline, or else the reason why there is none."""
 
+    is_per_profile = True
     result_type = Baseline | str
 
     def __init__(
@@ -71,7 +72,7 @@ class BazelBuild(Step[Baseline | str]):
 
     def edits_since(self, context: Context) -> Edits:
         """Return the edits since the last build. Raise if any other input has changed."""
-        record, last = context.state.record(self.name), context.last_outcome(self)
+        record, last = context.record(self), context.last_outcome(self)
         if not (record and last):
             raise NotReplayableError("Bazel has not built it here yet")
         if isinstance(last.result, str):

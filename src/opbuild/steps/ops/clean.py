@@ -10,6 +10,7 @@ from opbuild.engine.node import Outcome
 from opbuild.engine.reasons import summarise
 from opbuild.engine.records import file_name
 from opbuild.engine.step import Step
+from opbuild.model.profile import Profile
 from opbuild.project import outputs
 from opbuild.project.layout import Layout
 from opbuild.steps.ops.pch import PchCache
@@ -51,9 +52,10 @@ class CleanStep(Step[None]):
             job.note(f"removed {path}")
             job.announce(f"Removed {job.world.name(path)}: no op in {config} makes it any more.")
         declared = set(map(file_name, self._compiled))
-        for folder in self._layout.objects_dir.glob("*"):
-            if folder.name not in declared:
-                job.gate.remove(folder)
+        for profile in Profile:
+            for folder in self._layout.in_profile(profile).objects_dir.glob("*"):
+                if folder.name not in declared:
+                    job.gate.remove(folder)
         if job.is_forced:
             PchCache(self._layout.pch_dir).erase(job.gate)
             for workspace in self._workspaces:

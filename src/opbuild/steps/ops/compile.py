@@ -25,6 +25,7 @@ from opbuild.steps.ops.precompiled import Precompiled
 from opbuild.tools.cxx import compiler, includes
 
 _READS_THE_CLOCK = re.compile(r"\b__(DATE|TIME|TIMESTAMP)__\b")
+_COVERAGE_SUFFIXES = (".gcno", ".gcda")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Compiled:
 
 
 class Compile(Step[Compiled]):
+    is_per_profile = True
     result_type = Compiled
     shareable = True
 
@@ -71,6 +73,8 @@ class Compile(Step[Compiled]):
     def _compile(self, job: Job, header_flags: tuple[str, ...]) -> Completed:
         job.gate.make_room(self._object)
         job.gate.make_room(self._depfile)
+        for suffix in _COVERAGE_SUFFIXES:
+            job.gate.remove(self._object.with_suffix(suffix))
         return job.run(self._recipe.command(self._source, header_flags))
 
     def _outcome(
@@ -94,12 +98,15 @@ class Compile(Step[Compiled]):
             untrusted_reason = f"{gone[0]} was removed while it was being compiled"
         of_tensorflow = (tools.tensorflow_prefix, f"{tools.operand(layout.shims_dir)}/")
         warnings, hidden = build_output.warnings(self._source_name, done.output, of_tensorflow)
+        # For coverage, an object names its own folder, and has a file of notes beside it.
+        is_portable = not self._object.with_suffix(_COVERAGE_SUFFIXES[0]).exists()
+        reads_the_clock = any(map(_READS_THE_CLOCK.search, texts.values()))
         return Outcome(
             Compiled(hidden, is_exact),
             Discovered(discovered),
             warnings,
             untrusted_reason=untrusted_reason,
-            reproducible=is_exact and not any(map(_READS_THE_CLOCK.search, texts.values())),
+            reproducible=is_exact and is_portable and not reads_the_clock,
         )
 
 
@@ -139,4 +146,5 @@ def sum_of_parts(
 def remove_strays(code: SourceSet, wanted: Sequence[Path], job: Job) -> None:
     """Remove the depfiles, and the objects of sources that are gone."""
     for stray in set(code.objects_dir.iterdir()).difference(wanted):
-        job.gate.remove(stray)
+        if stray.suffix not in _COVERAGE_SUFFIXES or stray.with_suffix(".o") not in wanted:
+            job.gate.remove(stray)

@@ -17,6 +17,7 @@ from opbuild.steps.ops.toolset import ToolsetSteps
 
 
 class CompileCommandsStep(Step[None]):
+    is_per_profile = True
     is_bookkeeping = True
 
     def __init__(self, source_sets: Sequence[SourceSet], tool_steps: ToolsetSteps) -> None:

@@ -92,7 +92,7 @@ class CompileRecipe:
             words.append(f"-I{tools.operand(tree)}")
         words += tools.path_maps
         words += [f"-D{tools.fill(macro)}" for macro in table.defines]
-        return [*words, *tools.copts(self.code)]
+        return [*words, *tools.copts(self.code), *tools.layout.profile.compiler_flags]
 
     @property
     def all_flags(self) -> list[str]:

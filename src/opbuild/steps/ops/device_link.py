@@ -16,6 +16,7 @@ from opbuild.steps.ops.compile_recipe import CompileRecipe
 
 
 class DeviceLink(Step[None]):
+    is_per_profile = True
     shareable = True
 
     def __init__(

@@ -24,6 +24,7 @@ from opbuild.tools.cxx import archive
 class HelperStep(Step[bool]):
     """Its result is whether the archive is a clean build's, byte for byte."""
 
+    is_per_profile = True
     result_type = bool
     assembles = True
 
@@ -63,6 +64,7 @@ class HelperStep(Step[bool]):
 class Archive(Step[None]):
     """Objects to an archive, from which a linker takes only those that are referred to."""
 
+    is_per_profile = True
     shareable = True
 
     def __init__(self, tools: Toolset, code: SourceSet, objects: Sequence[Path]) -> None:

@@ -11,9 +11,11 @@ from opbuild.engine.key import Key
 from opbuild.engine.process import Command
 from opbuild.project.sources import SourceSet
 from opbuild.steps.ops.toolset import Toolset
-from opbuild.tools.cxx import archive, flags, linker, nvcc
+from opbuild.tools.cxx import archive, flags, linker, nvcc, sanitizers
 
-_NEEDED_AT_LINK = re.compile(r"-(fopenmp|pthread|flto|fuse-ld)")
+_NEEDED_AT_LINK = re.compile(
+    r"-(fopenmp|pthread|flto|fuse-ld|f(no-)?sanitize|-?coverage$|fprofile-(arcs|(instr-)?generate))"
+)
 _CHOOSES_A_LINKER = re.compile(r"-fuse-ld|-B(?!static|dynamic|symbolic)|--ld-path")
 _NEEDS_THE_DEFAULT_LINKER = re.compile(r"-flto|-T|--script")
 
@@ -29,7 +31,7 @@ class LinkRecipe:
     def copts(self) -> list[str]:
         """The user's compiler flags, for any of the code that is linked."""
         given = [*self.tools.config.build.copts, *self.code.inherited("copts")]
-        return [self.tools.fill(flag) for flag in given]
+        return [*map(self.tools.fill, given), *self.tools.layout.profile.compiler_flags]
 
     @property
     def output(self) -> Path:
@@ -66,6 +68,8 @@ class LinkRecipe:
                 words += linker.run_path(tools.layout.path(folder))
         # Compile options such as -fopenmp bring a run-time library with them.
         words += filter(_NEEDED_AT_LINK.match, self.copts)
+        if any(flag.startswith("-fsanitize=") for flag in self.copts):
+            words += sanitizers.link_flags(tools.identity.toolchain, tools.world)
         if any(flag.startswith("-flto") for flag in self.copts):  # Then the link compiles too.
             words += tools.path_maps
         words += map(tools.fill, code.inherited("linkopts"))

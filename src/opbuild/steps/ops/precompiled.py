@@ -168,6 +168,7 @@ class SameTokens(Step[bool]):
     Only directives can change that, so an edit to the code needs no new check.
     """
 
+    is_per_profile = True
     result_type = bool
 
     def __init__(

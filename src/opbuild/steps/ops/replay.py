@@ -116,6 +116,8 @@ class Replay:
 class _CompileStep(Step[None]):
     """One of Bazel's compiles, with a precompiled header where one is ready."""
 
+    is_per_profile = True
+
     def __init__(self, replay: Replay, unit: Unit) -> None:
         self._source = unit.source
         super().__init__(f"replay:{replay.library.name}:{self._source}")

@@ -29,6 +29,7 @@ from opbuild.steps.ops.toolset import ToolsetSteps
 class SourcesStep(Step[bool]):
     """Its result is whether the library is a clean build's, byte for byte."""
 
+    is_per_profile = True
     result_type = bool
     assembles = True
 

@@ -59,7 +59,8 @@ class SourcesPlan:
         """
         if not self.generators:
             return []
-        record = self._state.record(code.label if code.kind == "helpers" else f"op:{code.name}")
+        step_name = code.label if code.kind == "helpers" else f"op:{code.name}"
+        record = self._state.record(self._state.in_profile(step_name))
         if not record:
             return self.generators
         world = self._state.world

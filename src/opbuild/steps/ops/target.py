@@ -1,5 +1,6 @@
 """`op:NAME` for a `target`: Bazel builds it, in the tree or in the user's own workspace."""
 
+import os
 from dataclasses import replace
 
 from opbuild.diagnose.install import tree_mismatch
@@ -12,6 +13,7 @@ from opbuild.engine.snapshot import Snapshot
 from opbuild.engine.step import Step
 from opbuild.model.build_record import BuiltFor
 from opbuild.model.errors import Failure
+from opbuild.model.facts import TensorFlow
 from opbuild.project import build_record
 from opbuild.project.library import TargetLibrary
 from opbuild.project.workspace_files import TreeFiles
@@ -23,7 +25,9 @@ from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf.tree import SourceTree
 from opbuild.tools import git
+from opbuild.tools.bazel import flags
 from opbuild.tools.bazel.client import Bazel
+from opbuild.tools.cxx import sourcefile
 
 _TREE = "TensorFlow's source"
 
@@ -31,6 +35,7 @@ _TREE = "TensorFlow's source"
 class TargetStep(Step[bool]):
     """Its result is whether Bazel itself made the library, and not a replay of its commands."""
 
+    is_per_profile = True
     result_type = bool
     shareable = True
 
@@ -50,9 +55,23 @@ class TargetStep(Step[bool]):
         self._tensorflow = tensorflow
         self._may_replay = workspace.setup.config.build.pch
 
+    def bazel(
+        self, context: Context, tensorflow: TensorFlow | None, *, assume_configured: bool = False
+    ) -> Bazel:
+        """Return the workspace's Bazel, with the profile's flags for the library's own sources.
+
+        No other action's command changes, so the rest stays compiled for every profile.
+        """
+        bazel = self.workspace.bazel(context, tensorflow, assume_configured=assume_configured)
+        copts = self._library.layout.profile.compiler_flags
+        if not copts:
+            return bazel
+        own = [flags.per_file_copt(self._own_code(), copts), "--strip=never"]
+        return replace(bazel, build_flags=[*bazel.build_flags, *own])
+
     def key(self, context: Context) -> Key:
         tensorflow = context.result(self._tensorflow)
-        bazel = self.workspace.bazel(context, tensorflow.facts)
+        bazel = self.bazel(context, tensorflow.facts)
         key = self.workspace.key(context, bazel, self.label)
         key.add("tensorflow", tensorflow.digest, label="the installed TensorFlow")
         key.add("output", context.world.name(self._library.path), label="the output")
@@ -68,7 +87,7 @@ class TargetStep(Step[bool]):
 
     def run(self, job: Job) -> Outcome[bool]:
         tensorflow = job.result(self._tensorflow).facts
-        bazel = self.workspace.bazel(job, tensorflow)
+        bazel = self.bazel(job, tensorflow)
         inputs = self._listed_inputs()
         keeps_baseline = self._may_replay and not is_in_ci(job.world)
         build = BazelBuild(
@@ -116,6 +135,18 @@ class TargetStep(Step[bool]):
         if not (self._library.has_own_workspace and tree_mismatch(tree, installed.version)):
             return installed
         return BuiltFor(str(tree.version), git.head(tree.root, context.world), installed.cxx11_abi)
+
+    def _own_code(self) -> list[str]:
+        """Return how the labels and paths of the library's own code begin."""
+        if SourceTree(self.workspace.folder).defect():  # It holds nothing of TensorFlow's.
+            return ["//"]
+        label = f"//{self.label.partition('//')[2]}"
+        own = [label, f"{label.removesuffix('.so')}_gpu"]  # tf_custom_op_library makes both.
+        if not self._library.has_own_workspace:
+            paths = [self.workspace.setup.layout.path(name) for name in self._own_files().digests]
+            sources = filter(sourcefile.is_cxx, map(str, paths))
+            own += sorted(os.path.relpath(path, self.workspace.folder) for path in sources)
+        return own
 
     def _own_files(self) -> Snapshot:
         """Return the files of the user's workspace, or the op's share of the tree."""

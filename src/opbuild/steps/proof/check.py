@@ -4,6 +4,7 @@ import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from opbuild import __version__
 from opbuild.diagnose import calls
@@ -13,7 +14,7 @@ from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Outcome
+from opbuild.engine.node import Discovered, Node, Outcome
 from opbuild.engine.records import file_name
 from opbuild.engine.step import Step
 from opbuild.model.checks import Fault, LibraryCheck, OpCheck
@@ -22,7 +23,7 @@ from opbuild.model.findings import Code, Finding
 from opbuild.model.report import LibraryReport
 from opbuild.project.layout import Layout
 from opbuild.project.library import Library, LoadableLibrary
-from opbuild.steps.proof.verify import Runtime, VerifyStep
+from opbuild.steps.proof.verify import VerifyStep
 from opbuild.tf import calling
 from opbuild.tf.loading import seconds_from
 from opbuild.tools import machine
@@ -32,6 +33,7 @@ Checked = dict[str, tuple[str, ...]]
 
 TIMEOUT_VARIABLE = "OPBUILD_CALL_TIMEOUT"
 _DEFAULT_TIMEOUT = 5
+_TIMEOUT_WITH_SANITIZER = 30  # It takes seconds to write a report.
 _VARIABLES = "LD_LIBRARY_PATH|LD_PRELOAD|CUDA_VISIBLE_DEVICES"
 _PROGRESS = re.compile(r"checked (\d+ / \d+ ops)")
 _GPU_DRIVER = "/dev/nvidiactl"
@@ -39,13 +41,14 @@ _SYSTEM_FOLDERS = (Path("/proc"), Path("/sys"), Path("/dev"))
 
 
 class CheckStep(Step[Checked]):
+    is_per_profile = True
     result_type = Checked
     shareable = True
 
-    def __init__(
-        self, library: Library, layout: Layout, runtime: Runtime, verify: VerifyStep
-    ) -> None:
-        super().__init__(f"check:{library.name}", [verify, runtime.tensorflow], library.name)
+    def __init__(self, library: Library, layout: Layout, verify: VerifyStep) -> None:
+        runtime = verify.runtime
+        needs: list[Node[Any] | None] = [verify, runtime.tensorflow, runtime.sanitizer]
+        super().__init__(f"check:{library.name}", needs, library.name)
         self._library = library
         self._layout = layout
         self._runtime = runtime
@@ -77,6 +80,7 @@ class CheckStep(Step[Checked]):
         key.add("examples", self._library.table.examples)
         key.add("timeout", self._timeout(context), label=f"${TIMEOUT_VARIABLE}")
         key.add_variables(world.variables(_VARIABLES))
+        self._runtime.add_sanitizer_to(key, context)
         own = filter(None, [self._binary, self._gradient, self._examples])
         key.add_files(world.files([*own, *verified.load.mapped]))
         return key
@@ -108,6 +112,7 @@ class CheckStep(Step[Checked]):
                 python.executable,
                 result,
                 job.world,
+                checks_heap=not self._runtime.sanitizer,
                 library=self._binary and str(job.world.resolve(self._binary)),
                 ops=ops,
                 root=str(self._layout.root),
@@ -118,7 +123,7 @@ class CheckStep(Step[Checked]):
             )
             variables = {**python.command(["python"]).env, **command.env}
             command = replace(command, env=variables, jobs="all" if processes > 1 else "one")
-            done = job.stream(command, show_progress)
+            done = job.stream(self._runtime.prepared(command, job), show_progress)
             facts = typed_json.load(LibraryCheck, result)
         if not facts:
             message = f"The process that checks the ops {describe_exit(done.returncode)}."
@@ -130,6 +135,10 @@ class CheckStep(Step[Checked]):
         findings = []
         for number, fault in enumerate(op.faults, 1):
             finding = calls.of_fault(op.name, fault, self._timeout(job))
+            during = calls.call_phrase(op.name, fault)
+            if report := self._runtime.memory_error(fault.output, during, job):
+                job.note(fault.output)
+                finding = calls.of_report(op.name, fault, report)
             if not calls.is_ignored(finding, table):
                 findings.append(self._with_script(finding, fault, number, job))
         unchecked = calls.of_unchecked(op, self._library.name)
@@ -144,7 +153,7 @@ class CheckStep(Step[Checked]):
         name = re.sub(r"\W", "_", f"{finding.op}_{number}_{finding.code.value}")
         path = self._scripts_dir / f"{name}.py"
         job.gate.write(path, calls.script_text(finding, fault.script))
-        command = shlex.join(["opbuild", "run", "python", str(path)])
+        command = shlex.join(["opbuild", "run", *job.state.profile.option, "python", str(path)])
         return replace(
             finding, fix=f"{finding.fix} To see it again: {command}".strip(), script=str(path)
         )
@@ -157,7 +166,8 @@ class CheckStep(Step[Checked]):
         return [path for path in own if path.suffix != ".pyc"]
 
     def _timeout(self, context: Context) -> int:
-        return seconds_from(TIMEOUT_VARIABLE, _DEFAULT_TIMEOUT, context.world)
+        default = _TIMEOUT_WITH_SANITIZER if self._runtime.sanitizer else _DEFAULT_TIMEOUT
+        return seconds_from(TIMEOUT_VARIABLE, default, context.world)
 
     @property
     def _scripts_dir(self) -> Path:

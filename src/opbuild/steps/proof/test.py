@@ -5,7 +5,7 @@ import shlex
 from dataclasses import replace
 
 from opbuild.diagnose.formatting import describe_exit, listing, tail
-from opbuild.engine import lock
+from opbuild.engine import files, lock
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
@@ -14,16 +14,17 @@ from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.project.library import Library
-from opbuild.project.python import TargetPython
 from opbuild.steps.proof.verify import VerifyStep
 
 
 class TestStep(Step[None]):
+    is_per_profile = True
     always_runs = True  # A command may read anything.
 
-    def __init__(self, library: Library, python: TargetPython, verify: VerifyStep) -> None:
+    def __init__(self, library: Library, verify: VerifyStep) -> None:
         super().__init__(f"test:{library.name}", [verify], library.name)
-        self._python = python
+        self._runtime = verify.runtime
+        self._python = verify.runtime.python
         self._argv = library.table.test
 
     def key(self, context: Context) -> Key:
@@ -31,13 +32,21 @@ class TestStep(Step[None]):
 
     def run(self, job: Job) -> Outcome[None]:
         command = self._python.command(self._argv, job.world.root)
-        done = job.stream(replace(command, env={**command.env, **lock.for_child(job.state)}))
+        command = replace(command, env={**command.env, **lock.for_child(job.state)})
+        with job.scratch() as scratch:  # A test runner would capture a report, and lose it.
+            done = job.stream(self._runtime.prepared(command, job, reports=scratch / "report"))
+            reports = "".join(map(files.read_text, sorted(scratch.iterdir())))
+        typed = shlex.join(self._argv)
+        again = shlex.join(["opbuild", "run", *job.state.profile.option, *self._argv])
+        if reports:
+            job.note(reports)
+        if report := self._runtime.memory_error(reports, f"`{typed}`", job):
+            raise Failure(replace(report, fix=f"Run it again with `{again}`."))
         if not done.ok:
-            typed = shlex.join(self._argv)
             raise Failure.of(
                 Code.TEST_FAILED,
                 f"`{typed}` {describe_exit(done.returncode)}.",
-                self._import_advice(done.output) or f"Run it again with `opbuild run {typed}`.",
+                self._import_advice(done.output) or f"Run it again with `{again}`.",
                 tail(done.output, 20),
             )
         return Outcome(None)

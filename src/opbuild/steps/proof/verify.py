@@ -4,7 +4,7 @@ import os
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +25,10 @@ from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Load, TensorFlow
 from opbuild.model.findings import Finding
+from opbuild.model.profile import Profile
 from opbuild.model.report import LibraryReport, OpReport
 from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary
-from opbuild.project.python import TargetPython
-from opbuild.steps.tensorflow.inspection import TensorFlowStep
+from opbuild.steps.proof.runtime import Runtime
 from opbuild.tf import installed, linking, pymodule, reloadability
 from opbuild.tf.loading import Loader
 from opbuild.tf.tree import SourceTree
@@ -46,48 +46,42 @@ class Verified:
     """The digest of what the library was loaded into."""
 
 
-@dataclass(frozen=True)
-class Runtime:
-    """What ops are loaded into."""
-
-    python: TargetPython
-    tensorflow: TensorFlowStep
-    gpu_suffices: bool
-    """Whether an op may have kernels for the GPU alone."""
-
-
 class VerifyStep(Step[Verified]):
     result_type = Verified
     shareable = True
 
     def __init__(self, library: Library, runtime: Runtime, build: Node[Any] | None = None) -> None:
-        super().__init__(f"verify:{library.name}", [build, runtime.tensorflow], library.name)
+        needs = [build, runtime.tensorflow, runtime.sanitizer]
+        super().__init__(f"verify:{library.name}", needs, library.name)
         self._table = library.table
-        self._runtime = runtime
+        self.runtime = runtime
 
     @abstractmethod
     def report(self, verified: Verified) -> LibraryReport:
         """Describe the library for the user."""
 
     def _runtime_key(self, context: Context) -> Key:
-        tensorflow = context.result(self._runtime.tensorflow)
+        tensorflow = context.result(self.runtime.tensorflow)
         key = Key()
         key.add("tensorflow", tensorflow.digest, label="the installed TensorFlow")
         key.add("environment", tensorflow.environment, label="the Python environment")
         key.add("processor", digest_of(machine.cpu_features()), label="the processor")
         key.add("opbuild", __version__)
         key.add("provides", ", ".join(self._table.provides))
-        key.add("cuda.enabled", str(self._runtime.gpu_suffices).lower())
+        key.add("cuda.enabled", str(self.runtime.gpu_suffices).lower())
         key.add_variables(context.world.variables(_LOADER_VARIABLES))
+        self.runtime.add_sanitizer_to(key, context)
         return key
 
 
 class VerifyLibraryStep(VerifyStep):
     """Loads a library. It also writes the module, so only a library that has loaded gets one."""
 
+    is_per_profile = True
+
     def __init__(self, library: LoadableLibrary, runtime: Runtime, build: Node[Any]) -> None:
         super().__init__(library, runtime, build)
-        self.outputs = [library.module, library.stub]
+        self.outputs = library.python_files
         self._library = library
 
     def report(self, verified: Verified) -> LibraryReport:
@@ -99,6 +93,8 @@ class VerifyLibraryStep(VerifyStep):
         library = self._path_from_module(self._library.path, context)
         key = self._runtime_key(context)
         key.add("module", f"{module} for {library}", label="the module")
+        if selector := self._library.selector:
+            key.add("selector", context.world.name(selector.path), label="the module's package")
         if gradient := self._library.gradient:
             key.add("gradient", self._path_from_module(gradient, context))
         key.add_files(context.world.files([self._library.path]))
@@ -118,8 +114,10 @@ class VerifyLibraryStep(VerifyStep):
             loader,
             baseline=self._baseline(job),
             provides=self._table.provides,
-            gpu_suffices=self._runtime.gpu_suffices,
+            gpu_suffices=self.runtime.gpu_suffices,
         )
+        if report := self.runtime.memory_error(load.output, f"loading {library.name}", job):
+            raise Failure(report)
         if any(finding.is_error for finding in findings):
             raise Failure(*self._explained(findings, loader.tensorflow))
         searched = loader.places_searched()
@@ -127,6 +125,8 @@ class VerifyLibraryStep(VerifyStep):
         binary = self._path_from_module(library.path, job)
         gradient = self._path_from_module(library.gradient, job) if library.gradient else None
         job.gate.write(library.module, pymodule.module_text(binary, load.ops, build, gradient))
+        if library.selector:
+            job.gate.write(library.selector, self._selector_text(library.selector.path, job))
         job.gate.write(library.stub, pymodule.stub_text(load.ops))
 
         read = {*load.mapped, *searched} - {library.path.resolve()}
@@ -158,6 +158,14 @@ class VerifyLibraryStep(VerifyStep):
         module_dir = context.world.resolve(self._library.module.path.parent)
         return os.path.relpath(context.world.resolve(path), module_dir)
 
+    def _selector_text(self, selector: Path, context: Context) -> str:
+        folder = context.world.resolve(selector.parent)
+        modules = {}
+        for profile in Profile:
+            module = self._library.in_profile(profile).module.path
+            modules[profile] = os.path.relpath(context.world.resolve(module), folder)
+        return pymodule.selector_text(modules)
+
     def _baseline(self, job: Job) -> Load | None:
         """Return the last full load, if it was into this same runtime."""
         last = job.last_outcome(self)
@@ -168,11 +176,12 @@ class VerifyLibraryStep(VerifyStep):
         return last.result.load
 
     def _loader(self, job: Job) -> Loader:
-        tensorflow = job.result(self._runtime.tensorflow).facts
+        tensorflow = job.result(self.runtime.tensorflow).facts
         # Its name is fixed, since the process that `warm_up` starts is told of it.
         scratch = job.state.scratch_parent / f"{file_name(self.name)}{TEMPORARY_SUFFIX}"
-        python = self._runtime.python.executable
-        return Loader(python, tensorflow, job.world, job.run, job.start, scratch)
+        python = self.runtime.python.executable
+        prepare = partial(self.runtime.prepared, context=job)
+        return Loader(python, tensorflow, job.world, job.run, job.start, scratch, prepare)
 
 
 class VerifyBuiltinStep(VerifyStep):
@@ -192,13 +201,13 @@ class VerifyBuiltinStep(VerifyStep):
         return key
 
     def run(self, job: Job) -> Outcome[Verified]:
-        python = self._runtime.python.executable
+        python = self.runtime.python.executable
         with job.scratch() as scratch:
             prober = installed.Prober(python, job.run, scratch)
             facts, done = prober.builtins(self._ops, self._table.python_api)
         if not facts:
             raise Failure(tensorflow_unimportable(python, done))
-        findings = builtins.diagnose(facts, gpu_suffices=self._runtime.gpu_suffices)
+        findings = builtins.diagnose(facts, gpu_suffices=self.runtime.gpu_suffices)
         return Outcome(Verified(summary.of_builtins(facts)), findings=list(findings))
 
     @property

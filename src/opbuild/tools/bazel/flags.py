@@ -70,3 +70,13 @@ def is_on(words: Sequence[str], name: str) -> bool | None:
 def folders_written(words: Sequence[str], workspace: Path) -> list[Path]:
     """Return the caches and output roots that these flags name."""
     return [workspace / value for value in values(words, *_FOLDERS_WRITTEN) if value]
+
+
+def per_file_copt(prefixes: Sequence[str], copts: Sequence[str]) -> str:
+    """Return the flag that adds options for the rules or sources whose names begin like this."""
+
+    def escaped(match: re.Match[str]) -> str:  # Bazel splits the flag at commas and at "@".
+        return "".join(f"\\x{byte:02x}" for byte in match[0].encode())
+
+    patterns = ["^" + re.sub(r"[^\w/:-]", escaped, prefix, flags=re.ASCII) for prefix in prefixes]
+    return f"--per_file_copt={','.join(patterns)}@{','.join(copts)}"
