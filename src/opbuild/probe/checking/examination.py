@@ -17,6 +17,7 @@ from .subject import Crash, Subject
 _TRIALS_FOR_ANOTHER_TYPE = 200
 _TRIALS_WITHOUT_SHAPE_FUNCTION = 100
 _MOST_CRASHES = 8
+_GROUPS_TO_GROW_FULLY = 2
 # A call that is no slower than this on one rung of a ladder must return in time on the next.
 _QUICK_SECONDS = 0.001
 _PATIENCE_SECONDS = 0.5
@@ -38,6 +39,7 @@ class Examination:
         self._signature = subject.signature
         self._sees_unwritten_memory = sees_unwritten_memory
         self._crashes = 0
+        self._has_no_gradient = False
 
     def run(self, variants: Sequence[Variant], examples: Sequence[Call]) -> None:
         valid_examples = [call for call in examples if self._check_example(call)]
@@ -114,9 +116,14 @@ class Examination:
                 self._check_fully(edge)
             elif not is_first:
                 self._check_edge(edge, with_shapes=False)
-        for ladder in edges.ladders_of_sizes(call, groups if is_first else groups[:1]):
-            self._grow(ladder)
+        for number, ladder in enumerate(edges.ladders_of_sizes(call, groups)):
+            if is_first and number < _GROUPS_TO_GROW_FULLY:
+                self._grow(ladder)
+            elif is_first or number == 0:
+                self._grow(ladder[:2])
+        self._check_edges(call, groups, is_first)
 
+    def _check_edges(self, call: Call, groups: Sequence[Group], is_first: bool) -> None:
         self.checked.add("edges")
         for edge in (*edges.of_shapes(call, groups), *edges.of_values(call, self._signature)):
             self._check_edge(edge, with_shapes=is_first)
@@ -135,7 +142,10 @@ class Examination:
             self.evidence.examine(self._gradient_check, edge.call, edge.label)
 
     def _gradient_check(self, subject: Subject, call: Call) -> Optional[Fault]:
-        if not gradient.can_be_checked(subject, call) or properties.repeats_agree(subject, call):
+        if self._has_no_gradient or not gradient.has_precise_floats(subject, call):
+            return None
+        self._has_no_gradient = not gradient.is_registered(subject, call)
+        if self._has_no_gradient or properties.repeats_agree(subject, call):
             return None
         self.checked.add("gradient")
         return gradient.matches_differences(subject, call)

@@ -115,15 +115,18 @@ def execute(target: Target, request: Request) -> Result:
         given = request.call.arguments(inputs).items()
         return {parameter_name(name): _attribute(value) for name, value in given}
 
-    shared.fill_new_memory(request.fill)
+    _fill_with(request.fill)
     try:
         return _MODES[request.mode](op, arguments, request)
     except Exception as error:
         name = type(error).__name__
         message = _TENSORFLOWS_OWN_WORDS.sub("", str(getattr(error, "message", error)))
         return Result(error=message.strip(" :\n") or name, error_type=name)
-    finally:
-        shared.fill_new_memory(0)
+
+
+@functools.lru_cache(maxsize=1)
+def _fill_with(byte: int) -> None:
+    shared.fill_new_memory(byte)
 
 
 _Op = Callable[..., Any]

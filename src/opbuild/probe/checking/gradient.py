@@ -13,7 +13,7 @@ from .subject import Subject
 
 _DTYPES = ("float32", "float64")
 _STEPS = (2.0**-8, 2.0**-10)
-_MOST_ELEMENTS = 12
+_MOST_ELEMENTS = 8
 _RELATIVE_TOLERANCE = 0.01
 # With these, a gradient says that it does not cover a call.
 _DECLINES = ("NotImplementedError", "UnimplementedError", "InvalidArgumentError")
@@ -27,12 +27,13 @@ class Slope(NamedTuple):
     tolerance: float
 
 
-def can_be_checked(subject: Subject, call: Call) -> bool:
-    """Return whether there is a gradient, and precision enough to check it."""
-    positions = _positions(call)
-    if not positions or _loss(subject.eager(call)) is None:
-        return False
-    return subject.gradient(call, positions[0]).error_type != "LookupError"
+def has_precise_floats(subject: Subject, call: Call) -> bool:
+    """Return whether a call has inputs and outputs that finite differences can be taken of."""
+    return bool(_positions(call)) and _loss(subject.result_of(call)) is not None
+
+
+def is_registered(subject: Subject, call: Call) -> bool:
+    return subject.gradient(call, _positions(call)[0]).error_type != "LookupError"
 
 
 def matches_differences(subject: Subject, call: Call) -> Optional[Fault]:

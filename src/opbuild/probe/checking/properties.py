@@ -12,7 +12,7 @@ from .faults import Fault
 from .subject import FILL, OTHER_FILL, Subject
 
 MANY_THREADS = 4
-_TRIES = 3
+_TRIES = 2
 # Devices use other algorithms, so they are allowed the rounding of a long sum: one in a thousand.
 _TERMS_ACROSS_DEVICES = 2**15
 _MISSING_OUTPUT = re.compile(r"Missing (\d+)-th output")
@@ -30,7 +30,7 @@ def shapes_of_unknown_sizes(subject: Subject, call: Call) -> Optional[Fault]:
 
 def outputs_are_set(subject: Subject, call: Call) -> Optional[Fault]:
     """The kernel sets each output. An eager call makes an empty vector of a missing one."""
-    result = subject.eager(call)
+    result = subject.result_of(call)
     if any(output.shape == [0] for output in result.outputs):
         result = subject.in_graph(call)
     missing = _MISSING_OUTPUT.search(result.error)
@@ -41,7 +41,7 @@ def outputs_are_set(subject: Subject, call: Call) -> Optional[Fault]:
 
 def outputs_are_written(subject: Subject, call: Call) -> Optional[Fault]:
     """No output shows what was in its memory before."""
-    first, second = subject.eager(call, FILL), subject.eager(call, OTHER_FILL)
+    first, second = subject.result_of(call), subject.eager(call, OTHER_FILL)
     difference = _difference(first, second, call)
     if not difference:
         return None
@@ -70,7 +70,7 @@ def outputs_are_written(subject: Subject, call: Call) -> Optional[Fault]:
 
 def inputs_are_kept(subject: Subject, call: Call) -> Optional[Fault]:
     """The kernel writes into no input that somebody else holds."""
-    modified = subject.eager(call).modified
+    modified = subject.result_of(call).modified
     if not modified:
         return None
     position = modified[0]
@@ -78,7 +78,7 @@ def inputs_are_kept(subject: Subject, call: Call) -> Optional[Fault]:
 
 
 def repeats_agree(subject: Subject, call: Call) -> Optional[Fault]:
-    first = subject.eager(call)
+    first = subject.result_of(call)
     for _ in range(_TRIES):
         difference = _difference(first, subject.eager(call), call)
         if difference:
@@ -87,7 +87,7 @@ def repeats_agree(subject: Subject, call: Call) -> Optional[Fault]:
 
 
 def graph_agrees(subject: Subject, call: Call) -> Optional[Fault]:
-    difference = _difference(subject.eager(call), subject.in_graph(call), call)
+    difference = _difference(subject.result_of(call), subject.in_graph(call), call)
     return difference and _differs("graph", subject, call, difference)
 
 
@@ -118,7 +118,7 @@ def output_name(subject: Subject, position: int) -> str:
 def _shape_fault(
     subject: Subject, call: Call, placeholders: Optional[Sequence[PartialShape]]
 ) -> Optional[Fault]:
-    static, real = subject.static_shapes(call, placeholders), subject.eager(call)
+    static, real = subject.static_shapes(call, placeholders), subject.result_of(call)
     for position, (claim, output) in enumerate(zip(static.outputs, real.outputs)):
         if _is_compatible(claim.shape, output.shape):
             continue

@@ -1,7 +1,7 @@
 """The op that is being checked: calls of it, each made in its worker."""
 
 import re
-from typing import List, Optional, Sequence
+from typing import List, Optional, Sequence, Tuple
 
 from . import execution
 from .calls import Call, PartialShape
@@ -59,9 +59,16 @@ class Subject:
         """The eager calls that the present worker has come through."""
         self._worker = Worker(lambda: execution.prepare(target))
         self._has_gradients = False
+        self._latest: Optional[Tuple[Call, Result]] = None
 
     def eager(self, call: Call, fill: int = FILL, seconds: Optional[float] = None) -> Result:
         return self.send(Request("eager", call, fill), seconds)
+
+    def result_of(self, call: Call) -> Result:
+        """Return a call's eager result: the one at hand, if this worker has just made it."""
+        if self._latest and self._latest[0] is call:
+            return self._latest[1]
+        return self.eager(call)
 
     def in_graph(self, call: Call, threads: int = 1) -> Result:
         return self.send(Request("graph", call, FILL, threads))
@@ -88,10 +95,13 @@ class Subject:
             raise Crash(request, died) from None
         if request.mode == "eager":
             self.history.append(request.call)
+            if request.fill == FILL:
+                self._latest = request.call, result
         return result
 
     def restart(self) -> None:
         """Let the next call be the first of a new process."""
         self._worker.stop()
         self._has_gradients = False
+        self._latest = None
         self.history = []
