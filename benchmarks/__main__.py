@@ -5,7 +5,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import cold, first_run, loop, regression, reload, scale, tree, workloads
+from benchmarks import check, cold, first_run, loop, regression, reload, scale, tree, workloads
 
 # Each is a library and the compiler to build it with.
 CASES = {
@@ -24,6 +24,7 @@ SECTIONS = {
     "first-run": first_run.run,
     "scale": scale.run,
     "reload": reload.run,
+    "check": check.run,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark")

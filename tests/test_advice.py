@@ -155,6 +155,8 @@ def test_another_tensorflows_abseil_names_its_releases(project):
     link = [f"-L{OLD.folder}", "-l:libtensorflow_framework.so.2"]
     call("g++", "-shared", prebuilt.scale_object(), *link, "-o", "old.so", cwd=project.root)
     result = project.opbuild("doctor", "old.so", "--python", NEW.python, status=3)
-    assert "(that of TensorFlow 2.5)" in result.finding("tensorflow-mismatch")
-    (detail,) = [finding["detail"] for finding in result.document["findings"]]
-    assert all("lts_" in line for line in re.findall("^undefined: .*", detail, re.MULTILINE))
+    account = result.finding("tensorflow-mismatch")
+    assert "(that of TensorFlow 2.5)" in account
+    shown = re.findall("^undefined: .*", account, re.MULTILINE)
+    assert shown
+    assert all("lts_" in line for line in shown)

@@ -28,7 +28,7 @@ def test_a_venv_made_by_uv_is_installed_into_and_gets_no_pip(project, tmp_path, 
 @pytest.mark.full
 @pytest.mark.tensorflow
 def test_conda_forges_tensorflow_builds_with_no_edit(project):
-    prefix = toolbox.conda("conda-tensorflow", "tensorflow=2.19.*=cpu*", "python=3.11")
+    prefix = toolbox.conda("conda-tensorflow", "tensorflow 2.19.* cpu*", "python=3.11")
     project.env["CONDA_PREFIX"] = str(prefix)
     project.opbuild("init", "X")
     result = project.opbuild("all")

@@ -1,0 +1,157 @@
+"""`check` as a step: when it runs, and the keys that steer it."""
+
+import pytest
+
+from support import corpus, prebuilt
+from support.checkpoint import Checkpoint
+from support.project import Project
+from support.toolbox import OLD
+
+pytestmark = [pytest.mark.tensorflow, pytest.mark.xdist_group("check")]
+
+GRADIENT = """\
+import tensorflow as tf
+
+import scale
+
+
+@tf.RegisterGradient("Scale")
+def _gradient(op, upstream):
+    return scale.scale(upstream)
+"""
+COUNTS_CALLS = "int val() { static int calls; return ++calls; }"
+SLOPE = """
+import tensorflow as tf
+x = tf.constant(1.0)
+with tf.GradientTape() as tape:
+    tape.watch(x)
+    y = scale.scale(x)
+print(float(tape.gradient(y, x)))
+"""
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("check"))
+    prebuilt.declare(project, keys='gradient = "scale_gradient.py"\n')
+    project.write("scale_gradient.py", GRADIENT)
+    with Checkpoint(project, project.opbuild("check")) as checkpoint:
+        yield checkpoint
+
+
+@pytest.fixture
+def project(built):
+    return built.restore()
+
+
+def add_keys(project, text):
+    project.edit("opbuild.toml", "[ops.Scale]\n", f"[ops.Scale]\n{text}\n")
+
+
+def test_it_is_cached_with_the_checks_that_ran(project, built):
+    first, second = built.result, project.opbuild("check", "Scale")
+    assert (first.states["check:Scale"], second.states["check:Scale"]) == ("ran", "fresh")
+    everything = ["edges", "gradient", "graph", "inputs", "outputs", "repeats", "shapes", "threads"]
+    assert corpus.checked_by_op(first) == corpus.checked_by_op(second) == {"Scale": everything}
+
+
+def test_all_and_op_test_run_it_only_when_the_table_asks(project):
+    assert "check:Scale" not in project.opbuild("all").states
+    add_keys(project, "check = true")
+    assert "check:Scale" in project.opbuild("all").states
+    assert "check:Scale" in project.opbuild("op", "Scale", "--test").states
+    assert "check:Scale" not in project.opbuild("op", "Scale").states
+
+
+def test_an_edit_to_a_file_that_the_gradient_imports_runs_it_again(project):
+    project.write("factor.py", "FACTOR = 2")
+    project.edit("scale_gradient.py", "import scale", "from factor import FACTOR")
+    project.edit("scale_gradient.py", "scale.scale(upstream)", "FACTOR * upstream")
+    project.opbuild("check")
+    project.write("factor.py", "FACTOR = 2.5")
+    assert project.opbuild("check", status=3).codes() == ["gradient-wrong"]
+
+
+def test_check_ignore_silences_one_kind_for_one_op(project):
+    project.write("val.c", COUNTS_CALLS)
+    add_keys(project, 'check_ignore = ["Scale:call-crash", "Scales:result-differs"]')
+    result = project.opbuild("check", status=3)
+    assert result.codes() == ["result-differs"]
+    assert "Did you mean Scale?" in result.finding("config-invalid")
+    project.edit("opbuild.toml", "Scales:", "Scale:")
+    assert project.opbuild("check").document["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ('check_ignore = ["Scale"]', "write OP:CODE"),
+        ('check_ignore = ["Scale:no-ops"]', "result-differs"),
+        ('examples = "absent.py"', "there is no file"),
+        ('examples = "val.c"', "a .py file"),
+    ],
+)
+def test_a_wrong_key_is_refused(project, keys, words):
+    add_keys(project, keys)
+    assert words in project.opbuild("check", status=2).finding("config-invalid")
+
+
+@pytest.mark.parametrize(
+    ("returned", "words"),
+    [
+        ('{"Scale": [{"z": 1}]}', "example 1 of Scale: the op has no input or attribute 'z'"),
+        ('{"Scales": []}', "the library has no op 'Scales'"),
+        ("1 / 0", "ZeroDivisionError"),
+    ],
+)
+def test_examples_that_cannot_be_used_are_named(project, returned, words):
+    add_keys(project, 'examples = "examples.py"')
+    project.write("examples.py", f"def examples():\n    return {returned}")
+    assert words in project.opbuild("check", status=2).finding("config-invalid")
+
+
+def test_examples_cure_an_unchecked_op_and_one_that_raises_is_a_finding(project):
+    source = (corpus.FOLDER / "faulty.cc").read_text().partition("// op-unchecked")[2]
+    project.write("password.cc", f'#include "{corpus.FOLDER}/corpus.h"\n//{source}')
+    project.configure(OLD, '[ops.Password]\nsources = ["password.cc"]\n')
+    result = project.opbuild("check")
+    assert "`examples` in [ops.Password]" in result.finding("op-unchecked")
+    assert corpus.checked_by_op(result) == {"Password": []}
+
+    given = ("--set", "ops.Password.examples=examples.py")
+    project.write("word.txt", "sesame")
+    example = '{"word": open("word.txt").read()}'
+    project.write("examples.py", f'def examples():\n    return {{"Password": [{example}]}}')
+    result = project.opbuild("check", *given)
+    assert result.document["findings"] == []
+    assert "edges" in corpus.checked_by_op(result)["Password"]
+
+    project.write("word.txt", "open")
+    result = project.opbuild("check", *given, status=3)
+    assert "refuses one of its examples: access denied" in result.finding("call-failed")
+    script = result.document["findings"][0]["script"]
+    assert "access denied" in project.plain("run", "python", script).stderr
+
+
+def test_a_gradient_file_that_cannot_be_imported_is_named(project):
+    project.write("scale_gradient.py", "import absent")
+    text = project.opbuild("check", status=3).finding("gradient-wrong")
+    assert "No module named 'absent'" in text
+
+
+@pytest.mark.parametrize("imports", ["scale", "scale_gradient, scale", "scale, scale_gradient"])
+def test_the_gradient_is_registered_once_in_any_order(project, imports):
+    assert project.evaluate(f"import {imports}{SLOPE}") == "2.0"
+
+
+def test_a_gradient_in_a_package_is_registered_once_from_any_folder(project):
+    project.write_all({"mypkg/__init__.py": "", "mypkg/grad.py": "from . import a\n" + GRADIENT})
+    project.write("mypkg/a.py", "")
+    project.edit("opbuild.toml", "scale_gradient.py", "mypkg/grad.py")
+    project.opbuild("all")
+    assert project.evaluate(f"import scale, mypkg.grad{SLOPE}", cwd=project.root / "build") == "2.0"
+
+
+def test_a_built_in_op_is_checked(project):
+    project.configure(OLD, "[ops.Softsign]\nbuiltin = true\n")
+    assert "gradient" in corpus.checked_by_op(project.opbuild("check"))["Softsign"]

@@ -1,0 +1,107 @@
+"""`check` finds each planted fault with no examples, and nothing in healthy ops."""
+
+import json
+import re
+import signal
+
+import pytest
+
+from support import corpus
+from support.matrix import matrix
+from support.project import Project
+from support.toolbox import NEW, OLD
+
+pytestmark = pytest.mark.tensorflow
+
+RELEASES = {str(release): release for release in (OLD, NEW)}
+PLANTED = corpus.planted("faulty")
+ONLY_THE_SANITIZER_SEES = {op for op, code in PLANTED.items() if code == "memory-error"}
+# How a script must end, by the words of its finding.
+ENDINGS = {
+    "does not return": "Timeout",
+    "cannot be constructed": "Error: ",
+    "refuses a call": "ValueError: Shape must be rank",
+    "shape function": "ValueError: Shapes .* are incompatible",
+    "has the shape": "ValueError: Shapes .* are incompatible",
+    "does not set output": "Missing .-th output",
+    "": "AssertionError",
+}
+# The default tier runs one script of each kind.
+SAMPLE = {"NoRankCheck", "OnePast", "NeedsConstant", "ZeroStep", "MisnamedAttr", "SwappedShape"}
+SAMPLE |= {"UnknownPlusOne", "RanksDisagree", "SkipsLast", "ForgetsOutput", "AddsToGarbage"}
+SAMPLE |= {"InPlace", "Noise", "ShardIndex", "ForwardedReverse", "NoUpstream", "GradientShape"}
+
+
+def run_script(project, finding, *options):
+    """Follow a finding's fix, and see that its script fails as the finding says."""
+    assert finding["fix"].endswith(" ".join(["opbuild run", *options, "python", finding["script"]]))
+    done = project.plain("run", *options, "python", finding["script"])
+    if finding["code"] == "memory-error":
+        assert "ERROR: AddressSanitizer" in done.stderr
+    elif finding["code"] == "call-crash":
+        name = re.search(r"killed by (SIG\w+)", finding["message"])[1]
+        assert done.returncode == -signal.Signals[name], done.stderr
+    else:
+        ending = next(text for words, text in ENDINGS.items() if words in finding["message"])
+        assert done.returncode == 1
+        assert re.search(ending, done.stderr), done.stderr
+
+
+@pytest.fixture(scope="module", params=matrix("faulty", RELEASES, slower=NEW))
+def faulty(request, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("faulty"))
+    project.env["OPBUILD_CALL_TIMEOUT"] = "3"
+    corpus.declare(project, request.param, "faulty")
+    return project, project.opbuild("check", status=3)
+
+
+def test_each_planted_fault_is_found(faulty):
+    _, result = faulty
+    found = corpus.findings_by_op(result)
+    missed = {op for op, code in PLANTED.items() if code not in json.dumps(found.get(op))}
+    assert missed == ONLY_THE_SANITIZER_SEES
+    assert set(corpus.checked_by_op(result)) == set(PLANTED)
+
+
+def test_a_fault_draws_one_finding_unless_it_reads_out_of_bounds(faulty):
+    found = corpus.findings_by_op(faulty[1])
+    assert {op for op in found if len(found[op]) > 1} <= {"WildGather", "UncheckedAdd"}
+
+
+def test_a_finding_has_the_smallest_input_and_what_was_expected(faulty):
+    _, result = faulty
+    text = result.finding("shape-wrong", "SwappedShape")
+    assert "output y is [2, 1], but the kernel makes it [1, 2]" in text
+    assert "x=tf.constant([[0.91], [0.46]], tf.float32)" in text
+    text = result.finding("gradient-wrong", "DoubledGradient")
+    assert "is 5.171, where finite differences give 2.586" in text
+    assert "for divisor=0" in result.finding("call-crash", "ZeroDivisor")
+    assert "tf.float64" in result.finding("call-crash", "WrongTemplate")
+    assert "access denied" in result.finding("op-unchecked", "Password")
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        pytest.param(op, marks=[] if op in SAMPLE else [pytest.mark.full])
+        for op, code in PLANTED.items()
+        if code not in ("memory-error", "op-unchecked")
+    ],
+)
+def test_the_script_fails_as_its_finding_says(faulty, op):
+    project, result = faulty
+    for finding in corpus.findings_by_op(result)[op]:
+        run_script(project, finding)
+
+
+@pytest.mark.parametrize("release", matrix("healthy", RELEASES, slower=NEW))
+def test_healthy_ops_draw_nothing(project, release):
+    corpus.declare(project, release, "healthy")
+    result = project.opbuild("check")
+    assert corpus.findings_by_op(result) == {}
+    checked = corpus.checked_by_op(result)
+    assert len(checked) >= 20
+    assert all({"shapes", "outputs", "inputs", "edges"} <= set(names) for names in checked.values())
+    for op in ("Kink", "NanForNegatives", "Affine", "SumOfList", "ParallelSum", "Forwards"):
+        assert {"gradient", "repeats", "graph", "threads"} <= set(checked[op])
+    assert not {"gradient", "repeats", "graph", "threads"} & set(checked["RandomDrop"])
