@@ -21,10 +21,12 @@ TOOLS = Path(os.environ.get("OPBUILD_TEST_TOOLS") or REPOSITORY / ".tools")
 BAZEL = "7.7.1"
 _CONDA_INSTALL = """
 import asyncio, os, sys
-from rattler import VirtualPackage, install, solve
+from rattler import Override, VirtualPackage, VirtualPackageOverrides, install, solve
 
 async def main(prefix, *specs):
-    records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
+    # The channel's packages do not know the names of the newest processors.
+    machine = VirtualPackage.detect(VirtualPackageOverrides(archspec=Override.string("x86_64_v3")))
+    records = await solve(["conda-forge"], specs, virtual_packages=machine)
     await install(records, target_prefix=prefix, show_progress=False)
 
 asyncio.run(main(*sys.argv[1:]))
