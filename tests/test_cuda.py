@@ -135,14 +135,14 @@ def test_a_compiler_that_nvcc_refuses(project):
 def test_init_turns_cuda_on_for_a_launcher_and_keeps_the_very_objects(tmp_path):
     project = Project(tmp_path)
     calls = "void launch(float*);\nvoid (*launcher)(float*) = launch;\n"
-    gpu_only = ops.PRELUDE + calls + ops.definition("Fill") + ops.kernel_class()
-    project.write("fill.cc", gpu_only + ops.kernel("Fill", ".Device(DEVICE_GPU)"))
+    gpu_only = ops.PRELUDE + calls + ops.definition("Paint") + ops.kernel_class()
+    project.write("paint.cc", gpu_only + ops.kernel("Paint", ".Device(DEVICE_GPU)"))
     launcher = "void launch(float* p) { k<<<1, 1>>>(p); }"
     project.write("a_g.cu", f"__global__ void k(float*) {{}}\n{launcher}")
     project.env["CUDA_HOME"] = str(toolbox.cuda_toolkit("12.6"))
     project.opbuild("init", "--python", CUDA.python)
     result = project.opbuild("all")
     assert (devices(result), result.compiles) == (["GPU"], [])
-    kept = (project.root / "build/Fill.so").read_bytes()
+    kept = (project.root / "build/Paint.so").read_bytes()
     project.opbuild("all", "--clean")
-    assert (project.root / "build/Fill.so").read_bytes() == kept
+    assert (project.root / "build/Paint.so").read_bytes() == kept
