@@ -67,6 +67,7 @@ def suggested(call: Call, hints: Hints, signature: Signature) -> Iterator[Call]:
 def every(call: Call, hints: Hints, signature: Signature) -> Iterator[Call]:
     """Yield each single change, with those to what a message names first."""
     inputs = sorted(_input_names(call), key=lambda name: name not in hints.names)
+    yield from (_with_rank(call, inputs, rank) for rank in RANKS)
     yield from _rank_changes(call, inputs, RANKS)
     for name in inputs:
         yield from _value_changes(call, name, hints)

@@ -17,7 +17,7 @@ from .signature import FIRST_SIZE
 from .subject import Crash, Subject
 
 MOST_TRIALS = 2500
-_MOST_CRASHES = 12
+_MOST_CRASHES = 24
 _TRIALS_FOR_ELEMENTS = 60
 _EMPTY = "its outputs are empty"
 
@@ -104,7 +104,7 @@ class Search:
                     return error
             result = self._subject.eager(call)
         except Crash as crash:
-            self._crashes += _MOST_CRASHES // 3 if crash.is_timeout else 1
+            self._crashes += _MOST_CRASHES // 2 if crash.is_timeout else 1
             self._on_crash(crash)
             return crash.last_words.rpartition("] ")[2] or "it crashes or hangs"
         if result.error:
