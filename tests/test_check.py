@@ -155,3 +155,28 @@ def test_a_gradient_in_a_package_is_registered_once_from_any_folder(project):
 def test_a_built_in_op_is_checked(project):
     project.configure(OLD, "[ops.Softsign]\nbuiltin = true\n")
     assert "gradient" in corpus.checked_by_op(project.opbuild("check"))["Softsign"]
+
+
+TWO_DEVICES = """
+void Triple(Context* c) {
+  OUTPUT(float, y, 0, Shape(c, 0));
+  y = 3 * Flat<float>(c, 0);
+}
+#define ON_XLA(op) Name(#op).Device("XLA_CPU").HostMemory("x").HostMemory("y")
+ELEMENTWISE(Same, 3 * x)
+REGISTER_KERNEL_BUILDER(ON_XLA(Same), Kernel<Triple>);
+ELEMENTWISE(Other, 2 * x)
+REGISTER_KERNEL_BUILDER(ON_XLA(Other), Kernel<Triple>);
+"""
+
+
+@pytest.mark.full
+def test_another_devices_kernel_is_compared_with_the_cpus(project):
+    project.env["TF_XLA_FLAGS"] = "--tf_xla_enable_xla_devices"  # It stands for a GPU.
+    project.write("two.cc", f'#include "{corpus.FOLDER}/corpus.h"\n{TWO_DEVICES}')
+    project.configure(OLD, '[ops.Two]\nsources = ["two.cc"]\n')
+    result = project.opbuild("check", status=3)
+    assert "devices" in corpus.checked_by_op(result)["Same"]
+    (finding,) = result.document["findings"]
+    assert "of Other is 1.82 on the CPU, and 2.73 on the XLA_CPU" in finding["message"]
+    assert "AssertionError" in project.plain("run", "python", finding["script"]).stderr

@@ -108,7 +108,7 @@ def execute(target: Target, request: Request) -> Result:
     function = function_of(target.library, target.op)
 
     def op(**arguments: Any) -> Any:
-        with tf.device(request.call.device):
+        with tf.device(f"/device:{request.call.device}:0"):
             return function(**arguments)
 
     def arguments(inputs: Sequence[Any]) -> Dict[str, Any]:

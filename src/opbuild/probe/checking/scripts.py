@@ -158,7 +158,7 @@ def _op(target: Target, call: Call) -> str:
     lines = [f"        {assignment},\n" for assignment in arguments_text(call)]
     return (
         f"{text}def op(_device={call.device!a}, **given):\n"
-        "    with tf.device(_device):\n"
+        '    with tf.device(f"/device:{_device}:0"):\n'
         f"        return {holder}.{name}(**given)\n\n\n"
         f"def arguments():\n    return dict(\n{''.join(lines)}    )\n"
     )
