@@ -43,23 +43,22 @@ class Evidence:
 
     def examine(self, check: Check, call: Call, label: str = "") -> bool:
         """Make a check, keep what it finds, and return whether it passed."""
-        history = self._subject.history
         try:
             fault = check(self._subject, call)
         except Crash as crash:
-            self.add_crash(crash, label, history)
+            self.add_crash(crash, label)
             return False
         if fault:
-            self._add(fault, check, label, history)
+            self._add(fault, check, label, self._subject.history)
         return not fault
 
-    def add_crash(self, crash: Crash, label: str = "", history: Sequence[Call] = ()) -> None:
+    def add_crash(self, crash: Crash, label: str = "") -> None:
         def crashes(subject: Subject, call: Call) -> None:
             for _ in range(CALLS_TO_CRASH):
                 subject.send(crash.request._replace(call=call))
 
         if sum(case.fault.kind == "crash" for case in self.cases.values()) < _MOST_CRASHES:
-            self._add(Fault.of_crash(crash), crashes, label, history)
+            self._add(Fault.of_crash(crash), crashes, label, crash.history)
 
     def add_as_it_is(self, fault: Fault, label: str = "") -> None:
         self.cases.setdefault(fault.cause, Case(fault, label, earlier=[]))

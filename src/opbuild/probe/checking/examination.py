@@ -185,14 +185,13 @@ class Examination:
         for rung, edge in enumerate(ladder):
             if self._has_had_enough:
                 return
-            history = self._subject.history
             may_be_slow = grows or rung == 0
             try:
                 result = self._subject.eager(edge.call, seconds=_PATIENCE_SECONDS * may_be_slow)
             except Crash as crash:
                 is_capped = may_be_slow if crash.is_timeout else grows and _may_lack_memory(crash)
                 if not is_capped:
-                    self._add_crash(crash, edge, history)
+                    self._add_crash(crash, edge)
                     return
                 grows = True
             else:
@@ -213,17 +212,16 @@ class Examination:
         """Return a call's result; None where it crashes, or too many calls have."""
         if self._has_had_enough:
             return None
-        history = self._subject.history
         try:
             return self._subject.eager(edge.call, seconds=_PATIENCE_SECONDS * may_be_slow)
         except Crash as crash:
             if not (may_be_slow and crash.is_timeout):
-                self._add_crash(crash, edge, history)
+                self._add_crash(crash, edge)
             return None
 
-    def _add_crash(self, crash: Crash, edge: Edge, history: Sequence[Call]) -> None:
+    def _add_crash(self, crash: Crash, edge: Edge) -> None:
         self._crashes += _MOST_CRASHES if crash.is_timeout else 1
-        self.evidence.add_crash(crash, edge.label, history)
+        self.evidence.add_crash(crash, edge.label)
 
     def _examine(self, name: str, check: Check, edge: Edge) -> bool:
         self.checked.add(name)

@@ -25,9 +25,11 @@ _LOG_PREFIX = re.compile(r"^([-\d]+ [:.\d]+: [A-Z]|[A-Z]\d{4} [:.\d]+ +\d+) ", r
 class Crash(Exception):
     """Raised when a call ends the worker, or does not return."""
 
-    def __init__(self, request: Request, died: Died) -> None:
+    def __init__(self, request: Request, died: Died, history: Sequence[Call]) -> None:
         super().__init__(request, died)
         self.request = request
+        self.history = history
+        """The eager calls that the worker had come through."""
         self.returncode = died.returncode
         self.output = _LOG_PREFIX.sub("", died.output)
 
@@ -91,8 +93,9 @@ class Subject:
             ask = self._worker.ask
             result: Result = ask(seconds or self.seconds, execution.execute, self.target, request)
         except Died as died:
+            history = self.history
             self.restart()
-            raise Crash(request, died) from None
+            raise Crash(request, died, history) from None
         if request.mode == "eager":
             self.history.append(request.call)
             if request.fill == FILL:
