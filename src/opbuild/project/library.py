@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.config.load import Source
-from opbuild.config.schema import OpTable, is_free_module_name
+from opbuild.config.schema import OpTable
+from opbuild.config.values import is_free_module_name
 from opbuild.engine.gate import Output
 from opbuild.engine.records import file_name
 from opbuild.model.errors import Failure

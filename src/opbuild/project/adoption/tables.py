@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from opbuild.config.schema import LIBRARY_NAME
+from opbuild.config.values import LIBRARY_NAME
 from opbuild.project.adoption.grouping import Group
 from opbuild.project.adoption.reading import Reading
 from opbuild.project.library import default_module_name

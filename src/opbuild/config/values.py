@@ -1,0 +1,115 @@
+"""The types of the config's values, each with the check that it must pass."""
+
+import keyword
+import re
+import sys
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, PlainValidator, WithJsonSchema
+
+from opbuild.config.memory import Ram
+from opbuild.model.findings import CHECK_CODES
+
+
+def _check_text(value: str) -> str:
+    """Accept one line that is not blank."""
+    if not value.strip():
+        raise ValueError("it cannot be empty")
+    if re.search(r"[\0\r\n]", value):
+        raise ValueError("it cannot hold a line break or a NUL")
+    return value
+
+
+def _check_word(value: str) -> str:
+    """Accept anything that can be an argument of a command."""
+    if "\0" in value:
+        raise ValueError("it cannot hold a NUL")
+    return value
+
+
+def _matching(pattern: str, expectation: str) -> AfterValidator:
+    """Return a validator that accepts a pattern, and otherwise says what was expected."""
+
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(expectation)
+        return value
+
+    return AfterValidator(check)
+
+
+def _parse_abi(value: object) -> int:
+    """Return the C++ ABI as 0 or 1, which may also be written as a boolean."""
+    if isinstance(value, int) and value in (0, 1):
+        return int(value)
+    raise ValueError("write 0, 1, false or true")
+
+
+def _check_venv(value: object) -> str | Literal[False]:
+    """Accept a path, or false for no venv."""
+    if value is False:
+        return False
+    if isinstance(value, str):
+        return _check_text(value)
+    raise ValueError("write a path, or false to install into `python` itself")
+
+
+def is_free_module_name(name: str) -> bool:
+    """Return whether a module of this name can be imported, and hides none that is needed."""
+    taken = {*sys.stdlib_module_names, "tensorflow", "numpy", "keras", "absl", "google"}
+    return name.isidentifier() and not keyword.iskeyword(name) and name not in taken
+
+
+def _check_module_name(value: str) -> str:
+    """Accept a name that a generated module can have."""
+    first, *rest = value.split(".")
+    are_names = all(part.isidentifier() and not keyword.iskeyword(part) for part in rest)
+    if not (is_free_module_name(first) and are_names):
+        raise ValueError("write a Python identifier that is not a keyword or a standard module")
+    if rest[-1:] == ["__init__"]:
+        raise ValueError("name a module in the package, not the package's own file")
+    return value
+
+
+def _check_silenced(value: str) -> str:
+    """Accept an op's name and one of the check's codes, with a colon between them."""
+    op, _, code = value.partition(":")
+    codes = [code.value for code in CHECK_CODES]
+    if not op or code not in codes:
+        raise ValueError(f"write OP:CODE, with one of the codes {', '.join(codes)}")
+    return value
+
+
+Text = Annotated[str, AfterValidator(_check_text)]
+Word = Annotated[str, AfterValidator(_check_word)]
+Requirement = Annotated[Text, _matching(r"\s*[^-\s].*", "write a requirement, not a pip option")]
+Package = Annotated[Text, _matching(r"\s*[^-\s].*", "write a package's name, not an option")]
+Label = Annotated[
+    Text, _matching(r"(?!.*(\.\.\.|:all$|:\*))(@|//|:)\S+", "write one label: //package:name.so")
+]
+PythonName = Annotated[str, _matching(r"(tf|tensorflow)(\.\w+)+", "write a name such as tf.my_op")]
+Capability = Annotated[
+    str, _matching(r"\d+\.\d|(sm|compute)_\d+[af]?", "write 8.0, sm_80 or compute_80")
+]
+Version = Annotated[str, _matching(r"\d+(\.\d+)*", "write a version: 12.5.1")]
+Cpu = Annotated[str, _matching(r"\w[\w.+-]*", "write one -march value: x86-64-v3")]
+Address = Annotated[Text, _matching(r"[^-].*", "write an address or a path, not a git option")]
+Ref = Annotated[str, _matching(r"\w[\w./+@-]*", "write the name of a tag, branch or commit")]
+ModuleName = Annotated[str, AfterValidator(_check_module_name)]
+PythonFile = Annotated[Text, _matching(r".*\.py", "write the path of a .py file")]
+Silenced = Annotated[str, AfterValidator(_check_silenced)]
+Abi = Annotated[
+    int | None, PlainValidator(_parse_abi), WithJsonSchema({"enum": [0, 1, False, True]})
+]
+Memory = Annotated[
+    Ram | None, PlainValidator(Ram.parse), WithJsonSchema({"type": ["string", "number"]})
+]
+Venv = Annotated[
+    str | Literal[False],
+    PlainValidator(_check_venv),
+    WithJsonSchema({"anyOf": [{"type": "string"}, {"enum": [False]}]}),
+]
+LIBRARY_NAME = r"[A-Za-z_][\w.>+-]{0,99}"
+LibraryName = Annotated[
+    str, _matching(LIBRARY_NAME, "a name is a letter, then letters, digits and _ . > + -")
+]
