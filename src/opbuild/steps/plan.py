@@ -1,7 +1,7 @@
 """The steps and checks that a config stands for. A workflow picks its goals from them."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,7 @@ from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.sources_plan import SourcesPlan
 from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.ops.toolset import ToolsetSteps
-from opbuild.steps.proof.check import CheckStep
-from opbuild.steps.proof.clashes import ClashCheck
-from opbuild.steps.proof.runtime import Runtime
-from opbuild.steps.proof.test import TestStep
-from opbuild.steps.proof.verify import VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
+from opbuild.steps.proof.proof_plan import ProofPlan
 from opbuild.steps.tensorflow.configure import ConfigureStep
 from opbuild.steps.tensorflow.cudnn import CudnnStep
 from opbuild.steps.tensorflow.environment import EnvironmentStep
@@ -41,14 +37,12 @@ from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.steps.toolchain.compiler import OpCompilerStep
 from opbuild.steps.toolchain.nvcc import NvccStep
 from opbuild.steps.toolchain.pkg_config import PkgConfigStep
-from opbuild.steps.toolchain.sanitizer import SanitizerStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.toolchain.tree_flags import TreeFlagsStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.steps.workspace_checks import InstalledCheck, WorkspaceCheck
 from opbuild.tf.tree import SourceTree
-from opbuild.tools.cxx.sanitizers import asks_for_address
 
 Goals = list[Node[Any]]
 
@@ -173,13 +167,7 @@ class Plan:
     def proofs(self, libraries: Sequence[Library], *, with_tests: bool) -> Goals:
         """Return all that builds these libraries, and shows that they work."""
         goals: Goals = [self.tensorflow, *self.sources.generators]
-        for library in libraries:
-            verify = self.verify[library.name]
-            goals.append(verify)
-            if with_tests and library.table.check:
-                goals.append(self.checks[library.name])
-            if with_tests and library.table.test:
-                goals.append(TestStep(library, verify))
+        goals += self.proof.goals(libraries, with_tests=with_tests)
         used = {library.workspace for library in libraries if isinstance(library, TargetLibrary)}
         for folder, workspace in self.workspaces.items():
             if folder in used and not workspace.is_tree:
@@ -188,7 +176,7 @@ class Plan:
                 goals.append(self._tree_flags[folder])
         if any(isinstance(library, SourcesLibrary) for library in libraries):
             goals.append(self.sources.compile_commands())
-        return [*goals, ClashCheck(self.verify, [library.name for library in libraries])]
+        return [*goals, self.proof.clashes(libraries)]
 
     def adoption(self, files: CxxFiles, name: str | None) -> AdoptStep:
         """Return the step that finds the libraries in a project which has no config yet."""
@@ -297,42 +285,22 @@ class Plan:
         self.sources = SourcesPlan(
             project.source_sets, generators, project.python, tool_steps, state
         )
-        self._sanitizers = (SanitizerStep(self._compiler), SanitizerStep(self.bazel_compiler))
+        self.proof = ProofPlan(
+            config,
+            project.layout,
+            project.python,
+            self.tensorflow,
+            self._compiler,
+            self.bazel_compiler,
+        )
         self.builds: dict[str, SourcesStep | TargetStep] = {}
-        self.verify: dict[str, VerifyStep] = {}
         for name, library in project.libraries.items():
-            runtime = self._runtime_of(library)
-            match library:
-                case SourcesLibrary():
-                    self.builds[name] = self.sources.build(library)
-                    self.verify[name] = VerifyLibraryStep(library, runtime, self.builds[name])
-                case TargetLibrary():
-                    workspace = self.workspaces[library.workspace]
-                    self.builds[name] = TargetStep(
-                        library, workspace, self.tree_files, self.tensorflow
-                    )
-                    self.verify[name] = VerifyLibraryStep(library, runtime, self.builds[name])
-                case _:
-                    self.verify[name] = VerifyBuiltinStep(library, runtime)
-        self.checks = {
-            name: CheckStep(library, project.layout, self.verify[name])
-            for name, library in project.libraries.items()
-        }
+            if isinstance(library, SourcesLibrary):
+                self.builds[name] = self.sources.build(library)
+            elif isinstance(library, TargetLibrary):
+                workspace = self.workspaces[library.workspace]
+                self.builds[name] = TargetStep(library, workspace, self.tree_files, self.tensorflow)
+            self.proof.add(library, self.builds.get(name))
         for name, others in project.links().items():
             for other in others:
                 self.builds[name].needs.append(self.builds[other])
-
-    def _runtime_of(self, library: Library) -> Runtime:
-        """Return what a library is loaded into: with a sanitizer, if any of its flags asks."""
-        project, config = self._project, self._project.config
-        runtime = Runtime(project.python, self.tensorflow, config.cuda.enabled, project.layout.root)
-        for_sources, for_targets = self._sanitizers
-        flags = project.layout.profile.compiler_flags
-        if isinstance(library, SourcesLibrary):
-            if asks_for_address([*flags, *config.build.copts, *library.code.inherited("copts")]):
-                return replace(runtime, sanitizer=for_sources)
-        elif isinstance(library, TargetLibrary):
-            runtime = replace(runtime, source_dir=library.workspace)
-            if asks_for_address([*flags, *config.bazel.flags]):
-                return replace(runtime, sanitizer=for_targets)
-        return runtime

@@ -56,7 +56,7 @@ def check_ops(request: Request, names: Sequence[str]) -> None:
             fix = "Add an [ops.NAME] table."
             raise Failure.of(Code.CONFIG_INVALID, "The config has no op to check.", fix)
         goals = _edit_loop(run.plan, libraries, locked=request.locked, with_tests=False)
-        run.reach([*goals, *(run.plan.checks[library.name] for library in libraries)])
+        run.reach([*goals, *(run.plan.proof.checks[library.name] for library in libraries)])
 
 
 def _edit_loop(
@@ -84,7 +84,7 @@ def _find_library(run: Session, name: str) -> Library:
         for op_name in library.table.provides:
             known.setdefault(op_name, library)
     for library in run.project.libraries.values():
-        if last := run.context.last_outcome(run.plan.verify[library.name]):
+        if last := run.context.last_outcome(run.plan.proof.verify[library.name]):
             for op in last.result.ops:
                 known.setdefault(op.name, library)
     if name in known:

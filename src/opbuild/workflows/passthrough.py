@@ -56,7 +56,7 @@ def _with_sanitizer(command: Command, project: Project, state: BuildState) -> Co
     """Give the command's Python the sanitizer that the libraries were last built for, if any."""
     context = Context(state)
     with suppress(Failure, OSError):  # The config no longer fits the sources.
-        for verify in Plan(project, state, Policy(builds_wheel=False)).verify.values():
+        for verify in Plan(project, state, Policy(builds_wheel=False)).proof.verify.values():
             step = verify.runtime.sanitizer
             if step and (last := context.last_outcome(step)):
                 context.outcomes[step] = last

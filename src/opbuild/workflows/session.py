@@ -151,7 +151,7 @@ def _complete(report: Report, plan: Plan, scheduler: Scheduler) -> None:
     store = scheduler.context.state.store
     if store.problem:
         report.findings.append(cache_unusable(store))
-    for name, step in plan.verify.items():
+    for name, step in plan.proof.verify.items():
         if verified := scheduler.context.outcome(step):
             library = step.report(verified.result)
-            report.libraries.append(plan.checks[name].report(library, scheduler.context))
+            report.libraries.append(plan.proof.checks[name].report(library, scheduler.context))

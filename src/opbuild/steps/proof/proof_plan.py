@@ -1,0 +1,76 @@
+"""The part of a plan that shows that the libraries work."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from opbuild.config.schema import Config
+from opbuild.engine.node import Node
+from opbuild.project.layout import Layout
+from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary
+from opbuild.project.python import TargetPython
+from opbuild.steps.proof.check import CheckStep
+from opbuild.steps.proof.clashes import ClashCheck
+from opbuild.steps.proof.runtime import Runtime
+from opbuild.steps.proof.test import TestStep
+from opbuild.steps.proof.verify import VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
+from opbuild.steps.tensorflow.inspection import TensorFlowStep
+from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
+from opbuild.steps.toolchain.compiler import OpCompilerStep
+from opbuild.steps.toolchain.sanitizer import SanitizerStep
+from opbuild.tools.cxx.sanitizers import asks_for_address
+
+
+class ProofPlan:
+    def __init__(
+        self,
+        config: Config,
+        layout: Layout,
+        python: TargetPython,
+        tensorflow: TensorFlowStep,
+        compiler: OpCompilerStep,
+        bazel_compiler: BazelCompilerStep,
+    ) -> None:
+        self.verify: dict[str, VerifyStep] = {}
+        self.checks: dict[str, CheckStep] = {}
+        self._config = config
+        self._layout = layout
+        self._runtime = Runtime(python, tensorflow, config.cuda.enabled, layout.root)
+        self._sanitizer = SanitizerStep(compiler)
+        self._bazel_sanitizer = SanitizerStep(bazel_compiler)
+
+    def add(self, library: Library, build: Node[Any] | None) -> None:
+        """Give a library its steps. A built-in one has no `build`."""
+        runtime = self._runtime_of(library)
+        verify: VerifyStep = VerifyBuiltinStep(library, runtime)
+        if build and isinstance(library, LoadableLibrary):
+            verify = VerifyLibraryStep(library, runtime, build)
+        self.verify[library.name] = verify
+        self.checks[library.name] = CheckStep(library, self._layout, verify)
+
+    def goals(self, libraries: Sequence[Library], *, with_tests: bool) -> list[Node[Any]]:
+        goals: list[Node[Any]] = []
+        for library in libraries:
+            verify = self.verify[library.name]
+            goals.append(verify)
+            if with_tests and library.table.check:
+                goals.append(self.checks[library.name])
+            if with_tests and library.table.test:
+                goals.append(TestStep(library, verify))
+        return goals
+
+    def clashes(self, libraries: Sequence[Library]) -> ClashCheck:
+        return ClashCheck(self.verify, [library.name for library in libraries])
+
+    def _runtime_of(self, library: Library) -> Runtime:
+        """Return what a library is loaded into: with a sanitizer, if any of its flags asks."""
+        config, runtime = self._config, self._runtime
+        flags = self._layout.profile.compiler_flags
+        if isinstance(library, SourcesLibrary):
+            if asks_for_address([*flags, *config.build.copts, *library.code.inherited("copts")]):
+                return replace(runtime, sanitizer=self._sanitizer)
+        elif isinstance(library, TargetLibrary):
+            runtime = replace(runtime, source_dir=library.workspace)
+            if asks_for_address([*flags, *config.bazel.flags]):
+                return replace(runtime, sanitizer=self._bazel_sanitizer)
+        return runtime
