@@ -16,6 +16,13 @@ KERNEL(Counter) {
   count(0) = ++calls;
 }
 
+REGISTER_OP("Toggle").Output("is_on: bool").SetIsStateful().SetShapeFn(ScalarShape);
+KERNEL(Toggle) {
+  static std::atomic<long> calls;
+  OUTPUT(bool, is_on, 0, {});
+  is_on(0) = ++calls % 2;
+}
+
 REGISTER_OP("RandomBytes").Input("x: uint8").Output("y: uint8").SetIsStateful()
     .SetShapeFn(UnchangedShape);
 KERNEL(RandomBytes) {

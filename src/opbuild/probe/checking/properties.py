@@ -15,6 +15,8 @@ MANY_THREADS = 4
 _TRIES = 2
 # Devices use other algorithms, so they are allowed the rounding of a long sum: one in a thousand.
 _TERMS_ACROSS_DEVICES = 2**15
+# Long, and with no period, so that neither a random op nor one that counts keeps step with it.
+_UNEVEN_FILLS = [(FILL, OTHER_FILL)[bin(turn).count("1") % 2] for turn in range(32)]
 _MISSING_OUTPUT = re.compile(r"Missing (\d+)-th output")
 
 
@@ -41,29 +43,17 @@ def outputs_are_set(subject: Subject, call: Call) -> Optional[Fault]:
 
 def outputs_are_written(subject: Subject, call: Call) -> Optional[Fault]:
     """No output shows what was in its memory before."""
-    first, second = subject.result_of(call), subject.eager(call, OTHER_FILL)
-    difference = _difference(first, second, call)
+    results = {FILL: subject.result_of(call), OTHER_FILL: subject.eager(call, OTHER_FILL)}
+    difference = _difference(results[FILL], results[OTHER_FILL], call)
     if not difference:
         return None
-    position = difference.position
-    results = [first, second]
-    for fill in (FILL, OTHER_FILL) * 2:
-        results.append(subject.eager(call, fill))
-    if any(result.error for result in results):
-        return None
-
-    name, values = output_name(subject, position), {"position": position}
-    outputs = [result.outputs[position] for result in results]
-    if all(each.filled is not None and each.shape == outputs[0].shape for each in outputs):
-        unwritten = np.flatnonzero(np.all([output.filled for output in outputs], axis=0))
-        if unwritten.size:
-            name += place_of(unwritten[0], outputs[0].array.shape)
-            got = f"{unwritten.size} of {outputs[0].array.size}"
-            values["index"] = int(unwritten[0])
-            return Fault("output-unwritten", call, name, got=got, script_values=values)
+    unwritten = _unwritten(subject, call, difference.position)
+    if unwritten:
+        return unwritten
     # Then the garbage went into a computation, if the same garbage always gives the same result.
-    for index, result in enumerate(results[2:]):
-        if _difference(results[index % 2], result, call):
+    for fill in _UNEVEN_FILLS:
+        again = subject.eager(call, fill)
+        if again.error or _difference(results[fill], again, call):
             return None
     return _differs("output-garbage", subject, call, difference)
 
@@ -113,6 +103,26 @@ def output_name(subject: Subject, position: int) -> str:
     if any(output.number_attr or output.type_list_attr for output in outputs):
         return f"number {position}"
     return str(outputs[position].name)
+
+
+def _unwritten(subject: Subject, call: Call, position: int) -> Optional[Fault]:
+    """Return a fault for the elements of an output that consist of the fill, call after call."""
+    is_filled = None
+    for fill in _UNEVEN_FILLS[:8]:
+        outputs = subject.eager(call, fill).outputs
+        if not outputs or outputs[position].filled is None:
+            return None
+        output = outputs[position]
+        if is_filled is None:
+            is_filled = output.filled
+        if is_filled.shape != output.filled.shape or not np.any(is_filled & output.filled):
+            return None
+        is_filled = is_filled & output.filled
+    unwritten = np.flatnonzero(is_filled)
+    name = output_name(subject, position) + place_of(unwritten[0], output.array.shape)
+    got = f"{unwritten.size} of {output.array.size}"
+    values = {"position": position, "index": int(unwritten[0])}
+    return Fault("output-unwritten", call, name, got=got, script_values=values)
 
 
 def _shape_fault(
