@@ -141,17 +141,20 @@ def test_check_under_asan_names_the_line_of_a_read_and_a_write(tmp_path, compile
 @pytest.mark.full
 @pytest.mark.bazel
 def test_a_profile_of_a_target_compiles_only_its_own_sources(tmp_path_factory):
-    with tree_project(SCRIPT, "tensorflow/core/user_ops", tmp_path_factory) as project:
+    package = "tensorflow/core/user_ops/resampler"
+    name = f"tree/{package}/Resampler.cc"
+    with tree_project(SCRIPT, package, tmp_path_factory) as project:
         source = ops.scale_op("Resample").replace("i < y->Num", "i <= y->Num")
-        project.write("tree/tensorflow/core/user_ops/Resampler.cc", source)
+        project.write(name, source)
         project.opbuild("all")
         result = project.opbuild("check", *ASAN, status=3)
-        place = "tree/tensorflow/core/user_ops/Resampler.cc:"
-        assert all(place in each["message"] for each in corpus.findings_by_op(result)["Resample"])
+        assert all(
+            each["message"].startswith(name) for each in corpus.findings_by_op(result)["Resample"]
+        )
         assert result.actions("op:Resampler") == {"local": 2}
         assert project.opbuild("all", *DEBUG).states["build_pip_package"] == "fresh"
 
-        project.edit("tree/tensorflow/core/user_ops/Resampler.cc", "i <= y", "i < y")
+        project.edit(name, "i <= y", "i < y")
         result = project.opbuild("all")
         assert (result.ran, result.actions("op:Resampler")) == (
             ["op:Resampler", "verify:Resampler"],

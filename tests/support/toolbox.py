@@ -71,7 +71,7 @@ def compiler(name):
     names = [name, *(f"{name}-{version}" for version in range(25, 13, -1))]
     if found := next(filter(None, map(shutil.which, names)), None):
         return Path(found)
-    prefix = conda("clang", "clangxx=18", "compiler-rt=18")
+    prefix = conda("clang-18", "clangxx=18", "compiler-rt=18")
     # It must use the system's libstdc++ and libc, as TensorFlow does.
     flags = "--no-default-config --sysroot=/ --gcc-toolchain=/usr --target=$(g++ -dumpmachine)"
 
@@ -79,7 +79,7 @@ def compiler(name):
         for each in ("clang", "clang++"):
             script(folder / each, f'exec {shlex.quote(str(prefix))}/bin/{each} {flags} "$@"')
 
-    return once("clang-wrappers", wrap) / name
+    return once("clang-18-wrappers", wrap) / name
 
 
 def strace():

@@ -1,6 +1,5 @@
 """`op:NAME` for a `target`: Bazel builds it, in the tree or in the user's own workspace."""
 
-import os
 from dataclasses import replace
 
 from opbuild.diagnose.install import tree_mismatch
@@ -137,16 +136,16 @@ class TargetStep(Step[bool]):
         return BuiltFor(str(tree.version), git.head(tree.root, context.world), installed.cxx11_abi)
 
     def _own_code(self) -> list[str]:
-        """Return how the labels and paths of the library's own code begin."""
+        """Return how the labels or paths of the library's own sources begin."""
+        if not self._library.has_own_workspace:
+            return sorted(filter(sourcefile.is_cxx, self._own_files().digests))
         if SourceTree(self.workspace.folder).defect():  # It holds nothing of TensorFlow's.
             return ["//"]
-        label = f"//{self.label.partition('//')[2]}"
-        own = [label, f"{label.removesuffix('.so')}_gpu"]  # tf_custom_op_library makes both.
-        if not self._library.has_own_workspace:
-            paths = [self.workspace.setup.layout.path(name) for name in self._own_files().digests]
-            sources = filter(sourcefile.is_cxx, map(str, paths))
-            own += sorted(os.path.relpath(path, self.workspace.folder) for path in sources)
-        return own
+        return [f"//{self._package}:"]
+
+    @property
+    def _package(self) -> str:
+        return self.label.partition("//")[2].partition(":")[0]
 
     def _own_files(self) -> Snapshot:
         """Return the files of the user's workspace, or the op's share of the tree."""
@@ -162,7 +161,7 @@ class TargetStep(Step[bool]):
             listed[_TREE] = self._tree_files.of_wheel().digest
         if not self._library.has_own_workspace:
             return listed | files.digests
-        package = self.label.partition("//")[2].partition(":")[0]
+        package = self._package
         listed["the workspace"] = files.digest
         for name, digest in files.digests.items():
             if not package or name.startswith(f"{package}/"):

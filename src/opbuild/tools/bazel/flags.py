@@ -73,7 +73,7 @@ def folders_written(words: Sequence[str], workspace: Path) -> list[Path]:
 
 
 def per_file_copt(prefixes: Sequence[str], copts: Sequence[str]) -> str:
-    """Return the flag that adds options for the rules or sources whose names begin like this."""
+    """Return the flag that adds options for the sources whose labels or paths begin so."""
 
     def escaped(match: re.Match[str]) -> str:  # Bazel splits the flag at commas and at "@".
         return "".join(f"\\x{byte:02x}" for byte in match[0].encode())
