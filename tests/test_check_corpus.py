@@ -75,7 +75,7 @@ def test_a_finding_has_the_smallest_input_and_what_was_expected(faulty):
     assert "x=tf.constant([[0.91], [0.46]], tf.float32)" in text
     text = result.finding("gradient-wrong", "DoubledGradient")
     assert "is 5.171, where finite differences give 2.586" in text
-    assert "for divisor=0" in result.finding("call-crash", "ZeroDivisor")
+    assert "with divisor=0" in result.finding("call-crash", "ZeroDivisor")
     assert "tf.float64" in result.finding("call-crash", "WrongTemplate")
     assert "access denied" in result.finding("op-unchecked", "Password")
 

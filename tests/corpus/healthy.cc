@@ -184,6 +184,35 @@ KERNEL(Cubic) {
   for (long i = 0; i < x.size() * x.size() * x.size(); ++i) y(0) += x(i % x.size());
 }
 
+// Its gradient ignores the upstream of `saved`.
+UNARY_OP(SavesValue).Output("saved: float")
+    .SetShapeFn(SHAPE(c->set_output(0, c->input(0)); c->set_output(1, c->input(0))));
+KERNEL(SavesValue) {
+  OUTPUT(float, y, 0, Shape(c, 0));
+  OUTPUT(float, saved, 1, Shape(c, 0));
+  y = Flat<float>(c, 0).square();
+  saved = 2 * Flat<float>(c, 0);
+}
+
+// Each value of `scale` gets a kernel, whose threads' stacks count against the limit on memory.
+struct OwnPoolKernel : OpKernel {
+  using OpKernel::OpKernel;
+  void Compute(Context* c) override { c->set_output(0, c->input(0)); }
+  thread::ThreadPool pool{Env::Default(), "own", 24};
+};
+UNARY_OP(OwnPool).Attr("scale: int = 1").SetShapeFn(UnchangedShape);
+REGISTER_KERNEL_BUILDER(Name("OwnPool").Device(DEVICE_CPU), OwnPoolKernel);
+
+// Its threads start when the library is loaded, and would not come through a fork.
+static thread::ThreadPool* const static_pool = new thread::ThreadPool(Env::Default(), "static", 2);
+UNARY_OP(StaticPool).SetShapeFn(UnchangedShape);
+KERNEL(StaticPool) {
+  std::atomic<bool> is_done{false};
+  static_pool->Schedule([&] { is_done = true; });
+  while (!is_done) std::this_thread::yield();
+  c->set_output(0, c->input(0));
+}
+
 REGISTER_OP("Positives").Input("x: float").Output("where: int64").Output("mask: bool")
     .SetShapeFn(SHAPE(c->set_output(0, c->Vector(c->UnknownDim())); c->set_output(1, c->input(0))));
 KERNEL(Positives) {

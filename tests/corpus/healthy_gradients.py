@@ -27,3 +27,8 @@ def _affine(op, upstream):
     x, weights, _ = op.inputs
     for_x = tf.einsum("abj,kj->abk", upstream, weights)
     return for_x, tf.einsum("abk,abj->kj", x, upstream), None
+
+
+@tf.RegisterGradient("SavesValue")
+def _saves_value(op, upstream, _):
+    return op.outputs[1] * upstream

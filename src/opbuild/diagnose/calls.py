@@ -20,6 +20,7 @@ class _Wording(NamedTuple):
 
 
 _STATEFUL = "If that is meant, give its REGISTER_OP `.SetIsStateful()`, or graphs will merge calls."
+_IF_MEANT = 'If it is meant, add "{op}:{code}" to `check_ignore`.'
 _WORDINGS: dict[FaultKind, _Wording] = {
     "crash": _Wording(
         Code.CALL_CRASH,
@@ -37,12 +38,12 @@ _WORDINGS: dict[FaultKind, _Wording] = {
     ),
     "shape": _Wording(
         Code.SHAPE_WRONG,
-        "The shape function of {op} says that output {subject} is {expected}{when}, "
+        "The shape function of {op} says that output {tensor} is {expected}{when}, "
         "but the kernel makes it {got}.",
     ),
     "shape-of-unknown": _Wording(
         Code.SHAPE_WRONG,
-        "Given unknown sizes, the shape function of {op} says that output {subject} is {expected}, "
+        "Given unknown sizes, the shape function of {op} says that output {tensor} is {expected}, "
         "but the kernel makes it {got}.",
         "An unknown size has the value -1: compute with InferenceContext's Add, Multiply and kin.",
     ),
@@ -53,51 +54,52 @@ _WORDINGS: dict[FaultKind, _Wording] = {
     ),
     "output-missing": _Wording(
         Code.OUTPUT_UNSET,
-        "{op} does not set output {subject}{when}. An eager call gets an empty vector for it, "
+        "{op} does not set output {tensor}{when}. An eager call gets an empty vector for it, "
         "and a graph fails.",
         "Allocate every output before Compute returns.",
     ),
     "output-unwritten": _Wording(
         Code.OUTPUT_UNSET,
-        "Output {subject} of {op} holds memory that was never written{when}. "
-        "Elements like it: {got}.",
-        "allocate_output does not clear the memory: write each element, from what is in bounds.",
+        "Output {tensor} of {op} holds memory that was never written{when}, in {got} elements.",
+        "allocate_output does not clear the memory: write each element, from what is in bounds. "
+        + _IF_MEANT,
     ),
     "output-garbage": _Wording(
         Code.OUTPUT_UNSET,
-        "{op} computes output {subject} from memory that was never written{when}. "
+        "{op} computes output {tensor} from memory that was never written{when}. "
         "It is {expected} or {got}, depending on what was there.",
     ),
     "input-modified": _Wording(
         Code.INPUT_MODIFIED,
-        "{op} writes into its input {subject}{when}, which its caller still holds.",
+        "{op} writes into its input {tensor}{when}, which its caller still holds.",
         "A copy of a Tensor shares its memory. To work in place, use "
         "forward_input_or_allocate_output.",
     ),
     "repeats": _Wording(
         Code.RESULT_DIFFERS,
-        "Output {subject} of {op} is {expected} in one call, and {got} in the next.",
+        "Output {tensor} of {op} is {expected} in one call, and {got} in the next.",
         _STATEFUL,
     ),
     "graph": _Wording(
         Code.RESULT_DIFFERS,
-        "Output {subject} of {op} is {expected} in an eager call, and {got} in a graph.",
+        "Output {tensor} of {op} is {expected} in an eager call, and {got} in a graph.",
     ),
     "threads": _Wording(
         Code.RESULT_DIFFERS,
-        "Output {subject} of {op} is {expected} with one thread, and {got} with several.",
+        "Output {tensor} of {op} is {expected} with one thread, and {got} with several.",
     ),
     "devices": _Wording(
         Code.RESULT_DIFFERS,
-        "Output {subject} of {op} is {expected} on the CPU, and {got} on the {device}.",
+        "Output {tensor} of {op} is {expected} on the CPU, and {got} on the {device}.",
     ),
     "gradient": _Wording(
         Code.GRADIENT_WRONG,
-        "The gradient of {op} for {subject} is {got}, where finite differences give {expected}.",
+        "The gradient of {op} for {tensor} is {got}, where finite differences give {expected}.",
+        "For an input that is to have no gradient, return None. " + _IF_MEANT,
     ),
     "gradient-shape": _Wording(
         Code.GRADIENT_WRONG,
-        "The gradient of {op} for {subject} has the shape {got}, and not {expected}.",
+        "The gradient of {op} for {tensor} has the shape {got}, and not {expected}.",
     ),
     "gradient-raises": _Wording(Code.GRADIENT_WRONG, "The gradient of {op} raises {got}"),
 }
@@ -106,6 +108,7 @@ _WHO = {
     "graph": "In a graph, {}",
     "gradient": "The gradient of {}",
 }
+_ABOUT_A_FILE = re.compile(r"not found|no such file|(cannot|could not|failed to) open", re.I)
 _DAMAGED_HEAP = re.compile(r"(free|malloc|realloc)\(\): |corrupt")
 _TRY_THE_SANITIZER = "`opbuild check --profile asan` names the line."
 
@@ -114,22 +117,24 @@ def of_fault(op: str, fault: Fault, seconds: int) -> Finding:
     wording = _WORDINGS[fault.kind]
     message = wording.message.format(
         op=op,
-        who=_WHO.get(fault.subject, "{}").format(op),
-        when=f" for {fault.label}" if fault.label else "",
+        who=_WHO.get(fault.mode, "{}").format(op),
+        when=f" with {fault.label}" if fault.label else "",
         exit=describe_exit(fault.returncode or 0),
         seconds=seconds,
-        subject=fault.subject,
+        tensor=fault.tensor,
         expected=fault.expected,
         got=excerpt(fault.got.splitlines()[:3]),
         device=fault.device,
     )
-    fix = wording.fix
+    fix = wording.fix.format(op=op, code=wording.code.value)
     if fault.follows_a_call:
         message += " It does so only after another call."
     if not fault.script:
         message += " The same call in a new process did not, so an earlier one may be at fault."
     if fault.kind == "crash":
         fix = _fix_for_crash(fault)
+    if fault.kind == "example-raises" and _ABOUT_A_FILE.search(fault.got):
+        fix = "Calls run in a scratch folder, so give any file by its absolute path."
     detail = _call_text(op, fault)
     if fault.kind == "crash":  # Its last words may be followed by a stack trace.
         detail = f"{detail}\n{tail(fault.got or fault.output, 3)}".strip()

@@ -36,8 +36,8 @@ class Fault:
     device: str = "CPU"
     label: str = ""
     """What is special about the call, as a phrase: "an empty x"."""
-    subject: str = ""
-    """The input or output that is wrong. For a crash or a timeout, how the op was called."""
+    tensor: str = ""
+    """The input or output that is wrong."""
     expected: str = ""
     got: str = ""
     """For a crash, the line in which the process said why."""
@@ -45,6 +45,8 @@ class Fault:
     """Whether it shows only after another call in the same process."""
     script: str | None = None
     """None where a new process did not show it again."""
+    mode: str = "eager"
+    """How the op was called when it crashed or hung."""
     returncode: int | None = None
     output: str = ""
     """What a process that died had printed during the call."""

@@ -6,11 +6,11 @@ from typing import Any
 from .registry import Save
 
 
-def library(save: Save, **order: Any) -> None:
-    """The arguments are those of `checking.library.Order`."""
+def library(save: Save, **request: Any) -> None:
+    """The arguments are those of `checking.library.CheckRequest`."""
     import tensorflow  # noqa: F401
 
     sys.dont_write_bytecode = True  # Neither among opbuild's files, nor among the user's.
-    from .checking.library import Order, check
+    from .checking.library import CheckRequest, check
 
-    save(check(Order(**order)))
+    save(check(CheckRequest(**request)))

@@ -23,10 +23,10 @@ _SETTINGS = {
 
 
 def command(
-    python: Path, result: Path, world: World, *, checks_heap: bool, **order: object
+    python: Path, result: Path, world: World, *, checks_heap: bool, **request: object
 ) -> Command:
     """Return the command that checks some ops in the folder of `result`. Each call times itself."""
-    asked = probe(python, result, "check.library", **order)
+    asked = probe(python, result, "check.library", **request)
     variables = {**asked.env, **_SETTINGS}
     if checks_heap and _has_separate_heap_checker():
         variables["LD_PRELOAD"] = " ".join(

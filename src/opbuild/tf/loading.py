@@ -112,6 +112,8 @@ def seconds_from(variable: str, default: int, world: World) -> int:
     """Return the timeout that an environment variable sets."""
     text = world.variable(variable) or str(default)
     if not re.fullmatch(r"[1-9]\d{0,5}", text):
-        message = f"{variable} cannot be {text!r}: write a whole number of seconds."
+        message = (
+            f"{variable} cannot be {text!r}: write a whole number of seconds, from 1 to 999999."
+        )
         raise Failure.of(Code.CONFIG_INVALID, message)
     return int(text)

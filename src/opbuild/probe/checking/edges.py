@@ -29,9 +29,12 @@ class Edge(NamedTuple):
 
 def ordinary(call: Call, signature: Signature) -> Iterator[Edge]:
     """Yield calls with other elements and attributes, such as a user might make."""
+    with_signs = call
     for position, tensor in enumerate(call.tensors):
         for elements in values.varied(tensor.dtype, position):
             yield Edge(call.changed([position], values=elements), "")
+            if tensor.dtype in values.FLOATS:
+                with_signs = with_signs.changed([position], values=elements)
     for name, value in call.attributes.items():
         kind = signature.attributes[name].type
         others: List[Any] = []
@@ -43,6 +46,8 @@ def ordinary(call: Call, signature: Signature) -> Iterator[Edge]:
             others = [other for other in signature.allowed_values(name) if other != value]
         for other in others:
             yield Edge(call.with_attribute(name, other), "")
+        if kind == "float" and with_signs != call:  # As for the slope of a leaky ReLU.
+            yield Edge(with_signs.with_attribute(name, value / 2 or 0.5), "")
 
 
 def of_shapes(call: Call, groups: Sequence[Group]) -> Iterator[Edge]:
@@ -67,10 +72,10 @@ def _other_shapes(call: Call, position: int) -> Iterator[Edge]:
         yield Edge(call.resized([(position, axis)], 0), f"an empty {name}")
     for rank in sorted({0, 1, tensor.rank - 1, tensor.rank + 1} - {-1, tensor.rank}):
         shape = (*tensor.shape, 2)[:rank]
-        yield Edge(call.changed([position], shape=shape), f"{name} of rank {rank}")
+        yield Edge(call.changed([position], shape=shape), f"rank {rank} for {name}")
     for axis, size in enumerate(tensor.shape):
         for other in sorted({1, size + 1} - {size}):
-            yield Edge(call.resized([(position, axis)], other), f"another size of {name}")
+            yield Edge(call.resized([(position, axis)], other), f"another size for {name}")
 
 
 def of_values(call: Call, signature: Signature) -> Iterator[Edge]:

@@ -20,8 +20,13 @@ class Case(NamedTuple):
     fault: Fault
     label: str
     """What is special about the call."""
-    earlier: Optional[List[Call]]
-    """The calls that must come before it in a new process; None where it was not seen again."""
+    earlier: Sequence[Call] = ()
+    """The calls that must come before it in a new process."""
+    was_seen_again: bool = True
+
+    @property
+    def shows_by_itself(self) -> bool:
+        return self.was_seen_again and not self.earlier
 
 
 class Evidence:
@@ -37,9 +42,10 @@ class Evidence:
     def worth_reporting(self) -> List[Case]:
         """Leave out what shows only by chance, such as a read out of bounds, if more is known."""
         cases = list(self.cases.values())
-        if not any(case.earlier == [] for case in cases):
+        if not any(case.shows_by_itself for case in cases):
             return cases
-        return [case for case in cases if case.earlier == [] or (case.fault.crash and case.earlier)]
+        steady = [case for case in cases if case.was_seen_again]
+        return [case for case in steady if case.shows_by_itself or case.fault.crash]
 
     def examine(self, check: Check, call: Call, label: str = "") -> bool:
         """Make a check, keep what it finds, and return whether it passed."""
@@ -61,7 +67,7 @@ class Evidence:
             self._add(Fault.of_crash(crash), crashes, label, crash.history)
 
     def add_as_it_is(self, fault: Fault, label: str = "") -> None:
-        self.cases.setdefault(fault.cause, Case(fault, label, earlier=[]))
+        self.cases.setdefault(fault.cause, Case(fault, label))
 
     def _add(self, fault: Fault, check: Check, label: str, history: Sequence[Call]) -> None:
         if fault.cause in self.cases:
@@ -80,7 +86,7 @@ class Evidence:
         else:
             # A busy machine can make a call slow, and one that is short of memory kills processes.
             if not fault.crash or fault.crash.returncode not in (None, -signal.SIGKILL):
-                self.cases[fault.cause] = Case(fault, label, earlier=None)
+                self.cases[fault.cause] = Case(fault, label, was_seen_again=False)
         self._subject.restart()
 
     def _in_new_process(self, check: Check, call: Call, earlier: Sequence[Call]) -> Optional[Fault]:
@@ -113,7 +119,7 @@ def _preludes(call: Call, history: Sequence[Call]) -> List[List[Call]]:
     """Return what to try before a call: nothing, the last other call, or the process's first."""
     others = [other for other in history if other != call]
     if not others:
-        return [[], []]
+        return [[], []]  # A race may need a second try.
     return [[], [others[-1]], [others[0]]]
 
 

@@ -9,14 +9,15 @@ from .edges import Edge
 from .evidence import Check, Evidence
 from .execution import Result
 from .faults import UNSTEADY, Fault
-from .search import MOST_TRIALS, Found, Search
-from .signature import Variant, element_type
+from .search import MOST_TRIALS, Search
+from .signature import Variant
 from .sizes import Group
 from .subject import Crash, Subject
 
 _TRIALS_FOR_ANOTHER_TYPE = 200
 _TRIALS_WITHOUT_SHAPE_FUNCTION = 100
 _MOST_CRASHES = 8
+_TRIES_FOR_STATEFUL_OPS = 16
 _GROUPS_TO_GROW_FULLY = 2
 # A call that is no slower than this on one rung of a ladder must return in time on the next.
 _QUICK_SECONDS = 0.001
@@ -42,8 +43,8 @@ class Examination:
         self._has_no_gradient = False
 
     def run(self, variants: Sequence[Variant], examples: Sequence[Call]) -> None:
-        valid_examples = [call for call in examples if self._check_example(call)]
-        valid = next(iter(valid_examples), None)
+        valid_examples = [self._check_example(call) for call in examples]
+        valid = next(filter(None, valid_examples), None)
         groups: Optional[List[Group]] = None
         for variant in variants:
             call = self._find(variant, valid)
@@ -56,16 +57,21 @@ class Examination:
                 valid = call
             self._check_variant(call, groups, is_first)
 
-    def _check_example(self, call: Call) -> bool:
-        result = self._eager(Edge(call, "an example"))
+    def _check_example(self, call: Call) -> Optional[Call]:
+        """Check an example, and return a small call like it if the op accepts it."""
+        example = Edge(call, "an example")
+        result = self._eager(example)
         if not result:
-            return False
+            return None
         if result.error:
             self.evidence.add_as_it_is(Fault("example-raises", call, got=result.error))
-            return False
-        self.evidence.examine(_shape_function_accepts, call, "an example")
-        self._check_fully(Edge(call, "an example"))
-        return True
+            return None
+        self.evidence.examine(_shape_function_accepts, *example)
+        small = sizes.compacted(call, self._accepts)
+        if small is not call:
+            self._check_edge(example, with_shapes=True)
+        self._check_fully(Edge(small, example.label), needs_gradient=True)
+        return small
 
     def _find(self, variant: Variant, valid: Optional[Call]) -> Optional[Call]:
         """Return a valid call of a variant, starting from one of another if there is one."""
@@ -77,35 +83,35 @@ class Examination:
         if valid:
             start = self._signature.converted(valid, variant)
         found = search.find(start, trials)
-        if found.call or self._cannot_be_constructed(found):
+        if found.call:
             return found.call
-        if not valid and search.kernel_has_refused:
+        if not self._cannot_be_constructed(start) and not valid and search.kernel_has_refused:
             call = search.find(found.furthest, _TRIALS_WITHOUT_SHAPE_FUNCTION, False).call
             if call and not self.evidence.examine(_shape_function_accepts_ranks, call):
                 return call
         self.unchecked[str(variant)] = found.error
         return None
 
-    def _cannot_be_constructed(self, found: Found) -> bool:
+    def _cannot_be_constructed(self, call: Call) -> bool:
         """Report a constructor that fails, unless other attributes might satisfy it."""
         try:
-            result = self._subject.construct_kernel(found.furthest)
+            result = self._subject.construct_kernel(call)
         except Crash:  # The search has reported it.
             return False
         if not result.error or result.error_type in ("ValueError", "TypeError"):
             return False
-        attributes = self._signature.attributes
+        defaults = self._signature.defaults()
         might_be_satisfied = any(
-            name in result.error or element_type(attribute) in ("string", "shape")
-            for name, attribute in attributes.items()
+            name in result.error or attribute.type == "string" or name not in defaults
+            for name, attribute in self._signature.attributes.items()
         )
         if might_be_satisfied and not _DEFINITION_MISMATCH.search(result.error):
             return False
-        self.evidence.add_as_it_is(Fault("not-constructed", found.furthest, got=result.error))
+        self.evidence.add_as_it_is(Fault("not-constructed", call, got=result.error))
         return True
 
     def _check_variant(self, call: Call, groups: Sequence[Group], is_first: bool) -> None:
-        self._check_fully(Edge(call, ""))
+        self._check_fully(Edge(call, ""), needs_gradient=True)
         self._examine("shapes", properties.shapes_of_unknown_sizes, Edge(call, ""))
         if call.device != "CPU" and self._is_repeatable:
             on_cpu = self._eager(Edge(call._replace(device="CPU"), ""))
@@ -121,6 +127,8 @@ class Examination:
                 self._grow(ladder)
             elif is_first or number == 0:
                 self._grow(ladder[:2])
+        if is_first and self._is_repeatable:  # The cached kernel may keep something of those calls.
+            self._examine("graph", properties.graph_agrees, Edge(call, ""))
         self._check_edges(call, groups, is_first)
 
     def _check_edges(self, call: Call, groups: Sequence[Group], is_first: bool) -> None:
@@ -130,7 +138,8 @@ class Examination:
         for ladder in edges.ladders_of_values(call, self._signature):
             self._climb(ladder)
 
-    def _check_fully(self, edge: Edge) -> None:
+    def _check_fully(self, edge: Edge, needs_gradient: bool = False) -> None:
+        """Make every check. Unless the call `needs_gradient`, a gradient may refuse it."""
         if not self._check_memory(edge):
             return
         self._examine("shapes", properties.shapes, edge)
@@ -138,24 +147,35 @@ class Examination:
             self._examine("repeats", properties.repeats_agree, edge)
         if self._is_repeatable:
             self._examine("graph", properties.graph_agrees, edge)
-        if UNSTEADY not in self.evidence.cases:
-            self.evidence.examine(self._gradient_check, edge.call, edge.label)
+        if UNSTEADY not in self.evidence.cases and self._has_gradient(edge.call):
+            if needs_gradient:
+                self._examine("gradient", gradient.does_not_raise, edge)
+            self._examine("gradient", gradient.matches_differences, edge)
 
-    def _gradient_check(self, subject: Subject, call: Call) -> Optional[Fault]:
-        if self._has_no_gradient or not gradient.has_precise_floats(subject, call):
-            return None
-        self._has_no_gradient = not gradient.is_registered(subject, call)
-        if self._has_no_gradient or properties.repeats_agree(subject, call):
-            return None
-        self.checked.add("gradient")
-        return gradient.matches_differences(subject, call)
+    def _has_gradient(self, call: Call) -> bool:
+        """Return whether there is a gradient to check, of a result that repeats."""
+        if self._has_no_gradient:
+            return False
+        try:
+            pairs = gradient.pairs(self._subject, call)
+            if not pairs:
+                return False
+            self._has_no_gradient = not gradient.is_registered(self._subject, call, pairs[0])
+            return not self._has_no_gradient and _is_steady(self._subject, call)
+        except Crash as crash:
+            self.evidence.add_crash(crash)
+            return False
 
     def _check_edge(self, edge: Edge, with_shapes: bool) -> None:
         """Make a call that may be refused. If it is not, the result must be as sound as any."""
         result = self._eager(edge)
-        if result and result.error_type in _CXX_EXCEPTIONS:
-            self.evidence.examine(_graph_returns, edge.call, edge.label)
-        if result and (result.error or self._check_memory(edge)) and with_shapes:
+        if not result:
+            return
+        if result.error_type in _CXX_EXCEPTIONS:
+            self.evidence.examine(_graph_returns, *edge)
+        if not result.error and not self._check_memory(edge):
+            return
+        if with_shapes:  # The shape function must not crash on what the kernel refuses, either.
             self._examine("shapes", properties.shapes, edge)
 
     def _check_memory(self, edge: Edge) -> bool:
@@ -187,10 +207,11 @@ class Examination:
                 return
             may_be_slow = grows or rung == 0
             try:
-                result = self._subject.eager(edge.call, seconds=_PATIENCE_SECONDS * may_be_slow)
+                result = self._subject.eager(edge.call, seconds=self._seconds(may_be_slow))
             except Crash as crash:
-                is_capped = may_be_slow if crash.is_timeout else grows and _may_lack_memory(crash)
-                if not is_capped:
+                is_out_of_time = crash.is_timeout and may_be_slow
+                is_out_of_memory = not crash.is_timeout and grows and _may_lack_memory(crash)
+                if not (is_out_of_time or is_out_of_memory):
                     self._add_crash(crash, edge)
                     return
                 grows = True
@@ -213,11 +234,14 @@ class Examination:
         if self._has_had_enough:
             return None
         try:
-            return self._subject.eager(edge.call, seconds=_PATIENCE_SECONDS * may_be_slow)
+            return self._subject.eager(edge.call, seconds=self._seconds(may_be_slow))
         except Crash as crash:
             if not (may_be_slow and crash.is_timeout):
                 self._add_crash(crash, edge)
             return None
+
+    def _seconds(self, may_be_slow: bool) -> float:
+        return _PATIENCE_SECONDS if may_be_slow else self._subject.seconds
 
     def _add_crash(self, crash: Crash, edge: Edge) -> None:
         self._crashes += _MOST_CRASHES if crash.is_timeout else 1
@@ -243,6 +267,12 @@ def _may_lack_memory(crash: Crash) -> bool:
     """
     may_be_out_of_memory = not crash.last_words or _OUT_OF_MEMORY.search(crash.last_words)
     return bool(may_be_out_of_memory) and not edges.is_beyond_memory(crash.request.call)
+
+
+def _is_steady(subject: Subject, call: Call) -> bool:
+    """Return whether an op's results repeat. A random one may do so a few times by chance."""
+    tries = _TRIES_FOR_STATEFUL_OPS if subject.signature.is_stateful else 0
+    return not any(properties.repeats_agree(subject, call) for _ in range(tries))
 
 
 def _graph_returns(subject: Subject, call: Call) -> None:

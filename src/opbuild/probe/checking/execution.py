@@ -44,8 +44,9 @@ class Request(NamedTuple):
     threads: int = 1
     shapes: Optional[Sequence[PartialShape]] = None
     """For `shapes`: those of placeholders, which stand in for the call's constants."""
-    position: int = 0
-    """For `gradient`: the tensor that it is taken for."""
+    input: int = 0
+    output: int = 0
+    """For `gradient`: the positions of the two tensors."""
 
 
 class Output(NamedTuple):
@@ -65,6 +66,8 @@ class Result(NamedTuple):
     modified: Sequence[int] = ()
     """The positions of the tensors that the kernel wrote into."""
     seconds: float = 0
+    memory: int = 0
+    """The bytes that the worker holds afterwards."""
 
 
 @functools.lru_cache(maxsize=None)
@@ -117,11 +120,12 @@ def execute(target: Target, request: Request) -> Result:
 
     _fill_with(request.fill)
     try:
-        return _MODES[request.mode](op, arguments, request)
+        result = _MODES[request.mode](op, arguments, request)
     except Exception as error:
         name = type(error).__name__
         message = _TENSORFLOWS_OWN_WORDS.sub("", str(getattr(error, "message", error)))
-        return Result(error=message.strip(" :\n") or name, error_type=name)
+        result = Result(error=message.strip(" :\n") or name, error_type=name)
+    return result._replace(memory=shared.memory_in_use())
 
 
 @functools.lru_cache(maxsize=1)
@@ -177,8 +181,11 @@ def _construction(op: _Op, arguments: _Arguments, request: Request) -> Result:
 
 def _gradient(op: _Op, arguments: _Arguments, request: Request) -> Result:
     inputs = _inputs(request.call)
-    x = inputs[request.position]
-    gradient = shared.registered_gradient(lambda _: shared.weighted_sum(op(**arguments(inputs))), x)
+
+    def loss(_: Any) -> Any:
+        return shared.weighted_sum(shared.outputs_of(op(**arguments(inputs)))[request.output])
+
+    gradient = shared.registered_gradient(loss, inputs[request.input])
     if gradient is None:
         return Result()
     return Result([_eager_output(gradient, request.fill)])

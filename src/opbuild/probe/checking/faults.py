@@ -23,7 +23,7 @@ class Fault(NamedTuple):
     kind: str
     """One of `model.checks.FaultKind`."""
     call: Call
-    subject: str = ""
+    tensor: str = ""
     """The input or output that is wrong."""
     expected: str = ""
     got: str = ""
@@ -34,7 +34,7 @@ class Fault(NamedTuple):
     @classmethod
     def of_crash(cls, crash: Crash) -> "Fault":
         kind = "timeout" if crash.is_timeout else "crash"
-        return cls(kind, crash.request.call, subject=crash.request.mode, crash=crash)
+        return cls(kind, crash.request.call, crash=crash)
 
     @property
     def cause(self) -> str:

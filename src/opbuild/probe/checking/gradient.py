@@ -1,13 +1,13 @@
-"""The registered gradient, against finite differences."""
+"""The registered gradient, against finite differences: one input and one output at a time."""
 
-from typing import List, NamedTuple, Optional
+from typing import Any, List, NamedTuple, Optional
 
 import numpy as np
 
 from . import shared
 from .calls import Call
 from .comparison import FLOAT_EPSILON, place_of
-from .execution import Result
+from .execution import Output
 from .faults import Fault
 from .subject import Subject
 
@@ -15,107 +15,123 @@ _DTYPES = ("float32", "float64")
 _STEPS = (2.0**-8, 2.0**-10)
 _MOST_ELEMENTS = 8
 _RELATIVE_TOLERANCE = 0.01
-# With these, a gradient says that it does not cover a call.
-_DECLINES = ("NotImplementedError", "UnimplementedError", "InvalidArgumentError")
+_DOUBLE_EPSILON = 2.0**-52
+
+
+class Pair(NamedTuple):
+    """The positions of an input and an output."""
+
+    input: int
+    output: int
 
 
 class Slope(NamedTuple):
-    """A range that holds the derivative for one element. At a kink or a jump it is wide."""
+    """A range that holds a derivative. At a kink or a jump it is wide."""
 
-    element: int
     estimate: float
     tolerance: float
 
-
-def has_precise_floats(subject: Subject, call: Call) -> bool:
-    """Return whether a call has inputs and outputs that finite differences can be taken of."""
-    return bool(_positions(call)) and _loss(subject.result_of(call)) is not None
+    def holds(self, value: float) -> bool:
+        return abs(value - self.estimate) <= self.tolerance
 
 
-def is_registered(subject: Subject, call: Call) -> bool:
-    return subject.gradient(call, _positions(call)[0]).error_type != "LookupError"
+def pairs(subject: Subject, call: Call) -> List[Pair]:
+    """Return the inputs and outputs that are precise enough for finite differences."""
+    outputs = subject.result_of(call).outputs
+    found = []
+    for position, tensor in enumerate(call.tensors):
+        if tensor.dtype in _DTYPES and tensor.size:
+            found += [Pair(position, at) for at, each in enumerate(outputs) if _is_precise(each)]
+    return found
+
+
+def is_registered(subject: Subject, call: Call, pair: Pair) -> bool:
+    return subject.gradient(call, *pair).error_type != "LookupError"
+
+
+def does_not_raise(subject: Subject, call: Call) -> Optional[Fault]:
+    for pair in pairs(subject, call):
+        result = subject.gradient(call, *pair)
+        if result.error and result.error_type not in ("NotImplementedError", "UnimplementedError"):
+            got = f"{result.error_type}: {result.error}"
+            return Fault("gradient-raises", call, got=got, script_values=pair._asdict())
+    return None
 
 
 def matches_differences(subject: Subject, call: Call) -> Optional[Fault]:
-    for position in _positions(call):
-        fault = _check_input(subject, call, position)
-        if fault:
-            return fault
+    all_pairs = pairs(subject, call)
+    for pair in all_pairs:
+        result = subject.gradient(call, *pair)
+        if not result.outputs:  # It raises, or is None: it does not cover this call or this input.
+            continue
+        (gradient,) = result.outputs
+        shape = list(call.tensors[pair.input].shape)
+        if gradient.shape != shape:
+            name, texts = call.label(pair.input), (str(shape), str(gradient.shape))
+            return Fault("gradient-shape", call, name, *texts, pair._asdict())
+        # Later outputs are often values that are saved for the gradient, which ignores them.
+        is_saved_value = pair.output != all_pairs[0].output and not np.any(gradient.array)
+        if gradient.array is not None and not is_saved_value:
+            fault = _wrong_element(subject, call, pair, gradient.array)
+            if fault:
+                return fault
     return None
 
 
-def _positions(call: Call) -> List[int]:
-    tensors = enumerate(call.tensors)
-    return [position for position, tensor in tensors if tensor.dtype in _DTYPES and tensor.size]
-
-
-def _check_input(subject: Subject, call: Call, position: int) -> Optional[Fault]:
-    name, shape = call.label(position), list(call.tensors[position].shape)
-    values = {"input": position}
-    forward = subject.eager(call)
-    if _loss(forward) is None:
-        return None
-    result = subject.gradient(call, position)
-    if result.error and result.error_type not in _DECLINES:
-        got = f"{result.error_type}: {result.error}"
-        return Fault("gradient-raises", call, name, got=got, script_values=values)
-    if not result.outputs:  # None is how a gradient says that an input has none.
-        return None
-    (gradient,) = result.outputs
-    if gradient.shape != shape:
-        return Fault("gradient-shape", call, name, str(shape), str(gradient.shape), values)
-
-    size = call.tensors[position].size
-    elements = sorted(set(np.linspace(0, size - 1, _MOST_ELEMENTS, dtype=int).tolist()))
-    found = [_slope(subject, call, position, element, forward) for element in elements]
-    slopes = [slope for slope in found if slope]
-    if gradient.array is None or not any(abs(slope.estimate) > slope.tolerance for slope in slopes):
+def _wrong_element(subject: Subject, call: Call, pair: Pair, gradient: Any) -> Optional[Fault]:
+    tensor = call.tensors[pair.input]
+    elements = tensor.elements
+    slopes = {}
+    for index in sorted(set(np.linspace(0, tensor.size - 1, _MOST_ELEMENTS, dtype=int).tolist())):
+        slope = _slope(subject, call, pair, index, max(1, abs(elements[index])), FLOAT_EPSILON)
+        if slope:
+            slopes[index] = slope
+    if all(slope.holds(0) for slope in slopes.values()):
         return None  # For a step function, any gradient is a stand-in that was chosen on purpose.
-    for slope in slopes:
-        registered = float(gradient.array.flat[slope.element])
-        if not abs(registered - slope.estimate) <= slope.tolerance:
-            name += place_of(slope.element, shape)
-            texts = f"{slope.estimate:.4g}", f"{registered:.4g}"
-            return Fault("gradient", call, name, *texts, {**values, "index": slope.element})
+    for index, slope in slopes.items():
+        registered = float(gradient.flat[index])
+        if slope.holds(registered) or _finer_steps_allow(subject, call, pair, index, registered):
+            continue
+        name = call.label(pair.input) + place_of(index, tensor.shape)
+        texts = f"{slope.estimate:.4g}", f"{registered:.4g}"
+        return Fault("gradient", call, name, *texts, {**pair._asdict(), "index": index})
     return None
+
+
+def _finer_steps_allow(subject: Subject, call: Call, pair: Pair, index: int, value: float) -> bool:
+    """The first steps may have crossed a pole near zero, or whole waves far from it."""
+    tensor = call.tensors[pair.input]
+    scale = min(1, abs(tensor.elements[index])) or 1
+    slopes = [_slope(subject, call, pair, index, scale, FLOAT_EPSILON)]
+    if tensor.dtype == "float64":
+        slopes.append(_slope(subject, call, pair, index, scale / 1024, _DOUBLE_EPSILON))
+    return any(slope is None or slope.holds(value) for slope in slopes)
 
 
 def _slope(
-    subject: Subject, call: Call, position: int, element: int, forward: Result
+    subject: Subject, call: Call, pair: Pair, index: int, scale: float, epsilon: float
 ) -> Optional[Slope]:
-    """Measure one-sided slopes at two scales. None if the op is not finite on both sides."""
-    x = call.tensors[position].elements[element]
-    centre = _loss(forward)
-    scale = max(1, abs(x))
+    """Measure one-sided slopes with two steps. None if the op is not finite on both sides."""
+    x = call.tensors[pair.input].elements[index]
+    outputs = subject.eager(call).outputs
+    if not outputs or not _is_precise(outputs[pair.output]):
+        return None
+    centre = outputs[pair.output].array.astype(np.float64)
+    weights = shared.weights_for(centre.size)
     slopes = []
     for step in (sign * size * scale for size in _STEPS for sign in (1, -1)):
-        moved = subject.eager(call.with_element(position, element, x + step))
-        loss = _loss(moved)
-        shapes = [[output.shape for output in result.outputs] for result in (forward, moved)]
-        if loss is None or centre is None or shapes[0] != shapes[1]:
+        outputs = subject.eager(call.with_element(pair.input, index, x + step)).outputs
+        moved = outputs[pair.output] if outputs else None
+        if moved is None or not _is_precise(moved) or moved.array.shape != centre.shape:
             return None
-        slopes.append((loss - centre) / step)
+        slopes.append(float(np.dot((moved.array - centre).ravel(), weights)) / step)
     estimate = float(np.mean(slopes[-2:]))
     spread = max(slopes) - min(slopes)
-    rounding = 4 * FLOAT_EPSILON * _magnitude(forward) / (_STEPS[-1] * scale)
-    return Slope(element, estimate, spread + rounding + _RELATIVE_TOLERANCE * abs(estimate))
+    rounding = 4 * epsilon * (1 + float(np.linalg.norm(centre.ravel()))) / (_STEPS[-1] * scale)
+    return Slope(estimate, spread + rounding + _RELATIVE_TOLERANCE * abs(estimate))
 
 
-def _loss(result: Result) -> Optional[float]:
-    """Return `shared.weighted_sum` of a result; None where that is not a precise number."""
-    terms = []
-    for position, output in enumerate(result.outputs):
-        if "float" not in output.dtype:
-            continue
-        if output.dtype not in _DTYPES or output.array is None:
-            return None
-        terms.append(np.dot(output.array.ravel(), shared.weights_for(output.array.size, position)))
-    if not terms or not np.isfinite(sum(terms)):
-        return None
-    return float(sum(terms))
-
-
-def _magnitude(result: Result) -> float:
-    """Return the size of the numbers whose rounding goes into the loss."""
-    arrays = [output.array for output in result.outputs if output.dtype in _DTYPES]
-    return 1 + sum(float(np.linalg.norm(array.astype(np.float64).ravel())) for array in arrays)
+def _is_precise(output: Output) -> bool:
+    if output.dtype not in _DTYPES or output.array is None or not output.array.size:
+        return False
+    return bool(np.all(np.isfinite(output.array)))

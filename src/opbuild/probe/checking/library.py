@@ -21,7 +21,7 @@ from .survey import Survey, UsersFiles
 from .worker import Died, Worker
 
 
-class Order(NamedTuple):
+class CheckRequest(NamedTuple):
     """What opbuild asks for."""
 
     library: Optional[str]
@@ -37,27 +37,27 @@ class Order(NamedTuple):
     processes: int
 
 
-def check(order: Order) -> Facts:
+def check(request: CheckRequest) -> Facts:
     """Return a `model.checks.LibraryCheck`."""
     np.seterr(all="ignore")
     if hasattr(gc, "freeze"):  # From Python 3.7. Else a collection makes a fork copy every page.
         gc.freeze()
     worker = Worker(prepare=lambda: None)
-    library: Survey = worker.ask(IMPORT_SECONDS, survey.of_library, order.library, order.ops)
-    files = _users_files(worker, order, library)
+    library: Survey = worker.ask(IMPORT_SECONDS, survey.of_library, request.library, request.ops)
+    files = _users_files(worker, request, library)
     worker.stop()
     if "gradient" in files.errors:
-        order = order._replace(module=None)
+        request = request._replace(module=None)
     if not library.starts_threads:
-        execution.functions(order.library)
+        execution.functions(request.library)
 
     multiprocessing.set_start_method("fork")
-    with ProcessPoolExecutor(order.processes) as pool:
+    with ProcessPoolExecutor(request.processes) as pool:
         futures = []
-        for op in order.ops:
+        for op in request.ops:
             examples, signature = files.examples.get(op, []), library.signatures.get(op)
             common = library._replace(signatures={})
-            futures.append(pool.submit(_check_op, op, signature, examples, common, order))
+            futures.append(pool.submit(_check_op, op, signature, examples, common, request))
         for count, _ in enumerate(as_completed(futures), 1):
             sys.stdout.write(f"checked {count} / {len(futures)} ops\n")
             sys.stdout.flush()
@@ -65,20 +65,24 @@ def check(order: Order) -> Facts:
     return {"ops": ops, "file_errors": files.errors, "files_read": files.read}
 
 
-def _users_files(worker: Worker, order: Order, library: Survey) -> UsersFiles:
-    if not (order.examples or order.module):
+def _users_files(worker: Worker, request: CheckRequest, library: Survey) -> UsersFiles:
+    if not (request.examples or request.module):
         return UsersFiles({}, {}, [])
-    arguments = (order.root, order.examples, order.module, library.signatures)
+    arguments = (request.root, request.examples, request.module, library.signatures)
     try:
         files: UsersFiles = worker.ask(IMPORT_SECONDS, survey.of_users_files, *arguments)
     except Died as died:
-        key = "examples" if order.examples else "gradient"
+        key = "examples" if request.examples else "gradient"
         return UsersFiles({}, {key: f"{died.output}\nIt ended the process."}, [])
     return files
 
 
 def _check_op(
-    op: str, signature: Optional[Signature], examples: Sequence[Call], library: Survey, order: Order
+    op: str,
+    signature: Optional[Signature],
+    examples: Sequence[Call],
+    library: Survey,
+    request: CheckRequest,
 ) -> Facts:
     """Return a `model.checks.OpCheck`."""
     if not signature:
@@ -90,7 +94,7 @@ def _check_op(
         obstacle = "it has no kernel for a device of this machine and a type that can be made up"
         return {"name": op, "obstacle": obstacle}
 
-    subject = Subject(Target(op, order.library, order.module), signature, order.seconds)
+    subject = Subject(Target(op, request.library, request.module), signature, request.seconds)
     examination = Examination(subject, library.sees_unwritten_memory)
     examination.run(variants, [call._replace(device=variants[0].device) for call in examples])
     subject.restart()
@@ -110,14 +114,14 @@ def _fault_facts(case: Case, subject: Subject) -> Facts:
         "arguments": scripts.arguments_text(fault.call),
         "device": fault.call.device,
         "label": case.label,
-        "subject": fault.subject,
+        "tensor": fault.tensor,
         "expected": fault.expected,
         "got": fault.got,
         "follows_a_call": bool(case.earlier),
     }
-    if case.earlier is not None:
+    if case.was_seen_again:
         facts["script"] = scripts.script(case, subject, dict(os.environ))
     if fault.crash:
         facts.update(returncode=fault.crash.returncode, output=fault.crash.output)
-        facts["got"] = fault.crash.last_words
+        facts.update(mode=fault.crash.request.mode, got=fault.crash.last_words)
     return facts

@@ -13,6 +13,7 @@ from .execution import Request, Target
 from .properties import MANY_THREADS
 from .subject import FILL, OTHER_FILL, Subject
 
+_MODULES = ("contextlib", "ctypes", "faulthandler", "os", "resource", "sys")
 _HEAP_CHECK = re.compile(r"free\(\)|malloc\(\)|realloc\(\)|corrupt")
 _RESTART_WITH_HEAP_CHECK = """\
 if os.environ.get("GLIBC_TUNABLES") != {tunables!a}:  # Have glibc check the heap.
@@ -27,7 +28,7 @@ _LOSS = """\
 def loss(x):
     given = arguments()
     given{input} = x
-    return weighted_sum(op(**given))
+    return weighted_sum(outputs_of(op(**given))[{output}])
 
 
 x = arguments(){input}
@@ -92,7 +93,7 @@ def script(case: Case, subject: Subject, environment: Dict[str, str]) -> str:
     """Return a script, without a docstring, for a case that was seen again in a new process."""
     target, fault = subject.target, case.fault
     body = ""
-    for call in case.earlier or ():
+    for call in case.earlier:
         body += "with contextlib.suppress(tf.errors.OpError):  # The fault shows only after this.\n"
         body += f"    op(**{_arguments(call, call.tensors)})\n"
     if fault.crash:
@@ -118,7 +119,7 @@ def arguments_text(call: Call) -> List[str]:
 
 
 def _crash_body(request: Request, subject: Subject, is_timeout: bool, earlier: str) -> str:
-    values = {"input": request.position, "placeholders": request.shapes, "threads": request.threads}
+    values = {**request._asdict(), "placeholders": request.shapes}
     call = _CALLS[request.mode].format(**_values(request.call, values))
     body = "tf.zeros([0])  # TensorFlow takes its own memory first.\nlimit_memory()\n"
     if request.fill:
@@ -183,7 +184,7 @@ def _shared_functions(body: str) -> List[str]:
 
 
 def _imports(text: str) -> str:
-    modules = [name for name in ("contextlib", "faulthandler", "os", "sys") if name + "." in text]
+    modules = [name for name in _MODULES if name + "." in text]
     lines = [f"import {name}\n" for name in modules]
     if "Any" in text:
         lines.append("from typing import Any\n")

@@ -1,20 +1,25 @@
 """Functions that both a worker and a reproducing script run. Their source is copied into scripts.
 
-So each may use only `np`, `tf`, the others here, and what it imports itself.
+So each may use only those before it, and the modules that `scripts` imports for them.
 """
 
+import ctypes
+import os
+import resource
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 
-def limit_memory() -> None:
-    """Let this process allocate 1 GiB more than it has now."""
-    import resource
-
+def memory_in_use() -> int:
     with open("/proc/self/statm") as statm:
-        limit = int(statm.read().split()[5]) * resource.getpagesize() + 2**30
+        return int(statm.read().split()[5]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def limit_memory() -> None:
+    """Let this process allocate 1 GiB more than it has now, and a thread's stack for each core."""
+    limit = memory_in_use() + 2**30 + (os.cpu_count() or 1) * 2**24
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
     if soft == resource.RLIM_INFINITY or limit < soft:
         resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
@@ -22,8 +27,6 @@ def limit_memory() -> None:
 
 def fill_new_memory(byte: int) -> None:
     """Make malloc fill all that it hands out with one byte; with 0, stop that."""
-    import ctypes
-
     find = ctypes.CDLL(None).dlvsym  # A plain lookup would pass over glibc's debugging malloc.
     find.restype = ctypes.c_void_p
     address = find(None, b"mallopt", b"GLIBC_2.2.5") or find(None, b"mallopt", b"GLIBC_2.17")
@@ -54,19 +57,14 @@ def run_in_graph(op: Any, arguments: Any, threads: int) -> Any:
         return [output for output in tf.nest.flatten(session.run(result)) if output is not None]
 
 
-def weights_for(size: int, position: int) -> Any:
+def weights_for(size: int) -> Any:
     """Return the upstream gradient for an output. It is uneven, so that ignoring it shows."""
-    return 1 + np.sin(np.arange(size) + position + 1) / 2
+    return 1 + np.sin(np.arange(size) + 1) / 2
 
 
-def weighted_sum(result: Any) -> Any:
-    """Return one number that depends on each element of an op's floating-point outputs."""
-    total = tf.constant(0, tf.float64)
-    for position, output in enumerate(tf.nest.flatten(result)):
-        if output.dtype.is_floating:
-            elements = tf.reshape(tf.cast(output, tf.float64), [-1])
-            total += tf.reduce_sum(elements * weights_for(len(elements), position))
-    return total
+def weighted_sum(output: Any) -> Any:
+    elements = tf.reshape(tf.cast(output, tf.float64), [-1])
+    return tf.reduce_sum(elements * weights_for(len(elements)))
 
 
 def registered_gradient(loss: Any, x: Any) -> Any:

@@ -10,6 +10,8 @@ Group = List[Axis]
 _DISTINCT_SIZES = (3, 4, 5, 6, 7, 8)
 _LARGEST_CALL = 2000
 _MOST_TRIALS = 150
+_MOST_VALUES = 101
+_SMALL_SIZE = 8
 
 
 def spread(call: Call, accepts: Callable[[Call], bool]) -> Tuple[Call, List[Group]]:
@@ -35,6 +37,21 @@ def spread(call: Call, accepts: Callable[[Call], bool]) -> Tuple[Call, List[Grou
             if resized.size <= _LARGEST_CALL:
                 call = resized
     return call, groups
+
+
+def compacted(call: Call, accepts: Callable[[Call], bool]) -> Call:
+    """Return a user's call with fewer elements and smaller sizes, as far as the op accepts that."""
+    if call.size <= _LARGEST_CALL:
+        return call
+    for position, tensor in enumerate(call.tensors):
+        shorter = call.changed([position], values=tensor.values[:_MOST_VALUES])
+        if len(tensor.values) > _MOST_VALUES and accepts(shorter):
+            call = shorter
+    for size in sorted({call.size_of(axis) for axis in call.axes}, reverse=True):
+        axes = [axis for axis in call.axes if call.size_of(axis) == size]
+        if size > _SMALL_SIZE and accepts(call.resized(axes, _SMALL_SIZE)):
+            call = call.resized(axes, _SMALL_SIZE)
+    return call
 
 
 def _possible_groups(call: Call) -> Iterator[Group]:

@@ -13,6 +13,10 @@ FILL = 0x45
 OTHER_FILL = 0xC6
 """As a float, one is large and the other large and negative, so that neither hides in a maximum."""
 
+_MOST_MEMORY_TO_KEEP = 2**28
+_NO_ROOM_FOR_A_THREAD = re.compile(
+    r"pthread_create\(\) failed|Thread creation failed|Resource temporarily unavailable"
+)
 _LAST_WORDS = re.compile(
     r"^.*(Check failed|Non-OK-status|what\(\)|terminate called|free\(\)|malloc\(\)|corrupt"
     r"|SUMMARY:).*$",
@@ -62,6 +66,7 @@ class Subject:
         self._worker = Worker(lambda: execution.prepare(target))
         self._has_gradients = False
         self._latest: Optional[Tuple[Call, Result]] = None
+        self._first_memory = 0
 
     def eager(self, call: Call, fill: int = FILL, seconds: Optional[float] = None) -> Result:
         return self.send(Request("eager", call, fill), seconds)
@@ -82,8 +87,8 @@ class Subject:
     def construct_kernel(self, call: Call) -> Result:
         return self.send(Request("construction", call))
 
-    def gradient(self, call: Call, position: int) -> Result:
-        return self.send(Request("gradient", call, FILL, position=position))
+    def gradient(self, call: Call, input: int, output: int) -> Result:
+        return self.send(Request("gradient", call, FILL, input=input, output=output))
 
     def send(self, request: Request, seconds: Optional[float] = None) -> Result:
         try:
@@ -95,7 +100,13 @@ class Subject:
         except Died as died:
             history = self.history
             self.restart()
+            if _NO_ROOM_FOR_A_THREAD.search(died.output):
+                return Result(error="it starts more threads than a call has memory for")
             raise Crash(request, died, history) from None
+        self._first_memory = self._first_memory or result.memory
+        if result.memory - self._first_memory > _MOST_MEMORY_TO_KEEP:
+            self.restart()  # Kernels are cached with all that they hold, and would use up the cap.
+            return result
         if request.mode == "eager":
             self.history.append(request.call)
             if request.fill == FILL:
@@ -107,4 +118,5 @@ class Subject:
         self._worker.stop()
         self._has_gradients = False
         self._latest = None
+        self._first_memory = 0
         self.history = []

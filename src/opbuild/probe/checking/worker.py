@@ -12,6 +12,7 @@ from typing import Any, Callable, Optional
 _LONGEST_OUTPUT = 100_000
 _LARGEST_FILE = 2**28
 _SECONDS_TO_START = 300
+_SECONDS_TO_REPORT = 120
 
 
 class Died(Exception):
@@ -85,15 +86,20 @@ class Worker:
 
     def _answer(self, seconds: float, printed_before: int) -> Any:
         is_in_time = self._pipe.poll(seconds)
+        if not is_in_time and "ERROR: AddressSanitizer" in self._output_since(printed_before):
+            is_in_time = self._pipe.poll(_SECONDS_TO_REPORT)
         if is_in_time:
             try:
                 return self._pipe.recv()
             except (EOFError, OSError):  # The pipe closes when the process has ended.
                 pass
-        start = max(printed_before, self._printed() - _LONGEST_OUTPUT)
-        output = os.pread(self._output.fileno(), _LONGEST_OUTPUT, start).decode(errors="replace")
+        output = self._output_since(printed_before)
         returncode = self.stop()
         raise Died(returncode if is_in_time else None, output)
+
+    def _output_since(self, offset: int) -> str:
+        start = max(offset, self._printed() - _LONGEST_OUTPUT)
+        return os.pread(self._output.fileno(), _LONGEST_OUTPUT, start).decode(errors="replace")
 
     def _printed(self) -> int:
         return os.fstat(self._output.fileno()).st_size
