@@ -252,7 +252,8 @@ class History:
     def follow_the_fix(self, build):
         finding = build.errors[0]
         assert (finding.code.value, build.report.exit_code) == ("file-in-the-way", 2), finding
-        assert build.compiled == []
+        # A helper is a step of its own, which nothing stands in the way of, and its work is kept.
+        assert [name for name in build.compiled if not name.startswith("core/")] == []
         paths = [self.project.root / name for name in OUTPUTS]
         (path,) = [path for path in paths if f"{path} " in finding.message]
         if path.resolve() in self.users_files:
