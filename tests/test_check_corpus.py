@@ -105,3 +105,14 @@ def test_healthy_ops_draw_nothing(project, release):
     for op in ("Kink", "NanForNegatives", "Affine", "SumOfList", "ParallelSum", "Forwards"):
         assert {"gradient", "repeats", "graph", "threads"} <= set(checked[op])
     assert not {"gradient", "repeats", "graph", "threads"} & set(checked["RandomDrop"])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("release", matrix("later", RELEASES, slower=NEW))
+def test_the_later_faults_are_found_and_their_scripts_fail(project, release):
+    corpus.declare(project, release, "later")
+    found = corpus.findings_by_op(project.opbuild("check", status=3))
+    codes = {op: findings[0]["code"] for op, findings in found.items()}
+    assert codes == corpus.planted("later")
+    for findings in found.values():
+        run_script(project, findings[0])

@@ -71,7 +71,7 @@ _WORDINGS: dict[FaultKind, _Wording] = {
     ),
     "input-modified": _Wording(
         Code.INPUT_MODIFIED,
-        "{op} writes into its input {tensor}{when}, which its caller still holds.",
+        "{op} writes into its input {tensor}, which its caller still holds.",
         "A copy of a Tensor shares its memory. To work in place, use "
         "forward_input_or_allocate_output.",
     ),

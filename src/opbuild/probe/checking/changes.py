@@ -20,7 +20,9 @@ _USUAL_TEXTS = (b"1", b"", b"a b")
 _LARGEST_SIZE = 1024
 _MOST_WORDS = 12
 _RANK_WORDS = {"scalar": 0, "one element": 0, "vector": 1, "matri": 2}
-_ABOUT_SHAPES = re.compile(r"rank|dim|\d-?d\b|scalar|vector|matri|shape|size|length|channel", re.I)
+_ABOUT_SHAPES = re.compile(
+    r"rank|dim|\d-?d\b|scalar|vector|matri|shape|size|length|channel|\[", re.I
+)
 
 
 class Hints(NamedTuple):
@@ -74,6 +76,7 @@ def every(call: Call, hints: Hints, signature: Signature) -> Iterator[Call]:
     for name in call.attributes:
         yield from _attribute_changes(call, name, hints, signature)
     yield from _size_changes(call, inputs, _distinct([*hints.numbers, *_USUAL_SIZES]))
+    yield from _rank_and_size_changes(call, inputs, hints.numbers[:2])
     for length in _distinct([1, 3, *hints.numbers]):
         yield from _length_changes(call, length)
 
@@ -106,6 +109,15 @@ def _rank_changes(call: Call, inputs: Sequence[str], ranks: Sequence[int]) -> It
     for name in inputs:
         for other in call.tensors:
             yield call.changed(call.positions_of(name), shape=other.shape)
+
+
+def _rank_and_size_changes(
+    call: Call, inputs: Sequence[str], sizes: Sequence[int]
+) -> Iterator[Call]:
+    """Yield the changes for one check of both a rank and a number of channels."""
+    for names in [*([name] for name in inputs), inputs]:
+        for rank in RANKS[2:]:
+            yield from _size_changes(_with_rank(call, names, rank), names, sizes)
 
 
 def _with_rank(call: Call, inputs: Sequence[str], rank: int) -> Call:

@@ -85,9 +85,9 @@ def of_values(call: Call, signature: Signature) -> Iterator[Edge]:
         label = "empty strings" if dtype == "string" else "zeros"
         yield Edge(call.changed([position], values=(values.zero(dtype),)), f"{label} in {name}")
         if values.is_signed(dtype):
-            yield Edge(call.changed([position], values=(-1,)), f"a negative {name}")
+            yield Edge(call.changed([position], values=(-1,)), f"negative values in {name}")
         if dtype in values.INTEGERS:
-            yield Edge(_with_last(call, position, 100), f"a large {name}")
+            yield Edge(_with_last(call, position, 100), f"a large value in {name}")
     for name, value in call.attributes.items():
         attribute = signature.attributes[name]
         odd = _ODD_ATTRIBUTES.get(element_type(attribute), [])
@@ -104,7 +104,10 @@ def ladders_of_values(call: Call, signature: Signature) -> Iterator[List[Edge]]:
         name, dtype = call.label(position), call.tensors[position].dtype
         for sign in (1, -1) if values.is_signed(dtype) else (1,):
             numbers = [sign * number for number in values.huge(dtype)]
-            yield [Edge(_with_last(call, position, each), f"a huge {name}") for each in numbers]
+            yield [
+                Edge(_with_last(call, position, each), f"a huge value in {name}")
+                for each in numbers
+            ]
         if dtype in values.FLOATS:
             yield [Edge(_with_last(call, position, float("nan")), f"NaN in {name}")]
     for name, value in call.attributes.items():

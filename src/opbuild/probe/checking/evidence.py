@@ -1,8 +1,9 @@
 """Turning a fault into evidence: seen again in a new process, on the smallest input found."""
 
+import itertools
 import signal
 from contextlib import suppress
-from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence
+from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from .calls import Call
 from .faults import Fault
@@ -72,22 +73,37 @@ class Evidence:
     def _add(self, fault: Fault, check: Check, label: str, history: Sequence[Call]) -> None:
         if fault.cause in self.cases:
             return
-        attempts = [(fault.call, earlier) for earlier in _preludes(fault.call, history)]
+        tries = [(fault.call, earlier) for earlier in _preludes(fault.call, history)]
         if fault.kind == "timeout":  # Each sighting is a long wait, so it is not shrunk later.
-            attempts[:0] = [(smallest, []) for smallest in list(_smaller(fault.call))[:1]]
+            tries[:0] = [(smallest, []) for smallest in list(_smaller(fault.call))[:1]]
+        attempts = itertools.chain(tries, self._culprits(fault, check, history))
         for call, earlier in attempts:
             again = self._in_new_process(check, call, earlier)
             if again and again.kind == fault.kind:
                 if again.cause not in self.cases:
-                    self.cases[again.cause] = Case(
-                        self._shrunk(again, check, earlier), label, earlier
-                    )
+                    smallest = self._shrunk(again, check, earlier)
+                    self.cases[again.cause] = Case(smallest, label, earlier)
                 break
         else:
             # A busy machine can make a call slow, and one that is short of memory kills processes.
             if not fault.crash or fault.crash.returncode not in (None, -signal.SIGKILL):
                 self.cases[fault.cause] = Case(fault, label, was_seen_again=False)
         self._subject.restart()
+
+    def _culprits(
+        self, fault: Fault, check: Check, history: Sequence[Call]
+    ) -> Iterator[Tuple[Call, List[Call]]]:
+        """Yield the call with the one earlier call that it takes, if halving them finds one."""
+        if fault.kind == "timeout":
+            return
+        suspects = list(history)
+        while len(suspects) > 1:
+            middle = len(suspects) // 2
+            halves = (suspects[:middle], suspects[middle:])
+            guilty = (half for half in halves if self._in_new_process(check, fault.call, half))
+            suspects = next(guilty, [])
+        if suspects:
+            yield fault.call, suspects
 
     def _in_new_process(self, check: Check, call: Call, earlier: Sequence[Call]) -> Optional[Fault]:
         self._subject.restart()

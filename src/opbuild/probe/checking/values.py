@@ -37,7 +37,7 @@ def plain(dtype: str, seed: int) -> Values:
 def varied(dtype: str, seed: int) -> List[Values]:
     """Return other ordinary elements, which an op may well refuse."""
     if dtype in FLOATS:
-        signs = [-3, 2, 1, -1, 4] * _PERIOD
+        signs = [-3, 2, 1, -1, 8] * _PERIOD
         return [tuple(round(signs.pop() * value, 2) for value in plain(dtype, seed))]
     if dtype in INTEGERS:
         return [(5, 2, 7, 3, 4)]
