@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import textwrap
 from typing import Any, Dict, List, Sequence
 
 import tensorflow as tf
@@ -126,8 +127,9 @@ def _crash_body(request: Request, subject: Subject, is_timeout: bool, earlier: s
         body += f"fill_new_memory({request.fill:#x})\n"
     if is_timeout:
         body += f"faulthandler.dump_traceback_later({subject.seconds:g}, exit=True)\n"
-    indented = re.sub(r"(?m)^(?=.)", "    ", call)
-    return f"{body}{earlier}for _ in range({CALLS_TO_CRASH}):\n{indented}"
+    body += f"{earlier}for _ in range({CALLS_TO_CRASH}):\n"
+    body += "    with contextlib.suppress(Exception):  # An error would be a right answer.\n"
+    return body + textwrap.indent(call, " " * 8)
 
 
 def _values(call: Call, given: Dict[str, Any]) -> Dict[str, Any]:
