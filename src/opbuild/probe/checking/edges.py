@@ -53,7 +53,7 @@ def ordinary(call: Call, signature: Signature) -> Iterator[Edge]:
 def of_shapes(call: Call, groups: Sequence[Group]) -> Iterator[Edge]:
     """Yield calls with empty tensors, wrong ranks, and sizes that disagree."""
     for group in groups:
-        yield Edge(call.resized(group, 0), f"an empty {call.label(group[0][0])}")
+        yield Edge(call.resized(group, 0), f"an empty tensor for {call.label(group[0][0])}")
         yield Edge(call.resized(group, 1), "a size of 1")
     for position in _representatives(call):
         yield from _other_shapes(call, position)
@@ -67,9 +67,9 @@ def of_shapes(call: Call, groups: Sequence[Group]) -> Iterator[Edge]:
 def _other_shapes(call: Call, position: int) -> Iterator[Edge]:
     name, tensor = call.label(position), call.tensors[position]
     if not tensor.rank:
-        yield Edge(call.changed([position], shape=(0,)), f"an empty {name}")
+        yield Edge(call.changed([position], shape=(0,)), f"an empty tensor for {name}")
     for axis in range(tensor.rank):
-        yield Edge(call.resized([(position, axis)], 0), f"an empty {name}")
+        yield Edge(call.resized([(position, axis)], 0), f"an empty tensor for {name}")
     for rank in sorted({0, 1, tensor.rank - 1, tensor.rank + 1} - {-1, tensor.rank}):
         shape = (*tensor.shape, 2)[:rank]
         yield Edge(call.changed([position], shape=shape), f"rank {rank} for {name}")
