@@ -12,7 +12,16 @@ from opbuild.cli.invocation import Handler, with_common_options
 from opbuild.cli.listing import Listing
 from opbuild.engine.process import Command
 from opbuild.model.profile import Profile
-from opbuild.workflows import build, doctor, doctor_library, fetch, init, passthrough, pinning
+from opbuild.workflows import (
+    build,
+    doctor,
+    doctor_library,
+    doctor_model,
+    fetch,
+    init,
+    passthrough,
+    pinning,
+)
 from opbuild.workflows import clean as cleaning
 from opbuild.workflows import watch as watching
 from opbuild.workflows.session import Request
@@ -135,14 +144,19 @@ def _status(
 def _doctor(
     request: Request,
     library: Annotated[
-        Path | None, typer.Argument(metavar="[LIB.so]", help="Any op library; needs no config.")
+        Path | None,
+        typer.Argument(
+            metavar="[LIB.so | FOLDER]", help="Any op library, or a SavedModel; needs no config."
+        ),
     ] = None,
     fix: Annotated[bool, typer.Option("--fix", help="Keep the ops out of the wheel.")] = False,
 ) -> None:
-    """Check the project and the machine, or diagnose a library."""
+    """Check the project and the machine, or diagnose a library or a SavedModel."""
     if library and fix:
         raise typer.BadParameter("--fix mends a project, not a library.")
-    if library:
+    if library and (model := doctor_model.model_file(library)):
+        doctor_model.examine_model(request, model)
+    elif library:
         doctor_library.examine_library(request, library)
     else:
         doctor.examine_project(request, fix=fix)

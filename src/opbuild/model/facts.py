@@ -164,3 +164,13 @@ class Linkage:
     absent_libraries: tuple[str, ...]
     unresolved: tuple[Symbol, ...]
     """Imports that neither TensorFlow's framework nor any needed library defines."""
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    custom_ops: tuple[str, ...] = ()
+    """Those that it uses, and that the installed TensorFlow lacks."""
+    saved_by: str = ""
+    """The version of the TensorFlow that wrote it."""
+    error: str | None = None
+    """Why it cannot be parsed."""

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from opbuild.engine import typed_json
 from opbuild.engine.process import Completed, Run
-from opbuild.model.facts import Builtins, TensorFlow
+from opbuild.model.facts import Builtins, SavedModel, TensorFlow
 from opbuild.tf import naming
 from opbuild.tools.python.interpreter import probe
 
@@ -28,7 +28,7 @@ class Prober:
         A `full_import` proves that it imports, and takes several times as long. It is also tried
         when the quick way fails.
         """
-        facts, done = self._ask(TensorFlow, "describe", full_import=full_import)
+        facts, done = self._ask(TensorFlow, "install.describe", full_import=full_import)
         if full_import or (facts and done.ok):
             return facts, done
         return self.tensorflow(full_import=True)
@@ -38,9 +38,13 @@ class Prober:
     ) -> tuple[Builtins | None, Completed]:
         """Return what TensorFlow has of these ops and Python names, and how the probe ended."""
         names = {op: naming.function_name(op) for op in ops}
-        return self._ask(Builtins, "builtins", names=names, python_api=python_api)
+        return self._ask(Builtins, "install.builtins", names=names, python_api=python_api)
+
+    def saved_model(self, path: Path) -> tuple[SavedModel | None, Completed]:
+        """Return what a saved_model.pb needs beyond TensorFlow, and how the probe ended."""
+        return self._ask(SavedModel, "saved_model.custom_ops", path=str(path))
 
     def _ask(self, kind: type[T], question: str, **arguments: object) -> tuple[T | None, Completed]:
         result = self.scratch / f"{question}.json"
-        done = self.run(probe(self.python, result, f"install.{question}", **arguments))
+        done = self.run(probe(self.python, result, question, **arguments))
         return typed_json.load(kind, result), done

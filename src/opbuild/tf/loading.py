@@ -50,7 +50,7 @@ class Loader:
         process = self.start(self.first_command(baseline))
         if baseline:
             process.send(self._request(library, shape_plans=baseline.shape_plans))
-        attempted = self._attempted(library)
+        attempted = self.defined_ops(library)
         if baseline:
             seen = self._collect(process, _QUICK)
             is_same = (seen.fingerprint, attempted) == (baseline.fingerprint, baseline.attempted)
@@ -61,6 +61,16 @@ class Loader:
             process = self.start(self._command(_FULL))
         process.send(self._request(library, attempted=attempted or ()))
         return replace(self._collect(process, _FULL), attempted=attempted)
+
+    def defined_ops(self, library: Path) -> tuple[str, ...] | None:
+        """Return every op that the library defines, and have the dynamic loader keep a log."""
+        result = self.scratch / "attempted.json"
+        result.unlink(missing_ok=True)
+        paths = {"framework": str(self._framework), "library": str(library)}
+        command = self.prepare(probe(self.python, result, "attempted.op_names", **paths))
+        logging = {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(self.scratch / _LOADER_LOG)}
+        self.run(replace(command, env={**command.env, **logging}, timeout=self._timeout()))
+        return typed_json.load(tuple[str, ...], result)
 
     def places_searched(self) -> list[Path]:
         """Return where the dynamic loader looked for the loaded library's dependencies.
@@ -85,15 +95,6 @@ class Loader:
 
     def _request(self, library: Path, **more: object) -> str:
         return json.dumps({"path": str(library), "timeout": self._timeout(), **more})
-
-    def _attempted(self, library: Path) -> tuple[str, ...] | None:
-        """Return every op that the library defines, and have the dynamic loader keep a log."""
-        result = self.scratch / "attempted.json"
-        paths = {"framework": str(self._framework), "library": str(library)}
-        command = self.prepare(probe(self.python, result, "attempted.op_names", **paths))
-        logging = {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(self.scratch / _LOADER_LOG)}
-        self.run(replace(command, env={**command.env, **logging}, timeout=self._timeout()))
-        return typed_json.load(tuple[str, ...], result)
 
     def _collect(self, process: Standby, question: str) -> Load:
         done = process.result(_LAST_RESORT_SECONDS + 2 * self._timeout())

@@ -21,6 +21,7 @@ from opbuild.engine.world import World
 from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.model.findings import Finding
 from opbuild.model.report import Report
+from opbuild.project.opening import Project
 from opbuild.steps.tensorflow import inspection
 from opbuild.tf.installed import Prober
 from opbuild.tf.tree import SourceTree
@@ -60,6 +61,14 @@ def examine_project(request: Request, *, fix: bool) -> None:
                 request.report.findings += _mismatched_trees(run, pinned[1])
         else:
             _examine_tensorflow(run, request.report)
+
+
+def python_to_examine(project: Project, request: Request) -> Interpreter:
+    """Return the Python that was named, or else the project's venv if it has been made."""
+    venv = project.python.venv
+    if venv and venv.exists and not request.options.python:
+        return project.python.current()
+    return project.python.base
 
 
 def describe_tensorflow(

@@ -19,7 +19,7 @@ from opbuild.steps.proof.verify import examine
 from opbuild.tf.loading import Loader
 from opbuild.tools.cxx import elf
 from opbuild.tools.programs import resolve_path
-from opbuild.workflows.doctor import describe_tensorflow
+from opbuild.workflows.doctor import describe_tensorflow, python_to_examine
 from opbuild.workflows.session import Request
 
 
@@ -28,11 +28,7 @@ def examine_library(request: Request, given: Path) -> None:
     if defect := elf.defect(path):
         raise Failure(replace(not_a_library(str(path), defect), library=path.name))
     project, state = open_project(request.options, required=False)
-    venv = project.python.venv
-    if venv and venv.exists and not request.options.python:
-        python = project.python.current()
-    else:
-        python = project.python.base
+    python = python_to_examine(project, request)
     facts = describe_tensorflow(python, state.world, report, full_import=False)
 
     runner = Runner()

@@ -1,0 +1,104 @@
+"""`doctor FOLDER`: the custom ops that a SavedModel needs, and which library has each."""
+
+import mmap
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from opbuild.diagnose import saved_model
+from opbuild.diagnose.install import tensorflow_unimportable
+from opbuild.engine.runner import Runner
+from opbuild.engine.standby import Standby
+from opbuild.model.errors import Failure
+from opbuild.model.facts import Interpreter, TensorFlow
+from opbuild.project.library import LoadableLibrary
+from opbuild.project.opening import Project, open_project
+from opbuild.tf.installed import Prober
+from opbuild.tf.loading import Loader
+from opbuild.tools.programs import resolve_path
+from opbuild.workflows.doctor import describe_tensorflow, python_to_examine
+from opbuild.workflows.session import Request
+
+_FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
+_FRAMEWORK = b"libtensorflow_framework.so"
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A library that may have some of the ops."""
+
+    path: Path
+    how_to_load: str
+
+
+def model_file(given: Path) -> Path | None:
+    """Return the file that holds a SavedModel's graphs, from its folder or from the file itself."""
+    path = resolve_path(str(given), Path.cwd())
+    if path.name in _FILE_NAMES and path.is_file():
+        return path
+    return next((path / name for name in _FILE_NAMES if (path / name).is_file()), None)
+
+
+def examine_model(request: Request, file: Path) -> None:
+    report = request.report
+    project, state = open_project(request.options, required=False)
+    python = python_to_examine(project, request)
+    tensorflow = describe_tensorflow(python, state.world, report, full_import=False)
+    runner = Runner()
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        model, done = Prober(python.executable, runner.run, scratch).saved_model(file)
+        if not model:
+            raise Failure(tensorflow_unimportable(python.executable, done))
+        if model.error:
+            raise Failure(saved_model.unreadable(file, model.error))
+        start = partial(Standby, runner)
+        loader = Loader(python.executable, tensorflow, state.world, runner.run, start, scratch)
+        missing = list(model.custom_ops)
+        unloadable: dict[str, Path] = {}
+        for candidate in _candidates(project, python, tensorflow):
+            if not missing:
+                break
+            named = _names_in(candidate.path, missing)
+            defined = loader.defined_ops(candidate.path.resolve()) if named else ()
+            if defined is None:
+                unloadable.update(dict.fromkeys(named, candidate.path))
+                continue
+            for op in [name for name in named if name in defined]:
+                report.notes.append(f"{op}: {candidate.path} ({candidate.how_to_load})")
+                missing.remove(op)
+    if not model.custom_ops:
+        report.notes.append("The model needs no custom op.")
+    for op in missing:
+        promised = [each.name for each in project.libraries.values() if op in each.table.provides]
+        finding = saved_model.op_missing(op, model, tensorflow, unloadable.get(op), promised)
+        report.findings.append(finding)
+
+
+def _candidates(
+    project: Project, python: Interpreter, tensorflow: TensorFlow
+) -> Iterator[_Candidate]:
+    """Yield the project's libraries, and then those of the installed packages."""
+    for library in project.libraries.values():
+        if isinstance(library, LoadableLibrary):
+            yield _Candidate(library.path, f"import {library.module_name}")
+    for site_dir in python.site_dirs:
+        for package in sorted(site_dir.glob("*/")):
+            if package != tensorflow.folder:
+                paths = sorted(package.rglob("*.so"))
+                yield from (_Candidate(path, f"in the package {package.name}") for path in paths)
+
+
+def _names_in(library: Path, ops: Sequence[str]) -> list[str]:
+    """Return the ops that an op library spells out. Only such a library is worth loading."""
+    with (
+        suppress(OSError, ValueError),  # It is not there, or is empty.
+        library.open("rb") as stream,
+        mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content,
+    ):
+        if content.find(_FRAMEWORK) >= 0:
+            return [op for op in ops if content.find(op.encode()) >= 0]
+    return []

@@ -1,0 +1,83 @@
+"""`doctor FOLDER`: the custom ops of a SavedModel, and who has them."""
+
+import shutil
+
+import pytest
+
+from support import prebuilt
+from support.checkpoint import Checkpoint
+from support.project import Project
+from support.toolbox import OLD, call
+
+pytestmark = [pytest.mark.tensorflow, pytest.mark.xdist_group("saved-model")]
+
+SAVE = """
+import tensorflow as tf, scale
+
+def save(folder, op):
+    model = tf.Module()
+    inner = tf.function(lambda x: tf.cond(x > 0, lambda: op(x), lambda: x))
+    model.call = tf.function(lambda x: inner(x), input_signature=[tf.TensorSpec([])])
+    tf.saved_model.save(model, folder)
+
+save("custom", scale.scale)
+save("plain", tf.square)
+"""
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("saved-model"))
+    prebuilt.declare(project, keys='provides = ["Scale"]\n')
+    project.opbuild("all")
+    project.evaluate(SAVE)
+    with Checkpoint(project) as checkpoint:
+        yield checkpoint
+
+
+@pytest.fixture
+def project(built):
+    return built.restore()
+
+
+def test_an_op_deep_in_functions_is_traced_to_its_module_which_lets_the_model_load(project):
+    library = project.root / "build/Scale.so"
+    assert f"Scale: {library} (import scale)\n" in project.opbuild("doctor", "custom").stderr
+    code = "import scale, tensorflow as tf; print(float(tf.saved_model.load('custom').call(3.0)))"
+    assert project.evaluate(code) == "6.0"
+
+
+def test_a_model_of_tensorflows_own_ops_needs_nothing(project):
+    assert "needs no custom op" in project.opbuild("doctor", "plain/saved_model.pb").stderr
+
+
+def test_a_library_that_is_not_built_is_named_and_building_it_is_the_cure(project):
+    project.opbuild("clean")
+    assert "`opbuild op Scale`" in project.opbuild("doctor", "custom", status=3).finding(
+        "op-missing"
+    )
+    project.opbuild("op", "Scale")
+    project.opbuild("doctor", "custom")
+
+
+def test_without_a_config_an_installed_packages_library_is_found(project):
+    venv = project.root / "venv"
+    call(OLD.base_python, "-m", "venv", "--without-pip", venv)
+    (site,) = venv.glob("lib/*/site-packages")
+    (site / "shared.pth").write_text(str(OLD.folder.parent))
+    (project.root / "opbuild.toml").unlink()
+    arguments = ("doctor", "custom", "--python", venv / "bin/python")
+    assert project.opbuild(*arguments, status=3).document["findings"][0]["op"] == "Scale"
+
+    (site / "theirs").mkdir()
+    shutil.copy(project.root / "build/Scale.so", site / "theirs/_ops.so")
+    assert f"{site}/theirs/_ops.so (in the package theirs)" in project.opbuild(*arguments).stderr
+
+    (site / "theirs/_ops.so").write_bytes(b"libtensorflow_framework.so Scale")
+    text = project.opbuild(*arguments, status=3).finding("op-missing")
+    assert f"`opbuild doctor {site}/theirs/_ops.so` says why" in text
+
+
+def test_a_damaged_model_is_named(project):
+    project.write("custom/saved_model.pb", "version https://git-lfs.example/spec/v1\n")
+    assert "is damaged" in project.opbuild("doctor", "custom", status=2).finding("config-invalid")
