@@ -3,8 +3,10 @@
 The compiler is a wrapper that misbehaves on the op's source for as long as a `fault` file says so.
 """
 
+import os
 import signal
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -110,6 +112,20 @@ def built(request, tmp_path_factory):
 @pytest.fixture
 def rig(built):
     return built.restore()
+
+
+def test_a_signal_that_reaches_another_thread_stops_the_run_too(rig):
+    rig.misbehave("hang")
+    with rig.start("all") as run:
+        compiler = rig.hung_compiler()
+        threads = [int(path.name) for path in Path(f"/proc/{run.pid}/task").iterdir()]
+        os.kill(max(set(threads) - {run.pid}), signal.SIGTERM)  # Linux then prefers that thread.
+        try:
+            run.communicate(timeout=60)
+        finally:
+            run.kill()
+    assert run.returncode == 128 + signal.SIGTERM
+    assert not any(map(alive, compiler))
 
 
 @pytest.fixture

@@ -23,6 +23,8 @@ from opbuild.model.findings import Finding
 from opbuild.model.report import State, StepReport
 
 _Running = dict[Future[StepReport], Step[Any]]
+# Python handles a signal only in the main thread, which sleeps on if another one received it.
+_WAKING_SECONDS = 0.2
 
 
 class Mode(Enum):
@@ -58,7 +60,7 @@ class Scheduler:
                             running[pool.submit(self._execute, node, verdict, graph)] = node
                         else:
                             order.done(node)
-                    timeout = 0 if ready else None
+                    timeout = 0 if ready else _WAKING_SECONDS
                     for future in wait(running, timeout, FIRST_COMPLETED).done:
                         self._end(running[future], future.result())
                         order.done(running.pop(future))
