@@ -101,7 +101,11 @@ def test_after_one_rebuild_it_works_and_is_fresh(released, project, library):
 
     assert before.states.keys() <= after.states.keys()
     assert fields(before.document) <= fields(after.document)
-    assert library.items() <= after.document["libraries"][0].items()
+    now = after.document["libraries"][0]
+    assert (library | {"ops": now["ops"]}).items() <= now.items()
+    assert all(
+        old.items() <= new.items() for old, new in zip(library["ops"], now["ops"], strict=True)
+    )
     assert after.codes("warning") == before.codes("warning")
     assert fields(record) <= fields(project.record(path))
     for name in ("format", "tensorflow", "tools"):

@@ -11,11 +11,11 @@ from opbuild.engine import files, questions
 from support import toolbox
 
 _LOOKED_AT = re.compile(r'^\w+\((?:(?:AT_FDCWD|\d+)<([^>]*)>, )?"([^"]+)"', re.MULTILINE)
-# What bears on no verdict: caches, the marks of a running command, what only a build reads, and
-# what Bazel's own links lead to.
+# What bears on no verdict: caches, the marks of a running command, what only a build reads, the
+# other profiles' folders, which are only swept, and what Bazel's own links lead to.
 _NO_INPUT = re.compile(
     r"/\.opbuild/(digests|no-ops|holder|tmp|wheels$|step-notes/library-path)"
-    r"|/cache($|/store-)|\.opbuild-tmp|/__pycache__"
+    r"|/cache($|/store-)|\.opbuild-tmp|/__pycache__|/build/(debug|asan)"
     r"|/bazel-(bin|out|testlogs|genfiles|tree|project)$"
 )
 
