@@ -87,7 +87,7 @@ def _wrong_element(subject: Subject, call: Call, pair: Pair, gradient: Any) -> O
         if slope:
             slopes[index] = slope
     if all(slope.holds(0) for slope in slopes.values()):
-        return None  # For a step function, any gradient is a stand-in that was chosen on purpose.
+        return None  # For a step function, any gradient is a surrogate, chosen on purpose.
     for index, slope in slopes.items():
         registered = float(gradient.flat[index])
         if slope.holds(registered) or _finer_steps_allow(subject, call, pair, index, registered):
