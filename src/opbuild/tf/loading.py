@@ -65,7 +65,6 @@ class Loader:
     def defined_ops(self, library: Path) -> tuple[str, ...] | None:
         """Return every op that the library defines, and have the dynamic loader keep a log."""
         result = self.scratch / "attempted.json"
-        result.unlink(missing_ok=True)
         paths = {"framework": str(self._framework), "library": str(library)}
         command = self.prepare(probe(self.python, result, "attempted.op_names", **paths))
         logging = {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(self.scratch / _LOADER_LOG)}

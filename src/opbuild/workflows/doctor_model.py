@@ -4,7 +4,7 @@ import mmap
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -63,7 +63,10 @@ def examine_model(request: Request, file: Path) -> None:
             if not missing:
                 break
             named = _names_in(candidate.path, missing)
-            defined = loader.defined_ops(candidate.path.resolve()) if named else ()
+            if not named:
+                continue
+            own_scratch = Path(tempfile.mkdtemp(dir=scratch))  # Not to read another's answer.
+            defined = replace(loader, scratch=own_scratch).defined_ops(candidate.path.resolve())
             if defined is None:
                 unloadable.update(dict.fromkeys(named, candidate.path))
                 continue
