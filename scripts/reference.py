@@ -46,7 +46,14 @@ class ForToml(GenerateJsonSchema):
 def json_schema():
     """Return the JSON Schema of opbuild.toml."""
     schema = Config.model_json_schema(schema_generator=ForToml)
-    schema["$defs"]["OpTable"]["anyOf"] = [{"required": [kind]} for kind in KINDS]
+    tables = schema["$defs"]
+    # A variant's keys are the config's, but it may give only a part of an op's table.
+    tables["OpOverrides"] = dict(tables["OpTable"])
+    tables["OpTable"]["anyOf"] = [{"required": [kind]} for kind in KINDS]
+    overrides = tables["VariantTable"]["properties"]
+    for name, key_schema in overrides.items():
+        key_schema |= schema["properties"][name]
+    overrides["ops"]["additionalProperties"] = {"$ref": "#/$defs/OpOverrides"}
     return {"$schema": ForToml.schema_dialect, **schema, "title": "opbuild.toml"}
 
 
@@ -59,14 +66,14 @@ def type_text(key_schema):
     types = key_schema["type"]
     if isinstance(types, str):
         types = [types]
-    return " or ".join(types).replace("array", "list of strings")
+    return " or ".join(types).replace("array", "list of strings").replace("object", "table")
 
 
 def meaning_text(key_schema):
     """Return the "Meaning" cell for a key."""
     text = key_schema["description"]
     default = key_schema.get("default")
-    if default not in (None, []):
+    if default not in (None, [], {}):
         text += f" Default: `{json.dumps(default)}`."
     return text
 

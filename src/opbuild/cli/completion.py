@@ -3,7 +3,7 @@
 import typer
 
 from opbuild.config.load import Options, load
-from opbuild.config.schema import TABLES, Config
+from opbuild.config.schema import NAMED_TABLES, TABLES, Config
 from opbuild.model.errors import Failure
 
 
@@ -16,11 +16,16 @@ def op_names(context: typer.Context) -> list[str]:
     return sorted(names)
 
 
+def variant_names(context: typer.Context) -> list[str]:
+    return list(_config(context).variants)
+
+
 def config_keys(context: typer.Context) -> list[str]:
     """Return `KEY=` for each key that --set accepts in this project."""
-    tables = {name: table for name, table in TABLES.items() if name != "ops"}
-    for name in _config(context).ops:
-        tables[f"ops.{name}"] = TABLES["ops"]
+    config = _config(context)
+    tables = {name: table for name, table in TABLES.items() if name not in NAMED_TABLES}
+    for kind in NAMED_TABLES:
+        tables |= {f"{kind}.{name}": TABLES[kind] for name in getattr(config, kind)}
     keys = []
     for name, table in tables.items():
         keys += [f"{name}.{key}=" for key in table.model_fields]

@@ -1,8 +1,8 @@
 """Finding the config, applying the command line to it, and validating the result."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from opbuild.model.findings import Code, Finding
 from opbuild.model.profile import Profile
 
 _MOST_ERRORS = 10
-# Setting one of these on the command line unsets the others.
+# Setting one of these on the command line, or in a variant, unsets the others.
 _EXCLUSIVE_KEYS: dict[tuple[str, ...], tuple[str, ...]] = {
     ("tensorflow", "source"): ("package",),
     ("tensorflow", "package"): ("source", "git", "ref", "patches"),
@@ -32,6 +32,8 @@ class Options:
     python: str | None = None
     assignments: Sequence[str] = ()
     profile: Profile = Profile.RELEASE
+    variants: Sequence[str] = ()
+    all_variants: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,13 @@ class Source:
     document: Document
     overridden: dict[tuple[str, ...], str] = field(default_factory=dict)
     """For each key that the command line set, the option that set it."""
+    variant: str | None = None
+    """The variant whose overrides the config has."""
 
     def problem(self, key: KeyPath, message: str, fix: str = "") -> Finding:
         """Return a `config-invalid` finding that starts with the place where a key was set."""
-        return Finding(Code.CONFIG_INVALID, f"{self._place_of(key)}: {message}", fix)
+        message = f"{self._place_of(key)}: {message}"
+        return Finding(Code.CONFIG_INVALID, message, fix, variant=self.variant)
 
     def table_problem(self, kind: str, name: str, key: str, message: str, fix: str = "") -> Finding:
         """Return a `problem` with a key of a named table, such as [ops.NAME]."""
@@ -52,12 +57,23 @@ class Source:
 
     def _place_of(self, key: KeyPath) -> str:
         """Return the option that set a key or made its table, or else its place in the file."""
+        spellings = [key]
+        if self.variant:
+            spellings.insert(0, ["variants", self.variant, *key])
+        lines = filter(self.document.line_of, spellings)
+        in_file = next(lines, None)
         for overridden_key, option in self.overridden.items():
-            if _starts_with(key, overridden_key):
+            if any(_starts_with(spelling, overridden_key) for spelling in spellings):
                 return option
-            if _starts_with(overridden_key, key) and not self.document.line_of(key):
+            if (
+                any(_starts_with(overridden_key, spelling) for spelling in spellings)
+                and not in_file
+            ):
                 return option
-        return self.document.place_of(key)
+        return self.document.place_of(in_file or key)
+
+
+Loaded = tuple[Config, Source]
 
 
 def find(given: Path | None) -> Path | None:
@@ -70,7 +86,7 @@ def find(given: Path | None) -> Path | None:
     return path.parent.resolve() / path.name
 
 
-def load(options: Options, *, required: bool = True) -> tuple[Config, Source]:
+def load(options: Options, *, required: bool = True) -> Loaded:
     """Return the config with the options applied. If none is `required`, none means defaults."""
     path = find(options.config)
     if path:
@@ -82,6 +98,18 @@ def load(options: Options, *, required: bool = True) -> tuple[Config, Source]:
         document = Document(Path.cwd() / FILE_NAME)
     source = Source(document)
     return apply(document.parse(), source, options), source
+
+
+def load_all(options: Options, *, required: bool = True) -> list[Loaded]:
+    """Return the config as it stands, and then that of each of its variants."""
+    config, source = load(options, required=required)
+    loaded = [(config, source)]
+    for name, overrides in config.variants.items():
+        data = source.document.parse()
+        _merge(data, overrides.model_dump(exclude_unset=True))
+        variant_source = replace(source, overridden={}, variant=name)
+        loaded.append((apply(data, variant_source, options), variant_source))
+    return loaded
 
 
 def apply(data: dict[str, Any], source: Source, options: Options) -> Config:
@@ -149,6 +177,18 @@ def _assign(data: dict[str, Any], key: tuple[str, ...], value: object) -> None:
     table[key[-1]] = value
     for other in _EXCLUSIVE_KEYS.get(key, ()):
         table.pop(other, None)
+
+
+def _merge(data: dict[str, Any], overrides: Mapping[str, Any], above: tuple[str, ...] = ()) -> None:
+    """Put a variant's values into the table at `above`. Tables merge, and the rest replaces."""
+    for name in overrides:
+        for other in _EXCLUSIVE_KEYS.get((*above, name), ()):
+            data.pop(other, None)
+    for name, value in overrides.items():
+        if isinstance(value, dict) and isinstance(data.setdefault(name, {}), dict):
+            _merge(data[name], value, (*above, name))
+        else:
+            data[name] = value
 
 
 def _starts_with(key: KeyPath, prefix: KeyPath) -> bool:

@@ -5,7 +5,7 @@ import json
 
 from pydantic_core import ErrorDetails
 
-from opbuild.config.schema import TABLES, Config, heading
+from opbuild.config.schema import TABLES, Config, VariantTable, heading
 from opbuild.config.toml_file import KeyPath
 from opbuild.model.credentials import redact
 
@@ -32,7 +32,9 @@ def explain(error: ErrorDetails) -> tuple[str, str]:
     if error["type"] == "extra_forbidden":
         return f"unknown key {name}.", _unknown_key_fix(key)
     cause = _ADVICE_BY_ERROR_TYPE.get(error["type"]) or error["msg"].removeprefix("Value error, ")
-    if error["type"] == "dict_type":
+    if error["type"] == "dict_type" and key[0] == "variants" and len(key) > 1:
+        cause = _ADVICE_BY_ERROR_TYPE["model_type"]
+    elif error["type"] == "dict_type":
         cause = f"it holds tables: {heading(name)}"
     is_about_whole_table = isinstance(error["input"], dict) and error["type"] == "value_error"
     if is_about_whole_table:
@@ -52,10 +54,16 @@ def _unknown_key_fix(key: KeyPath) -> str:
     enclosing_table = TABLES[str(key[0])] if len(key) > 1 else Config
     valid_keys = list(enclosing_table.model_fields)
     is_typo = difflib.get_close_matches(unknown, valid_keys, cutoff=_TYPO_SIMILARITY)
+    is_in_variant = enclosing_table is VariantTable
+    if is_in_variant and unknown[:1].isdigit():
+        return f'A name with a dot goes in quotes: [variants."{key[1]}.{unknown}"].'
     if not is_typo:
         for name, table in TABLES.items():
-            if unknown in table.model_fields:
-                return f"Move {unknown} under {heading(name)}."
+            if unknown not in table.model_fields or table is VariantTable:
+                continue
+            if is_in_variant:
+                return f"Write {heading(name).strip('[]')}.{unknown}."
+            return f"Move {unknown} under {heading(name)}."
     if close := difflib.get_close_matches(unknown.lower(), valid_keys):
         return f"Did you mean {close[0]}?"
     return f"The keys here are: {', '.join(valid_keys)}."

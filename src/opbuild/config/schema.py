@@ -28,6 +28,7 @@ from opbuild.config.values import (
     Requirement,
     Silenced,
     Text,
+    VariantName,
     Venv,
     Version,
     Word,
@@ -59,7 +60,7 @@ class TensorFlowTable(Table):
     venv: Venv = Field(
         default_factory=lambda: ".opbuild/venv",
         description="Where `source` or `package` is installed; `false` means into `python` itself. "
-        "Default: `$OPBUILD_VENV`, then `.opbuild/venv`.",
+        "Default: `$OPBUILD_VENV`, then `.opbuild/venv`; a variant adds `-NAME` to either.",
     )
     requirements: list[Requirement] = _key([], "Installed beside TensorFlow.")
     configure: bool | None = _key(
@@ -216,7 +217,9 @@ class OpTable(CodeTable):
     check_ignore: list[Silenced] = _key([], 'Findings to leave out, as `"Noise:result-differs"`.')
     examples: PythonFile | None = _key(None, "A file whose `examples()` gives `check` valid calls.")
     gradient: PythonFile | None = _key(None, "A file of gradients, which the module imports.")
-    output: Text | None = _key(None, "The library's path. Default: `NAME.so` in `output_dir`.")
+    output: Text | None = _key(
+        None, "The library's path, with no variant or profile. Default: `NAME.so` in `output_dir`."
+    )
     module: ModuleName | None = _key(
         None,
         "The name to import. A dotted one lies in your own package. Default: NAME in snake case.",
@@ -241,6 +244,18 @@ class OpTable(CodeTable):
         return self
 
 
+class VariantTable(Table):
+    """A name for a set of overrides of any key above. Tables merge, and lists replace."""
+
+    tensorflow: dict[str, Any] = _key({}, "`package` unsets `source`, and `source` `package`.")
+    build: dict[str, Any] = _key({}, "Keys of `[build]`.")
+    bazel: dict[str, Any] = _key({}, "Keys of `[bazel]`.")
+    cuda: dict[str, Any] = _key({}, "Keys of `[cuda]`.")
+    ops: dict[str, Any] = _key({}, "Keys of any `[ops.NAME]`, or a library of its own.")
+    helpers: dict[str, Any] = _key({}, "Keys of any `[helpers.NAME]`.")
+    generate: dict[str, Any] = _key({}, "Keys of any `[generate.NAME]`.")
+
+
 class Config(Table):
     """The whole of opbuild.toml."""
 
@@ -251,6 +266,7 @@ class Config(Table):
     generate: dict[LibraryName, GenerateTable] = {}
     helpers: dict[LibraryName, HelperTable] = {}
     ops: dict[LibraryName, OpTable] = {}
+    variants: dict[VariantName, VariantTable] = {}
 
 
 TABLES: dict[str, type[Table]] = {
@@ -261,8 +277,9 @@ TABLES: dict[str, type[Table]] = {
     "ops": OpTable,
     "helpers": HelperTable,
     "generate": GenerateTable,
+    "variants": VariantTable,
 }
-NAMED_TABLES = ("ops", "helpers", "generate")
+NAMED_TABLES = ("ops", "helpers", "generate", "variants")
 """The tables of which a config may have several, each under a name."""
 
 

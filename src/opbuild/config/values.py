@@ -9,6 +9,7 @@ from pydantic import AfterValidator, PlainValidator, WithJsonSchema
 
 from opbuild.config.memory import Ram
 from opbuild.model.findings import CHECK_CODES
+from opbuild.model.profile import Profile
 
 
 def _check_text(value: str) -> str:
@@ -80,6 +81,15 @@ def _check_silenced(value: str) -> str:
     return value
 
 
+def _check_variant_name(value: str) -> str:
+    """Accept a name that can be a folder beside the others in the output folder, and an extra."""
+    if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,58}[A-Za-z0-9])?", value):
+        raise ValueError("a name is up to 60 letters and digits, with _ . - between them")
+    if value == "python" or value in [profile.value for profile in Profile]:
+        raise ValueError(f"the output folder has a {value}/ of its own, so choose another name")
+    return value
+
+
 Text = Annotated[str, AfterValidator(_check_text)]
 Word = Annotated[str, AfterValidator(_check_word)]
 Requirement = Annotated[Text, _matching(r"\s*[^-\s].*", "write a requirement, not a pip option")]
@@ -98,6 +108,7 @@ Ref = Annotated[str, _matching(r"\w[\w./+@-]*", "write the name of a tag, branch
 ModuleName = Annotated[str, AfterValidator(_check_module_name)]
 PythonFile = Annotated[Text, _matching(r".*\.py", "write the path of a .py file")]
 Silenced = Annotated[str, AfterValidator(_check_silenced)]
+VariantName = Annotated[str, AfterValidator(_check_variant_name)]
 Abi = Annotated[
     int | None, PlainValidator(_parse_abi), WithJsonSchema({"enum": [0, 1, False, True]})
 ]

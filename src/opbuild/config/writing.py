@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 _LONGEST_LINE = 100
 
@@ -14,9 +14,7 @@ def dump(tables: Mapping[str, Mapping[str, object]]) -> str:
     """
     blocks = []
     for heading, table in tables.items():
-        lines = [f"[{heading}]"]
-        for name, value in table.items():
-            lines.append(_assignment(name, value))
+        lines = [f"[{heading}]", *_assignments(table)]
         blocks.append("\n".join(lines) + "\n")
     return "\n".join(blocks)
 
@@ -28,9 +26,14 @@ def spell_key(name: str) -> str:
     return json.dumps(name, ensure_ascii=False)
 
 
-def _assignment(name: str, value: object) -> str:
-    """Return `name = value`, with a list that is too long for a line spread over several."""
-    spelled = json.dumps(value, ensure_ascii=False)
-    if len(f"{name} = {spelled}") > _LONGEST_LINE:
-        spelled = json.dumps(value, ensure_ascii=False, indent=4)
-    return f"{spell_key(name)} = {spelled}"
+def _assignments(table: Mapping[str, object], prefix: str = "") -> Iterator[str]:
+    """Yield `name = value` for each key, with dotted names for those of inner tables."""
+    for name, value in table.items():
+        key = prefix + spell_key(name)
+        if isinstance(value, dict):
+            yield from _assignments(value, f"{key}.")
+            continue
+        spelled = json.dumps(value, ensure_ascii=False)
+        if len(f"{key} = {spelled}") > _LONGEST_LINE:
+            spelled = json.dumps(value, ensure_ascii=False, indent=4)
+        yield f"{key} = {spelled}"

@@ -113,6 +113,7 @@ class Finding:
     op: str | None = None
     script: str | None = None
     """The path of a script that reproduces it."""
+    variant: str | None = None
 
     @property
     def is_error(self) -> bool:
