@@ -7,7 +7,8 @@ import pytest
 
 from opbuild.config.load import Options
 from opbuild.model.report import Report
-from opbuild.workflows.session import Request, session
+from opbuild.workflows.request import Request
+from opbuild.workflows.session import session
 from support import standin, toolbox
 from support.unbuilt import CUDA
 
@@ -36,8 +37,9 @@ def configure(project, *assignments):
         mock.patch("opbuild.workflows.session.shared_folders", return_value=[]),
         session(request) as run,
     ):
-        run.plan.configure.needs.remove(run.plan.environment)
-        run.reach([run.plan.configure])
+        plan = run.only.plan
+        plan.configure.needs.remove(plan.environment)
+        run.reach(lambda _: [plan.configure])
     return report
 
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from opbuild.config.load import Options
-from opbuild.project.opening import open_project
+from opbuild.project.variants import open_project
 from opbuild.steps.plan import Plan, Policy
 from support import standin, toolbox
 from support.standin import USER_OPS

@@ -14,7 +14,8 @@ from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.tensorflow.wheel import WheelStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.workflows import doctor
-from opbuild.workflows.session import Request, session
+from opbuild.workflows.request import Request
+from opbuild.workflows.session import session
 from support import standin
 from support.small_wheels import VERSION, SmallRelease, write_wheel
 from support.source_tree import SCRIPT, tree_project
@@ -61,7 +62,7 @@ def test_only_a_wheel_that_must_be_compiled_needs_pythons_headers(project, tmp_p
             mock.patch.object(WheelStep, "_only_wheel", return_value=wheel),
             session(Request(options, lambda event: None, report)) as run,
         ):
-            run.reach([*run.plan.preflight(), run.plan.wheel])
+            run.reach(lambda variant: [*variant.plan.preflight(), variant.plan.wheel])
         return next(step for step in report.steps if step.name == "build_pip_package")
 
     wheel = write_wheel(tmp_path, "tensorflow", "2.5.3")

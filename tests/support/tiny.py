@@ -18,7 +18,8 @@ from opbuild.model.facts import TensorFlow
 from opbuild.model.report import Report
 from opbuild.steps.tensorflow.inspection import Inspected, TensorFlowStep
 from opbuild.workflows import init as init_workflow
-from opbuild.workflows.session import Request, session
+from opbuild.workflows.request import Request
+from opbuild.workflows.session import session
 
 LIBRARY = "build/Lib.so"
 _NOWHERE = Path("/nonexistent/tensorflow")
@@ -50,7 +51,7 @@ def build(
     )
     mode = Mode.DRY_RUN if dry_run else Mode.BUILD
     with _as_installed(tensorflow), session(request, mode, is_forced=force) as run:
-        run.reach([*run.plan.sources.generators, *run.plan.builds.values()])
+        run.reach(lambda variant: [*variant.plan.sources.generators, *variant.plan.builds.values()])
     report.steps = [step for step in report.steps if step.name != "tensorflow"]
     return report
 

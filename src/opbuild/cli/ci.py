@@ -15,7 +15,7 @@ from pathlib import Path
 from opbuild.cli import text
 from opbuild.cli.reporter import Reporter
 from opbuild.model.findings import Finding
-from opbuild.model.report import Report, StepReport
+from opbuild.model.report import Report, StepReport, step_label
 
 _MOST_LINES = 1000  # Both services cut a job's log off at a few megabytes.
 _BOLD_RED, _BOLD_YELLOW, _PLAIN = "\x1b[31;1m", "\x1b[33;1m", "\x1b[0m"
@@ -29,7 +29,7 @@ class FoldingReporter(Reporter, ABC):
         if self._verbose or not was_running or not step.log:  # -v has shown the log already.
             super()._show_step(step, was_running)
             return
-        opening, closing = self._fold_markers(step.name, self._printable(text.step_line(step)))
+        opening, closing = self._fold_markers(step.label, self._printable(text.step_line(step)))
         self._write(opening)
         with suppress(OSError), Path(step.log).open(errors="replace") as log:
             last_lines = deque(log, _MOST_LINES)
@@ -46,7 +46,7 @@ class GitHubReporter(FoldingReporter):
 
     def show_finding(self, finding: Finding, report: Report) -> None:
         super().show_finding(finding, report)
-        properties = [f"title={finding.code.value}"]
+        properties = [f"title={step_label(finding.code.value, finding.variant)}"]
         for name, value in _source_location(finding, report.folders).items():
             properties.append(f"{name}={_escape(self._printable(value), also=':,')}")
         message = self._printable(f"{finding.account}\n{finding.fix}".rstrip())

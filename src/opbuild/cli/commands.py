@@ -24,7 +24,7 @@ from opbuild.workflows import (
 )
 from opbuild.workflows import clean as cleaning
 from opbuild.workflows import watch as watching
-from opbuild.workflows.session import Request
+from opbuild.workflows.request import Request
 
 app = typer.Typer(
     help="Takes a TensorFlow custom op from source to proven to work.",

@@ -21,7 +21,7 @@ from opbuild.engine.process import Command
 from opbuild.engine.state import BuildState
 from opbuild.model.events import Event, StepEnded
 from opbuild.model.report import Report
-from opbuild.workflows.session import Request
+from opbuild.workflows.request import Request
 
 Handler = Callable[..., Command | None]
 """Takes a request and its own options. It may return a command to take this process's place."""
@@ -40,6 +40,16 @@ _Set = Annotated[
         autocompletion=completion.config_keys,
     ),
 ]
+_Variant = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--variant",
+        metavar="NAME",
+        help="Use the overrides of [variants.NAME]. It can be repeated.",
+        autocompletion=completion.variant_names,
+    ),
+]
+_AllVariants = Annotated[bool, typer.Option("--all-variants", help="Use each of the variants.")]
 _Offline = Annotated[bool, typer.Option("--offline", help="Use only what `fetch` has brought.")]
 _Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 _Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Show commands and their output.")]
@@ -101,6 +111,8 @@ def with_common_options(handler: Handler, listing: Listing) -> Callable[..., Non
         config: _Config = None,
         python: _Python = None,
         assignments: _Set = None,
+        variants: _Variant = None,
+        all_variants: _AllVariants = False,
         offline: _Offline = False,
         as_json: _Json = False,
         verbose: _Verbose = False,
@@ -113,7 +125,9 @@ def with_common_options(handler: Handler, listing: Listing) -> Callable[..., Non
         invocation.listing = listing
         if own_options.get("dry_run"):
             invocation.listing = Listing.STATES
-        options = Options(config, python, assignments or ())
+        options = Options(
+            config, python, assignments or (), variants=variants or (), all_variants=all_variants
+        )
         request = Request(
             options,
             invocation.handle,
@@ -121,9 +135,7 @@ def with_common_options(handler: Handler, listing: Listing) -> Callable[..., Non
             as_json,
             verbose,
             offline,
-            on_open=lambda project, state: invocation.note_session(
-                project.layout.config_file, state
-            ),
+            on_open=lambda opened: invocation.note_session(opened.config_file, opened.state),
         )
         invocation.successor = handler(request, **own_options)
 

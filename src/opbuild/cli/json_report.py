@@ -22,6 +22,7 @@ def document(report: Report) -> dict[str, Any]:
 def _step(step: StepReport) -> dict[str, Any]:
     return {
         "name": step.name,
+        "variant": step.variant,
         "state": step.state.value,
         "reason": step.reason,
         "seconds": None if step.seconds is None else round(step.seconds, 3),
@@ -34,6 +35,7 @@ def _step(step: StepReport) -> dict[str, Any]:
 def _library(library: LibraryReport) -> dict[str, Any]:
     return {
         "name": library.name,
+        "variant": library.variant,
         "path": library.path,
         "module": library.module,
         "ops": [_op(op) for op in library.ops],
@@ -55,6 +57,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
     return {
         "code": finding.code.value,
         "severity": finding.severity,
+        "variant": finding.variant,
         "library": finding.library,
         "op": finding.op,
         "message": finding.account,

@@ -54,7 +54,7 @@ class Reporter:
                 case StepProgress(step, progress) if step in self._running:
                     self._running[step].activity = progress
                 case StepEnded(report):
-                    was_running = self._running.pop(report.name, None) is not None
+                    was_running = self._running.pop(report.label, None) is not None
                     if self._is_listed(report):
                         self._show_step(report, was_running)
                     if report.is_bookkeeping and self._listing is Listing.WORK:
@@ -105,6 +105,8 @@ class Reporter:
             if finding not in self._already_shown:
                 self.show_finding(finding, report)
         self._already_shown.clear()
+        if report.variants and self._listing is not Listing.NONE:
+            self._print(text.variant_table(report.variants))
         if report.steps and self._listing is not Listing.NONE:
             self._print(text.closing_line(report, listed))
 

@@ -5,7 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from opbuild.model.findings import Finding
-from opbuild.model.report import LibraryReport, Report, State, StepReport
+from opbuild.model.report import (
+    LibraryReport,
+    Report,
+    State,
+    StepReport,
+    VariantReport,
+    step_label,
+)
 
 _ACTION_ORIGINS = {
     "remote_cache": "from the remote cache",
@@ -32,7 +39,7 @@ def labelled(step: str, message: str) -> str:
 
 def step_line(step: StepReport) -> str:
     """Return a step's name, its state and the reason, and what it cost."""
-    line = labelled(step.name, step.state.value)
+    line = labelled(step.label, step.state.value)
     if step.reason:
         line += f": {step.reason}"
     details = []
@@ -52,7 +59,8 @@ def step_line(step: StepReport) -> str:
 
 def library_text(library: LibraryReport) -> str:
     """Return where a library is, how to import it, and its ops."""
-    heading = f"{library.name}: {library.path or 'built into TensorFlow'}"
+    place = library.path or "built into TensorFlow"
+    heading = f"{step_label(library.name, library.variant)}: {place}"
     if library.module:
         heading += f" (import {library.module})"
     lines = [heading]
@@ -69,7 +77,9 @@ def finding_text(finding: Finding) -> str:
     """Return a finding's message, then the tool's own words, the fix and the log's path."""
     heading = f"{finding.severity} [{finding.code.value}]"
     if finding.library:
-        heading += f" in {finding.library}"
+        heading += f" in {step_label(finding.library, finding.variant)}"
+    elif finding.variant:
+        heading += f" in variant {finding.variant}"
     lines = [f"{heading}: {finding.message}"]
     if finding.detail:
         lines.append(textwrap.indent(finding.detail, "    "))
@@ -77,6 +87,18 @@ def finding_text(finding: Finding) -> str:
         lines.append(f"  fix: {finding.fix}")
     if finding.log:
         lines.append(f"  log: {finding.log}")
+    return "\n".join(lines)
+
+
+def variant_table(variants: Sequence[VariantReport]) -> str:
+    """Return a table with a row for each variant, and a column for each library."""
+    libraries = list(dict.fromkeys(name for variant in variants for name in variant.libraries))
+    rows = [["Variant", "TensorFlow", *libraries]]
+    for variant in variants:
+        results = [variant.libraries.get(name, "-") for name in libraries]
+        rows.append([variant.name, variant.tensorflow or "-", *results])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     return "\n".join(lines)
 
 

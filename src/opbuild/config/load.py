@@ -1,8 +1,9 @@
 """Finding the config, applying the command line to it, and validating the result."""
 
+import difflib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ from pydantic import ValidationError
 
 from opbuild.config.location import FILE_NAME, named_config, nearest_config
 from opbuild.config.mistakes import error_key, explain
-from opbuild.config.schema import Config
+from opbuild.config.schema import Config, VariantTable
 from opbuild.config.toml_file import Document, KeyPath, invalid, parse
+from opbuild.config.writing import spell_key
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.model.profile import Profile
@@ -88,28 +90,32 @@ def find(given: Path | None) -> Path | None:
 
 def load(options: Options, *, required: bool = True) -> Loaded:
     """Return the config with the options applied. If none is `required`, none means defaults."""
-    path = find(options.config)
-    if path:
-        document = Document.read(path)
-    elif required:
-        message = f"There is no {FILE_NAME} in {Path.cwd()} or above it."
-        raise invalid(message, "Run `opbuild init` to write one, or pass --config PATH.")
-    else:
-        document = Document(Path.cwd() / FILE_NAME)
-    source = Source(document)
-    return apply(document.parse(), source, options), source
+    return _with_overrides(_read(options, required=required), options)
 
 
-def load_all(options: Options, *, required: bool = True) -> list[Loaded]:
-    """Return the config as it stands, and then that of each of its variants."""
-    config, source = load(options, required=required)
-    loaded = [(config, source)]
-    for name, overrides in config.variants.items():
-        data = source.document.parse()
-        _merge(data, overrides.model_dump(exclude_unset=True))
-        variant_source = replace(source, overridden={}, variant=name)
-        loaded.append((apply(data, variant_source, options), variant_source))
-    return loaded
+def load_all(options: Options, *, required: bool = True) -> tuple[list[Loaded], list[Loaded]]:
+    """Return the configs that the options choose, and then the rest.
+
+    There is one for the file as it stands, and one for each variant. Only the chosen ones get the
+    command line's values.
+    """
+    document = _read(options, required=required)
+    defining = [text for text in options.assignments if _parse_assignment(text)[0][0] == "variants"]
+    unchosen = Options(assignments=defining)
+    has_variants = bool(defining or document.parse().get("variants"))
+    is_chosen = not (options.variants or (options.all_variants and has_variants))
+    config, source = _with_overrides(document, options if is_chosen else unchosen)
+    _require_known(options.variants, list(config.variants))
+
+    chosen: list[Loaded] = []
+    others: list[Loaded] = []
+    (chosen if is_chosen else others).append((config, source))
+    for name, table in config.variants.items():
+        if options.all_variants or name in options.variants:
+            chosen.append(_with_overrides(document, options, name, table))
+        else:
+            others.append(_with_overrides(document, unchosen, name, table))
+    return chosen, others
 
 
 def apply(data: dict[str, Any], source: Source, options: Options) -> Config:
@@ -132,6 +138,40 @@ def apply(data: dict[str, Any], source: Source, options: Options) -> Config:
             message, fix = explain(mistake)
             findings.append(source.problem(error_key(mistake), message, fix))
         raise Failure(*findings) from error
+
+
+def _read(options: Options, *, required: bool) -> Document:
+    if path := find(options.config):
+        return Document.read(path)
+    if required:
+        message = f"There is no {FILE_NAME} in {Path.cwd()} or above it."
+        raise invalid(message, "Run `opbuild init` to write one, or pass --config PATH.")
+    return Document(Path.cwd() / FILE_NAME)
+
+
+def _with_overrides(
+    document: Document,
+    options: Options,
+    variant: str | None = None,
+    table: VariantTable | None = None,
+) -> Loaded:
+    """Return a file's config, with a variant's values over it, and the options' over those."""
+    data, source = document.parse(), Source(document, variant=variant)
+    if table:
+        _merge(data, table.model_dump(exclude_unset=True))
+    return apply(data, source, options), source
+
+
+def _require_known(names: Sequence[str], known: Sequence[str]) -> None:
+    """Raise for a variant that the config does not have."""
+    for name in names:
+        if name in known:
+            continue
+        fix = f"Add a [variants.{spell_key(name)}] table."
+        if close := difflib.get_close_matches(name, known, n=1):
+            fix = f"Did you mean {close[0]}?"
+        message = f"The config has no variant {name}. It has: {', '.join(known) or 'none'}."
+        raise invalid(message, fix)
 
 
 def _parse_assignment(assignment: str) -> tuple[tuple[str, ...], object]:
@@ -175,7 +215,7 @@ def _assign(data: dict[str, Any], key: tuple[str, ...], value: object) -> None:
             table[name] = {}
         table = table[name]
     table[key[-1]] = value
-    for other in _EXCLUSIVE_KEYS.get(key, ()):
+    for other in _EXCLUSIVE_KEYS.get(key[-2:], ()):
         table.pop(other, None)
 
 

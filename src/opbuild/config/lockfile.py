@@ -9,11 +9,12 @@ from pydantic import Field, ValidationError
 from opbuild.config.mistakes import error_key
 from opbuild.config.schema import Table
 from opbuild.config.toml_file import Document, invalid
-from opbuild.config.writing import dump
+from opbuild.config.values import VariantName
+from opbuild.config.writing import dump, spell_key
 from opbuild.model.errors import Failure
 
 FILE_NAME = "opbuild.lock"
-_NEWEST_FORMAT = 2
+_NEWEST_FORMAT = 3
 _HEADER = "# Written by `opbuild lock`. Commit it.\n"
 _REWRITE = "Delete it, and run `opbuild lock`."
 
@@ -37,7 +38,7 @@ class Difference:
 
 
 class Lock(Table):
-    """The pinned versions, in sections. One that is None is unknown, and is never compared."""
+    """One variant's pins, in sections. One that is None is unknown, and is never compared."""
 
     request: dict[str, str] | None = None
     """What the config asked pip for. The pins are an answer to that, and to nothing else."""
@@ -45,32 +46,10 @@ class Lock(Table):
     tools: dict[str, str] | None = None
     packages: dict[_Word, _Word] | None = None
 
-    @classmethod
-    def read(cls, path: Path) -> "Lock | None":
-        """Return the lock at a path, or None if there is none. Raise a Failure if it is invalid."""
-        if not path.exists():
-            return None
-        document = Document.read(path)
-        try:
-            data = document.parse()
-        except Failure as failure:
-            raise invalid(failure.findings[0].message, _REWRITE) from failure
-        _check_format(path, data.pop("format", None))
-        try:
-            return cls.model_validate(data)
-        except ValidationError as error:
-            raise _invalid_entry(document, error) from error
-
     @property
     def sections(self) -> dict[str, dict[str, str]]:
         """The sections that are known, by name."""
-        return self.model_dump(exclude_none=True)
-
-    def text(self) -> str:
-        """Return the content of the lock file."""
-        # Format 2 can pin a clone. Other projects keep 1, which every release reads.
-        number = 2 if "git" in (self.request or {}) else 1
-        return f"{_HEADER}format = {number}\n\n{dump(self.sections)}"
+        return self.model_dump(include=set(Lock.model_fields), exclude_none=True)
 
     def differences(self, now: "Lock") -> list[Difference]:
         """Return each entry that differs in `now`, over the sections that both know."""
@@ -86,11 +65,53 @@ class Lock(Table):
         return differences
 
 
+class _File(Lock):
+    """The pins of the config as it stands, and beside them those of its variants."""
+
+    variants: dict[VariantName, Lock] = Field({})
+
+
+Locks = dict[str | None, Lock]
+"""By the variant's name. The config as it stands has None."""
+
+
+def read(path: Path) -> Locks:
+    """Return the locks in a file, which need not exist. Raise a Failure if it is invalid."""
+    if not path.exists():
+        return {}
+    document = Document.read(path)
+    try:
+        data = document.parse()
+    except Failure as failure:
+        raise invalid(failure.findings[0].message, _REWRITE) from failure
+    _check_format(path, data.pop("format", None))
+    try:
+        file = _File.model_validate(data)
+    except ValidationError as error:
+        raise _invalid_entry(document, error) from error
+    locks: Locks = {}
+    if file.sections or not file.variants:
+        locks[None] = Lock.model_validate(file.sections)
+    return locks | file.variants
+
+
+def text(locks: Locks) -> str:
+    """Return the content of the lock file, in the oldest format that can hold it."""
+    plain = locks.get(None, Lock())
+    tables = plain.sections
+    number = 2 if "git" in (plain.request or {}) else 1
+    for variant in sorted(filter(None, locks)):
+        number = 3
+        for name, section in locks[variant].sections.items():
+            tables[f"variants.{spell_key(variant)}.{name}"] = section
+    return f"{_HEADER}format = {number}\n\n{dump(tables)}"
+
+
 def _check_format(path: Path, number: object) -> None:
     """Raise a Failure unless this release can read a lock of this format."""
     if isinstance(number, int) and number > _NEWEST_FORMAT:
         raise invalid(f"{path} has format {number}, of a later opbuild.", "Upgrade opbuild.")
-    if number not in (1, 2):
+    if number not in range(1, _NEWEST_FORMAT + 1):
         raise invalid(f"{path}: format is missing or not valid.", _REWRITE)
 
 

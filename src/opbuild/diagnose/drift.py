@@ -14,7 +14,7 @@ def against_lock(lock: Lock | None, now: Lock, needed: Collection[str]) -> Itera
     `needed` names the sections that the lock must have, or something would go unpinned.
     """
     if not lock:
-        message = f"--locked was given, but there is no {FILE_NAME} beside the config."
+        message = f"--locked was given, but there is no {FILE_NAME} that pins this build."
         yield Finding(Code.LOCK_DRIFT, message, "Run `opbuild lock`, and commit the file.")
         return
 

@@ -45,7 +45,7 @@ class Background:
         place = (state.world.root, store.folder.parent, store.limit, state.folder)
         with suppress(OSError), self._locked(fcntl.LOCK_EX) as lock:
             with tempfile.TemporaryFile(dir=self.folder) as request:
-                pickle.dump((step, *place, state.step_folders), request)
+                pickle.dump((step, *place, state.step_folders, state.variant), request)
                 request.seek(0)
                 program = [sys.executable, "-m", __name__, str(request.fileno())]
                 subprocess.run(
@@ -90,12 +90,12 @@ class Background:
 
 def _main(request: int) -> None:
     with os.fdopen(request, "rb") as stream:
-        step, root, cache_dir, cache_limit, state_dir, step_folders = pickle.load(stream)
+        step, root, cache_dir, cache_limit, state_dir, step_folders, variant = pickle.load(stream)
     # Where the kernel schedules by session, `nice` counts only within one.
     with suppress(OSError), Path("/proc/self/autogroup").open("w") as autogroup:
         autogroup.write("19")
     state = BuildState(World(root), Store(cache_dir, cache_limit), state_dir, step_folders)
-    context = Context(state)
+    context = Context(state.of_variant(variant))
     runner = Runner(own_groups=False)  # `stop` ends this process's group.
     job = Job(step, context, runner, Standbys(runner), lambda event: None)
     execution.execute(step, freshness.judge(step, context), job)

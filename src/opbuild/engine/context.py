@@ -19,6 +19,8 @@ class Context:
     """Of the nodes that have passed in this run."""
     refuted: dict[Node[Any], Outcome[Any]] = field(default_factory=dict)
     """Of the steps that have run to their end in this run, and found an error."""
+    variant: str | None = None
+    """The name by which the user knows the variant that its nodes belong to."""
 
     @property
     def world(self) -> World:

@@ -206,14 +206,16 @@ class ProjectGate(Gate):
 
     @property
     def made(self) -> dict[Path, ledger.Entry]:
-        return {self._path(name): entry for name, entry in self._entries.items()}
+        with self._lock:
+            return {self._path(name): entry for name, entry in self._entries.items()}
 
     def forget(self, paths: Iterable[Path]) -> None:
         """Take files out of the ledger."""
-        for path in paths:
-            self._entries.pop(self._name(path), None)
-        lines = [ledger.line(name, entry) for name, entry in self._entries.items()]
-        self.write(self._ledger_path, "".join(lines))
+        with self._lock:
+            for path in paths:
+                self._entries.pop(self._name(path), None)
+            lines = [ledger.line(name, entry) for name, entry in self._entries.items()]
+            self.write(self._ledger_path, "".join(lines))
 
     @cached_property
     def _entries(self) -> dict[str, ledger.Entry]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from opbuild.engine.context import Context
 from opbuild.engine.node import Node
 
 Order = Mapping[type[Node[Any]], tuple[type[Node[Any]], ...]]
@@ -15,21 +16,40 @@ class Graph:
     It is skipped if one of either sort fails. In a dry run only those that it needs hold it back.
     """
 
-    def __init__(self, goals: Iterable[Node[Any]], order: Order) -> None:
-        self.after: dict[Node[Any], list[Node[Any]]] = {}
+    def __init__(self) -> None:
+        self.contexts: dict[Node[Any], Context] = {}
         """Has every node as a key."""
-        self._include(goals)
+        self.after: dict[Node[Any], list[Node[Any]]] = {}
+        self.behind: dict[Node[Any], list[Node[Any]]] = {}
+        """Nodes that must have ended first, however they end: they use the same files."""
+
+    def add(self, goals: Iterable[Node[Any]], context: Context, order: Order) -> list[Node[Any]]:
+        """Add goals and what they need, and return the new nodes. `order` holds among those."""
+        nodes = [node for node in with_needs(goals) if node not in self.contexts]
+        for node in nodes:
+            self.contexts[node] = context
+            self.after[node] = []
+            self.behind[node] = []
         for later_kind, earlier_kinds in order.items():
-            earlier = [node for node in self.after if isinstance(node, earlier_kinds)]
-            for node, after in self.after.items():
+            earlier = [node for node in nodes if isinstance(node, earlier_kinds)]
+            for node in nodes:
                 if isinstance(node, later_kind):
-                    after += earlier
+                    self.after[node] += earlier
+        return nodes
 
     def waits_for(self, node: Node[Any]) -> list[Node[Any]]:
-        return [*node.needs, *self.after[node]]
+        return [*node.needs, *self.after[node], *self.behind[node]]
 
-    def _include(self, nodes: Iterable[Node[Any]]) -> None:
+
+def with_needs(goals: Iterable[Node[Any]]) -> list[Node[Any]]:
+    """Return some nodes and all that they need, each once, and after those that it needs."""
+    found: dict[Node[Any], None] = {}
+
+    def visit(nodes: Iterable[Node[Any]]) -> None:
         for node in nodes:
-            if node not in self.after:
-                self._include(node.needs)
-                self.after[node] = []
+            if node not in found:
+                visit(node.needs)
+                found[node] = None
+
+    visit(goals)
+    return list(found)

@@ -17,6 +17,7 @@ from opbuild.engine.standby import Standby, Standbys
 from opbuild.model.credentials import redact
 from opbuild.model.events import Notice, Sink, StepProgress, ToolOutput
 from opbuild.model.findings import Finding
+from opbuild.model.report import step_label
 
 
 class Job(Context):
@@ -25,7 +26,9 @@ class Job(Context):
     def __init__(
         self, step: Node[Any], context: Context, runner: Runner, standbys: Standbys, sink: Sink
     ) -> None:
-        super().__init__(context.state, context.is_forced, context.outcomes, context.refuted)
+        super().__init__(
+            context.state, context.is_forced, context.outcomes, context.refuted, context.variant
+        )
         self.runner = runner
         self.log = self.state.log(self.state.name_of(step))
         self.memory = MemoryWatch()
@@ -35,7 +38,7 @@ class Job(Context):
         """About this run alone. Those about its result belong in the outcome."""
         self.actions: Counter[str] = Counter()
         """For a tool that is a build system itself: where its work was done."""
-        self._step = step.name
+        self._step = step_label(step.name, context.variant)
         self._standbys = standbys
         self._sink = sink
         self._lock = threading.Lock()

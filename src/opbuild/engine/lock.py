@@ -63,7 +63,7 @@ def locking(state: BuildState, claims: Iterable[Claim], sink: Sink) -> Iterator[
             if folder == root:
                 command = shlex.join(["opbuild", *sys.argv[1:2]])
                 state.gate.write(state.holder, f"`{command}` (pid {os.getpid()})")
-        state.locked_folders = [*inherited, *held]
+        state.locked_folders[:] = [*inherited, *held]
         state.world.invalidate()  # Another run may have been at work meanwhile.
         yield list(held.values())
 

@@ -20,7 +20,7 @@ from opbuild.engine.step import Check, Step
 from opbuild.model.errors import Failure, Interrupted
 from opbuild.model.events import Sink, StepEnded, StepStarted
 from opbuild.model.findings import Finding
-from opbuild.model.report import State, StepReport
+from opbuild.model.report import State, StepReport, step_label
 
 _Running = dict[Future[StepReport], Step[Any]]
 # Python handles a signal only in the main thread, which sleeps on if another one received it.
@@ -38,16 +38,17 @@ class Mode(Enum):
 class Scheduler:
     """Settles each node once, and holds the outcomes. A failure skips only what waits for it."""
 
-    def __init__(self, context: Context, runner: Runner, sink: Sink, mode: Mode) -> None:
-        self.context = context
+    def __init__(self, runner: Runner, sink: Sink, mode: Mode) -> None:
         self.reports: dict[Node[Any], StepReport] = {}
+        self._graph = Graph()
         self._runner = runner
         self._sink = sink
         self._mode = mode
         self._standbys = Standbys(runner)
 
     def settle(self, graph: Graph) -> None:
-        order = TopologicalSorter({node: graph.waits_for(node) for node in graph.after})
+        self._graph = graph
+        order = TopologicalSorter({node: graph.waits_for(node) for node in graph.contexts})
         order.prepare()
         running: _Running = {}
         with ThreadPoolExecutor(self._runner.jobs) as pool:
@@ -55,9 +56,9 @@ class Scheduler:
                 while order.is_active():
                     ready = order.get_ready()
                     for node in ready:
-                        verdict = self._triage(node, graph)
+                        verdict = self._triage(node)
                         if verdict and isinstance(node, Step):
-                            running[pool.submit(self._execute, node, verdict, graph)] = node
+                            running[pool.submit(self._execute, node, verdict)] = node
                         else:
                             order.done(node)
                     timeout = 0 if ready else _WAKING_SECONDS
@@ -70,58 +71,61 @@ class Scheduler:
             finally:
                 self._standbys.close()
 
-    def _triage(self, node: Node[Any], graph: Graph) -> Verdict | None:
+    def _triage(self, node: Node[Any]) -> Verdict | None:
         """Return the verdict on a step that must run now. Settle any other node here."""
-        if blocker := self._blocker(node, graph):
+        if blocker := self._blocker(node):
             self._hold_back(node, blocker)
             return None
         try:
             if isinstance(node, Step):
                 return self._judge(node)
             assert isinstance(node, Check)
-            self._pass_or_fail(node, node.evaluate(self.context))
+            self._pass_or_fail(node, node.evaluate(self._context(node)))
         except (Failure, OSError) as error:
             self._fail(node, Failure.from_error(error).findings)
         return None
 
-    def _blocker(self, node: Node[Any], graph: Graph) -> Node[Any] | None:
+    def _blocker(self, node: Node[Any]) -> Node[Any] | None:
         """Return a node whose state keeps this one from being judged, if there is one."""
         for need in node.needs:
-            if need not in self.context.outcomes:
+            if need not in self._context(node).outcomes:
                 return need
             if isinstance(node, Step) and self._state(need) is State.STALE:  # A preview.
                 return need
         if self._mode is not Mode.BUILD or (isinstance(node, Check) and node.outlasts_failures):
             return None
-        for earlier in graph.after[node]:
+        for earlier in self._graph.after[node]:
             if self._state(earlier) in (State.FAILED, State.SKIPPED):
                 return earlier
         return None
 
     def _hold_back(self, node: Node[Any], blocker: Node[Any]) -> None:
         reason = f"after {blocker.name}"
+        if self._context(blocker) is not self._context(node):
+            reason = f"after {self.reports[blocker].label}"
         if isinstance(node, Step) and self._state(blocker) is State.STALE:
             if blocker.is_bookkeeping:  # The user does not see that one, so say what it says.
                 reason = self.reports[blocker].reason
-            record = self.context.record(node)
+            record = self._context(node).record(node)
             self._settle_idle(node, State.STALE, reason, record.seconds if record else None)
         else:
             self._settle_idle(node, State.SKIPPED, reason)
 
     def _judge(self, step: Step[Any]) -> Verdict | None:
-        verdict = freshness.judge(step, self.context)
+        context = self._context(step)
+        verdict = freshness.judge(step, context)
         if verdict.reason:
             for output in step.outputs:
                 if not output.is_optional:
-                    self.context.state.gate.check(output)
+                    context.state.gate.check(output)
         if self._mode is Mode.BUILD and (verdict.reason or verdict.reason_to_ask):
             return verdict
         if verdict.last and not verdict.reason:
-            self.context.outcomes[step] = verdict.last
+            context.outcomes[step] = verdict.last
             self._settle_idle(step, State.FRESH, verdict.reason_to_ask, verdict.last_seconds)
             return None
-        if self._mode is Mode.PREVIEW and (preview := step.preview(self.context)):
-            self.context.outcomes[step] = preview
+        if self._mode is Mode.PREVIEW and (preview := step.preview(context)):
+            context.outcomes[step] = preview
         state = State.SKIPPED if step.always_runs else State.STALE
         self._settle_idle(step, state, verdict.reason, verdict.last_seconds)
         return None
@@ -130,21 +134,23 @@ class Scheduler:
         if any(finding.is_error for finding in outcome.findings):
             self._fail(check, outcome.findings)
         else:
-            self.context.outcomes[check] = outcome
+            self._context(check).outcomes[check] = outcome
             self._settle_idle(check, State.FRESH)
 
-    def _execute(self, step: Step[Any], verdict: Verdict, graph: Graph) -> StepReport:
+    def _execute(self, step: Step[Any], verdict: Verdict) -> StepReport:
         reason = verdict.reason or verdict.reason_to_ask or ""
-        self._sink(StepStarted(step.name, reason, verdict.last_seconds))
-        job = Job(step, self.context, self._runner, self._standbys, self._sink)
-        job.on_first_command = lambda: self._warm_up_after(step, graph, job)
+        context = self._context(step)
+        label = step_label(step.name, context.variant)
+        self._sink(StepStarted(label, reason, verdict.last_seconds))
+        job = Job(step, context, self._runner, self._standbys, self._sink)
+        job.on_first_command = lambda: self._warm_up_after(step, job)
         return execution.execute(step, verdict, job)
 
-    def _warm_up_after(self, step: Step[Any], graph: Graph, job: Job) -> None:
+    def _warm_up_after(self, step: Step[Any], job: Job) -> None:
         """Let each step that now needs only this one start early."""
-        for node in graph.after:
-            unmet = [need for need in node.needs if need not in self.context.outcomes]
-            if unmet == [step] and isinstance(node, Step):
+        for node, context in self._graph.contexts.items():
+            unmet = [need for need in node.needs if need not in job.outcomes]
+            if unmet == [step] and isinstance(node, Step) and context.state is job.state:
                 node.warm_up(job)
 
     def _stop(self, error: BaseException, pool: ThreadPoolExecutor, running: _Running) -> None:
@@ -168,11 +174,11 @@ class Scheduler:
     ) -> None:
         """Report a node for which nothing has been run."""
         report = StepReport(node.name, state, reason or "", seconds)
-        state_folder = self.context.state
-        log = state_folder.log(state_folder.name_of(node)).path
+        context = self._context(node)
+        log = context.state.log(context.state.name_of(node)).path
         if isinstance(node, Step) and log.exists():
             report = replace(report, log=str(log))
-        if outcome := self.context.outcome(node):
+        if outcome := context.outcome(node):
             report = replace(report, findings=node.attribute(outcome.findings))
         self._end(node, report)
 
@@ -180,8 +186,12 @@ class Scheduler:
         self._end(node, StepReport(node.name, State.FAILED, findings=node.attribute(findings)))
 
     def _end(self, node: Node[Any], report: StepReport) -> None:
-        self.reports[node] = replace(report, is_bookkeeping=node.is_bookkeeping)
+        report = replace(report, is_bookkeeping=node.is_bookkeeping)
+        self.reports[node] = report.in_variant(self._context(node).variant)
         self._sink(StepEnded(self.reports[node]))
 
     def _state(self, node: Node[Any]) -> State:
         return self.reports[node].state
+
+    def _context(self, node: Node[Any]) -> Context:
+        return self._graph.contexts[node]

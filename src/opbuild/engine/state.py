@@ -1,5 +1,6 @@
 """A project's state folder: the steps' records and logs, the ledger and the stat caches."""
 
+import copy
 import os
 import re
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from opbuild.engine.folders import Folder
 from opbuild.engine.gate import Output, ProjectGate
 from opbuild.engine.node import Node
 from opbuild.engine.records import Record, file_name
-from opbuild.engine.state_layout import no_ops_dir, private_part
+from opbuild.engine.state_layout import no_ops_dir, private_part, variants_dir
 from opbuild.engine.store import Store
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
@@ -32,6 +33,7 @@ class BuildState:
     ) -> None:
         """`step_folders` are the private folders in which steps keep their own files."""
         self.profile = profile
+        self.variant: str | None = None
         self.world = world
         self.store = store
         self.folder = folder
@@ -39,10 +41,11 @@ class BuildState:
         private = private_part(folder)
         self.holder = private / "holder"
         """Says who has the project locked."""
-        self.locked_folders: Sequence[Path] = ()
+        self.locked_folders: list[Path] = []
         self.scratch_parent = private / "tmp"
         self.no_ops = no_ops_dir(folder)
         self._read_records: dict[str, Record | None] = {}
+        self._variants: dict[str, BuildState] = {}
         self._private = private
         self._logs = folder / "logs"
         self._records = private / "records"
@@ -52,9 +55,27 @@ class BuildState:
             ledger = private / ledger.name
         self._ledger = ledger
         self._own = [self.holder, self.no_ops, self._records, self._stat_caches, ledger]
-        self._own += step_folders
+        self._own += [variants_dir(folder), *step_folders]
         self.gate = ProjectGate(world.root, ledger, self._own)
         world.keep_stat_caches_in(self._stat_caches, store.folder / "digests")
+
+    def of_variant(self, name: str | None) -> "BuildState":
+        """Return this state with a variant's own records, logs and scratch folder.
+
+        The world, the store, the gate and the locks are the whole project's.
+        """
+        if name is None:
+            return self
+        if name not in self._variants:
+            folder = variants_dir(self.folder) / name
+            state = copy.copy(self)
+            state.variant = name
+            state.scratch_parent = folder / "tmp"
+            state._logs = folder / "logs"
+            state._records = folder / "records"
+            state._read_records = {}
+            self._variants[name] = state
+        return self._variants[name]
 
     @property
     def is_writable(self) -> bool:
@@ -103,9 +124,10 @@ class BuildState:
 
     def observe_itself(self) -> None:
         """Add the records, the logs and the ledger to what the run has observed."""
-        self.world.folder(Folder(str(self._records)))
         self.world.files([self._ledger, self._ignore_file.path])
-        self.world.files(self.world.glob("*.log", self._logs))
+        for state in (self, *self._variants.values()):
+            self.world.folder(Folder(str(state._records)))
+            self.world.files(self.world.glob("*.log", state._logs))
 
     def save(self) -> None:
         """Keep what this run has learnt for the next."""

@@ -17,3 +17,8 @@ def private_part(folder: Path) -> Path:
 def no_ops_dir(folder: Path) -> Path:
     """Return where the runs that had nothing to do are kept, one for each command line."""
     return private_part(folder) / "no-ops"
+
+
+def variants_dir(folder: Path) -> Path:
+    """Return where each variant has a folder with its records, its logs and its steps' files."""
+    return private_part(folder) / "variants"

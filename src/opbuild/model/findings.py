@@ -95,6 +95,7 @@ _EXIT_STATUS = {
     Code.TOOL_MISSING: 4,
 }
 _PRECEDENCE = (2, 4, 3, 1)
+_COMMAND = re.compile(r"\bopbuild (all|op|check|run|bazel|lock|fetch|doctor|clean|status)\b")
 _PLACE = re.compile(r"^(\S.*?)(?::|, line |\()(\d+)[:)]", re.MULTILINE)
 
 
@@ -129,6 +130,12 @@ class Finding:
 
     def as_warning(self) -> "Finding":
         return replace(self, severity="warning")
+
+    def in_variant(self, name: str | None) -> "Finding":
+        """Return this finding as a variant's, with `--variant` in the commands of its fix."""
+        if name is None:
+            return self
+        return replace(self, variant=name, fix=_COMMAND.sub(rf"\g<0> --variant {name}", self.fix))
 
 
 def exit_status(findings: Iterable[Finding]) -> int:

@@ -1,6 +1,6 @@
 """The result of a command."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 
@@ -14,6 +14,13 @@ class State(str, Enum):
     STALE = "stale"
     FAILED = "failed"
     SKIPPED = "skipped"
+
+
+def step_label(name: str, variant: str | None) -> str:
+    """Return what to call a step in text."""
+    if variant:
+        return f"{variant}/{name}"
+    return name
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,15 @@ class StepReport:
     """How many of Bazel's actions came from each cache, or ran remotely or locally."""
     is_bookkeeping: bool = False
     """True for a step that serves opbuild and not the user, such as identifying the compiler."""
+    variant: str | None = None
+
+    @property
+    def label(self) -> str:
+        return step_label(self.name, self.variant)
+
+    def in_variant(self, name: str | None) -> "StepReport":
+        findings = tuple(finding.in_variant(name) for finding in self.findings)
+        return replace(self, variant=name, findings=findings)
 
 
 @dataclass(frozen=True)
@@ -61,12 +77,25 @@ class LibraryReport:
     """None for an op that is built into TensorFlow."""
     ops: tuple[OpReport, ...]
     module: str | None = None
+    variant: str | None = None
+
+
+@dataclass(frozen=True)
+class VariantReport:
+    """A row of the table that ends a run of variants."""
+
+    name: str
+    tensorflow: str | None
+    """The version that is installed, if the run came that far."""
+    libraries: dict[str, str]
+    """For each library in the run: "ok", "stale", "skipped", or the code of what failed."""
 
 
 @dataclass
 class Report:
     steps: list[StepReport] = field(default_factory=list)
     libraries: list[LibraryReport] = field(default_factory=list)
+    variants: list[VariantReport] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """Things seen or done that are neither a step nor a problem."""

@@ -1,12 +1,13 @@
 """Where a project's files lie."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.config import lockfile, places
 from opbuild.config.location import STATE_FOLDER
 from opbuild.config.schema import Config
-from opbuild.engine.state_layout import private_part
+from opbuild.engine.state_layout import private_part, variants_dir
 from opbuild.engine.world import World
 from opbuild.model.profile import Profile
 from opbuild.tools.programs import resolve_path
@@ -14,46 +15,68 @@ from opbuild.tools.programs import resolve_path
 
 @dataclass(frozen=True)
 class Layout:
-    """Every path that opbuild chooses. All are absolute."""
+    """Every path that opbuild chooses, for one variant and profile. All are absolute."""
 
     config_file: Path
-    release_dir: Path
-    """The configured output folder."""
+    configured_dir: Path
+    """The output folder that the config names. Variants and profiles have theirs inside it."""
     state_dir: Path
     private_dir: Path
-    """The part of the state folder whose names nobody else relies on."""
+    """The part of the state folder whose names nobody else relies on. Each variant has its own."""
     cache_dir: Path
     venv_dir: Path | None
     """Where TensorFlow is installed, if it is installed into a venv."""
+    variant: str | None = None
     profile: Profile = Profile.RELEASE
+    family: Sequence["Layout"] = ()
+    """The layouts of the config as it stands and of all its variants, chosen or not."""
 
     @classmethod
-    def of(cls, config: Config, config_file: Path, world: World) -> "Layout":
+    def of(cls, config: Config, config_file: Path, world: World, variant: str | None) -> "Layout":
         root = config_file.parent
         table = config.tensorflow
         venv = table.venv
         if "venv" not in table.model_fields_set:
             venv = world.variable("OPBUILD_VENV") or venv
+            if variant:
+                venv = f"{str(venv).rstrip('/')}-{variant}"
         venv_dir = None
         if venv and (table.source or table.package):
             venv_dir = resolve_path(venv, root)
+        private_dir = private_part(root / STATE_FOLDER)
+        if variant:
+            private_dir = variants_dir(root / STATE_FOLDER) / variant
         return cls(
             config_file=config_file,
-            release_dir=resolve_path(config.build.output_dir, root),
+            configured_dir=resolve_path(config.build.output_dir, root),
             state_dir=root / STATE_FOLDER,
-            private_dir=private_part(root / STATE_FOLDER),
+            private_dir=private_dir,
             cache_dir=places.cache_dir(world),
             venv_dir=venv_dir,
+            variant=variant,
         )
 
     def in_profile(self, profile: Profile) -> "Layout":
         return replace(self, profile=profile)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it has neither a variant nor a profile, as the config's own paths assume."""
+        return self.variant is None and self.profile is Profile.RELEASE
+
+    @property
+    def options(self) -> list[str]:
+        """The words that choose it on a command line."""
+        if self.variant:
+            return ["--variant", self.variant, *self.profile.option]
+        return self.profile.option
+
+    @property
     def output_dir(self) -> Path:
+        folder = self.configured_dir / (self.variant or "")
         if self.profile is Profile.RELEASE:
-            return self.release_dir
-        return self.release_dir / str(self.profile.value)
+            return folder
+        return folder / str(self.profile.value)
 
     @property
     def root(self) -> Path:
@@ -84,11 +107,16 @@ class Layout:
 
     @property
     def wheels_dir(self) -> Path:
+        if self.variant:
+            return self.private_dir / "wheels"
         return self.state_dir / "wheels"
 
     @property
-    def default_venv_dir(self) -> Path:
-        return self.state_dir / "venv"
+    def linking_dir(self) -> Path:
+        """Where the linker writes. gold puts that name in the library, so it must never vary."""
+        if self.variant:
+            return self.state_dir / "variants" / self.variant / "objects"
+        return self.state_dir / "objects"
 
     @property
     def objects_dir(self) -> Path:

@@ -101,7 +101,7 @@ class LoadableLibrary(Library):
 
     @property
     def path(self) -> Path:
-        if self.table.output and self.layout.profile is Profile.RELEASE:
+        if self.table.output and self.layout.is_plain:
             return self.layout.path(self.table.output)
         return self.layout.output_dir / f"{self.name}.so"
 

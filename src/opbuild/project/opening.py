@@ -1,13 +1,12 @@
-"""Opening a project: from the command line's options to the parts that steps are given."""
+"""A project: one config, with or without a variant's overrides, as the parts that steps use."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.config import places
-from opbuild.config.load import Options, Source, load
+from opbuild.config.load import Source
 from opbuild.config.schema import Config, OpTable
 from opbuild.engine.state import BuildState
-from opbuild.engine.store import Store
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.profile import Profile
@@ -42,10 +41,7 @@ class Project:
     libraries: dict[str, Library]
 
     @classmethod
-    def of(
-        cls, config: Config, origin: Source, world: World, profile: Profile = Profile.RELEASE
-    ) -> "Project":
-        layout = Layout.of(config, origin.document.path, world).in_profile(profile)
+    def of(cls, config: Config, origin: Source, layout: Layout, world: World) -> "Project":
         tree = None
         if config.tensorflow.source:
             tree = SourceTree(world.resolve(layout.path(config.tensorflow.source)))
@@ -57,9 +53,8 @@ class Project:
         python = TargetPython(config.tensorflow, layout, world, dotted)
         machine = Machine.detect()
         budget = Budget.of(machine, config.build.ram, config.build.jobs)
-        hidden = []
-        if layout.venv_dir and Venv(layout.venv_dir, world).is_ours:
-            hidden.append(layout.venv_dir)
+        venvs = filter(None, (relative.venv_dir for relative in layout.family))
+        hidden = [folder for folder in venvs if Venv(folder, world).is_ours]
         scope = Scope(
             origin, layout, world, config.cuda.enabled, hidden, tree.root if tree else None
         )
@@ -127,7 +122,11 @@ class Project:
         layout, bazel = self.layout, self.config.bazel
         paths = [layout.config_file, *self.outputs]
         paths += [state.store.folder, places.downloads_dir(layout.cache_dir)]
-        paths += filter(None, [layout.venv_dir, layout.optional_path(bazel.disk_cache)])
+        paths += filter(None, [layout.optional_path(bazel.disk_cache)])
+        for relative in layout.family:
+            paths += filter(None, [relative.venv_dir])
+            if relative.variant:
+                paths.append(relative.in_profile(Profile.RELEASE).output_dir)
         for workspace in self.workspaces:
             paths += flags.folders_written([*bazel.startup_flags, *bazel.flags], workspace)
         # What configure or a generator writes is an output of opbuild's, but an input of Bazel's.
@@ -152,31 +151,3 @@ class Project:
                 workspace = scope.world.resolve(layout.path(table.workspace))
             return TargetLibrary(name, table, origin, layout, package_dir, table.target, workspace)
         return BuiltinLibrary(name, table, origin)
-
-
-def open_project(options: Options, *, required: bool = True) -> tuple[Project, BuildState]:
-    """Read the config. Unless it is `required`, a missing one counts as empty."""
-    return open_config(*load(options, required=required), options.profile)
-
-
-def open_config(
-    config: Config, origin: Source, profile: Profile = Profile.RELEASE
-) -> tuple[Project, BuildState]:
-    """Open the project of a config, which need not have been written yet."""
-    world = World(origin.document.path.parent)
-    project = Project.of(config, origin, world, profile)
-    layout = project.layout
-    store = Store(layout.cache_dir, places.cache_limit(world))
-    state = BuildState(world, store, layout.state_dir, layout.step_folders, profile)
-    world.digest(layout.config_file)
-    return project, state
-
-
-def without_overrides(project: Project, options: Options, world: World) -> Project | None:
-    """Return the project as its file alone describes it; None if that is not a valid config."""
-    if not options.assignments:
-        return project
-    try:
-        return Project.of(*load(replace(options, assignments=())), world)
-    except Failure:
-        return None

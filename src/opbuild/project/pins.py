@@ -32,7 +32,7 @@ class Pins:
     @cached_property
     def lock(self) -> Lock | None:
         self.world.digest(self.layout.lock_file)
-        return Lock.read(self.layout.lock_file)
+        return lockfile.read(self.layout.lock_file).get(self.layout.variant)
 
     @cached_property
     def request(self) -> dict[str, str]:

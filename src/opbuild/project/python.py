@@ -60,6 +60,14 @@ class TargetPython:
             return self.venv.folder
         return interpreter.find(self._configured, self._world).parents[1]
 
+    @property
+    def environment(self) -> Path:
+        """What tells its packages from another Python's: its venv, or else the interpreter."""
+        prefix = self.prefix
+        if self.venv or self._world.exists(prefix / "pyvenv.cfg"):
+            return self._world.resolve(prefix)
+        return self._world.resolve(interpreter.find(self._configured, self._world))
+
     def current(self) -> Interpreter:
         """Describe the target Python as it is now."""
         if not self.is_installed_into:

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
+from opbuild.config.writing import spell_key
 from opbuild.engine.world import World
+from opbuild.model.errors import Failure
 from opbuild.project.generator import dependencies
 from opbuild.project.library import Library, LoadableLibrary, TargetLibrary
 from opbuild.project.opening import Project
@@ -28,6 +30,34 @@ def validate(project: Project, world: World) -> None:
         message = f"the libraries link against each other in a circle: {', '.join(circle)}."
         fix = "Move what they share into one of them."
         raise project.libraries[circle[0]].invalid("libs", message, fix)
+
+
+def validate_variant(variant: Project, others: Iterable[Project]) -> None:
+    """Raise if a variant would change a venv or a tree that one of the others uses."""
+    if not variant.origin.variant:
+        return
+    table = f"[variants.{spell_key(variant.origin.variant)}]"
+    for other in others:
+        user = "the config itself"
+        if other.origin.variant:
+            user = f"variant {other.origin.variant}"
+        if variant.tree and variant.tree.root in other.workspaces:
+            message = (
+                f"it would configure and build the tree {variant.tree.root}, which {user} uses."
+            )
+            fix = f"In {table}, set tensorflow.source to a tree of its own, or tensorflow.package."
+            raise variant.invalid("tensorflow.source", message, fix)
+        if variant.python.is_installed_into and _share_an_environment(variant, other):
+            message = f"it would install into {variant.python.environment}, which {user} uses."
+            fix = f"In {table}, set tensorflow.venv to a folder of its own."
+            raise variant.invalid("tensorflow.venv", message, fix)
+
+
+def _share_an_environment(first: Project, second: Project) -> bool:
+    try:
+        return first.python.environment == second.python.environment
+    except Failure:  # There is no such Python. A step will say so, where that matters.
+        return False
 
 
 def _circle(edges: Mapping[str, Iterable[str]]) -> list[str]:

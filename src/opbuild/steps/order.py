@@ -65,3 +65,7 @@ COMES_AFTER: Order = {
     TestStep: (ClashCheck,),
 }
 """A node of the kind on the left waits for every node in the run of the kinds on the right."""
+
+TAKE_TURNS = (CleanStep, GenerateStep, TargetStep, FetchRepositoriesStep)
+"""These wait until an earlier variant has ended, if it has a workspace or a generated file in
+common with theirs."""

@@ -8,9 +8,11 @@ from opbuild.engine.scheduler import Mode
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.project.library import Library
-from opbuild.steps.plan import Goals, Plan, Policy
+from opbuild.steps.plan import Goals, Policy
 from opbuild.workflows import preview
-from opbuild.workflows.session import Request, Session, session
+from opbuild.workflows.request import Request
+from opbuild.workflows.session import Session, session
+from opbuild.workflows.variant_run import VariantRun
 
 
 def build_all(request: Request, *, clean: bool = False, dry_run: bool = False) -> None:
@@ -18,20 +20,24 @@ def build_all(request: Request, *, clean: bool = False, dry_run: bool = False) -
     if dry_run:  # Commands cannot be shown, nor a lock compared, without the tools' versions.
         mode = Mode.PREVIEW if request.verbose or request.locked else Mode.DRY_RUN
     with session(request, mode, is_forced=clean) as run:
-        plan = run.plan
-        checks = plan.preflight()
-        if clean:  # Else `bazel clean` would come before them.
-            checks += plan.compile_checks()
-        has_passed = run.reach(
-            [
+
+        def goals(variant: VariantRun) -> Goals:
+            plan = variant.plan
+            checks = plan.preflight()
+            if clean:  # Else `bazel clean` would come before them.
+                checks += plan.compile_checks()
+            return [
                 *checks,
                 *plan.lock_checks(locked=request.locked),
                 *plan.clean(run.wanted_outputs),
-                *plan.proofs(list(run.project.libraries.values()), with_tests=True),
+                *plan.proofs(list(variant.project.libraries.values()), with_tests=True),
             ]
-        )
-        if dry_run and request.verbose and has_passed:
-            request.report.notes += preview.commands(plan, run.context)
+
+        passed = run.reach(goals)
+        if dry_run and request.verbose:
+            for variant in passed:
+                commands = preview.commands(variant.plan, variant.context)
+                request.report.notes += map(variant.note, commands)
 
 
 def status(request: Request, *, check: bool) -> None:
@@ -46,52 +52,72 @@ def status(request: Request, *, check: bool) -> None:
 def build_ops(request: Request, names: Sequence[str], *, test: bool = False) -> None:
     with session(request, policy=Policy(builds_wheel=False)) as run:
         libraries = _find_libraries(run, names)
-        run.reach(_edit_loop(run.plan, libraries, locked=request.locked, with_tests=test))
+        run.reach(lambda variant: _edit_loop(variant, libraries[variant], request, with_tests=test))
 
 
 def check_ops(request: Request, names: Sequence[str]) -> None:
     with session(request, policy=Policy(builds_wheel=False)) as run:
-        libraries = _find_libraries(run, names) or list(run.project.libraries.values())
-        if not libraries:
+        libraries = _find_libraries(run, names)
+        if not any(libraries.values()):
             fix = "Add an [ops.NAME] table."
             raise Failure.of(Code.CONFIG_INVALID, "The config has no op to check.", fix)
-        goals = _edit_loop(run.plan, libraries, locked=request.locked, with_tests=False)
-        run.reach([*goals, *(run.plan.proof.checks[library.name] for library in libraries)])
+
+        def goals(variant: VariantRun) -> Goals:
+            checks = [variant.plan.proof.checks[library.name] for library in libraries[variant]]
+            return [*_edit_loop(variant, libraries[variant], request, with_tests=False), *checks]
+
+        run.reach(goals)
 
 
 def _edit_loop(
-    plan: Plan, libraries: Sequence[Library], *, locked: bool, with_tests: bool
+    variant: VariantRun, libraries: Sequence[Library], request: Request, *, with_tests: bool
 ) -> Goals:
     """Return the goals that prove some libraries with the wheel that there is."""
+    if not libraries:
+        return []
+    plan = variant.plan
     return [
         *plan.library_checks(libraries),
-        *plan.lock_checks(locked=locked),
+        *plan.lock_checks(locked=request.locked),
         *plan.wheel_is_current(libraries),
         *plan.proofs(libraries, with_tests=with_tests),
     ]
 
 
-def _find_libraries(run: Session, names: Sequence[str]) -> list[Library]:
-    return list(dict.fromkeys(_find_library(run, name) for name in names))
+def _find_libraries(run: Session, names: Sequence[str]) -> dict[VariantRun, list[Library]]:
+    """Return the libraries that each variant has of these names. No name stands for all."""
+    found = {}
+    known: list[str] = []
+    for variant in run.variants:
+        by_name = dict(variant.project.libraries)
+        if not all(name in by_name for name in names):
+            by_name = _by_op_name(variant)
+        known += by_name
+        libraries = [by_name[name] for name in names or by_name if name in by_name]
+        found[variant] = list(dict.fromkeys(libraries))
+    for name in names:
+        if name not in known:
+            raise _no_such_op(name, list(dict.fromkeys(known)))
+    return found
 
 
-def _find_library(run: Session, name: str) -> Library:
-    """Find a library by its table's name, by `provides`, or by an op that it last held."""
-    known = dict(run.project.libraries)
-    if name in known:
-        return known[name]
-    for library in run.project.libraries.values():
+def _by_op_name(variant: VariantRun) -> dict[str, Library]:
+    """Return the libraries by their own names, by `provides`, and by the ops they last held."""
+    libraries = variant.project.libraries
+    known = dict(libraries)
+    for library in libraries.values():
         for op_name in library.table.provides:
             known.setdefault(op_name, library)
-    for library in run.project.libraries.values():
-        if last := run.context.last_outcome(run.plan.proof.verify[library.name]):
+    for library in libraries.values():
+        if last := variant.context.last_outcome(variant.plan.proof.verify[library.name]):
             for op in last.result.ops:
                 known.setdefault(op.name, library)
-    if name in known:
-        return known[name]
+    return known
 
+
+def _no_such_op(name: str, known: Sequence[str]) -> Failure:
     fix = f"Add an [ops.{name}] table."
     if close := difflib.get_close_matches(name, known, n=1, cutoff=0.5):
         fix = f"Did you mean {close[0]}?"
     message = f"The config has no op {name}. It has: {', '.join(known) or 'none'}."
-    raise Failure.of(Code.CONFIG_INVALID, message, fix)
+    return Failure.of(Code.CONFIG_INVALID, message, fix)

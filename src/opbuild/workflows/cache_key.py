@@ -2,6 +2,7 @@
 
 import json
 import platform
+from collections.abc import Sequence
 from contextlib import suppress
 
 from opbuild import __version__
@@ -15,6 +16,7 @@ from opbuild.steps.tensorflow.install import InstallPackageStep
 from opbuild.tf import configure
 from opbuild.tools.bazel import flags
 from opbuild.tools.programs import find_program
+from opbuild.workflows.variant_run import VariantRun
 
 _NO_BEARING = {
     "build": {"ram", "jobs", "pch"},
@@ -22,13 +24,19 @@ _NO_BEARING = {
 }
 
 
-def cache_key(project: Project, plan: Plan, context: Context) -> str:
+def cache_key(variants: Sequence[VariantRun]) -> str:
     """Return a digest that is the same before a build as after it, and in any folder.
 
     It only tells CI when there is something new to save. What the cache may serve is decided by
     each step's own key.
     """
+    return digest_of([_key_of(variant) for variant in variants])
+
+
+def _key_of(variant: VariantRun) -> str:
+    project, plan, context = variant.project, variant.plan, variant.context
     config = project.config.model_dump(exclude=_NO_BEARING, warnings=False)
+    config["variants"] = variant.name
     config["profile"] = project.layout.profile.value
     config["bazel"]["flags"] = flags.influential(project.config.bazel.flags)
     settings = redact(json.dumps(config, indent=0))  # A token may be new for each job.

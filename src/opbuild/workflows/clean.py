@@ -7,15 +7,16 @@ from opbuild.config import places
 from opbuild.config.load import find
 from opbuild.engine.gate import Gate
 from opbuild.engine.state import BuildState
+from opbuild.engine.state_layout import variants_dir
 from opbuild.engine.store import Store
 from opbuild.engine.world import World
-from opbuild.model.profile import Profile
 from opbuild.project import outputs
 from opbuild.project.layout import Layout
-from opbuild.project.opening import open_project
+from opbuild.project.variants import Variants, open_variants, outputs_of
 from opbuild.steps.ops.pch import PchCache
 from opbuild.tools.python.venv import Venv
-from opbuild.workflows.session import Request, locked, shared_folders
+from opbuild.workflows.request import Request
+from opbuild.workflows.session import locked, shared_folders
 
 
 def clean(request: Request, *, cache: bool) -> None:
@@ -35,44 +36,70 @@ def _empty_cache() -> Path:
 
 
 def _clean_project(request: Request) -> None:
-    project, state = open_project(request.options)
-    layout = project.layout
-    claims = [claim for claim in shared_folders(project) if claim.folder.is_dir()]
-    with locked(project, state, claims, request.sink):
-        PchCache(layout.pch_dir).stop()
-        request.report.notes += _remove_outputs(layout, state)
-        for folder in dict.fromkeys([layout.venv_dir, layout.default_venv_dir]):
-            if folder:
-                request.report.notes += _leave_venv(Venv(folder, state.world), layout)
-        for wheel in layout.wheels_dir.glob("*.whl"):  # Release 0.1.0 kept them out of the ledger.
-            state.gate.remove(outputs.artifact(wheel))
-            state.gate.remove(outputs.build_record(wheel))
-        state.gate.remove_if_empty(layout.wheels_dir)
-        state.gate.remove_if_empty(layout.state_dir / layout.objects_dir.name)
-        state.erase()
+    """Clean the variants that were chosen. With none, clean all, and what is left of old ones."""
+    opened = open_variants(request.options)
+    is_whole = opened.chosen[0].layout.variant is None
+    projects = opened.all if is_whole else opened.chosen
+    claims = [claim for claim in shared_folders(projects) if claim.folder.is_dir()]
+    with locked(opened, claims, request.sink):
+        if is_whole:
+            request.report.notes += _clean_whole(opened)
+        else:
+            request.report.notes += _clean_chosen(opened)
 
 
-def _remove_outputs(layout: Layout, state: BuildState) -> Iterator[str]:
-    """Remove the files in the ledger, and yield a line for each that is the user's concern."""
+def _clean_whole(opened: Variants) -> Iterator[str]:
+    state, layout = opened.state, opened.only.layout
+    for folder in (layout.pch_dir, *variants_dir(state.folder).glob(f"*/{layout.pch_dir.name}")):
+        PchCache(folder).stop()
     made = [path for path in state.gate.made if path.parent != layout.wheels_dir]
+    yield from _remove_outputs(made, layout, state)
+    venvs = [relative.venv_dir for relative in layout.family]
+    for venv in dict.fromkeys([*venvs, *sorted(state.folder.glob("venv*"))]):
+        yield from _leave_venv(venv, state.world)
+    for wheel in layout.wheels_dir.glob("*.whl"):  # Release 0.1.0 kept them out of the ledger.
+        state.gate.remove(outputs.artifact(wheel))
+        state.gate.remove(outputs.build_record(wheel))
+    state.gate.remove_if_empty(layout.wheels_dir)
+    state.gate.remove_if_empty(layout.linking_dir)
+    state.erase()
+
+
+def _clean_chosen(opened: Variants) -> Iterator[str]:
+    """Remove what only the chosen variants use."""
+    state = opened.state
+    own = outputs_of(opened.chosen) - outputs_of(opened.others)
+    for project in opened.chosen:
+        layout = project.layout
+        PchCache(layout.pch_dir).stop()
+        made = [path for path in state.gate.made if path in own and path in project.outputs]
+        yield from _remove_outputs(made, layout, state)
+        if all(other.layout.venv_dir != layout.venv_dir for other in opened.others):
+            yield from _leave_venv(layout.venv_dir, state.world)
+        state.gate.remove(layout.private_dir)
+
+
+def _remove_outputs(made: list[Path], layout: Layout, state: BuildState) -> Iterator[str]:
+    """Remove files that are in the ledger, and yield a line for each that is the user's concern."""
     removed = outputs.remove_made(made, state.gate)
     for path in made:
         if path in removed:
             yield f"Removed {state.world.name(path)}"
         elif path.exists():
             yield f"Kept {state.world.name(path)}: it has been changed since opbuild made it"
-    if removed:
-        for profile in reversed(Profile):
-            state.gate.remove_if_empty(layout.in_profile(profile).module_dir)
-            state.gate.remove_if_empty(layout.in_profile(profile).output_dir)
+    output_dirs = [relative.configured_dir for relative in layout.family]
+    for path in removed:
+        for folder in path.parents:
+            if any(map(folder.is_relative_to, output_dirs)):
+                state.gate.remove_if_empty(folder)
 
 
-def _leave_venv(venv: Venv, layout: Layout) -> Iterator[str]:
+def _leave_venv(folder: Path | None, world: World) -> Iterator[str]:
     """Remove a venv that opbuild made, unless another project uses it too."""
-    if not venv.is_ours:
+    if not folder or not Venv(folder, world).is_ours:
         return
-    name = venv.world.name(venv.folder)
-    others = venv.other_users(layout.root)
+    venv, name = Venv(folder, world), world.name(folder)
+    others = venv.other_users(world.root)
     if others:
         venv.set_users(others)
         yield f"Kept {name}: {others[0].root or others[0].module_dir} uses it"

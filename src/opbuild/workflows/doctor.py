@@ -2,9 +2,11 @@
 
 import difflib
 import re
+import shlex
 import shutil
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from opbuild.diagnose.compiler import kernels_left_out
@@ -18,49 +20,60 @@ from opbuild.diagnose.install import (
 from opbuild.engine import files
 from opbuild.engine.runner import query
 from opbuild.engine.world import World
+from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.model.findings import Finding
 from opbuild.model.report import Report
 from opbuild.project.opening import Project
+from opbuild.steps.plan import Goals
 from opbuild.steps.tensorflow import inspection
 from opbuild.tf.installed import Prober
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import buildedit
 from opbuild.tools.bazel.buildfile import Glob
-from opbuild.workflows.session import Request, Session, session
+from opbuild.workflows.request import Request
+from opbuild.workflows.session import session
+from opbuild.workflows.variant_run import VariantRun
 
 
 def examine_project(request: Request, *, fix: bool) -> None:
-    notes = request.report.notes
+    report = request.report
     with session(request, builds=fix) as run:
-        project, plan = run.project, run.plan
         if fix:
-            notes += _exclude_from_wheel(run) or ["Nothing to fix."]
-        run.reach([*plan.preflight(), *plan.compile_checks()], despite_failures=True)
-        for tool in plan.tools:
-            if identified := run.context.outcome(tool):
-                notes.append(f"{tool.name}: {identified.result}")
-        jobs, memory = project.budget.jobs, gib(project.budget.ram)
-        disk = gib(shutil.disk_usage(project.layout.root).free)
-        notes.append(f"machine: {jobs} jobs in {memory} of memory, {disk} of disk free")
-        if project.tree:
-            version = project.tree.version or "of an unknown version"
-            notes.append(f"tree: TensorFlow {version}, built with {project.tree.wheel_target}")
-        compiler = run.context.outcome(plan.bazel_compiler)
-        if compiler and (notice := kernels_left_out(compiler.result.lacking)):
-            notes.append(f"xnnpack: {notice}")
-        if project.tree and not project.config.build.cpu:
-            notes.append(
-                "cpu: build.cpu is unset, so the wheel will be slower than an official one"
-            )
-        if _is_still_to_be_installed(run):
-            notes.append("tensorflow: not installed yet; `opbuild all` will do that")
-            if pinned := re.search(
-                r"==\s*(\d+\.\d[\w.]*)", project.config.tensorflow.package or ""
-            ):
-                request.report.findings += _mismatched_trees(run, pinned[1])
-        else:
-            _examine_tensorflow(run, request.report)
+            diffs = [diff for variant in run.variants for diff in _exclude_from_wheel(variant)]
+            report.notes += diffs or ["Nothing to fix."]
+        run.reach(_quick_checks, despite_failures=True)
+        for variant in run.variants:
+            own = Report(notes=list(_describe(variant)))
+            try:
+                _examine_tensorflow(variant, own)
+            except Failure as failure:
+                own.findings += failure.findings
+            report.notes += map(variant.note, own.notes)
+            report.findings += [finding.in_variant(variant.name) for finding in own.findings]
+
+
+def _quick_checks(run: VariantRun) -> Goals:
+    return [*run.plan.preflight(), *run.plan.compile_checks()]
+
+
+def _describe(run: VariantRun) -> Iterator[str]:
+    """Yield a line on each tool, on the machine and on the tree."""
+    project, plan = run.project, run.plan
+    for tool in plan.tools:
+        if identified := run.context.outcome(tool):
+            yield f"{tool.name}: {identified.result}"
+    jobs, memory = project.budget.jobs, gib(project.budget.ram)
+    disk = gib(shutil.disk_usage(project.layout.root).free)
+    yield f"machine: {jobs} jobs in {memory} of memory, {disk} of disk free"
+    if project.tree:
+        version = project.tree.version or "of an unknown version"
+        yield f"tree: TensorFlow {version}, built with {project.tree.wheel_target}"
+    compiler = run.context.outcome(plan.bazel_compiler)
+    if compiler and (notice := kernels_left_out(compiler.result.lacking)):
+        yield f"xnnpack: {notice}"
+    if project.tree and not project.config.build.cpu:
+        yield "cpu: build.cpu is unset, so the wheel will be slower than an official one"
 
 
 def python_to_examine(project: Project, request: Request) -> Interpreter:
@@ -86,7 +99,7 @@ def describe_tensorflow(
     return facts
 
 
-def _is_still_to_be_installed(run: Session) -> bool:
+def _is_still_to_be_installed(run: VariantRun) -> bool:
     python, install = run.project.python, run.plan.install
     if not install:
         return False
@@ -95,8 +108,14 @@ def _is_still_to_be_installed(run: Session) -> bool:
     return not (python.current().tensorflow_dir and run.context.last_outcome(install))
 
 
-def _examine_tensorflow(run: Session, report: Report) -> None:
+def _examine_tensorflow(run: VariantRun, report: Report) -> None:
     project, config = run.project, run.project.config
+    if _is_still_to_be_installed(run):
+        command = shlex.join(["opbuild", "all", *project.layout.options])
+        report.notes.append(f"tensorflow: not installed yet; `{command}` will do that")
+        if pinned := re.search(r"==\s*(\d+\.\d[\w.]*)", config.tensorflow.package or ""):
+            report.findings += _mismatched_trees(run, pinned[1])
+        return
     facts = describe_tensorflow(
         project.python.current(), run.context.world, report, full_import=True
     )
@@ -112,7 +131,7 @@ def _examine_tensorflow(run: Session, report: Report) -> None:
         report.findings += flag_contradicts_abi(config.bazel.flags, facts)
 
 
-def _mismatched_trees(run: Session, installed: str) -> list[Finding]:
+def _mismatched_trees(run: VariantRun, installed: str) -> list[Finding]:
     """Return a warning for each workspace of the user's that is another TensorFlow's tree."""
     if run.project.tree:  # The preflight has compared them with that.
         return []
@@ -123,7 +142,7 @@ def _mismatched_trees(run: Session, installed: str) -> list[Finding]:
     return findings
 
 
-def _exclude_from_wheel(run: Session) -> list[str]:
+def _exclude_from_wheel(run: VariantRun) -> list[str]:
     """Add each wrongly linked source to the `exclude` of the globs that take it. Return diffs."""
     if not run.plan.tree_files:
         return []

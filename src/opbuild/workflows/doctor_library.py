@@ -14,13 +14,13 @@ from opbuild.engine.standby import Standby
 from opbuild.model.build_record import BuildRecord, record_path
 from opbuild.model.errors import Failure
 from opbuild.model.report import LibraryReport
-from opbuild.project.opening import open_project
+from opbuild.project.variants import open_project
 from opbuild.steps.proof.verify import examine
 from opbuild.tf.loading import Loader
 from opbuild.tools.cxx import elf
 from opbuild.tools.programs import resolve_path
 from opbuild.workflows.doctor import describe_tensorflow, python_to_examine
-from opbuild.workflows.session import Request
+from opbuild.workflows.request import Request
 
 
 def examine_library(request: Request, given: Path) -> None:

@@ -15,12 +15,13 @@ from opbuild.engine.standby import Standby
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.project.library import LoadableLibrary
-from opbuild.project.opening import Project, open_project
+from opbuild.project.opening import Project
+from opbuild.project.variants import open_project
 from opbuild.tf.installed import Prober
 from opbuild.tf.loading import Loader
 from opbuild.tools.programs import resolve_path
 from opbuild.workflows.doctor import describe_tensorflow, python_to_examine
-from opbuild.workflows.session import Request
+from opbuild.workflows.request import Request
 
 _FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 _FRAMEWORK = b"libtensorflow_framework.so"

@@ -14,21 +14,21 @@ from opbuild.config.toml_file import Document, invalid
 from opbuild.config.writing import dump, spell_key
 from opbuild.diagnose.formatting import listing
 from opbuild.engine.gate import Gate
-from opbuild.engine.world import World
 from opbuild.model.findings import Code, Finding
 from opbuild.model.report import Report, State
 from opbuild.project.adoption import by_text, reading
 from opbuild.project.adoption.tables import Adoption
 from opbuild.project.cxx_files import CxxFiles
-from opbuild.project.opening import Project
+from opbuild.project.variants import open_configs
 from opbuild.steps.plan import Policy
 from opbuild.tf import versions
 from opbuild.tf.graph import USER_OPS
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.cxx import sourcefile
 from opbuild.tools.programs import resolve_path
+from opbuild.workflows.request import Request
 from opbuild.workflows.sample_op import scaffold
-from opbuild.workflows.session import Request, session
+from opbuild.workflows.session import session
 
 Data = dict[str, Any]
 
@@ -85,7 +85,7 @@ class _Draft:
         general = [text for text in assignments if text.partition(".")[0] not in NAMED_TABLES]
         source = load.Source(Document(self.path))
         config = load.apply(data, source, replace(self.request.options, assignments=general))
-        python = Project.of(config, source, World(self.path.parent)).python
+        python = open_configs([(config, source)]).only.python
         if not python.is_installed_into and not python.base.tensorflow_dir:
             data["tensorflow"]["package"] = "tensorflow-cpu"
         return data
@@ -116,11 +116,11 @@ class _Draft:
         may_have_ops = any(reading.may_register(files, source) for source in files.sources)
         # A tree takes hours to build, and nothing can be compiled until it has been.
         if may_have_ops and not config.tensorflow.source:
-            draft = (config, load.Source(Document(self.path)))
+            draft = open_configs([(config, load.Source(Document(self.path)))])
             request = replace(self.request, report=report, wants_cache_key=False, on_open=None)
-            with session(request, policy=Policy(expects_ops=True), draft=draft) as run:
-                step = run.plan.adoption(files, self.name)
-                if run.reach([step]):
+            with session(request, policy=Policy(expects_ops=True), opened=draft) as run:
+                step = run.only.plan.adoption(files, self.name)
+                if run.reach(lambda _: [step]):
                     return run.context.result(step), report
             report.notes.append("Nothing could be compiled, so check the config's lists.")
         with_cuda = config.cuda.enabled

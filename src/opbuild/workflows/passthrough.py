@@ -8,21 +8,22 @@ from typing import Any
 
 from opbuild.engine import freshness
 from opbuild.engine.context import Context
-from opbuild.engine.graph import Graph
+from opbuild.engine.graph import with_needs
 from opbuild.engine.process import Command
 from opbuild.engine.state import BuildState
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.events import Notice, Sink
-from opbuild.model.findings import Code
-from opbuild.model.profile import Profile
+from opbuild.model.findings import Code, Finding
 from opbuild.project.library import LoadableLibrary
-from opbuild.project.opening import Project, open_project
+from opbuild.project.opening import Project
 from opbuild.project.validation import validate
+from opbuild.project.variants import open_project
 from opbuild.steps.ops.generate import GenerateStep
 from opbuild.steps.ops.helper import HelperStep
 from opbuild.steps.plan import Plan, Policy
-from opbuild.workflows.session import Request, session
+from opbuild.workflows.request import Request
+from opbuild.workflows.session import session
 
 
 def run_command(request: Request, argv: Sequence[str]) -> Command:
@@ -33,23 +34,23 @@ def run_command(request: Request, argv: Sequence[str]) -> Command:
     venv = project.python.venv
     if venv and not venv.exists:
         message = f"There is no environment yet in {venv.folder}."
-        raise Failure.of(Code.TENSORFLOW_STALE, message, "Run `opbuild all`.")
-    _require_profile_is_built(project)
+        finding = Finding(Code.TENSORFLOW_STALE, message, "Run `opbuild all`.")
+        raise Failure(finding.in_variant(state.variant))
+    _require_it_is_built(project)
     _warn_of_stale_libraries(project, state, request.sink)
     return _with_sanitizer(project.python.command(argv), project, state)
 
 
-def _require_profile_is_built(project: Project) -> None:
-    """Raise if a profile has no library. A venv would import the release's in silence."""
-    profile = project.layout.profile
+def _require_it_is_built(project: Project) -> None:
+    """Raise if a variant or a profile has no library. Another build might then be imported."""
+    layout = project.layout
     paths = [
         found.path for found in project.libraries.values() if isinstance(found, LoadableLibrary)
     ]
-    if profile is not Profile.RELEASE and not any(map(Path.exists, paths)):
-        message = f"No library has been built with --profile {profile.value}."
-        raise Failure.of(
-            Code.CONFIG_INVALID, message, f"Run `opbuild all --profile {profile.value}`."
-        )
+    if paths and not layout.is_plain and not any(map(Path.exists, paths)):
+        options = shlex.join(layout.options)
+        message = f"No library has been built with {options}."
+        raise Failure.of(Code.CONFIG_INVALID, message, f"Run `opbuild all {options}`.")
 
 
 def _with_sanitizer(command: Command, project: Project, state: BuildState) -> Command:
@@ -73,15 +74,13 @@ def _warn_of_stale_libraries(project: Project, state: BuildState, sink: Sink) ->
             if not context.last_outcome(step):
                 continue
             if reason := _change_since_build(step, context):
-                rebuild = shlex.join(["opbuild", "op", name, *state.profile.option])
+                rebuild = shlex.join(["opbuild", "op", name, *project.layout.options])
                 sink(Notice(f"{name} is stale: {reason}. Run `{rebuild}`."))
 
 
 def _change_since_build(build: Step[Any], context: Context) -> str | None:
     """Say how the inputs of a library, or of the steps that make its parts, have changed."""
-    parts = [
-        node for node in Graph([build], {}).after if isinstance(node, HelperStep | GenerateStep)
-    ]
+    parts = [node for node in with_needs([build]) if isinstance(node, HelperStep | GenerateStep)]
     for step in (build, *parts):
         if reason := freshness.changed_since_last_run(step, context):
             return reason
@@ -91,7 +90,8 @@ def _change_since_build(build: Step[Any], context: Context) -> str | None:
 def bazel_command(request: Request, arguments: Sequence[str]) -> Command | None:
     """Return Bazel's command; None where a tool is missing, which the report then names."""
     with session(request, builds=False) as run:
-        workspaces = run.plan.workspaces
+        plan, context = run.only.plan, run.only.context
+        workspaces = plan.workspaces
         if not workspaces:
             message = "The config has no Bazel workspace."
             raise Failure.of(Code.CONFIG_INVALID, message, "Set tensorflow.source.")
@@ -102,10 +102,10 @@ def bazel_command(request: Request, arguments: Sequence[str]) -> Command | None:
             if folder in workspaces:
                 workspace, cwd = workspaces[folder], Path.cwd()
                 break
-        if not run.reach([*workspace.tools]):
+        if not run.reach(lambda _: [*workspace.tools]):
             return None
-        if run.context.state.is_writable:
-            workspace.environment.prepare(run.context)
-        installed = run.context.last_outcome(run.plan.tensorflow)
+        if context.state.is_writable:
+            workspace.environment.prepare(context)
+        installed = context.last_outcome(plan.tensorflow)
         facts = installed.result.facts if installed else None
-        return workspace.bazel(run.context, facts).command(arguments, cwd)
+        return workspace.bazel(context, facts).command(arguments, cwd)

@@ -1,33 +1,66 @@
 """`lock`: write opbuild.lock."""
 
-from opbuild.config.lockfile import FILE_NAME
+from opbuild.config import lockfile
+from opbuild.config.lockfile import Lock
 from opbuild.diagnose import drift
-from opbuild.model.errors import Failure
-from opbuild.steps.plan import Policy
+from opbuild.diagnose.formatting import listing
+from opbuild.model.report import Report
+from opbuild.steps.plan import Goals, Policy
 from opbuild.tools.python import pip
-from opbuild.workflows.session import Request, session
+from opbuild.workflows.request import Request
+from opbuild.workflows.session import session
+from opbuild.workflows.variant_run import VariantRun
 
 
 def write_lock(request: Request) -> None:
-    """Pin what is there. A `package` is installed first, but a wheel is never built."""
+    """Pin what the chosen variants have, and keep the others' pins.
+
+    A `package` is installed first, but a wheel is never built.
+    """
     report = request.report
     with session(request, policy=Policy(builds_wheel=False, enforces_pins=False)) as run:
-        plan, python = run.plan, run.project.python
-        before = plan.pins.lock
-        goals = plan.preflight()
-        if not plan.wheel or run.context.last_outcome(plan.wheel):
-            goals.append(plan.tensorflow)
-        elif python.own_venv:
-            report.findings.append(drift.no_wheel_to_lock())
-        if not run.reach(goals):
+        path = run.variants[0].project.layout.lock_file
+        before = lockfile.read(path)
+        pinned: lockfile.Locks = {}
+        for variant in run.reach(_goals):
+            if lock := _observe(variant, before.get(variant.name), report):
+                pinned[variant.name] = lock
+        if not pinned:
             return
 
-        now = plan.lockable.observe(run.context)
-        if now.packages and (conflicts := pip.conflicts(python.executable)):
-            raise Failure(drift.packages_conflict(conflicts))
-        if before and now.packages is None and before.request == now.request:
-            now = now.model_copy(update={"packages": before.packages})
-        run.context.state.gate.edit(run.project.layout.lock_file, now.text())
-        if before:
-            report.notes += map(str, before.differences(now))
-        report.notes.append(f"Wrote {FILE_NAME}")
+        names = [project.origin.variant for project in run.opened.all]
+        locks = {name: lock for name, lock in (before | pinned).items() if name in names}
+        run.context.state.gate.edit(path, lockfile.text(locks))
+        report.notes.append(f"Wrote {lockfile.FILE_NAME}")
+        if unpinned := [name for name in names if name and name not in locks]:
+            advice = "`opbuild lock --all-variants` pins every variant."
+            report.notes.append(f"It has no pins for {listing(unpinned)}. {advice}")
+
+
+def _goals(variant: VariantRun) -> Goals:
+    goals = variant.plan.preflight()
+    if _has_tensorflow(variant):
+        goals.append(variant.plan.tensorflow)
+    return goals
+
+
+def _has_tensorflow(variant: VariantRun) -> bool:
+    wheel = variant.plan.wheel
+    return not wheel or bool(variant.context.last_outcome(wheel))
+
+
+def _observe(variant: VariantRun, before: Lock | None, report: Report) -> Lock | None:
+    """Return a variant's new pins, unless they could not be installed. Report what has moved."""
+    python = variant.project.python
+    if python.own_venv and not _has_tensorflow(variant):
+        report.findings.append(drift.no_wheel_to_lock().in_variant(variant.name))
+    now = variant.plan.lockable.observe(variant.context)
+    if now.packages and (conflicts := pip.conflicts(python.executable)):
+        report.findings.append(drift.packages_conflict(conflicts).in_variant(variant.name))
+        return None
+    if not before:
+        return now
+    if now.packages is None and before.request == now.request:
+        now = now.model_copy(update={"packages": before.packages})
+    report.notes += [variant.note(str(difference)) for difference in before.differences(now)]
+    return now

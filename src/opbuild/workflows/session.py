@@ -1,72 +1,75 @@
-"""One run over one project: its locks, its scheduler, and the report that it adds up to."""
+"""One run over a config's chosen variants: its locks, its scheduler, and its graph."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from opbuild.config.load import Options, Source
-from opbuild.config.schema import Config
-from opbuild.diagnose.resources import cache_unusable
 from opbuild.engine import lock
 from opbuild.engine.context import Context
 from opbuild.engine.graph import Graph
 from opbuild.engine.lock import Claim
+from opbuild.engine.node import Node
 from opbuild.engine.runner import Runner
 from opbuild.engine.scheduler import Mode, Scheduler
-from opbuild.engine.state import BuildState
 from opbuild.model.errors import Failure
 from opbuild.model.events import Sink
-from opbuild.model.profile import Profile
-from opbuild.model.report import Report, State
-from opbuild.project.opening import Project, open_config, open_project, without_overrides
-from opbuild.project.validation import validate
-from opbuild.steps.order import COMES_AFTER
+from opbuild.model.findings import Finding
+from opbuild.model.report import State, StepReport
+from opbuild.project.opening import Project
+from opbuild.project.validation import validate, validate_variant
+from opbuild.project.variants import Variants, open_variants, outputs_of
+from opbuild.steps.order import COMES_AFTER, TAKE_TURNS
 from opbuild.steps.plan import Goals, Plan, Policy
+from opbuild.workflows import summary
 from opbuild.workflows.cache_key import cache_key
-
-
-@dataclass(frozen=True)
-class Request:
-    """What every workflow is given. It fills in `report`, which outlives a failure or a signal."""
-
-    options: Options
-    sink: Sink
-    report: Report
-    wants_cache_key: bool = False
-    verbose: bool = False
-    is_offline: bool = False
-    locked: bool = False
-    on_open: Callable[[Project, BuildState], None] | None = None
-    """Called once the config has been read."""
-
-    def in_profile(self, profile: Profile) -> "Request":
-        return replace(self, options=replace(self.options, profile=profile))
-
-    def with_lock(self, locked: bool) -> "Request":
-        """Apply --locked. It also turns precompiled headers off: they can change the bytes."""
-        if not locked:
-            return self
-        assignments = [*self.options.assignments, "build.pch=false"]
-        return replace(self, options=replace(self.options, assignments=assignments), locked=True)
+from opbuild.workflows.request import Request
+from opbuild.workflows.variant_run import VariantRun
 
 
 @dataclass(frozen=True)
 class Session:
-    project: Project
-    plan: Plan
+    opened: Variants
+    variants: list[VariantRun]
+    """The chosen ones, less any that cannot be built as they are configured."""
+    context: Context
+    """For the nodes that belong to no one variant."""
     scheduler: Scheduler
     wanted_outputs: set[Path] | None
     """What the config asks for, with and without its overrides; None if that is not known."""
 
     @property
-    def context(self) -> Context:
-        return self.scheduler.context
+    def only(self) -> VariantRun:
+        """The chosen variant, for a command that cannot serve several."""
+        return next(variant for variant in self.variants if variant.project is self.opened.only)
 
-    def reach(self, goals: Goals, *, despite_failures: bool = False) -> bool:
-        """Settle these goals and all that they need, and return whether none of it failed."""
-        self.scheduler.settle(Graph(goals, {} if despite_failures else COMES_AFTER))
-        return all(step.state is not State.FAILED for step in self.scheduler.reports.values())
+    def reach(
+        self, goals_of: Callable[[VariantRun], Goals], *, despite_failures: bool = False
+    ) -> list[VariantRun]:
+        """Settle each variant's goals and all that they need. Return those where nothing failed."""
+        self.scheduler.settle(self.graph(goals_of, despite_failures=despite_failures))
+        failed = {step.variant for step in self._steps() if step.state is State.FAILED}
+        return [variant for variant in self.variants if variant.name not in failed]
+
+    def graph(
+        self, goals_of: Callable[[VariantRun], Goals], *, despite_failures: bool = False
+    ) -> Graph:
+        """Return one graph for all variants, in which none waits for another to succeed."""
+        graph = Graph()
+        order = {} if despite_failures else COMES_AFTER
+        added: dict[VariantRun, list[Node[Any]]] = {}
+        for variant in self.variants:
+            nodes = graph.add(goals_of(variant), variant.context, order)
+            for earlier in filter(variant.shares_files_with, added):
+                for node in nodes:
+                    if isinstance(node, TAKE_TURNS):
+                        graph.behind[node] += added[earlier]
+            added[variant] = nodes
+        return graph
+
+    def _steps(self) -> list[StepReport]:
+        return list(self.scheduler.reports.values())
 
 
 @contextmanager
@@ -77,81 +80,104 @@ def session(
     *,
     is_forced: bool = False,
     builds: bool = True,
-    draft: tuple[Config, Source] | None = None,
+    opened: Variants | None = None,
 ) -> Iterator[Session]:
     """Open a project for a run, and fill in the report at the end.
 
     A run that `builds` nothing only identifies tools. So a test command may start it, and the
-    project may be read-only. A `draft` stands for a config that has not been written yet.
+    project may be read-only. `opened` stands for a config that is not the one on file.
     """
-    project, state = open_config(*draft) if draft else open_project(request.options)
+    is_on_file = opened is None
+    opened = opened or open_variants(request.options)
+    state, report = opened.state, request.report
     if request.on_open:
-        request.on_open(project, state)
-    validate(project, state.world)
+        request.on_open(opened)
+    projects, refusals = _validated(opened)
     if not builds and not state.is_writable:
         mode = Mode.PREVIEW
-    is_nested = project.layout.root in lock.held_by_parent(state.world)
+    is_nested = state.world.root in lock.held_by_parent(state.world)
     with ExitStack() as stack:
         runner = Runner()
         if mode is Mode.BUILD and (builds or not is_nested):
-            claims = shared_folders(project) if builds or project.clone else []
-            locks = stack.enter_context(locked(project, state, claims, request.sink))
-            runner = stack.enter_context(closing(Runner(project.budget.jobs, locks)))
+            claims = shared_folders([project for project in projects if builds or project.clone])
+            locks = stack.enter_context(locked(opened, claims, request.sink))
+            jobs = min(project.budget.jobs for project in projects)
+            runner = stack.enter_context(closing(Runner(jobs, locks)))
             stack.callback(state.save)
-        wanted_outputs = None if draft else _allow_for_overrides(project, state, request.options)
-        plan = Plan(project, state, replace(policy or Policy(), is_offline=request.is_offline))
-        scheduler = Scheduler(Context(state, is_forced), runner, request.sink, mode)
-        request.report.folders = [project.layout.root, *plan.workspaces]
+        wanted_outputs = _allow_for_overrides(opened, request, is_on_file=is_on_file)
+        context = Context(state, is_forced)
+        policy = replace(policy or Policy(), is_offline=request.is_offline)
+        variants = [_prepare(project, opened, context, policy) for project in projects]
+        scheduler = Scheduler(runner, request.sink, mode)
+        workspaces = [folder for project in projects for folder in project.workspaces]
+        report.folders = [state.world.root, *workspaces]
         try:
             if request.wants_cache_key:
-                request.report.cache_key = cache_key(project, plan, scheduler.context)
-            yield Session(project, plan, scheduler, wanted_outputs)
+                report.cache_key = cache_key(variants)
+            yield Session(opened, variants, context, scheduler, wanted_outputs)
         finally:
-            _complete(request.report, plan, scheduler)
+            summary.complete(report, variants, refusals, scheduler.reports)
 
 
 @contextmanager
-def locked(
-    project: Project, state: BuildState, claims: list[Claim], sink: Sink
-) -> Iterator[list[int]]:
+def locked(opened: Variants, claims: list[Claim], sink: Sink) -> Iterator[list[int]]:
     """Lock a project, and clear away what a killed run has left. Yield the locks' descriptors."""
+    state = opened.state
     with lock.locking(state, claims, sink) as descriptors:
         state.prepare()
-        for folder in {project.layout.wheels_dir, *(path.parent for path in project.outputs)}:
-            state.gate.sweep(folder)
+        for project in opened.chosen:
+            opened.state_of(project).prepare()
+            for folder in {project.layout.wheels_dir, *(path.parent for path in project.outputs)}:
+                state.gate.sweep(folder)
         yield descriptors
 
 
-def shared_folders(project: Project) -> list[Claim]:
-    """Return the folders that other projects may use too: workspaces, and the target Python."""
-    claims = [Claim(folder) for folder in project.workspaces if not folder.is_file()]
-    with suppress(Failure):  # There is no such Python, and a step will say so.
-        is_only_read = not project.python.is_installed_into
-        claims.append(Claim(project.python.prefix, is_shared=is_only_read))
+def shared_folders(projects: Sequence[Project]) -> list[Claim]:
+    """Return the folders that other projects may use too: workspaces, and the target Pythons."""
+    claims = []
+    for project in projects:
+        claims += [Claim(folder) for folder in project.workspaces if not folder.is_file()]
+        with suppress(Failure):  # There is no such Python, and a step will say so.
+            is_only_read = not project.python.is_installed_into
+            claims.append(Claim(project.python.prefix, is_shared=is_only_read))
     return claims
 
 
-def _allow_for_overrides(project: Project, state: BuildState, options: Options) -> set[Path] | None:
+def _validated(opened: Variants) -> tuple[list[Project], list[tuple[Project, Finding]]]:
+    """Return the chosen variants that can be built, and why the rest cannot. Or else raise."""
+    valid = []
+    refusals = []
+    for project in opened.chosen:
+        try:
+            validate_variant(project, [other for other in opened.all if other is not project])
+            validate(project, opened.state.world)
+            valid.append(project)
+        except Failure as failure:
+            variant = project.origin.variant
+            refusals += [(project, finding.in_variant(variant)) for finding in failure.findings]
+    if not valid:
+        raise Failure(*(finding for _, finding in refusals))
+    return valid, refusals
+
+
+def _prepare(project: Project, opened: Variants, shared: Context, policy: Policy) -> VariantRun:
+    """Plan a variant. Its context has its own records, and the whole run's outcomes."""
+    state = opened.state_of(project)
+    context = replace(shared, state=state, variant=project.origin.variant)
+    return VariantRun(project, Plan(project, state, policy), context)
+
+
+def _allow_for_overrides(
+    opened: Variants, request: Request, *, is_on_file: bool
+) -> set[Path] | None:
     """Keep an override for one run from deleting anything, now or in the next run.
 
     Return the outputs that are wanted with or without the overrides.
     """
-    on_file = without_overrides(project, options, state.world)
-    if not on_file:
-        state.gate.one_offs = project.outputs
+    chosen = outputs_of(opened.chosen)
+    on_file = opened.outputs_on_file(request.options) if is_on_file else None
+    if on_file is None:
+        opened.state.gate.one_offs = chosen - outputs_of(opened.others)
         return None
-    state.gate.one_offs = project.outputs - on_file.outputs
-    return project.outputs | on_file.outputs
-
-
-def _complete(report: Report, plan: Plan, scheduler: Scheduler) -> None:
-    report.steps = list(scheduler.reports.values())
-    findings = [finding for step in report.steps for finding in step.findings]
-    report.findings[:0] = dict.fromkeys(findings)
-    store = scheduler.context.state.store
-    if store.problem:
-        report.findings.append(cache_unusable(store))
-    for name, step in plan.proof.verify.items():
-        if verified := scheduler.context.outcome(step):
-            library = step.report(verified.result)
-            report.libraries.append(plan.proof.checks[name].report(library, scheduler.context))
+    opened.state.gate.one_offs = chosen - on_file
+    return chosen | on_file

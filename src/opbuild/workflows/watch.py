@@ -8,15 +8,15 @@ from pathlib import Path
 
 from opbuild.config.load import find, load
 from opbuild.engine.folders import Folder
-from opbuild.engine.state import BuildState
 from opbuild.engine.watcher import Watcher
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.events import Notice, RoundEnded
-from opbuild.model.report import OpReport, Report
+from opbuild.model.report import OpReport, Report, step_label
 from opbuild.project.opening import Project
+from opbuild.project.variants import Variants, outputs_of
 from opbuild.workflows.build import build_ops
-from opbuild.workflows.session import Request
+from opbuild.workflows.request import Request
 
 
 def watch(request: Request, names: Sequence[str], *, test: bool) -> None:
@@ -31,7 +31,7 @@ def watch(request: Request, names: Sequence[str], *, test: bool) -> None:
         this_round = _Round(config, with_tests=test)
         report = this_round.build(request, names)
         if report.libraries:
-            ops = {op.name: op for library in report.libraries for op in library.ops}
+            ops = _ops_by_label(report)
             if known:
                 report.notes += _differences(known, ops)
             known = ops
@@ -47,7 +47,7 @@ class _Round:
     def __init__(self, config: Path, *, with_tests: bool) -> None:
         self._with_tests = with_tests
         self._started_ns = time.time_ns()
-        self._project: Project | None = None
+        self._projects: list[Project] = []
         self._world = World(config.parent)  # This one serves if the config cannot be read.
         self._world.digest(config)
 
@@ -65,33 +65,34 @@ class _Round:
         if report.exit_code and self._suspects_have_changed(report):
             return
         ignored = []
-        if self._project:
-            ignored += [self._project.layout.state_dir, self._project.layout.module_dir]
+        for project in self._projects:
+            ignored += [project.layout.state_dir, project.layout.module_dir]
         # An install is large, and pip cannot change it without changing the folder above.
         for folder in self._world.observed.folders:
             if Path(folder.path).parent.name in ("site-packages", "dist-packages"):
                 ignored.append(Path(folder.path))
         Watcher(self._world, ignored).wait_for_change()
 
-    def _adopt(self, project: Project, state: BuildState) -> None:
-        self._project = project
-        self._world = state.world
+    def _adopt(self, opened: Variants) -> None:
+        self._projects = opened.chosen
+        self._world = opened.state.world
         if self._with_tests:
-            _observe_tests(project, state.world)
+            for project in opened.chosen:
+                _observe_tests(project, self._world)
 
     def _suspects_have_changed(self, report: Report) -> bool:
         """Observe what a failed step may have read, and say if that changed during the round.
 
         A compile that fails leaves no record of its headers, but its error names the one to mend.
         """
-        if not self._project:
+        if not self._projects:
             return False
-        suspects = self._project.inputs()
+        suspects = [path for project in self._projects for path in project.inputs()]
         for finding in report.findings:
             suspects += [self._world.path(name) for name, _ in finding.places()]
-        layout = self._project.layout
-        suspects = [path for path in suspects if not path.is_relative_to(layout.state_dir)]
-        suspects = [path for path in suspects if path not in self._project.outputs]
+        state_dir, outputs = self._projects[0].layout.state_dir, outputs_of(self._projects)
+        suspects = [path for path in suspects if not path.is_relative_to(state_dir)]
+        suspects = [path for path in suspects if path not in outputs]
         return bool(self._world.files(suspects).changed_after(self._started_ns))
 
 
@@ -107,6 +108,13 @@ def _observe_tests(project: Project, world: World) -> None:
                 world.folder(
                     Folder(str(path), r"\..*", (modules,), "pyvenv.cfg", suffixes=(".py",))
                 )
+
+
+def _ops_by_label(report: Report) -> dict[str, OpReport]:
+    ops: dict[str, OpReport] = {}
+    for library in report.libraries:
+        ops |= {step_label(op.name, library.variant): op for op in library.ops}
+    return ops
 
 
 def _differences(before: dict[str, OpReport], after: dict[str, OpReport]) -> Iterator[str]:

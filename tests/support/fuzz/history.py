@@ -232,7 +232,7 @@ class History:
         """Build again, which must do nothing, and keep that run as the command line does."""
         time.sleep(SETTLING_SECONDS)
         started_ns, states = time.time_ns(), []
-        again = self.project.build(*self.settings, on_open=lambda _, state: states.append(state))
+        again = self.project.build(*self.settings, on_open=lambda run: states.append(run.state))
         assert again.did_nothing, again
         no_ops.keep(self.command_line(), self.project.root / CONFIG, *states, started_ns, [])
 

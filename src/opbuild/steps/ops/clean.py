@@ -1,5 +1,6 @@
 """`clean`: remove what opbuild made for ops that are no longer declared."""
 
+import threading
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from opbuild.project.layout import Layout
 from opbuild.steps.ops.pch import PchCache
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf import configure
+
+_REMOVING = threading.Lock()
+"""Each variant has this step, and all of them see the same leftovers."""
 
 
 class CleanStep(Step[None]):
@@ -48,7 +52,9 @@ class CleanStep(Step[None]):
 
     def run(self, job: Job) -> Outcome[None]:
         config = self._layout.config_file.name
-        for path in outputs.remove_made(self._leftovers(job), job.gate):
+        with _REMOVING:
+            removed = outputs.remove_made(self._leftovers(job), job.gate)
+        for path in removed:
             job.note(f"removed {path}")
             job.announce(f"Removed {job.world.name(path)}: no op in {config} makes it any more.")
         declared = set(map(file_name, self._compiled))
@@ -66,9 +72,10 @@ class CleanStep(Step[None]):
         """Return the ops' outputs that are in the ledger, and that nothing asks for."""
         if self._wanted is None:
             return []
+        wheel_dirs = [layout.wheels_dir for layout in self._layout.family]
         leftovers = []
         for path, entry in context.state.gate.made.items():
-            is_tensorflows = configure.is_output(path) or path.parent == self._layout.wheels_dir
+            is_tensorflows = configure.is_output(path) or path.parent in wheel_dirs
             if not (path in self._wanted or entry.is_one_off or is_tensorflows):
                 leftovers.append(path)
         return leftovers

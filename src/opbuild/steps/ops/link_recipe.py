@@ -39,8 +39,7 @@ class LinkRecipe:
 
     @property
     def linker_output(self) -> Path:
-        """Where the linker writes. gold puts this name in the library, so it must never vary."""
-        folder = self.tools.layout.state_dir / "objects" / self.code.objects_dir.name
+        folder = self.tools.layout.linking_dir / self.code.objects_dir.name
         return folder / f".library.so{TEMPORARY_SUFFIX}"
 
     @property

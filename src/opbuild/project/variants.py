@@ -1,0 +1,103 @@
+"""Opening a config: as it stands, and with the overrides of each of its variants."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from opbuild.config import places
+from opbuild.config.load import Loaded, Options, load_all
+from opbuild.config.toml_file import invalid
+from opbuild.diagnose.formatting import listing
+from opbuild.engine.state import BuildState
+from opbuild.engine.store import Store
+from opbuild.engine.world import World
+from opbuild.model.errors import Failure
+from opbuild.model.profile import Profile
+from opbuild.project.layout import Layout
+from opbuild.project.opening import Project
+
+
+@dataclass(frozen=True)
+class Variants:
+    """A project for each variant. The config as it stands counts as one, which has no name."""
+
+    state: BuildState
+    chosen: list[Project]
+    others: list[Project]
+
+    @property
+    def all(self) -> list[Project]:
+        return [*self.chosen, *self.others]
+
+    @property
+    def config_file(self) -> Path:
+        return self.chosen[0].layout.config_file
+
+    @property
+    def only(self) -> Project:
+        """The chosen project, for a command that cannot serve several."""
+        if len(self.chosen) > 1:
+            names = listing(str(project.origin.variant) for project in self.chosen)
+            raise invalid(f"This command takes one variant, not {names}.", "Give --variant once.")
+        return self.chosen[0]
+
+    def state_of(self, project: Project) -> BuildState:
+        return self.state.of_variant(project.layout.variant)
+
+    def outputs_on_file(self, options: Options) -> set[Path] | None:
+        """Return the outputs that the file alone asks for; None if that is not a valid config."""
+        projects = self.all
+        if options.assignments:
+            try:
+                chosen, others = load_all(Options(self.config_file))
+            except Failure:
+                return None
+            projects = _projects([*chosen, *others], self.state.world, Profile.RELEASE, None)
+        return outputs_of(projects)
+
+
+def open_variants(options: Options, *, required: bool = True) -> Variants:
+    """Read the config. Unless it is `required`, a missing one counts as empty."""
+    return open_configs(*load_all(options, required=required), options.profile)
+
+
+def open_project(options: Options, *, required: bool = True) -> tuple[Project, BuildState]:
+    """Open the one variant that the options choose."""
+    variants = open_variants(options, required=required)
+    return variants.only, variants.state_of(variants.only)
+
+
+def open_configs(
+    chosen: Sequence[Loaded],
+    others: Sequence[Loaded] = (),
+    profile: Profile = Profile.RELEASE,
+    folder_name: str | None = None,
+) -> Variants:
+    """Open configs that need not be on file. `folder_name` keeps the first one's build apart."""
+    config_file = chosen[0][1].document.path
+    world = World(config_file.parent)
+    projects = _projects([*chosen, *others], world, profile, folder_name)
+    layout = next(project.layout for project in projects if project.layout.variant is None)
+    store = Store(layout.cache_dir, places.cache_limit(world))
+    state = BuildState(world, store, layout.state_dir, layout.step_folders, profile)
+    world.digest(config_file)
+    return Variants(state, projects[: len(chosen)], projects[len(chosen) :])
+
+
+def outputs_of(projects: Sequence[Project]) -> set[Path]:
+    return set().union(*(project.outputs for project in projects))
+
+
+def _projects(
+    configs: Sequence[Loaded], world: World, profile: Profile, folder_name: str | None
+) -> list[Project]:
+    names = [origin.variant for _, origin in configs]
+    names[0] = folder_name or names[0]
+    family = []
+    for (config, origin), name in zip(configs, names, strict=True):
+        family.append(Layout.of(config, origin.document.path, world, name))
+    projects = []
+    for (config, origin), layout in zip(configs, family, strict=True):
+        layout = replace(layout, profile=profile, family=family)
+        projects.append(Project.of(config, origin, layout, world))
+    return projects

@@ -1,0 +1,75 @@
+"""What a run's steps add up to: its findings, its libraries, and the table of its variants."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from opbuild.diagnose.resources import cache_unusable
+from opbuild.engine.node import Node
+from opbuild.model.findings import Finding
+from opbuild.model.report import LibraryReport, Report, State, StepReport, VariantReport
+from opbuild.project.opening import Project
+from opbuild.workflows.variant_run import VariantRun
+
+Steps = Mapping[Node[Any], StepReport]
+
+
+def complete(
+    report: Report,
+    variants: Sequence[VariantRun],
+    refusals: Sequence[tuple[Project, Finding]],
+    steps: Steps,
+) -> None:
+    """Fill in a report. `refusals` are about the chosen variants that were left out of the run."""
+    report.steps = list(steps.values())
+    findings = [finding for _, finding in refusals]
+    for step in report.steps:
+        findings += step.findings
+    report.findings[:0] = dict.fromkeys(findings)
+    store = variants[0].context.state.store
+    if store.problem:
+        report.findings.append(cache_unusable(store))
+    for variant in variants:
+        report.libraries += _libraries(variant)
+        if variant.name:
+            report.variants.append(_row(variant.name, variant, steps))
+    for project, finding in refusals:
+        results = dict.fromkeys(project.libraries, finding.code.value)
+        report.variants.append(VariantReport(str(finding.variant), None, results))
+
+
+def _libraries(variant: VariantRun) -> list[LibraryReport]:
+    """Describe the libraries that have passed verify."""
+    proof, context = variant.plan.proof, variant.context
+    libraries = []
+    for name, step in proof.verify.items():
+        if verified := context.outcome(step):
+            library = proof.checks[name].report(step.report(verified.result), context)
+            libraries.append(replace(library, variant=variant.name))
+    return libraries
+
+
+def _row(name: str, variant: VariantRun, steps: Steps) -> VariantReport:
+    own = {node: step for node, step in steps.items() if step.variant == name}
+    errors = [finding for step in own.values() for finding in step.findings if finding.is_error]
+    results = {}
+    for library, verify in variant.plan.proof.verify.items():
+        if verify in own:
+            states = [step.state for node, step in own.items() if node.library == library]
+            results[library] = _result(library, own[verify].state, states, errors)
+    tensorflow = variant.context.outcome(variant.plan.tensorflow)
+    return VariantReport(name, tensorflow.result.facts.version if tensorflow else None, results)
+
+
+def _result(library: str, verify: State, states: Sequence[State], errors: Sequence[Finding]) -> str:
+    """Return a word for how a library fared, given the states of its steps in one variant."""
+    causes = [error for error in errors if error.library == library]
+    if verify is State.SKIPPED and not causes:
+        causes = [error for error in errors if not error.library]
+    if causes:
+        return causes[0].code.value
+    if State.STALE in states:
+        return State.STALE.value
+    if verify in (State.SKIPPED, State.FAILED):
+        return str(verify.value)
+    return "ok"
