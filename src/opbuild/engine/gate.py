@@ -91,6 +91,14 @@ class Gate:
         with self.replacing(target) as temporary:
             temporary.write_bytes(os.fsencode(content))
 
+    def update(self, target: Target, content: str) -> None:
+        """Write a file, unless it has this content already."""
+        path = _as_output(target).path
+        if path.is_file() and path.read_bytes() == os.fsencode(content):
+            self.adopt(path)
+        else:
+            self.write(target, content)
+
     def copy(self, source: Path, target: Target, mode: int = 0o644) -> bool:
         """Copy a file into place, and return whether that changed anything.
 

@@ -79,6 +79,15 @@ class Layout:
         return folder / str(self.profile.value)
 
     @property
+    def configured_dirs(self) -> set[Path]:
+        """The output folders that the config and its variants name."""
+        return {self.configured_dir, *(relative.configured_dir for relative in self.family)}
+
+    @property
+    def is_first_variant(self) -> bool:
+        return self.variant == min(filter(None, (each.variant for each in self.family)), default="")
+
+    @property
     def root(self) -> Path:
         return self.config_file.parent
 

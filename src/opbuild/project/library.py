@@ -101,9 +101,16 @@ class LoadableLibrary(Library):
 
     @property
     def path(self) -> Path:
-        if self.table.output and self.layout.is_plain:
-            return self.layout.path(self.table.output)
+        if self.layout.is_plain:
+            return self.plain_path
         return self.layout.output_dir / f"{self.name}.so"
+
+    @property
+    def plain_path(self) -> Path:
+        """Where it lies with neither a variant nor a profile. The config's paths assume that."""
+        if self.table.output:
+            return self.layout.path(self.table.output)
+        return self.layout.configured_dir / f"{self.name}.so"
 
     @property
     def objects_dir(self) -> Path:
@@ -140,7 +147,11 @@ class LoadableLibrary(Library):
 
     @property
     def stub(self) -> Output:
-        return outputs.module((self.selector or self.module).path.with_suffix(".pyi"), self.name)
+        """The type stub. Variants' may differ, so only one of them puts its own in the package."""
+        described = self.module
+        if self.selector and (not self.layout.variant or self.layout.is_first_variant):
+            described = self.selector
+        return outputs.module(described.path.with_suffix(".pyi"), self.name)
 
     @property
     def python_files(self) -> list[Output]:
@@ -193,7 +204,8 @@ class SourcesLibrary(LoadableLibrary):
         return self.code.inputs()
 
     def linked_files(self) -> list[Path]:
-        return self.code.linked_files()
+        moved = self.code.scope.moved
+        return [moved.get(path, path) for path in self.code.linked_files()]
 
     def in_tree(self, tree: Path) -> TreeOp:
         return self.code.in_tree(tree)

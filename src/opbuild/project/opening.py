@@ -13,7 +13,13 @@ from opbuild.model.profile import Profile
 from opbuild.project.clone import Clone
 from opbuild.project.generator import Generator
 from opbuild.project.layout import Layout
-from opbuild.project.library import BuiltinLibrary, Library, SourcesLibrary, TargetLibrary
+from opbuild.project.library import (
+    BuiltinLibrary,
+    Library,
+    LoadableLibrary,
+    SourcesLibrary,
+    TargetLibrary,
+)
 from opbuild.project.python import TargetPython
 from opbuild.project.sources import Scope, SourceSet
 from opbuild.tf import configure
@@ -68,7 +74,9 @@ class Project:
             config, origin, layout, python, tree, clone, machine, budget, scope, generators, {}
         )
         for name, table in config.ops.items():
-            project.libraries[name] = project._library(name, table)
+            library = project.libraries[name] = project._library(name, table)
+            if isinstance(library, LoadableLibrary) and not layout.is_plain:
+                scope.moved[library.plain_path] = library.path
         return project
 
     @property

@@ -46,6 +46,8 @@ class Scope:
     helpers: dict[str, "SourceSet"] = field(default_factory=dict)
     generated: set[Path] = field(default_factory=set)
     """The outputs that the generators declare."""
+    moved: dict[Path, Path] = field(default_factory=dict)
+    """Where a variant or a profile has each library, by the path that the config gives it."""
 
     def path(self, text: str) -> Path:
         """Return the path that some text in `sources`, `inputs` or `outputs` stands for."""

@@ -3,7 +3,7 @@
 import keyword
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
@@ -42,11 +42,14 @@ def module_text(library: str, ops: Sequence[Op], build: Build, gradient: str | N
     )
 
 
-def selector_text(modules: Mapping[Profile, str]) -> str:
-    """Return the module that runs one profile's. Their paths start from it."""
-    by_name = {profile.value: path for profile, path in modules.items()}
-    template = Template(_SELECTOR.read_text())
-    return HEADER + template.substitute(modules=ascii(by_name), variable=VARIABLE)
+def selector_text(module: str, output_dirs: Sequence[str]) -> str:
+    """Return the module that runs one variant's and profile's. Relative paths start from it."""
+    return HEADER + Template(_SELECTOR.read_text()).substitute(
+        file_name=ascii(f"{module}.py"),
+        output_dirs=ascii(sorted(output_dirs)),
+        profiles=ascii([profile.value for profile in Profile]),
+        variable=VARIABLE,
+    )
 
 
 @cache

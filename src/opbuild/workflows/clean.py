@@ -87,10 +87,9 @@ def _remove_outputs(made: list[Path], layout: Layout, state: BuildState) -> Iter
             yield f"Removed {state.world.name(path)}"
         elif path.exists():
             yield f"Kept {state.world.name(path)}: it has been changed since opbuild made it"
-    output_dirs = [relative.configured_dir for relative in layout.family]
     for path in removed:
         for folder in path.parents:
-            if any(map(folder.is_relative_to, output_dirs)):
+            if any(map(folder.is_relative_to, layout.configured_dirs)):
                 state.gate.remove_if_empty(folder)
 
 

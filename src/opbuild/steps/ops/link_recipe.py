@@ -1,5 +1,6 @@
 """The link command of a `sources` op."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ _NEEDED_AT_LINK = re.compile(
     r"-(fopenmp|pthread|flto|fuse-ld|f(no-)?sanitize|-?coverage$|fprofile-(arcs|(instr-)?generate))"
 )
 _CHOOSES_A_LINKER = re.compile(r"-fuse-ld|-B(?!static|dynamic|symbolic)|--ld-path")
+_FROM_ORIGIN = re.compile(r"\$(?:ORIGIN|\{ORIGIN\})([^:]*)")
 _NEEDS_THE_DEFAULT_LINKER = re.compile(r"-flto|-T|--script")
 
 
@@ -26,6 +28,8 @@ class LinkRecipe:
     code: SourceSet
     objects: Sequence[Path]
     """The library's own objects, and then its helpers' archives."""
+    plain_path: Path | None = None
+    """Where the library lies with neither a variant nor a profile."""
 
     @cached_property
     def copts(self) -> list[str]:
@@ -58,6 +62,9 @@ class LinkRecipe:
         """What follows the objects: a linker drops a library that comes before its user."""
         tools, code = self.tools, self.code
         words = [f"-L{tools.folder(name)}" for name in code.inherited("lib_dirs")]
+        if not code.scope.moved.keys().isdisjoint(code.linked_files()):
+            beside = f"-L{tools.operand(tools.layout.output_dir)}"
+            words = [beside, *linker.run_path("$ORIGIN"), *words]
         for name in code.inherited("libs"):
             words += self._library_flags(tools.fill(name))
         for package in tools.package_flags(code):
@@ -72,6 +79,7 @@ class LinkRecipe:
         if any(flag.startswith("-flto") for flag in self.copts):  # Then the link compiles too.
             words += tools.path_maps
         words += map(tools.fill, code.inherited("linkopts"))
+        words += self._rebased_run_paths(code.inherited("linkopts"))
         if tools.cuda:
             if nvcc.is_relocatable(code.inherited("nvcc_flags")):
                 words.append(nvcc.DEVICE_RUNTIME)
@@ -126,24 +134,42 @@ class LinkRecipe:
             options.append(f"-Wl,--dependency-file={self.tools.operand(self.depfile)}")
         return self.bare_command(options, self.linker_output)
 
+    def _rebased_run_paths(self, words: Sequence[str]) -> list[str]:
+        """Return flags by which the user's $ORIGIN paths still hold from a deeper output folder."""
+        layout = self.tools.layout
+        if layout.is_plain or not self.plain_path:
+            return []
+        way_back = os.path.relpath(self.plain_path.parent, layout.output_dir)
+        rebased = []
+        for word in flags.flatten(words, self.tools.world):
+            for rest in _FROM_ORIGIN.findall(word):
+                rebased += linker.run_path(f"$ORIGIN/{os.path.normpath(way_back + rest)}")
+        return rebased
+
     def _user_says(self, pattern: re.Pattern[str]) -> bool:
         given = [*self.copts, *self.code.inherited("linkopts")]
         return any(map(pattern.match, flags.flatten(given, self.tools.world)))
 
     def _library_flags(self, name: str) -> list[str]:
         """Return the flags for an entry of `libs`, which is a path or a name for -l."""
-        world = self.tools.world
+        world, moved = self.tools.world, self.code.scope.moved
+
+        def is_there(path: Path) -> bool:
+            return path in moved or world.is_file(path)
+
         lib_dirs = self.code.inherited("lib_dirs")
         folders = [world.path(self.tools.folder(text)) for text in lib_dirs]
         if "/" in name or name.endswith(".a"):
             places = [self.tools.layout.path(name), *(folder / name for folder in folders)]
-            found = next(filter(world.is_file, places), None)
+            found = next(filter(is_there, places), None)
             words = [self.tools.operand(found or places[0])]
         else:
             if ".so" in Path(name).suffixes and not name.startswith(":"):
                 name = f":{name}"
-            found = next(filter(world.is_file, _places_of(name, folders)), None)
+            found = next(filter(is_there, _places_of(name, folders)), None)
             words = [f"-l{name}"]
+        if found and found in moved:  # Another library of the project: this build's, not that one.
+            return [f"-l:{moved[found].name}"]
         if found and found.suffix == ".a" and self._registers_ops(found):
             # Nothing refers to a registration, so the linker would leave it out.
             return ["-Wl,--whole-archive", *words, "-Wl,--no-whole-archive"]

@@ -96,7 +96,8 @@ class SourcesStep(Step[bool]):
         device_link = DeviceLink.of(compiling, objects + self._archives())
         if device_link:
             objects.append(device_link.output)
-        return compiling, device_link, LinkRecipe(tools, code, objects + self._archives())
+        linking = LinkRecipe(tools, code, objects + self._archives(), self._library.plain_path)
+        return compiling, device_link, linking
 
     def _archives(self) -> list[Path]:
         return [helper.code.archive for helper in self.helpers]

@@ -25,7 +25,6 @@ from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Load, TensorFlow
 from opbuild.model.findings import Finding
-from opbuild.model.profile import Profile
 from opbuild.model.report import LibraryReport, OpReport
 from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary
 from opbuild.steps.proof.runtime import Runtime
@@ -94,7 +93,9 @@ class VerifyLibraryStep(VerifyStep):
         key = self._runtime_key(context)
         key.add("module", f"{module} for {library}", label="the module")
         if selector := self._library.selector:
-            key.add("selector", context.world.name(selector.path), label="the module's package")
+            text = self._selector_text(selector.path, context)
+            described = digest_of([context.world.name(selector.path), text])
+            key.add("selector", described, label="the module in the package")
         if gradient := self._library.gradient:
             key.add("gradient", self._path_from_module(gradient, context))
         key.add_files(context.world.files([self._library.path]))
@@ -125,8 +126,8 @@ class VerifyLibraryStep(VerifyStep):
         binary = self._path_from_module(library.path, job)
         gradient = self._path_from_module(library.gradient, job) if library.gradient else None
         job.gate.write(library.module, pymodule.module_text(binary, load.ops, build, gradient))
-        if library.selector:
-            job.gate.write(library.selector, self._selector_text(library.selector.path, job))
+        if library.selector:  # Another variant's check may be reading it.
+            job.gate.update(library.selector, self._selector_text(library.selector.path, job))
         job.gate.write(library.stub, pymodule.stub_text(load.ops))
 
         read = {*load.mapped, *searched} - {library.path.resolve()}
@@ -160,11 +161,9 @@ class VerifyLibraryStep(VerifyStep):
 
     def _selector_text(self, selector: Path, context: Context) -> str:
         folder = context.world.resolve(selector.parent)
-        modules = {}
-        for profile in Profile:
-            module = self._library.in_profile(profile).module.path
-            modules[profile] = os.path.relpath(context.world.resolve(module), folder)
-        return pymodule.selector_text(modules)
+        output_dirs = map(context.world.resolve, self._library.layout.configured_dirs)
+        relative = [os.path.relpath(output_dir, folder) for output_dir in output_dirs]
+        return pymodule.selector_text(self._library.module_name, relative)
 
     def _baseline(self, job: Job) -> Load | None:
         """Return the last full load, if it was into this same runtime."""

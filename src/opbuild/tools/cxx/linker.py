@@ -18,7 +18,7 @@ def selection(name: str | None) -> list[str]:
     return [f"-fuse-ld={name}"]
 
 
-def run_path(folder: Path) -> list[str]:
+def run_path(folder: str | Path) -> list[str]:
     """Return the flags by which a library looks in a folder when it is loaded."""
     return ["-Xlinker", f"-rpath={folder}"]  # -Wl would split a name at its commas.
 
