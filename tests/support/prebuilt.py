@@ -16,9 +16,10 @@ def scale_object(release=OLD):
         (folder / "op.cc").write_text(ops.scale_op("Scale", "val()", 'extern "C" int val();\n'))
         flags = [f"-I{release.folder}/include", f"-std={release.standard}", "-DNDEBUG"]
         flags.append(f"-D_GLIBCXX_USE_CXX11_ABI={release.abi}")
+        flags.append(f"-ffile-prefix-map={release.folder}=tensorflow")
         call("g++", "-c", "-w", "-fPIC", *flags, "op.cc", cwd=folder)
 
-    return once(f"scale-by-val-object-{release}", compile_it) / "op.o"
+    return once(f"scale-by-val-{release}", compile_it) / "op.o"
 
 
 def declare(project, source=DEFINES_VAL, linkopts=(), keys=""):

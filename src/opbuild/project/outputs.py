@@ -7,7 +7,10 @@ from typing import Any
 from opbuild.engine import files, typed_json
 from opbuild.engine.gate import Output, ProjectGate
 from opbuild.model.build_record import record_path
+from opbuild.model.shipped import MANIFEST
+from opbuild.project.layout import Layout
 from opbuild.tf import pymodule
+from opbuild.tools.python import wheelfile
 
 
 def artifact(path: Path, fix: str = "Move it away.") -> Output:
@@ -21,12 +24,21 @@ def build_record(artifact: Path) -> Output:
 
 def module(path: Path, library: str) -> Output:
     """Return a library's Python module or stub, which is opbuild's if it has the header."""
-    return Output(path, _has_module_header, f"Move it, or set `module` in [ops.{library}].")
+    return Output(path, has_module_header, f"Move it, or set `module` in [ops.{library}].")
 
 
 def compile_commands(path: Path) -> Output:
     """Return the compilation database. Another tool's is kept, and serves just as well."""
     return Output(path, _names_our_objects, is_optional=True)
+
+
+def wheel_of_ops(path: Path) -> Output:
+    """Return a wheel that `dist` makes, which is opbuild's if it has the manifest."""
+
+    def has_manifest(wheel: Path) -> bool:
+        return any(name.endswith(f".dist-info/{MANIFEST}") for name in wheelfile.contents(wheel))
+
+    return Output(path, has_manifest, "Move it away, or name another folder with --out.")
 
 
 def remove_made(paths: Sequence[Path], gate: ProjectGate) -> list[Path]:
@@ -46,13 +58,21 @@ def remove_made(paths: Sequence[Path], gate: ProjectGate) -> list[Path]:
     return removed
 
 
+def remove_empty_folders(removed: Sequence[Path], layout: Layout, gate: ProjectGate) -> None:
+    """Remove the folders inside an output folder that held only these files."""
+    for path in removed:
+        for folder in path.parents:
+            if not layout.configured_dirs.isdisjoint(folder.parents):
+                gate.remove_if_empty(folder)
+
+
 def _is_build_record(path: Path) -> bool:
     # Either field will do, so that one damaged byte does not disown a record.
     text = files.read_text(path)
     return '"opbuild":' in text or '"cxx11_abi":' in text
 
 
-def _has_module_header(path: Path) -> bool:
+def has_module_header(path: Path) -> bool:
     return files.read_text(path).removeprefix("\ufeff").startswith(pymodule.HEADER.rstrip())
 
 

@@ -87,10 +87,10 @@ def _remove_outputs(made: list[Path], layout: Layout, state: BuildState) -> Iter
             yield f"Removed {state.world.name(path)}"
         elif path.exists():
             yield f"Kept {state.world.name(path)}: it has been changed since opbuild made it"
-    for path in removed:
-        for folder in path.parents:
-            if any(map(folder.is_relative_to, layout.configured_dirs)):
-                state.gate.remove_if_empty(folder)
+    if removed:
+        outputs.remove_empty_folders(removed, layout, state.gate)
+        for folder in layout.configured_dirs:
+            state.gate.remove_if_empty(folder)
 
 
 def _leave_venv(folder: Path | None, world: World) -> Iterator[str]:

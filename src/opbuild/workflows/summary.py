@@ -51,25 +51,27 @@ def _libraries(variant: VariantRun) -> list[LibraryReport]:
 
 def _row(name: str, variant: VariantRun, steps: Steps) -> VariantReport:
     own = {node: step for node, step in steps.items() if step.variant == name}
-    errors = [finding for step in own.values() for finding in step.findings if finding.is_error]
     results = {}
     for library, verify in variant.plan.proof.verify.items():
         if verify in own:
-            states = [step.state for node, step in own.items() if node.library == library]
-            results[library] = _result(library, own[verify].state, states, errors)
+            results[library] = _result(library, verify, own)
     tensorflow = variant.context.outcome(variant.plan.tensorflow)
     return VariantReport(name, tensorflow.result.facts.version if tensorflow else None, results)
 
 
-def _result(library: str, verify: State, states: Sequence[State], errors: Sequence[Finding]) -> str:
-    """Return a word for how a library fared, given the states of its steps in one variant."""
-    causes = [error for error in errors if error.library == library]
-    if verify is State.SKIPPED and not causes:
-        causes = [error for error in errors if not error.library]
-    if causes:
-        return causes[0].code.value
-    if State.STALE in states:
+def _result(library: str, verify: Node[Any], steps: Steps) -> str:
+    """Return a word for how a library fared, given the steps of one variant."""
+    state = steps[verify].state
+    causes = []
+    for node, step in steps.items():
+        bears_on_it = state is State.SKIPPED or verify in node.needs
+        for finding in step.findings:
+            if finding.library == library or (bears_on_it and not finding.library):
+                causes.append(finding)
+    if errors := [finding for finding in causes if finding.is_error]:
+        return errors[0].code.value
+    if any(step.state is State.STALE for node, step in steps.items() if node.library == library):
         return State.STALE.value
-    if verify in (State.SKIPPED, State.FAILED):
-        return str(verify.value)
+    if state in (State.SKIPPED, State.FAILED):
+        return str(state.value)
     return "ok"
