@@ -61,7 +61,7 @@ def _unknown_key_fix(key: KeyPath) -> str:
         for name, table in TABLES.items():
             if unknown not in table.model_fields or table is VariantTable:
                 continue
-            if is_in_variant:
+            if is_in_variant and name in VariantTable.model_fields:
                 return f"Write {heading(name).strip('[]')}.{unknown}."
             return f"Move {unknown} under {heading(name)}."
     if close := difflib.get_close_matches(unknown.lower(), valid_keys):

@@ -15,6 +15,7 @@ from pydantic import (
 from opbuild.config.values import (
     Abi,
     Address,
+    Backend,
     Capability,
     Cpu,
     Label,
@@ -22,6 +23,8 @@ from opbuild.config.values import (
     Memory,
     ModuleName,
     Package,
+    PackageName,
+    PackageVersion,
     PythonFile,
     PythonName,
     Ref,
@@ -256,6 +259,16 @@ class VariantTable(Table):
     generate: dict[str, Any] = _key({}, "Keys of any `[generate.NAME]`.")
 
 
+class DistTable(Table):
+    """The wheel of the ops. `name` and `version` are for a project with no `pyproject.toml`."""
+
+    name: PackageName | None = _key(None, "Default: the first library's module, or its package.")
+    version: PackageVersion = _key("0.0.0", "The wheel's version.")
+    backend: Backend = _key(
+        "setuptools.build_meta", "What to wrap, where `build-backend` is `opbuild.backend`."
+    )
+
+
 class Config(Table):
     """The whole of opbuild.toml."""
 
@@ -267,6 +280,7 @@ class Config(Table):
     helpers: dict[LibraryName, HelperTable] = {}
     ops: dict[LibraryName, OpTable] = {}
     variants: dict[VariantName, VariantTable] = {}
+    dist: DistTable = Field(default_factory=DistTable.model_construct)
 
 
 TABLES: dict[str, type[Table]] = {
@@ -278,6 +292,7 @@ TABLES: dict[str, type[Table]] = {
     "helpers": HelperTable,
     "generate": GenerateTable,
     "variants": VariantTable,
+    "dist": DistTable,
 }
 NAMED_TABLES = ("ops", "helpers", "generate", "variants")
 """The tables of which a config may have several, each under a name."""

@@ -81,6 +81,16 @@ def _check_silenced(value: str) -> str:
     return value
 
 
+def _check_version(value: str) -> str:
+    """Accept a Python package's version, and return its normal form."""
+    from packaging.version import InvalidVersion, Version  # Slow to import, and seldom needed.
+
+    try:
+        return str(Version(value))
+    except InvalidVersion as error:
+        raise ValueError("write a version that pip accepts: 1.0, 2.1rc1") from error
+
+
 def _check_variant_name(value: str) -> str:
     """Accept a name that can be a folder beside the others in the output folder, and an extra."""
     if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,58}[A-Za-z0-9])?", value):
@@ -109,6 +119,18 @@ ModuleName = Annotated[str, AfterValidator(_check_module_name)]
 PythonFile = Annotated[Text, _matching(r".*\.py", "write the path of a .py file")]
 Silenced = Annotated[str, AfterValidator(_check_silenced)]
 VariantName = Annotated[str, AfterValidator(_check_variant_name)]
+PackageName = Annotated[
+    str,
+    _matching(
+        r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,98}[A-Za-z0-9])?",
+        "a name is letters and digits, with _ . - between them",
+    ),
+]
+PackageVersion = Annotated[str, AfterValidator(_check_version)]
+Backend = Annotated[
+    str,
+    _matching(r"(?!opbuild\b)[\w.]+(:[\w.]+)?", "name the backend to wrap: hatchling.build"),
+]
 Abi = Annotated[
     int | None, PlainValidator(_parse_abi), WithJsonSchema({"enum": [0, 1, False, True]})
 ]

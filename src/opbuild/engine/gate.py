@@ -11,7 +11,7 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -206,8 +206,8 @@ class ProjectGate(Gate):
 
     def __init__(self, root: Path, ledger_path: Path, private: Sequence[Path]) -> None:
         super().__init__([ledger_path, *private])
-        self.one_offs: Collection[Path] = ()
-        """Outputs that only this run's overrides ask for. The ledger marks them so."""
+        self.one_offs: set[Path] = set()
+        """Outputs that this run asks for, and the config does not. The ledger marks them so."""
         self._root = root
         self._ledger_path = ledger_path
         self._lock = threading.Lock()

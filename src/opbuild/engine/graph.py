@@ -23,14 +23,16 @@ class Graph:
         self.behind: dict[Node[Any], list[Node[Any]]] = {}
         """Nodes that must have ended first, however they end: they use the same files."""
 
-    def add(self, goals: Iterable[Node[Any]], context: Context, order: Order) -> list[Node[Any]]:
+    def add(
+        self, goals: Iterable[Node[Any]], context: Context, order: Order | None = None
+    ) -> list[Node[Any]]:
         """Add goals and what they need, and return the new nodes. `order` holds among those."""
         nodes = [node for node in with_needs(goals) if node not in self.contexts]
         for node in nodes:
             self.contexts[node] = context
             self.after[node] = []
             self.behind[node] = []
-        for later_kind, earlier_kinds in order.items():
+        for later_kind, earlier_kinds in (order or {}).items():
             earlier = [node for node in nodes if isinstance(node, earlier_kinds)]
             for node in nodes:
                 if isinstance(node, later_kind):

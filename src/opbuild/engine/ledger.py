@@ -11,7 +11,7 @@ from opbuild.engine import files
 class Entry:
     digest: str
     is_one_off: bool = False
-    """Whether only an override on the command line asked for the file."""
+    """Whether only the command line asked for the file."""
 
 
 def read(path: Path) -> dict[str, Entry]:

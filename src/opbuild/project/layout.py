@@ -173,9 +173,14 @@ class Layout:
         return self.private_dir / "reproduce" / self.profile.value
 
     @property
+    def dist_dir(self) -> Path:
+        """The folder of the build backend's venv, and of a wheel that is not proven yet."""
+        return self.private_dir / "dist"
+
+    @property
     def step_folders(self) -> list[Path]:
         """The folders that are wholly the steps' own, and that `clean` removes."""
         downloads = [self.own_bazel_dir, self.own_wheelhouse_dir]
         compiled = [self.in_profile(profile).objects_dir for profile in Profile]
         compiled += [self.pch_dir, self.shims_dir, self.generated_dir]
-        return [*compiled, self.notes_dir, self.scripts_dir.parent, *downloads]
+        return [*compiled, self.notes_dir, self.scripts_dir.parent, self.dist_dir, *downloads]

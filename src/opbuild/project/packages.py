@@ -8,6 +8,11 @@ from pathlib import Path
 from opbuild.engine.world import World
 from opbuild.model.facts import Interpreter
 
+_FOR_DEVELOPERS = {
+    *("test", "tests", "testing", "benchmark", "benchmarks", "doc", "docs", "example", "examples"),
+    *("scripts", "tools", "third_party", "build", "dist", "src"),
+}
+
 
 @dataclass(frozen=True)
 class OwnPackages:
@@ -30,6 +35,14 @@ class OwnPackages:
             if self._packages_in(folder) and not self.hidden_by(folder, interpreter()):
                 folders.append(folder)
         return folders
+
+    def for_users(self) -> list[Path]:
+        """Return the packages, without those that by their names only serve the developers."""
+        found = []
+        for folder in self._folders:
+            names = [name for name in self._packages_in(folder) if name.isidentifier()]
+            found += [folder / name for name in names if name not in _FOR_DEVELOPERS]
+        return found
 
     def hidden_by(self, folder: Path, interpreter: Interpreter) -> list[str]:
         """Return the standard and installed modules that a folder on PYTHONPATH would hide."""

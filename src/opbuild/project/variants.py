@@ -41,6 +41,17 @@ class Variants:
             raise invalid(f"This command takes one variant, not {names}.", "Give --variant once.")
         return self.chosen[0]
 
+    @property
+    def plain(self) -> Project:
+        """The config as it stands, chosen or not."""
+        return next(project for project in self.all if project.layout.variant is None)
+
+    @property
+    def library_outputs(self) -> set[Path]:
+        """The files that opbuild itself makes for any variant: not those of the generators."""
+        generated = set().union(*(project.scope.generated for project in self.all))
+        return outputs_of(self.all) - generated
+
     def state_of(self, project: Project) -> BuildState:
         return self.state.of_variant(project.layout.variant)
 

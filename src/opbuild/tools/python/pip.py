@@ -102,6 +102,11 @@ def project_name(requirement: str) -> str | None:
     return None
 
 
+def required_name(requirement: str) -> str:
+    """Return the project in a requirement of PEP 508, which may have a URL and a marker."""
+    return canonical(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
+
+
 def split_extras(package: str) -> tuple[str, str]:
     """Split "tensorflow[and-cuda]==2.15" into "tensorflow==2.15" and "[and-cuda]"."""
     match = re.fullmatch(r"([\w.-]+|.*\.whl)(\[[\w, .-]*\])(.*)", package.strip())

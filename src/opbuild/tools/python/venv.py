@@ -107,12 +107,22 @@ class Venv:
         gate.write(self._mark, self._origin(base))
         self.world.invalidate()
 
+    def create_empty(self, base: Interpreter, run: Run) -> None:
+        """Make the venv without even pip in it."""
+        self.create(base, run, add_pip=lambda: True)
+
     def remove(self) -> None:
         """Remove a venv that opbuild made. Whatever else was put in its folder stays."""
         self._empty()
         gate = Gate([self._mark])
         gate.remove(self._mark)
         gate.remove_if_empty(self.folder)
+
+    def see_packages_of(self, site_dirs: Sequence[Path]) -> None:
+        """Put folders on the import path, after the venv's own. Their .pth files are not read."""
+        line = f"import sys; sys.path += {list(map(str, site_dirs))!a}\n"
+        for site in self._sites():
+            self.gate.write(site / "outer-packages.pth", line)
 
     def users(self) -> list[VenvUser]:
         """Return the projects whose modules the venv imports, in import order."""

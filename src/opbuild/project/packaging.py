@@ -1,0 +1,61 @@
+"""How a project describes its own Python package, if it does."""
+
+from pathlib import Path
+from typing import Any
+
+from opbuild.config.schema import DistTable
+from opbuild.config.toml_file import Document, invalid
+from opbuild.engine.world import World
+from opbuild.tools.python import pip
+from opbuild.tools.python.build_backend import BuildSystem
+
+PYPROJECT = "pyproject.toml"
+_OWN_BACKEND = "opbuild.backend"
+
+
+def build_system(table: DistTable, world: World) -> BuildSystem | None:
+    """Return the backend that packs the project's Python. With None, that is left to opbuild."""
+    document = Document(world.path(PYPROJECT))
+    if world.is_file(document.path):
+        world.digest(document.path)
+        document = Document.read(document.path)
+    data = document.parse()
+    if "build-system" in data:
+        return _declared(data["build-system"], document, table)
+    if "project" in data or (world.is_file("setup.py") and not table.name):
+        return BuildSystem()
+    return None
+
+
+def _declared(declared: Any, document: Document, table: DistTable) -> BuildSystem:
+    """Return what a [build-system] table stands for, with opbuild's own backend taken out."""
+    if not isinstance(declared, dict):
+        raise invalid(f"{document.place_of(['build-system'])}: build-system must be a table.")
+    requires = _strings(declared.get("requires"), "requires", document)
+    backend_path = _strings(declared.get("backend-path", []), "backend-path", document)
+    backend = str(declared.get("build-backend", BuildSystem.backend))
+    for folder in backend_path:
+        if not (document.path.parent / folder).resolve().is_relative_to(document.path.parent):
+            place = document.place_of(["build-system", "backend-path"])
+            raise invalid(f"{place}: {folder} is not inside the project.")
+    if backend != _OWN_BACKEND:
+        return BuildSystem(backend, requires, backend_path)
+    requires = [text for text in requires if pip.required_name(text) != "opbuild"]
+    if table.backend.startswith("setuptools."):
+        requires += BuildSystem.requires
+    return BuildSystem(table.backend, requires)
+
+
+def _strings(value: Any, key: str, document: Document) -> list[str]:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return value
+    place = document.place_of(["build-system", key])
+    raise invalid(f"{place}: build-system.{key} must be a list of strings.")
+
+
+def name_in_wheel(path: Path, root: Path) -> Path | None:
+    """Return the name that a file of the project has in its wheel, if it is packed."""
+    for folder in (root / "src", root):
+        if path.is_relative_to(folder):
+            return path.relative_to(folder)
+    return None

@@ -1,0 +1,83 @@
+"""A project's PEP 517 backend, whose hooks are called in a Python of their own."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, BuildBackendWarning
+
+from opbuild.engine.job import Job
+from opbuild.engine.process import Command
+from opbuild.model.credentials import redact
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code
+from opbuild.tools.python.own_tools import build_time
+
+_ERROR_LINES = 12
+
+
+@dataclass(frozen=True)
+class BuildSystem:
+    """The [build-system] table of a pyproject.toml. The defaults are those of PEP 517."""
+
+    backend: str = "setuptools.build_meta:__legacy__"
+    requires: Sequence[str] = ("setuptools>=40.8.0",)
+    backend_path: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class BuildBackend:
+    system: BuildSystem
+    python: Path
+    """One that has what the system requires."""
+    job: Job
+
+    def more_requirements(self) -> list[str]:
+        with self._hooks() as hooks:
+            return list(hooks.get_requires_for_build_wheel())
+
+    def build_wheel(self, folder: Path) -> Path:
+        with self._hooks() as hooks:
+            return folder / hooks.build_wheel(str(folder))
+
+    @contextmanager
+    def _hooks(self) -> Iterator[BuildBackendHookCaller]:
+        job, system = self.job, self.system
+        with job.scratch() as scratch, warnings.catch_warnings():
+            warnings.simplefilter("ignore", BuildBackendWarning)
+            # Else setuptools would litter the project, and pack what an earlier build left there.
+            settings, place = scratch / "setup.cfg", job.world.name(scratch)
+            job.gate.write(settings, f"[build]\nbuild_base={place}\n[egg_info]\negg_base={place}\n")
+            search_path = [str(self.python.parent), job.world.variable("PATH") or os.defpath]
+            variables = {
+                "DIST_EXTRA_CONFIG": str(settings),
+                "PATH": os.pathsep.join(search_path),
+                "PYTHONDONTWRITEBYTECODE": "1",
+                "PYTHONPATH": None,
+                "SOURCE_DATE_EPOCH": build_time(job.world),
+            }
+
+            def run(
+                cmd: Sequence[str],
+                cwd: str | None = None,
+                extra_environ: Mapping[str, str] | None = None,
+            ) -> None:
+                self._run(Command(cmd, job.world.root, {**variables, **(extra_environ or {})}))
+
+            root, python = str(job.world.root), str(self.python)
+            try:
+                yield BuildBackendHookCaller(root, system.backend, system.backend_path, run, python)
+            except BackendUnavailable as error:
+                message = f"The build backend {system.backend} cannot be imported."
+                fix = "Correct its name, or add its package to `requires` in pyproject.toml."
+                raise Failure.of(Code.CONFIG_INVALID, message, fix) from error
+
+    def _run(self, command: Command) -> None:
+        done = self.job.run(command)
+        if not done.ok:
+            lines = redact(done.output).strip().splitlines()[-_ERROR_LINES:]
+            message = f"The project's build backend, {self.system.backend}, failed."
+            raise Failure.of(Code.BUILD_FAILED, message, detail="\n".join(lines))

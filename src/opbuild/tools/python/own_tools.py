@@ -1,0 +1,106 @@
+"""The packaging tools that are installed with opbuild: wheel, auditwheel and patchelf."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import metadata, util
+from pathlib import Path
+
+from opbuild.engine.process import Command, Completed, Run
+from opbuild.engine.world import World
+from opbuild.model.credentials import redact
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code
+
+_EARLIEST_ZIP_TIME = "315532800"  # 1980
+_ERROR_LINES = 6
+
+
+@dataclass(frozen=True)
+class PackagingTools:
+    """Each method that makes a file or a folder puts it in an empty folder, and returns it."""
+
+    python: Path
+    """opbuild's own."""
+    world: World
+    run: Run
+
+    def unpack(self, wheel: Path, folder: Path) -> Path:
+        self._module("wheel", ["unpack", "--dest", folder, wheel])
+        return next(folder.iterdir())
+
+    def pack(self, contents: Path, folder: Path) -> Path:
+        """Make a wheel whose bytes depend neither on the time nor on the umask."""
+        for path in filter(Path.is_file, contents.rglob("*")):
+            is_executable = path.stat().st_mode & 0o100
+            path.chmod(0o755 if is_executable else 0o644)
+        self._module("wheel", ["pack", "--dest-dir", folder, contents])
+        return next(folder.iterdir())
+
+    def repair(self, wheel: Path, folder: Path, libraries: Path, excluded: Iterable[str]) -> Path:
+        """Copy into a wheel the shared libraries that it needs, and give it its true tag.
+
+        They are looked for in `libraries` first. Those that are `excluded` stay outside.
+        """
+        arguments: list[str | Path] = ["repair", "--plat=auto", "-z0", "--wheel-dir", folder]
+        arguments += [f"--exclude={name}" for name in excluded]
+        search_path = [str(self._patchelf.parent), self.world.variable("PATH") or os.defpath]
+        variables = {
+            "AUDITWHEEL_LD_LIBRARY_PATH": str(libraries),
+            "PATH": os.pathsep.join(search_path),
+        }
+        self._module("auditwheel", [*arguments, wheel], variables)
+        return next(folder.iterdir())
+
+    def run_path(self, library: Path) -> str:
+        return self._patch(["--print-rpath"], library).output.strip()
+
+    def set_run_path(self, library: Path, folders: Sequence[str]) -> None:
+        """Replace a library's run path. This also blanks the old text, which removing does not."""
+        self._patch(["--set-rpath", ":".join(folders)], library)
+
+    def replace_needed(self, library: Path, old: str, new: str) -> None:
+        self._patch(["--replace-needed", old, new], library)
+
+    @cached_property
+    def _patchelf(self) -> Path:
+        for distribution in metadata.distributions(name="patchelf"):
+            for file in distribution.files or ():
+                if file.name == "patchelf":
+                    return Path(os.path.normpath(str(file.locate())))
+        if found := self.world.which("patchelf"):
+            return found
+        raise _not_installed("patchelf")
+
+    def _patch(self, options: Sequence[str], library: Path) -> Completed:
+        return self._call("patchelf", Command([self._patchelf, *options, library]))
+
+    def _module(
+        self, name: str, arguments: Sequence[str | Path], variables: Mapping[str, str] | None = None
+    ) -> None:
+        spec = util.find_spec(name)
+        if not (spec and spec.origin):
+            raise _not_installed(name)
+        # In pip's isolated build, opbuild's packages are not among those of its Python.
+        site = Path(spec.origin).parents[1]
+        env = {"PYTHONPATH": str(site), "SOURCE_DATE_EPOCH": build_time(self.world)}
+        argv = [self.python, "-m", name, *arguments]
+        self._call(name, Command(argv, site, env | dict(variables or {})))
+
+    def _call(self, name: str, command: Command) -> Completed:
+        done = self.run(command)
+        if not done.ok:
+            lines = redact(done.output).strip().splitlines()[-_ERROR_LINES:]
+            raise Failure.of(Code.BUILD_FAILED, f"{name} failed.", detail="\n".join(lines))
+        return done
+
+
+def build_time(world: World) -> str:
+    """Return the time, in seconds, that the files in a wheel are given."""
+    return world.variable("SOURCE_DATE_EPOCH") or _EARLIEST_ZIP_TIME
+
+
+def _not_installed(name: str) -> Failure:
+    message = f"{name} is not installed beside opbuild."
+    return Failure.of(Code.TOOL_MISSING, message, "Install opbuild with its dependencies.")
