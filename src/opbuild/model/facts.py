@@ -174,3 +174,16 @@ class SavedModel:
     """The version of the TensorFlow that wrote it."""
     error: str | None = None
     """Why it cannot be parsed."""
+
+
+@dataclass(frozen=True)
+class Imported:
+    """What happened when a fresh process imported TensorFlow, and then a wheel's modules."""
+
+    importing: str | None = "tensorflow"
+    """The import that did not end; None when all of them did."""
+    error: str = ""
+    """Its traceback, if it raised."""
+    ops: tuple[str, ...] = ()
+    """The ops that the modules added."""
+    kernels: tuple[Kernel, ...] = ()

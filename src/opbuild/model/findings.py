@@ -48,6 +48,7 @@ class Code(str, Enum):
     OP_UNCHECKED = "op-unchecked"
     OUT_OF_MEMORY = "out-of-memory"
     OUTPUT_UNSET = "output-unset"
+    PATH_IN_WHEEL = "path-in-wheel"
     PYTHON_NAME = "python-name"
     RESOURCES_LOW = "resources-low"
     RESULT_DIFFERS = "result-differs"

@@ -91,11 +91,21 @@ class VariantReport:
     """For each library in the run: "ok", "stale", "skipped", or the code of what failed."""
 
 
+@dataclass(frozen=True)
+class WheelReport:
+    path: Path
+    glibc: str | None
+    """The oldest glibc that its tag allows."""
+    carried: tuple[str, ...]
+    """The other shared libraries that it has been given."""
+
+
 @dataclass
 class Report:
     steps: list[StepReport] = field(default_factory=list)
     libraries: list[LibraryReport] = field(default_factory=list)
     variants: list[VariantReport] = field(default_factory=list)
+    wheel: WheelReport | None = None
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """Things seen or done that are neither a step nor a problem."""

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from opbuild.engine import typed_json
 from opbuild.engine.process import Completed, Run
-from opbuild.model.facts import Builtins, SavedModel, TensorFlow
+from opbuild.model.facts import Builtins, Imported, SavedModel, TensorFlow
 from opbuild.tf import naming
 from opbuild.tools.python.interpreter import probe
 
@@ -43,6 +43,10 @@ class Prober:
     def saved_model(self, path: Path) -> tuple[SavedModel | None, Completed]:
         """Return what a saved_model.pb needs beyond TensorFlow, and how the probe ended."""
         return self._ask(SavedModel, "saved_model.custom_ops", path=str(path))
+
+    def imported(self, modules: Sequence[str]) -> tuple[Imported | None, Completed]:
+        """Return what importing these modules adds to TensorFlow, and how the probe ended."""
+        return self._ask(Imported, "shipped.import_all", modules=modules)
 
     def _ask(self, kind: type[T], question: str, **arguments: object) -> tuple[T | None, Completed]:
         result = self.scratch / f"{question}.json"

@@ -25,6 +25,10 @@ ABSL_RELEASES = {
 OFFICIAL_CPU = {"x86_64": "sandybridge"}
 """By machine: the -march level of the official wheels, which on x86 are built with -mavx."""
 
+_DISTRIBUTION = re.compile(
+    r"(intel-)?(tensorflow|tf-nightly)(-(cpu|gpu|rocm|aarch64|cpu-aws|intel|avx512))?"
+)
+
 
 def release(version: str) -> tuple[int, int, int]:
     """Return a version's major, minor and patch numbers, with 0 for any that it lacks."""
@@ -97,3 +101,8 @@ def framework_name(tensorflow: TensorFlow) -> str:
         if flag.startswith("-l:"):
             return flag.removeprefix("-l:")
     return "libtensorflow_framework.so.2"
+
+
+def is_distribution(name: str) -> bool:
+    """Return whether the package of this canonical name is a build of TensorFlow itself."""
+    return bool(_DISTRIBUTION.fullmatch(name))

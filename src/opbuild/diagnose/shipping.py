@@ -1,0 +1,108 @@
+"""Findings about a wheel of ops: before it is made, and once it is installed."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from opbuild.diagnose.formatting import describe_exit, listing, tail
+from opbuild.engine.process import Completed
+from opbuild.model.facts import Imported, Load, TensorFlow
+from opbuild.model.findings import Code, Finding
+
+_TRACEBACK_LINES = 6
+
+
+def lookalikes(tensorflows: Mapping[str, TensorFlow]) -> Iterator[Finding]:
+    """Yield an error for each variant whose TensorFlow an import cannot tell from another."""
+    seen: dict[tuple[str, int, bool], str] = {}
+    for name, facts in tensorflows.items():
+        first = seen.setdefault((facts.version, facts.cxx11_abi, facts.is_cuda_build), name)
+        if first != name:
+            kind = "CUDA" if facts.is_cuda_build else "CPU"
+            yield Finding(
+                Code.CONFIG_INVALID,
+                f"The variants {first} and {name} are both for TensorFlow {facts.version} "
+                f"({kind}, C++ ABI {facts.cxx11_abi}), so an import could not tell them apart.",
+                "Leave one of them out: give --variant for each that is to be in the wheel.",
+            )
+
+
+def native_cpu() -> Finding:
+    message = 'With build.cpu = "native", the wheel may crash on any other processor than this.'
+    fix = 'Name the level that all of its users have, such as "x86-64-v3".'
+    return Finding(Code.CPU_UNSUPPORTED, message, fix).as_warning()
+
+
+def path_in_wheel(folder: Path, members: Sequence[str]) -> Finding:
+    return Finding(
+        Code.PATH_IN_WHEEL,
+        f"The wheel names this machine's {folder}, in {listing(members)}.",
+        "Look for an absolute path in `defines` or the sources, or for a library that was "
+        "compiled without -ffile-prefix-map.",
+    ).as_warning()
+
+
+def module_is_hidden(module: str, library: str) -> Finding:
+    return Finding(
+        Code.FILE_IN_THE_WAY,
+        f"The project's own Python has a {module}, and the library's module has that name too.",
+        f'Set `module` in [ops.{library}], say to "{module}.gen_ops" if that is a package.',
+        library=library,
+    )
+
+
+def package_is_left_out(module: str, library: str) -> Finding:
+    package = module.partition(".")[0]
+    return Finding(
+        Code.CONFIG_INVALID,
+        f"The module {module} lies in the package {package}, which the wheel does not have.",
+        f"Add {package} to the packages that pyproject.toml or setup.py lists.",
+        library=library,
+    )
+
+
+def of_import(
+    imported: Imported, done: Completed, built: Mapping[str, Load], modules: Mapping[str, str]
+) -> list[Finding]:
+    """Judge an installed wheel by what its libraries registered where they were built.
+
+    `modules` has the library of each generated module.
+    """
+    name = imported.importing
+    library = modules.get(name or "")
+    if imported.error:
+        message = f"Once the wheel is installed, `import {name}` fails."
+        detail = tail(imported.error, _TRACEBACK_LINES)
+        return [Finding(Code.LOAD_FAILED, message, _import_fix(detail), detail, library=library)]
+    if name or not done.ok:
+        when = f"in `import {name}`" if name else "at its exit"
+        code, end = Code.LOAD_CRASH, describe_exit(done.returncode)
+        if done.timed_out:
+            code, end = Code.LOAD_TIMEOUT, "hung"
+        message = f"With the wheel installed, Python {end} {when}."
+        return [Finding(code, message, detail=tail(done.output), library=library)]
+    findings: list[Finding] = []
+    for library, load in built.items():
+        findings += _lost(library, load, imported)
+    return findings
+
+
+def _lost(library: str, built: Load, imported: Imported) -> Sequence[Finding]:
+    if ops := [op.name for op in built.ops if op.name not in imported.ops]:
+        message = f"The installed wheel does not register {listing(ops)}."
+        return [Finding(Code.OP_MISSING, message, library=library)]
+    if ops := [kernel.op for kernel in built.kernels if kernel not in imported.kernels]:
+        message = f"The installed wheel lacks a kernel of {listing(ops)} that the build has."
+        return [Finding(Code.KERNEL_MISSING, message, library=library)]
+    return []
+
+
+def _import_fix(traceback: str) -> str:
+    if absent := re.search(r"No module named '([\w.]+)'$", traceback):
+        return (
+            f"If {absent[1]} is yours, put it in a package that the wheel has. "
+            "If not, add it to `dependencies` in pyproject.toml."
+        )
+    if re.search(r"\.so: cannot open shared object file", traceback) and "load_op" in traceback:
+        return "Import the library's module in place of loading its file: that picks the build."
+    return ""
