@@ -10,12 +10,13 @@ from opbuild.engine.state import BuildState
 from opbuild.model.profile import Profile
 from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.downloads import Downloads
-from opbuild.project.library import Library, SourcesLibrary, TargetLibrary
+from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary
 from opbuild.project.opening import Project
 from opbuild.project.pins import Pins
 from opbuild.project.workspace_files import TreeFiles, WorkspaceFiles
 from opbuild.steps import lock_check, preflight
 from opbuild.steps.adoption.step import AdoptStep
+from opbuild.steps.dist.builds import VariantBuild
 from opbuild.steps.ops.clean import CleanStep
 from opbuild.steps.ops.repositories import FetchRepositoriesStep
 from opbuild.steps.ops.sources import SourcesStep
@@ -177,6 +178,16 @@ class Plan:
         if any(isinstance(library, SourcesLibrary) for library in libraries):
             goals.append(self.sources.compile_commands())
         return [*goals, self.proof.clashes(libraries)]
+
+    def for_a_wheel(self) -> VariantBuild:
+        """Return what this variant gives to a wheel."""
+        project = self._project
+        libraries = {}
+        for library in self._libraries:
+            if isinstance(library, LoadableLibrary):
+                libraries[library] = self.proof.verify[library.name]
+        parts = (self.tensorflow, project.python, self._downloads, project.config.build.cpu)
+        return VariantBuild(project.origin.variant, libraries, *parts)
 
     def adoption(self, files: CxxFiles, name: str | None) -> AdoptStep:
         """Return the step that finds the libraries in a project which has no config yet."""

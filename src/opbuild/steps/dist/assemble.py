@@ -1,0 +1,124 @@
+"""`dist:assemble`: the user's Python and every variant's libraries, as one wheel."""
+
+import os
+import re
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opbuild.diagnose import shipping
+from opbuild.engine.context import Context
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.node import Node, Outcome
+from opbuild.engine.step import Step
+from opbuild.model.findings import Finding
+from opbuild.project.layout import Layout
+from opbuild.steps.dist import contents
+from opbuild.steps.dist.builds import VariantBuild
+from opbuild.steps.dist.carrying import Carrier
+from opbuild.steps.dist.contents import Contents
+from opbuild.steps.dist.python_part import GivenWheel, PythonPart
+from opbuild.tools.python.own_tools import PackagingTools
+from opbuild.tools.python.unpacked_wheel import UnpackedWheel
+
+
+@dataclass(frozen=True)
+class Assembled:
+    path: Path
+    packages: tuple[str, ...]
+    requirements: tuple[str, ...]
+    carried: tuple[str, ...]
+    """The shared libraries that auditwheel has copied in."""
+
+
+class AssembleStep(Step[Assembled]):
+    """The wheel stays in the state folder until it has been proven."""
+
+    result_type = Assembled
+    always_runs = True  # A backend may read anything.
+
+    def __init__(
+        self,
+        python_part: PythonPart,
+        builds: Sequence[VariantBuild],
+        layout: Layout,
+        outputs: Collection[Path],
+        proofs: Sequence[Node[Any]],
+    ) -> None:
+        """`outputs` are those of every variant's libraries. `proofs` must all have passed."""
+        super().__init__("dist:assemble", [*proofs, *python_part.needs])
+        self._python_part = python_part
+        self._builds = builds
+        self._layout = layout
+        self._outputs = outputs
+
+    def key(self, context: Context) -> Key:
+        return Key()
+
+    def run(self, job: Job) -> Outcome[Assembled]:
+        tools = PackagingTools(Path(sys.executable), job.world, job.run)
+        with ExitStack() as stack:
+
+            def scratch() -> Path:
+                return stack.enter_context(job.scratch())
+
+            wheel = self._python_part.unpack(scratch(), tools, job)
+            contents.remove_outputs(wheel, self._outputs, self._layout.root)
+            requirements, python_tags = wheel.requirements, wheel.python_tags()
+            Contents(wheel, self._builds, job).add_python()
+            if not isinstance(self._python_part, GivenWheel):  # Its metadata has been promised.
+                wheel.add_extras(self._extras(job))
+
+            # One variant at a time: each may need its own build of a library of the same name.
+            excluded: set[str] = set()
+            for build in self._builds:
+                carrier = Carrier(job.result(build.tensorflow).facts, tools, job, scratch())
+                carrier.prepare(self._add_libraries(wheel, build, job))
+                excluded |= carrier.excluded
+                wheel.tag_for_this_machine(python_tags)
+                packed = tools.pack(wheel.folder, scratch())
+                repaired = tools.repair(packed, scratch(), carrier.folder, sorted(excluded))
+                wheel = UnpackedWheel(tools.unpack(repaired, scratch()))
+
+            packed = tools.pack(wheel.folder, scratch())
+            path = self._layout.dist_dir / packed.name
+            job.gate.copy(packed, path)
+            carried = sorted(library.name for library in wheel.folder.glob("*.libs/*"))
+            result = Assembled(path, tuple(wheel.packages), tuple(requirements), tuple(carried))
+            findings = list(self._local_paths(wheel, job))
+        return Outcome(result, findings=findings, outputs=[path])
+
+    def _add_libraries(
+        self, wheel: UnpackedWheel, build: VariantBuild, job: Job
+    ) -> dict[Path, Path]:
+        """Copy a variant's libraries into the wheel, and return the place of each copy."""
+        places = {}
+        for library in build.libraries:
+            name = Contents(wheel, self._builds, job).library_name(library, build)
+            wheel.add(name, library.path)
+            places[library.path] = wheel.folder / name
+        return places
+
+    def _extras(self, context: Context) -> dict[str, str]:
+        """Return the TensorFlow of each variant, as an extra.
+
+        As a requirement, it would make pip install `tensorflow` over `tensorflow-cpu`.
+        """
+        extras = {}
+        for build in self._builds:
+            owners = build.python.owners(context.result(build.tensorflow).facts.folder)
+            if owners and not build.downloads.tree:
+                extras[build.name or "tensorflow"] = f"{owners[0].name}=={owners[0].version}"
+        return extras
+
+    def _local_paths(self, wheel: UnpackedWheel, context: Context) -> Iterator[Finding]:
+        """Yield a warning if the wheel names the project's folder, or a TensorFlow's."""
+        folders = [self._layout.root]
+        folders += [context.result(build.tensorflow).facts.folder for build in self._builds]
+        for folder in folders:
+            if members := wheel.members_naming(folder):
+                yield shipping.path_in_wheel(folder, members)

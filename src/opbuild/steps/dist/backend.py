@@ -1,0 +1,77 @@
+"""`dist:backend`: a venv for the project's own build backend, apart from every TensorFlow."""
+
+import shlex
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from opbuild.engine.context import Context
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.node import Outcome
+from opbuild.engine.step import Step
+from opbuild.model.errors import Failure
+from opbuild.project.layout import Layout
+from opbuild.tools.python import interpreter
+from opbuild.tools.python.build_backend import BuildBackend, BuildSystem
+from opbuild.tools.python.offline_pip import OfflinePip
+from opbuild.tools.python.pip import Pip
+from opbuild.tools.python.venv import Venv
+from opbuild.tools.python.wheelhouse import Wheelhouse
+
+
+class BackendStep(Step[None]):
+    """The venv is made from opbuild's own Python, and kept, so a later run needs no network."""
+
+    atomic = False
+
+    def __init__(
+        self, system: BuildSystem, layout: Layout, *, is_offline: bool, is_required: bool = True
+    ) -> None:
+        super().__init__("dist:backend")
+        self._system = system
+        self._folder = layout.dist_dir / "venv"
+        self._layout = layout
+        self._is_offline = is_offline
+        self._is_required = is_required
+
+    def backend(self, job: Job) -> BuildBackend:
+        """Return the backend, once it has all that it asks for with the project as it is now."""
+        venv = Venv(self._folder, job.world)
+        backend = BuildBackend(self._system, venv.python, job)
+        if more := backend.more_requirements():
+            self._pip(venv, job).install("--", *more)
+        return backend
+
+    def key(self, context: Context) -> Key:
+        key = Key()
+        key.add("requires", shlex.join(self._system.requires), label="build-system.requires")
+        return key
+
+    def drift(self, context: Context, result: None) -> str | None:
+        base = interpreter.inspect(Path(sys.executable), context.world)
+        if Venv(self._folder, context.world).was_made_from(base):
+            return None
+        return "its venv is gone, or is another Python's"
+
+    def run(self, job: Job) -> Outcome[None]:
+        venv = Venv(self._folder, job.world)
+        try:
+            venv.create_empty(interpreter.inspect(Path(sys.executable), job.world), job.run)
+            if self._system.requires:
+                self._pip(venv, job).install("--", *self._system.requires)
+            self.backend(job)
+        except Failure as failure:
+            if self._is_required:
+                raise
+            warnings = [replace(found.as_warning(), fix="") for found in failure.findings]
+            return Outcome(None, findings=warnings, untrusted_reason="it could not be installed")
+        return Outcome(None)
+
+    def _pip(self, venv: Venv, job: Job) -> Pip:
+        """Return a pip that runs from its wheel, so that the venv has only what was asked for."""
+        wheel = next(iter(interpreter.seed_wheels(venv.python, job)), None)
+        if not self._is_offline:
+            return Pip(venv.python, self._layout.root, job, wheel=wheel)
+        nothing = Wheelhouse(self._layout.own_wheelhouse_dir, self._layout.own_wheelhouse_dir)
+        return OfflinePip(venv.python, self._layout.root, job, wheel=wheel, wheelhouse=nothing)

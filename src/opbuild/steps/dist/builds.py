@@ -1,0 +1,60 @@
+"""The builds that go into a wheel, and `preflight:dist` and `dist:variants`, which check them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from opbuild.diagnose import shipping
+from opbuild.engine.context import Context
+from opbuild.engine.node import Outcome
+from opbuild.engine.step import Check
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code
+from opbuild.project.downloads import Downloads
+from opbuild.project.library import LoadableLibrary
+from opbuild.project.python import TargetPython
+from opbuild.steps.preflight import Preflight
+from opbuild.steps.proof.verify import VerifyStep
+from opbuild.steps.tensorflow.inspection import TensorFlowStep
+
+
+@dataclass(frozen=True, eq=False)
+class VariantBuild:
+    """One variant's libraries, each with the step that verifies it."""
+
+    name: str | None
+    libraries: dict[LoadableLibrary, VerifyStep]
+    tensorflow: TensorFlowStep
+    python: TargetPython
+    downloads: Downloads
+    cpu: str | None
+
+
+class ShippableCheck(Preflight):
+    """Checks what can be known of one variant's part of a wheel before anything is built."""
+
+    def __init__(self, build: VariantBuild, out_dir: Path) -> None:
+        super().__init__("preflight:dist")
+        self._build = build
+        self._out_dir = out_dir
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        if not self._build.libraries:
+            message = "The config has no library to ship. A built-in op is part of TensorFlow."
+            raise Failure.of(Code.CONFIG_INVALID, message, "Add an [ops.NAME] table.")
+        context.state.gate.check(self._out_dir / "NAME.whl")
+        if self._build.cpu == "native":
+            return Outcome(None, findings=[shipping.native_cpu()])
+        return Outcome(None)
+
+
+class DistinctCheck(Check[None]):
+    """Checks that an import can tell which variant is for the running TensorFlow."""
+
+    def __init__(self, builds: Sequence[VariantBuild]) -> None:
+        super().__init__("dist:variants", [build.tensorflow for build in builds])
+        self._builds = builds
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        found = {str(build.name): context.result(build.tensorflow).facts for build in self._builds}
+        return Outcome(None, findings=list(shipping.lookalikes(found)))

@@ -1,0 +1,111 @@
+"""Where the libraries, their modules and their gradients go in a wheel."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from opbuild.diagnose import shipping
+from opbuild.engine.context import Context
+from opbuild.model.errors import Failure
+from opbuild.model.facts import Op
+from opbuild.model.shipped import MANIFEST, Manifest, ShippedLibrary
+from opbuild.project import outputs
+from opbuild.project.library import LoadableLibrary
+from opbuild.project.packaging import name_in_wheel
+from opbuild.steps.dist.builds import VariantBuild
+from opbuild.tf import pymodule
+from opbuild.tools.python.unpacked_wheel import UnpackedWheel
+
+
+def remove_outputs(wheel: UnpackedWheel, made: Collection[Path], root: Path) -> None:
+    """Take out what a backend has packed of opbuild's outputs, which serve only in the project."""
+    for name in filter(None, (name_in_wheel(path, root) for path in made)):
+        wheel.remove(name)
+    for member in wheel.members():
+        if member.endswith((".py", ".pyi")) and outputs.has_module_header(wheel.folder / member):
+            wheel.remove(member)
+
+
+@dataclass(frozen=True)
+class Contents:
+    wheel: UnpackedWheel
+    builds: Sequence[VariantBuild]
+    context: Context
+
+    def library_name(self, library: LoadableLibrary, build: VariantBuild) -> Path:
+        """Return a library's place. A wheel's only build keeps an `output` in the user's package."""
+        if len(self.builds) == 1 and (name := self._in_a_package(library.plain_path)):
+            return name
+        return self._own_folder / (build.name or "default") / f"{library.name}.so"
+
+    def add_python(self) -> None:
+        """Add each library's module, type stub and gradients, and the manifest."""
+        shipped: dict[str, list[ShippedLibrary]] = {}
+        ops: dict[str, dict[str, Op]] = {}
+        for build in self.builds:
+            for library, verify in build.libraries.items():
+                module = library.module_name
+                if module not in shipped:
+                    self._require_room(library)
+                own_ops = {op.name: op for op in self.context.result(verify).load.ops}
+                shipped.setdefault(module, []).append(self._add(library, build, own_ops))
+                ops.setdefault(module, {}).update(own_ops)
+        for module, builds in shipped.items():
+            stem = module.replace(".", "/")
+            self.wheel.write(f"{stem}.py", pymodule.shipped_text(builds, self.wheel.name))
+            self.wheel.write(f"{stem}.pyi", pymodule.stub_text(list(ops[module].values())))
+        manifest = Manifest(libraries=tuple(each for found in shipped.values() for each in found))
+        self.wheel.write(f"{self.wheel.info}/{MANIFEST}", json.dumps(asdict(manifest), indent=2))
+
+    def _add(
+        self, library: LoadableLibrary, build: VariantBuild, ops: Collection[str]
+    ) -> ShippedLibrary:
+        """Describe one build of a library, and add its gradients."""
+        gradient = None
+        if library.gradient:
+            gradient = self._gradient_name(library.gradient)
+            self.wheel.add(gradient, library.gradient)
+        tensorflow = self.context.result(build.tensorflow).facts
+        return ShippedLibrary(
+            name=library.name,
+            module=library.module_name,
+            tensorflow=tensorflow.version,
+            cxx11_abi=tensorflow.cxx11_abi,
+            cuda=tensorflow.is_cuda_build,
+            path=str(self.library_name(library, build)),
+            gradient=str(gradient) if gradient else None,
+            ops=tuple(ops),
+        )
+
+    def _gradient_name(self, path: Path) -> Path:
+        """Return the place that the user's packaging gives a file, or else one beside the builds."""
+        name = name_in_wheel(path, self.context.world.root)
+        if name and (self.wheel.has(name) or self._in_a_package(path)):
+            return name
+        return self._own_folder / "python" / (name or path.name)
+
+    def _require_room(self, library: LoadableLibrary) -> None:
+        module = library.module_name
+        package, dot, _ = module.partition(".")
+        if dot and not self.wheel.has(package) and self._has_code(library, package):
+            raise Failure(shipping.package_is_left_out(module, library.name))
+        stem = module.replace(".", "/")
+        if self.wheel.has(f"{stem}.py") or self.wheel.has(f"{stem}/__init__.py"):
+            raise Failure(shipping.module_is_hidden(module, library.name))
+
+    def _has_code(self, library: LoadableLibrary, package: str) -> bool:
+        """Return whether a package has an __init__.py, and so is more than a namespace."""
+        folder = library.package_dir
+        return bool(folder and self.context.world.is_file(folder / package / "__init__.py"))
+
+    def _in_a_package(self, path: Path) -> Path | None:
+        name = name_in_wheel(path, self.context.world.root)
+        if name and name.parts[0] in self.wheel.packages:
+            return name
+        return None
+
+    @property
+    def _own_folder(self) -> Path:
+        """Its name has a dot, so no import finds it, and it is no other distribution's."""
+        return Path(f"{self.wheel.name}.ops")
