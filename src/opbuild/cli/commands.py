@@ -14,6 +14,7 @@ from opbuild.engine.process import Command
 from opbuild.model.profile import Profile
 from opbuild.workflows import (
     build,
+    dist,
     doctor,
     doctor_library,
     doctor_model,
@@ -117,6 +118,18 @@ def _check(
 ) -> None:
     """Build and verify ops, then call each to find crashes and wrong results."""
     build.check_ops(request.in_profile(profile).with_lock(locked), names or ())
+
+
+@_command("dist --out wheelhouse", Listing.WORK)
+def _dist(
+    request: Request,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: dist/ beside the config.")
+    ] = None,
+    locked: _Locked = False,
+) -> None:
+    """Make one wheel of the ops for every variant, and prove it once installed."""
+    dist.make_wheel(request.with_lock(locked), out)
 
 
 @_command("fetch", Listing.WORK)

@@ -13,6 +13,8 @@ def document(report: Report) -> dict[str, Any]:
         "ok": report.exit_code == 0,
         "exit_code": report.exit_code,
         "cache_key": report.cache_key,
+        "wheel": str(report.wheel.path) if report.wheel else None,
+        "glibc": report.wheel.glibc if report.wheel else None,
         "steps": [_step(step) for step in report.steps],
         "libraries": [_library(library) for library in report.libraries],
         "findings": [_finding(finding) for finding in report.findings],

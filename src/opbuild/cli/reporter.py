@@ -107,6 +107,8 @@ class Reporter:
         self._already_shown.clear()
         if report.variants and self._listing is not Listing.NONE:
             self._print(text.variant_table(report.variants))
+        if report.wheel:
+            self._print(text.wheel_text(report.wheel))
         if report.steps and self._listing is not Listing.NONE:
             self._print(text.closing_line(report, listed))
 

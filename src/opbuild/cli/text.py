@@ -11,6 +11,7 @@ from opbuild.model.report import (
     State,
     StepReport,
     VariantReport,
+    WheelReport,
     step_label,
 )
 
@@ -99,6 +100,15 @@ def variant_table(variants: Sequence[VariantReport]) -> str:
         rows.append([variant.name, variant.tensorflow or "-", *results])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return "\n".join(lines)
+
+
+def wheel_text(wheel: WheelReport) -> str:
+    lines = [f"Wheel: {wheel.path}"]
+    if wheel.glibc:
+        lines.append(f"  needs glibc {wheel.glibc} or later")
+    if wheel.carried:
+        lines.append(f"  carries {', '.join(wheel.carried)}")
     return "\n".join(lines)
 
 

@@ -10,10 +10,12 @@ from pathlib import Path
 
 from opbuild.diagnose import saved_model
 from opbuild.diagnose.install import tensorflow_unimportable
+from opbuild.engine import typed_json
 from opbuild.engine.runner import Runner
 from opbuild.engine.standby import Standby
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
+from opbuild.model.shipped import MANIFEST, Manifest
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.opening import Project
 from opbuild.project.variants import open_project
@@ -85,10 +87,16 @@ def examine_model(request: Request, file: Path) -> None:
 def _candidates(
     project: Project, python: Interpreter, tensorflow: TensorFlow
 ) -> Iterator[_Candidate]:
-    """Yield the project's libraries, and then those of the installed packages."""
+    """Yield the project's libraries, those of opbuild's wheels, and those of other packages."""
     for library in project.libraries.values():
         if isinstance(library, LoadableLibrary):
             yield _Candidate(library.path, f"import {library.module_name}")
+    for site_dir in python.site_dirs:
+        for path in sorted(site_dir.glob(f"*.dist-info/{MANIFEST}")):
+            manifest = typed_json.load(Manifest, path) or Manifest(libraries=())
+            for shipped in manifest.libraries:
+                if shipped.tensorflow == tensorflow.version:
+                    yield _Candidate(site_dir / shipped.path, f"import {shipped.module}")
     for site_dir in python.site_dirs:
         for package in sorted(site_dir.glob("*/")):
             if package != tensorflow.folder:

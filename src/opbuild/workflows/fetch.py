@@ -1,8 +1,11 @@
 """`fetch`: do all that needs the network, so that a build can run with --offline."""
 
+from opbuild.model.errors import Failure
+from opbuild.project import packaging
+from opbuild.steps.dist.backend import BackendStep
 from opbuild.steps.plan import Goals, Policy
 from opbuild.workflows.request import Request
-from opbuild.workflows.session import session
+from opbuild.workflows.session import Session, session
 from opbuild.workflows.variant_run import VariantRun
 
 
@@ -18,4 +21,18 @@ def fetch(request: Request, *, refresh: bool) -> None:
         ]
 
     with session(request, policy=Policy(builds_wheel=False)) as run:
-        run.reach(goals)
+        graph = run.graph(goals)
+        graph.add(_backend(run, request), run.context)
+        run.scheduler.settle(graph)
+
+
+def _backend(run: Session, request: Request) -> Goals:
+    """Return the step that installs the build backend which pyproject.toml names, for `dist`."""
+    world, layout = run.context.world, run.opened.plain.layout
+    try:
+        system = packaging.build_system(run.variants[0].project.config.dist, world)
+    except Failure:  # Only `dist` reads the file, and it will say what is wrong.
+        return []
+    if not (system and world.is_file(packaging.PYPROJECT)):
+        return []
+    return [BackendStep(system, layout, is_offline=request.is_offline, is_required=False)]

@@ -1,0 +1,79 @@
+"""`dist`: one wheel with the ops of the chosen variants, proven once installed."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from opbuild.model.findings import Finding
+from opbuild.project import packaging
+from opbuild.project.opening import Project
+from opbuild.steps.dist.assemble import AssembleStep
+from opbuild.steps.dist.backend import BackendStep
+from opbuild.steps.dist.builds import DistinctCheck, ShippableCheck, VariantBuild
+from opbuild.steps.dist.installed import InstalledWheelStep
+from opbuild.steps.dist.publish import DistStep
+from opbuild.steps.dist.python_part import BackendsWheel, PlainPackages, PythonPart
+from opbuild.steps.plan import Goals
+from opbuild.tools.programs import resolve_path
+from opbuild.workflows.request import Request
+from opbuild.workflows.session import Session, session
+from opbuild.workflows.variant_run import VariantRun
+
+
+def make_wheel(request: Request, out: Path | None) -> None:
+    options = replace(request.options, all_variants=not request.options.variants)
+    with session(replace(request, options=options).with_exact_bytes()) as run:
+        if len(run.variants) < len(run.opened.chosen):  # The report says why.
+            return
+        plain = run.opened.plain
+        out_dir = resolve_path(str(out), Path.cwd()) if out else plain.layout.root / "dist"
+        builds = {variant: variant.plan.for_a_wheel() for variant in run.variants}
+        python_part = _python_part(run, list(builds.values()), request)
+
+        def goals(variant: VariantRun) -> Goals:
+            plan = variant.plan
+            return [
+                *plan.preflight(),
+                ShippableCheck(builds[variant], out_dir),
+                *plan.lock_checks(locked=request.locked),
+                *plan.proofs(list(variant.project.libraries.values()), with_tests=False),
+            ]
+
+        graph = run.graph(goals)
+        proofs = [*graph.contexts, DistinctCheck(list(builds.values()))]
+        assemble = AssembleStep(
+            python_part, list(builds.values()), plain.layout, run.opened.library_outputs, proofs
+        )
+        graph.add([assemble], run.context)
+        installs = []
+        for variant, build in builds.items():
+            installs.append(InstalledWheelStep(assemble, build))
+            graph.add([installs[-1]], variant.context)
+        publish = DistStep(assemble, installs, out_dir)
+        graph.add([publish], run.context)
+        run.scheduler.settle(graph)
+        if published := run.context.outcome(publish):
+            request.report.wheel = published.result
+
+
+def _python_part(run: Session, builds: list[VariantBuild], request: Request) -> PythonPart:
+    project = run.variants[0].project  # It has the command line's values.
+    table = project.config.dist
+    system = packaging.build_system(table, run.context.world)
+    if system:
+        request.report.findings += _ignored_keys(project)
+        layout = run.opened.plain.layout
+        return BackendsWheel(BackendStep(system, layout, is_offline=request.is_offline))
+    if not {"name", "version"} <= table.model_fields_set:
+        request.report.notes.append("Before you publish the wheel, set dist.name and dist.version.")
+    modules = [library.module_name for build in builds for library in build.libraries]
+    return PlainPackages(table, project.python.own_packages, list(dict.fromkeys(modules)))
+
+
+def _ignored_keys(project: Project) -> list[Finding]:
+    """Return a warning for each key of [dist] that the project's own metadata overrules."""
+    warnings = []
+    for key in sorted(project.config.dist.model_fields_set & {"name", "version"}):
+        message = f"dist.{key} has no effect, since the project's build backend gives the {key}."
+        finding = project.origin.problem(["dist", key], message, "Take it out.")
+        warnings.append(replace(finding, variant=None).as_warning())
+    return warnings
