@@ -29,7 +29,7 @@ def test_only_the_gate_replaces_and_removes_files():
 
 def test_only_the_world_reads_the_environment():
     readers = modules_that_use(r"os\.(environ|getenv|get_exec_path)")
-    outside_the_cli = {name for name in readers if not name.startswith("cli/")}
+    outside_the_cli = {name for name in readers if not name.startswith(("cli/", "backend"))}
     # A command hands the whole environment on to its child, and looks at none of it.
     assert outside_the_cli == {"engine/world.py", "engine/process.py"}
 

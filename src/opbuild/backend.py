@@ -1,0 +1,200 @@
+"""A PEP 517 backend that wraps the project's own, and adds the ops to what that one makes.
+
+The hooks run in the project's folder. This is opbuild's only public Python module.
+"""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import reduce
+from importlib import import_module, util
+from pathlib import Path
+from typing import Any
+
+from opbuild.cli.listing import Listing
+from opbuild.cli.reporter import Reporter
+from opbuild.config.load import Options, load
+from opbuild.config.location import FILE_NAME
+from opbuild.config.toml_file import invalid
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code
+from opbuild.model.report import Report
+from opbuild.workflows import for_pip, sdist
+from opbuild.workflows.for_pip import Target
+from opbuild.workflows.request import Request
+
+Settings = Mapping[str, Any] | None
+
+_PYTHON, _VARIANT = "opbuild.python", "opbuild.variant"
+_SETUPTOOLS = "setuptools>=70.1"  # The first that makes wheels by itself.
+_OPTIONAL_HOOKS = ("prepare_metadata_for_build_wheel", "prepare_metadata_for_build_editable")
+_PIPS_ISOLATION = "pip-build-env-"
+
+
+def get_requires_for_build_wheel(config_settings: Settings = None) -> list[str]:
+    return _requirements("get_requires_for_build_wheel", config_settings)
+
+
+def get_requires_for_build_editable(config_settings: Settings = None) -> list[str]:
+    return _requirements("get_requires_for_build_editable", config_settings)
+
+
+def get_requires_for_build_sdist(config_settings: Settings = None) -> list[str]:
+    return _requirements("get_requires_for_build_sdist", config_settings)
+
+
+def build_wheel(
+    wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
+) -> str:
+    """Build the ops against the TensorFlow that is being installed into, and pack them."""
+    arguments = (Path(wheel_directory).absolute(), config_settings, metadata_directory)
+    return _build("build_wheel", for_pip.add_ops, *arguments)
+
+
+def build_editable(
+    wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
+) -> str:
+    """Build the ops likewise, and make a wheel that imports them from the project."""
+    arguments = (Path(wheel_directory).absolute(), config_settings, metadata_directory)
+    return _build("build_editable", for_pip.add_links_to_ops, *arguments)
+
+
+def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:
+    """Make an sdist that has the config and the ops' sources. This needs no TensorFlow."""
+    with _reporting(None) as request:
+        name: str = _hook("build_sdist")(sdist_directory, _wrappeds_own(config_settings))
+        sdist.complete(Path(sdist_directory, name), request.options)
+    return name
+
+
+def __getattr__(name: str) -> Any:
+    """Offer the hooks for metadata where the wrapped backend has them."""
+    if name not in _OPTIONAL_HOOKS:
+        raise AttributeError(name)
+    with _reporting(None):
+        wrapped = _wrapped()
+    hook = getattr(wrapped, name)
+
+    def prepare_metadata(metadata_directory: str, config_settings: Settings = None) -> Any:
+        return hook(metadata_directory, _wrappeds_own(config_settings))
+
+    return prepare_metadata
+
+
+def _build(
+    hook_name: str,
+    finish: Callable[[Request, Target, Path, Path], Path | None],
+    out_dir: Path,
+    settings: Settings,
+    metadata_directory: str | None,
+) -> str:
+    # The ops come first, so that the wrapped backend finds what the generators write.
+    with _reporting(settings) as request:
+        hook = _hook(hook_name)
+        with _target(settings) as target:
+            for_pip.build_ops(request, target)
+    with tempfile.TemporaryDirectory() as scratch:
+        wrapped_wheel = Path(scratch, hook(scratch, _wrappeds_own(settings), metadata_directory))
+        with _reporting(settings) as request, _target(settings) as target:
+            wheel = finish(request, target, wrapped_wheel, out_dir)
+    assert wheel  # Else the report has ended the process.
+    return wheel.name
+
+
+def _requirements(hook_name: str, settings: Settings) -> list[str]:
+    with _reporting(None):
+        if _wrapped_name().startswith("setuptools.") and not util.find_spec("setuptools"):
+            return [_SETUPTOOLS]
+        hook = getattr(_wrapped(), hook_name, None)
+    return list(hook(_wrappeds_own(settings))) if hook else []
+
+
+def _wrapped_name() -> str:
+    config, _ = load(Options(_config_file()))
+    return config.dist.backend
+
+
+def _wrapped() -> Any:
+    name = _wrapped_name()
+    module, _, attributes = name.partition(":")
+    try:
+        return reduce(getattr, filter(None, attributes.split(".")), import_module(module))
+    except (ImportError, AttributeError) as error:
+        fix = "Correct dist.backend, or add its package to `requires` in pyproject.toml."
+        raise invalid(f"The build backend {name} cannot be imported: {error}.", fix) from error
+
+
+def _hook(name: str) -> Any:
+    hook = getattr(_wrapped(), name, None)
+    if not hook:
+        raise invalid(f"The build backend {_wrapped_name()} has no {name}.")
+    return hook
+
+
+def _wrappeds_own(settings: Settings) -> Settings:
+    """Return the settings without opbuild's."""
+    if settings is None:
+        return None
+    return {name: value for name, value in settings.items() if name not in (_PYTHON, _VARIANT)}
+
+
+def _config_file() -> Path:
+    path = Path.cwd() / FILE_NAME
+    if not path.is_file():
+        message = f"opbuild.backend needs an {FILE_NAME} beside pyproject.toml, in {path.parent}."
+        raise invalid(message, "Run `opbuild init` there.")
+    return path
+
+
+@contextmanager
+def _reporting(settings: Settings) -> Iterator[Request]:
+    """Yield a request, and show its report. An error ends the process, without a traceback."""
+    reporter = Reporter(sys.stderr, Listing.WORK, as_json=False, verbose=False)
+    report = Report()
+    variant = (settings or {}).get(_VARIANT)
+    options = Options(Path.cwd(), variants=[str(variant)] if variant else [])
+    try:
+        yield Request(options, reporter.handle, report)
+    except (Failure, OSError) as error:
+        report.findings += Failure.from_error(error).findings
+    reporter.finish(report)
+    if report.exit_code:
+        sys.exit(report.exit_code)
+
+
+@contextmanager
+def _target(settings: Settings) -> Iterator[Target]:
+    """Yield the Python that is being installed into, with the variables under which it runs."""
+    named = (settings or {}).get(_PYTHON)
+    python = str(named or sys.executable)
+    with _without_pips_isolation():
+        if target := for_pip.find_target(python):
+            yield target
+            return
+    if target := for_pip.find_target(python):  # `requires` in pyproject.toml has brought one.
+        yield target
+        return
+    raise Failure.of(
+        Code.TOOL_MISSING,
+        f"The ops are built against the TensorFlow that they will run in, and {python} has none.",
+        "Install TensorFlow first. If it is installed, an isolated build is hiding it: pass "
+        f"--no-build-isolation, or --config-settings {_PYTHON}=PATH with the Python that has it.",
+    )
+
+
+@contextmanager
+def _without_pips_isolation() -> Iterator[None]:
+    """Let child processes see the packages of this Python.
+
+    pip builds in the Python that it installs into, and hides the packages with two variables.
+    """
+    before = dict(os.environ)
+    if _PIPS_ISOLATION in before.get("PYTHONPATH", ""):
+        del os.environ["PYTHONPATH"]
+        os.environ.pop("PYTHONNOUSERSITE", None)
+    try:
+        yield
+    finally:
+        os.environ.update(before)

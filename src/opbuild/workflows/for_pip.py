@@ -1,0 +1,100 @@
+"""What `opbuild.backend` asks for: the ops, built for the TensorFlow that pip installs beside."""
+
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from opbuild.config.load import Options, load_all
+from opbuild.config.schema import TensorFlowTable
+from opbuild.engine.gate import Gate
+from opbuild.engine.runner import query
+from opbuild.engine.world import World
+from opbuild.project.library import LoadableLibrary
+from opbuild.project.variants import Variants, open_configs
+from opbuild.steps.dist.assemble import AssembleStep
+from opbuild.steps.dist.python_part import GivenWheel
+from opbuild.steps.plan import Goals
+from opbuild.tf import pymodule
+from opbuild.tools.python import interpreter, pip
+from opbuild.tools.python.own_tools import PackagingTools
+from opbuild.tools.python.unpacked_wheel import UnpackedWheel
+from opbuild.workflows.request import Request
+from opbuild.workflows.session import session
+from opbuild.workflows.variant_run import VariantRun
+
+
+@dataclass(frozen=True)
+class Target:
+    """The Python that is being installed into, and its TensorFlow."""
+
+    python: str
+    tensorflow_version: str
+
+
+def find_target(python: str) -> Target | None:
+    """Return None if this Python has no TensorFlow."""
+    world = World(Path.cwd())
+    facts = interpreter.inspect(interpreter.find(python, world), world)
+    if not facts.tensorflow_dir:
+        return None
+    owners = pip.owners(pip.distributions(facts, world), facts.tensorflow_dir, world)
+    return Target(str(facts.executable), owners[0].version if owners else "unknown")
+
+
+def build_ops(request: Request, target: Target) -> None:
+    with session(request, opened=_open(request.options, target)) as run:
+        run.reach(_goals)
+
+
+def add_ops(request: Request, target: Target, wheel: Path, out_dir: Path) -> Path | None:
+    """Make a wheel in `out_dir`, of the ops and of the wheel that the wrapped backend has made."""
+    with session(request, opened=_open(request.options, target)) as run:
+        graph, opened = run.graph(_goals), run.opened
+        builds = [run.only.plan.for_a_wheel()]
+        parts = (opened.only.layout, opened.library_outputs, list(graph.contexts))
+        assemble = AssembleStep(GivenWheel(wheel), builds, *parts)
+        graph.add([assemble], run.only.context)
+        run.scheduler.settle(graph)
+        assembled = run.context.outcome(assemble)
+        if not assembled:
+            return None
+        path = out_dir / assembled.result.path.name
+        Gate([path]).copy(assembled.result.path, path)
+        return path
+
+
+def add_links_to_ops(request: Request, target: Target, wheel: Path, out_dir: Path) -> Path:
+    """Make an editable wheel, whose modules run those in the project's output folder."""
+    opened = _open(request.options, target)
+    project, state = opened.only, opened.state
+    tools = PackagingTools(Path(sys.executable), state.world, query)
+    output_dirs = list(map(str, project.layout.configured_dirs))
+    with state.gate.scratch(out_dir) as folder, state.gate.scratch(out_dir) as packed_dir:
+        unpacked = UnpackedWheel(tools.unpack(wheel, folder))
+        for library in project.libraries.values():
+            if isinstance(library, LoadableLibrary) and not library.selector:
+                name = library.module_name
+                unpacked.write(f"{name}.py", pymodule.selector_text(name, output_dirs))
+                unpacked.add(f"{name}.pyi", library.stub.path)
+        packed = tools.pack(unpacked.folder, packed_dir)
+        path = out_dir / packed.name
+        Gate([path]).copy(packed, path)
+    return path
+
+
+def _goals(variant: VariantRun) -> Goals:
+    libraries = list(variant.project.libraries.values())
+    return [*variant.plan.preflight(), *variant.plan.proofs(libraries, with_tests=False)]
+
+
+def _open(options: Options, target: Target) -> Variants:
+    """Open the config with the target's TensorFlow in place of its own, and in a folder apart."""
+    chosen, others = load_all(options)
+    config, origin = chosen[0]
+    overrides = {
+        "tensorflow": TensorFlowTable(python=target.python),
+        "build": config.build.model_copy(update={"cxx11_abi": None, "pch": False}),
+    }
+    for_target = (config.model_copy(update=overrides), replace(origin, variant=None))
+    folder_name = f"_pip-{target.tensorflow_version}"  # No variant's name begins like that.
+    return open_configs([for_target], [*chosen, *others], folder_name=folder_name)

@@ -1,0 +1,157 @@
+"""`opbuild.backend`: pip builds the ops against the TensorFlow that it installs beside."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from support import prebuilt
+from support.project import Project
+from support.toolbox import NEW, REPOSITORY, call
+from support.two_tensorflows import GRADIENT, value_and_gradient
+
+pytestmark = [pytest.mark.tensorflow, pytest.mark.download, pytest.mark.xdist_group("backend")]
+
+WRAPPED = {"setuptools": "setuptools.build_meta", "hatchling": "hatchling.build"}
+
+
+@pytest.fixture(scope="module")
+def opbuild_wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("opbuild-wheel")
+    call(sys.executable, "-m", "build", "--wheel", "--outdir", folder, REPOSITORY)
+    return next(folder.glob("*.whl"))
+
+
+def declare(tmp_path, opbuild_wheel, wrapped="setuptools"):
+    """Return a project whose own config is for a TensorFlow that nobody has."""
+    project = Project(tmp_path)
+    project.env["PIP_COMPILE"] = "0"
+    linkopts = json.dumps([str(prebuilt.scale_object(NEW))])
+    config = f"""
+        tensorflow.package = "tensorflow-cpu==2.0.0"
+        build.cxx11_abi = 0
+        dist.backend = "{WRAPPED[wrapped]}"
+        [ops.Scale]
+        sources = ["ops/*.c"]
+        linkopts = {linkopts}
+        gradient = "scale_gradient.py"
+    """
+    pyproject = f"""
+        [build-system]
+        requires = ["opbuild @ {opbuild_wheel.as_uri()}", "{wrapped}"]
+        build-backend = "opbuild.backend"
+        [project]
+        name = "my-ops"
+        version = "1.0"
+    """
+    project.write_all(
+        {
+            "opbuild.toml": config,
+            "pyproject.toml": pyproject,
+            "ops/val.c": '#include "../shared/factor.h"\nint val() { return FACTOR; }\n',
+            "shared/factor.h": "#define FACTOR 4\n",
+            "scale_gradient.py": GRADIENT.format(module="scale"),
+            "src/my_ops/__init__.py": "from scale import scale",
+        }
+    )
+    return project
+
+
+def make_venv(folder, *, with_tensorflow=True):
+    """Return the Python of a new venv with today's pip."""
+    call(sys.executable, "-m", "venv", "--without-pip", folder)
+    pip = [NEW.python, "-m", "pip", "--python", folder / "bin/python"]
+    call(*pip, "install", "--no-compile", "--no-index", "--find-links", NEW.wheelhouse, "pip")
+    if with_tensorflow:
+        (site,) = folder.glob("lib/*/site-packages")
+        (site / "shared.pth").write_text(str(NEW.folder.parent))
+    return folder / "bin/python"
+
+
+def pip_install(project, python, *arguments):
+    call(python, "-m", "pip", "install", *arguments, cwd=project.root, env=project.env)
+
+
+def test_an_isolated_install_from_the_sdist(tmp_path, opbuild_wheel):
+    project, python = declare(tmp_path, opbuild_wheel), make_venv(tmp_path / "venv")
+    hook = "import opbuild.backend as backend; backend.build_sdist('..')"
+    pip_install(project, python, "--target", tmp_path / "setuptools", "setuptools")
+    call(sys.executable, "-c", hook, cwd=project.root, env={"PYTHONPATH": tmp_path / "setuptools"})
+    shutil.rmtree(project.root)
+    project.root.mkdir()
+    pip_install(project, python, tmp_path / "my_ops-1.0.tar.gz")
+    assert value_and_gradient(python, "my_ops") == (4, 4)
+    assert subprocess.run([python, "-c", "import opbuild"], capture_output=True).returncode == 1
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("wrapped", WRAPPED)
+@pytest.mark.parametrize("is_isolated", [True, False], ids=["isolated", "not-isolated"])
+def test_pip_install_of_the_folder(tmp_path, opbuild_wheel, wrapped, is_isolated):
+    project, python = declare(tmp_path, opbuild_wheel, wrapped), make_venv(tmp_path / "venv")
+    if is_isolated:
+        pip_install(project, python, ".")
+    else:
+        pip_install(project, python, opbuild_wheel, wrapped)
+        pip_install(project, python, "--no-build-isolation", ".")
+    assert not (project.root / "build/Scale.so").exists()
+    shutil.rmtree(project.root)
+    assert value_and_gradient(python, "my_ops") == (4, 4)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("wrapped", WRAPPED)
+def test_an_editable_install_follows_the_edit_loop(tmp_path, opbuild_wheel, wrapped):
+    project, python = declare(tmp_path, opbuild_wheel, wrapped), make_venv(tmp_path / "venv")
+    project.edit("opbuild.toml", "build.cxx11_abi = 0", "")
+    project.edit("opbuild.toml", 'package = "tensorflow-cpu==2.0.0"', f'python = "{python}"')
+    pip_install(project, python, "--editable", ".")
+    assert value_and_gradient(python, "my_ops") == (4, 4)
+    project.write("shared/factor.h", "#define FACTOR 6\n")
+    project.opbuild("all")
+    assert value_and_gradient(python, "my_ops") == (6, 6)
+
+
+@pytest.mark.full
+def test_an_sdist_has_the_sources_and_nothing_that_was_built(tmp_path, opbuild_wheel):
+    project = declare(tmp_path, opbuild_wheel, "hatchling")
+    project.opbuild("dist", "--set", f"tensorflow={{python='{NEW.python}'}}", "--set", "build={}")
+    call(sys.executable, "-m", "build", "--sdist", "--outdir", tmp_path, project.root)
+    with tarfile.open(tmp_path / "my_ops-1.0.tar.gz") as sdist:
+        names = {name.partition("/")[2] for name in sdist.getnames()}
+    assert names == {
+        *("PKG-INFO", "pyproject.toml", "opbuild.toml", "scale_gradient.py"),
+        *("ops/val.c", "shared/factor.h", "src/my_ops/__init__.py"),
+    }
+
+
+@pytest.mark.full
+def test_where_isolation_hides_tensorflow_the_error_says_what_to_pass(tmp_path, opbuild_wheel):
+    project = declare(tmp_path, opbuild_wheel)
+    build = [sys.executable, "-m", "build", "--wheel", project.root]
+    done = subprocess.run(build, env=project.env, capture_output=True, text=True)
+    output = done.stdout + done.stderr
+    assert "--no-build-isolation, or --config-settings opbuild.python=PATH" in output
+    assert "Traceback" not in output
+    call(*build, f"--config-setting=opbuild.python={NEW.python}", env=project.env)
+    assert [*project.root.glob("dist/my_ops-1.0-py3-none-manylinux_*.whl")]
+
+
+def test_a_hook_without_tensorflow_or_a_config_fails_without_a_traceback(tmp_path):
+    project = declare(tmp_path, tmp_path / "opbuild.whl")
+    project.write("wrapped.py", "def build_wheel(*arguments): pass")
+    project.edit("opbuild.toml", WRAPPED["setuptools"], "wrapped")
+
+    def build_wheel():
+        command = [sys.executable, "-c", "import opbuild.backend as b; b.build_wheel('.')"]
+        done = subprocess.run(command, cwd=project.root, capture_output=True, text=True)
+        return done.returncode, done.stderr.partition(":")[0]
+
+    assert build_wheel() == (4, "error [tool-missing]")
+    (project.root / "wrapped.py").unlink()
+    assert build_wheel() == (2, "error [config-invalid]")
+    (project.root / "opbuild.toml").unlink()
+    assert build_wheel() == (2, "error [config-invalid]")
