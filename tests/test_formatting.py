@@ -2,7 +2,7 @@
 
 import pytest
 
-from opbuild.diagnose.formatting import excerpt, tail
+from opbuild.model.formatting import excerpt, tail
 
 
 @pytest.mark.parametrize("shorten", [tail, lambda line: excerpt([line])], ids=["tail", "excerpt"])

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from opbuild.config.memory import MIB
 from opbuild.diagnose import build_output
-from opbuild.diagnose.formatting import excerpt, listing
 from opbuild.diagnose.tool_output import ToolOutput
 from opbuild.engine.process import Completed
 from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import excerpt, listing
 from opbuild.model.offline import not_fetched
 from opbuild.tools.bazel.events import FailedAction
 from opbuild.tools.cxx import flags

@@ -4,10 +4,10 @@ import re
 import signal
 from collections.abc import Mapping, Sequence
 
-from opbuild.diagnose.formatting import describe_exit, excerpt, tail
 from opbuild.diagnose.tool_output import Diagnostic, ToolOutput
 from opbuild.engine.process import Completed
 from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import describe_exit, excerpt, tail
 
 _MOST_WARNINGS = 10
 _TAIL_LINES = 12

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from opbuild.diagnose.formatting import listing
 from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import listing
 from opbuild.tf import compilers
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.cxx.compiler import Toolchain

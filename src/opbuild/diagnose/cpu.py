@@ -1,7 +1,7 @@
 """Faults of build.cpu."""
 
-from opbuild.diagnose.formatting import listing, tail
 from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import listing, tail
 from opbuild.tools.cxx.cpu import CpuLevel
 
 

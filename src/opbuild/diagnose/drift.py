@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from opbuild.config.lockfile import FILE_NAME, Lock
-from opbuild.diagnose.formatting import listing
 from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import listing
 
 
 def against_lock(lock: Lock | None, now: Lock, needed: Collection[str]) -> Iterator[Finding]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from opbuild.diagnose import runtime
-from opbuild.diagnose.formatting import describe_exit, listing, tail
 from opbuild.engine.process import Completed
 from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import describe_exit, listing, tail
 from opbuild.tf import versions
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.python.pip import Distribution

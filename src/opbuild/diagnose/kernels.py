@@ -4,9 +4,9 @@ import difflib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-from opbuild.diagnose.formatting import listing
 from opbuild.model.facts import Kernel, Op
 from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import listing
 
 _RUNS_ON_CPU = ("CPU", "DEFAULT")
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opbuild.config.memory import GIB
-from opbuild.diagnose.formatting import gib
 from opbuild.engine.store import Store
 from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import gib
 from opbuild.tools.machine import Budget, Machine
 
 # What a full build of TensorFlow with Bazel needs, what an install of a wheel does, and ops alone.

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 
-from opbuild.diagnose.formatting import excerpt
 from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import excerpt
 
 Locate = Callable[[str], str | None]
 """Takes a file as debug information names it. Returns its name if it is the user's, else None."""

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from opbuild.diagnose.formatting import tail
 from opbuild.model.facts import SavedModel, TensorFlow
 from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import tail
 from opbuild.tf import versions
 
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from opbuild.diagnose.formatting import describe_exit, listing, tail
 from opbuild.engine.process import Completed
 from opbuild.model.facts import Imported, Load, TensorFlow
 from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import describe_exit, listing, tail
 
 _TRACEBACK_LINES = 6
 

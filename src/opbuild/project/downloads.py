@@ -4,12 +4,12 @@ import platform
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.config import places
 from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython
 from opbuild.tf.tree import SourceTree
+from opbuild.tools import places
 from opbuild.tools.python import interpreter
 from opbuild.tools.python.offline_pip import OfflinePip
 from opbuild.tools.python.pip import Pip

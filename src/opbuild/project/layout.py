@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.config import lockfile, places
+from opbuild.config import lockfile
 from opbuild.config.location import STATE_FOLDER
 from opbuild.config.schema import Config
 from opbuild.engine.state_layout import private_part, variants_dir
 from opbuild.engine.world import World
 from opbuild.model.profile import Profile
+from opbuild.tools import places
 from opbuild.tools.programs import resolve_path
 
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.config import places
 from opbuild.config.load import Source
 from opbuild.config.schema import Config, OpTable
 from opbuild.engine.state import BuildState
@@ -24,6 +23,7 @@ from opbuild.project.python import TargetPython
 from opbuild.project.sources import Scope, SourceSet
 from opbuild.tf import configure
 from opbuild.tf.tree import SourceTree
+from opbuild.tools import places
 from opbuild.tools.bazel import flags
 from opbuild.tools.machine import Budget, Machine
 from opbuild.tools.python.venv import Venv

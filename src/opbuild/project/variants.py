@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.config import places
 from opbuild.config.load import Loaded, Options, load_all
 from opbuild.config.toml_file import invalid
-from opbuild.diagnose.formatting import listing
 from opbuild.engine.state import BuildState
 from opbuild.engine.store import Store
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
+from opbuild.model.formatting import listing
 from opbuild.model.profile import Profile
 from opbuild.project.layout import Layout
 from opbuild.project.opening import Project
+from opbuild.tools import places
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from typing import Any
 from opbuild.config.lockfile import Lock
 from opbuild.config.schema import CudaTable
 from opbuild.diagnose import drift
-from opbuild.diagnose.formatting import tail
 from opbuild.engine.context import Context
 from opbuild.engine.node import Outcome
 from opbuild.engine.runner import query
@@ -16,6 +15,7 @@ from opbuild.engine.step import Check
 from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.model.formatting import tail
 from opbuild.project.clone import Clone
 from opbuild.project.pins import Pins
 from opbuild.steps.tensorflow.inspection import TensorFlowStep

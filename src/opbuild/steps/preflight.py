@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from opbuild.config.load import Source
 from opbuild.config.schema import CudaTable
 from opbuild.diagnose.clashes import in_the_wheel
-from opbuild.diagnose.formatting import listing
 from opbuild.diagnose.install import toolkit_mismatch
 from opbuild.diagnose.resources import DISK_FOR_WHEEL, resources
 from opbuild.engine.context import Context
@@ -14,6 +13,7 @@ from opbuild.engine.node import Outcome
 from opbuild.engine.step import Check
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import listing
 from opbuild.project.generator import Generator
 from opbuild.project.library import Library
 from opbuild.project.python import TargetPython

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from opbuild.config import places
 from opbuild.config.load import find
 from opbuild.engine.gate import Gate
 from opbuild.engine.state import BuildState
@@ -14,6 +13,7 @@ from opbuild.project import outputs
 from opbuild.project.layout import Layout
 from opbuild.project.variants import Variants, open_variants, outputs_of
 from opbuild.steps.ops.pch import PchCache
+from opbuild.tools import places
 from opbuild.tools.python.venv import Venv
 from opbuild.workflows.request import Request
 from opbuild.workflows.session import locked, shared_folders

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opbuild.diagnose.compiler import kernels_left_out
-from opbuild.diagnose.formatting import gib
 from opbuild.diagnose.install import (
     abi_contradiction,
     flag_contradicts_abi,
@@ -23,6 +22,7 @@ from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.model.findings import Finding
+from opbuild.model.formatting import gib
 from opbuild.model.report import Report
 from opbuild.project.opening import Project
 from opbuild.steps.plan import Goals

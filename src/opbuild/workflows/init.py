@@ -12,9 +12,9 @@ from opbuild.config import load, location
 from opbuild.config.schema import NAMED_TABLES, Config
 from opbuild.config.toml_file import Document, invalid
 from opbuild.config.writing import dump, spell_key
-from opbuild.diagnose.formatting import listing
 from opbuild.engine.gate import Gate
 from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import listing
 from opbuild.model.report import Report, State
 from opbuild.project.adoption import by_text, reading
 from opbuild.project.adoption.tables import Adoption

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.config.schema import DistTable
-from opbuild.diagnose.formatting import listing
+from opbuild.model.formatting import listing
 from opbuild.engine.folders import Folder
 from opbuild.engine.job import Job
 from opbuild.engine.node import Node

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from opbuild.diagnose.formatting import describe_exit, listing, tail
 from opbuild.engine.context import Context
 from opbuild.engine.gate import TEMPORARY_SUFFIX
 from opbuild.engine.job import Job
@@ -16,6 +15,7 @@ from opbuild.engine.process import Command, Completed
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.model.formatting import describe_exit, listing, tail
 from opbuild.project import placeholders
 from opbuild.project.generator import Generator
 from opbuild.project.python import TargetPython

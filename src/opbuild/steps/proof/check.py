@@ -8,7 +8,6 @@ from typing import Any
 
 from opbuild import __version__
 from opbuild.diagnose import calls
-from opbuild.diagnose.formatting import describe_exit, tail
 from opbuild.engine import typed_json
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
@@ -20,6 +19,7 @@ from opbuild.engine.step import Step
 from opbuild.model.checks import Fault, LibraryCheck, OpCheck
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import describe_exit, tail
 from opbuild.model.report import LibraryReport
 from opbuild.project.layout import Layout
 from opbuild.project.library import Library, LoadableLibrary

@@ -4,7 +4,6 @@ import re
 import shlex
 from dataclasses import replace
 
-from opbuild.diagnose.formatting import describe_exit, listing, tail
 from opbuild.engine import files, lock
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
@@ -13,6 +12,7 @@ from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.model.formatting import describe_exit, listing, tail
 from opbuild.project.library import Library
 from opbuild.steps.proof.verify import VerifyStep
 

@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from opbuild.diagnose.formatting import describe_exit, tail
 from opbuild.engine.context import Context
 from opbuild.engine.digests import ABSENT
 from opbuild.engine.gate import Output
@@ -16,6 +15,7 @@ from opbuild.engine.step import Step
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import describe_exit, tail
 from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf import configure

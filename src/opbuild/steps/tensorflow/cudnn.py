@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from opbuild.diagnose.formatting import listing
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
@@ -10,6 +9,7 @@ from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.model.formatting import listing
 from opbuild.steps.tensorflow.configure import ConfigureStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf import cuda

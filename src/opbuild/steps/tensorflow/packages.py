@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.config.schema import CudaTable
-from opbuild.diagnose.formatting import tail
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
@@ -14,6 +13,7 @@ from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.model.formatting import tail
 from opbuild.project.downloads import Downloads
 from opbuild.project.pins import Pins
 from opbuild.steps.tensorflow.environment import EnvironmentStep

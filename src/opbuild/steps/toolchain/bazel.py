@@ -4,7 +4,6 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.config import places
 from opbuild.engine import files
 from opbuild.engine.context import Context
 from opbuild.engine.gate import Gate
@@ -18,6 +17,7 @@ from opbuild.model.findings import Code, Finding
 from opbuild.model.offline import FETCH_FIRST
 from opbuild.project.layout import Layout
 from opbuild.steps.toolchain.tool import Tool
+from opbuild.tools import places
 from opbuild.tools.bazel import download, launcher
 
 _GET_BAZEL = "Install Bazelisk, set bazel.path, or name a mirror with BAZELISK_BASE_URL."

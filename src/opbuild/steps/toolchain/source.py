@@ -5,7 +5,6 @@ It is in this wing since the tree says which tools are needed.
 
 from pathlib import Path
 
-from opbuild.diagnose.formatting import listing, tail
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
@@ -14,6 +13,7 @@ from opbuild.engine.process import Command, Completed
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.model.formatting import listing, tail
 from opbuild.model.offline import not_fetched
 from opbuild.project.clone import Checkout, Clone
 from opbuild.project.pins import Pins

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from opbuild.config import places
 from opbuild.engine.process import Command, Run
 from opbuild.engine.world import World
 from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.tools import places
 from opbuild.tools.bazel import flags
 from opbuild.tools.bazel.rcfiles import RcOptions
 from opbuild.tools.programs import find_program, resolve_path

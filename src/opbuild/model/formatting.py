@@ -3,7 +3,6 @@
 import signal
 from collections.abc import Iterable
 
-from opbuild.config.memory import GIB
 from opbuild.model.credentials import redact
 
 _LONGEST_LINE = 300
@@ -53,4 +52,4 @@ def _shorten(line: str) -> str:
 
 def gib(size: int) -> str:
     """Return a number of bytes as text: "1.5 GiB"."""
-    return f"{size / GIB:.1f} GiB"
+    return f"{size / (1 << 30):.1f} GiB"
