@@ -115,8 +115,8 @@ def tool_failure(what: str, done: Completed, hints: Mapping[str, str] = _SOURCES
 def first_error(output: str) -> Diagnostic | None:
     """Return a compiler's first error, if it has a place."""
     parsed = ToolOutput(output)
-    for index in parsed.first_error()[:1]:
-        return parsed.diagnostic(index)
+    if lines := parsed.first_error():
+        return parsed.diagnostic(lines[0])
     return None
 
 

@@ -131,12 +131,11 @@ def of_fault(op: str, fault: Fault, seconds: int) -> Finding:
         message += " It does so only after another call."
     if not fault.script:
         message += " The same call in a new process did not, so an earlier one may be at fault."
-    if fault.kind == "crash":
-        fix = _fix_for_crash(fault)
     if fault.kind == "example-raises" and _ABOUT_A_FILE.search(fault.got):
         fix = "Calls run in a scratch folder, so give any file by its absolute path."
     detail = _call_text(op, fault)
     if fault.kind == "crash":  # Its last words may be followed by a stack trace.
+        fix = _fix_for_crash(fault)
         detail = f"{detail}\n{tail(fault.got or fault.output, 3)}".strip()
     return Finding(wording.code, message, fix, detail, op=op)
 
@@ -155,7 +154,7 @@ def of_unchecked(op: OpCheck, library: str) -> Finding | None:
     if op.obstacle:
         message = f"{op.name} was not called, because {op.obstacle}."
         fix = f'Test it yourself, and add "{op.name}:op-unchecked" to `check_ignore`.'
-        return Finding(Code.OP_UNCHECKED, message, fix, severity="warning", op=op.name)
+        return Finding(Code.OP_UNCHECKED, message, fix, op=op.name).as_warning()
     if not op.unchecked:
         return None
     message = f"No valid input was found for {op.name}."
@@ -163,7 +162,7 @@ def of_unchecked(op: OpCheck, library: str) -> Finding | None:
         message = f"No valid input was found for {op.name} on {listing(op.unchecked)}."
     fix = f"Give it one with `examples` in [ops.{library}]."
     detail = excerpt(next(iter(op.unchecked.values())).splitlines()[:3])
-    return Finding(Code.OP_UNCHECKED, message, fix, detail, severity="warning", op=op.name)
+    return Finding(Code.OP_UNCHECKED, message, fix, detail, op=op.name).as_warning()
 
 
 def of_users_files(facts: LibraryCheck, table: OpTable, library: str) -> list[Finding]:
@@ -180,10 +179,10 @@ def of_users_files(facts: LibraryCheck, table: OpTable, library: str) -> list[Fi
         op = entry.partition(":")[0]
         if op not in names:
             message = f"`check_ignore` in [ops.{library}] names {op}, which is not one of its ops."
-            fix = "".join(
-                f"Did you mean {close}?" for close in difflib.get_close_matches(op, names, 1)
-            )
-            findings.append(Finding(Code.CONFIG_INVALID, message, fix, severity="warning"))
+            fix = ""
+            if close := difflib.get_close_matches(op, names, 1):
+                fix = f"Did you mean {close[0]}?"
+            findings.append(Finding(Code.CONFIG_INVALID, message, fix).as_warning())
     return findings
 
 

@@ -75,14 +75,14 @@ def abi_contradiction(configured: int | None, tensorflow: TensorFlow) -> Iterato
 
 def flag_contradicts_abi(bazel_flags: Sequence[str], tensorflow: TensorFlow) -> Iterator[Finding]:
     """Yield a warning if bazel.flags sets another C++ ABI. An op in plain C would still load."""
-    for abi in re.findall(r"-D_GLIBCXX_USE_CXX11_ABI=(\d)", " ".join(bazel_flags))[-1:]:
-        if int(abi) != tensorflow.cxx11_abi:
-            yield Finding(
-                Code.ABI_MISMATCH,
-                f"bazel.flags sets _GLIBCXX_USE_CXX11_ABI={abi}, but the installed TensorFlow "
-                f"{tensorflow.version} was built with {tensorflow.cxx11_abi}.",
-                _ABI_FIX_FOR_BAZEL,
-            ).as_warning()
+    given = re.findall(r"-D_GLIBCXX_USE_CXX11_ABI=(\d)", " ".join(bazel_flags))
+    if given and int(given[-1]) != tensorflow.cxx11_abi:
+        yield Finding(
+            Code.ABI_MISMATCH,
+            f"bazel.flags sets _GLIBCXX_USE_CXX11_ABI={given[-1]}, but the installed TensorFlow "
+            f"{tensorflow.version} was built with {tensorflow.cxx11_abi}.",
+            _ABI_FIX_FOR_BAZEL,
+        ).as_warning()
 
 
 def with_fix_for_bazel(finding: Finding) -> Finding:

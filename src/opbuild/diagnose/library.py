@@ -192,18 +192,13 @@ def _has_own_registry(facts: Linkage) -> bool:
     return imports_registry and facts.framework_name not in facts.library.needed
 
 
-def _redefines(load: Load, op: Op) -> bool:
-    """Return whether the library defines an op that TensorFlow already had."""
-    return op.name in (load.attempted or ())
-
-
 def _shadowed_ops(load: Load) -> Iterator[Finding]:
     """Yield a finding for each op of TensorFlow's whose definition or kernel is repeated."""
     for op in load.prior_ops:
         own_kernels = kernels.for_op(op.name, load.kernels)
         clashes = kernels.overlapping_pairs(own_kernels, load.prior_kernels)
         message = f"The installed TensorFlow already has an op named {op.name}"
-        if _redefines(load, op):
+        if load.redefines(op):
             message += ", so it silently drops this library's definition."
         elif clashes:
             message += "."
@@ -244,7 +239,7 @@ def _kernel_findings(evidence: Evidence) -> Iterator[Finding]:
     for name in sorted(implemented.difference(_op_names(load))):
         yield kernels.orphan(name, defined)
     for op in load.prior_ops:
-        if not _redefines(load, op):
+        if not load.redefines(op):
             yield from kernels.check_kernels(op, kernels.for_op(op.name, load.kernels))
     for op in load.ops:
         if own_kernels := kernels.for_op(op.name, load.kernels):

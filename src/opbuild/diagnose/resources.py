@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opbuild.config.memory import GIB
-from opbuild.engine.store import Store
 from opbuild.model.findings import Code, Finding
 from opbuild.model.formatting import gib
 from opbuild.tools.machine import Budget, Machine
@@ -48,11 +47,11 @@ def _low(message: str, fix: str) -> Finding:
     return Finding(Code.RESOURCES_LOW, message, fix).as_warning()
 
 
-def cache_unusable(store: Store) -> Finding:
+def cache_unusable(folder: Path, problem: str) -> Finding:
     """Return the warning for a store that results could not be written to."""
     return Finding(
         Code.CACHE_UNUSABLE,
-        f"Results could not be stored in {store.folder.parent}: {store.problem}.",
+        f"Results could not be stored in {folder}: {problem}.",
         "The build does not depend on it. Set OPBUILD_CACHE_DIR to a writable folder with room.",
     ).as_warning()
 

@@ -16,7 +16,7 @@ _REGION = re.compile(r"is located (\d+ bytes .*?) (\d+-byte region)")
 
 
 def memory_error(output: str, during: str, locate: Locate) -> Finding | None:
-    """Return the finding for the first report in some output. `during` ends "It happened in"."""
+    """Return the finding for the first report in some output. `during` says what was running."""
     error = _ERROR.search(output)
     if not error:
         return None

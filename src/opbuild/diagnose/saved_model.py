@@ -22,7 +22,10 @@ def op_missing(
     unloadable: Path | None,
     promised_by: Sequence[str],
 ) -> Finding:
-    """`unloadable` is a library that names the op; `promised_by`, the tables that `provide` it."""
+    """Return the finding for a model's op that nothing provides.
+
+    `unloadable` is a library that names the op. `promised_by` are the tables that `provide` it.
+    """
     message = f"The model needs {op}, and no library of this project or this Python has it."
     fix = ""
     if unloadable:

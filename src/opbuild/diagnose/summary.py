@@ -15,7 +15,7 @@ def of_load(load: Load) -> tuple[OpReport, ...]:
         has_function = naming.function_name(op.name) in load.wrappers
         reports.append(_report(op, load.kernels, has_function))
     for op in load.prior_ops:
-        if op.name not in (load.attempted or ()):
+        if not load.redefines(op):
             reports.append(_report(op, load.kernels, has_function=False))
     return tuple(reports)
 

@@ -76,7 +76,7 @@ class Completed:
 
     @property
     def ok(self) -> bool:
-        return self.returncode == 0
+        return self.returncode == 0 and not self.timed_out
 
 
 Run = Callable[[Command], Completed]

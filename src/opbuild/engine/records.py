@@ -46,7 +46,7 @@ class Record:
     format: Literal[1, 2] = FORMAT
 
     @property
-    def variant(self) -> str:
+    def discoveries_digest(self) -> str:
         """A digest that tells apart the records which have the same key."""
         folders = [[folder.path, digest] for folder, digest in self.folders]
         return digest_of([self.discovered, folders, self.variables])

@@ -72,7 +72,7 @@ class Standbys:
                 self._held = Standby(self._runner, command)
 
     def take(self, command: Command) -> Standby:
-        """The one that was started for this command, or else a new one."""
+        """Return the process that was started for this command, or else a new one."""
         with self._lock:
             if self._held and self._held.command == command:
                 held, self._held = self._held, None

@@ -1,6 +1,6 @@
 """The store: results by the contents of their inputs, shared between projects.
 
-    entries/KEY/VARIANT   a step's record; a key has a variant for each set of discovered inputs
+    entries/KEY/INPUTS    a step's record; a key has an entry for each set of discovered inputs
     blobs/XX/DIGEST       an output file
     digests/              the stat caches of folders that projects share
 
@@ -22,7 +22,7 @@ from opbuild.model.errors import Failure
 
 # A new version disowns all that is stored, which is the cure for a key that was too narrow.
 _VERSION = 2
-_MOST_VARIANTS = 16
+_MOST_ENTRIES = 16
 _MOST_TALLY_LINES = 1000
 _ABANDONED_SECONDS = 3600
 
@@ -40,7 +40,7 @@ class Store:
 
     def candidates(self, key: str) -> Iterator[Record]:
         """Yield the records that are stored under a key, the last used first."""
-        for path in self._variants(key):
+        for path in self._entries(key):
             record = records.read(path)
             if record and all(map(is_digest, record.outputs.values())):
                 yield record
@@ -75,7 +75,7 @@ class Store:
             content = records.encode(record)
             self.gate.write(self._entry(key, record), content)
             self._bytes_added += len(content)
-            for surplus in self._variants(key)[_MOST_VARIANTS:]:
+            for surplus in self._entries(key)[_MOST_ENTRIES:]:
                 self._discard(surplus)
 
     def trim(self) -> None:
@@ -121,12 +121,12 @@ class Store:
             self._bytes_added += blob.stat().st_size
 
     def _entry(self, key: str, record: Record) -> Path:
-        return self.folder / "entries" / key / record.variant
+        return self.folder / "entries" / key / record.discoveries_digest
 
     def _blob(self, digest: str) -> Path:
         return self.folder / "blobs" / digest[:2] / digest
 
-    def _variants(self, key: str) -> list[Path]:
+    def _entries(self, key: str) -> list[Path]:
         folder = self.folder / "entries" / key
         try:
             paths = [path for path in folder.iterdir() if is_digest(path.name)]

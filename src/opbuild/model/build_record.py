@@ -19,7 +19,7 @@ class BuiltFor:
 
 @dataclass(frozen=True, kw_only=True)
 class BuildRecord:
-    """It holds no time and no path of the project, so it is as reproducible as its artifact."""
+    """What an artifact was built from. It is as reproducible: it holds no time, and no folder."""
 
     format: Literal[1] = 1
     opbuild: str = ""

@@ -116,6 +116,10 @@ class Load:
     shape_plans: tuple[tuple[str, tuple[tuple[int, bool], ...]], ...] = ()
     """The probe's own notes on how to try each op's shape function."""
 
+    def redefines(self, prior: Op) -> bool:
+        """Return whether the library defines an op that TensorFlow already had."""
+        return prior.name in (self.attempted or ())
+
 
 @dataclass(frozen=True)
 class BuiltinOp:

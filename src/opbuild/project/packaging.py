@@ -35,9 +35,10 @@ def _declared(declared: Any, document: Document, table: DistTable) -> BuildSyste
     backend_path = _strings(declared.get("backend-path", []), "backend-path", document)
     backend = str(declared.get("build-backend", BuildSystem.backend))
     for folder in backend_path:
-        if not (document.path.parent / folder).resolve().is_relative_to(document.path.parent):
+        root = document.path.parent
+        if Path(folder).is_absolute() or not (root / folder).resolve().is_relative_to(root):
             place = document.place_of(["build-system", "backend-path"])
-            raise invalid(f"{place}: {folder} is not inside the project.")
+            raise invalid(f"{place}: {folder} must be a relative path inside the project.")
     if backend != _OWN_BACKEND:
         return BuildSystem(backend, requires, backend_path)
     requires = [text for text in requires if pip.required_name(text) != "opbuild"]

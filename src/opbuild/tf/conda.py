@@ -40,7 +40,7 @@ class CondaPrefix:
 
 def find_prefix(package: Path, world: World) -> Path | None:
     """Return the conda environment that a package's folder lies in, if it lies in one."""
-    for prefix in package.parents[3:4]:  # PREFIX/lib/pythonX.Y/site-packages/PACKAGE
-        if world.is_folder(prefix / "conda-meta"):
-            return prefix
+    folders = package.parents  # PREFIX/lib/pythonX.Y/site-packages/PACKAGE
+    if len(folders) > 3 and world.is_folder(folders[3] / "conda-meta"):
+        return folders[3]
     return None

@@ -37,8 +37,8 @@ def nearest(header: str, include_dir: Path) -> str | None:
     for name in (base_name, base_name.replace("cuda", "gpu")):
         if name in by_base_name:
             return _most_alike(header, by_base_name[name])
-    for name in difflib.get_close_matches(base_name, by_base_name, 1, _SIMILAR_NAME):
-        return _most_alike(header, by_base_name[name])
+    if close := difflib.get_close_matches(base_name, by_base_name, 1, _SIMILAR_NAME):
+        return _most_alike(header, by_base_name[close[0]])
     return None
 
 

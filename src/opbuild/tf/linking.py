@@ -1,5 +1,6 @@
 """Gathering facts about how a library links to an installed TensorFlow."""
 
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from opbuild.engine.process import Run
 from opbuild.engine.world import World
 from opbuild.model.facts import Linkage, Symbol, TensorFlow
 from opbuild.tf import versions
-from opbuild.tools.cxx import elf, symbols
+from opbuild.tools.cxx import archive, elf, symbols
 
 
 def linkage(library: Path, tensorflow: TensorFlow, world: World, run: Run) -> Linkage:
@@ -44,3 +45,11 @@ def _with_namesakes(missing: frozenset[str], exports: frozenset[str]) -> tuple[S
         namesakes = sorted(exports_by_name[symbols.bare_name(readable)])
         found.append(Symbol(mangled, readable, tuple(namesakes)))
     return tuple(found)
+
+
+def registers_ops(library: Path) -> bool:
+    """Return whether a static library has code that registers an op or a kernel."""
+    for holder in (library, *archive.thin_members(library)):
+        if holder.is_file() and re.search(rb"OpDefBuilder|OpKernelRegistrar", holder.read_bytes()):
+            return True
+    return False

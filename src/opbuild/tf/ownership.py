@@ -11,7 +11,9 @@ from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel.buildfile import BuildFile, Glob, Label, Rule
 from opbuild.tools.cxx.sourcefile import HEADER_SUFFIXES, includes
 
-_REGISTRATION = re.compile(r"^[^/\n]*\bREGISTER_\w+\s*\(", re.MULTILINE)
+_REGISTRATION = re.compile(
+    r"^[^/\n]*\b(REGISTER_\w+|TF_New(OpDefinition|Kernel)Builder)\s*\(", re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ class Ownership:
         return found
 
     def _files_to_exclude(self) -> set[str]:
-        """Return the hazards, and those other files of their ops that the wheel can do without."""
+        """Return the shadowed sources, and their ops' other files that the wheel can spare."""
         shadowed = list(self.shadowed_sources())
         shadowed_files = {source.file for source in shadowed}
         sources = shadowed_files | self._sources_of_all(source.op for source in shadowed)

@@ -13,6 +13,7 @@ from opbuild.tools.bazel import flags
 from opbuild.tools.bazel.rcfiles import RcOptions
 
 PIP_PACKAGE = "tensorflow/tools/pip_package"
+_PYTHON_LOCKS = "requirements_lock_3_*.txt"
 CONFIGURE_RC = ".tf_configure.bazelrc"
 
 _VERSION_LITERALS = (
@@ -83,7 +84,7 @@ class SourceTree:
     @property
     def has_hermetic_python(self) -> bool:
         """Whether the build downloads a Python of its own, with packages from a lock file."""
-        return any(self.root.glob("requirements_lock_3_*.txt"))
+        return any(self.root.glob(_PYTHON_LOCKS))
 
     @property
     def has_hermetic_cuda(self) -> bool:
@@ -124,7 +125,7 @@ class SourceTree:
 
     def supported_pythons(self) -> list[str]:
         """Return the versions that the tree can build for, as far as it says."""
-        locks = " ".join(path.name for path in self.root.glob("requirements_lock_3_*.txt"))
+        locks = " ".join(path.name for path in self.root.glob(_PYTHON_LOCKS))
         minors = re.findall(r"requirements_lock_3_(\d+)\.txt", locks)
         if not minors:
             setup = self.read(f"{PIP_PACKAGE}/setup.py")

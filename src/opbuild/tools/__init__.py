@@ -1,1 +1,1 @@
-"""One adapter a program. Every Bazel version difference lives here."""
+"""One adapter a program."""

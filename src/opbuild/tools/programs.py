@@ -16,3 +16,8 @@ def find_program(name: str, world: World) -> Path | None:
     if "/" in name:
         return world.which(resolve_path(name, world.root))
     return world.which(name)
+
+
+def path_with(folder: Path, world: World) -> str:
+    """Return PATH with a folder in front."""
+    return os.pathsep.join([str(folder), world.variable("PATH") or os.defpath])

@@ -130,7 +130,7 @@ class _Draft:
 def _needs_cuda(library: str) -> Finding:
     message = f"{library} cannot be built without CUDA, which is off."
     fix = "Install a CUDA toolkit that fits TensorFlow, and set cuda.enabled."
-    return Finding(Code.CUDA_MISMATCH, message, fix, severity="warning", library=library)
+    return Finding(Code.CUDA_MISMATCH, message, fix, library=library).as_warning()
 
 
 def _notes(adoption: Adoption, *, with_cuda: bool) -> Iterator[str]:

@@ -28,7 +28,7 @@ def complete(
     report.findings[:0] = dict.fromkeys(findings)
     store = variants[0].context.state.store
     if store.problem:
-        report.findings.append(cache_unusable(store))
+        report.findings.append(cache_unusable(store.folder.parent, store.problem))
     for variant in variants:
         report.libraries += _libraries(variant)
         if variant.name:

@@ -67,8 +67,8 @@ class Evidence:
         if sum(case.fault.kind == "crash" for case in self.cases.values()) < _MOST_CRASHES:
             self._add(Fault.of_crash(crash), crashes, label, crash.history)
 
-    def add_as_it_is(self, fault: Fault, label: str = "") -> None:
-        self.cases.setdefault(fault.cause, Case(fault, label))
+    def add_as_it_is(self, fault: Fault) -> None:
+        self.cases.setdefault(fault.cause, Case(fault, ""))
 
     def _add(self, fault: Fault, check: Check, label: str, history: Sequence[Call]) -> None:
         if fault.cause in self.cases:

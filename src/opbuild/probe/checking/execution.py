@@ -76,13 +76,13 @@ def functions(library: Optional[str]) -> Any:
     return tf.load_op_library(library) if library else tf.raw_ops
 
 
-def function_name(op: str) -> str:
+def raw_name(op: str) -> str:
     return op.replace(">", "_")
 
 
 def function_of(library: Optional[str], op: str) -> Any:
     """Return an op's function, which is TensorFlow's if the library only adds kernels; or None."""
-    name = function_name(op)
+    name = raw_name(op)
     return getattr(functions(library), name, None) or getattr(tf.raw_ops, name, None)
 
 

@@ -26,7 +26,7 @@ def shapes(subject: Subject, call: Call) -> Optional[Fault]:
 
 
 def shapes_of_unknown_sizes(subject: Subject, call: Call) -> Optional[Fault]:
-    """It also does when it is told only the ranks, as in a model with a batch of any size."""
+    """The shape function agrees with the kernel when told only the ranks, as with any batch."""
     return _shape_fault(subject, call, [[None] * tensor.rank for tensor in call.tensors])
 
 

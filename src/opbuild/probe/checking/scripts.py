@@ -152,7 +152,7 @@ class _Code(str):
 
 
 def _op(target: Target, call: Call) -> str:
-    name, holder = execution.function_name(target.op), "tf.raw_ops"
+    name, holder = execution.raw_name(target.op), "tf.raw_ops"
     text = ""
     if target.library:
         text = f"library = tf.load_op_library({target.library!a})\n\n\n"

@@ -19,7 +19,7 @@ _NO_ROOM_FOR_A_THREAD = re.compile(
 )
 _LAST_WORDS = re.compile(
     r"^.*(Check failed|Non-OK-status|what\(\)|terminate called|free\(\)|malloc\(\)|corrupt"
-    r"|SUMMARY:).*$",
+    r"|realloc\(\)|SUMMARY:).*$",
     re.MULTILINE,
 )
 # The level, the time and the thread, with which TensorFlow begins a line of its log.

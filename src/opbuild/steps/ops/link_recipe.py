@@ -12,7 +12,8 @@ from opbuild.engine.key import Key
 from opbuild.engine.process import Command
 from opbuild.project.sources import SourceSet
 from opbuild.steps.ops.toolset import Toolset
-from opbuild.tools.cxx import archive, flags, linker, nvcc, sanitizers
+from opbuild.tf import linking
+from opbuild.tools.cxx import flags, linker, nvcc, sanitizers
 
 _NEEDED_AT_LINK = re.compile(
     r"-(fopenmp|pthread|flto|fuse-ld|f(no-)?sanitize|-?coverage$|fprofile-(arcs|(instr-)?generate))"
@@ -176,7 +177,7 @@ class LinkRecipe:
         return words
 
     def _registers_ops(self, path: Path) -> bool:
-        return self.tools.world.remember(("registers", path), lambda: archive.registers_ops(path))
+        return self.tools.world.remember(("registers", path), lambda: linking.registers_ops(path))
 
 
 def _places_of(library: str, folders: Sequence[Path]) -> list[Path]:

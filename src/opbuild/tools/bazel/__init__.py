@@ -1,1 +1,1 @@
-"""Adapters for Bazel: running it, and reading what it reads and writes."""
+"""Adapters for Bazel: running it and reading its files, with every difference of version."""

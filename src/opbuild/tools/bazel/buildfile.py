@@ -98,11 +98,10 @@ class Rule:
 
 @dataclass(frozen=True)
 class BuildFile:
-    """The rules of a BUILD file, and the .bzl files that it loads."""
+    """The rules of a BUILD file."""
 
     path: Path
     rules: tuple[Rule, ...]
-    loads: tuple[Label, ...]
     understood: bool
     """False where the file does not parse, so that it may hold any rule."""
 
@@ -138,8 +137,8 @@ def read(path: Path, package: str) -> BuildFile:
         for statement in parse(files.read_text(path)).body:
             reader.read(statement)
     except PARSE_ERRORS:
-        return BuildFile(path, (), (), understood=False)
-    return BuildFile(path, tuple(reader.rules), tuple(reader.loads), understood=True)
+        return BuildFile(path, (), understood=False)
+    return BuildFile(path, tuple(reader.rules), understood=True)
 
 
 class _Reader:
@@ -147,21 +146,18 @@ class _Reader:
 
     def __init__(self, path: Path, package: str) -> None:
         self.rules: list[Rule] = []
-        self.loads: list[Label] = []
         self._path = path
         self._package = package
         self._variables: dict[str, Value] = {}
 
     def read(self, statement: ast.stmt) -> None:
-        """Take in the variable, the load or the rules that one statement holds."""
+        """Take in the variable or the rules that one statement holds."""
         match statement:
             case ast.Assign(targets=[ast.Name(id=name)], value=value):
                 self._variables[name] = self._evaluate(value)
             case ast.AugAssign(target=ast.Name(id=name) as target, value=value):
                 self._variables[name] = self._evaluate(target) + self._evaluate(value)
-            case ast.Expr(ast.Call(ast.Name("load"), [ast.Constant(str(text)), *_])):
-                if label := Label.parse(text, self._package):
-                    self.loads.append(label)
+            case ast.Expr(ast.Call(ast.Name("load"))):
                 return
         for node in ast.walk(statement):
             if isinstance(node, ast.Call) and _has_name(node):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from opbuild.engine.process import Command, Run
 from opbuild.engine.world import World
-from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.model.formatting import tail
 from opbuild.tools import places
 from opbuild.tools.bazel import flags
 from opbuild.tools.bazel.rcfiles import RcOptions
@@ -77,7 +77,7 @@ def read_version(program: Path, workspace: Path, world: World, run: Run) -> str:
         Code.TOOL_MISSING,
         f"{program} does not run as Bazel in {workspace}.",
         "Install the version that .bazelversion names, or set bazel.path.",
-        redact(done.output).strip()[-800:],
+        tail(done.output),
     )
 
 

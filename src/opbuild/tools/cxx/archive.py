@@ -1,7 +1,6 @@
 """Static libraries. A thin one holds only the names of its members, which lie beside it."""
 
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +12,6 @@ CREATE = "qcsD"
 
 _THIN = b"!<thin>\n"
 _HEADER_SIZE = 60
-_REGISTRATION = re.compile(rb"OpDefBuilder|OpKernelRegistrar")
 
 
 def archiver(compiler: Compiler, cwd: Path, run: Run) -> Command:
@@ -51,11 +49,3 @@ def indexed_symbols(path: Path) -> frozenset[str]:
     # Their number and an offset for each come first, in four bytes apiece.
     names = index[4 + 4 * int.from_bytes(index[:4], "big") :]
     return frozenset(os.fsdecode(names).split("\0"))
-
-
-def registers_ops(path: Path) -> bool:
-    """Return whether an archive has code that registers an op or a kernel."""
-    for holder in (path, *thin_members(path)):
-        if holder.is_file() and _REGISTRATION.search(holder.read_bytes()):
-            return True
-    return False

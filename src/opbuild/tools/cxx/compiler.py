@@ -12,6 +12,7 @@ from opbuild.engine.process import Command, Run
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.model.formatting import tail
 from opbuild.tools.cxx import linker
 from opbuild.tools.programs import find_program
 
@@ -149,7 +150,7 @@ def inspect(compiler: Compiler, world: World, run: Run) -> Toolchain:
             Code.TOOL_MISSING,
             f"{shlex.join(compiler.argv)} does not work as a gcc or clang that compiles C++.",
             "Install one (Debian and Ubuntu: `apt install g++`), or name another.",
-            done.output.strip()[-500:],
+            tail(done.output),
         )
     fast_linker, linker_version = _best_linker(compiler, world, run)
     return Toolchain(

@@ -25,9 +25,8 @@ def absolute(name: str | Path, root: Path) -> str:
 
     One that starts from the project keeps its `..`, since in another checkout it leads elsewhere.
     """
-    if isinstance(name, str) and _PLAIN_PATH.fullmatch(
-        name
-    ):  # Nearly all are, and a Path is slow to make.
+    # Nearly all names are plain, and a Path is slow to make.
+    if isinstance(name, str) and _PLAIN_PATH.fullmatch(name):
         return name
     path = str(root / name)
     if "/../" in f"{path}/" and not path.startswith(f"{root}/"):

@@ -11,6 +11,7 @@ from opbuild.engine.process import Command, Run
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.model.formatting import tail
 
 VARIABLES = "NVCC_(PREPEND|APPEND)_FLAGS"
 """A pattern for the environment variables that change what nvcc compiles."""
@@ -93,7 +94,7 @@ def read_version(toolkit: Toolkit, run: Run) -> str:
     if match := re.search(r"release (\d+\.\d+)", done.output):
         return match[1]
     message = f"{toolkit.nvcc} does not run as nvcc."
-    raise Failure.of(Code.TOOL_MISSING, message, "Correct cuda.path.", done.output[-500:])
+    raise Failure.of(Code.TOOL_MISSING, message, "Correct cuda.path.", tail(done.output))
 
 
 def read_architectures(toolkit: Toolkit, run: Run) -> tuple[str, ...]:

@@ -12,7 +12,6 @@ from pathlib import Path
 from opbuild.engine import files
 from opbuild.tools.cxx import sourcefile
 
-_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _DIRECTIVE = re.compile(r"#\s*(\w+)\s*(.*)")
 _PRAGMA_ONCE = re.compile(r"#\s*pragma\s+once")
 _GUARD_OPENING = re.compile(r"#\s*ifndef\s+(\w+)\n#\s*define\s+\1(\s+1)?")
@@ -27,7 +26,7 @@ Test = Callable[[str], bool]
 def lines(text: str) -> Iterator[str]:
     """Yield the lines that are not blank once continuations are joined and comments are gone."""
     joined = re.sub(r"\\\r?\n", "", text.removeprefix(sourcefile.BYTE_ORDER_MARK))
-    for line in _COMMENT_OR_STRING.sub(_blank_if_comment, joined).split("\n"):
+    for line in sourcefile.without_comments(joined).split("\n"):
         if line.strip():
             yield line.strip()
 
@@ -117,10 +116,6 @@ class _PrefixReader:
             if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for an unreadable folder.)
                 return path
         return ""
-
-
-def _blank_if_comment(match: re.Match[str]) -> str:
-    return match[0] if match[0].startswith('"') else " "
 
 
 def _plain_include(line: str) -> sourcefile.Include | None:

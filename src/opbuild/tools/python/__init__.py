@@ -1,1 +1,1 @@
-"""Adapters for the target Python: the interpreter, its venv and pip."""
+"""Adapters for Python: the interpreter, its venv, pip and the packaging tools."""

@@ -1,6 +1,5 @@
 """A project's PEP 517 backend, whose hooks are called in a Python of their own."""
 
-import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,12 +10,11 @@ from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, BuildBac
 
 from opbuild.engine.job import Job
 from opbuild.engine.process import Command
-from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.model.formatting import tail
+from opbuild.tools.programs import path_with
 from opbuild.tools.python.own_tools import build_time
-
-_ERROR_LINES = 12
 
 
 @dataclass(frozen=True)
@@ -51,10 +49,9 @@ class BuildBackend:
             # Else setuptools would litter the project, and pack what an earlier build left there.
             settings, place = scratch / "setup.cfg", job.world.name(scratch)
             job.gate.write(settings, f"[build]\nbuild_base={place}\n[egg_info]\negg_base={place}\n")
-            search_path = [str(self.python.parent), job.world.variable("PATH") or os.defpath]
             variables = {
                 "DIST_EXTRA_CONFIG": str(settings),
-                "PATH": os.pathsep.join(search_path),
+                "PATH": path_with(self.python.parent, job.world),
                 "PYTHONDONTWRITEBYTECODE": "1",
                 "PYTHONPATH": None,
                 "SOURCE_DATE_EPOCH": build_time(job.world),
@@ -78,6 +75,5 @@ class BuildBackend:
     def _run(self, command: Command) -> None:
         done = self.job.run(command)
         if not done.ok:
-            lines = redact(done.output).strip().splitlines()[-_ERROR_LINES:]
             message = f"The project's build backend, {self.system.backend}, failed."
-            raise Failure.of(Code.BUILD_FAILED, message, detail="\n".join(lines))
+            raise Failure.of(Code.BUILD_FAILED, message, detail=tail(done.output))

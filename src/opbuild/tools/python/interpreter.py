@@ -9,10 +9,10 @@ from opbuild.engine import typed_json
 from opbuild.engine.job import Job
 from opbuild.engine.process import Command
 from opbuild.engine.world import World
-from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
+from opbuild.model.formatting import tail
 from opbuild.tools.programs import find_program
 
 PROBES = Path(__file__).parents[2] / "probe"
@@ -52,7 +52,7 @@ def inspect(python: Path, world: World) -> Interpreter:
         Code.TOOL_MISSING,
         f"{python} does not run as Python 3.6 or later.",
         "Name another with tensorflow.python or --python.",
-        redact(output).strip()[-500:],
+        tail(output),
     )
 
 

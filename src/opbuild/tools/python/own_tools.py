@@ -9,9 +9,10 @@ from pathlib import Path
 
 from opbuild.engine.process import Command, Completed, Run
 from opbuild.engine.world import World
-from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.model.formatting import tail
+from opbuild.tools.programs import path_with
 
 _EARLIEST_ZIP_TIME = "315532800"  # 1980
 _ERROR_LINES = 6
@@ -45,10 +46,9 @@ class PackagingTools:
         """
         arguments: list[str | Path] = ["repair", "--plat=auto", "-z0", "--wheel-dir", folder]
         arguments += [f"--exclude={name}" for name in excluded]
-        search_path = [str(self._patchelf.parent), self.world.variable("PATH") or os.defpath]
         variables = {
             "AUDITWHEEL_LD_LIBRARY_PATH": str(libraries),
-            "PATH": os.pathsep.join(search_path),
+            "PATH": path_with(self._patchelf.parent, self.world),
         }
         self._module("auditwheel", [*arguments, wheel], variables)
         return next(folder.iterdir())
@@ -91,8 +91,8 @@ class PackagingTools:
     def _call(self, name: str, command: Command) -> Completed:
         done = self.run(command)
         if not done.ok:
-            lines = redact(done.output).strip().splitlines()[-_ERROR_LINES:]
-            raise Failure.of(Code.BUILD_FAILED, f"{name} failed.", detail="\n".join(lines))
+            detail = tail(done.output, _ERROR_LINES)
+            raise Failure.of(Code.BUILD_FAILED, f"{name} failed.", detail=detail)
         return done
 
 

@@ -11,10 +11,10 @@ from opbuild.engine.job import Job
 from opbuild.engine.process import Command
 from opbuild.engine.runner import query
 from opbuild.engine.world import World
-from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
+from opbuild.model.formatting import excerpt
 
 _METADATA_FOLDER = re.compile(
     r"(?P<name>[^-~][^-]*)-(?P<version>[^-]+)(?:-py.*)?\.(?:dist|egg)-info"
@@ -109,7 +109,7 @@ def required_name(requirement: str) -> str:
 
 def split_extras(package: str) -> tuple[str, str]:
     """Split "tensorflow[and-cuda]==2.15" into "tensorflow==2.15" and "[and-cuda]"."""
-    match = re.fullmatch(r"([\w.-]+|.*\.whl)(\[[\w, .-]*\])(.*)", package.strip())
+    match = re.fullmatch(rf"([\w.-]+|.*\.whl)({_EXTRAS})(.*)", package.strip())
     if not match:
         return package.strip(), ""
     return match[1] + match[3], match[2]
@@ -235,7 +235,7 @@ def _error_lines(output: str) -> str:
         if line.strip().lower().startswith("error"):
             shown = lines[number : number + _ERROR_LINES]
             break
-    return "\n".join(redact(line)[:300] for line in shown)
+    return excerpt(shown)
 
 
 def _parse(requirement: str) -> re.Match[str] | None:

@@ -15,6 +15,7 @@ from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
+from opbuild.model.formatting import tail
 
 # All that `python -m venv` and uv make, relative to the venv.
 _STANDARD = re.compile(
@@ -134,7 +135,7 @@ class Venv:
         return found
 
     def other_users(self, root: Path) -> list[VenvUser]:
-        """Return the users but the project in `root`, and but those that no longer exist."""
+        """Return the other projects that use the venv, and that still exist."""
         if str(self.folder) not in self.world.text(self._mark).splitlines():
             return []  # This venv is a copy, and the users are the original's.
         return [user for user in self.users() if user.exists and not user.is_project(root)]
@@ -161,7 +162,7 @@ class Venv:
             if hint := re.search(r"apt(-get)? install \S+", done.output):
                 fix = f"Run `{hint[0]}`."
             message = f"{base.executable} could not make a venv in {self.folder}."
-            raise Failure.of(Code.TOOL_MISSING, message, fix, done.output.strip()[-800:])
+            raise Failure.of(Code.TOOL_MISSING, message, fix, tail(done.output))
 
     def _sites(self) -> list[Path]:
         return self.world.glob("lib/python3*/site-packages", self.folder)
