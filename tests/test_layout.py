@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from opbuild.config.load import Options
-from opbuild.project.variants import open_project
+from opbuild.project.variants import open_project, open_variants
 from opbuild.steps.plan import Plan, Policy
 from support import standin, toolbox
 from support.standin import USER_OPS
@@ -198,3 +198,14 @@ def test_the_trees_digest_is_the_same_for_a_project_in_another_folder(tree, tmp_
         return tree_files(root).of_wheel().digest
 
     assert digest(tree.root) == digest(shutil.copytree(tree.root, tmp_path / "clone"))
+
+
+def test_variants_with_different_trees_each_read_their_own(project):
+    shutil.copytree(project.root / "tree", project.root / "other")
+    (project.root / "other" / USER_OPS / "Resampler.cc").unlink()
+    variants = 'a.tensorflow.source = "tree"\nb.tensorflow.source = "other"'
+    project.edit("opbuild.toml", "[ops.Resampler]", f"[variants]\n{variants}\n[ops.Resampler]")
+    opened = open_variants(Options(project.root, all_variants=True))
+    plans = [Plan(variant, opened.state, Policy()) for variant in opened.chosen]
+    shadowed = [list(plan.tree_files.ownership().shadowed_sources()) for plan in plans]
+    assert list(map(bool, shadowed)) == [True, False]

@@ -64,7 +64,7 @@ def build_editable(
 def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:
     """Make an sdist that has the config and the ops' sources. This needs no TensorFlow."""
     with _reporting(None) as request:
-        name: str = _hook("build_sdist")(sdist_directory, _wrappeds_own(config_settings))
+        name: str = _hook("build_sdist")(sdist_directory, _without_own_settings(config_settings))
         sdist.complete(Path(sdist_directory, name), request.options)
     return name
 
@@ -78,7 +78,7 @@ def __getattr__(name: str) -> Any:
     hook = getattr(wrapped, name)
 
     def prepare_metadata(metadata_directory: str, config_settings: Settings = None) -> Any:
-        return hook(metadata_directory, _wrappeds_own(config_settings))
+        return hook(metadata_directory, _without_own_settings(config_settings))
 
     return prepare_metadata
 
@@ -96,7 +96,9 @@ def _build(
         with _target(settings) as target:
             for_pip.build_ops(request, target)
     with tempfile.TemporaryDirectory() as scratch:
-        wrapped_wheel = Path(scratch, hook(scratch, _wrappeds_own(settings), metadata_directory))
+        wrapped_wheel = Path(
+            scratch, hook(scratch, _without_own_settings(settings), metadata_directory)
+        )
         with _reporting(settings) as request, _target(settings) as target:
             wheel = finish(request, target, wrapped_wheel, out_dir)
     assert wheel  # Else the report has ended the process.
@@ -108,7 +110,7 @@ def _requirements(hook_name: str, settings: Settings) -> list[str]:
         if _wrapped_name().startswith("setuptools.") and not util.find_spec("setuptools"):
             return [_SETUPTOOLS]
         hook = getattr(_wrapped(), hook_name, None)
-    return list(hook(_wrappeds_own(settings))) if hook else []
+    return list(hook(_without_own_settings(settings))) if hook else []
 
 
 def _wrapped_name() -> str:
@@ -133,8 +135,7 @@ def _hook(name: str) -> Any:
     return hook
 
 
-def _wrappeds_own(settings: Settings) -> Settings:
-    """Return the settings without opbuild's."""
+def _without_own_settings(settings: Settings) -> Settings:
     if settings is None:
         return None
     return {name: value for name, value in settings.items() if name not in (_PYTHON, _VARIANT)}

@@ -73,10 +73,8 @@ def _dispatch(arguments: Sequence[str], invocation: Invocation) -> None:
 
 def _findings(error: Exception, verbose: bool) -> Sequence[Finding]:
     """Return what to tell the user about an exception that ended a command."""
-    if isinstance(error, Failure):
-        return error.findings
-    if isinstance(error, OSError):
-        return Failure.from_os(error).findings
+    if isinstance(error, Failure | OSError):
+        return Failure.from_error(error).findings
     if isinstance(error, UnicodeEncodeError) and sys.getfilesystemencoding() != "utf-8":
         return [_outside_locale(error)]
     if isinstance(error, typer.TyperException):

@@ -4,6 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+RECORD_SUFFIX = ".opbuild.json"
+TREE_INPUT = "TensorFlow's source"
+"""The entry of `inputs` that stands for a whole tree."""
+
 
 @dataclass(frozen=True)
 class BuiltFor:
@@ -33,4 +37,4 @@ class BuildRecord:
 
 
 def record_path(artifact: Path) -> Path:
-    return artifact.with_name(f"{artifact.name}.opbuild.json")
+    return artifact.with_name(artifact.name + RECORD_SUFFIX)

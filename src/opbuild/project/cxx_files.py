@@ -22,7 +22,7 @@ _TEST = re.compile(r"(^|/)(tests?|benchmarks?)[/_.]|_((unit)?tests?|benchmark)\.
 
 
 class CxxFiles:
-    """Files are named relative to `root`."""
+    """The files below `root`, named relative to it."""
 
     def __init__(self, root: Path, below: str = "") -> None:
         self.root = root

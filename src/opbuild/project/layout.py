@@ -86,7 +86,9 @@ class Layout:
 
     @property
     def is_first_variant(self) -> bool:
-        return self.variant == min(filter(None, (each.variant for each in self.family)), default="")
+        """Whether it is the first by name of the variants that the config has."""
+        names = [each.variant for each in self.family if each.variant]
+        return self.variant == min((name for name in names if name[0].isalnum()), default="")
 
     @property
     def root(self) -> Path:

@@ -147,7 +147,7 @@ class LoadableLibrary(Library):
 
     @property
     def stub(self) -> Output:
-        """The type stub. Variants' may differ, so only one of them puts its own in the package."""
+        """The type stub. Of the variants, whose stubs may differ, one puts it in the package."""
         described = self.module
         if self.selector and (not self.layout.variant or self.layout.is_first_variant):
             described = self.selector

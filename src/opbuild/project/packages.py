@@ -7,11 +7,17 @@ from pathlib import Path
 
 from opbuild.engine.world import World
 from opbuild.model.facts import Interpreter
+from opbuild.tools.python import pip
 
 _FOR_DEVELOPERS = {
     *("test", "tests", "testing", "benchmark", "benchmarks", "doc", "docs", "example", "examples"),
     *("scripts", "tools", "third_party", "build", "dist", "src"),
 }
+
+
+def package_roots(root: Path) -> list[Path]:
+    """Return the folders in which a project's packages may lie."""
+    return [root, root / "src"]
 
 
 @dataclass(frozen=True)
@@ -48,14 +54,14 @@ class OwnPackages:
         """Return the standard and installed modules that a folder on PYTHONPATH would hide."""
         taken = set(sys.stdlib_module_names)
         for site in interpreter.site_dirs:
-            if site.name.endswith("-packages"):
+            if pip.is_site_dir(site):
                 taken.update(entry.partition(".")[0] for entry in self.world.listing(site))
         modules = [path.stem for path in self.world.glob("*.py", folder)]
         return sorted(taken.intersection([*self._packages_in(folder), *modules]))
 
     @property
     def _folders(self) -> list[Path]:
-        return [self.root, self.root / "src"]
+        return package_roots(self.root)
 
     def _packages_in(self, folder: Path) -> list[str]:
         return [path.parent.name for path in self.world.glob("*/__init__.py", folder)]

@@ -6,6 +6,7 @@ from typing import Any
 from opbuild.config.schema import DistTable
 from opbuild.config.toml_file import Document, invalid
 from opbuild.engine.world import World
+from opbuild.project.packages import package_roots
 from opbuild.tools.python import pip
 from opbuild.tools.python.build_backend import BuildSystem
 
@@ -56,7 +57,7 @@ def _strings(value: Any, key: str, document: Document) -> list[str]:
 
 def name_in_wheel(path: Path, root: Path) -> Path | None:
     """Return the name that a file of the project has in its wheel, if it is packed."""
-    for folder in (root / "src", root):
+    for folder in reversed(package_roots(root)):
         if path.is_relative_to(folder):
             return path.relative_to(folder)
     return None

@@ -18,7 +18,7 @@ from opbuild.tools.python import pip
 
 @dataclass(frozen=True)
 class Pins:
-    """The pins are in no key, so writing a lock of what is installed redoes nothing."""
+    """One variant's pins. They are in no key, so locking what is installed redoes nothing."""
 
     layout: Layout
     table: TensorFlowTable

@@ -94,6 +94,13 @@ class SourceSet:
         return self.name
 
     @property
+    def step_name(self) -> str:
+        """The name of the step that compiles it."""
+        if self.kind == "helpers":
+            return self.label
+        return f"op:{self.name}"
+
+    @property
     def objects_dir(self) -> Path:
         return self.scope.layout.objects_dir / file_name(self.label)
 
@@ -179,7 +186,7 @@ class SourceSet:
         """
         found = self._matches_with_helpers()
         folders = {path.parent for path in found}
-        folders.update(map(self.scope.layout.path, self.inherited("include_dirs")))
+        folders.update(map(self.scope.path, self.inherited("include_dirs")))
         for folder in sorted(folders):
             headers = Folder(
                 str(folder), r"\..*", skip_marker="pyvenv.cfg", suffixes=sourcefile.HEADER_SUFFIXES
@@ -194,12 +201,12 @@ class SourceSet:
         for lib_dir in (".", *self.inherited("lib_dirs")):
             for lib in self.inherited("libs"):
                 names = (lib.removeprefix(":"), f"lib{lib}.a", f"lib{lib}.so")
-                found += [self.scope.layout.path(os.path.join(lib_dir, name)) for name in names]  # noqa: PTH118
+                found += [self.scope.path(os.path.join(lib_dir, name)) for name in names]  # noqa: PTH118
         return found
 
     def in_tree(self, tree: Path) -> TreeOp:
         """Return the part of it that lies in a TensorFlow tree."""
-        include_dirs = map(self.scope.layout.path, self.inherited("include_dirs"))
+        include_dirs = map(self.scope.path, self.inherited("include_dirs"))
         return TreeOp(
             self.name,
             sources=self._names_below(tree, self._matches_with_helpers()),

@@ -55,7 +55,7 @@ class WorkspaceFiles:
                     portable[name] = configure.portable_digest(workspace / name, self.world.root)
             return Snapshot(snapshot.digests | portable, snapshot.changed_ns)
 
-        return self.world.remember(("workspace", workspace), read)
+        return self.world.remember(("workspace", workspace, *self.not_sources), read)
 
     def _ignored_by_bazel(self, workspace: Path) -> Iterator[str]:
         """Yield the folders in .bazelignore, but for those whose files a rule names outright.
@@ -95,7 +95,7 @@ class TreeFiles:
                 self._worked_out[inputs] = Ownership(self.tree, self._all().digests, ops)
             return self._worked_out[inputs]
 
-        return self.workspaces.world.remember("ownership", read)
+        return self.workspaces.world.remember(("ownership", self.tree.root, *self.libraries), read)
 
     def of_wheel(self) -> Snapshot:
         return self._all().without(self.ownership().op_owned)

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from opbuild.config.memory import GIB, Ram
+from opbuild.engine.digests import digest_of
 
 # Bazel assumes 250 MB for a C++ compile. A small op takes three times that, and TensorFlow's
 # larger kernels far more.
@@ -49,6 +50,10 @@ class Budget:
             jobs_that_fit = min(size, machine.memory) // RAM_PER_JOB
             jobs = max(1, min(machine.cpus, jobs_that_fit))
         return cls(size, jobs)
+
+
+def cpu_digest() -> str:
+    return digest_of(cpu_features())
 
 
 @cache

@@ -61,7 +61,10 @@ def _clean_whole(opened: Variants) -> Iterator[str]:
         state.gate.remove(outputs.artifact(wheel))
         state.gate.remove(outputs.build_record(wheel))
     state.gate.remove_if_empty(layout.wheels_dir)
-    state.gate.remove_if_empty(layout.linking_dir)
+    for relative in layout.family:
+        for folder in (relative.linking_dir, *relative.linking_dir.parents[:2]):
+            if state.folder in folder.parents:
+                state.gate.remove_if_empty(folder)
     state.erase()
 
 

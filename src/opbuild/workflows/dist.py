@@ -20,7 +20,9 @@ from opbuild.workflows.variant_run import VariantRun
 
 
 def make_wheel(request: Request, out: Path | None) -> None:
-    options = replace(request.options, all_variants=not request.options.variants)
+    options = request.options
+    if not options.variants:
+        options = replace(options, all_variants=True)
     with session(replace(request, options=options).with_exact_bytes()) as run:
         if len(run.variants) < len(run.opened.chosen):  # The report says why.
             return

@@ -12,12 +12,11 @@ from opbuild.workflows.variant_run import VariantRun
 def fetch(request: Request, *, refresh: bool) -> None:
     def goals(variant: VariantRun) -> Goals:
         plan = variant.plan
-        has_tensorflow = not plan.wheel or bool(variant.context.last_outcome(plan.wheel))
         return [
             *plan.preflight(),
             *plan.compile_checks(),
             *plan.lock_checks(locked=False),
-            *plan.fetches(has_tensorflow=has_tensorflow, refreshes=refresh),
+            *plan.fetches(has_tensorflow=variant.has_tensorflow, refreshes=refresh),
         ]
 
     with session(request, policy=Policy(builds_wheel=False)) as run:

@@ -39,20 +39,15 @@ def write_lock(request: Request) -> None:
 
 def _goals(variant: VariantRun) -> Goals:
     goals = variant.plan.preflight()
-    if _has_tensorflow(variant):
+    if variant.has_tensorflow:
         goals.append(variant.plan.tensorflow)
     return goals
-
-
-def _has_tensorflow(variant: VariantRun) -> bool:
-    wheel = variant.plan.wheel
-    return not wheel or bool(variant.context.last_outcome(wheel))
 
 
 def _observe(variant: VariantRun, before: Lock | None, report: Report) -> Lock | None:
     """Return a variant's new pins, unless they could not be installed. Report what has moved."""
     python = variant.project.python
-    if python.own_venv and not _has_tensorflow(variant):
+    if python.own_venv and not variant.has_tensorflow:
         report.findings.append(drift.no_wheel_to_lock().in_variant(variant.name))
     now = variant.plan.lockable.observe(variant.context)
     if now.packages and (conflicts := pip.conflicts(python.executable)):

@@ -18,6 +18,11 @@ class VariantRun:
         """None for the config as it stands."""
         return self.context.variant
 
+    @property
+    def has_tensorflow(self) -> bool:
+        """Whether TensorFlow can be had without building a wheel."""
+        return not self.plan.wheel or bool(self.context.last_outcome(self.plan.wheel))
+
     def shares_files_with(self, other: "VariantRun") -> bool:
         """Return whether the two build in one Bazel workspace, or generate the same file."""
         ours, theirs = self.project, other.project

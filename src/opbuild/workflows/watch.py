@@ -15,6 +15,7 @@ from opbuild.model.events import Notice, RoundEnded
 from opbuild.model.report import OpReport, Report, step_label
 from opbuild.project.opening import Project
 from opbuild.project.variants import Variants, outputs_of
+from opbuild.tools.python import pip
 from opbuild.workflows.build import build_ops
 from opbuild.workflows.request import Request
 
@@ -69,7 +70,7 @@ class _Round:
             ignored += [project.layout.state_dir, project.layout.module_dir]
         # An install is large, and pip cannot change it without changing the folder above.
         for folder in self._world.observed.folders:
-            if Path(folder.path).parent.name in ("site-packages", "dist-packages"):
+            if pip.is_site_dir(Path(folder.path).parent):
                 ignored.append(Path(folder.path))
         Watcher(self._world, ignored).wait_for_change()
 

@@ -24,7 +24,7 @@ from opbuild.steps.ops.toolset import ToolsetSteps
 
 
 class AdoptStep(Step[Adoption]):
-    """What does not compile or link is a warning: the config is still the best that there is."""
+    """Finds a project's libraries. What does not compile or link is only a warning."""
 
     result_type = Adoption
     always_runs = True

@@ -1,7 +1,5 @@
 """`dist:assemble`: the user's Python and every variant's libraries, as one wheel."""
 
-import os
-import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
@@ -36,7 +34,7 @@ class Assembled:
 
 
 class AssembleStep(Step[Assembled]):
-    """The wheel stays in the state folder until it has been proven."""
+    """Makes the wheel, which stays in the state folder until it has been proven."""
 
     result_type = Assembled
     always_runs = True  # A backend may read anything.

@@ -21,7 +21,7 @@ from opbuild.tools.python.wheelhouse import Wheelhouse
 
 
 class BackendStep(Step[None]):
-    """The venv is made from opbuild's own Python, and kept, so a later run needs no network."""
+    """Makes the venv from opbuild's own Python. It is kept, so a later run needs no network."""
 
     atomic = False
 

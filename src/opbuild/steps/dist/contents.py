@@ -34,7 +34,7 @@ class Contents:
     context: Context
 
     def library_name(self, library: LoadableLibrary, build: VariantBuild) -> Path:
-        """Return a library's place. A wheel's only build keeps an `output` in the user's package."""
+        """Return a library's place. A sole build keeps an `output` in the user's package."""
         if len(self.builds) == 1 and (name := self._in_a_package(library.plain_path)):
             return name
         return self._own_folder / (build.name or "default") / f"{library.name}.so"
@@ -79,7 +79,7 @@ class Contents:
         )
 
     def _gradient_name(self, path: Path) -> Path:
-        """Return the place that the user's packaging gives a file, or else one beside the builds."""
+        """Return the place that the user's packaging gives a file, or one beside the builds."""
         name = name_in_wheel(path, self.context.world.root)
         if name and (self.wheel.has(name) or self._in_a_package(path)):
             return name

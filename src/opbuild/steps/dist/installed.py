@@ -4,10 +4,8 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from opbuild import __version__
 from opbuild.diagnose import shipping
 from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
@@ -16,15 +14,15 @@ from opbuild.engine.step import Step
 from opbuild.model.facts import Imported
 from opbuild.steps.dist.assemble import AssembleStep
 from opbuild.steps.dist.builds import VariantBuild
+from opbuild.steps.proof.runtime import loading_key
 from opbuild.tf import versions
 from opbuild.tf.installed import Prober
-from opbuild.tools import machine
 from opbuild.tools.python import pip
 from opbuild.tools.python.venv import Venv
 
 
 class InstalledWheelStep(Step[None]):
-    """The wheel goes into a new venv, which sees the variant's packages and changes none."""
+    """Proves the wheel in a new venv, which sees the variant's packages and changes none."""
 
     def __init__(self, assemble: AssembleStep, build: VariantBuild) -> None:
         super().__init__("dist:verify", [assemble, build.tensorflow, *build.libraries.values()])
@@ -32,14 +30,8 @@ class InstalledWheelStep(Step[None]):
         self._build = build
 
     def key(self, context: Context) -> Key:
-        tensorflow = context.result(self._build.tensorflow)
-        key = Key()
+        key = loading_key(self._build.tensorflow, context)
         key.add("wheel", context.world.digest(context.result(self._assemble).path), "the wheel")
-        key.add("tensorflow", tensorflow.digest, label="the installed TensorFlow")
-        key.add("environment", tensorflow.environment, label="the Python environment")
-        key.add("processor", digest_of(machine.cpu_features()), label="the processor")
-        key.add("opbuild", __version__)
-        key.add_variables(context.world.variables("LD_LIBRARY_PATH|LD_PRELOAD"))
         return key
 
     def run(self, job: Job) -> Outcome[None]:
@@ -75,7 +67,7 @@ class InstalledWheelStep(Step[None]):
         """Return the folders of the variant's packages, without any that leads to the project."""
         folders = self._build.python.current().site_dirs
         tensorflow = context.result(self._build.tensorflow).facts.folder
-        return [*(path for path in folders if path.name.endswith("-packages")), tensorflow.parent]
+        return [*(path for path in folders if pip.is_site_dir(path)), tensorflow.parent]
 
 
 def _is_tensorflow(requirement: str) -> bool:

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.config.schema import DistTable
-from opbuild.model.formatting import listing
 from opbuild.engine.folders import Folder
 from opbuild.engine.job import Job
 from opbuild.engine.node import Node
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
+from opbuild.model.formatting import listing
 from opbuild.project.packages import OwnPackages
 from opbuild.steps.dist.backend import BackendStep
 from opbuild.tools.cxx import sourcefile

@@ -41,7 +41,7 @@ class Unit:
 
 @dataclass(frozen=True)
 class Baseline:
-    """Files are named as the commands name them, from the execution root."""
+    """The commands of Bazel's last build. Files are named from the execution root."""
 
     execroot: Path
     units: list[Unit]

@@ -29,7 +29,7 @@ class Edits:
 
 
 class BazelBuild(Step[Baseline | str]):
-    """Its result is the baseline, or else the reason why there is none."""
+    """Has Bazel build a target. Its result is the baseline, or why there is none."""
 
     is_per_profile = True
     result_type = Baseline | str

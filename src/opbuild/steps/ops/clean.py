@@ -23,7 +23,7 @@ _REMOVING = threading.Lock()
 
 
 class CleanStep(Step[None]):
-    """With --clean it also runs `bazel clean`, so it must come after the workspaces' tools."""
+    """Removes leftovers. With --clean it runs `bazel clean`, so it comes after the tools."""
 
     is_bookkeeping = True  # It announces each file that it removes.
 

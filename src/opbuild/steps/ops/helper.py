@@ -22,7 +22,7 @@ from opbuild.tools.cxx import archive
 
 
 class HelperStep(Step[bool]):
-    """Its result is whether the archive is a clean build's, byte for byte."""
+    """Builds a helper's archive. Its result is whether that is a clean build's, byte for byte."""
 
     is_per_profile = True
     result_type = bool

@@ -24,7 +24,7 @@ _UNDEFINED = re.compile(r"undefined (reference|symbol)")
 
 
 class Link(Step[str]):
-    """Its result is the version of the linker that did it."""
+    """Links a library. Its result is the version of the linker that did it."""
 
     is_per_profile = True
     result_type = str

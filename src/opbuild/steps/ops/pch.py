@@ -96,7 +96,7 @@ class PchRequest:
 
 
 class PchStep(Step[str | None]):
-    """Its result is why these directives cannot be precompiled, if they cannot."""
+    """Precompiles some directives. Its result is why that cannot be done, if it cannot."""
 
     result_type = str | None
 

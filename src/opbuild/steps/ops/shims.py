@@ -9,7 +9,7 @@ from opbuild.steps.ops.toolset import ToolsetSteps
 
 
 class ShimsStep(Step[None]):
-    """The links lie in opbuild's own folder, so that site-packages is never edited."""
+    """Makes the links in opbuild's own folder, so that site-packages is never edited."""
 
     is_bookkeeping = True
 

@@ -27,7 +27,7 @@ from opbuild.steps.ops.toolset import ToolsetSteps
 
 
 class SourcesStep(Step[bool]):
-    """Its result is whether the library is a clean build's, byte for byte."""
+    """Builds a library. Its result is whether that is a clean build's, byte for byte."""
 
     is_per_profile = True
     result_type = bool
@@ -40,7 +40,7 @@ class SourcesStep(Step[bool]):
         needs: Sequence[Node[Any]],
         helpers: Sequence[HelperStep],
     ) -> None:
-        super().__init__(f"op:{library.name}", [*needs, *helpers], library.name)
+        super().__init__(library.code.step_name, [*needs, *helpers], library.name)
         self.outputs = [library.binary, library.record]
         self.helpers = helpers
         self._library = library

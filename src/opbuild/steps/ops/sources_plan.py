@@ -59,8 +59,7 @@ class SourcesPlan:
         """
         if not self.generators:
             return []
-        step_name = code.label if code.kind == "helpers" else f"op:{code.name}"
-        record = self._state.record(self._state.in_profile(step_name))
+        record = self._state.record(self._state.in_profile(code.step_name))
         if not record:
             return self.generators
         world = self._state.world

@@ -10,7 +10,7 @@ from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.snapshot import Snapshot
 from opbuild.engine.step import Step
-from opbuild.model.build_record import BuiltFor
+from opbuild.model.build_record import TREE_INPUT, BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.facts import TensorFlow
 from opbuild.project import build_record
@@ -28,11 +28,9 @@ from opbuild.tools.bazel import flags
 from opbuild.tools.bazel.client import Bazel
 from opbuild.tools.cxx import sourcefile
 
-_TREE = "TensorFlow's source"
-
 
 class TargetStep(Step[bool]):
-    """Its result is whether Bazel itself made the library, and not a replay of its commands."""
+    """Builds a target. Its result is whether Bazel itself did that, and not a replay."""
 
     is_per_profile = True
     result_type = bool
@@ -75,7 +73,7 @@ class TargetStep(Step[bool]):
         key.add("tensorflow", tensorflow.digest, label="the installed TensorFlow")
         key.add("output", context.world.name(self._library.path), label="the output")
         if self._tree_files:
-            key.add_folder("tree", self._tree_files.of_wheel(), label=_TREE)
+            key.add_folder("tree", self._tree_files.of_wheel(), label=TREE_INPUT)
         key.add_files(self._own_files())
         return key
 
@@ -158,7 +156,7 @@ class TargetStep(Step[bool]):
         files = self._own_files()
         listed = {}
         if self._tree_files:
-            listed[_TREE] = self._tree_files.of_wheel().digest
+            listed[TREE_INPUT] = self._tree_files.of_wheel().digest
         if not self._library.has_own_workspace:
             return listed | files.digests
         package = self._package

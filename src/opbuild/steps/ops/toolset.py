@@ -10,7 +10,6 @@ from typing import Any
 from opbuild.config.schema import Config
 from opbuild.diagnose.install import toolkit_mismatch
 from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
 from opbuild.engine.key import Key
 from opbuild.engine.node import Node
 from opbuild.engine.process import Command
@@ -43,7 +42,7 @@ class Cuda:
 
 @dataclass(frozen=True)
 class Toolset:
-    """Commands run in the project's folder, with paths relative to it where they can be."""
+    """The tools for `sources`. They run in the project's folder, and paths start from there."""
 
     config: Config
     layout: Layout
@@ -136,7 +135,7 @@ class Toolset:
         if self.cuda:
             key.add("nvcc", self.cuda.nvcc.digest)
         if any("=native" in word for word in flags.flatten(their_flags, self.world)):
-            key.add("processor", digest_of(machine.cpu_features()), label="the processor")
+            key.add("processor", machine.cpu_digest(), label="the processor")
         key.add_variables(self.world.variables(compiler.VARIABLES))
         key.add_files(self.world.files(self.named_files(their_flags)))
         for command in commands:

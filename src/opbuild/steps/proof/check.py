@@ -6,11 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from opbuild import __version__
 from opbuild.diagnose import calls
 from opbuild.engine import typed_json
 from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Node, Outcome
@@ -23,10 +21,10 @@ from opbuild.model.formatting import describe_exit, tail
 from opbuild.model.report import LibraryReport
 from opbuild.project.layout import Layout
 from opbuild.project.library import Library, LoadableLibrary
+from opbuild.steps.proof.runtime import loading_key
 from opbuild.steps.proof.verify import VerifyStep
 from opbuild.tf import calling
 from opbuild.tf.loading import seconds_from
-from opbuild.tools import machine
 
 Checked = dict[str, tuple[str, ...]]
 """For each op, the names of the checks that ran."""
@@ -34,7 +32,6 @@ Checked = dict[str, tuple[str, ...]]
 TIMEOUT_VARIABLE = "OPBUILD_CALL_TIMEOUT"
 _DEFAULT_TIMEOUT = 5
 _TIMEOUT_WITH_SANITIZER = 30  # It takes seconds to write a report.
-_VARIABLES = "LD_LIBRARY_PATH|LD_PRELOAD|CUDA_VISIBLE_DEVICES"
 _PROGRESS = re.compile(r"checked (\d+ / \d+ ops)")
 _GPU_DRIVER = "/dev/nvidiactl"
 _SYSTEM_FOLDERS = (Path("/proc"), Path("/sys"), Path("/dev"))
@@ -67,19 +64,14 @@ class CheckStep(Step[Checked]):
 
     def key(self, context: Context) -> Key:
         world, verified = context.world, context.result(self._verify)
-        tensorflow = context.result(self._runtime.tensorflow)
-        key = Key()
-        key.add("tensorflow", tensorflow.digest, label="the installed TensorFlow")
-        key.add("environment", tensorflow.environment, label="the Python environment")
-        key.add("processor", digest_of(machine.cpu_features()), label="the processor")
+        key = loading_key(self._runtime.tensorflow, context)
         key.add("gpu", world.exists(_GPU_DRIVER), label="whether there is a GPU")
-        key.add("opbuild", __version__)
         key.add("ops", ", ".join(op.name for op in verified.ops), label="the ops")
         key.add("check_ignore", ", ".join(self._library.table.check_ignore))
         key.add("gradient", self._library.table.gradient)
         key.add("examples", self._library.table.examples)
         key.add("timeout", self._timeout(context), label=f"${TIMEOUT_VARIABLE}")
-        key.add_variables(world.variables(_VARIABLES))
+        key.add_variables(world.variables("CUDA_VISIBLE_DEVICES"))
         self._runtime.add_sanitizer_to(key, context)
         own = filter(None, [self._binary, self._gradient, self._examples])
         key.add_files(world.files([*own, *verified.load.mapped]))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from opbuild import __version__
 from opbuild.diagnose.sanitizer import memory_error
 from opbuild.engine.context import Context
 from opbuild.engine.key import Key
@@ -11,9 +12,22 @@ from opbuild.model.findings import Finding
 from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.sanitizer import SanitizerStep
+from opbuild.tools import machine
+from opbuild.tools.bazel.actions import WORKING_FOLDER
+from opbuild.tools.python import pip
 from opbuild.tools.python.preloading import OPTIONS_VARIABLE, Sanitizer
 
-_BAZELS_OWN_FOLDER = "/proc/self/cwd/"
+
+def loading_key(tensorflow: TensorFlowStep, context: Context) -> Key:
+    """Return the key of all that bears on loading any library into a TensorFlow."""
+    installed = context.result(tensorflow)
+    key = Key()
+    key.add("tensorflow", installed.digest, label="the installed TensorFlow")
+    key.add("environment", installed.environment, label="the Python environment")
+    key.add("processor", machine.cpu_digest(), label="the processor")
+    key.add("opbuild", __version__)
+    key.add_variables(context.world.variables("LD_LIBRARY_PATH|LD_PRELOAD"))
+    return key
 
 
 @dataclass(frozen=True)
@@ -44,8 +58,8 @@ class Runtime:
         world = context.world
 
         def locate(file: str) -> str | None:
-            path = Path(world.absolute(self.source_dir / file.removeprefix(_BAZELS_OWN_FOLDER)))
-            is_installed = "site-packages" in path.parts or "/include/c++/" in file
+            path = Path(world.absolute(self.source_dir / file.removeprefix(f"{WORKING_FOLDER}/")))
+            is_installed = any(map(pip.is_site_dir, path.parents)) or "/include/c++/" in file
             if is_installed:
                 return None
             return world.name(path) if path.is_file() else None

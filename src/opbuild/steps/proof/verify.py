@@ -8,7 +8,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from opbuild import __version__
 from opbuild.diagnose import builtins, summary
 from opbuild.diagnose import library as diagnose
 from opbuild.diagnose.build_record import in_place_of_symptoms
@@ -27,14 +26,11 @@ from opbuild.model.facts import Load, TensorFlow
 from opbuild.model.findings import Finding
 from opbuild.model.report import LibraryReport, OpReport
 from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary
-from opbuild.steps.proof.runtime import Runtime
+from opbuild.steps.proof.runtime import Runtime, loading_key
 from opbuild.tf import installed, linking, pymodule, reloadability
 from opbuild.tf.loading import Loader
 from opbuild.tf.tree import SourceTree
-from opbuild.tools import machine
 from opbuild.tools.cxx import elf
-
-_LOADER_VARIABLES = "LD_LIBRARY_PATH|LD_PRELOAD"
 
 
 @dataclass(frozen=True)
@@ -60,15 +56,9 @@ class VerifyStep(Step[Verified]):
         """Describe the library for the user."""
 
     def _runtime_key(self, context: Context) -> Key:
-        tensorflow = context.result(self.runtime.tensorflow)
-        key = Key()
-        key.add("tensorflow", tensorflow.digest, label="the installed TensorFlow")
-        key.add("environment", tensorflow.environment, label="the Python environment")
-        key.add("processor", digest_of(machine.cpu_features()), label="the processor")
-        key.add("opbuild", __version__)
+        key = loading_key(self.runtime.tensorflow, context)
         key.add("provides", ", ".join(self._table.provides))
         key.add("cuda.enabled", str(self.runtime.gpu_suffices).lower())
-        key.add_variables(context.world.variables(_LOADER_VARIABLES))
         self.runtime.add_sanitizer_to(key, context)
         return key
 
@@ -94,7 +84,8 @@ class VerifyLibraryStep(VerifyStep):
         key.add("module", f"{module} for {library}", label="the module")
         if selector := self._library.selector:
             text = self._selector_text(selector.path, context)
-            described = digest_of([context.world.name(selector.path), text])
+            names = [context.world.name(path) for path in (selector.path, self._library.stub.path)]
+            described = digest_of([names, text])
             key.add("selector", described, label="the module in the package")
         if gradient := self._library.gradient:
             key.add("gradient", self._path_from_module(gradient, context))

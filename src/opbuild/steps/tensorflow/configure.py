@@ -31,7 +31,7 @@ _BAZEL_SHIM = '#!/bin/sh\nexec "$OPBUILD_BAZEL" "$@"\n'
 
 
 class ConfigureStep(Step[str]):
-    """Its result is the digest of the rc that is in force."""
+    """Configures the tree. Its result is the digest of the rc that is in force."""
 
     result_type = str
     atomic = False

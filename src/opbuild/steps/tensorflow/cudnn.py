@@ -16,7 +16,7 @@ from opbuild.tf import cuda
 
 
 class CudnnStep(Step[None]):
-    """A step and not a check, so that a machine without cuDNN can still show a dry run."""
+    """Looks for cuDNN. It is a step, so that a machine without it can still show a dry run."""
 
     is_bookkeeping = True
 

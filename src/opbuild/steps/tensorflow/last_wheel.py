@@ -23,7 +23,7 @@ class LastWheel(Check[Wheel]):
     def evaluate(self, context: Context) -> Outcome[Wheel]:
         last = context.last_outcome(self._step)
         if not last:
-            message = "There is no wheel yet, and `opbuild op` never builds one."
+            message = "There is no wheel yet, and this command never builds one."
             raise Failure.of(Code.TENSORFLOW_STALE, message, _FIX)
         return Outcome(last.result)
 

@@ -10,7 +10,7 @@ from opbuild.tf.tree import SourceTree
 
 
 class PythonHeadersCheck(Check[None]):
-    """It is no part of every run: a wheel that is fresh, or in the store, needs no headers."""
+    """Checks that Python.h is there. A wheel that is fresh, or in the store, does without."""
 
     def __init__(self, python: TargetPython, tree: SourceTree) -> None:
         super().__init__("preflight:headers")

@@ -14,7 +14,7 @@ from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.process import Command
 from opbuild.engine.step import Step
-from opbuild.model.build_record import BuildRecord, BuiltFor, record_path
+from opbuild.model.build_record import RECORD_SUFFIX, TREE_INPUT, BuildRecord, BuiltFor, record_path
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.project import build_record, outputs
@@ -79,7 +79,7 @@ class WheelStep(Step[Wheel]):
             return None
         if path.suffix == ".whl":
             return outputs.artifact(path)
-        return outputs.build_record(path.with_name(path.name.removesuffix(".opbuild.json")))
+        return outputs.build_record(path.with_name(path.name.removesuffix(RECORD_SUFFIX)))
 
     def run(self, job: Job) -> Outcome[Wheel]:
         PythonHeadersCheck(self._setup.python, self.tree).evaluate(job)
@@ -169,7 +169,7 @@ class WheelStep(Step[Wheel]):
             cuda=self.tree.hermetic_cuda_version(config.cuda),
         )
         record = self.workspace.record(job, bazel, self.tree.wheel_target, framework, built_for)
-        return replace(record, inputs={"TensorFlow's source": self._files.of_wheel().digest})
+        return replace(record, inputs={TREE_INPUT: self._files.of_wheel().digest})
 
 
 def _same_contents(wheel: Path, other: Path) -> bool:

@@ -73,7 +73,7 @@ class CompilerStep(Tool[Identity]):
         key.add("compiler", ", ".join(called), label="the compiler")
         if self._march:
             key.add("build.cpu", self._march)
-            key.add("processor", digest_of(machine.cpu_features()), label="the processor")
+            key.add("processor", machine.cpu_digest(), label="the processor")
         key.add_variables(world.variables(VARIABLES))
         for compiler in compilers:
             key.add_files(world.files(compiler.programs(world)))

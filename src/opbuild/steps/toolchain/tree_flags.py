@@ -18,7 +18,7 @@ from opbuild.tools.cxx.compiler import Compiler, finds_linker, refused_flags
 
 
 class TreeFlagsStep(Step[None]):
-    """Fails on a refusal, so only a pass is remembered, and a cure is seen in the next run."""
+    """Tries the tree's flags. Only a pass is remembered, so the next run sees a cure."""
 
     is_bookkeeping = True
     shareable = True

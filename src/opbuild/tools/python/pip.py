@@ -53,6 +53,11 @@ def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+def is_site_dir(folder: Path) -> bool:
+    """Return whether a folder is one that packages are installed into."""
+    return folder.name in ("site-packages", "dist-packages")
+
+
 def distributions(interpreter: Interpreter, world: World) -> list[Distribution]:
     """Return what is installed, in import order, from folder names and without starting pip."""
     found = []
