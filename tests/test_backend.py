@@ -97,7 +97,7 @@ def test_pip_install_of_the_folder(tmp_path, opbuild_wheel, wrapped, is_isolated
     else:
         pip_install(project, python, opbuild_wheel, wrapped)
         pip_install(project, python, "--no-build-isolation", ".")
-    assert not (project.root / "build/Scale.so").exists()
+    assert [path.name for path in project.root.glob("build/*")] == [f"_pip-{NEW.version}"]
     shutil.rmtree(project.root)
     assert value_and_gradient(python, "my_ops") == (4, 4)
 
@@ -116,8 +116,21 @@ def test_an_editable_install_follows_the_edit_loop(tmp_path, opbuild_wheel, wrap
 
 
 @pytest.mark.full
+def test_an_editable_install_builds_an_output_where_the_package_looks(tmp_path, opbuild_wheel):
+    project, python = declare(tmp_path, opbuild_wheel), make_venv(tmp_path / "venv")
+    project.edit("opbuild.toml", 'gradient = "scale_gradient.py"', 'output = "src/my_ops/_ops.so"')
+    loader = "import tensorflow as tf\nops = tf.load_op_library(__path__[0] + '/_ops.so')"
+    project.write("src/my_ops/__init__.py", loader)
+    pip_install(project, python, "--editable", ".")
+    assert call(python, "-c", "import my_ops; print(float(my_ops.ops.scale(1.0)))") == "4.0\n"
+
+
+@pytest.mark.full
 def test_an_sdist_has_the_sources_and_nothing_that_was_built(tmp_path, opbuild_wheel):
     project = declare(tmp_path, opbuild_wheel, "hatchling")
+    project.write("vendor/libunused.so.1", "")
+    project.write(".gitignore", "vendor")
+    project.edit("opbuild.toml", "linkopts = [", 'linkopts = ["-Lvendor", ')
     project.opbuild("dist", "--set", f"tensorflow={{python='{NEW.python}'}}", "--set", "build={}")
     call(sys.executable, "-m", "build", "--sdist", "--outdir", tmp_path, project.root)
     with tarfile.open(tmp_path / "my_ops-1.0.tar.gz") as sdist:
@@ -125,6 +138,7 @@ def test_an_sdist_has_the_sources_and_nothing_that_was_built(tmp_path, opbuild_w
     assert names == {
         *("PKG-INFO", "pyproject.toml", "opbuild.toml", "scale_gradient.py"),
         *("ops/val.c", "shared/factor.h", "src/my_ops/__init__.py"),
+        *(".gitignore", "vendor/libunused.so.1"),
     }
 
 

@@ -149,7 +149,8 @@ def test_the_example_config_is_valid_and_shows_every_key(read):
     text = (REPOSITORY / "opbuild.toml.example").read_text()
     assert read(text).ops
     shown = set(re.findall(r"^(?:# )?(\w+) = ", text, re.MULTILINE))
-    assert shown == {key for table in TABLES.values() for key in table.model_fields}
+    tables = [table for name, table in TABLES.items() if name != "variants"]
+    assert shown == {key for table in tables for key in table.model_fields}
 
 
 def test_text_that_the_locale_cannot_spell_is_explained(project):

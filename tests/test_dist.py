@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from support import ops, prebuilt, two_tensorflows
+from support import ops, prebuilt, small_wheels, two_tensorflows
 from support.checkpoint import Checkpoint
 from support.project import Project
 from support.toolbox import CUDA, NEW, OLD, OLDEST_PYTHON, call
@@ -123,6 +123,7 @@ def test_another_folder_time_and_umask_give_the_same_bytes(built, project, tmp_p
     finally:
         os.umask(before)
     assert wheel_of(again).parent == tmp_path / "wheels"
+    other.opbuild("clean")
     assert wheel_of(again).read_bytes() == wheel_of(built.result).read_bytes()
 
 
@@ -263,3 +264,46 @@ def test_a_path_that_the_user_put_in_is_a_warning_and_doctor_knows_the_wheel(pro
     call(venv / "bin/python", "-c", save, cwd=tmp_path)
     found = project.opbuild("doctor", "model", "--python", venv / "bin/python", cwd=tmp_path)
     assert "Scale.so (import scale)" in found.stderr
+
+
+def test_only_the_users_own_files_are_packed_and_an_extension_module_sets_the_tag(project):
+    plain = ("--set", "ops.Scale.output=extras/_one_off.so")
+    project.write("val.c", "int val() { return 2; }")
+    project.opbuild("op", "Scale", *plain)
+    shutil.copy(
+        project.root / "old/libone.so", project.root / "extras/x.cpython-39-x86_64-linux-gnu.so"
+    )
+    shutil.copytree(project.root / "dist", project.root / "extras/wheels")
+    wheel = wheel_of(project.opbuild("dist", *ONLY_OLD))
+    assert "-cp39-cp39-manylinux" in wheel.name
+    own = [name for name in members(wheel) if name.startswith("extras/")]
+    assert own == [
+        "extras/__init__.py",
+        "extras/data.csv",
+        "extras/x.cpython-39-x86_64-linux-gnu.so",
+    ]
+
+
+@pytest.mark.full
+@pytest.mark.download
+def test_a_package_in_another_folder_with_a_library_by_its_path_and_requirements(tmp_path):
+    project = Project(tmp_path)
+    project.write("seven.c", "int seven() { return 7; }")
+    call("gcc", "-shared", "-fPIC", "seven.c", "-o", "libseven.so", cwd=project.root)
+    source, linkopts = "int seven(); int val() { return seven(); }", [f"{project.root}/libseven.so"]
+    prebuilt.declare(project, source, linkopts, 'gradient = "python/my_ops/gradients.py"\n')
+    project.write("python/my_ops/gradients.py", two_tensorflows.GRADIENT.format(module="scale"))
+    project.write_all({"python/my_ops/__init__.py": "from . import gradients", "README.md": "."})
+    layer = small_wheels.write_wheel(tmp_path, "layers", "1", requires=["tensorflow"])
+    requires = f'dependencies = ["tensorflow>=2.15", "layers @ {layer.as_uri()}"]\n'
+    layout = 'requires-python = ">=3.11"\n[tool.setuptools.packages.find]\nwhere = ["python"]'
+    project.write("pyproject.toml", BACKENDS["setuptools"] + METADATA + requires + layout)
+    assert "Loosen the project's requires-python" in project.opbuild("dist", status=1).stderr
+
+    project.edit("pyproject.toml", ">=3.11", ">=3.9")
+    result = project.opbuild("dist", env={"PIP_NO_INDEX": "1"})
+    assert "pip would replace TensorFlow 2.5.3" in result.finding("tensorflow-mismatch")
+    assert "path-in-wheel" not in result.codes("warning")
+    site = install(wheel_of(result), OLD, tmp_path / "site")
+    shutil.rmtree(project.root)
+    assert value_and_gradient(OLD.python, "scale", site) == (7, 7)

@@ -46,7 +46,7 @@ def commands_in(text):
 def test_commands_parse(path):
     text, group = path.read_text(), typer.main.get_command(app)
     for line in (*commands_in(text), *re.findall(r"`((?:opbuild |scripts/)[^`]*)`", text)):
-        program, *words = shlex.split(re.sub(r"\[(--[\w-]+|[A-Z]+)\]", r"\1", line), comments=True)
+        program, *words = shlex.split(re.sub(r"\[(--[\w -]+|[A-Z]+)\]", r"\1", line), comments=True)
         if program.startswith("scripts/"):
             assert (REPOSITORY / program).is_file()
         elif program == "opbuild" and words[0].startswith("-"):

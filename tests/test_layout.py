@@ -200,7 +200,8 @@ def test_the_trees_digest_is_the_same_for_a_project_in_another_folder(tree, tmp_
     assert digest(tree.root) == digest(shutil.copytree(tree.root, tmp_path / "clone"))
 
 
-def test_variants_with_different_trees_each_read_their_own(project):
+def test_variants_with_different_trees_each_read_their_own(tree):
+    project = tree
     shutil.copytree(project.root / "tree", project.root / "other")
     (project.root / "other" / USER_OPS / "Resampler.cc").unlink()
     variants = 'a.tensorflow.source = "tree"\nb.tensorflow.source = "other"'

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import reduce
 from importlib import import_module, util
 from pathlib import Path
@@ -18,6 +19,7 @@ from opbuild.cli.reporter import Reporter
 from opbuild.config.load import Options, load
 from opbuild.config.location import FILE_NAME
 from opbuild.config.toml_file import invalid
+from opbuild.engine.gate import Gate
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.model.report import Report
@@ -90,17 +92,21 @@ def _build(
     settings: Settings,
     metadata_directory: str | None,
 ) -> str:
+    is_editable = hook_name == "build_editable"
     # The ops come first, so that the wrapped backend finds what the generators write.
     with _reporting(settings) as request:
         hook = _hook(hook_name)
         with _target(settings) as target:
-            for_pip.build_ops(request, target)
+            for_pip.build_ops(request, replace(target, is_editable=is_editable))
     with tempfile.TemporaryDirectory() as scratch:
-        wrapped_wheel = Path(
-            scratch, hook(scratch, _without_own_settings(settings), metadata_directory)
-        )
+        # Else setuptools would work in build/, and pack whatever it finds in build/lib.
+        setup_cfg = Path(scratch, "setup.cfg")
+        Gate([setup_cfg]).write(setup_cfg, f"[build]\nbuild_base={scratch}/build\n")
+        with _variables({} if is_editable else {"DIST_EXTRA_CONFIG": str(setup_cfg)}):
+            name = hook(scratch, _without_own_settings(settings), metadata_directory)
         with _reporting(settings) as request, _target(settings) as target:
-            wheel = finish(request, target, wrapped_wheel, out_dir)
+            target = replace(target, is_editable=is_editable)
+            wheel = finish(request, target, Path(scratch, name), out_dir)
     assert wheel  # Else the report has ended the process.
     return wheel.name
 
@@ -170,7 +176,7 @@ def _target(settings: Settings) -> Iterator[Target]:
     """Yield the Python that is being installed into, with the variables under which it runs."""
     named = (settings or {}).get(_PYTHON)
     python = str(named or sys.executable)
-    with _without_pips_isolation():
+    with _variables(_without_pips_isolation()):
         if target := for_pip.find_target(python):
             yield target
             return
@@ -185,17 +191,23 @@ def _target(settings: Settings) -> Iterator[Target]:
     )
 
 
-@contextmanager
-def _without_pips_isolation() -> Iterator[None]:
-    """Let child processes see the packages of this Python.
+def _without_pips_isolation() -> dict[str, str]:
+    """Return the variables with which child processes see the packages of this Python.
 
-    pip builds in the Python that it installs into, and hides the packages with two variables.
+    pip builds in the Python that it installs into, and hides the packages with these two.
     """
+    if _PIPS_ISOLATION in os.environ.get("PYTHONPATH", ""):
+        return {"PYTHONPATH": "", "PYTHONNOUSERSITE": ""}
+    return {}
+
+
+@contextmanager
+def _variables(values: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables for the length of a `with` block."""
     before = dict(os.environ)
-    if _PIPS_ISOLATION in before.get("PYTHONPATH", ""):
-        del os.environ["PYTHONPATH"]
-        os.environ.pop("PYTHONNOUSERSITE", None)
+    os.environ.update(values)
     try:
         yield
     finally:
+        os.environ.clear()
         os.environ.update(before)

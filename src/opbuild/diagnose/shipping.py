@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from opbuild.engine.process import Completed
@@ -59,6 +60,22 @@ def package_is_left_out(module: str, library: str) -> Finding:
         f"Add {package} to the packages that pyproject.toml or setup.py lists.",
         library=library,
     )
+
+
+def requirement_excludes(requirement: str, version: str) -> Finding:
+    message = f"The wheel requires {requirement}, so pip would replace TensorFlow {version}."
+    fix = "Loosen that requirement, or leave this build out of the wheel."
+    return Finding(Code.TENSORFLOW_MISMATCH, message, fix).as_warning()
+
+
+def with_install_fix(failure: Finding) -> Finding:
+    """Return pip's refusal of the wheel, with a fix where the Python is the cause."""
+    fix = ""
+    if "requires a different Python" in failure.detail:
+        fix = "Loosen the project's requires-python, or set tensorflow.python to one that fits it."
+    elif "not a supported wheel" in failure.detail:
+        fix = "The project's extension modules are for one Python. Use that one for every build."
+    return replace(failure, message="pip cannot install the wheel.", fix=fix)
 
 
 def of_import(

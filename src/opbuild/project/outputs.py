@@ -34,10 +34,6 @@ def compile_commands(path: Path) -> Output:
 
 def wheel_of_ops(path: Path) -> Output:
     """Return a wheel that `dist` makes, which is opbuild's if it has the manifest."""
-
-    def has_manifest(wheel: Path) -> bool:
-        return any(name.endswith(f".dist-info/{MANIFEST}") for name in wheelfile.contents(wheel))
-
     return Output(path, has_manifest, "Move it away, or name another folder with --out.")
 
 
@@ -70,6 +66,10 @@ def _is_build_record(path: Path) -> bool:
     # Either field will do, so that one damaged byte does not disown a record.
     text = files.read_text(path)
     return '"opbuild":' in text or '"cxx11_abi":' in text
+
+
+def has_manifest(wheel: Path) -> bool:
+    return any(name.endswith(f".dist-info/{MANIFEST}") for name in wheelfile.contents(wheel))
 
 
 def has_module_header(path: Path) -> bool:

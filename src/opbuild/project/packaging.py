@@ -1,5 +1,6 @@
 """How a project describes its own Python package, if it does."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -55,9 +56,12 @@ def _strings(value: Any, key: str, document: Document) -> list[str]:
     raise invalid(f"{place}: build-system.{key} must be a list of strings.")
 
 
-def name_in_wheel(path: Path, root: Path) -> Path | None:
-    """Return the name that a file of the project has in its wheel, if it is packed."""
-    for folder in reversed(package_roots(root)):
-        if path.is_relative_to(folder):
-            return path.relative_to(folder)
-    return None
+def name_in_wheel(path: Path, packages: Collection[str], world: World) -> Path | None:
+    """Return the name that a file of the project would have in a wheel with these packages."""
+    if not path.is_relative_to(world.root):
+        return None
+    for folder in reversed(path.relative_to(world.root).parents):
+        if folder.name in packages and world.is_file(folder / "__init__.py"):
+            return path.relative_to(world.root / folder.parent)
+    roots = filter(path.is_relative_to, reversed(package_roots(world.root)))
+    return path.relative_to(next(roots))

@@ -48,9 +48,9 @@ class Variants:
 
     @property
     def library_outputs(self) -> set[Path]:
-        """The files that opbuild itself makes for any variant: not those of the generators."""
+        """The files that opbuild makes or has made, without those of the config's generators."""
         generated = set().union(*(project.scope.generated for project in self.all))
-        return outputs_of(self.all) - generated
+        return {*outputs_of(self.all), *self.state.gate.made} - generated
 
     def state_of(self, project: Project) -> BuildState:
         return self.state.of_variant(project.layout.variant)

@@ -10,7 +10,7 @@ from opbuild.steps.dist.assemble import AssembleStep
 from opbuild.steps.dist.backend import BackendStep
 from opbuild.steps.dist.builds import DistinctCheck, ShippableCheck, VariantBuild
 from opbuild.steps.dist.installed import InstalledWheelStep
-from opbuild.steps.dist.publish import DistStep
+from opbuild.steps.dist.publish import DEFAULT_FOLDER, DistStep
 from opbuild.steps.dist.python_part import BackendsWheel, PlainPackages, PythonPart
 from opbuild.steps.plan import Goals
 from opbuild.tools.programs import resolve_path
@@ -27,7 +27,7 @@ def make_wheel(request: Request, out: Path | None) -> None:
         if len(run.variants) < len(run.opened.chosen):  # The report says why.
             return
         plain = run.opened.plain
-        out_dir = resolve_path(str(out), Path.cwd()) if out else plain.layout.root / "dist"
+        out_dir = resolve_path(str(out), Path.cwd()) if out else plain.layout.path(DEFAULT_FOLDER)
         builds = {variant: variant.plan.for_a_wheel() for variant in run.variants}
         python_part = _python_part(run, list(builds.values()), request)
 

@@ -29,6 +29,7 @@ class Target:
 
     python: str
     tensorflow_version: str
+    is_editable: bool = False
 
 
 def find_target(python: str) -> Target | None:
@@ -96,5 +97,7 @@ def _open(options: Options, target: Target) -> Variants:
         "build": config.build.model_copy(update={"cxx11_abi": None, "pch": False}),
     }
     for_target = (config.model_copy(update=overrides), replace(origin, variant=None))
+    if target.is_editable and any(table.output for table in config.ops.values()):
+        return open_configs([for_target], [*chosen, *others])  # The package looks for it there.
     folder_name = f"_pip-{target.tensorflow_version}"  # No variant's name begins like that.
     return open_configs([for_target], [*chosen, *others], folder_name=folder_name)

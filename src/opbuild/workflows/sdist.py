@@ -9,6 +9,7 @@ from opbuild.engine.gate import Gate
 from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.library import TargetLibrary
 from opbuild.project.opening import Project
+from opbuild.project.sources import SourceSet
 from opbuild.project.variants import open_variants, outputs_of
 from opbuild.project.workspace_files import WorkspaceFiles
 from opbuild.tools.cxx import flags
@@ -58,6 +59,8 @@ def _sources(project: Project, files: CxxFiles, workspaces: WorkspaceFiles) -> I
     for code in project.source_sets:
         for key in _KEYS_WITH_FLAGS:
             yield from flags.named_files(getattr(code.table, key), world)
+        for folder in _library_dirs(code):
+            yield from world.glob("*.a", folder) + world.glob("*.so*", folder)
         for source in code.matches():
             if source.is_relative_to(layout.root):
                 yield from map(layout.path, files.headers(world.name(source)))
@@ -66,6 +69,14 @@ def _sources(project: Project, files: CxxFiles, workspaces: WorkspaceFiles) -> I
         if isinstance(library, TargetLibrary) and library.has_own_workspace:
             names = workspaces.snapshot(library.workspace).digests
             yield from (library.workspace / name for name in names)
+
+
+def _library_dirs(code: SourceSet) -> set[Path]:
+    """Return where its libraries lie. Their other names, and what they need, lie beside them."""
+    world = code.scope.world
+    named = flags.values(list(flags.flatten(code.table.linkopts, world)), "-L")
+    folders = set(map(code.scope.path, [*code.table.lib_dirs, *named]))
+    return folders | {path.parent for path in code.linked_files() if world.is_file(path)}
 
 
 def _add(archive: tarfile.TarFile, path: Path, name: str, mtime: float) -> None:

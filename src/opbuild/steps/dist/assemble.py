@@ -65,7 +65,7 @@ class AssembleStep(Step[Assembled]):
                 return stack.enter_context(job.scratch())
 
             wheel = self._python_part.unpack(scratch(), tools, job)
-            contents.remove_outputs(wheel, self._outputs, self._layout.root)
+            contents.remove_outputs(wheel, self._outputs, job.world)
             requirements, python_tags = wheel.requirements, wheel.python_tags()
             Contents(wheel, self._builds, job).add_python()
             if not isinstance(self._python_part, GivenWheel):  # Its metadata has been promised.

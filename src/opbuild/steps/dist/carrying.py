@@ -79,6 +79,13 @@ class Carrier:
             self.tools.set_run_path(library, run_path or ["$ORIGIN"])
         for spelling in by_path:
             self.tools.replace_needed(library, spelling, Path(spelling).name)
+            self._blank_folder(library, spelling)
+
+    def _blank_folder(self, library: Path, spelling: str) -> None:
+        """Overwrite the folder in a name that patchelf left behind. Symbols may share its end."""
+        folder, _, name = os.fsencode(spelling).rpartition(b"/")
+        old, new = b"%s/%s\0" % (folder, name), b"%s/%s\0" % (b"X" * len(folder), name)
+        self.job.gate.write(library, library.read_bytes().replace(old, new, 1))
 
     def _needed_by_path(self, library: Path) -> list[str]:
         """Return the libraries that have no soname, and that were linked by their paths."""

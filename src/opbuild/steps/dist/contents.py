@@ -1,12 +1,14 @@
 """Where the libraries, their modules and their gradients go in a wheel."""
 
 import json
+import os
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from opbuild.diagnose import shipping
 from opbuild.engine.context import Context
+from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Op
 from opbuild.model.shipped import MANIFEST, Manifest, ShippedLibrary
@@ -18,12 +20,15 @@ from opbuild.tf import pymodule
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 
 
-def remove_outputs(wheel: UnpackedWheel, made: Collection[Path], root: Path) -> None:
+def remove_outputs(wheel: UnpackedWheel, made: Collection[Path], world: World) -> None:
     """Take out what a backend has packed of opbuild's outputs, which serve only in the project."""
-    for name in filter(None, (name_in_wheel(path, root) for path in made)):
+    packages = wheel.packages
+    for name in filter(None, (name_in_wheel(path, packages, world) for path in made)):
         wheel.remove(name)
     for member in wheel.members():
-        if member.endswith((".py", ".pyi")) and outputs.has_module_header(wheel.folder / member):
+        path = wheel.folder / member
+        is_module = path.suffix in (".py", ".pyi") and outputs.has_module_header(path)
+        if is_module or (path.suffix == ".whl" and outputs.has_manifest(path)):
             wheel.remove(member)
 
 
@@ -80,10 +85,13 @@ class Contents:
 
     def _gradient_name(self, path: Path) -> Path:
         """Return the place that the user's packaging gives a file, or one beside the builds."""
-        name = name_in_wheel(path, self.context.world.root)
-        if name and (self.wheel.has(name) or self._in_a_package(path)):
+        if name := self._in_a_package(path):
             return name
-        return self._own_folder / "python" / (name or path.name)
+        at_the_top = self.wheel.folder / path.name
+        if at_the_top.is_file() and at_the_top.read_bytes() == path.read_bytes():
+            return Path(path.name)
+        relative = os.path.relpath(path, self.context.world.root)
+        return self._own_folder / "python" / relative.replace("../", "_up/")
 
     def _require_room(self, library: LoadableLibrary) -> None:
         module = library.module_name
@@ -100,7 +108,7 @@ class Contents:
         return bool(folder and self.context.world.is_file(folder / package / "__init__.py"))
 
     def _in_a_package(self, path: Path) -> Path | None:
-        name = name_in_wheel(path, self.context.world.root)
+        name = name_in_wheel(path, self.wheel.packages, self.context.world)
         if name and name.parts[0] in self.wheel.packages:
             return name
         return None

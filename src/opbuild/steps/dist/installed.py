@@ -11,6 +11,7 @@ from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.process import Command, Completed
 from opbuild.engine.step import Step
+from opbuild.model.errors import Failure
 from opbuild.model.facts import Imported
 from opbuild.steps.dist.assemble import AssembleStep
 from opbuild.steps.dist.builds import VariantBuild
@@ -48,6 +49,10 @@ class InstalledWheelStep(Step[None]):
             prober = Prober(venv.python, run_away_from_the_project, scratch)
             imported, done = prober.imported([*modules, *job.result(self._assemble).packages])
         findings = shipping.of_import(imported or Imported(), done, built, modules)
+        version = job.result(self._build.tensorflow).facts.version
+        for requirement in filter(_is_tensorflow, job.result(self._assemble).requirements):
+            if pip.excludes(requirement, version):
+                findings.append(shipping.requirement_excludes(requirement, version))
         return Outcome(None, findings=findings)
 
     def _install(self, folder: Path, job: Job) -> Venv:
@@ -58,9 +63,15 @@ class InstalledWheelStep(Step[None]):
         venv.see_packages_of(self._site_dirs(job))
         installer = self._build.downloads.pip(job)
         installer = replace(installer, python=venv.python, cwd=folder, skips_bytecode=True)
-        installer.install("--no-deps", "--ignore-installed", wheel.path)
+        try:
+            installer.install("--no-deps", "--ignore-installed", wheel.path)
+        except Failure as failure:
+            raise Failure(*map(shipping.with_install_fix, failure.findings)) from failure
         if others := [text for text in wheel.requirements if not _is_tensorflow(text)]:
-            installer.install("--", *others)
+            # One of them may require `tensorflow`, which must not hide the variant's own.
+            version = job.result(self._build.tensorflow).facts.version
+            venv.count_as_installed("tensorflow", version)
+            installer.install("--", *others, f"tensorflow=={version}")
         return venv
 
     def _site_dirs(self, context: Context) -> list[Path]:

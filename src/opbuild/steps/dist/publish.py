@@ -15,6 +15,8 @@ from opbuild.steps.dist.assemble import AssembleStep
 from opbuild.steps.dist.installed import InstalledWheelStep
 from opbuild.tools.python.unpacked_wheel import glibc_floor
 
+DEFAULT_FOLDER = "dist"
+
 
 class DistStep(Step[WheelReport]):
     result_type = WheelReport
@@ -37,6 +39,8 @@ class DistStep(Step[WheelReport]):
         path = self._out_dir / wheel.path.name
         job.gate.one_offs.add(path)  # No op makes it, and yet it is no leftover.
         job.gate.copy(wheel.path, outputs.wheel_of_ops(path))
+        if self._out_dir != job.world.path(DEFAULT_FOLDER):  # Then `clean` must not remove it.
+            job.gate.forget([path])
         self._remove_rivals(path, job)
         return Outcome(WheelReport(path, glibc_floor(path), wheel.carried), outputs=[path])
 

@@ -19,7 +19,7 @@ from opbuild.tools.cxx import sourcefile
 from opbuild.tools.python.own_tools import PackagingTools
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 
-_NOT_PACKED = r"\..*|__pycache__|.*\.(pyc|o|a|d)|.*~|BUILD(\.bazel)?|CMakeLists\.txt|Makefile"
+_NOT_PACKED = r"\..*|__pycache__|.*\.(pyc|o|a)|.*~|BUILD(\.bazel)?|CMakeLists\.txt|Makefile"
 
 
 class PythonPart(ABC):
@@ -82,7 +82,7 @@ class PlainPackages(PythonPart):
         for package in self._packages():
             contents = Folder(str(package), _NOT_PACKED, skip_marker="pyvenv.cfg")
             for file in world.folder(contents).digests:
-                if not sourcefile.is_cxx(file):
+                if not sourcefile.is_cxx(file) or file.endswith(".inc"):
                     wheel.add(f"{package.name}/{file}", package / file)
         return wheel
 

@@ -1,6 +1,7 @@
 """The packaging tools that are installed with opbuild: wheel, auditwheel and patchelf."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -98,7 +99,11 @@ class PackagingTools:
 
 def build_time(world: World) -> str:
     """Return the time, in seconds, that the files in a wheel are given."""
-    return world.variable("SOURCE_DATE_EPOCH") or _EARLIEST_ZIP_TIME
+    seconds = world.variable("SOURCE_DATE_EPOCH") or _EARLIEST_ZIP_TIME
+    if not re.fullmatch(r"[0-9]{1,10}", seconds):
+        message = f"SOURCE_DATE_EPOCH cannot be {seconds!r}: write the seconds since 1970."
+        raise Failure.of(Code.CONFIG_INVALID, message)
+    return seconds
 
 
 def _not_installed(name: str) -> Failure:

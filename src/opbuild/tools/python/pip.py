@@ -100,6 +100,12 @@ def unmet(requirements: Iterable[str], installed: Sequence[Distribution]) -> str
     return None
 
 
+def excludes(requirement: str, version: str) -> bool:
+    """Return whether a requirement that holds everywhere rules a version out."""
+    match = _parse(requirement)
+    return bool(match and match["specifier"] and not _allows(match["specifier"], version))
+
+
 def project_name(requirement: str) -> str | None:
     """Return the project that a requirement names; None for a path or a URL."""
     if match := _parse(requirement):

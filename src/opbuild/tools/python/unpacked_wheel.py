@@ -97,8 +97,11 @@ class UnpackedWheel:
 
     def python_tags(self) -> list[tuple[str, str]]:
         """Return the Pythons and ABIs that its files need: any, unless some are compiled."""
-        if not any(name.endswith(".so") for name in self.members()):
+        libraries = [name for name in self.members() if name.endswith(".so")]
+        if not libraries:
             return [_PURE]
+        if versions := re.findall(r"\.cpython-(\d+)(\w*)-", " ".join(libraries)):
+            return sorted({(f"cp{number}", f"cp{number}{flags}") for number, flags in versions})
         tags = [tag.split("-") for tag in self._headers("WHEEL").get_all("Tag", [])]
         return sorted({(python, abi) for python, abi, _ in tags}) or [_PURE]
 

@@ -125,6 +125,14 @@ class Venv:
         for site in self._sites():
             self.gate.write(site / "outer-packages.pth", line)
 
+    def count_as_installed(self, name: str, version: str) -> None:
+        """Make pip take a package for installed."""
+        metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        for site in self._sites():
+            self.gate.write(
+                site / f"{name}-{version.replace('-', '')}.dist-info/METADATA", metadata
+            )
+
     def users(self) -> list[VenvUser]:
         """Return the projects whose modules the venv imports, in import order."""
         found = []
