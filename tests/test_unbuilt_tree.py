@@ -47,7 +47,7 @@ def test_the_four_commands_by_hand_lose_the_op(project, style, tmp_path):
         return call(*argv, cwd=tree, env=env | {"CC_OPT_FLAGS": "-Wno-sign-compare"})
 
     sh(release.base_python, "-m", "venv", python.parents[1])
-    sh(python, "-m", "pip", "install", "numpy", "wheel", "setuptools", *release.caps)
+    sh(python, "-m", "pip", "install", "numpy", "wheel", "setuptools", "requests", *release.caps)
     sh(python, "configure.py")
     build = ["bazel", "build", "--config=opt", f"--cxxopt=-D_GLIBCXX_USE_CXX11_ABI={release.abi}"]
     output = tree / "bazel-bin/tensorflow/tools/pip_package"

@@ -14,11 +14,9 @@ from opbuild.engine.process import Command
 from opbuild.model.profile import Profile
 from opbuild.workflows import (
     build,
-    dist,
     doctor,
     doctor_library,
     doctor_model,
-    fetch,
     init,
     passthrough,
     pinning,
@@ -129,6 +127,8 @@ def _dist(
     locked: _Locked = False,
 ) -> None:
     """Make one wheel of the ops for every variant, and prove it once installed."""
+    from opbuild.workflows import dist  # The packaging libraries are slow to import.
+
     dist.make_wheel(request.with_lock(locked), out)
 
 
@@ -140,6 +140,8 @@ def _fetch(
     ] = False,
 ) -> None:
     """Download all that a build needs, so that it can run with --offline."""
+    from opbuild.workflows import fetch  # The packaging libraries are slow to import.
+
     fetch.fetch(request, refresh=refresh)
 
 
