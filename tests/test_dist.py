@@ -234,10 +234,10 @@ def test_a_library_that_links_another_of_the_project_gets_its_own_variants(tmp_p
     project = Project(tmp_path)
     two_tensorflows.declare(project)
     project.write("val.c", "int other(); int val() { return other(); }")
-    project.write("other.cc", ops.scale_op("Other") + 'extern "C" int other() { return N; }')
-    other = '[ops.Other]\nsources = ["other.cc"]\ndefines = ["N=2"]\n'
+    project.write("other.cc", ops.scale_op("Other") + 'extern "C" int other() { return AMOUNT; }')
+    other = '[ops.Other]\nsources = ["other.cc"]\ndefines = ["AMOUNT=2"]\n'
     project.edit("opbuild.toml", "[ops.Scale]", f'{other}[ops.Scale]\nlibs = ["build/Other.so"]')
-    project.edit("opbuild.toml", "[variants.new]", '[variants.new]\nops.Other.defines = ["N=3"]')
+    project.edit("opbuild.toml", "[variants.new]", '[variants.new]\nops.Other.defines = ["AMOUNT=3"]')
     wheel = wheel_of(project.opbuild("dist"))
     assert not [name for name in members(wheel) if ".libs" in name]
     assert_it_works_with_the_project_gone(project, wheel, "scale", tmp_path)
