@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from support import ops, prebuilt, small_wheels, two_tensorflows
+from support import prebuilt, small_wheels, two_tensorflows
 from support.checkpoint import Checkpoint
 from support.project import Project
 from support.toolbox import CUDA, NEW, OLD, OLDEST_PYTHON, call
@@ -227,20 +227,6 @@ def test_a_setup_py_project_keeps_its_library_where_its_own_loader_looks(tmp_pat
     wheel = wheel_of(project.opbuild("dist"))
     assert "-py3-none-" in wheel.name
     assert [name for name in members(wheel) if ".so" in name] == ["mypkg/_ops.so"]
-
-
-@pytest.mark.full
-def test_a_library_that_links_another_of_the_project_gets_its_own_variants(tmp_path):
-    project = Project(tmp_path)
-    two_tensorflows.declare(project)
-    project.write("val.c", "int other(); int val() { return other(); }")
-    project.write("other.cc", ops.scale_op("Other") + 'extern "C" int other() { return AMOUNT; }')
-    other = '[ops.Other]\nsources = ["other.cc"]\ndefines = ["AMOUNT=2"]\n'
-    project.edit("opbuild.toml", "[ops.Scale]", f'{other}[ops.Scale]\nlibs = ["build/Other.so"]')
-    project.edit("opbuild.toml", "[variants.new]", '[variants.new]\nops.Other.defines = ["AMOUNT=3"]')
-    wheel = wheel_of(project.opbuild("dist"))
-    assert not [name for name in members(wheel) if ".libs" in name]
-    assert_it_works_with_the_project_gone(project, wheel, "scale", tmp_path)
 
 
 def test_a_path_that_the_user_put_in_is_a_warning_and_doctor_knows_the_wheel(project, tmp_path):

@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from support import two_tensorflows
+from support import ops, two_tensorflows
 from support.checkpoint import Checkpoint
 from support.project import Project
 from support.toolbox import NEW, OLD, call
@@ -150,6 +150,17 @@ def test_a_run_path_from_origin_holds_in_the_deeper_folder(project):
         two_tensorflows.variant("v", OLD, flags) + "[variants.old]",
     )
     project.opbuild("op", "Scale", "--variant", "v")
+
+
+@pytest.mark.full
+def test_a_library_that_links_another_of_the_project_gets_its_own_variants(project):
+    project.write("val.c", "int other(); int val() { return other(); }")
+    project.write("other.cc", ops.scale_op("Other") + 'extern "C" int other() { return 7; }')
+    tables = '[ops.Other]\nsources = ["other.cc"]\n[ops.Scale]\nlibs = ["build/Other.so"]'
+    project.edit("opbuild.toml", "[ops.Scale]", tables)
+    project.opbuild("op", "Scale", "--variant", "old")
+    assert not (project.root / "build/Other.so").exists()
+    assert two_tensorflows.value_and_gradient(OLD.python, MODULE, project.root) == (7, 7)
 
 
 @pytest.mark.full

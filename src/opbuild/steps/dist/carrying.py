@@ -33,17 +33,13 @@ class Carrier:
         """`places` has, for each library that was built, its copy in the wheel."""
         framework = self.tensorflow.folder / versions.framework_name(self.tensorflow)
         self.excluded.update(self._dependencies(framework))
-        siblings = {built.resolve(): copy for built, copy in places.items()}
         for built, copy in places.items():
-            run_path = set()
             for name, path in self._dependencies(built).items():
-                if sibling := siblings.get(path.resolve()):
-                    run_path.add(_from_origin(sibling.parent, copy.parent))
-                elif path.resolve().is_relative_to(self.tensorflow.folder.resolve()):
+                if path.resolve().is_relative_to(self.tensorflow.folder.resolve()):
                     self.excluded.add(name)
                 elif name not in self.excluded:
                     self._offer(name, path)
-            self._detach(copy, sorted(run_path))
+            self._detach(copy)
 
     def _dependencies(self, library: Path) -> dict[str, Path]:
         """Return what the loader brings in with a library, but for what every Linux has."""
@@ -68,16 +64,15 @@ class Carrier:
             return
         if self.tools.run_path(path) or self._needed_by_path(path):
             self.job.gate.copy(path, offered, mode=0o755)
-            self._detach(offered, [])
+            self._detach(offered)
         else:
             self.job.gate.link(offered, path)
 
-    def _detach(self, library: Path, run_path: list[str]) -> None:
+    def _detach(self, library: Path) -> None:
         """Take out of a copy what ties it to the folders in which it was built."""
-        by_path = self._needed_by_path(library)
-        if run_path or self.tools.run_path(library):
-            self.tools.set_run_path(library, run_path or ["$ORIGIN"])
-        for spelling in by_path:
+        if self.tools.run_path(library):
+            self.tools.blank_run_path(library)
+        for spelling in self._needed_by_path(library):
             self.tools.replace_needed(library, spelling, Path(spelling).name)
             self._blank_folder(library, spelling)
 
@@ -90,7 +85,3 @@ class Carrier:
     def _needed_by_path(self, library: Path) -> list[str]:
         """Return the libraries that have no soname, and that were linked by their paths."""
         return [spelling for spelling in elf.read(library).needed if "/" in spelling]
-
-
-def _from_origin(folder: Path, origin: Path) -> str:
-    return f"$ORIGIN/{os.path.relpath(folder, origin)}".removesuffix("/.")

@@ -57,9 +57,9 @@ class PackagingTools:
     def run_path(self, library: Path) -> str:
         return self._patch(["--print-rpath"], library).output.strip()
 
-    def set_run_path(self, library: Path, folders: Sequence[str]) -> None:
-        """Replace a library's run path. This also blanks the old text, which removing does not."""
-        self._patch(["--set-rpath", ":".join(folders)], library)
+    def blank_run_path(self, library: Path) -> None:
+        """Set a library's run path to its own folder. Removing it would leave the old text."""
+        self._patch(["--set-rpath", "$ORIGIN"], library)
 
     def replace_needed(self, library: Path, old: str, new: str) -> None:
         self._patch(["--replace-needed", old, new], library)
