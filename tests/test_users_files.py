@@ -273,3 +273,12 @@ def test_configure_backs_up_an_edited_python_bin_path_script(project, tmp_path):
 
     project.opbuild("clean")
     assert [path.read_text() for path in tree.glob("tools/python_bin_path.sh*")] == ["# Mine.\n"]
+
+
+def test_clean_does_not_strand_a_library_that_the_ledger_has_lost(project):
+    project.build()
+    ledger = project.root / ".opbuild/made.jsonl"
+    lines = ledger.read_text().splitlines()
+    ledger.write_text("\n".join(line for line in lines if f'"{LIBRARY}"' not in line))
+    assert f"Removed {LIBRARY}\n" in project.opbuild("clean").stderr
+    project.build()

@@ -1,12 +1,13 @@
 """The kinds of file that opbuild puts among the user's, each with the signature that marks it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from opbuild.engine import files, typed_json
+from opbuild.engine.digests import hash_file
 from opbuild.engine.gate import Output, ProjectGate
-from opbuild.model.build_record import record_path
+from opbuild.model.build_record import RECORD_SUFFIX, BuildRecord, record_path
 from opbuild.model.shipped import MANIFEST
 from opbuild.project.layout import Layout
 from opbuild.tf import pymodule
@@ -42,6 +43,7 @@ def remove_made(paths: Sequence[Path], gate: ProjectGate) -> list[Path]:
 
     One that has been changed since opbuild made it stays, as the user's.
     """
+    paths = list(dict.fromkeys([*_adopt_described(paths, gate), *paths]))
     removed = [path for path in paths if gate.remove(path)]
     for path in removed:
         bytecode_dir = path.parent / "__pycache__"
@@ -52,6 +54,21 @@ def remove_made(paths: Sequence[Path], gate: ProjectGate) -> list[Path]:
     if paths:
         gate.forget(paths)
     return removed
+
+
+def _adopt_described(paths: Sequence[Path], gate: ProjectGate) -> Iterator[Path]:
+    """Yield each artifact that is just as a record among these paths describes it.
+
+    A damaged ledger may lack it, and without its record it would pass for a file of the user's.
+    """
+    for path in paths:
+        artifact = path.with_name(path.name.removesuffix(RECORD_SUFFIX))
+        if artifact == path or artifact.is_symlink() or not artifact.is_file():
+            continue
+        record = typed_json.load(BuildRecord, path)
+        if record and record.digest == hash_file(artifact):
+            gate.adopt(artifact)
+            yield artifact
 
 
 def remove_empty_folders(removed: Sequence[Path], layout: Layout, gate: ProjectGate) -> None:

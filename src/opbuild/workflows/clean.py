@@ -85,7 +85,7 @@ def _clean_chosen(opened: Variants) -> Iterator[str]:
 def _remove_outputs(made: list[Path], layout: Layout, state: BuildState) -> Iterator[str]:
     """Remove files that are in the ledger, and yield a line for each that is the user's concern."""
     removed = outputs.remove_made(made, state.gate)
-    for path in made:
+    for path in dict.fromkeys([*made, *removed]):
         if path in removed:
             yield f"Removed {state.world.name(path)}"
         elif path.exists():
