@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from opbuild.cli import no_ops, quick
@@ -239,7 +240,9 @@ class History:
     def build(self, library, *assignments):
         """Build, following the fix for each file in the way, and check the library."""
         build = self.project.attempt(*self.settings, *assignments)
+        early_compiles = []
         while build.errors:
+            early_compiles += [call for call in build.calls if call.startswith("cxx ")]
             self.check_users_files()
             self.follow_the_fix(build)
             build = self.project.attempt(*self.settings, *assignments)
@@ -247,7 +250,7 @@ class History:
         assert self.subject.is_clean(content), STALE
         self.shortcuts["replays"] += build.was_replayed
         if not self.disturbed:
-            self.subject.check_work(build)
+            self.subject.check_work(replace(build, calls=[*early_compiles, *build.calls]))
 
     def follow_the_fix(self, build):
         finding = build.errors[0]
