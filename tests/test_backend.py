@@ -51,8 +51,8 @@ def declare(tmp_path, opbuild_wheel, wrapped="setuptools"):
         {
             "opbuild.toml": config,
             "pyproject.toml": pyproject,
-            "ops/val.c": '#include "../shared/factor.h"\nint val() { return FACTOR; }\n',
-            "shared/factor.h": "#define FACTOR 4\n",
+            "ops/val.c": '#include "../common/factor.h"\nint val() { return FACTOR; }\n',
+            "common/factor.h": "#define FACTOR 4\n",
             "scale_gradient.py": GRADIENT.format(module="scale"),
             "src/my_ops/__init__.py": "from scale import scale",
         }
@@ -110,7 +110,7 @@ def test_an_editable_install_follows_the_edit_loop(tmp_path, opbuild_wheel, wrap
     project.edit("opbuild.toml", 'package = "tensorflow-cpu==2.0.0"', f'python = "{python}"')
     pip_install(project, python, "--editable", ".")
     assert value_and_gradient(python, "my_ops") == (4, 4)
-    project.write("shared/factor.h", "#define FACTOR 6\n")
+    project.write("common/factor.h", "#define FACTOR 6\n")
     project.opbuild("all")
     assert value_and_gradient(python, "my_ops") == (6, 6)
 
@@ -137,7 +137,7 @@ def test_an_sdist_has_the_sources_and_nothing_that_was_built(tmp_path, opbuild_w
         names = {name.partition("/")[2] for name in sdist.getnames()}
     assert names == {
         *("PKG-INFO", "pyproject.toml", "opbuild.toml", "scale_gradient.py"),
-        *("ops/val.c", "shared/factor.h", "src/my_ops/__init__.py"),
+        *("ops/val.c", "common/factor.h", "src/my_ops/__init__.py"),
         *(".gitignore", "vendor/libunused.so.1"),
     }
 
