@@ -19,7 +19,7 @@ from opbuild.steps.dist import contents
 from opbuild.steps.dist.builds import VariantBuild
 from opbuild.steps.dist.carrying import Carrier
 from opbuild.steps.dist.contents import Contents
-from opbuild.steps.dist.python_part import GivenWheel, PythonPart
+from opbuild.steps.dist.python_part import PythonPart
 from opbuild.tools.python.own_tools import PackagingTools
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 
@@ -68,7 +68,7 @@ class AssembleStep(Step[Assembled]):
             contents.remove_outputs(wheel, self._outputs, job.world)
             requirements, python_tags = wheel.requirements, wheel.python_tags()
             Contents(wheel, self._builds, job).add_python()
-            if not isinstance(self._python_part, GivenWheel):  # Its metadata has been promised.
+            if self._python_part.takes_extras:
                 wheel.add_extras(self._extras(job))
 
             # One variant at a time: each may need its own build of a library of the same name.

@@ -23,6 +23,9 @@ _NOT_PACKED = r"\..*|__pycache__|.*\.(pyc|o|a)|.*~|BUILD(\.bazel)?|CMakeLists\.t
 
 
 class PythonPart(ABC):
+    takes_extras = True
+    """Whether its metadata may still be added to."""
+
     @property
     def needs(self) -> list[Node[Any]]:
         return []
@@ -34,8 +37,9 @@ class PythonPart(ABC):
 
 @dataclass(frozen=True)
 class GivenWheel(PythonPart):
-    """A wheel that has been made already."""
+    """A wheel that has been made already, and whose metadata pip has been shown."""
 
+    takes_extras = False
     path: Path
 
     def unpack(self, folder: Path, tools: PackagingTools, job: Job) -> UnpackedWheel:
