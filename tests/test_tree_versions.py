@@ -52,6 +52,13 @@ def test_a_chosen_compiler_turns_the_hermetic_one_off(hermetic):
     assert any(word.startswith("--repo_env=CC=/") for word in build)
 
 
+def test_a_tree_is_told_the_same_when_its_options_are_in_an_imported_file(hermetic):
+    expected = shown(hermetic, *CUDA, "bazel.cc=gcc")
+    hermetic.write("tree/tools/tensorflow.bazelrc", HERMETIC_RC)
+    hermetic.write("tree/.bazelrc", "import %workspace%/tools/tensorflow.bazelrc")
+    assert shown(hermetic, *CUDA, "bazel.cc=gcc") == expected
+
+
 def test_classic_cuda(classic):
     configure, build = shown(classic, *CUDA)
     assert {"TF_NEED_CUDA=1", "TF_CUDA_CLANG=0", "TF_NEED_TENSORRT=0"} <= set(configure)

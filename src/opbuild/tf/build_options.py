@@ -49,10 +49,11 @@ class BuildOptions:
     def configs(self, *, assume_configured: bool = False) -> list[str]:
         """Return the names for --config, in order."""
         table = self.config.bazel
+        rc_options = self.tree.rc_options()
         names = list(table.configs)
         is_default = "configs" not in table.model_fields_set
         if is_default and not assume_configured:  # Only configure defines the default, `opt`.
-            names = list(filter(self.tree.defines_config, names))
+            names = list(filter(rc_options.defines_config, names))
         added = []
         if table.cc and self.tree.has_hermetic_compiler:
             # Despite its name, this only turns off a hermetic toolchain that would ignore `cc`.
@@ -62,14 +63,14 @@ class BuildOptions:
         if self.config.cuda.enabled:
             added.append("cuda_wheel")  # It must come after every other.
         for name in added:
-            if name not in names and self.tree.defines_config(name):
+            if name not in names and rc_options.defines_config(name):
                 names.append(name)
         return names
 
     def repository_variables(self) -> dict[str, str]:
         """Return the variables for --repo_env. They go after the configs, which set some too."""
         variables = {}
-        if "ML_WHEEL_TYPE" in self.tree.read(".bazelrc"):
+        if self.tree.rc_options().mentions("ML_WHEEL_TYPE"):
             # Else the version gains .dev0, sorts below the release, and pip may replace it.
             variables["ML_WHEEL_TYPE"] = "release"
         uses_gcc = not (self.is_clang or compilers.is_hermetic(self.tree, self.config))

@@ -92,14 +92,14 @@ class SourceTree:
 
     @property
     def has_hermetic_compiler(self) -> bool:
-        return "USE_HERMETIC_CC_TOOLCHAIN" in self.read(".bazelrc")
+        return self.rc_options().mentions("USE_HERMETIC_CC_TOOLCHAIN")
 
     @property
     def needs_patchelf(self) -> bool:
         """Whether the build's very last step runs patchelf, as it does from 2.13 to 2.19."""
         packer = self.read(f"{PIP_PACKAGE}/build_pip_package.sh")
         packer += self.read(f"{PIP_PACKAGE}/build_pip_package.py")
-        return "patchelf" in packer and "USE_PYWRAP_RULES" not in self.read(".bazelrc")
+        return "patchelf" in packer and not self.rc_options().mentions("USE_PYWRAP_RULES")
 
     def hermetic_cuda_version(self, cuda: CudaTable) -> str | None:
         """Return the version of the toolkit that the tree will download, if it will."""
@@ -118,10 +118,6 @@ class SourceTree:
 
     def rc_options(self) -> RcOptions:
         return RcOptions(self.root)
-
-    def defines_config(self, name: str) -> bool:
-        text = "\n".join(map(self.read, (".bazelrc", CONFIGURE_RC, ".bazelrc.user")))
-        return bool(re.search(rf"^\s*(build|common):{re.escape(name)}\s", text, re.MULTILINE))
 
     def supported_pythons(self) -> list[str]:
         """Return the versions that the tree can build for, as far as it says."""

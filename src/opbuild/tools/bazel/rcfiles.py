@@ -45,6 +45,13 @@ class RcOptions:
         """Return the options that `--config=NAME` stands for."""
         return self._expand([f"--config={name}"])
 
+    def defines_config(self, name: str) -> bool:
+        return any(self._lines[f"{scope}:{name}"] for scope in _BUILD_SCOPES)
+
+    def mentions(self, text: str) -> bool:
+        """Return whether any line has this text, for whatever command or config."""
+        return any(text in line for lines in self._lines.values() for line in lines)
+
     def _read(self, path: Path, importers: Sequence[str]) -> None:
         """Add a file's lines, with those of each import in the place of that import."""
         real_path = os.path.realpath(path)
