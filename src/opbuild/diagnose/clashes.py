@@ -5,6 +5,7 @@ import itertools
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 
 from opbuild.diagnose import kernels
 from opbuild.model.facts import Load
@@ -42,6 +43,23 @@ def in_the_wheel(shadowed: ShadowedSource) -> Finding:
         fix,
         library=shadowed.op.library,
     )
+
+
+def links(
+    libraries: Mapping[str, Load], names_by_file: Mapping[Path, str], involving: Collection[str]
+) -> Iterator[Finding]:
+    """Yield a finding for each library that loads another, and with it that one's ops."""
+    for name, load in libraries.items():
+        for linked in filter(None, map(names_by_file.get, load.mapped)):
+            if name in involving or linked in involving:
+                yield Finding(
+                    Code.OP_DUPLICATE,
+                    f"{name} links {linked}, so loading either registers {linked}'s ops. Each "
+                    "works alone, but a process cannot import both.",
+                    "Move the code that they share to a [helpers.NAME] table, and name that in "
+                    f"the `uses` of both. Then stop linking {linked}.",
+                    library=name,
+                )
 
 
 def clashes(libraries: Mapping[str, Load], involving: Collection[str]) -> Iterator[Finding]:

@@ -1,8 +1,9 @@
 """`clashes`: libraries that each work alone, but not in one process."""
 
 from collections.abc import Collection, Mapping
+from pathlib import Path
 
-from opbuild.diagnose.clashes import clashes
+from opbuild.diagnose.clashes import clashes, links
 from opbuild.engine.context import Context
 from opbuild.engine.node import Outcome
 from opbuild.engine.step import Check
@@ -21,11 +22,17 @@ class ClashCheck(Check[None]):
 
     def evaluate(self, context: Context) -> Outcome[None]:
         loads = {}
+        names_by_file = {}
         for name, step in self._verify.items():
             if name in self._in_this_run:
                 outcome = context.outcome(step)
             else:
                 outcome = context.last_outcome(step)
-            if outcome:
-                loads[name] = outcome.result.load
-        return Outcome(None, findings=list(clashes(loads, self._in_this_run)))
+            if not outcome:
+                continue
+            loads[name] = outcome.result.load
+            if path := step.report(outcome.result).path:
+                names_by_file[Path(path).resolve()] = name
+        # A link makes each op of the linked library look like a clash, so it is reported alone.
+        findings = list(links(loads, names_by_file, self._in_this_run))
+        return Outcome(None, findings=findings or list(clashes(loads, self._in_this_run)))
