@@ -234,6 +234,7 @@ def test_a_path_that_the_user_put_in_is_a_warning_and_doctor_knows_the_wheel(pro
     result = project.opbuild("dist", *ONLY_OLD)
     assert "in extras/paths.py." in result.finding("path-in-wheel")
     assert [*project.root.glob("dist/*")] == [wheel_of(result)], "It replaces one of another tag."
+    assert f"The earlier wheel also served TensorFlow {NEW.version}, and" in result.stderr
     refused = call_op(NEW.python, "scale", install(wheel_of(result), NEW, tmp_path / "site"))
     assert "ImportError: scale has builds for TensorFlow 2.5.3 (C++ ABI 0), but" in refused.stderr
 

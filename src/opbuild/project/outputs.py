@@ -8,7 +8,7 @@ from opbuild.engine import files, typed_json
 from opbuild.engine.digests import hash_file
 from opbuild.engine.gate import Output, ProjectGate
 from opbuild.model.build_record import RECORD_SUFFIX, BuildRecord, record_path
-from opbuild.model.shipped import MANIFEST
+from opbuild.model.shipped import MANIFEST, Manifest
 from opbuild.project.layout import Layout
 from opbuild.tf import pymodule
 from opbuild.tools.python import wheelfile
@@ -86,7 +86,25 @@ def _is_build_record(path: Path) -> bool:
 
 
 def has_manifest(wheel: Path) -> bool:
-    return any(name.endswith(f".dist-info/{MANIFEST}") for name in wheelfile.contents(wheel))
+    return _manifest_member(wheel) is not None
+
+
+def tensorflows_served(wheel: Path, scratch: Path) -> set[str]:
+    """Return the TensorFlow versions that a wheel of ops has builds for; none for another file."""
+    member = _manifest_member(wheel)
+    if not member:
+        return set()
+    manifest = typed_json.load(Manifest, wheelfile.extract(wheel, member, scratch))
+    if not manifest:
+        return set()
+    return {library.tensorflow for library in manifest.libraries}
+
+
+def _manifest_member(wheel: Path) -> str | None:
+    for name in wheelfile.contents(wheel):
+        if name.endswith(f".dist-info/{MANIFEST}"):
+            return name
+    return None
 
 
 def has_module_header(path: Path) -> bool:

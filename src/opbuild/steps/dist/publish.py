@@ -9,6 +9,7 @@ from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
+from opbuild.model.formatting import listing
 from opbuild.model.report import WheelReport
 from opbuild.project import outputs
 from opbuild.steps.dist.assemble import AssembleStep
@@ -37,16 +38,33 @@ class DistStep(Step[WheelReport]):
     def run(self, job: Job) -> Outcome[WheelReport]:
         wheel = job.result(self._assemble)
         path = self._out_dir / wheel.path.name
+        earlier = _of_the_same_version(path)
+        dropped = _served(earlier, job) - _served([wheel.path], job)
+
         job.gate.one_offs.add(path)  # No op makes it, and yet it is no leftover.
         job.gate.copy(wheel.path, outputs.wheel_of_ops(path))
         if self._out_dir != job.world.path(DEFAULT_FOLDER):  # Then `clean` must not remove it.
             job.gate.forget([path])
-        self._remove_rivals(path, job)
+        for rival in earlier:  # pip might prefer it.
+            if rival != path and job.gate.remove(outputs.wheel_of_ops(rival)):
+                job.announce(f"Removed {job.world.name(rival)}, an earlier build of this version.")
+        if dropped:
+            job.announce(
+                f"The earlier wheel also served TensorFlow {listing(sorted(dropped))}, and this "
+                "one does not. To keep two wheels of one version, give each its own --out."
+            )
         return Outcome(WheelReport(path, glibc_floor(path), wheel.carried), outputs=[path])
 
-    def _remove_rivals(self, wheel: Path, job: Job) -> None:
-        """Remove an earlier wheel whose name differs only in its glibc. pip might prefer it."""
-        without_platform = wheel.name.rpartition("-")[0]
-        for path in wheel.parent.glob(f"{without_platform}-*_{platform.machine()}.whl"):
-            if path != wheel and job.gate.remove(outputs.wheel_of_ops(path)):
-                job.announce(f"Removed {job.world.name(path)}, an earlier build of this version.")
+
+def _of_the_same_version(wheel: Path) -> list[Path]:
+    """Return the wheels in a wheel's folder whose names differ from its own at most in glibc."""
+    without_platform = wheel.name.rpartition("-")[0]
+    return sorted(wheel.parent.glob(f"{without_platform}-*_{platform.machine()}.whl"))
+
+
+def _served(wheels: Sequence[Path], job: Job) -> set[str]:
+    versions = set()
+    with job.scratch() as scratch:
+        for wheel in wheels:
+            versions |= outputs.tensorflows_served(wheel, scratch)
+    return versions
