@@ -8,6 +8,7 @@ from support import ops, toolbox
 from support.checkpoint import Checkpoint
 from support.project import Project
 from support.toolbox import CUDA, NEW, REPOSITORY, call
+from support.two_tensorflows import ship
 
 pytestmark = [
     pytest.mark.full,
@@ -53,6 +54,14 @@ def test_the_library_has_the_toolkits_runtime_and_not_the_wheels(project):
     assert "cudaLaunchKernel" not in call(
         "nm", "-D", "--undefined-only", project.root / "build/Leaky.so"
     )
+
+
+def test_the_example_is_shipped_without_any_library_of_cuda(project, tmp_path):
+    env = ship(project, tmp_path / "site")
+    assert [path.name for path in tmp_path.glob("site/**/*.so*")] == ["Leaky.so"]
+    test = shutil.move(project.root / "test_leaky.py", tmp_path)
+    shutil.rmtree(project.root)
+    call(CUDA.python, test, env=env)
 
 
 def test_another_folder_gives_the_same_bytes(project, tmp_path):

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import sys
 
 import pytest
@@ -10,6 +11,7 @@ from uv import find_uv_bin
 from support import prebuilt, toolbox
 from support.small_wheels import SmallRelease
 from support.toolbox import OLD, call
+from support.two_tensorflows import ship
 
 
 @pytest.mark.venv
@@ -27,7 +29,7 @@ def test_a_venv_made_by_uv_is_installed_into_and_gets_no_pip(project, tmp_path, 
 
 @pytest.mark.full
 @pytest.mark.tensorflow
-def test_conda_forges_tensorflow_builds_with_no_edit(project):
+def test_conda_forges_tensorflow_builds_and_ships_with_no_edit(project, tmp_path):
     prefix = toolbox.conda("conda-tensorflow", "tensorflow 2.19.* cpu*", "python=3.11")
     project.env["CONDA_PREFIX"] = str(prefix)
     project.opbuild("init", "X")
@@ -35,6 +37,12 @@ def test_conda_forges_tensorflow_builds_with_no_edit(project):
     assert result.states["test:X"] == "ran"
     assert result.document["findings"] == []
     assert project.opbuild("op", "X").ran == []
+
+    env = ship(project, tmp_path / "site")
+    assert [path.name for path in tmp_path.glob("site/**/*.so*")] == ["X.so"]
+    test = shutil.move(project.root / "test_x.py", tmp_path)
+    shutil.rmtree(project.root)
+    call(prefix / "bin/python", test, env=env)
 
 
 NEEDS_GCC_12 = """\

@@ -16,6 +16,7 @@ from support.project import Project
 from support.source_tree import STYLES, tree_project
 from support.standin import USER_OPS
 from support.toolbox import call
+from support.two_tensorflows import ship
 
 pytestmark = [pytest.mark.bazel, pytest.mark.tensorflow]
 
@@ -270,6 +271,14 @@ def test_built_in_ops(project, style):
     assert "tf.raw_ops.Hidden" in result.finding("python-name", "export is missing")
     assert len(result.codes()) == 5
     assert project.evaluate("import tensorflow as tf; print(float(tf.int_mat_mul(1.)))") == "5.0"
+
+
+@pytest.mark.full
+def test_a_target_in_the_tree_is_shipped(project, tmp_path):
+    python = project.root / ".opbuild/venv/bin/python"
+    env = ship(project, tmp_path / "site")
+    code = "import resampler; print(float(resampler.resample(1.0)))"
+    assert call(python, "-c", code, cwd=tmp_path, env=env) == "2.0\n"
 
 
 def test_clean_leaves_only_what_was_the_users(project):

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -63,6 +64,14 @@ def value_and_gradient(python, module, site=""):
     done = call_op(python, module, site)
     assert done.returncode == 0, done.stderr
     return tuple(map(float, done.stdout.split()))
+
+
+def ship(project, site):
+    """Run `dist`, install its wheel into a folder, and return the variables that lead there."""
+    result = project.opbuild("dist")
+    assert result.document["findings"] == []
+    call(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, wheel_of(result))
+    return {"PYTHONPATH": site}
 
 
 def wheel_of(result):
