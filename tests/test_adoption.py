@@ -247,6 +247,7 @@ def test_a_library_that_was_built_by_hand_stays_out_of_the_way(project):
     assert "output" not in config["ops"]["a"]
 
 
+@pytest.mark.full
 def test_of_200_sources_none_is_compiled_twice(project):
     files = {"CMakeLists.txt": "file(GLOB S ops/*.cc)\nadd_library(all SHARED ${S})"}
     for number in range(40):

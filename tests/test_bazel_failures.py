@@ -163,6 +163,7 @@ def test_a_command_that_fails_without_a_known_cause_gets_no_fix(workspace):
     assert (finding.detail.splitlines()[0], finding.fix) == ("no such package", "")
 
 
+@pytest.mark.full
 def test_a_long_chain_of_loads_shows_its_cause_once(workspace):
     for number in range(8):
         workspace.write(f"{number}.bzl", f'load(":{number + 1}.bzl", "name")')

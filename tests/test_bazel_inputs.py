@@ -420,6 +420,7 @@ def test_an_outside_edit_during_the_build_is_caught(workspace):
     assert workspace.marks() == {"value": "2"}
 
 
+@pytest.mark.full
 def test_a_clone_restores_only_beside_the_same_repository(workspace, tmp_path):
     next(new_local_repository(workspace))
     workspace.build("bazel.disk_cache=../ext-cache")  # Its path begins with the repository's.

@@ -69,6 +69,7 @@ def test_a_value_cannot_hold_another_flag(tmp_path):
     assert "-march" in project.opbuild("status", status=2).finding("config-invalid")
 
 
+@pytest.mark.full
 @pytest.mark.bazel
 def test_it_reaches_bazels_compiles(tmp_path):
     with TinyWorkspace(tmp_path) as workspace:

@@ -248,6 +248,7 @@ def test_libraries_that_take_the_process_down(build, release, source, code, says
     assert says in result.finding(code)
 
 
+@pytest.mark.full
 def test_a_shape_function_that_is_removed(build):
     healthy = ops.scale_op("Scale")
     build(healthy, status=0)

@@ -114,6 +114,7 @@ def test_it_holds_the_users_packages_and_nothing_of_this_machine(built, project)
     ]
 
 
+@pytest.mark.full
 def test_another_folder_time_and_umask_give_the_same_bytes(built, project, tmp_path):
     other = Project(tmp_path, "a longer name")
     before = os.umask(0o077)
@@ -191,10 +192,9 @@ def test_what_would_fail_at_the_end_fails_before_any_compile(project, files, exp
     assert result.compiles == []
 
 
+@pytest.mark.full
 @pytest.mark.download
-@pytest.mark.parametrize(
-    "backend", ["setuptools", pytest.param("hatchling", marks=pytest.mark.full)]
-)
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_the_projects_own_backend_packs_its_python(tmp_path, backend):
     project = Project(tmp_path)
     two_tensorflows.declare(project, "my_ops.ops.gen_scale", "src/my_ops/gradients.py")

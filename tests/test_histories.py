@@ -49,10 +49,10 @@ def test_histories_of_a_bazel_target(tmp_path):
     assert_histories_are_clean(tmp_path, 0, 2, "--bazel-every=1")
 
 
+@pytest.mark.full
 @pytest.mark.bazel
-@pytest.mark.parametrize("count", [2, pytest.param(40, marks=pytest.mark.full)])
-def test_histories_with_replays(tmp_path, count):
-    replays, _ = assert_histories_are_clean(tmp_path, 0, count, "--bazel-every=1", "--native")
+def test_histories_with_replays(tmp_path):
+    replays, _ = assert_histories_are_clean(tmp_path, 0, 40, "--bazel-every=1", "--native")
     assert replays > 0
 
 
@@ -64,15 +64,10 @@ def test_a_thousand_histories(tmp_path, first):
     assert quick_no_ops > 0
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "kind",
-    [
-        "response-files",
-        pytest.param("archive-members", marks=pytest.mark.full),
-        pytest.param("link-targets", marks=pytest.mark.full),
-        pytest.param("variables", marks=pytest.mark.full),
-        pytest.param("commands", marks=pytest.mark.full),
-    ],
+    ["response-files", "archive-members", "link-targets", "variables", "commands"],
 )
 def test_histories_find_an_input_that_the_compilers_keys_lack(tmp_path, kind):
     assert STALE in run_histories(tmp_path, 0, 200, f"--without={kind}")

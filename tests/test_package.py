@@ -121,6 +121,7 @@ def test_a_lock_is_not_followed_into_another_python(project):
     assert "request.python: locked 3.9, found 3.1" in result.finding("lock-drift")
 
 
+@pytest.mark.full
 def test_a_fresh_install_follows_the_lock(project, tmp_path):
     """Newer releases of TensorFlow and of a requirement have come out since it was written."""
     add_requirement(project)

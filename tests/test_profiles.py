@@ -76,6 +76,7 @@ def test_a_dotted_module_picks_the_profile_that_run_was_given(project):
     assert printed == ["2.0\n", "3.0\n"]
 
 
+@pytest.mark.full
 @pytest.mark.download
 def test_gdb_stops_at_a_breakpoint_in_the_kernel(project):
     gdb = shutil.which("gdb") or toolbox.conda("gdb", "gdb") / "bin/gdb"

@@ -70,6 +70,7 @@ def with_uv_as(base, commands):
     return {"PYTHONPATH": str(program.parent)}
 
 
+@pytest.mark.full
 def test_the_venv_and_the_lock_are_those_of_pip_alone(project, tmp_path, release, cache):
     plain = new_project(tmp_path, "plain", release, cache)
     fails_late = with_uv_as(tmp_path, f'"{find_uv_bin()}" "$@"; exit 1')

@@ -125,6 +125,7 @@ def test_the_records_and_the_lock_name_the_trees_commit(project, style):
     assert not any(call.endswith(" clean") for call in refused.calls)
 
 
+@pytest.mark.full
 def test_a_moved_cache_gives_a_fresh_checkout_the_wheel_and_the_ops(project, style, tmp_path):
     project.opbuild("lock")
     fresh = Project(tmp_path)
@@ -205,6 +206,7 @@ def test_a_changed_abi_makes_the_wheel_stale_and_reaches_the_compiler(project, s
         assert f"-D_GLIBCXX_USE_CXX11_ABI={old}" not in commands
 
 
+@pytest.mark.full
 def test_a_no_ops_survey_is_complete(project):
     no_op.assert_survey_is_complete(project, "all", "--json")
     no_op.assert_survey_is_complete(project, "op", "Resampler")
