@@ -253,6 +253,13 @@ def test_a_path_that_the_user_put_in_is_a_warning_and_doctor_knows_the_wheel(pro
     assert "Scale.so (import scale)" in found.stderr
 
 
+def test_a_file_of_the_users_is_packed_where_a_module_once_was(project):
+    project.write("val.c", "int val() { return 2; }")
+    project.opbuild("op", "Scale", "--set", "ops.Scale.module=extras.ops")
+    project.write("extras/ops.py", "MINE = 1")
+    assert members(wheel_of(project.opbuild("dist", *ONLY_OLD)))["extras/ops.py"] == b"MINE = 1"
+
+
 def test_only_the_users_own_files_are_packed_and_an_extension_module_sets_the_tag(project):
     plain = ("--set", "ops.Scale.output=extras/_one_off.so")
     project.write("val.c", "int val() { return 2; }")

@@ -47,10 +47,16 @@ class Variants:
         return next(project for project in self.all if project.layout.variant is None)
 
     @property
+    def built_files(self) -> set[Path]:
+        """The files that opbuild makes, and those that it once made and that are still its own."""
+        gate = self.state.gate
+        return {*outputs_of(self.all), *filter(gate.owns, gate.made)}
+
+    @property
     def library_outputs(self) -> set[Path]:
-        """The files that opbuild makes or has made, without those of the config's generators."""
+        """The built files, without those of the config's generators."""
         generated = set().union(*(project.scope.generated for project in self.all))
-        return {*outputs_of(self.all), *self.state.gate.made} - generated
+        return self.built_files - generated
 
     def state_of(self, project: Project) -> BuildState:
         return self.state.of_variant(project.layout.variant)

@@ -10,7 +10,7 @@ from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.library import TargetLibrary
 from opbuild.project.opening import Project
 from opbuild.project.sources import SourceSet
-from opbuild.project.variants import open_variants, outputs_of
+from opbuild.project.variants import open_variants
 from opbuild.project.workspace_files import WorkspaceFiles
 from opbuild.tools.cxx import flags
 
@@ -21,7 +21,7 @@ def complete(sdist: Path, options: Options) -> None:
     """Rewrite the sdist that the wrapped backend has made."""
     opened = open_variants(options)
     state, root = opened.state, opened.state.world.root
-    built = {*outputs_of(opened.all), *state.gate.made}
+    built = opened.built_files
 
     def is_source(path: Path) -> bool:
         is_inside = path.is_relative_to(root) and not path.is_relative_to(state.folder)
