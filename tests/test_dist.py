@@ -229,6 +229,19 @@ def test_a_setup_py_project_keeps_its_library_where_its_own_loader_looks(tmp_pat
     assert [name for name in members(wheel) if ".so" in name] == ["mypkg/_ops.so"]
 
 
+@pytest.mark.full
+@pytest.mark.download
+def test_a_gradient_in_a_namespace_package_is_registered_once(tmp_path):
+    project = Project(tmp_path)
+    two_tensorflows.declare(project, "acme.ops.gen_scale", "src/acme/ops/gradients.py")
+    project.write("pyproject.toml", BACKENDS["setuptools"] + METADATA)
+    project.write_all({"src/acme/ops/__init__.py": "", "README.md": "Ops."})
+    site = install(wheel_of(project.opbuild("dist", *ONLY_OLD)), OLD, tmp_path / "site")
+    shutil.rmtree(project.root)
+    assert [*site.glob("**/gradients.py")] == [site / "acme/ops/gradients.py"]
+    assert value_and_gradient(OLD.python, "acme.ops.gradients", site) == (2, 2)
+
+
 def test_a_path_that_the_user_put_in_is_a_warning_and_doctor_knows_the_wheel(project, tmp_path):
     project.write("extras/paths.py", f"DATA = '{project.root}/data'")
     result = project.opbuild("dist", *ONLY_OLD)

@@ -87,9 +87,12 @@ class Contents:
         """Return the place that the user's packaging gives a file, or one beside the builds."""
         if name := self._in_a_package(path):
             return name
-        at_the_top = self.wheel.folder / path.name
-        if at_the_top.is_file() and at_the_top.read_bytes() == path.read_bytes():
-            return Path(path.name)
+        # It may lie in a namespace package, or be a module at the top of the wheel.
+        as_in_the_project = name_in_wheel(path, self.wheel.packages, self.context.world)
+        for name in filter(None, [as_in_the_project, Path(path.name)]):
+            packed = self.wheel.folder / name
+            if packed.is_file() and packed.read_bytes() == path.read_bytes():
+                return name
         relative = os.path.relpath(path, self.context.world.root)
         return self._own_folder / "python" / relative.replace("../", "_up/")
 
