@@ -128,7 +128,7 @@ def test_an_editable_install_builds_an_output_where_the_package_looks(tmp_path, 
 @pytest.mark.full
 def test_an_sdist_has_the_sources_and_nothing_that_was_built(tmp_path, opbuild_wheel):
     project = declare(tmp_path, opbuild_wheel, "hatchling")
-    project.write("vendor/libunused.so.1", "")
+    project.write_all({"vendor/libunused.so.1": "", "vendor/train.sorted.csv": ""})
     project.write(".gitignore", "vendor")
     project.edit("opbuild.toml", "linkopts = [", 'linkopts = ["-Lvendor", ')
     project.opbuild("dist", "--set", f"tensorflow={{python='{NEW.python}'}}", "--set", "build={}")

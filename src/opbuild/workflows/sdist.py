@@ -15,6 +15,7 @@ from opbuild.project.workspace_files import WorkspaceFiles
 from opbuild.tools.cxx import flags
 
 _KEYS_WITH_FLAGS = ("copts", "nvcc_flags", "linkopts")
+_LIBRARY_PATTERNS = ("*.a", "*.so", "*.so.[0-9]*")
 
 
 def complete(sdist: Path, options: Options) -> None:
@@ -60,7 +61,8 @@ def _sources(project: Project, files: CxxFiles, workspaces: WorkspaceFiles) -> I
         for key in _KEYS_WITH_FLAGS:
             yield from flags.named_files(getattr(code.table, key), world)
         for folder in _library_dirs(code):
-            yield from world.glob("*.a", folder) + world.glob("*.so*", folder)
+            for pattern in _LIBRARY_PATTERNS:
+                yield from world.glob(pattern, folder)
         for source in code.matches():
             if source.is_relative_to(layout.root):
                 yield from map(layout.path, files.headers(world.name(source)))
