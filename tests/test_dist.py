@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import zipfile
 
 import pytest
 
@@ -147,6 +148,18 @@ def test_all_leaves_the_wheel_and_a_file_of_the_users_is_not_replaced(built, pro
     wheel.write_text("mine")
     assert project.opbuild("dist", status=2).codes() == ["file-in-the-way"]
     assert wheel.read_text() == "mine"
+
+
+def test_a_damaged_wheel_of_opbuilds_is_replaced(built, project):
+    wheel = wheel_of(built.result)
+    whole = wheel.read_bytes()
+    with zipfile.ZipFile(wheel) as archive:
+        manifest = archive.getinfo("my_ops-1.0.dist-info/opbuild.json")
+    damaged = bytearray(whole)
+    damaged[manifest.header_offset + manifest.compress_size] ^= 0xFF
+    wheel.write_bytes(damaged)
+    project.opbuild("dist")
+    assert wheel.read_bytes() == whole
 
 
 def test_a_wheel_that_fails_once_installed_is_not_left_and_the_fix_works(project):

@@ -1,5 +1,6 @@
 """The kinds of file that opbuild puts among the user's, each with the signature that marks it."""
 
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -89,15 +90,19 @@ def has_manifest(wheel: Path) -> bool:
     return _manifest_member(wheel) is not None
 
 
-def tensorflows_served(wheel: Path, scratch: Path) -> set[str]:
-    """Return the TensorFlow versions that a wheel of ops has builds for; none for another file."""
+def tensorflows_served(wheel: Path) -> set[str]:
+    """Return the TensorFlows that a wheel of ops has builds for; none for any other file."""
     member = _manifest_member(wheel)
     if not member:
         return set()
-    manifest = typed_json.load(Manifest, wheelfile.extract(wheel, member, scratch))
-    if not manifest:
+    try:
+        manifest = typed_json.from_json(Manifest, json.loads(wheelfile.read(wheel, member)))
+    except ValueError:
         return set()
-    return {library.tensorflow for library in manifest.libraries}
+    served = set()
+    for library in manifest.libraries:
+        served.add(f"{library.tensorflow} with CUDA" if library.cuda else library.tensorflow)
+    return served
 
 
 def _manifest_member(wheel: Path) -> str | None:

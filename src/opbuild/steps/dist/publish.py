@@ -39,7 +39,8 @@ class DistStep(Step[WheelReport]):
         wheel = job.result(self._assemble)
         path = self._out_dir / wheel.path.name
         earlier = _of_the_same_version(path)
-        dropped = _served(earlier, job) - _served([wheel.path], job)
+        served_earlier = set().union(*map(outputs.tensorflows_served, earlier))
+        dropped = served_earlier - outputs.tensorflows_served(wheel.path)
 
         job.gate.one_offs.add(path)  # No op makes it, and yet it is no leftover.
         job.gate.copy(wheel.path, outputs.wheel_of_ops(path))
@@ -60,11 +61,3 @@ def _of_the_same_version(wheel: Path) -> list[Path]:
     """Return the wheels in a wheel's folder whose names differ from its own at most in glibc."""
     without_platform = wheel.name.rpartition("-")[0]
     return sorted(wheel.parent.glob(f"{without_platform}-*_{platform.machine()}.whl"))
-
-
-def _served(wheels: Sequence[Path], job: Job) -> set[str]:
-    versions = set()
-    with job.scratch() as scratch:
-        for wheel in wheels:
-            versions |= outputs.tensorflows_served(wheel, scratch)
-    return versions

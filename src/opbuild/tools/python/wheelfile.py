@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +21,15 @@ def contents(wheel: Path) -> dict[str, tuple[int, int]]:
         return {}
     with zipfile.ZipFile(wheel) as archive:
         return {member.filename: (member.file_size, member.CRC) for member in archive.infolist()}
+
+
+def read(wheel: Path, member: str) -> bytes:
+    """Return a member's content, or raise ValueError if it is damaged."""
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            return archive.read(member)
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise ValueError(f"{member} in {wheel} is damaged") from error
 
 
 def extract(wheel: Path, member: str, folder: Path) -> Path:
