@@ -56,8 +56,8 @@ def links(
                     Code.OP_DUPLICATE,
                     f"{name} links {linked}, so loading either registers {linked}'s ops. Each "
                     "works alone, but a process cannot import both.",
-                    "Move the code that they share to a [helpers.NAME] table, and name that in "
-                    f"the `uses` of both. Then stop linking {linked}.",
+                    f"Stop linking {linked}, and build the code that they share into both, "
+                    "without any op. For `sources`, name a [helpers.NAME] table in each `uses`.",
                     library=name,
                 )
 
