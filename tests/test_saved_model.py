@@ -1,5 +1,7 @@
 """`doctor FOLDER`: the custom ops of a SavedModel, and who has them."""
 
+import re
+import shlex
 import shutil
 
 import pytest
@@ -40,9 +42,17 @@ def project(built):
     return built.restore()
 
 
+def advised_arguments(advice):
+    return shlex.split(re.search("`opbuild (.*?)`", advice)[1])
+
+
 def test_an_op_deep_in_functions_is_traced_to_its_module_which_lets_the_model_load(project):
     library = project.root / "build/Scale.so"
-    assert f"Scale: {library} (import scale)\n" in project.opbuild("doctor", "custom").stderr
+    result = project.opbuild("doctor", "custom")
+    assert f"Scale: {library} (import scale)\n" in result.stderr
+    assert result.document["model_ops"] == [
+        {"name": "Scale", "path": str(library), "module": "scale"}
+    ]
     code = "import scale, tensorflow as tf; print(float(tf.saved_model.load('custom').call(3.0)))"
     assert project.evaluate(code) == "6.0"
 
@@ -58,6 +68,24 @@ def test_a_library_that_is_not_built_is_named_and_building_it_is_the_cure(projec
     )
     project.opbuild("op", "Scale")
     project.opbuild("doctor", "custom")
+
+
+@pytest.mark.parametrize("provides", ['["Scale"]', "[]"])
+def test_the_advice_for_a_variant_that_is_not_built_can_be_followed(project, provides):
+    variant = f"provides = {provides}\n[variants.v]\nbuild.jobs = 1"
+    project.edit("opbuild.toml", 'provides = ["Scale"]', variant)
+    result = project.opbuild("doctor", "custom", "--variant", "v", status=3)
+    assert result.document["model_ops"] == [{"name": "Scale", "path": None, "module": None}]
+    project.opbuild(*advised_arguments(result.finding("op-missing")))
+    project.opbuild("doctor", "custom", "--variant", "v")
+
+
+def test_a_folder_of_versions_leads_to_the_model_inside(project):
+    shutil.copytree(project.root / "custom", project.root / "served/1")
+    advice = project.opbuild("doctor", "served", status=3).finding("not-a-library")
+    assert "(import scale)" in project.opbuild(*advised_arguments(advice)).stderr
+    other = project.opbuild("doctor", "build", status=3).finding("not-a-library")
+    assert "is a folder with no saved_model.pb" in other
 
 
 def test_without_a_config_an_installed_packages_library_is_found(project):

@@ -168,7 +168,7 @@ def _doctor(
 ) -> None:
     """Check the project and the machine, or diagnose a library or a SavedModel."""
     if library and fix:
-        raise typer.BadParameter("--fix mends a project, not a library.")
+        raise typer.BadParameter("--fix mends a project, and takes no library or SavedModel.")
     if library and (model := doctor_model.model_file(library)):
         doctor_model.examine_model(request, model)
     elif library:

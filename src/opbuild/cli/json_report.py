@@ -3,7 +3,7 @@
 from typing import Any
 
 from opbuild.model.findings import Finding
-from opbuild.model.report import LibraryReport, OpReport, Report, StepReport
+from opbuild.model.report import LibraryReport, ModelOp, OpReport, Report, StepReport
 
 
 def document(report: Report) -> dict[str, Any]:
@@ -15,6 +15,7 @@ def document(report: Report) -> dict[str, Any]:
         "cache_key": report.cache_key,
         "wheel": str(report.wheel.path) if report.wheel else None,
         "glibc": report.wheel.glibc if report.wheel else None,
+        "model_ops": [_model_op(op) for op in report.model_ops],
         "steps": [_step(step) for step in report.steps],
         "libraries": [_library(library) for library in report.libraries],
         "findings": [_finding(finding) for finding in report.findings],
@@ -53,6 +54,10 @@ def _op(op: OpReport) -> dict[str, Any]:
         "dtypes": op.dtypes,
         "checked": op.checked,
     }
+
+
+def _model_op(op: ModelOp) -> dict[str, Any]:
+    return {"name": op.name, "path": str(op.library) if op.library else None, "module": op.module}
 
 
 def _finding(finding: Finding) -> dict[str, Any]:

@@ -1,13 +1,21 @@
 """Findings about a SavedModel."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from opbuild.model.facts import SavedModel, TensorFlow
 from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import tail
+from opbuild.model.formatting import listing, tail
 from opbuild.tf import versions
+
+
+def not_a_model(folder: Path, models_inside: Sequence[Path]) -> Finding:
+    """Return the finding for a folder without a model. Serving keeps one in each subfolder."""
+    fix = "Give the folder that tf.saved_model.save wrote, or the path of an op library."
+    if models_inside:
+        fix = f"Run `{shlex.join(['opbuild', 'doctor', str(models_inside[-1])])}`."
+    return Finding(Code.NOT_A_LIBRARY, f"{folder} is a folder with no saved_model.pb.", fix)
 
 
 def unreadable(file: Path, error: str) -> Finding:
@@ -21,10 +29,12 @@ def op_missing(
     tensorflow: TensorFlow,
     unloadable: Path | None,
     promised_by: Sequence[str],
+    unbuilt: Collection[str],
 ) -> Finding:
     """Return the finding for a model's op that nothing provides.
 
     `unloadable` is a library that names the op. `promised_by` are the tables that `provide` it.
+    `unbuilt` are the project's libraries that could not be looked into.
     """
     message = f"The model needs {op}, and no library of this project or this Python has it."
     fix = ""
@@ -33,6 +43,9 @@ def op_missing(
         fix = f"`{shlex.join(['opbuild', 'doctor', str(unloadable)])}` says why."
     elif promised_by:
         fix = f"Run `{shlex.join(['opbuild', 'op', promised_by[0]])}`."
+    elif unbuilt:
+        message = f"The model needs {op}, and no library that has been built has it."
+        fix = f"If it is in {listing(unbuilt)}, run `opbuild all`."
     elif _is_newer(model.saved_by, tensorflow.version):
         message += f" It may be an op of TensorFlow {model.saved_by}, which saved the model."
     return Finding(Code.OP_MISSING, message, fix, op=op)

@@ -81,6 +81,15 @@ class LibraryReport:
 
 
 @dataclass(frozen=True)
+class ModelOp:
+    """A custom op that a SavedModel needs, with the library that has it, if any does."""
+
+    name: str
+    library: Path | None = None
+    module: str | None = None
+
+
+@dataclass(frozen=True)
 class VariantReport:
     """A row of the table that ends a run of variants."""
 
@@ -106,6 +115,7 @@ class Report:
     libraries: list[LibraryReport] = field(default_factory=list)
     variants: list[VariantReport] = field(default_factory=list)
     wheel: WheelReport | None = None
+    model_ops: list[ModelOp] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """Things seen or done that are neither a step nor a problem."""

@@ -15,6 +15,7 @@ from opbuild.engine.runner import Runner
 from opbuild.engine.standby import Standby
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
+from opbuild.model.report import ModelOp
 from opbuild.model.shipped import MANIFEST, Manifest
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.opening import Project
@@ -34,15 +35,32 @@ class _Candidate:
     """A library that may have some of the ops."""
 
     path: Path
-    how_to_load: str
+    module: str | None = None
+    """The generated module that loads it, where opbuild built it."""
+    package: str | None = None
+    """Else the installed package that holds it."""
+
+    def describe(self) -> str:
+        if self.module:
+            return f"{self.path} (import {self.module})"
+        return f"{self.path} (in the package {self.package})"
 
 
 def model_file(given: Path) -> Path | None:
-    """Return the file that holds a SavedModel's graphs, from its folder or from the file itself."""
+    """Return the file that holds a SavedModel's graphs, from its folder or from the file itself.
+
+    Return None for any other file, and raise for any other folder.
+    """
     path = resolve_path(str(given), Path.cwd())
     if path.name in _FILE_NAMES and path.is_file():
         return path
-    return next((path / name for name in _FILE_NAMES if (path / name).is_file()), None)
+    for name in _FILE_NAMES:
+        if (path / name).is_file():
+            return path / name
+    if path.is_dir():
+        inside = {file.parent for name in _FILE_NAMES for file in path.glob(f"*/{name}")}
+        raise Failure(saved_model.not_a_model(path, sorted(inside)))
+    return None
 
 
 def examine_model(request: Request, file: Path) -> None:
@@ -61,6 +79,7 @@ def examine_model(request: Request, file: Path) -> None:
         start = partial(Standby, runner)
         loader = Loader(python.executable, tensorflow, state.world, runner.run, start, scratch)
         missing = list(model.custom_ops)
+        found: dict[str, ModelOp] = {}
         unloadable: dict[str, Path] = {}
         for candidate in _candidates(project, python, tensorflow):
             if not missing:
@@ -74,34 +93,42 @@ def examine_model(request: Request, file: Path) -> None:
                 unloadable.update(dict.fromkeys(named, candidate.path))
                 continue
             for op in [name for name in named if name in defined]:
-                report.notes.append(f"{op}: {candidate.path} ({candidate.how_to_load})")
+                report.notes.append(f"{op}: {candidate.describe()}")
+                found[op] = ModelOp(op, candidate.path, candidate.module)
                 missing.remove(op)
+    report.model_ops = [found.get(op, ModelOp(op)) for op in model.custom_ops]
     if not model.custom_ops:
         report.notes.append("The model needs no custom op.")
+    unbuilt = [library.name for library in _loadable(project) if not library.path.exists()]
     for op in missing:
         promised = [each.name for each in project.libraries.values() if op in each.table.provides]
-        finding = saved_model.op_missing(op, model, tensorflow, unloadable.get(op), promised)
-        report.findings.append(finding)
+        finding = saved_model.op_missing(
+            op, model, tensorflow, unloadable.get(op), promised, unbuilt
+        )
+        report.findings.append(finding.in_variant(project.origin.variant))
+
+
+def _loadable(project: Project) -> list[LoadableLibrary]:
+    return [each for each in project.libraries.values() if isinstance(each, LoadableLibrary)]
 
 
 def _candidates(
     project: Project, python: Interpreter, tensorflow: TensorFlow
 ) -> Iterator[_Candidate]:
     """Yield the project's libraries, those of opbuild's wheels, and those of other packages."""
-    for library in project.libraries.values():
-        if isinstance(library, LoadableLibrary):
-            yield _Candidate(library.path, f"import {library.module_name}")
+    for library in _loadable(project):
+        yield _Candidate(library.path, library.module_name)
     for site_dir in python.site_dirs:
         for path in sorted(site_dir.glob(f"*.dist-info/{MANIFEST}")):
             manifest = typed_json.load(Manifest, path) or Manifest(libraries=())
             for shipped in manifest.libraries:
                 if shipped.tensorflow == tensorflow.version:
-                    yield _Candidate(site_dir / shipped.path, f"import {shipped.module}")
+                    yield _Candidate(site_dir / shipped.path, shipped.module)
     for site_dir in python.site_dirs:
         for package in sorted(site_dir.glob("*/")):
             if package != tensorflow.folder:
                 paths = sorted(package.rglob("*.so"))
-                yield from (_Candidate(path, f"in the package {package.name}") for path in paths)
+                yield from (_Candidate(path, package=package.name) for path in paths)
 
 
 def _names_in(library: Path, ops: Sequence[str]) -> list[str]:
