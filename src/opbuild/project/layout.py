@@ -88,7 +88,8 @@ class Layout:
     def is_first_variant(self) -> bool:
         """Whether it is the first by name of the variants that the config has."""
         names = [each.variant for each in self.family if each.variant]
-        return self.variant == min((name for name in names if name[0].isalnum()), default="")
+        configured = [name for name in names if not name.startswith("_")]  # Not the build for pip.
+        return self.variant == min(configured, default="")
 
     @property
     def root(self) -> Path:
