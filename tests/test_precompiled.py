@@ -166,6 +166,16 @@ def test_a_damaged_one_is_not_used(loop):
     assert not loop.used_header
 
 
+def test_the_state_folder_may_be_removed_while_the_builder_starts(loop, tmp_path):
+    for number in range(2):
+        loop.write("a.cc", f'#include "heavy.h"\nint n = {number};')
+        tiny.build(loop.root, tensorflow=loop.tensorflow)
+    (tmp_path / "trash").mkdir()
+    (loop.root / ".opbuild").rename(tmp_path / "trash/.opbuild")
+    wait_for_builder(tmp_path / "trash")
+    assert loop.edit().exit_code == 0
+
+
 def test_the_builder_is_nice_and_clean_stops_it(loop, project, monkeypatch):
     slow = 'case "$*" in *c++-header*) echo $$ > builder; sleep 600;; esac\nexec g++ "$@"'
     monkeypatch.setenv("CXX", str(toolbox.script(project.cxx, slow)))

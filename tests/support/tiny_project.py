@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
+from opbuild.steps.ops.pch import PchCache
 from support import tiny
 from support.project import Project
 from support.toolbox import call
@@ -115,6 +116,7 @@ class TinyProject(Project):
 
     def forget(self):
         """Remove the state and the outputs, as a fresh checkout would. The cache stays."""
+        PchCache(self.root / ".opbuild/pch").stop()
         for name in (".opbuild", "build"):
             remove(self.root / name)
 

@@ -111,7 +111,7 @@ class BuildState:
 
     def filesystem_time_ns(self) -> int:
         """Return the time by the clock that stamps files: it is coarser than ours, or remote."""
-        self._records.touch()
+        os.utime(self._records)  # Were the folder gone, `touch` would put a file in its place.
         return self._records.stat().st_ctime_ns
 
     def prepare(self) -> None:
