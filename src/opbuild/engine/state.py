@@ -111,7 +111,7 @@ class BuildState:
 
     def filesystem_time_ns(self) -> int:
         """Return the time by the clock that stamps files: it is coarser than ours, or remote."""
-        os.utime(self._records)  # Were the folder gone, `touch` would put a file in its place.
+        os.utime(self._records)  # Not `touch`, which makes a file if the folder is gone.
         return self._records.stat().st_ctime_ns
 
     def prepare(self) -> None:
