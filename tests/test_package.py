@@ -159,8 +159,8 @@ def test_a_new_protobuf_and_a_rival_distribution_are_named_and_replaced(project,
     pip(project, "install", "--upgrade", "--no-deps", "protobuf")
     project.write("other/opbuild.toml", "")
     result = project.opbuild("all", "--config", "other", "--python", python(project), status=4)
-    assert "protobuf<3.21" in result.finding("tensorflow-broken")
-    assert "protobuf" in project.opbuild("status").reasons["install"]
+    assert "protobuf" in result.finding("tensorflow-broken", "-m pip install")
+    assert "protobuf" in project.opbuild("status").reasons["tensorflow"]
 
     files = ["tensorflow/__init__.py", "tensorflow/rival.py"]
     rival = make_wheel(tmp_path, "tf_nightly", "9.0", files)

@@ -29,10 +29,11 @@ _NOWHERE = Path("/nonexistent/tensorflow")
 def _as_installed(tensorflow):
     """Hand the `tensorflow` step its result: that this folder is TensorFlow 2.22.0."""
     facts = TensorFlow("2.22.0", tensorflow, tensorflow, (f"-I{tensorflow}",), (), 1, False)
-    inspected = Outcome(Inspected(facts, "0" * 32, ""))
+    inspected = Outcome(Inspected(facts, "0" * 32, "", {}))
     with (
         mock.patch.object(TensorFlowStep, "key", return_value=Key({"folder": str(tensorflow)})),
         mock.patch.object(TensorFlowStep, "run", return_value=inspected),
+        mock.patch.object(TensorFlowStep, "drift", return_value=None),
         mock.patch.object(TensorFlowStep, "shareable", False),
     ):
         yield

@@ -3,13 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from opbuild.diagnose import runtime
-from opbuild.engine.process import Completed
 from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import describe_exit, listing, tail
+from opbuild.model.formatting import listing
 from opbuild.tf import versions
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.python.pip import Distribution
@@ -18,13 +15,6 @@ _ABI_FIX_FOR_BAZEL = (
     "Take _GLIBCXX_USE_CXX11_ABI out of bazel.flags and the rule's copts. opbuild sets it with "
     "--cxxopt, to build.cxx11_abi or else to TensorFlow's, and the rule must take that option."
 )
-_EXCEPTION_LINE = re.compile(r"[\w.]*(?:Error|Exception): ")
-# By the error that `import tensorflow` gives: the requirement that mends it.
-_IMPORT_FIXES = {
-    r"Descriptors can ?not be created directly": "protobuf<3.21",
-    r"_ARRAY_API not found|compiled using NumPy 1\.x|numpy\.core\.\w+ failed to import": "numpy<2",
-    r"module 'numpy' has no attribute '(object|bool|int|typeDict)'": "numpy<1.24",
-}
 
 
 def tensorflow_absent(python: Interpreter) -> Finding:
@@ -44,22 +34,6 @@ def tensorflow_contested(python: Interpreter, owners: Sequence[Distribution]) ->
         f"{listing(map(str, owners))} each claim {python.tensorflow_dir}, so its files are a mix.",
         f"Run `{python.executable} -m pip uninstall -y {names}`, then install one of them.",
     )
-
-
-def tensorflow_unimportable(python: Path, done: Completed) -> Finding:
-    """Return the finding for an `import tensorflow` that failed, with the fix where it is known."""
-    fix = "Reinstall it."
-    for pattern, cap in _IMPORT_FIXES.items():
-        if re.search(pattern, done.output):
-            fix = f"This TensorFlow needs {cap}: run `{python} -m pip install '{cap}'`."
-            break
-    message = f"`import tensorflow` fails in {python}: it {describe_exit(done.returncode)}."
-    if too_old := runtime.old_libstdcxx(done.output):
-        cause, fix = too_old
-        message = f"`import tensorflow` fails in {python}: {cause}."
-    errors = filter(_EXCEPTION_LINE.match, done.output.splitlines())
-    detail = tail("\n".join(errors) or done.output, 6)
-    return Finding(Code.TENSORFLOW_BROKEN, message, fix, detail)
 
 
 def abi_contradiction(configured: int | None, tensorflow: TensorFlow) -> Iterator[Finding]:

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.diagnose import kernels, linkage, names, runtime
-from opbuild.diagnose.install import tensorflow_unimportable
+from opbuild.diagnose import kernels, linkage, names, runtime, unimportable
 from opbuild.engine.process import Completed
 from opbuild.model.facts import Linkage, Load, Op, TensorFlow
 from opbuild.model.findings import Code, Finding
@@ -56,7 +55,7 @@ def diagnose(evidence: Evidence) -> list[Finding]:
         message = "The process that loads the library was killed, most likely for memory."
         return [Finding(Code.OUT_OF_MEMORY, message, "Give the machine more memory.")]
     if load.stage == "import":
-        return [tensorflow_unimportable(evidence.python, Completed(load.returncode, load.output))]
+        return [unimportable.raw_error(evidence.python, Completed(load.returncode, load.output))]
     if load.stage == "load" or load.timed_out or load.returncode:
         return [_load_failure(evidence)]
 

@@ -41,6 +41,16 @@ class TensorFlow:
 
 
 @dataclass(frozen=True)
+class FailedImport:
+    """Where `import tensorflow` failed."""
+
+    file: str
+    line: int
+    involved: tuple[str, ...]
+    """The files in the traceback, and those of the modules that its lines and the error name."""
+
+
+@dataclass(frozen=True)
 class Argument:
     name: str
     type: str

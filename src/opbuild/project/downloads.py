@@ -6,12 +6,14 @@ from pathlib import Path
 
 from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
+from opbuild.engine.process import Run
+from opbuild.model.facts import Interpreter
 from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython
 from opbuild.tf.tree import SourceTree
 from opbuild.tools import places
 from opbuild.tools.python import interpreter
-from opbuild.tools.python.offline_pip import OfflinePip
+from opbuild.tools.python.offline_pip import OfflinePip, offline_variables
 from opbuild.tools.python.pip import Pip
 from opbuild.tools.python.wheelhouse import Wheelhouse
 
@@ -36,14 +38,24 @@ class Downloads:
         """Return the target Python's pip, for this run."""
         if self.is_offline:
             return self.offline_pip(job)
-        return Pip(self.python.executable, self.layout.root, job, wheel=self._pip_wheel(job))
+        return Pip(self.python.executable, self.layout.root, job, wheel=self._pip_wheel(job.run))
 
     def offline_pip(self, job: Job) -> Pip:
-        python, wheel = self.python.executable, self._pip_wheel(job)
+        python, wheel = self.python.executable, self._pip_wheel(job.run)
         return OfflinePip(python, self.layout.root, job, wheel=wheel, wheelhouse=self.wheelhouse)
 
-    def _pip_wheel(self, job: Job) -> Path | None:
+    def overlay_variables(self, python: Interpreter, run: Run) -> dict[str, str]:
+        """Return the variables with which a venv on top of a Python can run this run's pip."""
+        wheel = None
+        if not any(site.joinpath("pip").is_dir() for site in python.site_dirs):
+            wheel = next(iter(interpreter.seed_wheels(python.executable, run)), None)
+        variables = {"PYTHONPATH": str(wheel)} if wheel else {}
+        if self.is_offline:
+            variables |= offline_variables(python.executable, wheel, self.wheelhouse)
+        return variables
+
+    def _pip_wheel(self, run: Run) -> Path | None:
         """Return Python's own wheel of pip, for a venv that was made without pip, as uv's are."""
         if self.python.own_venv or self.python.version_of("pip"):
             return None
-        return next(iter(interpreter.seed_wheels(self.python.executable, job)), None)
+        return next(iter(interpreter.seed_wheels(self.python.executable, run)), None)

@@ -1,7 +1,7 @@
 """The steps and checks that a config stands for. A workflow picks its goals from them."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +27,14 @@ from opbuild.steps.proof.proof_plan import ProofPlan
 from opbuild.steps.tensorflow.configure import ConfigureStep
 from opbuild.steps.tensorflow.cudnn import CudnnStep
 from opbuild.steps.tensorflow.environment import EnvironmentStep
+from opbuild.steps.tensorflow.import_failure import ImportFailure
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallPackageStep, InstallStep, InstallWheelStep
 from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
 from opbuild.steps.tensorflow.packages import FetchPackagesStep, FutureWheel
 from opbuild.steps.tensorflow.python_headers import PythonHeadersCheck
 from opbuild.steps.tensorflow.wheel import Wheel, WheelStep
+from opbuild.steps.tensorflow.working_set import FetchInstalledStep
 from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.steps.toolchain.compiler import OpCompilerStep
@@ -58,6 +60,8 @@ class Policy:
     """If not, an environment that has moved away from the lock is left as it is."""
     is_offline: bool = False
     """Whether the network is forbidden."""
+    installs_fetched: bool = False
+    """Whether TensorFlow is installed from the wheels that this run has fetched."""
     expects_ops: bool = False
     """Whether the config is about to get ops, though it has none yet."""
 
@@ -200,6 +204,8 @@ class Plan:
         if self.install:
             parts = (self._downloads, self.pins, self.environment, self._future_wheel)
             goals.append(FetchPackagesStep(*parts, refreshes=refreshes))
+        if self._downloads.package:
+            goals.append(FetchInstalledStep(self._downloads, self.tensorflow))
         tensorflow = self.tensorflow if has_tensorflow else None
         for workspace in self.workspaces.values():
             labels = self._labels_in(workspace)
@@ -252,6 +258,8 @@ class Plan:
         parts = (layout, project.python, self.pins, self._downloads)
         self.environment = EnvironmentStep(*parts, project.tree, table.requirements)
         self._after_cloning(self.environment)
+        if policy.installs_fetched:
+            parts = (*parts[:-1], replace(self._downloads, is_offline=True))
         self.configure: ConfigureStep | None = None
         self.wheel: WheelStep | None = None
         self.install: InstallStep | None = None
@@ -278,9 +286,10 @@ class Plan:
                 *parts, self.environment, table.package, project.origin
             )
         abi = project.config.build.cxx11_abi
-        proves_import = not (self._libraries or policy.expects_ops)
+        verifies_ops = bool(self._libraries or policy.expects_ops)
+        import_failure = ImportFailure(layout, project.python, self.pins, self._downloads)
         self.tensorflow = TensorFlowStep(
-            project.python, self.install, wheel, abi, proves_import=proves_import
+            project.python, self.install, wheel, abi, import_failure, verifies_ops=verifies_ops
         )
 
     def _plan_libraries(self, state: BuildState) -> None:

@@ -1,16 +1,17 @@
 """A TensorFlow source tree. Its features are told from its files, not from its version."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.config.schema import CudaTable
 from opbuild.engine import files
 from opbuild.model.facts import Interpreter
-from opbuild.tf import versions
 from opbuild.tools.bazel import client as bazel
 from opbuild.tools.bazel import flags
 from opbuild.tools.bazel.rcfiles import RcOptions
+from opbuild.tools.python import pip
 
 PIP_PACKAGE = "tensorflow/tools/pip_package"
 _PYTHON_LOCKS = "requirements_lock_3_*.txt"
@@ -128,12 +129,14 @@ class SourceTree:
             minors = re.findall(r"Language :: Python :: 3\.(\d+)", setup)
         return [f"3.{minor}" for minor in sorted(map(int, minors))]
 
-    def build_requirements(self, python: Interpreter) -> list[str]:
-        """Return what the build imports, and what this TensorFlow needs to be imported."""
+    def build_requirements(self, python: Interpreter, users: Sequence[str] = ()) -> list[str]:
+        """Return what the build imports. `users` are the user's requirements, which come first."""
         setup = self.read(f"{PIP_PACKAGE}/setup.py") + self.read(f"{PIP_PACKAGE}/setup.py.tpl")
-        caps = versions.dependency_caps(self.version) if self.version else []
-        packing = ["wheel", "setuptools", "packaging"]
-        return [*self._numpy(python, setup), *packing, *self._generators_imports(setup), *caps]
+        numpy = self._numpy(python, setup)
+        if "numpy" not in map(pip.required_name, users):
+            # The tree is compiled against numpy's C API, which changes with its major version.
+            numpy += filter(None, map(pip.first_major_series, list(numpy)))
+        return [*numpy, "wheel", "setuptools", "packaging", *self._generators_imports(setup)]
 
     def _generators_imports(self, setup: str) -> list[str]:
         """Return what the API generator needs, since it imports the TensorFlow that is being built.

@@ -5,9 +5,6 @@ from pathlib import Path
 
 from opbuild.model.facts import TensorFlow
 
-# A dependency's later releases break the import of every TensorFlow before the given one.
-_CAPS = {"protobuf<3.21": (2, 10), "numpy<2": (2, 18)}
-
 ABSL_RELEASES = {
     "lts_2020_02_25": "2.3 and 2.4",
     "lts_2020_09_23": "2.5",
@@ -35,11 +32,6 @@ def release(version: str) -> tuple[int, int, int]:
     numbers = [int(digits) for digits in re.findall(r"\d+", version)]
     major, minor, patch, *_ = [*numbers, 0, 0, 0]
     return major, minor, patch
-
-
-def dependency_caps(version: str) -> list[str]:
-    """Return the upper bounds that a TensorFlow needs but does not declare."""
-    return [cap for cap, fixed_in in _CAPS.items() if release(version) < fixed_in]
 
 
 def cxx_standard(tensorflow: TensorFlow) -> str:

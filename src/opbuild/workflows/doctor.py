@@ -4,7 +4,6 @@ import difflib
 import re
 import shlex
 import shutil
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,20 +16,15 @@ from opbuild.diagnose.install import (
     tree_mismatch,
 )
 from opbuild.engine import files
-from opbuild.engine.runner import query
-from opbuild.engine.world import World
 from opbuild.model.errors import Failure
-from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.model.findings import Finding
 from opbuild.model.formatting import gib
 from opbuild.model.report import Report
-from opbuild.project.opening import Project
 from opbuild.steps.plan import Goals
-from opbuild.steps.tensorflow import inspection
-from opbuild.tf.installed import Prober
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import buildedit
 from opbuild.tools.bazel.buildfile import Glob
+from opbuild.workflows.examined_python import ExaminedPython
 from opbuild.workflows.request import Request
 from opbuild.workflows.session import session
 from opbuild.workflows.variant_run import VariantRun
@@ -76,29 +70,6 @@ def _describe(run: VariantRun) -> Iterator[str]:
         yield "cpu: build.cpu is unset, so the wheel will be slower than an official one"
 
 
-def python_to_examine(project: Project, request: Request) -> Interpreter:
-    """Return the Python that was named, or else the project's venv if it has been made."""
-    venv = project.python.venv
-    if venv and venv.exists and not request.options.python:
-        return project.python.current()
-    return project.python.base
-
-
-def describe_tensorflow(
-    python: Interpreter, world: World, report: Report, *, full_import: bool
-) -> TensorFlow:
-    """Inspect a Python's TensorFlow, and add a line on it to the report."""
-    with tempfile.TemporaryDirectory() as scratch:
-        prober = Prober(python.executable, query, Path(scratch))
-        facts = inspection.inspect(prober, python, world, full_import=full_import)
-    build = "CUDA" if facts.is_cuda_build else "CPU"
-    report.notes.append(
-        f"tensorflow: {facts.version} ({build}, C++ ABI {facts.cxx11_abi}) "
-        f"on Python {python.short_version}, {python.executable}"
-    )
-    return facts
-
-
 def _is_still_to_be_installed(run: VariantRun) -> bool:
     python, install = run.project.python, run.plan.install
     if not install:
@@ -116,9 +87,8 @@ def _examine_tensorflow(run: VariantRun, report: Report) -> None:
         if pinned := re.search(r"==\s*(\d+\.\d[\w.]*)", config.tensorflow.package or ""):
             report.findings += _mismatched_trees(run, pinned[1])
         return
-    facts = describe_tensorflow(
-        project.python.current(), run.context.world, report, full_import=True
-    )
+    examined = ExaminedPython(project.python.current(), run.plan, run.context.world)
+    facts = examined.describe_tensorflow(report, full_import=True)
     findings = list(abi_contradiction(config.build.cxx11_abi, facts))
     if nvcc := run.context.outcome(run.plan.nvcc):
         is_allowed = config.cuda.allow_mismatch

@@ -15,11 +15,11 @@ from opbuild.model.build_record import BuildRecord, record_path
 from opbuild.model.errors import Failure
 from opbuild.model.report import LibraryReport
 from opbuild.project.variants import open_project
-from opbuild.steps.proof.verify import examine
+from opbuild.steps.proof.verify import examine, failed_import
 from opbuild.tf.loading import Loader
 from opbuild.tools.cxx import elf
 from opbuild.tools.programs import resolve_path
-from opbuild.workflows.doctor import describe_tensorflow, python_to_examine
+from opbuild.workflows.examined_python import ExaminedPython
 from opbuild.workflows.request import Request
 
 
@@ -28,8 +28,9 @@ def examine_library(request: Request, given: Path) -> None:
     if defect := elf.defect(path):
         raise Failure(replace(not_a_library(str(path), defect), library=path.name))
     project, state = open_project(request.options, required=False)
-    python = python_to_examine(project, request)
-    facts = describe_tensorflow(python, state.world, report, full_import=False)
+    examined = ExaminedPython.of(project, state, request)
+    python = examined.interpreter
+    facts = examined.describe_tensorflow(report, full_import=False)
 
     runner = Runner()
     gpu_suffices = facts.is_cuda_build or project.config.cuda.enabled
@@ -37,6 +38,8 @@ def examine_library(request: Request, given: Path) -> None:
         start = partial(Standby, runner)
         loader = Loader(python.executable, facts, state.world, runner.run, start, Path(scratch))
         load, findings = examine(path, loader, gpu_suffices=gpu_suffices)
+    if failed := failed_import(load, findings):
+        raise examined.unimportable(failed)
     if record := _read_record(path.resolve(), report.notes):
         about = build_record.describe(record, project.python.package_digest(facts.folder))
         report.notes.append(f"record: {about}")

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 from opbuild.diagnose import saved_model
-from opbuild.diagnose.install import tensorflow_unimportable
 from opbuild.engine import typed_json
 from opbuild.engine.runner import Runner
 from opbuild.engine.standby import Standby
@@ -23,7 +22,7 @@ from opbuild.project.variants import open_project
 from opbuild.tf.installed import Prober
 from opbuild.tf.loading import Loader
 from opbuild.tools.programs import resolve_path
-from opbuild.workflows.doctor import describe_tensorflow, python_to_examine
+from opbuild.workflows.examined_python import ExaminedPython
 from opbuild.workflows.request import Request
 
 _FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
@@ -66,14 +65,15 @@ def model_file(given: Path) -> Path | None:
 def examine_model(request: Request, file: Path) -> None:
     report = request.report
     project, state = open_project(request.options, required=False)
-    python = python_to_examine(project, request)
-    tensorflow = describe_tensorflow(python, state.world, report, full_import=False)
+    examined = ExaminedPython.of(project, state, request)
+    python = examined.interpreter
+    tensorflow = examined.describe_tensorflow(report, full_import=False)
     runner = Runner()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         model, done = Prober(python.executable, runner.run, scratch).saved_model(file)
         if not model:
-            raise Failure(tensorflow_unimportable(python.executable, done))
+            raise examined.unimportable(done)
         if model.error:
             raise Failure(saved_model.unreadable(file, model.error))
         start = partial(Standby, runner)

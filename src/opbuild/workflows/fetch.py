@@ -19,7 +19,7 @@ def fetch(request: Request, *, refresh: bool) -> None:
             *plan.fetches(has_tensorflow=variant.has_tensorflow, refreshes=refresh),
         ]
 
-    with session(request, policy=Policy(builds_wheel=False)) as run:
+    with session(request, policy=Policy(builds_wheel=False, installs_fetched=True)) as run:
         graph = run.graph(goals)
         graph.add(_backend(run, request), run.context)
         run.scheduler.settle(graph)

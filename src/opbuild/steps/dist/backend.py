@@ -70,7 +70,7 @@ class BackendStep(Step[None]):
 
     def _pip(self, venv: Venv, job: Job) -> Pip:
         """Return a pip that runs from its wheel, so that the venv has only what was asked for."""
-        wheel = next(iter(interpreter.seed_wheels(venv.python, job)), None)
+        wheel = next(iter(interpreter.seed_wheels(venv.python, job.run)), None)
         if not self._is_offline:
             return Pip(venv.python, self._layout.root, job, wheel=wheel)
         nothing = Wheelhouse(self._layout.own_wheelhouse_dir, self._layout.own_wheelhouse_dir)

@@ -12,18 +12,19 @@ from opbuild.diagnose import builtins, summary
 from opbuild.diagnose import library as diagnose
 from opbuild.diagnose.build_record import in_place_of_symptoms
 from opbuild.diagnose.cuda_off import with_cuda_fix
-from opbuild.diagnose.install import tensorflow_unimportable, tree_mismatch, with_fix_for_bazel
+from opbuild.diagnose.install import tree_mismatch, with_fix_for_bazel
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.gate import TEMPORARY_SUFFIX
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Node, Outcome
+from opbuild.engine.process import Completed
 from opbuild.engine.records import file_name
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Load, TensorFlow
-from opbuild.model.findings import Finding
+from opbuild.model.findings import Code, Finding
 from opbuild.model.report import LibraryReport, OpReport
 from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary
 from opbuild.steps.proof.runtime import Runtime, loading_key
@@ -110,6 +111,8 @@ class VerifyLibraryStep(VerifyStep):
         )
         if report := self.runtime.memory_error(load.output, f"loading {library.name}", job):
             raise Failure(report)
+        if failed := failed_import(load, findings):
+            raise self.runtime.tensorflow.unimportable(failed, job)
         if any(finding.is_error for finding in findings):
             raise Failure(*self._explained(findings, loader.tensorflow))
         searched = loader.places_searched()
@@ -191,12 +194,11 @@ class VerifyBuiltinStep(VerifyStep):
         return key
 
     def run(self, job: Job) -> Outcome[Verified]:
-        python = self.runtime.python.executable
         with job.scratch() as scratch:
-            prober = installed.Prober(python, job.run, scratch)
+            prober = installed.Prober(self.runtime.python.executable, job.run, scratch)
             facts, done = prober.builtins(self._ops, self._table.python_api)
         if not facts:
-            raise Failure(tensorflow_unimportable(python, done))
+            raise self.runtime.tensorflow.unimportable(done, job)
         findings = builtins.diagnose(facts, gpu_suffices=self.runtime.gpu_suffices)
         return Outcome(Verified(summary.of_builtins(facts)), findings=list(findings))
 
@@ -221,3 +223,10 @@ def examine(
     linkage = cache(lambda: linking.linkage(path.resolve(), tensorflow, loader.world, loader.run))
     evidence = diagnose.Evidence(load, loader.python, tensorflow, linkage, provides, gpu_suffices)
     return load, diagnose.diagnose(evidence)
+
+
+def failed_import(load: Load, findings: Sequence[Finding]) -> Completed | None:
+    """Return how a load's process ended, if TensorFlow itself could not be imported."""
+    if any(finding.code is Code.TENSORFLOW_BROKEN for finding in findings):
+        return Completed(load.returncode, load.output, load.timed_out)
+    return None

@@ -55,7 +55,8 @@ class EnvironmentStep(Step[None]):
         """Return what the tree's build needs, and what the config asks for."""
         if not self._tree:
             return list(self._requirements)
-        return [*self._tree.build_requirements(self._interpreter()), *self._requirements]
+        for_build = self._tree.build_requirements(self._interpreter(), self._requirements)
+        return [*for_build, *self._requirements]
 
     def pip_upgrade(self) -> list[str]:
         """Return the pip that was installed over the venv's first one, if one was."""

@@ -1,5 +1,6 @@
 """`tensorflow`: what is really installed, whoever put it there."""
 
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,13 +8,14 @@ from opbuild.diagnose.install import (
     abi_contradiction,
     tensorflow_absent,
     tensorflow_contested,
-    tensorflow_unimportable,
 )
+from opbuild.engine import reasons
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Node, Outcome
+from opbuild.engine.process import Completed, Run
 from opbuild.engine.snapshot import Snapshot
 from opbuild.engine.step import Step
 from opbuild.engine.world import World
@@ -21,6 +23,7 @@ from opbuild.model.build_record import BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.project.python import TargetPython
+from opbuild.steps.tensorflow.import_failure import ImportFailure
 from opbuild.steps.tensorflow.install import InstallStep
 from opbuild.steps.tensorflow.wheel import Wheel
 from opbuild.tf.installed import Prober
@@ -36,6 +39,8 @@ class Inspected:
     """Of TensorFlow's own files."""
     environment: str
     """Of all else that bears on importing it: Python, the other packages and plug-ins."""
+    packages: dict[str, str]
+    """The version of each package."""
 
 
 class TensorFlowStep(Step[Inspected]):
@@ -49,15 +54,17 @@ class TensorFlowStep(Step[Inspected]):
         install: InstallStep | None,
         wheel: Node[Wheel] | None,
         cxx11_abi: int | None,
+        import_failure: ImportFailure,
         *,
-        proves_import: bool,
+        verifies_ops: bool,
     ) -> None:
-        """Proving that it imports is slow, and needless where an op will be verified."""
+        """A whole import is slow. It is left to the ops' verification where nothing is mended."""
         super().__init__("tensorflow", [install])
         self._python = python
         self._wheel = wheel
         self._cxx11_abi = cxx11_abi
-        self._proves_import = proves_import
+        self.import_failure = import_failure
+        self._proves_import = python.is_installed_into or not verifies_ops
 
     def built_for(self, context: Context) -> BuiltFor:
         """Describe this TensorFlow for an op's build record."""
@@ -79,21 +86,44 @@ class TensorFlowStep(Step[Inspected]):
         key.add("proves_import", self._proves_import, label="the need of a whole import")
         key.add("cxx11_abi", self._cxx11_abi)
         key.add("python", ".".join(map(str, interpreter.version)), label="Python")
-        for name, version in self._package_versions().items():
-            key.add(f"package:{name}", version, label=f"package {name}")
         key.add_files(self._plugins(context.world))
         return key
 
+    def drift(self, context: Context, result: Inspected) -> str | None:
+        """Compare the packages. They are not in the key, since a run may replace some."""
+        now = self._package_versions()
+        labels = {name: f"package {name}" for name in (*now, *result.packages)}
+        return reasons.summarise(reasons.setting_changes(result.packages, now, labels)) or None
+
     def run(self, job: Job) -> Outcome[Inspected]:
+        facts = self._inspect(job)
         interpreter = self._python.current()
-        with job.scratch() as scratch:
-            prober = Prober(interpreter.executable, job.run, scratch)
-            facts = inspect(prober, interpreter, job.world, full_import=self._proves_import)
         plugins = sorted(self._plugins(job.world).digests.values())
-        environment = digest_of([interpreter.version, self._package_versions(), plugins])
+        packages = self._package_versions()
+        environment = digest_of([interpreter.version, packages, plugins])
         digest = self._python.package_digest(_folder(interpreter))
         findings = list(abi_contradiction(self._cxx11_abi, facts))
-        return Outcome(Inspected(facts, digest, environment), findings=findings)
+        return Outcome(Inspected(facts, digest, environment, packages), findings=findings)
+
+    def unimportable(self, done: Completed, job: Job) -> Failure:
+        """Return the failure of a process that could not import this TensorFlow."""
+        python = self._python.current()
+        return Failure(self.import_failure.explain(python, done, job.run, job.progress))
+
+    def _inspect(self, job: Job) -> TensorFlow:
+        """Describe TensorFlow. Where opbuild installs it, first mend an import that fails."""
+
+        def probe() -> TensorFlow | Completed:
+            python = self._python.current()
+            return inspect(python, job.world, job.run, full_import=self._proves_import)
+
+        found = probe()
+        if isinstance(found, Completed) and self._python.is_installed_into:
+            self.import_failure.mend(found, job)
+            found = probe()
+        if isinstance(found, Completed):
+            raise self.unimportable(found, job)
+        return found
 
     def _package_versions(self) -> dict[str, str]:
         """Return the version of each package that an import would find."""
@@ -106,15 +136,17 @@ class TensorFlowStep(Step[Inspected]):
         return world.files(found)
 
 
-def inspect(prober: Prober, python: Interpreter, world: World, *, full_import: bool) -> TensorFlow:
-    """Return the facts about a Python's TensorFlow, or raise with what is wrong with it."""
+def inspect(
+    python: Interpreter, world: World, run: Run, *, full_import: bool
+) -> TensorFlow | Completed:
+    """Return the facts about a Python's TensorFlow, or the process that failed to import it."""
     owners = pip.owners(pip.distributions(python, world), _folder(python), world)
     if len(owners) > 1:
         raise Failure(tensorflow_contested(python, owners))
-    facts, done = prober.tensorflow(full_import=full_import)
-    if not (facts and done.ok):
-        raise Failure(tensorflow_unimportable(python.executable, done))
-    return facts
+    with tempfile.TemporaryDirectory() as scratch:
+        prober = Prober(python.executable, run, Path(scratch))
+        facts, done = prober.tensorflow(full_import=full_import)
+    return facts if facts and done.ok else done
 
 
 def _folder(python: Interpreter) -> Path:

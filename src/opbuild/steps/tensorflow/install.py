@@ -26,7 +26,6 @@ from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.bytecode import Bytecode
 from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.tensorflow.wheel import Wheel
-from opbuild.tf import versions
 from opbuild.tools.python import pip, wheelfile
 from opbuild.tools.python.pip import Distribution, Pip
 from opbuild.tools.python.uv import Uv
@@ -85,9 +84,8 @@ class InstallStep(Step[Install]):
             pip.discard_half_done(self._python.current(), venv.gate)
         with job.scratch() as scratch:
             wheel = self._obtain(installer, scratch)
-            caps = versions.dependency_caps(wheelfile.version(wheel))
-            requirements = (*wheelfile.requirements(wheel), *caps)
-            self._install(installer, wheel, caps)
+            requirements = tuple(wheelfile.requirements(wheel))
+            self._install(installer, wheel)
         owners = self._owners()
         if len(owners) != 1:
             message = f"After the install, {len(owners)} distributions own tensorflow/."
@@ -105,8 +103,8 @@ class InstallStep(Step[Install]):
     def _extras(self) -> str:
         """Return the wheel's extras to install with it, as "[and-cuda]"."""
 
-    def _install(self, installer: Pip, wheel: Path, caps: Sequence[str]) -> None:
-        beside = [*caps, *self._environment.requirements(), *self._pins.packages()]
+    def _install(self, installer: Pip, wheel: Path) -> None:
+        beside = [*self._environment.requirements(), *self._pins.packages()]
         wanted = [f"{wheel}{self._extras()}", *beside]
         if self._has_tensorflow(installer.job.world):
             # This comes first, so that a conflict or a failed download costs nobody a TensorFlow.

@@ -1,6 +1,7 @@
 """`fetch:packages`: the wheels of all that the environment and the install will ask pip for."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from opbuild.model.formatting import tail
 from opbuild.project.downloads import Downloads
 from opbuild.project.pins import Pins
 from opbuild.steps.tensorflow.environment import EnvironmentStep
-from opbuild.tf import cuda, versions
+from opbuild.tf import cuda
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.python import interpreter, pip, wheelfile
 
@@ -83,10 +84,10 @@ class FetchPackagesStep(Step[None]):
 
     def run(self, job: Job) -> Outcome[None]:
         wanted = [*self._environment.requirements(), *self._pins.packages()]
-        if self._wheel:
-            wanted += self._wheel.requirements(job)
-        elif self._downloads.package:
-            wanted += self._package(job, self._downloads.package)
+        of_wheel = self._wheel.requirements(job) if self._wheel else []
+        wanted += of_wheel
+        if self._downloads.package:
+            wanted.append(self._package(job, self._downloads.package))
         if any(map(_is_local_source, wanted)):
             wanted += _BUILD_TOOLS  # pip builds it again at each install.
         wanted += self._environment.pip_upgrade()
@@ -100,22 +101,29 @@ class FetchPackagesStep(Step[None]):
                     required += self._without_sources(job, requirement, scratch / str(number))
             if required:
                 self._fetch(job, *required)
+        self._fetch_fallbacks(job, of_wheel)
         return Outcome(None)
 
-    def _package(self, job: Job, configured: str) -> list[str]:
-        """Fetch TensorFlow alone, and return it with the caps that its version needs."""
+    def _fetch_fallbacks(self, job: Job, requirements: Sequence[str]) -> None:
+        """Keep older releases too, since a wheel that is not built yet cannot be tried now."""
+        for requirement in requirements:
+            if cap := pip.first_major_series(requirement):
+                with suppress(Failure):  # That series may have no wheel for this Python.
+                    self._fetch(job, "--only-binary=:all:", requirement, cap)
+
+    def _package(self, job: Job, configured: str) -> str:
+        """Fetch TensorFlow alone, and return the requirement for that very wheel."""
         package, extras = pip.split_extras(configured)
         package = (self._pins.tensorflow() or [package])[0]
         if pip.is_address(package):
             (wheel,) = self._fetch_address(job, package)
         else:
             (wheel,) = self._fetch(job, "--no-deps", package)
-        version = wheelfile.version(wheel)
         if name := pip.project_name(package):
-            return [f"{name}{extras}=={version}", *versions.dependency_caps(version)]
+            return f"{name}{extras}=={wheelfile.version(wheel)}"
         if pip.is_address(package):
             package = str(wheel)
-        return [f"{package}{extras}", *versions.dependency_caps(version)]
+        return f"{package}{extras}"
 
     def _without_sources(self, job: Job, requirement: str, folder: Path) -> list[str]:
         """Replace a URL or a local source by its wheel, so that `_fetch` knows it by its name.

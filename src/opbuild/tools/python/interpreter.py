@@ -2,12 +2,12 @@
 
 import ast
 import json
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 from opbuild.engine import typed_json
-from opbuild.engine.job import Job
-from opbuild.engine.process import Command
+from opbuild.engine.process import Command, Run
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
@@ -56,11 +56,11 @@ def inspect(python: Path, world: World) -> Interpreter:
     )
 
 
-def seed_wheels(python: Path, job: Job) -> tuple[Path, ...]:
+def seed_wheels(python: Path, run: Run) -> tuple[Path, ...]:
     """Return the wheels that come with a Python, for a new venv. pip's is the first."""
-    with job.scratch() as scratch:
-        answer = scratch / "wheels.json"
-        job.run(replace(probe(python, answer, "seeds.wheels"), env={"PYTHONPATH": None}))
+    with tempfile.TemporaryDirectory() as scratch:
+        answer = Path(scratch, "wheels.json")
+        run(replace(probe(python, answer, "seeds.wheels"), env={"PYTHONPATH": None}))
         return typed_json.load(tuple[Path, ...], answer) or ()
 
 

@@ -13,25 +13,28 @@ from opbuild.tools.python import pip, pip_config
 from opbuild.tools.python.wheelhouse import Wheelhouse
 
 
+def offline_variables(python: Path, wheel: Path | None, wheelhouse: Wheelhouse) -> dict[str, str]:
+    """Return the variables that limit pip to the wheelhouse and the user's local find-links."""
+    links = [folder.as_uri() for folder in wheelhouse.folders]
+    links += [link for link in pip_config.find_links(python, wheel) if not pip.is_address(link)]
+    # An option would add to the user's find-links. The variable replaces them.
+    return {"PIP_FIND_LINKS": " ".join(links), "PIP_NO_INDEX": "1", "PIP_RETRIES": "0"}
+
+
 @dataclass(frozen=True, kw_only=True)
 class OfflinePip(pip.Pip):
     wheelhouse: Wheelhouse
 
     @cached_property
-    def _local_links(self) -> list[str]:
-        """The user's find-links on this machine. --no-index would leave the others in use."""
-        links = pip_config.find_links(self.python, self.wheel)
-        return [link for link in links if not pip.is_address(link)]
+    def _variables(self) -> dict[str, str]:
+        return offline_variables(self.python, self.wheel, self.wheelhouse)
 
     def _command(self, arguments: Sequence[str | Path]) -> Command:
         words: list[str] = []
         for argument in map(str, arguments):
             words += self._without_address(argument)
         command = super()._command(words)
-        links = [folder.as_uri() for folder in self.wheelhouse.folders] + self._local_links
-        # An option would add to the user's find-links. The variable replaces them.
-        offline = {"PIP_FIND_LINKS": " ".join(links), "PIP_NO_INDEX": "1", "PIP_RETRIES": "0"}
-        return replace(command, env={**command.env, **offline})
+        return replace(command, env={**command.env, **self._variables})
 
     def _without_address(self, argument: str) -> list[str]:
         """Replace a requirement that has a URL by the wheel that was fetched for it."""

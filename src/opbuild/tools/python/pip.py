@@ -45,6 +45,10 @@ class Distribution:
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
 
+    @property
+    def requirement(self) -> str:
+        return f"{self.name}=={self.version}"
+
     def is_from_index(self, world: World) -> bool:
         return not world.exists(self.metadata / "direct_url.json")
 
@@ -116,6 +120,16 @@ def project_name(requirement: str) -> str | None:
 def required_name(requirement: str) -> str:
     """Return the project in a requirement of PEP 508, which may have a URL and a marker."""
     return canonical(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
+
+
+def first_major_series(requirement: str) -> str | None:
+    """Return a cap that keeps an open-ended requirement in the major version of its lower bound.
+
+    For "protobuf>=3.9.2" that is "protobuf<4".
+    """
+    if match := re.fullmatch(r"\s*([\w.-]+)\s*\(?>=?\s*(\d+)[^<;]*(;.*)?", requirement):
+        return f"{match[1]}<{int(match[2]) + 1}{match[3] or ''}"
+    return None
 
 
 def split_extras(package: str) -> tuple[str, str]:

@@ -55,7 +55,7 @@ class Uv:
 
     def add_pip(self) -> bool:
         """Install the very packages that `python -m venv` would, and return whether it could."""
-        wheels = interpreter.seed_wheels(self.venv.python, self.job)
+        wheels = interpreter.seed_wheels(self.venv.python, self.job.run)
         if not wheels:
             return False
         # By name, since a lock leaves out a package that was installed by its path.

@@ -125,6 +125,13 @@ class Venv:
         for site in self._sites():
             self.gate.write(site / "outer-packages.pth", line)
 
+    def extend(self, python: Interpreter) -> None:
+        """Put all of another Python's packages after the venv's own, with their .pth files."""
+        folders = list(map(str, python.site_dirs))
+        line = f"import site; list(map(site.addsitedir, {folders!a}))\n"
+        for site in self._sites():
+            self.gate.write(site / "outer-packages.pth", line)
+
     def count_as_installed(self, name: str, version: str) -> None:
         """Make pip take a package for installed."""
         metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"

@@ -7,6 +7,8 @@ from pathlib import Path
 from opbuild.engine import files
 from opbuild.engine.digests import digest_of
 from opbuild.engine.gate import Gate
+from opbuild.tools.python import wheelfile
+from opbuild.tools.python.pip import Distribution, canonical
 
 _LISTING = "wheels.txt"
 
@@ -21,6 +23,11 @@ class Wheelhouse:
     @property
     def folders(self) -> list[Path]:
         return [self.own, self.shared]
+
+    def holds(self, package: Distribution) -> bool:
+        wheels = [wheel for folder in self.folders for wheel in folder.glob("*.whl")]
+        kept = {(canonical(wheel.name.split("-")[0]), wheelfile.version(wheel)) for wheel in wheels}
+        return (package.name, package.version) in kept
 
     def keep(self, wheels: Iterable[Path]) -> None:
         """Copy in wheels that came from an index."""

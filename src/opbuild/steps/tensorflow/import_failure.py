@@ -1,0 +1,113 @@
+"""What to do when `import tensorflow` fails: find the dependency at fault, then mend or report."""
+
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from opbuild.diagnose import runtime, unimportable
+from opbuild.engine.job import Job
+from opbuild.engine.process import Completed, Run
+from opbuild.model.errors import Failure
+from opbuild.model.facts import Interpreter
+from opbuild.model.findings import Finding
+from opbuild.project.downloads import Downloads
+from opbuild.project.layout import Layout
+from opbuild.project.pins import Pins
+from opbuild.project.python import TargetPython
+from opbuild.steps.tensorflow.build_numpy import BuildNumpy
+from opbuild.steps.tensorflow.bytecode import Bytecode
+from opbuild.tf import downgrades
+from opbuild.tools.python import pip
+
+if TYPE_CHECKING:
+    from opbuild.tf.import_trials import ImportTrials
+
+
+@dataclass(frozen=True)
+class ImportFailure:
+    layout: Layout
+    python: TargetPython
+    pins: Pins
+    downloads: Downloads
+
+    def mend(self, done: Completed, job: Job) -> None:
+        """Install older releases of the packages at fault, or raise if that cannot be done."""
+        if not _may_be_a_package(done):
+            raise Failure(unimportable.raw_error(self.python.executable, done))
+        job.announce("`import tensorflow` fails. Looking for the dependency at fault.")
+        trials = self._trials(self.python.current(), job.run, job.progress)
+        caps = downgrades.Search(trials).caps()
+        if caps is None:
+            raise Failure(self._uncured(done, trials))
+        bytecode, numpy = Bytecode(self.layout, self.python), BuildNumpy(self.layout, self.python)
+        keyed = numpy.keyed(job)
+        installer = bytecode.take_over_from(self.downloads.pip(job))
+        try:
+            installer.install(
+                "--prefer-binary", *trials.required, *downgrades.as_requirements(caps)
+            )
+        finally:
+            if self.downloads.tree:
+                numpy.note_move(job, keyed)
+        bytecode.write_after_pip(job)
+        job.announce(unimportable.mended(trials.installed, caps))
+
+    def explain(
+        self,
+        python: Interpreter,
+        done: Completed,
+        run: Run,
+        progress: Callable[[str], None] = lambda text: None,
+    ) -> Finding:
+        """Return the finding for the failure, with a command that was seen to cure it."""
+        if not _may_be_a_package(done):
+            return unimportable.raw_error(python.executable, done)
+        trials = self._trials(python, run, progress)
+        caps = downgrades.Search(trials).caps()
+        if caps is None:
+            return self._uncured(done, trials)
+        return _diagnosis(done, trials).cured_by(caps)
+
+    def _uncured(self, done: Completed, trials: "ImportTrials") -> Finding:
+        """Return why no older release helps: one was asked for by name, or the cause is unknown."""
+        diagnosis = _diagnosis(done, trials)
+        free = replace(trials, required=[owner.requirement for owner in trials.tensorflow])
+        if free.required != trials.required and (caps := downgrades.Search(free).caps()):
+            return diagnosis.held_back(caps, self.pins.table.requirements, self.pins.packages())
+        trial = replace(trials, required=[]).attempt({})
+        return diagnosis.without_cure(trial.involved if trial else [])
+
+    def _trials(
+        self, python: Interpreter, run: Run, progress: Callable[[str], None]
+    ) -> "ImportTrials":
+        from opbuild.tf.import_trials import ImportTrials  # Slow to import, and rarely needed.
+        from opbuild.tools.python import requirements
+
+        world = self.pins.world
+        installed = pip.distributions(python, world)
+        assert python.tensorflow_dir
+        owners = pip.owners(installed, python.tensorflow_dir, world)
+        required = [owner.requirement for owner in owners]
+        if self.python.is_installed_into and python.executable == self.python.executable:
+            by_name = requirements.parsed([*self.pins.table.requirements, *self.pins.packages()])
+            required += [str(each) for each in by_name if not each.url]
+            by_path = [each for each in installed if not each.is_from_index(world)]
+            required += [each.requirement for each in by_path if each not in owners]
+        variables = self.downloads.overlay_variables(python, run)
+        return ImportTrials(python, installed, owners, required, run, variables, progress)
+
+
+def _diagnosis(done: Completed, trials: "ImportTrials") -> unimportable.Diagnosis:
+    required = [owner.requirement for owner in trials.tensorflow]
+    return unimportable.Diagnosis(trials.python.executable, done, trials.installed, required)
+
+
+def _may_be_a_package(done: Completed) -> bool:
+    """Return False where the machine is at fault: its memory, its processor or its libstdc++."""
+    is_killed = done.timed_out or -done.returncode in (
+        signal.SIGKILL,
+        signal.SIGILL,
+        signal.SIGALRM,
+    )
+    return not (is_killed or runtime.old_libstdcxx(done.output))

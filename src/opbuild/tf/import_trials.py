@@ -1,0 +1,109 @@
+"""Importing TensorFlow with older releases of its dependencies, without changing its Python."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from importlib.metadata import PathDistribution
+from pathlib import Path
+
+from opbuild.engine import files, typed_json
+from opbuild.engine.process import Run
+from opbuild.engine.world import World
+from opbuild.model.facts import FailedImport, Interpreter
+from opbuild.tf import downgrades
+from opbuild.tf.downgrades import Caps, Trial
+from opbuild.tools.python import interpreter, pip, requirements
+from opbuild.tools.python.overlay import Overlay, overlay
+from opbuild.tools.python.pip import Distribution
+
+_IMPORT_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class ImportTrials:
+    python: Interpreter
+    installed: Sequence[Distribution]
+    tensorflow: Sequence[Distribution]
+    """The distribution that owns tensorflow/. There is none if pip did not install it."""
+    required: Sequence[str]
+    """The requirements that every trial must meet."""
+    run: Run
+    pip_variables: Mapping[str, str]
+    progress: Callable[[str], None]
+    releases: dict[str, list[str]] = field(default_factory=dict)
+    """By package: what pip has listed so far."""
+
+    def older_releases(self, name: str) -> list[str]:
+        package = next((each for each in self.installed if each.name == name), None)
+        if not package:
+            return []
+        if name not in self.releases:
+            with overlay(self.python, self.run, self.pip_variables) as venv:
+                self.releases[name] = venv.releases(name)
+        if package not in self._dependencies and package.version not in self.releases[name]:
+            return []  # It may be private, and the index's package of that name a stranger's.
+        bounds = requirements.parsed(self.required)
+        for owner in self.tensorflow:
+            bounds += requirements.declared_by(owner)
+        older = requirements.releases_before(package.version, self.releases[name])
+        return [version for version in older if not requirements.excluding(bounds, name, version)]
+
+    def attempt(self, caps: Caps) -> Trial | None:
+        wanted = [*self.required, *downgrades.as_requirements(caps)]
+        self.progress(f"trying {' '.join(downgrades.as_requirements(caps)) or 'the import'}")
+        with overlay(self.python, self.run, self.pip_variables) as venv:
+            if wanted and not venv.install(wanted, wheels_only=list(caps)):
+                return None
+            return self._trace(venv)
+
+    def _trace(self, venv: Overlay) -> Trial:
+        answer, log = venv.folder / "failure.json", venv.folder / "modules.txt"
+        command = interpreter.probe(venv.venv.python, answer, "importing.trace", log=str(log))
+        if self.run(replace(command, timeout=_IMPORT_SECONDS)).ok:
+            return Trial(is_imported=True)
+        modules = files.read_text(log).splitlines()
+        last = modules[-1] if modules else ""
+        failure = typed_json.load(FailedImport, answer) or FailedImport(
+            last, 0, (last,)
+        )  # A crash.
+
+        inside = pip.distributions(replace(self.python, site_dirs=(venv.site_dir,)), World(log))
+        owners = self._owners | _owners_of_files(inside)
+
+        def packages_of(paths: Iterable[str]) -> list[str]:
+            names = [owners.get(os.path.realpath(path)) for path in paths]
+            return list(dict.fromkeys(filter(None, names)))
+
+        involved = packages_of(failure.involved)
+        others = [*packages_of(reversed(modules)), *(each.name for each in self._dependencies)]
+        return Trial(
+            is_imported=False,
+            depth=sum(Path(path).is_relative_to(self._tensorflow_dir) for path in modules),
+            place=f"{failure.file.rpartition('-packages/')[2]}:{failure.line}",
+            involved=involved,
+            others=[name for name in dict.fromkeys(others) if name not in involved],
+        )
+
+    @property
+    def _tensorflow_dir(self) -> Path:
+        assert self.python.tensorflow_dir
+        return self.python.tensorflow_dir
+
+    @cached_property
+    def _dependencies(self) -> list[Distribution]:
+        return requirements.dependencies(self.tensorflow, self.installed)
+
+    @cached_property
+    def _owners(self) -> dict[str, str]:
+        return _owners_of_files(each for each in self.installed if each not in self.tensorflow)
+
+
+def _owners_of_files(packages: Iterable[Distribution]) -> dict[str, str]:
+    """Return the package that installed each file, by the file's real path."""
+    owners = {}
+    for package in packages:
+        site_dir = package.metadata.parent.resolve()
+        for file in PathDistribution(package.metadata).files or []:
+            owners[str(site_dir / file)] = package.name
+    return owners
