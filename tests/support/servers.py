@@ -1,5 +1,7 @@
 """Real servers on loopback: of files, and of Bazel's remote API."""
 
+import io
+import json
 import os
 import shutil
 import socket
@@ -11,6 +13,7 @@ import zipfile
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from support import needs, toolbox
 
@@ -39,10 +42,26 @@ def closed_port():
         yield held.getsockname()[1]
 
 
+class DatedIndex(SimpleHTTPRequestHandler):
+    """Lists a folder as a package index does in JSON, with each file's time as its upload time."""
+
+    def list_directory(self, path):
+        files = []
+        for file in Path(path).iterdir():
+            uploaded = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(file.stat().st_mtime))
+            entry = {"filename": file.name, "url": file.name, "hashes": {}}
+            files.append(entry | {"upload-time": uploaded, "size": file.stat().st_size})
+        page = {"meta": {"api-version": "1.1"}, "name": Path(path).name, "files": files}
+        self.send_response(200)
+        self.send_header("Content-Type", "application/vnd.pypi.simple.v1+json")
+        self.end_headers()
+        return io.BytesIO(json.dumps(page).encode())
+
+
 @contextmanager
-def http(folder):
+def http(folder, handler_type=SimpleHTTPRequestHandler):
     """A server of a folder's files. Yields its address."""
-    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    handler = partial(handler_type, directory=folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:

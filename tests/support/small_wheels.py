@@ -59,8 +59,11 @@ class SmallRelease:
     base_python = python = Path(sys.executable)
 
     @classmethod
-    def make(cls, base):
-        """The wheel needs the older of the two numpys that the wheelhouse has."""
+    def make(cls, base, code="", more_requirements=()):
+        """The wheel needs the older of the two numpys that the wheelhouse has.
+
+        `code` runs when it is imported.
+        """
         needs.require("venv")
         wheelhouse, folder = base / "wheelhouse", base / "framework"
         for name in ("wheel", "setuptools", "packaging", "requests"):
@@ -70,7 +73,9 @@ class SmallRelease:
         for name in ("nvidia_cudnn_cu12", "termcolor"):
             write_wheel(wheelhouse, name, "9")
         requires = ["numpy~=1.19.2", "termcolor", 'nvidia-cudnn-cu12; extra == "and-cuda"']
-        wheel = write_wheel(wheelhouse, "tensorflow_cpu", VERSION, _TENSORFLOW, requires)
+        requires += more_requirements
+        files = _TENSORFLOW | {"tensorflow/__init__.py": code}
+        wheel = write_wheel(wheelhouse, "tensorflow_cpu", VERSION, files, requires)
         (folder / "include").mkdir(parents=True)
         (folder / "include/empty.h").touch()
         call("gcc", "-shared", "-xc", "/dev/null", "-o", folder / "libtensorflow_framework.so.2")
