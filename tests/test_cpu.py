@@ -35,16 +35,24 @@ def test_it_reaches_the_code_the_key_and_the_record(project):
     assert project.build("build.cpu=nehalem").did_nothing
 
 
-def test_native_is_resolved(project):
+def test_native_is_recorded_by_the_processors_name(project):
     project.build("build.cpu=native")
-    record = project.record("build/Lib.so")
     assert project.marks() == {"sse4": "yes"}
-    assert "native" not in " ".join([record["cpu"], *record["flags"]["compile"]])
+    assert project.record("build/Lib.so")["cpu"] != "native"
 
 
-def test_the_ops_own_flags_win(project):
-    project.build("build.cpu=nehalem", 'ops.Lib.copts=["-march=x86-64"]')
+@pytest.mark.parametrize("level", ["nehalem", "native"])
+@pytest.mark.parametrize("flag", ["-march=x86-64", "-mno-sse4.2"])
+def test_the_ops_own_flags_win(project, level, flag):
+    project.build(f"build.cpu={level}", f'ops.Lib.copts=["{flag}"]')
     assert project.marks() == {"sse4": "no"}
+
+
+def test_a_later_flag_adds_an_instruction_set_that_the_machine_lacks(project):
+    """XNNPACK's kernels do so. No processor since 2016 has XOP."""
+    project.write("a.c", SOURCE.replace("__SSE4_2__", "__XOP__"))
+    project.build("build.cpu=native", 'ops.Lib.copts=["-mxop"]')
+    assert project.marks() == {"sse4": "yes"}
 
 
 def test_a_level_that_the_machine_lacks_stops_the_run_before_any_compile(project):

@@ -59,11 +59,17 @@ def cpu_digest() -> str:
 @cache
 def cpu_features() -> str:
     """Return this processor's instruction sets, on which -march=native and a load depend."""
+    return _cpu_info("flags", "Features")
+
+
+def cpu_model() -> str:
+    return _cpu_info("model name", "CPU part").partition(":")[2].strip()
+
+
+def _cpu_info(*labels: str) -> str:
+    """Return the first line of /proc/cpuinfo that has one of these labels."""
     with Path("/proc/cpuinfo").open() as lines:
-        for line in lines:
-            if line.startswith(("flags", "Features")):
-                return line
-    return ""
+        return next((line for line in lines if line.startswith(labels)), "")
 
 
 def _control_groups(system_root: Path) -> Iterator[Path]:

@@ -130,6 +130,7 @@ class Toolset:
         key = Key()
         key.add("cxx11_abi", self.config.build.cxx11_abi)
         key.add("build.cpu", self.identity.cpu_name)
+        key.add("native", self.identity.cpu_expansion, label="the meaning of native")
         key.add("tensorflow", self.tensorflow.digest, label="the installed TensorFlow")
         key.add("compiler", self.identity.digest, label="the compiler")
         if self.cuda:

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine.context import Context
+from opbuild.model.errors import Failure
 from opbuild.model.facts import TensorFlow
+from opbuild.model.findings import Code
 from opbuild.steps.toolchain.bazel import BazelStep
 from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.tf import compilers, versions
 from opbuild.tools.bazel import flags, launcher
 from opbuild.tools.bazel.rcfiles import RcOptions
+from opbuild.tools.cxx import cpu
+from opbuild.tools.cxx.cpu import CpuLevel
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,23 @@ class BuildFlags:
         if abi is not None:
             macro = f"-D_GLIBCXX_USE_CXX11_ABI={abi}"
             words += [f"--cxxopt={macro}", f"--host_cxxopt={macro}"]
-        # The build's own tools need no speed, and may run on another machine.
-        return words + [f"--copt={flag}" for flag in context.result(self.setup.compiler).cpu_flags]
+        return words + self._cpu_flags(context.result(self.setup.compiler).cpu)
+
+    def _cpu_flags(self, level: CpuLevel | None) -> list[str]:
+        """Return flags for the target alone. The build's own tools need no speed."""
+        if not level:
+            return []
+        if not level.expansion:
+            return [f"--copt={flag}" for flag in level.flags]
+        if not self.setup.config.bazel.remote_executor:
+            # Without the variable, a shared cache would serve code for another machine's processor.
+            return [f"--copt=-march={cpu.NATIVE}", f"--action_env=OPBUILD_CPU={level.expansion}"]
+        if not (spelled_out := cpu.native_flags_for_elsewhere()):
+            message = (
+                "build.cpu is native, but a remote executor would compile for its own processor."
+            )
+            raise Failure.of(Code.CONFIG_INVALID, message, "Name this processor in build.cpu.")
+        return [f"--copt={flag}" for flag in spelled_out]
 
     def _cache_flags(self) -> list[str]:
         values = {

@@ -40,6 +40,10 @@ class Identified:
         return self.cpu.name if self.cpu else None
 
     @property
+    def cpu_expansion(self) -> str | None:
+        return self.cpu.expansion if self.cpu else None
+
+    @property
     def cpu_flags(self) -> tuple[str, ...]:
         return self.cpu.flags if self.cpu else ()
 

@@ -6,7 +6,9 @@ import shlex
 from dataclasses import dataclass
 from itertools import pairwise
 
+from opbuild.engine.digests import digest_of
 from opbuild.engine.process import Completed, Run
+from opbuild.tools import machine
 from opbuild.tools.cxx.compiler import Compiler
 
 NATIVE = "native"
@@ -20,6 +22,18 @@ _INSTRUCTION_SET = re.compile(
     re.MULTILINE,
 )
 
+# The instruction sets among /proc/cpuinfo's features. The others change with the kernel.
+_KERNELS_NAME = re.compile(
+    r"s?sse|avx|amx|apx|fma|f16c|bmi|abm|adx|popcnt|movbe|gfni|v?aes|sha|v?pclmul|xop|tbm"
+    r"|asimd|sve|sme|atomics|bf16|i8mm|fphp|crc32|lrcpc"
+)
+# By the name in /proc/cpuinfo: the compiler's name.
+_X86_FLAGS = {"sse4_2": "sse4.2", "bmi1": "bmi", "abm": "lzcnt"} | {
+    name: name
+    for name in ("popcnt", "avx", "avx2", "fma", "f16c", "bmi2", "movbe")
+    + ("avx512f", "avx512cd", "avx512bw", "avx512dq", "avx512vl")
+}
+
 
 class UnknownCpuError(Exception):
     """Raised with a compiler's output, when it does not know a -march value."""
@@ -27,12 +41,19 @@ class UnknownCpuError(Exception):
 
 @dataclass(frozen=True)
 class CpuLevel:
-    """A -march value, in a form that means the same on every machine."""
+    """What a -march value means on this machine."""
 
+    march: str
     name: str
-    flags: tuple[str, ...]
+    """For `native`, the processor's own name."""
+    expansion: str | None = None
+    """For `native`, a digest of what it means here. Keys need that, since the flag is the same."""
     missing: tuple[str, ...] = ()
     """The instruction sets that it has, and this machine lacks."""
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        return (f"-march={self.march}",)
 
 
 def resolve(march: str, compiler: Compiler, run: Run) -> CpuLevel:
@@ -44,7 +65,25 @@ def resolve(march: str, compiler: Compiler, run: Run) -> CpuLevel:
         present = _instruction_sets(NATIVE, compiler, run)
     except UnknownCpuError:  # This compiler cannot tell what the machine has.
         present = wanted
-    return CpuLevel(march, (f"-march={march}",), tuple(sorted(wanted - present)))
+    return CpuLevel(march, march, missing=tuple(sorted(wanted - present)))
+
+
+def resolve_unasked(march: str) -> CpuLevel:
+    """Describe a -march value for a compiler that cannot be asked, since it is not here yet."""
+    if march != NATIVE:
+        return CpuLevel(march, march)
+    model = machine.cpu_model()
+    features = list(filter(_KERNELS_NAME.match, machine.cpu_features().split()))
+    return CpuLevel(NATIVE, model or NATIVE, digest_of([model, features]))
+
+
+def native_flags_for_elsewhere() -> list[str] | None:
+    """Return flags with which a compiler on another machine compiles for this one's processor.
+
+    Every gcc and clang that can build TensorFlow has them. None where this is not an x86.
+    """
+    features = machine.cpu_features().split()
+    return [f"-m{name}" for feature, name in _X86_FLAGS.items() if feature in features] or None
 
 
 def _instruction_sets(march: str, compiler: Compiler, run: Run) -> set[str]:
@@ -55,20 +94,20 @@ def _instruction_sets(march: str, compiler: Compiler, run: Run) -> set[str]:
 
 
 def _native(done: Completed) -> CpuLevel:
-    """Return the flags that the driver hands to the compiler proper, in place of `native`."""
+    """Return what the driver hands to the compiler proper, in place of `native`."""
     calls = re.findall(r"^ \S*cc1\S* .*|^ .* \"-cc1\" .*", done.output, re.MULTILINE)
     if not (done.ok and calls):
         raise UnknownCpuError(done.output)
     words = shlex.split(calls[0])
     name = NATIVE
-    flags: list[str] = []
+    expansion = []
     for word, following in pairwise([*words, ""]):
-        if word in ("-target-cpu", "-target-feature"):  # clang's
-            flags += ["-Xclang", word, "-Xclang", following]
-        elif word.startswith("-m") and "-cc1" not in words:  # gcc's
-            flags.append(word)
-        if word == "-target-cpu":
+        if word in ("-target-cpu", "-target-feature", "--param"):
+            expansion.append(following)
+        elif word.startswith(("-m", "--param=")):
+            expansion.append(word)
+        if word == "-target-cpu":  # clang's
             name = following
-        elif word.startswith("-march="):
+        elif word.startswith("-march="):  # gcc's
             name = word.removeprefix("-march=")
-    return CpuLevel(name, tuple(flags))
+    return CpuLevel(NATIVE, name, digest_of(expansion))
