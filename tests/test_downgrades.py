@@ -44,6 +44,22 @@ def test_the_latest_release_being_at_fault_takes_one_trial_after_the_first():
     assert model.attempts == [{}, {"culprit": "99"}]
 
 
+@pytest.mark.parametrize("odd_one", [37, 41, 68])
+def test_a_release_that_is_broken_in_another_way_is_no_cure(odd_one):
+    """protobuf 4.21.0 fails later in TensorFlow 2.8's import than the releases after it do."""
+
+    class WithAnOddRelease(Model):
+        def attempt(self, caps):
+            trial = super().attempt(caps)
+            if caps.get("culprit") == str(odd_one):
+                return Trial(False, 2, "elsewhere.py:1", ["innocent"], ["culprit"])
+            return trial
+
+    model = WithAnOddRelease({"culprit": odd_one - 1, "innocent": 100})
+    assert Search(model).caps() == {"culprit": str(odd_one - 1)}
+    assert len(model.attempts) <= 18
+
+
 def test_several_breaks_are_cured_one_after_another():
     assert Search(Model({"a": 90, "b": 100, "c": 99})).caps() == {"a": "90", "c": "99"}
 

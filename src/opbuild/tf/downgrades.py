@@ -67,8 +67,10 @@ class Search:
             while trial := self._attempt(caps):
                 if trial.is_imported:
                     return caps
-                cap = self._cure(trial, trial.involved, caps)
-                cap = cap or self._cure(trial, trial.others, caps)
+                # An older release of a package that was at fault may be broken in another way.
+                likely = list(dict.fromkeys([*trial.involved, *caps]))
+                others = [name for name in trial.others if name not in likely]
+                cap = self._cure(trial, likely, caps) or self._cure(trial, others, caps)
                 if not cap:
                     break
                 caps = {**caps, **cap}
@@ -100,9 +102,16 @@ class Search:
     def _newest_cure(
         self, failure: Trial, caps: Caps, name: str, window: Sequence[str]
     ) -> str | None:
-        """Bisect releases, of which the last is far enough back."""
+        """Bisect releases, of which the last is far enough back.
+
+        If TensorFlow imports with that release, another failure does not count as a cure.
+        """
+        last = self._attempt({**caps, name: window[-1]})
 
         def is_far_enough(version: str) -> bool:
+            if last and last.is_imported:
+                trial = self._attempt({**caps, name: version})
+                return bool(trial and trial.is_imported)
             return self._is_far_enough(failure, caps, name, version)
 
         version = window[bisect_left(window, True, key=is_far_enough)]
