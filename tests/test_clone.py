@@ -248,3 +248,17 @@ def test_bad_keys(project, assignment, says):
 def test_a_package_for_one_run_sets_the_clone_aside(project):
     result = project.opbuild("status", "--set", "tensorflow.package=tensorflow-cpu")
     assert "source" not in result.states
+
+
+@pytest.mark.parametrize(("server", "default"), [("sha1", "sha256"), ("sha256", "sha1")])
+def test_the_clone_names_objects_as_the_server_does(project, upstream, server, default):
+    shutil.rmtree(upstream / ".git")
+    git(upstream, "init", f"--object-format={server}")
+    release(upstream, "v1", number="1\n")
+    release(upstream, "v2", number="2\n")
+    add_patch(project, "1.patch", patch("same", "same", "first"))
+    project.env["GIT_DEFAULT_HASH"] = default
+    project.opbuild("doctor")
+    project.edit("opbuild.toml", '"v1"', '"v2"')
+    project.opbuild("doctor")
+    assert (read(project, "number"), read(project, "same")) == ("2", "first")

@@ -109,6 +109,12 @@ class Clone:
         Gate([self._mark]).write(self._mark, content)
         self.world.invalidate([self._mark])
 
+    def forget_object_format(self) -> None:
+        """Let `git init` start afresh in a clone that has never had a checkout."""
+        paths = [self.folder / ".git" / name for name in ("HEAD", "config")]
+        for path in paths:
+            Gate(paths).remove(path)
+
     @property
     def _mark(self) -> Path:
         return self.folder / ".git/opbuild.json"

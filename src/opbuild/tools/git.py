@@ -56,8 +56,10 @@ class Repository:
     folder: Path
     run: Run
 
-    def create(self) -> None:
-        self._output("init", "--quiet")
+    def create(self, url: str) -> None:
+        """Make a repository that names objects as the server does, whatever git's default is."""
+        is_sha256 = re.search(r"^[0-9a-f]{64}\t", self._output("ls-remote", "--", url), re.M)
+        self._output("init", "--quiet", env={"GIT_DEFAULT_HASH": "sha256" if is_sha256 else "sha1"})
 
     def commit_of(self, name: str) -> str | None:
         """Return the commit that a name stands for, if the repository has it."""

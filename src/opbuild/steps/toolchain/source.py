@@ -62,7 +62,6 @@ class SourceStep(Step[Checkout]):
         if not last:
             clone.note(None)
         try:
-            repository.create()
             commit = self._commit(repository, last, job)
             head = self._patched(repository, commit, job)
             if not last or last.head != head:
@@ -92,6 +91,9 @@ class SourceStep(Step[Checkout]):
         if self._is_offline:
             raise Failure(not_fetched(f"{wanted} of {clone.url}"))
         try:
+            if not last:
+                clone.forget_object_format()
+                repository.create(clone.url)
             commit = repository.fetch(clone.url, wanted)
         except GitError as error:
             raise Failure.of(
