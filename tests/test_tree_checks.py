@@ -1,6 +1,7 @@
 """What is checked before Bazel starts, beside the compiler."""
 
 import os
+import shlex
 import shutil
 import sys
 from unittest import mock
@@ -16,7 +17,7 @@ from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.workflows import doctor
 from opbuild.workflows.request import Request
 from opbuild.workflows.session import session
-from support import standin
+from support import standin, toolbox
 from support.small_wheels import VERSION, SmallRelease, write_wheel
 from support.source_tree import SCRIPT, tree_project
 from support.toolbox import NEW, OLD
@@ -153,3 +154,28 @@ def test_a_tree_as_the_workspace_of_an_official_wheel(tmp_path_factory):
         for text in (warning, error):
             assert f"is TensorFlow {OLD.version}, but its ops are loaded into {NEW.version}" in text
         assert project.record("build/Resampler.so")["tensorflow"]["version"] == OLD.version
+
+
+def test_a_free_threaded_python_is_refused_at_once(project):
+    lay_out(project, "wheel", "7.4.1")
+    code = "import sys, sysconfig\nsysconfig.get_config_vars()\nsys.abiflags += 't'\n"
+    marks = project.write("site/sitecustomize.py", code)
+    python = toolbox.script(
+        project.bin / "python", f'PYTHONPATH={marks.parent} exec {sys.executable} "$@"'
+    )
+    result = project.opbuild("all", "--python", python, status=4)
+    assert "free-threaded" in result.finding("tool-missing")
+    assert result.states["environment"] == "skipped"
+
+
+@pytest.mark.parametrize(
+    ("requirements", "wanted"),
+    [("[]", {"numpy>=1.14.5", "numpy<2"}), ('["numpy==2.0"]', {"numpy>=1.14.5", "numpy==2.0"})],
+)
+def test_a_tree_is_compiled_against_the_numpy_series_that_it_names(project, requirements, wanted):
+    lay_out(project, "script", "3.7.2")
+    project.edit("tree/tensorflow/tools/pip_package/setup.py", "==1.19.5", ">=1.14.5")
+    arguments = ["--dry-run", "-v", "--set", f"tensorflow.requirements={requirements}"]
+    lines = project.opbuild("all", *arguments).stderr.splitlines()
+    (install,) = (line for line in lines if line.startswith("environment: pip"))
+    assert {word for word in shlex.split(install) if word.startswith("numpy")} == wanted

@@ -18,6 +18,7 @@ class Interpreter:
     """What `import tensorflow` would find."""
     include_dir: Path
     """Where Python.h belongs."""
+    is_free_threaded: bool = False
 
     @property
     def short_version(self) -> str:

@@ -41,6 +41,7 @@ def main() -> None:
         "purelib": sysconfig.get_paths()["purelib"],
         "tensorflow_dir": tensorflow_dir(),
         "include_dir": sysconfig.get_path("include", "posix_prefix"),
+        "is_free_threaded": "t" in sys.abiflags,
     }
     # Every run asks this, and importing json would make it half as slow again.
     sys.stdout.write("\n" + ascii(facts) + "\n")

@@ -66,6 +66,12 @@ class PythonCheck(Preflight):
             message = f"the venv has Python {version}, but `python` is {asked}."
             fix = "Name another venv, or drop `python`."
             raise Failure(self._origin.problem(["tensorflow", "venv"], message, fix))
+        if self._tree and python.is_free_threaded:
+            raise Failure.of(
+                Code.TOOL_MISSING,
+                f"{python.executable} is free-threaded, and would refuse the tree's wheel.",
+                "Name a standard Python with tensorflow.python or --python.",
+            )
         supported = self._tree.supported_pythons() if self._tree else []
         if supported and version not in supported:
             raise Failure.of(
