@@ -145,7 +145,9 @@ def test_cudnn_is_looked_for_first(classic):
 
 def test_capabilities_are_held_against_the_trees_rule(hermetic):
     rule = "tree/third_party/gpus/cuda/hermetic/cuda_configure.bzl"
-    new = settings([*CUDA, 'cuda.compute_capabilities=["9.0", "10.0", "sm_120"]'])
+    new = settings(
+        [*CUDA, 'cuda.compute_capabilities=["9.0", "10.0", "sm_120"]', "cuda.version=12.8"]
+    )
     hermetic.write(rule, "if len(capability) == len(prefix) + 2 and is_a_number:")
     assert "10.0 and sm_120" in hermetic.opbuild("doctor", *new, status=2).finding("config-invalid")
     hermetic.opbuild("doctor", *settings(CUDA))

@@ -11,6 +11,8 @@ common:clang_local --repo_env USE_HERMETIC_CC_TOOLCHAIN=0
 common:cuda_version --repo_env=HERMETIC_CUDA_VERSION="12.5.1"
 common:cuda_version --repo_env=HERMETIC_CUDNN_VERSION="9.3.0"
 common:cuda --config=cuda_version
+common:cuda_nvcc --config=cuda --@local_config_cuda//:cuda_compiler=nvcc
+common:cuda_clang --config=cuda --@local_config_cuda//:cuda_compiler=clang
 common:cuda_wheel --@local_config_cuda//cuda:include_cuda_libs=false
 """
 CUDA = ("cuda.enabled=true", 'cuda.compute_capabilities=["8.0", "sm_90"]', "cuda.path=toolkit")

@@ -47,3 +47,23 @@ def lacking_flags(compiler: str, flags: Sequence[str]) -> Finding:
         f"Set bazel.cc to a compiler that has {listing(flags)}. "
         "Or take that out of the rc file or of bazel.flags.",
     )
+
+
+def capabilities_beyond_cuda(version: str, capabilities: Sequence[str]) -> Finding:
+    """Return the finding for GPUs that the CUDA which a tree downloads cannot compile for."""
+    return Finding(
+        Code.CONFIG_INVALID,
+        f"The tree builds with CUDA {version}, which cannot compile for {listing(capabilities)}.",
+        "Take that out of cuda.compute_capabilities, or set cuda.version to a release that has it.",
+    )
+
+
+def capabilities_beyond_clang(
+    toolchain: Toolchain, capabilities: Sequence[str], *, is_local: bool
+) -> Finding:
+    """Return the finding for GPUs that are newer than the clang which compiles for them."""
+    fix = "Take cuda_clang out of bazel.configs, so that nvcc compiles the GPU code."
+    if is_local:
+        fix = "Set bazel.cc to a newer clang, or to gcc so that nvcc compiles the GPU code."
+    message = f"clang {toolchain.major} cannot compile for {listing(capabilities)}."
+    return Finding(Code.CONFIG_INVALID, message, fix)

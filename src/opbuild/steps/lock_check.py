@@ -20,6 +20,7 @@ from opbuild.project.clone import Clone
 from opbuild.project.pins import Pins
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallStep
+from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.tf import configure
 from opbuild.tf.tree import SourceTree
@@ -50,6 +51,11 @@ class Lockable:
             tools=self._tools(context),
             packages=self._packages(context),
         )
+
+    def has_hermetic_compiler(self, context: Context) -> bool:
+        """Return whether the workspace whose compiler would be pinned downloads its own."""
+        steps = [tool for tool in self.tools if isinstance(tool, BazelCompilerStep)]
+        return bool(steps) and context.result(steps[0]).is_hermetic
 
     def _tensorflow(self, context: Context) -> dict[str, str] | None:
         if self.pins.tree:
@@ -146,6 +152,11 @@ def _compare(lockable: Lockable, context: Context) -> Outcome[None]:
     lock, now = lockable.pins.lock, lockable.observe(context)
     if lock and lockable.pins.tree:
         now = _without_later_additions(now, lock)
+    if lock and lock.tools and lockable.has_hermetic_compiler(context):
+        # Earlier releases pinned this machine's compiler, which has no bearing on such a build.
+        name = BazelCompilerStep.lock_name
+        tools = {key: value for key, value in lock.tools.items() if not key.startswith(name)}
+        lock = lock.model_copy(update={"tools": tools})
     findings = drift.against_lock(lock, now, needed)
     return Outcome(None, findings=list(findings))
 

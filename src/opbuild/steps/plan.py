@@ -231,20 +231,24 @@ class Plan:
         self.nvcc = None
         if config.cuda.enabled:
             self.nvcc = NvccStep(layout.optional_path(config.cuda.path))
-        compiler = BazelCompilerStep(config, project.origin, project.tree, self.pins)
-        self.bazel_compiler = compiler
-        self._after_cloning(compiler)
-        setup = BazelSetup(
-            config,
-            layout,
-            project.python,
-            project.budget,
-            compiler,
-            self.files,
-            project.tree,
-            policy.is_offline,
-        )
-        self.workspaces = {folder: Workspace(folder, setup) for folder in project.workspaces}
+        self.workspaces: dict[Path, Workspace] = {}
+        for folder in project.workspaces:
+            is_first = not self.workspaces
+            compiler = BazelCompilerStep(
+                folder, config, project.origin, self.pins, is_first=is_first
+            )
+            self._after_cloning(compiler)
+            setup = BazelSetup(
+                config,
+                layout,
+                project.python,
+                project.budget,
+                compiler,
+                self.files,
+                project.tree,
+                policy.is_offline,
+            )
+            self.workspaces[folder] = Workspace(folder, setup)
         if project.tree:
             self._after_cloning(self.workspaces[project.tree.root].bazel_step)
         self._tree_flags: dict[Path, TreeFlagsStep] = {}
@@ -311,7 +315,7 @@ class Plan:
             project.python,
             self.tensorflow,
             self._compiler,
-            self.bazel_compiler,
+            {folder: each.setup.compiler for folder, each in self.workspaces.items()},
         )
         self.builds: dict[str, SourcesStep | TargetStep] = {}
         for name, library in project.libraries.items():

@@ -1,6 +1,10 @@
 """Checks for what a Bazel workspace would show only in the middle of its build, or after it."""
 
-from opbuild.diagnose.compiler import known_conflict
+from opbuild.diagnose.compiler import (
+    capabilities_beyond_clang,
+    capabilities_beyond_cuda,
+    known_conflict,
+)
 from opbuild.diagnose.install import flag_contradicts_abi, tree_mismatch
 from opbuild.diagnose.resources import disk_for_bazel, output_base_low
 from opbuild.engine.context import Context
@@ -9,7 +13,7 @@ from opbuild.engine.step import Check
 from opbuild.model.findings import Finding
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.workspace import Workspace
-from opbuild.tf import compilers
+from opbuild.tf import cuda
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import launcher
 
@@ -23,6 +27,7 @@ class WorkspaceCheck(Check[None]):
 
     def evaluate(self, context: Context) -> Outcome[None]:
         findings = [*self._disk(context), *self._compiler(context), *self._version()]
+        findings += self._capabilities(context)
         return Outcome(None, findings=findings)
 
     def _disk(self, context: Context) -> list[Finding]:
@@ -43,10 +48,25 @@ class WorkspaceCheck(Check[None]):
         return []
 
     def _compiler(self, context: Context) -> list[Finding]:
-        setup, tree = self._workspace.setup, SourceTree(self._workspace.folder)
-        if compilers.is_hermetic(tree, setup.config):
+        compiler = context.result(self._workspace.setup.compiler)
+        if compiler.is_hermetic:
             return []
-        return list(known_conflict(context.result(setup.compiler).toolchain, tree))
+        return list(known_conflict(compiler.toolchain, SourceTree(self._workspace.folder)))
+
+    def _capabilities(self, context: Context) -> list[Finding]:
+        """Return an error if the compiler of the wheel's GPU code lacks one of the GPUs."""
+        setup = self._workspace.setup
+        if not (self._workspace.is_tree and setup.config.cuda.enabled):
+            return []
+        options, capabilities = setup.tree_options(context), setup.config.cuda.compute_capabilities
+        version = options.tree.hermetic_cuda_version(setup.config.cuda)
+        if version and (unknown := cuda.unknown_to_nvcc(version, capabilities)):
+            return [capabilities_beyond_cuda(version, unknown)]
+        toolchain = context.result(setup.compiler).toolchain
+        unknown = cuda.unknown_to_clang(toolchain.major, capabilities)
+        if unknown and options.compiles_cuda_with_clang:
+            return [capabilities_beyond_clang(toolchain, unknown, is_local=bool(options.compiler))]
+        return []
 
 
 class InstalledCheck(Check[None]):

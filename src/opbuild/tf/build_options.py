@@ -20,7 +20,8 @@ class BuildOptions:
     tree: SourceTree
     config: Config
     python: Interpreter
-    compiler: str
+    compiler: Path | None
+    """None where the tree downloads its own."""
     is_clang: bool
     cuda_folders: Sequence[Path] = ()
     """Where a tree whose CUDA is not hermetic is to look for it."""
@@ -33,15 +34,15 @@ class BuildOptions:
             "USE_DEFAULT_PYTHON_LIB_PATH": "1",
             "TF_NEED_ROCM": "0",
             "TF_NEED_CUDA": str(int(self.config.cuda.enabled)),
-            "TF_NEED_CLANG": str(int(self.is_clang)),
+            "TF_NEED_CLANG": str(int(self._uses_local_clang)),
             "TF_DOWNLOAD_CLANG": "0",
             "CC_OPT_FLAGS": "-Wno-sign-compare",
             "TF_SET_ANDROID_WORKSPACE": "0",
             "TF_CONFIGURE_IOS": "0",
             "TF_IGNORE_MAX_BAZEL_VERSION": "1",
         }
-        if self.is_clang:
-            answers["CLANG_COMPILER_PATH"] = self.compiler
+        if self._uses_local_clang:
+            answers["CLANG_COMPILER_PATH"] = str(self.compiler)
         if self.config.cuda.enabled:
             answers |= self._cuda_answers()
         return answers
@@ -56,10 +57,11 @@ class BuildOptions:
             names = list(filter(rc_options.defines_config, names))
         added = []
         if table.cc and self.tree.has_hermetic_compiler:
-            # Despite its name, this only turns off a hermetic toolchain that would ignore `cc`.
-            added.append("clang_local")
+            added.append(compilers.LOCAL_CONFIG)
         if self.config.cuda.enabled and not self._rc_turns_cuda_on(assume_configured):
             added.append("cuda")
+        if self.config.cuda.enabled and not self.compiler and "cuda_clang" not in names:
+            added.append("cuda_nvcc")  # The tree's clang is too old for the newest GPUs.
         if self.config.cuda.enabled:
             added.append("cuda_wheel")  # It must come after every other.
         for name in added:
@@ -67,23 +69,46 @@ class BuildOptions:
                 names.append(name)
         return names
 
+    def toolchain_flags(self) -> list[str]:
+        """Return the flags that put nvcc behind a compiler which replaces the tree's own."""
+        if self.config.cuda.enabled and self.compiler and self.tree.has_hermetic_compiler:
+            return ["--crosstool_top=@local_config_cuda//crosstool:toolchain"]
+        return []
+
     def repository_variables(self) -> dict[str, str]:
         """Return the variables for --repo_env. They go after the configs, which set some too."""
         variables = {}
         if self.tree.rc_options().mentions("ML_WHEEL_TYPE"):
             # Else the version gains .dev0, sorts below the release, and pip may replace it.
             variables["ML_WHEEL_TYPE"] = "release"
-        uses_gcc = not (self.is_clang or compilers.is_hermetic(self.tree, self.config))
-        if uses_gcc and Path(self.compiler).name != "gcc":  # configure.py names only a clang.
-            variables["CC"] = self.compiler
+        gcc = None if self.is_clang else self.compiler
+        if gcc and gcc.name != "gcc":  # configure.py names only a clang.
+            variables["CC"] = str(gcc)
         if self.config.cuda.enabled:
             variables |= self._cuda_choices()
             if self._gets_tensorrt_unasked():
                 variables["TF_NEED_TENSORRT"] = "0"
-            if self.tree.has_hermetic_cuda and uses_gcc:
+            if self.tree.has_hermetic_cuda and gcc:
                 # Hermetic CUDA ignores GCC_HOST_COMPILER_PATH, and assumes clang.
-                variables |= {"CUDA_NVCC": "1", "CC": self.compiler}
+                variables |= {"CUDA_NVCC": "1", "CC": str(gcc)}
         return variables
+
+    @property
+    def compiles_cuda_with_clang(self) -> bool:
+        """Whether clang compiles the GPU code, and not nvcc."""
+        options = compilers.build_options(self.tree, self.config, is_source=True)
+        configs = set(flags.values(options, "config"))
+        if not self.compiler:
+            return "cuda_clang" in self.config.bazel.configs and "cuda_nvcc" not in configs
+        is_users = not ConfigureRc(self.tree.root / CONFIGURE_RC).is_replaced(
+            self.config.tensorflow.configure
+        )
+        uses_clang = self.is_clang and ("cuda_clang" in configs or not is_users)
+        return uses_clang and configs.isdisjoint({"cuda_nvcc", "nvcc_clang"})
+
+    @property
+    def _uses_local_clang(self) -> bool:
+        return self.is_clang and bool(self.compiler)
 
     def _rc_turns_cuda_on(self, assume_configured: bool) -> bool:
         """Return whether --config=cuda is there already. A second would undo what follows it."""
@@ -93,7 +118,7 @@ class BuildOptions:
 
     def _gets_tensorrt_unasked(self) -> bool:
         """Return whether `cuda_clang` turns TensorRT on, as it does in 2.15 and 2.16."""
-        if not self.is_clang or ConfigureRc(self.tree.root / CONFIGURE_RC).is_users:
+        if not self._uses_local_clang or ConfigureRc(self.tree.root / CONFIGURE_RC).is_users:
             return False
         if "tensorrt" in self.config.bazel.configs:
             return False
@@ -101,11 +126,11 @@ class BuildOptions:
         return any(option.endswith("TF_NEED_TENSORRT=1") for option in options)
 
     def _cuda_answers(self) -> dict[str, str]:
-        answers = {"TF_NEED_TENSORRT": "0", "TF_CUDA_CLANG": str(int(self.is_clang))}
-        if self.is_clang:
-            answers["CLANG_CUDA_COMPILER_PATH"] = self.compiler
-        else:
-            answers["GCC_HOST_COMPILER_PATH"] = self.compiler
+        answers = {"TF_NEED_TENSORRT": "0", "TF_CUDA_CLANG": str(int(self._uses_local_clang))}
+        if self._uses_local_clang:
+            answers["CLANG_CUDA_COMPILER_PATH"] = str(self.compiler)
+        else:  # configure.py wants a file that exists, even where the tree will never run it.
+            answers["GCC_HOST_COMPILER_PATH"] = str(self.compiler or "/bin/false")
         if self.tree.has_hermetic_cuda:
             answers |= dict.fromkeys(_LOCAL_COPIES, "")
             for name in _HERMETIC_VERSIONS:

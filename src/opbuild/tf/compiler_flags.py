@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opbuild.config.schema import Config
-from opbuild.tf import compilers
 from opbuild.tf.configure import ConfigureRc
 from opbuild.tf.tree import CONFIGURE_RC, SourceTree
 from opbuild.tools.bazel import flags
@@ -34,8 +33,6 @@ def of_source(
     tree: SourceTree, config: Config, cpu_flags: Sequence[str], *, is_clang: bool
 ) -> CompilerFlags:
     """Return the flags in the tree that opbuild configures and builds the wheel from."""
-    if compilers.is_hermetic(tree, config):
-        return CompilerFlags()
     configure_rc = ConfigureRc(tree.root / CONFIGURE_RC)
     assumed = {}
     if configure_rc.is_replaced(config.tensorflow.configure):
@@ -58,8 +55,6 @@ def of_source(
 
 def of_workspace(tree: SourceTree, config: Config, cpu_flags: Sequence[str]) -> CompilerFlags:
     """Return the flags in a tree that is only an op's workspace, and that is used as it is."""
-    if tree.has_hermetic_compiler:
-        return CompilerFlags()
     rc = RcOptions(tree.root, config.bazel.startup_flags)
     return _in_options(rc.of_build(_later_flags(config, cpu_flags)))
 

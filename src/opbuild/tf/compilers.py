@@ -5,16 +5,50 @@ from collections.abc import Collection
 
 from opbuild.config.schema import Config
 from opbuild.tf import versions
-from opbuild.tf.tree import SourceTree
+from opbuild.tf.tree import HERMETIC_VARIABLE, SourceTree
+from opbuild.tools.bazel import flags
+from opbuild.tools.bazel.rcfiles import RcOptions
 from opbuild.tools.cxx.compiler import Toolchain
+
+LOCAL_CONFIG = "clang_local"
+"""Despite its name, this config only turns off a tree's hermetic toolchain."""
 
 # The flags of XNNPACK's kernels that common compilers lack, each with the first tree that has it.
 _XNNPACK_FLAGS = {"-mavx512fp16": (2, 17), "-mavxvnniint8": (2, 18)}
 
 
-def is_hermetic(tree: SourceTree, config: Config) -> bool:
-    """Return whether the tree downloads a compiler of its own, and uses none of this machine's."""
-    return tree.has_hermetic_compiler and not config.bazel.cc
+def is_hermetic(tree: SourceTree, config: Config, *, is_source: bool) -> bool:
+    """Return whether Bazel runs a compiler that the tree downloads, and none of this machine's.
+
+    `is_source` is False for a tree that is only an op's workspace. It gets no bazel.configs.
+    """
+    return not config.bazel.cc and _variable(tree, config, is_source, HERMETIC_VARIABLE) == "1"
+
+
+def hermetic_clang(tree: SourceTree, config: Config, *, is_source: bool) -> Toolchain:
+    """Describe the compiler that a tree downloads, as far as its options tell."""
+    major = _variable(tree, config, is_source, "LLVM_VERSION") or official_clang(tree)
+    return Toolchain(
+        version=f"clang version {major}, which the tree downloads",
+        target="",
+        is_clang=True,
+        maps_paths=True,
+        programs={},
+        include_dirs=(),
+        fast_linker=None,
+        linker_version="",
+    )
+
+
+def build_options(tree: SourceTree, config: Config, *, is_source: bool) -> list[str]:
+    """Return the options that the tree's rc files and the config give to a build."""
+    configs = [f"--config={name}" for name in config.bazel.configs if is_source]
+    rc = RcOptions(tree.root, config.bazel.startup_flags)
+    return rc.of_build([*configs, *config.bazel.flags])
+
+
+def _variable(tree: SourceTree, config: Config, is_source: bool, name: str) -> str | None:
+    return flags.repository_variable(build_options(tree, config, is_source=is_source), name)
 
 
 def official_clang(tree: SourceTree) -> int:

@@ -16,6 +16,7 @@ from opbuild.tools.python import pip
 PIP_PACKAGE = "tensorflow/tools/pip_package"
 _PYTHON_LOCKS = "requirements_lock_3_*.txt"
 CONFIGURE_RC = ".tf_configure.bazelrc"
+HERMETIC_VARIABLE = "USE_HERMETIC_CC_TOOLCHAIN"
 
 _VERSION_LITERALS = (
     ("tensorflow/tf_version.bzl", r'^TF_VERSION = "(\d[^"]*)"'),
@@ -93,7 +94,7 @@ class SourceTree:
 
     @property
     def has_hermetic_compiler(self) -> bool:
-        return self.rc_options().mentions("USE_HERMETIC_CC_TOOLCHAIN")
+        return self.rc_options().mentions(HERMETIC_VARIABLE)
 
     @property
     def needs_patchelf(self) -> bool:
@@ -110,12 +111,7 @@ class SourceTree:
 
     def rc_variable(self, name: str) -> str | None:
         """Return a repository variable as the tree's .bazelrc sets it for --config=cuda."""
-        assignments = list(flags.values(self.rc_options().of_config("cuda"), "repo_env"))
-        for assignment in reversed(assignments):
-            variable, _, value = assignment.partition("=")
-            if variable == name and value:
-                return value
-        return None
+        return flags.repository_variable(self.rc_options().of_config("cuda"), name)
 
     def rc_options(self) -> RcOptions:
         return RcOptions(self.root)

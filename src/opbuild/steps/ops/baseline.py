@@ -18,6 +18,7 @@ from opbuild.tools.bazel.client import Bazel
 from opbuild.tools.bazel.events import Options
 from opbuild.tools.bazel.repositories import RepositoryInputs
 from opbuild.tools.cxx import compiler, sourcefile
+from opbuild.tools.cxx.compiler import Driver
 
 COMPILE, LINK = "CppCompile", "CppLink"
 
@@ -50,6 +51,8 @@ class Baseline:
     """The C and C++ files in the target's `srcs` that nothing else in its build has."""
     other_inputs: dict[str, str]
     """The digest of each other file that the commands read."""
+    driver: Driver | None
+    """The compiler that the commands run, which may be the workspace's own."""
 
     def readable_by(self, unit: Unit) -> set[str]:
         """Return the files that Bazel is known to let a unit read."""
@@ -97,7 +100,9 @@ def capture(
     for action in compiles:  # An action's `inputs` are too many to keep.
         own_reads = [name for name in read[action.output] if name in own_files]
         units.append(Unit(replace(action, inputs=[]), own_reads))
-    return Baseline(execroot, units, replace(link, inputs=[]), own_files, other_inputs)
+    compile_command = compiles[0].command(execroot, bazel.command([]).environment)
+    driver = compiler.ask_driver(replace(compile_command, argv=compile_command.argv[:1]), job.run)
+    return Baseline(execroot, units, replace(link, inputs=[]), own_files, other_inputs, driver)
 
 
 def files_in_depfile(path: Path) -> list[str]:

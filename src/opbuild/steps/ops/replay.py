@@ -37,6 +37,7 @@ from opbuild.tools.bazel import execroot
 from opbuild.tools.bazel.actions import WORKING_FOLDER, Action
 from opbuild.tools.bazel.events import FailedAction
 from opbuild.tools.cxx import includes, preamble
+from opbuild.tools.cxx.compiler import Driver
 
 _FLAGS_WITH_A_FILE = ("-c", "-o", "-MF")
 _ERROR_IN_THE_CODE = re.compile(r"^\S+:\d+:\d+: error: ", re.MULTILINE)
@@ -81,11 +82,7 @@ class Replay:
             job.gate.copy(root / baseline.link.output, self.library.binary, mode=0o755)
 
     def command(self, action: Action, cwd: Path) -> Command:
-        """Return an action's command, with its variables and no others."""
-        env: dict[str, str | None] = {}
-        for name, value in action.variables.items():
-            env[name] = self.client_environment.get(name) if value is None else value
-        return Command(action.arguments, cwd, env, inherits=False)
+        return action.command(cwd, self.client_environment)
 
     @contextmanager
     def mirror(self, outputs: Sequence[str], job: Job) -> Iterator[Path]:
@@ -173,21 +170,21 @@ class _CompileStep(Step[None]):
 
     def _compilation(self, world: World) -> Compilation:
         replay, root = self._replay, self._execroot
-        toolchain = replay.compiler.toolchain
+        driver = replay.baseline.driver or Driver("unknown", False, ())
         program, *flags = _without_its_files(self._action.arguments)
         named = [root / flag.rpartition("=")[2] for flag in flags if "=" in flag]
         own_folders = {(root / name).parent for name in replay.baseline.own_files}
-        system_folders = tuple(f"{folder}/" for folder in toolchain.include_dirs)
+        system_folders = tuple(f"{root / folder}/" for folder in driver.include_dirs)
         return Compilation(
             library=replay.library.name,
             source=self._source,
             setup=PchSetup(
                 compiler=replace(replay.command(self._action, root), argv=[program]),
                 flags=flags,
-                is_clang=toolchain.is_clang,
-                settings={"compiler": replay.compiler.digest},
+                is_clang=driver.is_clang,
+                settings={"compiler": replay.compiler.digest, "version": driver.version},
                 named_files=list(filter(world.is_file, named)),
-                search_path=includes.search_path(flags, toolchain.include_dirs, root, world),
+                search_path=includes.search_path(flags, driver.include_dirs, root, world),
             ),
             is_foreign=lambda path: Path(path).parent not in own_folders,
             is_heavy=lambda path: not path.startswith(system_folders),

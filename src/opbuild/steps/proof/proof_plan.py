@@ -1,7 +1,8 @@
 """The part of a plan that shows that the libraries work."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from opbuild.config.schema import Config
@@ -29,15 +30,18 @@ class ProofPlan:
         python: TargetPython,
         tensorflow: TensorFlowStep,
         compiler: OpCompilerStep,
-        bazel_compiler: BazelCompilerStep,
+        bazel_compilers: Mapping[Path, BazelCompilerStep],
     ) -> None:
+        """`bazel_compilers` has the compiler of each workspace."""
         self.verify: dict[str, VerifyStep] = {}
         self.checks: dict[str, CheckStep] = {}
         self._config = config
         self._layout = layout
         self._runtime = Runtime(python, tensorflow, config.cuda.enabled, layout.root)
         self._sanitizer = SanitizerStep(compiler)
-        self._bazel_sanitizer = SanitizerStep(bazel_compiler)
+        self._bazel_sanitizers = {
+            folder: SanitizerStep(step) for folder, step in bazel_compilers.items()
+        }
 
     def add(self, library: Library, build: Node[Any] | None) -> None:
         """Give a library its steps. A built-in one has no `build`."""
@@ -72,5 +76,5 @@ class ProofPlan:
         elif isinstance(library, TargetLibrary):
             runtime = replace(runtime, source_dir=library.workspace)
             if asks_for_address([*flags, *config.bazel.flags]):
-                return replace(runtime, sanitizer=self._bazel_sanitizer)
+                return replace(runtime, sanitizer=self._bazel_sanitizers[library.workspace])
         return runtime

@@ -39,9 +39,15 @@ class FutureWheel:
         script = self.tree.setup_script
         if not script:
             return []
+        cuda_version = self.tree.hermetic_cuda_version(self.cuda)
         with job.scratch() as scratch:
             python, answer = self.downloads.python.executable, scratch / "answer.json"
-            ask = interpreter.probe(python, answer, "setup_script.requirements", path=str(script))
+            runnable = script
+            if cuda_version and script.suffix == ".tpl":
+                runnable = scratch / "setup.py"
+                text = cuda.filled_setup_script(self.tree, job.world.text(script), cuda_version)
+                job.gate.write(runnable, text)
+            ask = interpreter.probe(python, answer, "setup_script.requirements", path=str(runnable))
             done = job.run(replace(ask, cwd=scratch))  # It lists the files in its working folder.
             if not done.ok:
                 message = f"{script} does not run, so the wheel's requirements are not known."
@@ -49,7 +55,7 @@ class FutureWheel:
             declared = json.loads(answer.read_text())
         required: list[str] = declared["required"]
         if self.cuda.enabled and self.tree.has_hermetic_cuda:
-            required += cuda.wheel_libraries(self.tree, declared["extras"])
+            required += declared["extras"].get("and-cuda", [])
         return required
 
     def check_fetched(self, job: Job) -> None:

@@ -1,15 +1,21 @@
-"""`bazel-cc`: the compiler that Bazel uses. Bazel itself does not notice when that is replaced."""
+"""`bazel-cc`: the compiler that Bazel uses in one workspace.
+
+Bazel does not notice when one of this machine's is replaced. One that the tree downloads is an
+input like any other, and this machine's compilers then have no bearing on the build.
+"""
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.config.load import Source
 from opbuild.config.schema import Config
+from opbuild.diagnose.cpu import unsupported_cpu
 from opbuild.engine.context import Context
 from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
+from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.process import Run
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
@@ -18,8 +24,9 @@ from opbuild.steps.toolchain.compiler import CompilerStep, Identified
 from opbuild.tf import compilers, versions
 from opbuild.tf.configure import ConfigureRc
 from opbuild.tf.tree import CONFIGURE_RC, SourceTree
-from opbuild.tools.cxx import installed
-from opbuild.tools.cxx.compiler import Compiler, Toolchain, inspect, refused_flags
+from opbuild.tools.cxx import cpu, installed
+from opbuild.tools.cxx.compiler import Compiler, Toolchain, has_strict_lld, inspect, refused_flags
+from opbuild.tools.cxx.cpu import CpuLevel
 
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
@@ -28,37 +35,68 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 class BazelCompiler(Identified):
     """The identity of the compiler that was chosen."""
 
-    choice: int
-    """Its place among the candidates. A path would not hold in another checkout."""
-    locked: str | None
+    choice: int | None
+    """Its place among the candidates, since a path would not hold in another checkout.
+
+    None for the compiler that a tree downloads.
+    """
+    locked: str | None = None
     """The version that the lock asked for when the choice was made."""
-    configured: str | None
+    configured: str | None = None
     """The compiler that the tree was configured for when the choice was made."""
-    lacking: tuple[str, ...]
+    lacking: tuple[str, ...] = ()
     """The flags of XNNPACK's kernels that it refuses."""
+    has_strict_lld: bool = False
+    """Whether it finds an lld that refuses a version script which names an absent symbol."""
+
+    @property
+    def is_hermetic(self) -> bool:
+        return self.choice is None
 
 
 class BazelCompilerStep(CompilerStep[BazelCompiler]):
     result_type = BazelCompiler
     lock_name = "bazel-cc"
 
-    def __init__(self, config: Config, origin: Source, tree: SourceTree | None, pins: Pins) -> None:
-        super().__init__("bazel-cc", config.build.cpu)
+    def __init__(
+        self, workspace: Path, config: Config, origin: Source, pins: Pins, *, is_first: bool
+    ) -> None:
+        """The first workspace's compiler is the one that the lock pins."""
+        name = self.lock_name
+        if not is_first:
+            name += f":{os.path.relpath(workspace, pins.layout.root)}"
+        super().__init__(name, config.build.cpu)
+        self._workspace = SourceTree(workspace)
         self._config = config
         self._origin = origin
-        self._tree = tree
+        self._tree = pins.tree if pins.tree == self._workspace else None
         self._pins = pins
+        self._is_first = is_first
 
-    def program(self, context: Context) -> Path:
-        """Return the chosen compiler, by a path that Bazel and configure.py can work with."""
-        found = self._candidates(context.world)[context.result(self).choice]
-        return _real_program(found, context.world)
+    def lock_entries(self, result: BazelCompiler) -> dict[str, str]:
+        if result.is_hermetic or not self._is_first:
+            return {}
+        return super().lock_entries(result)
+
+    def program(self, context: Context) -> Path | None:
+        """Return the chosen compiler, by a path that Bazel and configure.py can work with.
+
+        Return None where the tree downloads its own.
+        """
+        choice = context.result(self).choice
+        if choice is None:
+            return None
+        return _real_program(self._candidates(context.world)[choice], context.world)
 
     def search_path(self, context: Context) -> str:
         """Return the folders of PATH that the compiler needs."""
-        return _search_path(self.program(context))
+        return _search_path(*filter(None, [self.program(context)]))
 
     def key(self, context: Context) -> Key:
+        if hermetic := self._hermetic_toolchain():
+            key = self._key_of([], context.world)
+            key.add("compiler", hermetic.version, label="the compiler")
+            return key
         key = self._key_of(self._candidates(context.world), context.world)
         if self._tree and self._tree.version:  # Which compilers fit depends on it.
             major, minor, _ = versions.release(self._tree.version)
@@ -67,6 +105,8 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         return key
 
     def drift(self, context: Context, result: BazelCompiler) -> str | None:
+        if result.choice is None:
+            return None
         if self._locked() not in (result.locked, result.toolchain.version):
             return "the lock names another compiler"
         chosen = self._candidates(context.world)[result.choice]
@@ -76,6 +116,9 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         return self._moved(chosen, result, context.world)
 
     def identify(self, world: World, run: Run) -> Outcome[BazelCompiler]:
+        if hermetic := self._hermetic_toolchain():
+            level = self._hermetic_cpu(world, run)
+            return Outcome(BazelCompiler(hermetic, hermetic.version, "", level, choice=None))
         candidates = self._candidates(world)
         choice, toolchain = self._choose(candidates, world, run)
         outcome = self._identify(candidates[choice], toolchain, world, run)
@@ -86,8 +129,27 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
             locked=self._locked(),
             configured=self._configured(world),
             lacking=lacking,
+            has_strict_lld=bool(self._tree) and has_strict_lld(candidates[choice], run),
         )
-        return Outcome(result, outcome.discovered)
+        beside = [path.with_name("ld.lld") for path in toolchain.programs.values()]
+        return Outcome(result, Discovered([*outcome.discovered.files, *dict.fromkeys(beside)]))
+
+    def _hermetic_toolchain(self) -> Toolchain | None:
+        is_source = bool(self._tree)
+        if compilers.is_hermetic(self._workspace, self._config, is_source=is_source):
+            return compilers.hermetic_clang(self._workspace, self._config, is_source=is_source)
+        return None
+
+    def _hermetic_cpu(self, world: World, run: Run) -> CpuLevel | None:
+        """Describe build.cpu. A local compiler only tells whether this machine can run it."""
+        if not self._march:
+            return None
+        if self._march != cpu.NATIVE and (program := world.which("cc")):
+            with suppress(cpu.UnknownCpuError):  # The tree's compiler may be newer.
+                level = cpu.resolve(self._march, Compiler((str(program),)), run)
+                if level.missing:
+                    raise Failure(unsupported_cpu(level))
+        return cpu.resolve_unasked(self._march)
 
     def _choose(self, candidates: list[Compiler], world: World, run: Run) -> tuple[int, Toolchain]:
         """Return the locked compiler; else one that fits the tree; else the first that works.
@@ -147,13 +209,11 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         return replace(found, path=_search_path(program, installed.behind_launcher(program, world)))
 
     def _xnnpack_flags(self) -> list[str]:
-        if not self._tree or compilers.is_hermetic(self._tree, self._config):
-            return []
-        return compilers.xnnpack_flags(self._tree)
+        return compilers.xnnpack_flags(self._tree) if self._tree else []
 
     def _locked(self) -> str | None:
         lock = self._pins.lock
-        if not (lock and lock.tools):
+        if not (self._is_first and lock and lock.tools):
             return None
         return lock.tools.get(self.lock_name)
 

@@ -11,6 +11,7 @@ from opbuild.model.findings import Code
 from opbuild.steps.toolchain.bazel import BazelStep
 from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.tf import compilers, versions
+from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import flags, launcher
 from opbuild.tools.bazel.rcfiles import RcOptions
 from opbuild.tools.cxx import cpu
@@ -29,10 +30,11 @@ class BuildFlags:
     ) -> list[str]:
         """Return the flags, with the user's last so that those win."""
         build_flags = []
+        tree = SourceTree(self.folder)
         if self.is_tree:
-            configs = self.setup.tree_options(context).configs(assume_configured=assume_configured)
-            build_flags += [f"--config={name}" for name in configs]
-            build_flags += compilers.xnnpack_defines(context.result(self.setup.compiler).lacking)
+            build_flags += self._tree_flags(context, assume_configured=assume_configured)
+        elif self.setup.config.bazel.cc and tree.has_hermetic_compiler:
+            build_flags.append(f"--config={compilers.LOCAL_CONFIG}")
         variables = self.repository_variables(context, tensorflow)
         build_flags += [f"--repo_env={name}={value}" for name, value in variables.items()]
         build_flags += [
@@ -58,19 +60,45 @@ class BuildFlags:
             variables |= versions.workspace_variables(tensorflow)
         return variables
 
+    def _tree_flags(self, context: Context, *, assume_configured: bool) -> list[str]:
+        """Return the flags that only the tree of the wheel gets."""
+        options, compiler = self.setup.tree_options(context), context.result(self.setup.compiler)
+        configs = options.configs(assume_configured=assume_configured)
+        words = [f"--config={name}" for name in configs]
+        words += options.toolchain_flags()
+        words += compilers.xnnpack_defines(compiler.lacking)
+        if compiler.has_strict_lld and self._links_with_lld(context):
+            # The version scripts of TensorFlow's Python extensions name symbols that are not there.
+            words += [f"--{scope}linkopt=-Wl,--undefined-version" for scope in ("", "host_")]
+        return words
+
+    def _links_with_lld(self, context: Context) -> bool:
+        """Return whether Bazel takes lld, given that there is one. From Bazel 5 it prefers it."""
+        options = compilers.build_options(
+            SourceTree(self.folder), self.setup.config, is_source=True
+        )
+        chosen = [flag for flag in flags.values(options, "linkopt") if flag.startswith("-fuse-ld=")]
+        if chosen:
+            return "lld" in chosen[-1]
+        if self.setup.config.cuda.enabled:  # CUDA's toolchain does not, but `cuda_clang` names it.
+            return context.result(self.setup.compiler).toolchain.is_clang
+        return launcher.major(context.result(self.bazel_step).version) >= 5
+
     def _compiler_flags(self, context: Context, tensorflow: TensorFlow | None) -> list[str]:
         """Return flags for target and host: TensorFlow's wrapper generators link the ops too."""
-        toolchain = f"OPBUILD_TOOLCHAIN={context.result(self.setup.compiler).digest}"
-        words = [f"--action_env={toolchain}"]
-        if launcher.major(context.result(self.bazel_step).version) >= 4:
-            words.append(f"--host_action_env={toolchain}")
+        compiler = context.result(self.setup.compiler)
+        words = []
+        if not compiler.is_hermetic:
+            words.append(f"--action_env=OPBUILD_TOOLCHAIN={compiler.digest}")
+            if launcher.major(context.result(self.bazel_step).version) >= 4:
+                words.append(f"--host_action_env=OPBUILD_TOOLCHAIN={compiler.digest}")
         abi = self.setup.config.build.cxx11_abi
         if abi is None and tensorflow and not self.is_tree:
             abi = tensorflow.cxx11_abi
         if abi is not None:
             macro = f"-D_GLIBCXX_USE_CXX11_ABI={abi}"
             words += [f"--cxxopt={macro}", f"--host_cxxopt={macro}"]
-        return words + self._cpu_flags(context.result(self.setup.compiler).cpu)
+        return words + self._cpu_flags(compiler.cpu)
 
     def _cpu_flags(self, level: CpuLevel | None) -> list[str]:
         """Return flags for the target alone. The build's own tools need no speed."""

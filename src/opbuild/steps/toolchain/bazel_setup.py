@@ -17,7 +17,7 @@ from opbuild.tools.machine import Budget
 
 @dataclass(frozen=True)
 class BazelSetup:
-    """What all of a project's workspaces have in common."""
+    """The project's parts, with the compiler of one workspace."""
 
     config: Config
     layout: Layout
@@ -41,7 +41,7 @@ class BazelSetup:
             self.tree,
             self.config,
             self.python.planned(),
-            str(self.compiler.program(context)),
+            self.compiler.program(context),
             context.result(self.compiler).toolchain.is_clang,
             cuda_folders,
         )

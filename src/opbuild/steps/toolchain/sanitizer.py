@@ -12,7 +12,7 @@ from opbuild.model.findings import Code
 from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.compiler import OpCompilerStep
 from opbuild.tools.cxx import sanitizers
-from opbuild.tools.cxx.compiler import Compiler
+from opbuild.tools.cxx.compiler import Compiler, inspect
 
 
 class SanitizerStep(Step[Path]):
@@ -30,11 +30,14 @@ class SanitizerStep(Step[Path]):
 
     def run(self, job: Job) -> Outcome[Path]:
         step = self._compiler
+        toolchain = job.outcomes[step].result.toolchain
         if isinstance(step, OpCompilerStep):
             compiler = step.compiler(job.world)
-        else:
-            compiler = Compiler((str(step.program(job)),), step.search_path(job))
-        toolchain = job.outcomes[step].result.toolchain
+        elif program := step.program(job):
+            compiler = Compiler((str(program),), step.search_path(job))
+        else:  # The tree's own clang is only in Bazel's reach. gcc's runtime has its interface.
+            compiler = Compiler.find("gcc", job.world, "bazel.cc")
+            toolchain = inspect(compiler, job.world, job.run)
         runtime = sanitizers.address_runtime(compiler, toolchain, job.run)
         if not runtime:
             package = "libasan, of gcc's version"

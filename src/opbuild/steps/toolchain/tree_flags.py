@@ -40,6 +40,8 @@ class TreeFlagsStep(Step[None]):
 
     def run(self, job: Job) -> Outcome[None]:
         flags, compiler = self._flags(job), self._compiler(job)
+        if not compiler:
+            return Outcome(None)
         findings = []
         if flags.linker and not finds_linker(compiler, flags.linker, job.run):
             findings.append(lacking_linker(compiler.argv[0], flags.linker))
@@ -51,6 +53,8 @@ class TreeFlagsStep(Step[None]):
     def _flags(self, context: Context) -> CompilerFlags:
         tree, config = SourceTree(self._workspace.folder), self._setup.config
         identity = context.result(self._setup.compiler)
+        if identity.is_hermetic:
+            return CompilerFlags()
         if self._workspace.is_tree:
             is_clang = identity.toolchain.is_clang
             flags = compiler_flags.of_source(tree, config, identity.cpu_flags, is_clang=is_clang)
@@ -60,11 +64,14 @@ class TreeFlagsStep(Step[None]):
             return replace(flags, linker=None)
         return flags
 
-    def _compiler(self, context: Context) -> Compiler:
-        """Return the compiler, with the folders that Bazel's PATH has."""
+    def _compiler(self, context: Context) -> Compiler | None:
+        """Return the compiler, with Bazel's PATH. None where the tree downloads its own."""
+        program = self._setup.compiler.program(context)
+        if not program:
+            return None
         folders = [
             str(self._setup.python.executable.parent),
             self._setup.compiler.search_path(context),
             str(context.result(self._workspace.bazel_step).program.parent),
         ]
-        return Compiler((str(self._setup.compiler.program(context)),), os.pathsep.join(folders))
+        return Compiler((str(program),), os.pathsep.join(folders))

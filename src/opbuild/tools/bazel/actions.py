@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
+
+from opbuild.engine.process import Command
 
 WORKING_FOLDER = "/proc/self/cwd"
 """The PWD of a compile or a link, which keeps the execution root out of its output."""
@@ -34,6 +37,13 @@ class Action:
     @property
     def output(self) -> str:
         return self.value_of("-o")
+
+    def command(self, cwd: Path, client_environment: Mapping[str, str]) -> Command:
+        """Return its command, with its variables and no others."""
+        env: dict[str, str | None] = {}
+        for name, value in self.variables.items():
+            env[name] = client_environment.get(name) if value is None else value
+        return Command(self.arguments, cwd, env, inherits=False)
 
 
 def actions_query(target: str) -> list[str]:

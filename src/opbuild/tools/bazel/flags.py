@@ -57,6 +57,13 @@ def values(words: Iterable[str], *names: str) -> Iterator[str]:
             yield next(remaining, "")
 
 
+def repository_variable(words: Iterable[str], name: str) -> str | None:
+    """Return the last value that --repo_env gives to a variable."""
+    assignments = [text.partition("=") for text in values(words, "repo_env")]
+    given = [value for variable, _, value in assignments if variable == name and value]
+    return given[-1] if given else None
+
+
 def is_on(words: Sequence[str], name: str) -> bool | None:
     """Return the last setting of a boolean flag; None if it is not given."""
     for word in reversed(words):

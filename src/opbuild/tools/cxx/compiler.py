@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine.process import Command, Run
+from opbuild.engine.process import Command, Completed, Run
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
@@ -141,11 +141,32 @@ class Toolchain:
         return int("".join(re.findall(r"\bversion (\d+)", self.version)[:1]) or 0)
 
 
+@dataclass(frozen=True)
+class Driver:
+    """What a precompiled header must know of a compiler."""
+
+    version: str
+    is_clang: bool
+    include_dirs: tuple[Path, ...]
+
+
+def ask_driver(program: Command, run: Run) -> Driver | None:
+    """Ask a program which compiler it is. Return None if it is neither gcc nor clang."""
+    return _driver(run(program.with_arguments(["-v", *_PREPROCESS_NOTHING])))
+
+
+def _driver(verbose: Completed) -> Driver | None:
+    version = re.search(r"^.*\b(gcc|clang) version .*$", verbose.output, re.MULTILINE)
+    if not (verbose.ok and version):
+        return None
+    return Driver(version[0].strip(), version[1] == "clang", _search_path(verbose.output))
+
+
 def inspect(compiler: Compiler, world: World, run: Run) -> Toolchain:
     """Ask a compiler about itself and its linkers."""
     done = run(compiler.command(["-v", *_PREPROCESS_NOTHING]))
-    version = re.search(r"^.*\b(gcc|clang) version .*$", done.output, re.MULTILINE)
-    if not (done.ok and version):
+    driver = _driver(done)
+    if not driver:
         raise Failure.of(
             Code.TOOL_MISSING,
             f"{shlex.join(compiler.argv)} does not work as a gcc or clang that compiles C++.",
@@ -154,12 +175,12 @@ def inspect(compiler: Compiler, world: World, run: Run) -> Toolchain:
         )
     fast_linker, linker_version = _best_linker(compiler, world, run)
     return Toolchain(
-        version=version[0].strip(),
+        version=driver.version,
         target="".join(re.findall(r"^Target: (.+)$", done.output, re.MULTILINE)[:1]),
-        is_clang=version[1] == "clang",
+        is_clang=driver.is_clang,
         maps_paths=run(compiler.command(["-ffile-prefix-map=/a=/b", *_PREPROCESS_NOTHING])).ok,
         programs=_real_programs(compiler, done.output, world, run),
-        include_dirs=_search_path(done.output),
+        include_dirs=driver.include_dirs,
         fast_linker=fast_linker,
         linker_version=linker_version,
         has_link_depfile=all(
@@ -187,6 +208,13 @@ def refused_flags(
 def finds_linker(compiler: Compiler, name: str, run: Run) -> bool:
     """Return whether a compiler can run the linker that -fuse-ld=NAME asks for."""
     return run(compiler.command([*linker.selection(name), "-Wl,--version"])).ok
+
+
+def has_strict_lld(compiler: Compiler, run: Run) -> bool:
+    """Return whether a compiler finds lld 17 or later, where --no-undefined-version is an error."""
+    done = run(compiler.command([*linker.selection("lld"), "-Wl,--version"]))
+    major = re.search(r"\bLLD (\d+)", done.output)
+    return bool(done.ok and major and int(major[1]) >= 17)
 
 
 def _real_programs(compiler: Compiler, verbose: str, world: World, run: Run) -> dict[str, Path]:

@@ -28,11 +28,9 @@ _KERNELS_NAME = re.compile(
     r"|asimd|sve|sme|atomics|bf16|i8mm|fphp|crc32|lrcpc"
 )
 # By the name in /proc/cpuinfo: the compiler's name.
-_X86_FLAGS = {"sse4_2": "sse4.2", "bmi1": "bmi", "abm": "lzcnt"} | {
-    name: name
-    for name in ("popcnt", "avx", "avx2", "fma", "f16c", "bmi2", "movbe")
-    + ("avx512f", "avx512cd", "avx512bw", "avx512dq", "avx512vl")
-}
+_X86_FLAGS = {"sse4_2": "sse4.2", "bmi1": "bmi", "abm": "lzcnt"}
+_X86_FLAGS |= {name: name for name in ("popcnt", "avx", "avx2", "fma", "f16c", "bmi2", "movbe")}
+_X86_FLAGS |= {f"avx512{part}": f"avx512{part}" for part in ("f", "cd", "bw", "dq", "vl")}
 
 
 class UnknownCpuError(Exception):
