@@ -223,3 +223,28 @@ def test_a_compiler_in_a_linked_folder_builds(tmp_path):
         (tmp_path / "linked").symlink_to("/usr")
         workspace.build(f"bazel.cc={tmp_path}/linked/bin/gcc")
         assert f"--repo_env=CC={GCC}" in workspace.record("build/Lib.so")["flags"]["bazel"]
+
+
+@pytest.mark.parametrize(
+    ("lld", "flags", "is_passed"),
+    [(17, "[]", True), (14, "[]", False), (17, '["--linkopt=-fuse-ld=gold"]', False)],
+)
+def test_lld_is_told_to_allow_the_version_scripts_of_the_trees_extensions(
+    project, lld, flags, is_passed
+):
+    compiler(tree(project, "2.15.1").bin / "clang", "clang version 17")
+    toolbox.script(project.bin / "ld.lld", f"echo LLD {lld}.0.6")
+    _, build = shown(project, f"bazel.flags={flags}")
+    assert ("--linkopt=-Wl,--undefined-version" in build) == is_passed
+
+
+def test_a_workspace_of_the_users_is_keyed_by_the_gcc_that_it_runs_and_not_the_trees_clang(project):
+    compiler(tree(project, "2.16.1").bin / "clang", "clang version 17")
+    compiler(project.bin / "gcc", "gcc version 12")
+    project.write("own/WORKSPACE", "")
+    project.edit(
+        "opbuild.toml", "[tensorflow]", OWN_WORKSPACE.replace("tree", "own") + "[tensorflow]"
+    )
+    notes = project.opbuild("doctor").stderr
+    assert "bazel-cc: clang version 17" in notes
+    assert "bazel-cc:own: gcc version 12" in notes

@@ -17,15 +17,21 @@ def lay_out(folder, style, values=None):
     values = {**defaults, "CXX_STANDARD": "c++14", **(values or {})}
     values["VERSION_LINE"] = f'VERSION = "{values["VERSION"]}"' if style == "script" else ""
     values["GENERATOR_IMPORTS"] = "numpy, requests" if style == "script" else "numpy"
-    for layer in (TEMPLATES / "common", TEMPLATES / style):
-        for template in layer.rglob("*"):
-            if template.is_file() and "__pycache__" not in template.parts:
-                path = folder / str(template.relative_to(layer)).replace("MINOR", values["MINOR"])
-                path.parent.mkdir(parents=True, exist_ok=True)
-                text = template.read_text()
-                path.write_text(re.sub(r"@([A-Z_]+)@", lambda m: values.get(m[1], ""), text))
-                shutil.copymode(template, path)
+    for layer in ("common", style):
+        add_layer(folder, layer, values)
     return folder
+
+
+def add_layer(folder, name, values):
+    layer = TEMPLATES / name
+    for template in layer.rglob("*"):
+        if template.is_file() and "__pycache__" not in template.parts:
+            relative = str(template.relative_to(layer)).replace("MINOR", values.get("MINOR", ""))
+            path = folder / relative
+            path.parent.mkdir(parents=True, exist_ok=True)
+            text = template.read_text()
+            path.write_text(re.sub(r"@([A-Z_]+)@", lambda m: values.get(m[1], ""), text))
+            shutil.copymode(template, path)
 
 
 def make(folder, style, release):
