@@ -262,3 +262,32 @@ def test_the_clone_names_objects_as_the_server_does(project, upstream, server, d
     project.edit("opbuild.toml", '"v1"', '"v2"')
     project.opbuild("doctor")
     assert (read(project, "number"), read(project, "same")) == ("2", "first")
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs"),
+    [("notes", "notes/readme.md"), ("notes/mine.txt", "notes"), ("a/b", "a/b/c/d")],
+)
+def test_a_new_ref_deletes_no_ignored_file_that_is_where_it_needs_room(
+    project, upstream, mine, theirs
+):
+    (upstream / theirs).parent.mkdir(parents=True, exist_ok=True)
+    release(upstream, "v3", **{theirs: "theirs"})
+    project.opbuild("doctor")
+    project.write("tree/.git/info/exclude", "notes\na\n")
+    project.write(f"tree/{mine}", "mine")
+    project.edit("opbuild.toml", '"v1"', '"v3"')
+    assert mine in project.opbuild("doctor", status=2).finding("file-in-the-way")
+    assert read(project, mine) == "mine"
+    git(project.root / "tree", "stash", "--all", "--", mine)
+    project.opbuild("doctor")
+    assert read(project, theirs) == "theirs"
+
+
+def test_a_new_ref_may_turn_a_folder_of_its_own_into_a_file(project, upstream):
+    shutil.rmtree(upstream / "stubs")
+    release(upstream, "v3", stubs="a file")
+    project.opbuild("doctor")
+    project.edit("opbuild.toml", '"v1"', '"v3"')
+    project.opbuild("doctor")
+    assert read(project, "stubs") == "a file"

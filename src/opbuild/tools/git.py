@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from opbuild.engine.process import Command, Completed, Run
 from opbuild.engine.runner import query
@@ -108,8 +108,9 @@ class Repository:
         removed = self._changes("--diff-filter=D", old, new)
         as_wanted -= {name for name in removed if self._exists(name)}
         edited = self._changes(old) | self._changes("--cached", old)
-        edited.update(filter(self._exists, added))  # git would overwrite one that it ignores.
-        if in_the_way := (changing & edited) - as_wanted:
+        # git would overwrite or delete a file that it ignores.
+        unknown = self._names(["ls-files", "-z", "--others"]) | (edited - changing)
+        if in_the_way := ((changing & edited) | _colliding(unknown, added)) - as_wanted:
             raise EditsInTheWayError(sorted(in_the_way))
 
         names = sorted(as_wanted)
@@ -161,6 +162,22 @@ class Repository:
         argv = ["git", "--git-dir=.git", "--work-tree=.", "-c", "core.autocrlf=false", *arguments]
         variables = {**_ENVIRONMENT, **(env or {})}
         return self.run(Command(argv, self.folder, variables, with_stderr=with_stderr))
+
+
+def _colliding(present: Iterable[str], added: set[str]) -> set[str]:
+    """Return the present files that lie where an added file or one of its folders must be."""
+
+    def with_folders(name: str) -> set[str]:
+        path = PurePosixPath(name)
+        return {str(path), *map(str, path.parents[:-1])}
+
+    needed = set().union(*map(with_folders, added))
+    found = set()
+    for name in present:
+        is_where_needed = name.rstrip("/") in needed  # A nested repository ends in a slash.
+        if is_where_needed or not added.isdisjoint(with_folders(name)):
+            found.add(name)
+    return found
 
 
 def _object_name(output: str) -> str:
