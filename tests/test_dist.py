@@ -150,16 +150,21 @@ def test_all_leaves_the_wheel_and_a_file_of_the_users_is_not_replaced(built, pro
     assert wheel.read_text() == "mine"
 
 
-def test_a_damaged_wheel_of_opbuilds_is_replaced(built, project):
-    wheel = wheel_of(built.result)
-    whole = wheel.read_bytes()
-    with zipfile.ZipFile(wheel) as archive:
-        manifest = archive.getinfo("my_ops-1.0.dist-info/opbuild.json")
-    damaged = bytearray(whole)
-    damaged[manifest.header_offset + manifest.compress_size] ^= 0xFF
-    wheel.write_bytes(damaged)
-    project.opbuild("dist")
-    assert wheel.read_bytes() == whole
+def test_a_wheel_that_the_user_has_added_to_is_not_replaced(built, project):
+    with zipfile.ZipFile(wheel_of(built.result), "a") as archive:
+        archive.writestr("mine.py", "")
+    assert project.opbuild("dist", status=2).codes() == ["file-in-the-way"]
+
+
+def test_dist_and_clean_keep_wheels_of_other_versions_and_tags(built, project):
+    first = wheel_of(built.result)
+    from_a_container = first.with_name(re.sub(r"manylinux.*_x86", "manylinux_2_5_x86", first.name))
+    shutil.copy(first, from_a_container)
+    project.write("extras/data.csv", "new")
+    assert f"also has {from_a_container.name}" in project.opbuild("dist").stderr
+    later = wheel_of(project.opbuild("dist", *ONLY_OLD, "--set", "dist.version='1.1'"))
+    project.opbuild("clean")
+    assert set(project.root.glob("dist/*")) == {first, from_a_container, later}
 
 
 def test_a_wheel_that_fails_once_installed_is_not_left_and_the_fix_works(project):
@@ -259,8 +264,6 @@ def test_a_path_that_the_user_put_in_is_a_warning_and_doctor_knows_the_wheel(pro
     project.write("extras/paths.py", f"DATA = '{project.root}/data'")
     result = project.opbuild("dist", *ONLY_OLD)
     assert "in extras/paths.py." in result.finding("path-in-wheel")
-    assert [*project.root.glob("dist/*")] == [wheel_of(result)], "It replaces one of another tag."
-    assert f"The earlier wheel also served TensorFlow {NEW.version}, and" in result.stderr
     refused = call_op(NEW.python, "scale", install(wheel_of(result), NEW, tmp_path / "site"))
     assert "ImportError: scale has builds for TensorFlow 2.5.3 (C++ ABI 0), but" in refused.stderr
 

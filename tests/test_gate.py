@@ -15,7 +15,7 @@ def test_a_file_is_opbuilds_until_someone_changes_it(tmp_path):
     open_gate(tmp_path).write(path, "one")
     open_gate(tmp_path).write(path, "two")
     path.write_text("mine")
-    with pytest.raises(Failure, match="did not make it"):
+    with pytest.raises(Failure, match="has been changed since"):
         open_gate(tmp_path).write(path, "three")
     assert not open_gate(tmp_path).remove(path)
     assert path.read_text() == "mine"

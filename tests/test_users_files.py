@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from support import prebuilt, standin, toolbox
+from support.project import OPBUILD
 from support.small_wheels import SmallRelease
 from support.tiny import LIBRARY
 from support.tiny_project import RECORD, TinyProject, marked
@@ -84,13 +85,34 @@ def test_a_users_link_beside_a_record_stops_the_run(project):
 
 
 @pytest.mark.parametrize("state", ["kept", "gone"])
-def test_an_altered_library_with_its_record_is_replaced(project, state):
+@pytest.mark.parametrize("command", [f"strip {LIBRARY}", f"gcc -shared a.c -o {LIBRARY}"])
+def test_a_changed_library_beside_its_record_stops_the_run(project, state, command):
     project.build()
-    project.shell(f"strip {LIBRARY}")
+    project.shell(command)
     if state == "gone":
         shutil.rmtree(project.root / ".opbuild")
+    assert_stops_at(project, LIBRARY)
+
+
+def test_an_edited_record_stops_the_run(project):
     project.build()
-    assert project.library() == project.clean_build()
+    project.edit(RECORD, '"cpu": null', '"cpu": "my note"')
+    assert_stops_at(project, RECORD)
+
+
+def test_an_unchanged_library_is_known_without_the_state_folder(project):
+    project.build()
+    shutil.rmtree(project.root / ".opbuild")
+    project.write("a.c", marked(2))
+    project.build()
+    assert project.marks() == {"value": "2"}
+
+
+def test_clean_works_on_a_full_disk(project):
+    project.build()
+    no_file_may_grow = ["sh", "-c", 'ulimit -f 0 && exec "$@"', "sh"]
+    toolbox.call(*no_file_may_grow, *OPBUILD, "clean", cwd=project.root, env=project.env)
+    assert sorted(path.name for path in project.root.iterdir()) == ["a.c", "opbuild.toml"]
 
 
 @pytest.mark.parametrize("override", ["build.output_dir=other", "ops.Lib.output=other/Lib.so"])
@@ -134,11 +156,14 @@ def test_a_module_that_the_user_has_replaced_stops_the_run(project, name, kind):
 
 
 @pytest.mark.tensorflow
-def test_an_altered_module_with_opbuilds_header_is_replaced(project):
+def test_without_the_state_folder_a_module_is_replaced_only_if_it_is_unedited(project):
     prebuilt.declare(project)
     project.opbuild("all")
     made = contents(project.root / "build/python")
-    project.shell(f"echo 'altered = True' | tee -a {MODULE} {STUB} && rm -r .opbuild")
+    project.shell(f"echo 'altered = True' >> {MODULE} && sed -i 's/$/\\r/' {STUB}")
+    shutil.rmtree(project.root / ".opbuild")
+    assert MODULE in project.opbuild("all", status=2).finding("file-in-the-way")
+    (project.root / MODULE).unlink()
     project.opbuild("all")
     assert contents(project.root / "build/python") == made
 

@@ -1,8 +1,8 @@
 """The one place where files are written, replaced and removed.
 
-A file is opbuild's if it lies in one of opbuild's private places, if the ledger has it with the
-content that it has now, or if it bears opbuild's signature. Any other file is the user's: writing
-over it stops the run, and removing it does nothing.
+A file is opbuild's if it lies in one of opbuild's private places, or if its content is what opbuild
+wrote: the ledger says so, or the file itself proves it. Any other file is the user's. Writing over
+it stops the run, and removing it does nothing.
 """
 
 import filecmp
@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import TextIO
 
 from opbuild.engine import ledger
-from opbuild.engine.digests import hash_file
+from opbuild.engine.digests import digest_of, hash_file
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 
@@ -33,11 +33,13 @@ class Output:
 
     path: Path
     is_signed: Callable[[Path], bool] | None = None
-    """Recognises a file as opbuild's without the ledger, and even after it has been altered."""
+    """Proves from a file's content that opbuild wrote it, and that nobody has changed it."""
     fix: str = "Move it away."
     """What to do about a file of the user's that is in the way."""
     is_optional: bool = False
     """True where a file of the user's serves in its place, and so does not stop the run."""
+    looks_made: Callable[[Path], bool] | None = None
+    """Recognises opbuild's format. That counts only for a file which is not in the ledger."""
 
 
 Target = Output | Path
@@ -54,11 +56,13 @@ class Gate:
         path = output.path
         if not os.path.lexists(path) or self._is_private(path):
             return True
+        if self._has_made(path):
+            return True
         if path.is_symlink() or not path.is_file():
             return False
         if output.is_signed and output.is_signed(path):
             return True
-        return self._has_made(path)
+        return bool(output.looks_made and not self._entry(path) and output.looks_made(path))
 
     def check(self, target: Target) -> None:
         """Raise if a file of the user's is in the way, of the target or of its folder."""
@@ -67,8 +71,10 @@ class Gate:
         if not nearest.is_dir():
             message = f"{nearest} is a file, so {output.path} cannot be written."
             raise Failure.of(Code.FILE_IN_THE_WAY, message, output.fix)
-        if not self.owns(target):
+        if not (self.owns(target) or self._was_being_written(output.path)):
             message = f"{output.path} exists, and opbuild did not make it."
+            if self._entry(output.path):
+                message = f"{output.path} has been changed since opbuild made it."
             raise Failure.of(
                 Code.FILE_IN_THE_WAY, f"{message} It will not be overwritten.", output.fix
             )
@@ -83,7 +89,7 @@ class Gate:
         path = _as_output(target).path
         with _temporary_beside(path) as temporary:
             yield temporary
-            self.check(target)
+            self._check_or_set_aside(target)
             self._note_made(path, temporary)  # First, so that a kill cannot disown the file.
             temporary.replace(path)
 
@@ -127,11 +133,15 @@ class Gate:
             return path.open("a", encoding="utf-8", errors="replace")
         return path.open("w", encoding="utf-8", errors="replace")
 
-    def make_room(self, target: Target) -> None:
-        """Clear the place of a file that a tool is about to write."""
-        self.check(target)
+    def make_room(self, target: Target) -> Path | None:
+        """Clear the place of a file that a tool is about to write.
+
+        If a killed tool may have left the file that is there, it is kept under the returned name.
+        """
+        backup = self._check_or_set_aside(target)
         self.remove(target)
         _as_output(target).path.parent.mkdir(parents=True, exist_ok=True)
+        return backup
 
     def adopt(self, path: Path) -> None:
         """Count a file as opbuild's, as it is now: a tool has written it on opbuild's behalf."""
@@ -194,8 +204,28 @@ class Gate:
             return True
         return any(place.is_relative_to(private) for private in self._private)
 
+    def _check_or_set_aside(self, target: Target) -> Path | None:
+        self.check(target)
+        path = _as_output(target).path
+        if self.owns(target):
+            return None
+        names = (f"{path.name}.backup{-number or ''}" for number in itertools.count())
+        backup = next(name for name in map(path.with_name, names) if not os.path.lexists(name))
+        return path.rename(backup)
+
     def _has_made(self, path: Path) -> bool:
-        return False
+        entry = self._entry(path)
+        if not entry or not (path.is_symlink() or path.is_file()):
+            return False
+        # A power cut can leave a new file empty, and then there is nothing to lose.
+        return path.lstat().st_size == 0 or _content_digest(path) in (entry.digest, *entry.earlier)
+
+    def _was_being_written(self, path: Path) -> bool:
+        entry = self._entry(path)
+        return bool(entry and entry.digest == ledger.BEING_WRITTEN)
+
+    def _entry(self, path: Path) -> ledger.Entry | None:
+        return None
 
     def _note_made(self, path: Path, content: Path) -> None:
         """Take note that `path` is about to have the content of the other file."""
@@ -217,36 +247,40 @@ class ProjectGate(Gate):
         with self._lock:
             return {self._path(name): entry for name, entry in self._entries.items()}
 
+    def expect(self, path: Path) -> None:
+        """Take note that a tool is about to write a file. Call `adopt` once it has ended."""
+        if not self._is_private(path):
+            self._note(path, ledger.BEING_WRITTEN)
+
     def forget(self, paths: Iterable[Path]) -> None:
         """Take files out of the ledger."""
         with self._lock:
             for path in paths:
                 self._entries.pop(self._name(path), None)
             lines = [ledger.line(name, entry) for name, entry in self._entries.items()]
-            self.write(self._ledger_path, "".join(lines))
+            with suppress(OSError):  # The disk may be full. An entry too many does no harm.
+                self.write(self._ledger_path, "".join(lines))
 
     @cached_property
     def _entries(self) -> dict[str, ledger.Entry]:
         entries = ledger.read(self._ledger_path)
         return {self._name(self._path(name)): entry for name, entry in entries.items()}
 
-    def _has_made(self, path: Path) -> bool:
-        entry = self._entries.get(self._name(path))
-        if not entry:
-            return False
-        # A power cut can leave a new file empty, and then there is nothing to lose.
-        return path.stat().st_size == 0 or hash_file(path) == entry.digest
+    def _entry(self, path: Path) -> ledger.Entry | None:
+        return self._entries.get(self._name(path))
 
     def _note_made(self, path: Path, content: Path) -> None:
-        if self._is_private(path):
-            return
+        if not self._is_private(path):
+            self._note(path, _content_digest(content))
+
+    def _note(self, path: Path, digest: str) -> None:
         name = self._name(path)
-        entry = ledger.Entry(hash_file(content), is_one_off=path in self.one_offs)
+        entry = ledger.Entry(digest, is_one_off=path in self.one_offs)
         with self._lock:
             if self._entries.get(name) != entry:
                 with self.open(self._ledger_path, append=True) as stream:
                     stream.write(ledger.line(name, entry))
-                self._entries[name] = entry
+                self._entries[name] = entry.after(self._entries.get(name))
 
     def _name(self, path: Path) -> str:
         """Return a relative name, so that a copied project does not own the original's files."""
@@ -260,6 +294,13 @@ def _as_output(target: Target) -> Output:
     if isinstance(target, Output):
         return target
     return Output(target)
+
+
+def _content_digest(path: Path) -> str:
+    """Return the digest of a file's bytes, or of a link's target."""
+    if path.is_symlink():
+        return digest_of(["link", str(path.readlink())])
+    return hash_file(path)
 
 
 def _real_place(path: Path) -> Path:

@@ -1,10 +1,13 @@
 """The list of the files that opbuild has made among the user's."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opbuild.engine import files
+
+BEING_WRITTEN = "being written"
+"""In place of a digest: a tool was started to write the file, and was not seen to end."""
 
 
 @dataclass(frozen=True)
@@ -12,11 +15,18 @@ class Entry:
     digest: str
     is_one_off: bool = False
     """Whether only the command line asked for the file."""
+    earlier: tuple[str, ...] = field(default=(), compare=False)
+    """The last few digests before it. A kill may come between the ledger and the file."""
+
+    def after(self, previous: "Entry | None") -> "Entry":
+        if not previous:
+            return self
+        return replace(self, earlier=(previous.digest, *previous.earlier[:2]))
 
 
 def read(path: Path) -> dict[str, Entry]:
     """Return the entries by file name. The ledger has a line for each, and a later line wins."""
-    entries = {}
+    entries: dict[str, Entry] = {}
     for text in files.read_text(path).splitlines():
         try:
             parsed = json.loads(text)
@@ -24,7 +34,7 @@ def read(path: Path) -> dict[str, Entry]:
             continue  # A line that a kill cut short.
         match parsed:
             case [str(name), str(digest), bool(is_one_off)]:
-                entries[name] = Entry(digest, is_one_off)
+                entries[name] = Entry(digest, is_one_off).after(entries.get(name))
             case dict():  # As release 0.1.0 wrote it: digests by name.
                 for name, digest in parsed.items():
                     entries[name] = Entry(digest)

@@ -8,7 +8,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,7 +62,8 @@ def locking(state: BuildState, claims: Iterable[Claim], sink: Sink) -> Iterator[
             stack.callback(os.close, held[folder])
             if folder == root:
                 command = shlex.join(["opbuild", *sys.argv[1:2]])
-                state.gate.write(state.holder, f"`{command}` (pid {os.getpid()})")
+                with suppress(OSError):  # `clean` must work on a full disk.
+                    state.gate.write(state.holder, f"`{command}` (pid {os.getpid()})")
         state.locked_folders[:] = [*inherited, *held]
         state.world.invalidate()  # Another run may have been at work meanwhile.
         yield list(held.values())

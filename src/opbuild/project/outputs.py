@@ -1,11 +1,11 @@
-"""The kinds of file that opbuild puts among the user's, each with the signature that marks it."""
+"""The kinds of file that opbuild puts among the user's, and how each is known again."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from opbuild.engine import files, typed_json
+from opbuild.engine import typed_json
 from opbuild.engine.digests import hash_file
 from opbuild.engine.gate import Output, ProjectGate
 from opbuild.model.build_record import RECORD_SUFFIX, BuildRecord, record_path
@@ -16,27 +16,29 @@ from opbuild.tools.python import wheelfile
 
 
 def artifact(path: Path, fix: str = "Move it away.") -> Output:
-    """Return a library or a wheel, which is opbuild's if its build record lies beside it."""
-    return Output(path, lambda found: _is_build_record(record_path(found)), fix)
+    """Return a library or TensorFlow's wheel, whose digest is in the build record beside it."""
+    return Output(path, _matches_its_record, fix)
 
 
 def build_record(artifact: Path) -> Output:
-    return Output(record_path(artifact), _is_build_record)
+    return Output(record_path(artifact), looks_made=_is_build_record)
 
 
 def module(path: Path, library: str) -> Output:
-    """Return a library's Python module or stub, which is opbuild's if it has the header."""
-    return Output(path, has_module_header, f"Move it, or set `module` in [ops.{library}].")
+    """Return a library's Python module or stub, whose first line has a checksum of the rest."""
+    fix = f"Move it, or set `module` in [ops.{library}]."
+    return Output(path, _has_checksum, fix, looks_made=_has_header_alone)
 
 
 def compile_commands(path: Path) -> Output:
     """Return the compilation database. Another tool's is kept, and serves just as well."""
-    return Output(path, _names_our_objects, is_optional=True)
+    return Output(path, is_optional=True, looks_made=_names_our_objects)
 
 
 def wheel_of_ops(path: Path) -> Output:
-    """Return a wheel that `dist` makes, which is opbuild's if it has the manifest."""
-    return Output(path, has_manifest, "Move it away, or name another folder with --out.")
+    """Return a wheel that `dist` makes. It has opbuild's manifest, and a RECORD of its files."""
+    fix = "Move it away, or name another folder with --out."
+    return Output(path, lambda found: has_manifest(found) and wheelfile.is_intact(found), fix)
 
 
 def remove_made(paths: Sequence[Path], gate: ProjectGate) -> list[Path]:
@@ -44,8 +46,11 @@ def remove_made(paths: Sequence[Path], gate: ProjectGate) -> list[Path]:
 
     One that has been changed since opbuild made it stays, as the user's.
     """
-    paths = list(dict.fromkeys([*_adopt_described(paths, gate), *paths]))
-    removed = [path for path in paths if gate.remove(path)]
+    # A damaged ledger may lack a library, which without its record would pass for the user's.
+    records = [path for path in paths if path.name.endswith(RECORD_SUFFIX)]
+    described = [path.with_name(path.name.removesuffix(RECORD_SUFFIX)) for path in records]
+    removed = [path for path in described if gate.remove(artifact(path))]
+    removed += [path for path in paths if gate.remove(path)]
     for path in removed:
         bytecode_dir = path.parent / "__pycache__"
         if path.suffix == ".py":
@@ -53,23 +58,8 @@ def remove_made(paths: Sequence[Path], gate: ProjectGate) -> list[Path]:
                 gate.remove(Output(bytecode, is_signed=lambda _: True))
             gate.remove_if_empty(bytecode_dir)
     if paths:
-        gate.forget(paths)
+        gate.forget([*paths, *described])
     return removed
-
-
-def _adopt_described(paths: Sequence[Path], gate: ProjectGate) -> Iterator[Path]:
-    """Yield each artifact that is just as a record among these paths describes it.
-
-    A damaged ledger may lack it, and without its record it would pass for a file of the user's.
-    """
-    for path in paths:
-        artifact = path.with_name(path.name.removesuffix(RECORD_SUFFIX))
-        if artifact == path or artifact.is_symlink() or not artifact.is_file():
-            continue
-        record = typed_json.load(BuildRecord, path)
-        if record and record.digest == hash_file(artifact):
-            gate.adopt(artifact)
-            yield artifact
 
 
 def remove_empty_folders(removed: Sequence[Path], layout: Layout, gate: ProjectGate) -> None:
@@ -80,10 +70,13 @@ def remove_empty_folders(removed: Sequence[Path], layout: Layout, gate: ProjectG
                 gate.remove_if_empty(folder)
 
 
+def _matches_its_record(path: Path) -> bool:
+    record = typed_json.load(BuildRecord, record_path(path))
+    return bool(record and record.digest == hash_file(path))
+
+
 def _is_build_record(path: Path) -> bool:
-    # Either field will do, so that one damaged byte does not disown a record.
-    text = files.read_text(path)
-    return '"opbuild":' in text or '"cxx11_abi":' in text
+    return typed_json.load(BuildRecord, path) is not None
 
 
 def has_manifest(wheel: Path) -> bool:
@@ -112,8 +105,23 @@ def _manifest_member(wheel: Path) -> str | None:
     return None
 
 
-def has_module_header(path: Path) -> bool:
-    return files.read_text(path).removeprefix("\ufeff").startswith(pymodule.HEADER.rstrip())
+def is_module(path: Path) -> bool:
+    """Return whether a file is a module or a stub that opbuild has written."""
+    return _has_checksum(path) or _has_header_alone(path)
+
+
+def _has_checksum(path: Path) -> bool:
+    text = _text(path)
+    return text == pymodule.signed(text.partition("\n")[2])
+
+
+def _has_header_alone(path: Path) -> bool:
+    return _text(path).startswith(pymodule.HEADER_WITHOUT_CHECKSUM)
+
+
+def _text(path: Path) -> str:
+    """Return a file's text without the byte order mark or line ends that a checkout may add."""
+    return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
 def _names_our_objects(path: Path) -> bool:

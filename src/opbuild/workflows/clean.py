@@ -5,6 +5,7 @@ from pathlib import Path
 
 from opbuild.config.load import find
 from opbuild.engine.gate import Gate
+from opbuild.engine.lock import locking
 from opbuild.engine.state import BuildState
 from opbuild.engine.state_layout import variants_dir
 from opbuild.engine.store import Store
@@ -16,7 +17,7 @@ from opbuild.steps.ops.pch import PchCache
 from opbuild.tools import places
 from opbuild.tools.python.venv import Venv
 from opbuild.workflows.request import Request
-from opbuild.workflows.session import locked, shared_folders
+from opbuild.workflows.session import shared_folders, sweep
 
 
 def clean(request: Request, *, cache: bool) -> None:
@@ -41,7 +42,8 @@ def _clean_project(request: Request) -> None:
     is_whole = opened.chosen[0].layout.variant is None
     projects = opened.all if is_whole else opened.chosen
     claims = [claim for claim in shared_folders(projects) if claim.folder.is_dir()]
-    with locked(opened, claims, request.sink):
+    with locking(opened.state, claims, request.sink):  # Nothing is written: the disk may be full.
+        sweep(opened)
         if is_whole:
             request.report.notes += _clean_whole(opened)
         else:
@@ -52,7 +54,8 @@ def _clean_whole(opened: Variants) -> Iterator[str]:
     state, layout = opened.state, opened.only.layout
     for folder in (layout.pch_dir, *variants_dir(state.folder).glob(f"*/{layout.pch_dir.name}")):
         PchCache(folder).stop()
-    made = [path for path in state.gate.made if path.parent != layout.wheels_dir]
+    # TensorFlow's wheels go below. Those that `dist` has made stay.
+    made = [path for path in state.gate.made if not _is_wheel_or_its_record(path, layout)]
     yield from _remove_outputs(made, layout, state)
     venvs = [relative.venv_dir for relative in layout.family]
     for venv in dict.fromkeys([*venvs, *sorted(state.folder.glob("venv*"))]):
@@ -66,6 +69,10 @@ def _clean_whole(opened: Variants) -> Iterator[str]:
             if state.folder in folder.parents:
                 state.gate.remove_if_empty(folder)
     state.erase()
+
+
+def _is_wheel_or_its_record(path: Path, layout: Layout) -> bool:
+    return path.suffix == ".whl" or path.parent == layout.wheels_dir
 
 
 def _clean_chosen(opened: Variants) -> Iterator[str]:

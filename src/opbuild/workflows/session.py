@@ -127,9 +127,15 @@ def locked(opened: Variants, claims: list[Claim], sink: Sink) -> Iterator[list[i
         state.prepare()
         for project in opened.chosen:
             opened.state_of(project).prepare()
-            for folder in {project.layout.wheels_dir, *(path.parent for path in project.outputs)}:
-                state.gate.sweep(folder)
+        sweep(opened)
         yield descriptors
+
+
+def sweep(opened: Variants) -> None:
+    """Remove the temporary files that a killed run has left beside the outputs."""
+    for project in opened.chosen:
+        for folder in {project.layout.wheels_dir, *(path.parent for path in project.outputs)}:
+            opened.state.gate.sweep(folder)
 
 
 def shared_folders(projects: Sequence[Project]) -> list[Claim]:

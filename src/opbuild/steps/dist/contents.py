@@ -27,7 +27,7 @@ def remove_outputs(wheel: UnpackedWheel, made: Collection[Path], world: World) -
         wheel.remove(name)
     for member in wheel.members():
         path = wheel.folder / member
-        is_module = path.suffix in (".py", ".pyi") and outputs.has_module_header(path)
+        is_module = path.suffix in (".py", ".pyi") and outputs.is_module(path)
         if is_module or (path.suffix == ".whl" and outputs.has_manifest(path)):
             wheel.remove(member)
 

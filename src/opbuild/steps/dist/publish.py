@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opbuild.engine.context import Context
+from opbuild.engine.gate import Gate
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
@@ -38,17 +39,15 @@ class DistStep(Step[WheelReport]):
     def run(self, job: Job) -> Outcome[WheelReport]:
         wheel = job.result(self._assemble)
         path = self._out_dir / wheel.path.name
-        earlier = _of_the_same_version(path)
-        served_earlier = set().union(*map(outputs.tensorflows_served, earlier))
-        dropped = served_earlier - outputs.tensorflows_served(wheel.path)
+        dropped = outputs.tensorflows_served(path) - outputs.tensorflows_served(wheel.path)
 
-        job.gate.one_offs.add(path)  # No op makes it, and yet it is no leftover.
-        job.gate.copy(wheel.path, outputs.wheel_of_ops(path))
-        if self._out_dir != job.world.path(DEFAULT_FOLDER):  # Then `clean` must not remove it.
-            job.gate.forget([path])
-        for rival in earlier:  # pip might prefer it.
-            if rival != path and job.gate.remove(outputs.wheel_of_ops(rival)):
-                job.announce(f"Removed {job.world.name(rival)}, an earlier build of this version.")
+        # No ledger lists it, so `clean` leaves it: it may be a release that cannot be built again.
+        Gate().copy(wheel.path, outputs.wheel_of_ops(path))
+        if rivals := [other.name for other in _of_the_same_version(path) if other != path]:
+            job.announce(
+                f"{job.world.name(self._out_dir)} also has {listing(rivals)}, of the same version. "
+                "pip picks among them by their tags."
+            )
         if dropped:
             job.announce(
                 f"The earlier wheel also served TensorFlow {listing(sorted(dropped))}, and this "

@@ -32,6 +32,19 @@ def read(wheel: Path, member: str) -> bytes:
         raise ValueError(f"{member} in {wheel} is damaged") from error
 
 
+def is_intact(wheel: Path) -> bool:
+    """Return whether a wheel has just the files that its RECORD lists, with those hashes."""
+    from wheel.wheelfile import WheelError, WheelFile  # Slow to import.
+
+    try:
+        with WheelFile(wheel) as archive:
+            for member in archive.infolist():
+                archive.read(member)  # It raises for a wrong hash, or for none.
+    except (WheelError, zipfile.BadZipFile, zlib.error, EOFError):
+        return False
+    return True
+
+
 def extract(wheel: Path, member: str, folder: Path) -> Path:
     with zipfile.ZipFile(wheel) as archive:
         return Path(archive.extract(member, folder))
