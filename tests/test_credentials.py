@@ -5,6 +5,7 @@ import json
 import pytest
 
 from opbuild.engine.process import Command
+from opbuild.model import credentials
 from opbuild.model.credentials import redact, redact_json
 
 
@@ -156,11 +157,50 @@ def test_a_mask_ends_with_its_line(cut_short, line_end):
         "apt-key: not found",
         'provides = ["Authorization", "Other"]',
         "error: expected primary-expression before ')' token",
+        "    return sorted(names, key=lambda name: name)  # the key thing, a token effort",
+        "-DPAD_TOKEN=blank -DEOS_TOKEN=50256 -DSORT_KEY=name -DUSE_AUTH=true -DMONKEY=capuchin1",
+        "--token-file secrets.txt --password --other --private-key=/keys/a.pem --bypass=always",
+        "TOKEN=$MY_TOKEN -DSECRET=<digest> auto token=tokens[0];",
+        "docker run -u 1000:1000 image",
         "docker://ubuntu ubuntu:22.04@sha256:0123456789abcdef",
     ],
 )
 def test_ordinary_output_is_left_alone(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        "gen --token=*** --out a.h",
+        "gen --api-key *** --out a.h",
+        "gen --password '***' a.h",
+        'command = ["gen", "--token", "***", "a.h"]',
+        "g++ -DAPI_KEY=*** -DN=1",
+        r"g++ -DLICENSE_KEY=\"***\" a.cc",
+        "--action_env=GITHUB_TOKEN=*** //x",
+        'defines = ["DB_PASSWORD=***", "N=1"]',
+        "env AWS_SECRET_ACCESS_KEY=*** aws",
+        "host=db password=*** port=1",
+        "curl -u *** https://host",
+    ],
+)
+def test_a_value_is_masked_where_its_name_says_that_it_is_secret(shown):
+    secret = "me:hunter2/x+" if "curl" in shown else "hunter2/x+"
+    assert redact(shown.replace("***", secret)) == redact(shown) == shown
+
+
+def test_a_commands_option_masks_the_word_after_it():
+    words = ["gen", "--token", "hunter2", "--password=it is hunter2", "--jobs", "4000"]
+    assert str(Command(words)) == "gen --token '***' '--password=***' --jobs 4000"
+
+
+def test_a_remembered_secret_is_masked_when_it_stands_alone(monkeypatch):
+    monkeypatch.setattr(credentials, "_remembered", [])
+    given = ["API_KEY=first-secret", "--token", "second-secret", "https://me:third%20secret@host"]
+    credentials.remember([*given, "DB_PASSWORD=my-project", "N=ordinary-value"], "/my-project")
+    text = "first-secret second-secret third secret in my-project: ordinary-value"
+    assert redact(text) == "*** *** *** in my-project: ordinary-value"
 
 
 def test_a_json_member_named_like_a_header_is_masked():
@@ -169,7 +209,7 @@ def test_a_json_member_named_like_a_header_is_masked():
 
 
 @pytest.mark.parametrize(
-    "piece", ["://a:b/", "?a", "=a:", "Authorization", "x-", "'--a_header", " "]
+    "piece", ["://a:b/", "?a", "=a:", "Authorization", "x-", "'--a_header", " ", "key", "-u a"]
 )
 def test_a_huge_line_of_near_misses_is_passed_through(piece):
     """With a pattern that took quadratic time, this would run for hours."""

@@ -1,5 +1,6 @@
 """Keeping a run that had nothing to do, for the quick no-op to repeat."""
 
+import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,6 +11,7 @@ from opbuild.cli import quick
 from opbuild.engine import files, survey
 from opbuild.engine.folders import Folder
 from opbuild.engine.state import BuildState
+from opbuild.model.credentials import holds_credential
 from opbuild.model.errors import Failure
 
 # The variables that Python and the reporters read, and that no step asks the world for.
@@ -43,6 +45,8 @@ def keep(
             survey=observed,
             transcript=[(descriptor, os.fsdecode(data)) for descriptor, data in transcript],
         )
+        if holds_credential(json.dumps([observed["questions"], observed["singles"]])):
+            return
         state.gate.write(state.no_ops / quick.file_name(arguments), files.checked(no_op))
         newest_first = sorted(state.no_ops.iterdir(), key=os.path.getmtime, reverse=True)
         for path in newest_first[_MOST_KEPT:]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from opbuild.engine.digests import digest_of
 from opbuild.engine.process import Command
 from opbuild.engine.snapshot import Snapshot
-from opbuild.model.credentials import redact
+from opbuild.model.credentials import holds_credential
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Key:
         if value is None:
             return
         text = str(value)
-        if redact(text) != text:  # Keys are kept on disk, and a changed credential is a change.
+        if holds_credential(text):  # Keys are kept on disk, and a changed credential is a change.
             text = digest_of(text)
         self.settings[name] = text
 

@@ -110,6 +110,10 @@ class World:
             self.observed.variables[pattern] = questions.variables(pattern, self._environment)
         return dict(self.observed.variables[pattern])
 
+    def assignments(self) -> list[str]:
+        """Return every variable as NAME=VALUE. This is for masking, and observes nothing."""
+        return [f"{name}={value}" for name, value in self._environment.items()]
+
     def files(self, paths: Iterable[str | Path]) -> Snapshot:
         """Return a snapshot of these paths, which need not exist.
 

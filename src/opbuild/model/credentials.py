@@ -1,5 +1,8 @@
 """Masking credentials in text that is about to be shown or kept.
 
+A credential is recognised by its context: a URL, an HTTP header, or a name such as API_KEY. Those
+in the config and the environment are also remembered, and masked where a tool prints them bare.
+
 A tool's whole output passes through here. Every pattern therefore takes time in proportion to the
 text, and no secret reaches past the end of its line.
 """
@@ -7,6 +10,7 @@ text, and no secret reaches past the end of its line.
 import re
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import unquote
 
 _MASK = "***"
 
@@ -76,9 +80,46 @@ _QUOTED_HEADER_VALUE = (
 )
 _BARE_HEADER_VALUE = rf"(?P<kept>=|:[ \t]{{0,80}})(?![:=]){_BARE_VALUE}"
 
+# The last word of the name of an option, a define or a variable that holds a secret.
+_SECRET_NAME = r"token|secret|passw(?:or)?d|passphrase|(?<![a-z])pass|credentials?|key|auth"
+_NAMED_VALUE = re.compile(
+    rf"""(?:{_SECRET_NAME})(?P<separator>=|[ \t]{{1,8}}|{_QUOTE},\s{{0,80}})(?P<quote>(?:{_QUOTE})?)"""
+    r"""(?P<value>[^\s'"\\<\[{($*=-][^\s'"\\]{3,8191})"""
+)
+_NAME_BEFORE = re.compile(r"[\w.-]{0,80}\Z")
+# A tokeniser's special tokens, a short number or a truth value are no secrets.
+_ORDINARY_NAME = re.compile(r"(?i)(pad|[be]os|unk|sep|cls|mask|start|end|max|num)[_-]token$")
+_ORDINARY_VALUE = re.compile(r"(?i)(\d{1,6}|true|false|none|null)\W*")
+_USER_OPTION = r"(?P<kept>(?:^|\s)(?:-u|--user)[ =]['\"]?)[\w.@-]{1,64}:[^\s'\"\d][^\s'\"]{3,8191}"
+_SHORTEST_REMEMBERED = 8
+
+_remembered: list[str] = []
+"""The secrets that this process has been given, the longest first."""
+
+
+def remember(words: Sequence[str], harmless: str = "") -> None:
+    """From now on, mask the credentials in these words wherever they appear.
+
+    A value that is part of the `harmless` text, such as the project's path, is not a secret.
+    """
+    found = set(_remembered)
+    for word, masked in zip(words, redact_words(words), strict=True):
+        pattern = "(.*?)".join(map(re.escape, masked.split(_MASK)))
+        match = masked != word and re.fullmatch(pattern, word, re.DOTALL)
+        for secret in match.groups() if match else ():
+            whole = secret.strip("\\\"'")
+            last_part = re.split(r"[:\s]", whole)[-1]  # Without a user's name, or "Bearer".
+            found |= {whole, last_part, unquote(last_part)}
+    secrets = [text for text in found if len(text) >= _SHORTEST_REMEMBERED and text not in harmless]
+    _remembered[:] = sorted(secrets, key=len, reverse=True)
+
+
+def holds_credential(text: str) -> bool:
+    return redact(text) != text
+
 
 def redact(text: str) -> str:
-    """Return the text with the credentials in its URLs and HTTP headers masked.
+    """Return the text with its credentials masked.
 
     Most text has none, so a pattern is tried only where a quick search finds a sign of it.
     """
@@ -90,7 +131,12 @@ def redact(text: str) -> str:
         text = re.sub(_QUERY, _mask_query, text)
     if "_header" in text and re.search(_FLAG, text):
         text = _mask(text, _FLAG_IN_QUOTES, _FLAG_BEFORE_QUOTES, _BARE_FLAG)
-    return _mask_headers(text)
+    if "-u" in text:
+        text = _mask(text, _USER_OPTION)
+    text = _mask_named_values(_mask_headers(text))
+    for secret in _remembered:
+        text = text.replace(secret, _MASK)
+    return text
 
 
 def redact_words(words: Sequence[str]) -> list[str]:
@@ -105,12 +151,21 @@ def redact_words(words: Sequence[str]) -> list[str]:
             before_secret = re.match(f"(?:{_FLAG_NAME})?", word)
         else:
             before_secret = re.match(f"{_FLAG}=(?:{_FLAG_NAME})?", word)
-        if before_secret:
-            masked.append(before_secret[0] + _MASK)
-        else:
-            masked.append(redact(word))
+        masked.append(before_secret[0] + _MASK if before_secret else _redact_word(word, previous))
         previous = word
     return masked
+
+
+def _redact_word(word: str, previous: str) -> str:
+    """Mask one word. A secret that is an option's value, or an assignment's, runs to its end."""
+    is_value = re.fullmatch(r"--?[\w-]+", previous) and not word.startswith("-")
+    name, _, value = (previous, "", word) if is_value else word.partition("=")
+    is_secret_name = re.fullmatch(rf"[\w.-]*(?:{_SECRET_NAME})", name.lower())
+    if is_secret_name and re.match(r"[^<\[{($*].{3}", value) and _is_secret(name, "=", value):
+        return word.removesuffix(value) + _MASK
+    if is_value and re.fullmatch(_USER_OPTION, f"{previous} {word}"):
+        return _MASK
+    return redact(word)
 
 
 def redact_json(value: Any) -> Any:
@@ -135,11 +190,9 @@ def _redact_member(name: object, value: Any) -> Any:
 
 def _mask_headers(text: str) -> str:
     """Mask the value after each name of a secret header."""
-    # U+0130 is the one letter that grows in lower case, which would shift every position.
-    lower_case = text.replace("\u0130", "i").lower()
     pieces = []
     copied_to = 0
-    for name in re.finditer(_HEADER_NAME, lower_case):
+    for name in re.finditer(_HEADER_NAME, _lower_case(text)):
         is_cxx_name_or_path = text.endswith(("::", "/"), 0, name.start())
         if is_cxx_name_or_path or name.start() < copied_to:
             continue
@@ -151,6 +204,43 @@ def _mask_headers(text: str) -> str:
             copied_to = value.end()
     pieces.append(text[copied_to:])
     return "".join(pieces)
+
+
+def _mask_named_values(text: str) -> str:
+    """Mask the value of each option, define or variable whose name says that it is a secret."""
+    pieces = []
+    copied_to = 0
+    for match in _NAMED_VALUE.finditer(_lower_case(text)):
+        name = _NAME_BEFORE.search(text[max(0, match.start() - 80) : match.start("separator")])
+        if name and _is_secret(name[0], match["separator"], match["value"]):
+            end = match.end("value")
+            if match["quote"] and (closing := re.compile(r"[^'\"\\\r\n]{0,8192}").match(text, end)):
+                end = closing.end()
+            if match.start("value") >= copied_to:
+                pieces += [text[copied_to : match.start("value")], _MASK]
+                copied_to = end
+    pieces.append(text[copied_to:])
+    return "".join(pieces)
+
+
+def _is_secret(name: str, separator: str, value: str) -> bool:
+    is_option = name.startswith("--")
+    if _ORDINARY_NAME.search(name) or _ORDINARY_VALUE.fullmatch(value):
+        return False
+    if value.startswith(("/", "./", "../", "~/")) or not (separator == "=" or is_option):
+        return False
+    if not name.lower().endswith("key"):
+        return is_option or name.isupper() or "_" in name or "pass" in name
+    # Most keys are for sorting and looking up.
+    if re.search(r"(?i)(api|access|secret|private|licen[cs]e|auth)[_-]?key$", name):
+        return True
+    is_spelled_out = is_option or (name.isupper() and bool(re.search(r"(^|^-D|_)KEY$", name)))
+    return is_spelled_out and len(value) >= _SHORTEST_REMEMBERED
+
+
+def _lower_case(text: str) -> str:
+    # U+0130 is the one letter that grows in lower case, which would shift every position.
+    return text.replace("\u0130", "i").lower()
 
 
 def _mask_query(query: re.Match[str]) -> str:

@@ -1,24 +1,52 @@
 """Writing the build record that lies beside each library and wheel."""
 
 import json
+import re
+from collections.abc import Sequence
 from dataclasses import asdict, replace
+from itertools import pairwise
 from pathlib import Path
 
 from opbuild import __version__
-from opbuild.engine.digests import hash_file
+from opbuild.engine.digests import digest_of, hash_file
 from opbuild.engine.gate import Gate
 from opbuild.model.build_record import BuildRecord
 from opbuild.model.credentials import redact_words
 from opbuild.project import outputs
 
+_ASSIGNING_FLAG = r"-D|--define(?:-macro)?|--(?:\w+_)?env"
+_ASSIGNMENT = re.compile(
+    rf"(?:^|[=,@ ])(?:{_ASSIGNING_FLAG})[=, ]?(?P<name>\w+)=(?P<value>.+)", re.S
+)
+# opbuild sets these itself, and they tell how a library was built.
+_PUBLIC_NAME = re.compile(
+    r"_GLIBCXX_USE_CXX11_ABI|EIGEN_MAX_ALIGN_BYTES|GOOGLE_CUDA|CC|CUDA_NVCC|ML_WHEEL_TYPE"
+    r"|OPBUILD_(TOOLCHAIN|CPU|TENSORFLOW)|xnn_enable_\w+|TF_(NEED_\w+|CXX11_ABI_FLAG|CPLUSPLUS_VER)"
+    r"|(TF|HERMETIC)_\w*(VERSION|VERSION_SUFFIX|CAPABILITIES)"
+)
+
 
 def write(artifact: Path, record: BuildRecord, gate: Gate) -> None:
-    """Complete a record with the artifact's digest, and write it without credentials."""
+    """Complete a record with the artifact's digest, and write it. Users ship these files."""
     whole = replace(
         record,
         opbuild=__version__,
         digest=hash_file(artifact),
-        flags={name: redact_words(words) for name, words in record.flags.items()},
+        flags={name: redact_words(_without_values(words)) for name, words in record.flags.items()},
         inputs=dict(sorted(record.inputs.items())),
     )
     gate.write(outputs.build_record(artifact), json.dumps(asdict(whole), indent=2) + "\n")
+
+
+def _without_values(words: Sequence[str]) -> list[str]:
+    """Return flags with a digest in place of the value of each define and variable."""
+    shown = []
+    for previous, word in pairwise(["", *words]):
+        flag = f"{previous} " if re.fullmatch(rf"(.*[=,])?({_ASSIGNING_FLAG})", previous) else ""
+        match = _ASSIGNMENT.search(flag + word)
+        is_public = match and _PUBLIC_NAME.fullmatch(match["name"]) and "=" not in match["value"]
+        if match and not is_public:
+            shown.append(f"{word.removesuffix(match['value'])}<{digest_of(match['value'])}>")
+        else:
+            shown.append(word)
+    return shown

@@ -11,6 +11,7 @@ from opbuild.engine.digests import hash_file
 from opbuild.engine.folders import Folder
 from opbuild.engine.gate import Output
 from opbuild.engine.store import Store
+from opbuild.model.credentials import redact_words
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Finding
 from opbuild.project import placeholders
@@ -88,8 +89,10 @@ class Generator:
     def _named_by_command(self) -> list[Path]:
         """Return the paths that the arguments may stand for: relative ones, as in --in=a.csv."""
         names = []
-        for word in self.table.command[1:]:
-            names += [word, word.partition("=")[2]]
+        words = self.table.command[1:]
+        for word, masked in zip(words, redact_words(words), strict=True):
+            if word == masked:  # The names of the files that were looked at are kept on disk.
+                names += [word, word.partition("=")[2]]
         return [self.scope.path(name) for name in names if name and not name.startswith("/")]
 
 

@@ -1,14 +1,16 @@
 """Opening a config: as it stands, and with the overrides of each of its variants."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.config.load import Loaded, Options, load_all
+from opbuild.config.schema import Config
 from opbuild.config.toml_file import invalid
 from opbuild.engine.state import BuildState
 from opbuild.engine.store import Store
 from opbuild.engine.world import World
+from opbuild.model import credentials
 from opbuild.model.errors import Failure
 from opbuild.model.formatting import listing
 from opbuild.model.profile import Profile
@@ -93,6 +95,7 @@ def open_configs(
     """Open configs that need not be on file. `folder_name` keeps the first one's build apart."""
     config_file = chosen[0][1].document.path
     world = World(config_file.parent)
+    _remember_credentials([config for config, _ in (*chosen, *others)], world)
     projects = _projects([*chosen, *others], world, profile, folder_name)
     layout = next(project.layout for project in projects if project.layout.variant is None)
     store = Store(layout.cache_dir, places.cache_limit(world))
@@ -103,6 +106,20 @@ def open_configs(
 
 def outputs_of(projects: Sequence[Project]) -> set[Path]:
     return set().union(*(project.outputs for project in projects))
+
+
+def _remember_credentials(configs: Sequence[Config], world: World) -> None:
+    """Have the credentials in the configs and in the environment masked wherever they appear."""
+
+    def strings(value: object) -> Iterator[str]:
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, dict | list):
+            for member in value.values() if isinstance(value, dict) else value:
+                yield from strings(member)
+
+    words = list(strings([config.model_dump(exclude_unset=True) for config in configs]))
+    credentials.remember([*words, *world.assignments()], harmless=f"{world.root} tensorflow")
 
 
 def _projects(

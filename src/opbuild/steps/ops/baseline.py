@@ -10,7 +10,7 @@ from opbuild.engine import files, reasons
 from opbuild.engine.digests import is_digest
 from opbuild.engine.job import Job
 from opbuild.engine.world import World
-from opbuild.model.credentials import redact
+from opbuild.model.credentials import holds_credential
 from opbuild.steps.toolchain.bazel_inputs import read_repositories
 from opbuild.tools.bazel import action_env, actions, flags, sandbox
 from opbuild.tools.bazel.actions import Action
@@ -94,7 +94,7 @@ def capture(
         if hidden := sandbox.hidden_file(action, read.get(action.output, []), execroot, job.world):
             raise NotReplayableError(f"its commands could reach {hidden}, which is not declared")
     commands = json.dumps([[action.arguments, action.variables] for action in [link, *compiles]])
-    if redact(commands) != commands:
+    if holds_credential(commands):
         raise NotReplayableError("its commands hold a credential, which is not kept")
     units = []
     for action in compiles:  # An action's `inputs` are too many to keep.
