@@ -29,7 +29,7 @@ class Sanitizer:
         if reports:
             options.append(f'log_path="{reports}"')
         variables = {
-            "PYTHONPATH": os.pathsep.join(filter(None, [str(PROBES / "preloading"), path])),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(PROBES / "startup"), path])),
             # Python is C, and the runtime must find C++'s exceptions when it starts.
             "OPBUILD_PRELOAD": f"{self.runtime} libstdc++.so.6",
             "OPBUILD_PRELOAD_INTO": str(self.python),
