@@ -18,6 +18,7 @@ from opbuild.model.findings import Finding
 from opbuild.model.report import Report, StepReport, step_label
 
 _MOST_LINES = 1000  # Both services cut a job's log off at a few megabytes.
+_MOST_BYTES = 1 << 20
 _BOLD_RED, _BOLD_YELLOW, _PLAIN = "\x1b[31;1m", "\x1b[33;1m", "\x1b[0m"
 _ERASE_LINE = "\x1b[0K"
 
@@ -31,9 +32,10 @@ class FoldingReporter(Reporter, ABC):
             return
         opening, closing = self._fold_markers(step.label, self._printable(text.step_line(step)))
         self._write(opening)
-        with suppress(OSError), Path(step.log).open(errors="replace") as log:
+        with suppress(OSError), Path(step.log).open("rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _MOST_BYTES))
             last_lines = deque(log, _MOST_LINES)
-            self._print("".join(last_lines).rstrip("\n"))
+            self._print(b"".join(last_lines).decode(errors="replace").rstrip("\n"))
         self._write(closing)
 
     @abstractmethod

@@ -1,11 +1,13 @@
 """Running child processes: within a budget of jobs, watched, and never left behind."""
 
+import math
 import os
 import selectors
 import subprocess
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -14,6 +16,8 @@ from opbuild.engine.process import Command, Completed, cannot_start
 from opbuild.model.errors import Interrupted
 
 _POLL_SECONDS = 0.1
+_LONGEST_LINE = 1 << 20
+_KEPT_AT_EACH_END = 4 << 20
 
 
 def query(command: Command) -> Completed:
@@ -45,22 +49,25 @@ class Runner:
         on_output: Callable[[str], None] | None = None,
         on_start: Callable[[int], None] | None = None,
     ) -> Completed:
-        """Run a command to its end. `on_output` gets whole lines as they come, some at a time."""
-        pieces = []
+        """Run a command to its end. `on_output` gets whole lines as they come, some at a time.
+
+        With `on_output`, only the start and the end of a long output are returned.
+        """
+        output = _KeptOutput(_KEPT_AT_EACH_END if on_output else math.inf)
         timed_out = False
         with self._slots(command), self._child(command) as child:
             if on_start:
                 on_start(child.pid)
             deadline = time.monotonic() + (command.timeout or float("inf"))
-            for lines in _whole_lines(_read_chunks(child)):
+            for lines in _whole_lines(_read_chunks(child), command):
                 self._check_stopped()
-                pieces.append(lines)
+                output.add(lines)
                 if lines and on_output:
                     on_output(lines)
                 timed_out = time.monotonic() > deadline
                 if timed_out:
                     break
-        return Completed(child.returncode, "".join(pieces).removesuffix("\n"), timed_out)
+        return Completed(child.returncode, output.text().removesuffix("\n"), timed_out)
 
     def limit(self, jobs: int) -> None:
         self.jobs = min(self.jobs, jobs)
@@ -140,6 +147,31 @@ class Runner:
             raise Interrupted(self._stopped_by)
 
 
+class _KeptOutput:
+    """The start and the end of some text, each of about `limit` characters."""
+
+    def __init__(self, limit: float) -> None:
+        self._limit = limit
+        self._start: list[str] = []
+        self._end: deque[str] = deque()
+        self._start_size = self._end_size = 0
+
+    def add(self, text: str) -> None:
+        if not text:
+            return
+        if self._start_size < self._limit:
+            self._start.append(text)
+            self._start_size += len(text)
+            return
+        self._end.append(text)
+        self._end_size += len(text)
+        while self._end_size - len(self._end[0]) >= self._limit:
+            self._end_size -= len(self._end.popleft())
+
+    def text(self) -> str:
+        return "".join([*self._start, *self._end])
+
+
 def _read_chunks(child: "subprocess.Popen[bytes]") -> Iterator[bytes]:
     """Yield a child's output until it exits, and nothing whenever it is quiet for a moment.
 
@@ -161,16 +193,22 @@ def _read_chunks(child: "subprocess.Popen[bytes]") -> Iterator[bytes]:
             yield chunk
 
 
-def _whole_lines(chunks: Iterator[bytes]) -> Iterator[str]:
-    """Yield, for each chunk, the lines that it completes. A carriage return ends a line too."""
+def _whole_lines(chunks: Iterator[bytes], command: Command) -> Iterator[str]:
+    """Yield, for each chunk, the lines that it completes. A carriage return ends a line too.
+
+    A very long line comes in pieces. Output that is data keeps its bytes, for file names.
+    """
+    errors = "replace" if command.with_stderr else "surrogateescape"
     unfinished = bytearray()
     for chunk in chunks:
         end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
+        if len(unfinished) > _LONGEST_LINE and command.with_stderr:
+            end = end or len(chunk)
         if end:
             lines = unfinished + chunk[:end]
             unfinished = bytearray(chunk[end:])
-            yield lines.decode(errors="replace")
+            yield lines.decode(errors=errors)
         else:
             unfinished += chunk
             yield ""
-    yield unfinished.decode(errors="replace")
+    yield unfinished.decode(errors=errors)

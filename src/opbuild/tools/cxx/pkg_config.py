@@ -1,5 +1,6 @@
 """pkg-config, which knows the compiler and linker flags of installed libraries."""
 
+import os
 import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -46,8 +47,8 @@ class PkgConfig:
                 exists.output,
             )
         return PackageFlags(
-            tuple(shlex.split(self._ask(run, "--cflags", package))),
-            tuple(shlex.split(self._ask(run, "--libs", package))),
+            _words(self._ask(run, "--cflags", package)),
+            _words(self._ask(run, "--libs", package)),
         )
 
     def search_path(self, run: Run) -> list[Path]:
@@ -62,3 +63,8 @@ class PkgConfig:
 
     def _command(self, *arguments: str) -> Command:
         return Command([self.program, *arguments], self.world.root)
+
+
+def _words(answer: str) -> tuple[str, ...]:
+    """Split an answer. It has a backslash before each byte of a letter that is not ASCII."""
+    return tuple(os.fsdecode(os.fsencode(word)) for word in shlex.split(answer))
