@@ -55,10 +55,11 @@ def run_parts(job: Job, parts: Sequence[Step[Any]]) -> None:
 
     def settle(part: Step[Any]) -> None:
         verdict = freshness.judge(part, job)
-        if verdict.last and not verdict.reason:
+        reason = verdict.reason or verdict.reason_to_ask
+        if verdict.last and not reason:
             job.outcomes[part] = verdict.last
         else:
-            job.note(f"# {part.name}: {verdict.reason}")
+            job.note(f"# {part.name}: {reason}")
             _make_fresh(part, verdict, job)
         if len(parts) > 1:
             finished = sum(other in job.outcomes for other in parts)

@@ -26,6 +26,8 @@ from opbuild.model.findings import Code
 TEMPORARY_SUFFIX = ".opbuild-tmp"
 """A file or folder with this suffix is opbuild's, wherever it lies."""
 
+_LEDGER_BYTES_FOR_EACH_ENTRY = 5000
+
 
 @dataclass(frozen=True)
 class Output:
@@ -276,11 +278,17 @@ class ProjectGate(Gate):
     def _note(self, path: Path, digest: str) -> None:
         name = self._name(path)
         entry = ledger.Entry(digest, is_one_off=path in self.one_offs)
+        if self._is_ledger_bloated():  # A generator that runs every time adds to it every time.
+            self.forget([])
         with self._lock:
             if self._entries.get(name) != entry:
                 with self.open(self._ledger_path, append=True) as stream:
                     stream.write(ledger.line(name, entry))
                 self._entries[name] = entry.after(self._entries.get(name))
+
+    def _is_ledger_bloated(self) -> bool:
+        size = self._ledger_path.stat().st_size if self._ledger_path.exists() else 0
+        return size > _LEDGER_BYTES_FOR_EACH_ENTRY * (len(self._entries) + 10)
 
     def _name(self, path: Path) -> str:
         """Return a relative name, so that a copied project does not own the original's files."""

@@ -31,7 +31,8 @@ class Graph:
         for node in nodes:
             self.contexts[node] = context
             self.after[node] = []
-            self.behind[node] = []
+        for node in nodes:
+            self.behind[node] = [earlier for earlier in node.follows if earlier in self.contexts]
         for later_kind, earlier_kinds in (order or {}).items():
             earlier = [node for node in nodes if isinstance(node, earlier_kinds)]
             for node in nodes:

@@ -60,6 +60,8 @@ class Node(Generic[Result]):
         """`needs` are the nodes whose results it uses. `library` is the one that it works on."""
         self.name = name
         self.needs = [node for node in needs if node]
+        self.follows: list[Node[Any]] = []
+        """Nodes that must end first if they are in the run, whether or not they succeed."""
         self.library = library
 
     def attribute(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from opbuild.engine import eviction, files, records
-from opbuild.engine.digests import hash_file, is_digest
+from opbuild.engine.digests import digest_of, hash_file, is_digest
 from opbuild.engine.gate import TEMPORARY_SUFFIX, Gate
 from opbuild.engine.records import Record
 from opbuild.model.errors import Failure
@@ -77,6 +77,13 @@ class Store:
             self._bytes_added += len(content)
             for surplus in self._entries(key)[_MOST_ENTRIES:]:
                 self._discard(surplus)
+
+    def note_written(self, digest: str) -> None:
+        """Remember that a step has written a file with this digest, without keeping the file."""
+        self.put(digest_of(["written", digest]), Record(), {})
+
+    def was_written(self, digest: str) -> bool:
+        return self.holds(digest) or any(self.candidates(digest_of(["written", digest])))
 
     def trim(self) -> None:
         """Keep the store under its limit. A running tally of sizes spares most runs the walk."""

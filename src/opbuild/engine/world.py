@@ -199,7 +199,11 @@ class World:
         return self._ask(Listing(self.absolute(folder)))
 
     def glob(self, pattern: str, folder: Path) -> list[Path]:
-        return sorted(map(Path, self._ask(Matches(pattern, str(folder)))))
+        return sorted(map(Path, self.glob_names(pattern, folder)))
+
+    def glob_names(self, pattern: str, folder: Path) -> set[str]:
+        """Return the matches as text, which is far quicker where there are many."""
+        return set(self._ask(Matches(pattern, str(folder))))
 
     def which(self, name: str | Path, search_path: str | None = None) -> Path | None:
         """Find a program on `search_path`, or else on PATH. Links are not followed."""

@@ -1,7 +1,6 @@
 """What the probe found when it called a library's ops."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 FaultKind = Literal[
@@ -68,5 +67,3 @@ class OpCheck:
 class LibraryCheck:
     ops: tuple[OpCheck, ...]
     file_errors: dict[Literal["examples", "gradient"], str]
-    files_read: tuple[Path, ...]
-    """By the user's examples and gradients."""

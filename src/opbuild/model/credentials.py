@@ -83,14 +83,16 @@ _BARE_HEADER_VALUE = rf"(?P<kept>=|:[ \t]{{0,80}})(?![:=]){_BARE_VALUE}"
 # The last word of the name of an option, a define or a variable that holds a secret.
 _SECRET_NAME = r"token|secret|passw(?:or)?d|passphrase|(?<![a-z])pass|credentials?|key|auth"
 _NAMED_VALUE = re.compile(
-    rf"""(?:{_SECRET_NAME})(?P<separator>=|[ \t]{{1,8}}|{_QUOTE},\s{{0,80}})(?P<quote>(?:{_QUOTE})?)"""
+    rf"(?:{_SECRET_NAME})(?P<separator>=|[ \t]{{1,8}}|{_QUOTE},\s{{0,80}})"
+    rf"(?P<quote>(?:{_QUOTE})?)"
     r"""(?P<value>[^\s'"\\<\[{($*=-][^\s'"\\]{3,8191})"""
 )
 _NAME_BEFORE = re.compile(r"[\w.-]{0,80}\Z")
 # A tokeniser's special tokens, a short number or a truth value are no secrets.
 _ORDINARY_NAME = re.compile(r"(?i)(pad|[be]os|unk|sep|cls|mask|start|end|max|num)[_-]token$")
 _ORDINARY_VALUE = re.compile(r"(?i)(\d{1,6}|true|false|none|null)\W*")
-_USER_OPTION = r"(?P<kept>(?:^|\s)(?:-u|--user)[ =]['\"]?)[\w.@-]{1,64}:[^\s'\"\d][^\s'\"]{3,8191}"
+_USER_OPTION = r"(?P<kept>(?:^|\s)(?:-u|--user)[ =]['\"]?)"
+_USER_OPTION += r"[\w.@-]{1,64}:[^\s'\"\d][^\s'\"]{3,8191}"
 _SHORTEST_REMEMBERED = 8
 
 _remembered: list[str] = []

@@ -14,7 +14,7 @@ from opbuild.model import profile
 from opbuild.model.facts import Interpreter
 from opbuild.project.layout import Layout
 from opbuild.project.packages import OwnPackages
-from opbuild.tools.python import interpreter, pip
+from opbuild.tools.python import interpreter, pip, startup
 from opbuild.tools.python.pip import Distribution
 from opbuild.tools.python.venv import Venv
 
@@ -99,19 +99,17 @@ class TargetPython:
 
     def command(self, argv: Sequence[str], cwd: Path | None = None) -> Command:
         """Return a command that finds this Python, the ops' modules and the user's packages."""
-        env: dict[str, str | None] = {
-            "PATH": self._prepend([self.executable.parent], "PATH"),
-            "PYTHONPATH": self._prepend(self.import_path(), "PYTHONPATH"),
-        }
+        env: dict[str, str | None] = {"PATH": self._prepend([self.executable.parent], "PATH")}
         if self._modules:
             env[profile.VARIABLE] = self._profile.value
         prefix = self.executable.parents[1]
         if self._world.exists(prefix / "pyvenv.cfg"):
             env["VIRTUAL_ENV"] = str(prefix)
             env["PYTHONHOME"] = None
-        if argv[0] in ("python", "python3"):
-            return Command([self.executable, *argv[1:]], cwd, env)
-        return Command(argv, cwd, env)
+        program = self.executable if argv[0] in ("python", "python3") else argv[0]
+        command = Command([program, *argv[1:]], cwd, env)
+        folders = self._world.remember((self, "import path"), self.import_path)
+        return startup.with_import_path(command, folders, self._world)
 
     def import_path(self) -> list[Path]:
         """Return the folders that a command gets on PYTHONPATH."""

@@ -4,7 +4,8 @@ from opbuild.engine.graph import Order
 from opbuild.steps.lock_check import InstalledLockedCheck, LockCheck
 from opbuild.steps.ops.clean import CleanStep
 from opbuild.steps.ops.compile_commands import CompileCommandsStep
-from opbuild.steps.ops.generate import GeneratedFolderStep, GenerateStep
+from opbuild.steps.ops.generate import GenerateStep
+from opbuild.steps.ops.generated_folder import GeneratedFolderStep
 from opbuild.steps.ops.helper import HelperStep
 from opbuild.steps.ops.repositories import FetchRepositoriesStep
 from opbuild.steps.ops.sources import SourcesStep

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import keyword
+import os
 import re
 import time
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence
@@ -10,10 +11,14 @@ from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence
 import numpy as np
 import tensorflow as tf
 
+from ..observer import Observer
 from . import shared
 from .calls import Call, DType, PartialShape, Tensor
 
 IMPORT_SECONDS = 600
+
+observer = Observer(os.path.dirname(tf.__file__))
+"""Watches while the user's examples and gradients run."""
 
 _LARGEST_OUTPUT = 2**21
 # The words that TensorFlow's generator avoids: Python 2's keywords.
@@ -185,7 +190,8 @@ def _gradient(op: _Op, arguments: _Arguments, request: Request) -> Result:
     def loss(_: Any) -> Any:
         return shared.weighted_sum(shared.outputs_of(op(**arguments(inputs)))[request.output])
 
-    gradient = shared.registered_gradient(loss, inputs[request.input])
+    with observer.watching():
+        gradient = shared.registered_gradient(loss, inputs[request.input])
     if gradient is None:
         return Result()
     return Result([_eager_output(gradient, request.fill)])

@@ -9,6 +9,7 @@ from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
+from ..observer import ignore_bytecode_of_own_modules
 from ..registry import Facts
 from . import execution, scripts, survey
 from .calls import Call
@@ -35,6 +36,8 @@ class CheckRequest(NamedTuple):
     seconds: float
     """How long a call may take."""
     processes: int
+    reads_log: str
+    """Where to record what the user's files read."""
 
 
 def check(request: CheckRequest) -> Facts:
@@ -42,6 +45,9 @@ def check(request: CheckRequest) -> Facts:
     np.seterr(all="ignore")
     if hasattr(gc, "freeze"):  # From Python 3.7. Else a collection makes a fork copy every page.
         gc.freeze()
+    if request.examples or request.module:
+        ignore_bytecode_of_own_modules()
+        execution.observer.install(request.reads_log)
     worker = Worker(prepare=lambda: None)
     library: Survey = worker.ask(IMPORT_SECONDS, survey.of_library, request.library, request.ops)
     files = _users_files(worker, request, library)
@@ -62,18 +68,18 @@ def check(request: CheckRequest) -> Facts:
             sys.stdout.write(f"checked {count} / {len(futures)} ops\n")
             sys.stdout.flush()
     ops = [future.result() for future in futures]
-    return {"ops": ops, "file_errors": files.errors, "files_read": files.read}
+    return {"ops": ops, "file_errors": files.errors}
 
 
 def _users_files(worker: Worker, request: CheckRequest, library: Survey) -> UsersFiles:
     if not (request.examples or request.module):
-        return UsersFiles({}, {}, [])
+        return UsersFiles({}, {})
     arguments = (request.root, request.examples, request.module, library.signatures)
     try:
         files: UsersFiles = worker.ask(IMPORT_SECONDS, survey.of_users_files, *arguments)
     except Died as died:
         key = "examples" if request.examples else "gradient"
-        return UsersFiles({}, {key: f"{died.output}\nIt ended the process."}, [])
+        return UsersFiles({}, {key: f"{died.output}\nIt ended the process."})
     return files
 
 

@@ -2,9 +2,8 @@
 
 import importlib
 import os
-import sys
 import traceback
-from typing import Any, Dict, List, NamedTuple, Optional, Sequence, Set
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -29,7 +28,6 @@ class UsersFiles(NamedTuple):
     examples: Dict[str, List[Call]]
     errors: Dict[str, str]
     """What went wrong with `examples` or with `gradient`."""
-    read: List[str]
 
 
 def of_library(library: Optional[str], ops: Sequence[str]) -> Survey:
@@ -55,17 +53,17 @@ def of_library(library: Optional[str], ops: Sequence[str]) -> Survey:
 def of_users_files(
     root: str, examples_file: Optional[str], module: Optional[str], signatures: Dict[str, Signature]
 ) -> UsersFiles:
-    """Read the examples and import the gradients, noting each file that this opens."""
+    """Read the examples and import the gradients."""
     os.chdir(root)
-    modules_before = set(sys.modules)
-    read: Set[str] = set()
+    with execution.observer.watching():
+        files = _run_users_files(examples_file, module, signatures)
+    execution.observer.note_loaded_modules()
+    return files
 
-    def note_open(event: str, arguments: Any) -> None:
-        if event == "open" and isinstance(arguments[0], str) and "r" in (arguments[1] or ""):
-            read.add(os.path.abspath(arguments[0]))
 
-    if hasattr(sys, "addaudithook"):  # From Python 3.8.
-        sys.addaudithook(note_open)
+def _run_users_files(
+    examples_file: Optional[str], module: Optional[str], signatures: Dict[str, Signature]
+) -> UsersFiles:
     calls, errors = {}, {}
     try:
         if module:
@@ -79,9 +77,7 @@ def of_users_files(
         errors["examples"] = str(error)
     except Exception:
         errors["examples"] = traceback.format_exc()
-    for name in sys.modules.keys() - modules_before:
-        read.add(getattr(sys.modules[name], "__file__", None) or "")
-    return UsersFiles(calls, errors, sorted(read - {""}))
+    return UsersFiles(calls, errors)
 
 
 def _malloc_fills() -> bool:

@@ -1,16 +1,17 @@
 """`generate:NAME`: the user's command that writes sources or headers."""
 
 import shlex
-import threading
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from opbuild.engine.context import Context
-from opbuild.engine.gate import TEMPORARY_SUFFIX
+from opbuild.engine.execution import run_parts
+from opbuild.engine.gate import Gate
+from opbuild.engine.graph import with_needs
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
+from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.process import Command, Completed
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
@@ -19,52 +20,18 @@ from opbuild.model.formatting import describe_exit, listing, tail
 from opbuild.project import placeholders
 from opbuild.project.generator import Generator
 from opbuild.project.python import TargetPython
-from opbuild.project.sources import Scope
+from opbuild.steps.ops.generated_folder import GeneratedFolderStep, last_written
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.nvcc import NvccStep
+from opbuild.tools.python import observing
+from opbuild.tools.python.observing import Reads
 
 _TAIL_LINES = 20
 
 
-class GeneratedFolderStep(Step[None]):
-    """Keeps `{generated}` as a clean build would have it, since it is on the include path."""
-
-    is_bookkeeping = True
-
-    def __init__(self, scope: Scope) -> None:
-        super().__init__("generated")
-        self.generators: list[GenerateStep] = []
-        self.lock = threading.Lock()
-        """Generators take turns, so that it is clear which of them wrote a file."""
-        self._scope = scope
-
-    def key(self, context: Context) -> Key:
-        return Key()
-
-    def drift(self, context: Context, result: None) -> str | None:
-        if orphans := self._orphans(context):
-            return f"no generator writes {listing(map(context.world.name, orphans))} any more"
-        return None
-
-    def run(self, job: Job) -> Outcome[None]:
-        for path in self._orphans(job):
-            job.gate.remove(path)
-        return Outcome(None)
-
-    def undeclared(self, context: Context) -> set[Path]:
-        """Return the files in the folder that are in no generator's `outputs`."""
-        found = context.world.glob("**/*", self._scope.layout.generated_dir)
-        files = filter(context.world.is_file, found)
-        return {path for path in files if path.suffix != TEMPORARY_SUFFIX} - self._scope.generated
-
-    def _orphans(self, context: Context) -> list[Path]:
-        orphans = self.undeclared(context)
-        for generator in self.generators:
-            orphans.difference_update(generator.last_written(context))
-        return sorted(orphans)
-
-
 class GenerateStep(Step[None]):
+    """Runs a generator. Its result is reused only where all its reads were seen: in Python."""
+
     shareable = True
 
     def __init__(
@@ -82,6 +49,7 @@ class GenerateStep(Step[None]):
         self._python = python
         self._tensorflow = tensorflow
         self._nvcc = nvcc
+        self._has_waited = False
 
     def command(self, context: Context) -> Command:
         layout = self._generator.scope.layout
@@ -89,16 +57,7 @@ class GenerateStep(Step[None]):
         facts = context.result(self._tensorflow).facts
         known = placeholders.values(facts, cuda_home, layout.generated)
         argv = [placeholders.fill(word, known) for word in self._generator.table.command]
-        command = self._python.command(argv, layout.root)
-        # Python tells an edited module from its bytecode only by its size and its mtime's second.
-        return replace(command, env={**command.env, "PYTHONDONTWRITEBYTECODE": "1"})
-
-    def last_written(self, context: Context) -> Iterable[Path]:
-        """Return the files that its last run wrote, declared or not."""
-        last = context.last_outcome(self)
-        if not last:
-            return ()
-        return last.outputs or ()
+        return self._python.command(argv, layout.root)
 
     def key(self, context: Context) -> Key:
         self._generator.validate()
@@ -111,37 +70,103 @@ class GenerateStep(Step[None]):
         key.add("outputs", shlex.join(outputs), label="the outputs")
         key.add("tensorflow", tensorflow.digest, label="the installed TensorFlow")
         key.add("environment", tensorflow.environment, label="the Python environment")
+        key.add("folder", world.root, label="the project's folder")  # A program may print it.
+        key.add_variables(world.variables(observing.INTERPRETERS_VARIABLES))
         key.add_files(world.files(self._generator.inputs()))
         return key
 
     def run(self, job: Job) -> Outcome[None]:
+        done, reads, undeclared = self._run_command(job)
+        if not self._has_waited and (later := self._unsettled_makers(reads, job)):
+            self._has_waited = True
+            job.note("# It reads what a later generator writes, so that runs first.")
+            for path in undeclared:
+                job.gate.remove(path)
+            for step in later:
+                run_parts(job, [step])
+            return self.run(job)
         declared = [output.path for output in self.outputs]
-        with self._folder.lock:
-            self._make_room(job)
-            before = self._folder.undeclared(job)
-            try:
-                done = job.stream(self.command(job))
-            finally:  # Even a failed command's files are opbuild's to replace.
-                for path in filter(Path.is_file, declared):
-                    job.gate.adopt(path)
-            job.world.invalidate()
-            undeclared = sorted(self._folder.undeclared(job) - before)
-            if failure := self._failure(done, undeclared, job):
-                for path in (*declared, *undeclared):
-                    job.gate.remove(path)
-                raise failure
-        # The store puts back only what is declared.
-        return Outcome(None, outputs=[*declared, *undeclared], reproducible=not undeclared)
+        if failure := self._failure(done, undeclared, job):
+            for path in (*declared, *undeclared):
+                job.gate.remove(path)
+            raise failure
+        for path in declared:
+            if not path.is_relative_to(job.state.folder):
+                job.state.store.note_written(job.world.digest(path))
+        outputs = [*declared, *undeclared]
+        # The store puts back only declared files, and no links.
+        is_storable = not undeclared and not any(map(Path.is_symlink, declared))
+        discovered = self._discovered(reads, outputs, job)
+        return Outcome(None, discovered, outputs=outputs, reproducible=is_storable)
 
-    def _make_room(self, job: Job) -> None:
-        """Remove what the last run wrote, so that an old file cannot pass for a new one."""
-        scope = self._generator.scope
-        scope.layout.generated_dir.mkdir(parents=True, exist_ok=True)
-        for path in self._folder.undeclared(job).intersection(self.last_written(job)):
-            job.gate.remove(path)
-        for output in self.outputs:
-            job.gate.make_room(output)
+    def _run_command(self, job: Job) -> tuple[Completed, Reads | None, list[Path]]:
+        """Return how it ended, what it was seen to read, and its undeclared files."""
+        command = self.command(job)
+        is_python = observing.is_python(self._program(command, job), self._python.executable)
+        left_by_a_kill = self._make_room(job)
+        before = self._folder.undeclared(job)
+        with job.scratch() as scratch:
+            log = scratch / "reads"
+            try:
+                done = job.stream(
+                    observing.observed(command, log if is_python else None, job.world)
+                )
+            finally:  # Even a failed command's files are opbuild's to replace.
+                self._adopt_outputs(job)
+            reads = Reads.from_log(log)
+        for path, backup in left_by_a_kill.items():
+            _settle_backup(backup, path, job)
         job.world.invalidate()
+        return done, reads, sorted(self._folder.undeclared(job) - before)
+
+    def _make_room(self, job: Job) -> dict[Path, Path]:
+        """Remove what the last run wrote, so that an old file cannot pass for a new one.
+
+        Return the backup of each output that a killed run may have left.
+        """
+        self._generator.scope.layout.generated_dir.mkdir(parents=True, exist_ok=True)
+        for path in self._folder.undeclared(job).intersection(last_written(self, job)):
+            job.gate.remove(path)
+        backups = {}
+        for output in self.outputs:
+            if backup := job.gate.make_room(output):
+                backups[output.path] = backup
+            job.gate.expect(output.path)
+        job.world.invalidate()
+        return backups
+
+    def _adopt_outputs(self, job: Job) -> None:
+        for output in self.outputs:
+            if output.path.is_symlink() or output.path.is_file():
+                job.gate.adopt(output.path)
+            elif output.path in job.gate.made:
+                job.gate.forget([output.path])
+
+    def _unsettled_makers(self, reads: Reads | None, job: Job) -> list[Step[Any]]:
+        """Return the generators that have not run yet and whose outputs it read, in order."""
+        read = set(reads.files if reads else ())
+        makers = []
+        for step in self._folder.generators:
+            is_pending = step is not self and step not in job.outcomes
+            if is_pending and any(str(output.path) in read for output in step.outputs):
+                makers.append(step)
+        steps = [node for node in with_needs(makers) if node not in job.outcomes]
+        if self in steps:  # They read each other's outputs.
+            return []
+        return [step for step in steps if isinstance(step, Step)]
+
+    def _discovered(self, reads: Reads | None, outputs: list[Path], job: Job) -> Discovered:
+        subject = f"`{self._generator.table.command[0]}`"
+        if not reads:
+            because = "only a Python script that starts normally can be observed"
+            return Discovered(incomplete=observing.cannot_see(subject, because))
+        own = set(map(str, outputs))
+        reads = replace(reads, files=[name for name in reads.files if name not in own])
+        for path in reads.written:
+            if str(path) not in own and path.is_file():
+                name = job.world.name(path)
+                return Discovered(incomplete=f"runs every time: {name} is not in its `outputs`")
+        return reads.discovered("the script")
 
     def _failure(self, done: Completed, undeclared: list[Path], job: Job) -> Failure | None:
         typed = shlex.join(self._generator.table.command)
@@ -172,3 +197,15 @@ class GenerateStep(Step[None]):
                 'Install it, or make it executable. For a Python script, write ["python", ...].',
             )
         return program
+
+
+def _settle_backup(backup: Path, output: Path, job: Job) -> None:
+    """Remove what a killed run has left, if it is the start of the new output. Else keep it."""
+    if (
+        backup.is_file()
+        and output.is_file()
+        and output.read_bytes().startswith(backup.read_bytes())
+    ):
+        Gate([backup]).remove(backup)
+    else:
+        job.announce(f"Kept {job.world.name(backup)}, which was in the way after a killed run.")

@@ -1,17 +1,20 @@
 """The part of a plan that generates and compiles the sources of ops and helpers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import Any
 
 from opbuild.engine.context import Context
 from opbuild.engine.node import Node
 from opbuild.engine.state import BuildState
-from opbuild.project.generator import Generator, dependencies
+from opbuild.project.generator import Generator, OutputIndex, dependencies, run_order
 from opbuild.project.library import SourcesLibrary
 from opbuild.project.python import TargetPython
 from opbuild.project.sources import SourceSet
 from opbuild.steps.ops.compile_commands import CompileCommandsStep
-from opbuild.steps.ops.generate import GeneratedFolderStep, GenerateStep
+from opbuild.steps.ops.generate import GenerateStep
+from opbuild.steps.ops.generated_folder import GeneratedFolderStep, last_written
 from opbuild.steps.ops.helper import HelperStep
 from opbuild.steps.ops.shims import ShimsStep
 from opbuild.steps.ops.sources import SourcesStep
@@ -29,7 +32,7 @@ class SourcesPlan:
     ) -> None:
         self.tool_steps = tool_steps
         self.shims = ShimsStep(tool_steps)
-        self.generators = _generator_steps(generators, python, tool_steps)
+        self.generators = _generator_steps(generators, python, tool_steps, state)
         self._source_sets = source_sets
         self._state = state
         self.helpers: dict[str, HelperStep] = {}
@@ -67,14 +70,14 @@ class SourcesPlan:
         needed = []
         for step in self.generators:
             written = {output.path for output in step.outputs}
-            written.update(step.last_written(Context(self._state)))
+            written.update(last_written(step, Context(self._state)))
             if written & read or not all(map(world.exists, written)):
                 needed.append(step)
         return needed
 
 
 def _generator_steps(
-    generators: Sequence[Generator], python: TargetPython, tools: ToolsetSteps
+    generators: Sequence[Generator], python: TargetPython, tools: ToolsetSteps, state: BuildState
 ) -> list[GenerateStep]:
     if not generators:
         return []
@@ -83,7 +86,28 @@ def _generator_steps(
     for generator in generators:
         step = GenerateStep(generator, folder, python, tools.tensorflow, tools.nvcc)
         steps[generator.name] = step
-    for name, others in dependencies(generators).items():
+    reads = _reads(generators, steps, state)
+    in_order = [steps[name] for name in run_order(reads)]
+    for name, others in reads.items():
         steps[name].needs += [steps[other] for other in others]
-    folder.generators += steps.values()
-    return folder.generators
+    for earlier, later in pairwise(in_order):  # In turn, so that it is clear who wrote a file.
+        later.follows.append(earlier)
+    folder.generators += in_order
+    return in_order
+
+
+def _reads(
+    generators: Sequence[Generator], steps: Mapping[str, GenerateStep], state: BuildState
+) -> dict[str, list[str]]:
+    """Return, for each generator, the others whose outputs it names or was last seen to read."""
+    named, index = dependencies(generators), OutputIndex(generators)
+    with_seen = {}
+    for name, step in steps.items():
+        record = state.record(step.name)
+        seen = index.makers_of(map(state.world.absolute, record.discovered if record else ()))
+        with_seen[name] = [other for other in dict.fromkeys([*named[name], *seen]) if other != name]
+    try:
+        TopologicalSorter(with_seen).prepare()
+    except CycleError:  # What was seen is out of date.
+        return named
+    return with_seen

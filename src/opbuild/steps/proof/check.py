@@ -25,6 +25,8 @@ from opbuild.steps.proof.runtime import loading_key
 from opbuild.steps.proof.verify import VerifyStep
 from opbuild.tf import calling
 from opbuild.tf.loading import seconds_from
+from opbuild.tools.python import observing
+from opbuild.tools.python.observing import Reads
 
 Checked = dict[str, tuple[str, ...]]
 """For each op, the names of the checks that ran."""
@@ -34,7 +36,6 @@ _DEFAULT_TIMEOUT = 5
 _TIMEOUT_WITH_SANITIZER = 30  # It takes seconds to write a report.
 _PROGRESS = re.compile(r"checked (\d+ / \d+ ops)")
 _GPU_DRIVER = "/dev/nvidiactl"
-_SYSTEM_FOLDERS = (Path("/proc"), Path("/sys"), Path("/dev"))
 
 
 class CheckStep(Step[Checked]):
@@ -72,21 +73,24 @@ class CheckStep(Step[Checked]):
         key.add("examples", self._library.table.examples)
         key.add("timeout", self._timeout(context), label=f"${TIMEOUT_VARIABLE}")
         key.add_variables(world.variables("CUDA_VISIBLE_DEVICES"))
+        if self._gradient or self._examples:
+            key.add_variables(world.variables(f"{observing.INTERPRETERS_VARIABLES}|TF_\\w+"))
         self._runtime.add_sanitizer_to(key, context)
         own = filter(None, [self._binary, self._gradient, self._examples])
         key.add_files(world.files([*own, *verified.load.mapped]))
         return key
 
     def run(self, job: Job) -> Outcome[Checked]:
-        facts = self._call_ops(job)
+        facts, reads = self._call_ops(job)
         job.gate.remove(self._scripts_dir)
         findings = calls.of_users_files(facts, self._library.table, self._library.name)
         for op in facts.ops:
             findings += self._findings_of(op, job)
         checked = {op.name: op.checked for op in facts.ops}
-        return Outcome(checked, Discovered(self._users_own(facts.files_read)), findings)
+        discovered = reads.discovered("the examples or the gradient") if reads else Discovered()
+        return Outcome(checked, discovered, findings)
 
-    def _call_ops(self, job: Job) -> LibraryCheck:
+    def _call_ops(self, job: Job) -> tuple[LibraryCheck, Reads | None]:
         python = self._runtime.python
         ops = [op.name for op in job.result(self._verify).ops]
         processes = min(job.jobs, len(ops)) or 1
@@ -112,15 +116,17 @@ class CheckStep(Step[Checked]):
                 examples=self._examples and str(self._examples),
                 seconds=self._timeout(job),
                 processes=processes,
+                reads_log=str(scratch / "reads"),
             )
             variables = {**python.command(["python"]).env, **command.env}
             command = replace(command, env=variables, jobs="all" if processes > 1 else "one")
             done = job.stream(self._runtime.prepared(command, job), show_progress)
             facts = typed_json.load(LibraryCheck, result)
+            reads = Reads.from_log(scratch / "reads")
         if not facts:
             message = f"The process that checks the ops {describe_exit(done.returncode)}."
             raise Failure.of(Code.CALL_CRASH, message, "", tail(done.output))
-        return facts
+        return facts, reads
 
     def _findings_of(self, op: OpCheck, job: Job) -> list[Finding]:
         table = self._library.table
@@ -149,13 +155,6 @@ class CheckStep(Step[Checked]):
         return replace(
             finding, fix=f"{finding.fix} To see it again: {command}".strip(), script=str(path)
         )
-
-    def _users_own(self, paths: tuple[Path, ...]) -> list[Path]:
-        """Leave out the files that the key holds already, with the Python environment."""
-        python = self._runtime.python.current()
-        others = [*python.site_dirs, python.base_executable.parents[1] / "lib", *_SYSTEM_FOLDERS]
-        own = [path for path in paths if not any(map(path.is_relative_to, others))]
-        return [path for path in own if path.suffix != ".pyc"]
 
     def _timeout(self, context: Context) -> int:
         default = _TIMEOUT_WITH_SANITIZER if self._runtime.sanitizer else _DEFAULT_TIMEOUT

@@ -1,12 +1,11 @@
 """Running the target Python, and no other program, under AddressSanitizer."""
 
-import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine.process import Command
 from opbuild.engine.world import World
-from opbuild.tools.python.interpreter import PROBES
+from opbuild.tools.python import startup
 
 OPTIONS_VARIABLE = "ASAN_OPTIONS"
 _OPTIONS = (
@@ -24,15 +23,13 @@ class Sanitizer:
 
     def applied_to(self, command: Command, reports: Path | None = None) -> Command:
         """Return a command whose Python gets the runtime. Its reports may go to files."""
-        path = command.env.get("PYTHONPATH") or self.world.variable("PYTHONPATH")
         options = [*_OPTIONS, self.world.variable(OPTIONS_VARIABLE)]
         if reports:
             options.append(f'log_path="{reports}"')
         variables = {
-            "PYTHONPATH": os.pathsep.join(filter(None, [str(PROBES / "startup"), path])),
             # Python is C, and the runtime must find C++'s exceptions when it starts.
             "OPBUILD_PRELOAD": f"{self.runtime} libstdc++.so.6",
             "OPBUILD_PRELOAD_INTO": str(self.python),
             OPTIONS_VARIABLE: ":".join(filter(None, options)),
         }
-        return replace(command, env={**command.env, **variables})
+        return startup.with_hook(command, variables, self.world)

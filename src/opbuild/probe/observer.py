@@ -1,0 +1,229 @@
+"""Records what a user's Python code reads: files, folder listings, variables and modules.
+
+Python's audit hooks report most reads, and a few functions are wrapped for the rest. Where the code
+does something that could read unseen, such as starting a program, that is recorded too.
+
+This file imports nothing of the probe, since `startup/sitecustomize.py` runs it by its path.
+"""
+
+import os
+import re
+import sys
+import sysconfig
+from contextlib import contextmanager
+from importlib import machinery
+from types import FrameType
+from typing import Any, Callable, Dict, Iterator, Optional, Sequence, Set, Tuple
+
+_STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
+_PROBE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "")
+_INSTALLED = re.compile(r"/(?:site|dist)-packages/(\w+)")
+_MODULE_ENDINGS = ("", ".py", "/__init__.py", machinery.EXTENSION_SUFFIXES[0])
+# These look at a file without an audit event.
+_UNAUDITED = ("stat", "lstat", "access", "readlink", "open")
+_WRITING_EVENTS = ("os.rename", "os.link", "os.symlink")
+_ESCAPES = dict.fromkeys(
+    ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork", "os.forkpty"),
+    "it starts another program",
+)
+_ESCAPES.update(dict.fromkeys(("socket.connect", "socket.sendto"), "it uses the network"))
+_ESCAPES.update({"ctypes.dlsym": "it calls C code", "sqlite3.connect": "it opens a database"})
+_STANDARD_ESCAPES = {"_dbm": "it opens a database", "_gdbm": "it opens a database"}
+_STANDARD_ESCAPES["_multiprocessing"] = "it starts another program"
+# The compiled code of these packages leaves files to Python's own functions.
+_TRUSTED_PACKAGES = {"google", "markupsafe", "ml_dtypes", "numpy", "optree", "wrapt", "yaml"}
+# The parts of TensorFlow that may open a file themselves: all ops but those that only compute.
+_TENSORFLOWS_FILE_ACCESS = re.compile(
+    r"lib/io/|platform/gfile|checkpoint_reader|/lite/|/saved_model/(loader|load)"
+    r"|/gen_(?!(array|bitwise|control_flow|data_flow|functional|image|linalg|list|logging|manip"
+    r"|math|nn|optional|ragged\w*|random\w*|resource_variable|script|set|sparse|special_math"
+    r"|spectral|state|stateless\w*|string)_ops)\w+_ops"
+)
+
+
+def ignore_bytecode_of_own_modules() -> None:
+    """Compile each module that is not installed from its source.
+
+    Python would trust a .pyc file after an edit that keeps the size and the mtime's second.
+    """
+    loader = machinery.SourceFileLoader
+    from_bytecode = loader.get_code
+
+    def get_code(self: Any, name: str) -> Any:
+        if _INSTALLED.search(self.path) or self.path.startswith((_STANDARD_LIBRARY, _PROBE)):
+            return from_bytecode(self, name)
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+    setattr(loader, "get_code", get_code)  # noqa: B010
+
+
+class Observer:
+    """Appends each new fact to a log at once, so that forks and crashes lose none.
+
+    A fact is a kind, a space and a value, and ends in a null byte.
+    """
+
+    def __init__(self, tensorflow: Optional[str] = None) -> None:
+        """`tensorflow` is the folder of a TensorFlow whose use is followed, with `watching`."""
+        self.is_watching = False
+        self._log = -1
+        self._tensorflow = os.path.join(tensorflow, "") if tensorflow else "\0"
+        self._noted: Set[Tuple[str, str]] = set()
+        self._called: Set[str] = set()
+
+    def install(self, log: str) -> None:
+        self._log = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        self._note("start", "")
+        if not hasattr(sys, "addaudithook"):
+            self._note("unseen", "it runs in a Python older than 3.8")
+            return
+        sys.addaudithook(self._on_event)
+        sys.meta_path.insert(sys.meta_path.index(machinery.PathFinder), self)
+        # Up to Python 3.10, pathlib holds on to these functions once it has been imported.
+        accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)
+        for name in _UNAUDITED:
+            wrapper = _Wrapped(getattr(os, name), self._on_look)
+            if accessor and getattr(accessor, name, None) is getattr(os, name):
+                setattr(accessor, name, wrapper)
+            setattr(os, name, wrapper)
+        variables = _WatchedVariables(os.environb, self._on_variable)
+        for mapping in (os.environ, os.environb):
+            vars(mapping)["_data"] = variables
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Watch one block of a process that has imported TensorFlow, and follow its calls."""
+        self.is_watching = self._log >= 0
+        sys.setprofile(self._on_call if self.is_watching else None)
+        try:
+            yield
+        finally:
+            sys.setprofile(None)
+            self.is_watching = False
+
+    def note_loaded_modules(self) -> None:
+        """Count every module as read, since an import of one that is loaded opens no file."""
+        for module in list(sys.modules.values()):
+            self._note_file(getattr(module, "__dict__", {}).get("__file__"))
+
+    def find_spec(self, name: str, path: Optional[Sequence[str]], target: Any = None) -> None:
+        """Note each place in which an import looks. Finding the module is left to Python."""
+        for folder in (path or sys.path) if self.is_watching else ():
+            for ending in _MODULE_ENDINGS:
+                self._note_file(os.path.join(folder, name.rpartition(".")[2] + ending))
+            spec = machinery.PathFinder.find_spec(name, [folder])
+            if spec and spec.origin:
+                self._note_file(spec.origin)
+                if isinstance(spec.loader, machinery.ExtensionFileLoader):
+                    self._on_compiled_code(name, spec.origin)
+                return
+
+    def _on_event(self, event: str, arguments: Sequence[Any]) -> None:
+        if not self.is_watching:
+            return
+        if event == "open" and arguments[2] & os.O_ACCMODE != os.O_RDONLY:
+            self._note_file(arguments[0], "write")
+        elif event == "open":
+            self._note_file(arguments[0])
+        elif event in ("os.listdir", "os.scandir"):
+            # An import lists a folder only to look for the names that `find_spec` has noted.
+            if not sys._getframe(1).f_code.co_filename.startswith("<frozen importlib"):
+                self._note_file("." if arguments[0] is None else arguments[0], "listing")
+        elif event in _WRITING_EVENTS:
+            self._note_file(arguments[0])
+            self._note_file(arguments[1], "write")
+        elif event in _ESCAPES:
+            self._note("unseen", _ESCAPES[event])
+
+    def _on_look(self, path: Any = None, *_: Any, dir_fd: Optional[int] = None, **__: Any) -> None:
+        if self.is_watching and dir_fd is not None:
+            self._note("unseen", "it names a file from an open folder")
+        elif self.is_watching:
+            self._note_file(path)
+
+    def _on_variable(self, name: Optional[bytes]) -> None:
+        if self.is_watching and name is None:
+            self._note("unseen", "it reads the whole environment")
+        elif self.is_watching and name:
+            self._note("variable", os.fsdecode(name))
+
+    def _on_call(self, frame: FrameType, event: str, argument: Any) -> None:
+        file = frame.f_code.co_filename
+        if file in self._called:
+            return
+        self._called.add(file)
+        package = _INSTALLED.search(file)
+        if file.startswith(self._tensorflow):
+            if _TENSORFLOWS_FILE_ACCESS.search(file):
+                self._note("unseen", "it may read files through TensorFlow")
+        elif package:
+            for name, module in list(sys.modules.items()):
+                origin = getattr(module, "__dict__", {}).get("__file__")
+                if name.partition(".")[0] == package.group(1) and str(origin).endswith(".so"):
+                    self._on_compiled_code(name, str(origin))
+
+    def _on_compiled_code(self, module: str, file: str) -> None:
+        package = module.partition(".")[0]
+        if module in _STANDARD_ESCAPES:
+            self._note("unseen", _STANDARD_ESCAPES[module])
+        elif package not in _TRUSTED_PACKAGES and not self._is_in_the_key(file):
+            self._note("unseen", "it uses %s, which is compiled code" % package)
+
+    def _note_file(self, path: Any, kind: str = "file") -> None:
+        if not isinstance(path, (str, bytes, os.PathLike)):  # A descriptor was noted when opened.
+            return
+        # Not `abspath`, which would take "link/.." for the folder that holds the link.
+        file = os.path.join(os.getcwd(), os.fsdecode(path))
+        if "\0" in file or "/__pycache__/" in file or self._is_in_the_key(file):
+            return
+        if file.startswith(("/dev/", "/proc/", "/sys/")):
+            if not file.startswith(("/dev/null", "/dev/std", "/proc/self/")):
+                self._note("unseen", "it reads %s" % file)
+            return
+        self._note(kind, file)
+
+    def _is_in_the_key(self, file: str) -> bool:
+        """Return whether a file is part of Python, of opbuild, or of the followed TensorFlow."""
+        if file.startswith((self._tensorflow, _PROBE)):
+            return True
+        return file.startswith(_STANDARD_LIBRARY) and not _INSTALLED.search(file)
+
+    def _note(self, kind: str, value: str) -> None:
+        if (kind, value) not in self._noted:
+            self._noted.add((kind, value))
+            os.write(self._log, os.fsencode("%s %s\0" % (kind, value)))
+
+
+class _Wrapped:
+    """A function of `os` that reports its calls. For `os.supports_*` it equals the original."""
+
+    def __init__(self, function: Callable[..., Any], report: Callable[..., None]) -> None:
+        self.__name__ = function.__name__
+        self._function = function
+        self._report = report
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        self._report(*arguments, **keywords)
+        return self._function(*arguments, **keywords)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._function
+
+    def __hash__(self) -> int:
+        return hash(self._function)
+
+
+class _WatchedVariables(Dict[bytes, bytes]):
+    """The dictionary behind `os.environ`. It reports each name that is read, or None for all."""
+
+    def __init__(self, variables: Any, report: Callable[[Optional[bytes]], None]) -> None:
+        super().__init__(variables)
+        self._report = report
+
+    def __getitem__(self, name: bytes) -> bytes:
+        self._report(name)
+        return super().__getitem__(name)
+
+    def __iter__(self) -> Iterator[bytes]:
+        self._report(None)
+        return super().__iter__()

@@ -1,0 +1,80 @@
+"""What a user's Python program has read, from the log that `probe/observer.py` writes."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from opbuild.engine import files
+from opbuild.engine.node import Discovered
+from opbuild.engine.process import Command
+from opbuild.engine.world import World
+from opbuild.tools.python import startup
+
+INTERPRETERS_VARIABLES = r"PYTHON(?!DONTWRITEBYTECODE|UNBUFFERED)\w+|LANG|LC_\w+|TZ"
+"""A pattern for the variables that Python reads before any observer can see that."""
+
+
+@dataclass(frozen=True)
+class Reads:
+    files: list[str]
+    """Absolute paths, present or not. One that ends in a slash stands for a folder's listing."""
+    variables: list[str]
+    written: list[Path]
+    unseen: str | None
+    """Why the program may have read more, as a clause."""
+
+    @classmethod
+    def from_log(cls, log: Path) -> "Reads | None":
+        """Return None if no observer ran."""
+        facts = defaultdict(list)
+        for fact in files.read_text(log).split("\0")[:-1]:
+            kind, _, value = fact.partition(" ")
+            facts[kind].append(value)
+        if not facts["start"]:
+            return None
+        written = list(map(_tidy, facts["write"]))
+        read = {*map(_tidy, facts["file"]), *(f"{_tidy(name)}/" for name in facts["listing"])}
+        return cls(
+            files=sorted(read.difference(written)),
+            variables=sorted(set(facts["variable"])),
+            written=list(map(Path, written)),
+            unseen=next(iter(facts["unseen"]), None),
+        )
+
+    def discovered(self, subject: str) -> Discovered:
+        """Return these reads as a step's inputs. `subject` names the program for the user."""
+        incomplete = self.unseen and cannot_see(subject, self.unseen)
+        return Discovered(self.files, variables=self.variables, incomplete=incomplete)
+
+
+def cannot_see(subject: str, because: str) -> str:
+    """Return why a step runs every time."""
+    return f"runs every time: opbuild cannot see all that {subject} reads, since {because}"
+
+
+def is_python(program: Path, target: Path) -> bool:
+    """Return whether running a program is running the target Python, and nothing else."""
+    if program == target:
+        return True
+    with program.open("rb") as stream:
+        first_line = stream.readline(1000).strip()
+    # The target's folder comes first on PATH.
+    return bool(
+        re.fullmatch(rb"#! ?(/usr/bin/env python3?|%s)" % re.escape(bytes(target)), first_line)
+    )
+
+
+def observed(command: Command, log: Path | None, world: World) -> Command:
+    """Return a command whose Pythons trust no stale bytecode. The first writes a log, if given."""
+    variables = {"OPBUILD_OBSERVE": str(log or ""), "PYTHONDONTWRITEBYTECODE": "1"}
+    return startup.with_hook(command, variables, world)
+
+
+def _tidy(path: str) -> str:
+    """Take "." and ".." out of a path, unless a link would make that another path."""
+    tidy = os.path.normpath(path)
+    if ".." in path and os.path.realpath(tidy) != os.path.realpath(path):
+        return path
+    return tidy
