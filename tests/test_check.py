@@ -19,6 +19,7 @@ import scale
 def _gradient(op, upstream):
     return scale.scale(upstream)
 """
+CHECKED = "ops.Scale.check=true"
 COUNTS_CALLS = "int val() { static int calls; return ++calls; }"
 SLOPE = """
 import tensorflow as tf
@@ -70,6 +71,49 @@ def test_an_edit_to_a_file_that_the_gradient_imports_runs_it_again(project):
     project.opbuild("check")
     project.write("factor.py", "FACTOR = 2.5")
     assert project.opbuild("check", status=3).codes() == ["gradient-wrong"]
+
+
+def test_what_a_gradient_imports_or_reads_in_its_function_is_an_input(project):
+    body = "import lazy; return lazy.factor() * upstream"
+    project.edit("scale_gradient.py", "return scale.scale(upstream)", body)
+    read = "float(open(os.path.dirname(__file__) + '/factor.txt').read())"
+    code = f"import os\ndef factor():\n    return {read} * float(os.getenv('MORE', 1))\n"
+    project.write_all({"site/lazy.py": code, "site/factor.txt": "2"})
+    project.env["PYTHONPATH"] = str(project.root / "site")
+    project.opbuild("check")
+    assert project.opbuild("check").states["check:Scale"] == "fresh"
+    assert project.opbuild("check", status=3, env={"MORE": "3"}).codes() == ["gradient-wrong"]
+    project.write("site/factor.txt", "3")
+    assert project.opbuild("check", status=3).codes() == ["gradient-wrong"]
+
+
+@pytest.mark.parametrize(
+    ("read", "is_seen"),
+    [
+        ("[open(name).read() for name in glob.glob('cases/*.txt')]", True),
+        ("[tf.io.read_file(name).numpy() for name in ('cases/a.txt', 'b.txt')]", False),
+        pytest.param("[tf.io.gfile.GFile('b.txt').read()]", False, marks=pytest.mark.full),
+        pytest.param("[*tf.data.TextLineDataset('b.txt')]", False, marks=pytest.mark.full),
+    ],
+)
+def test_a_change_to_what_examples_read_is_not_missed(project, read, is_seen):
+    code = f"import glob, tensorflow as tf\ndef examples():\n    texts = {read}\n"
+    code += "    return {'Scale': [{'x': float(text)} for text in texts]}\n"
+    project.write_all({"examples.py": code, "cases/a.txt": "1", "b.txt": "1"})
+    add_keys(project, 'examples = "examples.py"')
+    project.opbuild("check")
+    assert ("runs every time" in project.opbuild("status", "--set", CHECKED).stderr) != is_seen
+    project.write("cases/new.txt" if is_seen else "b.txt", "no number")
+    assert "no number" in project.opbuild("check", status=2).stderr
+
+
+@pytest.mark.full
+def test_it_works_in_a_folder_with_a_colon_in_its_name(tmp_path):
+    project = Project(tmp_path, "a:b")
+    prebuilt.declare(project, keys='gradient = "g.py"\ntest = ["python", "-c", "import scale"]\n')
+    project.write("g.py", GRADIENT)
+    result = project.opbuild("all", "--set", CHECKED)
+    assert "gradient" in corpus.checked_by_op(result)["Scale"]
 
 
 def test_check_ignore_silences_one_kind_for_one_op(project):

@@ -1,7 +1,15 @@
 """[generate.NAME]: a cached command that runs before the compiles."""
 
+import cProfile
+import pstats
+import subprocess
+import sys
+import tracemalloc
+
 import pytest
 
+from opbuild.engine.process import Command
+from opbuild.engine.runner import Runner
 from opbuild.model.errors import Failure
 from support import prebuilt, toolbox
 from support.tiny_project import TinyProject
@@ -20,6 +28,11 @@ sources = ["lib.cc"]
 sources = ["other.cc"]
 """
 SCRIPT = 'echo "#define MARK \\"<value=$(cat data/*.txt | tr -d " \\n")>\\"" > "$1"\n'
+FIRST = """
+[generate.first]
+command = ["cp", "in", "{generated}/first.txt"]
+outputs = ["{generated}/first.txt"]
+"""
 
 
 @pytest.fixture
@@ -39,7 +52,7 @@ def tiny(tmp_path):
 
 def test_an_edit_rebuilds_what_depends_on_it_and_nothing_else(tiny):
     tiny.build()
-    assert tiny.build().did_nothing
+    assert tiny.build().ran == ["generate:table"]
     tiny.write("data/b.txt", "2")
     states = tiny.build(dry_run=True).states
     assert (states["op:Lib"], states["op:Other"]) == ("stale", "fresh")
@@ -61,11 +74,19 @@ def test_an_op_that_begins_to_include_an_output_gets_the_new_one(tiny):
     assert b"<value=7>" in (tiny.root / "build/Other.so").read_bytes()
 
 
-def test_a_fresh_checkout_restores_the_outputs(tiny):
+def test_a_program_that_cannot_be_observed_runs_every_time_and_compiles_nothing(tiny):
+    tiny.write("gen.sh", SCRIPT.replace("data/*.txt", "data/.hidden").replace("=$(", "=$MORE$("))
+    tiny.write("data/.hidden", "1")
     tiny.build()
+    status = tiny.build(dry_run=True).report
+    (step,) = (step for step in status.steps if step.name == "generate:table")
+    assert (step.state, "cannot see all that `sh` reads" in step.reason) == ("fresh", True)
     tiny.forget()
     build = tiny.build()
-    assert (build.states["generate:table"], build.calls) == ("restored", [])
+    assert (build.states["generate:table"], build.calls) == ("ran", [])
+    tiny.env["MORE"] = "7"
+    tiny.build()
+    assert tiny.marks() == {"value": "71"}
 
 
 def test_generators_run_in_the_order_of_their_files_and_may_write_sources(tiny):
@@ -110,7 +131,7 @@ def test_an_undeclared_file_lasts_only_while_its_generator_writes_it(tiny):
     tiny.write("gen.sh", f'{SCRIPT}touch "$(dirname "$1")/extra.h"')
     tiny.write("other.cc", '#include "extra.h"')
     tiny.build()
-    assert tiny.build().did_nothing
+    assert tiny.build().calls == []
     tiny.forget()
     tiny.build()
     tiny.write("gen.sh", SCRIPT)
@@ -233,3 +254,71 @@ def test_an_output_among_the_users_files_is_known_without_the_state_folder(tiny)
     tiny.write("data/a.txt", "2")
     tiny.build()
     assert tiny.marks() == {"value": "2"}
+
+
+@pytest.mark.parametrize("folder", ["ops [v2]", "ops*?"])
+def test_the_order_holds_in_a_folder_whose_name_looks_like_a_pattern(tmp_path, folder):
+    tiny = TinyProject(tmp_path, folder)
+    tiny.write("opbuild.toml", CONFIG.replace("data/*.txt", "{generated}/*.txt") + FIRST)
+    tiny.write("gen.sh", SCRIPT.replace("data/", ".opbuild/generated/"))
+    tiny.write_all({"lib.cc": '#include "table.h"\nchar mark[] = MARK;', "other.cc": "", "in": "5"})
+    tiny.build()
+    assert tiny.marks() == {"value": "5"}
+
+
+def test_a_generator_may_make_a_link_among_the_users_files(tiny):
+    tiny.write("opbuild.toml", CONFIG.replace("{generated}/", ""))
+    tiny.write("gen.sh", 'ln -s "$(cat data/a.txt).h" "$1"')
+    for value in "12":
+        tiny.write_all({f"{value}.h": f'#define MARK "<value={value}>"', "data/a.txt": value})
+        tiny.build()
+        assert tiny.marks() == {"value": value}
+    tiny.link("table.h", "1.h")
+    tiny.link("table.h", "lib.cc")
+    assert [error.code for error in tiny.attempt().errors] == ["file-in-the-way"]
+
+
+@pytest.mark.parametrize("left", [None, "// The user's."])
+def test_a_kill_while_it_writes_among_the_users_files_stops_no_later_run(tiny, left):
+    tiny.write("opbuild.toml", CONFIG.replace("{generated}/", ""))
+    tiny.write("gen.sh", 'printf "#define" > "$1"; kill -KILL $PPID')
+    build = "import pathlib; from support import tiny; tiny.build(pathlib.Path.cwd())"
+    env = tiny.env | {"PYTHONPATH": str(toolbox.REPOSITORY / "tests")}
+    assert subprocess.run([sys.executable, "-c", build], cwd=tiny.root, env=env).returncode == -9
+    if left:
+        tiny.write("table.h", left)
+    tiny.write("gen.sh", SCRIPT)
+
+    tiny.build()
+
+    assert tiny.marks() == {"value": "1"}
+    assert [path.read_text() for path in tiny.root.glob("table.h.*")] == [left] * bool(left)
+
+
+@pytest.mark.parametrize("printed", ["yes 'a line of text'", "tr '\\0' x < /dev/zero"])
+def test_memory_stays_bounded_whatever_is_printed(printed):
+    tracemalloc.start()
+    try:
+        command = Command(["sh", "-c", f"echo first; {printed} | head -c 100000000; echo last"])
+        output = Runner().run(command, on_output=lambda lines: None).output
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (output[:5], output[-4:], peak < 40 << 20) == ("first", "last", True)
+
+
+def test_the_work_of_status_is_linear_in_the_number_of_generators(tmp_path):
+    def function_calls(count):
+        tiny = TinyProject(tmp_path, str(count))
+        table = '[generate.g{0}]\ncommand = ["cp", "{0}.txt", "{1}"]\ninputs = ["*.in"]\n'
+        table += 'outputs = ["{1}"]\n'
+        tables = [table.format(number, f"{{generated}}/{number}.h") for number in range(count)]
+        tiny.write_all({"opbuild.toml": "".join(tables), "a.in": ""})
+        tiny.write_all({f"{number}.txt": "" for number in range(count)})
+        tiny.build()
+        with cProfile.Profile() as profile:
+            tiny.build(dry_run=True)
+        return pstats.Stats(profile).total_calls
+
+    function_calls(1)  # The first run also imports and compiles patterns.
+    assert function_calls(80) < 9 * function_calls(10)
