@@ -22,7 +22,8 @@ from opbuild.project.sources import SourceSet
 from opbuild.steps.ops import advice, precompiled
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.precompiled import Precompiled
-from opbuild.tools.cxx import compiler, includes
+from opbuild.tools.cxx import compiler, flags, includes
+from opbuild.tools.cxx.probes import Probes
 
 _READS_THE_CLOCK = re.compile(r"\b__(DATE|TIME|TIMESTAMP)__\b")
 _COVERAGE_SUFFIXES = (".gcno", ".gcda")
@@ -86,7 +87,9 @@ class Compile(Step[Compiled]):
         used = [path for path in used if not path.startswith(f"{layout.pch_dir}/")]
         own = [path for path in used if not path.startswith(tools.foreign_prefixes)]
         texts = {path: files.read_text(Path(path)) for path in own}
-        inputs = {*used, *includes.missed(used, texts, self._recipe.search_path(), layout.root)}
+        probes = Probes.of(texts.values(), list(flags.flatten(self._recipe.all_flags, tools.world)))
+        search_path = self._recipe.search_path()
+        inputs = {*used, *includes.missed(used, texts, probes, search_path, layout.root)}
         is_exact = True
         if header:
             inputs.update(header.inputs)
@@ -103,7 +106,7 @@ class Compile(Step[Compiled]):
         reads_the_clock = any(map(_READS_THE_CLOCK.search, texts.values()))
         return Outcome(
             Compiled(hidden, is_exact),
-            Discovered(discovered),
+            Discovered(discovered, incomplete=probes.reason_to_rerun),
             warnings,
             untrusted_reason=untrusted_reason,
             reproducible=is_exact and is_portable and not reads_the_clock,
@@ -124,19 +127,20 @@ def sum_of_parts(
     """Return one outcome with all that the parts have read and found."""
     read: dict[str | Path, None] = {}
     findings: list[Finding] = []
-    untrusted_reason = None
+    untrusted_reason = incomplete = None
     for part in (*compiles, *others):
         outcome = job.outcomes[part]
         read.update(dict.fromkeys(outcome.discovered.files))
         findings += outcome.findings
         untrusted_reason = untrusted_reason or outcome.untrusted_reason
+        incomplete = incomplete or outcome.discovered.incomplete
     compiled = [job.result(part) for part in compiles]
     remark = ""
     if hidden := sum(result.foreign_warnings for result in compiled):
         remark = f"{hidden} warnings from TensorFlow's headers not shown"
     return Outcome(
         all(result.is_exact for result in compiled),
-        Discovered(list(read)),
+        Discovered(list(read), incomplete=incomplete),
         findings,
         remark=remark,
         untrusted_reason=untrusted_reason,

@@ -18,6 +18,7 @@ from opbuild.engine.process import Command
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.tools.cxx import compiler, includes
+from opbuild.tools.cxx.probes import Probes
 
 NO_TIMESTAMP = ("-Xclang", "-fno-pch-timestamp")
 """Without these flags, clang refuses a header one of whose inputs has been touched."""
@@ -127,7 +128,7 @@ class PchStep(Step[str | None]):
             return Outcome("its leading headers do not compile by themselves")
 
         used = [includes.absolute(name, setup.cwd) for name in request.headers_read()]
-        inputs = {*used, *includes.missed(used, {}, setup.search_path, setup.cwd)}
+        inputs = {*used, *includes.missed(used, {}, Probes(), setup.search_path, setup.cwd)}
         in_the_key = (*setup.keyed_prefixes, f"{request.folder}/")
         discovered = Discovered(sorted(path for path in inputs if not path.startswith(in_the_key)))
         outputs = [request.header, request.text_only, request.binary, request.depfile]

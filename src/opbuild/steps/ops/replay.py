@@ -36,7 +36,7 @@ from opbuild.steps.toolchain.compiler import Identified
 from opbuild.tools.bazel import execroot
 from opbuild.tools.bazel.actions import WORKING_FOLDER, Action
 from opbuild.tools.bazel.events import FailedAction
-from opbuild.tools.cxx import includes, preamble
+from opbuild.tools.cxx import includes, preamble, probes
 from opbuild.tools.cxx.compiler import Driver
 
 _FLAGS_WITH_A_FILE = ("-c", "-o", "-MF")
@@ -99,7 +99,7 @@ class Replay:
     def _require_known_reads(self, name: str, world: World, *, is_edited: bool) -> None:
         """Raise for a read that no depfile would show, or that would waste the compile."""
         text = world.text(self.library.workspace / name)
-        if includes.has_unlisted_reads(text):
+        if probes.has_any(text):
             raise NotReplayableError(f"{name} looks for files that a sandbox might hide")
         if not is_edited:
             return

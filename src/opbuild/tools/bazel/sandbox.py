@@ -7,7 +7,7 @@ from pathlib import Path
 
 from opbuild.engine.world import World
 from opbuild.tools.bazel.actions import Action
-from opbuild.tools.cxx import includes
+from opbuild.tools.cxx import includes, probes
 
 
 def hidden_file(action: Action, read: Sequence[str], execroot: Path, world: World) -> str | None:
@@ -33,9 +33,9 @@ def _named(action: Action) -> Iterator[str]:
 def _probed(action: Action, read: Sequence[str], execroot: Path, world: World) -> Iterator[str]:
     """Yield each place in the execution root where a header's `__has_include` may look."""
     search_path = includes.search_path(action.arguments, (), execroot, world)
-    for header in read:
-        if header.startswith("/"):
-            continue
-        for name in includes.probed(world.text(execroot / header)):
-            for folder in [str((execroot / header).parent), *search_path]:
-                yield f"{folder}/{name}".removeprefix(f"{execroot}/")
+    headers = [execroot / name for name in read if not name.startswith("/")]
+    texts = {header: world.text(header) for header in headers}
+    folders = [str(header.parent) for header, text in texts.items() if probes.has_any(text)]
+    for name in probes.Probes.of(texts.values(), action.arguments).probed:
+        for folder in [*folders, *search_path]:
+            yield f"{folder}/{name}".removeprefix(f"{execroot}/")

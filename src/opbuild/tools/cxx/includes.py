@@ -11,13 +11,12 @@ from pathlib import Path
 
 from opbuild.engine.world import World
 from opbuild.tools.cxx import flags, sourcefile
+from opbuild.tools.cxx.probes import Probes
 
-_FOLDER_FLAGS = ("-iquote", "-I", "-isystem", "-idirafter")
+FOLDER_FLAGS = ("-iquote", "-I", "-isystem", "-idirafter")
 _SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
 _PLAIN_PATH = re.compile(r"(/[^/.][^/]*)+")
-_PROBED = re.compile(r'__has_include(?:_next)?\s*\(\s*["<]([^">\n]+)')
 _BY_MACRO = re.compile(r"^\s*#\s*include\s+\w", re.MULTILINE)
-_EMBEDDED = re.compile(r'\.(?:incbin|include)\s+\\?"([^"\\\n]+)')
 
 
 def absolute(name: str | Path, root: Path) -> str:
@@ -38,25 +37,15 @@ def search_path(
     compile_flags: Sequence[str], built_in: Iterable[Path], cwd: Path, world: World
 ) -> list[str]:
     """Return where headers are looked for, in order, including folders that do not exist yet."""
-    folders = flags.values(list(flags.flatten(compile_flags, world)), *_FOLDER_FLAGS)
+    folders = flags.values(list(flags.flatten(compile_flags, world)), *FOLDER_FLAGS)
     for name in _SEARCH_VARIABLES:
         folders += filter(None, (world.variable(name) or "").split(":"))
     folders += map(str, built_in)
     return list(dict.fromkeys(absolute(folder, cwd) for folder in folders))
 
 
-def has_unlisted_reads(text: str) -> bool:
-    """Return whether a source probes for a file, or embeds one. No depfile lists either."""
-    return "__has_include" in text or bool(_EMBEDDED.search(text))
-
-
-def probed(text: str) -> list[str]:
-    """Return the names of which a source asks `__has_include`."""
-    return _PROBED.findall(text)
-
-
 def missed(
-    used: Sequence[str], own: Mapping[str, str], search: Sequence[str], cwd: Path
+    used: Sequence[str], own: Mapping[str, str], probes: Probes, search: Sequence[str], cwd: Path
 ) -> set[str]:
     """Return paths that are in no depfile, and would change the compile by appearing or changing.
 
@@ -79,9 +68,44 @@ def missed(
         add([here], [include.name for include in sourcefile.includes(text) if include.is_quoted])
         if _BY_MACRO.search(text):  # It may have named any of them.
             add([here], own_names)
-        add([here, *search], probed(text))
-        add([str(cwd), *search], _EMBEDDED.findall(text))
+        add([here], probes.probed)
+    add(search, probes.probed)
+    add([str(cwd), *search], probes.embedded)
     return set(_shortest_absent(tried))
+
+
+def reachable(
+    sources: Iterable[Path], search: Sequence[Path], compile_flags: Sequence[str], world: World
+) -> tuple[set[Path], set[Path]]:
+    """Return, without compiling, the files that sources read, and those that they only probe for.
+
+    Paths keep their `..`. A header that is not beside its includer or in `search` is left out.
+    """
+    texts: dict[Path, str] = {}
+    read, optional = set(), set()
+
+    def find(name: str, folders: Iterable[Path]) -> list[Path]:
+        return [folder / name for folder in folders if world.is_file(folder / name)][:1]
+
+    pending = list(sources)
+    while pending:
+        while pending:
+            path = pending.pop()
+            read.add(path)
+            if world.resolve(path) not in texts:
+                text = texts[world.resolve(path)] = sourcefile.without_comments(world.text(path))
+                for include in sourcefile.includes(text):
+                    beside = [path.parent] if include.is_quoted else []
+                    pending += find(include.name, [*beside, *search])
+        probes = Probes.of(texts.values(), compile_flags)
+        for folder in {path.parent for path in read}:
+            for name in probes.included_by_macro:
+                pending += set(find(name, [folder, *search])) - read
+            for name in probes.probed:
+                optional.update(find(name, [folder, *search]))
+    for name in Probes.of(texts.values(), compile_flags).embedded:
+        read.update(find(name, [world.root, *search]))
+    return read - optional, optional
 
 
 def _shortest_absent(tried: Iterable[tuple[str, str]]) -> Iterator[str]:
