@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -104,3 +105,15 @@ def test_in_a_tree_it_finds_the_ops_and_their_rules(project):
         "tensorflow": {"source": "."},
         "ops": {"ZeroOut": {"target": f"//{USER_OPS}/zero:z.so", "provides": ["ZeroOut"]}},
     }
+
+
+def test_a_named_pipe_is_not_read(project):
+    project.write("op.cc", 'REGISTER_OP("Warp");\n')
+    for name in ("pipe.cc", "pipe.h", "BUILD", "setup.py", "CMakeLists.txt", "Makefile"):
+        os.mkfifo(project.root / name)
+    with project.start("init", "--python", sys.executable) as process:
+        try:
+            process.communicate(timeout=30)
+        finally:
+            process.kill()
+    assert config(project)["ops"]["Warp"]["sources"] == ["op.cc"]

@@ -2,14 +2,17 @@
 
 import json
 import os
+import stat
 import zlib
 from pathlib import Path
 from typing import Any
 
 
 def read_text(path: Path) -> str:
-    """Return a file's text, or nothing where there is no such file."""
+    """Return a file's text, or nothing where there is no such file. A named pipe is none."""
     try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            return ""
         return os.fsdecode(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return ""

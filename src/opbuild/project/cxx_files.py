@@ -149,7 +149,9 @@ class CxxFiles:
             # Links are not walked: they lead to Bazel's outputs, or to data sets.
             links = [name for name in subfolders if (here / name).is_symlink()]
             self._linked_folders += [prefix + name for name in links if "bazel-" not in name]
-            yield from (prefix + name for name in sorted(filter(_is_visible, names)))
+            visible = sorted(filter(_is_visible, names))
+            # Reading a named pipe or a device may never end.
+            yield from (prefix + name for name in visible if (here / name).is_file())
 
 
 def _is_foreign(folder: Path, entries: set[str]) -> bool:
