@@ -12,7 +12,7 @@ from support import needs
 from support.toolbox import call
 
 VERSION = "2.22.0"
-_TENSORFLOW = {
+TENSORFLOW_FILES = {
     "tensorflow/__init__.py": "",
     "tensorflow/python/__init__.py": "",
     "tensorflow/python/framework/__init__.py": "",
@@ -74,7 +74,7 @@ class SmallRelease:
             write_wheel(wheelhouse, name, "9")
         requires = ["numpy~=1.19.2", "termcolor", 'nvidia-cudnn-cu12; extra == "and-cuda"']
         requires += more_requirements
-        files = _TENSORFLOW | {"tensorflow/__init__.py": code}
+        files = TENSORFLOW_FILES | {"tensorflow/__init__.py": code}
         wheel = write_wheel(wheelhouse, "tensorflow_cpu", VERSION, files, requires)
         (folder / "include").mkdir(parents=True)
         (folder / "include/empty.h").touch()

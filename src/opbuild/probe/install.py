@@ -29,6 +29,8 @@ def describe(save: Save, full_import: bool) -> None:
     from tensorflow.python.platform import sysconfig
 
     build = sysconfig.get_build_info()
+    if build.get("is_cuda_build"):
+        build = {**cuda_config(sysconfig.get_include()), **{k: v for k, v in build.items() if v}}
     commit = re.search(r"-g([0-9a-f]{7,})", str(versions.GIT_VERSION))
     save(
         {
@@ -44,6 +46,22 @@ def describe(save: Save, full_import: bool) -> None:
             "commit": commit.group(1) if commit else None,
         }
     )
+
+
+def cuda_config(include_dir: str) -> Dict[str, Any]:
+    """Return what a wheel's cuda_config.h says. From 2.22 the build info leaves that out."""
+    path = os.path.join(include_dir, "third_party/gpus/cuda/cuda_config.h")
+    if not os.path.isfile(path):
+        return {}
+    with open(path) as header:
+        macros = dict(re.findall(r"#define[ \t]+(\w+)[ \t]+(.*)", header.read()))
+    numbers = re.findall(r"\d+", macros.get("TF_CUDA_COMPUTE_CAPABILITIES", ""))
+    # As in TensorFlow's own wheels, only the newest gets PTX, which serves later GPUs.
+    capabilities = ["sm_" + each for each in numbers[:-1]] + [
+        "compute_" + each for each in numbers[-1:]
+    ]
+    version = macros.get("TF_CUDA_VERSION", "").strip('" ')
+    return {"cuda_version": version or None, "cuda_compute_capabilities": capabilities}
 
 
 def register_empty_package(name: str, folder: str) -> None:

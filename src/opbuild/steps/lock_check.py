@@ -22,7 +22,7 @@ from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallStep
 from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.tool import Tool
-from opbuild.tf import configure
+from opbuild.tf import configure, versions
 from opbuild.tf.tree import SourceTree
 from opbuild.tools import git
 
@@ -157,8 +157,17 @@ def _compare(lockable: Lockable, context: Context) -> Outcome[None]:
         name = BazelCompilerStep.lock_name
         tools = {key: value for key, value in lock.tools.items() if not key.startswith(name)}
         lock = lock.model_copy(update={"tools": tools})
+    if lock and lock.tensorflow and now.tensorflow and _may_lack_cuda(lock.tensorflow):
+        known = {key: value for key, value in now.tensorflow.items() if key != "cuda"}
+        now = now.model_copy(update={"tensorflow": known})
     findings = drift.against_lock(lock, now, needed)
     return Outcome(None, findings=list(findings))
+
+
+def _may_lack_cuda(locked: Mapping[str, str]) -> bool:
+    """Return whether a lock pins a wheel whose CUDA version earlier releases could not read."""
+    is_recent = versions.release(locked.get("version", "0")) >= (2, 22)
+    return is_recent and locked.get("distribution") == "tensorflow" and "cuda" not in locked
 
 
 def _without_later_additions(now: Lock, lock: Lock) -> Lock:
