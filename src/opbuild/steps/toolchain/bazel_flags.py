@@ -92,6 +92,9 @@ class BuildFlags:
             words.append(f"--action_env=OPBUILD_TOOLCHAIN={compiler.digest}")
             if launcher.major(context.result(self.bazel_step).version) >= 4:
                 words.append(f"--host_action_env=OPBUILD_TOOLCHAIN={compiler.digest}")
+        if tensorflow and not self.is_tree:  # Bazel would not notice another at the same path.
+            digest = self.setup.python.package_digest(tensorflow.folder)
+            words.append(f"--action_env=OPBUILD_TENSORFLOW={digest}")
         abi = self.setup.config.build.cxx11_abi
         if abi is None and tensorflow and not self.is_tree:
             abi = tensorflow.cxx11_abi
