@@ -21,12 +21,12 @@ def tiny(tmp_path):
 
 
 def install_dep(project, value=1):
-    prefix = project.root.parent / "a prefix"
+    prefix = project.root.parent / "a préfix"
     if not prefix.exists():
-        project.write("../a prefix/include/dep.h", "int dep(void);")
-        project.write("../a prefix/lib/dep.c", "int dep(void) { return 6; }")
+        project.write("../a préfix/include/dep.h", "int dep(void);")
+        project.write("../a préfix/lib/dep.c", "int dep(void) { return 6; }")
         toolbox.call("gcc", "-shared", "-fPIC", "dep.c", "-o", "libdep.so", cwd=prefix / "lib")
-    project.write("../a prefix/pc/dep.pc", PC_FILE.format(prefix=prefix, value=value))
+    project.write("../a préfix/pc/dep.pc", PC_FILE.format(prefix=prefix, value=value))
     project.env["PKG_CONFIG"] = str(toolbox.pkg_config())
     return str(prefix / "pc")
 
