@@ -267,6 +267,9 @@ class DistTable(Table):
     backend: Backend = _key(
         "setuptools.build_meta", "What to wrap, where `build-backend` is `opbuild.backend`."
     )
+    include: list[Text] = _key(
+        [], "Files, folders or globs to ship, though git ignores them or they lie outside."
+    )
 
 
 class Config(Table):

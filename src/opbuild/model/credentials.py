@@ -120,6 +120,12 @@ def holds_credential(text: str) -> bool:
     return redact(text) != text
 
 
+def is_in_settings(text: str) -> bool:
+    """Return whether a file of settings, such as TOML or a bazelrc, holds a credential."""
+    text = re.sub(r"ssh://[\w.-]+@", "ssh://", text)  # A user's name alone, as a rule `git`.
+    return holds_credential(text) or holds_credential(re.sub(r"\b ?= ?", "=", text))
+
+
 def redact(text: str) -> str:
     """Return the text with its credentials masked.
 

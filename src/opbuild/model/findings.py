@@ -41,6 +41,7 @@ class Code(str, Enum):
     MEMORY_ERROR = "memory-error"
     NO_OPS = "no-ops"
     NOT_A_LIBRARY = "not-a-library"
+    NOT_SHIPPED = "not-shipped"
     OP_DUPLICATE = "op-duplicate"
     OP_INVALID = "op-invalid"
     OP_MISSING = "op-missing"
@@ -91,6 +92,7 @@ _EXIT_STATUS = {
     Code.CONFIG_INVALID: 2,
     Code.FILE_IN_THE_WAY: 2,
     Code.LOCK_DRIFT: 2,
+    Code.NOT_SHIPPED: 2,
     Code.CPU_UNSUPPORTED: 4,
     Code.TENSORFLOW_BROKEN: 4,
     Code.TOOL_MISSING: 4,

@@ -16,6 +16,7 @@ from opbuild.model.formatting import listing
 from opbuild.model.profile import Profile
 from opbuild.project.layout import Layout
 from opbuild.project.opening import Project
+from opbuild.project.shipping_rule import ShippingRule
 from opbuild.tools import places
 
 
@@ -59,6 +60,10 @@ class Variants:
         """The built files, without those of the config's generators."""
         generated = set().union(*(project.scope.generated for project in self.all))
         return self.built_files - generated
+
+    @property
+    def shipping_rule(self) -> ShippingRule:
+        return ShippingRule(self.plain.scope, self.chosen[0].config.dist.include, self.built_files)
 
     def state_of(self, project: Project) -> BuildState:
         return self.state.of_variant(project.layout.variant)

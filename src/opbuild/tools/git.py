@@ -10,7 +10,7 @@ from opbuild.engine.process import Command, Completed, Run
 from opbuild.engine.runner import query
 from opbuild.engine.world import World
 
-_ENVIRONMENT = {
+ENVIRONMENT = {
     # A hook that runs opbuild would pass these on, and they name another repository.
     **dict.fromkeys(("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")),
     "GIT_TERMINAL_PROMPT": "0",
@@ -160,7 +160,7 @@ class Repository:
     ) -> Completed:
         # Named outright, a repository is read even where another user owns it, as in a container.
         argv = ["git", "--git-dir=.git", "--work-tree=.", "-c", "core.autocrlf=false", *arguments]
-        variables = {**_ENVIRONMENT, **(env or {})}
+        variables = {**ENVIRONMENT, **(env or {})}
         return self.run(Command(argv, self.folder, variables, with_stderr=with_stderr))
 
 

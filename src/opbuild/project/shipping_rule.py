@@ -1,0 +1,187 @@
+"""Ship only what was meant: the one rule for what may go into a wheel or an sdist."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from pathlib import Path
+
+from opbuild.engine import files
+from opbuild.model import credentials
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code, Finding
+from opbuild.model.formatting import listing
+from opbuild.project.sources import Scope
+from opbuild.tools import gitignore
+
+_FOR_CREDENTIALS = re.compile(
+    r"\.env(\.(?!example|sample|template).*)?|\.envrc|\.netrc|\.pypirc|\.git-credentials"
+)
+_SETTINGS = re.compile(
+    r".*\.(toml|cfg|ini|conf|rsp|lock)|.*bazelrc|.*\.rc|requirements.*\.(txt|in)"
+    r"|WORKSPACE(\.bazel)?|MODULE\.bazel"
+)
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----(\r?\n|\\n)\w")
+_LARGEST_KEY_FILE = 1 << 16
+
+
+class Reason(Enum):
+    """Why a file is left out."""
+
+    IGNORED = "git ignores it"
+    OUTSIDE = "it lies outside the project"
+    CREDENTIAL = "it holds a credential"
+
+
+LeftOut = dict[Path, Reason]
+
+
+@dataclass(frozen=True)
+class ShippingRule:
+    scope: Scope
+    include: list[str]
+    """The patterns of `dist.include`."""
+    built: Collection[Path]
+    """The files that opbuild makes. They are meant, whatever git says."""
+
+    def left_out(self, paths: Iterable[Path]) -> LeftOut:
+        """Return those of the files that may not be shipped, each with the reason."""
+        reasons: LeftOut = {}
+        undecided: dict[Path, set[Path]] = {}
+        for path in paths:
+            real = path.resolve()
+            if path == self.scope.layout.config_file:
+                if _holds_credential(path):  # No key of the config overrides this.
+                    reasons[path] = Reason.CREDENTIAL
+                continue
+            if real in self._named:
+                continue
+            is_meant = real in self._built or not self._matched.isdisjoint([real, *real.parents])
+            if not is_meant and not real.is_relative_to(self._root):
+                reasons[path] = Reason.OUTSIDE
+            elif _holds_credential(path):
+                reasons[path] = Reason.CREDENTIAL
+            elif not is_meant:
+                undecided[path] = {real, self._up_to_first_link(path)}
+        ignored = self._ignored(set().union(*undecided.values()))
+        for path, places in undecided.items():
+            if not ignored.isdisjoint(places):
+                reasons[path] = Reason.IGNORED
+        return reasons
+
+    def require(self, needed: Mapping[Path, str]) -> None:
+        """Raise unless all these files may be shipped. Each comes with a phrase on its use."""
+        if reasons := self.left_out(needed):
+            raise Failure(*(self.refusal(path, why, needed[path]) for path, why in reasons.items()))
+
+    def refusal(self, path: Path, reason: Reason, use: str) -> Finding:
+        name = os.path.relpath(path, self.scope.layout.root)
+        fix = f"To ship it, add {json.dumps(name, ensure_ascii=False)} to `include` in [dist]."
+        if path == self.scope.layout.config_file:
+            fix = "Take the credential out of the file, and pass that key with --set."
+        elif reason is Reason.CREDENTIAL:
+            fix = f"Take the credential out of the file. {fix}"
+        return Finding(Code.NOT_SHIPPED, f"{name} cannot be shipped: {reason.value}. {use}", fix)
+
+    def notice(self, left_out: LeftOut) -> str:
+        """Return a line for each reason, which names the files that were left out for it."""
+        lines = []
+        for reason in dict.fromkeys(left_out.values()):
+            paths = sorted(path for path, its in left_out.items() if its is reason)
+            lines.append(f"Left out ({reason.value}): {listing(map(self.scope.world.name, paths))}")
+        return "\n".join(lines)
+
+    def validate(self) -> None:
+        """Raise if `dist.include` names something that is not there."""
+        if self._is_unpacked_sdist:  # It cannot hold what lay outside the project.
+            return
+        for pattern in self.include:
+            if not (self.scope.expand([pattern]) or self.scope.path(pattern) in self.built):
+                message = f"{pattern} matches nothing in {self.scope.layout.root}."
+                raise Failure(self.scope.origin.problem(["dist", "include"], message))
+
+    def included(self) -> list[Path]:
+        """Return the files that `dist.include` stands for."""
+        found: list[Path] = []
+        for path in self.scope.expand(self.include):
+            found += self.files_in(path) if path.is_dir() else [path]
+        return list(dict.fromkeys(found))
+
+    def files_in(
+        self, folder: Path, is_skipped: Callable[[Path], object] = lambda path: False
+    ) -> Iterator[Path]:
+        """Yield a folder's files. A link to a folder that may not be shipped is yielded whole."""
+        pending = [(folder, frozenset[Path]())]
+        while pending:
+            folder, above = pending.pop()
+            real = folder.resolve()
+            if real in above or (self._root.is_relative_to(real) and folder.is_symlink()):
+                continue
+            if not (real.is_relative_to(self._root) or self._leads_to_a_match(real)):
+                yield folder
+                continue
+            for path in sorted(folder.iterdir()):
+                if path.name in (".git", "__pycache__") or is_skipped(path):
+                    continue
+                if path.is_dir():
+                    pending.append((path, above | {real}))
+                elif path.is_file():
+                    yield path
+
+    def _leads_to_a_match(self, folder: Path) -> bool:
+        return any(
+            match.is_relative_to(folder) or folder.is_relative_to(match) for match in self._matched
+        )
+
+    def _up_to_first_link(self, path: Path) -> Path:
+        """Return the entry that git sees in place of a path, since git follows no link."""
+        root = self.scope.layout.root
+        if not path.is_relative_to(root):
+            return path.resolve()
+        place = self._root
+        for part in path.relative_to(root).parts:
+            place /= part
+            if place.is_symlink():
+                break
+        return place
+
+    def _ignored(self, paths: Collection[Path]) -> set[Path]:
+        if self._is_unpacked_sdist:  # The rule has been applied, and git's index is gone.
+            return set()
+        return gitignore.ignored(paths, self._root, self.scope.world)
+
+    @property
+    def _is_unpacked_sdist(self) -> bool:
+        return self.scope.world.is_file("PKG-INFO") and not self.scope.world.exists(".git")
+
+    @cached_property
+    def _root(self) -> Path:
+        return self.scope.layout.root.resolve()
+
+    @cached_property
+    def _built(self) -> set[Path]:
+        return {path.parent.resolve() / path.name for path in self.built}
+
+    @cached_property
+    def _matched(self) -> set[Path]:
+        return {path.resolve() for path in self.scope.expand(self.include)}
+
+    @cached_property
+    def _named(self) -> set[Path]:
+        """The files that `dist.include` names one by one. Only those may hold a credential."""
+        paths = map(self.scope.path, self.include)
+        return {path.resolve() for path in paths if path.is_file()}
+
+
+def _holds_credential(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    if _FOR_CREDENTIALS.fullmatch(path.name):
+        return True
+    if _SETTINGS.fullmatch(path.name):
+        return credentials.is_in_settings(files.read_text(path))
+    is_small = path.stat().st_size <= _LARGEST_KEY_FILE
+    return is_small and bool(_PRIVATE_KEY.search(files.read_text(path)))
