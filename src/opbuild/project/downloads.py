@@ -1,12 +1,14 @@
 """Where pip gets its packages: from the network, or from what `fetch` has kept."""
 
 import platform
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.process import Run
+from opbuild.engine.world import World
 from opbuild.model.facts import Interpreter
 from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython
@@ -14,7 +16,7 @@ from opbuild.tf.tree import SourceTree
 from opbuild.tools import places
 from opbuild.tools.python import interpreter
 from opbuild.tools.python.offline_pip import OfflinePip, offline_variables
-from opbuild.tools.python.pip import Pip
+from opbuild.tools.python.pip import Pip, is_address
 from opbuild.tools.python.wheelhouse import Wheelhouse
 
 
@@ -33,6 +35,15 @@ class Downloads:
         name = digest_of([tensorflow, self.python.planned().short_version, platform.machine()])
         shared = places.downloads_dir(self.layout.cache_dir) / "wheels"
         return Wheelhouse(shared / name, self.layout.own_wheelhouse_dir / name)
+
+    def fetched_digests(self, requirements: Iterable[str], world: World) -> dict[str, str]:
+        """Return the digest of what `fetch` last brought for each URL, by the URL's own digest."""
+        found = {}
+        for address in filter(is_address, requirements):
+            world.files(self.wheelhouse.listings_of(address))
+            if wheels := self.wheelhouse.wheels_from(address):
+                found[digest_of(address)] = digest_of(list(map(world.digest, wheels)))
+        return found
 
     def pip(self, job: Job) -> Pip:
         """Return the target Python's pip, for this run."""

@@ -90,6 +90,6 @@ class Pins:
         """Say which of these pins the environment does not meet."""
         if not (pins and self.are_enforced):
             return None
-        if unmet := pip.unmet(pins, self.python.packages()):
+        if unmet := self.python.unmet(pins):
             return f"{unmet} as in {lockfile.FILE_NAME}"
         return None

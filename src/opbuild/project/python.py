@@ -86,6 +86,10 @@ class TargetPython:
         """Return what is installed, in import order."""
         return pip.distributions(self.current(), self._world)
 
+    def unmet(self, requirements: Sequence[str]) -> str | None:
+        """Describe the first of these requirements that is not met."""
+        return pip.unmet(requirements, self.packages(), self.current()) if requirements else None
+
     def owners(self, folder: Path) -> list[Distribution]:
         """Return the installed distributions that claim a package's folder."""
         return pip.owners(self.packages(), folder, self._world)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opbuild.engine.context import Context
+from opbuild.engine.folders import Folder
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
@@ -27,9 +28,15 @@ _PIP = "pip>=20.3"
 # Only an old Python has an older one. This range ends in the last pip that runs on Python 3.6.
 _PIP_UPGRADE = f"{_PIP},<22"
 _UPGRADED_PIP = "pip==21.3.1"
+# What a build of a folder leaves in it, or what is no part of its package.
+_NOT_SOURCES = r"\..*|__pycache__|.*\.egg-info|opbuild\.lock"
+
+Fetched = dict[str, str]
+"""What `fetch` had kept for the requirements' URLs when they were installed."""
 
 
-class EnvironmentStep(Step[None]):
+class EnvironmentStep(Step[Fetched]):
+    result_type = Fetched
     atomic = False
 
     def __init__(
@@ -60,7 +67,7 @@ class EnvironmentStep(Step[None]):
 
     def pip_upgrade(self) -> list[str]:
         """Return the pip that was installed over the venv's first one, if one was."""
-        if pip.unmet([_UPGRADED_PIP], self._python.packages()):
+        if self._python.unmet([_UPGRADED_PIP]):
             return []
         return [_PIP_UPGRADE]
 
@@ -74,28 +81,44 @@ class EnvironmentStep(Step[None]):
         )
         key.add("venv", self._layout.venv_dir or interpreter.purelib, label="the venv")
         key.add("requirements", shlex.join(self.requirements()), label="the requirements")
-        key.add_files(context.world.files(self._archives()))
+        made = context.state.gate.made
+        for number, path in enumerate(self._local()):
+            if not context.world.is_folder(path):
+                key.add_files(context.world.files([path]))
+                continue
+            outputs = [
+                each for each in (*self._layout.configured_dirs, *made) if path in each.parents
+            ]
+            skipped = sorted({"build", "dist", *(str(each.relative_to(path)) for each in outputs)})
+            name = context.world.name(path)
+            folder = Folder(name, _NOT_SOURCES, tuple(skipped), skip_marker="pyvenv.cfg")
+            key.add(f"folder {number}", context.world.folder_digest(folder), f"the folder {name}")
         return key
 
-    def drift(self, context: Context, result: None) -> str | None:
+    def drift(self, context: Context, result: Fetched) -> str | None:
         venv = self._python.own_venv
         if venv and not venv.was_made_from(self._python.base):
             return f"{context.world.name(venv.folder)} is gone or damaged"
         if venv and not self._imports_our_modules(venv, context.world):
             return "the venv no longer finds the ops' modules"
-        unmet = pip.unmet(self.requirements(), self._python.packages())
+        if not self._fetched(context.world).items() <= result.items():
+            return "`fetch` has brought another file for a requirement's URL"
+        unmet = self._python.unmet(self.requirements())
         return unmet or self._pins.drift(self._pins.packages())
 
-    def run(self, job: Job) -> Outcome[None]:
+    def run(self, job: Job) -> Outcome[Fetched]:
         installer = self._bytecode.take_over_from(self._downloads.pip(job))
         if venv := self._python.own_venv:
             self._prepare(venv, installer, job)
         if wanted := [*self.requirements(), *self._pins.packages()]:
             installer.install(*wanted)
-        if archives := self._archives():  # pip skips one whose version is installed.
-            installer.install("--no-deps", "--force-reinstall", *archives)
+        # pip skips an archive or a URL whose version is installed. It builds a folder each time.
+        again = [str(path) for path in self._local() if not job.world.is_folder(path)]
+        again += filter(self._downloads.wheelhouse.wheels_from, self._requirements)
+        if again:
+            installer.install("--no-deps", "--force-reinstall", "--no-cache-dir", *again)
         self._bytecode.write_after_pip(job)
-        return Outcome(None)
+        return Outcome(self._fetched(job.world))
 
     def _prepare(self, venv: Venv, installer: Pip, job: Job) -> None:
         """Make opbuild's own venv, or mend what a killed run has left in it."""
@@ -106,7 +129,7 @@ class EnvironmentStep(Step[None]):
             self._bytecode.write(job)  # For pip itself, which starts slowly without.
         pip.discard_half_done(self._python.current(), venv.gate)
         venv.set_users([self._user, *venv.other_users(self._layout.root)])
-        if pip.unmet([_PIP], self._python.packages()):
+        if self._python.unmet([_PIP]):
             installer.install(_PIP_UPGRADE)
 
     def _imports_our_modules(self, venv: Venv, world: World) -> bool:
@@ -119,10 +142,13 @@ class EnvironmentStep(Step[None]):
                 return False
         return False
 
-    def _archives(self) -> list[Path]:
-        """Return the wheels and source archives on this machine that the requirements name."""
-        names = [pip.local_archive(requirement) for requirement in self._requirements]
+    def _local(self) -> list[Path]:
+        """Return the wheels, archives and folders on this machine that the requirements name."""
+        names = [pip.local_path(requirement) for requirement in self._requirements]
         return [self._layout.path(name) for name in names if name]
+
+    def _fetched(self, world: World) -> Fetched:
+        return self._downloads.fetched_digests(self._requirements, world)
 
     def _interpreter(self) -> Interpreter:
         """Return a Python of the right version, even before the venv is made."""

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from opbuild.project.pins import Pins
 from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.bytecode import Bytecode
-from opbuild.steps.tensorflow.environment import EnvironmentStep
+from opbuild.steps.tensorflow.environment import EnvironmentStep, Fetched
 from opbuild.steps.tensorflow.wheel import Wheel
 from opbuild.tools.python import pip, wheelfile
 from opbuild.tools.python.pip import Distribution, Pip
@@ -38,6 +38,7 @@ class Install:
     distribution: str
     digest: str
     requirements: tuple[str, ...]
+    fetched: Fetched = field(default_factory=dict)
 
 
 class InstallStep(Step[Install]):
@@ -75,7 +76,9 @@ class InstallStep(Step[Install]):
             return f"{now} is installed, in place of {result.distribution}"
         if self._digest(owners[0]) != result.digest:
             return "the installed TensorFlow was altered or replaced"
-        unmet = pip.unmet(result.requirements, self._python.packages())
+        if not self._fetched(context.world).items() <= result.fetched.items():
+            return "`fetch` has brought another file for the package's URL"
+        unmet = self._python.unmet(result.requirements)
         return unmet or self._pins.drift(self._pins.tensorflow(owners[0].name))
 
     def run(self, job: Job) -> Outcome[Install]:
@@ -93,7 +96,12 @@ class InstallStep(Step[Install]):
         with ThreadPoolExecutor(1) as pool:  # The digest leaves bytecode out.
             digest = pool.submit(self._digest, owners[0])
             self._bytecode.write_after_pip(job)
-        return Outcome(Install(str(owners[0]), digest.result(), requirements))
+        fetched = self._fetched(job.world)
+        return Outcome(Install(str(owners[0]), digest.result(), requirements, fetched))
+
+    def _fetched(self, world: World) -> Fetched:
+        package, _ = pip.split_extras(self._downloads.package or "")
+        return self._downloads.fetched_digests([package], world)
 
     @abstractmethod
     def _obtain(self, installer: Pip, scratch: Path) -> Path:

@@ -60,8 +60,8 @@ class FutureWheel:
 
     def check_fetched(self, job: Job) -> None:
         """Raise now if the install that follows the build would fail without a network."""
-        installed = self.downloads.python.packages()
-        if lacking := [text for text in self.requirements(job) if pip.unmet([text], installed)]:
+        python = self.downloads.python
+        if lacking := [text for text in self.requirements(job) if python.unmet([text])]:
             with job.scratch() as scratch:
                 self.downloads.pip(job).make_wheels(scratch, *lacking)
 

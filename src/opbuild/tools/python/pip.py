@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from opbuild.engine.gate import Gate
@@ -16,11 +17,11 @@ from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
 from opbuild.model.formatting import excerpt
 
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
+
 _METADATA_FOLDER = re.compile(
     r"(?P<name>[^-~][^-]*)-(?P<version>[^-]+)(?:-py.*)?\.(?:dist|egg)-info"
-)
-_REQUIREMENT = re.compile(
-    r"\s*(?P<name>\w[\w.-]*)\s*(?:\[[^]]*\])?\s*\(?(?P<specifier>[<>=!~][^;@)]*)?\)?"
 )
 _EXTRAS = r"\[[\w, .-]*\]"
 _ARCHIVE_SUFFIXES = (".whl", ".gz", ".zip")
@@ -88,33 +89,33 @@ def discard_half_done(interpreter: Interpreter, gate: Gate) -> None:
             gate.remove(metadata)
 
 
-def unmet(requirements: Iterable[str], installed: Sequence[Distribution]) -> str | None:
+def unmet(
+    requirements: Iterable[str], installed: Sequence[Distribution], python: Interpreter
+) -> str | None:
     """Describe the first requirement that is plainly not met. Paths and URLs are left to pip."""
     versions = {found.name: found.version for found in reversed(installed)}
     for text in requirements:
-        match = _parse(text)
-        if not match:
+        required = _parse(text)
+        if not required or not _applies(required, python):
             continue
-        name, specifier = match["name"], match["specifier"]
-        version = versions.get(canonical(name))
+        version = versions.get(canonical(required.name))
         if version is None:
-            return f"{name} is not installed"
-        if specifier and not _allows(specifier, version):
-            return f"{name} {version} is installed, not {text}"
+            return f"{required.name} is not installed"
+        if not _allows(required, version):
+            return f"{required.name} {version} is installed, not {text}"
     return None
 
 
-def excludes(requirement: str, version: str) -> bool:
-    """Return whether a requirement that holds everywhere rules a version out."""
-    match = _parse(requirement)
-    return bool(match and match["specifier"] and not _allows(match["specifier"], version))
+def excludes(requirement: str, version: str, python: Interpreter) -> bool:
+    """Return whether a requirement rules a version out, in this Python."""
+    required = _parse(requirement)
+    return bool(required and _applies(required, python) and not _allows(required, version))
 
 
 def project_name(requirement: str) -> str | None:
     """Return the project that a requirement names; None for a path or a URL."""
-    if match := _parse(requirement):
-        return canonical(match["name"])
-    return None
+    required = _parse(requirement)
+    return canonical(required.name) if required else None
 
 
 def required_name(requirement: str) -> str:
@@ -263,16 +264,34 @@ def _error_lines(output: str) -> str:
     return excerpt(shown)
 
 
-def _parse(requirement: str) -> re.Match[str] | None:
-    if requirement.endswith(_ARCHIVE_SUFFIXES):
-        return None
-    return _REQUIREMENT.fullmatch(requirement)
-
-
-def _allows(specifier: str, version: str) -> bool:
-    from packaging.specifiers import SpecifierSet  # Slow to import, and often not needed.
+def _parse(text: str) -> "Requirement | None":
+    """Return a requirement that names a project; None for a path, a URL or an option."""
+    from packaging.requirements import InvalidRequirement, Requirement  # Slow to import.
 
     try:
-        return SpecifierSet(specifier).contains(version, prereleases=True)
+        required = Requirement(text)
+    except InvalidRequirement:
+        return None
+    return None if required.url or required.name.endswith(_ARCHIVE_SUFFIXES) else required
+
+
+def _applies(required: "Requirement", python: Interpreter) -> bool:
+    """Return whether a marker holds in a Python that runs on this machine."""
+    full_version = ".".join(map(str, python.version))
+    environment = {
+        "python_version": python.short_version,
+        "python_full_version": full_version,
+        "implementation_version": full_version,
+        "extra": "",
+    }
+    try:
+        return not required.marker or required.marker.evaluate(environment)
+    except ValueError:  # pip refuses it, and says why.
+        return True
+
+
+def _allows(required: "Requirement", version: str) -> bool:
+    try:
+        return required.specifier.contains(version, prereleases=True)
     except ValueError:
         return True

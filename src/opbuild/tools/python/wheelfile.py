@@ -51,8 +51,8 @@ def extract(wheel: Path, member: str, folder: Path) -> Path:
 
 
 def requirements(wheel: Path) -> list[str]:
-    """Return the requirements that hold on every platform, and without extras."""
-    return [text for text in _all_requirements(wheel) if ";" not in text]
+    """Return the requirements that hold without extras. Some have a marker."""
+    return [text for text in _all_requirements(wheel) if not re.search(r";.*\bextra\b", text)]
 
 
 def stands_for(wheel: Path) -> str | None:

@@ -41,11 +41,14 @@ class Wheelhouse:
 
     def wheels_from(self, address: str) -> list[Path] | None:
         """Return a URL's wheel; an empty list if its marker is false; None if it is not fetched."""
-        for folder in self.folders:
-            listing = folder / digest_of(address) / _LISTING
+        for listing in self.listings_of(address):
             if listing.exists():
                 return [listing.with_name(name) for name in listing.read_text().split()]
         return None
+
+    def listings_of(self, address: str) -> list[Path]:
+        """Return the places of the file that names a URL's wheel."""
+        return [folder / digest_of(address) / _LISTING for folder in self.folders]
 
     def _writable_folder(self) -> Path:
         return self.shared if files.can_write(self.shared) else self.own
