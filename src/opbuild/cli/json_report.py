@@ -15,6 +15,8 @@ def document(report: Report) -> dict[str, Any]:
         "cache_key": report.cache_key,
         "wheel": str(report.wheel.path) if report.wheel else None,
         "glibc": report.wheel.glibc if report.wheel else None,
+        "packed": report.wheel.members if report.wheel else [],
+        "left_out": report.wheel.left_out if report.wheel else [],
         "model_ops": [_model_op(op) for op in report.model_ops],
         "steps": [_step(step) for step in report.steps],
         "libraries": [_library(library) for library in report.libraries],

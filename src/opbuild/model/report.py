@@ -107,6 +107,9 @@ class WheelReport:
     """The oldest glibc that its tag allows."""
     carried: tuple[str, ...]
     """The other shared libraries that it has been given."""
+    members: tuple[str, ...]
+    left_out: tuple[str, ...]
+    """The names that the files which may not be shipped would have had."""
 
 
 @dataclass

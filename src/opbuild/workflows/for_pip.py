@@ -47,13 +47,15 @@ def build_ops(request: Request, target: Target) -> None:
         run.reach(_goals)
 
 
-def add_ops(request: Request, target: Target, wheel: Path, out_dir: Path) -> Path | None:
+def add_ops(request: Request, target: Target, wheel: GivenWheel, out_dir: Path) -> Path | None:
     """Make a wheel in `out_dir`, of the ops and of the wheel that the wrapped backend has made."""
     with session(request, opened=_open(request.options, target)) as run:
         graph, opened = run.graph(_goals), run.opened
         builds = [run.only.plan.for_a_wheel()]
-        parts = (opened.only.layout, opened.library_outputs, list(graph.contexts))
-        assemble = AssembleStep(GivenWheel(wheel), builds, *parts)
+        rule = replace(opened.shipping_rule, scope=opened.only.scope)
+        rule.validate()
+        rule.require(builds[0].gradients)
+        assemble = AssembleStep(wheel, builds, rule, opened.library_outputs, list(graph.contexts))
         graph.add([assemble], run.only.context)
         run.scheduler.settle(graph)
         assembled = run.context.outcome(assemble)
@@ -64,14 +66,14 @@ def add_ops(request: Request, target: Target, wheel: Path, out_dir: Path) -> Pat
         return path
 
 
-def add_links_to_ops(request: Request, target: Target, wheel: Path, out_dir: Path) -> Path:
+def add_links_to_ops(request: Request, target: Target, wheel: GivenWheel, out_dir: Path) -> Path:
     """Make an editable wheel, whose modules run those in the project's output folder."""
     opened = _open(request.options, target)
     project, state = opened.only, opened.state
     tools = PackagingTools(Path(sys.executable), state.world, query)
     output_dirs = list(map(str, project.layout.configured_dirs))
     with state.gate.scratch(out_dir) as folder, state.gate.scratch(out_dir) as packed_dir:
-        unpacked = UnpackedWheel(tools.unpack(wheel, folder))
+        unpacked = UnpackedWheel(tools.unpack(wheel.path, folder))
         for library in project.libraries.values():
             if isinstance(library, LoadableLibrary) and not library.selector:
                 name = library.module_name
@@ -100,4 +102,6 @@ def _open(options: Options, target: Target) -> Variants:
     if target.is_editable and any(table.output for table in config.ops.values()):
         return open_configs([for_target], [*chosen, *others])  # The package looks for it there.
     folder_name = f"_pip-{target.tensorflow_version}"  # No variant's name begins like that.
+    if target.is_editable:
+        folder_name += "-editable"
     return open_configs([for_target], [*chosen, *others], folder_name=folder_name)

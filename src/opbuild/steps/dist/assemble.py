@@ -14,7 +14,7 @@ from opbuild.engine.key import Key
 from opbuild.engine.node import Node, Outcome
 from opbuild.engine.step import Step
 from opbuild.model.findings import Finding
-from opbuild.project.layout import Layout
+from opbuild.project.shipping_rule import ShippingRule
 from opbuild.steps.dist import contents
 from opbuild.steps.dist.builds import VariantBuild
 from opbuild.steps.dist.carrying import Carrier
@@ -31,6 +31,11 @@ class Assembled:
     requirements: tuple[str, ...]
     carried: tuple[str, ...]
     """The shared libraries that auditwheel has copied in."""
+    members: tuple[str, ...]
+    libraries: dict[str, dict[str, str]]
+    """By a variant's name and then a library's: the library's name in the wheel."""
+    left_out: dict[str, Finding]
+    """By the name that a file would have had in the wheel: the error if it proves to be needed."""
 
 
 class AssembleStep(Step[Assembled]):
@@ -43,7 +48,7 @@ class AssembleStep(Step[Assembled]):
         self,
         python_part: PythonPart,
         builds: Sequence[VariantBuild],
-        layout: Layout,
+        rule: ShippingRule,
         outputs: Collection[Path],
         proofs: Sequence[Node[Any]],
     ) -> None:
@@ -51,7 +56,8 @@ class AssembleStep(Step[Assembled]):
         super().__init__("dist:assemble", [*proofs, *python_part.needs])
         self._python_part = python_part
         self._builds = builds
-        self._layout = layout
+        self._rule = rule
+        self._layout = rule.scope.layout
         self._outputs = outputs
 
     def key(self, context: Context) -> Key:
@@ -64,10 +70,15 @@ class AssembleStep(Step[Assembled]):
             def scratch() -> Path:
                 return stack.enter_context(job.scratch())
 
-            wheel = self._python_part.unpack(scratch(), tools, job)
+            selection = self._python_part.unpack(scratch(), tools, self._rule, job)
+            wheel = selection.wheel
+            selection.add_meant_files()
             contents.remove_outputs(wheel, self._outputs, job.world)
             requirements, python_tags = wheel.requirements, wheel.python_tags()
             Contents(wheel, self._builds, job).add_python()
+            selection.require_what_is_used()
+            if selection.left_out:
+                job.announce(self._rule.notice(dict(selection.left_out.values())))
             if self._python_part.takes_extras:
                 wheel.add_extras(self._extras(job))
 
@@ -86,7 +97,20 @@ class AssembleStep(Step[Assembled]):
             path = self._layout.dist_dir / packed.name
             job.gate.copy(packed, path)
             carried = sorted(library.name for library in wheel.folder.glob("*.libs/*"))
-            result = Assembled(path, tuple(wheel.packages), tuple(requirements), tuple(carried))
+            members = wheel.members()
+            job.note("\n".join(f"packed {name}" for name in members))
+            result = Assembled(
+                path,
+                tuple(wheel.packages),
+                tuple(requirements),
+                tuple(carried),
+                tuple(members),
+                {
+                    build.name or "": self._library_names(wheel, build, job)
+                    for build in self._builds
+                },
+                selection.refusals("The installed wheel fails without it."),
+            )
             findings = list(self._local_paths(wheel, job))
         return Outcome(result, findings=findings, outputs=[path])
 
@@ -94,12 +118,14 @@ class AssembleStep(Step[Assembled]):
         self, wheel: UnpackedWheel, build: VariantBuild, job: Job
     ) -> dict[Path, Path]:
         """Copy a variant's libraries into the wheel, and return the place of each copy."""
-        places = {}
+        names = self._library_names(wheel, build, job)
         for library in build.libraries:
-            name = Contents(wheel, self._builds, job).library_name(library, build)
-            wheel.add(name, library.path)
-            places[library.path] = wheel.folder / name
-        return places
+            wheel.add(names[library.name], library.path)
+        return {library.path: wheel.folder / names[library.name] for library in build.libraries}
+
+    def _library_names(self, wheel: UnpackedWheel, build: VariantBuild, job: Job) -> dict[str, str]:
+        places = Contents(wheel, self._builds, job)
+        return {each.name: str(places.library_name(each, build)) for each in build.libraries}
 
     def _extras(self, context: Context) -> dict[str, str]:
         """Return the TensorFlow of each variant, as an extra.

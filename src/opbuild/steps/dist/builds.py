@@ -13,6 +13,7 @@ from opbuild.model.findings import Code
 from opbuild.project.downloads import Downloads
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.python import TargetPython
+from opbuild.project.shipping_rule import ShippingRule
 from opbuild.steps.preflight import Preflight
 from opbuild.steps.proof.verify import VerifyStep
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
@@ -29,13 +30,20 @@ class VariantBuild:
     downloads: Downloads
     cpu: str | None
 
+    @property
+    def gradients(self) -> dict[Path, str]:
+        """The files of its libraries' gradients, each with a sentence that says so."""
+        found = {library.gradient: library.name for library in self.libraries}
+        return {path: f"It is the gradient of {name}." for path, name in found.items() if path}
+
 
 class ShippableCheck(Preflight):
     """Checks what can be known of one variant's part of a wheel before anything is built."""
 
-    def __init__(self, build: VariantBuild, out_dir: Path) -> None:
+    def __init__(self, build: VariantBuild, rule: ShippingRule, out_dir: Path) -> None:
         super().__init__("preflight:dist")
         self._build = build
+        self._rule = rule
         self._out_dir = out_dir
 
     def evaluate(self, context: Context) -> Outcome[None]:
@@ -43,6 +51,8 @@ class ShippableCheck(Preflight):
             message = "The config has no library to ship. A built-in op is part of TensorFlow."
             raise Failure.of(Code.CONFIG_INVALID, message, "Add an [ops.NAME] table.")
         context.state.gate.check(self._out_dir / "NAME.whl")
+        self._rule.validate()
+        self._rule.require(self._build.gradients)
         if self._build.cpu == "native":
             return Outcome(None, findings=[shipping.native_cpu()])
         return Outcome(None)

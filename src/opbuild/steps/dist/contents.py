@@ -42,7 +42,7 @@ class Contents:
         """Return a library's place. A sole build keeps an `output` in the user's package."""
         if len(self.builds) == 1 and (name := self._in_a_package(library.plain_path)):
             return name
-        return self._own_folder / (build.name or "default") / f"{library.name}.so"
+        return _own_folder(self.wheel) / (build.name or "default") / f"{library.name}.so"
 
     def add_python(self) -> None:
         """Add each library's module, type stub and gradients, and the manifest."""
@@ -93,8 +93,7 @@ class Contents:
             packed = self.wheel.folder / name
             if packed.is_file() and packed.read_bytes() == path.read_bytes():
                 return name
-        relative = os.path.relpath(path, self.context.world.root)
-        return self._own_folder / "python" / relative.replace("../", "_up/")
+        return beside_the_builds(path, self.wheel, self.context.world)
 
     def _require_room(self, library: LoadableLibrary) -> None:
         module = library.module_name
@@ -116,7 +115,13 @@ class Contents:
             return name
         return None
 
-    @property
-    def _own_folder(self) -> Path:
-        """Its name has a dot, so no import finds it, and it is no other distribution's."""
-        return Path(f"{self.wheel.name}.ops")
+
+def beside_the_builds(path: Path, wheel: UnpackedWheel, world: World) -> Path:
+    """Return the place in a wheel for a file of the user's that lies in no package."""
+    relative = os.path.relpath(path, world.root)
+    return _own_folder(wheel) / "python" / relative.replace("../", "_up/")
+
+
+def _own_folder(wheel: UnpackedWheel) -> Path:
+    """Its name has a dot, so no import finds it, and it is no other distribution's."""
+    return Path(f"{wheel.name}.ops")

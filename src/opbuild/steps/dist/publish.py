@@ -3,18 +3,19 @@
 import platform
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from opbuild.engine.context import Context
+from opbuild.engine.digests import digest_of
 from opbuild.engine.gate import Gate
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
+from opbuild.engine.node import Node, Outcome
 from opbuild.engine.step import Step
 from opbuild.model.formatting import listing
 from opbuild.model.report import WheelReport
 from opbuild.project import outputs
 from opbuild.steps.dist.assemble import AssembleStep
-from opbuild.steps.dist.installed import InstalledWheelStep
 from opbuild.tools.python.unpacked_wheel import glibc_floor
 
 DEFAULT_FOLDER = "dist"
@@ -23,9 +24,7 @@ DEFAULT_FOLDER = "dist"
 class DistStep(Step[WheelReport]):
     result_type = WheelReport
 
-    def __init__(
-        self, assemble: AssembleStep, proofs: Sequence[InstalledWheelStep], out_dir: Path
-    ) -> None:
+    def __init__(self, assemble: AssembleStep, proofs: Sequence[Node[Any]], out_dir: Path) -> None:
         super().__init__("dist", [assemble, *proofs])
         self._assemble = assemble
         self._out_dir = out_dir
@@ -33,6 +32,9 @@ class DistStep(Step[WheelReport]):
     def key(self, context: Context) -> Key:
         key = Key()
         key.add("wheel", context.world.digest(context.result(self._assemble).path), "the wheel")
+        key.add(
+            "left_out", digest_of(list(context.result(self._assemble).left_out)), "what is left out"
+        )
         key.add("out", self._out_dir, label="the folder")
         return key
 
@@ -53,7 +55,8 @@ class DistStep(Step[WheelReport]):
                 f"The earlier wheel also served TensorFlow {listing(sorted(dropped))}, and this "
                 "one does not. To keep two wheels of one version, give each its own --out."
             )
-        return Outcome(WheelReport(path, glibc_floor(path), wheel.carried), outputs=[path])
+        contents = (wheel.carried, wheel.members, tuple(wheel.left_out))
+        return Outcome(WheelReport(path, glibc_floor(path), *contents), outputs=[path])
 
 
 def _of_the_same_version(wheel: Path) -> list[Path]:

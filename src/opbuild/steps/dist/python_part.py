@@ -1,5 +1,6 @@
 """The user's own part of a wheel: their Python and its metadata, before any op is added."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,19 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.config.schema import DistTable
-from opbuild.engine.folders import Folder
 from opbuild.engine.job import Job
 from opbuild.engine.node import Node
+from opbuild.model import credentials
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.model.formatting import listing
 from opbuild.project.packages import OwnPackages
+from opbuild.project.shipping_rule import ShippingRule
+from opbuild.steps.dist import origins
 from opbuild.steps.dist.backend import BackendStep
-from opbuild.tools.cxx import sourcefile
+from opbuild.steps.dist.selection import Selection, is_compiled_in
 from opbuild.tools.python.own_tools import PackagingTools
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 
-_NOT_PACKED = r"\..*|__pycache__|.*\.(pyc|o|a)|.*~|BUILD(\.bazel)?|CMakeLists\.txt|Makefile"
+_NOT_PACKED = re.compile(r"\..*|.*\.(pyc|o|a)|.*~|BUILD(\.bazel)?|CMakeLists\.txt|Makefile")
 
 
 class PythonPart(ABC):
@@ -31,8 +34,10 @@ class PythonPart(ABC):
         return []
 
     @abstractmethod
-    def unpack(self, folder: Path, tools: PackagingTools, job: Job) -> UnpackedWheel:
-        """Put it in an empty folder."""
+    def unpack(
+        self, folder: Path, tools: PackagingTools, rule: ShippingRule, job: Job
+    ) -> Selection:
+        """Put what may be shipped of it in an empty folder."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +46,14 @@ class GivenWheel(PythonPart):
 
     takes_extras = False
     path: Path
+    started_ns: int
+    """When the backend began to make it."""
 
-    def unpack(self, folder: Path, tools: PackagingTools, job: Job) -> UnpackedWheel:
-        return UnpackedWheel(tools.unpack(self.path, folder))
+    def unpack(
+        self, folder: Path, tools: PackagingTools, rule: ShippingRule, job: Job
+    ) -> Selection:
+        wheel = UnpackedWheel(tools.unpack(self.path, folder))
+        return Selection.prune(wheel, origins.find(wheel, rule.scope.layout, self.started_ns), rule)
 
 
 @dataclass(frozen=True)
@@ -56,15 +66,21 @@ class BackendsWheel(PythonPart):
     def needs(self) -> list[Node[Any]]:
         return [self.step]
 
-    def unpack(self, folder: Path, tools: PackagingTools, job: Job) -> UnpackedWheel:
+    def unpack(
+        self, folder: Path, tools: PackagingTools, rule: ShippingRule, job: Job
+    ) -> Selection:
         with job.scratch() as scratch:
-            path = self.step.backend(job).build_wheel(scratch)
-            wheel = UnpackedWheel(tools.unpack(path, folder))
-        if wheel.name.lower() == "unknown":
+            started_ns = job.state.filesystem_time_ns()
+            made = GivenWheel(self.step.backend(job).build_wheel(scratch), started_ns)
+            selection = made.unpack(folder, tools, rule, job)
+        if selection.wheel.name.lower() == "unknown":
             message = "The project's build backend does not know the package's name."
             fix = "Add a [project] table to pyproject.toml, with a name and a version."
             raise Failure.of(Code.CONFIG_INVALID, message, fix)
-        return wheel
+        for requirement in filter(credentials.is_in_settings, selection.wheel.requirements):
+            message = f"The wheel's metadata would hold a credential, in {requirement}."
+            raise Failure.of(Code.NOT_SHIPPED, message, "Take it out of that requirement.")
+        return selection
 
 
 @dataclass(frozen=True)
@@ -76,19 +92,22 @@ class PlainPackages(PythonPart):
     modules: Sequence[str]
     """The libraries' modules."""
 
-    def unpack(self, folder: Path, tools: PackagingTools, job: Job) -> UnpackedWheel:
+    def unpack(
+        self, folder: Path, tools: PackagingTools, rule: ShippingRule, job: Job
+    ) -> Selection:
         root, world = self.packages.root, job.world
         name = self.table.name or self.modules[0].partition(".")[0].strip("_")
-        description = world.text(root / "README.md") or f"Import {listing(self.modules)}.\n"
+        readme = root / "README.md"
+        description = "" if rule.left_out([readme]) else world.text(readme)
+        description = description or f"Import {listing(self.modules)}.\n"
         wheel = UnpackedWheel.create(folder, name, self.table.version, description)
+        files = {}
         for licence in filter(world.is_file, world.glob("LICEN[CS]E*", root)):
-            wheel.add(f"{wheel.info}/{licence.name}", licence)
+            files[f"{wheel.info}/{licence.name}"] = licence
         for package in self._packages():
-            contents = Folder(str(package), _NOT_PACKED, skip_marker="pyvenv.cfg")
-            for file in world.folder(contents).digests:
-                if not sourcefile.is_cxx(file) or file.endswith(".inc"):
-                    wheel.add(f"{package.name}/{file}", package / file)
-        return wheel
+            for path in rule.files_in(package, _is_not_packed):
+                files[str(path.relative_to(package.parent))] = path
+        return Selection.add(wheel, files, rule)
 
     def _packages(self) -> list[Path]:
         """Return the packages for users, and any other that holds a library's module."""
@@ -97,3 +116,9 @@ class PlainPackages(PythonPart):
             if "." in module and (folder := self.packages.folder_of(module)):
                 found.append(folder / module.partition(".")[0])
         return list(dict.fromkeys(found))
+
+
+def _is_not_packed(path: Path) -> bool:
+    if _NOT_PACKED.fullmatch(path.name) or is_compiled_in(path):
+        return True
+    return (path / "pyvenv.cfg").exists()
