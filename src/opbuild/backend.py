@@ -6,6 +6,7 @@ The hooks run in the project's folder. This is opbuild's only public Python modu
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,6 +24,7 @@ from opbuild.engine.gate import Gate
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.model.report import Report
+from opbuild.steps.dist.python_part import GivenWheel
 from opbuild.workflows import for_pip, sdist
 from opbuild.workflows.for_pip import Target
 from opbuild.workflows.request import Request
@@ -65,9 +67,11 @@ def build_editable(
 
 def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:
     """Make an sdist that has the config and the ops' sources. This needs no TensorFlow."""
-    with _reporting(None) as request:
-        name: str = _hook("build_sdist")(sdist_directory, _without_own_settings(config_settings))
-        sdist.complete(Path(sdist_directory, name), request.options)
+    # What the wrapped backend makes may hold secrets, so it never lies in `sdist_directory`.
+    with _reporting(None) as request, tempfile.TemporaryDirectory() as scratch:
+        started_ns = time.time_ns()
+        name: str = _hook("build_sdist")(scratch, _without_own_settings(config_settings))
+        sdist.complete(request, Path(scratch, name), started_ns, Path(sdist_directory).absolute())
     return name
 
 
@@ -87,7 +91,7 @@ def __getattr__(name: str) -> Any:
 
 def _build(
     hook_name: str,
-    finish: Callable[[Request, Target, Path, Path], Path | None],
+    finish: Callable[[Request, Target, GivenWheel, Path], Path | None],
     out_dir: Path,
     settings: Settings,
     metadata_directory: str | None,
@@ -102,11 +106,12 @@ def _build(
         # Else setuptools would work in build/, and pack whatever it finds in build/lib.
         setup_cfg = Path(scratch, "setup.cfg")
         Gate([setup_cfg]).write(setup_cfg, f"[build]\nbuild_base={scratch}/build\n")
+        started_ns = time.time_ns()
         with _variables({} if is_editable else {"DIST_EXTRA_CONFIG": str(setup_cfg)}):
             name = hook(scratch, _without_own_settings(settings), metadata_directory)
         with _reporting(settings) as request, _target(settings) as target:
             target = replace(target, is_editable=is_editable)
-            wheel = finish(request, target, Path(scratch, name), out_dir)
+            wheel = finish(request, target, GivenWheel(Path(scratch, name), started_ns), out_dir)
     assert wheel  # Else the report has ended the process.
     return wheel.name
 

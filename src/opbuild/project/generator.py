@@ -39,7 +39,7 @@ class Generator:
     def inputs(self) -> list[Path]:
         """Return the files that it reads: its `inputs`, and any that its command names."""
         world = self.scope.world
-        found = list(filter(world.is_file, self._named_by_command()))
+        found = list(filter(world.is_file, self.named_by_command()))
         for path in self.scope.expand(self.table.inputs):
             if world.is_folder(path):
                 contents = Folder(world.name(path), _NOT_INPUTS, skip_marker="pyvenv.cfg")
@@ -51,7 +51,7 @@ class Generator:
 
     def outputs_read(self, index: "OutputIndex") -> Iterator[str]:
         """Yield the generators' outputs that its command or its `inputs` name, written or not."""
-        yield from map(str, self._named_by_command())
+        yield from map(str, self.named_by_command())
         for text in self.table.inputs:
             path = self.scope.path(text)
             yield from index.below[str(path)]
@@ -90,7 +90,7 @@ class Generator:
     def _was_generated(self, path: Path) -> bool:
         return Store(self.scope.layout.cache_dir, limit=0).was_written(hash_file(path))
 
-    def _named_by_command(self) -> list[Path]:
+    def named_by_command(self) -> list[Path]:
         """Return the paths that the arguments may stand for: relative ones, as in --in=a.csv."""
         names = []
         words = self.table.command[1:]

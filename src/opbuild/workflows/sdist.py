@@ -1,84 +1,96 @@
-"""Making an sdist hold all that the ops are built from, and nothing that was built here."""
+"""Making an sdist hold what the ops are built from, and only what may be shipped."""
 
+import os
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
-from opbuild.config.load import Options
 from opbuild.engine.gate import Gate
-from opbuild.project.cxx_files import CxxFiles
+from opbuild.model.errors import Failure
+from opbuild.model.events import Notice
+from opbuild.model.findings import Code
+from opbuild.project import outputs
+from opbuild.project.build_inputs import BuildInputs
 from opbuild.project.library import TargetLibrary
-from opbuild.project.opening import Project
-from opbuild.project.sources import SourceSet
-from opbuild.project.variants import open_variants
+from opbuild.project.variants import Variants, open_variants
 from opbuild.project.workspace_files import WorkspaceFiles
-from opbuild.tools.cxx import flags
-
-_KEYS_WITH_FLAGS = ("copts", "nvcc_flags", "linkopts")
-_LIBRARY_PATTERNS = ("*.a", "*.so", "*.so.[0-9]*")
+from opbuild.steps.dist.origins import was_written_since
+from opbuild.workflows.request import Request
 
 
-def complete(sdist: Path, options: Options) -> None:
-    """Rewrite the sdist that the wrapped backend has made."""
-    opened = open_variants(options)
-    state, root = opened.state, opened.state.world.root
-    built = opened.built_files
+def complete(request: Request, sdist: Path, started_ns: int, out_dir: Path) -> None:
+    """Rewrite into `out_dir` the sdist that the wrapped backend began to make at `started_ns`."""
+    opened = open_variants(request.options)
+    root, rule = opened.state.world.root, opened.shipping_rule
+    rule.validate()
+    with tarfile.open(sdist) as old:
+        top = Path(old.getmembers()[0].name).parts[0]
+        members = {root / Path(member.name).relative_to(top): member for member in old}
+        members = {path: member for path, member in members.items() if not member.isdir()}
+        built, project_name = opened.built_files, top.rpartition("-")[0]
 
-    def is_source(path: Path) -> bool:
-        is_inside = path.is_relative_to(root) and not path.is_relative_to(state.folder)
-        return is_inside and path not in built
+        def sources(paths: Iterable[Path]) -> set[Path]:
+            found = {path for path in paths if not path.is_relative_to(opened.state.folder)}
+            return {path for path in found - built if not _is_a_release(path, project_name)}
 
-    files = CxxFiles(root)
-    wanted = {opened.config_file}
+        inputs = _inputs(opened)
+        needed = {path: inputs.needed[path] for path in sorted(sources(inputs.needed))}
+        rule.require(needed)
+        _require_inside(needed, root)
+        wanted = sources([*needed, *inputs.optional, *rule.included()])
+        wanted = {path for path in wanted if path.is_relative_to(root)}
+        packed = sources(members)
+        own = {path for path in packed if path.exists() and not was_written_since(started_ns, path)}
+        left_out = rule.left_out(own | wanted)
+        rule.require(inputs.needed_among(left_out, (packed | wanted) - left_out.keys()))
+
+        path = out_dir / sdist.name
+        with (
+            Gate([path]).replacing(path) as temporary,
+            tarfile.open(temporary, "w:gz", format=tarfile.PAX_FORMAT) as new,
+        ):
+            for file in sorted((packed | wanted) - left_out.keys()):
+                member = members.get(file)
+                if member and member.isfile():
+                    new.addfile(member, old.extractfile(member))
+                elif file.is_file():  # In place of a link, which may lead out of the archive.
+                    _add(new, file, f"{top}/{file.relative_to(root)}", old.getmembers()[0].mtime)
+    if left_out:
+        request.sink(Notice(rule.notice(left_out)))
+
+
+def _inputs(opened: Variants) -> BuildInputs:
+    state = opened.state
+    inputs = BuildInputs(opened.shipping_rule)
+    inputs.need([opened.config_file], "The ops are built by it.")
     for project in opened.all:
-        wanted.update(_sources(project, files, WorkspaceFiles(state.world, [state.store.folder])))
-    missing = {path for path in wanted if is_source(path) and path.is_file()}
-
-    with (
-        Gate([sdist]).replacing(sdist) as temporary,
-        tarfile.open(sdist) as old,
-        tarfile.open(temporary, "w:gz", format=tarfile.PAX_FORMAT) as new,
-    ):
-        members = old.getmembers()
-        top = Path(members[0].name).parts[0]
-        for member in members:
-            path = root / Path(member.name).relative_to(top)
-            if is_source(path) and (member.isfile() or path not in missing):
-                new.addfile(member, old.extractfile(member) if member.isfile() else None)
-                missing.discard(path)
-        for path in sorted(missing):
-            _add(new, path, f"{top}/{path.relative_to(root)}", members[0].mtime)
+        inputs.add_flags(project.config.build.copts, "build.copts")
+        for generator in project.generators.values():
+            inputs.add_generator(generator)
+        for code in project.source_sets:
+            inputs.add_code(code, project.config.build.copts)
+        for library in project.libraries.values():
+            inputs.add_python(library)
+            if isinstance(library, TargetLibrary) and library.has_own_workspace:
+                files = WorkspaceFiles(state.world, [state.store.folder])
+                inputs.add_workspace(library.workspace, files.snapshot(library.workspace).digests)
+    return inputs
 
 
-def _sources(project: Project, files: CxxFiles, workspaces: WorkspaceFiles) -> Iterator[Path]:
-    """Yield the files that building a variant's ops may read. Some may not exist."""
-    layout, world = project.layout, project.scope.world
-    yield from project.inputs()
-    yield from flags.named_files(project.config.build.copts, world)
-    for generator in project.generators.values():
-        yield layout.path(generator.table.command[0])
-    for code in project.source_sets:
-        for key in _KEYS_WITH_FLAGS:
-            yield from flags.named_files(getattr(code.table, key), world)
-        for folder in _library_dirs(code):
-            for pattern in _LIBRARY_PATTERNS:
-                yield from world.glob(pattern, folder)
-        for source in code.matches():
-            if source.is_relative_to(layout.root):
-                yield from map(layout.path, files.headers(world.name(source)))
-    for library in project.libraries.values():
-        yield from map(layout.path, filter(None, [library.table.gradient, library.table.examples]))
-        if isinstance(library, TargetLibrary) and library.has_own_workspace:
-            names = workspaces.snapshot(library.workspace).digests
-            yield from (library.workspace / name for name in names)
+def _is_a_release(path: Path, project_name: str) -> bool:
+    """Return whether a file is an earlier sdist of the project, or a wheel of ops."""
+    if path.suffix == ".whl":
+        return outputs.has_manifest(path)
+    return path.name.startswith(f"{project_name}-") and path.name.endswith(".tar.gz")
 
 
-def _library_dirs(code: SourceSet) -> set[Path]:
-    """Return where its libraries lie. Their other names, and what they need, lie beside them."""
-    world = code.scope.world
-    named = flags.values(list(flags.flatten(code.table.linkopts, world)), "-L")
-    folders = set(map(code.scope.path, [*code.table.lib_dirs, *named]))
-    return folders | {path.parent for path in code.linked_files() if world.is_file(path)}
+def _require_inside(needed: Iterable[Path], root: Path) -> None:
+    """Raise for a file that `dist.include` allows, but that has no place in an archive."""
+    for path in needed:
+        if not path.is_relative_to(root):
+            message = f"An sdist cannot hold {os.path.relpath(path, root)}, above its own folder."
+            fix = "Make a link to it in the project, and name that link in place of the file."
+            raise Failure.of(Code.NOT_SHIPPED, message, fix)
 
 
 def _add(archive: tarfile.TarFile, path: Path, name: str, mtime: float) -> None:

@@ -1,0 +1,161 @@
+"""The files that building a project's ops reads, as far as can be told without building."""
+
+import glob
+import os
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+
+from opbuild.engine.world import World
+from opbuild.project.generator import Generator
+from opbuild.project.library import Library
+from opbuild.project.shipping_rule import LeftOut, Reason, ShippingRule
+from opbuild.project.sources import SourceSet
+from opbuild.tools.bazel import buildfile
+from opbuild.tools.cxx import flags, includes, sourcefile
+from opbuild.tools.python.uses import Uses
+
+_LIBRARY_PATTERNS = ("*.a", "*.so", "*.so.[0-9]*")
+_LARGEST_TEMPLATE = 1 << 20
+_DESCRIBES_A_BUILD = re.compile(
+    r"(BUILD|WORKSPACE)(\.bazel)?|MODULE\.bazel|.*\.bzl|\.bazelrc|pyproject\.toml|setup\.(py|cfg)"
+)
+
+
+@dataclass
+class BuildInputs:
+    """What an sdist should hold. A file that is named by an absolute path is the system's."""
+
+    rule: ShippingRule
+    needed: dict[Path, str] = field(default_factory=dict)
+    """The files without which the build fails, each with a sentence on its use."""
+    optional: set[Path] = field(default_factory=set)
+    """The files that the build may read."""
+    _workspaces: list[Path] = field(default_factory=list)
+    _generators_text: str = ""
+
+    def need(self, paths: Iterable[Path], use: str) -> None:
+        for path in self._files(paths):
+            self.needed.setdefault(path, use)
+
+    def add_flags(self, words: Sequence[str], key: str) -> None:
+        self.need(flags.named_files(words, self._world), f"{key} names it.")
+
+    def add_generator(self, generator: Generator) -> None:
+        use, scope = f"[generate.{generator.name}] reads it.", generator.scope
+        files = self._files(generator.inputs())
+        self.optional.update(files)
+        small = [path for path in files if path.stat().st_size <= _LARGEST_TEMPLATE]
+        self._generators_text += " ".join([*generator.table.command, *map(self._world.text, small)])
+        self.need([self._world.path(generator.table.command[0])], use)
+        self.need(map(self._as_typed, generator.named_by_command()), use)
+        for pattern in generator.table.inputs:
+            if glob.has_magic(pattern) or not self._world.is_file(scope.path(pattern)):
+                files = [file for path in scope.expand([pattern]) for file in self._below(path)]
+                if len(self.rule.left_out(files)) == len(files):  # It would match nothing.
+                    self.need(map(self._as_typed, files), use)
+            else:
+                self.need([self._as_typed(scope.path(pattern))], use)
+
+    def add_code(self, code: SourceSet, common_flags: Sequence[str]) -> None:
+        world, table = self._world, code.table
+        for key in ("copts", "nvcc_flags", "linkopts"):
+            self.add_flags(getattr(table, key), f"`{key}` of {code.name}")
+        words = [*common_flags, *code.inherited("copts"), *table.nvcc_flags]
+        words = [*flags.flatten(words, world), *(f"-D{macro}" for macro in table.defines)]
+        folders = [*code.inherited("include_dirs"), *flags.values(words, *includes.FOLDER_FLAGS)]
+        search = [world.path(name) for name in folders if not name.startswith(("/", "~"))]
+        # A CUDA source counts without CUDA too: whoever builds the sdist may turn it on.
+        sources = [
+            path for path in code.matches() if not path.name.endswith(sourcefile.HEADER_SUFFIXES)
+        ]
+        sources = [self._as_typed(path) for path in sources if sourcefile.is_cxx(path.name)]
+        sources += [world.path(name) for name in flags.values(words, "-include")]
+        read, probed = includes.reachable(sources, search, words, world)
+        self.need(read, f"{code.name} is compiled from it.")
+        self.optional.update(self._files([*probed, *code.matches()]))
+        self._add_libraries(code)
+        if self._generators_text:  # What they write may include any header that they mention.
+            named = [path for path in code.inputs() if path.name in self._generators_text]
+            headers = [path for path in named if path.name.endswith(sourcefile.HEADER_SUFFIXES)]
+            for paths in includes.reachable(headers, search, words, world):
+                self.optional.update(self._files(paths))
+
+    def add_python(self, library: Library) -> None:
+        path = self.rule.scope.layout.optional_path
+        if gradient := path(library.table.gradient):
+            self.need([self._as_typed(gradient)], f"It is the gradient of {library.name}.")
+        if examples := path(library.table.examples):  # A config that names no file is invalid.
+            self.need([self._as_typed(examples)], f"It has the examples of {library.name}.")
+
+    def add_workspace(self, folder: Path, names: Iterable[str]) -> None:
+        self._workspaces.append(folder)
+        paths = [self._as_typed(folder / name) for name in names]
+        self.optional.update(self._files(paths))
+        if not folder.is_relative_to(self._world.root):
+            self.need(paths[:1], "It is part of a Bazel workspace that the ops are built in.")
+
+    def needed_among(self, left_out: LeftOut, shipped: Collection[Path]) -> dict[Path, str]:
+        """Return the left-out files that the shipped ones plainly use, or that describe a build."""
+        root, needed = self._world.root, {}
+        for path, reason in left_out.items():
+            is_local_settings = path.name == ".bazelrc" and reason is Reason.IGNORED
+            is_at_a_top = path.parent in (root, *self._workspaces)
+            if is_at_a_top and _DESCRIBES_A_BUILD.fullmatch(path.name) and not is_local_settings:
+                needed[path] = "The build is described in it."
+        for user in sorted(shipped) if left_out else ():
+            for path in self._used_by(user) & left_out.keys():
+                needed[path] = f"{self._world.name(user)} uses it."
+        return needed
+
+    def _used_by(self, path: Path) -> set[Path]:
+        """Return the files that a module imports, a BUILD file names, or a source includes."""
+        names: Iterable[str] = ()
+        folders = [path.parent, *self._workspaces]
+        if path.suffix == ".py" and path.is_file():
+            modules = Uses.of(path.read_bytes(), PurePath(path)).modules
+            stems = [module.replace(".", "/").replace("//", "/") for module in modules]
+            names = [f"{stem}{ending}" for stem in stems for ending in (".py", "/__init__.py")]
+            folders = [self._world.root, self._world.root / "src"]
+        elif self._workspaces and path.name in buildfile.NAMES:
+            names = re.findall(r'":?([^"\s:*]+)"', self._world.text(path))
+        elif self._workspaces and sourcefile.is_cxx(path.name):
+            names = [found.name for found in sourcefile.includes(self._world.text(path))]
+        return {Path(os.path.normpath(folder / name)) for folder in folders for name in names}
+
+    def _add_libraries(self, code: SourceSet) -> None:
+        """Add the linked libraries. Their other names, and what they need, lie beside them."""
+        world = self._world
+        words = list(flags.flatten(code.table.linkopts, world))
+        folders = [
+            world.path(name) for name in (*code.inherited("lib_dirs"), *flags.values(words, "-L"))
+        ]
+        linked = []
+        for lib in (*code.inherited("libs"), *flags.values(words, "-l")):
+            names = (lib.removeprefix(":"), f"lib{lib}.so", f"lib{lib}.a")
+            candidates = [folder / name for folder in (world.root, *folders) for name in names]
+            linked += [path for path in candidates if world.is_file(path)][:1]
+        self.need(linked, f"{code.name} is linked with it.")
+        for folder in self._inside({*folders, *(path.parent for path in linked)}):
+            for pattern in _LIBRARY_PATTERNS:
+                self.optional.update(self._files(world.glob(pattern, folder)))
+
+    def _inside(self, paths: Iterable[Path]) -> list[Path]:
+        return [path for path in paths if path.is_relative_to(self._world.root)]
+
+    def _files(self, paths: Iterable[Path]) -> list[Path]:
+        """Return the files that are reached from the project's folder, without any `..`."""
+        found = filter(self._world.is_file, self._inside(paths))
+        return [Path(os.path.normpath(path)) for path in found]
+
+    def _as_typed(self, path: Path) -> Path:
+        """Spell a path from the project's folder, so that it does not count as the system's."""
+        return self._world.path(os.path.relpath(path, self._world.root))
+
+    def _below(self, path: Path) -> list[Path]:
+        return list(self.rule.files_in(path)) if self._world.is_folder(path) else [path]
+
+    @property
+    def _world(self) -> World:
+        return self.rule.scope.world
