@@ -130,6 +130,7 @@ def test_an_sdist_has_the_sources_and_nothing_that_was_built(tmp_path, opbuild_w
     project = declare(tmp_path, opbuild_wheel, "hatchling")
     project.write_all({"vendor/libunused.so.1": "", "vendor/train.sorted.csv": ""})
     project.write(".gitignore", "vendor")
+    project.edit("opbuild.toml", "dist.backend", 'dist.include = ["vendor/*.so.1"]\ndist.backend')
     project.edit("opbuild.toml", "linkopts = [", 'linkopts = ["-Lvendor", ')
     project.opbuild("dist", "--set", f"tensorflow={{python='{NEW.python}'}}", "--set", "build={}")
     call(sys.executable, "-m", "build", "--sdist", "--outdir", tmp_path, project.root)
@@ -169,3 +170,19 @@ def test_a_hook_without_tensorflow_or_a_config_fails_without_a_traceback(tmp_pat
     assert build_wheel() == (2, "error [config-invalid]")
     (project.root / "opbuild.toml").unlink()
     assert build_wheel() == (2, "error [config-invalid]")
+
+
+@pytest.mark.full
+def test_a_dotted_module_does_not_run_the_build_that_went_into_a_wheel(tmp_path, opbuild_wheel):
+    project, python = declare(tmp_path, opbuild_wheel), make_venv(tmp_path / "venv")
+    project.edit("opbuild.toml", "build.cxx11_abi = 0", "")
+    project.edit("opbuild.toml", 'package = "tensorflow-cpu==2.0.0"', f'python = "{python}"')
+    project.edit("opbuild.toml", "gradient =", 'module = "my_ops.ops"\ngradient =')
+    project.write("scale_gradient.py", GRADIENT.format(module="my_ops.ops"))
+    project.write("src/my_ops/__init__.py", "")
+    project.opbuild("all")
+    for factor, options in ((5, ()), (6, ("--editable",))):
+        pip_install(project, python, *options, ".")
+        project.write("common/factor.h", f"#define FACTOR {factor}\n")
+        project.opbuild("all")
+        assert value_and_gradient(python, "my_ops.ops", project.root / "src") == (factor, factor)
