@@ -125,11 +125,14 @@ def _dist(
         Path | None, typer.Option(metavar="DIR", help="Default: dist/ beside the config.")
     ] = None,
     locked: _Locked = False,
+    no_test: Annotated[
+        bool, typer.Option("--no-test", help="Leave out the `test` commands and the check.")
+    ] = False,
 ) -> None:
     """Make one wheel of the ops for every variant, and prove it once installed."""
     from opbuild.workflows import dist  # The packaging libraries are slow to import.
 
-    dist.make_wheel(request.with_lock(locked), out)
+    dist.make_wheel(request.with_lock(locked), out, with_tests=not no_test)
 
 
 @_command("fetch", Listing.WORK)

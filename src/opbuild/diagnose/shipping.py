@@ -78,6 +78,15 @@ def with_install_fix(failure: Finding) -> Finding:
     return replace(failure, message="pip cannot install the wheel.", fix=fix)
 
 
+def of_wheel_test(failure: Finding) -> Finding:
+    """Return a test's failure, for when the test ran against the installed wheel."""
+    fix = _import_fix(failure.detail) or (
+        f"{failure.fix} If it passes there, the wheel lacks a file, or the test reads from the "
+        "output folder. `opbuild dist -v` lists what was packed."
+    )
+    return replace(failure, message=f"With the wheel installed, {failure.message}", fix=fix)
+
+
 def of_import(
     imported: Imported, done: Completed, built: Mapping[str, Load], modules: Mapping[str, str]
 ) -> list[Finding]:

@@ -86,14 +86,19 @@ class BuildState:
         return self.in_profile(node.name) if node.is_per_profile else node.name
 
     def in_profile(self, step: str) -> str:
-        if self.profile is Profile.RELEASE:
-            return step
-        return f"{step}@{self.profile.value}"
+        return record_name(step, self.profile)
 
     def record(self, step: str) -> Record | None:
         if step not in self._read_records:  # The wheel's lists the whole tree.
             self._read_records[step] = records.read(self._record_path(step))
         return self._read_records[step]
+
+    def unfinished_since(self, step: str) -> int | None:
+        """Return when a step's last run began, if that run failed or was cut short."""
+        record = self.record(step)
+        if not record or record.is_finished:
+            return None
+        return self._record_path(step).stat().st_ctime_ns
 
     def put_record(self, step: str, record: Record) -> None:
         self.gate.write(self._record_path(step), records.encode(record))
@@ -167,6 +172,10 @@ class BuildState:
             gate = self.store.gate if path.is_relative_to(self.store.folder) else self.gate
             with suppress(OSError, Failure):  # Forgetting only costs time.
                 gate.write(path, content)
+
+
+def record_name(step: str, profile: Profile) -> str:
+    return step if profile is Profile.RELEASE else f"{step}@{profile.value}"
 
 
 def _is_log(path: Path) -> bool:

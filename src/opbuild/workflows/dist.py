@@ -1,33 +1,40 @@
 """`dist`: one wheel with the ops of the chosen variants, proven once installed."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from opbuild.model.findings import Finding
 from opbuild.project import packaging
+from opbuild.project.library import Library, LoadableLibrary
 from opbuild.project.opening import Project
 from opbuild.steps.dist.assemble import AssembleStep
 from opbuild.steps.dist.backend import BackendStep
 from opbuild.steps.dist.builds import DistinctCheck, ShippableCheck, VariantBuild
-from opbuild.steps.dist.installed import InstalledWheelStep
+from opbuild.steps.dist.installed import InstalledWheelStep, WheelTestStep
+from opbuild.steps.dist.past_failures import PastFailuresCheck, failed_its_check
+from opbuild.steps.dist.proof_venv import ProofVenv
 from opbuild.steps.dist.publish import DEFAULT_FOLDER, DistStep
 from opbuild.steps.dist.python_part import BackendsWheel, PlainPackages, PythonPart
 from opbuild.steps.plan import Goals
+from opbuild.steps.proof.test import TestStep
 from opbuild.tools.programs import resolve_path
 from opbuild.workflows.request import Request
 from opbuild.workflows.session import Session, session
 from opbuild.workflows.variant_run import VariantRun
 
 
-def make_wheel(request: Request, out: Path | None) -> None:
+def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
     options = request.options
     if not options.variants:
         options = replace(options, all_variants=True)
-    with session(replace(request, options=options).with_exact_bytes()) as run:
+    exact = replace(request, options=options).with_exact_bytes()
+    with session(exact) as run, ExitStack() as cleanup:
         if len(run.variants) < len(run.opened.chosen):  # The report says why.
             return
         plain = run.opened.plain
         out_dir = resolve_path(str(out), Path.cwd()) if out else plain.layout.path(DEFAULT_FOLDER)
+        rule = run.opened.shipping_rule
         builds = {variant: variant.plan.for_a_wheel() for variant in run.variants}
         python_part = _python_part(run, list(builds.values()), request)
 
@@ -35,26 +42,53 @@ def make_wheel(request: Request, out: Path | None) -> None:
             plan = variant.plan
             return [
                 *plan.preflight(),
-                ShippableCheck(builds[variant], out_dir),
+                ShippableCheck(builds[variant], rule, out_dir),
                 *plan.lock_checks(locked=request.locked),
                 *plan.proofs(list(variant.project.libraries.values()), with_tests=False),
+                *(_tests_of_the_build(variant, run) if with_tests else []),
             ]
 
         graph = run.graph(goals)
         proofs = [*graph.contexts, DistinctCheck(list(builds.values()))]
         assemble = AssembleStep(
-            python_part, list(builds.values()), plain.layout, run.opened.library_outputs, proofs
+            python_part, list(builds.values()), rule, run.opened.library_outputs, proofs
         )
         graph.add([assemble], run.context)
-        installs = []
+        tests: Goals = []
         for variant, build in builds.items():
-            installs.append(InstalledWheelStep(assemble, build))
-            graph.add([installs[-1]], variant.context)
-        publish = DistStep(assemble, installs, out_dir)
+            installed = InstalledWheelStep(ProofVenv(assemble, build, cleanup))
+            tested = filter(_can_test_a_wheel, build.libraries) if with_tests else ()
+            outputs = run.opened.library_outputs
+            steps = [installed, *(WheelTestStep(each, installed, outputs) for each in tested)]
+            graph.add(steps, variant.context)
+            tests += steps
+        publish = DistStep(assemble, tests, out_dir)
         graph.add([publish], run.context)
         run.scheduler.settle(graph)
         if published := run.context.outcome(publish):
             request.report.wheel = published.result
+
+
+def _can_test_a_wheel(library: Library) -> bool:
+    """Return whether a library has a test that does not build the op anew, as Bazel's does."""
+    command = library.table.test
+    if not command or not isinstance(library, LoadableLibrary):
+        return False
+    return Path(command[0]).name not in ("opbuild", "bazel", "bazelisk")
+
+
+def _tests_of_the_build(variant: VariantRun, run: Session) -> Goals:
+    """Return what must pass before a wheel is assembled: checks, and tests that need no wheel."""
+    libraries, proof = list(variant.project.libraries.values()), variant.plan.proof
+    states = [run.opened.state_of(project) for project in run.opened.all]
+    own_states = dict.fromkeys([variant.context.state, run.opened.state])
+    goals: Goals = [PastFailuresCheck(libraries, list(own_states))]
+    for library in libraries:
+        if library.table.check or failed_its_check(library, states):
+            goals.append(proof.checks[library.name])
+        if library.table.test and not _can_test_a_wheel(library):
+            goals.append(TestStep(library, proof.verify[library.name]))
+    return goals
 
 
 def _python_part(run: Session, builds: list[VariantBuild], request: Request) -> PythonPart:

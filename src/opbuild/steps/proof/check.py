@@ -42,6 +42,7 @@ class CheckStep(Step[Checked]):
     is_per_profile = True
     result_type = Checked
     shareable = True
+    atomic = False  # So a failure leaves a trace, which `dist` looks for.
 
     def __init__(self, library: Library, layout: Layout, verify: VerifyStep) -> None:
         runtime = verify.runtime

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from opbuild.engine import files, lock
@@ -9,6 +11,7 @@ from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
+from opbuild.engine.process import Command
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
@@ -20,6 +23,7 @@ from opbuild.steps.proof.verify import VerifyStep
 class TestStep(Step[None]):
     is_per_profile = True
     always_runs = True  # A command may read anything.
+    atomic = False  # So a failure leaves a trace, which `dist` looks for.
 
     def __init__(self, library: Library, verify: VerifyStep) -> None:
         super().__init__(f"test:{library.name}", [verify], library.name)
@@ -31,9 +35,9 @@ class TestStep(Step[None]):
         return Key()
 
     def run(self, job: Job) -> Outcome[None]:
-        command = self._python.command(self._argv, job.world.root)
-        command = replace(command, env={**command.env, **lock.for_child(job.state)})
-        with job.scratch() as scratch:  # A test runner would capture a report, and lose it.
+        # A test runner would capture a sanitizer's report and lose it, so that goes to a file.
+        with self._command(job) as plain, job.scratch() as scratch:
+            command = replace(plain, env={**plain.env, **lock.for_child(job.state)})
             done = job.stream(self._runtime.prepared(command, job, reports=scratch / "report"))
             reports = "".join(map(files.read_text, sorted(scratch.iterdir())))
         typed = shlex.join(self._argv)
@@ -50,6 +54,10 @@ class TestStep(Step[None]):
                 tail(done.output, 20),
             )
         return Outcome(None)
+
+    @contextmanager
+    def _command(self, job: Job) -> Iterator[Command]:
+        yield self._python.command(self._argv, job.world.root)
 
     def _import_advice(self, output: str) -> str | None:
         """Say why a package of the project's own could not be imported, if that happened."""

@@ -68,6 +68,11 @@ class Venv:
         return self.folder / "bin" / "python"
 
     @property
+    def site(self) -> Path:
+        """The folder of its packages."""
+        return self._sites()[0]
+
+    @property
     def exists(self) -> bool:
         return self.world.exists(self.python)
 

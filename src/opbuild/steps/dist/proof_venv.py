@@ -1,0 +1,132 @@
+"""The venv in which a wheel is proven: outside the project, and blind to any earlier install."""
+
+import json
+import os
+import shlex
+import tempfile
+import threading
+from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+
+from opbuild.diagnose import shipping
+from opbuild.engine.gate import Gate
+from opbuild.engine.job import Job
+from opbuild.engine.process import Command
+from opbuild.model.errors import Failure
+from opbuild.steps.dist.assemble import AssembleStep
+from opbuild.steps.dist.builds import VariantBuild
+from opbuild.tf import versions
+from opbuild.tools.python import pip
+from opbuild.tools.python.venv import Venv
+
+
+class ProofVenv:
+    """Has the wheel, sees the variant's packages, and changes none. The first user makes it."""
+
+    def __init__(self, assemble: AssembleStep, build: VariantBuild, cleanup: ExitStack) -> None:
+        self.assemble = assemble
+        self.build = build
+        self._cleanup = cleanup
+        self._venv: Venv | None = None
+        self._lock = threading.Lock()
+
+    def get(self, job: Job) -> Venv:
+        with self._lock:
+            if not self._venv:
+                scratch = job.gate.scratch(Path(tempfile.gettempdir()))
+                self._venv = self._make(self._cleanup.enter_context(scratch), job)
+            return self._venv
+
+    def away_from_the_project(self, command: Command, cwd: Path, job: Job) -> Command:
+        """Return a command whose search paths do not lead into the project."""
+        world = job.world
+        tensorflow = job.result(self.build.tensorflow).facts.folder
+
+        def is_kept(folder: str) -> bool:
+            real = world.resolve(folder)
+            is_installed = real.is_relative_to(world.resolve(tensorflow.parent))
+            return is_installed or not real.is_relative_to(world.resolve(world.root))
+
+        libraries = (world.variable("LD_LIBRARY_PATH") or "").split(os.pathsep)
+        variables = {
+            **dict.fromkeys(("PYTHONPATH", "PYTHONHOME")),
+            "LD_LIBRARY_PATH": os.pathsep.join(filter(is_kept, libraries)) or None,
+            "PWD": str(cwd),
+        }
+        return replace(command, cwd=cwd, env={**command.env, **variables})
+
+    def _make(self, scratch: Path, job: Job) -> Venv:
+        """Make the venv, with the wheel and with whatever it requires that the variant lacks."""
+        wheel, build = job.result(self.assemble), self.build
+        tensorflow = job.result(build.tensorflow).facts
+        venv = Venv(scratch / "venv", job.world)
+        venv.create_empty(build.python.current(), job.run)
+        sites = [path for path in build.python.current().site_dirs if pip.is_site_dir(path)]
+        sites = list(dict.fromkeys([*sites, tensorflow.folder.parent]))
+        name = pip.canonical(wheel.path.name.partition("-")[0])
+        views = []
+        for number, site in enumerate(sites):
+            hidden = _earlier_installs(site, name, job.world.root)
+            views.append(_view(site, hidden, scratch / str(number) / site.name) if hidden else site)
+        venv.see_packages_of(views)
+        self._add_scripts(venv, views, job)
+
+        installer = build.downloads.pip(job)
+        installer = replace(installer, python=venv.python, cwd=venv.folder, skips_bytecode=True)
+        try:
+            installer.install("--no-deps", "--ignore-installed", wheel.path.as_uri())
+        except Failure as failure:
+            raise Failure(*map(shipping.with_install_fix, failure.findings)) from failure
+        if others := [text for text in wheel.requirements if not is_tensorflow(text)]:
+            # One of them may require `tensorflow`, which must not hide the variant's own.
+            venv.count_as_installed("tensorflow", tensorflow.version)
+            installer.install("--", *others, f"tensorflow=={tensorflow.version}")
+        return venv
+
+    def _add_scripts(self, venv: Venv, sites: list[Path], job: Job) -> None:
+        """Make the variant's commands, such as pytest, run in the venv's Python."""
+        gate = Gate([venv.folder])
+        for package in metadata.distributions(path=list(map(str, sites))):
+            for script in package.entry_points.select(group="console_scripts"):
+                path = venv.python.with_name(script.name)
+                if path.exists():
+                    continue
+                call = f"import sys, {script.module}; sys.exit({script.module}.{script.attr}())"
+                source = venv.folder / "scripts" / script.name
+                gate.write(source, call)
+                run = shlex.join([str(venv.python), str(source)])
+                gate.write(path, f'#!/bin/sh\nexec {run} "$@"\n')
+                path.chmod(0o755)
+
+
+def is_tensorflow(requirement: str) -> bool:
+    return versions.is_distribution(pip.required_name(requirement))
+
+
+def _earlier_installs(site: Path, name: str, root: Path) -> set[Path]:
+    """Return the files of each package that has the wheel's name, or was installed from `root`."""
+    found: set[Path] = set()
+    for package in metadata.distributions(path=[str(site)]):
+        origin = json.dumps(root.as_uri()) in (package.read_text("direct_url.json") or "")
+        if origin or pip.canonical(package.name or "") == name:
+            found.update(site / file for file in package.files or ())
+    return found
+
+
+def _view(site: Path, hidden: Collection[Path], place: Path) -> Path:
+    """Fill a folder with links to all that a site has, except the hidden files."""
+    gate = Gate([place])
+    opened = {folder for path in hidden for folder in path.parents}
+
+    def link_entries(folder: Path) -> None:
+        for path in folder.iterdir():
+            if path in opened and path.name != "__pycache__":
+                link_entries(path)
+            elif path not in hidden and path.name != "__pycache__":
+                gate.link(place / path.relative_to(site), path)
+
+    link_entries(site)
+    return place
