@@ -1,4 +1,4 @@
-"""The first release of opbuild, taken from this repository's history."""
+"""A release of opbuild, by default the first, taken from this repository's history."""
 
 import subprocess
 import sys
@@ -19,12 +19,12 @@ opbuild.__main__.main()
 """
 
 
-def unpack(folder):
+def unpack(folder, commit=COMMIT, name="src"):
     """Write the release's source into a folder. Skip the test where the history is missing."""
     archive = folder / "release.tar"
-    command = ["git", "archive", f"--output={archive}", COMMIT, "src"]
+    command = ["git", "archive", f"--output={archive}", commit, name]
     if subprocess.run(command, cwd=REPOSITORY, capture_output=True).returncode != 0:
-        pytest.skip(f"This checkout lacks commit {COMMIT}; `git fetch --unshallow` brings it.")
+        pytest.skip(f"This checkout lacks commit {commit}; `git fetch --unshallow` brings it.")
     call("tar", "--extract", "--file", archive, cwd=folder)
     return folder / "src"
 
