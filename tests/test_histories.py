@@ -10,7 +10,7 @@ import pytest
 
 from support import toolbox
 from support.fuzz.history import STALE
-from support.fuzz.sources import SourcesSubject
+from support.fuzz.sources import READ_IN_PYTHON, SourcesSubject
 from support.fuzz.subject import ABSENT
 from support.fuzz.target import TargetSubject
 from support.tiny_workspace import TinyWorkspace
@@ -58,9 +58,11 @@ def test_histories_with_replays(tmp_path):
 
 @pytest.mark.full
 @pytest.mark.bazel
+@pytest.mark.tensorflow
 @pytest.mark.parametrize("first", range(1000, 2000, 250))
 def test_a_thousand_histories(tmp_path, first):
-    _, quick_no_ops = assert_histories_are_clean(tmp_path, first, 250, "--bazel-every=25")
+    options = ("--bazel-every=25", "--dist-every=50")
+    _, quick_no_ops = assert_histories_are_clean(tmp_path, first, 250, *options)
     assert quick_no_ops > 0
 
 
@@ -110,7 +112,9 @@ def assert_moves_change(subject, read, folder):
     """Assert that each file below a folder that was read is an input with several contents."""
     root = subject.project.root
     names = {os.path.relpath(path, root) for path in read if path.is_relative_to(folder)}
-    names = {name for name in names if not name.startswith((".opbuild/", "build/", "bazel-"))}
+    names = {
+        name for name in names if not name.startswith((".opbuild/", "build/", "made/", "bazel-"))
+    }
     changed = {name for name, contents in subject.inputs.items() if len(set(contents)) > 1}
     assert names <= changed
     return names
@@ -127,7 +131,7 @@ def test_a_move_changes_each_file_that_a_generator_the_compiler_and_the_linker_o
         subject.project.build()
         opened = files_read(tmp_path.glob(f"trace-{index}.*"))
         read |= assert_moves_change(subject, opened, subject.project.root)
-    assert subject.inputs.keys() - read == {"opbuild.toml", "$CPATH"}
+    assert subject.inputs.keys() - read == {"opbuild.toml", "$CPATH", "$DIGIT", *READ_IN_PYTHON}
 
 
 @pytest.mark.full

@@ -68,7 +68,7 @@ def clean_build(root, **options):
     """The library's bytes from a copy of the project, with no state and an empty cache."""
     before = dict(os.environ)
     with tempfile.TemporaryDirectory() as scratch:
-        ignore = shutil.ignore_patterns(".opbuild", "build")
+        ignore = shutil.ignore_patterns(".opbuild", "build", "made")
         copy = shutil.copytree(root, Path(scratch, "copy"), ignore=ignore, symlinks=True)
         os.environ.update(OPBUILD_CACHE_DIR=f"{scratch}/cache", TOOL_CALLS=os.devnull, HOOK="")
         try:

@@ -9,10 +9,11 @@ from functools import cache
 from pathlib import Path
 from unittest import mock
 
-from opbuild.engine import stamps, stat_cache
+from opbuild.engine import questions, stamps, stat_cache
 from support.fuzz.blind_spots import BLIND_SPOTS
 from support.fuzz.history import SETTLING_SECONDS, History
 from support.fuzz.native import NativeSubject
+from support.fuzz.shipping import ShippingHistory
 from support.fuzz.sources import SourcesSubject
 from support.fuzz.target import TargetSubject
 from support.tiny_project import remove
@@ -28,6 +29,12 @@ def parse(argv):
         type=int,
         metavar="N",
         help="give each seed that is a multiple of N a Bazel target, in place of sources",
+    )
+    parser.add_argument(
+        "--dist-every",
+        type=int,
+        metavar="N",
+        help="give each seed that follows a multiple of N a real op, which is checked and shipped",
     )
     parser.add_argument("--native", action="store_true", help="with Bazel's own C++ rules")
     parser.add_argument("--without", choices=BLIND_SPOTS, help="leave this out of every key")
@@ -47,6 +54,11 @@ def hash_the_toolchain_once():
     return mock.patch.object(stat_cache, "hash_file", hash_or_recall)
 
 
+def ask_python_once():
+    """Return a patch that spares each build the start of a Python, which no move changes."""
+    return mock.patch.object(questions.Printed, "ask", cache(questions.Printed.ask))
+
+
 def main(argv=None):
     """Run the histories. One that fails leaves its folder behind, and names it."""
     arguments = parse(argv)
@@ -55,17 +67,23 @@ def main(argv=None):
     target_subject = NativeSubject if arguments.native else TargetSubject
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(stamps, "_MARGIN_NS", SETTLING_SECONDS * 1e9))
-        for patch in [hash_the_toolchain_once(), *BLIND_SPOTS.get(arguments.without, ())]:
+        for patch in [
+            hash_the_toolchain_once(),
+            ask_python_once(),
+            *BLIND_SPOTS.get(arguments.without, ()),
+        ]:
             stack.enter_context(patch)
         if arguments.bazel_every:
             workspace = stack.enter_context(TinyWorkspace(base / "target"))
         for seed in range(arguments.first, arguments.first + arguments.count):
             if arguments.bazel_every and seed % arguments.bazel_every == 0:
                 history = History(target_subject(workspace), seed)
+            elif arguments.dist_every and (seed - 1) % arguments.dist_every == 0:
+                history = ShippingHistory(base / "sources", seed)
             else:
                 history = History(SourcesSubject(base / "sources"), seed)
             history.run()
-            shortcuts += history.shortcuts
+            shortcuts.update(history.shortcuts)
             remove(base / "sources")
     shutil.rmtree(base)
     print(

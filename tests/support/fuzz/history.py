@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from opbuild.cli import no_ops, quick
+from support.fuzz.sources import GENERATED
 from support.fuzz.subject import ABSENT, CONFIG, Link
 from support.tiny import LIBRARY
 from support.tiny_project import RECORD, remove
@@ -21,7 +22,7 @@ SETTLING_SECONDS = 0.015
 STALE = "The library differs from a clean build's."
 OTHER_FOLDER = "build.output_dir=other"
 OTHER_LIBRARY = "other/Lib.so"
-OUTPUTS = [LIBRARY, RECORD, OTHER_LIBRARY, "build/compile_commands.json"]
+OUTPUTS = [LIBRARY, RECORD, OTHER_LIBRARY, "build/compile_commands.json", GENERATED]
 BESIDE_THE_OUTPUTS = ["build/notes.txt", "build/python/lib.py", "build/Old.so", ".opbuild/notes"]
 IN_A_SCRATCH_FOLDER = ["tmp/mine", "logs/compiler.log", "wheels/mine.whl", "objects/mine/a.o"]
 
@@ -153,8 +154,8 @@ class History:
         name = self.random.choice([*OUTPUTS, LIBRARY, *BESIDE_THE_OUTPUTS])
         self.moves[-1] += f" {name}"
         library = name.removesuffix(".opbuild.json")
-        # A library and its record vouch for each other, so the user removes both.
-        for each in (library, f"{library}.opbuild.json"):
+        # The user may write over an output. A library whose record is lost is not opbuild's.
+        for each in (library, f"{library}.opbuild.json") if library != name else (name,):
             self.move_away(self.project.root / each)
             remove(self.project.root / each)
         self.plant_file(self.project.root / name)
@@ -217,8 +218,12 @@ class History:
             assert self.project.build(*self.settings).did_nothing
             self.shortcuts["quick no-ops"] += 1
         self.build(LIBRARY)
-        self.make_a_full_no_op()
-        assert self.takes_the_quick_path()
+        if self.subject.is_observed:
+            self.make_a_full_no_op()
+            assert self.takes_the_quick_path()
+        else:
+            again = self.project.build(*self.settings)
+            assert (again.ran, again.calls) == (["generate:made"], []), again
         self.check_users_files()
         self.earlier_states.append(dict(self.subject.state))
 
@@ -270,11 +275,11 @@ class History:
         root = self.project.root
         state_folder = (root / ".opbuild").resolve()
         state_was_hit = any(each.is_relative_to(state_folder) for each in self.damaged)
+        if path.resolve() in self.damaged:  # It cannot be told from a file that the user edited.
+            return True
         if path in (root / LIBRARY, root / RECORD):
-            return root / RECORD in self.damaged and (
-                root / LIBRARY in self.damaged or state_was_hit
-            )
-        return False
+            return root / RECORD in self.damaged and state_was_hit
+        return path == root / GENERATED and self.disturbed
 
     def check_users_files(self):
         for path, content in self.users_files.items():

@@ -1,6 +1,7 @@
 """The subject with a `sources` op, which gives the compiler and the linker every kind of input."""
 
 import os
+import sys
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -9,11 +10,15 @@ from support.fuzz.subject import ABSENT, CONFIG, Subject, links, numbered
 from support.tiny_project import TinyProject
 from support.toolbox import call
 
-TABLE = """\
+GENERATED = "made/made.h"
+TABLE = f"""\
+[tensorflow]
+python = "{sys.executable}"
+
 [generate.made]
-command = ["sh", "make.sh", "{generated}/made.h"]
+command = [GENERATOR, "{GENERATED}"]
 inputs = ["data/*.txt"]
-outputs = ["{generated}/made.h"]
+outputs = ["{GENERATED}"]
 
 [helpers.core]
 sources = ["core/*.cc"]
@@ -21,7 +26,7 @@ sources = ["core/*.cc"]
 [ops.Lib]
 sources = ["src/*.cc"]
 uses = ["core"]
-include_dirs = ["include", "linked"]
+include_dirs = ["include", "linked", "made"]
 defines = ["FLAG=#N#"]
 copts = ["@compile.rsp"]
 lib_dirs = ["first", "lib"]
@@ -47,13 +52,30 @@ HELPER_SOURCES = {
     "core/used.cc": numbered('extern "C" int in_helper() { return #N#; }\n'),
     "core/unused.cc": [ABSENT, *numbered("int unused = 1#N#;\n", 2)],
 }
-READ_BY_THE_GENERATOR = {
-    "make.sh": numbered('echo "#define MADE 1#N#$(cat data/*.txt)" > "$1"\n', 2),
+IN_PYTHON = """\
+import glob, os, sys
+from tools import digit
+data = "".join(open(name).read() for name in [*sorted(glob.glob("data/*.txt")), ".unlisted"])
+open(sys.argv[1], "w").write(f"#define MADE 1#N#{digit.DIGIT}{data}{os.environ['DIGIT']}\\n")
+"""
+IN_SHELL = 'echo "#define MADE 2#N#$(cat data/*.txt .unlisted)$DIGIT" > "$1"\n'
+READ_BY_BOTH_GENERATORS = {
     "data/a.txt": numbered("#N#"),
     "data/b.txt": [ABSENT, *numbered("#N#", 2)],
+    ".unlisted": numbered("#N#"),
+    "$DIGIT": numbered("#N#"),
 }
+READ_IN_PYTHON = {
+    "tools/make.py": numbered(IN_PYTHON, 2),
+    "tools/digit.py": numbered("DIGIT = #N#"),
+}
+READ_IN_SHELL = {"make.sh": numbered(IN_SHELL, 2)}
+GENERATORS = ['"python", "-m", "tools.make"', '"sh", "make.sh"']
 READ_BY_EVERY_COMPILE = {
-    CONFIG: numbered(TABLE, 2),
+    CONFIG: [
+        text.replace("GENERATOR", each)
+        for text, each in zip(numbered(TABLE, 2), GENERATORS, strict=True)
+    ],
     "compile.rsp": numbered("-DRESPONSE=#N# @nested.rsp\n"),
     "nested.rsp": numbered("-DNESTED=#N# -include forced.h\n"),
     "forced.h": numbered("#define FORCED #N#\n"),
@@ -115,10 +137,14 @@ class SourcesSubject(Subject):
     def __init__(self, base):
         base.mkdir(exist_ok=True)
         inputs = SOURCES | READ_BY_EVERY_COMPILE | HEADERS | read_by_the_link()
-        inputs |= HELPER_SOURCES | READ_BY_THE_GENERATOR
+        inputs |= HELPER_SOURCES | READ_BY_BOTH_GENERATORS | READ_IN_PYTHON | READ_IN_SHELL
         super().__init__(TinyProject(base), inputs)
         self._compiled = set()
         self._linked = set()
+
+    @property
+    def is_observed(self):
+        return self.state[CONFIG] == 0
 
     def clone(self):
         root = self.project.root
@@ -145,13 +171,20 @@ class SourcesSubject(Subject):
         for source in SOURCES:
             read = [source, *READ_BY_EVERY_COMPILE]
             if source == "src/a.cc":
-                read += [*self._included_headers(), *READ_BY_THE_GENERATOR]
+                read += [*self._included_headers()]
             if self.content(source) is not ABSENT:
-                compiles.add((source, *map(self.content, read)))
+                made = self._generated() if source == "src/a.cc" else None
+                compiles.add((source, made, *map(self.content, read)))
         for source in HELPER_SOURCES:
             if self.content(source) is not ABSENT:
                 compiles.add((source, self.content(source), self.content("$CPATH")))
         return frozenset(compiles)
+
+    def _generated(self):
+        """Return what the generated header is made of. Different inputs may give the same."""
+        own = READ_IN_PYTHON if self.is_observed else READ_IN_SHELL
+        data = "".join(self.content(name) or "" for name in READ_BY_BOTH_GENERATORS)
+        return (*map(self.content, own), data)
 
     def _included_headers(self):
         headers = [

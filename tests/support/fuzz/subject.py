@@ -31,6 +31,9 @@ class Subject:
     often_edited = ()
     """The inputs that most edits go to, if there are such."""
 
+    is_observed = True
+    """Whether opbuild can see all that the build reads. If not, a generator runs every time."""
+
     def __init__(self, project, inputs):
         """`inputs` maps paths from the project's folder, and `$VARIABLES`, to their contents."""
         self.project = project
