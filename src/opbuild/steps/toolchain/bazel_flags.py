@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine.context import Context
+from opbuild.engine.digests import digest_of
+from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.facts import TensorFlow
 from opbuild.model.findings import Code
@@ -16,6 +18,7 @@ from opbuild.tools.bazel import flags, launcher
 from opbuild.tools.bazel.rcfiles import RcOptions
 from opbuild.tools.cxx import cpu
 from opbuild.tools.cxx.cpu import CpuLevel
+from opbuild.tools.cxx.flags import named_files
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,9 @@ class BuildFlags:
         if tensorflow and not self.is_tree:  # Bazel would not notice another at the same path.
             digest = self.setup.python.package_digest(tensorflow.folder)
             words.append(f"--action_env=OPBUILD_TENSORFLOW={digest}")
+        if named := self._files_in_flags(context.world):  # Nor would it notice their edits.
+            digest = digest_of(list(context.world.files(named).digests.values()))
+            words.append(f"--action_env=OPBUILD_FILES={digest}")
         abi = self.setup.config.build.cxx11_abi
         if abi is None and tensorflow and not self.is_tree:
             abi = tensorflow.cxx11_abi
@@ -102,6 +108,12 @@ class BuildFlags:
             macro = f"-D_GLIBCXX_USE_CXX11_ABI={abi}"
             words += [f"--cxxopt={macro}", f"--host_cxxopt={macro}"]
         return words + self._cpu_flags(compiler.cpu)
+
+    def _files_in_flags(self, world: World) -> list[Path]:
+        """Return the files that the user's compiler and linker flags name by absolute paths."""
+        kinds = ("copt", "cxxopt", "conlyopt", "linkopt")
+        words = list(flags.values(self.setup.config.bazel.flags, *kinds))
+        return [path for path in named_files(words, world) if str(path) in " ".join(words)]
 
     def _cpu_flags(self, level: CpuLevel | None) -> list[str]:
         """Return flags for the target alone. The build's own tools need no speed."""
