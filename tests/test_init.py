@@ -111,7 +111,7 @@ def test_a_named_pipe_is_not_read(project):
     project.write("op.cc", 'REGISTER_OP("Warp");\n')
     for name in ("pipe.cc", "pipe.h", "BUILD", "setup.py", "CMakeLists.txt", "Makefile"):
         os.mkfifo(project.root / name)
-    with project.start("init", "--python", sys.executable) as process:
+    with project.start("init", "--set", "build.compiler=none") as process:
         try:
             process.communicate(timeout=30)
         finally:
