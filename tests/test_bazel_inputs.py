@@ -453,3 +453,16 @@ def test_the_record_lists_the_ops_package_and_not_the_whole_workspace(workspace)
         "op/a.c",
         "the workspace",
     }
+
+
+@pytest.mark.parametrize("change", ["tensorflow", pytest.param("flag", marks=pytest.mark.full)])
+def test_an_outside_header_that_bazel_would_not_notice(workspace, change):
+    site = workspace.root.parent / "site"
+    header = workspace.write(site / change / "value.h", "1")
+    if change == "flag":
+        workspace.settings(["--copt=-include", f"--copt={header}"])
+    workspace.target(":value", rules=f'printed(name = "value", text = "$(cat {header})")')
+    for value in "12":
+        workspace.write(header, value)
+        workspace.build(tensorflow=site / "tensorflow")
+        assert workspace.marks() == {"value": value}
