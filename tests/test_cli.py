@@ -148,3 +148,13 @@ def test_bash_completes(project, typed, offered):
         echo "${{COMPREPLY[@]}}"
     """
     assert toolbox.call("bash", "-c", session, cwd=project.root, env=project.env) == f"{offered}\n"
+
+
+def test_status_says_that_a_run_is_at_work(project):
+    project.write("opbuild.toml", "")
+    assert "at work" not in project.plain("status").stdout
+    descriptor = os.open(project.root, os.O_RDONLY)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    project.write(".opbuild/holder", "`opbuild all` (pid 7)")
+    assert "`opbuild all` (pid 7) is at work here now." in project.plain("status").stdout
+    os.close(descriptor)

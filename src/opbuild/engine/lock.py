@@ -69,6 +69,20 @@ def locking(state: BuildState, claims: Iterable[Claim], sink: Sink) -> Iterator[
         yield list(held.values())
 
 
+def run_at_work(state: BuildState) -> str | None:
+    """Name the run that has the project locked, if there is one."""
+    descriptor = os.open(state.world.root, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return _holder(Claim(state.world.root), state)
+    except OSError:  # Some cluster file systems have no locks.
+        return None
+    finally:
+        os.close(descriptor)
+    return None
+
+
 def _acquire(claim: Claim, state: BuildState, sink: Sink) -> int:
     """Lock one folder, making it if need be, and waiting for as long as that takes."""
     mode = fcntl.LOCK_SH if claim.is_shared else fcntl.LOCK_EX

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Sequence
 from dataclasses import replace
 
+from opbuild.engine import lock
 from opbuild.engine.scheduler import Mode
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
@@ -33,6 +34,8 @@ def build_all(request: Request, *, clean: bool = False, dry_run: bool = False) -
                 *plan.proofs(list(variant.project.libraries.values()), with_tests=True),
             ]
 
+        if dry_run and (other := lock.run_at_work(run.context.state)):
+            request.report.notes.append(f"{other} is at work here now. Its steps show as stale.")
         passed = run.reach(goals)
         if dry_run and request.verbose:
             for variant in passed:
