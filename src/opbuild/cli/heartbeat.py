@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 
 from opbuild.cli import text
@@ -12,6 +13,7 @@ SECONDS = 30.0
 """The time between a step's later heartbeats."""
 _CHECKS_BEFORE_FIRST = 10
 _WORTH_AN_ESTIMATE_SECONDS = 30
+_PACE_KNOWN_AFTER_SECONDS = 300
 
 
 class RunningStep:
@@ -22,15 +24,35 @@ class RunningStep:
         self.activity = activity
         self._started = time.monotonic()
         self._next_beat = self._started + FIRST_SECONDS
+        self._counts: deque[tuple[float, int]] = deque()
+        """How many actions were done at each moment, over the later half of the run."""
+        self._known = 0
+
+    def advance(self, activity: str, count: tuple[int, int] | None) -> None:
+        self.activity = activity
+        if count:
+            seconds = time.monotonic() - self._started
+            done, self._known = count
+            self._counts.append((seconds, done))
+            while self._counts[0][0] < seconds / 2:
+                self._counts.popleft()
 
     @property
     def elapsed(self) -> str:
-        """How long the step has run, and the time left by its last run, as text."""
+        """How long the step has run, and the time left, as text."""
         seconds = time.monotonic() - self._started
-        left = self._last_seconds - seconds
+        left = self._seconds_left(seconds)
         if left < _WORTH_AN_ESTIMATE_SECONDS:
             return text.duration(seconds)
         return f"{text.duration(seconds)} (about {text.duration(left)} left)"
+
+    def _seconds_left(self, seconds: float) -> float:
+        """Estimate by the pace of late, since the first actions are quick. Else by the last run."""
+        if seconds >= _PACE_KNOWN_AFTER_SECONDS and self._counts:
+            (since, done_then), (_, done) = self._counts[0], self._counts[-1]
+            if done > done_then:
+                return (self._known - done) * (seconds - since) / (done - done_then)
+        return self._last_seconds - seconds
 
     @property
     def is_beat_due(self) -> bool:

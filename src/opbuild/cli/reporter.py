@@ -51,8 +51,8 @@ class Reporter:
                 case StepStarted(step, reason, last_seconds) if self._listing is not Listing.NONE:
                     self._running[step] = RunningStep(reason, last_seconds)
                     self._show_start(step, reason)
-                case StepProgress(step, progress) if step in self._running:
-                    self._running[step].activity = progress
+                case StepProgress(step, progress, count) if step in self._running:
+                    self._running[step].advance(progress, count)
                 case StepEnded(report):
                     was_running = self._running.pop(report.label, None) is not None
                     if self._is_listed(report):

@@ -122,6 +122,8 @@ def closing_line(report: Report, listed: Sequence[StepReport]) -> str:
     actions = _count_actions(listed)
     if actions:
         line += f" Bazel's actions: {actions}."
+    if report.signal_number and any(step.name == "build_pip_package" for step in listed):
+        line += " Bazel keeps what it has compiled, so the same command goes on from here."
     return line
 
 

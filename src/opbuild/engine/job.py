@@ -107,9 +107,9 @@ class Job(Context):
             self._stream.flush()
             self._sink(ToolOutput(self._step, text))
 
-    def progress(self, text: str) -> None:
+    def progress(self, text: str, count: tuple[int, int] | None = None) -> None:
         """Say what the step is doing now."""
-        self._sink(StepProgress(self._step, text))
+        self._sink(StepProgress(self._step, text, count))
 
     def announce(self, text: str) -> None:
         """Tell the user of something, whatever the verbosity."""

@@ -18,6 +18,8 @@ class StepStarted:
 class StepProgress:
     step: str
     text: str
+    count: tuple[int, int] | None = None
+    """How many of its actions are done, and how many are known so far."""
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,9 @@ class Bazel:
                 break
         if words[:1] != ["--version"]:  # It is refused after any other startup option.
             words = ["--nohome_rc", "--nosystem_rc", *self.startup_flags, *words]
-        return Command([self.program, *words], cwd or self.workspace, self.env)
+        # No flag of Bazel's stops a repository rule that runs git.
+        env = {**self.env, "GIT_ALLOW_PROTOCOL": "file"} if self.is_offline else self.env
+        return Command([self.program, *words], cwd or self.workspace, env)
 
     def build(self, targets: Sequence[str], job: Job, more_flags: Sequence[str] = ()) -> Built:
         with job.scratch() as scratch:
@@ -168,7 +170,11 @@ class _Follower:
 
     def read(self, line: str) -> None:
         if match := _PROGRESS.match(line):
-            self.job.progress(match[3] or f"[{match[1]}] {match[2]}")
+            if match[3]:
+                self.job.progress(match[3])
+            else:
+                done, known = map(int, match[1].replace(",", "").split(" / "))
+                self.job.progress(f"[{match[1]}] {match[2]}", (done, known))
             self._watch_server()
         elif not self.has_cancelled and (match := _WAITING.search(line)):
             self._make_way(client=int(match[1]), server=int(match[2]))
