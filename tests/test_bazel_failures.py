@@ -108,7 +108,25 @@ def test_an_address_that_the_downloader_config_blocks(workspace, tmp_path):
         depend_on_download(workspace, f"{url}?blocked", flags=(DOWNLOADS_ON, config))
         finding = failure(workspace, "download-failed")
         assert "repository dep, and its downloader config blocks" in finding.message
+        assert f"dep is missing; it is declared at {workspace.root}/WORKSPACE:2" in finding.detail
         cure_with_a_distdir(workspace, url)
+        workspace.outside_repository("../dep", 2)
+        override = re.search(r"--override_repository=\w+=", finding.fix)[0]
+        flags = (DOWNLOADS_ON, config, f"{override}{workspace.root.parent}/dep")
+        depend_on_download(workspace, f"{url}?overridden", flags=flags)
+        workspace.build()
+        assert workspace.marks() == {"value": "2"}
+
+
+def test_offline_a_repository_rule_cannot_run_git_against_a_server(workspace):
+    with servers.closed_port() as port:
+        load = 'load("@bazel_tools//tools/build_defs/repo:git.bzl", "git_repository")'
+        rule = f'git_repository(name = "dep", remote = "http://127.0.0.1:{port}/a", tag = "v1")'
+        workspace.repositories(f"{load}\n{rule}")
+        workspace.target("@dep//:value.c")
+        (finding,) = workspace.attempt(offline=True).errors
+    assert finding.code.value == "download-failed"
+    assert "opbuild fetch" in finding.fix
 
 
 def test_a_flag_that_the_compiler_lacks(workspace):

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,6 +29,8 @@ _DOWNLOADS_OFF = re.compile(
     r"(?:: download| not found and fetching repositories) is disabled"
 )
 _BLOCKED = re.compile(r"Cache miss and no url specified|URL rewriter blocked all URLs.*")
+_GIT_IS_OFF = re.compile(r"transport '\w+' not allowed")
+_DECLARED_AT = re.compile(r"Repository @*(\S+) instantiated at:\n((?: +\S.*\n)+)")
 _UNDECLARED = re.compile(r"undeclared inclusion\(s\) in rule '([^']+)':\n.*\n((?: +'.*'\n?)+)")
 _MISSING_HEADER = re.compile(r"^fatal error: '?([^':]+)(?:: No such file|' file not found)", re.M)
 _MISSING_MODULE = re.compile(r"^(?:ModuleNotFound|Import)Error: No module named '?(\w+)", re.M)
@@ -115,13 +117,16 @@ def _failed_download(build: FailedBuild) -> Finding | None:
             "Allow them, or put its archive in a folder and add --distdir=FOLDER to bazel.flags.",
         )
     fetch, error = _FAILED_FETCH.search(output), _DOWNLOAD_ERROR.search(output)
+    if fetch and build.is_offline and _GIT_IS_OFF.search(output):
+        return not_fetched(f"the repository {fetch[1]}")
     if fetch and (blocked := _BLOCKED.search(output)):
         return Finding(
             Code.DOWNLOAD_FAILED,
             f"Bazel needs the repository {fetch[1]}, and its downloader config blocks that.",
             "Allow one of the repository's addresses in the downloader config. Or put its archive "
-            "in a folder, and add --distdir=FOLDER to bazel.flags.",
-            excerpt([blocked[0]]),
+            "in a folder, and add --distdir=FOLDER to bazel.flags. Or unpack it there, and add "
+            f"--override_repository={fetch[1]}=FOLDER.",
+            excerpt([blocked[0], *_failed_repositories(output)]),
         )
     if not (fetch and error):
         return None
@@ -145,6 +150,14 @@ def _failed_download(build: FailedBuild) -> Finding | None:
         "under the name in its address, and add --distdir=FOLDER to bazel.flags.",
         detail,
     )
+
+
+def _failed_repositories(output: str) -> Iterator[str]:
+    """Yield a line for each repository that could not be had, with the place of its addresses."""
+    stacks = dict(_DECLARED_AT.findall(output))
+    for name in dict.fromkeys(_FAILED_FETCH.findall(output)):
+        places = re.findall(r"(\S+?:\d+):\d+: in (?!tf_http_archive)", stacks.get(name, ""))
+        yield f"{name} is missing" + "".join(f"; it is declared at {at}" for at in places[-1:])
 
 
 def _undeclared_headers(what: str, output: str) -> Finding | None:
