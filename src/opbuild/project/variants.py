@@ -123,7 +123,8 @@ def _remember_credentials(configs: Sequence[Config], world: World) -> None:
             for member in value.values() if isinstance(value, dict) else value:
                 yield from strings(member)
 
-    words = list(strings([config.model_dump(exclude_unset=True) for config in configs]))
+    dumps = [config.model_dump(exclude_unset=True, warnings=False) for config in configs]
+    words = list(strings(dumps))
     credentials.remember([*words, *world.assignments()], harmless=f"{world.root} tensorflow")
 
 
