@@ -48,6 +48,14 @@ READS = {
     "a file outside": ("value = open('../outside').read()", "printf 2 > ../outside"),
     "a listing": ("value = len(os.listdir('data')) - 1", "touch data/c"),
     "a glob": ("value = len(glob.glob('data/**/?', recursive=True))", "mkdir data/dd; :>data/dd/c"),
+    "a link to a folder": (
+        "value = (pathlib.Path('current').resolve() / 'a').read_text()",
+        "mkdir v2; printf 2 > v2/a; ln -sfn v2 current",
+    ),
+    "an entry's size": (
+        "value = sum(e.stat().st_size for e in os.scandir('data')) - 1",
+        "printf 22 > data/a",
+    ),
     "an absence": ("value = 1 + os.path.exists('flag')", "touch flag"),
     "an absence by pathlib": ("value = 1 + pathlib.Path('flag').is_file()", "touch flag"),
     "a failed import": (OPTIONAL_IMPORT, "echo 'value = 2' > extra.py"),
@@ -62,6 +70,7 @@ READS = {
 def test_what_it_reads_is_an_input(tiny, kind):
     code, change = READS[kind]
     declare(tiny, code).write_all({"data/a": "1", "data/.b": "1", "../outside": "1"})
+    tiny.link("current", "data")
     assert value(tiny) == "1"
     tiny.write("unrelated.txt", "")
     assert tiny.build().did_nothing

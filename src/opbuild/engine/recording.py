@@ -141,7 +141,7 @@ def _moved(
 
 def _rerouted(paths: Iterable[str], since_ns: int) -> list[str]:
     """Return the links and folders on the way to these paths that were replaced since then."""
-    pending = [path.rstrip("/") for path in paths]
+    pending = [path.removesuffix("/.").rstrip("/") for path in paths]
     seen = set()
     replaced = []
     while pending:

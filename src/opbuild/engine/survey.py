@@ -31,7 +31,7 @@ def take(world: "World", started_ns: int) -> Survey | None:
     """Return what a run has observed; None if any of it may have changed since the run began."""
     seen = world.observed
     tops = [str(world.path(folder.path)) for folder in seen.folders]
-    singles = [str(world.path(name)) for name in seen.files if not name.endswith("/")]
+    singles = [str(world.path(name)) for name in seen.files if not name.endswith(("/", "/."))]
     groups = [("/", stamps.SEPARATOR.join([*tops, *singles])), *seen.walked]
     stamped = stamps.take(groups, started_ns)
     if not stamped:

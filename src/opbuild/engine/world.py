@@ -117,7 +117,8 @@ class World:
     def files(self, paths: Iterable[str | Path]) -> Snapshot:
         """Return a snapshot of these paths, which need not exist.
 
-        Text that ends in a slash stands for the names in that folder.
+        Text that ends in a slash stands for the names in that folder, and text that ends in "/."
+        for the place that the path leads to.
         """
         known = self._memory.files
         names = [self.name(path) for path in paths]
@@ -258,6 +259,9 @@ class World:
         for name in names:
             if name.endswith("/"):
                 snapshot.digests[name] = digest_of(self.listing(name))
+                continue
+            if name.endswith("/."):
+                snapshot.digests[name] = digest_of(self.name(self.resolve(name.removesuffix("/."))))
                 continue
             try:
                 present.append((name, os.stat(self.absolute(name))))

@@ -86,6 +86,10 @@ class Observer:
             if accessor and getattr(accessor, name, None) is getattr(os, name):
                 setattr(accessor, name, wrapper)
             setattr(os, name, wrapper)
+        setattr(os, "readlink", _Wrapped(os.readlink, self._on_link))  # noqa: B010
+        setattr(os, "scandir", _WrappedScan(os.scandir, self._on_look))  # noqa: B010
+        if accessor:
+            accessor.readlink = os.readlink
         variables = _WatchedVariables(os.environb, self._on_variable)
         for mapping in (os.environ, os.environb):
             vars(mapping)["_data"] = variables
@@ -140,6 +144,10 @@ class Observer:
             self._note("unseen", "it names a file from an open folder")
         elif self.is_watching:
             self._note_file(path)
+
+    def _on_link(self, path: Any = None, **_: Any) -> None:
+        if self.is_watching and os.path.islink(path):
+            self._note_file(path, "link")
 
     def _on_variable(self, name: Optional[bytes]) -> None:
         if self.is_watching and name is None:
@@ -207,10 +215,50 @@ class _Wrapped:
         return self._function(*arguments, **keywords)
 
     def __eq__(self, other: object) -> bool:
-        return other is self or other is self._function
+        return other is self or self._function == other
 
     def __hash__(self) -> int:
         return hash(self._function)
+
+
+class _WrappedScan(_Wrapped):
+    """`os.scandir`, whose entries report when their status is asked for."""
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return _Scan(self._function(*arguments, **keywords), self._report)
+
+
+class _Scan:
+    def __init__(self, entries: Any, report: Callable[..., None]) -> None:
+        self._entries = entries
+        self._report = report
+        self.close = entries.close
+
+    def __iter__(self) -> "_Scan":
+        return self
+
+    def __next__(self) -> "_Entry":
+        return _Entry(next(self._entries), self._report)
+
+    def __enter__(self) -> "_Scan":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _Entry:
+    def __init__(self, entry: Any, report: Callable[..., None]) -> None:
+        self._entry = entry
+        self._report = report
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "stat":
+            self._report(self._entry.path)
+        return getattr(self._entry, name)
+
+    def __fspath__(self) -> Any:
+        return self._entry.path
 
 
 class _WatchedVariables(Dict[bytes, bytes]):

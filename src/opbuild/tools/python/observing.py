@@ -19,7 +19,7 @@ INTERPRETERS_VARIABLES = r"PYTHON(?!DONTWRITEBYTECODE|UNBUFFERED)\w+|LANG|LC_\w+
 @dataclass(frozen=True)
 class Reads:
     files: list[str]
-    """Absolute paths, present or not. One that ends in a slash stands for a folder's listing."""
+    """Absolute paths, present or not. See `World.files` for those that end in "/" or "/."."""
     variables: list[str]
     written: list[Path]
     unseen: str | None
@@ -36,6 +36,7 @@ class Reads:
             return None
         written = list(map(_tidy, facts["write"]))
         read = {*map(_tidy, facts["file"]), *(f"{_tidy(name)}/" for name in facts["listing"])}
+        read.update(f"{_tidy(name)}/." for name in facts["link"])
         return cls(
             files=sorted(read.difference(written)),
             variables=sorted(set(facts["variable"])),
