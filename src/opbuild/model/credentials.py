@@ -85,12 +85,19 @@ _SECRET_NAME = r"token|secret|passw(?:or)?d|passphrase|(?<![a-z])pass|credential
 _NAMED_VALUE = re.compile(
     rf"(?:{_SECRET_NAME})(?P<separator>=|[ \t]{{1,8}}|{_QUOTE},\s{{0,80}})"
     rf"(?P<quote>(?:{_QUOTE})?)"
-    r"""(?P<value>[^\s'"\\<\[{($*=-][^\s'"\\]{3,8191})"""
+    r"""(?P<value>[^\s'"\\<\[{($*=-][^\s'"`\\]{3,8191})"""
 )
 _NAME_BEFORE = re.compile(r"[\w.-]{0,80}\Z")
 # A tokeniser's special tokens, a short number or a truth value are no secrets.
-_ORDINARY_NAME = re.compile(r"(?i)(pad|[be]os|unk|sep|cls|mask|start|end|max|num)[_-]token$")
+_ORDINARY_NAME = re.compile(
+    r"(?i)(pad|[be]os|unk|oov|sep|cls|mask|blank|start|stop|end|max|num)[_-]token$"
+)
 _ORDINARY_VALUE = re.compile(r"(?i)(\d{1,6}|true|false|none|null)\W*")
+# Under a name that is often harmless, a word, a type or a number of C's is no secret either.
+_OFTEN_HARMLESS = re.compile(
+    r"(?i)(?<!api)(?<!access)(?<!secret)(?<!private)(?<!licen[cs]e)(?<!auth)[_-]key$|^-*pass$"
+)
+_WORD_OR_CONSTANT = re.compile(r"([a-z_:]+|\w+_t|0x[0-9a-fA-F]{1,16}[uUlL]*|\d{1,20}[uUlL]*)\W*")
 _USER_OPTION = r"(?P<kept>(?:^|\s)(?:-u|--user)[ =]['\"]?)"
 _USER_OPTION += r"[\w.@-]{1,64}:[^\s'\"\d][^\s'\"]{3,8191}"
 _SHORTEST_REMEMBERED = 8
@@ -120,17 +127,30 @@ def holds_credential(text: str) -> bool:
     return redact(text) != text
 
 
-def is_in_settings(text: str) -> bool:
-    """Return whether a file of settings, such as TOML or a bazelrc, holds a credential."""
+def line_in_settings(text: str) -> int | None:
+    """Return the first line with a credential in a file of settings, such as TOML or a bazelrc.
+
+    Only the text counts, so that the answer is the same in every environment.
+    """
     text = re.sub(r"ssh://[\w.-]+@", "ssh://", text)  # A user's name alone, as a rule `git`.
-    return holds_credential(text) or holds_credential(re.sub(r"\b ?= ?", "=", text))
+    text = re.sub(r'= ?"[a-z_.]+:[a-z_.]+"', "", text)  # An entry point.
+    text = re.sub(r"(?m)^[ \t]*(token|secret)\b", lambda name: name[0].upper(), text)
+    text = re.sub(r'(?i)(password|secret|api_?key)"?: ', lambda name: f"{name[1].upper()}=", text)
+    text = re.sub(r"\b ?= ?", "=", text)
+    pairs = zip(text.split("\n"), _mask_by_context(text).split("\n"), strict=False)
+    return next((number for number, (line, masked) in enumerate(pairs, 1) if line != masked), None)
 
 
 def redact(text: str) -> str:
-    """Return the text with its credentials masked.
+    """Return the text with its credentials masked."""
+    text = _mask_by_context(text)
+    for secret in _remembered:
+        text = text.replace(secret, _MASK)
+    return text
 
-    Most text has none, so a pattern is tried only where a quick search finds a sign of it.
-    """
+
+def _mask_by_context(text: str) -> str:
+    """Most text has no credential, so a pattern is tried only where a quick search finds a sign."""
     if "@" in text:
         text = _mask(text, _USER_INFO, _PASSWORD_WITH_SLASH)
         if re.search(r"@[\w.-]+:\d", text):
@@ -141,10 +161,7 @@ def redact(text: str) -> str:
         text = _mask(text, _FLAG_IN_QUOTES, _FLAG_BEFORE_QUOTES, _BARE_FLAG)
     if "-u" in text:
         text = _mask(text, _USER_OPTION)
-    text = _mask_named_values(_mask_headers(text))
-    for secret in _remembered:
-        text = text.replace(secret, _MASK)
-    return text
+    return _mask_named_values(_mask_headers(text))
 
 
 def redact_words(words: Sequence[str]) -> list[str]:
@@ -234,6 +251,8 @@ def _mask_named_values(text: str) -> str:
 def _is_secret(name: str, separator: str, value: str) -> bool:
     is_option = name.startswith("--")
     if _ORDINARY_NAME.search(name) or _ORDINARY_VALUE.fullmatch(value):
+        return False
+    if _OFTEN_HARMLESS.search(name) and _WORD_OR_CONSTANT.fullmatch(value):
         return False
     if value.startswith(("/", "./", "../", "~/")) or not (separator == "=" or is_option):
         return False

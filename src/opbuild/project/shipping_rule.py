@@ -21,9 +21,10 @@ _FOR_CREDENTIALS = re.compile(
     r"\.env(\.(?!example|sample|template).*)?|\.envrc|\.netrc|\.pypirc|\.git-credentials"
 )
 _SETTINGS = re.compile(
-    r".*\.(toml|cfg|ini|conf|rsp|lock)|.*bazelrc|.*\.rc|requirements.*\.(txt|in)"
+    r".*\.(toml|cfg|ini|conf|env|properties|rsp|lock|rc)|.*bazelrc|\.\w+rc|requirements.*\.(txt|in)"
     r"|WORKSPACE(\.bazel)?|MODULE\.bazel"
 )
+_SETTINGS_OR_DATA = (".json", ".yaml", ".yml")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----(\r?\n|\\n)\w")
 _LARGEST_KEY_FILE = 1 << 16
 
@@ -54,7 +55,7 @@ class ShippingRule:
         for path in paths:
             real = path.resolve()
             if path == self.scope.layout.config_file:
-                if _holds_credential(path):  # No key of the config overrides this.
+                if holds_credential(path):  # No key of the config overrides this.
                     reasons[path] = Reason.CREDENTIAL
                 continue
             if real in self._named:
@@ -62,7 +63,7 @@ class ShippingRule:
             is_meant = real in self._built or not self._matched.isdisjoint([real, *real.parents])
             if not is_meant and not real.is_relative_to(self._root):
                 reasons[path] = Reason.OUTSIDE
-            elif _holds_credential(path):
+            elif holds_credential(path):
                 reasons[path] = Reason.CREDENTIAL
             elif not is_meant:
                 undecided[path] = {real, self._up_to_first_link(path)}
@@ -77,13 +78,22 @@ class ShippingRule:
         if reasons := self.left_out(needed):
             raise Failure(*(self.refusal(path, why, needed[path]) for path, why in reasons.items()))
 
+    def require_public(self, requirements: Iterable[str]) -> None:
+        """Raise if a requirement in a package's metadata has a credential in its URL."""
+        for requirement in filter(credentials.line_in_settings, requirements):
+            message = f"The package's metadata would hold a credential, in {requirement}"
+            fix = "Take the credential out of that requirement, and give it to pip in ~/.netrc."
+            raise Failure.of(Code.NOT_SHIPPED, message, fix)
+
     def refusal(self, path: Path, reason: Reason, use: str) -> Finding:
         name = os.path.relpath(path, self.scope.layout.root)
         fix = f"To ship it, add {json.dumps(name, ensure_ascii=False)} to `include` in [dist]."
-        if path == self.scope.layout.config_file:
-            fix = "Take the credential out of the file, and pass that key with --set."
-        elif reason is Reason.CREDENTIAL:
-            fix = f"Take the credential out of the file. {fix}"
+        if reason is Reason.CREDENTIAL:
+            line = credentials.line_in_settings(files.read_text(path))
+            take_out = f"Take the credential out of {f'line {line}' if line else 'the file'}."
+            if path == self.scope.layout.config_file:
+                fix = "Where a build of yours needs that key, pass it with --set."
+            fix = f"{take_out} {fix}"
         return Finding(Code.NOT_SHIPPED, f"{name} cannot be shipped: {reason.value}. {use}", fix)
 
     def notice(self, left_out: LeftOut) -> str:
@@ -155,7 +165,9 @@ class ShippingRule:
 
     @property
     def _is_unpacked_sdist(self) -> bool:
-        return self.scope.world.is_file("PKG-INFO") and not self.scope.world.exists(".git")
+        world = self.scope.world
+        checkouts = (world.exists(folder / ".git") for folder in (self._root, *self._root.parents))
+        return world.is_file("PKG-INFO") and not any(checkouts)
 
     @cached_property
     def _root(self) -> Path:
@@ -176,12 +188,15 @@ class ShippingRule:
         return {path.resolve() for path in paths if path.is_file()}
 
 
-def _holds_credential(path: Path) -> bool:
+def holds_credential(path: Path) -> bool:
     if not path.is_file():
         return False
     if _FOR_CREDENTIALS.fullmatch(path.name):
         return True
-    if _SETTINGS.fullmatch(path.name):
-        return credentials.is_in_settings(files.read_text(path))
-    is_small = path.stat().st_size <= _LARGEST_KEY_FILE
-    return is_small and bool(_PRIVATE_KEY.search(files.read_text(path)))
+    is_settings = bool(_SETTINGS.fullmatch(path.name))
+    if not is_settings and path.stat().st_size > _LARGEST_KEY_FILE:
+        return False
+    text = files.read_text(path)
+    if (is_settings or path.suffix in _SETTINGS_OR_DATA) and credentials.line_in_settings(text):
+        return True
+    return bool(_PRIVATE_KEY.search(text))

@@ -10,7 +10,6 @@ from typing import Any
 from opbuild.config.schema import DistTable
 from opbuild.engine.job import Job
 from opbuild.engine.node import Node
-from opbuild.model import credentials
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.model.formatting import listing
@@ -53,6 +52,7 @@ class GivenWheel(PythonPart):
         self, folder: Path, tools: PackagingTools, rule: ShippingRule, job: Job
     ) -> Selection:
         wheel = UnpackedWheel(tools.unpack(self.path, folder))
+        rule.require_public(wheel.requirements)
         return Selection.prune(wheel, origins.find(wheel, rule.scope.layout, self.started_ns), rule)
 
 
@@ -77,9 +77,6 @@ class BackendsWheel(PythonPart):
             message = "The project's build backend does not know the package's name."
             fix = "Add a [project] table to pyproject.toml, with a name and a version."
             raise Failure.of(Code.CONFIG_INVALID, message, fix)
-        for requirement in filter(credentials.is_in_settings, selection.wheel.requirements):
-            message = f"The wheel's metadata would hold a credential, in {requirement}."
-            raise Failure.of(Code.NOT_SHIPPED, message, "Take it out of that requirement.")
         return selection
 
 
