@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from opbuild.engine.world import World
+from opbuild.project import script_reads
 from opbuild.project.generator import Generator
 from opbuild.project.library import Library
 from opbuild.project.shipping_rule import LeftOut, Reason, ShippingRule
@@ -18,6 +19,7 @@ from opbuild.tools.python.uses import Uses
 
 _LIBRARY_PATTERNS = ("*.a", "*.so", "*.so.[0-9]*")
 _LARGEST_TEMPLATE = 1 << 20
+_PART_OF_THE_METADATA = re.compile(r"README.*|LICEN[CS]E.*|VERSION.*|requirements.*")
 _DESCRIBES_A_BUILD = re.compile(
     r"(BUILD|WORKSPACE)(\.bazel)?|MODULE\.bazel|.*\.bzl|\.bazelrc|pyproject\.toml|setup\.(py|cfg)"
 )
@@ -42,9 +44,13 @@ class BuildInputs:
     def add_flags(self, words: Sequence[str], key: str) -> None:
         self.need(flags.named_files(words, self._world), f"{key} names it.")
 
-    def add_generator(self, generator: Generator) -> None:
+    def add_generator(self, generator: Generator, last_read: Iterable[str]) -> None:
+        """`last_read` are the files that its last run was seen to read."""
         use, scope = f"[generate.{generator.name}] reads it.", generator.scope
-        files = self._files(generator.inputs())
+        named = script_reads.of_command(generator.table.command, self._world)
+        files = [*generator.inputs(), *(file for path in named for file in self._below(path))]
+        files += [self._world.path(name) for name in last_read if "-packages/" not in name]
+        files = self._files(files)
         self.optional.update(files)
         small = [path for path in files if path.stat().st_size <= _LARGEST_TEMPLATE]
         self._generators_text += " ".join([*generator.table.command, *map(self._world.text, small)])
@@ -99,11 +105,15 @@ class BuildInputs:
     def needed_among(self, left_out: LeftOut, shipped: Collection[Path]) -> dict[Path, str]:
         """Return the left-out files that the shipped ones plainly use, or that describe a build."""
         root, needed = self._world.root, {}
+        names = ("pyproject.toml", "setup.py", "setup.cfg")
+        packaging = " ".join(self._world.text(root / name) for name in names)
         for path, reason in left_out.items():
             is_local_settings = path.name == ".bazelrc" and reason is Reason.IGNORED
             is_at_a_top = path.parent in (root, *self._workspaces)
             if is_at_a_top and _DESCRIBES_A_BUILD.fullmatch(path.name) and not is_local_settings:
                 needed[path] = "The build is described in it."
+            elif _PART_OF_THE_METADATA.fullmatch(path.name) and path.name in packaging:
+                needed[path] = "The package's metadata is read from it."
         for user in sorted(shipped) if left_out else ():
             for path in self._used_by(user) & left_out.keys():
                 needed[path] = f"{self._world.name(user)} uses it."

@@ -1,5 +1,7 @@
 """Making an sdist hold what the ops are built from, and only what may be shipped."""
 
+import email
+import io
 import os
 import tarfile
 from collections.abc import Iterable
@@ -27,6 +29,9 @@ def complete(request: Request, sdist: Path, started_ns: int, out_dir: Path) -> N
         top = Path(old.getmembers()[0].name).parts[0]
         members = {root / Path(member.name).relative_to(top): member for member in old}
         members = {path: member for path, member in members.items() if not member.isdir()}
+        if metadata := members.get(root / "PKG-INFO"):
+            headers = email.message_from_binary_file(old.extractfile(metadata) or io.BytesIO())
+            rule.require_public(headers.get_all("Requires-Dist", []))
         built, project_name = opened.built_files, top.rpartition("-")[0]
 
         def sources(paths: Iterable[Path]) -> set[Path]:
@@ -66,7 +71,8 @@ def _inputs(opened: Variants) -> BuildInputs:
     for project in opened.all:
         inputs.add_flags(project.config.build.copts, "build.copts")
         for generator in project.generators.values():
-            inputs.add_generator(generator)
+            last_run = opened.state_of(project).record(f"generate:{generator.name}")
+            inputs.add_generator(generator, last_run.discovered if last_run else ())
         for code in project.source_sets:
             inputs.add_code(code, project.config.build.copts)
         for library in project.libraries.values():
