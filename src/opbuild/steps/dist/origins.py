@@ -2,18 +2,21 @@
 
 import filecmp
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 
+from opbuild.engine.files import read_text
 from opbuild.project.layout import Layout
+from opbuild.tools.programs import resolve_path
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 
 Origins = dict[str, list[Path]]
 """By a member's name: the files that it may be a copy of. A member that was built has none."""
 
-_NOT_THE_PROJECTS = ("pyvenv.cfg", "conda-meta")
+_NOT_THE_PROJECTS = {"pyvenv.cfg", "conda-meta"}
 
 
 def find(wheel: UnpackedWheel, layout: Layout, started_ns: int) -> Origins:
@@ -37,7 +40,8 @@ def find(wheel: UnpackedWheel, layout: Layout, started_ns: int) -> Origins:
         for likeness in sorted(by_likeness, reverse=True):
             if same := [path for path in by_likeness[likeness] if _same(path, wheel.folder / name)]:
                 if not any(was_written_since(started_ns, path) for path in same):
-                    origins[name] = same
+                    depth = min(len(path.parts) for path in same)  # A deeper file is a copy.
+                    origins[name] = [path for path in same if len(path.parts) == depth]
                 break
     return origins
 
@@ -53,16 +57,16 @@ def _same(path: Path, member: Path) -> bool:
 
 
 def _index(layout: Layout) -> tuple[dict[str, list[Path]], dict[str, list[Path]]]:
-    """Return the project's files and its links to folders, each by its own name."""
+    """Return the files that a backend may pack and the links to folders, each by its own name."""
     files, folder_links = defaultdict(list), defaultdict(list)
-    for top, subfolders, names in os.walk(layout.root):
+    skipped = {layout.state_dir, *layout.root.glob("build/lib*")}  # setuptools keeps copies there.
+    tops = [layout.root, *_outside_folders(layout.root)]
+    for top, subfolders, names in chain.from_iterable(map(os.walk, tops)):
         folder = Path(top)
-        is_environment = any(marker in (*names, *subfolders) for marker in _NOT_THE_PROJECTS)
-        if (
-            folder == layout.state_dir
-            or folder.name == ".git"
-            or (is_environment and folder != layout.root)
-        ):
+        is_environment = folder != layout.root and not _NOT_THE_PROJECTS.isdisjoint(
+            [*names, *subfolders]
+        )
+        if folder in skipped or folder.name == ".git" or is_environment:
             subfolders.clear()
             continue
         for name in names:
@@ -71,3 +75,10 @@ def _index(layout: Layout) -> tuple[dict[str, list[Path]], dict[str, list[Path]]
             if (folder / name).is_symlink():
                 folder_links[name].append(folder / name)
     return files, folder_links
+
+
+def _outside_folders(root: Path) -> set[Path]:
+    """Return the folders beside the project that its packaging names, as in "../python"."""
+    text = " ".join(read_text(root / name) for name in ("pyproject.toml", "setup.py", "setup.cfg"))
+    paths = {resolve_path(name, root) for name in re.findall(r"\.\./[\w./-]*\w", text)}
+    return {path for path in paths if path.is_dir() and not path.is_relative_to(root)}

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Finding
 from opbuild.project.packaging import name_in_wheel
-from opbuild.project.shipping_rule import Reason, ShippingRule
+from opbuild.project.shipping_rule import Reason, ShippingRule, holds_credential
 from opbuild.steps.dist.contents import beside_the_builds
 from opbuild.steps.dist.origins import Origins
 from opbuild.tools.cxx import sourcefile
@@ -43,6 +43,9 @@ class Selection:
     def prune(cls, wheel: UnpackedWheel, origins: Origins, rule: ShippingRule) -> "Selection":
         """Take the members that may not be shipped out of a wheel."""
         selection = cls._of(wheel, origins, rule)
+        for name in set(wheel.members()) - origins.keys():  # Wherever the backend got it from.
+            if holds_credential(wheel.folder / name):
+                selection.left_out[name] = (rule.scope.layout.root / name, Reason.CREDENTIAL)
         for name in selection.left_out:
             wheel.remove(name)
         return selection
@@ -79,12 +82,7 @@ class Selection:
         """Raise if the wheel's own Python plainly needs a file that is left out."""
         if not self.left_out:
             return
-        importers, readers = {}, {}
-        for member in self.wheel.members():
-            if member.endswith(".py") and not uses.is_test(PurePath(member)):
-                used = uses.Uses.of((self.wheel.folder / member).read_bytes(), PurePath(member))
-                importers.update(dict.fromkeys(used.modules, member))
-                readers.update(dict.fromkeys(used.file_names, member))
+        importers, readers = self._users()
         findings = []
         for name, (path, reason) in self.left_out.items():
             use = None
@@ -94,6 +92,8 @@ class Selection:
                 use = f"{reader} reads it."
             elif _LICENCE.fullmatch(name):
                 use = "It is the package's licence."
+            elif reason is Reason.OUTSIDE and re.fullmatch(r"\w+/__init__\.py", name):
+                path, use = path.parent, "It is one of the wheel's packages."
             if use:
                 findings.append(self.rule.refusal(path, reason, use))
         if findings:
@@ -102,6 +102,16 @@ class Selection:
     def refusals(self, use: str) -> dict[str, Finding]:
         """Return, for each file that is left out, the error for when it proves to be needed."""
         return {name: self.rule.refusal(*why, use) for name, why in self.left_out.items()}
+
+    def _users(self) -> tuple[dict[str, str], dict[str, str]]:
+        """Return the member that imports each module, and the member that reads each file."""
+        importers, readers = {}, {}
+        for member in self.wheel.members():
+            if member.endswith(".py") and not uses.is_test(PurePath(member)):
+                used = uses.Uses.of((self.wheel.folder / member).read_bytes(), PurePath(member))
+                importers.update(dict.fromkeys(used.modules, member))
+                readers.update(dict.fromkeys(used.file_names, member))
+        return importers, readers
 
     def _name_in_a_package(self, path: Path, *, is_included: bool) -> Path | None:
         """Return a file's name in a package of the wheel. An included one may bring its own."""

@@ -62,4 +62,4 @@ def _imported(node: ast.AST, name: PurePath) -> list[str]:
 def is_test(name: PurePath) -> bool:
     """Return whether a file in a package is, by its name or its folder's, part of the tests."""
     is_in_tests = not {"test", "tests", "testdata", "test_data"}.isdisjoint(name.parts[1:-1])
-    return is_in_tests or bool(re.fullmatch(r"test_.*|.*_test\.\w+|conftest\.py", name.name))
+    return is_in_tests or bool(re.fullmatch(r"test_.*\.py|.*_test\.\w+|conftest\.py", name.name))
