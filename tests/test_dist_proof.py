@@ -94,7 +94,8 @@ def test_a_needed_file_that_git_ignores_is_refused_by_name(project, name, code, 
 def test_an_earlier_install_does_not_stand_in_for_what_the_wheel_lacks(project, tmp_path, old_name):
     call(OLD.base_python, "-m", "venv", "--without-pip", tmp_path / "venv")
     (site,) = tmp_path.glob("venv/lib/*/site-packages")
-    (site / "shared.pth").write_text(str(OLD.folder.parent))
+    (site / "shared.pth").write_text(f"{OLD.folder.parent}\n{project.root}\n{tmp_path}/sibling")
+    project.write(tmp_path / "sibling/testkit.py", "")
     info = f"{old_name}-0.dist-info"
     earlier = {
         "helper.py": "",
@@ -103,7 +104,7 @@ def test_an_earlier_install_does_not_stand_in_for_what_the_wheel_lacks(project, 
     }
     earlier[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in [*earlier, f"{info}/RECORD"])
     project.write_all({site / name: text for name, text in earlier.items()})
-    project.write_all({"pkg/__init__.py": "import helper", "helper.py": ""})
+    project.write_all({"pkg/__init__.py": "import testkit, helper", "helper.py": ""})
     result = project.opbuild("dist", "--python", tmp_path / "venv/bin/python", status=3)
     assert "No module named 'helper'" in result.finding("load-failed")
 
@@ -159,3 +160,27 @@ def test_a_failure_under_a_profile_stops_dist_until_the_op_is_edited(project):
     assert "`opbuild all --profile debug`" in advice
     project.write("val.c", "int val() { return 3; }")
     project.opbuild("dist")
+
+
+@pytest.mark.full
+def test_the_wheels_own_gradient_is_checked_and_the_fix_works(project):
+    reads = "upstream * float(open(__file__.replace('grad.py', 'k.txt')).read())"
+    gradient = GRADIENT.format(module="scale").replace("scale(upstream)", reads)
+    project.write_all({"grad.py": gradient, "k.txt": "2", "pkg/gradient.py": ""})
+    project.edit("opbuild.toml", '"pkg/gradient.py"', '"grad.py"\ncheck = true')
+    advice = project.opbuild("dist", status=3).finding("gradient-wrong")
+    assert "k.txt. Add that file to `include` in [dist]" in advice
+    assert project.opbuild("dist", "--set", "dist.include=['k.txt']").document["wheel"]
+
+
+@pytest.mark.full
+@pytest.mark.download
+def test_a_package_that_the_backend_takes_from_outside_must_be_named(project):
+    system = 'requires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
+    wheel = '[tool.hatch.build]\npackages = ["pkg"]\nforce-include = {"../far" = "far"}\n'
+    metadata = '[project]\nname = "ops"\nversion = "1"\n'
+    project.write("pyproject.toml", f"{metadata}[build-system]\n{system}{wheel}")
+    project.write_all({"../far/__init__.py": "# Far.", "../far/.env": "A=1"})
+    assert 'add "../far" to' in project.opbuild("dist", status=2).finding("not-shipped")
+    packed = project.opbuild("dist", "--set", "dist.include=['../far']").document["packed"]
+    assert [name for name in packed if "far" in name] == ["far/__init__.py"]

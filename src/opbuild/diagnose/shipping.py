@@ -78,13 +78,14 @@ def with_install_fix(failure: Finding) -> Finding:
     return replace(failure, message="pip cannot install the wheel.", fix=fix)
 
 
-def of_wheel_test(failure: Finding) -> Finding:
-    """Return a test's failure, for when the test ran against the installed wheel."""
-    fix = _import_fix(failure.detail) or (
-        f"{failure.fix} If it passes there, the wheel lacks a file, or the test reads from the "
-        "output folder. `opbuild dist -v` lists what was packed."
+def of_installed_wheel(failure: Finding) -> Finding:
+    """Return the failure of a test or a check that ran against the installed wheel."""
+    fix = _import_fix(failure.account) or (
+        f"{failure.fix} If it passes in the project, the wheel lacks a file, or the test reads "
+        "from the output folder. `opbuild dist -v` lists what was packed."
     )
-    return replace(failure, message=f"With the wheel installed, {failure.message}", fix=fix)
+    message = f"With the wheel installed: {failure.message}"
+    return replace(failure, message=message, fix=fix.strip())
 
 
 def of_import(
@@ -129,6 +130,8 @@ def _import_fix(traceback: str) -> str:
             f"If {absent[1]} is yours, put it in a package that the wheel has. "
             "If not, add it to `dependencies` in pyproject.toml."
         )
+    if lacking := re.search(r"No such file or directory: '.*/site-packages/(.*)'", traceback):
+        return f"The wheel has no {lacking[1]}. Add that file to `include` in [dist]."
     if re.search(r"\.so: cannot open shared object file", traceback) and "load_op" in traceback:
         return "Import the library's module in place of loading its file: that picks the build."
     return ""

@@ -11,11 +11,13 @@ from opbuild.project.opening import Project
 from opbuild.steps.dist.assemble import AssembleStep
 from opbuild.steps.dist.backend import BackendStep
 from opbuild.steps.dist.builds import DistinctCheck, ShippableCheck, VariantBuild
-from opbuild.steps.dist.installed import InstalledWheelStep, WheelTestStep
+from opbuild.steps.dist.installed import InstalledWheelStep
 from opbuild.steps.dist.past_failures import PastFailuresCheck, failed_its_check
 from opbuild.steps.dist.proof_venv import ProofVenv
 from opbuild.steps.dist.publish import DEFAULT_FOLDER, DistStep
 from opbuild.steps.dist.python_part import BackendsWheel, PlainPackages, PythonPart
+from opbuild.steps.dist.staged_project import StagedProject
+from opbuild.steps.dist.wheel_tests import WheelCheckStep, WheelTestStep
 from opbuild.steps.plan import Goals
 from opbuild.steps.proof.test import TestStep
 from opbuild.tools.programs import resolve_path
@@ -57,9 +59,13 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
         tests: Goals = []
         for variant, build in builds.items():
             installed = InstalledWheelStep(ProofVenv(assemble, build, cleanup))
-            tested = filter(_can_test_a_wheel, build.libraries) if with_tests else ()
-            outputs = run.opened.library_outputs
-            steps = [installed, *(WheelTestStep(each, installed, outputs) for each in tested)]
+            staged = StagedProject(installed.venv, run.opened.library_outputs)
+            steps: Goals = [installed]
+            for library in build.libraries if with_tests else ():
+                if _can_test_a_wheel(library):
+                    steps.append(WheelTestStep(library, installed, staged))
+                if library.gradient and variant.plan.proof.checks[library.name] in graph.contexts:
+                    steps.append(WheelCheckStep(library, installed, staged))
             graph.add(steps, variant.context)
             tests += steps
         publish = DistStep(assemble, tests, out_dir)

@@ -12,6 +12,7 @@ from importlib import metadata
 from pathlib import Path
 
 from opbuild.diagnose import shipping
+from opbuild.engine import files
 from opbuild.engine.gate import Gate
 from opbuild.engine.job import Job
 from opbuild.engine.process import Command
@@ -64,15 +65,18 @@ class ProofVenv:
         tensorflow = job.result(build.tensorflow).facts
         venv = Venv(scratch / "venv", job.world)
         venv.create_empty(build.python.current(), job.run)
-        sites = [path for path in build.python.current().site_dirs if pip.is_site_dir(path)]
-        sites = list(dict.fromkeys([*sites, tensorflow.folder.parent]))
+        sites = list(dict.fromkeys([*self._import_path(job), tensorflow.folder.parent]))
         name = pip.canonical(wheel.path.name.partition("-")[0])
         views = []
         for number, site in enumerate(sites):
             hidden = _earlier_installs(site, name, job.world.root)
             views.append(_view(site, hidden, scratch / str(number) / site.name) if hidden else site)
         venv.see_packages_of(views)
-        self._add_scripts(venv, views, job)
+        for view in views:  # Another project's editable install may need its import hook.
+            for hook in view.glob("__editable__*.pth"):
+                if files.read_text(hook).startswith("import "):
+                    venv.gate.copy(hook, venv.site / f"sibling{hook.name}")
+        self._add_scripts(venv, views)
 
         installer = build.downloads.pip(job)
         installer = replace(installer, python=venv.python, cwd=venv.folder, skips_bytecode=True)
@@ -86,7 +90,18 @@ class ProofVenv:
             installer.install("--", *others, f"tensorflow=={tensorflow.version}")
         return venv
 
-    def _add_scripts(self, venv: Venv, sites: list[Path], job: Job) -> None:
+    def _import_path(self, job: Job) -> list[Path]:
+        """Return the variant's import path, without the folders of the project and its build."""
+        layout = self.build.downloads.layout
+        own = [job.world.resolve(folder) for folder in (layout.root, *layout.configured_dirs)]
+        return [
+            folder
+            for folder in self.build.python.current().site_dirs
+            if pip.is_site_dir(folder)
+            or not any(map(job.world.resolve(folder).is_relative_to, own))
+        ]
+
+    def _add_scripts(self, venv: Venv, sites: list[Path]) -> None:
         """Make the variant's commands, such as pytest, run in the venv's Python."""
         gate = Gate([venv.folder])
         for package in metadata.distributions(path=list(map(str, sites))):

@@ -2,7 +2,9 @@
 
 import re
 import shlex
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,17 @@ _DEFAULT_TIMEOUT = 5
 _TIMEOUT_WITH_SANITIZER = 30  # It takes seconds to write a report.
 _PROGRESS = re.compile(r"checked (\d+ / \d+ ops)")
 _GPU_DRIVER = "/dev/nvidiactl"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where the ops are called."""
+
+    python: Path
+    variables: Mapping[str, str | None]
+    root: Path
+    """The project's folder, or a copy of it."""
+    library: Path | None
 
 
 class CheckStep(Step[Checked]):
@@ -91,8 +104,12 @@ class CheckStep(Step[Checked]):
         discovered = reads.discovered("the examples or the gradient") if reads else Discovered()
         return Outcome(checked, discovered, findings)
 
+    @contextmanager
+    def _setting(self, job: Job) -> Iterator[Setting]:
+        python, library = self._runtime.python, self._binary and job.world.resolve(self._binary)
+        yield Setting(python.executable, python.command(["python"]).env, self._layout.root, library)
+
     def _call_ops(self, job: Job) -> tuple[LibraryCheck, Reads | None]:
-        python = self._runtime.python
         ops = [op.name for op in job.result(self._verify).ops]
         processes = min(job.jobs, len(ops)) or 1
         module = None
@@ -103,23 +120,23 @@ class CheckStep(Step[Checked]):
             if progress := _PROGRESS.fullmatch(line):
                 job.progress(progress[1])
 
-        with job.scratch() as scratch:
+        with self._setting(job) as setting, job.scratch() as scratch:
             result = scratch / "check.json"
             command = calling.command(
-                python.executable,
+                setting.python,
                 result,
                 job.world,
                 checks_heap=not self._runtime.sanitizer,
-                library=self._binary and str(job.world.resolve(self._binary)),
+                library=setting.library and str(setting.library),
                 ops=ops,
-                root=str(self._layout.root),
+                root=str(setting.root),
                 module=module,
-                examples=self._examples and str(self._examples),
+                examples=self._examples and str(setting.root / job.world.name(self._examples)),
                 seconds=self._timeout(job),
                 processes=processes,
                 reads_log=str(scratch / "reads"),
             )
-            variables = {**python.command(["python"]).env, **command.env}
+            variables = {**setting.variables, **command.env}
             command = replace(command, env=variables, jobs="all" if processes > 1 else "one")
             done = job.stream(self._runtime.prepared(command, job), show_progress)
             facts = typed_json.load(LibraryCheck, result)
