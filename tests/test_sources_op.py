@@ -108,16 +108,15 @@ def test_an_edit_that_changes_no_code_stops_the_cascade(project):
 
 
 @pytest.mark.parametrize("output", ["build/MyScale.so", "build/python/my_scale.py"])
-@pytest.mark.parametrize("damage", ["is gone", "changed"])
-def test_a_damaged_output_is_noticed_and_mended(project, output, damage):
+def test_a_changed_output_is_kept_and_a_deleted_one_is_restored(project, output):
     path = project.root / output
     good = path.read_bytes()
-    if damage == "is gone":
-        path.unlink()
-    else:
-        path.write_bytes(good + b"damaged")
+    path.write_bytes(good + b"mine")
+    assert "has been changed since" in project.opbuild("all", status=2).finding("file-in-the-way")
+    assert path.read_bytes() == good + b"mine"
+    path.unlink()
     result = project.opbuild("all")
-    assert f"its output {output} {damage}" in result.reasons.values()
+    assert f"its output {output} is gone" in result.reasons.values()
     assert (path.read_bytes(), result.calls) == (good, [])
 
 
