@@ -4,12 +4,14 @@ It is given only wheels that are on this machine already. Choosing and downloadi
 because uv reads none of pip's configuration.
 """
 
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from opbuild.engine.gate import Gate
 from opbuild.engine.job import Job
 from opbuild.engine.process import Command
 from opbuild.model.facts import Interpreter
@@ -79,4 +81,16 @@ class Uv:
         without_users_settings = dict.fromkeys(self.job.world.variables("UV_.*"))
         done = self.job.run(Command([*argv, *arguments], self.venv.folder, without_users_settings))
         self.job.world.invalidate()
+        if done.ok:
+            self._separate_twins()
         return done.ok
+
+    def _separate_twins(self) -> None:
+        """Give each file its own inode. uv links equal files, so an edit would change them all."""
+        inodes = set()
+        for folder, _, names in os.walk(self.venv.site):
+            for path in (Path(folder, name) for name in names):
+                status = path.lstat()
+                if status.st_ino in inodes:
+                    Gate().edit(path, path.read_bytes())
+                inodes.add(status.st_ino)
