@@ -170,7 +170,11 @@ def test_a_free_threaded_python_is_refused_at_once(project):
 
 @pytest.mark.parametrize(
     ("requirements", "wanted"),
-    [("[]", {"numpy>=1.14.5", "numpy<2"}), ('["numpy==2.0"]', {"numpy>=1.14.5", "numpy==2.0"})],
+    [
+        ('["numpy>1.21"]', {"numpy>=1.14.5", "numpy>1.21", "numpy<2"}),
+        ("[]", {"numpy>=1.14.5", "numpy<2"}),
+        ('["numpy==2.0"]', {"numpy>=1.14.5", "numpy==2.0"}),
+    ],
 )
 def test_a_tree_is_compiled_against_the_numpy_series_that_it_names(project, requirements, wanted):
     lay_out(project, "script", "3.7.2")

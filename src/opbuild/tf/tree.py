@@ -129,9 +129,11 @@ class SourceTree:
         """Return what the build imports. `users` are the user's requirements, which come first."""
         setup = self.read(f"{PIP_PACKAGE}/setup.py") + self.read(f"{PIP_PACKAGE}/setup.py.tpl")
         numpy = self._numpy(python, setup)
-        if "numpy" not in map(pip.required_name, users):
-            # The tree is compiled against numpy's C API, which changes with its major version.
-            numpy += filter(None, map(pip.first_major_series, list(numpy)))
+        # The tree is compiled against numpy's C API, which changes with its major version.
+        caps = list(filter(None, map(pip.first_major_series, numpy)))
+        own = [text for text in users if pip.required_name(text) == "numpy"]
+        if all(map(pip.project_name, own)):  # Else the user has a numpy of their own, by a URL.
+            numpy += [cap for cap in caps if pip.can_be_met([cap, *numpy, *own], python)]
         return [*numpy, "wheel", "setuptools", "packaging", *self._generators_imports(setup)]
 
     def _generators_imports(self, setup: str) -> list[str]:

@@ -112,6 +112,16 @@ def excludes(requirement: str, version: str, python: Interpreter) -> bool:
     return bool(required and _applies(required, python) and not _allows(required, version))
 
 
+def can_be_met(requirements: Sequence[str], python: Interpreter) -> bool:
+    """Return whether some version meets all of one package's requirements.
+
+    If one does, then so does a version that they name, or one just after that.
+    """
+    named = re.findall(r"[<>=]\s*(\d+(?:\.\d+)*)", " ".join(requirements))
+    versions = ["0", *named, *(f"{version}.0.1" for version in named)]
+    return any(not any(excludes(text, each, python) for text in requirements) for each in versions)
+
+
 def project_name(requirement: str) -> str | None:
     """Return the project that a requirement names; None for a path or a URL."""
     required = _parse(requirement)
