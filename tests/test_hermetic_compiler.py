@@ -78,6 +78,8 @@ def test_the_capabilities_are_held_against_the_compiler_of_the_gpu_code(tree):
     assert "CUDA 12.5.1, which cannot compile for sm_100 and sm_120" in refusal()
     newer = "cuda.version=12.8.1"
     tree.opbuild("doctor", *settings([*CUDA, NEW_GPUS, newer]))
+    by_a_flag = 'bazel.flags=["--repo_env=HERMETIC_CUDA_VERSION=12.8.0"]'
+    tree.opbuild("doctor", *settings([*CUDA, NEW_GPUS, by_a_flag]))
     assert "clang 18 cannot" in refusal(newer, 'bazel.configs=["cuda_clang"]')
     assert "for 7.0" in refusal("cuda.version=13.1.1", 'cuda.compute_capabilities=["7.0"]')
 

@@ -272,9 +272,7 @@ class Plan:
         if self.tree_files:
             workspace = self.workspaces[self.tree_files.tree.root]
             self.configure = ConfigureStep(self.environment, workspace)
-            self._future_wheel = FutureWheel(
-                self.tree_files.tree, project.config.cuda, self._downloads
-            )
+            self._future_wheel = FutureWheel(self.tree_files.tree, project.config, self._downloads)
             self.wheel = WheelStep(
                 self.configure,
                 workspace,

@@ -13,7 +13,7 @@ from opbuild.engine.step import Check
 from opbuild.model.findings import Finding
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.workspace import Workspace
-from opbuild.tf import cuda
+from opbuild.tf import compilers, cuda
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import launcher
 
@@ -59,7 +59,7 @@ class WorkspaceCheck(Check[None]):
         if not (self._workspace.is_tree and setup.config.cuda.enabled):
             return []
         options, capabilities = setup.tree_options(context), setup.config.cuda.compute_capabilities
-        version = options.tree.hermetic_cuda_version(setup.config.cuda)
+        version = compilers.cuda_version(options.tree, setup.config)
         if version and (unknown := cuda.unknown_to_nvcc(version, capabilities)):
             return [capabilities_beyond_cuda(version, unknown)]
         toolchain = context.result(setup.compiler).toolchain

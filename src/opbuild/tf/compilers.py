@@ -51,6 +51,15 @@ def _variable(tree: SourceTree, config: Config, is_source: bool, name: str) -> s
     return flags.repository_variable(build_options(tree, config, is_source=is_source), name)
 
 
+def cuda_version(tree: SourceTree, config: Config) -> str | None:
+    """Return the version of the toolkit that a tree will download. The user's flags win."""
+    name, default = "HERMETIC_CUDA_VERSION", tree.hermetic_cuda_version(config.cuda)
+    if not default:
+        return None
+    by_a_flag = flags.repository_variable(config.bazel.flags, name)
+    return by_a_flag or config.cuda.version or _variable(tree, config, True, name) or default
+
+
 def official_clang(tree: SourceTree) -> int:
     """Return the major version of the clang that this TensorFlow's releases are built with."""
     if versions.release(tree.version or "") < (2, 19):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.config.schema import CudaTable
+from opbuild.config.schema import Config
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
@@ -18,7 +18,7 @@ from opbuild.model.formatting import tail
 from opbuild.project.downloads import Downloads
 from opbuild.project.pins import Pins
 from opbuild.steps.tensorflow.environment import EnvironmentStep
-from opbuild.tf import cuda
+from opbuild.tf import compilers, cuda
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.python import interpreter, pip, wheelfile
 
@@ -31,7 +31,7 @@ class FutureWheel:
     """The wheel that a tree will make, as far as its setup.py tells."""
 
     tree: SourceTree
-    cuda: CudaTable
+    config: Config
     downloads: Downloads
 
     def requirements(self, job: Job) -> list[str]:
@@ -39,7 +39,7 @@ class FutureWheel:
         script = self.tree.setup_script
         if not script:
             return []
-        cuda_version = self.tree.hermetic_cuda_version(self.cuda)
+        cuda_version = compilers.cuda_version(self.tree, self.config)
         with job.scratch() as scratch:
             python, answer = self.downloads.python.executable, scratch / "answer.json"
             runnable = script
@@ -54,7 +54,7 @@ class FutureWheel:
                 raise Failure.of(Code.BUILD_FAILED, message, "", tail(done.output))
             declared = json.loads(answer.read_text())
         required: list[str] = declared["required"]
-        if self.cuda.enabled and self.tree.has_hermetic_cuda:
+        if self.config.cuda.enabled and self.tree.has_hermetic_cuda:
             required += declared["extras"].get("and-cuda", [])
         return required
 
