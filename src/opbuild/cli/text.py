@@ -123,7 +123,9 @@ def closing_line(report: Report, listed: Sequence[StepReport]) -> str:
     if actions:
         line += f" Bazel's actions: {actions}."
     if report.signal_number and any(step.name == "build_pip_package" for step in listed):
-        line += " Bazel keeps what it has compiled, so the same command goes on from here."
+        line += (
+            " Bazel keeps what it has compiled: `opbuild all` without --clean goes on from here."
+        )
     return line
 
 

@@ -124,8 +124,9 @@ def _failed_download(build: FailedBuild) -> Finding | None:
             Code.DOWNLOAD_FAILED,
             f"Bazel needs the repository {fetch[1]}, and its downloader config blocks that.",
             "Allow one of the repository's addresses in the downloader config. Or put its archive "
-            "in a folder, and add --distdir=FOLDER to bazel.flags. Or unpack it there, and add "
-            f"--override_repository={fetch[1]}=FOLDER.",
+            "in a folder, and add --distdir=FOLDER to bazel.flags. Or add "
+            f"--override_repository={fetch[1]}=FOLDER, where FOLDER has the unpacked archive, a "
+            "WORKSPACE file, and any BUILD file and patches that its declaration names.",
             excerpt([blocked[0], *_failed_repositories(output)]),
         )
     if not (fetch and error):
