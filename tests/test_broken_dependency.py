@@ -121,7 +121,7 @@ def test_a_version_that_was_asked_for_stays_and_is_named(project, release):
 @pytest.mark.full
 def test_a_version_in_the_lock_stays_and_is_named(project, release):
     project.use_wheelhouse(release)
-    configure(project)
+    configure(project, 'requirements = ["colors>=1"]\n')
     project.opbuild("lock")
     publish(release, "colors", "2.0", "")
     project.edit("opbuild.lock", 'colors = "1.1"', 'colors = "2.0"')

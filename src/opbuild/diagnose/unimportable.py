@@ -12,7 +12,6 @@ from opbuild.engine.process import Completed
 from opbuild.model.findings import Code, Finding
 from opbuild.model.formatting import describe_exit, listing, tail
 from opbuild.tf.downgrades import Caps, as_requirements
-from opbuild.tools.python import pip
 from opbuild.tools.python.pip import Distribution
 
 _EXCEPTION_LINE = re.compile(r"[\w.]*(?:Error|Exception): ")
@@ -52,16 +51,21 @@ class Diagnosis:
             cause = f"it does not work with {_versions(self.installed, caps)}"
         return self._finding(cause, f"Run `{self._command(caps)}`.")
 
-    def held_back(self, caps: Caps, requirements: Sequence[str], pins: Sequence[str]) -> Finding:
-        """Return the finding for caps that the config's requirements or the lock's pins forbid."""
+    def held_back(self, caps: Caps, by_requirements: bool, by_lock: bool) -> Finding:
+        """Return the finding for caps that the config, the lock or an install by hand forbids."""
         cause = f"it does not work with {_versions(self.installed, caps)}"
-        cure = listing(f"`{text}`" for text in as_requirements(caps))
-        names = set(caps)
-        if pins and not any(pip.required_name(text) in names for text in requirements):
-            fix = f"Run `{self._command(caps)}`, and then `opbuild lock`."
+        run = f"Run `{self._command(caps)}`"
+        if by_lock and not by_requirements:
+            fix = f"{run}, and then `opbuild lock`."
             return self._finding(f"{cause}, which {lockfile.FILE_NAME} pins", fix)
-        fix = f"Change tensorflow.requirements to allow {cure}."
-        return self._finding(f"{cause}, which tensorflow.requirements needs", fix)
+        cure = listing(f"`{text}`" for text in as_requirements(caps))
+        if by_requirements:
+            fix = f"Change tensorflow.requirements to allow {cure}."
+            return self._finding(f"{cause}, which tensorflow.requirements needs", fix)
+        fix = f"{run}. If a package in tensorflow.requirements brings it back, loosen that one."
+        return self._finding(
+            f"{cause}, which was installed from a path, or for another package", fix
+        )
 
     def without_cure(self, involved: Sequence[str]) -> Finding:
         """Return the finding for an import that no older release was seen to cure."""

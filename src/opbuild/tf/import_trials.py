@@ -33,6 +33,8 @@ class ImportTrials:
     progress: Callable[[str], None]
     releases: dict[str, list[str]] = field(default_factory=dict)
     """By package: what pip has listed so far."""
+    tried: set[str] = field(default_factory=set)
+    """The packages that any trial has installed."""
 
     def older_releases(self, name: str) -> list[str]:
         package = next((each for each in self.installed if each.name == name), None)
@@ -55,6 +57,7 @@ class ImportTrials:
         with overlay(self.python, self.run, self.pip_variables) as venv:
             if wanted and not venv.install(wanted, wheels_only=list(caps)):
                 return None
+            self.tried.update(path.name for path in venv.site_dir.glob("*.dist-info"))
             return self._trace(venv)
 
     def _trace(self, venv: Overlay) -> Trial:

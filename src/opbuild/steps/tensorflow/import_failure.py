@@ -1,7 +1,7 @@
 """What to do when `import tensorflow` fails: find the dependency at fault, then mend or report."""
 
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -40,6 +40,8 @@ class ImportFailure:
         caps = downgrades.Search(trials).caps()
         if caps is None:
             raise Failure(self._uncured(done, trials))
+        if not trials.tried:  # The import works as it is, so no package is at fault.
+            raise Failure(unimportable.raw_error(self.python.executable, done))
         bytecode, numpy = Bytecode(self.layout, self.python), BuildNumpy(self.layout, self.python)
         keyed = numpy.keyed(job)
         installer = bytecode.take_over_from(self.downloads.pip(job))
@@ -67,6 +69,8 @@ class ImportFailure:
         caps = downgrades.Search(trials).caps()
         if caps is None:
             return self._uncured(done, trials)
+        if not trials.tried:
+            return unimportable.raw_error(python.executable, done)
         return _diagnosis(done, trials).cured_by(caps)
 
     def _uncured(self, done: Completed, trials: "ImportTrials") -> Finding:
@@ -74,7 +78,10 @@ class ImportFailure:
         diagnosis = _diagnosis(done, trials)
         free = replace(trials, required=[owner.requirement for owner in trials.tensorflow])
         if free.required != trials.required and (caps := downgrades.Search(free).caps()):
-            return diagnosis.held_back(caps, self.pins.table.requirements, self.pins.packages())
+            asked = self.pins.table.requirements
+            return diagnosis.held_back(
+                caps, _against(caps, asked, trials), _against(caps, self.pins.packages(), trials)
+            )
         trial = replace(trials, required=[]).attempt({})
         return diagnosis.without_cure(trial.involved if trial else [])
 
@@ -96,6 +103,15 @@ class ImportFailure:
             required += [each.requirement for each in by_path if each not in owners]
         variables = self.downloads.overlay_variables(python, run)
         return ImportTrials(python, installed, owners, required, run, variables, progress)
+
+
+def _against(caps: downgrades.Caps, requirements: Sequence[str], trials: "ImportTrials") -> bool:
+    """Return whether any of the requirements rules out the releases within the caps."""
+    for cap in downgrades.as_requirements(caps):
+        own = [text for text in requirements if pip.required_name(text) == pip.required_name(cap)]
+        if not (all(map(pip.project_name, own)) and pip.can_be_met([cap, *own], trials.python)):
+            return True
+    return False
 
 
 def _diagnosis(done: Completed, trials: "ImportTrials") -> unimportable.Diagnosis:
