@@ -69,4 +69,5 @@ fcntl.fcntl(sys.stdout, F_SETPIPE_SZ, 4096)
 print("#" * {size}, end="")
 """
     _shown, log = run_as_test(project, script)
-    assert len(log.splitlines()[-1]) == size
+    pieces = [line for line in log.splitlines() if set(line) == {"#"}]  # Memory stays bounded.
+    assert sum(map(len, pieces)) == size
