@@ -307,3 +307,16 @@ def test_clean_does_not_strand_a_library_that_the_ledger_has_lost(project):
     ledger.write_text("\n".join(line for line in lines if f'"{LIBRARY}"' not in line))
     assert f"Removed {LIBRARY}\n" in project.opbuild("clean").stderr
     project.build()
+
+
+@pytest.mark.parametrize("damage", ["truncate -s -20", "sed -i '$s/json/jsoo/'"])
+def test_a_damaged_ledger_does_not_disown_a_record(tmp_path, damage):
+    project = TinyProject(tmp_path)
+    project.write("opbuild.toml", '[ops.Lib]\nsources = ["a.c"]\n')
+    for value in (1, 2):
+        project.write("a.c", marked(value))
+        project.build()
+    project.shell(f"{damage} .opbuild/made.jsonl")
+    project.write("a.c", marked(3))
+    project.build()
+    assert project.marks() == {"value": "3"}

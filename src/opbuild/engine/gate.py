@@ -64,7 +64,9 @@ class Gate:
             return False
         if output.is_signed and output.is_signed(path):
             return True
-        return bool(output.looks_made and not self._entry(path) and output.looks_made(path))
+        entry = self._entry(path)
+        is_known_to_differ = entry and entry.is_last
+        return bool(output.looks_made and not is_known_to_differ and output.looks_made(path))
 
     def check(self, target: Target) -> None:
         """Raise if a file of the user's is in the way, of the target or of its folder."""

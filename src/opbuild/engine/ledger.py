@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opbuild.engine import files
+from opbuild.engine.digests import digest_of
 
 BEING_WRITTEN = "being written"
 """In place of a digest: a tool was started to write the file, and was not seen to end."""
@@ -17,6 +18,8 @@ class Entry:
     """Whether only the command line asked for the file."""
     earlier: tuple[str, ...] = field(default=(), compare=False)
     """The last few digests before it. A kill may come between the ledger and the file."""
+    is_last: bool = field(default=True, compare=False)
+    """False where a damaged line follows it, which may have been a later entry for the file."""
 
     def after(self, previous: "Entry | None") -> "Entry":
         if not previous:
@@ -27,20 +30,29 @@ class Entry:
 def read(path: Path) -> dict[str, Entry]:
     """Return the entries by file name. The ledger has a line for each, and a later line wins."""
     entries: dict[str, Entry] = {}
-    for text in files.read_text(path).splitlines():
+    for text in filter(None, files.read_text(path).splitlines()):
         try:
             parsed = json.loads(text)
         except ValueError:
-            continue  # A line that a kill cut short.
+            parsed = None
         match parsed:
-            case [str(name), str(digest), bool(is_one_off)]:
+            case [str(name), str(digest), bool(is_one_off), *check] if check in (
+                [],
+                [_checksum(name, digest)],
+            ):
                 entries[name] = Entry(digest, is_one_off).after(entries.get(name))
             case dict():  # As release 0.1.0 wrote it: digests by name.
                 for name, digest in parsed.items():
                     entries[name] = Entry(digest)
+            case _:
+                entries = {name: replace(entry, is_last=False) for name, entry in entries.items()}
     return entries
 
 
 def line(name: str, entry: Entry) -> str:
     """Return an entry as text. It starts a new line, in case the one before was cut short."""
-    return "\n" + json.dumps([name, entry.digest, entry.is_one_off])
+    return "\n" + json.dumps([name, entry.digest, entry.is_one_off, _checksum(name, entry.digest)])
+
+
+def _checksum(name: str, digest: str) -> str:
+    return digest_of([name, digest])[:8]

@@ -277,8 +277,6 @@ class History:
         state_was_hit = any(each.is_relative_to(state_folder) for each in self.damaged)
         if path.resolve() in self.damaged:  # It cannot be told from a file that the user edited.
             return True
-        if path != root / LIBRARY and any(each.name == "made.jsonl" for each in self.damaged):
-            return True  # Only the ledger tells a record from one that the user has edited.
         if path in (root / LIBRARY, root / RECORD):
             return root / RECORD in self.damaged and state_was_hit
         return path == root / GENERATED and self.disturbed
