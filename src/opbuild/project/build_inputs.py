@@ -11,6 +11,7 @@ from opbuild.engine.world import World
 from opbuild.project import script_reads
 from opbuild.project.generator import Generator
 from opbuild.project.library import Library
+from opbuild.project.packaging import description_text
 from opbuild.project.shipping_rule import LeftOut, Reason, ShippingRule
 from opbuild.project.sources import SourceSet
 from opbuild.tools.bazel import buildfile
@@ -105,8 +106,7 @@ class BuildInputs:
     def needed_among(self, left_out: LeftOut, shipped: Collection[Path]) -> dict[Path, str]:
         """Return the left-out files that the shipped ones plainly use, or that describe a build."""
         root, needed = self._world.root, {}
-        names = ("pyproject.toml", "setup.py", "setup.cfg")
-        packaging = " ".join(self._world.text(root / name) for name in names)
+        packaging = description_text(root)
         for path, reason in left_out.items():
             is_local_settings = path.name == ".bazelrc" and reason is Reason.IGNORED
             is_at_a_top = path.parent in (root, *self._workspaces)

@@ -14,8 +14,8 @@ from pathlib import Path
 from opbuild.engine import files
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.cxx import sourcefile, symbols
+from opbuild.tools.python.venv import ENVIRONMENT_MARKERS
 
-_ENVIRONMENT_MARKERS = {"pyvenv.cfg", "conda-meta"}
 _FOREIGN_FOLDERS = {"site-packages", "dist-packages", "node_modules", "__pycache__", "CMakeFiles"}
 _DEAD = re.compile(r"\b(old|bak|backup|copy|orig|deprecated|legacy|unused|obsolete|tmp)\d*\b")
 _TEST = re.compile(r"(^|/)(tests?|benchmarks?)[/_.]|_((unit)?tests?|benchmark)\.")
@@ -160,7 +160,7 @@ def _is_foreign(folder: Path, entries: set[str]) -> bool:
         return True
     if "tensorflow" in entries and not SourceTree(folder).defect():
         return True
-    return not entries.isdisjoint(_ENVIRONMENT_MARKERS)
+    return not entries.isdisjoint(ENVIRONMENT_MARKERS)
 
 
 def include_dir(header: str, spelling: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from opbuild.config.schema import DistTable
 from opbuild.config.toml_file import Document, invalid
+from opbuild.engine import files
 from opbuild.engine.world import World
 from opbuild.project.packages import package_roots
 from opbuild.tools.python import pip
@@ -27,6 +28,11 @@ def build_system(table: DistTable, world: World) -> BuildSystem | None:
     if "project" in data or (world.is_file("setup.py") and not table.name):
         return BuildSystem()
     return None
+
+
+def description_text(root: Path) -> str:
+    """Return the text of all the files in which a project may describe its package."""
+    return " ".join(files.read_text(root / name) for name in (PYPROJECT, "setup.py", "setup.cfg"))
 
 
 def _declared(declared: Any, document: Document, table: DistTable) -> BuildSystem:

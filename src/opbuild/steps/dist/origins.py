@@ -8,15 +8,14 @@ from collections.abc import Iterator
 from itertools import chain, takewhile
 from pathlib import Path
 
-from opbuild.engine.files import read_text
 from opbuild.project.layout import Layout
+from opbuild.project.packaging import description_text
 from opbuild.tools.programs import resolve_path
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
+from opbuild.tools.python.venv import ENVIRONMENT_MARKERS
 
 Origins = dict[str, list[Path]]
 """By a member's name: the files that it may be a copy of. A member that was built has none."""
-
-_NOT_THE_PROJECTS = {"pyvenv.cfg", "conda-meta"}
 
 
 def find(wheel: UnpackedWheel, layout: Layout, started_ns: int) -> Origins:
@@ -63,7 +62,7 @@ def _index(layout: Layout) -> tuple[dict[str, list[Path]], dict[str, list[Path]]
     tops = [layout.root, *_outside_folders(layout.root)]
     for top, subfolders, names in chain.from_iterable(map(os.walk, tops)):
         folder = Path(top)
-        is_environment = folder != layout.root and not _NOT_THE_PROJECTS.isdisjoint(
+        is_environment = folder != layout.root and not ENVIRONMENT_MARKERS.isdisjoint(
             [*names, *subfolders]
         )
         if folder in skipped or folder.name == ".git" or is_environment:
@@ -79,6 +78,6 @@ def _index(layout: Layout) -> tuple[dict[str, list[Path]], dict[str, list[Path]]
 
 def _outside_folders(root: Path) -> set[Path]:
     """Return the folders beside the project that its packaging names, as in "../python"."""
-    text = " ".join(read_text(root / name) for name in ("pyproject.toml", "setup.py", "setup.cfg"))
+    text = description_text(root)
     paths = {resolve_path(name, root) for name in re.findall(r"\.\./[\w./-]*\w", text)}
     return {path for path in paths if path.is_dir() and not path.is_relative_to(root)}

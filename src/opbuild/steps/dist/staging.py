@@ -10,11 +10,11 @@ from opbuild.engine import files
 from opbuild.engine.gate import Gate
 from opbuild.project.packages import package_roots
 from opbuild.tools.python import uses
+from opbuild.tools.python.venv import ENVIRONMENT_MARKERS
 
 _SCRIPT_SUFFIXES = (".py", ".sh")
 _LEVELS_ABOVE = 2
 _LARGEST_SCRIPT = 1 << 20
-_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Stage:
         """Return whether a folder has scripts or hidden files in it."""
         if path.is_symlink() or not path.is_dir() or path.name == ".git" or path in self.whole:
             return False
-        if any((path / marker).exists() for marker in _ENVIRONMENT_MARKERS):
+        if any((path / marker).exists() for marker in ENVIRONMENT_MARKERS):
             return False
         if any(hidden.is_relative_to(path) for hidden in self.hidden):
             return True

@@ -17,6 +17,9 @@ from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
 from opbuild.model.formatting import tail
 
+ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
+"""A folder that holds one of these is a venv or a conda environment."""
+
 # All that `python -m venv` and uv make, relative to the venv.
 _STANDARD = re.compile(
     r"pyvenv\.cfg|\.gitignore|\.lock|lib64|lib/python3\.\d+t?|include/site|bin/__pycache__"
