@@ -47,8 +47,6 @@ def judge(step: Step[Any], context: Context) -> Verdict:
         return replace(verdict, reason="no earlier result")
     if reason := changed_inputs(record, key, context.world):
         return replace(verdict, reason=reason, inputs_changed=True)
-    if record.format != records.FORMAT:
-        return replace(verdict, reason="an earlier release of opbuild ran it")
     outputs = context.world.files(record.outputs).digests
     if damage := reasons.file_changes(record.outputs, outputs):
         return replace(verdict, reason=f"its output {reasons.summarise(damage)}")
@@ -88,10 +86,6 @@ def variable_digest(world: World, name: str) -> str:
 
 def changed_inputs(record: Record, key: Key, world: World) -> str | None:
     """Say how the inputs differ from those of a record, if they do."""
-    if record.format != records.FORMAT:
-        # Of an older key, only the files that are still inputs can be compared.
-        known = {name: record.files[name] for name in key.files.digests if name in record.files}
-        return reasons.summarise(reasons.file_changes(known, key.files.digests))
     changes = [
         *reasons.file_changes(record.files, key.files.digests),
         *reasons.setting_changes(record.settings, key.settings, key.labels),

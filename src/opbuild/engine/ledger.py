@@ -41,9 +41,6 @@ def read(path: Path) -> dict[str, Entry]:
                 [_checksum(name, digest)],
             ):
                 entries[name] = Entry(digest, is_one_off).after(entries.get(name))
-            case dict():  # As release 0.1.0 wrote it: digests by name.
-                for name, digest in parsed.items():
-                    entries[name] = Entry(digest)
             case _:
                 entries = {name: replace(entry, is_last=False) for name, entry in entries.items()}
     return entries

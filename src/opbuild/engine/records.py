@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Final, Literal
+from typing import Any, Literal
 
 from opbuild.engine import files
 from opbuild.engine.digests import digest_of
@@ -12,9 +12,6 @@ from opbuild.engine.folders import Folder
 from opbuild.engine.typed_json import from_json
 from opbuild.model.credentials import redact_json, redact_words
 from opbuild.model.findings import Finding
-
-FORMAT: Final = 2
-"""A record of an earlier format still gives its result, but is never fresh."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,8 @@ class Record:
     is_finished: bool = True
     untrusted_reason: str | None = None
     """Why the record cannot be trusted even where everything in it matches."""
-    format: Literal[1, 2] = FORMAT
+    format: Literal[2] = 2
+    """A record of another format is ignored, so its step runs again."""
 
     @property
     def discoveries_digest(self) -> str:
@@ -60,7 +58,7 @@ def encode(record: Record) -> bytes:
 
 
 def read(path: Path) -> Record | None:
-    """Return the record in a file; None where it is missing, damaged, or of a later format."""
+    """Return the record in a file; None where it is missing, damaged, or of another format."""
     try:
         return from_json(Record, files.read_checked(path))
     except ValueError:

@@ -50,13 +50,10 @@ class BuildState:
         self._logs = folder / "logs"
         self._records = private / "records"
         self._stat_caches = private / "digests"
-        ledger = folder / "made.jsonl"
-        if not ledger.exists():
-            ledger = private / ledger.name
-        self._ledger = ledger
-        self._own = [self.holder, self.no_ops, self._records, self._stat_caches, ledger]
+        self._ledger = private / "made.jsonl"
+        self._own = [self.holder, self.no_ops, self._records, self._stat_caches, self._ledger]
         self._own += [variants_dir(folder), *step_folders]
-        self.gate = ProjectGate(world.root, ledger, self._own)
+        self.gate = ProjectGate(world.root, self._ledger, self._own)
         world.keep_stat_caches_in(self._stat_caches, store.folder / "digests")
 
     def of_variant(self, name: str | None) -> "BuildState":
@@ -149,9 +146,6 @@ class BuildState:
     def erase(self) -> None:
         """Remove the state, and nothing else that may have been put in the folder."""
         self.gate.sweep(self.scratch_parent)
-        for leftover in self.scratch_parent.glob("verify-*/*.json"):  # From release 0.1.0.
-            self.gate.remove(Output(leftover, lambda path: True))
-            self.gate.remove_if_empty(leftover.parent)
         for path in self._logs.glob("*.log"):
             self.gate.remove(Output(path, _is_log))
         self.gate.remove(self._ignore_file)

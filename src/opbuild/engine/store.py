@@ -33,8 +33,7 @@ class Store:
         self.folder = cache_dir / f"store-{_VERSION}"
         self.limit = limit
         self.problem: str | None = None
-        self._versions = [cache_dir / f"store-{number + 1}" for number in range(_VERSION)]
-        self.gate = Gate([*self._versions, Path(os.path.realpath(self.folder))])
+        self.gate = Gate([self.folder, Path(os.path.realpath(self.folder))])
         self._bytes_added = 0
         self._opened_at = time.time()
 
@@ -103,9 +102,7 @@ class Store:
         self._bytes_added = 0
 
     def erase(self) -> None:
-        """Remove the store, and those of earlier releases."""
-        for folder in self._versions:
-            self.gate.remove(folder)
+        self.gate.remove(self.folder)
 
     def _finished_files(self) -> Iterator[Path]:
         """Yield every file but the temporary ones, and remove those that were abandoned."""

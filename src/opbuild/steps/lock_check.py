@@ -26,10 +26,6 @@ from opbuild.tf import configure, versions
 from opbuild.tf.tree import SourceTree
 from opbuild.tools import git
 
-# requests with what it needs, and the wheel's [and-cuda] extra.
-_ADDED_FOR_A_TREE = re.compile(
-    r"requests|certifi|chardet|charset-normalizer|idna|urllib3|nvidia-.*"
-)
 _LEFT_BY_A_BUILD = re.compile(r"bazel-[^/]*|MODULE\.bazel\.lock|.*\.pyc")
 
 
@@ -150,8 +146,6 @@ def _compare(lockable: Lockable, context: Context) -> Outcome[None]:
     if lockable.pins.python.own_venv:
         needed.append("packages")
     lock, now = lockable.pins.lock, lockable.observe(context)
-    if lock and lockable.pins.tree:
-        now = _without_later_additions(now, lock)
     if lock and lock.tools and lockable.has_hermetic_compiler(context):
         # Earlier releases pinned this machine's compiler, which has no bearing on such a build.
         name = BazelCompilerStep.lock_name
@@ -168,17 +162,6 @@ def _may_lack_cuda(locked: Mapping[str, str]) -> bool:
     """Return whether a lock pins a wheel whose CUDA version earlier releases could not read."""
     is_recent = versions.release(locked.get("version", "0")) >= (2, 22)
     return is_recent and locked.get("distribution") == "tensorflow" and "cuda" not in locked
-
-
-def _without_later_additions(now: Lock, lock: Lock) -> Lock:
-    """Leave out the packages that the release which wrote the lock did not install yet."""
-    if not (now.packages and lock.packages):
-        return now
-    packages = {}
-    for name, version in now.packages.items():
-        if name in lock.packages or not _ADDED_FOR_A_TREE.fullmatch(name):
-            packages[name] = version
-    return now.model_copy(update={"packages": packages})
 
 
 def _edits_in(clone: Clone) -> list[str]:

@@ -54,13 +54,13 @@ def _clean_whole(opened: Variants) -> Iterator[str]:
     state, layout = opened.state, opened.only.layout
     for folder in (layout.pch_dir, *variants_dir(state.folder).glob(f"*/{layout.pch_dir.name}")):
         PchCache(folder).stop()
-    # TensorFlow's wheels go below. Those that `dist` has made stay.
+    # Wheels from `dist` are kept. TensorFlow's wheels are removed below, without a message.
     made = [path for path in state.gate.made if not _is_wheel_or_its_record(path, layout)]
     yield from _remove_outputs(made, layout, state)
     venvs = [relative.venv_dir for relative in layout.family]
     for venv in dict.fromkeys([*venvs, *sorted(state.folder.glob("venv*"))]):
         yield from _leave_venv(venv, state.world)
-    for wheel in layout.wheels_dir.glob("*.whl"):  # Release 0.1.0 kept them out of the ledger.
+    for wheel in layout.wheels_dir.glob("*.whl"):
         state.gate.remove(outputs.artifact(wheel))
         state.gate.remove(outputs.build_record(wheel))
     state.gate.remove_if_empty(layout.wheels_dir)
@@ -111,7 +111,7 @@ def _leave_venv(folder: Path | None, world: World) -> Iterator[str]:
     others = venv.other_users(world.root)
     if others:
         venv.set_users(others)
-        yield f"Kept {name}: {others[0].root or others[0].module_dir} uses it"
+        yield f"Kept {name}: {others[0].root} uses it"
     else:
         venv.remove()
         yield f"Removed {name}"

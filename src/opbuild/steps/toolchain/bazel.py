@@ -145,8 +145,7 @@ class BazelStep(Tool[Chosen]):
         cache = self._layout.cache_dir
         shared = download.location(places.downloads_dir(cache) / "bazel", version)
         own = download.location(self._layout.own_bazel_dir, version)
-        from_first_release = download.location(cache / "store-1/bazel", version)
-        for program in (shared, own, from_first_release):
+        for program in (shared, own):
             if world.which(program):  # A cache that came through an archive may have no modes.
                 return program
         if files.can_write(shared.parent):

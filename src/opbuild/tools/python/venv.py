@@ -32,8 +32,7 @@ class VenvUser:
     """A project that uses a venv. It has a line in the venv's opbuild.pth."""
 
     module_dir: Path
-    root: Path | None = None
-    """None in a line that release 0.1.0 wrote."""
+    root: Path
 
     @classmethod
     def parse(cls, line: str) -> "VenvUser":
@@ -41,24 +40,13 @@ class VenvUser:
         for statement in ast.parse(line).body:
             constants = [node for node in ast.walk(statement) if isinstance(node, ast.Constant)]
             paths += [Path(str(constant.value)) for constant in constants]
-        module_dir, *root = paths
-        return cls(module_dir, *root[:1])
-
-    def is_project(self, root: Path) -> bool:
-        if self.root:
-            return self.root == root
-        return self.module_dir.is_relative_to(root)
-
-    @property
-    def exists(self) -> bool:
-        return (self.root or self.module_dir).is_dir()
+        module_dir, root = paths
+        return cls(module_dir, root)
 
     @property
     def line(self) -> str:
-        line = f"import sys; sys.path.append({str(self.module_dir)!a})"
-        if self.root:
-            line += f"; project = {str(self.root)!a}"
-        return f"{line}\n"
+        module_dir, root = str(self.module_dir), str(self.root)
+        return f"import sys; sys.path.append({module_dir!a}); project = {root!a}\n"
 
 
 @dataclass(frozen=True)
@@ -153,7 +141,7 @@ class Venv:
         found = []
         for path_file in self._path_files():
             for line in self.world.text(path_file).splitlines():
-                with suppress(ValueError, SyntaxError, LookupError):
+                with suppress(ValueError, SyntaxError):
                     found.append(VenvUser.parse(line))
         return found
 
@@ -161,7 +149,7 @@ class Venv:
         """Return the other projects that use the venv, and that still exist."""
         if str(self.folder) not in self.world.text(self._mark).splitlines():
             return []  # This venv is a copy, and the users are the original's.
-        return [user for user in self.users() if user.exists and not user.is_project(root)]
+        return [user for user in self.users() if user.root != root and user.root.is_dir()]
 
     def set_users(self, users: Sequence[VenvUser]) -> None:
         """Make these projects' modules importable without `opbuild run`, as in a notebook."""
