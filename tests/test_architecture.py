@@ -22,9 +22,10 @@ def modules_that_use(pattern):
     return {name for name in found if not name.startswith("probe/")}
 
 
-def test_only_the_gate_replaces_and_removes_files():
+def test_only_two_modules_replace_and_remove_files():
     methods = "|".join(WRITES | REMOVALS)
-    assert modules_that_use(rf".*\.({methods})|os\.(remove|replace)") == {"engine/gate.py"}
+    writers = modules_that_use(rf".*\.({methods})|os\.(remove|replace)")
+    assert writers == {"engine/disk.py", "engine/gate.py"}
 
 
 def test_only_the_world_reads_the_environment():

@@ -20,7 +20,7 @@ from opbuild.cli.reporter import Reporter
 from opbuild.config.load import Options, load
 from opbuild.config.location import FILE_NAME
 from opbuild.config.toml_file import invalid
-from opbuild.engine.gate import Gate
+from opbuild.engine import disk
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.model.report import Report
@@ -105,7 +105,7 @@ def _build(
     with tempfile.TemporaryDirectory() as scratch:
         # Else setuptools would work in build/, and pack whatever it finds in build/lib.
         setup_cfg = Path(scratch, "setup.cfg")
-        Gate([setup_cfg]).write(setup_cfg, f"[build]\nbuild_base={scratch}/build\n")
+        disk.write(setup_cfg, f"[build]\nbuild_base={scratch}/build\n")
         started_ns = time.time_ns()
         with _variables({} if is_editable else {"DIST_EXTRA_CONFIG": str(setup_cfg)}):
             name = hook(scratch, _without_own_settings(settings), metadata_directory)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from opbuild.engine import disk
 from opbuild.engine.gate import Gate
 
 # Evicting a little more than is needed spares the next runs the work.
@@ -42,7 +43,7 @@ def evict(paths: Iterable[Path], limit: int, gate: Gate, *, in_use_since: float)
             break
         with suppress(OSError):
             gate.remove(item.path)
-            gate.remove_if_empty(item.path.parent)
+            disk.remove_if_empty(item.path.parent)
         total -= item.size
     return total
 

@@ -1,4 +1,4 @@
-"""Reading files. Writing them is the gate's job."""
+"""Reading files. `disk` and `gate` write them."""
 
 import json
 import os

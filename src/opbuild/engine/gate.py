@@ -1,4 +1,4 @@
-"""The one place where files are written, replaced and removed.
+"""The gate: writing and removing files in places where the user may have files too.
 
 A file is opbuild's if it lies in one of opbuild's private places, or if its content is what opbuild
 wrote: the ledger says so, or the file itself proves it. Any other file is the user's. Writing over
@@ -9,7 +9,6 @@ import filecmp
 import itertools
 import os
 import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -18,13 +17,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TextIO
 
-from opbuild.engine import ledger
+from opbuild.engine import disk, ledger
 from opbuild.engine.digests import digest_of, hash_file
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
-
-TEMPORARY_SUFFIX = ".opbuild-tmp"
-"""A file or folder with this suffix is opbuild's, wherever it lies."""
 
 _LEDGER_BYTES_FOR_EACH_ENTRY = 5000
 
@@ -85,17 +81,12 @@ class Gate:
 
     @contextmanager
     def replacing(self, target: Target) -> Iterator[Path]:
-        """Yield a temporary name beside the target, and rename it into place on success.
-
-        A reader sees the old content or the new, never a part. Renaming also spares a process
-        that has the old file mapped, which an overwrite would crash.
-        """
+        """Like `disk.replacing`, but raise if a file of the user's is in the way."""
         path = _as_output(target).path
-        with _temporary_beside(path) as temporary:
+        with disk.replacing(path) as temporary:
             yield temporary
             self._check_or_set_aside(target)
-            self._note_made(path, temporary)  # First, so that a kill cannot disown the file.
-            temporary.replace(path)
+            self._note_made(path, temporary)  # Before the rename, so that a kill cannot disown it.
 
     def write(self, target: Target, content: str | bytes) -> None:
         with self.replacing(target) as temporary:
@@ -154,11 +145,10 @@ class Gate:
     def edit(self, path: Path, content: str | bytes) -> None:
         """Rewrite a file of the user's, at their request. Its mode, and a link to it, are kept."""
         real = path.resolve()
-        with _temporary_beside(real) as temporary:
+        with disk.replacing(real) as temporary:
             temporary.write_bytes(os.fsencode(content))
             if real.exists():
                 shutil.copymode(real, temporary)
-            temporary.replace(real)
 
     def back_up(self, path: Path) -> Path:
         """Copy a file to a name beside it that holds nothing else, and return that name."""
@@ -180,31 +170,12 @@ class Gate:
         path = _as_output(target).path
         if not os.path.lexists(path) or not self.owns(target):
             return False
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+        disk.remove(path)
         return True
-
-    def remove_if_empty(self, folder: Path) -> None:
-        with suppress(OSError):  # It holds something, or is a link or a mount, or is not there.
-            folder.rmdir()
-
-    def sweep(self, folder: Path) -> None:
-        """Remove the temporary files and folders that a killed run has left in a folder."""
-        for path in folder.glob(f"*{TEMPORARY_SUFFIX}"):
-            self.remove(path)
-
-    @contextmanager
-    def scratch(self, parent: Path) -> Iterator[Path]:
-        """Yield an empty folder, which is removed afterwards."""
-        parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(TEMPORARY_SUFFIX, dir=parent) as folder:
-            yield Path(folder)
 
     def _is_private(self, path: Path) -> bool:
         place = _real_place(path)
-        if any(part.endswith(TEMPORARY_SUFFIX) for part in place.parts):
+        if any(part.endswith(disk.TEMPORARY_SUFFIX) for part in place.parts):
             return True
         return any(place.is_relative_to(private) for private in self._private)
 
@@ -316,13 +287,3 @@ def _content_digest(path: Path) -> str:
 def _real_place(path: Path) -> Path:
     """Return where a file really lies: links are followed up to its folder, but not at its name."""
     return Path(os.path.realpath(path.parent), path.name)
-
-
-@contextmanager
-def _temporary_beside(path: Path) -> Iterator[Path]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
-    try:
-        yield temporary
-    finally:
-        temporary.unlink(missing_ok=True)

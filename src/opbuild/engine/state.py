@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
-from opbuild.engine import files, records
+from opbuild.engine import disk, files, records
 from opbuild.engine.folders import Folder
 from opbuild.engine.gate import Output, ProjectGate
 from opbuild.engine.node import Node
@@ -20,6 +20,7 @@ from opbuild.model.errors import Failure
 from opbuild.model.profile import Profile
 
 _LOG_HEADING = re.compile(rb"# ([\w-]+)(:.*)?: ")
+_OTHER_LOG_SUFFIX = ".opbuild.log"
 
 
 class BuildState:
@@ -106,10 +107,10 @@ class BuildState:
         usual = Output(self._logs / f"{file_name(step)}.log", _is_log)
         if self.gate.owns(usual):
             return usual
-        return Output(usual.path.with_suffix(".opbuild.log"), lambda path: True)
+        return Output(usual.path.with_suffix(_OTHER_LOG_SUFFIX), _is_log)
 
     def scratch(self) -> AbstractContextManager[Path]:
-        return self.gate.scratch(self.scratch_parent)
+        return disk.scratch(self.scratch_parent)
 
     def filesystem_time_ns(self) -> int:
         """Return the time by the clock that stamps files: it is coarser than ours, or remote."""
@@ -118,7 +119,7 @@ class BuildState:
 
     def prepare(self) -> None:
         """Make the folder ready for a run. Call it with the project locked."""
-        self.gate.sweep(self.scratch_parent)
+        disk.remove_temporary_files(self.scratch_parent)
         self._records.mkdir(parents=True, exist_ok=True)
         if not os.path.lexists(self._ignore_file.path):
             with self.gate.open(self._ignore_file) as stream:
@@ -145,14 +146,14 @@ class BuildState:
 
     def erase(self) -> None:
         """Remove the state, and nothing else that may have been put in the folder."""
-        self.gate.sweep(self.scratch_parent)
+        disk.remove_temporary_files(self.scratch_parent)
         for path in self._logs.glob("*.log"):
             self.gate.remove(Output(path, _is_log))
         self.gate.remove(self._ignore_file)
         for path in self._own:
             self.gate.remove(path)
         for folder in (self.scratch_parent, self._logs, self._private):
-            self.gate.remove_if_empty(folder)
+            disk.remove_if_empty(folder)
 
     @property
     def _ignore_file(self) -> Output:
@@ -173,7 +174,9 @@ def record_name(step: str, profile: Profile) -> str:
 
 
 def _is_log(path: Path) -> bool:
-    """Return whether a file begins with the heading of the step that it is named after."""
+    """Return whether a file has opbuild's own suffix, or begins with its step's log heading."""
+    if path.name.endswith(_OTHER_LOG_SUFFIX):
+        return True
     with path.open("rb") as stream:
         heading = _LOG_HEADING.match(stream.readline(1000))
     if not heading:

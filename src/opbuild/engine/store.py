@@ -14,9 +14,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from opbuild.engine import eviction, files, records
+from opbuild.engine import disk, eviction, files, records
 from opbuild.engine.digests import digest_of, hash_file, is_digest
-from opbuild.engine.gate import TEMPORARY_SUFFIX, Gate
+from opbuild.engine.disk import TEMPORARY_SUFFIX
+from opbuild.engine.gate import Gate
 from opbuild.engine.records import Record
 from opbuild.model.errors import Failure
 
@@ -141,7 +142,7 @@ class Store:
     def _discard(self, path: Path) -> None:
         with suppress(OSError):
             self.gate.remove(path)
-            self.gate.remove_if_empty(path.parent)
+            disk.remove_if_empty(path.parent)
 
     @contextmanager
     def _tolerating_errors(self) -> Iterator[None]:

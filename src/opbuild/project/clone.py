@@ -8,9 +8,8 @@ from pathlib import Path
 
 from opbuild.config.load import Source
 from opbuild.config.schema import TensorFlowTable
-from opbuild.engine import typed_json
+from opbuild.engine import disk, typed_json
 from opbuild.engine.digests import digest_of
-from opbuild.engine.gate import Gate
 from opbuild.engine.world import World
 from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
@@ -106,14 +105,13 @@ class Clone:
     def note(self, checkout: Checkout | None) -> None:
         """Mark the clone as opbuild's, with what it holds. The mark outlives the state folder."""
         content = json.dumps(asdict(checkout)) if checkout else ""
-        Gate([self._mark]).write(self._mark, content)
+        disk.write(self._mark, content)
         self.world.invalidate([self._mark])
 
     def forget_object_format(self) -> None:
         """Let `git init` start afresh in a clone that has never had a checkout."""
-        paths = [self.folder / ".git" / name for name in ("HEAD", "config")]
-        for path in paths:
-            Gate(paths).remove(path)
+        for name in ("HEAD", "config"):
+            disk.remove(self.folder / ".git" / name)
 
     @property
     def _mark(self) -> Path:

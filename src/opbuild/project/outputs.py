@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from opbuild.engine import typed_json
+from opbuild.engine import disk, typed_json
 from opbuild.engine.digests import hash_file
 from opbuild.engine.gate import Output, ProjectGate
 from opbuild.model.build_record import RECORD_SUFFIX, BuildRecord, record_path
@@ -55,19 +55,19 @@ def remove_made(paths: Sequence[Path], gate: ProjectGate) -> list[Path]:
         bytecode_dir = path.parent / "__pycache__"
         if path.suffix == ".py":
             for bytecode in bytecode_dir.glob(f"{path.stem}.*.pyc"):
-                gate.remove(Output(bytecode, is_signed=lambda _: True))
-            gate.remove_if_empty(bytecode_dir)
+                disk.remove(bytecode)
+            disk.remove_if_empty(bytecode_dir)
     if paths:
         gate.forget([*paths, *described])
     return removed
 
 
-def remove_empty_folders(removed: Sequence[Path], layout: Layout, gate: ProjectGate) -> None:
+def remove_empty_folders(removed: Sequence[Path], layout: Layout) -> None:
     """Remove the folders inside an output folder that held only these files."""
     for path in removed:
         for folder in path.parents:
             if not layout.configured_dirs.isdisjoint(folder.parents):
-                gate.remove_if_empty(folder)
+                disk.remove_if_empty(folder)
 
 
 def _matches_its_record(path: Path) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from opbuild.engine.gate import Gate
+from opbuild.engine import disk
 from opbuild.engine.process import Command
 from opbuild.engine.runner import query
 from opbuild.engine.world import World
@@ -55,10 +55,10 @@ def _outer_top(root: Path, world: World) -> Path:
 def _ignored_below(top: Path, paths: Collection[Path], world: World) -> set[Path]:
     if not world.which("git"):
         return _ignored_without_git(top, paths, world)
-    with Gate().scratch(Path(tempfile.gettempdir())) as scratch:
+    with disk.scratch(Path(tempfile.gettempdir())) as scratch:
         names = scratch / "names"
         # With "./" in front, no name is taken for a pathspec's magic.
-        Gate([names]).write(names, "".join(f"./{path.relative_to(top)}\0" for path in paths))
+        disk.write(names, "".join(f"./{path.relative_to(top)}\0" for path in paths))
         found = _check_ignore(top / ".git", top, names)
         if found is None:  # There is no repository, so an empty one is asked.
             query(Command(["git", "init", "--quiet", "--template=", scratch], env=ENVIRONMENT))

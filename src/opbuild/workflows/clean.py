@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opbuild.config.load import find
-from opbuild.engine.gate import Gate
+from opbuild.engine import disk
 from opbuild.engine.lock import locking
 from opbuild.engine.state import BuildState
 from opbuild.engine.state_layout import variants_dir
@@ -31,8 +31,7 @@ def _empty_cache() -> Path:
     world = World(Path.cwd())
     folder = places.cache_dir(world)
     Store(folder, places.cache_limit(world)).erase()
-    downloads = places.downloads_dir(folder)
-    Gate([downloads]).remove(downloads)
+    disk.remove(places.downloads_dir(folder))
     return folder
 
 
@@ -63,11 +62,11 @@ def _clean_whole(opened: Variants) -> Iterator[str]:
     for wheel in layout.wheels_dir.glob("*.whl"):
         state.gate.remove(outputs.artifact(wheel))
         state.gate.remove(outputs.build_record(wheel))
-    state.gate.remove_if_empty(layout.wheels_dir)
+    disk.remove_if_empty(layout.wheels_dir)
     for relative in layout.family:
         for folder in (relative.linking_dir, *relative.linking_dir.parents[:2]):
             if state.folder in folder.parents:
-                state.gate.remove_if_empty(folder)
+                disk.remove_if_empty(folder)
     state.erase()
 
 
@@ -98,9 +97,9 @@ def _remove_outputs(made: list[Path], layout: Layout, state: BuildState) -> Iter
         elif path.exists():
             yield f"Kept {state.world.name(path)}: it has been changed since opbuild made it"
     if removed:
-        outputs.remove_empty_folders(removed, layout, state.gate)
+        outputs.remove_empty_folders(removed, layout)
         for folder in layout.configured_dirs:
-            state.gate.remove_if_empty(folder)
+            disk.remove_if_empty(folder)
 
 
 def _leave_venv(folder: Path | None, world: World) -> Iterator[str]:

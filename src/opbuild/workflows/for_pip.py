@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opbuild.config.load import Options, load_all
 from opbuild.config.schema import TensorFlowTable
-from opbuild.engine.gate import Gate
+from opbuild.engine import disk
 from opbuild.engine.runner import query
 from opbuild.engine.world import World
 from opbuild.project.library import LoadableLibrary
@@ -62,7 +62,7 @@ def add_ops(request: Request, target: Target, wheel: GivenWheel, out_dir: Path) 
         if not assembled:
             return None
         path = out_dir / assembled.result.path.name
-        Gate([path]).copy(assembled.result.path, path)
+        disk.copy(assembled.result.path, path)
         return path
 
 
@@ -72,7 +72,7 @@ def add_links_to_ops(request: Request, target: Target, wheel: GivenWheel, out_di
     project, state = opened.only, opened.state
     tools = PackagingTools(Path(sys.executable), state.world, query)
     output_dirs = list(map(str, project.layout.configured_dirs))
-    with state.gate.scratch(out_dir) as folder, state.gate.scratch(out_dir) as packed_dir:
+    with disk.scratch(out_dir) as folder, disk.scratch(out_dir) as packed_dir:
         unpacked = UnpackedWheel(tools.unpack(wheel.path, folder))
         for library in project.libraries.values():
             if isinstance(library, LoadableLibrary) and not library.selector:
@@ -81,7 +81,7 @@ def add_links_to_ops(request: Request, target: Target, wheel: GivenWheel, out_di
                 unpacked.add(f"{name}.pyi", library.stub.path)
         packed = tools.pack(unpacked.folder, packed_dir)
         path = out_dir / packed.name
-        Gate([path]).copy(packed, path)
+        disk.copy(packed, path)
     return path
 
 

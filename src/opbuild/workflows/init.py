@@ -12,7 +12,7 @@ from opbuild.config import load, location
 from opbuild.config.schema import NAMED_TABLES, Config
 from opbuild.config.toml_file import Document, invalid
 from opbuild.config.writing import dump, spell_key
-from opbuild.engine.gate import Gate
+from opbuild.engine import disk
 from opbuild.model.findings import Code, Finding
 from opbuild.model.formatting import listing
 from opbuild.model.report import Report, State
@@ -162,4 +162,4 @@ def _write(root: Path, texts: dict[str, str]) -> None:
         if os.path.lexists(root / name):
             raise invalid(f"{root / name} exists already.", "Give the op another name.")
     for name, text in texts.items():
-        Gate().write(root / name, text.encode())
+        disk.write(root / name, text.encode())

@@ -7,7 +7,7 @@ import tarfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from opbuild.engine.gate import Gate
+from opbuild.engine import disk
 from opbuild.model.errors import Failure
 from opbuild.model.events import Notice
 from opbuild.model.findings import Code
@@ -51,7 +51,7 @@ def complete(request: Request, sdist: Path, started_ns: int, out_dir: Path) -> N
 
         path = out_dir / sdist.name
         with (
-            Gate([path]).replacing(path) as temporary,
+            disk.replacing(path) as temporary,
             tarfile.open(temporary, "w:gz", format=tarfile.PAX_FORMAT) as new,
         ):
             for file in sorted((packed | wanted) - left_out.keys()):

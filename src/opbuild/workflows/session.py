@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from opbuild.engine import lock
+from opbuild.engine import disk, lock
 from opbuild.engine.context import Context
 from opbuild.engine.graph import Graph
 from opbuild.engine.lock import Claim
@@ -135,7 +135,7 @@ def sweep(opened: Variants) -> None:
     """Remove the temporary files that a killed run has left beside the outputs."""
     for project in opened.chosen:
         for folder in {project.layout.wheels_dir, *(path.parent for path in project.outputs)}:
-            opened.state.gate.sweep(folder)
+            disk.remove_temporary_files(folder)
 
 
 def shared_folders(projects: Sequence[Project]) -> list[Claim]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 
 from opbuild.diagnose import shipping
+from opbuild.engine import disk
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
@@ -41,7 +42,7 @@ class InstalledWheelStep(Step[None]):
         modules = {library.module_name: library.name for library in build.libraries}
         built = {each.name: job.result(verify).load for each, verify in build.libraries.items()}
         python = self.venv.get(job).python
-        with job.gate.scratch(Path(tempfile.gettempdir())) as scratch:
+        with disk.scratch(Path(tempfile.gettempdir())) as scratch:
 
             def run(command: Command) -> Completed:
                 return job.run(self.venv.away_from_the_project(command, scratch, job))

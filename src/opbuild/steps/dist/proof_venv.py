@@ -12,8 +12,7 @@ from importlib import metadata
 from pathlib import Path
 
 from opbuild.diagnose import shipping
-from opbuild.engine import files
-from opbuild.engine.gate import Gate
+from opbuild.engine import disk, files
 from opbuild.engine.job import Job
 from opbuild.engine.process import Command
 from opbuild.model.errors import Failure
@@ -37,7 +36,7 @@ class ProofVenv:
     def get(self, job: Job) -> Venv:
         with self._lock:
             if not self._venv:
-                scratch = job.gate.scratch(Path(tempfile.gettempdir()))
+                scratch = disk.scratch(Path(tempfile.gettempdir()))
                 self._venv = self._make(self._cleanup.enter_context(scratch), job)
             return self._venv
 
@@ -103,7 +102,6 @@ class ProofVenv:
 
     def _add_scripts(self, venv: Venv, sites: list[Path]) -> None:
         """Make the variant's commands, such as pytest, run in the venv's Python."""
-        gate = Gate([venv.folder])
         for package in metadata.distributions(path=list(map(str, sites))):
             for script in package.entry_points.select(group="console_scripts"):
                 path = venv.python.with_name(script.name)
@@ -111,10 +109,9 @@ class ProofVenv:
                     continue
                 call = f"import sys, {script.module}; sys.exit({script.module}.{script.attr}())"
                 source = venv.folder / "scripts" / script.name
-                gate.write(source, call)
+                disk.write(source, call)
                 run = shlex.join([str(venv.python), str(source)])
-                gate.write(path, f'#!/bin/sh\nexec {run} "$@"\n')
-                path.chmod(0o755)
+                disk.write(path, f'#!/bin/sh\nexec {run} "$@"\n', mode=0o755)
 
 
 def is_tensorflow(requirement: str) -> bool:
@@ -133,7 +130,6 @@ def _earlier_installs(site: Path, name: str, root: Path) -> set[Path]:
 
 def _view(site: Path, hidden: Collection[Path], place: Path) -> Path:
     """Fill a folder with links to all that a site has, except the hidden files."""
-    gate = Gate([place])
     opened = {folder for path in hidden for folder in path.parents}
 
     def link_entries(folder: Path) -> None:
@@ -141,7 +137,7 @@ def _view(site: Path, hidden: Collection[Path], place: Path) -> Path:
             if path in opened and path.name != "__pycache__":
                 link_entries(path)
             elif path not in hidden and path.name != "__pycache__":
-                gate.link(place / path.relative_to(site), path)
+                disk.link(place / path.relative_to(site), path)
 
     link_entries(site)
     return place

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from opbuild.engine import disk
 from opbuild.engine.job import Job
 from opbuild.engine.process import Command
 from opbuild.steps.dist.proof_venv import ProofVenv
@@ -31,7 +32,7 @@ class StagedProject:
         is_the_variants = job.world.path(program).parent == self.venv.build.python.executable.parent
         if is_the_variants or program in ("python", "python3"):
             program = str(venv.python.with_name(Path(program).name))
-        with job.gate.scratch(stages) as scratch:
+        with disk.scratch(stages) as scratch:
             stage = self._stage(scratch, argv, venv, job)
             command = self.venv.away_from_the_project(
                 Command([program, *arguments]), stage.folder, job

@@ -54,7 +54,7 @@ class CleanStep(Step[None]):
         config = self._layout.config_file.name
         with _REMOVING:
             removed = outputs.remove_made(self._leftovers(job), job.gate)
-            outputs.remove_empty_folders(removed, self._layout, job.gate)
+            outputs.remove_empty_folders(removed, self._layout)
         for path in removed:
             job.note(f"removed {path}")
             job.announce(f"Removed {job.world.name(path)}: no op in {config} makes it any more.")

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from opbuild.engine import disk
 from opbuild.engine.context import Context
 from opbuild.engine.execution import run_parts
-from opbuild.engine.gate import Gate
 from opbuild.engine.graph import with_needs
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
@@ -206,6 +206,6 @@ def _settle_backup(backup: Path, output: Path, job: Job) -> None:
         and output.is_file()
         and output.read_bytes().startswith(backup.read_bytes())
     ):
-        Gate([backup]).remove(backup)
+        disk.remove(backup)
     else:
         job.announce(f"Kept {job.world.name(backup)}, which was in the way after a killed run.")

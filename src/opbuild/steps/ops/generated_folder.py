@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.engine.context import Context
-from opbuild.engine.gate import TEMPORARY_SUFFIX
+from opbuild.engine.disk import TEMPORARY_SUFFIX
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from opbuild.diagnose import build_output, linkage
-from opbuild.engine import files
+from opbuild.engine import disk, files
 from opbuild.engine.context import Context
 from opbuild.engine.gate import Output
 from opbuild.engine.job import Job
@@ -69,7 +69,7 @@ class Link(Step[str]):
             return done
         finally:
             gate.remove(recipe.linker_output)
-            gate.remove_if_empty(recipe.linker_output.parent)
+            disk.remove_if_empty(recipe.linker_output.parent)
 
     def _explain(self, done: Completed, job: Job) -> Finding:
         if _UNDEFINED.search(done.output) and (cause := self._cause_of_undefined_symbols(job)):

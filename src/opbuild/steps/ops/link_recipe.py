@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from opbuild.engine.gate import TEMPORARY_SUFFIX
+from opbuild.engine.disk import TEMPORARY_SUFFIX
 from opbuild.engine.key import Key
 from opbuild.engine.process import Command
 from opbuild.project.sources import SourceSet

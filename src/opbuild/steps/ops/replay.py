@@ -88,9 +88,7 @@ class Replay:
     def mirror(self, outputs: Sequence[str], job: Job) -> Iterator[Path]:
         """Yield a folder in which a command may write these outputs."""
         with job.scratch() as root:
-            execroot.mirror(
-                self.baseline.execroot, root, self.baseline.other_inputs, outputs, job.gate
-            )
+            execroot.mirror(self.baseline.execroot, root, self.baseline.other_inputs, outputs)
             yield root
 
     def object_of(self, action: Action) -> Path:

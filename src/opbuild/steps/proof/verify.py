@@ -15,7 +15,7 @@ from opbuild.diagnose.cuda_off import with_cuda_fix
 from opbuild.diagnose.install import tree_mismatch, with_fix_for_bazel
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
-from opbuild.engine.gate import TEMPORARY_SUFFIX
+from opbuild.engine.disk import TEMPORARY_SUFFIX
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Node, Outcome

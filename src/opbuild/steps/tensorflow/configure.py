@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from opbuild.engine import disk
 from opbuild.engine.context import Context
 from opbuild.engine.digests import ABSENT
-from opbuild.engine.gate import Output
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
@@ -115,7 +115,7 @@ class ConfigureStep(Step[str]):
             job.gate.edit(path, self._rc.signed_text())
         except BaseException:
             if before is None:
-                job.gate.remove(Output(path, is_signed=lambda _: True))
+                disk.remove(path)
             else:
                 job.gate.edit(path, before)
             raise
@@ -126,8 +126,7 @@ class ConfigureStep(Step[str]):
         command = self.command(job)
         with job.scratch() as scratch:
             # It runs whatever PATH calls `bazel`.
-            job.gate.write(scratch / "bazel", _BAZEL_SHIM)
-            (scratch / "bazel").chmod(0o755)
+            disk.write(scratch / "bazel", _BAZEL_SHIM, mode=0o755)
             env = dict(command.env)
             env["OPBUILD_BAZEL"] = str(job.result(self._tree.bazel_step).program)
             env["PATH"] = f"{scratch}:{env['PATH']}"

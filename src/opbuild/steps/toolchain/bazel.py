@@ -6,7 +6,6 @@ from pathlib import Path
 
 from opbuild.engine import files
 from opbuild.engine.context import Context
-from opbuild.engine.gate import Gate
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Outcome
@@ -95,7 +94,7 @@ class BazelStep(Tool[Chosen]):
         job.progress(f"downloading Bazel {chosen.version}")
         variables = launcher.settings(self._workspace, job.world)
         try:
-            download.download(chosen.version, chosen.program, variables, Gate([chosen.program]))
+            download.download(chosen.version, chosen.program, variables)
         except download.DownloadError as error:
             return self._fall_back(job, chosen.version, f" It could not be downloaded: {error}.")
         job.announce(f"Downloaded Bazel {chosen.version}.")

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from opbuild.engine.gate import Gate
+from opbuild.engine import disk
 
 _OFFICIAL = "https://releases.bazel.build/%v/%r/bazel-%v%c-%o-%m"
 _RELEASE = re.compile(r"(\d+\.\d+\.\d+)(rc\d+)?")
@@ -23,7 +23,7 @@ def location(folder: Path, version: str) -> Path:
     return folder / f"{re.sub(r'[^0-9a-z.]', '_', version)}-{platform.machine()}" / "bazel"
 
 
-def download(version: str, destination: Path, variables: Mapping[str, str], gate: Gate) -> None:
+def download(version: str, destination: Path, variables: Mapping[str, str]) -> None:
     """Download a release. Nothing reaches `destination` unless it matches its SHA-256."""
     from http.client import HTTPException  # These are slow to import, and rarely needed.
     from urllib.error import HTTPError
@@ -37,7 +37,7 @@ def download(version: str, destination: Path, variables: Mapping[str, str], gate
                 expected = response.read(64).decode(errors="replace")
         with (
             urlopen(address, timeout=_TIMEOUT_SECONDS) as response,
-            gate.replacing(destination) as temporary,
+            disk.replacing(destination) as temporary,
         ):
             with temporary.open("wb") as stream:
                 shutil.copyfileobj(response, stream)

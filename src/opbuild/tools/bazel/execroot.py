@@ -6,12 +6,10 @@ The commands run there word for word, so even a name that reaches an output is B
 from collections.abc import Collection
 from pathlib import Path
 
-from opbuild.engine.gate import Gate
+from opbuild.engine import disk
 
 
-def mirror(
-    execroot: Path, folder: Path, inputs: Collection[str], outputs: Collection[str], gate: Gate
-) -> None:
+def mirror(execroot: Path, folder: Path, inputs: Collection[str], outputs: Collection[str]) -> None:
     """Fill an empty folder with links to the execution root, and leave room for the outputs.
 
     The folders on the way to an output are real ones. Of the files in them only the inputs are
@@ -25,4 +23,4 @@ def mirror(
             if name in real_folders or str(name) in outputs:
                 continue
             if real == Path() or str(name) in inputs or original.is_dir():
-                gate.link(folder / name, original)
+                disk.link(folder / name, original)

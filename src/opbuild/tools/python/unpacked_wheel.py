@@ -9,7 +9,7 @@ from email.message import Message
 from pathlib import Path
 
 from opbuild import __version__
-from opbuild.engine.gate import Gate
+from opbuild.engine import disk
 from opbuild.tools.python import pip
 
 _WHEEL = "Wheel-Version: 1.0\nGenerator: opbuild {version}\nRoot-Is-Purelib: false\n"
@@ -72,13 +72,13 @@ class UnpackedWheel:
         return (self.folder / name).exists()
 
     def write(self, name: str | Path, content: str | bytes) -> None:
-        self._gate.write(self.folder / name, content)
+        disk.write(self.folder / name, content)
 
     def add(self, name: str | Path, source: Path) -> None:
-        self._gate.copy(source, self.folder / name, source.stat().st_mode & 0o777 | 0o200)
+        disk.copy(source, self.folder / name, source.stat().st_mode & 0o777 | 0o200)
 
     def remove(self, name: str | Path) -> None:
-        self._gate.remove(self.folder / name)
+        disk.remove(self.folder / name)
 
     def add_extras(self, requirements: Mapping[str, str]) -> None:
         """Offer each requirement as an extra, unless there is an extra of that name."""
@@ -111,10 +111,6 @@ class UnpackedWheel:
         if build := self._headers("WHEEL").get("Build"):
             lines.append(f"Build: {build}\n")
         self.write(f"{self.info}/WHEEL", _WHEEL.format(version=__version__) + "".join(lines))
-
-    @property
-    def _gate(self) -> Gate:
-        return Gate([self.folder])
 
     def _headers(self, name: str) -> Message:
         return message_from_bytes((self.folder / self.info / name).read_bytes())

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine.gate import Gate
+from opbuild.engine import disk
 from opbuild.engine.job import Job
 from opbuild.engine.process import Command
 from opbuild.model.facts import Interpreter
@@ -52,7 +52,7 @@ class Uv:
         self.job.progress(f"Unpacking {wheel.name}")
         with self._cache() as cache, ThreadPoolExecutor(1) as pool:
             is_unpacked = self._install(cache, wheel.as_uri())
-            pool.submit(self.venv.gate.remove, cache)
+            pool.submit(disk.remove, cache)
             yield is_unpacked
 
     def add_pip(self) -> bool:
@@ -72,8 +72,8 @@ class Uv:
         shares its files with nothing.
         """
         parent = self.venv.folder / f"lib/python{self.base.short_version}"
-        self.venv.gate.sweep(parent)
-        return self.venv.gate.scratch(parent)
+        disk.remove_temporary_files(parent)
+        return disk.scratch(parent)
 
     def _install(self, cache: Path, *arguments: str) -> bool:
         argv: list[str | Path] = [self.program, "pip", "install", *_ONLY_UNPACK]
@@ -92,5 +92,5 @@ class Uv:
             for path in (Path(folder, name) for name in names):
                 status = path.lstat()
                 if status.st_ino in inodes:
-                    Gate().edit(path, path.read_bytes())
+                    disk.copy(path, path, status.st_mode & 0o777)
                 inodes.add(status.st_ino)

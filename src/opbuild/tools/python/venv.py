@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine import files
+from opbuild.engine import disk, files
 from opbuild.engine.gate import Gate
 from opbuild.engine.process import Command, Run
 from opbuild.engine.world import World
@@ -82,7 +82,7 @@ class Venv:
     def gate(self) -> Gate:
         """A gate to what is inside, where opbuild made the venv; else one that owns nothing."""
         if self.is_ours:
-            return Gate([self._mark, *self.folder.glob("lib/python3*")])
+            return Gate(list(self.folder.glob("lib/python3*")))
         return Gate()
 
     def was_made_from(self, base: Interpreter) -> bool:
@@ -93,15 +93,14 @@ class Venv:
 
         `add_pip` is a quicker way to give it pip than Python's own. It returns whether it could.
         """
-        gate = Gate([self._mark])
         self._empty()
-        gate.write(self._mark, "")
+        disk.write(self._mark, "")
         if add_pip:
             self._run_venv_module(base, run, "--without-pip")
         if not (add_pip and add_pip()):
             self._empty()
             self._run_venv_module(base, run)
-        gate.write(self._mark, self._origin(base))
+        disk.write(self._mark, self._origin(base))
         self.world.invalidate()
 
     def create_empty(self, base: Interpreter, run: Run) -> None:
@@ -111,9 +110,8 @@ class Venv:
     def remove(self) -> None:
         """Remove a venv that opbuild made. Whatever else was put in its folder stays."""
         self._empty()
-        gate = Gate([self._mark])
-        gate.remove(self._mark)
-        gate.remove_if_empty(self.folder)
+        disk.remove(self._mark)
+        disk.remove_if_empty(self.folder)
 
     def see_packages_of(self, site_dirs: Sequence[Path]) -> None:
         """Put folders on the import path, after the venv's own. Their .pth files are not read."""
@@ -189,12 +187,11 @@ class Venv:
         for path in (*self.folder.glob("*"), *self.folder.glob("*/*")):
             if _STANDARD.fullmatch(str(path.relative_to(self.folder))):
                 made.append(path)
-        gate = Gate(made)
         for path in made:
-            gate.remove(path)
+            disk.remove(path)
         for parent, subfolders, _ in os.walk(self.folder, topdown=False):
             for name in subfolders:
-                gate.remove_if_empty(Path(parent, name))
+                disk.remove_if_empty(Path(parent, name))
 
     def _installed_outside_site(self) -> Iterator[Path]:
         """Yield the scripts and data files that pip's records list."""

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine import files
+from opbuild.engine import disk, files
 from opbuild.engine.digests import digest_of
-from opbuild.engine.gate import Gate
 from opbuild.tools.python import wheelfile
 from opbuild.tools.python.pip import Distribution, canonical
 
@@ -37,7 +36,7 @@ class Wheelhouse:
         """Copy in what a requirement with a URL gave. It is kept apart, and found only by that."""
         folder = self._writable_folder() / digest_of(address)
         _copy(wheels, folder)
-        Gate([folder]).write(folder / _LISTING, "\n".join(wheel.name for wheel in wheels))
+        disk.write(folder / _LISTING, "\n".join(wheel.name for wheel in wheels))
 
     def wheels_from(self, address: str) -> list[Path] | None:
         """Return a URL's wheel; an empty list if its marker is false; None if it is not fetched."""
@@ -56,4 +55,4 @@ class Wheelhouse:
 
 def _copy(wheels: Iterable[Path], folder: Path) -> None:
     for wheel in wheels:
-        Gate([folder]).copy(wheel, folder / wheel.name)
+        disk.copy(wheel, folder / wheel.name)
