@@ -21,6 +21,8 @@ class Context:
     """Of the steps that have run to their end in this run, and found an error."""
     variant: str | None = None
     """The name by which the user knows the variant that its nodes belong to."""
+    allows_shortcuts: bool = False
+    """Whether precompiled headers and replays may be used. They can change a library's bytes."""
 
     @property
     def world(self) -> World:
@@ -62,4 +64,4 @@ def recorded_outcome(
         incomplete=record.incomplete,
     )
     outputs = [world.path(name) for name in record.outputs]
-    return Outcome(result, discovered, record.findings, outputs)
+    return Outcome(result, discovered, record.findings, outputs, shortcut=record.shortcut)

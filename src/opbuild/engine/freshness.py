@@ -50,6 +50,8 @@ def judge(step: Step[Any], context: Context) -> Verdict:
     outputs = context.world.files(record.outputs).digests
     if damage := reasons.file_changes(record.outputs, outputs):
         return replace(verdict, reason=f"its output {reasons.summarise(damage)}")
+    if record.shortcut and not context.allows_shortcuts:
+        return replace(verdict, reason=record.shortcut)
     return replace(verdict, reason=step.drift(context, last.result))
 
 

@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,7 @@ class Job(Context):
     def __init__(
         self, step: Node[Any], context: Context, runner: Runner, standbys: Standbys, sink: Sink
     ) -> None:
-        super().__init__(
-            context.state, context.is_forced, context.outcomes, context.refuted, context.variant
-        )
+        super().__init__(**{field.name: getattr(context, field.name) for field in fields(Context)})
         self.runner = runner
         self.log = self.state.log(self.state.name_of(step))
         self.memory = MemoryWatch()

@@ -38,6 +38,11 @@ class Outcome(Generic[Result]):
     """A few words on this run, shown beside its time."""
     untrusted_reason: str | None = None
     """Why the result may not match the inputs as they are now. The step then stays stale."""
+    shortcut: str | None = None
+    """Why the outputs may differ from a clean build's, byte for byte.
+
+    Such a result is not stored, and is stale in a run that allows no shortcuts.
+    """
     reproducible: bool = True
     """False where the same inputs would give another result later, so it is not stored."""
     changed_nothing: bool = False

@@ -50,10 +50,11 @@ def finish(
         result=to_json(step.result_type, outcome.result),
         findings=tuple(outcome.findings),
         seconds=seconds,
+        shortcut=outcome.shortcut,
         untrusted_reason=_moved(step, context, verdict, outcome, started_ns)
         or outcome.untrusted_reason,
     )
-    is_sound = not record.untrusted_reason and not record.incomplete
+    is_sound = not (record.untrusted_reason or record.incomplete or record.shortcut)
     if step.shareable and outcome.reproducible and is_sound:
         paths = {name: world.path(name) for name in record.outputs}
         context.state.store.put(_address(step, verdict), record, paths)

@@ -38,6 +38,7 @@ class Record:
     findings: tuple[Finding, ...] = ()
     seconds: float | None = None
     is_finished: bool = True
+    shortcut: str | None = None
     untrusted_reason: str | None = None
     """Why the record cannot be trusted even where everything in it matches."""
     format: Literal[2] = 2

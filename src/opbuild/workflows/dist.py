@@ -30,7 +30,7 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
     options = request.options
     if not options.variants:
         options = replace(options, all_variants=True)
-    exact = replace(request, options=options).with_exact_bytes()
+    exact = replace(request, options=options, wants_exact_bytes=True)
     with session(exact) as run, ExitStack() as cleanup:
         if len(run.variants) < len(run.opened.chosen):  # The report says why.
             return

@@ -1,6 +1,7 @@
 """What `opbuild.backend` asks for: the ops, built for the TensorFlow that pip installs beside."""
 
 import sys
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from opbuild.tools.python import interpreter, pip
 from opbuild.tools.python.own_tools import PackagingTools
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 from opbuild.workflows.request import Request
-from opbuild.workflows.session import session
+from opbuild.workflows.session import Session, session
 from opbuild.workflows.variant_run import VariantRun
 
 
@@ -43,13 +44,13 @@ def find_target(python: str) -> Target | None:
 
 
 def build_ops(request: Request, target: Target) -> None:
-    with session(request, opened=_open(request.options, target)) as run:
+    with _session(request, target) as run:
         run.reach(_goals)
 
 
 def add_ops(request: Request, target: Target, wheel: GivenWheel, out_dir: Path) -> Path | None:
     """Make a wheel in `out_dir`, of the ops and of the wheel that the wrapped backend has made."""
-    with session(request, opened=_open(request.options, target)) as run:
+    with _session(request, target) as run:
         graph, opened = run.graph(_goals), run.opened
         builds = [run.only.plan.for_a_wheel()]
         rule = replace(opened.shipping_rule, scope=opened.only.scope)
@@ -90,13 +91,17 @@ def _goals(variant: VariantRun) -> Goals:
     return [*variant.plan.preflight(), *variant.plan.proofs(libraries, with_tests=False)]
 
 
+def _session(request: Request, target: Target) -> AbstractContextManager[Session]:
+    return session(replace(request, wants_exact_bytes=True), opened=_open(request.options, target))
+
+
 def _open(options: Options, target: Target) -> Variants:
     """Open the config with the target's TensorFlow in place of its own, and in a folder apart."""
     chosen, others = load_all(options)
     config, origin = chosen[0]
     overrides = {
         "tensorflow": TensorFlowTable(python=target.python),
-        "build": config.build.model_copy(update={"cxx11_abi": None, "pch": False}),
+        "build": config.build.model_copy(update={"cxx11_abi": None}),
     }
     for_target = (config.model_copy(update=overrides), replace(origin, variant=None))
     if target.is_editable and any(table.output for table in config.ops.values()):

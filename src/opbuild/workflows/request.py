@@ -21,6 +21,8 @@ class Request:
     verbose: bool = False
     is_offline: bool = False
     locked: bool = False
+    wants_exact_bytes: bool = False
+    """Whether each library must equal a clean build's, byte for byte."""
     on_open: Callable[[Variants], None] | None = None
     """Called once the config has been read."""
 
@@ -31,9 +33,4 @@ class Request:
         """Apply --locked."""
         if not locked:
             return self
-        return replace(self.with_exact_bytes(), locked=True)
-
-    def with_exact_bytes(self) -> "Request":
-        """Turn precompiled headers and replays off, since they can change a library's bytes."""
-        assignments = [*self.options.assignments, "build.pch=false"]
-        return replace(self, options=replace(self.options, assignments=assignments))
+        return replace(self, locked=True, wants_exact_bytes=True)

@@ -105,7 +105,7 @@ def session(
             runner = stack.enter_context(closing(Runner(jobs, locks)))
             stack.callback(state.save)
         wanted_outputs = _allow_for_overrides(opened, request, is_on_file=is_on_file)
-        context = Context(state, is_forced)
+        context = Context(state, is_forced, allows_shortcuts=not request.wants_exact_bytes)
         policy = replace(policy or Policy(), is_offline=request.is_offline)
         variants = [_prepare(project, opened, context, policy) for project in projects]
         scheduler = Scheduler(runner, request.sink, mode)
@@ -169,7 +169,12 @@ def _validated(opened: Variants) -> tuple[list[Project], list[tuple[Project, Fin
 def _prepare(project: Project, opened: Variants, shared: Context, policy: Policy) -> VariantRun:
     """Plan a variant. Its context has its own records, and the whole run's outcomes."""
     state = opened.state_of(project)
-    context = replace(shared, state=state, variant=project.origin.variant)
+    context = replace(
+        shared,
+        state=state,
+        variant=project.origin.variant,
+        allows_shortcuts=shared.allows_shortcuts and project.config.build.pch,
+    )
     return VariantRun(project, Plan(project, state, policy), context)
 
 

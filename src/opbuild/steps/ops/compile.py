@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,17 +29,11 @@ _READS_THE_CLOCK = re.compile(r"\b__(DATE|TIME|TIMESTAMP)__\b")
 _COVERAGE_SUFFIXES = (".gcno", ".gcda")
 
 
-@dataclass(frozen=True)
-class Compiled:
-    foreign_warnings: int
-    """How many warnings came from TensorFlow's headers."""
-    is_exact: bool
-    """False where a precompiled header may have changed the object's bytes."""
+class Compile(Step[int]):
+    """Its result is the number of warnings from TensorFlow's headers, which are not shown."""
 
-
-class Compile(Step[Compiled]):
     is_per_profile = True
-    result_type = Compiled
+    result_type = int
     shareable = True
 
     def __init__(self, recipe: CompileRecipe, source: Path) -> None:
@@ -57,10 +51,7 @@ class Compile(Step[Compiled]):
         key.add_files(context.world.files([self._source]))
         return key
 
-    def drift(self, context: Context, result: Compiled) -> str | None:
-        return precompiled.objection(self._recipe.tools.config.build, is_exact=result.is_exact)
-
-    def run(self, job: Job) -> Outcome[Compiled]:
+    def run(self, job: Job) -> Outcome[int]:
         last_read = None
         if last := job.last_outcome(self):
             last_read = [job.world.path(name) for name in last.discovered.files]
@@ -80,7 +71,7 @@ class Compile(Step[Compiled]):
 
     def _outcome(
         self, done: Completed, read: Sequence[str], header: Precompiled | None
-    ) -> Outcome[Compiled]:
+    ) -> Outcome[int]:
         """Return the outcome, with the headers that were read or looked for."""
         tools, layout = self._recipe.tools, self._recipe.tools.layout
         used = [includes.absolute(name, layout.root) for name in read]
@@ -90,10 +81,11 @@ class Compile(Step[Compiled]):
         probes = Probes.of(texts.values(), list(flags.flatten(self._recipe.all_flags, tools.world)))
         search_path = self._recipe.search_path()
         inputs = {*used, *includes.missed(used, texts, probes, search_path, layout.root)}
-        is_exact = True
+        shortcut = None
         if header:
             inputs.update(header.inputs)
-            is_exact = header.is_exact
+            if not header.is_exact:
+                shortcut = "it was compiled with a precompiled header"
         discovered = sorted(path for path in inputs if not path.startswith(tools.tensorflow_prefix))
 
         untrusted_reason = None
@@ -105,11 +97,12 @@ class Compile(Step[Compiled]):
         is_portable = not self._object.with_suffix(_COVERAGE_SUFFIXES[0]).exists()
         reads_the_clock = any(map(_READS_THE_CLOCK.search, texts.values()))
         return Outcome(
-            Compiled(hidden, is_exact),
+            hidden,
             Discovered(discovered, incomplete=probes.reason_to_rerun),
             warnings,
             untrusted_reason=untrusted_reason,
-            reproducible=is_exact and is_portable and not reads_the_clock,
+            shortcut=shortcut,
+            reproducible=is_portable and not reads_the_clock,
         )
 
 
@@ -123,7 +116,7 @@ def explain_failure(source: str, done: Completed, recipe: CompileRecipe) -> Find
 
 def sum_of_parts(
     job: Job, compiles: Sequence[Compile], others: Sequence[Step[Any]]
-) -> Outcome[bool]:
+) -> Outcome[None]:
     """Return one outcome with all that the parts have read and found."""
     read: dict[str | Path, None] = {}
     findings: list[Finding] = []
@@ -134,17 +127,22 @@ def sum_of_parts(
         findings += outcome.findings
         untrusted_reason = untrusted_reason or outcome.untrusted_reason
         incomplete = incomplete or outcome.discovered.incomplete
-    compiled = [job.result(part) for part in compiles]
     remark = ""
-    if hidden := sum(result.foreign_warnings for result in compiled):
+    if hidden := sum(map(job.result, compiles)):
         remark = f"{hidden} warnings from TensorFlow's headers not shown"
     return Outcome(
-        all(result.is_exact for result in compiled),
+        None,
         Discovered(list(read), incomplete=incomplete),
         findings,
         remark=remark,
         untrusted_reason=untrusted_reason,
+        shortcut=shortcut_of(job, compiles),
     )
+
+
+def shortcut_of(job: Job, steps: Sequence[Step[Any]]) -> str | None:
+    """Return the first shortcut that any of these steps took."""
+    return next(filter(None, (job.outcomes[step].shortcut for step in steps)), None)
 
 
 def remove_strays(code: SourceSet, wanted: Sequence[Path], job: Job) -> None:

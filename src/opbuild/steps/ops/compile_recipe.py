@@ -138,7 +138,6 @@ class CompileRecipe:
             is_foreign=lambda path: path.startswith(tools.foreign_prefixes),
             is_heavy=lambda path: path.startswith(tools.tensorflow_prefix),
             pch_dir=tools.layout.pch_dir,
-            is_allowed=tools.config.build.pch,
         )
 
     def _depfile_flags(self, source: Path, depfile: Path | None) -> list[str]:

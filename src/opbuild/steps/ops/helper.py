@@ -14,18 +14,14 @@ from opbuild.engine.node import Node, Outcome
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.project.sources import SourceSet
-from opbuild.steps.ops import precompiled
 from opbuild.steps.ops.compile import Compile, remove_strays, sum_of_parts
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.toolset import Toolset, ToolsetSteps
 from opbuild.tools.cxx import archive
 
 
-class HelperStep(Step[bool]):
-    """Builds a helper's archive. Its result is whether that is a clean build's, byte for byte."""
-
+class HelperStep(Step[None]):
     is_per_profile = True
-    result_type = bool
     assembles = True
 
     def __init__(
@@ -47,10 +43,7 @@ class HelperStep(Step[bool]):
         key.add_files(context.world.files(sources))
         return key
 
-    def drift(self, context: Context, result: bool) -> str | None:
-        return precompiled.objection(self._tool_steps.config.build, is_exact=result)
-
-    def run(self, job: Job) -> Outcome[bool]:
+    def run(self, job: Job) -> Outcome[None]:
         recipe, sources = self.recipe(job), self.code.sources()
         compiles = [Compile(recipe, source) for source in sources]
         run_parts(job, compiles)

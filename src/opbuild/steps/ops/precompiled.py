@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.config.schema import BuildTable
 from opbuild.engine import eviction, files, freshness
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
@@ -37,7 +36,6 @@ class Compilation:
     is_heavy: preamble.Test
     """Whether a header is worth precompiling."""
     pch_dir: Path
-    is_allowed: bool
 
 
 @dataclass(frozen=True)
@@ -95,13 +93,6 @@ def is_in_ci(world: World) -> bool:
     return (world.variable("CI") or "").lower() not in ("", "0", "false")
 
 
-def objection(build: BuildTable, *, is_exact: bool) -> str | None:
-    """Say why a result must be made again, now that precompiled headers are turned off."""
-    if is_exact or build.pch:
-        return None
-    return "it was compiled with a precompiled header"
-
-
 def _find(compilation: Compilation, job: Job, last_read: Sequence[Path] | None) -> Precompiled:
     """Return the header for a source. One that is missing is started, for the next edit."""
     _require_eligible(compilation, job)
@@ -125,8 +116,8 @@ def _find(compilation: Compilation, job: Job, last_read: Sequence[Path] | None) 
 def _require_eligible(compilation: Compilation, job: Job) -> None:
     if job.is_forced:
         raise _UnavailableError("--clean was given")
-    if not compilation.is_allowed:
-        raise _UnavailableError("build.pch is false")
+    if not job.allows_shortcuts:
+        raise _UnavailableError("build.pch is false, or the command needs a clean build's bytes")
     words = list(flags.flatten(compilation.setup.flags, job.world))
     source = compilation.source
     if source.endswith(".c") or sourcefile.is_cuda(source) or "cuda" in flags.values(words, "-x"):

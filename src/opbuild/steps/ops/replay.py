@@ -187,7 +187,6 @@ class _CompileStep(Step[None]):
             is_foreign=lambda path: Path(path).parent not in own_folders,
             is_heavy=lambda path: not path.startswith(system_folders),
             pch_dir=replay.library.layout.pch_dir,
-            is_allowed=True,
         )
 
 

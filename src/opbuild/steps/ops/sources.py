@@ -16,8 +16,7 @@ from opbuild.engine.step import Step
 from opbuild.model.build_record import BuildRecord
 from opbuild.project import build_record
 from opbuild.project.library import SourcesLibrary
-from opbuild.steps.ops import precompiled
-from opbuild.steps.ops.compile import Compile, remove_strays, sum_of_parts
+from opbuild.steps.ops.compile import Compile, remove_strays, shortcut_of, sum_of_parts
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.device_link import DeviceLink
 from opbuild.steps.ops.helper import HelperStep
@@ -26,11 +25,8 @@ from opbuild.steps.ops.link_recipe import LinkRecipe
 from opbuild.steps.ops.toolset import ToolsetSteps
 
 
-class SourcesStep(Step[bool]):
-    """Builds a library. Its result is whether that is a clean build's, byte for byte."""
-
+class SourcesStep(Step[None]):
     is_per_profile = True
-    result_type = bool
     assembles = True
 
     def __init__(
@@ -64,10 +60,7 @@ class SourcesStep(Step[bool]):
         key.add_files(context.world.files([*sources, *self._archives()]))
         return key
 
-    def drift(self, context: Context, result: bool) -> str | None:
-        return precompiled.objection(self._tool_steps.config.build, is_exact=result)
-
-    def run(self, job: Job) -> Outcome[bool]:
+    def run(self, job: Job) -> Outcome[None]:
         sources = self._library.code.sources()
         compiling, device_link, linking = self._recipes(job)
         compiles = [Compile(compiling, source) for source in sources]
@@ -86,7 +79,7 @@ class SourcesStep(Step[bool]):
             inputs += map(job.world.path, job.outcomes[helper].discovered.files)
         record = self._record(job, compiling, linking, job.result(link), inputs)
         build_record.write(self._library.path, record, job.gate)
-        return replace(outcome, result=outcome.result and all(map(job.result, self.helpers)))
+        return replace(outcome, shortcut=shortcut_of(job, [*compiles, *self.helpers]))
 
     def _recipes(self, context: Context) -> tuple[CompileRecipe, DeviceLink | None, LinkRecipe]:
         """Return how the sources are compiled, and how their device code and the rest is linked."""

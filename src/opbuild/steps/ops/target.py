@@ -29,11 +29,8 @@ from opbuild.tools.bazel.client import Bazel
 from opbuild.tools.cxx import sourcefile
 
 
-class TargetStep(Step[bool]):
-    """Builds a target. Its result is whether Bazel itself did that, and not a replay."""
-
+class TargetStep(Step[None]):
     is_per_profile = True
-    result_type = bool
     shareable = True
 
     def __init__(
@@ -50,7 +47,6 @@ class TargetStep(Step[bool]):
         self._library = library
         self._tree_files = tree_files
         self._tensorflow = tensorflow
-        self._may_replay = workspace.setup.config.build.pch
 
     def bazel(
         self, context: Context, tensorflow: TensorFlow | None, *, assume_configured: bool = False
@@ -77,16 +73,11 @@ class TargetStep(Step[bool]):
         key.add_files(self._own_files())
         return key
 
-    def drift(self, context: Context, result: bool) -> str | None:
-        if result or self._may_replay:
-            return None
-        return "it was made by a replay of Bazel's commands"
-
-    def run(self, job: Job) -> Outcome[bool]:
+    def run(self, job: Job) -> Outcome[None]:
         tensorflow = job.result(self._tensorflow).facts
         bazel = self.bazel(job, tensorflow)
         inputs = self._listed_inputs()
-        keeps_baseline = self._may_replay and not is_in_ci(job.world)
+        keeps_baseline = job.allows_shortcuts and not is_in_ci(job.world)
         build = BazelBuild(
             self._library, self.workspace, bazel, self.key, tensorflow.folder, keeps_baseline
         )
@@ -97,7 +88,7 @@ class TargetStep(Step[bool]):
             outcome, repositories = replayed
         else:
             built = run_part_anyway(job, build) if keeps_baseline else build.run(job)
-            outcome = Outcome(True, built.discovered, changed_nothing=built.changed_nothing)
+            outcome = Outcome(None, built.discovered, changed_nothing=built.changed_nothing)
             repositories = _repository_digests(built.discovered, job)
 
         path = self._library.path
@@ -107,7 +98,7 @@ class TargetStep(Step[bool]):
 
     def _replay(
         self, build: BazelBuild, bazel: Bazel, job: Job
-    ) -> tuple[Outcome[bool], dict[str, str]] | None:
+    ) -> tuple[Outcome[None], dict[str, str]] | None:
         """Build without Bazel, if no more than the target's own files has changed.
 
         Return the outcome, and the digests of the repositories as they were found unchanged.
@@ -124,7 +115,8 @@ class TargetStep(Step[bool]):
             job.note(f"# no replay: {reason}")
             return None
         remark = "replayed Bazel's commands"
-        return Outcome(False, edits.discovered, remark=remark, reproducible=False), repositories
+        shortcut = "it was made by a replay of Bazel's commands"
+        return Outcome(None, edits.discovered, remark=remark, shortcut=shortcut), repositories
 
     def _built_for(self, context: Context) -> BuiltFor:
         """Describe the installed TensorFlow, unless the workspace is the tree of another."""
