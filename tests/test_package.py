@@ -40,10 +40,10 @@ def add_requirement(project):
     return project.opbuild("all")
 
 
-def test_a_no_ops_survey_is_complete(project):
+def test_a_no_ops_fingerprint_is_complete(project):
     project.opbuild("lock")
     project.opbuild("all")
-    no_op.assert_survey_is_complete(project, "all", "--locked")
+    no_op.assert_fingerprint_is_complete(project, "all", "--locked")
 
 
 def python(project):

@@ -42,8 +42,8 @@ def test_the_output_is_the_same(project, arguments):
     assert no_op.run(project, *arguments, UNRELATED="1") == (output, True)
 
 
-def test_the_survey_has_all_that_the_run_looked_at(project):
-    no_op.assert_survey_is_complete(project, "all", "--json")
+def test_the_fingerprint_has_all_that_the_run_looked_at(project):
+    no_op.assert_fingerprint_is_complete(project, "all", "--json")
 
 
 def edit_in_place(project):
@@ -85,7 +85,7 @@ def test_another_python_behind_the_same_name_is_seen(project):
     assert (status, "does not run as Python" in stderr) == (4, True)
 
 
-def test_a_damaged_survey_takes_the_full_path(project):
+def test_a_damaged_fingerprint_takes_the_full_path(project):
     output = no_op.settle(project, "all")
     (kept,) = project.root.glob(".opbuild/no-ops/*")
     kept.write_bytes(kept.read_bytes().replace(b"nothing", b"NOTHING"))

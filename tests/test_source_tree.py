@@ -207,9 +207,9 @@ def test_a_changed_abi_makes_the_wheel_stale_and_reaches_the_compiler(project, s
 
 
 @pytest.mark.full
-def test_a_no_ops_survey_is_complete(project):
-    no_op.assert_survey_is_complete(project, "all", "--json")
-    no_op.assert_survey_is_complete(project, "op", "Resampler")
+def test_a_no_ops_fingerprint_is_complete(project):
+    no_op.assert_fingerprint_is_complete(project, "all", "--json")
+    no_op.assert_fingerprint_is_complete(project, "op", "Resampler")
 
 
 def test_a_changed_rc_file_makes_the_wheel_stale(project):

@@ -57,7 +57,7 @@ def test_a_target_in_the_users_workspace(project, tmp_path, request, version):
     # Bazel 9 does not say what a repository rule declares, so it is asked.
     assert (again.ran, len(again.calls)) == ([], int(version == "9.0.0"))
     if version != "9.0.0":
-        no_op.assert_survey_is_complete(project, "all")
+        no_op.assert_fingerprint_is_complete(project, "all")
     # With its size and mtime kept, which a warm Bazel 4 would miss by itself.
     before = (project.root / "../helper/factor.cc").stat()
     project.edit("../helper/factor.cc", "2", "3")

@@ -1,4 +1,4 @@
-"""Telling a quick no-op from a full one, and finding what its survey would miss."""
+"""Telling a quick no-op from a full one, and finding what its fingerprint would miss."""
 
 import os
 import re
@@ -31,15 +31,15 @@ def run(project, *arguments, prefix=(), **variables):
 
 
 def settle(project, *arguments, **options):
-    """Make the full no-op that leaves a survey, and return its output."""
+    """Make the full no-op that leaves a fingerprint, and return its output."""
     time.sleep(0.1)  # Younger files are not trusted.
     output, was_quick = run(project, *arguments, **options)
     assert (output[0], was_quick) == (0, False), output
     return output
 
 
-def assert_survey_is_complete(project, *arguments):
-    """Assert that a no-op's survey covers each of the test's files that `strace` sees it use."""
+def assert_fingerprint_is_complete(project, *arguments):
+    """Assert that a no-op's fingerprint covers each of the test's files that `strace` sees it use."""
     base = project.root.parent
     log = base.parent / f"{base.name}.trace"
     tracing = [toolbox.strace(), "--trace=%file", "--decode-fds=path", f"--output={log}"]
@@ -49,9 +49,9 @@ def assert_survey_is_complete(project, *arguments):
     assert run(project, *arguments) == (output, True)
 
     (kept,) = project.root.glob(".opbuild/no-ops/*")
-    covered = _covered(files.read_checked(kept)["survey"])
+    covered = _covered(files.read_checked(kept)["fingerprint"])
     missed = set()
-    # What follows is the taking of the survey.
+    # What follows is the taking of the fingerprint.
     trace = log.read_text().partition('.opbuild/records", O_RDONLY')[0]
     for folder, name in _LOOKED_AT.findall(trace):
         path = os.path.normpath(Path(folder or project.root, name))
@@ -61,12 +61,12 @@ def assert_survey_is_complete(project, *arguments):
     assert not missed, sorted(missed)
 
 
-def _covered(survey):
-    """Return the paths whose change a survey sees, and the folders above them."""
+def _covered(fingerprint):
+    """Return the paths whose change a fingerprint sees, and the folders above them."""
     named = []
-    for kind, fields, _ in survey["questions"]:
+    for kind, fields, _ in fingerprint["questions"]:
         named += getattr(questions, kind)(*fields).paths()
-    for folder, names, _ in [survey["singles"], *survey["walked"]]:
+    for folder, names, _ in [fingerprint["stamps"]["paths"], *fingerprint["stamps"]["folders"]]:
         named += [Path(folder, name) for name in names.split("\0")]
     paths = {Path(os.path.normpath(path)) for path in named}
     return paths, {parent for path in paths for parent in path.parents}

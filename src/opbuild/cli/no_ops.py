@@ -8,7 +8,7 @@ from pathlib import Path
 
 import opbuild
 from opbuild.cli import quick
-from opbuild.engine import files, survey
+from opbuild.engine import files, fingerprint
 from opbuild.engine.folders import Folder
 from opbuild.engine.state import BuildState
 from opbuild.model.credentials import holds_credential
@@ -35,17 +35,17 @@ def keep(
     with suppress(OSError, Failure):  # Forgetting only costs time.
         world.folder(Folder(str(Path(opbuild.__file__).parent), skip_names="__pycache__"))
         state.observe_itself()
-        observed = survey.take(world, started_ns)
+        observed = fingerprint.take(world, started_ns)
         if not observed:
             return
         no_op = quick.NoOp(
             circumstances=quick.circumstances(config),
             resources=quick.resources(),
             locked_folders=[str(folder) for folder in state.locked_folders],
-            survey=observed,
+            fingerprint=observed,
             transcript=[(descriptor, os.fsdecode(data)) for descriptor, data in transcript],
         )
-        if holds_credential(json.dumps([observed["questions"], observed["singles"]])):
+        if holds_credential(json.dumps([observed["questions"], observed["stamps"]["paths"]])):
             return
         state.gate.write(state.no_ops / quick.file_name(arguments), files.checked(no_op))
         newest_first = sorted(state.no_ops.iterdir(), key=os.path.getmtime, reverse=True)

@@ -19,7 +19,7 @@ from opbuild.engine import files, stamps, state_layout
 from opbuild.engine.digests import digest_of
 
 if TYPE_CHECKING:
-    from opbuild.engine.survey import Survey
+    from opbuild.engine.fingerprint import Fingerprint
 
 COMMANDS = ("all", "op", "check")
 
@@ -30,7 +30,7 @@ class NoOp(TypedDict):
     circumstances: str
     resources: str
     locked_folders: list[str]
-    survey: "Survey"
+    fingerprint: "Fingerprint"
     transcript: list[tuple[int, str]]
     """What it wrote, piece by piece, each with the descriptor that it went to."""
 
@@ -78,17 +78,17 @@ def resources() -> str:
 
 def _holds(no_op: NoOp) -> bool:
     """Return whether all that a run observed is still the same."""
-    observed = no_op["survey"]
-    if not stamps.are_unchanged([observed["singles"]]):  # Most edits end here.
-        return False
-    with stamps.comparing(observed["walked"]) as walks_are_unchanged:
+    observed = no_op["fingerprint"]
+    with stamps.comparing(observed["stamps"]) as stamps_are_unchanged:
+        if not stamps_are_unchanged:
+            return False
         # These imports and questions take as long as the walks, so they are done beside them.
-        from opbuild.engine import survey
+        from opbuild.engine import fingerprint
 
         return (
             no_op["resources"] == resources()
-            and survey.answers_hold(observed, os.environ)
-            and walks_are_unchanged()
+            and fingerprint.answers_hold(observed, os.environ)
+            and stamps_are_unchanged()
         )
 
 

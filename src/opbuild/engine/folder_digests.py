@@ -20,8 +20,7 @@ class KnownFolder(TypedDict):
     digest: str
     walked_ns: int
     """When the walk began. Nothing in the folder had changed for a while by then."""
-    top: stamps.Stamped
-    contents: list[stamps.Stamped]
+    stamps: stamps.Stamps
 
 
 class FolderDigests:
@@ -37,7 +36,7 @@ class FolderDigests:
         if self._home and name not in self._known:
             self._known[name] = files.read_checked(self._home / name)
         known = self._known.get(name)
-        if known and stamps.are_unchanged([known["top"], *known["contents"]]):
+        if known and stamps.are_unchanged(known["stamps"]):
             return known
         self._known[name] = None
         return None
@@ -53,12 +52,10 @@ class FolderDigests:
         """Remember the result of a walk, unless the folder is small or has only just changed."""
         if len(snapshot.digests) < _FEWEST_FILES:
             return
-        stamped = stamps.take([("/", str(top)), *walked], walked_ns)
+        stamped = stamps.take_if_settled([str(top)], walked, walked_ns)
         if not stamped:
             return
-        known = KnownFolder(
-            digest=snapshot.digest, walked_ns=walked_ns, top=stamped[0], contents=stamped[1:]
-        )
+        known = KnownFolder(digest=snapshot.digest, walked_ns=walked_ns, stamps=stamped)
         name = _file_name(folder, top)
         self._known[name] = known
         if self._home:
@@ -66,4 +63,4 @@ class FolderDigests:
 
 
 def _file_name(folder: Folder, top: Path) -> str:
-    return f"folder-{digest_of([str(top), vars(folder) | {'label': ''}])}.json"
+    return f"folder-stamps-{digest_of([str(top), vars(folder) | {'label': ''}])}.json"

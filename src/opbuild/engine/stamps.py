@@ -1,28 +1,38 @@
-"""Telling from a file's `stat` that it has not changed."""
+"""Telling from `stat` alone that files have not changed.
+
+A file's stamp is the part of its `stat` that changes whenever its content does. The quick no-op,
+the digests of large folders and `--watch` all compare stamps through this module.
+"""
 
 import os
 import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
-
-SEPARATOR = "\0"
+from typing import TypedDict
 
 Group = tuple[str, str]
-"""A folder, and the names of some paths from there, joined by `SEPARATOR`."""
-Stamped = tuple[str, str, int]
+"""A folder, and the names of some paths in it, joined into one string to keep it small."""
+_StampedGroup = tuple[str, str, int]
 """A group, and the hash of its paths' stamps."""
 
+
+class Stamps(TypedDict):
+    """The stamps of many paths at one moment. They can be saved as JSON."""
+
+    paths: _StampedGroup
+    folders: list[_StampedGroup]
+    """Each folder that was walked, with its entries."""
+
+
+_SEPARATOR = "\0"
 _MOST_PROCESSES = 4
 _SECOND_NS = 1_000_000_000
 # The clock that stamps files ticks every few milliseconds.
 _MARGIN_NS = _SECOND_NS // 10
 
 stamp = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
-"""Return the part of a `stat` that changes whenever the content does.
-
-A tuple of integers has the same 64-bit hash in every process.
-"""
+"""Return the stamp in a `stat`. As a tuple of integers, it has the same hash in every process."""
 
 
 def is_settled(status: os.stat_result, moment_ns: int) -> bool:
@@ -33,29 +43,45 @@ def is_settled(status: os.stat_result, moment_ns: int) -> bool:
     return moment_ns - status.st_ctime_ns > margin_ns
 
 
-def take(groups: Iterable[Group], moment_ns: int) -> list[Stamped] | None:
-    """Return the groups with their stamps; None if a path may have changed since a moment."""
+def group(folder: str, names: Iterable[str]) -> Group:
+    return folder, _SEPARATOR.join(names)
+
+
+def take(paths: Iterable[str]) -> Stamps:
+    """Return the stamps of some absolute paths, which need not exist."""
+    folder, names = group("/", paths)
+    return Stamps(paths=(folder, names, _hash(_statuses(folder, names))), folders=[])
+
+
+def take_if_settled(
+    paths: Iterable[str], folders: Iterable[Group], moment_ns: int
+) -> Stamps | None:
+    """Return the stamps of paths and folders, or None if any may have changed since a moment."""
     stamped = []
-    for folder, names in groups:
+    for folder, names in (group("/", paths), *folders):
         statuses = _statuses(folder, names)
         if not statuses:  # The folder is gone.
             return None
         if not all(is_settled(status, moment_ns) for status in statuses if status):
             return None
         stamped.append((folder, names, _hash(statuses)))
-    return stamped
+    return Stamps(paths=stamped[0], folders=stamped[1:])
 
 
-def are_unchanged(groups: Iterable[Stamped]) -> bool:
-    return all(_hash(_statuses(folder, names)) == was for folder, names, was in groups)
+def are_unchanged(stamps: Stamps) -> bool:
+    return _match([stamps["paths"], *stamps["folders"]])
 
 
 @contextmanager
-def comparing(groups: Sequence[Stamped]) -> Iterator[Callable[[], bool]]:
-    """Start `are_unchanged` on every core, and yield a function that waits for its answer.
+def comparing(stamps: Stamps) -> Iterator[Callable[[], bool] | None]:
+    """Run `are_unchanged` on every core, and yield a function that waits for the answer.
 
-    It forks, so it is for a process that has no threads yet.
+    Yield None if one of the single paths has changed, as it has after most edits.
+    This function forks, so call it before any thread has started.
     """
+    if not _match([stamps["paths"]]):
+        yield None
+        return
     shares = min(len(os.sched_getaffinity(0)), _MOST_PROCESSES)
     children: list[int] = []
 
@@ -68,7 +94,7 @@ def comparing(groups: Sequence[Stamped]) -> Iterator[Callable[[], bool]]:
 
     try:
         for share in range(shares):
-            children.append(_fork_comparison(groups[share::shares]))
+            children.append(_fork_comparison(stamps["folders"][share::shares]))
         yield wait
     finally:
         for child in children:
@@ -76,16 +102,20 @@ def comparing(groups: Sequence[Stamped]) -> Iterator[Callable[[], bool]]:
             os.waitpid(child, 0)
 
 
-def _fork_comparison(groups: Sequence[Stamped]) -> int:
+def _fork_comparison(groups: Sequence[_StampedGroup]) -> int:
     """Return the id of a new process, which exits with 0 if the groups are unchanged."""
     if child := os.fork():
         return child
     status = 1
     try:
-        if are_unchanged(groups):
+        if _match(groups):
             status = 0
     finally:
         os._exit(status)
+
+
+def _match(groups: Iterable[_StampedGroup]) -> bool:
+    return all(_hash(_statuses(folder, names)) == was for folder, names, was in groups)
 
 
 def _statuses(folder: str, names: str) -> list[os.stat_result | None]:
@@ -95,7 +125,7 @@ def _statuses(folder: str, names: str) -> list[os.stat_result | None]:
         descriptor = os.open(folder, os.O_PATH)
     except OSError:
         return statuses
-    for name in names.split(SEPARATOR):
+    for name in names.split(_SEPARATOR):
         try:
             statuses.append(os.stat(name, dir_fd=descriptor))
         except OSError:

@@ -11,13 +11,13 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from opbuild.engine import stamps
+from opbuild.engine.stamps import Stamps
 from opbuild.engine.world import World
 
 _PAUSE_SECONDS = 0.1
 _NEWEST = 250
 _OTHERS_IN_TURN = 1000
-
-_Stamp = tuple[int, ...]
 
 
 class Watcher:
@@ -36,11 +36,11 @@ class Watcher:
 
     def wait_for_change(self) -> None:
         while True:
-            # The stamps come first, so that a change during the comparison is not lost.
-            stamps = {path: _stamp(path) for path in self._paths()}
+            # Take the stamps first, so that a change during the comparison is not lost.
+            newest, others = _stamps_by_age(self._paths())
             if self._has_changed():
                 return
-            _wait_for_new_stamp(stamps)
+            _wait_for_new_stamp(newest, others)
 
     def _counts(self, name: str) -> bool:
         return not f"{self._world.path(name)}/".startswith(self._ignored)
@@ -64,21 +64,23 @@ class Watcher:
         )
 
 
-def _wait_for_new_stamp(stamps: dict[str, _Stamp]) -> None:
-    newest_first = sorted(stamps, key=stamps.__getitem__, reverse=True)
-    newest, others = newest_first[:_NEWEST], newest_first[_NEWEST:]
-    in_turn = itertools.cycle(others)
-    while True:
+def _stamps_by_age(paths: Iterable[str]) -> tuple[Stamps, list[Stamps]]:
+    """Return the stamps of the most recently changed paths, and of the others in batches."""
+    ordered = sorted(set(paths), key=_changed_ns, reverse=True)
+    starts = range(_NEWEST, len(ordered), _OTHERS_IN_TURN)
+    others = [stamps.take(ordered[start : start + _OTHERS_IN_TURN]) for start in starts]
+    return stamps.take(ordered[:_NEWEST]), others
+
+
+def _wait_for_new_stamp(newest: Stamps, others: Sequence[Stamps]) -> None:
+    for batch in itertools.cycle(others or [stamps.take([])]):
         time.sleep(_PAUSE_SECONDS)
-        some = itertools.islice(in_turn, min(len(others), _OTHERS_IN_TURN))
-        if any(_stamp(path) != stamps[path] for path in itertools.chain(newest, some)):
+        if not (stamps.are_unchanged(newest) and stamps.are_unchanged(batch)):
             return
 
 
-def _stamp(path: str) -> _Stamp:
-    """Return what tells that a file has changed, with the time of that first; none if absent."""
+def _changed_ns(path: str) -> int:
     try:
-        status = os.stat(path)  # noqa: PTH116
+        return os.stat(path).st_ctime_ns  # noqa: PTH116
     except OSError:
-        return ()
-    return (status.st_ctime_ns, status.st_mtime_ns, status.st_ino, status.st_size)
+        return 0

@@ -228,7 +228,7 @@ class World:
         cache = self._stat_cache(top)
 
         def note(name: str, entries: list[str]) -> None:
-            walked.append((f"{top}/{name}", stamps.SEPARATOR.join(entries)))
+            walked.append(stamps.group(f"{top}/{name}", entries))
 
         snapshot = cache.snapshot(folders.walk(folder, top, cache, note))
         self.observed.walked.update(walked)
@@ -242,7 +242,8 @@ class World:
         def compare() -> KnownFolder | None:
             known = self.folder_digests.recall(folder, self.path(folder.path))
             if known:
-                self.observed.walked.update((path, names) for path, names, _ in known["contents"])
+                walked = known["stamps"]["folders"]
+                self.observed.walked.update((path, names) for path, names, _ in walked)
                 self.observed.folders.setdefault(folder, known["digest"])
             return known
 

@@ -1,7 +1,8 @@
-"""A run's observations in a form that is kept on disk, and that is quick to compare with the world.
+"""A run's fingerprint: everything that the run observed, saved so that it is quick to compare.
 
-A survey decides nothing about steps. It only tells that a run would see all that an earlier one
-saw. Its modules are quick to import: no file is hashed, and each is known by its `stat` alone.
+A fingerprint decides nothing about steps. It only shows that a new run would observe the same.
+No file is hashed for it: each is known by its stamp. The quick no-op imports this module, so its
+imports must stay light.
 """
 
 from collections.abc import Mapping
@@ -10,53 +11,47 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from opbuild.engine import questions, stamps
 from opbuild.engine.digests import digest_of
 from opbuild.engine.questions import Question
-from opbuild.engine.stamps import Stamped
 
 if TYPE_CHECKING:
     from opbuild.engine.world import World
 
 
-class Survey(TypedDict):
+class Fingerprint(TypedDict):
     variables: dict[str, str]
     """For each pattern of names, the digest of the variables that match it."""
     questions: list[tuple[str, list[Any], str]]
     """The kind of each, its fields, and the digest of its answer."""
-    singles: Stamped
-    """The paths that were looked at one by one."""
-    walked: list[Stamped]
-    """Each folder that was walked, with all that is in it."""
+    stamps: stamps.Stamps
 
 
-def take(world: "World", started_ns: int) -> Survey | None:
+def take(world: "World", started_ns: int) -> Fingerprint | None:
     """Return what a run has observed; None if any of it may have changed since the run began."""
     seen = world.observed
     tops = [str(world.path(folder.path)) for folder in seen.folders]
     singles = [str(world.path(name)) for name in seen.files if not name.endswith(("/", "/."))]
-    groups = [("/", stamps.SEPARATOR.join([*tops, *singles])), *seen.walked]
-    stamped = stamps.take(groups, started_ns)
+    stamped = stamps.take_if_settled([*tops, *singles], seen.walked, started_ns)
     if not stamped:
         return None
     # A file that is gone, or a link that leads to another old file, has left no new time.
     world.invalidate()
     if world.files(seen.files).digests != seen.files:
         return None
-    return Survey(
+    return Fingerprint(
         variables={pattern: digest_of(found) for pattern, found in seen.variables.items()},
         questions=[
             (type(question).__name__, list(vars(question).values()), digest_of(answer))
             for question, answer in seen.questions.items()
         ],
-        singles=stamped[0],
-        walked=stamped[1:],
+        stamps=stamped,
     )
 
 
-def answers_hold(survey: Survey, environment: Mapping[str, str]) -> bool:
+def answers_hold(fingerprint: Fingerprint, environment: Mapping[str, str]) -> bool:
     """Return whether the variables and the answers are the same. The stamps are compared apart."""
-    for pattern, digest in survey["variables"].items():
+    for pattern, digest in fingerprint["variables"].items():
         if digest_of(questions.variables(pattern, environment)) != digest:
             return False
-    for kind, fields, digest in survey["questions"]:
+    for kind, fields, digest in fingerprint["questions"]:
         question: Question[Any] = getattr(questions, kind)(*fields)
         if digest_of(question.ask()) != digest:
             return False
