@@ -39,3 +39,10 @@ def test_only_three_modules_start_processes():
     starters = modules_that_use(r"subprocess\.(run|Popen|call|check_\w+)|os\.(system|popen)")
     # The quick no-op asks Python about itself, and cannot afford to import the runner.
     assert starters == {"engine/runner.py", "engine/background.py", "engine/questions.py"}
+
+
+def test_a_tree_and_its_rc_files_are_read_through_the_world():
+    """Keys are made from them, and the quick no-op knows only what the world has seen."""
+    direct_read = r"(?!.*\bworld\.).*\.(read_text|read_bytes|exists|is_file|is_dir|glob|realpath)"
+    readers = modules_that_use(direct_read)
+    assert readers.isdisjoint({"tf/tree.py", "tf/configure.py", "tools/bazel/rcfiles.py"})

@@ -6,6 +6,7 @@ import pytest
 
 from opbuild.config.schema import Config
 from opbuild.engine.runner import query
+from opbuild.engine.world import World
 from opbuild.tf import compiler_flags
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.cxx.compiler import Compiler, refused_flags
@@ -18,7 +19,9 @@ def flags_of(folder, rc, cpu_flags=(), **bazel):
     (folder / ".bazelrc").write_text(rc)
     (folder / "other.rc").write_text(f"build {LLD}")
     config = Config.model_validate({"bazel": bazel})
-    return compiler_flags.of_source(SourceTree(folder), config, cpu_flags, is_clang=False)
+    return compiler_flags.of_source(
+        SourceTree(folder, World(folder)), config, cpu_flags, is_clang=False
+    )
 
 
 @pytest.mark.parametrize(

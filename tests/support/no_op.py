@@ -39,7 +39,7 @@ def settle(project, *arguments, **options):
 
 
 def assert_fingerprint_is_complete(project, *arguments):
-    """Assert that a no-op's fingerprint covers each of the test's files that `strace` sees it use."""
+    """Assert that the fingerprint of a no-op covers each file that `strace` sees it use."""
     base = project.root.parent
     log = base.parent / f"{base.name}.trace"
     tracing = [toolbox.strace(), "--trace=%file", "--decode-fds=path", f"--output={log}"]

@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from opbuild.engine import files
+from opbuild.engine.world import World
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.cxx import sourcefile, symbols
 from opbuild.tools.python.venv import ENVIRONMENT_MARKERS
@@ -158,7 +159,7 @@ def _is_foreign(folder: Path, entries: set[str]) -> bool:
     """Return whether a folder is an environment, CMake's output, or a copy of TensorFlow."""
     if "CMakeCache.txt" in entries and "CMakeLists.txt" not in entries:
         return True
-    if "tensorflow" in entries and not SourceTree(folder).defect():
+    if "tensorflow" in entries and not SourceTree(folder, World(folder)).defect():
         return True
     return not entries.isdisjoint(ENVIRONMENT_MARKERS)
 

@@ -50,7 +50,7 @@ class Project:
     def of(cls, config: Config, origin: Source, layout: Layout, world: World) -> "Project":
         tree = None
         if config.tensorflow.source:
-            tree = SourceTree(world.resolve(layout.path(config.tensorflow.source)))
+            tree = SourceTree(world.resolve(layout.path(config.tensorflow.source)), world)
         clone = None
         if tree and config.tensorflow.git:
             clone = Clone(tree.root, config.tensorflow, layout, origin, world)

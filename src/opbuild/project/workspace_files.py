@@ -52,7 +52,7 @@ class WorkspaceFiles:
             portable = {}
             for name in configure.OUTPUTS:
                 if name in snapshot.digests:
-                    portable[name] = configure.portable_digest(workspace / name, self.world.root)
+                    portable[name] = configure.portable_digest(workspace / name, self.world)
             return Snapshot(snapshot.digests | portable, snapshot.changed_ns)
 
         return self.world.remember(("workspace", workspace, *self.not_sources), read)

@@ -45,7 +45,6 @@ from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.toolchain.tree_flags import TreeFlagsStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.steps.workspace_checks import InstalledCheck, WorkspaceCheck
-from opbuild.tf.tree import SourceTree
 
 Goals = list[Node[Any]]
 
@@ -253,7 +252,7 @@ class Plan:
             self._after_cloning(self.workspaces[project.tree.root].bazel_step)
         self._tree_flags: dict[Path, TreeFlagsStep] = {}
         for folder, workspace in self.workspaces.items():
-            if workspace.is_tree or not SourceTree(folder).defect():
+            if workspace.is_tree or not workspace.tree.defect():
                 self._tree_flags[folder] = TreeFlagsStep(workspace)
 
     def _plan_tensorflow(self, policy: Policy) -> None:

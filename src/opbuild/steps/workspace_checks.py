@@ -14,7 +14,6 @@ from opbuild.model.findings import Finding
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf import compilers, cuda
-from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import launcher
 
 
@@ -43,7 +42,7 @@ class WorkspaceCheck(Check[None]):
         source = self._workspace.setup.tree
         if not (source and source.version):
             return []
-        if mismatch := tree_mismatch(SourceTree(self._workspace.folder), source.version):
+        if mismatch := tree_mismatch(self._workspace.tree, source.version):
             return [mismatch.as_warning()]
         return []
 
@@ -51,7 +50,7 @@ class WorkspaceCheck(Check[None]):
         compiler = context.result(self._workspace.setup.compiler)
         if compiler.is_hermetic:
             return []
-        return list(known_conflict(compiler.toolchain, SourceTree(self._workspace.folder)))
+        return list(known_conflict(compiler.toolchain, self._workspace.tree))
 
     def _capabilities(self, context: Context) -> list[Finding]:
         """Return an error if the compiler of the wheel's GPU code lacks one of the GPUs."""
@@ -80,6 +79,6 @@ class InstalledCheck(Check[None]):
     def evaluate(self, context: Context) -> Outcome[None]:
         facts = context.result(self._tensorflow).facts
         findings = list(flag_contradicts_abi(self._workspace.setup.config.bazel.flags, facts))
-        if mismatch := tree_mismatch(SourceTree(self._workspace.folder), facts.version):
+        if mismatch := tree_mismatch(self._workspace.tree, facts.version):
             findings.append(mismatch.as_warning())
         return Outcome(None, findings=findings)

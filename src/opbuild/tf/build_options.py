@@ -8,7 +8,7 @@ from opbuild.config.schema import Config
 from opbuild.model.facts import Interpreter
 from opbuild.tf import compilers
 from opbuild.tf.configure import ConfigureRc
-from opbuild.tf.tree import CONFIGURE_RC, SourceTree
+from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import flags
 
 _HERMETIC_VERSIONS = ("HERMETIC_CUDA_VERSION", "HERMETIC_CUDNN_VERSION")
@@ -100,9 +100,7 @@ class BuildOptions:
         configs = set(flags.values(options, "config"))
         if not self.compiler:
             return "cuda_clang" in self.config.bazel.configs and "cuda_nvcc" not in configs
-        is_users = not ConfigureRc(self.tree.root / CONFIGURE_RC).is_replaced(
-            self.config.tensorflow.configure
-        )
+        is_users = not ConfigureRc(self.tree).is_replaced(self.config.tensorflow.configure)
         uses_clang = self.is_clang and ("cuda_clang" in configs or not is_users)
         return uses_clang and configs.isdisjoint({"cuda_nvcc", "nvcc_clang"})
 
@@ -118,7 +116,7 @@ class BuildOptions:
 
     def _gets_tensorrt_unasked(self) -> bool:
         """Return whether `cuda_clang` turns TensorRT on, as it does in 2.15 and 2.16."""
-        if not self._uses_local_clang or ConfigureRc(self.tree.root / CONFIGURE_RC).is_users:
+        if not self._uses_local_clang or ConfigureRc(self.tree).is_users:
             return False
         if "tensorrt" in self.config.bazel.configs:
             return False

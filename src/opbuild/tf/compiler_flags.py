@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from opbuild.config.schema import Config
 from opbuild.tf.configure import ConfigureRc
-from opbuild.tf.tree import CONFIGURE_RC, SourceTree
+from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import flags
 from opbuild.tools.bazel.rcfiles import RcOptions
 
@@ -33,14 +33,14 @@ def of_source(
     tree: SourceTree, config: Config, cpu_flags: Sequence[str], *, is_clang: bool
 ) -> CompilerFlags:
     """Return the flags in the tree that opbuild configures and builds the wheel from."""
-    configure_rc = ConfigureRc(tree.root / CONFIGURE_RC)
+    configure_rc = ConfigureRc(tree)
     assumed = {}
     if configure_rc.is_replaced(config.tensorflow.configure):
         # All else that configure writes suits the compiler.
         assumed[configure_rc.path] = ""
         if config.cuda.enabled and is_clang:
             assumed[configure_rc.path] = "build --config=cuda_clang"
-    rc = RcOptions(tree.root, config.bazel.startup_flags, assumed)
+    rc = RcOptions(tree.root, tree.world, config.bazel.startup_flags, assumed)
     configs = [f"--config={name}" for name in config.bazel.configs]
     options = rc.of_build([*configs, *_later_flags(config, cpu_flags)])
     if not config.cuda.enabled:
@@ -55,7 +55,7 @@ def of_source(
 
 def of_workspace(tree: SourceTree, config: Config, cpu_flags: Sequence[str]) -> CompilerFlags:
     """Return the flags in a tree that is only an op's workspace, and that is used as it is."""
-    rc = RcOptions(tree.root, config.bazel.startup_flags)
+    rc = tree.rc_options(config.bazel.startup_flags)
     return _in_options(rc.of_build(_later_flags(config, cpu_flags)))
 
 

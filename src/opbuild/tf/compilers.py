@@ -7,7 +7,6 @@ from opbuild.config.schema import Config
 from opbuild.tf import versions
 from opbuild.tf.tree import HERMETIC_VARIABLE, SourceTree
 from opbuild.tools.bazel import flags
-from opbuild.tools.bazel.rcfiles import RcOptions
 from opbuild.tools.cxx.compiler import Toolchain
 
 LOCAL_CONFIG = "clang_local"
@@ -43,7 +42,7 @@ def hermetic_clang(tree: SourceTree, config: Config, *, is_source: bool) -> Tool
 def build_options(tree: SourceTree, config: Config, *, is_source: bool) -> list[str]:
     """Return the options that the tree's rc files and the config give to a build."""
     configs = [f"--config={name}" for name in config.bazel.configs if is_source]
-    rc = RcOptions(tree.root, config.bazel.startup_flags)
+    rc = tree.rc_options(config.bazel.startup_flags)
     return rc.of_build([*configs, *config.bazel.flags])
 
 

@@ -4,16 +4,18 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine import files
-from opbuild.engine.digests import digest_of
+from opbuild.engine.digests import ABSENT, digest_of
 from opbuild.engine.world import World
-from opbuild.tf.tree import CONFIGURE_RC
+from opbuild.tf.tree import CONFIGURE_RC, SourceTree
+from opbuild.tools.bazel import flags
+from opbuild.tools.bazel.rcfiles import RcOptions
 
 PYTHON_PATH_SCRIPT = "tools/python_bin_path.sh"
 OUTPUTS = (CONFIGURE_RC, PYTHON_PATH_SCRIPT)
 """The files that configure.py writes, relative to the tree."""
 
 _SIGNATURE = "# Written by opbuild, which keeps its hands off once you edit it. Checksum: "
+_TURNS_CUDA_ON = re.compile(r"""--config=cuda|TF_NEED_CUDA=["']?1""")
 # configure.py and TensorFlow's repository rules read these without asking.
 _AMBIENT = (
     r"(TF|HERMETIC)_\w+|LOCAL_(CUDA|CUDNN|NCCL)_PATH|PYTHON(PATH|HOME|_BIN_PATH|_LIB_PATH)"
@@ -25,15 +27,15 @@ def is_output(path: Path) -> bool:
     return any(map(path.match, OUTPUTS))
 
 
-def is_plain_python_path_script(path: Path) -> bool:
-    """Return whether a file holds only the line that configure.py writes there."""
-    return bool(re.fullmatch(r'(export PYTHON_BIN_PATH="[^"]*"\s*)?', files.read_text(path)))
+def is_plain_python_path_script(text: str) -> bool:
+    """Return whether a file's text is only the line that configure.py writes there."""
+    return bool(re.fullmatch(r'(export PYTHON_BIN_PATH="[^"]*"\s*)?', text))
 
 
-def portable_digest(path: Path, root: Path) -> str:
+def portable_digest(path: Path, world: World) -> str:
     """Return the digest of a file that configure wrote, as it would be in any project folder."""
-    body = files.read_text(path).partition(_SIGNATURE)[0]
-    return digest_of(body.replace(f'"{root}/', '"./'))
+    body = world.text(path).partition(_SIGNATURE)[0]
+    return digest_of(body.replace(f'"{world.root}/', '"./'))
 
 
 def is_ambient_setting(name: str) -> bool:
@@ -50,31 +52,38 @@ def without_ambient_settings(world: World) -> dict[str, str | None]:
 class ConfigureRc:
     """.tf_configure.bazelrc. Its last line says who wrote it, so that holds without any state."""
 
-    path: Path
+    tree: SourceTree
+
+    @property
+    def path(self) -> Path:
+        return self.tree.root / CONFIGURE_RC
 
     @property
     def is_users(self) -> bool:
-        body, _, checksum = files.read_text(self.path).rpartition(_SIGNATURE)
-        return self.path.exists() and checksum.strip() != digest_of(body)
+        if self.tree.world.digest(self.path) == ABSENT:
+            return False
+        body, _, checksum = self.tree.read(CONFIGURE_RC).rpartition(_SIGNATURE)
+        return checksum.strip() != digest_of(body)
 
     @property
     def is_complete(self) -> bool:
-        return bool(self._last(r"(build:opt)\s"))
+        return self._options.defines_config("opt")
 
     @property
     def python(self) -> str:
         """The Python that it names, if any."""
-        return self._last(r"""build\s.*\bPYTHON_BIN_PATH=("[^"]*"|'[^']*'|\S+)""").strip("\"'")
+        return self._variable("PYTHON_BIN_PATH")
 
     @property
     def clang(self) -> str:
         """The clang that it names, if any."""
-        return self._last(r"""build\s.*\bCLANG_\w*COMPILER_PATH=("[^"]*"|\S+)""").strip('"')
+        return self._variable(r"CLANG_\w*COMPILER_PATH")
 
     @property
     def cuda_line(self) -> str:
         """The line that turns CUDA on, if any."""
-        return self._last(r"""(build\s.*(?:--config=cuda\w*|TF_NEED_CUDA=["']?1).*)""")
+        lines = list(filter(_TURNS_CUDA_ON.search, self._options.lines("build")))
+        return f"build {lines[-1]}" if lines else ""
 
     def is_replaced(self, configure: bool | None) -> bool:
         """Return whether opbuild writes it, given the config's tensorflow.configure."""
@@ -84,8 +93,17 @@ class ConfigureRc:
 
     def signed_text(self) -> str:
         """Return its text, with the line that marks it as opbuild's."""
-        body = files.read_text(self.path).rstrip("\n") + "\n"
+        body = self.tree.read(CONFIGURE_RC).rstrip("\n") + "\n"
         return f"{body}{_SIGNATURE}{digest_of(body)}\n"
 
-    def _last(self, pattern: str) -> str:
-        return "".join(re.findall(rf"^\s*{pattern}", files.read_text(self.path), re.M)[-1:])
+    @property
+    def _options(self) -> RcOptions:
+        return RcOptions.of_files([self.path], self.tree.root, self.tree.world)
+
+    def _variable(self, name_pattern: str) -> str:
+        """Return the last value that the file gives to a variable whose name matches."""
+        value = ""
+        for assignment in flags.values(self._options.words("build"), "action_env", "repo_env"):
+            if match := re.fullmatch(f"(?:{name_pattern})=(.*)", assignment):
+                value = match[1]
+        return value

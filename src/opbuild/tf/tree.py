@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from opbuild.config.schema import CudaTable
-from opbuild.engine import files
+from opbuild.engine.world import World
 from opbuild.model.facts import Interpreter
 from opbuild.tools.bazel import client as bazel
 from opbuild.tools.bazel import flags
@@ -30,14 +30,15 @@ _NOT_SETTINGS = {"HOME", "OLDPWD", "PATH", "PWD", "RANDOM", "TMPDIR", "USER", "L
 @dataclass(frozen=True)
 class SourceTree:
     root: Path
+    world: World = field(compare=False)
 
     def defect(self) -> str | None:
         """Say why this folder is not a TensorFlow tree, if it is not."""
-        if not self.root.is_dir():
+        if not self.world.is_folder(self.root):
             return "it is not a folder"
-        if not any((self.root / name).is_file() for name in bazel.WORKSPACE_FILES):
+        if not any(self.world.is_file(self.root / name) for name in bazel.WORKSPACE_FILES):
             return "it has no WORKSPACE file"
-        if not (self.root / PIP_PACKAGE).is_dir():
+        if not self.world.is_folder(self.root / PIP_PACKAGE):
             return f"it has no {PIP_PACKAGE}"
         return None
 
@@ -51,7 +52,7 @@ class SourceTree:
     @property
     def packs_with_script(self) -> bool:
         """Up to 2.16 Bazel builds a script that packs the wheel; after that, the wheel itself."""
-        return (self.root / PIP_PACKAGE / "build_pip_package.sh").exists()
+        return self.world.exists(self.root / PIP_PACKAGE / "build_pip_package.sh")
 
     @property
     def wheel_target(self) -> str:
@@ -63,7 +64,7 @@ class SourceTree:
     def setup_script(self) -> Path | None:
         """The wheel's setup.py, or from 2.20 the template that Bazel makes it from."""
         paths = [self.root / PIP_PACKAGE / name for name in ("setup.py", "setup.py.tpl")]
-        return next(filter(Path.is_file, paths), None)
+        return next(filter(self.world.is_file, paths), None)
 
     def packer_variables(self) -> list[str]:
         """Return the environment variables that the packing script and setup.py read.
@@ -86,7 +87,7 @@ class SourceTree:
     @property
     def has_hermetic_python(self) -> bool:
         """Whether the build downloads a Python of its own, with packages from a lock file."""
-        return any(self.root.glob(_PYTHON_LOCKS))
+        return any(self.world.glob(_PYTHON_LOCKS, self.root))
 
     @property
     def has_hermetic_cuda(self) -> bool:
@@ -113,12 +114,12 @@ class SourceTree:
         """Return a repository variable as the tree's .bazelrc sets it for --config=cuda."""
         return flags.repository_variable(self.rc_options().of_config("cuda"), name)
 
-    def rc_options(self) -> RcOptions:
-        return RcOptions(self.root)
+    def rc_options(self, startup_flags: Sequence[str] = ()) -> RcOptions:
+        return RcOptions(self.root, self.world, startup_flags)
 
     def supported_pythons(self) -> list[str]:
         """Return the versions that the tree can build for, as far as it says."""
-        locks = " ".join(path.name for path in self.root.glob(_PYTHON_LOCKS))
+        locks = " ".join(path.name for path in self.world.glob(_PYTHON_LOCKS, self.root))
         minors = re.findall(r"requirements_lock_3_(\d+)\.txt", locks)
         if not minors:
             setup = self.read(f"{PIP_PACKAGE}/setup.py")
@@ -153,4 +154,4 @@ class SourceTree:
         return [pin.strip() for pin in locked or map("".join, declared)] or ["numpy"]
 
     def read(self, name: str) -> str:
-        return files.read_text(self.root / name)
+        return self.world.text(self.root / name)

@@ -21,7 +21,6 @@ from opbuild.model.findings import Finding
 from opbuild.model.formatting import gib
 from opbuild.model.report import Report
 from opbuild.steps.plan import Goals
-from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import buildedit
 from opbuild.tools.bazel.buildfile import Glob
 from opbuild.workflows.examined_python import ExaminedPython
@@ -106,8 +105,8 @@ def _mismatched_trees(run: VariantRun, installed: str) -> list[Finding]:
     if run.project.tree:  # The preflight has compared them with that.
         return []
     findings = []
-    for folder in run.plan.workspaces:
-        if mismatch := tree_mismatch(SourceTree(folder), installed):
+    for workspace in run.plan.workspaces.values():
+        if mismatch := tree_mismatch(workspace.tree, installed):
             findings.append(mismatch.as_warning())
     return findings
 

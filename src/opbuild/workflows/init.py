@@ -13,6 +13,7 @@ from opbuild.config.schema import NAMED_TABLES, Config
 from opbuild.config.toml_file import Document, invalid
 from opbuild.config.writing import dump, spell_key
 from opbuild.engine import disk
+from opbuild.engine.world import World
 from opbuild.model.findings import Code, Finding
 from opbuild.model.formatting import listing
 from opbuild.model.report import Report, State
@@ -40,7 +41,7 @@ def init(request: Request, name: str | None) -> None:
     if os.path.lexists(path):
         raise invalid(f"{path} exists already.", "Add an [ops.NAME] table to it.")
     root = path.parent.resolve()
-    is_tree = not SourceTree(root).defect()
+    is_tree = not SourceTree(root, World(root)).defect()
     files = CxxFiles(root, USER_OPS if is_tree else "")
     draft = _Draft(request, root / path.name, files, name)
     data = draft.settings(is_tree=is_tree)

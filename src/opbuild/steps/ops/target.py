@@ -22,7 +22,6 @@ from opbuild.steps.ops.precompiled import is_in_ci
 from opbuild.steps.ops.replay import CompileError, Replay
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.workspace import Workspace
-from opbuild.tf.tree import SourceTree
 from opbuild.tools import git
 from opbuild.tools.bazel import flags
 from opbuild.tools.bazel.client import Bazel
@@ -120,7 +119,7 @@ class TargetStep(Step[None]):
 
     def _built_for(self, context: Context) -> BuiltFor:
         """Describe the installed TensorFlow, unless the workspace is the tree of another."""
-        installed, tree = self._tensorflow.built_for(context), SourceTree(self.workspace.folder)
+        installed, tree = self._tensorflow.built_for(context), self.workspace.tree
         if not (self._library.has_own_workspace and tree_mismatch(tree, installed.version)):
             return installed
         return BuiltFor(str(tree.version), git.head(tree.root, context.world), installed.cxx11_abi)
@@ -129,7 +128,7 @@ class TargetStep(Step[None]):
         """Return how the labels or paths of the library's own sources begin."""
         if not self._library.has_own_workspace:
             return sorted(filter(sourcefile.is_cxx, self._own_files().digests))
-        if SourceTree(self.workspace.folder).defect():  # It holds nothing of TensorFlow's.
+        if self.workspace.tree.defect():  # It holds nothing of TensorFlow's.
             return ["//"]
         return [f"//{self._package}:"]
 

@@ -22,6 +22,7 @@ from opbuild.engine.node import Discovered, Node, Outcome
 from opbuild.engine.process import Completed
 from opbuild.engine.records import file_name
 from opbuild.engine.step import Step
+from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Load, TensorFlow
 from opbuild.model.findings import Code, Finding
@@ -114,7 +115,7 @@ class VerifyLibraryStep(VerifyStep):
         if failed := failed_import(load, findings):
             raise self.runtime.tensorflow.unimportable(failed, job)
         if any(finding.is_error for finding in findings):
-            raise Failure(*self._explained(findings, loader.tensorflow))
+            raise Failure(*self._explained(findings, loader.tensorflow, job.world))
         searched = loader.places_searched()
         build = reloadability.describe(library.path, load, searched, loader.tensorflow, job.world)
         binary = self._path_from_module(library.path, job)
@@ -136,16 +137,17 @@ class VerifyLibraryStep(VerifyStep):
         key.add("template", digest_of(pymodule.template()), label="the module's template")
         return key
 
-    def _explained(self, findings: list[Finding], tensorflow: TensorFlow) -> list[Finding]:
+    def _explained(
+        self, findings: list[Finding], tensorflow: TensorFlow, world: World
+    ) -> list[Finding]:
         """Return the findings of a failed load, with what the library's sources add to them."""
         library = self._library
         if isinstance(library, SourcesLibrary) and not library.code.scope.with_cuda:
-            world = library.code.scope.world
             texts = {world.name(path): world.text(path) for path in library.code.matches()}
             return [with_cuda_fix(finding, texts) for finding in findings]
         if not isinstance(library, TargetLibrary) or not library.has_own_workspace:
             return findings
-        if mismatch := tree_mismatch(SourceTree(library.workspace), tensorflow.version):
+        if mismatch := tree_mismatch(SourceTree(library.workspace, world), tensorflow.version):
             return in_place_of_symptoms(mismatch, findings)
         return [with_fix_for_bazel(finding) for finding in findings]
 

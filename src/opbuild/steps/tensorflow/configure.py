@@ -41,7 +41,7 @@ class ConfigureStep(Step[str]):
         self._tree = tree
         self._python = tree.setup.python
         self._config = tree.setup.config
-        self._rc = ConfigureRc(tree.folder / CONFIGURE_RC)
+        self._rc = ConfigureRc(tree.tree)
         self._script = tree.folder / "configure.py"
         self._python_path_script = tree.folder / configure.PYTHON_PATH_SCRIPT
         # The script empties the rc first. Without this, what a kill leaves would be the user's.
@@ -100,7 +100,7 @@ class ConfigureStep(Step[str]):
         paths = []
         if self._rc.is_users and self._rc.path.stat().st_size:
             paths.append(self._rc.path)
-        if not configure.is_plain_python_path_script(self._python_path_script):
+        if not configure.is_plain_python_path_script(job.world.text(self._python_path_script)):
             paths.append(self._python_path_script)
         for path in paths:
             job.announce(f"Kept your {path.name} as {job.gate.back_up(path)}.")

@@ -23,7 +23,7 @@ from opbuild.project.pins import Pins
 from opbuild.steps.toolchain.compiler import CompilerStep, Identified
 from opbuild.tf import compilers, versions
 from opbuild.tf.configure import ConfigureRc
-from opbuild.tf.tree import CONFIGURE_RC, SourceTree
+from opbuild.tf.tree import SourceTree
 from opbuild.tools.cxx import cpu, installed
 from opbuild.tools.cxx.compiler import Compiler, Toolchain, has_strict_lld, inspect, refused_flags
 from opbuild.tools.cxx.cpu import CpuLevel
@@ -66,7 +66,7 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         if not is_first:
             name += f":{os.path.relpath(workspace, pins.layout.root)}"
         super().__init__(name, config.build.cpu)
-        self._workspace = SourceTree(workspace)
+        self._workspace = SourceTree(workspace, pins.world)
         self._config = config
         self._origin = origin
         self._tree = pins.tree if pins.tree == self._workspace else None
@@ -221,7 +221,7 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         """Return the compiler that configure.py was last given, where it offers a choice."""
         if self._config.bazel.cc or not (self._tree and self._tree.prefers_clang):
             return None
-        rc = ConfigureRc(self._tree.root / CONFIGURE_RC)
+        rc = ConfigureRc(self._tree)
         if not rc.is_complete:
             return None
         if rc.clang:

@@ -71,7 +71,8 @@ class BazelEnvironment:
         configs = []
         if self.is_tree:
             configs = [f"--config={name}" for name in self.setup.tree_options(context).configs()]
-        return RcOptions(self.workspace, table.startup_flags).of_build([*configs, *table.flags])
+        rc = RcOptions(self.workspace, context.world, table.startup_flags)
+        return rc.of_build([*configs, *table.flags])
 
     def _python_link(self, context: Context) -> Path | None:
         """Return a name for Python's folder that stays when the user names another Python."""

@@ -33,7 +33,7 @@ class BuildFlags:
     ) -> list[str]:
         """Return the flags, with the user's last so that those win."""
         build_flags = []
-        tree = SourceTree(self.folder)
+        tree = SourceTree(self.folder, context.world)
         if self.is_tree:
             build_flags += self._tree_flags(context, assume_configured=assume_configured)
         elif self.setup.config.bazel.cc and tree.has_hermetic_compiler:
@@ -42,7 +42,7 @@ class BuildFlags:
         build_flags += [f"--repo_env={name}={value}" for name, value in variables.items()]
         build_flags += [
             *self._compiler_flags(context, tensorflow),
-            *self._cache_flags(),
+            *self._cache_flags(context.world),
             *self.setup.config.bazel.flags,
         ]
         return build_flags
@@ -78,7 +78,7 @@ class BuildFlags:
     def _links_with_lld(self, context: Context) -> bool:
         """Return whether Bazel takes lld, given that there is one. From Bazel 5 it prefers it."""
         options = compilers.build_options(
-            SourceTree(self.folder), self.setup.config, is_source=True
+            SourceTree(self.folder, context.world), self.setup.config, is_source=True
         )
         chosen = [flag for flag in flags.values(options, "linkopt") if flag.startswith("-fuse-ld=")]
         if chosen:
@@ -131,7 +131,7 @@ class BuildFlags:
             raise Failure.of(Code.CONFIG_INVALID, message, "Name this processor in build.cpu.")
         return [f"--copt={flag}" for flag in spelled_out]
 
-    def _cache_flags(self) -> list[str]:
+    def _cache_flags(self, world: World) -> list[str]:
         values = {
             "disk_cache": self.setup.layout.optional_path(self.setup.config.bazel.disk_cache),
             "remote_cache": self.setup.config.bazel.remote_cache,
@@ -139,11 +139,11 @@ class BuildFlags:
         }
         words = [f"--{name}={value}" for name, value in values.items() if value]
         runs_remotely = self.setup.config.bazel.remote_executor and not self.setup.is_offline
-        if runs_remotely and self._rc_keeps_actions_local():
+        if runs_remotely and self._rc_keeps_actions_local(world):
             words.append("--spawn_strategy=remote,worker,local")
         return words
 
-    def _rc_keeps_actions_local(self) -> bool:
+    def _rc_keeps_actions_local(self, world: World) -> bool:
         """Return whether the rc names a strategy without `remote`, as every real tree's does."""
-        strategies = flags.values(RcOptions(self.folder).of_build(), "spawn_strategy")
+        strategies = flags.values(RcOptions(self.folder, world).of_build(), "spawn_strategy")
         return any(not re.search("remote|dynamic", strategy) for strategy in strategies)

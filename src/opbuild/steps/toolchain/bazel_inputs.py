@@ -12,9 +12,10 @@ from opbuild.engine.folders import Folder
 from opbuild.engine.job import Job
 from opbuild.engine.node import Discovered
 from opbuild.project.workspace_files import WorkspaceFiles
-from opbuild.tools.bazel import action_env, flags, launcher, rcfiles, repositories
+from opbuild.tools.bazel import action_env, flags, launcher, repositories
 from opbuild.tools.bazel.client import WORKSPACE_FILES, Bazel
 from opbuild.tools.bazel.events import Options, local_path
+from opbuild.tools.bazel.rcfiles import RcOptions
 from opbuild.tools.bazel.repositories import RepositoryInputs
 from opbuild.tools.cxx import sourcefile
 
@@ -76,7 +77,8 @@ class BazelInputs:
         workspace = self.bazel.workspace
         named = [".bazelrc", *flags.values(self.bazel.startup_flags, "bazelrc")]
         given = [workspace / name for name in named]
-        return rcfiles.with_imports([*given, *self.options.rc_files], workspace)
+        rc = RcOptions.of_files([*given, *self.options.rc_files], workspace, self.job.world)
+        return list(dict.fromkeys(rc.files))
 
     def _variables(self, read: RepositoryInputs) -> list[str]:
         """Return the shell's variables that repository rules and actions are given."""

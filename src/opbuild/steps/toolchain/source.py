@@ -72,7 +72,7 @@ class SourceStep(Step[Checkout]):
         request = clone.request
         checkout = Checkout(request["git"], request["ref"], commit, clone.patches_digest(), head)
         clone.note(checkout)
-        if defect := SourceTree(clone.folder).defect():
+        if defect := SourceTree(clone.folder, job.world).defect():
             message = f"{request['ref']} of {request['git']} is not a TensorFlow tree: {defect}."
             raise Failure(clone.origin.problem(["tensorflow", "git"], message))
         return Outcome(checkout, remark=f"at {commit[:10]}")

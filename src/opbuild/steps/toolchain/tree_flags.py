@@ -13,7 +13,6 @@ from opbuild.engine.step import Step
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf import compiler_flags
 from opbuild.tf.compiler_flags import CompilerFlags
-from opbuild.tf.tree import SourceTree
 from opbuild.tools.cxx.compiler import Compiler, finds_linker, refused_flags
 
 
@@ -51,7 +50,7 @@ class TreeFlagsStep(Step[None]):
         return Outcome(None, findings=findings)
 
     def _flags(self, context: Context) -> CompilerFlags:
-        tree, config = SourceTree(self._workspace.folder), self._setup.config
+        tree, config = self._workspace.tree, self._setup.config
         identity = context.result(self._setup.compiler)
         if identity.is_hermetic:
             return CompilerFlags()

@@ -42,6 +42,8 @@ class Workspace:
     def __init__(self, folder: Path, setup: BazelSetup) -> None:
         self.folder = folder
         self.setup = setup
+        self.tree = SourceTree(folder, setup.files.world)
+        """This folder, read as a TensorFlow tree. `tree.defect()` says whether it is one."""
         self.is_tree = setup.tree is not None and setup.tree.root == folder
         self._table = setup.config.bazel
         self.bazel_step = BazelStep(
@@ -218,7 +220,7 @@ class Workspace:
 
     def _how_to_install(self) -> str:
         """Say how to give the Python that the build's generators run in a package."""
-        if SourceTree(self.folder).has_hermetic_python:
+        if self.tree.has_hermetic_python:
             return ""
         if self.setup.python.is_installed_into:
             return "Add its package to tensorflow.requirements."

@@ -91,7 +91,7 @@ def major(version: str) -> int:
 
 def output_root(workspace: Path, startup_flags: Sequence[str], world: World) -> Path:
     """Return the folder that Bazel will build in, or one above it, without starting Bazel."""
-    words = [*RcOptions(workspace, startup_flags).startup(), *startup_flags]
+    words = [*RcOptions(workspace, world, startup_flags).startup(), *startup_flags]
     for name in ("output_base", "output_user_root"):
         if given := list(flags.values(words, name)):
             return resolve_path(given[-1], workspace)

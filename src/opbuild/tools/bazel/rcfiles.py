@@ -1,12 +1,11 @@
 """The rc files that Bazel reads, or would read if they were there, and the options in them."""
 
-import os
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from opbuild.engine import files
+from opbuild.engine.world import World
 from opbuild.tools.bazel import flags
 
 _BUILD_SCOPES = ("always", "common", "build")
@@ -19,22 +18,39 @@ class RcOptions:
     def __init__(
         self,
         workspace: Path,
+        world: World,
         startup_flags: Sequence[str] = (),
         assumed: Mapping[Path, str] | None = None,
     ) -> None:
         """`assumed` has the text of files that will be written before Bazel reads them."""
+        self.files: list[Path] = []
+        """Each file that was looked for, by the name that Bazel is given, whether or not it exists.
+
+        Bazel's own list is not enough. It leaves out a file that is absent or has no options, and
+        it names a link by its target.
+        """
         self._workspace = workspace
+        self._world = world
         self._assumed = assumed or {}
         self._lines: dict[str, list[str]] = defaultdict(list)
         for path in _top_files(workspace, startup_flags):
             self._read(path, importers=())
 
+    @classmethod
+    def of_files(cls, paths: Iterable[Path], workspace: Path, world: World) -> "RcOptions":
+        """Return the options in just these files, and in the files that they import."""
+        return cls(workspace, world, ["--noworkspace_rc", *(f"--bazelrc={path}" for path in paths)])
+
+    def lines(self, scope: str) -> list[str]:
+        """Return the rest of each line that begins with `scope`, such as `build` or `build:opt`."""
+        return self._lines[scope]
+
     def startup(self) -> list[str]:
-        return self._words("startup")
+        return self.words("startup")
 
     def of_build(self, command_line: Sequence[str] = ()) -> list[str]:
         """Return the options of a build on Linux that is given this command line."""
-        options = self._expand([*self._words(*_BUILD_SCOPES), *command_line])
+        options = self._expand([*self.words(*_BUILD_SCOPES), *command_line])
         if not flags.is_on(options, _PLATFORM_CONFIG):
             return options
         mentions = [place for place, word in enumerate(options) if _PLATFORM_CONFIG in word]
@@ -52,12 +68,13 @@ class RcOptions:
         """Return whether any line has this text, for whatever command or config."""
         return any(text in line for lines in self._lines.values() for line in lines)
 
-    def _read(self, path: Path, importers: Sequence[str]) -> None:
+    def _read(self, path: Path, importers: Sequence[Path]) -> None:
         """Add a file's lines, with those of each import in the place of that import."""
-        real_path = os.path.realpath(path)
+        self.files.append(path)
+        real_path = self._world.resolve(path)
         if real_path in importers:
             return
-        for scope, rest in _lines(self._assumed.get(path, files.read_text(path))):
+        for scope, rest in _lines(self._assumed.get(path, self._world.text(path))):
             if imported := _imported(scope, rest, self._workspace):
                 self._read(imported, [*importers, real_path])
             else:
@@ -75,35 +92,16 @@ class RcOptions:
             name = name or next(remaining, "")
             expanded.append(f"--config={name}")
             if name not in open_configs:
-                definition = self._words(*(f"{scope}:{name}" for scope in _BUILD_SCOPES))
+                definition = self.words(*(f"{scope}:{name}" for scope in _BUILD_SCOPES))
                 expanded += self._expand(definition, [*open_configs, name])
         return expanded
 
-    def _words(self, *scopes: str) -> list[str]:
+    def words(self, *scopes: str) -> list[str]:
         words = []
         for scope in scopes:
             for line in self._lines[scope]:
                 words += _split(line)
         return words
-
-
-def with_imports(rc_files: Iterable[Path], workspace: Path) -> list[Path]:
-    """Return these files and all that they import, each as it is named.
-
-    Bazel's own list is not enough. It leaves out a file that is absent or has no options, and it
-    names a link by its target.
-    """
-    found = list(dict.fromkeys(rc_files))
-    opened = set()
-    for path in found:  # The list grows.
-        if os.path.realpath(path) in opened:
-            continue
-        opened.add(os.path.realpath(path))
-        for scope, rest in _lines(files.read_text(path)):
-            imported = _imported(scope, rest, workspace)
-            if imported and imported not in found:
-                found.append(imported)
-    return found
 
 
 def _top_files(workspace: Path, startup_flags: Sequence[str]) -> list[Path]:
