@@ -60,13 +60,19 @@ class Node(Generic[Result]):
     """Whether each profile has its own record and log of it."""
 
     def __init__(
-        self, name: str, needs: Iterable["Node[Any] | None"] = (), library: str | None = None
+        self,
+        name: str,
+        needs: Iterable["Node[Any] | None"] = (),
+        library: str | None = None,
+        follows: Iterable["Node[Any]"] = (),
     ) -> None:
-        """`needs` are the nodes whose results it uses. `library` is the one that it works on."""
+        """`needs` are the nodes whose results it uses. `library` is the library that it works on.
+
+        It also waits for the nodes in `follows` that are in the run, whether or not they succeed.
+        """
         self.name = name
-        self.needs = [node for node in needs if node]
-        self.follows: list[Node[Any]] = []
-        """Nodes that must end first if they are in the run, whether or not they succeed."""
+        self.needs = tuple(node for node in needs if node)
+        self.follows = tuple(follows)
         self.library = library
 
     def attribute(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -90,7 +90,7 @@ class BuildInputs:
                 self.optional.update(self._files(paths))
 
     def add_python(self, library: Library) -> None:
-        path = self.rule.scope.layout.optional_path
+        path = self.rule.layout.optional_path
         if gradient := path(library.table.gradient):
             self.need([self._as_typed(gradient)], f"It is the gradient of {library.name}.")
         if examples := path(library.table.examples):  # A config that names no file is invalid.
@@ -168,4 +168,4 @@ class BuildInputs:
 
     @property
     def _world(self) -> World:
-        return self.rule.scope.world
+        return self.rule.world

@@ -30,6 +30,10 @@ class Generator:
     table: GenerateTable
     scope: Scope
 
+    @property
+    def step_name(self) -> str:
+        return f"generate:{self.name}"
+
     @cached_property
     def outputs(self) -> list[Output]:
         fix = f"Move it away, or let [generate.{self.name}] write into {{generated}}."

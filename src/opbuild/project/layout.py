@@ -105,6 +105,16 @@ class Layout:
             return None
         return self.path(text)
 
+    def library_path(self, name: str, output: str | None) -> Path:
+        """Return where a library is built. `output` is the key of that name in its table."""
+        if self.is_plain:
+            return self.configured_library_path(name, output)
+        return self.output_dir / f"{name}.so"
+
+    def configured_library_path(self, name: str, output: str | None) -> Path:
+        """Return a library's path without a variant or a profile, which is what `libs` names."""
+        return self.optional_path(output) or self.configured_dir / f"{name}.so"
+
     @property
     def lock_file(self) -> Path:
         return self.root / lockfile.FILE_NAME

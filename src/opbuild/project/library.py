@@ -101,16 +101,12 @@ class LoadableLibrary(Library):
 
     @property
     def path(self) -> Path:
-        if self.layout.is_plain:
-            return self.plain_path
-        return self.layout.output_dir / f"{self.name}.so"
+        return self.layout.library_path(self.name, self.table.output)
 
     @property
     def plain_path(self) -> Path:
         """Where it lies with neither a variant nor a profile. The config's paths assume that."""
-        if self.table.output:
-            return self.layout.path(self.table.output)
-        return self.layout.configured_dir / f"{self.name}.so"
+        return self.layout.configured_library_path(self.name, self.table.output)
 
     @property
     def objects_dir(self) -> Path:
@@ -204,8 +200,8 @@ class SourcesLibrary(LoadableLibrary):
         return self.code.inputs()
 
     def linked_files(self) -> list[Path]:
-        moved = self.code.scope.moved
-        return [moved.get(path, path) for path in self.code.linked_files()]
+        scope = self.code.scope
+        return [scope.moved.get(path, path) for path in self.code.linked_files()]
 
     def in_tree(self, tree: Path) -> TreeOp:
         return self.code.in_tree(tree)

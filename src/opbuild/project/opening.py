@@ -15,7 +15,6 @@ from opbuild.project.layout import Layout
 from opbuild.project.library import (
     BuiltinLibrary,
     Library,
-    LoadableLibrary,
     SourcesLibrary,
     TargetLibrary,
 )
@@ -61,23 +60,26 @@ class Project:
         budget = Budget.of(machine, config.build.ram, config.build.jobs)
         venvs = filter(None, (relative.venv_dir for relative in layout.family))
         hidden = [folder for folder in venvs if Venv(folder, world).is_ours]
-        scope = Scope(
-            origin, layout, world, config.cuda.enabled, hidden, tree.root if tree else None
+        scope = Scope(config, origin, layout, world, hidden, tree.root if tree else None)
+        generators = {
+            name: Generator(name, table, scope) for name, table in config.generate.items()
+        }
+        libraries = {
+            name: _library(name, table, scope, python) for name, table in config.ops.items()
+        }
+        return cls(
+            config,
+            origin,
+            layout,
+            python,
+            tree,
+            clone,
+            machine,
+            budget,
+            scope,
+            generators,
+            libraries,
         )
-        for name, helper in config.helpers.items():
-            scope.helpers[name] = SourceSet("helpers", name, helper, scope)
-        generators = {}
-        for name, command in config.generate.items():
-            generators[name] = Generator(name, command, scope)
-            scope.generated.update(output.path for output in generators[name].outputs)
-        project = cls(
-            config, origin, layout, python, tree, clone, machine, budget, scope, generators, {}
-        )
-        for name, table in config.ops.items():
-            library = project.libraries[name] = project._library(name, table)
-            if isinstance(library, LoadableLibrary) and not layout.is_plain:
-                scope.moved[library.plain_path] = library.path
-        return project
 
     @property
     def outputs(self) -> set[Path]:
@@ -145,17 +147,18 @@ class Project:
         """Return an error that points at a key of the config."""
         return Failure(self.origin.problem(key.split("."), message, fix))
 
-    def _library(self, name: str, table: OpTable) -> Library:
-        layout, origin, scope = self.layout, self.origin, self.scope
-        package_dir = None
-        if table.module and "." in table.module:
-            package_dir = self.python.own_packages.folder_of(table.module)
-        if table.sources:
-            code = SourceSet("ops", name, table, scope)
-            return SourcesLibrary(name, table, origin, layout, package_dir, code)
-        if table.target:
-            workspace = scope.tree or layout.root
-            if table.workspace:
-                workspace = scope.world.resolve(layout.path(table.workspace))
-            return TargetLibrary(name, table, origin, layout, package_dir, table.target, workspace)
-        return BuiltinLibrary(name, table, origin)
+
+def _library(name: str, table: OpTable, scope: Scope, python: TargetPython) -> Library:
+    layout, origin = scope.layout, scope.origin
+    package_dir = None
+    if table.module and "." in table.module:
+        package_dir = python.own_packages.folder_of(table.module)
+    if table.sources:
+        code = SourceSet("ops", name, table, scope)
+        return SourcesLibrary(name, table, origin, layout, package_dir, code)
+    if table.target:
+        workspace = scope.tree or layout.root
+        if table.workspace:
+            workspace = scope.world.resolve(layout.path(table.workspace))
+        return TargetLibrary(name, table, origin, layout, package_dir, table.target, workspace)
+    return BuiltinLibrary(name, table, origin)

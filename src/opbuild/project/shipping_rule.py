@@ -10,10 +10,12 @@ from functools import cached_property
 from pathlib import Path
 
 from opbuild.engine import files
+from opbuild.engine.world import World
 from opbuild.model import credentials
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.model.formatting import listing
+from opbuild.project.layout import Layout
 from opbuild.project.sources import Scope
 from opbuild.tools import gitignore
 
@@ -48,13 +50,21 @@ class ShippingRule:
     built: Collection[Path]
     """The files that opbuild makes. They are meant, whatever git says."""
 
+    @property
+    def layout(self) -> Layout:
+        return self.scope.layout
+
+    @property
+    def world(self) -> World:
+        return self.scope.world
+
     def left_out(self, paths: Iterable[Path]) -> LeftOut:
         """Return those of the files that may not be shipped, each with the reason."""
         reasons: LeftOut = {}
         undecided: dict[Path, set[Path]] = {}
         for path in paths:
             real = path.resolve()
-            if path == self.scope.layout.config_file:
+            if path == self.layout.config_file:
                 if holds_credential(path):  # No key of the config overrides this.
                     reasons[path] = Reason.CREDENTIAL
                 continue
@@ -86,12 +96,12 @@ class ShippingRule:
             raise Failure.of(Code.NOT_SHIPPED, message, fix)
 
     def refusal(self, path: Path, reason: Reason, use: str) -> Finding:
-        name = os.path.relpath(path, self.scope.layout.root)
+        name = os.path.relpath(path, self.layout.root)
         fix = f"To ship it, add {json.dumps(name, ensure_ascii=False)} to `include` in [dist]."
         if reason is Reason.CREDENTIAL:
             line = credentials.line_in_settings(files.read_text(path))
             take_out = f"Take the credential out of {f'line {line}' if line else 'the file'}."
-            if path == self.scope.layout.config_file:
+            if path == self.layout.config_file:
                 fix = "Where a build of yours needs that key, pass it with --set."
             fix = f"{take_out} {fix}"
         return Finding(Code.NOT_SHIPPED, f"{name} cannot be shipped: {reason.value}. {use}", fix)
@@ -101,7 +111,7 @@ class ShippingRule:
         lines = []
         for reason in dict.fromkeys(left_out.values()):
             paths = sorted(path for path, its in left_out.items() if its is reason)
-            lines.append(f"Left out ({reason.value}): {listing(map(self.scope.world.name, paths))}")
+            lines.append(f"Left out ({reason.value}): {listing(map(self.world.name, paths))}")
         return "\n".join(lines)
 
     def validate(self) -> None:
@@ -110,7 +120,7 @@ class ShippingRule:
             return
         for pattern in self.include:
             if not (self.scope.expand([pattern]) or self.scope.path(pattern) in self.built):
-                message = f"{pattern} matches nothing in {self.scope.layout.root}."
+                message = f"{pattern} matches nothing in {self.layout.root}."
                 raise Failure(self.scope.origin.problem(["dist", "include"], message))
 
     def included(self) -> list[Path]:
@@ -148,7 +158,7 @@ class ShippingRule:
 
     def _up_to_first_link(self, path: Path) -> Path:
         """Return the entry that git sees in place of a path, since git follows no link."""
-        root = self.scope.layout.root
+        root = self.layout.root
         if not path.is_relative_to(root):
             return path.resolve()
         place = self._root
@@ -161,17 +171,17 @@ class ShippingRule:
     def _ignored(self, paths: Collection[Path]) -> set[Path]:
         if self._is_unpacked_sdist:  # The rule has been applied, and git's index is gone.
             return set()
-        return gitignore.ignored(paths, self._root, self.scope.world)
+        return gitignore.ignored(paths, self._root, self.world)
 
     @property
     def _is_unpacked_sdist(self) -> bool:
-        world = self.scope.world
+        world = self.world
         checkouts = (world.exists(folder / ".git") for folder in (self._root, *self._root.parents))
         return world.is_file("PKG-INFO") and not any(checkouts)
 
     @cached_property
     def _root(self) -> Path:
-        return self.scope.layout.root.resolve()
+        return self.layout.root.resolve()
 
     @cached_property
     def _built(self) -> set[Path]:

@@ -3,13 +3,13 @@
 import glob
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from opbuild.config.load import Source
-from opbuild.config.schema import CodeTable
+from opbuild.config.schema import CodeTable, Config, HelperTable
 from opbuild.engine.folders import Folder
 from opbuild.engine.records import file_name
 from opbuild.engine.world import World
@@ -35,19 +35,44 @@ _KEYS_WITH_PLACEHOLDERS = (
 class Scope:
     """What all of a project's source sets have in common."""
 
+    config: Config
     origin: Source
     layout: Layout
     world: World
-    with_cuda: bool
     hidden: Sequence[Path]
     """Folders whose files no pattern matches."""
     tree: Path | None
     """The project's TensorFlow tree, in which sources may lie."""
-    helpers: dict[str, "SourceSet"] = field(default_factory=dict)
-    generated: set[Path] = field(default_factory=set)
-    """The outputs that the generators declare."""
-    moved: dict[Path, Path] = field(default_factory=dict)
-    """Where a variant or a profile has each library, by the path that the config gives it."""
+
+    @property
+    def with_cuda(self) -> bool:
+        return self.config.cuda.enabled
+
+    @cached_property
+    def helpers(self) -> dict[str, "SourceSet"]:
+        tables = self.config.helpers.items()
+        return {name: SourceSet("helpers", name, table, self) for name, table in tables}
+
+    @cached_property
+    def generated(self) -> set[Path]:
+        """The outputs that the generators declare."""
+        tables = self.config.generate.values()
+        return {self.path(name) for table in tables for name in table.outputs}
+
+    @cached_property
+    def moved(self) -> dict[Path, Path]:
+        """Maps each library's configured path to its path in this variant or profile."""
+        if self.layout.is_plain:
+            return {}
+        paths = {}
+        for name, table in self.config.ops.items():
+            if table.sources or table.target:
+                configured = self.layout.configured_library_path(name, table.output)
+                paths[configured] = self.layout.library_path(name, table.output)
+        return paths
+
+    def with_helpers(self, tables: dict[str, HelperTable]) -> "Scope":
+        return replace(self, config=self.config.model_copy(update={"helpers": tables}))
 
     def path(self, text: str) -> Path:
         """Return the path that some text in `sources`, `inputs` or `outputs` stands for."""

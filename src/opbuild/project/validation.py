@@ -26,6 +26,15 @@ def validate(project: Project, world: World) -> None:
         if isinstance(library, LoadableLibrary):
             _validate_outputs(library, makers)
     _validate_generators(project, makers)
+    require_no_circles(project)
+
+
+def require_no_circles(project: Project) -> None:
+    """Raise if generators or libraries depend on each other in a circle. A plan needs an order."""
+    if circle := _circle(dependencies(list(project.generators.values()))):
+        message = f"the generators read each other's outputs in a circle: {', '.join(circle)}."
+        fix = "Name the `inputs` of one of them more exactly."
+        raise project.generators[circle[0]].invalid("inputs", message, fix)
     if circle := _circle(project.links()):
         message = f"the libraries link against each other in a circle: {', '.join(circle)}."
         fix = "Move what they share into one of them."
@@ -91,10 +100,6 @@ def _validate_generators(project: Project, libraries: Mapping[Path, Library]) ->
             if other := makers.get(output.path):
                 raise generator.invalid("outputs", f"{other} also writes {output.path}.")
             makers[output.path] = f"[generate.{name}]"
-    if circle := _circle(dependencies(list(project.generators.values()))):
-        message = f"the generators read each other's outputs in a circle: {', '.join(circle)}."
-        fix = "Name the `inputs` of one of them more exactly."
-        raise project.generators[circle[0]].invalid("inputs", message, fix)
 
 
 def _validate_tensorflow(project: Project) -> None:

@@ -21,6 +21,7 @@ from opbuild.project.pins import Pins
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallStep
 from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
+from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.tf import configure, versions
 from opbuild.tf.tree import SourceTree
@@ -105,8 +106,8 @@ class LockCheck(Check[None]):
 class LockFollowedCheck(LockCheck):
     """Without --locked: warns of a lock that was written for another config."""
 
-    def __init__(self, pins: Pins) -> None:
-        super().__init__("lock")
+    def __init__(self, pins: Pins, source: SourceStep | None) -> None:
+        super().__init__("lock", [source])
         self._pins = pins
 
     def evaluate(self, context: Context) -> Outcome[None]:

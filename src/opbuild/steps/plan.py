@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.tensorflow.import_failure import ImportFailure
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallPackageStep, InstallStep, InstallWheelStep
+from opbuild.steps.tensorflow.install_target import InstallTarget
 from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
 from opbuild.steps.tensorflow.packages import FetchPackagesStep, FutureWheel
 from opbuild.steps.tensorflow.python_headers import PythonHeadersCheck
@@ -113,9 +115,7 @@ class Plan:
         project = self._project
         goals: Goals = [
             *self.library_checks(self._libraries),
-            self._after_cloning(
-                preflight.PythonCheck(project.python, project.tree, project.origin)
-            ),
+            preflight.PythonCheck(project.python, project.tree, project.origin, self.source),
             preflight.MachineCheck(
                 project.machine,
                 project.budget,
@@ -124,12 +124,12 @@ class Plan:
             ),
         ]
         if self.tree_files:
-            check = preflight.TreeCheck(self.tree_files, project.config.cuda, project.origin)
-            goals.append(self._after_cloning(check))
+            cuda = project.config.cuda
+            goals.append(preflight.TreeCheck(self.tree_files, cuda, project.origin, self.source))
         if self.wheel and self.configure and project.config.cuda.enabled:
             goals.append(CudnnStep(self.wheel.workspace, self.configure))
         for workspace in self.workspaces.values():
-            goals.append(WorkspaceCheck(workspace))
+            goals.append(WorkspaceCheck(workspace, project.config, project.tree))
         goals += self._tree_flags.values()
         if project.tree and self.nvcc and self.nvcc in self.tools:
             goals.append(preflight.ToolkitCheck(self.nvcc, project.tree, project.config.cuda))
@@ -140,16 +140,16 @@ class Plan:
         project = self._project
         if not project.tree:
             return []
-        return [self._after_cloning(PythonHeadersCheck(project.python, project.tree))]
+        return [PythonHeadersCheck(project.python, project.tree, self.source)]
 
     def library_checks(self, libraries: Sequence[Library]) -> Goals:
         """Return the part of the preflight that the edit loop can afford."""
         generators = list(self._project.generators.values())
-        return [self._after_cloning(preflight.LibrariesCheck(libraries, generators))]
+        return [preflight.LibrariesCheck(libraries, generators, self.source)]
 
     def lock_checks(self, *, locked: bool) -> Goals:
         if not locked:
-            return [self._after_cloning(lock_check.LockFollowedCheck(self.pins))]
+            return [lock_check.LockFollowedCheck(self.pins, self.source)]
         return [
             lock_check.LockedCheck(self.lockable),
             lock_check.InstalledLockedCheck(self.lockable),
@@ -175,7 +175,7 @@ class Plan:
         used = {library.workspace for library in libraries if isinstance(library, TargetLibrary)}
         for folder, workspace in self.workspaces.items():
             if folder in used and not workspace.is_tree:
-                goals.append(InstalledCheck(workspace, self.tensorflow))
+                goals.append(self._installed_check(workspace))
             if folder in used and folder in self._tree_flags:
                 goals.append(self._tree_flags[folder])
         if any(isinstance(library, SourcesLibrary) for library in libraries):
@@ -189,8 +189,14 @@ class Plan:
         for library in self._libraries:
             if isinstance(library, LoadableLibrary):
                 libraries[library] = self.proof.verify[library.name]
-        parts = (self.tensorflow, project.python, self._downloads, project.config.build.cpu)
-        return VariantBuild(project.origin.variant, libraries, *parts)
+        return VariantBuild(
+            project.origin.variant,
+            libraries,
+            self.tensorflow,
+            project.python,
+            self._downloads,
+            project.config.build.cpu,
+        )
 
     def adoption(self, files: CxxFiles, name: str | None) -> AdoptStep:
         """Return the step that finds the libraries in a project which has no config yet."""
@@ -201,8 +207,14 @@ class Plan:
         """Return all that needs the network. `has_tensorflow` is whether that needs no build."""
         goals: Goals = []
         if self.install:
-            parts = (self._downloads, self.pins, self.environment, self._future_wheel)
-            goals.append(FetchPackagesStep(*parts, refreshes=refreshes))
+            packages = FetchPackagesStep(
+                self._downloads,
+                self.pins,
+                self.environment,
+                self._future_wheel,
+                refreshes=refreshes,
+            )
+            goals.append(packages)
         if self._downloads.package:
             goals.append(FetchInstalledStep(self._downloads, self.tensorflow))
         tensorflow = self.tensorflow if has_tensorflow else None
@@ -211,18 +223,15 @@ class Plan:
             needed = None if workspace.is_tree else tensorflow
             goals.append(FetchRepositoriesStep(workspace, labels, self.configure, needed))
             if needed:
-                goals.append(InstalledCheck(workspace, needed))
+                goals.append(self._installed_check(workspace))
         return goals
 
     def _labels_in(self, workspace: Workspace) -> list[str]:
         targets = [found for found in self._libraries if isinstance(found, TargetLibrary)]
         return [library.label for library in targets if library.workspace == workspace.folder]
 
-    def _after_cloning(self, node: Node[Any]) -> Node[Any]:
-        """Make a node that reads the tree need the step that clones it, if there is one."""
-        if self.source:
-            node.needs.append(self.source)
-        return node
+    def _installed_check(self, workspace: Workspace) -> InstalledCheck:
+        return InstalledCheck(workspace, self.tensorflow, self._project.config.bazel.flags)
 
     def _plan_tools(self, policy: Policy) -> None:
         project, config, layout = self._project, self._project.config, self._project.layout
@@ -234,9 +243,8 @@ class Plan:
         for folder in project.workspaces:
             is_first = not self.workspaces
             compiler = BazelCompilerStep(
-                folder, config, project.origin, self.pins, is_first=is_first
+                folder, config, project.origin, self.pins, self.source, is_first=is_first
             )
-            self._after_cloning(compiler)
             setup = BazelSetup(
                 config,
                 layout,
@@ -247,22 +255,21 @@ class Plan:
                 project.tree,
                 policy.is_offline,
             )
-            self.workspaces[folder] = Workspace(folder, setup)
-        if project.tree:
-            self._after_cloning(self.workspaces[project.tree.root].bazel_step)
+            self.workspaces[folder] = Workspace(folder, setup, self.source)
         self._tree_flags: dict[Path, TreeFlagsStep] = {}
         for folder, workspace in self.workspaces.items():
             if workspace.is_tree or not workspace.tree.defect():
-                self._tree_flags[folder] = TreeFlagsStep(workspace)
+                self._tree_flags[folder] = TreeFlagsStep(workspace, config, project.python)
 
     def _plan_tensorflow(self, policy: Policy) -> None:
-        project, table = self._project, self._project.config.tensorflow
+        project, config = self._project, self._project.config
+        table = config.tensorflow
         layout = project.layout.in_profile(Profile.RELEASE)  # All profiles share one TensorFlow.
-        parts = (layout, project.python, self.pins, self._downloads)
-        self.environment = EnvironmentStep(*parts, project.tree, table.requirements)
-        self._after_cloning(self.environment)
+        target = InstallTarget(layout, project.python, self.pins, self._downloads)
+        self.environment = EnvironmentStep(target, project.tree, table.requirements, self.source)
+        import_failure = ImportFailure(target)
         if policy.installs_fetched:
-            parts = (*parts[:-1], replace(self._downloads, is_offline=True))
+            target = replace(target, downloads=replace(self._downloads, is_offline=True))
         self.configure: ConfigureStep | None = None
         self.wheel: WheelStep | None = None
         self.install: InstallStep | None = None
@@ -270,9 +277,11 @@ class Plan:
         wheel: Node[Wheel] | None = None
         if self.tree_files:
             workspace = self.workspaces[self.tree_files.tree.root]
-            self.configure = ConfigureStep(self.environment, workspace)
-            self._future_wheel = FutureWheel(self.tree_files.tree, project.config, self._downloads)
+            self.configure = ConfigureStep(config, target, self.environment, workspace)
+            self._future_wheel = FutureWheel(self.tree_files.tree, config, self._downloads)
             self.wheel = WheelStep(
+                config,
+                target,
                 self.configure,
                 workspace,
                 self.tree_files,
@@ -281,14 +290,13 @@ class Plan:
                 self._labels_in(workspace),
             )
             wheel = self.wheel if policy.builds_wheel else LastWheel(self.wheel)
-            self.install = InstallWheelStep(*parts, self.environment, wheel, project.config.cuda)
+            self.install = InstallWheelStep(target, self.environment, wheel, config.cuda)
         elif table.package:
             self.install = InstallPackageStep(
-                *parts, self.environment, table.package, project.origin
+                target, self.environment, table.package, project.origin
             )
-        abi = project.config.build.cxx11_abi
+        abi = config.build.cxx11_abi
         verifies_ops = bool(self._libraries or policy.expects_ops)
-        import_failure = ImportFailure(layout, project.python, self.pins, self._downloads)
         self.tensorflow = TensorFlowStep(
             project.python, self.install, wheel, abi, import_failure, verifies_ops=verifies_ops
         )
@@ -312,16 +320,17 @@ class Plan:
             project.python,
             self.tensorflow,
             self._compiler,
-            {folder: each.setup.compiler for folder, each in self.workspaces.items()},
+            {folder: each.compiler for folder, each in self.workspaces.items()},
         )
-        self.builds: dict[str, SourcesStep | TargetStep] = {}
-        for name, library in project.libraries.items():
+        links = project.links()
+        builds: dict[str, SourcesStep | TargetStep] = {}
+        for name in TopologicalSorter(links).static_order():
+            library = project.libraries[name]
             if isinstance(library, SourcesLibrary):
-                self.builds[name] = self.sources.build(library)
+                builds[name] = self.sources.build(library, [builds[other] for other in links[name]])
             elif isinstance(library, TargetLibrary):
                 workspace = self.workspaces[library.workspace]
-                self.builds[name] = TargetStep(library, workspace, self.tree_files, self.tensorflow)
-            self.proof.add(library, self.builds.get(name))
-        for name, others in project.links().items():
-            for other in others:
-                self.builds[name].needs.append(self.builds[other])
+                builds[name] = TargetStep(library, workspace, self.tree_files, self.tensorflow)
+        self.builds = {name: builds[name] for name in project.libraries if name in builds}
+        for name, library in project.libraries.items():
+            self.proof.add(library, builds.get(name))

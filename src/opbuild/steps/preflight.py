@@ -19,6 +19,7 @@ from opbuild.project.library import Library
 from opbuild.project.python import TargetPython
 from opbuild.project.workspace_files import TreeFiles
 from opbuild.steps.toolchain.nvcc import NvccStep
+from opbuild.steps.toolchain.source import SourceStep
 from opbuild.tf import cuda
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.machine import Budget, Machine
@@ -31,8 +32,13 @@ class Preflight(Check[None]):
 class LibrariesCheck(Preflight):
     """Checks that the sources are there, and that no file of the user's is in an output's way."""
 
-    def __init__(self, libraries: Sequence[Library], generators: Sequence[Generator]) -> None:
-        super().__init__("preflight:ops")
+    def __init__(
+        self,
+        libraries: Sequence[Library],
+        generators: Sequence[Generator],
+        source: SourceStep | None,
+    ) -> None:
+        super().__init__("preflight:ops", [source])
         self._makers: list[Library | Generator] = [*generators, *libraries]
 
     def evaluate(self, context: Context) -> Outcome[None]:
@@ -51,8 +57,14 @@ class LibrariesCheck(Preflight):
 class PythonCheck(Preflight):
     """Checks that the Python runs, and is one that the venv and the tree can use."""
 
-    def __init__(self, python: TargetPython, tree: SourceTree | None, origin: Source) -> None:
-        super().__init__("preflight:python")
+    def __init__(
+        self,
+        python: TargetPython,
+        tree: SourceTree | None,
+        origin: Source,
+        source: SourceStep | None,
+    ) -> None:
+        super().__init__("preflight:python", [source])
         self._python = python
         self._tree = tree
         self._origin = origin
@@ -86,8 +98,10 @@ class PythonCheck(Preflight):
 class TreeCheck(Preflight):
     """Checks for what the tree's build would show only at its end, or after it."""
 
-    def __init__(self, files: TreeFiles, table: CudaTable, origin: Source) -> None:
-        super().__init__("preflight:tree")
+    def __init__(
+        self, files: TreeFiles, table: CudaTable, origin: Source, source: SourceStep | None
+    ) -> None:
+        super().__init__("preflight:tree", [source])
         self._files = files
         self._cuda = table
         self._origin = origin

@@ -1,5 +1,8 @@
 """Checks for what a Bazel workspace would show only in the middle of its build, or after it."""
 
+from collections.abc import Sequence
+
+from opbuild.config.schema import Config
 from opbuild.diagnose.compiler import (
     capabilities_beyond_clang,
     capabilities_beyond_cuda,
@@ -14,15 +17,21 @@ from opbuild.model.findings import Finding
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf import compilers, cuda
+from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import launcher
 
 
 class WorkspaceCheck(Check[None]):
     """Checks the disk of Bazel's output base, and a TensorFlow tree's compiler and version."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__(f"preflight:{workspace.bazel_step.name}", [workspace.setup.compiler])
+    def __init__(
+        self, workspace: Workspace, config: Config, source_tree: SourceTree | None
+    ) -> None:
+        """`source_tree` is the tree that TensorFlow is built from, if there is one."""
+        super().__init__(f"preflight:{workspace.bazel_step.name}", [workspace.compiler])
         self._workspace = workspace
+        self._config = config
+        self._source_tree = source_tree
 
     def evaluate(self, context: Context) -> Outcome[None]:
         findings = [*self._disk(context), *self._compiler(context), *self._version()]
@@ -31,7 +40,7 @@ class WorkspaceCheck(Check[None]):
 
     def _disk(self, context: Context) -> list[Finding]:
         workspace = self._workspace
-        startup_flags = workspace.setup.config.bazel.startup_flags
+        startup_flags = self._config.bazel.startup_flags
         folder = launcher.output_root(workspace.folder, startup_flags, context.world)
         existing = next(path for path in (folder, *folder.parents) if context.world.exists(path))
         wanted = disk_for_bazel(for_wheel=workspace.is_tree)
@@ -39,7 +48,7 @@ class WorkspaceCheck(Check[None]):
 
     def _version(self) -> list[Finding]:
         """Return a warning if the workspace is of another TensorFlow than the one to be built."""
-        source = self._workspace.setup.tree
+        source = self._source_tree
         if not (source and source.version):
             return []
         if mismatch := tree_mismatch(self._workspace.tree, source.version):
@@ -47,21 +56,21 @@ class WorkspaceCheck(Check[None]):
         return []
 
     def _compiler(self, context: Context) -> list[Finding]:
-        compiler = context.result(self._workspace.setup.compiler)
+        compiler = context.result(self._workspace.compiler)
         if compiler.is_hermetic:
             return []
         return list(known_conflict(compiler.toolchain, self._workspace.tree))
 
     def _capabilities(self, context: Context) -> list[Finding]:
         """Return an error if the compiler of the wheel's GPU code lacks one of the GPUs."""
-        setup = self._workspace.setup
-        if not (self._workspace.is_tree and setup.config.cuda.enabled):
+        workspace, config = self._workspace, self._config
+        if not (workspace.is_tree and config.cuda.enabled):
             return []
-        options, capabilities = setup.tree_options(context), setup.config.cuda.compute_capabilities
-        version = compilers.cuda_version(options.tree, setup.config)
+        options, capabilities = workspace.tree_options(context), config.cuda.compute_capabilities
+        version = compilers.cuda_version(options.tree, config)
         if version and (unknown := cuda.unknown_to_nvcc(version, capabilities)):
             return [capabilities_beyond_cuda(version, unknown)]
-        toolchain = context.result(setup.compiler).toolchain
+        toolchain = context.result(workspace.compiler).toolchain
         unknown = cuda.unknown_to_clang(toolchain.major, capabilities)
         if unknown and options.compiles_cuda_with_clang:
             return [capabilities_beyond_clang(toolchain, unknown, is_local=bool(options.compiler))]
@@ -71,14 +80,17 @@ class WorkspaceCheck(Check[None]):
 class InstalledCheck(Check[None]):
     """Checks a workspace of the user's against the installed TensorFlow, which its ops are for."""
 
-    def __init__(self, workspace: Workspace, tensorflow: TensorFlowStep) -> None:
+    def __init__(
+        self, workspace: Workspace, tensorflow: TensorFlowStep, bazel_flags: Sequence[str]
+    ) -> None:
         super().__init__(f"installed:{workspace.bazel_step.name}", [tensorflow])
         self._workspace = workspace
         self._tensorflow = tensorflow
+        self._bazel_flags = bazel_flags
 
     def evaluate(self, context: Context) -> Outcome[None]:
         facts = context.result(self._tensorflow).facts
-        findings = list(flag_contradicts_abi(self._workspace.setup.config.bazel.flags, facts))
+        findings = list(flag_contradicts_abi(self._bazel_flags, facts))
         if mismatch := tree_mismatch(self._workspace.tree, facts.version):
             findings.append(mismatch.as_warning())
         return Outcome(None, findings=findings)

@@ -62,7 +62,7 @@ def _describe(run: VariantRun) -> Iterator[str]:
     if project.tree:
         version = project.tree.version or "of an unknown version"
         yield f"tree: TensorFlow {version}, built with {project.tree.wheel_target}"
-    compiler = plan.wheel and run.context.outcome(plan.wheel.workspace.setup.compiler)
+    compiler = plan.wheel and run.context.outcome(plan.wheel.workspace.compiler)
     if compiler and (notice := kernels_left_out(compiler.result.lacking)):
         yield f"xnnpack: {notice}"
     if project.tree and not project.config.build.cpu:

@@ -10,6 +10,7 @@ from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.model.report import Report
 from opbuild.project.opening import Project
+from opbuild.project.validation import require_no_circles
 from opbuild.steps.plan import Plan, Policy
 from opbuild.steps.tensorflow import inspection
 from opbuild.workflows.request import Request
@@ -27,6 +28,7 @@ class ExaminedPython:
         venv, interpreter = project.python.venv, project.python.base
         if venv and venv.exists and not request.options.python:
             interpreter = project.python.current()
+        require_no_circles(project)
         plan = Plan(project, state, Policy(is_offline=request.is_offline))
         return cls(interpreter, plan, state.world)
 

@@ -17,7 +17,7 @@ from opbuild.model.events import Notice, Sink
 from opbuild.model.findings import Code, Finding
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.opening import Project
-from opbuild.project.validation import validate
+from opbuild.project.validation import require_no_circles, validate
 from opbuild.project.variants import open_project
 from opbuild.steps.ops.generate import GenerateStep
 from opbuild.steps.ops.helper import HelperStep
@@ -57,6 +57,7 @@ def _with_sanitizer(command: Command, project: Project, state: BuildState) -> Co
     """Give the command's Python the sanitizer that the libraries were last built for, if any."""
     context = Context(state)
     with suppress(Failure, OSError):  # The config no longer fits the sources.
+        require_no_circles(project)
         for verify in Plan(project, state, Policy(builds_wheel=False)).proof.verify.values():
             step = verify.runtime.sanitizer
             if step and (last := context.last_outcome(step)):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 from opbuild.config.schema import HelperTable, OpTable
 from opbuild.engine.context import Context
@@ -57,9 +56,8 @@ class AdoptStep(Step[Adoption]):
             adoption = tables.adopt(groups, _shared(searches), self._project.root, self._name)
             adoption.left_out = left_out
 
-            scope = replace(self._scope, helpers={})
-            for name, table in adoption.helpers.items():
-                scope.helpers[name] = SourceSet("helpers", name, HelperTable(**table), scope)
+            helpers = {name: HelperTable(**table) for name, table in adoption.helpers.items()}
+            scope = self._scope.with_helpers(helpers)
             libraries = []
             for (name, table), group in zip(adoption.ops.items(), groups, strict=True):
                 if group.needs_cuda and not scope.with_cuda:

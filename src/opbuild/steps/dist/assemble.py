@@ -57,7 +57,7 @@ class AssembleStep(Step[Assembled]):
         self._python_part = python_part
         self._builds = builds
         self._rule = rule
-        self._layout = rule.scope.layout
+        self._layout = rule.layout
         self._outputs = outputs
 
     def key(self, context: Context) -> Key:

@@ -53,7 +53,7 @@ class GivenWheel(PythonPart):
     ) -> Selection:
         wheel = UnpackedWheel(tools.unpack(self.path, folder))
         rule.require_public(wheel.requirements)
-        return Selection.prune(wheel, origins.find(wheel, rule.scope.layout, self.started_ns), rule)
+        return Selection.prune(wheel, origins.find(wheel, rule.layout, self.started_ns), rule)
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ class Selection:
         selection = cls._of(wheel, origins, rule)
         for name in set(wheel.members()) - origins.keys():  # Wherever the backend got it from.
             if holds_credential(wheel.folder / name):
-                selection.left_out[name] = (rule.scope.layout.root / name, Reason.CREDENTIAL)
+                selection.left_out[name] = (rule.layout.root / name, Reason.CREDENTIAL)
         for name in selection.left_out:
             wheel.remove(name)
         return selection
@@ -63,7 +63,7 @@ class Selection:
 
     def add_meant_files(self) -> None:
         """Add `dist.include`, and what generators wrote in a package. A backend may skip both."""
-        world = self.rule.scope.world
+        world = self.rule.world
         included = self.rule.included()
         meant = [*included, *filter(world.is_file, sorted(self.rule.scope.generated))]
         refused = self.rule.left_out(meant)
@@ -115,7 +115,7 @@ class Selection:
 
     def _name_in_a_package(self, path: Path, *, is_included: bool) -> Path | None:
         """Return a file's name in a package of the wheel. An included one may bring its own."""
-        name = name_in_wheel(path, self.wheel.packages, self.rule.scope.world)
+        name = name_in_wheel(path, self.wheel.packages, self.rule.world)
         if not name:
             return None
         top = path.parents[len(name.parts) - 1] / name.parts[0]

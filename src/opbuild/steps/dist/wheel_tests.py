@@ -23,8 +23,7 @@ class WheelTestStep(TestStep):
     def __init__(
         self, library: LoadableLibrary, installed: InstalledWheelStep, staged: StagedProject
     ) -> None:
-        super().__init__(library, installed.venv.build.libraries[library])
-        self.needs.append(installed)
+        super().__init__(library, installed.venv.build.libraries[library], [installed])
         self._staged = staged
 
     def run(self, job: Job) -> Outcome[None]:
@@ -47,15 +46,16 @@ class WheelTestStep(TestStep):
 class WheelCheckStep(CheckStep):
     """Checks the wheel's copy of a gradient, which may lack a file that the project's one reads."""
 
+    kind = "dist:check"
     shareable = False
     always_runs = True
 
     def __init__(
         self, library: LoadableLibrary, installed: InstalledWheelStep, staged: StagedProject
     ) -> None:
-        super().__init__(library, library.layout, installed.venv.build.libraries[library])
-        self.name = f"dist:{self.name}"
-        self.needs.append(installed)
+        super().__init__(
+            library, library.layout, installed.venv.build.libraries[library], [installed]
+        )
         self._staged = staged
 
     def key(self, context: Context) -> Key:

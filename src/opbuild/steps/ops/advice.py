@@ -84,7 +84,7 @@ def _protoc(recipe: CompileRecipe) -> str:
 def for_undefined(symbols: Sequence[Symbol], recipe: CompileRecipe, job: Job) -> str:
     """Return the fix that names the project's files which define some symbols; else nothing."""
     code, world = recipe.code, recipe.tools.world
-    project = CxxFiles(code.scope.layout.root)
+    project = CxxFiles(recipe.tools.layout.root)
     linked = {world.name(path) for part in (code, *code.helpers) for path in part.sources()}
     others = [name for name in project.sources if name not in linked]
     wanted = [symbol.mangled for symbol in symbols[:_MOST_SYMBOLS]]
@@ -119,7 +119,8 @@ def _defined_by(name: str, recipe: CompileRecipe, job: Job) -> frozenset[str] | 
 
 
 def _how_to_link(name: str, code: SourceSet) -> list[str]:
-    scope, path = code.scope, code.scope.layout.root / name
+    scope = code.scope
+    path = scope.layout.root / name
     remedies = []
     if not any(path in part.matches() for part in (code, *code.helpers)):
         owners = [helper.name for helper in scope.helpers.values() if path in helper.matches()]

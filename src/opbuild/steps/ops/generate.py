@@ -1,6 +1,7 @@
 """`generate:NAME`: the user's command that writes sources or headers."""
 
 import shlex
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,8 +22,7 @@ from opbuild.project import placeholders
 from opbuild.project.generator import Generator
 from opbuild.project.python import TargetPython
 from opbuild.steps.ops.generated_folder import GeneratedFolderStep, last_written
-from opbuild.steps.tensorflow.inspection import TensorFlowStep
-from opbuild.steps.toolchain.nvcc import NvccStep
+from opbuild.steps.ops.toolset import ToolsetSteps
 from opbuild.tools.python import observing
 from opbuild.tools.python.observing import Reads
 
@@ -39,20 +39,29 @@ class GenerateStep(Step[None]):
         generator: Generator,
         folder: GeneratedFolderStep,
         python: TargetPython,
-        tensorflow: TensorFlowStep,
-        nvcc: NvccStep | None,
+        tools: ToolsetSteps,
+        needs: Sequence["GenerateStep"],
+        all_steps: Collection["GenerateStep"],
     ) -> None:
-        super().__init__(f"generate:{generator.name}", [folder, tensorflow])
+        """`needs` are the generators whose outputs it reads.
+
+        `all_steps` is a live view of every generator's step, in run order. Generators run one at
+        a time, so that it is clear which of them wrote a file.
+        """
+        previous = list(all_steps)[-1:]
+        super().__init__(generator.step_name, [folder, tools.tensorflow, *needs], follows=previous)
+        self._all_steps = all_steps
         self.outputs = generator.outputs
         self._generator = generator
+        self._layout = tools.layout
         self._folder = folder
         self._python = python
-        self._tensorflow = tensorflow
-        self._nvcc = nvcc
+        self._tensorflow = tools.tensorflow
+        self._nvcc = tools.nvcc
         self._has_waited = False
 
     def command(self, context: Context) -> Command:
-        layout = self._generator.scope.layout
+        layout = self._layout
         cuda_home = self._nvcc.toolkit(context.world).home if self._nvcc else None
         facts = context.result(self._tensorflow).facts
         known = placeholders.values(facts, cuda_home, layout.generated)
@@ -124,8 +133,8 @@ class GenerateStep(Step[None]):
 
         Return the backup of each output that a killed run may have left.
         """
-        self._generator.scope.layout.generated_dir.mkdir(parents=True, exist_ok=True)
-        for path in self._folder.undeclared(job).intersection(last_written(self, job)):
+        self._layout.generated_dir.mkdir(parents=True, exist_ok=True)
+        for path in self._folder.undeclared(job).intersection(last_written(self.name, job.state)):
             job.gate.remove(path)
         backups = {}
         for output in self.outputs:
@@ -146,7 +155,7 @@ class GenerateStep(Step[None]):
         """Return the generators that have not run yet and whose outputs it read, in order."""
         read = set(reads.files if reads else ())
         makers = []
-        for step in self._folder.generators:
+        for step in self._all_steps:
             is_pending = step is not self and step not in job.outcomes
             if is_pending and any(str(output.path) in read for output in step.outputs):
                 makers.append(step)

@@ -1,26 +1,27 @@
 """`generated`: keep `{generated}`, which is on the include path, as a clean build has it."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from opbuild.engine.context import Context
 from opbuild.engine.disk import TEMPORARY_SUFFIX
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
+from opbuild.engine.state import BuildState
 from opbuild.engine.step import Step
 from opbuild.model.formatting import listing
+from opbuild.project.generator import Generator
 from opbuild.project.sources import Scope
 
 
 class GeneratedFolderStep(Step[None]):
     is_bookkeeping = True
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, generators: Sequence[Generator]) -> None:
         super().__init__("generated")
-        self.generators: list[Step[Any]] = []
-        self._scope = scope
+        self._generators = generators
+        self._folder = scope.layout.generated_dir
         self._declared = set(map(str, scope.generated))
 
     def key(self, context: Context) -> Key:
@@ -38,19 +39,18 @@ class GeneratedFolderStep(Step[None]):
 
     def undeclared(self, context: Context) -> set[Path]:
         """Return the files in the folder that are in no generator's `outputs`."""
-        folder = self._scope.layout.generated_dir
-        paths = context.world.glob_names("**/*", folder) - self._declared
+        paths = context.world.glob_names("**/*", self._folder) - self._declared
         files = filter(context.world.is_file, paths)
         return {Path(name) for name in files if not name.endswith(TEMPORARY_SUFFIX)}
 
     def _orphans(self, context: Context) -> list[Path]:
         orphans = self.undeclared(context)
-        for generator in self.generators:
-            orphans.difference_update(last_written(generator, context))
+        for generator in self._generators:
+            orphans.difference_update(last_written(generator.step_name, context.state))
         return sorted(orphans)
 
 
-def last_written(generator: Step[Any], context: Context) -> Iterable[Path]:
+def last_written(step_name: str, state: BuildState) -> list[Path]:
     """Return the files that a generator's last run wrote, declared or not."""
-    last = context.last_outcome(generator)
-    return (last and last.outputs) or ()
+    record = state.record(step_name)
+    return [state.world.path(name) for name in record.outputs] if record else []

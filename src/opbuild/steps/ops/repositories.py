@@ -39,8 +39,7 @@ class FetchRepositoriesStep(Step[None]):
     def run(self, job: Job) -> Outcome[None]:
         workspace = self._workspace
         if workspace.is_tree:
-            assert workspace.setup.tree
-            workspace.analyse(job, [workspace.setup.tree.wheel_target, *self._labels])
+            workspace.analyse(job, [workspace.tree.wheel_target, *self._labels])
         elif self._tensorflow:
             workspace.analyse(job, self._labels, job.result(self._tensorflow).facts)
         else:

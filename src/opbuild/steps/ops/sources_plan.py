@@ -1,11 +1,9 @@
 """The part of a plan that generates and compiles the sources of ops and helpers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
 from typing import Any
 
-from opbuild.engine.context import Context
 from opbuild.engine.node import Node
 from opbuild.engine.state import BuildState
 from opbuild.project.generator import Generator, OutputIndex, dependencies, run_order
@@ -40,11 +38,11 @@ class SourcesPlan:
             if code.kind == "helpers":
                 self.helpers[code.name] = HelperStep(code, tool_steps, self._needs(code))
 
-    def build(self, library: SourcesLibrary) -> SourcesStep:
-        """Return the step that builds a library. A helper without sources needs none."""
+    def build(self, library: SourcesLibrary, linked: Sequence[Node[Any]]) -> SourcesStep:
+        """Return the step that builds a library. `linked` build the libraries that it links to."""
         code = library.code
         helpers = [self.helpers[helper.name] for helper in code.helpers if helper.table.sources]
-        return SourcesStep(library, self.tool_steps, self._needs(code), helpers)
+        return SourcesStep(library, self.tool_steps, [*self._needs(code), *linked], helpers)
 
     def compile_commands(self) -> CompileCommandsStep:
         return CompileCommandsStep(self._source_sets, self.tool_steps)
@@ -70,7 +68,7 @@ class SourcesPlan:
         needed = []
         for step in self.generators:
             written = {output.path for output in step.outputs}
-            written.update(last_written(step, Context(self._state)))
+            written.update(last_written(step.name, self._state))
             if written & read or not all(map(world.exists, written)):
                 needed.append(step)
         return needed
@@ -81,29 +79,22 @@ def _generator_steps(
 ) -> list[GenerateStep]:
     if not generators:
         return []
-    folder = GeneratedFolderStep(generators[0].scope)
-    steps = {}
-    for generator in generators:
-        step = GenerateStep(generator, folder, python, tools.tensorflow, tools.nvcc)
-        steps[generator.name] = step
-    reads = _reads(generators, steps, state)
-    in_order = [steps[name] for name in run_order(reads)]
-    for name, others in reads.items():
-        steps[name].needs += [steps[other] for other in others]
-    for earlier, later in pairwise(in_order):  # In turn, so that it is clear who wrote a file.
-        later.follows.append(earlier)
-    folder.generators += in_order
-    return in_order
+    by_name = {generator.name: generator for generator in generators}
+    folder = GeneratedFolderStep(generators[0].scope, generators)
+    reads = _reads(generators, state)
+    steps: dict[str, GenerateStep] = {}
+    for name in run_order(reads):
+        needs = [steps[other] for other in reads[name]]
+        steps[name] = GenerateStep(by_name[name], folder, python, tools, needs, steps.values())
+    return list(steps.values())
 
 
-def _reads(
-    generators: Sequence[Generator], steps: Mapping[str, GenerateStep], state: BuildState
-) -> dict[str, list[str]]:
+def _reads(generators: Sequence[Generator], state: BuildState) -> dict[str, list[str]]:
     """Return, for each generator, the others whose outputs it names or was last seen to read."""
     named, index = dependencies(generators), OutputIndex(generators)
     with_seen = {}
-    for name, step in steps.items():
-        record = state.record(step.name)
+    for generator in generators:
+        name, record = generator.name, state.record(generator.step_name)
         seen = index.makers_of(map(state.world.absolute, record.discovered if record else ()))
         with_seen[name] = [other for other in dict.fromkeys([*named[name], *seen]) if other != name]
     try:

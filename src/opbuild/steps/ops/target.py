@@ -105,7 +105,7 @@ class TargetStep(Step[None]):
         try:
             edits = build.edits_since(job)
             repositories = _repository_digests(edits.discovered, job)
-            compiler = job.result(self.workspace.setup.compiler)
+            compiler = job.result(self.workspace.compiler)
             replay = Replay(self._library, edits.baseline, compiler, bazel.command([]).environment)
             replay.build(edits.files, job)
         except CompileError as error:
@@ -140,7 +140,7 @@ class TargetStep(Step[None]):
         """Return the files of the user's workspace, or the op's share of the tree."""
         if self._tree_files and not self._library.has_own_workspace:
             return self._tree_files.of_op(self._library)
-        return self.workspace.setup.files.snapshot(self.workspace.folder)
+        return self.workspace.source_files()
 
     def _listed_inputs(self) -> dict[str, str]:
         """Return the op's files for its record. A workspace may be a whole TensorFlow tree."""

@@ -2,11 +2,11 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from opbuild.diagnose import calls
 from opbuild.engine import typed_json
@@ -52,15 +52,20 @@ class Setting:
 
 
 class CheckStep(Step[Checked]):
+    kind: ClassVar[str] = "check"
     is_per_profile = True
     result_type = Checked
     shareable = True
     atomic = False  # So a failure leaves a trace, which `dist` looks for.
 
-    def __init__(self, library: Library, layout: Layout, verify: VerifyStep) -> None:
+    def __init__(
+        self, library: Library, layout: Layout, verify: VerifyStep, needs: Sequence[Node[Any]] = ()
+    ) -> None:
         runtime = verify.runtime
-        needs: list[Node[Any] | None] = [verify, runtime.tensorflow, runtime.sanitizer]
-        super().__init__(f"check:{library.name}", needs, library.name)
+        name = f"{self.kind}:{library.name}"
+        super().__init__(
+            name, [verify, runtime.tensorflow, runtime.sanitizer, *needs], library.name
+        )
         self._library = library
         self._layout = layout
         self._runtime = runtime

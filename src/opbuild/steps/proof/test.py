@@ -2,15 +2,16 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from opbuild.engine import files, lock
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
+from opbuild.engine.node import Node, Outcome
 from opbuild.engine.process import Command
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
@@ -25,8 +26,10 @@ class TestStep(Step[None]):
     always_runs = True  # A command may read anything.
     atomic = False  # So a failure leaves a trace, which `dist` looks for.
 
-    def __init__(self, library: Library, verify: VerifyStep) -> None:
-        super().__init__(f"test:{library.name}", [verify], library.name)
+    def __init__(
+        self, library: Library, verify: VerifyStep, needs: Sequence[Node[Any]] = ()
+    ) -> None:
+        super().__init__(f"test:{library.name}", [verify, *needs], library.name)
         self._runtime = verify.runtime
         self._python = verify.runtime.python
         self._argv = library.table.test

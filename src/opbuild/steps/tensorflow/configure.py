@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from opbuild.config.schema import Config
 from opbuild.engine import disk
 from opbuild.engine.context import Context
 from opbuild.engine.digests import ABSENT
@@ -17,6 +18,7 @@ from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.model.formatting import describe_exit, tail
 from opbuild.steps.tensorflow.environment import EnvironmentStep
+from opbuild.steps.tensorflow.install_target import InstallTarget
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf import configure
 from opbuild.tf.configure import ConfigureRc
@@ -36,16 +38,22 @@ class ConfigureStep(Step[str]):
     result_type = str
     atomic = False
 
-    def __init__(self, environment: EnvironmentStep, tree: Workspace) -> None:
-        super().__init__("configure", [environment, *tree.tools])
-        self._tree = tree
-        self._python = tree.setup.python
-        self._config = tree.setup.config
-        self._rc = ConfigureRc(tree.tree)
-        self._script = tree.folder / "configure.py"
-        self._python_path_script = tree.folder / configure.PYTHON_PATH_SCRIPT
+    def __init__(
+        self,
+        config: Config,
+        target: InstallTarget,
+        environment: EnvironmentStep,
+        workspace: Workspace,
+    ) -> None:
+        super().__init__("configure", [environment, *workspace.tools])
+        self._workspace = workspace
+        self._python = target.python
+        self._config = config
+        self._rc = ConfigureRc(workspace.tree)
+        self._script = workspace.folder / "configure.py"
+        self._python_path_script = workspace.folder / configure.PYTHON_PATH_SCRIPT
         # The script empties the rc first. Without this, what a kill leaves would be the user's.
-        self._running_mark = tree.setup.layout.notes_dir / "configuring"
+        self._running_mark = target.layout.notes_dir / "configuring"
 
     @property
     def will_run_script(self) -> bool:
@@ -56,7 +64,9 @@ class ConfigureStep(Step[str]):
     def command(self, context: Context) -> Command:
         """Return the script's command, in the environment that Bazel will have."""
         answered = self._answered_command(context)
-        return replace(answered, env=self._tree.environment.variables(context) | answered.variables)
+        return replace(
+            answered, env=self._workspace.environment.variables(context) | answered.variables
+        )
 
     def key(self, context: Context) -> Key:
         key = Key()
@@ -91,9 +101,9 @@ class ConfigureStep(Step[str]):
         return Outcome(job.world.digest(self._rc.path), findings=findings, outputs=outputs)
 
     def _answered_command(self, context: Context) -> Command:
-        answers = self._tree.setup.tree_options(context).answers()
+        answers = self._workspace.tree_options(context).answers()
         argv = [self._python.executable, self._script]
-        return Command(argv, self._tree.folder, answers, _TIMEOUT_SECONDS)
+        return Command(argv, self._workspace.folder, answers, _TIMEOUT_SECONDS)
 
     def _back_up_users_files(self, job: Job) -> None:
         """Keep a copy of what the script would overwrite."""
@@ -128,7 +138,7 @@ class ConfigureStep(Step[str]):
             # It runs whatever PATH calls `bazel`.
             disk.write(scratch / "bazel", _BAZEL_SHIM, mode=0o755)
             env = dict(command.env)
-            env["OPBUILD_BAZEL"] = str(job.result(self._tree.bazel_step).program)
+            env["OPBUILD_BAZEL"] = str(job.result(self._workspace.bazel_step).program)
             env["PATH"] = f"{scratch}:{env['PATH']}"
             done = job.stream(replace(command, env=env))
         if done.ok and self._rc.path.exists():

@@ -49,4 +49,4 @@ class CudnnStep(Step[None]):
         return cuda.missing_of_cudnn(folders, context.world)
 
     def _folders(self, context: Context) -> list[Path]:
-        return list(self._tree.setup.tree_options(context).cuda_folders)
+        return list(self._tree.tree_options(context).cuda_folders)

@@ -12,11 +12,9 @@ from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
 from opbuild.engine.world import World
 from opbuild.model.facts import Interpreter
-from opbuild.project.downloads import Downloads
-from opbuild.project.layout import Layout
-from opbuild.project.pins import Pins
-from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.bytecode import Bytecode
+from opbuild.steps.tensorflow.install_target import InstallTarget
+from opbuild.steps.toolchain.source import SourceStep
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.python import pip
 from opbuild.tools.python.pip import Pip
@@ -41,22 +39,20 @@ class EnvironmentStep(Step[Fetched]):
 
     def __init__(
         self,
-        layout: Layout,
-        python: TargetPython,
-        pins: Pins,
-        downloads: Downloads,
+        target: InstallTarget,
         tree: SourceTree | None,
         requirements: Sequence[str],
+        source: SourceStep | None,
     ) -> None:
-        super().__init__("environment")
-        self._layout = layout
-        self._python = python
-        self._pins = pins
-        self._downloads = downloads
+        super().__init__("environment", [source])
+        self._layout = target.layout
+        self._python = target.python
+        self._pins = target.pins
+        self._downloads = target.downloads
         self._tree = tree
         self._requirements = requirements
-        self._bytecode = Bytecode(layout, python)
-        self._user = VenvUser(layout.module_dir, layout.root)
+        self._bytecode = Bytecode(target.layout, target.python)
+        self._user = VenvUser(target.layout.module_dir, target.layout.root)
 
     def requirements(self) -> list[str]:
         """Return what the tree's build needs, and what the config asks for."""

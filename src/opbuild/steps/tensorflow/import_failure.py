@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from opbuild.diagnose import runtime, unimportable
@@ -11,12 +11,9 @@ from opbuild.engine.process import Completed, Run
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Finding
-from opbuild.project.downloads import Downloads
-from opbuild.project.layout import Layout
-from opbuild.project.pins import Pins
-from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.bytecode import Bytecode
+from opbuild.steps.tensorflow.install_target import InstallTarget
 from opbuild.tf import downgrades
 from opbuild.tools.python import pip
 
@@ -24,33 +21,36 @@ if TYPE_CHECKING:
     from opbuild.tf.import_trials import ImportTrials
 
 
-@dataclass(frozen=True)
 class ImportFailure:
-    layout: Layout
-    python: TargetPython
-    pins: Pins
-    downloads: Downloads
+    def __init__(self, target: InstallTarget) -> None:
+        self._layout = target.layout
+        self._python = target.python
+        self._pins = target.pins
+        self._downloads = target.downloads
 
     def mend(self, done: Completed, job: Job) -> None:
         """Install older releases of the packages at fault, or raise if that cannot be done."""
         if not _may_be_a_package(done):
-            raise Failure(unimportable.raw_error(self.python.executable, done))
+            raise Failure(unimportable.raw_error(self._python.executable, done))
         job.announce("`import tensorflow` fails. Looking for the dependency at fault.")
-        trials = self._trials(self.python.current(), job.run, job.progress)
+        trials = self._trials(self._python.current(), job.run, job.progress)
         caps = downgrades.Search(trials).caps()
         if caps is None:
             raise Failure(self._uncured(done, trials))
         if not trials.tried:  # The import works as it is, so no package is at fault.
-            raise Failure(unimportable.raw_error(self.python.executable, done))
-        bytecode, numpy = Bytecode(self.layout, self.python), BuildNumpy(self.layout, self.python)
+            raise Failure(unimportable.raw_error(self._python.executable, done))
+        bytecode, numpy = (
+            Bytecode(self._layout, self._python),
+            BuildNumpy(self._layout, self._python),
+        )
         keyed = numpy.keyed(job)
-        installer = bytecode.take_over_from(self.downloads.pip(job))
+        installer = bytecode.take_over_from(self._downloads.pip(job))
         try:
             installer.install(
                 "--prefer-binary", *trials.required, *downgrades.as_requirements(caps)
             )
         finally:
-            if self.downloads.tree:
+            if self._downloads.tree:
                 numpy.note_move(job, keyed)
         bytecode.write_after_pip(job)
         job.announce(unimportable.mended(trials.installed, caps))
@@ -78,9 +78,11 @@ class ImportFailure:
         diagnosis = _diagnosis(done, trials)
         free = replace(trials, required=[owner.requirement for owner in trials.tensorflow])
         if free.required != trials.required and (caps := downgrades.Search(free).caps()):
-            asked = self.pins.table.requirements
+            asked = self._pins.table.requirements
             return diagnosis.held_back(
-                caps, _against(caps, asked, trials), _against(caps, self.pins.packages(), trials)
+                caps,
+                _against(caps, asked, trials),
+                _against(caps, self._pins.packages(), trials),
             )
         trial = replace(trials, required=[]).attempt({})
         return diagnosis.without_cure(trial.involved if trial else [])
@@ -91,17 +93,17 @@ class ImportFailure:
         from opbuild.tf.import_trials import ImportTrials  # Slow to import, and rarely needed.
         from opbuild.tools.python import requirements
 
-        world = self.pins.world
+        world = self._pins.world
         installed = pip.distributions(python, world)
         assert python.tensorflow_dir
         owners = pip.owners(installed, python.tensorflow_dir, world)
         required = [owner.requirement for owner in owners]
-        if self.python.is_installed_into and python.executable == self.python.executable:
-            by_name = requirements.parsed([*self.pins.table.requirements, *self.pins.packages()])
+        if self._python.is_installed_into and python.executable == self._python.executable:
+            by_name = requirements.parsed([*self._pins.table.requirements, *self._pins.packages()])
             required += [str(each) for each in by_name if not each.url]
             by_path = [each for each in installed if not each.is_from_index(world)]
             required += [each.requirement for each in by_path if each not in owners]
-        variables = self.downloads.overlay_variables(python, run)
+        variables = self._downloads.overlay_variables(python, run)
         return ImportTrials(python, installed, owners, required, run, variables, progress)
 
 

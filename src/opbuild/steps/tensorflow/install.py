@@ -18,13 +18,10 @@ from opbuild.engine.step import Step
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
-from opbuild.project.downloads import Downloads
-from opbuild.project.layout import Layout
-from opbuild.project.pins import Pins
-from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.bytecode import Bytecode
 from opbuild.steps.tensorflow.environment import EnvironmentStep, Fetched
+from opbuild.steps.tensorflow.install_target import InstallTarget
 from opbuild.steps.tensorflow.wheel import Wheel
 from opbuild.tools.python import pip, wheelfile
 from opbuild.tools.python.pip import Distribution, Pip
@@ -48,21 +45,15 @@ class InstallStep(Step[Install]):
     atomic = False
 
     def __init__(
-        self,
-        layout: Layout,
-        python: TargetPython,
-        pins: Pins,
-        downloads: Downloads,
-        environment: EnvironmentStep,
-        needs: Sequence[Node[Any]] = (),
+        self, target: InstallTarget, environment: EnvironmentStep, needs: Sequence[Node[Any]] = ()
     ) -> None:
         super().__init__("install", [environment, *needs])
-        self._layout = layout
-        self._python = python
-        self._pins = pins
-        self._downloads = downloads
+        self._layout = target.layout
+        self._python = target.python
+        self._pins = target.pins
+        self._downloads = target.downloads
         self._environment = environment
-        self._bytecode = Bytecode(layout, python)
+        self._bytecode = Bytecode(target.layout, target.python)
 
     def key(self, context: Context) -> Key:
         key = Key()
@@ -173,21 +164,14 @@ class InstallPackageStep(InstallStep):
     """Installs `tensorflow.package`."""
 
     def __init__(
-        self,
-        layout: Layout,
-        python: TargetPython,
-        pins: Pins,
-        downloads: Downloads,
-        environment: EnvironmentStep,
-        package: str,
-        origin: Source,
+        self, target: InstallTarget, environment: EnvironmentStep, package: str, origin: Source
     ) -> None:
-        super().__init__(layout, python, pins, downloads, environment)
+        super().__init__(target, environment)
         self._origin = origin
         self._package, self._package_extras = pip.split_extras(package)
         self.local_wheel: Path | None = None
         if path := pip.local_archive(self._package):
-            self.local_wheel = layout.path(path)
+            self.local_wheel = target.layout.path(path)
 
     def key(self, context: Context) -> Key:
         key = super().key(context)
@@ -217,15 +201,12 @@ class InstallWheelStep(InstallStep):
 
     def __init__(
         self,
-        layout: Layout,
-        python: TargetPython,
-        pins: Pins,
-        downloads: Downloads,
+        target: InstallTarget,
         environment: EnvironmentStep,
         wheel: Node[Wheel],
         cuda: CudaTable,
     ) -> None:
-        super().__init__(layout, python, pins, downloads, environment, [wheel])
+        super().__init__(target, environment, [wheel])
         self._wheel = wheel
         self._cuda = cuda
 

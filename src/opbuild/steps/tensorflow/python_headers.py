@@ -6,14 +6,17 @@ from opbuild.engine.step import Check
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.project.python import TargetPython
+from opbuild.steps.toolchain.source import SourceStep
 from opbuild.tf.tree import SourceTree
 
 
 class PythonHeadersCheck(Check[None]):
     """Checks that Python.h is there. A wheel that is fresh, or in the store, does without."""
 
-    def __init__(self, python: TargetPython, tree: SourceTree) -> None:
-        super().__init__("preflight:headers")
+    def __init__(
+        self, python: TargetPython, tree: SourceTree, source: SourceStep | None = None
+    ) -> None:
+        super().__init__("preflight:headers", [source])
         self._python = python
         self._tree = tree
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from opbuild.config.schema import Config
 from opbuild.diagnose.build_output import tool_failure
 from opbuild.diagnose.compiler import kernels_left_out
 from opbuild.engine.context import Context
@@ -22,6 +23,7 @@ from opbuild.project.clone import Clone
 from opbuild.project.workspace_files import TreeFiles
 from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.configure import ConfigureStep
+from opbuild.steps.tensorflow.install_target import InstallTarget
 from opbuild.steps.tensorflow.packages import FutureWheel
 from opbuild.steps.tensorflow.python_headers import PythonHeadersCheck
 from opbuild.steps.toolchain.workspace import Workspace
@@ -48,6 +50,8 @@ class WheelStep(Step[Wheel]):
 
     def __init__(
         self,
+        config: Config,
+        target: InstallTarget,
         configure: ConfigureStep,
         workspace: Workspace,
         files: TreeFiles,
@@ -63,9 +67,10 @@ class WheelStep(Step[Wheel]):
         self._future = future
         self._op_labels = op_labels
         self.tree = files.tree
-        self._setup = workspace.setup
-        self._folder = workspace.setup.layout.wheels_dir
-        self._numpy = BuildNumpy(workspace.setup.layout, workspace.setup.python)
+        self._config = config
+        self._python = target.python
+        self._folder = target.layout.wheels_dir
+        self._numpy = BuildNumpy(target.layout, target.python)
 
     def key(self, context: Context) -> Key:
         bazel = self.workspace.bazel(context)
@@ -82,10 +87,10 @@ class WheelStep(Step[Wheel]):
         return outputs.build_record(path.with_name(path.name.removesuffix(RECORD_SUFFIX)))
 
     def run(self, job: Job) -> Outcome[Wheel]:
-        PythonHeadersCheck(self._setup.python, self.tree).evaluate(job)
-        if self._setup.is_offline:
+        PythonHeadersCheck(self._python, self.tree).evaluate(job)
+        if self.workspace.is_offline:
             self._check_fetched(job)
-        if notice := kernels_left_out(job.result(self._setup.compiler).lacking):
+        if notice := kernels_left_out(job.result(self.workspace.compiler).lacking):
             job.announce(notice)
         bazel = self.workspace.bazel(job)
         build, discovered = self.workspace.build(job, bazel, self.tree.wheel_target)
@@ -126,7 +131,7 @@ class WheelStep(Step[Wheel]):
             return []
         job.progress("packing the wheel")
         env = self.workspace.environment.variables(job)
-        env["PYTHON_BIN_PATH"] = str(self._setup.python.current().executable)
+        env["PYTHON_BIN_PATH"] = str(self._python.current().executable)
         if patchelf := job.world.which("patchelf"):
             env["PATH"] = f"{env['PATH']}:{patchelf.parent}"
         done = job.stream(Command([scripts[0], scratch], self.tree.root, env))
@@ -156,7 +161,7 @@ class WheelStep(Step[Wheel]):
         return git.head(self.tree.root, job.world)
 
     def _record(self, job: Job, bazel: Bazel, wheel: Path, scratch: Path) -> BuildRecord:
-        config = self._setup.config
+        config = self._config
         framework = scratch / "absent"
         for member in wheelfile.contents(wheel):
             if "/libtensorflow_framework.so" in member:

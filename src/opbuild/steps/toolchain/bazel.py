@@ -15,6 +15,7 @@ from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.model.offline import FETCH_FIRST
 from opbuild.project.layout import Layout
+from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.tools import places
 from opbuild.tools.bazel import download, launcher
@@ -41,6 +42,7 @@ class BazelStep(Tool[Chosen]):
         workspace: Path,
         configured: str | None,
         layout: Layout,
+        source: SourceStep | None,
         *,
         is_tree: bool,
         is_offline: bool,
@@ -48,7 +50,7 @@ class BazelStep(Tool[Chosen]):
         self._lock_name = "bazel"
         if not is_tree:
             self._lock_name += f":{os.path.relpath(workspace, layout.root)}"
-        super().__init__(self._lock_name)
+        super().__init__(self._lock_name, [source])
         self._workspace = workspace
         self._configured = configured
         self._layout = layout

@@ -21,6 +21,7 @@ from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.project.pins import Pins
 from opbuild.steps.toolchain.compiler import CompilerStep, Identified
+from opbuild.steps.toolchain.source import SourceStep
 from opbuild.tf import compilers, versions
 from opbuild.tf.configure import ConfigureRc
 from opbuild.tf.tree import SourceTree
@@ -59,13 +60,20 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
     lock_name = "bazel-cc"
 
     def __init__(
-        self, workspace: Path, config: Config, origin: Source, pins: Pins, *, is_first: bool
+        self,
+        workspace: Path,
+        config: Config,
+        origin: Source,
+        pins: Pins,
+        source: SourceStep | None,
+        *,
+        is_first: bool,
     ) -> None:
         """The first workspace's compiler is the one that the lock pins."""
         name = self.lock_name
         if not is_first:
             name += f":{os.path.relpath(workspace, pins.layout.root)}"
-        super().__init__(name, config.build.cpu)
+        super().__init__(name, config.build.cpu, source)
         self._workspace = SourceTree(workspace, pins.world)
         self._config = config
         self._origin = origin

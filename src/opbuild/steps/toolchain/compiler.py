@@ -13,6 +13,7 @@ from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.process import Run
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
+from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.tools import machine
 from opbuild.tools.cxx import cpu
@@ -60,8 +61,8 @@ class CompilerStep(Tool[Identity]):
     shareable = True
     lock_name: ClassVar[str]
 
-    def __init__(self, name: str, march: str | None) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, march: str | None, source: SourceStep | None = None) -> None:
+        super().__init__(name, [source])
         self._march = march
 
     def lock_entries(self, result: Identity) -> dict[str, str]:

@@ -4,12 +4,14 @@ import os
 import shlex
 from dataclasses import replace
 
+from opbuild.config.schema import Config
 from opbuild.diagnose.compiler import lacking_flags, lacking_linker
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
+from opbuild.project.python import TargetPython
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf import compiler_flags
 from opbuild.tf.compiler_flags import CompilerFlags
@@ -22,14 +24,15 @@ class TreeFlagsStep(Step[None]):
     is_bookkeeping = True
     shareable = True
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, config: Config, python: TargetPython) -> None:
         super().__init__(f"flags:{workspace.bazel_step.name}", workspace.tools)
         self._workspace = workspace
-        self._setup = workspace.setup
+        self._config = config
+        self._python = python
 
     def key(self, context: Context) -> Key:
         flags = self._flags(context)
-        identity = context.result(self._setup.compiler)
+        identity = context.result(self._workspace.compiler)
         key = Key()
         key.add("compiler", identity.digest, label="Bazel's compiler")
         key.add("flags", shlex.join(flags.compiling), label="the tree's compiler flags")
@@ -50,8 +53,8 @@ class TreeFlagsStep(Step[None]):
         return Outcome(None, findings=findings)
 
     def _flags(self, context: Context) -> CompilerFlags:
-        tree, config = self._workspace.tree, self._setup.config
-        identity = context.result(self._setup.compiler)
+        tree, config = self._workspace.tree, self._config
+        identity = context.result(self._workspace.compiler)
         if identity.is_hermetic:
             return CompilerFlags()
         if self._workspace.is_tree:
@@ -65,12 +68,12 @@ class TreeFlagsStep(Step[None]):
 
     def _compiler(self, context: Context) -> Compiler | None:
         """Return the compiler, with Bazel's PATH. None where the tree downloads its own."""
-        program = self._setup.compiler.program(context)
+        program = self._workspace.compiler.program(context)
         if not program:
             return None
         folders = [
-            str(self._setup.python.executable.parent),
-            self._setup.compiler.search_path(context),
+            str(self._python.executable.parent),
+            self._workspace.compiler.search_path(context),
             str(context.result(self._workspace.bazel_step).program.parent),
         ]
         return Compiler((str(program),), os.pathsep.join(folders))

@@ -14,6 +14,7 @@ from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered
 from opbuild.engine.process import Command, Completed
+from opbuild.engine.snapshot import Snapshot
 from opbuild.model.build_record import BuildRecord, BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.facts import TensorFlow
@@ -24,8 +25,10 @@ from opbuild.steps.toolchain.bazel_environment import LIBRARY_PATH, BazelEnviron
 from opbuild.steps.toolchain.bazel_flags import BuildFlags
 from opbuild.steps.toolchain.bazel_inputs import BazelInputs
 from opbuild.steps.toolchain.bazel_setup import BazelSetup
+from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.tf import configure
+from opbuild.tf.build_options import BuildOptions
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import action_env, flags
 from opbuild.tools.bazel.client import NO_REMOTE_CACHE, Bazel, Built
@@ -39,9 +42,12 @@ _PLUMBING_VARIABLES = ("PATH", LIBRARY_PATH, "HOME", "USER", "NETRC", "BAZEL_REA
 class Workspace:
     """The TensorFlow tree, or a Bazel workspace of the user's own."""
 
-    def __init__(self, folder: Path, setup: BazelSetup) -> None:
+    def __init__(self, folder: Path, setup: BazelSetup, source: SourceStep | None) -> None:
+        """`source` is the step that clones the TensorFlow tree, if opbuild clones it."""
         self.folder = folder
-        self.setup = setup
+        self.compiler = setup.compiler
+        self.is_offline = setup.is_offline
+        self._setup = setup
         self.tree = SourceTree(folder, setup.files.world)
         """This folder, read as a TensorFlow tree. `tree.defect()` says whether it is one."""
         self.is_tree = setup.tree is not None and setup.tree.root == folder
@@ -50,6 +56,7 @@ class Workspace:
             folder,
             self._table.path,
             setup.layout,
+            source if self.is_tree else None,
             is_tree=self.is_tree,
             is_offline=setup.is_offline,
         )
@@ -60,7 +67,14 @@ class Workspace:
     @property
     def tools(self) -> list[Tool[Any]]:
         """The steps whose results its commands are made from."""
-        return [self.bazel_step, self.setup.compiler]
+        return [self.bazel_step, self.compiler]
+
+    def source_files(self) -> Snapshot:
+        return self._setup.files.snapshot(self.folder)
+
+    def tree_options(self, context: Context) -> BuildOptions:
+        """Return the options for building TensorFlow. Call it only where `is_tree` is true."""
+        return self._setup.tree_options(context)
 
     def bazel(
         self,
@@ -84,11 +98,11 @@ class Workspace:
             wrapper or chosen.program,
             chosen.version,
             self.folder,
-            self.setup.budget,
+            self._setup.budget,
             self._table.startup_flags,
             build_flags,
             env,
-            self.setup.is_offline,
+            self.is_offline,
         )
 
     def key(self, context: Context, bazel: Bazel, target: str) -> Key:
@@ -99,10 +113,10 @@ class Workspace:
             variables.pop(name, None)
         key = Key()
         key.add("bazel", bazel.version, label="Bazel")
-        key.add("compiler", context.result(self.setup.compiler).digest, label="Bazel's compiler")
-        key.add("build.cpu", context.result(self.setup.compiler).cpu_name)
-        key.add("cxx11_abi", self.setup.config.build.cxx11_abi)
-        key.add("python", self.setup.python.planned().short_version, label="Python")
+        key.add("compiler", context.result(self.compiler).digest, label="Bazel's compiler")
+        key.add("build.cpu", context.result(self.compiler).cpu_name)
+        key.add("cxx11_abi", self._setup.config.build.cxx11_abi)
+        key.add("python", self._setup.python.planned().short_version, label="Python")
         key.add_command(Command(flags.influential(command.words), env=variables), self._portable)
         return key
 
@@ -115,18 +129,18 @@ class Workspace:
         """
         built = self._run_build(job, bazel, [target])
         workspaces = [self.folder]
-        if self.setup.tree and not self.is_tree:
-            workspaces.append(self.setup.tree.root)
+        if self._setup.tree and not self.is_tree:
+            workspaces.append(self._setup.tree.root)
         inputs = BazelInputs(
             bazel,
             built.options,
             job,
-            self.setup.files,
+            self._setup.files,
             workspaces,
             keyed_folders,
             lambda name: name not in bazel.env and not configure.is_ambient_setting(name),
             self._table.flags,
-            self.setup.layout.notes_dir,
+            self._setup.layout.notes_dir,
         )
         return built, inputs.discover()
 
@@ -146,11 +160,11 @@ class Workspace:
         self, job: Job, bazel: Bazel, target: str, library: Path, tensorflow: BuiltFor
     ) -> BuildRecord:
         """Describe a build. Bazel may have chosen its own toolchain, so the library is asked."""
-        tools = {"bazel": bazel.version, "compiler": str(job.result(self.setup.compiler))}
+        tools = {"bazel": bazel.version, "compiler": str(job.result(self.compiler))}
         words = [self._relative(flag) for flag in flags.influential(bazel.build_flags)]
         return BuildRecord(
             tensorflow=tensorflow,
-            cpu=job.result(self.setup.compiler).cpu_name,
+            cpu=job.result(self.compiler).cpu_name,
             tools=tools | elf.build_tools(library),
             flags={"bazel": [*words, target]},
         )
@@ -213,7 +227,7 @@ class Workspace:
                 self._table.flags,
                 free_disk,
                 self._how_to_install(),
-                self.setup.is_offline,
+                self.is_offline,
                 action_env.flags_to_pass(LIBRARY_PATH, built.options.command, version),
             )
         )
@@ -222,9 +236,9 @@ class Workspace:
         """Say how to give the Python that the build's generators run in a package."""
         if self.tree.has_hermetic_python:
             return ""
-        if self.setup.python.is_installed_into:
+        if self._setup.python.is_installed_into:
             return "Add its package to tensorflow.requirements."
-        return f"Install its package with `{self.setup.python.executable} -m pip install`."
+        return f"Install its package with `{self._setup.python.executable} -m pip install`."
 
     def _portable(self, word: str) -> str:
         """Spell a word as in any checkout. A path in the user's flags may reach the output."""
@@ -233,4 +247,4 @@ class Workspace:
         return self._relative(word)
 
     def _relative(self, word: str) -> str:
-        return word.replace(f"={self.setup.layout.root}/", "=./")
+        return word.replace(f"={self._setup.layout.root}/", "=./")
