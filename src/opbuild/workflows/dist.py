@@ -2,8 +2,10 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
+from opbuild.engine.graph import with_needs
 from opbuild.model.findings import Finding
 from opbuild.project import packaging
 from opbuild.project.library import Library, LoadableLibrary
@@ -36,43 +38,63 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
             return
         plain = run.opened.plain
         out_dir = resolve_path(str(out), Path.cwd()) if out else plain.layout.path(DEFAULT_FOLDER)
-        rule = run.opened.shipping_rule
-        builds = {variant: variant.plan.for_a_wheel() for variant in run.variants}
-        python_part = _python_part(run, list(builds.values()), request)
-
-        def goals(variant: VariantRun) -> Goals:
-            plan = variant.plan
-            return [
-                *plan.preflight(),
-                ShippableCheck(builds[variant], rule, out_dir),
-                *plan.lock_checks(locked=request.locked),
-                *plan.proofs(list(variant.project.libraries.values()), with_tests=False),
-                *(_tests_of_the_build(variant, run) if with_tests else []),
-            ]
-
-        graph = run.graph(goals)
-        proofs = [*graph.contexts, DistinctCheck(list(builds.values()))]
-        assemble = AssembleStep(
-            python_part, list(builds.values()), rule, run.opened.library_outputs, proofs
-        )
-        graph.add([assemble], run.context)
-        tests: Goals = []
-        for variant, build in builds.items():
-            installed = InstalledWheelStep(ProofVenv(assemble, build, cleanup))
-            staged = StagedProject(installed.venv, run.opened.library_outputs)
-            steps: Goals = [installed]
-            for library in build.libraries if with_tests else ():
-                if _can_test_a_wheel(library):
-                    steps.append(WheelTestStep(library, installed, staged))
-                if library.gradient and variant.plan.proof.checks[library.name] in graph.contexts:
-                    steps.append(WheelCheckStep(library, installed, staged))
-            graph.add(steps, variant.context)
-            tests += steps
-        publish = DistStep(assemble, tests, out_dir)
-        graph.add([publish], run.context)
-        run.scheduler.settle(graph)
-        if published := run.context.outcome(publish):
+        plan = _DistPlan(run, request, out_dir, cleanup, with_tests=with_tests)
+        run.reach(plan.before_assembly, [plan.assemble], plan.after_assembly, [plan.publish])
+        if published := run.context.outcome(plan.publish):
             request.report.wheel = published.result
+
+
+class _DistPlan:
+    """The goals of `dist`: build each variant, assemble one wheel, test it, and publish it."""
+
+    def __init__(
+        self, run: Session, request: Request, out_dir: Path, cleanup: ExitStack, *, with_tests: bool
+    ) -> None:
+        self._run = run
+        self._with_tests = with_tests
+        self._rule = run.opened.shipping_rule
+        self._outputs = run.opened.library_outputs
+        self._builds = {variant: variant.plan.for_a_wheel() for variant in run.variants}
+        builds = list(self._builds.values())
+        python_part = _python_part(run, builds, request)
+        self._before = {
+            variant: self._build_goals(variant, out_dir, locked=request.locked)
+            for variant in run.variants
+        }
+        must_pass = [*with_needs(chain(*self._before.values())), DistinctCheck(builds)]
+        self.assemble = AssembleStep(python_part, builds, self._rule, self._outputs, must_pass)
+        self._after = {variant: self._wheel_goals(variant, cleanup) for variant in run.variants}
+        self.publish = DistStep(self.assemble, list(chain(*self._after.values())), out_dir)
+
+    def before_assembly(self, variant: VariantRun) -> Goals:
+        return self._before[variant]
+
+    def after_assembly(self, variant: VariantRun) -> Goals:
+        return self._after[variant]
+
+    def _build_goals(self, variant: VariantRun, out_dir: Path, *, locked: bool) -> Goals:
+        plan = variant.plan
+        return [
+            *plan.preflight(),
+            ShippableCheck(self._builds[variant], self._rule, out_dir),
+            *plan.lock_checks(locked=locked),
+            *plan.proofs(list(variant.project.libraries.values()), with_tests=False),
+            *(_tests_of_the_build(variant, self._run) if self._with_tests else []),
+        ]
+
+    def _wheel_goals(self, variant: VariantRun, cleanup: ExitStack) -> Goals:
+        """Return the steps that install the wheel for one variant, and test it there."""
+        build = self._builds[variant]
+        installed = InstalledWheelStep(ProofVenv(self.assemble, build, cleanup))
+        staged = StagedProject(installed.venv, self._outputs)
+        goals: Goals = [installed]
+        for library in build.libraries if self._with_tests else ():
+            if _can_test_a_wheel(library):
+                goals.append(WheelTestStep(library, installed, staged))
+            is_checked = variant.plan.proof.checks[library.name] in self._before[variant]
+            if library.gradient and is_checked:
+                goals.append(WheelCheckStep(library, installed, staged))
+        return goals
 
 
 def _can_test_a_wheel(library: Library) -> bool:

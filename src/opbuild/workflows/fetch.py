@@ -20,9 +20,7 @@ def fetch(request: Request, *, refresh: bool) -> None:
         ]
 
     with session(request, policy=Policy(builds_wheel=False, installs_fetched=True)) as run:
-        graph = run.graph(goals)
-        graph.add(_backend(run, request), run.context)
-        run.scheduler.settle(graph)
+        run.reach(goals, _backend(run, request))
 
 
 def _backend(run: Session, request: Request) -> Goals:

@@ -8,6 +8,7 @@ from pathlib import Path
 from opbuild.config.load import Options, load_all
 from opbuild.config.schema import TensorFlowTable
 from opbuild.engine import disk
+from opbuild.engine.graph import with_needs
 from opbuild.engine.runner import query
 from opbuild.engine.world import World
 from opbuild.project.library import LoadableLibrary
@@ -51,14 +52,13 @@ def build_ops(request: Request, target: Target) -> None:
 def add_ops(request: Request, target: Target, wheel: GivenWheel, out_dir: Path) -> Path | None:
     """Make a wheel in `out_dir`, of the ops and of the wheel that the wrapped backend has made."""
     with _session(request, target) as run:
-        graph, opened = run.graph(_goals), run.opened
+        goals, opened = _goals(run.only), run.opened
         builds = [run.only.plan.for_a_wheel()]
         rule = replace(opened.shipping_rule, scope=opened.only.scope)
         rule.validate()
         rule.require(builds[0].gradients)
-        assemble = AssembleStep(wheel, builds, rule, opened.library_outputs, list(graph.contexts))
-        graph.add([assemble], run.only.context)
-        run.scheduler.settle(graph)
+        assemble = AssembleStep(wheel, builds, rule, opened.library_outputs, with_needs(goals))
+        run.reach(lambda _: [assemble])
         assembled = run.context.outcome(assemble)
         if not assembled:
             return None

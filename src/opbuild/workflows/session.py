@@ -8,7 +8,7 @@ from typing import Any
 
 from opbuild.engine import disk, lock
 from opbuild.engine.context import Context
-from opbuild.engine.graph import Graph
+from opbuild.engine.graph import Graph, Order
 from opbuild.engine.lock import Claim
 from opbuild.engine.node import Node
 from opbuild.engine.runner import Runner
@@ -27,6 +27,9 @@ from opbuild.workflows.cache_key import cache_key
 from opbuild.workflows.request import Request
 from opbuild.workflows.variant_run import VariantRun
 
+Stage = Callable[[VariantRun], Goals] | Goals
+"""A function that gives each variant's goals, or a list of goals that the variants share."""
+
 
 @dataclass(frozen=True)
 class Session:
@@ -44,20 +47,25 @@ class Session:
         """The chosen variant, for a command that cannot serve several."""
         return next(variant for variant in self.variants if variant.project is self.opened.only)
 
-    def reach(
-        self, goals_of: Callable[[VariantRun], Goals], *, despite_failures: bool = False
-    ) -> list[VariantRun]:
-        """Settle each variant's goals and all that they need. Return those where nothing failed."""
-        self.scheduler.settle(self.graph(goals_of, despite_failures=despite_failures))
+    def reach(self, *stages: Stage, despite_failures: bool = False) -> list[VariantRun]:
+        """Bring the goals and their needs up to date. Return the variants in which nothing failed.
+
+        All stages form one graph. A node belongs to the first stage that needs it.
+        """
+        graph = Graph()
+        for stage in stages:
+            if callable(stage):
+                self._add_to_each_variant(graph, stage, {} if despite_failures else COMES_AFTER)
+            else:
+                graph.add(stage, self.context)
+        self.scheduler.settle(graph)
         failed = {step.variant for step in self._steps() if step.state is State.FAILED}
         return [variant for variant in self.variants if variant.name not in failed]
 
-    def graph(
-        self, goals_of: Callable[[VariantRun], Goals], *, despite_failures: bool = False
-    ) -> Graph:
-        """Return one graph for all variants, in which none waits for another to succeed."""
-        graph = Graph()
-        order = {} if despite_failures else COMES_AFTER
+    def _add_to_each_variant(
+        self, graph: Graph, goals_of: Callable[[VariantRun], Goals], order: Order
+    ) -> None:
+        """Add each variant's goals. No variant waits for another variant to succeed."""
         added: dict[VariantRun, list[Node[Any]]] = {}
         for variant in self.variants:
             nodes = graph.add(goals_of(variant), variant.context, order)
@@ -66,7 +74,6 @@ class Session:
                     if isinstance(node, TAKE_TURNS):
                         graph.behind[node] += added[earlier]
             added[variant] = nodes
-        return graph
 
     def _steps(self) -> list[StepReport]:
         return list(self.scheduler.reports.values())
