@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.engine import files
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.execution import run_parts
@@ -19,7 +18,7 @@ from opbuild.model.findings import Code
 from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython
 from opbuild.tools.python import interpreter, pip_config
-from opbuild.tools.python.pip import Pip
+from opbuild.tools.python.pip import Pip, recorded_files
 
 _OLDEST_PYTHON = (3, 7)  # A .pyc file had another header before.
 
@@ -65,8 +64,8 @@ class Bytecode:
             return []
         found = []
         for record in sorted(self.python.current().purelib.glob("*.dist-info/RECORD")):
-            text = files.read_text(record)
-            if ".py," in text and ".pyc," not in text:
+            suffixes = {file.suffix for file in recorded_files(record.parent)}
+            if ".py" in suffixes and ".pyc" not in suffixes:
                 found.append(record)
         return found
 
@@ -99,8 +98,8 @@ class PackBytecodeStep(Step[None]):
 
 def _module_rows(record: Path) -> list[str]:
     """Return the names and hashes of a package's modules. Its scripts hold the venv's path."""
-    rows = files.read_text(record).splitlines()
-    return sorted(row for row in rows if ".py," in row and not row.startswith("../"))
+    modules = [file for file in recorded_files(record.parent) if file.suffix == ".py"]
+    return sorted(f"{file} {file.hash}" for file in modules if file.parts[0] != "..")
 
 
 def _ask(

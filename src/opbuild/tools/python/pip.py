@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from importlib.metadata import PackagePath, PathDistribution
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -73,8 +74,14 @@ def distributions(interpreter: Interpreter, world: World) -> list[Distribution]:
     return found
 
 
+def recorded_files(metadata: Path) -> list[PackagePath]:
+    """Return the files that a .dist-info folder lists, relative to the folder above it."""
+    return PathDistribution(metadata).files or []
+
+
 def owners(installed: Iterable[Distribution], folder: Path, world: World) -> list[Distribution]:
     """Return the distributions that claim a package's folder."""
+    # A text search, since `recorded_files` is too slow for every run: TensorFlow has 15,000 files.
     claim = f"\n{folder.name}/__init__.py,"
     neighbours = [found for found in installed if found.metadata.parent == folder.parent]
     return [found for found in neighbours if claim in "\n" + world.text(found.metadata / "RECORD")]
@@ -117,7 +124,8 @@ def can_be_met(requirements: Sequence[str], python: Interpreter) -> bool:
 
     If one does, then so does a version that they name, or one just after that.
     """
-    named = re.findall(r"[<>=]\s*(\d+(?:\.\d+)*)", " ".join(requirements))
+    parsed = filter(None, map(_parse, requirements))
+    named = [spec.version.removesuffix(".*") for each in parsed for spec in each.specifier]
     versions = ["0", *named, *(f"{version}.0.1" for version in named)]
     return any(not any(excludes(text, each, python) for text in requirements) for each in versions)
 
@@ -129,8 +137,9 @@ def project_name(requirement: str) -> str | None:
 
 
 def required_name(requirement: str) -> str:
-    """Return the project in a requirement of PEP 508, which may have a URL and a marker."""
-    return canonical(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
+    """Return the project that a requirement names, even with a URL. Return "" for a bare path."""
+    required = parse_pep_508(requirement)
+    return canonical(required.name) if required else ""
 
 
 def first_major_series(requirement: str) -> str | None:
@@ -138,9 +147,17 @@ def first_major_series(requirement: str) -> str | None:
 
     For "protobuf>=3.9.2" that is "protobuf<4".
     """
-    if match := re.fullmatch(r"\s*([\w.-]+)\s*\(?>=?\s*(\d+)[^<;]*(;.*)?", requirement):
-        return f"{match[1]}<{int(match[2]) + 1}{match[3] or ''}"
-    return None
+    from packaging.version import Version  # Slow to import.
+
+    required = _parse(requirement)
+    if not required or any(spec.operator not in (">", ">=", "!=") for spec in required.specifier):
+        return None
+    bounds = [spec.version for spec in required.specifier if spec.operator != "!="]
+    if not bounds:
+        return None
+    major = max(Version(bound).major for bound in bounds)
+    marker = f"; {required.marker}" if required.marker else ""
+    return f"{required.name}<{major + 1}{marker}"
 
 
 def split_extras(package: str) -> tuple[str, str]:
@@ -274,15 +291,26 @@ def _error_lines(output: str) -> str:
     return excerpt(shown)
 
 
-def _parse(text: str) -> "Requirement | None":
-    """Return a requirement that names a project; None for a path, a URL or an option."""
+def parse_pep_508(text: str) -> "Requirement | None":
     from packaging.requirements import InvalidRequirement, Requirement  # Slow to import.
 
     try:
-        required = Requirement(text)
+        return Requirement(text)
     except InvalidRequirement:
         return None
-    return None if required.url or required.name.endswith(_ARCHIVE_SUFFIXES) else required
+
+
+def needs_an_extra(required: "Requirement") -> bool:
+    """Return whether a package has this requirement only when it is installed with an extra."""
+    return "extra ==" in str(required.marker)
+
+
+def _parse(text: str) -> "Requirement | None":
+    """Return a requirement that pip looks up in an index; None for a path, a URL or an option."""
+    required = parse_pep_508(text)
+    if not required or required.url or required.name.endswith(_ARCHIVE_SUFFIXES):
+        return None
+    return required
 
 
 def _applies(required: "Requirement", python: Interpreter) -> bool:

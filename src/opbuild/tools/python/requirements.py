@@ -7,25 +7,21 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib.metadata import PathDistribution
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
-from opbuild.tools.python.pip import Distribution, canonical
+from opbuild.tools.python.pip import Distribution, canonical, needs_an_extra, parse_pep_508
 
 
 def parsed(texts: Iterable[str]) -> list[Requirement]:
     """Return the requirements that name a package. Paths and bare URLs are left out."""
-    found = []
-    for text in texts:
-        with suppress(InvalidRequirement):
-            found.append(Requirement(text))
-    return found
+    return list(filter(None, map(parse_pep_508, texts)))
 
 
 def declared_by(package: Distribution) -> list[Requirement]:
     """Return what an installed package requires without extras, whatever the platform."""
     declared = parsed(PathDistribution(package.metadata).requires or [])
-    return [each for each in declared if "extra" not in str(each.marker or "")]
+    return [each for each in declared if not needs_an_extra(each)]
 
 
 def dependencies(

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine import disk, files
+from opbuild.engine import disk
 from opbuild.engine.gate import Gate
 from opbuild.engine.process import Command, Run
 from opbuild.engine.world import World
@@ -16,6 +16,7 @@ from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
 from opbuild.model.formatting import tail
+from opbuild.tools.python import pip
 
 ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 """A folder that holds one of these is a venv or a conda environment."""
@@ -196,8 +197,8 @@ class Venv:
     def _installed_outside_site(self) -> Iterator[Path]:
         """Yield the scripts and data files that pip's records list."""
         for site in self._sites():
-            for record in site.glob("*/RECORD"):
-                for row in files.read_text(record).splitlines():
-                    path = Path(os.path.normpath(site / row.rsplit(",", 2)[0]))
-                    if row.startswith("../") and self.folder in path.parents:
+            for metadata in site.glob("*.dist-info"):
+                for file in pip.recorded_files(metadata):
+                    path = Path(os.path.normpath(site / file))
+                    if file.parts[0] == ".." and self.folder in path.parents:
                         yield path

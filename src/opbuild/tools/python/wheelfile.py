@@ -3,11 +3,16 @@
 import re
 import zipfile
 import zlib
-from contextlib import suppress
+from email.parser import BytesHeaderParser
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from opbuild.tools.python import pip
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
-_REQUIREMENT = re.compile(r"^Requires-Dist: (.+?)\s*$", re.MULTILINE)
 
 
 def version(wheel: Path) -> str:
@@ -52,7 +57,7 @@ def extract(wheel: Path, member: str, folder: Path) -> Path:
 
 def requirements(wheel: Path) -> list[str]:
     """Return the requirements that hold without extras. Some have a marker."""
-    return [text for text in _all_requirements(wheel) if not re.search(r";.*\bextra\b", text)]
+    return [str(each) for each in _all_requirements(wheel) if not pip.needs_an_extra(each)]
 
 
 def stands_for(wheel: Path) -> str | None:
@@ -60,22 +65,17 @@ def stands_for(wheel: Path) -> str | None:
 
     On aarch64 some releases of `tensorflow` are empty, and require `tensorflow-cpu-aws`.
     """
-    from packaging.requirements import InvalidRequirement, Requirement  # Slow to import.
-
     if not contents(wheel):
         return None
-    for text in _all_requirements(wheel):
-        with suppress(InvalidRequirement):
-            required = Requirement(text)
-            applies = not required.marker or required.marker.evaluate({"extra": ""})
-            if applies and str(required.specifier) == f"=={version(wheel)}":
-                return f"{required.name}{required.specifier}"
+    for required in _all_requirements(wheel):
+        applies = not required.marker or required.marker.evaluate({"extra": ""})
+        if applies and str(required.specifier) == f"=={version(wheel)}":
+            return f"{required.name}{required.specifier}"
     return None
 
 
-def _all_requirements(wheel: Path) -> list[str]:
-    found = []
+def _all_requirements(wheel: Path) -> "list[Requirement]":
     with zipfile.ZipFile(wheel) as archive:
-        for name in filter(_METADATA.fullmatch, archive.namelist()):
-            found += _REQUIREMENT.findall(archive.read(name).decode(errors="replace"))
-    return found
+        names = [name for name in archive.namelist() if _METADATA.fullmatch(name)]
+        headers = BytesHeaderParser().parsebytes(b"".join(map(archive.read, names)))
+    return list(filter(None, map(pip.parse_pep_508, headers.get_all("Requires-Dist", []))))
