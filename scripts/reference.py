@@ -17,8 +17,7 @@ Every key is optional. Paths are relative to the file, and a bare program name i
 `PATH`. An unknown key is an error. [opbuild.toml.example](../opbuild.toml.example) is a file to
 start from.
 
-The file may be UTF-8, UTF-16 or UTF-32, with any line ends. It may be at most 1 MiB, and nested at
-most 32 deep.
+The file may be UTF-8, UTF-16 or UTF-32, with any line ends. It may be at most 1 MiB.
 
 For completion in an editor that uses Taplo or Tombi, copy
 [opbuild.schema.json](opbuild.schema.json) beside the config, and begin the config with:

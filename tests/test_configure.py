@@ -38,7 +38,7 @@ def configure(project, *assignments):
         session(request) as run,
     ):
         plan = run.only.plan
-        plan.configure.needs.remove(plan.environment)
+        plan.configure.needs = tuple(set(plan.configure.needs) - {plan.environment})
         run.reach(lambda _: [plan.configure])
     return report
 

@@ -69,11 +69,6 @@ def test_a_finding_keeps_its_fields(built):
     assert (now["schema"], now["findings"][0]["code"]) == (1, before["findings"][0]["code"])
 
 
-def test_clean_removes_the_releases_outputs(built):
-    built.opbuild("clean")
-    assert sorted(path.name for path in built.root.iterdir()) == ["opbuild.toml", "val.c"]
-
-
 @pytest.mark.tensorflow
 def test_all_replaces_the_releases_outputs_and_keeps_their_fields(built):
     prebuilt.declare(built, keys='test = ["true"]\n')
@@ -88,3 +83,5 @@ def test_all_replaces_the_releases_outputs_and_keeps_their_fields(built):
     )
     assert fields(sample("record.json") | {"inputs": {}}) <= fields(built.record("build/Scale.so"))
     assert built.scaled("scale", "scale") == 2
+    built.opbuild("clean")
+    assert sorted(path.name for path in built.root.iterdir()) == ["opbuild.toml", "val.c"]

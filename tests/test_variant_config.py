@@ -124,3 +124,8 @@ def test_a_lock_keeps_its_format_until_a_variant_is_pinned(tmp_path):
     path.write_text(lockfile.text(locks))
     assert "format = 3" in path.read_text()
     assert lockfile.read(path) == locks
+
+
+def test_a_deeply_nested_key_in_a_variant_is_named(project):
+    project.write("opbuild.toml", "[variants.a]\nbuild" + ".a" * 990 + " = 1")
+    assert "unknown key" in project.opbuild("status", "--variant", "a", status=2).stderr

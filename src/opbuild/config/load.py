@@ -12,8 +12,7 @@ from pydantic import ValidationError
 from opbuild.config.location import FILE_NAME, named_config, nearest_config
 from opbuild.config.mistakes import error_key, explain
 from opbuild.config.schema import Config, VariantTable
-from opbuild.config.toml_file import Document, KeyPath, invalid, parse
-from opbuild.config.writing import spell_key
+from opbuild.config.toml_file import Document, KeyPath, invalid, parse, spell_key
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
 from opbuild.model.profile import Profile
@@ -225,7 +224,7 @@ def _merge(data: dict[str, Any], overrides: Mapping[str, Any], above: tuple[str,
         for other in _EXCLUSIVE_KEYS.get((*above, name), ()):
             data.pop(other, None)
     for name, value in overrides.items():
-        if isinstance(value, dict) and isinstance(data.setdefault(name, {}), dict):
+        if isinstance(value, dict) and isinstance(data.get(name), dict):
             _merge(data[name], value, (*above, name))
         else:
             data[name] = value

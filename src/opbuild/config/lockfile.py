@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+import tomli_w
 from pydantic import Field, ValidationError
 
 from opbuild.config.mistakes import error_key
 from opbuild.config.schema import Table
 from opbuild.config.toml_file import Document, invalid
 from opbuild.config.values import VariantName
-from opbuild.config.writing import dump, spell_key
 from opbuild.model.errors import Failure
 
 FILE_NAME = "opbuild.lock"
@@ -98,13 +98,14 @@ def read(path: Path) -> Locks:
 def text(locks: Locks) -> str:
     """Return the content of the lock file, in the oldest format that can hold it."""
     plain = locks.get(None, Lock())
-    tables = plain.sections
-    number = 2 if "git" in (plain.request or {}) else 1
-    for variant in sorted(filter(None, locks)):
-        number = 3
-        for name, section in locks[variant].sections.items():
-            tables[f"variants.{spell_key(variant)}.{name}"] = section
-    return f"{_HEADER}format = {number}\n\n{dump(tables)}"
+    variants = {name: locks[name].sections for name in sorted(filter(None, locks))}
+    tables: dict[str, object] = {
+        "format": 2 if "git" in (plain.request or {}) else 1,
+        **plain.sections,
+    }
+    if variants:
+        tables |= {"format": 3, "variants": variants}
+    return _HEADER + tomli_w.dumps(tables)
 
 
 def _check_format(path: Path, number: object) -> None:

@@ -1,6 +1,5 @@
 """A TOML file as people save it, and the line on which each key stands."""
 
-import json
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -9,19 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import tomli
+import tomli_w
 
+from opbuild.engine import files
 from opbuild.model.credentials import redact
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 
 MAX_BYTES = 1 << 20
-MAX_DEPTH = 32
 _MOST_PARSES = 200
 _LONGEST_QUOTED_LINE = 200
-_STRING_OR_COMMENT = re.compile(
-    r'''"""(?:\\.|[^\\])*?(?:"""|\Z)|\'\'\'.*?(?:\'\'\'|\Z)|"(?:\\.|[^"\\\n])*"?|'[^'\n]*'?|#[^\n]*''',
-    re.DOTALL,
-)
 # The fix for a line that does not parse, by a pattern that the line holds.
 _SYNTAX_FIXES = {
     r"^\s*```": "Remove the Markdown fences that were copied with the text.",
@@ -103,21 +99,15 @@ def invalid(message: str, fix: str = "") -> Failure:
 
 def parse(text: str) -> dict[str, Any]:
     """Parse TOML, or raise ValueError."""
-    _refuse_deep_nesting(text)
-    return tomli.loads(text)
+    try:
+        return tomli.loads(text)
+    except RecursionError as error:
+        raise ValueError("it is nested too deeply") from error
 
 
-def _refuse_deep_nesting(text: str) -> None:
-    """Raise ValueError for brackets or dotted keys so deep that parsing them would be costly."""
-    structure = _STRING_OR_COMMENT.sub(lambda match: "\n" * match[0].count("\n"), text)
-    depth = 0
-    for number, line in enumerate(structure.split("\n"), 1):
-        deepest = max(item.count(".") for item in line.split(","))
-        for bracket in re.findall(r"[][{}]", line):
-            depth += 1 if bracket in "[{" else -1
-            deepest = max(deepest, depth)
-        if deepest > MAX_DEPTH:
-            raise ValueError(f"nested more than {MAX_DEPTH} deep (at line {number})")
+def spell_key(name: str) -> str:
+    """Return a key as TOML writes it: bare if possible, and otherwise in quotes."""
+    return tomli_w.dumps({name: 0}).removesuffix(" = 0\n")
 
 
 def _syntax_fix(line: str) -> str:
@@ -149,9 +139,8 @@ def _has_key(node: Any, names: list[str]) -> bool:
 
 
 def _decode(path: Path, data: bytes) -> str:
-    """Decode UTF-8, UTF-16 or UTF-32. Like JSON, TOML starts with ASCII, which tells them apart."""
     try:
-        return data.decode(json.detect_encoding(data))
+        return files.decode(data)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         message = f"{path}, line {line}: not valid {error.encoding.upper()} text."

@@ -1,5 +1,6 @@
 """Reading files. `disk` and `gate` write them."""
 
+import codecs
 import json
 import os
 import stat
@@ -9,13 +10,18 @@ from typing import Any
 
 
 def read_text(path: Path) -> str:
-    """Return a file's text, or nothing where there is no such file. A named pipe is none."""
+    """Return a file's text without a byte order mark, or "" if it is not a regular file."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             return ""
-        return os.fsdecode(path.read_bytes())
+        return os.fsdecode(path.read_bytes().removeprefix(codecs.BOM_UTF8))
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return ""
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """Decode a config or a patch. It starts with ASCII, like JSON, which shows its encoding."""
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def checked(data: object) -> bytes:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opbuild.config.load import Source
 from opbuild.config.schema import TensorFlowTable
-from opbuild.engine import disk, typed_json
+from opbuild.engine import disk, files, typed_json
 from opbuild.engine.digests import digest_of
 from opbuild.engine.world import World
 from opbuild.model.credentials import redact
@@ -63,11 +63,11 @@ class Clone:
             paths = [self.layout.path(pattern)]
             if not self.world.exists(paths[0]):
                 paths = self.world.glob(os.path.expanduser(pattern), self.layout.root)  # noqa: PTH111
-            files = list(filter(self.world.is_file, paths))
-            if not files:
+            matches = list(filter(self.world.is_file, paths))
+            if not matches:
                 message = f"tensorflow.patches: {pattern} matches no file in {self.layout.root}."
                 raise Failure(self.origin.problem(["tensorflow", "patches"], message))
-            found += files
+            found += matches
         return list(dict.fromkeys(found))
 
     def patches_digest(self) -> str | None:
@@ -78,10 +78,9 @@ class Clone:
     def patch_text(self, path: Path) -> str:
         """Return a patch as git wrote it, before any editor or checkout changed its line ends."""
         self.world.digest(path)
-        data = path.read_bytes()
         text = ""
         with suppress(UnicodeError):
-            text = data.decode(json.detect_encoding(data), errors="surrogateescape")
+            text = files.decode(path.read_bytes(), errors="surrogateescape")
         if not text.strip():
             message = f"tensorflow.patches: {self.world.name(path)} is empty, or is not text."
             raise Failure(self.origin.problem(["tensorflow", "patches"], message))

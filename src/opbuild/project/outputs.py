@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from opbuild.engine import disk, typed_json
+from opbuild.engine import disk, files, typed_json
 from opbuild.engine.digests import hash_file
 from opbuild.engine.gate import Output, ProjectGate
 from opbuild.model.build_record import RECORD_SUFFIX, BuildRecord, record_path
@@ -120,8 +120,8 @@ def _has_header_alone(path: Path) -> bool:
 
 
 def _text(path: Path) -> str:
-    """Return a file's text without the byte order mark or line ends that a checkout may add."""
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+    """Return a file's text without the CRLF line ends that a checkout may give it."""
+    return files.read_text(path).replace("\r\n", "\n")
 
 
 def _names_our_objects(path: Path) -> bool:

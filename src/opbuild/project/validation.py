@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from opbuild.config.writing import spell_key
+from opbuild.config.toml_file import spell_key
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.project.generator import dependencies

@@ -85,7 +85,7 @@ def _ignored_without_git(top: Path, paths: Iterable[Path], world: World) -> set[
 
     @cache
     def rules(file: Path) -> GitIgnoreSpec:
-        return GitIgnoreSpec.from_lines(world.text(file).removeprefix("\ufeff").splitlines())
+        return GitIgnoreSpec.from_lines(world.text(file).splitlines())
 
     @cache
     def is_ignored(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """`doctor`: check a project and the machine before hours are spent."""
 
 import difflib
+import os
 import re
 import shlex
 import shutil
@@ -122,8 +123,10 @@ def _exclude_from_wheel(run: VariantRun) -> list[str]:
     edited = {path: buildedit.exclude(files.read_text(path), wanted[path]) for path in wanted}
     diffs = []
     for path, after in edited.items():
-        old, new = files.read_text(path).splitlines(), after.splitlines()
+        before = files.read_text(path)
+        old, new = before.splitlines(), after.splitlines()
         diffs.append("\n".join(difflib.unified_diff(old, new, str(path), str(path), lineterm="")))
-        run.context.state.gate.edit(path, after)
+        byte_order_mark = path.read_bytes().removesuffix(os.fsencode(before))
+        run.context.state.gate.edit(path, byte_order_mark + os.fsencode(after))
     run.context.world.invalidate()
     return diffs

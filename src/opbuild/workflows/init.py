@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from opbuild.config import load, location
 from opbuild.config.schema import NAMED_TABLES, Config
 from opbuild.config.toml_file import Document, invalid
-from opbuild.config.writing import dump, spell_key
 from opbuild.engine import disk
 from opbuild.engine.world import World
 from opbuild.model.findings import Code, Finding
@@ -150,11 +151,8 @@ def _notes(adoption: Adoption, *, with_cuda: bool) -> Iterator[str]:
 
 
 def _toml(data: Data) -> str:
-    tables = {name: table for name, table in data.items() if name not in NAMED_TABLES and table}
-    for kind in reversed(NAMED_TABLES):
-        for name, table in data.get(kind, {}).items():
-            tables[f"{kind}.{spell_key(name)}"] = table
-    return dump(tables)
+    names = [*(name for name in data if name not in NAMED_TABLES), *reversed(NAMED_TABLES)]
+    return tomli_w.dumps({name: data[name] for name in names if data.get(name)})
 
 
 def _write(root: Path, texts: dict[str, str]) -> None:

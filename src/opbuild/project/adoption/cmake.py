@@ -60,7 +60,7 @@ class _Reader:
             variables.update(self._variables_by_folder.get(str(parent), {}))
         variables.update(CMAKE_CURRENT_SOURCE_DIR=here, CMAKE_CURRENT_LIST_DIR=here)
         self._variables_by_folder[self._folder or "."] = variables
-        text = _COMMENT.sub("", files.read_text(self._root / name)).removeprefix("\ufeff")
+        text = _COMMENT.sub("", files.read_text(self._root / name))
         for command, arguments in _COMMAND.findall(text):
             words = [command.lower(), *_words(arguments, variables)]
             self.flags += " ".join(words).split()

@@ -39,7 +39,7 @@ def read(root: Path, name: str, sources: Sequence[str], statements: Statements) 
 def _expanded_lines(text: str) -> Iterator[str]:
     """Yield the lines that are no assignment, with their variables filled in."""
     variables: dict[str, str] = {}
-    for line in re.sub(r"\\\r?\n", " ", text.removeprefix("\ufeff")).splitlines():
+    for line in re.sub(r"\\\r?\n", " ", text).splitlines():
         line = _expand(re.sub(r"(^|\s)#.*", "", line), variables)
         assignment = _ASSIGNMENT.fullmatch(line)
         if not assignment or " -o " in line:

@@ -52,8 +52,7 @@ class _Editor:
         self._text = text
         self._module = buildfile.parse(text)
         self._edits: list[_Edit] = []
-        self._line_starts = [len(text) - len(text.removeprefix(buildfile.BYTE_ORDER_MARK))]
-        self._line_starts += [line_end.end() for line_end in _LINE_END.finditer(text)]
+        self._line_starts = [0, *(line_end.end() for line_end in _LINE_END.finditer(text))]
 
     def exclude(self, glob: Glob, names: list[str]) -> None:
         """Add names to one glob's `exclude`, in the form that its present value calls for."""

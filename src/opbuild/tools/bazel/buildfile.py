@@ -15,7 +15,6 @@ from pathlib import Path
 from opbuild.engine import files
 
 NAMES = ("BUILD.bazel", "BUILD")
-BYTE_ORDER_MARK = "\ufeff"
 PARSE_ERRORS = (SyntaxError, ValueError, RecursionError)
 # A glob's wildcards, as regular expressions.
 _WILDCARDS = {"**/": "(?:[^/]+/)*", "**": ".+", "*": "[^/]*", "?": "[^/]"}
@@ -124,7 +123,7 @@ def find(folder: Path) -> Path | None:
 def parse(text: str) -> ast.Module:
     """Return the syntax tree of Starlark text, or raise one of PARSE_ERRORS."""
     # Each byte that is not UTF-8 becomes one "?", so that columns stay as they are.
-    source = text.removeprefix(BYTE_ORDER_MARK).encode(errors="replace").decode()
+    source = text.encode(errors="replace").decode()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python warns of some escapes that Starlark takes.
         return ast.parse(source)

@@ -25,7 +25,7 @@ Test = Callable[[str], bool]
 
 def lines(text: str) -> Iterator[str]:
     """Yield the lines that are not blank once continuations are joined and comments are gone."""
-    joined = re.sub(r"\\\r?\n", "", text.removeprefix(sourcefile.BYTE_ORDER_MARK))
+    joined = re.sub(r"\\\r?\n", "", text)
     for line in sourcefile.without_comments(joined).split("\n"):
         if line.strip():
             yield line.strip()

@@ -7,7 +7,6 @@ from pathlib import PurePath
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")
 CUDA_SUFFIXES = (".cu", ".cu.cc")
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".cuh", ".inc")
-BYTE_ORDER_MARK = "\ufeff"
 
 _INCLUDE = re.compile(
     r"""
@@ -62,7 +61,7 @@ def includes(text: str) -> list[Include]:
     header through a macro is left out.
     """
     found = []
-    for quoted, bracketed in _INCLUDE.findall(text.removeprefix(BYTE_ORDER_MARK)):
+    for quoted, bracketed in _INCLUDE.findall(text):
         found.append(Include(quoted or bracketed, is_quoted=bool(quoted)))
     return found
 
