@@ -6,7 +6,8 @@ import pytest
 
 from opbuild.engine.world import World
 from opbuild.model.facts import Load, TensorFlow
-from opbuild.tf import pymodule, reloadability
+from opbuild.project import pymodule
+from opbuild.tf import reloadability
 from support import toolbox
 from support.matrix import COMPILERS
 from support.toolbox import call

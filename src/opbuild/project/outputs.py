@@ -10,8 +10,8 @@ from opbuild.engine.digests import hash_file
 from opbuild.engine.gate import Output, ProjectGate
 from opbuild.model.build_record import RECORD_SUFFIX, BuildRecord, record_path
 from opbuild.model.shipped import MANIFEST, Manifest
+from opbuild.project import pymodule
 from opbuild.project.layout import Layout
-from opbuild.tf import pymodule
 from opbuild.tools.python import wheelfile
 
 

@@ -27,7 +27,7 @@ _REGISTERS_OPS_OR_KERNELS = re.compile(r"OpKernelRegistrar|OpRegistrationData|10
 
 @dataclass(frozen=True)
 class Build:
-    """One build of a library. `tf/reloading/swap.py` reads these fields."""
+    """One build of a library. `runtime/swap.py` reads these fields."""
 
     digest: str
     built_for: tuple[str, int]

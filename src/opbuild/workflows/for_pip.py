@@ -11,12 +11,12 @@ from opbuild.engine import disk
 from opbuild.engine.graph import with_needs
 from opbuild.engine.runner import query
 from opbuild.engine.world import World
+from opbuild.project import pymodule
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.variants import Variants, open_configs
 from opbuild.steps.dist.assemble import AssembleStep
 from opbuild.steps.dist.python_part import GivenWheel
 from opbuild.steps.plan import Goals
-from opbuild.tf import pymodule
 from opbuild.tools.python import interpreter, pip
 from opbuild.tools.python.own_tools import PackagingTools
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel

@@ -12,11 +12,10 @@ from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Op
 from opbuild.model.shipped import MANIFEST, Manifest, ShippedLibrary
-from opbuild.project import outputs
+from opbuild.project import outputs, pymodule
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.packaging import name_in_wheel
 from opbuild.steps.dist.builds import VariantBuild
-from opbuild.tf import pymodule
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 
 

@@ -27,9 +27,10 @@ from opbuild.model.errors import Failure
 from opbuild.model.facts import Load, TensorFlow
 from opbuild.model.findings import Code, Finding
 from opbuild.model.report import LibraryReport, OpReport
+from opbuild.project import pymodule
 from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary
 from opbuild.steps.proof.runtime import Runtime, loading_key
-from opbuild.tf import installed, linking, pymodule, reloadability
+from opbuild.tf import installed, linking, reloadability
 from opbuild.tf.loading import Loader
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.cxx import elf
@@ -134,7 +135,7 @@ class VerifyLibraryStep(VerifyStep):
 
     def _runtime_key(self, context: Context) -> Key:
         key = super()._runtime_key(context)
-        key.add("template", digest_of(pymodule.template()), label="the module's template")
+        key.add("template", pymodule.runtime_digest(), label="the module's template")
         return key
 
     def _explained(

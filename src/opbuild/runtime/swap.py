@@ -1,7 +1,7 @@
 """Whether a new build can take over from the one that is running, and making it do so.
 
 `build` is what `tf/reloadability.py` found out about the new build. `held` is what the process
-knows of the running one; `_load` makes it, and names its fields.
+knows of the running one; `loader.load` makes it, and names its fields.
 """
 
 import hashlib

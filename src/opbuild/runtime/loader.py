@@ -1,0 +1,73 @@
+"""Loading a library from the project's output folder, and reloading it after a rebuild."""
+
+import os
+import sys
+from types import SimpleNamespace
+from typing import Any, Dict, List, Tuple
+
+import tensorflow as tf
+
+REBUILD = " Run `opbuild all` with this Python."
+
+
+def load(module_file: str, relative_path: str, names: List[str], **build: Any) -> Any:
+    """Return an object with the library's functions. `build` describes the library for a reload."""
+    module_path = os.path.realpath(module_file)
+    path = os.path.realpath(os.path.join(os.path.dirname(module_path), relative_path))
+    # Kept outside the module, because IPython clears a module's names before it reloads it.
+    held_by_module = vars(sys).setdefault("_opbuild_held_builds_1", {})
+    if module_path in held_by_module:
+        return reload(held_by_module[module_path], module_path, path, build)
+
+    library = load_first(path, build["built_for"], names)
+    held_by_module[module_path] = SimpleNamespace(
+        functions=library,
+        ops=list(build["ops"]),
+        dependencies=build["dependencies"],
+        obstacle=build["obstacle"],
+        descriptor=os.open(path, os.O_RDONLY),  # Reads this build even after a rebuild.
+        digest=None,
+        kernels=None,
+        callbacks=[],  # Functions that C++ code may call, and that must not be freed.
+        is_disabled=False,
+    )
+    return library
+
+
+def load_first(path: str, built_for: Tuple[str, int], names: List[str]) -> Any:
+    running = (tf.__version__, int(tf.sysconfig.CXX11_ABI_FLAG))
+    if running != built_for:
+        message = "%s was built for TensorFlow %s (C++ ABI %d), but this is %s (C++ ABI %d)."
+        raise ImportError(message % (path, *built_for, *running) + REBUILD)
+    if holds_older_build(path):
+        raise ImportError(
+            "This process holds an older build of %s, and TensorFlow cannot unload it. "
+            "Restart Python, or the notebook's kernel." % path
+        )
+    if not os.path.exists(path):
+        raise ImportError("%s does not exist." % path + REBUILD)
+    try:
+        library = tf.load_op_library(path)
+    except tf.errors.OpError as error:
+        message = "%s does not load into this build of TensorFlow. `opbuild doctor %s` says why."
+        raise ImportError(message % (path, path)) from error
+    lost = [name for name in names if not hasattr(library, name)]
+    if lost:
+        raise ImportError(
+            "TensorFlow dropped %s from %s, because it already has an op of that name: built "
+            "in, or from another copy of the library. If it is a copy, restart Python."
+            % (lost[0], path)
+        )
+    return library
+
+
+def holds_older_build(path: str) -> bool:
+    with open("/proc/self/maps", "rb") as maps:
+        return any(line.endswith(b" " + os.fsencode(path) + b" (deleted)\n") for line in maps)
+
+
+def reload(held: SimpleNamespace, module_path: str, path: str, build: Dict[str, Any]) -> Any:
+    # Imported only now: it uses TensorFlow's internals, which a first load must not depend on.
+    from .swap import reload_library
+
+    return reload_library(held, module_path, path, build)

@@ -1,0 +1,55 @@
+"""Loading a library from an installed wheel, which may have builds for several TensorFlows."""
+
+import os
+from typing import Any, Dict, List
+
+from .gradients import import_gradients
+
+Build = Dict[str, Any]
+
+
+def load_shipped(module: Dict[str, Any], distribution: str, builds: List[Build]) -> None:
+    """Load the build for the running TensorFlow. Add its functions to `module`, a namespace."""
+    name = module["__name__"]
+
+    def no_build(reason: str) -> ImportError:
+        described = "%(tensorflow)s (C++ ABI %(cxx11_abi)d)"
+        available = ", ".join(sorted({described % build for build in builds}))
+        return ImportError(
+            "%s has builds for TensorFlow %s, but %s. Install one of those, or build %s from its "
+            "source, with pip's --no-cache-dir." % (name, available, reason, distribution),
+            name=name,
+        )
+
+    try:
+        import tensorflow as tf
+    except ImportError as error:
+        if error.name != "tensorflow":
+            raise
+        raise no_build("no TensorFlow is installed") from None
+    running = (tf.__version__, int(tf.sysconfig.CXX11_ABI_FLAG))
+    matching = [build for build in builds if (build["tensorflow"], build["cxx11_abi"]) == running]
+    if not matching:
+        raise no_build("this is TensorFlow %s (C++ ABI %d)" % running)
+    has_cuda = bool(tf.sysconfig.get_build_info().get("is_cuda_build"))
+    load_build(module, max(matching, key=lambda build: build["cuda"] == has_cuda))
+
+
+def load_build(module: Dict[str, Any], build: Build) -> None:
+    import tensorflow as tf
+
+    name, file = module["__name__"], module["__file__"]
+    path = os.path.normpath(os.path.join(os.path.dirname(os.path.realpath(file)), build["library"]))
+    try:
+        library = tf.load_op_library(path)
+    except tf.errors.OpError as error:
+        message = "%s does not load into this build of TensorFlow %s: %s"
+        raise ImportError(message % (path, tf.__version__, error.message), name=name) from None
+    for function in build["names"]:
+        if not hasattr(library, function):
+            message = "TensorFlow dropped %s from %s, because it already has an op of that name."
+            raise ImportError(message % (function, path), name=name)
+        module[function] = getattr(library, function)
+    module["__all__"] = build["names"]
+    if build["gradient"]:
+        import_gradients(name, file, build["gradient"])
