@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from opbuild.cli import heartbeat
-from opbuild.cli.listing import Listing
 from opbuild.cli.reporter import Reporter
+from opbuild.cli.step_filter import StepFilter
 from opbuild.model.events import StepProgress, StepStarted
 from opbuild.model.report import Report
 from support.toolbox import OLD
@@ -51,7 +51,7 @@ def test_a_quiet_step_prints_a_heartbeat(monkeypatch):
     monkeypatch.setattr(heartbeat, "SECONDS", 0.01)
     lines = queue.Queue()
     log = SimpleNamespace(write=lines.put, flush=lambda: None)
-    reporter = Reporter(log, Listing.WORK, as_json=False, verbose=False)
+    reporter = Reporter(log, StepFilter.WORK, as_json=False, verbose=False)
     reporter.handle(StepStarted("build_pip_package", "no earlier result"))
     reporter.handle(StepProgress("build_pip_package", "[9 / 20] Compiling"))
     beat = next(line for line in iter(lambda: lines.get(timeout=60), None) if "[9 / 20]" in line)

@@ -11,7 +11,7 @@ import tomli
 import typer
 
 from opbuild.cli.commands import app
-from opbuild.config.load import Options, Source, apply
+from opbuild.config.load import ConfigOrigin, Options, apply
 from opbuild.config.schema import Config
 from opbuild.config.toml_file import Document
 from opbuild.model.findings import Code
@@ -57,7 +57,7 @@ def test_commands_parse(path):
             arguments = ["ARGUMENT"] if needs_argument else words[1:]
             given = group.commands[words[0]].make_context(words[0], arguments).params
             options = Options(assignments=given["assignments"] or ())
-            apply({}, Source(Document(path)), options)
+            apply({}, ConfigOrigin(Document(path)), options)
 
 
 @pytest.mark.tensorflow

@@ -2,7 +2,7 @@
 
 import pytest
 
-from opbuild.tf.downgrades import MOST_TRIALS, Search, Trial
+from opbuild.tf.downgrades import MOST_TRIALS, DowngradeSearch, Trial
 from opbuild.tools.python import pip
 
 
@@ -33,14 +33,14 @@ class Model:
 @pytest.mark.parametrize("newest", [99, 98, 97, 64, 36, 2, 1])
 def test_the_newest_working_release_is_found_in_a_few_trials(newest):
     model = Model({"first": 100, "culprit": newest, "last": 100})
-    assert Search(model).caps() == {"culprit": str(newest)}
+    assert DowngradeSearch(model).caps() == {"culprit": str(newest)}
     assert len(model.attempts) <= 15
     assert all(set(caps) <= {"culprit"} for caps in model.attempts)
 
 
 def test_the_latest_release_being_at_fault_takes_one_trial_after_the_first():
     model = Model({"culprit": 99})
-    Search(model).caps()
+    DowngradeSearch(model).caps()
     assert model.attempts == [{}, {"culprit": "99"}]
 
 
@@ -56,27 +56,27 @@ def test_a_release_that_is_broken_in_another_way_is_no_cure(odd_one):
             return trial
 
     model = WithAnOddRelease({"culprit": odd_one - 1, "innocent": 100})
-    assert Search(model).caps() == {"culprit": str(odd_one - 1)}
+    assert DowngradeSearch(model).caps() == {"culprit": str(odd_one - 1)}
     assert len(model.attempts) <= 18
 
 
 def test_several_breaks_are_cured_one_after_another():
-    assert Search(Model({"a": 90, "b": 100, "c": 99})).caps() == {"a": "90", "c": "99"}
+    assert DowngradeSearch(Model({"a": 90, "b": 100, "c": 99})).caps() == {"a": "90", "c": "99"}
 
 
 def test_a_package_that_the_error_does_not_name_is_found_among_the_others():
     model = Model({"a": 100, "b": 100, "culprit": 97}, blames=False)
-    assert Search(model).caps() == {"culprit": "97"}
+    assert DowngradeSearch(model).caps() == {"culprit": "97"}
 
 
 def test_a_cure_is_found_just_above_the_releases_that_pip_refuses():
-    assert Search(Model({"culprit": 41}, oldest_allowed=41)).caps() == {"culprit": "41"}
-    assert Search(Model({"culprit": 40}, oldest_allowed=41)).caps() is None
+    assert DowngradeSearch(Model({"culprit": 41}, oldest_allowed=41)).caps() == {"culprit": "41"}
+    assert DowngradeSearch(Model({"culprit": 40}, oldest_allowed=41)).caps() is None
 
 
 def test_a_search_without_a_cure_ends():
     model = Model({f"package{number}": 0 for number in range(50)})
-    assert Search(model).caps() is None
+    assert DowngradeSearch(model).caps() is None
     assert len(model.attempts) == MOST_TRIALS
 
 

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from opbuild.cli.ci import GitHubReporter, GitLabReporter
-from opbuild.cli.listing import Listing
 from opbuild.cli.live import LiveReporter
 from opbuild.cli.reporter import Reporter
+from opbuild.cli.step_filter import StepFilter
 from opbuild.model.events import Notice, StepEnded, StepProgress, StepStarted, ToolOutput
 from opbuild.model.findings import Code, Finding
 from opbuild.model.report import Report, State, StepReport
@@ -52,7 +52,7 @@ def test_a_build_lists_what_it_did_for_the_user(show, kind):
         bookkeeping("bazel", "failed"),
         step("op:C", "skipped"),
     ]
-    lines = show(Listing.WORK, *steps, kind=kind, findings=[Finding(Code.TOOL_MISSING, "")])
+    lines = show(StepFilter.WORK, *steps, kind=kind, findings=[Finding(Code.TOOL_MISSING, "")])
     assert [line for line in lines if line] == [
         "op:A ran",
         "op:B restored",
@@ -72,18 +72,20 @@ def test_a_build_lists_what_it_did_for_the_user(show, kind):
     ],
 )
 def test_the_closing_line_of_a_build_that_lists_nothing(show, state, fields, line):
-    lines = show(Listing.WORK, bookkeeping("compiler", state), step("op:A", "fresh"), **fields)
+    lines = show(StepFilter.WORK, bookkeeping("compiler", state), step("op:A", "fresh"), **fields)
     assert lines == [*fields.get("notes", []), line]
 
 
 def test_verbose_lists_every_step(show):
-    lines = show(Listing.WORK, bookkeeping("compiler", "ran"), step("op:A", "fresh"), verbose=True)
+    lines = show(
+        StepFilter.WORK, bookkeeping("compiler", "ran"), step("op:A", "fresh"), verbose=True
+    )
     assert lines == ["compiler running: why", "compiler ran", "op:A fresh", "Done: 1 ran, 1 fresh."]
 
 
 def test_status_lists_every_state_but_no_bookkeeping(show):
     steps = [step("install", "fresh"), step("op:A", "stale"), step("test:A", "skipped")]
-    assert show(Listing.STATES, bookkeeping("compiler", "stale"), *steps) == [
+    assert show(StepFilter.STATES, bookkeeping("compiler", "stale"), *steps) == [
         "install fresh",
         "op:A stale",
         "test:A skipped",
@@ -93,7 +95,7 @@ def test_status_lists_every_state_but_no_bookkeeping(show):
 
 def test_status_lists_bookkeeping_that_alone_is_stale(show):
     steps = [bookkeeping("compiler", "fresh"), bookkeeping("clean", "stale"), step("op:A", "fresh")]
-    lines = show(Listing.STATES, *steps, stale_is_failure=True)
+    lines = show(StepFilter.STATES, *steps, stale_is_failure=True)
     assert lines == ["op:A fresh", "clean stale", "Failed: 1 fresh, 1 stale."]
 
 
@@ -101,12 +103,12 @@ def test_only_a_listed_step_gets_a_fold(show, tmp_path):
     log = tmp_path / "log"
     log.write_text("the log\n")
     steps = [bookkeeping("compiler", "ran", log=str(log)), step("op:A", "ran", log=str(log))]
-    lines = show(Listing.WORK, *steps, kind=GitHubReporter)
+    lines = show(StepFilter.WORK, *steps, kind=GitHubReporter)
     assert lines == ["::group::op:A ran", "the log", "::endgroup::", "Done: 1 ran."]
 
 
 def test_the_document_keeps_every_step_and_a_notice_is_printed(capsys):
-    reporter = Reporter(sys.stderr, Listing.WORK, as_json=True, verbose=False)
+    reporter = Reporter(sys.stderr, StepFilter.WORK, as_json=True, verbose=False)
     reporter.handle(Notice("Removed build/A.so"))
     reporter.finish(Report(steps=[bookkeeping("clean", "ran"), step("op:B", "fresh")]))
     printed = capsys.readouterr()
@@ -116,7 +118,7 @@ def test_the_document_keeps_every_step_and_a_notice_is_printed(capsys):
 
 @pytest.mark.parametrize("kind", [Reporter, GitHubReporter, GitLabReporter])
 def test_verbose_names_the_step_on_each_line_of_a_tool(capsys, kind):
-    reporter = kind(sys.stdout, Listing.WORK, as_json=False, verbose=True)
+    reporter = kind(sys.stdout, StepFilter.WORK, as_json=False, verbose=True)
     reporter.handle(ToolOutput("op:A", "10%\r20%\r\n\nend\n"))
     reporter.handle(ToolOutput("op:A", ""))
     assert capsys.readouterr().err == "op:A | 10%\nop:A | 20%\nop:A | \nop:A | end\nop:A | \n"
@@ -131,7 +133,7 @@ def test_no_reporter_shows_a_credential(capsys, tmp_path, kind, verbose):
     finding = Finding(Code.BUILD_FAILED, "")
     vars(finding).update(message=secret, fix=secret, detail=secret, log=secret)
     failed = step("op:A", "failed", reason=secret, remark=secret, log=str(log))
-    reporter = kind(sys.stderr, Listing.WORK, as_json=True, verbose=verbose)
+    reporter = kind(sys.stderr, StepFilter.WORK, as_json=True, verbose=verbose)
     for event in (StepStarted("op:A", secret), ToolOutput("op:A", secret), Notice(secret)):
         reporter.handle(event)
     reporter.handle(StepEnded(failed))
@@ -148,7 +150,7 @@ def test_the_live_list_masks_progress_before_it_cuts_it(monkeypatch):
     monkeypatch.setenv("COLUMNS", "50")
     terminal = io.StringIO()
     terminal.isatty = lambda: True
-    reporter = LiveReporter(terminal, Listing.WORK, as_json=False, verbose=False)
+    reporter = LiveReporter(terminal, StepFilter.WORK, as_json=False, verbose=False)
     reporter.handle(StepStarted("install", "no earlier result"))
     reporter.handle(StepProgress("install", "https://me:hunter2" + "2" * 80 + "@cache"))
     reporter.finish(Report())

@@ -15,8 +15,8 @@ from importlib import import_module, util
 from pathlib import Path
 from typing import Any
 
-from opbuild.cli.listing import Listing
 from opbuild.cli.reporter import Reporter
+from opbuild.cli.step_filter import StepFilter
 from opbuild.config.load import Options, load
 from opbuild.config.location import FILE_NAME
 from opbuild.config.toml_file import invalid
@@ -26,7 +26,7 @@ from opbuild.model.findings import Code
 from opbuild.model.report import Report
 from opbuild.steps.dist.python_part import GivenWheel
 from opbuild.workflows import for_pip, sdist
-from opbuild.workflows.for_pip import Target
+from opbuild.workflows.for_pip import PipTarget
 from opbuild.workflows.request import Request
 
 Settings = Mapping[str, Any] | None
@@ -91,7 +91,7 @@ def __getattr__(name: str) -> Any:
 
 def _build(
     hook_name: str,
-    finish: Callable[[Request, Target, GivenWheel, Path], Path | None],
+    finish: Callable[[Request, PipTarget, GivenWheel, Path], Path | None],
     out_dir: Path,
     settings: Settings,
     metadata_directory: str | None,
@@ -163,7 +163,7 @@ def _config_file() -> Path:
 @contextmanager
 def _reporting(settings: Settings) -> Iterator[Request]:
     """Yield a request, and show its report. An error ends the process, without a traceback."""
-    reporter = Reporter(sys.stderr, Listing.WORK, as_json=False, verbose=False)
+    reporter = Reporter(sys.stderr, StepFilter.WORK, as_json=False, verbose=False)
     report = Report()
     variant = (settings or {}).get(_VARIANT)
     options = Options(Path.cwd(), variants=[str(variant)] if variant else [])
@@ -177,7 +177,7 @@ def _reporting(settings: Settings) -> Iterator[Request]:
 
 
 @contextmanager
-def _target(settings: Settings) -> Iterator[Target]:
+def _target(settings: Settings) -> Iterator[PipTarget]:
     """Yield the Python that is being installed into, with the variables under which it runs."""
     named = (settings or {}).get(_PYTHON)
     python = str(named or sys.executable)

@@ -9,7 +9,7 @@ import typer
 from opbuild import __version__
 from opbuild.cli import completion
 from opbuild.cli.invocation import Handler, with_common_options
-from opbuild.cli.listing import Listing
+from opbuild.cli.step_filter import StepFilter
 from opbuild.engine.process import Command
 from opbuild.model.profile import Profile
 from opbuild.workflows import (
@@ -37,7 +37,7 @@ _Profile = Annotated[Profile, typer.Option(help="Which build: each has a folder 
 
 
 def _command(
-    example: str, listing: Listing = Listing.NONE, *, passes_through: bool = False
+    example: str, listing: StepFilter = StepFilter.NONE, *, passes_through: bool = False
 ) -> Callable[[Handler], None]:
     """Return a decorator that registers a command under the first word of its example."""
 
@@ -67,7 +67,7 @@ def _root(
     """Take the options that come before a command."""
 
 
-@_command("all --set build.ram=6GB", Listing.WORK)
+@_command("all --set build.ram=6GB", StepFilter.WORK)
 def _all(
     request: Request,
     clean: Annotated[bool, typer.Option("--clean", help="Rebuild, reading no cache.")] = False,
@@ -79,7 +79,7 @@ def _all(
     build.build_all(request.in_profile(profile).with_lock(locked), clean=clean, dry_run=dry_run)
 
 
-@_command("op Resampler --watch --test", Listing.WORK)
+@_command("op Resampler --watch --test", StepFilter.WORK)
 def _op(
     request: Request,
     names: Annotated[
@@ -100,7 +100,7 @@ def _op(
         build.build_ops(request.in_profile(profile).with_lock(locked), names, test=test)
 
 
-@_command("check Resampler", Listing.WORK)
+@_command("check Resampler", StepFilter.WORK)
 def _check(
     request: Request,
     names: Annotated[
@@ -118,7 +118,7 @@ def _check(
     build.check_ops(request.in_profile(profile).with_lock(locked), names or ())
 
 
-@_command("dist --out wheelhouse", Listing.WORK)
+@_command("dist --out wheelhouse", StepFilter.WORK)
 def _dist(
     request: Request,
     out: Annotated[
@@ -135,7 +135,7 @@ def _dist(
     dist.make_wheel(request.with_lock(locked), out, with_tests=not no_test)
 
 
-@_command("fetch", Listing.WORK)
+@_command("fetch", StepFilter.WORK)
 def _fetch(
     request: Request,
     refresh: Annotated[
@@ -148,7 +148,7 @@ def _fetch(
     fetch.fetch(request, refresh=refresh)
 
 
-@_command("status --check", Listing.STATES)
+@_command("status --check", StepFilter.STATES)
 def _status(
     request: Request,
     check: Annotated[bool, typer.Option("--check", help="Exit 1 if anything is stale.")] = False,
@@ -207,7 +207,7 @@ def _bazel(
     return passthrough.bazel_command(request, arguments)
 
 
-@_command("lock", Listing.WORK)
+@_command("lock", StepFilter.WORK)
 def _lock(request: Request) -> None:
     """Pin TensorFlow, the tools and the venv's packages in opbuild.lock."""
     pinning.write_lock(request)

@@ -13,8 +13,8 @@ import typer
 
 from opbuild.cli import completion
 from opbuild.cli.ci import GitHubReporter, GitLabReporter
-from opbuild.cli.listing import Listing
 from opbuild.cli.reporter import Reporter
+from opbuild.cli.step_filter import StepFilter
 from opbuild.cli.streams import Transcript
 from opbuild.config.load import Options
 from opbuild.engine.process import Command
@@ -61,7 +61,7 @@ class Invocation:
 
     as_json: bool
     verbose: bool = False
-    listing: Listing = Listing.NONE
+    listing: StepFilter = StepFilter.NONE
     started: bool = False
     """False until the arguments have been parsed and a command has been called."""
     report: Report = field(default_factory=Report)
@@ -95,14 +95,14 @@ class Invocation:
         if os.environ.get("GITLAB_CI") == "true":
             return GitLabReporter
         can_redraw = stream.isatty() and os.environ.get("TERM") != "dumb"
-        if can_redraw and self.listing is not Listing.NONE and not self.verbose:
+        if can_redraw and self.listing is not StepFilter.NONE and not self.verbose:
             from opbuild.cli.live import LiveReporter  # rich is slow to import.
 
             return LiveReporter
         return Reporter
 
 
-def with_common_options(handler: Handler, listing: Listing) -> Callable[..., None]:
+def with_common_options(handler: Handler, listing: StepFilter) -> Callable[..., None]:
     """Return the function that typer calls, with the handler's options and then the common ones."""
 
     def command(
@@ -124,7 +124,7 @@ def with_common_options(handler: Handler, listing: Listing) -> Callable[..., Non
         invocation.verbose = verbose
         invocation.listing = listing
         if own_options.get("dry_run"):
-            invocation.listing = Listing.STATES
+            invocation.listing = StepFilter.STATES
         options = Options(
             config, python, assignments or (), variants=variants or (), all_variants=all_variants
         )

@@ -7,8 +7,8 @@ from rich.live import Live
 from rich.text import Text
 
 from opbuild.cli import text
-from opbuild.cli.listing import Listing
 from opbuild.cli.reporter import Reporter
+from opbuild.cli.step_filter import StepFilter
 from opbuild.model.report import State, StepReport
 
 _STYLES = {
@@ -24,7 +24,9 @@ _STYLES = {
 class LiveReporter(Reporter):
     """Redraws a list of the running steps, and prints those that have ended above it."""
 
-    def __init__(self, stream: TextIO, listing: Listing, *, as_json: bool, verbose: bool) -> None:
+    def __init__(
+        self, stream: TextIO, listing: StepFilter, *, as_json: bool, verbose: bool
+    ) -> None:
         super().__init__(stream, listing, as_json=as_json, verbose=verbose)
         self._live = Live(console=Console(file=stream), get_renderable=self._render, transient=True)
 

@@ -13,7 +13,7 @@ import typer
 from opbuild.cli import no_ops, quick, signals, streams
 from opbuild.cli.commands import app
 from opbuild.cli.invocation import Invocation
-from opbuild.cli.listing import Listing
+from opbuild.cli.step_filter import StepFilter
 from opbuild.engine.process import Command, cannot_start
 from opbuild.model.errors import Failure, Interrupted
 from opbuild.model.findings import Code, Finding
@@ -32,7 +32,7 @@ def start() -> NoReturn:
         invocation.reporter.show_finding(lost_output, invocation.report)
         if lost_output.is_error and status == 0:
             status = lost_output.code.exit_status
-    if status == 0 and invocation.listing is Listing.WORK and arguments[0] in quick.COMMANDS:
+    if status == 0 and invocation.listing is StepFilter.WORK and arguments[0] in quick.COMMANDS:
         _keep_if_no_op(arguments, invocation, started_ns)
     sys.exit(status)
 
@@ -111,7 +111,7 @@ def _lost_output(stdout: streams.OutputFile, invocation: Invocation) -> Finding 
         return finding
     if stdout.has_no_reader:
         return None
-    if invocation.listing is Listing.WORK:
+    if invocation.listing is StepFilter.WORK:
         return finding.as_warning()
     return finding
 

@@ -7,7 +7,7 @@ from typing import TextIO
 
 from opbuild.cli import json_report, text
 from opbuild.cli.heartbeat import Heartbeat, RunningStep
-from opbuild.cli.listing import Listing
+from opbuild.cli.step_filter import StepFilter
 from opbuild.model.credentials import redact, redact_json
 from opbuild.model.events import (
     Event,
@@ -29,7 +29,9 @@ class Reporter:
     `_printable`, which masks them, before it is cut, escaped or written.
     """
 
-    def __init__(self, stream: TextIO, listing: Listing, *, as_json: bool, verbose: bool) -> None:
+    def __init__(
+        self, stream: TextIO, listing: StepFilter, *, as_json: bool, verbose: bool
+    ) -> None:
         self._stream = stream
         self._listing = listing
         self._as_json = as_json
@@ -48,7 +50,9 @@ class Reporter:
                     self._print(message, sys.stderr)
                 case ToolOutput(step, output) if self._verbose:
                     self._show_tool_output(step, output)
-                case StepStarted(step, reason, last_seconds) if self._listing is not Listing.NONE:
+                case StepStarted(step, reason, last_seconds) if (
+                    self._listing is not StepFilter.NONE
+                ):
                     self._running[step] = RunningStep(reason, last_seconds)
                     self._show_start(step, reason)
                 case StepProgress(step, progress, count) if step in self._running:
@@ -57,7 +61,7 @@ class Reporter:
                     was_running = self._running.pop(report.label, None) is not None
                     if self._is_listed(report):
                         self._show_step(report, was_running)
-                    if report.is_bookkeeping and self._listing is Listing.WORK:
+                    if report.is_bookkeeping and self._listing is StepFilter.WORK:
                         self._warn_at_once(report)
                 case RoundEnded(round_report):
                     self._summarise(round_report)
@@ -79,7 +83,7 @@ class Reporter:
 
     def _is_listed(self, step: StepReport) -> bool:
         if self._verbose:
-            return self._listing is not Listing.NONE
+            return self._listing is not StepFilter.NONE
         return self._listing.shows(step)
 
     def _warn_at_once(self, check: StepReport) -> None:
@@ -105,11 +109,11 @@ class Reporter:
             if finding not in self._already_shown:
                 self.show_finding(finding, report)
         self._already_shown.clear()
-        if report.variants and self._listing is not Listing.NONE:
+        if report.variants and self._listing is not StepFilter.NONE:
             self._print(text.variant_table(report.variants))
         if report.wheel:
             self._print(text.wheel_text(report.wheel))
-        if report.steps and self._listing is not Listing.NONE:
+        if report.steps and self._listing is not StepFilter.NONE:
             self._print(text.closing_line(report, listed))
 
     def _show_start(self, step: str, reason: str) -> None:

@@ -38,7 +38,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Source:
+class ConfigOrigin:
     """Where each value of a config came from: the file, or an option that overrides it."""
 
     document: Document
@@ -74,7 +74,7 @@ class Source:
         return self.document.place_of(in_file or key)
 
 
-Loaded = tuple[Config, Source]
+Loaded = tuple[Config, ConfigOrigin]
 
 
 def find(given: Path | None) -> Path | None:
@@ -117,7 +117,7 @@ def load_all(options: Options, *, required: bool = True) -> tuple[list[Loaded], 
     return chosen, others
 
 
-def apply(data: dict[str, Any], source: Source, options: Options) -> Config:
+def apply(data: dict[str, Any], source: ConfigOrigin, options: Options) -> Config:
     """Put the command line's values into `data`, note them in `source`, and validate the whole."""
     for assignment in options.assignments:
         key, value = _parse_assignment(assignment)
@@ -155,7 +155,7 @@ def _with_overrides(
     table: VariantTable | None = None,
 ) -> Loaded:
     """Return a file's config, with a variant's values over it, and the options' over those."""
-    data, source = document.parse(), Source(document, variant=variant)
+    data, source = document.parse(), ConfigOrigin(document, variant=variant)
     if table:
         _merge(data, table.model_dump(exclude_unset=True))
     return apply(data, source, options), source

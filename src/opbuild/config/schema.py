@@ -18,7 +18,7 @@ from opbuild.config.values import (
     Backend,
     Capability,
     Cpu,
-    Label,
+    LabelText,
     LibraryName,
     Memory,
     ModuleName,
@@ -32,7 +32,7 @@ from opbuild.config.values import (
     Silenced,
     Text,
     VariantName,
-    Venv,
+    VenvSetting,
     Version,
     Word,
 )
@@ -60,7 +60,7 @@ class TensorFlowTable(Table):
     python: Text | None = _key(
         None, "Default: the active venv or conda environment, then `./.venv`, then `python3`."
     )
-    venv: Venv = Field(
+    venv: VenvSetting = Field(
         default_factory=lambda: ".opbuild/venv",
         description="Where `source` or `package` is installed; `false` means into `python` itself. "
         "Default: `$OPBUILD_VENV`, then `.opbuild/venv`; a variant adds `-NAME` to either.",
@@ -212,7 +212,7 @@ class OpTable(CodeTable):
     The keys from `exclude` to `lib_dirs` go with `sources`.
     """
 
-    target: Label | None = _key(None, "The label of a library that Bazel builds.")
+    target: LabelText | None = _key(None, "The label of a library that Bazel builds.")
     builtin: bool = _key(False, "The op is compiled into the wheel, and checked after the install.")
     provides: list[Text] = _key([], "Ops that must be in it.")
     test: list[Word] = _key([], "A command, run in the environment after verify.")

@@ -104,7 +104,7 @@ Text = Annotated[str, AfterValidator(_check_text)]
 Word = Annotated[str, AfterValidator(_check_word)]
 Requirement = Annotated[Text, _matching(r"\s*[^-\s].*", "write a requirement, not a pip option")]
 Package = Annotated[Text, _matching(r"\s*[^-\s].*", "write a package's name, not an option")]
-Label = Annotated[
+LabelText = Annotated[
     Text, _matching(r"(?!.*(\.\.\.|:all$|:\*))(@|//|:)\S+", "write one label: //package:name.so")
 ]
 PythonName = Annotated[str, _matching(r"(tf|tensorflow)(\.\w+)+", "write a name such as tf.my_op")]
@@ -137,7 +137,7 @@ Abi = Annotated[
 Memory = Annotated[
     Ram | None, PlainValidator(Ram.parse), WithJsonSchema({"type": ["string", "number"]})
 ]
-Venv = Annotated[
+VenvSetting = Annotated[
     str | Literal[False],
     PlainValidator(_check_venv),
     WithJsonSchema({"anyOf": [{"type": "string"}, {"enum": [False]}]}),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opbuild.config.memory import MIB
 from opbuild.diagnose import build_output
-from opbuild.diagnose.tool_output import ToolOutput
+from opbuild.diagnose.tool_output import ParsedOutput
 from opbuild.engine.process import Completed
 from opbuild.model.findings import Code, Finding
 from opbuild.model.formatting import excerpt, listing
@@ -94,7 +94,7 @@ def missing_library(output: str) -> str | None:
 
 def _full_disk(what: str, build: FailedBuild) -> Finding | None:
     full = [str(folder) for folder, free in build.free_disk.items() if free <= _NEARLY_FULL]
-    output = ToolOutput(build.completed.output)
+    output = ParsedOutput(build.completed.output)
     detail = excerpt(output.select(output.first_error()))
     if full:
         message = f"{what} failed, and the disk is full at {listing(full)}."
@@ -241,7 +241,7 @@ def _declare(headers: Sequence[str], rule: str) -> str:
 
 def _bazels_own_error(what: str, completed: Completed) -> Finding:
     """Return Bazel's errors from the first on, each once, and without the chains of loads."""
-    lines = ToolOutput(completed.output).lines
+    lines = ParsedOutput(completed.output).lines
     starts = [number for number, line in enumerate(lines) if line.startswith(("ERROR:", "FATAL:"))]
     if not starts:
         return build_output.tool_failure(what, completed, hints={})

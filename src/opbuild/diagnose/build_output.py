@@ -4,7 +4,7 @@ import re
 import signal
 from collections.abc import Mapping, Sequence
 
-from opbuild.diagnose.tool_output import Diagnostic, ToolOutput
+from opbuild.diagnose.tool_output import Diagnostic, ParsedOutput
 from opbuild.engine.process import Completed
 from opbuild.model.findings import Code, Finding
 from opbuild.model.formatting import describe_exit, excerpt, tail
@@ -86,7 +86,7 @@ def tool_failure(what: str, done: Completed, hints: Mapping[str, str] = _SOURCES
     """
     if starved := out_of_memory(what, done):
         return starved
-    output = ToolOutput(done.output)
+    output = ParsedOutput(done.output)
     shown: Sequence[int] = output.first_error()
     if shown:
         detail = excerpt(output.select(shown))
@@ -114,7 +114,7 @@ def tool_failure(what: str, done: Completed, hints: Mapping[str, str] = _SOURCES
 
 def first_error(output: str) -> Diagnostic | None:
     """Return a compiler's first error, if it has a place."""
-    parsed = ToolOutput(output)
+    parsed = ParsedOutput(output)
     if lines := parsed.first_error():
         return parsed.diagnostic(lines[0])
     return None
@@ -130,7 +130,7 @@ def missing_header(error: Diagnostic) -> str | None:
 
 def out_of_memory(what: str, done: Completed) -> Finding | None:
     """Return a finding if a tool was killed, or says that memory ran out."""
-    evidence = _out_of_memory_line(ToolOutput(done.output))
+    evidence = _out_of_memory_line(ParsedOutput(done.output))
     if not evidence and done.returncode != -signal.SIGKILL:
         return None
     return Finding(
@@ -143,7 +143,7 @@ def out_of_memory(what: str, done: Completed) -> Finding | None:
 
 def own_words(output: str) -> str:
     """Return what a tool says itself, in plain quotes, without the source that it shows."""
-    parsed = ToolOutput(output)
+    parsed = ParsedOutput(output)
     return _CURLY_QUOTE.sub("'", "\n".join(map(parsed.own_words, range(len(parsed.lines)))))
 
 
@@ -151,7 +151,7 @@ def warnings(
     source: str, output: str, tensorflow_dirs: tuple[str, ...]
 ) -> tuple[list[Finding], int]:
     """Return a finding for the user's own warnings, and the number from TensorFlow's headers."""
-    parsed = ToolOutput(output)
+    parsed = ParsedOutput(output)
     own_warnings = []
     from_tensorflow = 0
     for index, diagnostic in parsed.warnings():
@@ -171,7 +171,7 @@ def warnings(
     return [finding.as_warning()], from_tensorflow
 
 
-def _out_of_memory_line(output: ToolOutput) -> str:
+def _out_of_memory_line(output: ParsedOutput) -> str:
     """Return the first line in which a tool says that memory ran out, or nothing."""
     for index, line in enumerate(output.lines):
         if _OUT_OF_MEMORY.match(line) and output.own_words(index) == line:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.diagnose import kernels, linkage, names, runtime, unimportable
+from opbuild.diagnose import kernels, libstdcxx, linkage, names, unimportable
 from opbuild.engine.process import Completed
 from opbuild.model.facts import Linkage, Load, Op, TensorFlow
 from opbuild.model.findings import Code, Finding
@@ -30,7 +30,7 @@ _SYMBOL_VERSION_MISSING = re.compile(r"version `\w+_[\d.]+' not found")
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LoadEvidence:
     """All the evidence about one library, and what is expected of it."""
 
     load: Load
@@ -48,7 +48,7 @@ def not_a_library(path: str, defect: str) -> Finding:
     return Finding(Code.NOT_A_LIBRARY, f"{path} {defect}.", fix)
 
 
-def diagnose(evidence: Evidence) -> list[Finding]:
+def diagnose(evidence: LoadEvidence) -> list[Finding]:
     """Return the findings for a library: why its load failed, or else what is wrong in it."""
     load = evidence.load
     if load.returncode == -signal.SIGKILL and not load.timed_out:
@@ -69,7 +69,7 @@ def diagnose(evidence: Evidence) -> list[Finding]:
     return findings
 
 
-def _load_failure(evidence: Evidence) -> Finding:
+def _load_failure(evidence: LoadEvidence) -> Finding:
     """Return why a load raised an exception, crashed or hung."""
     load = evidence.load
     error = load.error
@@ -134,7 +134,7 @@ def _crash(load: Load) -> Finding:
 
 def _refused_by_loader(cause: Finding | None, loader_message: str) -> Finding:
     """Return why the dynamic loader refused a library. `cause` is what its symbols show."""
-    if too_old := runtime.old_libstdcxx(loader_message):
+    if too_old := libstdcxx.old_libstdcxx(loader_message):
         message = f"The library does not load: {too_old[0]}."
         fix = f"{too_old[1]} Or build with that environment's own compiler (build.compiler)."
         return Finding(Code.DEPENDENCY_MISSING, message, fix, loader_message)
@@ -220,7 +220,7 @@ def _op_names(load: Load) -> list[str]:
     return [op.name for op in (*load.ops, *load.prior_ops)]
 
 
-def _missing_ops(evidence: Evidence) -> Iterator[Finding]:
+def _missing_ops(evidence: LoadEvidence) -> Iterator[Finding]:
     present = _op_names(evidence.load)
     for name in evidence.provides:
         if name not in present:
@@ -231,7 +231,7 @@ def _missing_ops(evidence: Evidence) -> Iterator[Finding]:
             )
 
 
-def _kernel_findings(evidence: Evidence) -> Iterator[Finding]:
+def _kernel_findings(evidence: LoadEvidence) -> Iterator[Finding]:
     load = evidence.load
     implemented = {kernel.op for kernel in load.kernels}
     defined = [op.name for op in load.ops]

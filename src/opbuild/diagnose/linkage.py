@@ -25,13 +25,13 @@ _OPENMP_SYMBOL = re.compile(r"omp_|GOMP_|__kmpc_")
 _CUDA_LIBRARY = re.compile(r"lib(cuda|cudart|cublas|cudnn)\w*\.so")
 _REBUILD = "Rebuild it against this TensorFlow, or install the TensorFlow that it was built for."
 
-Check = Callable[[Linkage, TensorFlow], Finding | None]
+Explainer = Callable[[Linkage, TensorFlow], Finding | None]
 
 
 def explain(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
     """Return the first cause of a failed link that the symbols show, if they show any."""
     # The order matters: a library built for another TensorFlow shows the later signs too.
-    checks: tuple[Check, ...] = (
+    checks: tuple[Explainer, ...] = (
         _other_version,
         _absent_library,
         _debug_mode,

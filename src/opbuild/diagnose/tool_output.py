@@ -33,7 +33,7 @@ class Diagnostic:
     """The line after the place: "fatal error: a.h: No such file or directory"."""
 
 
-class ToolOutput:
+class ParsedOutput:
     """A tool's output as lines without colour codes. Methods refer to a line by its index."""
 
     def __init__(self, text: str) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.config import lockfile
-from opbuild.diagnose import runtime
+from opbuild.diagnose import libstdcxx
 from opbuild.engine.process import Completed
 from opbuild.model.findings import Code, Finding
 from opbuild.model.formatting import describe_exit, listing, tail
@@ -19,7 +19,10 @@ _EXCEPTION_LINE = re.compile(r"[\w.]*(?:Error|Exception): ")
 
 def raw_error(python: Path, done: Completed) -> Finding:
     """Return the finding for a failed import, from its output alone."""
-    cause, fix = runtime.old_libstdcxx(done.output) or (f"it {describe_exit(done.returncode)}", "")
+    cause, fix = libstdcxx.old_libstdcxx(done.output) or (
+        f"it {describe_exit(done.returncode)}",
+        "",
+    )
     errors = filter(_EXCEPTION_LINE.match, done.output.splitlines())
     detail = tail("\n".join(errors) or done.output, 6)
     message = f"`import tensorflow` fails in {python}: {cause}."

@@ -17,7 +17,7 @@ class Context:
     """Whether the user asked for a rebuild that reads no cache."""
     outcomes: dict[Node[Any], Outcome[Any]] = field(default_factory=dict)
     """Of the nodes that have passed in this run."""
-    refuted: dict[Node[Any], Outcome[Any]] = field(default_factory=dict)
+    failed_outcomes: dict[Node[Any], Outcome[Any]] = field(default_factory=dict)
     """Of the steps that have run to their end in this run, and found an error."""
     variant: str | None = None
     """The name by which the user knows the variant that its nodes belong to."""

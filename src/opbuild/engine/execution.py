@@ -103,7 +103,7 @@ def _make_fresh(step: Step[Any], verdict: Verdict, job: Job) -> State:
     started = time.monotonic()
     outcome = step.run(job)
     if any(finding.is_error for finding in outcome.findings):
-        job.refuted[step] = outcome
+        job.failed_outcomes[step] = outcome
         raise Failure(*outcome.findings)
     seconds: float | None = time.monotonic() - started
     was_fresh = outcome.changed_nothing and verdict.last and not job.is_forced

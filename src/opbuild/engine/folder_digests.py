@@ -46,7 +46,7 @@ class FolderDigests:
         folder: Folder,
         top: Path,
         snapshot: Snapshot,
-        walked: Sequence[stamps.Group],
+        walked: Sequence[stamps.PathGroup],
         walked_ns: int,
     ) -> None:
         """Remember the result of a walk, unless the folder is small or has only just changed."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from opbuild.engine.stat_cache import Found, StatCache
+from opbuild.engine.stat_cache import NamedStatus, StatCache
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def walk(
     top: Path,
     cache: StatCache,
     on_folder: Callable[[str, list[str]], None] = lambda name, entries: None,
-) -> Iterator[Found]:
+) -> Iterator[NamedStatus]:
     """Yield the files that count, by their names below `top`, always in the same order.
 
     Links are followed, unless they lead to a folder above. `on_folder` is told of each folder,

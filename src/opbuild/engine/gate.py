@@ -40,7 +40,7 @@ class Output:
     """Recognises opbuild's format. That counts only for a file which is not in the ledger."""
 
 
-Target = Output | Path
+OutputOrPath = Output | Path
 
 
 class Gate:
@@ -48,7 +48,7 @@ class Gate:
         """`private` are the files and folders that are wholly opbuild's."""
         self._private = [_real_place(path) for path in private]
 
-    def owns(self, target: Target) -> bool:
+    def owns(self, target: OutputOrPath) -> bool:
         """Return whether opbuild may replace or remove whatever is at the target now."""
         output = _as_output(target)
         path = output.path
@@ -64,7 +64,7 @@ class Gate:
         is_known_to_differ = entry and entry.is_last
         return bool(output.looks_made and not is_known_to_differ and output.looks_made(path))
 
-    def check(self, target: Target) -> None:
+    def check(self, target: OutputOrPath) -> None:
         """Raise if a file of the user's is in the way, of the target or of its folder."""
         output = _as_output(target)
         nearest = next(filter(os.path.exists, output.path.parents))
@@ -80,7 +80,7 @@ class Gate:
             )
 
     @contextmanager
-    def replacing(self, target: Target) -> Iterator[Path]:
+    def replacing(self, target: OutputOrPath) -> Iterator[Path]:
         """Like `disk.replacing`, but raise if a file of the user's is in the way."""
         path = _as_output(target).path
         with disk.replacing(path) as temporary:
@@ -88,11 +88,11 @@ class Gate:
             self._check_or_set_aside(target)
             self._note_made(path, temporary)  # Before the rename, so that a kill cannot disown it.
 
-    def write(self, target: Target, content: str | bytes) -> None:
+    def write(self, target: OutputOrPath, content: str | bytes) -> None:
         with self.replacing(target) as temporary:
             temporary.write_bytes(os.fsencode(content))
 
-    def update(self, target: Target, content: str) -> None:
+    def update(self, target: OutputOrPath, content: str) -> None:
         """Write a file, unless it has this content already."""
         path = _as_output(target).path
         if path.is_file() and path.read_bytes() == os.fsencode(content):
@@ -100,7 +100,7 @@ class Gate:
         else:
             self.write(target, content)
 
-    def copy(self, source: Path, target: Target, mode: int = 0o644) -> bool:
+    def copy(self, source: Path, target: OutputOrPath, mode: int = 0o644) -> bool:
         """Copy a file into place, and return whether that changed anything.
 
         An identical file is left alone, for whoever has it loaded.
@@ -119,7 +119,7 @@ class Gate:
         with self.replacing(path) as temporary:
             temporary.symlink_to(destination)
 
-    def open(self, target: Target, *, append: bool = False) -> TextIO:
+    def open(self, target: OutputOrPath, *, append: bool = False) -> TextIO:
         """Open a text file that is written bit by bit, such as a log."""
         self.check(target)
         path = _as_output(target).path
@@ -128,7 +128,7 @@ class Gate:
             return path.open("a", encoding="utf-8", errors="replace")
         return path.open("w", encoding="utf-8", errors="replace")
 
-    def make_room(self, target: Target) -> Path | None:
+    def make_room(self, target: OutputOrPath) -> Path | None:
         """Clear the place of a file that a tool is about to write.
 
         If a killed tool may have left the file that is there, it is kept under the returned name.
@@ -162,7 +162,7 @@ class Gate:
         self.edit(backup, content)
         return backup
 
-    def remove(self, target: Target) -> bool:
+    def remove(self, target: OutputOrPath) -> bool:
         """Remove a file or folder if it is opbuild's, and return whether there was one to remove.
 
         A link is removed, not followed.
@@ -179,7 +179,7 @@ class Gate:
             return True
         return any(place.is_relative_to(private) for private in self._private)
 
-    def _check_or_set_aside(self, target: Target) -> Path | None:
+    def _check_or_set_aside(self, target: OutputOrPath) -> Path | None:
         self.check(target)
         path = _as_output(target).path
         if self.owns(target):
@@ -271,7 +271,7 @@ class ProjectGate(Gate):
         return Path(os.path.normpath(self._root / name))
 
 
-def _as_output(target: Target) -> Output:
+def _as_output(target: OutputOrPath) -> Output:
     if isinstance(target, Output):
         return target
     return Output(target)

@@ -19,8 +19,8 @@ class Graph:
     def __init__(self) -> None:
         self.contexts: dict[Node[Any], Context] = {}
         """Has every node as a key."""
-        self.after: dict[Node[Any], list[Node[Any]]] = {}
-        self.behind: dict[Node[Any], list[Node[Any]]] = {}
+        self.order_only: dict[Node[Any], list[Node[Any]]] = {}
+        self.follows: dict[Node[Any], list[Node[Any]]] = {}
         """Nodes that must have ended first, however they end: they use the same files."""
 
     def add(
@@ -30,18 +30,18 @@ class Graph:
         nodes = [node for node in with_needs(goals) if node not in self.contexts]
         for node in nodes:
             self.contexts[node] = context
-            self.after[node] = []
+            self.order_only[node] = []
         for node in nodes:
-            self.behind[node] = [earlier for earlier in node.follows if earlier in self.contexts]
+            self.follows[node] = [earlier for earlier in node.follows if earlier in self.contexts]
         for later_kind, earlier_kinds in (order or {}).items():
             earlier = [node for node in nodes if isinstance(node, earlier_kinds)]
             for node in nodes:
                 if isinstance(node, later_kind):
-                    self.after[node] += earlier
+                    self.order_only[node] += earlier
         return nodes
 
     def waits_for(self, node: Node[Any]) -> list[Node[Any]]:
-        return [*node.needs, *self.after[node], *self.behind[node]]
+        return [*node.needs, *self.order_only[node], *self.follows[node]]
 
 
 def with_needs(goals: Iterable[Node[Any]]) -> list[Node[Any]]:

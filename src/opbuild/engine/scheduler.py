@@ -92,9 +92,9 @@ class Scheduler:
                 return need
             if isinstance(node, Step) and self._state(need) is State.STALE:  # A preview.
                 return need
-        if self._mode is not Mode.BUILD or (isinstance(node, Check) and node.outlasts_failures):
+        if self._mode is not Mode.BUILD or (isinstance(node, Check) and node.runs_after_failures):
             return None
-        for earlier in self._graph.after[node]:
+        for earlier in self._graph.order_only[node]:
             if self._state(earlier) in (State.FAILED, State.SKIPPED):
                 return earlier
         return None

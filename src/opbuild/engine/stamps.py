@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from operator import attrgetter
 from typing import TypedDict
 
-Group = tuple[str, str]
+PathGroup = tuple[str, str]
 """A folder, and the names of some paths in it, joined into one string to keep it small."""
 _StampedGroup = tuple[str, str, int]
 """A group, and the hash of its paths' stamps."""
@@ -43,7 +43,7 @@ def is_settled(status: os.stat_result, moment_ns: int) -> bool:
     return moment_ns - status.st_ctime_ns > margin_ns
 
 
-def group(folder: str, names: Iterable[str]) -> Group:
+def group(folder: str, names: Iterable[str]) -> PathGroup:
     return folder, _SEPARATOR.join(names)
 
 
@@ -54,7 +54,7 @@ def take(paths: Iterable[str]) -> Stamps:
 
 
 def take_if_settled(
-    paths: Iterable[str], folders: Iterable[Group], moment_ns: int
+    paths: Iterable[str], folders: Iterable[PathGroup], moment_ns: int
 ) -> Stamps | None:
     """Return the stamps of paths and folders, or None if any may have changed since a moment."""
     stamped = []

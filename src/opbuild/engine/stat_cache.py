@@ -16,7 +16,7 @@ from opbuild.engine.stamps import is_settled, stamp
 # Threads pay only on large files, where the hashing outweighs the interpreter.
 _LARGE = 1 << 20
 
-Found = tuple[str, os.stat_result]
+NamedStatus = tuple[str, os.stat_result]
 """A file's name and its status."""
 
 
@@ -33,7 +33,7 @@ class StatCache:
             if not self.entries:
                 self.entries = files.read_checked(copy) or {}
 
-    def snapshot(self, found: Iterable[Found]) -> Snapshot:
+    def snapshot(self, found: Iterable[NamedStatus]) -> Snapshot:
         """Return the digests of these files, hashing those that are not remembered."""
         snapshot = Snapshot()
         digests, changed_ns = snapshot.digests, snapshot.changed_ns
@@ -64,7 +64,7 @@ class StatCache:
             return []
         return joined.split("/")
 
-    def _hash_all(self, unknown: list[Found], snapshot: Snapshot) -> None:
+    def _hash_all(self, unknown: list[NamedStatus], snapshot: Snapshot) -> None:
         largest_first = sorted(unknown, key=lambda found: found[1].st_size, reverse=True)
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             for name, status in largest_first:

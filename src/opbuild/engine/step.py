@@ -55,7 +55,7 @@ class Check(Node[Result], ABC):
     """A quick judgement. It is made in every run, a dry one too, and is fresh when it passes."""
 
     is_bookkeeping = True
-    outlasts_failures: ClassVar[bool] = False
+    runs_after_failures: ClassVar[bool] = False
     """Whether it is made even when a node that it only comes after has failed."""
 
     @abstractmethod

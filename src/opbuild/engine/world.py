@@ -36,7 +36,7 @@ class Observations:
 
     files: dict[str, str] = field(default_factory=dict)
     folders: dict[Folder, str] = field(default_factory=dict)
-    walked: set[stamps.Group] = field(default_factory=set)
+    walked: set[stamps.PathGroup] = field(default_factory=set)
     """Each folder that a walk has entered, with its entries."""
     questions: dict[Question[Any], object] = field(default_factory=dict)
     variables: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -149,7 +149,7 @@ class World:
                 return self.folder(folder).digest
             if known := self._recall(folder):
                 return known["digest"]
-            walked: list[stamps.Group] = []
+            walked: list[stamps.PathGroup] = []
             walked_ns = time.time_ns()
             snapshot = self._memory.values[folder] = self._walk(folder, walked)
             top = self.path(folder.path)
@@ -222,7 +222,7 @@ class World:
         """Return what a Python prints for a quick script that changes nothing."""
         return self._ask(Printed(str(python), str(script)))
 
-    def _walk(self, folder: Folder, walked: list[stamps.Group]) -> Snapshot:
+    def _walk(self, folder: Folder, walked: list[stamps.PathGroup]) -> Snapshot:
         """Return a folder's snapshot, and add each folder that was entered to `walked`."""
         top = self.path(folder.path)
         cache = self._stat_cache(top)

@@ -25,7 +25,7 @@ class Buffer(ctypes.Structure):
         return list(leading_fields(ctypes.string_at(self.data, self.length)))
 
 
-class Output(ctypes.Structure):
+class TfOutput(ctypes.Structure):
     """A TF_Output: one tensor of a graph."""
 
     _fields_ = (("operation", c_void_p), ("index", c_int))
@@ -89,7 +89,7 @@ class CApi:
             if not self._ok():
                 return None
             if is_list:
-                self._call(None, "TF_AddInputList", description, (Output * 2)(tensor, tensor), 2)
+                self._call(None, "TF_AddInputList", description, (TfOutput * 2)(tensor, tensor), 2)
             else:
                 self._call(None, "TF_AddInput", description, tensor)
 
@@ -101,17 +101,17 @@ class CApi:
         output_count = self._call(c_int, "TF_OperationNumOutputs", op)
         if not output_count:
             return None
-        return any(self._has_rank(graph, Output(op, index)) for index in range(output_count))
+        return any(self._has_rank(graph, TfOutput(op, index)) for index in range(output_count))
 
-    def _placeholder(self, graph: c_void_p, name: bytes, dtype: int, rank: int) -> Output:
+    def _placeholder(self, graph: c_void_p, name: bytes, dtype: int, rank: int) -> TfOutput:
         """Add a placeholder to a graph, with a rank of at most 4 and each dimension of size 2."""
         description = self._new("TF_NewOperation", graph, b"Placeholder", name)
         dimensions = (c_int64 * 4)(2, 2, 2, 2)
         self._call(None, "TF_SetAttrType", description, b"dtype", dtype)
         self._call(None, "TF_SetAttrShape", description, b"shape", dimensions, rank)
-        return Output(self._new("TF_FinishOperation", description, self._status), 0)
+        return TfOutput(self._new("TF_FinishOperation", description, self._status), 0)
 
-    def _has_rank(self, graph: c_void_p, tensor: Output) -> bool:
+    def _has_rank(self, graph: c_void_p, tensor: TfOutput) -> bool:
         rank: int = self._call(c_int, "TF_GraphGetTensorNumDims", graph, tensor, self._status)
         return rank >= 0
 

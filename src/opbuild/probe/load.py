@@ -103,7 +103,7 @@ class Fingerprinter:
         self._kernels_before = api.kernels() if api else Counter()
         self._mapped_before = mapped_libraries()
 
-    def fingerprint(self, request: Any, shape_plans: List[shapes.Plan]) -> Facts:
+    def fingerprint(self, request: Any, shape_plans: List[shapes.ShapePlan]) -> Facts:
         """Load the library, and return what came in with it and a hash of what it registered."""
         ops = self._api.load(request["path"]) if self._api else None
         mapped = sorted(mapped_libraries() - self._mapped_before - {request["path"]})

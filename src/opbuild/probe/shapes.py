@@ -15,11 +15,11 @@ SECONDS_PER_OP = 5
 RANKS = range(5)
 DT_FLOAT = 1
 
-Plan = Tuple[str, Inputs]
+ShapePlan = Tuple[str, Inputs]
 """An op's name, and the inputs to build it from."""
 
 
-def plan(op: Any) -> Plan:
+def plan(op: Any) -> ShapePlan:
     """Return how to build an op, from its OpDef."""
     allowed_dtypes = {attr.name: attr.allowed_values.list.type for attr in op.attr}
     inputs = []
@@ -33,7 +33,7 @@ def plan(op: Any) -> Plan:
     return op.name, inputs
 
 
-def shapeless_ops(api: CApi, plans: Sequence[Plan]) -> List[str]:
+def shapeless_ops(api: CApi, plans: Sequence[ShapePlan]) -> List[str]:
     """Return the ops whose outputs have an unknown rank, whatever the rank of their inputs."""
     names = []
     while plans:
@@ -47,7 +47,7 @@ def shapeless_ops(api: CApi, plans: Sequence[Plan]) -> List[str]:
     return names
 
 
-def try_in_child(api: CApi, plans: Sequence[Plan]) -> bytes:
+def try_in_child(api: CApi, plans: Sequence[ShapePlan]) -> bytes:
     """Return a byte for each op that a forked process got through: 1 if it is shapeless, or 0."""
     reader, writer = os.pipe()
     if os.fork() == 0:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from opbuild.config.load import Source
+from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import TensorFlowTable
 from opbuild.engine import disk, files, typed_json
 from opbuild.engine.digests import digest_of
@@ -36,7 +36,7 @@ class Clone:
     folder: Path
     table: TensorFlowTable
     layout: Layout
-    origin: Source
+    origin: ConfigOrigin
     world: World
 
     @property

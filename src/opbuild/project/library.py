@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.config.load import Source
+from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import OpTable
 from opbuild.config.values import is_free_module_name
 from opbuild.engine.gate import Output
@@ -34,7 +34,7 @@ class Library:
 
     name: str
     table: OpTable
-    origin: Source
+    origin: ConfigOrigin
 
     @property
     def outputs(self) -> list[Output]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.config.load import Source
+from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import Config, OpTable
 from opbuild.engine.state import BuildState
 from opbuild.engine.world import World
@@ -33,7 +33,7 @@ class Project:
     """A config with its paths resolved. The plan hands its parts to the steps; none gets it all."""
 
     config: Config
-    origin: Source
+    origin: ConfigOrigin
     layout: Layout
     python: TargetPython
     tree: SourceTree | None
@@ -46,7 +46,7 @@ class Project:
     libraries: dict[str, Library]
 
     @classmethod
-    def of(cls, config: Config, origin: Source, layout: Layout, world: World) -> "Project":
+    def of(cls, config: Config, origin: ConfigOrigin, layout: Layout, world: World) -> "Project":
         tree = None
         if config.tensorflow.source:
             tree = SourceTree(world.resolve(layout.path(config.tensorflow.source)), world)

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from opbuild.config.load import Source
+from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import CodeTable, Config, HelperTable
 from opbuild.engine.folders import Folder
 from opbuild.engine.records import file_name
@@ -36,7 +36,7 @@ class Scope:
     """What all of a project's source sets have in common."""
 
     config: Config
-    origin: Source
+    origin: ConfigOrigin
     layout: Layout
     world: World
     hidden: Sequence[Path]

@@ -5,10 +5,10 @@ from typing import Any, Dict, List
 
 from .gradients import import_gradients
 
-Build = Dict[str, Any]
+ShippedBuild = Dict[str, Any]
 
 
-def load_shipped(module: Dict[str, Any], distribution: str, builds: List[Build]) -> None:
+def load_shipped(module: Dict[str, Any], distribution: str, builds: List[ShippedBuild]) -> None:
     """Load the build for the running TensorFlow. Add its functions to `module`, a namespace."""
     name = module["__name__"]
 
@@ -35,7 +35,7 @@ def load_shipped(module: Dict[str, Any], distribution: str, builds: List[Build])
     load_build(module, max(matching, key=lambda build: build["cuda"] == has_cuda))
 
 
-def load_build(module: Dict[str, Any], build: Build) -> None:
+def load_build(module: Dict[str, Any], build: ShippedBuild) -> None:
     import tensorflow as tf
 
     name, file = module["__name__"], module["__file__"]

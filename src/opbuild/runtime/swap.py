@@ -23,7 +23,7 @@ from .kernel_registry import (
 )
 from .library_copy import load_copy
 
-Build = Dict[str, Any]
+BuildFields = Dict[str, Any]
 OLDEST_GLIBC = (2, 28)  # The first to take a symbol's address as absolute.
 
 
@@ -39,7 +39,7 @@ class Unverified(Refusal):
     advice = "Run `opbuild all` until it passes and reload again, or restart Python."
 
 
-def reload_library(held: SimpleNamespace, module_path: str, path: str, build: Build) -> Any:
+def reload_library(held: SimpleNamespace, module_path: str, path: str, build: BuildFields) -> Any:
     """Make the library at `path` the one that runs, and return an object with its functions.
 
     Where that cannot be done, the ops are disabled: `%autoreload` reports an error only once, and
@@ -57,7 +57,9 @@ def reload_library(held: SimpleNamespace, module_path: str, path: str, build: Bu
     return held.functions
 
 
-def bring_up_to_date(held: SimpleNamespace, module_path: str, path: str, build: Build) -> None:
+def bring_up_to_date(
+    held: SimpleNamespace, module_path: str, path: str, build: BuildFields
+) -> None:
     """Swap in the library unless it is running already."""
     check_dependencies(held, build["dependencies"])
     try:
@@ -120,7 +122,7 @@ def check_dependencies(held: SimpleNamespace, digests: Dict[str, str]) -> None:
                 raise Refusal("{}, which it needs, has changed".format(name[: -len(suffix)]))
 
 
-def check_build(held: SimpleNamespace, build: Build) -> None:
+def check_build(held: SimpleNamespace, build: BuildFields) -> None:
     """Refuse a build for all that can be told without loading it."""
     if build["built_for"] != (tf.__version__, int(tf.sysconfig.CXX11_ABI_FLAG)):
         raise Refusal("it is now built for TensorFlow {} (C++ ABI {})".format(*build["built_for"]))
@@ -143,7 +145,7 @@ def check_build(held: SimpleNamespace, build: Build) -> None:
             raise Refusal("the definition of {} changed".format(op))
 
 
-def swap(held: SimpleNamespace, content: bytes, folder: str, build: Build) -> None:
+def swap(held: SimpleNamespace, content: bytes, folder: str, build: BuildFields) -> None:
     """Load a build, with kernels that outrank all earlier ones."""
     priority = next_priority(build["ops"])
     held.dependencies = {**held.dependencies, **build["dependencies"]}

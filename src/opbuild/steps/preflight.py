@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from opbuild.config.load import Source
+from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import CudaTable
 from opbuild.diagnose.clashes import in_the_wheel
 from opbuild.diagnose.install import toolkit_mismatch
@@ -61,7 +61,7 @@ class PythonCheck(Preflight):
         self,
         python: TargetPython,
         tree: SourceTree | None,
-        origin: Source,
+        origin: ConfigOrigin,
         source: SourceStep | None,
     ) -> None:
         super().__init__("preflight:python", [source])
@@ -99,7 +99,7 @@ class TreeCheck(Preflight):
     """Checks for what the tree's build would show only at its end, or after it."""
 
     def __init__(
-        self, files: TreeFiles, table: CudaTable, origin: Source, source: SourceStep | None
+        self, files: TreeFiles, table: CudaTable, origin: ConfigOrigin, source: SourceStep | None
     ) -> None:
         super().__init__("preflight:tree", [source])
         self._files = files

@@ -52,7 +52,7 @@ class _TooManyTrials(Exception):
     pass
 
 
-class Search:
+class DowngradeSearch:
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
         self._done: dict[frozenset[tuple[str, str]], Trial | None] = {}

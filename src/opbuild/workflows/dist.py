@@ -19,7 +19,7 @@ from opbuild.steps.dist.proof_venv import ProofVenv
 from opbuild.steps.dist.publish import DEFAULT_FOLDER, DistStep
 from opbuild.steps.dist.python_part import BackendsWheel, PlainPackages, PythonPart
 from opbuild.steps.dist.staged_project import StagedProject
-from opbuild.steps.dist.wheel_tests import WheelCheckStep, WheelTestStep
+from opbuild.steps.dist.wheel_tests import WheelCheckerStep, WheelTestStep
 from opbuild.steps.plan import Goals
 from opbuild.steps.proof.test import TestStep
 from opbuild.tools.programs import resolve_path
@@ -93,7 +93,7 @@ class _DistPlan:
                 goals.append(WheelTestStep(library, installed, staged))
             is_checked = variant.plan.proof.checks[library.name] in self._before[variant]
             if library.gradient and is_checked:
-                goals.append(WheelCheckStep(library, installed, staged))
+                goals.append(WheelCheckerStep(library, installed, staged))
         return goals
 
 

@@ -26,7 +26,7 @@ from opbuild.workflows.variant_run import VariantRun
 
 
 @dataclass(frozen=True)
-class Target:
+class PipTarget:
     """The Python that is being installed into, and its TensorFlow."""
 
     python: str
@@ -34,22 +34,22 @@ class Target:
     is_editable: bool = False
 
 
-def find_target(python: str) -> Target | None:
+def find_target(python: str) -> PipTarget | None:
     """Return None if this Python has no TensorFlow."""
     world = World(Path.cwd())
     facts = interpreter.inspect(interpreter.find(python, world), world)
     if not facts.tensorflow_dir:
         return None
     owners = pip.owners(pip.distributions(facts, world), facts.tensorflow_dir, world)
-    return Target(str(facts.executable), owners[0].version if owners else "unknown")
+    return PipTarget(str(facts.executable), owners[0].version if owners else "unknown")
 
 
-def build_ops(request: Request, target: Target) -> None:
+def build_ops(request: Request, target: PipTarget) -> None:
     with _session(request, target) as run:
         run.reach(_goals)
 
 
-def add_ops(request: Request, target: Target, wheel: GivenWheel, out_dir: Path) -> Path | None:
+def add_ops(request: Request, target: PipTarget, wheel: GivenWheel, out_dir: Path) -> Path | None:
     """Make a wheel in `out_dir`, of the ops and of the wheel that the wrapped backend has made."""
     with _session(request, target) as run:
         goals, opened = _goals(run.only), run.opened
@@ -67,7 +67,7 @@ def add_ops(request: Request, target: Target, wheel: GivenWheel, out_dir: Path) 
         return path
 
 
-def add_links_to_ops(request: Request, target: Target, wheel: GivenWheel, out_dir: Path) -> Path:
+def add_links_to_ops(request: Request, target: PipTarget, wheel: GivenWheel, out_dir: Path) -> Path:
     """Make an editable wheel, whose modules run those in the project's output folder."""
     opened = _open(request.options, target)
     project, state = opened.only, opened.state
@@ -91,11 +91,11 @@ def _goals(variant: VariantRun) -> Goals:
     return [*variant.plan.preflight(), *variant.plan.proofs(libraries, with_tests=False)]
 
 
-def _session(request: Request, target: Target) -> AbstractContextManager[Session]:
+def _session(request: Request, target: PipTarget) -> AbstractContextManager[Session]:
     return session(replace(request, wants_exact_bytes=True), opened=_open(request.options, target))
 
 
-def _open(options: Options, target: Target) -> Variants:
+def _open(options: Options, target: PipTarget) -> Variants:
     """Open the config with the target's TensorFlow in place of its own, and in a folder apart."""
     chosen, others = load_all(options)
     config, origin = chosen[0]

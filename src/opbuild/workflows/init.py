@@ -53,7 +53,7 @@ def init(request: Request, name: str | None) -> None:
     if not adoption.ops and (name or not (is_tree or files.sources)):
         new_files = scaffold(name or "MyOp", adoption.ops, is_tree=is_tree)
     data |= {"helpers": adoption.helpers, "ops": adoption.ops}
-    load.apply(data, load.Source(Document(path)), request.options)
+    load.apply(data, load.ConfigOrigin(Document(path)), request.options)
     new_files[path.name] = _toml(data)
     _write(root, new_files)
 
@@ -85,7 +85,7 @@ class _Draft:
         # What --set says of a library can be judged only once the library is there.
         assignments = self.request.options.assignments
         general = [text for text in assignments if text.partition(".")[0] not in NAMED_TABLES]
-        source = load.Source(Document(self.path))
+        source = load.ConfigOrigin(Document(self.path))
         config = load.apply(data, source, replace(self.request.options, assignments=general))
         python = open_configs([(config, source)]).only.python
         if not python.is_installed_into and not python.base.tensorflow_dir:
@@ -118,7 +118,7 @@ class _Draft:
         may_have_ops = any(reading.may_register(files, source) for source in files.sources)
         # A tree takes hours to build, and nothing can be compiled until it has been.
         if may_have_ops and not config.tensorflow.source:
-            draft = open_configs([(config, load.Source(Document(self.path)))])
+            draft = open_configs([(config, load.ConfigOrigin(Document(self.path)))])
             request = replace(self.request, report=report, wants_cache_key=False, on_open=None)
             with session(request, policy=Policy(expects_ops=True), opened=draft) as run:
                 step = run.only.plan.adoption(files, self.name)

@@ -6,7 +6,7 @@ from pathlib import Path
 from string import Template
 
 from opbuild.config.toml_file import invalid
-from opbuild.project.adoption.tables import Table, short_name
+from opbuild.project.adoption.tables import TableData, short_name
 from opbuild.project.library import default_module_name
 from opbuild.tf import naming
 from opbuild.tf.graph import USER_OPS
@@ -15,7 +15,7 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _OP_NAME = re.compile(r"[A-Z][A-Za-z0-9_]*(>[A-Z][A-Za-z0-9_]*)*")
 
 
-def scaffold(op: str, tables: dict[str, Table], *, is_tree: bool) -> dict[str, str]:
+def scaffold(op: str, tables: dict[str, TableData], *, is_tree: bool) -> dict[str, str]:
     """Add a table for a new op, and return the text of its files by their names."""
     function = naming.function_name(op)
     if not _OP_NAME.fullmatch(op) or naming.is_reserved(function) or keyword.iskeyword(function):

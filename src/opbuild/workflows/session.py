@@ -27,7 +27,7 @@ from opbuild.workflows.cache_key import cache_key
 from opbuild.workflows.request import Request
 from opbuild.workflows.variant_run import VariantRun
 
-Stage = Callable[[VariantRun], Goals] | Goals
+Phase = Callable[[VariantRun], Goals] | Goals
 """A function that gives each variant's goals, or a list of goals that the variants share."""
 
 
@@ -47,17 +47,17 @@ class Session:
         """The chosen variant, for a command that cannot serve several."""
         return next(variant for variant in self.variants if variant.project is self.opened.only)
 
-    def reach(self, *stages: Stage, despite_failures: bool = False) -> list[VariantRun]:
+    def reach(self, *phases: Phase, despite_failures: bool = False) -> list[VariantRun]:
         """Bring the goals and their needs up to date. Return the variants in which nothing failed.
 
-        All stages form one graph. A node belongs to the first stage that needs it.
+        All phases form one graph. A node belongs to the first phase that needs it.
         """
         graph = Graph()
-        for stage in stages:
-            if callable(stage):
-                self._add_to_each_variant(graph, stage, {} if despite_failures else COMES_AFTER)
+        for phase in phases:
+            if callable(phase):
+                self._add_to_each_variant(graph, phase, {} if despite_failures else COMES_AFTER)
             else:
-                graph.add(stage, self.context)
+                graph.add(phase, self.context)
         self.scheduler.settle(graph)
         failed = {step.variant for step in self._steps() if step.state is State.FAILED}
         return [variant for variant in self.variants if variant.name not in failed]
@@ -72,7 +72,7 @@ class Session:
             for earlier in filter(variant.shares_files_with, added):
                 for node in nodes:
                     if isinstance(node, TAKE_TURNS):
-                        graph.behind[node] += added[earlier]
+                        graph.follows[node] += added[earlier]
             added[variant] = nodes
 
     def _steps(self) -> list[StepReport]:

@@ -4,14 +4,14 @@ from typing import Any, NamedTuple, Optional, Sequence
 
 import numpy as np
 
-from .execution import Output
+from .execution import OutputTensor
 
 # A kernel for double may well compute a part in float, so nothing is held to more than that.
 FLOAT_EPSILON = 2.0**-23
 _EPSILONS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
-class Difference(NamedTuple):
+class Mismatch(NamedTuple):
     position: int
     """Of the output."""
     place: str
@@ -21,19 +21,19 @@ class Difference(NamedTuple):
 
 
 def first_difference(
-    first: Sequence[Output], second: Sequence[Output], terms: int
-) -> Optional[Difference]:
+    first: Sequence[OutputTensor], second: Sequence[OutputTensor], terms: int
+) -> Optional[Mismatch]:
     """Compare outputs whose elements may each be a sum of so many `terms`, in any order."""
     for position, (one, other) in enumerate(zip(first, second)):
         if one.shape != other.shape:
-            return Difference(position, "", f"the shape {one.shape}", f"the shape {other.shape}")
+            return Mismatch(position, "", f"the shape {one.shape}", f"the shape {other.shape}")
         if one.array is None or other.array is None:
             continue
         differing = np.flatnonzero(~_are_close(one, other, terms))
         if differing.size:
             index = differing[0]
             texts = [element_text(output.array, index) for output in (one, other)]
-            return Difference(position, place_of(index, one.array.shape), *texts)
+            return Mismatch(position, place_of(index, one.array.shape), *texts)
     return None
 
 
@@ -51,7 +51,7 @@ def element_text(array: Any, index: int) -> str:
     return str(element)
 
 
-def _are_close(one: Output, other: Output, terms: int) -> Any:
+def _are_close(one: OutputTensor, other: OutputTensor, terms: int) -> Any:
     if one.array.dtype.kind not in "fc":
         return np.asarray(one.array == other.array)
     first, second = one.array.astype(np.complex128), other.array.astype(np.complex128)

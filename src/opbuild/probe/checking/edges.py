@@ -7,7 +7,7 @@ import tensorflow as tf
 from . import values
 from .calls import Call
 from .signature import Signature, element_type, is_list
-from .sizes import Group
+from .sizes import AxisGroup
 
 _LONGEST_TO_SPELL_OUT = 4096
 # One that ends on an allocation's edge, and two that no number of threads divides.
@@ -50,7 +50,7 @@ def ordinary(call: Call, signature: Signature) -> Iterator[Edge]:
             yield Edge(with_signs.with_attribute(name, value / 2 or 0.5), "")
 
 
-def of_shapes(call: Call, groups: Sequence[Group]) -> Iterator[Edge]:
+def of_shapes(call: Call, groups: Sequence[AxisGroup]) -> Iterator[Edge]:
     """Yield calls with empty tensors, wrong ranks, and sizes that disagree."""
     for group in groups:
         yield Edge(call.resized(group, 0), f"an empty tensor for {call.label(group[0][0])}")
@@ -122,7 +122,7 @@ def ladders_of_values(call: Call, signature: Signature) -> Iterator[List[Edge]]:
             yield [Edge(call.with_attribute(name, other), f"a huge {name}") for other in others]
 
 
-def ladders_of_sizes(call: Call, groups: Sequence[Group]) -> Iterator[List[Edge]]:
+def ladders_of_sizes(call: Call, groups: Sequence[AxisGroup]) -> Iterator[List[Edge]]:
     """Yield series of ever larger calls."""
     for group in groups:
         calls = [call.resized(group, size) for size in _LARGE_SIZES]

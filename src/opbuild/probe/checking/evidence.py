@@ -9,7 +9,7 @@ from .calls import Call
 from .faults import Fault
 from .subject import Crash, Subject
 
-Check = Callable[[Subject, Call], Optional[Fault]]
+Property = Callable[[Subject, Call], Optional[Fault]]
 
 CALLS_TO_CRASH = 20
 """How often a call is repeated to see it crash: damage to the heap may take a few."""
@@ -48,7 +48,7 @@ class Evidence:
         steady = [case for case in cases if case.was_seen_again]
         return [case for case in steady if case.shows_by_itself or case.fault.crash]
 
-    def examine(self, check: Check, call: Call, label: str = "") -> bool:
+    def examine(self, check: Property, call: Call, label: str = "") -> bool:
         """Make a check, keep what it finds, and return whether it passed."""
         try:
             fault = check(self._subject, call)
@@ -70,7 +70,7 @@ class Evidence:
     def add_as_it_is(self, fault: Fault) -> None:
         self.cases.setdefault(fault.cause, Case(fault, ""))
 
-    def _add(self, fault: Fault, check: Check, label: str, history: Sequence[Call]) -> None:
+    def _add(self, fault: Fault, check: Property, label: str, history: Sequence[Call]) -> None:
         if fault.cause in self.cases:
             return
         tries = [(fault.call, earlier) for earlier in _preludes(fault.call, history)]
@@ -91,7 +91,7 @@ class Evidence:
         self._subject.restart()
 
     def _culprits(
-        self, fault: Fault, check: Check, history: Sequence[Call]
+        self, fault: Fault, check: Property, history: Sequence[Call]
     ) -> Iterator[Tuple[Call, List[Call]]]:
         """Yield the call with the one earlier call that it takes, if halving them finds one."""
         if fault.kind == "timeout":
@@ -105,7 +105,9 @@ class Evidence:
         if suspects:
             yield fault.call, suspects
 
-    def _in_new_process(self, check: Check, call: Call, earlier: Sequence[Call]) -> Optional[Fault]:
+    def _in_new_process(
+        self, check: Property, call: Call, earlier: Sequence[Call]
+    ) -> Optional[Fault]:
         self._subject.restart()
         with suppress(Crash):
             for other in earlier:
@@ -115,7 +117,7 @@ class Evidence:
         except Crash as crash:
             return Fault.of_crash(crash)
 
-    def _shrunk(self, fault: Fault, check: Check, earlier: Sequence[Call]) -> Fault:
+    def _shrunk(self, fault: Fault, check: Property, earlier: Sequence[Call]) -> Fault:
         """Return the fault on the smallest call that still shows it."""
         if fault.kind in ("timeout", "threads") or earlier:  # Slow to see, or seen only by luck.
             return fault

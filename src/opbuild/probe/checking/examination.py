@@ -6,12 +6,12 @@ from typing import Dict, List, Optional, Sequence, Set
 from . import edges, gradient, properties, sizes
 from .calls import Call
 from .edges import Edge
-from .evidence import Check, Evidence
-from .execution import Result
+from .evidence import Evidence, Property
+from .execution import CallResult
 from .faults import UNSTEADY, Fault
-from .search import MOST_TRIALS, Search
+from .search import MOST_TRIALS, CallSearch
 from .signature import Variant
-from .sizes import Group
+from .sizes import AxisGroup
 from .subject import Crash, Subject
 
 _TRIALS_FOR_ANOTHER_TYPE = 200
@@ -45,7 +45,7 @@ class Examination:
     def run(self, variants: Sequence[Variant], examples: Sequence[Call]) -> None:
         valid_examples = [self._check_example(call) for call in examples]
         valid = next(filter(None, valid_examples), None)
-        groups: Optional[List[Group]] = None
+        groups: Optional[List[AxisGroup]] = None
         for variant in variants:
             call = self._find(variant, valid)
             if not call:
@@ -77,7 +77,7 @@ class Examination:
         """Return a valid call of a variant, starting from one of another if there is one."""
         if self.evidence.has("timeout", "not-constructed") and not valid:
             return None
-        search = Search(self._subject, self.evidence.add_crash)
+        search = CallSearch(self._subject, self.evidence.add_crash)
         trials = _TRIALS_FOR_ANOTHER_TYPE if valid or self.unchecked else MOST_TRIALS
         start = self._signature.first_call(variant)
         if valid:
@@ -110,7 +110,7 @@ class Examination:
         self.evidence.add_as_it_is(Fault("not-constructed", call, got=result.error))
         return True
 
-    def _check_variant(self, call: Call, groups: Sequence[Group], is_first: bool) -> None:
+    def _check_variant(self, call: Call, groups: Sequence[AxisGroup], is_first: bool) -> None:
         self._check_fully(Edge(call, ""), needs_gradient=True)
         self._examine("shapes", properties.shapes_of_unknown_sizes, Edge(call, ""))
         if call.device != "CPU" and self._is_repeatable:
@@ -131,12 +131,12 @@ class Examination:
             self._examine("graph", properties.graph_agrees, Edge(call, ""))
         self._check_edges(call, groups, is_first)
 
-    def _check_edges(self, call: Call, groups: Sequence[Group], is_first: bool) -> None:
+    def _check_edges(self, call: Call, groups: Sequence[AxisGroup], is_first: bool) -> None:
         self.checked.add("edges")
         for edge in (*edges.of_shapes(call, groups), *edges.of_values(call, self._signature)):
             self._check_edge(edge, with_shapes=is_first)
         for ladder in edges.ladders_of_values(call, self._signature):
-            self._climb(ladder)
+            self._try_growing_values(ladder)
 
     def _check_fully(self, edge: Edge, needs_gradient: bool = False) -> None:
         """Make every check. Unless the call `needs_gradient`, a gradient may refuse it."""
@@ -199,7 +199,7 @@ class Examination:
         if largest and largest.call.device == "CPU" and self._is_repeatable:
             self._examine("threads", properties.threads_agree, largest)
 
-    def _climb(self, ladder: Sequence[Edge]) -> None:
+    def _try_growing_values(self, ladder: Sequence[Edge]) -> None:
         """Call with ever larger numbers. Where the work grows with them, the caps are no fault."""
         grows = False
         for rung, edge in enumerate(ladder):
@@ -229,7 +229,7 @@ class Examination:
         result = self._eager(Edge(call, ""))
         return bool(result and not result.error)
 
-    def _eager(self, edge: Edge, may_be_slow: bool = False) -> Optional[Result]:
+    def _eager(self, edge: Edge, may_be_slow: bool = False) -> Optional[CallResult]:
         """Return a call's result; None where it crashes, or too many calls have."""
         if self._has_had_enough:
             return None
@@ -247,7 +247,7 @@ class Examination:
         self._crashes += _MOST_CRASHES if crash.is_timeout else 1
         self.evidence.add_crash(crash, edge.label)
 
-    def _examine(self, name: str, check: Check, edge: Edge) -> bool:
+    def _examine(self, name: str, check: Property, edge: Edge) -> bool:
         self.checked.add(name)
         return self.evidence.examine(check, edge.call, edge.label)
 

@@ -30,7 +30,7 @@ _TENSORFLOWS_OWN_WORDS = re.compile(
 )
 
 
-class Target(NamedTuple):
+class OpLocation(NamedTuple):
     """Where an op's Python function comes from."""
 
     op: str
@@ -40,7 +40,7 @@ class Target(NamedTuple):
     """The module that registers the gradients."""
 
 
-class Request(NamedTuple):
+class CallRequest(NamedTuple):
     mode: str
     """A key of `_MODES`."""
     call: Call
@@ -54,7 +54,7 @@ class Request(NamedTuple):
     """For `gradient`: the positions of the two tensors."""
 
 
-class Output(NamedTuple):
+class OutputTensor(NamedTuple):
     shape: PartialShape
     dtype: str = ""
     array: Any = None
@@ -63,8 +63,8 @@ class Output(NamedTuple):
     """For each element, whether it consists of the request's `fill`."""
 
 
-class Result(NamedTuple):
-    outputs: Sequence[Output] = ()
+class CallResult(NamedTuple):
+    outputs: Sequence[OutputTensor] = ()
     error: str = ""
     """An exception's message, where the call was refused."""
     error_type: str = ""
@@ -98,7 +98,7 @@ def parameter_name(argument: str) -> str:
     return argument
 
 
-def prepare(target: Target) -> None:
+def prepare(target: OpLocation) -> None:
     """Do what is slow only the first time, and then limit the memory."""
     functions(target.library)
     tf.config.threading.set_intra_op_parallelism_threads(1)
@@ -107,12 +107,12 @@ def prepare(target: Target) -> None:
     shared.limit_memory()
 
 
-def import_gradients(target: Target) -> None:
+def import_gradients(target: OpLocation) -> None:
     if target.module:
         importlib.import_module(target.module)
 
 
-def execute(target: Target, request: Request) -> Result:
+def execute(target: OpLocation, request: CallRequest) -> CallResult:
     function = function_of(target.library, target.op)
 
     def op(**arguments: Any) -> Any:
@@ -129,7 +129,7 @@ def execute(target: Target, request: Request) -> Result:
     except Exception as error:
         name = type(error).__name__
         message = _TENSORFLOWS_OWN_WORDS.sub("", str(getattr(error, "message", error)))
-        result = Result(error=message.strip(" :\n") or name, error_type=name)
+        result = CallResult(error=message.strip(" :\n") or name, error_type=name)
     return result._replace(memory=shared.memory_in_use())
 
 
@@ -142,7 +142,7 @@ _Op = Callable[..., Any]
 _Arguments = Callable[[Sequence[Any]], Dict[str, Any]]
 
 
-def _eager(op: _Op, arguments: _Arguments, request: Request) -> Result:
+def _eager(op: _Op, arguments: _Arguments, request: CallRequest) -> CallResult:
     inputs = _inputs(request.call)  # Held here, so that the kernel cannot take them over.
     before = [_content(tensor) for tensor in inputs]
     given = arguments(inputs)
@@ -151,15 +151,15 @@ def _eager(op: _Op, arguments: _Arguments, request: Request) -> Result:
     seconds = time.process_time() - started
     outputs = [_eager_output(tensor, request.fill) for tensor in shared.outputs_of(result)]
     modified = [index for index, tensor in enumerate(inputs) if _content(tensor) != before[index]]
-    return Result(outputs, modified=modified, seconds=seconds)
+    return CallResult(outputs, modified=modified, seconds=seconds)
 
 
-def _graph(op: _Op, arguments: _Arguments, request: Request) -> Result:
+def _graph(op: _Op, arguments: _Arguments, request: CallRequest) -> CallResult:
     arrays = shared.run_in_graph(op, lambda: arguments(_inputs(request.call)), request.threads)
-    return Result([_output(array, request.fill) for array in arrays])
+    return CallResult([_output(array, request.fill) for array in arrays])
 
 
-def _shapes(op: _Op, arguments: _Arguments, request: Request) -> Result:
+def _shapes(op: _Op, arguments: _Arguments, request: CallRequest) -> CallResult:
     with tf.Graph().as_default():
         if request.shapes is None:
             inputs = _inputs(request.call)
@@ -167,10 +167,12 @@ def _shapes(op: _Op, arguments: _Arguments, request: Request) -> Result:
             dtypes = [tensor.dtype for tensor in request.call.tensors]
             inputs = list(map(tf.compat.v1.placeholder, dtypes, request.shapes))
         shapes = [output.shape for output in shared.outputs_of(op(**arguments(inputs)))]
-    return Result([Output(None if shape.rank is None else shape.as_list()) for shape in shapes])
+    return CallResult(
+        [OutputTensor(None if shape.rank is None else shape.as_list()) for shape in shapes]
+    )
 
 
-def _construction(op: _Op, arguments: _Arguments, request: Request) -> Result:
+def _construction(op: _Op, arguments: _Arguments, request: CallRequest) -> CallResult:
     """Construct the kernel without running it: a session does that before it misses a feed."""
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         inputs = [tf.compat.v1.placeholder(tensor.dtype) for tensor in request.call.tensors]
@@ -181,10 +183,10 @@ def _construction(op: _Op, arguments: _Arguments, request: Request) -> Result:
         except tf.errors.InvalidArgumentError as error:
             if "You must feed a value" not in error.message:
                 raise
-    return Result()
+    return CallResult()
 
 
-def _gradient(op: _Op, arguments: _Arguments, request: Request) -> Result:
+def _gradient(op: _Op, arguments: _Arguments, request: CallRequest) -> CallResult:
     inputs = _inputs(request.call)
 
     def loss(_: Any) -> Any:
@@ -193,8 +195,8 @@ def _gradient(op: _Op, arguments: _Arguments, request: Request) -> Result:
     with observer.watching():
         gradient = shared.registered_gradient(loss, inputs[request.input])
     if gradient is None:
-        return Result()
-    return Result([_eager_output(gradient, request.fill)])
+        return CallResult()
+    return CallResult([_eager_output(gradient, request.fill)])
 
 
 _MODES = {
@@ -231,21 +233,21 @@ def _content(tensor: Any) -> Any:
     return array.tolist() if tensor.dtype == tf.string else array.tobytes()
 
 
-def _eager_output(tensor: Any, fill: int) -> Output:
+def _eager_output(tensor: Any, fill: int) -> OutputTensor:
     is_opaque = tensor.dtype in (tf.resource, tf.variant) or tensor.dtype.is_quantized
     if is_opaque or tensor.shape.num_elements() > _LARGEST_OUTPUT:
-        return Output(tensor.shape.as_list(), tensor.dtype.name)
+        return OutputTensor(tensor.shape.as_list(), tensor.dtype.name)
     return _output(tensor.numpy(), fill)
 
 
-def _output(value: Any, fill: int) -> Output:
+def _output(value: Any, fill: int) -> OutputTensor:
     if isinstance(value, bytes) or value.dtype == object:
         strings = np.array(value, object)
-        return Output(list(strings.shape), "string", strings)
+        return OutputTensor(list(strings.shape), "string", strings)
     array = np.array(value)
     element_bytes = np.frombuffer(array.tobytes(), np.uint8).reshape(array.size, array.itemsize)
     filled = np.all(element_bytes == fill, axis=1)
     dtype = array.dtype.name
     if dtype.startswith(("bfloat", "float8")):  # NumPy alone cannot compute with these.
         array = array.astype(np.float32)
-    return Output(list(array.shape), dtype, array, filled)
+    return OutputTensor(list(array.shape), dtype, array, filled)

@@ -7,7 +7,7 @@ import numpy as np
 from . import shared
 from .calls import Call
 from .comparison import FLOAT_EPSILON, place_of
-from .execution import Output
+from .execution import OutputTensor
 from .faults import Fault
 from .subject import Subject
 
@@ -131,7 +131,7 @@ def _slope(
     return Slope(estimate, spread + rounding + _RELATIVE_TOLERANCE * abs(estimate))
 
 
-def _is_precise(output: Output) -> bool:
+def _is_precise(output: OutputTensor) -> bool:
     if output.dtype not in _DTYPES or output.array is None or not output.array.size:
         return False
     return bool(np.all(np.isfinite(output.array)))

@@ -15,10 +15,10 @@ from . import execution, scripts, survey
 from .calls import Call
 from .evidence import Case
 from .examination import Examination
-from .execution import IMPORT_SECONDS, Target
+from .execution import IMPORT_SECONDS, OpLocation
 from .signature import Signature
 from .subject import Subject
-from .survey import Survey, UsersFiles
+from .survey import LibraryFacts, UsersFiles
 from .worker import Died, Worker
 
 
@@ -49,7 +49,9 @@ def check(request: CheckRequest) -> Facts:
         ignore_bytecode_of_own_modules()
         execution.observer.install(request.reads_log)
     worker = Worker(prepare=lambda: None)
-    library: Survey = worker.ask(IMPORT_SECONDS, survey.of_library, request.library, request.ops)
+    library: LibraryFacts = worker.ask(
+        IMPORT_SECONDS, survey.of_library, request.library, request.ops
+    )
     files = _users_files(worker, request, library)
     worker.stop()
     if "gradient" in files.errors:
@@ -71,7 +73,7 @@ def check(request: CheckRequest) -> Facts:
     return {"ops": ops, "file_errors": files.errors}
 
 
-def _users_files(worker: Worker, request: CheckRequest, library: Survey) -> UsersFiles:
+def _users_files(worker: Worker, request: CheckRequest, library: LibraryFacts) -> UsersFiles:
     if not (request.examples or request.module):
         return UsersFiles({}, {})
     arguments = (request.root, request.examples, request.module, library.signatures)
@@ -87,7 +89,7 @@ def _check_op(
     op: str,
     signature: Optional[Signature],
     examples: Sequence[Call],
-    library: Survey,
+    library: LibraryFacts,
     request: CheckRequest,
 ) -> Facts:
     """Return a `model.checks.OpCheck`."""
@@ -100,7 +102,7 @@ def _check_op(
         obstacle = "it has no kernel for a device of this machine and a type that can be made up"
         return {"name": op, "obstacle": obstacle}
 
-    subject = Subject(Target(op, request.library, request.module), signature, request.seconds)
+    subject = Subject(OpLocation(op, request.library, request.module), signature, request.seconds)
     examination = Examination(subject, library.sees_unwritten_memory)
     examination.run(variants, [call._replace(device=variants[0].device) for call in examples])
     subject.restart()

@@ -6,8 +6,8 @@ from typing import Optional, Sequence
 import numpy as np
 
 from .calls import Call, PartialShape
-from .comparison import Difference, first_difference, place_of
-from .execution import Result
+from .comparison import Mismatch, first_difference, place_of
+from .execution import CallResult
 from .faults import Fault
 from .subject import FILL, OTHER_FILL, Subject
 
@@ -149,11 +149,11 @@ def _is_compatible(static: PartialShape, real: PartialShape) -> bool:
     return len(static) == len(real) and all(claim in (None, size) for claim, size in pairs)
 
 
-def _difference(first: Result, second: Result, call: Call) -> Optional[Difference]:
+def _difference(first: CallResult, second: CallResult, call: Call) -> Optional[Mismatch]:
     return first_difference(first.outputs, second.outputs, call.size)
 
 
-def _differs(kind: str, subject: Subject, call: Call, difference: Difference) -> Fault:
+def _differs(kind: str, subject: Subject, call: Call, difference: Mismatch) -> Fault:
     name = output_name(subject, difference.position) + difference.place
     values = {"position": difference.position}
     return Fault(kind, call, name, difference.first, difference.second, values)

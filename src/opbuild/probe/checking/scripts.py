@@ -10,7 +10,7 @@ import tensorflow as tf
 from . import execution, shared
 from .calls import Call, literal
 from .evidence import CALLS_TO_CRASH, Case
-from .execution import Request, Target
+from .execution import CallRequest, OpLocation
 from .properties import MANY_THREADS
 from .subject import FILL, OTHER_FILL, Subject
 
@@ -119,7 +119,7 @@ def arguments_text(call: Call) -> List[str]:
     return _assignments(call, call.tensors)
 
 
-def _crash_body(request: Request, subject: Subject, is_timeout: bool, earlier: str) -> str:
+def _crash_body(request: CallRequest, subject: Subject, is_timeout: bool, earlier: str) -> str:
     values = {**request._asdict(), "placeholders": request.shapes}
     call = _CALLS[request.mode].format(**_values(request.call, values))
     body = "tf.zeros([0])  # TensorFlow takes its own memory first.\nlimit_memory()\n"
@@ -151,7 +151,7 @@ class _Code(str):
         return str(self)
 
 
-def _op(target: Target, call: Call) -> str:
+def _op(target: OpLocation, call: Call) -> str:
     name, holder = execution.raw_name(target.op), "tf.raw_ops"
     text = ""
     if target.library:

@@ -22,7 +22,7 @@ _TRIALS_FOR_ELEMENTS = 60
 _EMPTY = "its outputs are empty"
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     call: Optional[Call]
     furthest: Call
     """The refused call that got past the most checks."""
@@ -30,7 +30,7 @@ class Found(NamedTuple):
     """Why that was refused."""
 
 
-class Search:
+class CallSearch:
     def __init__(self, subject: Subject, on_crash: Callable[[Crash], None]) -> None:
         self._subject = subject
         self._on_crash = on_crash
@@ -39,7 +39,7 @@ class Search:
         self.kernel_has_refused = False
         """Whether the kernel has refused a call that the shape function accepts."""
 
-    def find(self, start: Call, trials: int, heeds_shape_function: bool = True) -> Found:
+    def find(self, start: Call, trials: int, heeds_shape_function: bool = True) -> SearchResult:
         self._heeds_shape_function = heeds_shape_function
         self._tried: Set[str] = set()
         self._messages: Set[str] = set()
@@ -55,13 +55,13 @@ class Search:
                 break
             error = self._try(call)
             if not error:
-                return Found(call, call, "")
+                return SearchResult(call, call, "")
             if error == _EMPTY and not accepted:  # Valid, but it would show little.
                 accepted = call
                 trials = min(trials, len(self._tried) + _TRIALS_FOR_ELEMENTS)
             self._follow(depth, call, error)
         _, furthest, error = max(self._leads, key=lambda lead: lead[0], default=(0, start, ""))
-        return Found(accepted, furthest, error)
+        return SearchResult(accepted, furthest, error)
 
     def _candidates(self, start: Call) -> Iterator[Tuple[int, Call]]:
         """Yield calls that have not been tried, each with the number of errors on the way to it."""

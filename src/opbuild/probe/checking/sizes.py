@@ -5,7 +5,7 @@ from typing import Callable, Iterator, List, Tuple
 
 from .calls import Axis, Call
 
-Group = List[Axis]
+AxisGroup = List[Axis]
 
 _DISTINCT_SIZES = (3, 4, 5, 6, 7, 8)
 _LARGEST_CALL = 2000
@@ -14,12 +14,12 @@ _MOST_VALUES = 101
 _SMALL_SIZE = 8
 
 
-def spread(call: Call, accepts: Callable[[Call], bool]) -> Tuple[Call, List[Group]]:
+def spread(call: Call, accepts: Callable[[Call], bool]) -> Tuple[Call, List[AxisGroup]]:
     """Return the call with sizes that differ wherever they may, and the groups of its axes.
 
     While all sizes are equal, a shape function or a kernel that mixes two up goes unnoticed.
     """
-    groups: List[Group] = []
+    groups: List[AxisGroup] = []
     trials = 0
     for group in _possible_groups(call):
         is_taken = any(axis in other for other in groups for axis in group)
@@ -54,7 +54,7 @@ def compacted(call: Call, accepts: Callable[[Call], bool]) -> Call:
     return call
 
 
-def _possible_groups(call: Call) -> Iterator[Group]:
+def _possible_groups(call: Call) -> Iterator[AxisGroup]:
     """Yield the same axis of all inputs first: a kernel may count on that without checking it."""
     axes = call.axes
     for index in range(max((tensor.rank for tensor in call.tensors), default=0)):

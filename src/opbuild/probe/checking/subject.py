@@ -5,7 +5,7 @@ from typing import List, Optional, Sequence, Tuple
 
 from . import execution
 from .calls import Call, PartialShape
-from .execution import Request, Result, Target
+from .execution import CallRequest, CallResult, OpLocation
 from .signature import Signature
 from .worker import Died, Worker
 
@@ -29,7 +29,7 @@ _LOG_PREFIX = re.compile(r"^([-\d]+ [:.\d]+: [A-Z]|[A-Z]\d{4} [:.\d]+ +\d+) ", r
 class Crash(Exception):
     """Raised when a call ends the worker, or does not return."""
 
-    def __init__(self, request: Request, died: Died, history: Sequence[Call]) -> None:
+    def __init__(self, request: CallRequest, died: Died, history: Sequence[Call]) -> None:
         super().__init__(request, died)
         self.request = request
         self.history = history
@@ -56,7 +56,7 @@ class Crash(Exception):
 
 
 class Subject:
-    def __init__(self, target: Target, signature: Signature, seconds: float) -> None:
+    def __init__(self, target: OpLocation, signature: Signature, seconds: float) -> None:
         """`seconds` is how long a call may take."""
         self.target = target
         self.signature = signature
@@ -65,43 +65,47 @@ class Subject:
         """The eager calls that the present worker has come through."""
         self._worker = Worker(lambda: execution.prepare(target))
         self._has_gradients = False
-        self._latest: Optional[Tuple[Call, Result]] = None
+        self._latest: Optional[Tuple[Call, CallResult]] = None
         self._first_memory = 0
 
-    def eager(self, call: Call, fill: int = FILL, seconds: Optional[float] = None) -> Result:
-        return self.send(Request("eager", call, fill), seconds)
+    def eager(self, call: Call, fill: int = FILL, seconds: Optional[float] = None) -> CallResult:
+        return self.send(CallRequest("eager", call, fill), seconds)
 
-    def result_of(self, call: Call) -> Result:
+    def result_of(self, call: Call) -> CallResult:
         """Return a call's eager result: the one at hand, if this worker has just made it."""
         if self._latest and self._latest[0] is call:
             return self._latest[1]
         return self.eager(call)
 
-    def in_graph(self, call: Call, threads: int = 1) -> Result:
-        return self.send(Request("graph", call, FILL, threads))
+    def in_graph(self, call: Call, threads: int = 1) -> CallResult:
+        return self.send(CallRequest("graph", call, FILL, threads))
 
-    def static_shapes(self, call: Call, shapes: Optional[Sequence[PartialShape]] = None) -> Result:
+    def static_shapes(
+        self, call: Call, shapes: Optional[Sequence[PartialShape]] = None
+    ) -> CallResult:
         """Run the shape function alone, on constants or else on placeholders of these shapes."""
-        return self.send(Request("shapes", call, shapes=shapes))
+        return self.send(CallRequest("shapes", call, shapes=shapes))
 
-    def construct_kernel(self, call: Call) -> Result:
-        return self.send(Request("construction", call))
+    def construct_kernel(self, call: Call) -> CallResult:
+        return self.send(CallRequest("construction", call))
 
-    def gradient(self, call: Call, input: int, output: int) -> Result:
-        return self.send(Request("gradient", call, FILL, input=input, output=output))
+    def gradient(self, call: Call, input: int, output: int) -> CallResult:
+        return self.send(CallRequest("gradient", call, FILL, input=input, output=output))
 
-    def send(self, request: Request, seconds: Optional[float] = None) -> Result:
+    def send(self, request: CallRequest, seconds: Optional[float] = None) -> CallResult:
         try:
             if request.mode == "gradient" and not self._has_gradients:
                 self._worker.ask(execution.IMPORT_SECONDS, execution.import_gradients, self.target)
                 self._has_gradients = True
             ask = self._worker.ask
-            result: Result = ask(seconds or self.seconds, execution.execute, self.target, request)
+            result: CallResult = ask(
+                seconds or self.seconds, execution.execute, self.target, request
+            )
         except Died as died:
             history = self.history
             self.restart()
             if _NO_ROOM_FOR_A_THREAD.search(died.output):
-                return Result(error="it starts more threads than a call has memory for")
+                return CallResult(error="it starts more threads than a call has memory for")
             raise Crash(request, died, history) from None
         self._first_memory = self._first_memory or result.memory
         if result.memory - self._first_memory > _MOST_MEMORY_TO_KEEP:

@@ -15,7 +15,7 @@ from .signature import Signature
 from .subject import FILL
 
 
-class Survey(NamedTuple):
+class LibraryFacts(NamedTuple):
     signatures: Dict[str, Signature]
     devices: List[str]
     starts_threads: bool
@@ -30,7 +30,7 @@ class UsersFiles(NamedTuple):
     """What went wrong with `examples` or with `gradient`."""
 
 
-def of_library(library: Optional[str], ops: Sequence[str]) -> Survey:
+def of_library(library: Optional[str], ops: Sequence[str]) -> LibraryFacts:
     kernels = registry.all_kernels()
     threads = len(os.listdir("/proc/self/task"))
     execution.functions(library)
@@ -47,7 +47,7 @@ def of_library(library: Optional[str], ops: Sequence[str]) -> Survey:
         if execution.function_of(library, op):
             signatures[op] = Signature(definitions[op], kernels_of.get(op, []))
     devices = [device.device_type for device in tf.config.list_physical_devices()]
-    return Survey(signatures, devices, starts_threads, _malloc_fills())
+    return LibraryFacts(signatures, devices, starts_threads, _malloc_fills())
 
 
 def of_users_files(

@@ -11,7 +11,7 @@ from opbuild.tf import naming
 
 
 @dataclass(eq=False)
-class Group:
+class SourceGroup:
     """The sources of one library."""
 
     registering: dict[str, Reading]
@@ -102,14 +102,14 @@ def left_out(
 
 
 def group(
-    used: Mapping[str, Reading], statements: Statements, ties: Sequence[Collection[str]] = ()
-) -> list[Group]:
-    """Return the libraries. Sources belong together by an op, by a statement, or by `ties`."""
+    used: Mapping[str, Reading], statements: Statements, inseparable: Sequence[Collection[str]] = ()
+) -> list[SourceGroup]:
+    """Return the libraries. Sources are grouped by a shared op, a build file, or `inseparable`."""
     by_op = defaultdict(set)
     for name, reading in used.items():
         for op in (*reading.ops, *(kernel.op for kernel in reading.kernels)):
             by_op[op].add(name)
-    links = [*by_op.values(), *ties, *(library.sources for library in statements.built)]
+    links = [*by_op.values(), *inseparable, *(library.sources for library in statements.built)]
     by_loader: dict[tuple[str, str | None], list[str]] = defaultdict(list)
     for names in _components(used, links):
         if loaded := _loader_of(_group_of(names, used, statements), statements):
@@ -123,14 +123,16 @@ def group(
     return groups
 
 
-def _group_of(names: Sequence[str], used: Mapping[str, Reading], statements: Statements) -> Group:
+def _group_of(
+    names: Sequence[str], used: Mapping[str, Reading], statements: Statements
+) -> SourceGroup:
     built = [library for library in statements.built if library.sources.intersection(names)]
     loaded = {library.name for library in statements.loaded}
     built.sort(key=lambda library: library.name not in loaded)
-    return Group({name: used[name] for name in names}, next(iter(built), None))
+    return SourceGroup({name: used[name] for name in names}, next(iter(built), None))
 
 
-def _loader_of(found: Group, statements: Statements) -> LoadedLibrary | None:
+def _loader_of(found: SourceGroup, statements: Statements) -> LoadedLibrary | None:
     """Return the call by which the project's Python loads a group's ops, if there is one."""
     loaded = sorted(statements.loaded, key=lambda library: not library.path)
     if found.built:
@@ -162,7 +164,7 @@ def _ops_of(readings: Iterable[Reading]) -> list[str]:
     return ops
 
 
-def selected(groups: list[Group], name: str | None) -> list[Group]:
+def selected(groups: list[SourceGroup], name: str | None) -> list[SourceGroup]:
     """Return the groups that `init NAME` means: the only one, or else the one with that op."""
     if name and len(groups) != 1:
         return [found for found in groups if name in found.ops]

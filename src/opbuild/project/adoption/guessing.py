@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from opbuild.project.adoption import reading
-from opbuild.project.adoption.grouping import Group
+from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.cxx_files import CxxFiles, likelihood
 from opbuild.tools.cxx import sourcefile
 
 
 def add_support(
-    group: Group, project: CxxFiles, *, with_cuda: bool, cuda_only: bool = False
+    group: SourceGroup, project: CxxFiles, *, with_cuda: bool, cuda_only: bool = False
 ) -> None:
     """Add the sources that its build file lists, or else those named after its files."""
     tried: set[str] = set()
@@ -22,7 +22,7 @@ def add_support(
                 group.support[name] = found
 
 
-def _candidates(group: Group, project: CxxFiles, tried: set[str]) -> list[str]:
+def _candidates(group: SourceGroup, project: CxxFiles, tried: set[str]) -> list[str]:
     """Return the sources that go with the group's files, but for those files that were `tried`."""
     files = set(group.readings).union(*(found.headers for found in group.readings.values()))
     new = sorted(files - tried)

@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.config.values import LIBRARY_NAME
-from opbuild.project.adoption.grouping import Group
+from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.reading import Reading
 from opbuild.project.library import default_module_name
 
 _HELPER = "common"
 OPENMP = "-fopenmp"
 
-Table = dict[str, Any]
+TableData = dict[str, Any]
 
 
 @dataclass
 class Adoption:
     """What `init` has found."""
 
-    ops: dict[str, Table] = field(default_factory=dict)
-    helpers: dict[str, Table] = field(default_factory=dict)
+    ops: dict[str, TableData] = field(default_factory=dict)
+    helpers: dict[str, TableData] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     """The sources that register something and may be in no table, each with the reason."""
     need_cuda: list[str] = field(default_factory=list)
@@ -32,7 +32,7 @@ class Adoption:
 
 
 def adopt(
-    groups: Sequence[Group], shared: Collection[str], root: Path, name: str | None
+    groups: Sequence[SourceGroup], shared: Collection[str], root: Path, name: str | None
 ) -> Adoption:
     """Return the tables. The `shared` sources go to a helper, and `name` to the only library."""
     adoption = Adoption()
@@ -58,13 +58,13 @@ def short_name(op: str) -> str:
     return op.rpartition(">")[2]
 
 
-def _code_table(readings: Mapping[str, Reading]) -> Table:
+def _code_table(readings: Mapping[str, Reading]) -> TableData:
     openmp = any(found.uses_openmp for found in readings.values())
     in_order = [readings[name] for name in sorted(readings)]
     return {"sources": sorted(readings)} | compile_keys(in_order, with_openmp=openmp)
 
 
-def compile_keys(readings: Sequence[Reading], *, with_openmp: bool) -> Table:
+def compile_keys(readings: Sequence[Reading], *, with_openmp: bool) -> TableData:
     """Return the keys with which all of these sources compile."""
     keys: dict[str, list[str]] = {"include_dirs": [], "defines": [], "copts": []}
     for found in readings:
@@ -76,7 +76,7 @@ def compile_keys(readings: Sequence[Reading], *, with_openmp: bool) -> Table:
     return {key: list(dict.fromkeys(values)) for key, values in keys.items() if values}
 
 
-def _free_name(group: Group, taken: Collection[str]) -> str:
+def _free_name(group: SourceGroup, taken: Collection[str]) -> str:
     """Return the name that the project gives a library, or else that of its first op."""
     stated = [found.name for found in (group.built, group.loaded) if found]
     first_op = re.sub(r"\W", "_", short_name(group.ops[0]), flags=re.ASCII)[:90]
@@ -87,7 +87,9 @@ def _free_name(group: Group, taken: Collection[str]) -> str:
     return next(name for name in valid if default_module_name(name) not in modules)
 
 
-def _placement(group: Group, library: str, root: Path, others: Mapping[str, Table]) -> Table:
+def _placement(
+    group: SourceGroup, library: str, root: Path, others: Mapping[str, TableData]
+) -> TableData:
     """Return the keys that put a library where the project's Python looks, and hide none of it."""
     table = {}
     path = group.loaded.path if group.loaded else None

@@ -9,10 +9,10 @@ from opbuild.engine.job import Job
 from opbuild.engine.process import Completed
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Finding
-from opbuild.project.adoption.grouping import Group
+from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.tables import OPENMP
 from opbuild.project.sources import SourceSet
-from opbuild.steps.adoption.trials import Trials, preprocessed_digest
+from opbuild.steps.adoption.trials import TrialCompiles, preprocessed_digest
 from opbuild.steps.ops.compile import Compile
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.link import Link
@@ -21,7 +21,9 @@ from opbuild.steps.ops.link_recipe import LinkRecipe
 _MOST_FAILURES = 3
 
 
-def prove(libraries: Sequence[tuple[SourceSet, Group]], trials: Trials, job: Job) -> list[Finding]:
+def prove(
+    libraries: Sequence[tuple[SourceSet, SourceGroup]], trials: TrialCompiles, job: Job
+) -> list[Finding]:
     """Make each object as `all` would, and link each library. Return what stands in the way."""
     compiles: dict[tuple[str, Path], _KeptCompile] = {}
     members: dict[SourceSet, list[_KeptCompile]] = {}
@@ -54,7 +56,7 @@ class _KeptCompile(Compile):
 
     shareable = False
 
-    def __init__(self, recipe: CompileRecipe, source: Path, trials: Trials) -> None:
+    def __init__(self, recipe: CompileRecipe, source: Path, trials: TrialCompiles) -> None:
         super().__init__(recipe, source)
         self.failure: Finding | None = None
         attempt = (self._source_name, OPENMP in recipe.code.table.copts)

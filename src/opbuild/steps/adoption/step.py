@@ -10,14 +10,14 @@ from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.step import Step
 from opbuild.project.adoption import build_files, grouping, guessing, reading, tables
-from opbuild.project.adoption.grouping import Group
+from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.statement import Statements
 from opbuild.project.adoption.tables import Adoption
 from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.sources import Scope, SourceSet
 from opbuild.steps.adoption import proof, symbols
-from opbuild.steps.adoption.symbols import Definitions, Search
-from opbuild.steps.adoption.trials import Trials
+from opbuild.steps.adoption.symbols import Definitions, SymbolSearch
+from opbuild.steps.adoption.trials import TrialCompiles
 from opbuild.steps.ops.shims import ShimsStep
 from opbuild.steps.ops.toolset import ToolsetSteps
 
@@ -50,7 +50,9 @@ class AdoptStep(Step[Adoption]):
         tools.require_matching_toolkit()
         with job.scratch() as scratch:
             statements = build_files.read(self._project)
-            trials = Trials(self._project, statements.defines, self._scope, tools, job, scratch)
+            trials = TrialCompiles(
+                self._project, statements.defines, self._scope, tools, job, scratch
+            )
             groups, searches, left_out = self._find_libraries(trials, statements, job)
             self._add_guesses(groups, searches)
             adoption = tables.adopt(groups, _shared(searches), self._project.root, self._name)
@@ -68,8 +70,8 @@ class AdoptStep(Step[Adoption]):
         return Outcome(adoption, findings=[finding.as_warning() for finding in findings])
 
     def _find_libraries(
-        self, trials: Trials, statements: Statements, job: Job
-    ) -> tuple[list[Group], list[Search], dict[str, str]]:
+        self, trials: TrialCompiles, statements: Statements, job: Job
+    ) -> tuple[list[SourceGroup], list[SymbolSearch], dict[str, str]]:
         """Return the groups, the search of each that can be compiled, and what is left out."""
         project = self._project
         definitions = Definitions(trials, statements, job)
@@ -79,26 +81,26 @@ class AdoptStep(Step[Adoption]):
         readings = trials.read(suspects)
 
         failing: set[str] = set()
-        ties: list[set[str]] = []
-        while True:  # Each round but the last finds another failing source, or another tie.
+        inseparable: list[set[str]] = []
+        while True:  # Each round except the last finds a failing source, or inseparable ones.
             used, copies = grouping.in_use(readings, statements, failing)
-            groups = grouping.selected(grouping.group(used, statements, ties), self._name)
+            groups = grouping.selected(grouping.group(used, statements, inseparable), self._name)
             ready = [group for group in groups if self._scope.with_cuda or not group.needs_cuda]
             failed = _compile_registering(ready, trials, job)
             if failed_originals := failed.intersection(copies.values()) - failing:
                 failing |= failed_originals
                 continue
             candidates = [source for source in project.sources if source not in copies]
-            searches = [Search(group, trials, definitions, candidates) for group in ready]
+            searches = [SymbolSearch(group, trials, definitions, candidates) for group in ready]
             while wanted := [attempt for search in searches for attempt in search.advance()]:
                 trials.compile(wanted)
-            found_ties = [tie for search in searches for tie in search.ties]
-            new_ties = [tie for tie in found_ties if tie <= used.keys() and tie not in ties]
-            if not new_ties:
+            found = [sources for search in searches for sources in search.inseparable]
+            new = [each for each in found if each <= used.keys() and each not in inseparable]
+            if not new:
                 return groups, searches, grouping.left_out(readings, used, copies)
-            ties += new_ties
+            inseparable += new
 
-    def _add_guesses(self, groups: Sequence[Group], searches: Sequence[Search]) -> None:
+    def _add_guesses(self, groups: Sequence[SourceGroup], searches: Sequence[SymbolSearch]) -> None:
         """Add the sources that no object could ask for: all after a failure, else CUDA's."""
         with_cuda = self._scope.with_cuda
         proven = []
@@ -112,7 +114,9 @@ class AdoptStep(Step[Adoption]):
                 guessing.add_support(group, self._project, with_cuda=False, cuda_only=True)
 
 
-def _compile_registering(groups: Sequence[Group], trials: Trials, job: Job) -> set[str]:
+def _compile_registering(
+    groups: Sequence[SourceGroup], trials: TrialCompiles, job: Job
+) -> set[str]:
     """Compile the sources that register something, and return those that fail."""
     wanted = []
     for group in groups:
@@ -124,7 +128,7 @@ def _compile_registering(groups: Sequence[Group], trials: Trials, job: Job) -> s
     return {attempt[0] for attempt in wanted if not trials.compiled[attempt].symbols}
 
 
-def _shared(searches: Sequence[Search]) -> set[str]:
+def _shared(searches: Sequence[SymbolSearch]) -> set[str]:
     """Return the sources that several libraries need, and that can lie in one archive."""
     users: Counter[str] = Counter()
     strong: dict[str, frozenset[str]] = {}

@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 
 from opbuild.engine.job import Job
-from opbuild.project.adoption.grouping import Group
+from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.statement import Statements
-from opbuild.steps.adoption.trials import Trial, Trials
+from opbuild.steps.adoption.trials import TrialCompile, TrialCompiles
 from opbuild.tf import versions
 from opbuild.tools.cxx import archive, elf, sourcefile
 
@@ -20,7 +20,7 @@ _CUDA_RUNTIME = re.compile(r"cuda(Malloc|Free|Mem|Get|Launch|Stream|Device|Event
 class Definitions:
     """Knows what every op library is linked with, and which other libraries there are."""
 
-    def __init__(self, trials: Trials, statements: Statements, job: Job) -> None:
+    def __init__(self, trials: TrialCompiles, statements: Statements, job: Job) -> None:
         self._trials = trials
         self._statements = statements
         self._job = job
@@ -69,16 +69,20 @@ class Definitions:
                     yield from (stem, stem.removesuffix("lib"), stem.removeprefix("lib"))
 
 
-class Search:
+class SymbolSearch:
     """Adds to one group what its objects refer to, until nothing more can be found."""
 
     def __init__(
-        self, group: Group, trials: Trials, definitions: Definitions, candidates: Sequence[str]
+        self,
+        group: SourceGroup,
+        trials: TrialCompiles,
+        definitions: Definitions,
+        candidates: Sequence[str],
     ) -> None:
         """`candidates` are the sources that may be added."""
         self.group = group
-        self.objects: dict[str, Trial] = {}
-        self.ties: list[set[str]] = []
+        self.objects: dict[str, TrialCompile] = {}
+        self.inseparable: list[set[str]] = []
         """Pairs of sources that register ops, of which one calls the other."""
         self._trials = trials
         self._definitions = definitions
@@ -144,7 +148,7 @@ class Search:
             self._take_unproven(likely)
         return None
 
-    def _fits(self, trial: Trial) -> bool:
+    def _fits(self, trial: TrialCompile) -> bool:
         """Return whether an object can be linked with those taken so far."""
         found = trial.symbols
         if not found:
@@ -156,7 +160,7 @@ class Search:
         if source not in self.group.registering:
             found = self.group.support[source] = self._trials.readings[source]
             if found.ops or found.kernels:
-                self.ties.append({source, min(self.group.registering)})
+                self.inseparable.append({source, min(self.group.registering)})
         if not trial.symbols:
             return
         self._strong |= trial.symbols.strong
@@ -209,5 +213,5 @@ class Search:
         return source, self._with_openmp or found.uses_openmp
 
 
-def uses_openmp(group: Group) -> bool:
+def uses_openmp(group: SourceGroup) -> bool:
     return any(found.uses_openmp for found in group.registering.values())

@@ -20,13 +20,13 @@ from opbuild.tools.cxx import elf, sourcefile
 from opbuild.tools.cxx.elf import ObjectSymbols
 
 T = TypeVar("T")
-Result = TypeVar("Result")
+R = TypeVar("R")
 
 _SET_BY_OPBUILD = re.compile(r"GOOGLE_CUDA|NDEBUG|_GLIBCXX_|TF_M..OR_VERSION")
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialCompile:
     """A compile that was tried."""
 
     done: Completed
@@ -37,7 +37,7 @@ class Trial:
     """The digest of the text that was compiled."""
 
 
-class Trials:
+class TrialCompiles:
     def __init__(
         self,
         project: CxxFiles,
@@ -50,7 +50,7 @@ class Trials:
         self.project = project
         self.tools = tools
         self.readings: dict[str, Reading] = {}
-        self.compiled: dict[tuple[str, bool], Trial] = {}
+        self.compiled: dict[tuple[str, bool], TrialCompile] = {}
         """By source, and whether OpenMP was on."""
         self._preprocessed: dict[str, str] = {}
         self._stated_defines = stated_defines
@@ -75,10 +75,8 @@ class Trials:
         trials = self.in_parallel("compiling", self._compile, new)
         self.compiled.update(zip(new, trials, strict=True))
 
-    def in_parallel(
-        self, verb: str, work: Callable[[T], Result], items: Sequence[T]
-    ) -> list[Result]:
-        results: list[Result] = []
+    def in_parallel(self, verb: str, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        results: list[R] = []
         with ThreadPoolExecutor(self._job.jobs) as pool:
             for result in pool.map(work, items):
                 results.append(result)
@@ -91,7 +89,7 @@ class Trials:
             self._preprocessed[source] = digest
         return found
 
-    def _compile(self, attempt: tuple[str, bool]) -> Trial:
+    def _compile(self, attempt: tuple[str, bool]) -> TrialCompile:
         """Compile a source, and again if its errors name macros that a build file defines."""
         source, with_openmp = attempt
         found, path = self.readings[source], self.project.root / source
@@ -108,7 +106,7 @@ class Trials:
         if with_openmp or found.defines:
             preprocessed = preprocessed_digest(recipe, path, self._job)
         symbols = elf.object_symbols(output) if done.ok else None
-        return Trial(done, output, symbols, preprocessed)
+        return TrialCompile(done, output, symbols, preprocessed)
 
     def _macros_named_in(self, errors: str, known: Sequence[str]) -> list[str]:
         words = set(re.findall(r"\w+", errors))

@@ -17,7 +17,7 @@ from opbuild.model.findings import Finding
 from opbuild.project.shipping_rule import ShippingRule
 from opbuild.steps.dist import contents
 from opbuild.steps.dist.builds import VariantBuild
-from opbuild.steps.dist.carrying import Carrier
+from opbuild.steps.dist.bundling import Bundler
 from opbuild.steps.dist.contents import Contents
 from opbuild.steps.dist.python_part import PythonPart
 from opbuild.tools.python.own_tools import PackagingTools
@@ -85,12 +85,12 @@ class AssembleStep(Step[Assembled]):
             # One variant at a time: each may need its own build of a library of the same name.
             excluded: set[str] = set()
             for build in self._builds:
-                carrier = Carrier(job.result(build.tensorflow).facts, tools, job, scratch())
-                carrier.prepare(self._add_libraries(wheel, build, job))
-                excluded |= carrier.excluded
+                bundler = Bundler(job.result(build.tensorflow).facts, tools, job, scratch())
+                bundler.prepare(self._add_libraries(wheel, build, job))
+                excluded |= bundler.excluded
                 wheel.tag_for_this_machine(python_tags)
                 packed = tools.pack(wheel.folder, scratch())
-                repaired = tools.repair(packed, scratch(), carrier.folder, sorted(excluded))
+                repaired = tools.repair(packed, scratch(), bundler.folder, sorted(excluded))
                 wheel = UnpackedWheel(tools.unpack(repaired, scratch()))
 
             packed = tools.pack(wheel.folder, scratch())

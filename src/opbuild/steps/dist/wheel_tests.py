@@ -15,7 +15,7 @@ from opbuild.model.errors import Failure
 from opbuild.project.library import LoadableLibrary
 from opbuild.steps.dist.installed import InstalledWheelStep, blame_left_out
 from opbuild.steps.dist.staged_project import StagedProject
-from opbuild.steps.proof.check import Checked, CheckStep, Setting
+from opbuild.steps.proof.check import Checked, CheckerStep, Setting
 from opbuild.steps.proof.test import TestStep
 
 
@@ -43,7 +43,7 @@ class WheelTestStep(TestStep):
         return None
 
 
-class WheelCheckStep(CheckStep):
+class WheelCheckerStep(CheckerStep):
     """Checks the wheel's copy of a gradient, which may lack a file that the project's one reads."""
 
     kind = "dist:check"

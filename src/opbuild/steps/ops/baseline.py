@@ -15,7 +15,7 @@ from opbuild.steps.toolchain.bazel_inputs import read_repositories
 from opbuild.tools.bazel import action_env, actions, flags, sandbox
 from opbuild.tools.bazel.actions import Action
 from opbuild.tools.bazel.client import Bazel
-from opbuild.tools.bazel.events import Options
+from opbuild.tools.bazel.events import BazelOptions
 from opbuild.tools.bazel.repositories import RepositoryInputs
 from opbuild.tools.cxx import compiler, sourcefile
 from opbuild.tools.cxx.compiler import Driver
@@ -68,7 +68,7 @@ class Baseline:
 
 
 def capture(
-    bazel: Bazel, target: str, library: Path, options: Options, notes_dir: Path, job: Job
+    bazel: Bazel, target: str, library: Path, options: BazelOptions, notes_dir: Path, job: Job
 ) -> Baseline:
     """Ask Bazel how it has just built a library."""
     _require_plain_build(options)
@@ -109,7 +109,7 @@ def files_in_depfile(path: Path) -> list[str]:
     return [os.path.normpath(name) for name in compiler.parse_depfile(files.read_text(path))]
 
 
-def _require_plain_build(options: Options) -> None:
+def _require_plain_build(options: BazelOptions) -> None:
     for name in ("remote_executor", "aspects"):  # Another compiler, or checks that may refuse.
         if any(flags.values(options.command, name)):
             raise NotReplayableError(f"--{name} is given")

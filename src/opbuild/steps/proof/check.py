@@ -51,7 +51,7 @@ class Setting:
     library: Path | None
 
 
-class CheckStep(Step[Checked]):
+class CheckerStep(Step[Checked]):
     kind: ClassVar[str] = "check"
     is_per_profile = True
     result_type = Checked
@@ -76,7 +76,7 @@ class CheckStep(Step[Checked]):
 
     def report(self, library: LibraryReport, context: Context) -> LibraryReport:
         """Add to a library's report which checks this run has made, or found fresh."""
-        outcome = context.outcome(self) or context.refuted.get(self)
+        outcome = context.outcome(self) or context.failed_outcomes.get(self)
         if not outcome:
             return library
         ops = [replace(op, checked=outcome.result.get(op.name, ())) for op in library.ops]

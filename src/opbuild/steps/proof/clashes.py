@@ -13,7 +13,7 @@ from opbuild.steps.proof.verify import VerifyStep
 class ClashCheck(Check[None]):
     """Compares this run's libraries with each other, and with the rest as they last were."""
 
-    outlasts_failures = True  # One library's failure is no reason to leave another's tests out.
+    runs_after_failures = True  # One library's failure is no reason to leave another's tests out.
 
     def __init__(self, verify: Mapping[str, VerifyStep], in_this_run: Collection[str]) -> None:
         super().__init__("clashes")

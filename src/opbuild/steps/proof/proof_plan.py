@@ -10,7 +10,7 @@ from opbuild.engine.node import Node
 from opbuild.project.layout import Layout
 from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary
 from opbuild.project.python import TargetPython
-from opbuild.steps.proof.check import CheckStep
+from opbuild.steps.proof.check import CheckerStep
 from opbuild.steps.proof.clashes import ClashCheck
 from opbuild.steps.proof.runtime import Runtime
 from opbuild.steps.proof.test import TestStep
@@ -34,7 +34,7 @@ class ProofPlan:
     ) -> None:
         """`bazel_compilers` has the compiler of each workspace."""
         self.verify: dict[str, VerifyStep] = {}
-        self.checks: dict[str, CheckStep] = {}
+        self.checks: dict[str, CheckerStep] = {}
         self._config = config
         self._layout = layout
         self._runtime = Runtime(python, tensorflow, config.cuda.enabled, layout.root)
@@ -50,7 +50,7 @@ class ProofPlan:
         if build and isinstance(library, LoadableLibrary):
             verify = VerifyLibraryStep(library, runtime, build)
         self.verify[library.name] = verify
-        self.checks[library.name] = CheckStep(library, self._layout, verify)
+        self.checks[library.name] = CheckerStep(library, self._layout, verify)
 
     def goals(self, libraries: Sequence[Library], *, with_tests: bool) -> list[Node[Any]]:
         goals: list[Node[Any]] = []

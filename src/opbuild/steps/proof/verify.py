@@ -224,7 +224,9 @@ def examine(
     tensorflow = loader.tensorflow
     load = loader.load(path.resolve(), baseline)
     linkage = cache(lambda: linking.linkage(path.resolve(), tensorflow, loader.world, loader.run))
-    evidence = diagnose.Evidence(load, loader.python, tensorflow, linkage, provides, gpu_suffices)
+    evidence = diagnose.LoadEvidence(
+        load, loader.python, tensorflow, linkage, provides, gpu_suffices
+    )
     return load, diagnose.diagnose(evidence)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from opbuild.diagnose import runtime, unimportable
+from opbuild.diagnose import libstdcxx, unimportable
 from opbuild.engine.job import Job
 from opbuild.engine.process import Completed, Run
 from opbuild.model.errors import Failure
@@ -34,7 +34,7 @@ class ImportFailure:
             raise Failure(unimportable.raw_error(self._python.executable, done))
         job.announce("`import tensorflow` fails. Looking for the dependency at fault.")
         trials = self._trials(self._python.current(), job.run, job.progress)
-        caps = downgrades.Search(trials).caps()
+        caps = downgrades.DowngradeSearch(trials).caps()
         if caps is None:
             raise Failure(self._uncured(done, trials))
         if not trials.tried:  # The import works as it is, so no package is at fault.
@@ -66,7 +66,7 @@ class ImportFailure:
         if not _may_be_a_package(done):
             return unimportable.raw_error(python.executable, done)
         trials = self._trials(python, run, progress)
-        caps = downgrades.Search(trials).caps()
+        caps = downgrades.DowngradeSearch(trials).caps()
         if caps is None:
             return self._uncured(done, trials)
         if not trials.tried:
@@ -77,7 +77,7 @@ class ImportFailure:
         """Return why no older release helps: one was asked for by name, or the cause is unknown."""
         diagnosis = _diagnosis(done, trials)
         free = replace(trials, required=[owner.requirement for owner in trials.tensorflow])
-        if free.required != trials.required and (caps := downgrades.Search(free).caps()):
+        if free.required != trials.required and (caps := downgrades.DowngradeSearch(free).caps()):
             asked = self._pins.table.requirements
             return diagnosis.held_back(
                 caps,
@@ -128,4 +128,4 @@ def _may_be_a_package(done: Completed) -> bool:
         signal.SIGILL,
         signal.SIGALRM,
     )
-    return not (is_killed or runtime.old_libstdcxx(done.output))
+    return not (is_killed or libstdcxx.old_libstdcxx(done.output))

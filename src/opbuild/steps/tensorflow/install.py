@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from opbuild.config.load import Source
+from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import CudaTable
 from opbuild.engine.context import Context
 from opbuild.engine.job import Job
@@ -164,7 +164,11 @@ class InstallPackageStep(InstallStep):
     """Installs `tensorflow.package`."""
 
     def __init__(
-        self, target: InstallTarget, environment: EnvironmentStep, package: str, origin: Source
+        self,
+        target: InstallTarget,
+        environment: EnvironmentStep,
+        package: str,
+        origin: ConfigOrigin,
     ) -> None:
         super().__init__(target, environment)
         self._origin = origin

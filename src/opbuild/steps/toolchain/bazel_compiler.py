@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.config.load import Source
+from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import Config
 from opbuild.diagnose.cpu import unsupported_cpu
 from opbuild.engine.context import Context
@@ -63,7 +63,7 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         self,
         workspace: Path,
         config: Config,
-        origin: Source,
+        origin: ConfigOrigin,
         pins: Pins,
         source: SourceStep | None,
         *,

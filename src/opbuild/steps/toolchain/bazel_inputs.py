@@ -14,7 +14,7 @@ from opbuild.engine.node import Discovered
 from opbuild.project.workspace_files import WorkspaceFiles
 from opbuild.tools.bazel import action_env, flags, launcher, repositories
 from opbuild.tools.bazel.client import WORKSPACE_FILES, Bazel
-from opbuild.tools.bazel.events import Options, local_path
+from opbuild.tools.bazel.events import BazelOptions, local_path
 from opbuild.tools.bazel.rcfiles import RcOptions
 from opbuild.tools.bazel.repositories import RepositoryInputs
 from opbuild.tools.cxx import sourcefile
@@ -26,7 +26,7 @@ _FIRST_WITHOUT_ENVIRON = 8
 
 
 def read_repositories(
-    bazel: Bazel, options: Options, notes_dir: Path, job: Job
+    bazel: Bazel, options: BazelOptions, notes_dir: Path, job: Job
 ) -> RepositoryInputs | None:
     """Return what a build's repositories are made of; None if Bazel did not say where they are."""
     output_bases = list(flags.values(options.startup, "output_base"))
@@ -41,7 +41,7 @@ class BazelInputs:
     """Turns the account of one build into discovered inputs."""
 
     bazel: Bazel
-    options: Options
+    options: BazelOptions
     job: Job
     workspace_files: WorkspaceFiles
     keyed_workspaces: Sequence[Path]

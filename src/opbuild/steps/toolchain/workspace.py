@@ -32,7 +32,7 @@ from opbuild.tf.build_options import BuildOptions
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import action_env, flags
 from opbuild.tools.bazel.client import NO_REMOTE_CACHE, Bazel, Built
-from opbuild.tools.bazel.events import FailedAction, Options
+from opbuild.tools.bazel.events import BazelOptions, FailedAction
 from opbuild.tools.cxx import elf
 
 # opbuild sets these so that Bazel finds its tools and its home. The tools are in the key.
@@ -176,7 +176,7 @@ class Workspace:
 
     def explain(self, job: Job, target: str, action: FailedAction) -> Finding:
         """Return the finding for an action that has failed outside Bazel."""
-        built = Built(Completed(1, action.output), [], Options([], [], []), action)
+        built = Built(Completed(1, action.output), [], BazelOptions([], [], []), action)
         return self._diagnose(job, f"Building {target}", built)
 
     def _run_build(

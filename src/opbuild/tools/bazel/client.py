@@ -41,7 +41,7 @@ class Built:
 
     completed: Completed
     outputs: list[Path]
-    options: events.Options
+    options: events.BazelOptions
     failed_action: events.FailedAction | None = None
 
     @property

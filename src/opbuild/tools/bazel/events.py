@@ -20,7 +20,7 @@ _WITHOUT_A_PROCESS = {"total", "internal", "action cache hit"}
 
 
 @dataclass(frozen=True)
-class Options:
+class BazelOptions:
     """The options that a build really had, from the command line and from every rc file."""
 
     startup: list[str]
@@ -41,8 +41,8 @@ class FailedAction:
     """Bazel's own words on it."""
 
 
-def options(events: Path) -> Options:
-    found = Options([], [], [])
+def options(events: Path) -> BazelOptions:
+    found = BazelOptions([], [], [])
     for event in _read(events, "optionsParsed", "unstructuredCommandLine"):
         parsed = event.get("optionsParsed", {})
         found.startup.extend(parsed.get("startupOptions", []))

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from opbuild.model.report import State, StepReport
 
 
-class Listing(Enum):
+class StepFilter(Enum):
     """What a command says about its steps."""
 
     NONE = auto()
@@ -18,17 +18,17 @@ class Listing(Enum):
 
     def shows(self, step: StepReport) -> bool:
         """Return whether a step gets a line when it ends, without -v."""
-        if self is Listing.NONE:
+        if self is StepFilter.NONE:
             return False
         if step.state is State.FAILED:
             return True
         if step.is_bookkeeping:
             return False
-        return self is Listing.STATES or step.state in (State.RAN, State.RESTORED)
+        return self is StepFilter.STATES or step.state in (State.RAN, State.RESTORED)
 
     def shows_at_end(self, steps: Sequence[StepReport]) -> list[StepReport]:
         """Return the stale bookkeeping steps, if nothing else says why `status --check` fails."""
         stale = [step for step in steps if step.state is State.STALE]
-        if self is Listing.STATES and all(step.is_bookkeeping for step in stale):
+        if self is StepFilter.STATES and all(step.is_bookkeeping for step in stale):
             return stale
         return []

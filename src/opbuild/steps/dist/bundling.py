@@ -18,7 +18,7 @@ _NEVER_CARRIED = ("libtensorflow_framework.so*", "libcuda.so*", "libnvidia-*")
 
 
 @dataclass
-class Carrier:
+class Bundler:
     """Prepares one variant's libraries for auditwheel, which copies and renames the rest."""
 
     tensorflow: TensorFlow
