@@ -7,8 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from opbuild.cli import heartbeat
-from opbuild.cli.reporter import Reporter
-from opbuild.cli.step_filter import StepFilter
+from opbuild.cli.reporter import Reporter, StepFilter
 from opbuild.model.events import StepProgress, StepStarted
 from opbuild.model.report import Report
 from support.toolbox import OLD

@@ -8,8 +8,7 @@ import pytest
 
 from opbuild.cli.ci import GitHubReporter, GitLabReporter
 from opbuild.cli.live import LiveReporter
-from opbuild.cli.reporter import Reporter
-from opbuild.cli.step_filter import StepFilter
+from opbuild.cli.reporter import Reporter, StepFilter
 from opbuild.model.events import Notice, StepEnded, StepProgress, StepStarted, ToolOutput
 from opbuild.model.findings import Code, Finding
 from opbuild.model.report import Report, State, StepReport

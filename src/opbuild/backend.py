@@ -15,8 +15,7 @@ from importlib import import_module, util
 from pathlib import Path
 from typing import Any
 
-from opbuild.cli.reporter import Reporter
-from opbuild.cli.step_filter import StepFilter
+from opbuild.cli.reporter import Reporter, StepFilter
 from opbuild.config.load import Options, load
 from opbuild.config.location import FILE_NAME
 from opbuild.config.toml_file import invalid

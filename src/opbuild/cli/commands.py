@@ -9,7 +9,7 @@ import typer
 from opbuild import __version__
 from opbuild.cli import completion
 from opbuild.cli.invocation import Handler, with_common_options
-from opbuild.cli.step_filter import StepFilter
+from opbuild.cli.reporter import StepFilter
 from opbuild.engine.process import Command
 from opbuild.model.profile import Profile
 from opbuild.workflows import (

@@ -13,8 +13,7 @@ import typer
 
 from opbuild.cli import completion
 from opbuild.cli.ci import GitHubReporter, GitLabReporter
-from opbuild.cli.reporter import Reporter
-from opbuild.cli.step_filter import StepFilter
+from opbuild.cli.reporter import Reporter, StepFilter
 from opbuild.cli.streams import Transcript
 from opbuild.config.load import Options
 from opbuild.engine.process import Command

@@ -7,8 +7,7 @@ from rich.live import Live
 from rich.text import Text
 
 from opbuild.cli import text
-from opbuild.cli.reporter import Reporter
-from opbuild.cli.step_filter import StepFilter
+from opbuild.cli.reporter import Reporter, StepFilter
 from opbuild.model.report import State, StepReport
 
 _STYLES = {

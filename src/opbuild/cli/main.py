@@ -1,4 +1,4 @@
-"""The entry point. Every error ends here, and leaves as a report and an exit status."""
+"""The entry point. Every error and stop signal ends here, as a report and an exit status."""
 
 import os
 import signal
@@ -6,17 +6,20 @@ import sys
 import time
 import traceback
 from collections.abc import Sequence
+from types import FrameType
 from typing import NoReturn
 
 import typer
 
-from opbuild.cli import no_ops, quick, signals, streams
+from opbuild.cli import no_ops, quick, streams
 from opbuild.cli.commands import app
 from opbuild.cli.invocation import Invocation
-from opbuild.cli.step_filter import StepFilter
+from opbuild.cli.reporter import StepFilter
 from opbuild.engine.process import Command, cannot_start
 from opbuild.model.errors import Failure, Interrupted
 from opbuild.model.findings import Code, Finding
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def start() -> NoReturn:
@@ -47,12 +50,12 @@ def _run(arguments: Sequence[str], invocation: Invocation) -> int:
     """Run a command, show its report, and return its exit status."""
     report = invocation.report
     try:
-        signals.raise_on_stop()
+        raise_on_stop()
         try:
             _dispatch(arguments, invocation)
         except Exception as error:
             report.findings += _findings(error, invocation.verbose)
-        signals.exit_on_stop()
+        exit_on_stop()
     except Interrupted as interruption:
         report.signal_number = interruption.signal_number
     if invocation.started or report.exit_code:
@@ -126,3 +129,34 @@ def _replace_process(command: Command) -> NoReturn:
         os.execvpe(command.words[0], command.words, command.environment)
     except OSError as error:
         raise cannot_start(command, error) from error
+
+
+def raise_on_stop() -> None:
+    """Make a stop signal raise `Interrupted`. One held back during start-up does so now."""
+    for number in _handled_signals():
+        signal.signal(number, _interrupt)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+
+
+def exit_on_stop() -> None:
+    """Let a stop signal end the process at once, for when nothing is left to clean up."""
+    for number in _handled_signals():
+        signal.signal(number, signal.SIG_DFL)
+
+
+def _handled_signals() -> list[signal.Signals]:
+    """Return the stop signals, less SIGHUP under nohup."""
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        return [signal.SIGINT, signal.SIGTERM]
+    return list(_STOP_SIGNALS)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Raise `Interrupted`, once: a second signal must not cut the cleaning up short."""
+    for stop_signal in _handled_signals():
+        signal.signal(stop_signal, _ignore)
+    raise Interrupted(number)
+
+
+def _ignore(number: int, frame: FrameType | None) -> None:
+    """Do nothing. Unlike SIG_IGN, a handler is not inherited by child processes."""

@@ -1,12 +1,16 @@
-"""Kernels checked against the definitions of their ops, without running either."""
+"""Findings about kernels: those that do not fit their op, and those that need CUDA."""
 
 import difflib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from opbuild.model.facts import Kernel, Op
 from opbuild.model.findings import Code, Finding
 from opbuild.model.formatting import listing
+from opbuild.tf import registrations
+from opbuild.tools.cxx import sourcefile
 
 _RUNS_ON_CPU = ("CPU", "DEFAULT")
 
@@ -149,3 +153,27 @@ def _unknown_host_memory(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]
             f'A kernel of {op.name} has HostMemory("{name}"), but the op has no such argument.',
             f"Name one of {listing(arguments)}.",
         )
+
+
+def with_cuda_fix(finding: Finding, sources: Mapping[str, str]) -> Finding:
+    """Return a finding with the fix to turn CUDA on, if one of the sources' texts shows that."""
+    for name, text in sources.items():
+        skipped = sourcefile.without_comments(text)
+        place = f"{name} is a CUDA source"
+        if not sourcefile.is_cuda(name):
+            skipped = registrations.only_with_cuda(skipped)
+            place = f"{name} has that under GOOGLE_CUDA"
+        if _would_supply(skipped, finding):
+            return replace(finding, fix=f"{place}. Set cuda.enabled.")
+    return finding
+
+
+def _would_supply(text: str, finding: Finding) -> bool:
+    subject = set(re.findall(r"[\w>]+", finding.message.partition(". ")[0]))
+    if finding.code is Code.NO_OPS:
+        return bool(registrations.ops(text))
+    if finding.code in (Code.OP_MISSING, Code.KERNEL_ORPHAN):
+        return not subject.isdisjoint(registrations.ops(text))
+    if finding.code is Code.KERNEL_MISSING:
+        return not subject.isdisjoint(kernel.op for kernel in registrations.kernels(text))
+    return False

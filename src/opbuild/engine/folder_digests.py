@@ -11,7 +11,7 @@ from typing import TypedDict
 from opbuild.engine import files, stamps
 from opbuild.engine.digests import digest_of
 from opbuild.engine.folders import Folder
-from opbuild.engine.snapshot import Snapshot
+from opbuild.engine.stat_cache import Snapshot
 
 _FEWEST_FILES = 1000
 

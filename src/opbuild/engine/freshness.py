@@ -1,16 +1,22 @@
-"""Whether a step's last result still holds."""
+"""Deciding whether a step's last result is still valid, and saying why not."""
 
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from opbuild.engine import reasons, records
+from opbuild.engine import records
 from opbuild.engine.context import Context, recorded_outcome
-from opbuild.engine.digests import digest_of
+from opbuild.engine.digests import ABSENT, digest_of
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.records import Record
 from opbuild.engine.step import Step
 from opbuild.engine.world import World
+
+_DIGEST = re.compile(r"[0-9a-f]{32}")
+_LONGEST_SHOWN = 60
+_MOST_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -48,8 +54,8 @@ def judge(step: Step[Any], context: Context) -> Verdict:
     if reason := changed_inputs(record, key, context.world):
         return replace(verdict, reason=reason, inputs_changed=True)
     outputs = context.world.files(record.outputs).digests
-    if damage := reasons.file_changes(record.outputs, outputs):
-        return replace(verdict, reason=f"its output {reasons.summarise(damage)}")
+    if damage := file_changes(record.outputs, outputs):
+        return replace(verdict, reason=f"its output {summarise(damage)}")
     if record.shortcut and not context.allows_shortcuts:
         return replace(verdict, reason=record.shortcut)
     return replace(verdict, reason=step.drift(context, last.result))
@@ -71,7 +77,7 @@ def changed_since_last_run(step: Step[Any], context: Context) -> str | None:
 
 def changed_discoveries(record: Record, world: World) -> list[str]:
     """Describe each input that the tool said it read, and that has changed since."""
-    changes = reasons.file_changes(record.discovered, world.files(record.discovered).digests)
+    changes = file_changes(record.discovered, world.files(record.discovered).digests)
     for folder, digest in record.folders:
         if world.folder_digest(folder) != digest:
             changes.append(f"{folder.label or folder.path} changed")
@@ -89,12 +95,73 @@ def variable_digest(world: World, name: str) -> str:
 def changed_inputs(record: Record, key: Key, world: World) -> str | None:
     """Say how the inputs differ from those of a record, if they do."""
     changes = [
-        *reasons.file_changes(record.files, key.files.digests),
-        *reasons.setting_changes(record.settings, key.settings, key.labels),
+        *file_changes(record.files, key.files.digests),
+        *setting_changes(record.settings, key.settings, key.labels),
         *changed_discoveries(record, world),
     ]
     if changes:
-        return reasons.summarise(changes)
+        return summarise(changes)
     if record.commands != digest_of(key.commands):
-        return reasons.command_change(record.words, records.shown_words(key.commands))
+        return command_change(record.words, records.shown_words(key.commands))
     return record.untrusted_reason
+
+
+def file_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    if old == new:
+        return []
+    changes = []
+    for name in sorted({*old, *new}):
+        before = old.get(name, ABSENT)
+        after = new.get(name, ABSENT)
+        if before == after:
+            continue
+        if before == ABSENT:
+            changes.append(f"{name} is new")
+        elif after == ABSENT:
+            changes.append(f"{name} is gone")
+        else:
+            changes.append(f"{name} changed")
+    return changes
+
+
+def setting_changes(
+    old: Mapping[str, str], new: Mapping[str, str], labels: Mapping[str, str]
+) -> list[str]:
+    changes = []
+    for name in dict.fromkeys([*new, *old]):
+        if old.get(name) == new.get(name):
+            continue
+        change = f"{labels.get(name, name)} changed"
+        before = old.get(name, "unset") or '""'
+        after = new.get(name, "unset") or '""'
+        if _is_readable(before) and _is_readable(after):
+            change += f" from {before} to {after}"
+        changes.append(change)
+    return changes
+
+
+def command_change(old: Sequence[str], new: Sequence[str]) -> str:
+    """Describe a changed command by the words that it has gained and lost."""
+    before, after = set(old), set(new)
+    gained = [word for word in new if word not in before and _is_readable(word)]
+    lost = [word for word in old if word not in after and _is_readable(word)]
+    if gained and lost:
+        return f"the command has {summarise(gained)} in place of {summarise(lost)}"
+    if gained:
+        return f"the command has gained {summarise(gained)}"
+    if lost:
+        return f"the command has lost {summarise(lost)}"
+    return "the command changed"
+
+
+def summarise(items: Sequence[str]) -> str:
+    """Join the first few items, and count the rest."""
+    unique = list(dict.fromkeys(items))
+    text = ", ".join(unique[:_MOST_SHOWN])
+    if len(unique) > _MOST_SHOWN:
+        text += f", and {len(unique) - _MOST_SHOWN} more"
+    return text
+
+
+def _is_readable(value: str) -> bool:
+    return len(value) <= _LONGEST_SHOWN and not _DIGEST.search(value)

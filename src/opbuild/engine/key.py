@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from opbuild.engine.digests import digest_of
 from opbuild.engine.process import Command
-from opbuild.engine.snapshot import Snapshot
+from opbuild.engine.stat_cache import Snapshot
 from opbuild.model.credentials import holds_credential
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from opbuild.engine import freshness, reasons, records
+from opbuild.engine import freshness, records
 from opbuild.engine.context import Context, recorded_outcome
 from opbuild.engine.digests import digest_of
 from opbuild.engine.freshness import Verdict
@@ -134,7 +134,7 @@ def _moved(
     for folder in outcome.discovered.folders:
         moved += world.changed_in(folder, started_ns)
     if moved:
-        return f"{reasons.summarise(moved)} changed while it ran"
+        return f"{freshness.summarise(moved)} changed while it ran"
     if key != verdict.key:
         return "an input changed while it ran"
     return None

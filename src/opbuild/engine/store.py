@@ -10,11 +10,12 @@ error is kept in `problem`.
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine import disk, eviction, files, records
+from opbuild.engine import disk, files, records
 from opbuild.engine.digests import digest_of, hash_file, is_digest
 from opbuild.engine.disk import TEMPORARY_SUFFIX
 from opbuild.engine.gate import Gate
@@ -26,6 +27,8 @@ _VERSION = 2
 _MOST_ENTRIES = 16
 _MOST_TALLY_LINES = 1000
 _ABANDONED_SECONDS = 3600
+# Evicting a little more than is needed spares the next runs the work.
+_TRIM_TO = 0.8
 
 
 class Store:
@@ -56,7 +59,7 @@ class Store:
                 self._discard(blobs[name])
                 return None
         for path in (*blobs.values(), self._entry(key, record)):
-            eviction.mark_used(path)
+            mark_used(path)
         return blobs
 
     def holds(self, digest: str) -> bool:
@@ -96,7 +99,7 @@ class Store:
                 stream.write(f"{self._bytes_added}\n")
             is_trusted = 0 < len(sizes) < _MOST_TALLY_LINES and all(map(str.isdigit, sizes))
             if not is_trusted or sum(map(int, sizes)) + self._bytes_added > self.limit:
-                size = eviction.evict(
+                size = evict(
                     self._finished_files(), self.limit, self.gate, in_use_since=self._opened_at
                 )
                 self.gate.write(tally, f"{size}\n")
@@ -120,7 +123,7 @@ class Store:
     def _put_blob(self, source: Path, digest: str) -> None:
         blob = self._blob(digest)
         if self.holds(digest):
-            eviction.mark_used(blob)
+            mark_used(blob)
         else:
             self.gate.copy(source, blob)
             self._bytes_added += blob.stat().st_size
@@ -152,3 +155,44 @@ class Store:
             self.problem = self.problem or error.strerror or str(error)
         except Failure as failure:  # A link in the store leads out of it.
             self.problem = self.problem or str(failure)
+
+
+@dataclass(frozen=True, order=True)
+class _Item:
+    used_at: float
+    size: int
+    path: Path
+
+
+def mark_used(path: Path) -> None:
+    with suppress(OSError):
+        os.utime(path)
+
+
+def evict(paths: Iterable[Path], limit: int, gate: Gate, *, in_use_since: float) -> int:
+    """Remove some of these files or flat folders, and return the size of the rest.
+
+    What has been used since `in_use_since` goes only to get under the limit itself.
+    """
+    items = []
+    for path in paths:
+        with suppress(OSError):  # Another run has just evicted it.
+            items.append(_Item(path.stat().st_mtime, _size(path), path))
+    total = sum(item.size for item in items)
+    if total <= limit:
+        return total
+    for item in sorted(items):
+        is_in_use = item.used_at >= in_use_since
+        if total <= limit * _TRIM_TO or (is_in_use and total <= limit):
+            break
+        with suppress(OSError):
+            gate.remove(item.path)
+            disk.remove_if_empty(item.path.parent)
+        total -= item.size
+    return total
+
+
+def _size(path: Path) -> int:
+    if path.is_dir():
+        return sum(file.stat().st_size for file in path.iterdir())
+    return path.stat().st_size

@@ -24,8 +24,7 @@ from opbuild.engine.questions import (
     Question,
     RealPath,
 )
-from opbuild.engine.snapshot import Snapshot
-from opbuild.engine.stat_cache import StatCache
+from opbuild.engine.stat_cache import Snapshot, StatCache
 
 T = TypeVar("T")
 

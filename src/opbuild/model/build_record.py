@@ -1,4 +1,7 @@
-"""What an artifact was built from. Users keep these files: add fields, and change none."""
+"""Build records, and the manifest of a wheel of ops.
+
+Users keep these files across releases, so add fields, but never change one.
+"""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,6 +10,8 @@ from typing import Literal
 RECORD_SUFFIX = ".opbuild.json"
 TREE_INPUT = "TensorFlow's source"
 """The entry of `inputs` that stands for a whole tree."""
+MANIFEST = "opbuild.json"
+"""The file in a wheel's .dist-info folder that lists its libraries."""
 
 
 @dataclass(frozen=True)
@@ -38,3 +43,24 @@ class BuildRecord:
 
 def record_path(artifact: Path) -> Path:
     return artifact.with_name(artifact.name + RECORD_SUFFIX)
+
+
+@dataclass(frozen=True)
+class ShippedLibrary:
+    """One build of one library. Its paths are relative to the wheel's root."""
+
+    name: str
+    module: str
+    tensorflow: str
+    cxx11_abi: int
+    cuda: bool
+    """Whether that TensorFlow is a CUDA build."""
+    path: str
+    gradient: str | None
+    ops: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    format: Literal[1] = 1
+    libraries: tuple[ShippedLibrary, ...]

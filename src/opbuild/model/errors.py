@@ -5,6 +5,7 @@ import errno
 from opbuild.model.findings import Code, Finding
 
 _BAD_NAME = (errno.ENAMETOOLONG, errno.ELOOP)
+FETCH_FIRST = "Run `opbuild fetch` where there is a network."
 
 
 class Failure(Exception):
@@ -41,3 +42,8 @@ class Interrupted(BaseException):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.signal_number = signal_number
+
+
+def not_fetched(what: str) -> Finding:
+    message = f"--offline was given, and {what} has not been fetched."
+    return Finding(Code.DOWNLOAD_FAILED, message, FETCH_FIRST)

@@ -8,8 +8,7 @@ from typing import Any
 from opbuild.engine import disk, files, typed_json
 from opbuild.engine.digests import hash_file
 from opbuild.engine.gate import Output, ProjectGate
-from opbuild.model.build_record import RECORD_SUFFIX, BuildRecord, record_path
-from opbuild.model.shipped import MANIFEST, Manifest
+from opbuild.model.build_record import MANIFEST, RECORD_SUFFIX, BuildRecord, Manifest, record_path
 from opbuild.project import pymodule
 from opbuild.project.layout import Layout
 from opbuild.tools.python import wheelfile

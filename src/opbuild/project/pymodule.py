@@ -11,9 +11,9 @@ from pathlib import Path
 
 import opbuild
 from opbuild.engine.digests import digest_of
+from opbuild.model.build_record import ShippedLibrary
 from opbuild.model.facts import Attribute, Op
 from opbuild.model.profile import VARIABLE, Profile
-from opbuild.model.shipped import ShippedLibrary
 from opbuild.tf import naming
 from opbuild.tf.reloadability import Build
 

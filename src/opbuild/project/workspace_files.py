@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from opbuild.engine.folders import Folder
-from opbuild.engine.snapshot import Snapshot
+from opbuild.engine.stat_cache import Snapshot
 from opbuild.engine.world import World
 from opbuild.project.library import Library
 from opbuild.tf import configure

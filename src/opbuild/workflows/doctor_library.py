@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from opbuild.diagnose import build_record, summary
+from opbuild.diagnose import drift, summary
 from opbuild.diagnose.library import not_a_library
 from opbuild.engine import typed_json
 from opbuild.engine.digests import hash_file
@@ -41,9 +41,9 @@ def examine_library(request: Request, given: Path) -> None:
     if failed := failed_import(load, findings):
         raise examined.unimportable(failed)
     if record := _read_record(path.resolve(), report.notes):
-        about = build_record.describe(record, project.python.package_digest(facts.folder))
+        about = drift.describe(record, project.python.package_digest(facts.folder))
         report.notes.append(f"record: {about}")
-        findings = build_record.with_version_mismatch(findings, record, facts)
+        findings = drift.with_version_mismatch(findings, record, facts)
     report.findings += [replace(finding, library=path.name) for finding in findings]
     if ops := summary.of_load(load):
         report.libraries.append(LibraryReport(path.name.partition(".")[0], str(path), ops))

@@ -12,10 +12,10 @@ from opbuild.diagnose import saved_model
 from opbuild.engine import typed_json
 from opbuild.engine.runner import Runner
 from opbuild.engine.standby import Standby
+from opbuild.model.build_record import MANIFEST, Manifest
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.model.report import ModelOp
-from opbuild.model.shipped import MANIFEST, Manifest
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.opening import Project
 from opbuild.project.variants import open_project

@@ -18,7 +18,7 @@ from opbuild.engine.world import World
 from opbuild.model.findings import Code, Finding
 from opbuild.model.formatting import listing
 from opbuild.model.report import Report, State
-from opbuild.project.adoption import by_text, reading
+from opbuild.project.adoption import guessing, reading
 from opbuild.project.adoption.tables import Adoption
 from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.variants import open_configs
@@ -126,7 +126,7 @@ class _Draft:
                     return run.context.result(step), report
             report.notes.append("Nothing could be compiled, so check the config's lists.")
         with_cuda = config.cuda.enabled
-        return by_text.adopt(files, self.name, with_cuda=with_cuda, is_tree=is_tree), report
+        return guessing.adopt(files, self.name, with_cuda=with_cuda, is_tree=is_tree), report
 
 
 def _needs_cuda(library: str) -> Finding:

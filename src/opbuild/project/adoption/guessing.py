@@ -1,11 +1,15 @@
-"""The files that a library seems to need, for where the linker cannot be asked."""
+"""Guessing a config from the text of the sources, when they cannot be compiled or linked."""
 
 from pathlib import Path
 
-from opbuild.project.adoption import reading
+from opbuild.project.adoption import build_files, grouping, reading, tables
 from opbuild.project.adoption.grouping import SourceGroup
+from opbuild.project.adoption.tables import Adoption
 from opbuild.project.cxx_files import CxxFiles, likelihood
 from opbuild.tools.cxx import sourcefile
+
+# The example that comes with TensorFlow's user_ops.
+_STOCK_OPS = ["Fact"]
 
 
 def add_support(
@@ -44,3 +48,31 @@ def _named_after(name: str, project: CxxFiles) -> list[str]:
     for source in sorted(named, key=lambda source: likelihood(source, name)):
         nearest.setdefault(Path(source).name, source)
     return list(nearest.values())
+
+
+def adopt(project: CxxFiles, name: str | None, *, with_cuda: bool, is_tree: bool) -> Adoption:
+    """Return the best tables that can be had. In a TensorFlow tree, they name their rules."""
+    statements = build_files.read(project)
+    readings = {}
+    for source in project.sources:
+        if reading.may_register(project, source):
+            readings[source] = reading.of_text(project, source, with_cuda=with_cuda)
+    if is_tree:
+        readings = {source: found for source, found in readings.items() if found.ops != _STOCK_OPS}
+    used, copies = grouping.in_use(readings, statements)
+    groups = grouping.selected(grouping.group(used, statements), name)
+    targets = []
+    for group in groups:
+        add_support(group, project, with_cuda=with_cuda)
+        targets.append(group.built.target if is_tree and group.built else None)
+        if is_tree:  # There, a library is named after its op.
+            group.built = group.loaded = None
+
+    adoption = tables.adopt(groups, (), project.root, name)
+    adoption.left_out = grouping.left_out(readings, used, copies)
+    for library, group, target in zip(list(adoption.ops), groups, targets, strict=True):
+        if target:
+            adoption.ops[library] = {"target": target, "provides": group.ops}
+        elif group.needs_cuda and not with_cuda:
+            adoption.need_cuda.append(library)
+    return adoption

@@ -9,9 +9,9 @@ from pathlib import Path
 from opbuild.diagnose import shipping
 from opbuild.engine.context import Context
 from opbuild.engine.world import World
+from opbuild.model.build_record import MANIFEST, Manifest, ShippedLibrary
 from opbuild.model.errors import Failure
 from opbuild.model.facts import Op
-from opbuild.model.shipped import MANIFEST, Manifest, ShippedLibrary
 from opbuild.project import outputs, pymodule
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.packaging import name_in_wheel

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.engine import files, reasons
+from opbuild.engine import files, freshness
 from opbuild.engine.digests import is_digest
 from opbuild.engine.job import Job
 from opbuild.engine.world import World
@@ -63,8 +63,8 @@ class Baseline:
     def check_other_inputs(self, world: World) -> None:
         """Raise if `bazel clean`, or a build with other flags, has changed what is to be read."""
         now = _digests(self.other_inputs, self.execroot, world)
-        if changes := reasons.file_changes(self.other_inputs, now):
-            raise NotReplayableError(f"in Bazel's execution root, {reasons.summarise(changes)}")
+        if changes := freshness.file_changes(self.other_inputs, now):
+            raise NotReplayableError(f"in Bazel's execution root, {freshness.summarise(changes)}")
 
 
 def capture(

@@ -9,7 +9,7 @@ from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Outcome
-from opbuild.engine.snapshot import Snapshot
+from opbuild.engine.stat_cache import Snapshot
 from opbuild.engine.step import Step
 from opbuild.project.library import TargetLibrary
 from opbuild.steps.ops.baseline import Baseline, NotReplayableError, capture

@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from opbuild.engine.context import Context
+from opbuild.engine.freshness import summarise
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
-from opbuild.engine.reasons import summarise
 from opbuild.engine.records import file_name
 from opbuild.engine.step import Step
 from opbuild.model.profile import Profile

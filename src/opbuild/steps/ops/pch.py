@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.diagnose.build_output import tool_failure
-from opbuild.engine import eviction, files
+from opbuild.engine import files, store
 from opbuild.engine.background import Background
 from opbuild.engine.context import Context
 from opbuild.engine.gate import Gate
@@ -32,7 +32,7 @@ class PchCache(Background):
 
     def evict(self, gate: Gate) -> None:
         folders = [path for path in self.folder.iterdir() if path.is_dir()]
-        eviction.evict(folders, _MOST_BYTES, gate, in_use_since=time.time())
+        store.evict(folders, _MOST_BYTES, gate, in_use_since=time.time())
 
     def erase(self, gate: Gate) -> None:
         self.stop()

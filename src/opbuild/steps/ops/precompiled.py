@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine import eviction, files, freshness
+from opbuild.engine import files, freshness, store
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.execution import run_parts
@@ -109,7 +109,7 @@ def _find(compilation: Compilation, job: Job, last_read: Sequence[Path] | None) 
     run_parts(job, [check])
     if not job.result(check):
         raise _UnavailableError("the preprocessor gives other tokens with its header than without")
-    eviction.mark_used(request.folder)
+    store.mark_used(request.folder)
     return Precompiled(request, inputs)
 
 

@@ -8,7 +8,7 @@ from opbuild.engine.execution import run_part_anyway
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Outcome
-from opbuild.engine.snapshot import Snapshot
+from opbuild.engine.stat_cache import Snapshot
 from opbuild.engine.step import Step
 from opbuild.model.build_record import TREE_INPUT, BuiltFor
 from opbuild.model.errors import Failure

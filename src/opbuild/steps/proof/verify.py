@@ -10,9 +10,9 @@ from typing import Any
 
 from opbuild.diagnose import builtins, summary
 from opbuild.diagnose import library as diagnose
-from opbuild.diagnose.build_record import in_place_of_symptoms
-from opbuild.diagnose.cuda_off import with_cuda_fix
+from opbuild.diagnose.drift import in_place_of_symptoms
 from opbuild.diagnose.install import tree_mismatch, with_fix_for_bazel
+from opbuild.diagnose.kernels import with_cuda_fix
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.disk import TEMPORARY_SUFFIX

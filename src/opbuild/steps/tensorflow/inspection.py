@@ -9,14 +9,14 @@ from opbuild.diagnose.install import (
     tensorflow_absent,
     tensorflow_contested,
 )
-from opbuild.engine import reasons
+from opbuild.engine import freshness
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Node, Outcome
 from opbuild.engine.process import Completed, Run
-from opbuild.engine.snapshot import Snapshot
+from opbuild.engine.stat_cache import Snapshot
 from opbuild.engine.step import Step
 from opbuild.engine.world import World
 from opbuild.model.build_record import BuiltFor
@@ -93,7 +93,7 @@ class TensorFlowStep(Step[Inspected]):
         """Compare the packages. They are not in the key, since a run may replace some."""
         now = self._package_versions()
         labels = {name: f"package {name}" for name in (*now, *result.packages)}
-        return reasons.summarise(reasons.setting_changes(result.packages, now, labels)) or None
+        return freshness.summarise(freshness.setting_changes(result.packages, now, labels)) or None
 
     def run(self, job: Job) -> Outcome[Inspected]:
         facts = self._inspect(job)

@@ -11,9 +11,8 @@ from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.process import Run
 from opbuild.engine.world import World
-from opbuild.model.errors import Failure
+from opbuild.model.errors import FETCH_FIRST, Failure
 from opbuild.model.findings import Code, Finding
-from opbuild.model.offline import FETCH_FIRST
 from opbuild.project.layout import Layout
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool

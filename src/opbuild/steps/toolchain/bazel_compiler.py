@@ -12,7 +12,7 @@ from pathlib import Path
 
 from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import Config
-from opbuild.diagnose.cpu import unsupported_cpu
+from opbuild.diagnose.compiler import unsupported_cpu
 from opbuild.engine.context import Context
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Outcome

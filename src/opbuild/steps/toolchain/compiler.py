@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
-from opbuild.diagnose.cpu import unknown_cpu, unsupported_cpu
+from opbuild.diagnose.compiler import unknown_cpu, unsupported_cpu
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of
 from opbuild.engine.key import Key

@@ -11,10 +11,9 @@ from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.process import Command, Completed
 from opbuild.engine.step import Step
-from opbuild.model.errors import Failure
+from opbuild.model.errors import Failure, not_fetched
 from opbuild.model.findings import Code
 from opbuild.model.formatting import listing, tail
-from opbuild.model.offline import not_fetched
 from opbuild.project.clone import Checkout, Clone
 from opbuild.project.pins import Pins
 from opbuild.tf.tree import SourceTree

@@ -14,7 +14,7 @@ from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered
 from opbuild.engine.process import Command, Completed
-from opbuild.engine.snapshot import Snapshot
+from opbuild.engine.stat_cache import Snapshot
 from opbuild.model.build_record import BuildRecord, BuiltFor
 from opbuild.model.errors import Failure
 from opbuild.model.facts import TensorFlow

@@ -7,8 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from opbuild.engine.process import Command
-from opbuild.model.errors import Failure
-from opbuild.model.offline import not_fetched
+from opbuild.model.errors import Failure, not_fetched
 from opbuild.tools.python import pip, pip_config
 from opbuild.tools.python.wheelhouse import Wheelhouse
 
