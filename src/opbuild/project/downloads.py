@@ -15,9 +15,8 @@ from opbuild.project.python import TargetPython
 from opbuild.tf.tree import SourceTree
 from opbuild.tools import places
 from opbuild.tools.python import interpreter
-from opbuild.tools.python.offline_pip import OfflinePip, offline_variables
 from opbuild.tools.python.pip import Pip, is_address
-from opbuild.tools.python.wheelhouse import Wheelhouse
+from opbuild.tools.python.wheelhouse import OfflinePip, Wheelhouse, offline_variables
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from opbuild.engine.state_layout import private_part, variants_dir
 from opbuild.engine.world import World
 from opbuild.model.profile import Profile
 from opbuild.tools import places
-from opbuild.tools.programs import resolve_path
+from opbuild.tools.places import resolve_path
 
 
 @dataclass(frozen=True)

@@ -4,25 +4,21 @@ from opbuild.engine.graph import Order
 from opbuild.steps.lock_check import InstalledLockedCheck, LockCheck
 from opbuild.steps.ops.clean import CleanStep
 from opbuild.steps.ops.compile_commands import CompileCommandsStep
-from opbuild.steps.ops.generate import GenerateStep
-from opbuild.steps.ops.generated_folder import GeneratedFolderStep
-from opbuild.steps.ops.helper import HelperStep
+from opbuild.steps.ops.generate import GeneratedFolderStep, GenerateStep
 from opbuild.steps.ops.repositories import FetchRepositoriesStep
-from opbuild.steps.ops.sources import SourcesStep
+from opbuild.steps.ops.sources import HelperStep, SourcesStep
 from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.preflight import MachineCheck, Preflight, ToolkitCheck
 from opbuild.steps.proof.clashes import ClashCheck
 from opbuild.steps.proof.test import TestStep
 from opbuild.steps.proof.verify import VerifyStep
-from opbuild.steps.tensorflow.cudnn import CudnnStep
 from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallStep
-from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
 from opbuild.steps.tensorflow.packages import FetchPackagesStep
-from opbuild.steps.tensorflow.python_headers import PythonHeadersCheck
-from opbuild.steps.toolchain.pkg_config import PkgConfigStep
-from opbuild.steps.toolchain.sanitizer import SanitizerStep
+from opbuild.steps.tensorflow.prerequisites import CudnnStep, PythonHeadersCheck
+from opbuild.steps.tensorflow.wheel import LastWheel, WheelCurrentCheck
+from opbuild.steps.toolchain.op_tools import PkgConfigStep, SanitizerStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.toolchain.tree_flags import TreeFlagsStep

@@ -17,7 +17,7 @@ from opbuild.project.pins import Pins
 from opbuild.project.workspace_files import TreeFiles, WorkspaceFiles
 from opbuild.steps import lock_check, preflight
 from opbuild.steps.adoption.step import AdoptStep
-from opbuild.steps.dist.builds import VariantBuild
+from opbuild.steps.dist.preflight import VariantBuild
 from opbuild.steps.ops.clean import CleanStep
 from opbuild.steps.ops.repositories import FetchRepositoriesStep
 from opbuild.steps.ops.sources import SourcesStep
@@ -26,22 +26,19 @@ from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.ops.toolset import ToolsetSteps
 from opbuild.steps.proof.proof_plan import ProofPlan
 from opbuild.steps.tensorflow.configure import ConfigureStep
-from opbuild.steps.tensorflow.cudnn import CudnnStep
 from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.tensorflow.import_failure import ImportFailure
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallPackageStep, InstallStep, InstallWheelStep
 from opbuild.steps.tensorflow.install_target import InstallTarget
-from opbuild.steps.tensorflow.last_wheel import LastWheel, WheelCurrentCheck
 from opbuild.steps.tensorflow.packages import FetchPackagesStep, FutureWheel
-from opbuild.steps.tensorflow.python_headers import PythonHeadersCheck
-from opbuild.steps.tensorflow.wheel import Wheel, WheelStep
+from opbuild.steps.tensorflow.prerequisites import CudnnStep, PythonHeadersCheck
+from opbuild.steps.tensorflow.wheel import LastWheel, Wheel, WheelCurrentCheck, WheelStep
 from opbuild.steps.tensorflow.working_set import FetchInstalledStep
 from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.steps.toolchain.compiler import OpCompilerStep
-from opbuild.steps.toolchain.nvcc import NvccStep
-from opbuild.steps.toolchain.pkg_config import PkgConfigStep
+from opbuild.steps.toolchain.op_tools import NvccStep, PkgConfigStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.toolchain.tree_flags import TreeFlagsStep

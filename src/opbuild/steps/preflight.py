@@ -18,7 +18,7 @@ from opbuild.project.generator import Generator
 from opbuild.project.library import Library
 from opbuild.project.python import TargetPython
 from opbuild.project.workspace_files import TreeFiles
-from opbuild.steps.toolchain.nvcc import NvccStep
+from opbuild.steps.toolchain.op_tools import NvccStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.tf import cuda
 from opbuild.tf.tree import SourceTree

@@ -1,4 +1,4 @@
-"""The folders that belong to the machine and not to a project, and the cache's size."""
+"""Paths on this machine: those that the config names, and opbuild's cache."""
 
 import os
 import tempfile
@@ -59,3 +59,20 @@ def cache_limit(world: World) -> int:
         message = f"OPBUILD_CACHE_SIZE cannot be {text!r}."
         raise Failure.of(Code.CONFIG_INVALID, message, 'Write a size, such as "10GB".')
     return size
+
+
+def resolve_path(text: str, root: Path) -> Path:
+    """Return a path from the config: relative to its folder, with a leading ~ expanded."""
+    return Path(os.path.normpath(root / os.path.expanduser(text)))  # noqa: PTH111
+
+
+def find_program(name: str, world: World) -> Path | None:
+    """Find a program by its path, or on PATH. Links are kept: it may act on its own name."""
+    if "/" in name:
+        return world.which(resolve_path(name, world.root))
+    return world.which(name)
+
+
+def path_with(folder: Path, world: World) -> str:
+    """Return PATH with a folder in front."""
+    return os.pathsep.join([str(folder), world.variable("PATH") or os.defpath])

@@ -15,7 +15,7 @@ from opbuild.steps.plan import Plan
 from opbuild.steps.tensorflow.install import InstallPackageStep
 from opbuild.tf import configure
 from opbuild.tools.bazel import flags
-from opbuild.tools.programs import find_program
+from opbuild.tools.places import find_program
 from opbuild.workflows.variant_run import VariantRun
 
 _NO_BEARING = {

@@ -12,9 +12,14 @@ from opbuild.project.library import Library, LoadableLibrary
 from opbuild.project.opening import Project
 from opbuild.steps.dist.assemble import AssembleStep
 from opbuild.steps.dist.backend import BackendStep
-from opbuild.steps.dist.builds import DistinctCheck, ShippableCheck, VariantBuild
 from opbuild.steps.dist.installed import InstalledWheelStep
-from opbuild.steps.dist.past_failures import PastFailuresCheck, failed_its_check
+from opbuild.steps.dist.preflight import (
+    DistinctCheck,
+    PastFailuresCheck,
+    ShippableCheck,
+    VariantBuild,
+    failed_its_check,
+)
 from opbuild.steps.dist.proof_venv import ProofVenv
 from opbuild.steps.dist.publish import DEFAULT_FOLDER, DistStep
 from opbuild.steps.dist.python_part import BackendsWheel, PlainPackages, PythonPart
@@ -22,7 +27,7 @@ from opbuild.steps.dist.staged_project import StagedProject
 from opbuild.steps.dist.wheel_tests import WheelCheckerStep, WheelTestStep
 from opbuild.steps.plan import Goals
 from opbuild.steps.proof.test import TestStep
-from opbuild.tools.programs import resolve_path
+from opbuild.tools.places import resolve_path
 from opbuild.workflows.request import Request
 from opbuild.workflows.session import Session, session
 from opbuild.workflows.variant_run import VariantRun

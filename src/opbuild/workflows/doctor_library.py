@@ -18,7 +18,7 @@ from opbuild.project.variants import open_project
 from opbuild.steps.proof.verify import examine, failed_import
 from opbuild.tf.loading import Loader
 from opbuild.tools.cxx import elf
-from opbuild.tools.programs import resolve_path
+from opbuild.tools.places import resolve_path
 from opbuild.workflows.examined_python import ExaminedPython
 from opbuild.workflows.request import Request
 

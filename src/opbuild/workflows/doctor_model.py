@@ -21,7 +21,7 @@ from opbuild.project.opening import Project
 from opbuild.project.variants import open_project
 from opbuild.tf.installed import Prober
 from opbuild.tf.loading import Loader
-from opbuild.tools.programs import resolve_path
+from opbuild.tools.places import resolve_path
 from opbuild.workflows.examined_python import ExaminedPython
 from opbuild.workflows.request import Request
 

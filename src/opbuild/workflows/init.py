@@ -1,11 +1,14 @@
 """`init`: a config for the ops that are there, or for a new one. It overwrites nothing."""
 
+import keyword
 import os
 import platform
+import re
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
+from string import Template
 from typing import Any
 
 import tomli_w
@@ -19,20 +22,22 @@ from opbuild.model.findings import Code, Finding
 from opbuild.model.formatting import listing
 from opbuild.model.report import Report, State
 from opbuild.project.adoption import guessing, reading
-from opbuild.project.adoption.tables import Adoption
+from opbuild.project.adoption.tables import Adoption, TableData, short_name
 from opbuild.project.cxx_files import CxxFiles
+from opbuild.project.library import default_module_name
 from opbuild.project.variants import open_configs
 from opbuild.steps.plan import Policy
-from opbuild.tf import versions
+from opbuild.tf import naming, versions
 from opbuild.tf.graph import USER_OPS
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.cxx import sourcefile
-from opbuild.tools.programs import resolve_path
+from opbuild.tools.places import resolve_path
 from opbuild.workflows.request import Request
-from opbuild.workflows.sample_op import scaffold
 from opbuild.workflows.session import session
 
 Data = dict[str, Any]
+_TEMPLATES = Path(__file__).with_name("templates")
+_OP_NAME = re.compile(r"[A-Z][A-Za-z0-9_]*(>[A-Z][A-Za-z0-9_]*)*")
 
 
 def init(request: Request, name: str | None) -> None:
@@ -162,3 +167,31 @@ def _write(root: Path, texts: dict[str, str]) -> None:
             raise invalid(f"{root / name} exists already.", "Give the op another name.")
     for name, text in texts.items():
         disk.write(root / name, text.encode())
+
+
+def scaffold(op: str, tables: dict[str, TableData], *, is_tree: bool) -> dict[str, str]:
+    """Add a table for a new op, and return the text of its files by their names."""
+    function = naming.function_name(op)
+    if not _OP_NAME.fullmatch(op) or naming.is_reserved(function) or keyword.iskeyword(function):
+        raise invalid(f"{op} cannot be an op's name.", "Write it in CamelCase, such as MyOp.")
+    library = short_name(op)
+    module = default_module_name(library)
+    source_dir, python_dir = "ops/", ""
+    if is_tree:
+        source_dir = python_dir = f"{USER_OPS}/{module}/"
+    names = {
+        "op.cc": f"{source_dir}{module}.cc",
+        "gradient.py": f"{python_dir}{module}_gradient.py",
+        "test.py": f"{python_dir}test_{module}.py",
+    }
+    tables[library] = {
+        "sources": [names["op.cc"]],
+        "provides": [op],
+        "gradient": names["gradient.py"],
+        "test": ["python", names["test.py"]],
+    }
+    values = {"op": op, "library": library, "module": module, "function": function}
+    texts = {}
+    for template, name in names.items():
+        texts[name] = Template((_TEMPLATES / f"{template}.in").read_text()).substitute(values)
+    return texts

@@ -20,7 +20,7 @@ from opbuild.project.opening import Project
 from opbuild.project.validation import require_no_circles, validate
 from opbuild.project.variants import open_project
 from opbuild.steps.ops.generate import GenerateStep
-from opbuild.steps.ops.helper import HelperStep
+from opbuild.steps.ops.sources import HelperStep
 from opbuild.steps.plan import Plan, Policy
 from opbuild.workflows.request import Request
 from opbuild.workflows.session import session

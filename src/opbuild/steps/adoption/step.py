@@ -18,8 +18,7 @@ from opbuild.project.sources import Scope, SourceSet
 from opbuild.steps.adoption import proof, symbols
 from opbuild.steps.adoption.symbols import Definitions, SymbolSearch
 from opbuild.steps.adoption.trials import TrialCompiles
-from opbuild.steps.ops.shims import ShimsStep
-from opbuild.steps.ops.toolset import ToolsetSteps
+from opbuild.steps.ops.toolset import ShimsStep, ToolsetSteps
 
 
 class AdoptStep(Step[Adoption]):

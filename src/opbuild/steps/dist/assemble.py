@@ -16,9 +16,9 @@ from opbuild.engine.step import Step
 from opbuild.model.findings import Finding
 from opbuild.project.shipping_rule import ShippingRule
 from opbuild.steps.dist import contents
-from opbuild.steps.dist.builds import VariantBuild
 from opbuild.steps.dist.bundling import Bundler
 from opbuild.steps.dist.contents import Contents
+from opbuild.steps.dist.preflight import VariantBuild
 from opbuild.steps.dist.python_part import PythonPart
 from opbuild.tools.python.own_tools import PackagingTools
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel

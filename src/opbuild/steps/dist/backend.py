@@ -14,10 +14,9 @@ from opbuild.model.errors import Failure
 from opbuild.project.layout import Layout
 from opbuild.tools.python import interpreter
 from opbuild.tools.python.build_backend import BuildBackend, BuildSystem
-from opbuild.tools.python.offline_pip import OfflinePip
 from opbuild.tools.python.pip import Pip
 from opbuild.tools.python.venv import Venv
-from opbuild.tools.python.wheelhouse import Wheelhouse
+from opbuild.tools.python.wheelhouse import OfflinePip, Wheelhouse
 
 
 class BackendStep(Step[None]):

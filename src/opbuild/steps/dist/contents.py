@@ -15,7 +15,7 @@ from opbuild.model.facts import Op
 from opbuild.project import outputs, pymodule
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.packaging import name_in_wheel
-from opbuild.steps.dist.builds import VariantBuild
+from opbuild.steps.dist.preflight import VariantBuild
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 
 

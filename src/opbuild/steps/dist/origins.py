@@ -10,7 +10,7 @@ from pathlib import Path
 
 from opbuild.project.layout import Layout
 from opbuild.project.packaging import description_text
-from opbuild.tools.programs import resolve_path
+from opbuild.tools.places import resolve_path
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 from opbuild.tools.python.venv import ENVIRONMENT_MARKERS
 

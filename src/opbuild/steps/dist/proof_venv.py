@@ -17,7 +17,7 @@ from opbuild.engine.job import Job
 from opbuild.engine.process import Command
 from opbuild.model.errors import Failure
 from opbuild.steps.dist.assemble import AssembleStep
-from opbuild.steps.dist.builds import VariantBuild
+from opbuild.steps.dist.preflight import VariantBuild
 from opbuild.tf import versions
 from opbuild.tools.python import pip
 from opbuild.tools.python.venv import Venv

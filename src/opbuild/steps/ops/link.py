@@ -1,7 +1,9 @@
-"""Objects to a library: a part of `op:NAME`."""
+"""Linking objects: CUDA's device link, and the link of the library. Both are parts of `op:NAME`."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from opbuild.diagnose import build_output, linkage
 from opbuild.engine import disk, files
@@ -10,7 +12,7 @@ from opbuild.engine.gate import Output
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Discovered, Outcome
-from opbuild.engine.process import Completed
+from opbuild.engine.process import Command, Completed
 from opbuild.engine.step import Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code, Finding
@@ -93,3 +95,40 @@ class Link(Step[str]):
         if cause and cause.code is Code.CUDA_MISMATCH and not recipe.tools.cuda:
             return replace(cause, fix="Set cuda.enabled, which links the CUDA runtime.")
         return cause
+
+
+class DeviceLink(Step[None]):
+    is_per_profile = True
+    shareable = True
+
+    def __init__(
+        self, recipe: CompileRecipe, inputs: Sequence[Path], output: Path, command: Command
+    ) -> None:
+        super().__init__(f"device-link:{recipe.code.name}")
+        self.outputs = [Output(output)]
+        self.output = output
+        self.command = command
+        self._recipe = recipe
+        self._inputs = inputs
+
+    @classmethod
+    def of(cls, recipe: CompileRecipe, inputs: Sequence[Path]) -> "DeviceLink | None":
+        """Return the step for a library's objects and archives, if they need one."""
+        output = recipe.code.objects_dir / "device.o"
+        command = recipe.device_link(inputs, output)
+        if not command:
+            return None
+        return cls(recipe, inputs, output, command)
+
+    def key(self, context: Context) -> Key:
+        key = self._recipe.tools.key([self.command], [])
+        key.add_files(context.world.files(self._inputs))
+        return key
+
+    def run(self, job: Job) -> Outcome[None]:
+        job.gate.make_room(self.output)
+        done = job.run(self.command)
+        if not done.ok:
+            what = f"Linking the device code of {self._recipe.code.name}"
+            raise Failure(build_output.tool_failure(what, done))
+        return Outcome(None)

@@ -11,12 +11,9 @@ from opbuild.project.library import SourcesLibrary
 from opbuild.project.python import TargetPython
 from opbuild.project.sources import SourceSet
 from opbuild.steps.ops.compile_commands import CompileCommandsStep
-from opbuild.steps.ops.generate import GenerateStep
-from opbuild.steps.ops.generated_folder import GeneratedFolderStep, last_written
-from opbuild.steps.ops.helper import HelperStep
-from opbuild.steps.ops.shims import ShimsStep
-from opbuild.steps.ops.sources import SourcesStep
-from opbuild.steps.ops.toolset import ToolsetSteps
+from opbuild.steps.ops.generate import GeneratedFolderStep, GenerateStep, last_written
+from opbuild.steps.ops.sources import HelperStep, SourcesStep
+from opbuild.steps.ops.toolset import ShimsStep, ToolsetSteps
 
 
 class SourcesPlan:

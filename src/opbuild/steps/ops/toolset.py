@@ -1,4 +1,4 @@
-"""The compilers and the TensorFlow that `sources` ops are built with."""
+"""The compilers, the TensorFlow and the include folders that `sources` ops are built with."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,9 +10,11 @@ from typing import Any
 from opbuild.config.schema import Config
 from opbuild.diagnose.install import toolkit_mismatch
 from opbuild.engine.context import Context
+from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.node import Node
+from opbuild.engine.node import Node, Outcome
 from opbuild.engine.process import Command
+from opbuild.engine.step import Step
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.project import placeholders
@@ -20,10 +22,9 @@ from opbuild.project.layout import Layout
 from opbuild.project.sources import SourceSet
 from opbuild.steps.tensorflow.inspection import Inspected, TensorFlowStep
 from opbuild.steps.toolchain.compiler import Identified, OpCompilerStep
-from opbuild.steps.toolchain.nvcc import Nvcc, NvccStep
-from opbuild.steps.toolchain.pkg_config import PkgConfigStep
+from opbuild.steps.toolchain.op_tools import Nvcc, NvccStep, PkgConfigStep
 from opbuild.tf import versions
-from opbuild.tf.conda import CondaPrefix
+from opbuild.tf.installed import CondaPrefix
 from opbuild.tools import machine
 from opbuild.tools.cxx import compiler, flags
 from opbuild.tools.cxx.compiler import Compiler
@@ -201,3 +202,33 @@ class ToolsetSteps:
             cuda,
             packages,
         )
+
+
+class ShimsStep(Step[None]):
+    """Makes the links in opbuild's own folder, so that site-packages is never edited."""
+
+    is_bookkeeping = True
+
+    def __init__(self, tool_steps: ToolsetSteps) -> None:
+        super().__init__("shims", tool_steps.all)
+        self._tool_steps = tool_steps
+        self._folder = tool_steps.layout.shims_dir
+
+    def key(self, context: Context) -> Key:
+        key = Key()
+        for name, folder in self._tool_steps.toolset(context).shims.items():
+            key.add(name, folder)
+        return key
+
+    def drift(self, context: Context, result: None) -> str | None:
+        world = context.world
+        for name, folder in self._tool_steps.toolset(context).shims.items():
+            if world.resolve(self._folder / name) != world.resolve(folder):
+                return f"the link for {name} is gone"
+        return None
+
+    def run(self, job: Job) -> Outcome[None]:
+        job.gate.remove(self._folder)
+        for name, folder in self._tool_steps.toolset(job).shims.items():
+            job.gate.link(self._folder / name, folder)
+        return Outcome(None)

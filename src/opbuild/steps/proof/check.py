@@ -25,7 +25,7 @@ from opbuild.project.layout import Layout
 from opbuild.project.library import Library, LoadableLibrary
 from opbuild.steps.proof.runtime import loading_key
 from opbuild.steps.proof.verify import VerifyStep
-from opbuild.tf import calling
+from opbuild.tf import loading
 from opbuild.tf.loading import seconds_from
 from opbuild.tools.python import observing
 from opbuild.tools.python.observing import Reads
@@ -127,7 +127,7 @@ class CheckerStep(Step[Checked]):
 
         with self._setting(job) as setting, job.scratch() as scratch:
             result = scratch / "check.json"
-            command = calling.command(
+            command = loading.command(
                 setting.python,
                 result,
                 job.world,

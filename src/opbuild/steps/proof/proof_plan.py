@@ -18,7 +18,7 @@ from opbuild.steps.proof.verify import VerifyBuiltinStep, VerifyLibraryStep, Ver
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.compiler import OpCompilerStep
-from opbuild.steps.toolchain.sanitizer import SanitizerStep
+from opbuild.steps.toolchain.op_tools import SanitizerStep
 from opbuild.tools.cxx.sanitizers import asks_for_address
 
 

@@ -11,11 +11,11 @@ from opbuild.engine.process import Command
 from opbuild.model.findings import Finding
 from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
-from opbuild.steps.toolchain.sanitizer import SanitizerStep
+from opbuild.steps.toolchain.op_tools import SanitizerStep
 from opbuild.tools import machine
 from opbuild.tools.bazel.actions import WORKING_FOLDER
 from opbuild.tools.python import pip
-from opbuild.tools.python.preloading import OPTIONS_VARIABLE, Sanitizer
+from opbuild.tools.python.startup import OPTIONS_VARIABLE, Sanitizer
 
 
 def loading_key(tensorflow: TensorFlowStep, context: Context) -> Key:

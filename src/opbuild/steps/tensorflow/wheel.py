@@ -1,4 +1,4 @@
-"""`build_pip_package`: the wheel, from the tree."""
+"""TensorFlow's wheel: `build_pip_package` builds it, and `last-wheel` reuses the last one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from pathlib import Path
 from opbuild.config.schema import Config
 from opbuild.diagnose.build_output import tool_failure
 from opbuild.diagnose.compiler import kernels_left_out
+from opbuild.engine import freshness
 from opbuild.engine.context import Context
 from opbuild.engine.digests import hash_file
 from opbuild.engine.gate import Output
@@ -14,10 +15,10 @@ from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.process import Command
-from opbuild.engine.step import Step
+from opbuild.engine.step import Check, Step
 from opbuild.model.build_record import RECORD_SUFFIX, TREE_INPUT, BuildRecord, BuiltFor, record_path
 from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
+from opbuild.model.findings import Code, Finding
 from opbuild.project import build_record, outputs
 from opbuild.project.clone import Clone
 from opbuild.project.workspace_files import TreeFiles
@@ -25,7 +26,7 @@ from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.configure import ConfigureStep
 from opbuild.steps.tensorflow.install_target import InstallTarget
 from opbuild.steps.tensorflow.packages import FutureWheel
-from opbuild.steps.tensorflow.python_headers import PythonHeadersCheck
+from opbuild.steps.tensorflow.prerequisites import PythonHeadersCheck
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf.configure import is_ambient_setting
 from opbuild.tools import git
@@ -33,6 +34,7 @@ from opbuild.tools.bazel.client import Bazel
 from opbuild.tools.python import wheelfile
 
 _PACKING_HINTS = {r"patchelf: command not found": "Install patchelf."}
+_FIX = "Run `opbuild all`."
 
 
 @dataclass(frozen=True)
@@ -179,3 +181,51 @@ class WheelStep(Step[Wheel]):
 
 def _same_contents(wheel: Path, other: Path) -> bool:
     return wheelfile.contents(wheel) == wheelfile.contents(other)
+
+
+class LastWheel(Check[Wheel]):
+    """Stands for `build_pip_package`, with the result of its last run."""
+
+    def __init__(self, step: WheelStep) -> None:
+        super().__init__("last-wheel")
+        self._step = step
+
+    def evaluate(self, context: Context) -> Outcome[Wheel]:
+        last = context.last_outcome(self._step)
+        if not last:
+            message = "There is no wheel yet, and this command never builds one."
+            raise Failure.of(Code.TENSORFLOW_STALE, message, _FIX)
+        return Outcome(last.result)
+
+
+class WheelCurrentCheck(Check[None]):
+    """Finds out whether the tree has changed since the wheel was built."""
+
+    def __init__(self, step: WheelStep, *, is_required: bool) -> None:
+        """Unless a current wheel `is_required`, a stale one only gives a warning."""
+        super().__init__("wheel-current")
+        self._step = step
+        self._is_required = is_required
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        reason = self._reason(context)
+        if not reason:
+            return Outcome(None)
+        message = f"The tree has moved on since the wheel was built: {reason}."
+        finding = Finding(Code.TENSORFLOW_STALE, message, _FIX)
+        if not self._is_required:
+            finding = finding.as_warning()
+        return Outcome(None, findings=[finding])
+
+    def _reason(self, context: Context) -> str | None:
+        # A run that needs no Bazel does not look for one, so the tools are taken as they were.
+        outcomes = dict(context.outcomes)
+        for tool in self._step.workspace.tools:
+            known = context.outcome(tool) or context.last_outcome(tool)
+            if not known:
+                return "its tools have not been identified"
+            outcomes[tool] = known
+        verdict = freshness.judge(self._step, replace(context, outcomes=outcomes))
+        if not verdict.inputs_changed:
+            return None
+        return verdict.reason

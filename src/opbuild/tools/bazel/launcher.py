@@ -15,7 +15,7 @@ from opbuild.model.formatting import tail
 from opbuild.tools import places
 from opbuild.tools.bazel import flags
 from opbuild.tools.bazel.rcfiles import RcOptions
-from opbuild.tools.programs import find_program, resolve_path
+from opbuild.tools.places import find_program, resolve_path
 
 _NEWEST = 9
 _SETTING_NAME = r"USE_BAZEL_VERSION|BAZELISK_\w+"

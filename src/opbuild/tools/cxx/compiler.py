@@ -14,7 +14,7 @@ from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.model.formatting import tail
 from opbuild.tools.cxx import linker
-from opbuild.tools.programs import find_program
+from opbuild.tools.places import find_program
 
 VARIABLES = (
     r"CPATH|(C|CPLUS)_INCLUDE_PATH|COMPILER_PATH|GCC_EXEC_PREFIX|LIBRARY_PATH|LD_RUN_PATH"

@@ -9,7 +9,7 @@ from opbuild.engine.process import Command, Run
 from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
-from opbuild.tools.programs import find_program
+from opbuild.tools.places import find_program
 
 VARIABLES = r"PKG_CONFIG(_\w+)?|CPATH|(C|CPLUS)_INCLUDE_PATH|LIBRARY_PATH"
 """A pattern for the environment variables that change its answers."""

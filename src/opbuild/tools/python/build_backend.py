@@ -13,7 +13,7 @@ from opbuild.engine.process import Command
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.model.formatting import tail
-from opbuild.tools.programs import path_with
+from opbuild.tools.places import path_with
 from opbuild.tools.python.own_tools import build_time
 
 

@@ -13,7 +13,7 @@ from opbuild.model.errors import Failure
 from opbuild.model.facts import Interpreter
 from opbuild.model.findings import Code
 from opbuild.model.formatting import tail
-from opbuild.tools.programs import find_program
+from opbuild.tools.places import find_program
 
 PROBES = Path(__file__).parents[2] / "probe"
 _OLDEST = (3, 6)

@@ -13,7 +13,7 @@ from opbuild.engine.world import World
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.model.formatting import tail
-from opbuild.tools.programs import path_with
+from opbuild.tools.places import path_with
 
 _EARLIEST_ZIP_TIME = "315532800"  # 1980
 _ERROR_LINES = 6

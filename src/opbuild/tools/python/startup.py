@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.engine.process import Command
@@ -11,6 +11,12 @@ from opbuild.engine.world import World
 from opbuild.tools.python.interpreter import PROBES
 
 _FOLDER = str(PROBES / "startup")
+OPTIONS_VARIABLE = "ASAN_OPTIONS"
+_OPTIONS = (
+    "detect_leaks=0",  # Python and TensorFlow free little at exit.
+    "allocator_may_return_null=1",  # TensorFlow makes an error of that.
+    "allow_addr2line=1",  # For clang without llvm-symbolizer.
+)
 
 
 def with_hook(command: Command, variables: Mapping[str, str], world: World) -> Command:
@@ -28,3 +34,25 @@ def with_import_path(command: Command, folders: Sequence[Path], world: World) ->
         return with_hook(command, {"OPBUILD_IMPORT_PATH": json.dumps(names)}, world)
     path = os.pathsep.join(filter(None, [*names, world.variable("PYTHONPATH")]))
     return replace(command, env={**command.env, "PYTHONPATH": path})
+
+
+@dataclass(frozen=True)
+class Sanitizer:
+    """Runs the target Python, and no other program, under AddressSanitizer."""
+
+    runtime: Path
+    python: Path
+    world: World
+
+    def applied_to(self, command: Command, reports: Path | None = None) -> Command:
+        """Return a command whose Python gets the runtime. Its reports may go to files."""
+        options = [*_OPTIONS, self.world.variable(OPTIONS_VARIABLE)]
+        if reports:
+            options.append(f'log_path="{reports}"')
+        variables = {
+            # Python is C, and the runtime must find C++'s exceptions when it starts.
+            "OPBUILD_PRELOAD": f"{self.runtime} libstdc++.so.6",
+            "OPBUILD_PRELOAD_INTO": str(self.python),
+            OPTIONS_VARIABLE: ":".join(filter(None, options)),
+        }
+        return with_hook(command, variables, self.world)

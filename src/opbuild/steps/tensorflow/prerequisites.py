@@ -1,4 +1,4 @@
-"""`cudnn`: find cuDNN, for a tree that does not download its own."""
+"""What compiling a tree needs from this machine: cuDNN and Python's headers."""
 
 from pathlib import Path
 
@@ -6,13 +6,16 @@ from opbuild.engine.context import Context
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
-from opbuild.engine.step import Step
+from opbuild.engine.step import Check, Step
 from opbuild.model.errors import Failure
 from opbuild.model.findings import Code
 from opbuild.model.formatting import listing
+from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.configure import ConfigureStep
+from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf import cuda
+from opbuild.tf.tree import SourceTree
 
 
 class CudnnStep(Step[None]):
@@ -50,3 +53,25 @@ class CudnnStep(Step[None]):
 
     def _folders(self, context: Context) -> list[Path]:
         return list(self._tree.tree_options(context).cuda_folders)
+
+
+class PythonHeadersCheck(Check[None]):
+    """Checks that Python.h is there. A wheel that is fresh, or in the store, does without."""
+
+    def __init__(
+        self, python: TargetPython, tree: SourceTree, source: SourceStep | None = None
+    ) -> None:
+        super().__init__("preflight:headers", [source])
+        self._python = python
+        self._tree = tree
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        python = self._python.planned()
+        header = python.include_dir / "Python.h"
+        if self._tree.has_hermetic_python or context.world.exists(header):
+            return Outcome(None)
+        raise Failure.of(
+            Code.TOOL_MISSING,
+            f"The tree's build needs Python's headers, and there is no {header}.",
+            f"Install them (Debian and Ubuntu: `apt install python{python.short_version}-dev`).",
+        )

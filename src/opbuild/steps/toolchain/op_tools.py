@@ -1,0 +1,131 @@
+"""Steps that find what an op needs besides a compiler: nvcc, pkg-config and AddressSanitizer."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from opbuild.engine.context import Context
+from opbuild.engine.digests import digest_of
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.node import Discovered, Outcome
+from opbuild.engine.process import Run
+from opbuild.engine.runner import query
+from opbuild.engine.step import Step
+from opbuild.engine.world import World
+from opbuild.model.errors import Failure
+from opbuild.model.findings import Code
+from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
+from opbuild.steps.toolchain.compiler import OpCompilerStep
+from opbuild.steps.toolchain.tool import Tool
+from opbuild.tools.cxx import nvcc, sanitizers
+from opbuild.tools.cxx.compiler import Compiler, inspect
+from opbuild.tools.cxx.nvcc import Toolkit
+from opbuild.tools.cxx.pkg_config import VARIABLES, PackageFlags, PkgConfig
+
+
+@dataclass(frozen=True)
+class Nvcc:
+    """A toolkit's identity."""
+
+    version: str
+    architectures: tuple[str, ...]
+    digest: str
+    """Locks hold it, so the way that it is made must not change."""
+
+    def __str__(self) -> str:
+        return f"CUDA {self.version}"
+
+
+class NvccStep(Tool[Nvcc]):
+    result_type = Nvcc
+    shareable = True
+
+    def __init__(self, configured: Path | None) -> None:
+        super().__init__("nvcc")
+        self._configured = configured
+
+    def toolkit(self, world: World) -> Toolkit:
+        return Toolkit.find(self._configured, world)
+
+    def key(self, context: Context) -> Key:
+        world = context.world
+        key = Key()
+        key.add_variables(world.variables(nvcc.VARIABLES))
+        key.add_files(world.files(self.toolkit(world).programs))
+        return key
+
+    def identify(self, world: World, run: Run) -> Outcome[Nvcc]:
+        toolkit = self.toolkit(world)
+        version = nvcc.read_version(toolkit, run)
+        contents = sorted(world.files(toolkit.programs).digests.values())
+        digest = digest_of([version, world.variables(nvcc.VARIABLES), contents])
+        return Outcome(Nvcc(version, nvcc.read_architectures(toolkit, run), digest))
+
+    def lock_entries(self, result: Nvcc) -> dict[str, str]:
+        return {"cuda": result.version, "cuda-digest": result.digest}
+
+
+class PkgConfigStep(Step[PackageFlags]):
+    """Records a package's flags, so that later runs do not start pkg-config."""
+
+    result_type = PackageFlags
+    is_bookkeeping = True
+
+    def __init__(self, package: str) -> None:
+        super().__init__(f"pkg-config:{package}")
+        self._package = package
+
+    def key(self, context: Context) -> Key:
+        world = context.world
+        key = Key()
+        key.add_variables(world.variables(VARIABLES))
+        key.add_files(world.files([PkgConfig.find(world).program]))
+        return key
+
+    def run(self, job: Job) -> Outcome[PackageFlags]:
+        return self._ask(job.world, job.run)
+
+    def preview(self, context: Context) -> Outcome[PackageFlags]:
+        return self._ask(context.world, query)
+
+    def _ask(self, world: World, run: Run) -> Outcome[PackageFlags]:
+        """Return the flags. A package may require any other, so every .pc file is an input."""
+        tool = PkgConfig.find(world)
+        flags = tool.flags(self._package, run)
+        read: list[str] = []
+        for folder in tool.search_path(run):
+            read += [f"{folder}/", *map(str, world.glob("*.pc", folder))]
+        return Outcome(flags, Discovered(read))
+
+
+class SanitizerStep(Step[Path]):
+    result_type = Path
+    is_bookkeeping = True
+
+    def __init__(self, compiler: OpCompilerStep | BazelCompilerStep) -> None:
+        super().__init__(f"sanitizer:{compiler.name}", [compiler])
+        self._compiler = compiler
+
+    def key(self, context: Context) -> Key:
+        key = Key()
+        key.add("compiler", context.outcomes[self._compiler].result.digest, label="the compiler")
+        return key
+
+    def run(self, job: Job) -> Outcome[Path]:
+        step = self._compiler
+        toolchain = job.outcomes[step].result.toolchain
+        if isinstance(step, OpCompilerStep):
+            compiler = step.compiler(job.world)
+        elif program := step.program(job):
+            compiler = Compiler((str(program),), step.search_path(job))
+        else:  # The tree's own clang is only in Bazel's reach. gcc's runtime has its interface.
+            compiler = Compiler.find("gcc", job.world, "bazel.cc")
+            toolchain = inspect(compiler, job.world, job.run)
+        runtime = sanitizers.address_runtime(compiler, toolchain, job.run)
+        if not runtime:
+            package = "libasan, of gcc's version"
+            if toolchain.is_clang:
+                package = f"libclang-rt-{toolchain.major}-dev on Debian, compiler-rt in conda"
+            message = f"{compiler.argv[0]} has no AddressSanitizer runtime."
+            raise Failure.of(Code.TOOL_MISSING, message, f"Install it: {package}.")
+        return Outcome(runtime, Discovered([runtime]))
