@@ -20,8 +20,7 @@ from opbuild.config.load import Options, load
 from opbuild.config.location import FILE_NAME
 from opbuild.config.toml_file import invalid
 from opbuild.engine import disk
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
+from opbuild.model import Code, Failure
 from opbuild.model.report import Report
 from opbuild.steps.dist.python_part import GivenWheel
 from opbuild.workflows import for_pip, sdist

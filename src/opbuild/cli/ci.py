@@ -14,7 +14,7 @@ from pathlib import Path
 
 from opbuild.cli import text
 from opbuild.cli.reporter import Reporter
-from opbuild.model.findings import Finding
+from opbuild.model import Finding
 from opbuild.model.report import Report, StepReport, step_label
 
 _MOST_LINES = 1000  # Both services cut a job's log off at a few megabytes.

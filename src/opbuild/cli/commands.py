@@ -10,8 +10,8 @@ from opbuild import __version__
 from opbuild.cli import completion
 from opbuild.cli.invocation import Handler, with_common_options
 from opbuild.cli.reporter import StepFilter
-from opbuild.engine.process import Command
-from opbuild.model.profile import Profile
+from opbuild.engine.api import Command
+from opbuild.model import Profile
 from opbuild.workflows import (
     build,
     doctor,

@@ -4,7 +4,7 @@ import typer
 
 from opbuild.config.load import Options, load
 from opbuild.config.schema import NAMED_TABLES, TABLES, Config
-from opbuild.model.errors import Failure
+from opbuild.model import Failure
 
 
 def op_names(context: typer.Context) -> list[str]:

@@ -16,8 +16,7 @@ from opbuild.cli.ci import GitHubReporter, GitLabReporter
 from opbuild.cli.reporter import Reporter, StepFilter
 from opbuild.cli.streams import Transcript
 from opbuild.config.load import Options
-from opbuild.engine.process import Command
-from opbuild.engine.state import BuildState
+from opbuild.engine.api import BuildState, Command
 from opbuild.model.events import Event, StepEnded
 from opbuild.model.report import Report
 from opbuild.workflows.request import Request

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from opbuild.model.findings import Finding
+from opbuild.model import Finding
 from opbuild.model.report import LibraryReport, ModelOp, OpReport, Report, StepReport
 
 

@@ -15,9 +15,10 @@ from opbuild.cli import no_ops, quick, streams
 from opbuild.cli.commands import app
 from opbuild.cli.invocation import Invocation
 from opbuild.cli.reporter import StepFilter
-from opbuild.engine.process import Command, cannot_start
-from opbuild.model.errors import Failure, Interrupted
-from opbuild.model.findings import Code, Finding
+from opbuild.engine.api import Command
+from opbuild.engine.process import cannot_start
+from opbuild.model import Code, Failure, Finding
+from opbuild.model.errors import Interrupted
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

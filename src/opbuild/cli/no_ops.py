@@ -9,10 +9,9 @@ from pathlib import Path
 import opbuild
 from opbuild.cli import quick
 from opbuild.engine import files, fingerprint
-from opbuild.engine.folders import Folder
-from opbuild.engine.state import BuildState
+from opbuild.engine.api import BuildState, Folder
+from opbuild.model import Failure
 from opbuild.model.credentials import holds_credential
-from opbuild.model.errors import Failure
 
 # The variables that Python and the reporters read, and that no step asks the world for.
 _VARIABLES = (

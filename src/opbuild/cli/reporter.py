@@ -9,7 +9,8 @@ from typing import TextIO
 
 from opbuild.cli import json_report, text
 from opbuild.cli.heartbeat import Heartbeat, RunningStep
-from opbuild.model.credentials import redact, redact_json
+from opbuild.model import Finding, redact
+from opbuild.model.credentials import redact_json
 from opbuild.model.events import (
     Event,
     Notice,
@@ -19,7 +20,6 @@ from opbuild.model.events import (
     StepStarted,
     ToolOutput,
 )
-from opbuild.model.findings import Finding
 from opbuild.model.report import Report, State, StepReport
 
 

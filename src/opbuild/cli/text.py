@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
-from opbuild.model.findings import Finding
+from opbuild.model import Finding
 from opbuild.model.report import (
     LibraryReport,
     Report,

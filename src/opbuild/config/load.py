@@ -13,9 +13,7 @@ from opbuild.config.location import FILE_NAME, named_config, nearest_config
 from opbuild.config.mistakes import error_key, explain
 from opbuild.config.schema import Config, VariantTable
 from opbuild.config.toml_file import Document, KeyPath, invalid, parse, spell_key
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code, Finding
-from opbuild.model.profile import Profile
+from opbuild.model import Code, Failure, Finding, Profile
 
 _MOST_ERRORS = 10
 # Setting one of these on the command line, or in a variant, unsets the others.

@@ -11,7 +11,7 @@ from opbuild.config.mistakes import error_key
 from opbuild.config.schema import Table
 from opbuild.config.toml_file import Document, invalid
 from opbuild.config.values import VariantName
-from opbuild.model.errors import Failure
+from opbuild.model import Failure
 
 FILE_NAME = "opbuild.lock"
 _NEWEST_FORMAT = 3

@@ -7,7 +7,7 @@ from pydantic_core import ErrorDetails
 
 from opbuild.config.schema import TABLES, Config, VariantTable, heading
 from opbuild.config.toml_file import KeyPath
-from opbuild.model.credentials import redact
+from opbuild.model import redact
 
 _LONGEST_QUOTED_VALUE = 80
 _TYPO_SIMILARITY = 0.85

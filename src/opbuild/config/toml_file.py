@@ -11,9 +11,7 @@ import tomli
 import tomli_w
 
 from opbuild.engine import files
-from opbuild.model.credentials import redact
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
+from opbuild.model import Code, Failure, redact
 
 MAX_BYTES = 1 << 20
 _MOST_PARSES = 200

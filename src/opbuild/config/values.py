@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, PlainValidator, WithJsonSchema
 
 from opbuild.config.memory import Ram
+from opbuild.model import Profile
 from opbuild.model.findings import CHECK_CODES
-from opbuild.model.profile import Profile
 
 
 def _check_text(value: str) -> str:

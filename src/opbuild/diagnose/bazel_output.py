@@ -9,10 +9,9 @@ from pathlib import Path
 from opbuild.config.memory import MIB
 from opbuild.diagnose import build_output
 from opbuild.diagnose.tool_output import ParsedOutput
-from opbuild.engine.process import Completed
+from opbuild.engine.api import Completed
+from opbuild.model import Code, Finding, excerpt, listing
 from opbuild.model.errors import not_fetched
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import excerpt, listing
 from opbuild.tools.bazel.events import FailedAction
 from opbuild.tools.cxx import flags
 from opbuild.tools.cxx.compiler import UNKNOWN_FLAG

@@ -5,9 +5,8 @@ import signal
 from collections.abc import Mapping, Sequence
 
 from opbuild.diagnose.tool_output import Diagnostic, ParsedOutput
-from opbuild.engine.process import Completed
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import describe_exit, excerpt, tail
+from opbuild.engine.api import Completed
+from opbuild.model import Code, Finding, describe_exit, excerpt, tail
 
 _MOST_WARNINGS = 10
 _TAIL_LINES = 12

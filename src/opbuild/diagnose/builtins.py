@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from opbuild.diagnose import kernels
+from opbuild.model import Code, Finding, listing
 from opbuild.model.facts import BuiltinOp, Builtins
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import listing
 from opbuild.tf import naming
 
 

@@ -8,9 +8,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from opbuild.config.schema import OpTable
+from opbuild.model import Code, Finding, describe_exit, excerpt, listing, tail
 from opbuild.model.checks import Fault, FaultKind, LibraryCheck, OpCheck
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import describe_exit, excerpt, listing, tail
 
 
 class _Wording(NamedTuple):

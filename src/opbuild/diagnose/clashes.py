@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from opbuild.diagnose import kernels
+from opbuild.model import Code, Finding
 from opbuild.model.facts import Load
-from opbuild.model.findings import Code, Finding
 from opbuild.tf.graph import USER_OPS
 from opbuild.tf.ownership import ShadowedSource
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import listing, tail
+from opbuild.model import Code, Finding, listing, tail
 from opbuild.tf import compilers
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.cxx.compiler import Toolchain

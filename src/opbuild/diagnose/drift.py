@@ -5,10 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from opbuild.config.lockfile import FILE_NAME, Lock
+from opbuild.model import Code, Finding, TensorFlow, listing
 from opbuild.model.build_record import BuildRecord
-from opbuild.model.facts import TensorFlow
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import listing
 
 # The findings that a library built for another TensorFlow can give rise to.
 _SYMPTOMS = {

@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from opbuild.model.facts import Interpreter, TensorFlow
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import listing
+from opbuild.model import Code, Finding, Interpreter, TensorFlow, listing
 from opbuild.tf import versions
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.python.pip import Distribution

@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from opbuild.model import Code, Finding, listing
 from opbuild.model.facts import Kernel, Op
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import listing
 from opbuild.tf import registrations
 from opbuild.tools.cxx import sourcefile
 

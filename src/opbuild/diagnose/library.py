@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.diagnose import kernels, libstdcxx, linkage, names, unimportable
-from opbuild.engine.process import Completed
-from opbuild.model.facts import Linkage, Load, Op, TensorFlow
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import describe_exit, excerpt, listing, tail
+from opbuild.engine.api import Completed
+from opbuild.model import Code, Finding, TensorFlow, describe_exit, excerpt, listing, tail
+from opbuild.model.facts import Linkage, Load, Op
 from opbuild.tf.loading import TIMEOUT_VARIABLE
 
 _DEFER_THE_WORK = "Do that work in the kernel's constructor or on first use, not in a global."

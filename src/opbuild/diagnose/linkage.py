@@ -6,9 +6,8 @@ The loader's own message, "undefined symbol", is the same for every cause.
 import re
 from collections.abc import Callable, Iterable
 
-from opbuild.model.facts import Linkage, Symbol, TensorFlow
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import excerpt, listing
+from opbuild.model import Code, Finding, TensorFlow, excerpt, listing
+from opbuild.model.facts import Linkage, Symbol
 from opbuild.tf import versions
 
 _ABSL_TAG = re.compile(r"lts_(?:\d{4}_\d\d_\d\d|20\d{6})")

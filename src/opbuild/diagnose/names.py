@@ -4,9 +4,8 @@ import keyword
 from collections import defaultdict
 from collections.abc import Iterator
 
+from opbuild.model import Code, Finding, listing
 from opbuild.model.facts import Attribute, Load, Op
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import listing
 from opbuild.tf import naming
 
 # What a generated wrapper calls when its op has a list, and an argument can hide.

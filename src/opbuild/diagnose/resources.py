@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opbuild.config.memory import GIB
-from opbuild.model.findings import Code, Finding
+from opbuild.model import Code, Finding
 from opbuild.model.formatting import gib
 from opbuild.tools.machine import Budget, Machine
 

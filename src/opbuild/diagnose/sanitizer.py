@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable
 
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import excerpt
+from opbuild.model import Code, Finding, excerpt
 
 Locate = Callable[[str], str | None]
 """Takes a file as debug information names it. Returns its name if it is the user's, else None."""

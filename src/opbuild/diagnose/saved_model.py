@@ -4,9 +4,8 @@ import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from opbuild.model.facts import SavedModel, TensorFlow
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import listing, tail
+from opbuild.model import Code, Finding, TensorFlow, listing, tail
+from opbuild.model.facts import SavedModel
 from opbuild.tf import versions
 
 

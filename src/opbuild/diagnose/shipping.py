@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from opbuild.engine.process import Completed
-from opbuild.model.facts import Imported, Load, TensorFlow
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import describe_exit, listing, tail
+from opbuild.engine.api import Completed
+from opbuild.model import Code, Finding, TensorFlow, describe_exit, listing, tail
+from opbuild.model.facts import Imported, Load
 
 _TRACEBACK_LINES = 6
 

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from opbuild.config import lockfile
 from opbuild.diagnose import libstdcxx
-from opbuild.engine.process import Completed
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import describe_exit, listing, tail
+from opbuild.engine.api import Completed
+from opbuild.model import Code, Finding, describe_exit, listing, tail
 from opbuild.tf.downgrades import Caps, as_requirements
 from opbuild.tools.python.pip import Distribution
 

@@ -11,8 +11,7 @@ from opbuild.engine.freshness import Verdict
 from opbuild.engine.job import Job
 from opbuild.engine.node import Outcome, Result
 from opbuild.engine.step import Step
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
+from opbuild.model import Code, Failure
 from opbuild.model.report import State, StepReport
 
 _MOST_RETRIES = 3

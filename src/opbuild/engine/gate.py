@@ -19,8 +19,7 @@ from typing import TextIO
 
 from opbuild.engine import disk, ledger
 from opbuild.engine.digests import digest_of, hash_file
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
+from opbuild.model import Code, Failure
 
 _LEDGER_BYTES_FOR_EACH_ENTRY = 5000
 

@@ -15,9 +15,8 @@ from opbuild.engine.node import Node
 from opbuild.engine.process import Command, Completed
 from opbuild.engine.runner import Runner
 from opbuild.engine.standby import Standby, Standbys
-from opbuild.model.credentials import redact
+from opbuild.model import Finding, redact
 from opbuild.model.events import Notice, Sink, StepProgress, ToolOutput
-from opbuild.model.findings import Finding
 from opbuild.model.report import step_label
 
 

@@ -15,9 +15,8 @@ from pathlib import Path
 from opbuild.engine import files
 from opbuild.engine.state import BuildState
 from opbuild.engine.world import World
-from opbuild.model.errors import Failure
+from opbuild.model import Code, Failure
 from opbuild.model.events import Notice, Sink
-from opbuild.model.findings import Code
 
 _HELD_VARIABLE = "OPBUILD_LOCKED"
 """Lists the locked folders, one a line, for a test command: an opbuild that the command starts

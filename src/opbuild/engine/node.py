@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from opbuild.engine.folders import Folder
-from opbuild.model.findings import Finding
+from opbuild.model import Finding
 
 Result = TypeVar("Result")
 

@@ -8,9 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from opbuild.model.credentials import redact, redact_words
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
+from opbuild.model import Code, Failure, redact
+from opbuild.model.credentials import redact_words
 
 
 @dataclass(frozen=True)

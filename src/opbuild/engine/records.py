@@ -10,8 +10,8 @@ from opbuild.engine import files
 from opbuild.engine.digests import digest_of
 from opbuild.engine.folders import Folder
 from opbuild.engine.typed_json import from_json
+from opbuild.model import Finding
 from opbuild.model.credentials import redact_json, redact_words
-from opbuild.model.findings import Finding
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ from opbuild.engine.node import Node, Outcome
 from opbuild.engine.runner import Runner
 from opbuild.engine.standby import Standbys
 from opbuild.engine.step import Check, Step
-from opbuild.model.errors import Failure, Interrupted
+from opbuild.model import Failure, Finding
+from opbuild.model.errors import Interrupted
 from opbuild.model.events import Sink, StepEnded, StepStarted
-from opbuild.model.findings import Finding
 from opbuild.model.report import State, StepReport, step_label
 
 _Running = dict[Future[StepReport], Step[Any]]

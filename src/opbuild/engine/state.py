@@ -16,8 +16,7 @@ from opbuild.engine.records import Record, file_name
 from opbuild.engine.state_layout import no_ops_dir, private_part, variants_dir
 from opbuild.engine.store import Store
 from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.profile import Profile
+from opbuild.model import Failure, Profile
 
 _LOG_HEADING = re.compile(rb"# ([\w-]+)(:.*)?: ")
 _OTHER_LOG_SUFFIX = ".opbuild.log"

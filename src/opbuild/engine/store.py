@@ -20,7 +20,7 @@ from opbuild.engine.digests import digest_of, hash_file, is_digest
 from opbuild.engine.disk import TEMPORARY_SUFFIX
 from opbuild.engine.gate import Gate
 from opbuild.engine.records import Record
-from opbuild.model.errors import Failure
+from opbuild.model import Failure
 
 # A new version disowns all that is stored, which is the cure for a key that was too narrow.
 _VERSION = 2

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path, PurePath
 
-from opbuild.engine.world import World
+from opbuild.engine.api import World
 from opbuild.project.generator import Generator
 from opbuild.project.library import Library
 from opbuild.project.packaging import description_text

@@ -8,8 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from opbuild import __version__
-from opbuild.engine.digests import digest_of, hash_file
-from opbuild.engine.gate import Gate
+from opbuild.engine.api import Gate, digest_of, hash_file
 from opbuild.model.build_record import BuildRecord
 from opbuild.model.credentials import redact_words
 from opbuild.project import outputs

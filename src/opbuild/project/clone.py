@@ -9,10 +9,8 @@ from pathlib import Path
 from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import TensorFlowTable
 from opbuild.engine import disk, files, typed_json
-from opbuild.engine.digests import digest_of
-from opbuild.engine.world import World
-from opbuild.model.credentials import redact
-from opbuild.model.errors import Failure
+from opbuild.engine.api import World, digest_of
+from opbuild.model import Failure, redact
 from opbuild.project.layout import Layout
 from opbuild.tools import git
 

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from opbuild.engine import files
-from opbuild.engine.world import World
+from opbuild.engine.api import World
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.cxx import sourcefile, symbols
 from opbuild.tools.python.venv import ENVIRONMENT_MARKERS

@@ -5,11 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine.digests import digest_of
-from opbuild.engine.job import Job
-from opbuild.engine.process import Run
-from opbuild.engine.world import World
-from opbuild.model.facts import Interpreter
+from opbuild.engine.api import Job, Run, World, digest_of
+from opbuild.model import Interpreter
 from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython
 from opbuild.tf.tree import SourceTree

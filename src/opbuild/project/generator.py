@@ -11,13 +11,10 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from opbuild.config.schema import GenerateTable
-from opbuild.engine.digests import hash_file
-from opbuild.engine.folders import Folder
-from opbuild.engine.gate import Output
+from opbuild.engine.api import Folder, Output, hash_file
 from opbuild.engine.store import Store
+from opbuild.model import Failure, Finding
 from opbuild.model.credentials import redact_words
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Finding
 from opbuild.project import placeholders
 from opbuild.project.sources import Scope
 

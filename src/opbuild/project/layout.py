@@ -7,9 +7,9 @@ from pathlib import Path
 from opbuild.config import lockfile
 from opbuild.config.location import STATE_FOLDER
 from opbuild.config.schema import Config
+from opbuild.engine.api import World
 from opbuild.engine.state_layout import private_part, variants_dir
-from opbuild.engine.world import World
-from opbuild.model.profile import Profile
+from opbuild.model import Profile
 from opbuild.tools import places
 from opbuild.tools.places import resolve_path
 

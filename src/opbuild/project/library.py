@@ -7,11 +7,9 @@ from pathlib import Path
 from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import OpTable
 from opbuild.config.values import is_free_module_name
-from opbuild.engine.gate import Output
+from opbuild.engine.api import Output
 from opbuild.engine.records import file_name
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Finding
-from opbuild.model.profile import Profile
+from opbuild.model import Failure, Finding, Profile
 from opbuild.project import outputs
 from opbuild.project.layout import Layout
 from opbuild.project.sources import SourceSet

@@ -5,10 +5,8 @@ from pathlib import Path
 
 from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import Config, OpTable
-from opbuild.engine.state import BuildState
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.profile import Profile
+from opbuild.engine.api import BuildState, World
+from opbuild.model import Failure, Profile
 from opbuild.project.clone import Clone
 from opbuild.project.generator import Generator
 from opbuild.project.layout import Layout

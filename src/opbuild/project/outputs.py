@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.engine import disk, files, typed_json
-from opbuild.engine.digests import hash_file
-from opbuild.engine.gate import Output, ProjectGate
+from opbuild.engine.api import Output, hash_file
+from opbuild.engine.gate import ProjectGate
 from opbuild.model.build_record import MANIFEST, RECORD_SUFFIX, BuildRecord, Manifest, record_path
 from opbuild.project import pymodule
 from opbuild.project.layout import Layout

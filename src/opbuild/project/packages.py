@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine.world import World
-from opbuild.model.facts import Interpreter
+from opbuild.engine.api import World
+from opbuild.model import Interpreter
 from opbuild.tools.python import pip
 
 _FOR_DEVELOPERS = {

@@ -7,7 +7,7 @@ from typing import Any
 from opbuild.config.schema import DistTable
 from opbuild.config.toml_file import Document, invalid
 from opbuild.engine import files
-from opbuild.engine.world import World
+from opbuild.engine.api import World
 from opbuild.project.packages import package_roots
 from opbuild.tools.python import pip
 from opbuild.tools.python.build_backend import BuildSystem

@@ -7,8 +7,8 @@ from functools import cached_property
 from opbuild.config import lockfile
 from opbuild.config.lockfile import Lock
 from opbuild.config.schema import TensorFlowTable
-from opbuild.engine.world import World
-from opbuild.model.credentials import redact
+from opbuild.engine.api import World
+from opbuild.model import redact
 from opbuild.project.clone import Clone
 from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython

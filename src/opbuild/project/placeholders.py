@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from opbuild.model.facts import TensorFlow
+from opbuild.model import TensorFlow
 from opbuild.tf import versions
 
 NAMES = ("tf_include", "tf_version", "tf_major", "tf_minor", "tf_patch", "cuda_home", "generated")

@@ -10,10 +10,11 @@ from functools import cache
 from pathlib import Path
 
 import opbuild
-from opbuild.engine.digests import digest_of
+from opbuild.engine.api import digest_of
+from opbuild.model import Profile
 from opbuild.model.build_record import ShippedLibrary
 from opbuild.model.facts import Attribute, Op
-from opbuild.model.profile import VARIABLE, Profile
+from opbuild.model.profile import VARIABLE
 from opbuild.tf import naming
 from opbuild.tf.reloadability import Build
 

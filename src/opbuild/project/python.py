@@ -7,11 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from opbuild.config.schema import TensorFlowTable
-from opbuild.engine.folders import Folder
-from opbuild.engine.process import Command
-from opbuild.engine.world import World
-from opbuild.model import profile
-from opbuild.model.facts import Interpreter
+from opbuild.engine.api import Command, Folder, World
+from opbuild.model import Interpreter, profile
 from opbuild.project.layout import Layout
 from opbuild.project.packages import OwnPackages
 from opbuild.tools.python import interpreter, pip, startup

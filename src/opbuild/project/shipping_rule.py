@@ -10,11 +10,8 @@ from functools import cached_property
 from pathlib import Path
 
 from opbuild.engine import files
-from opbuild.engine.world import World
-from opbuild.model import credentials
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import listing
+from opbuild.engine.api import World
+from opbuild.model import Code, Failure, Finding, credentials, listing
 from opbuild.project.layout import Layout
 from opbuild.project.sources import Scope
 from opbuild.tools import gitignore

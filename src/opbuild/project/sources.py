@@ -10,11 +10,9 @@ from typing import Literal
 
 from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import CodeTable, Config, HelperTable
-from opbuild.engine.folders import Folder
+from opbuild.engine.api import Folder, World
 from opbuild.engine.records import file_name
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Finding
+from opbuild.model import Failure, Finding
 from opbuild.project import placeholders
 from opbuild.project.layout import Layout
 from opbuild.tf.ownership import TreeOp

@@ -6,8 +6,8 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from opbuild.config.toml_file import spell_key
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
+from opbuild.engine.api import World
+from opbuild.model import Failure
 from opbuild.project.generator import dependencies
 from opbuild.project.library import Library, LoadableLibrary, TargetLibrary
 from opbuild.project.opening import Project

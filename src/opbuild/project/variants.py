@@ -7,13 +7,9 @@ from pathlib import Path
 from opbuild.config.load import Loaded, Options, load_all
 from opbuild.config.schema import Config
 from opbuild.config.toml_file import invalid
-from opbuild.engine.state import BuildState
+from opbuild.engine.api import BuildState, World
 from opbuild.engine.store import Store
-from opbuild.engine.world import World
-from opbuild.model import credentials
-from opbuild.model.errors import Failure
-from opbuild.model.formatting import listing
-from opbuild.model.profile import Profile
+from opbuild.model import Failure, Profile, credentials, listing
 from opbuild.project.layout import Layout
 from opbuild.project.opening import Project
 from opbuild.project.shipping_rule import ShippingRule

@@ -5,9 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from opbuild.engine.folders import Folder
-from opbuild.engine.stat_cache import Snapshot
-from opbuild.engine.world import World
+from opbuild.engine.api import Folder, Snapshot, World
 from opbuild.project.library import Library
 from opbuild.tf import configure
 from opbuild.tf.ownership import Ownership

@@ -8,14 +8,8 @@ from typing import Any
 from opbuild.config.lockfile import Lock
 from opbuild.config.schema import CudaTable
 from opbuild.diagnose import drift
-from opbuild.engine.context import Context
-from opbuild.engine.node import Outcome
-from opbuild.engine.runner import query
-from opbuild.engine.step import Check
-from opbuild.model.credentials import redact
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
-from opbuild.model.formatting import tail
+from opbuild.engine.api import Check, Context, Outcome, query
+from opbuild.model import Code, Failure, redact, tail
 from opbuild.project.clone import Clone
 from opbuild.project.pins import Pins
 from opbuild.steps.tensorflow.inspection import TensorFlowStep

@@ -6,9 +6,8 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
-from opbuild.engine.node import Node
-from opbuild.engine.state import BuildState
-from opbuild.model.profile import Profile
+from opbuild.engine.api import BuildState, Node
+from opbuild.model import Profile
 from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.downloads import Downloads
 from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary

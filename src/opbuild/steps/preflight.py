@@ -8,12 +8,8 @@ from opbuild.config.schema import CudaTable
 from opbuild.diagnose.clashes import in_the_wheel
 from opbuild.diagnose.install import toolkit_mismatch
 from opbuild.diagnose.resources import DISK_FOR_WHEEL, resources
-from opbuild.engine.context import Context
-from opbuild.engine.node import Outcome
-from opbuild.engine.step import Check
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import listing
+from opbuild.engine.api import Check, Context, Outcome
+from opbuild.model import Code, Failure, Finding, listing
 from opbuild.project.generator import Generator
 from opbuild.project.library import Library
 from opbuild.project.python import TargetPython

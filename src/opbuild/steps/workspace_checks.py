@@ -10,10 +10,8 @@ from opbuild.diagnose.compiler import (
 )
 from opbuild.diagnose.install import flag_contradicts_abi, tree_mismatch
 from opbuild.diagnose.resources import disk_for_bazel, output_base_low
-from opbuild.engine.context import Context
-from opbuild.engine.node import Outcome
-from opbuild.engine.step import Check
-from opbuild.model.findings import Finding
+from opbuild.engine.api import Check, Context, Outcome
+from opbuild.model import Finding
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf import compilers, cuda

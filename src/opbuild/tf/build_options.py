@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.config.schema import Config
-from opbuild.model.facts import Interpreter
+from opbuild.model import Interpreter
 from opbuild.tf import compilers
 from opbuild.tf.configure import ConfigureRc
 from opbuild.tf.tree import SourceTree

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine.digests import ABSENT, digest_of
-from opbuild.engine.world import World
+from opbuild.engine.api import World, digest_of
+from opbuild.engine.digests import ABSENT
 from opbuild.tf.tree import CONFIGURE_RC, SourceTree
 from opbuild.tools.bazel import flags
 from opbuild.tools.bazel.rcfiles import RcOptions

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from opbuild.engine.world import World
+from opbuild.engine.api import World
 from opbuild.tf import versions
 from opbuild.tf.tree import SourceTree
 

@@ -8,9 +8,9 @@ from importlib.metadata import PathDistribution
 from pathlib import Path
 
 from opbuild.engine import files, typed_json
-from opbuild.engine.process import Run
-from opbuild.engine.world import World
-from opbuild.model.facts import FailedImport, Interpreter
+from opbuild.engine.api import Run, World
+from opbuild.model import Interpreter
+from opbuild.model.facts import FailedImport
 from opbuild.tf import downgrades
 from opbuild.tf.downgrades import Caps, Trial
 from opbuild.tools.python import interpreter, pip, requirements

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from opbuild.engine import typed_json
-from opbuild.engine.process import Completed, Run
-from opbuild.engine.world import World
-from opbuild.model.facts import Builtins, Imported, SavedModel, TensorFlow
+from opbuild.engine.api import Completed, Run, World
+from opbuild.model import TensorFlow
+from opbuild.model.facts import Builtins, Imported, SavedModel
 from opbuild.tf import naming
 from opbuild.tools.cxx import linker
 from opbuild.tools.python.interpreter import probe

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from opbuild.engine.process import Run
-from opbuild.engine.world import World
-from opbuild.model.facts import Linkage, Symbol, TensorFlow
+from opbuild.engine.api import Run, World
+from opbuild.model import TensorFlow
+from opbuild.model.facts import Linkage, Symbol
 from opbuild.tf import versions
 from opbuild.tools.cxx import archive, elf, symbols
 

@@ -9,12 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.engine import files, typed_json
-from opbuild.engine.process import Command, Run
+from opbuild.engine.api import Command, Run, World
 from opbuild.engine.standby import Standby
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.facts import Load, TensorFlow
-from opbuild.model.findings import Code
+from opbuild.model import Code, Failure, TensorFlow
+from opbuild.model.facts import Load
 from opbuild.tf import versions
 from opbuild.tools.python.interpreter import probe
 

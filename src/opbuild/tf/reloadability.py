@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine.world import World
-from opbuild.model.facts import Load, TensorFlow
+from opbuild.engine.api import World
+from opbuild.model import TensorFlow
+from opbuild.model.facts import Load
 from opbuild.tools.cxx import elf, rtti, symbols
 
 # The bases of what TensorFlow keeps from one call to the next: resources, datasets and variants.

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from opbuild.config.schema import CudaTable
-from opbuild.engine.world import World
-from opbuild.model.facts import Interpreter
+from opbuild.engine.api import World
+from opbuild.model import Interpreter
 from opbuild.tools.bazel import client as bazel
 from opbuild.tools.bazel import flags
 from opbuild.tools.bazel.rcfiles import RcOptions

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from opbuild.model.facts import TensorFlow
+from opbuild.model import TensorFlow
 
 ABSL_RELEASES = {
     "lts_2020_02_25": "2.3 and 2.4",

@@ -6,9 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from opbuild.engine.process import Command, Completed, Run
-from opbuild.engine.runner import query
-from opbuild.engine.world import World
+from opbuild.engine.api import Command, Completed, Run, World, query
 
 ENVIRONMENT = {
     # A hook that runs opbuild would pass these on, and they name another repository.

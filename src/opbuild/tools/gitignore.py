@@ -10,11 +10,8 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from opbuild.engine import disk
-from opbuild.engine.process import Command
-from opbuild.engine.runner import query
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
+from opbuild.engine.api import Command, World, query
+from opbuild.model import Code, Failure
 from opbuild.tools.git import ENVIRONMENT
 
 

@@ -5,9 +5,8 @@ import tempfile
 from pathlib import Path
 
 from opbuild.config.memory import GIB, parse_size
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
+from opbuild.engine.api import World
+from opbuild.model import Code, Failure
 
 _DEFAULT_LIMIT = 10 * GIB
 

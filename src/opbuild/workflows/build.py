@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from opbuild.engine import lock
 from opbuild.engine.scheduler import Mode
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
+from opbuild.model import Code, Failure
 from opbuild.project.library import Library
 from opbuild.steps.plan import Goals, Policy
 from opbuild.workflows import preview

@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from opbuild import __version__
-from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
-from opbuild.model.credentials import redact
-from opbuild.model.errors import Failure
+from opbuild.engine.api import Context, digest_of
+from opbuild.model import Failure, redact
 from opbuild.project.opening import Project
 from opbuild.steps.plan import Plan
 from opbuild.steps.tensorflow.install import InstallPackageStep

@@ -5,11 +5,10 @@ from pathlib import Path
 
 from opbuild.config.load import find
 from opbuild.engine import disk
+from opbuild.engine.api import BuildState, World
 from opbuild.engine.lock import locking
-from opbuild.engine.state import BuildState
 from opbuild.engine.state_layout import variants_dir
 from opbuild.engine.store import Store
-from opbuild.engine.world import World
 from opbuild.project import outputs
 from opbuild.project.layout import Layout
 from opbuild.project.variants import Variants, open_variants, outputs_of

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from opbuild.engine.graph import with_needs
-from opbuild.model.findings import Finding
+from opbuild.model import Finding
 from opbuild.project import packaging
 from opbuild.project.library import Library, LoadableLibrary
 from opbuild.project.opening import Project

@@ -17,8 +17,7 @@ from opbuild.diagnose.install import (
     tree_mismatch,
 )
 from opbuild.engine import files
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Finding
+from opbuild.model import Failure, Finding
 from opbuild.model.formatting import gib
 from opbuild.model.report import Report
 from opbuild.steps.plan import Goals

@@ -8,11 +8,11 @@ from pathlib import Path
 from opbuild.diagnose import drift, summary
 from opbuild.diagnose.library import not_a_library
 from opbuild.engine import typed_json
-from opbuild.engine.digests import hash_file
+from opbuild.engine.api import hash_file
 from opbuild.engine.runner import Runner
 from opbuild.engine.standby import Standby
+from opbuild.model import Failure
 from opbuild.model.build_record import BuildRecord, record_path
-from opbuild.model.errors import Failure
 from opbuild.model.report import LibraryReport
 from opbuild.project.variants import open_project
 from opbuild.steps.proof.verify import examine, failed_import

@@ -12,9 +12,8 @@ from opbuild.diagnose import saved_model
 from opbuild.engine import typed_json
 from opbuild.engine.runner import Runner
 from opbuild.engine.standby import Standby
+from opbuild.model import Failure, Interpreter, TensorFlow
 from opbuild.model.build_record import MANIFEST, Manifest
-from opbuild.model.errors import Failure
-from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.model.report import ModelOp
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.opening import Project

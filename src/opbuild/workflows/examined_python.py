@@ -2,12 +2,8 @@
 
 from dataclasses import dataclass
 
-from opbuild.engine.process import Completed
-from opbuild.engine.runner import query
-from opbuild.engine.state import BuildState
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.facts import Interpreter, TensorFlow
+from opbuild.engine.api import BuildState, Completed, World, query
+from opbuild.model import Failure, Interpreter, TensorFlow
 from opbuild.model.report import Report
 from opbuild.project.opening import Project
 from opbuild.project.validation import require_no_circles

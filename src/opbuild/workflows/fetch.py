@@ -1,6 +1,6 @@
 """`fetch`: do all that needs the network, so that a build can run with --offline."""
 
-from opbuild.model.errors import Failure
+from opbuild.model import Failure
 from opbuild.project import packaging
 from opbuild.steps.dist.backend import BackendStep
 from opbuild.steps.plan import Goals, Policy

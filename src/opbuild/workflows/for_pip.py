@@ -8,9 +8,8 @@ from pathlib import Path
 from opbuild.config.load import Options, load_all
 from opbuild.config.schema import TensorFlowTable
 from opbuild.engine import disk
+from opbuild.engine.api import World, query
 from opbuild.engine.graph import with_needs
-from opbuild.engine.runner import query
-from opbuild.engine.world import World
 from opbuild.project import pymodule
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.variants import Variants, open_configs

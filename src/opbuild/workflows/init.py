@@ -17,9 +17,8 @@ from opbuild.config import load, location
 from opbuild.config.schema import NAMED_TABLES, Config
 from opbuild.config.toml_file import Document, invalid
 from opbuild.engine import disk
-from opbuild.engine.world import World
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import listing
+from opbuild.engine.api import World
+from opbuild.model import Code, Finding, listing
 from opbuild.model.report import Report, State
 from opbuild.project.adoption import guessing, reading
 from opbuild.project.adoption.tables import Adoption, TableData, short_name

@@ -7,14 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.engine import freshness
-from opbuild.engine.context import Context
+from opbuild.engine.api import BuildState, Command, Context, Step
 from opbuild.engine.graph import with_needs
-from opbuild.engine.process import Command
-from opbuild.engine.state import BuildState
-from opbuild.engine.step import Step
-from opbuild.model.errors import Failure
+from opbuild.model import Code, Failure, Finding
 from opbuild.model.events import Notice, Sink
-from opbuild.model.findings import Code, Finding
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.opening import Project
 from opbuild.project.validation import require_no_circles, validate

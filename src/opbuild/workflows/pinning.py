@@ -3,7 +3,7 @@
 from opbuild.config import lockfile
 from opbuild.config.lockfile import Lock
 from opbuild.diagnose import drift
-from opbuild.model.formatting import listing
+from opbuild.model import listing
 from opbuild.model.report import Report
 from opbuild.steps.plan import Goals, Policy
 from opbuild.tools.python import pip

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from opbuild.engine.context import Context
+from opbuild.engine.api import Context
 from opbuild.steps.ops.sources_plan import SourcesPlan
 from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.plan import Plan

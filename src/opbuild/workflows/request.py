@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from opbuild.config.load import Options
+from opbuild.model import Profile
 from opbuild.model.events import Sink
-from opbuild.model.profile import Profile
 from opbuild.model.report import Report
 from opbuild.project.variants import Variants
 

@@ -8,9 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from opbuild.engine import disk
-from opbuild.model.errors import Failure
+from opbuild.model import Code, Failure
 from opbuild.model.events import Notice
-from opbuild.model.findings import Code
 from opbuild.project import outputs
 from opbuild.project.build_inputs import BuildInputs
 from opbuild.project.library import TargetLibrary

@@ -7,15 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.engine import disk, lock
-from opbuild.engine.context import Context
+from opbuild.engine.api import Context, Node
 from opbuild.engine.graph import Graph, Order
 from opbuild.engine.lock import Claim
-from opbuild.engine.node import Node
 from opbuild.engine.runner import Runner
 from opbuild.engine.scheduler import Mode, Scheduler
-from opbuild.model.errors import Failure
+from opbuild.model import Failure, Finding
 from opbuild.model.events import Sink
-from opbuild.model.findings import Finding
 from opbuild.model.report import State, StepReport
 from opbuild.project.opening import Project
 from opbuild.project.validation import validate, validate_variant

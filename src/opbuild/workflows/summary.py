@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from opbuild.diagnose.resources import cache_unusable
-from opbuild.engine.node import Node
-from opbuild.model.findings import Finding
+from opbuild.engine.api import Node
+from opbuild.model import Finding
 from opbuild.model.report import LibraryReport, Report, State, StepReport, VariantReport
 from opbuild.project.opening import Project
 from opbuild.workflows.variant_run import VariantRun

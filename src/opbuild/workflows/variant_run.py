@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from opbuild.engine.context import Context
+from opbuild.engine.api import Context
 from opbuild.project.opening import Project
 from opbuild.steps.plan import Plan
 

@@ -7,10 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from opbuild.config.load import find, load
-from opbuild.engine.folders import Folder
+from opbuild.engine.api import Folder, World
 from opbuild.engine.watcher import Watcher
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
+from opbuild.model import Failure
 from opbuild.model.events import Notice, RoundEnded
 from opbuild.model.report import OpReport, Report, step_label
 from opbuild.project.opening import Project

@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from opbuild.engine.execution import run_parts
-from opbuild.engine.job import Job
-from opbuild.engine.process import Completed
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Finding
+from opbuild.engine.api import Completed, Job, run_parts
+from opbuild.model import Failure, Finding
 from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.tables import OPENMP
 from opbuild.project.sources import SourceSet

@@ -9,8 +9,7 @@ from pathlib import Path
 from opbuild.config.schema import CodeTable
 from opbuild.diagnose import build_output
 from opbuild.engine import files
-from opbuild.engine.digests import hash_file
-from opbuild.engine.job import Job
+from opbuild.engine.api import Job, hash_file
 from opbuild.project.adoption import reading, tables
 from opbuild.project.adoption.reading import Reading
 from opbuild.project.cxx_files import CxxFiles

@@ -4,11 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from opbuild.config.schema import HelperTable, OpTable
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
-from opbuild.engine.step import Step
+from opbuild.engine.api import Context, Job, Key, Outcome, Step
 from opbuild.project.adoption import build_files, grouping, guessing, reading, tables
 from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.statement import Statements

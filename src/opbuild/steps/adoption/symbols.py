@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from opbuild.engine.job import Job
+from opbuild.engine.api import Job
 from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.statement import Statements
 from opbuild.steps.adoption.trials import TrialCompile, TrialCompiles

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from opbuild.engine.digests import hash_file
-from opbuild.engine.job import Job
-from opbuild.engine.process import Completed
+from opbuild.engine.api import Completed, Job, hash_file
 from opbuild.project.adoption.reading import Reading
 from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.sources import Scope

@@ -8,12 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.diagnose import shipping
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Node, Outcome
-from opbuild.engine.step import Step
-from opbuild.model.findings import Finding
+from opbuild.engine.api import Context, Job, Key, Node, Outcome, Step
+from opbuild.model import Finding
 from opbuild.project.shipping_rule import ShippingRule
 from opbuild.steps.dist import contents
 from opbuild.steps.dist.bundling import Bundler

@@ -5,12 +5,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
-from opbuild.engine.step import Step
-from opbuild.model.errors import Failure
+from opbuild.engine.api import Context, Job, Key, Outcome, Step
+from opbuild.model import Failure
 from opbuild.project.layout import Layout
 from opbuild.tools.python import interpreter
 from opbuild.tools.python.build_backend import BuildBackend, BuildSystem

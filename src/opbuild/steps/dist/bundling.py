@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from opbuild.engine.job import Job
-from opbuild.model.facts import TensorFlow
+from opbuild.engine.api import Job
+from opbuild.model import TensorFlow
 from opbuild.tf import versions
 from opbuild.tools.cxx import elf
 from opbuild.tools.python.own_tools import PackagingTools

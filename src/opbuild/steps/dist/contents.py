@@ -7,10 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from opbuild.diagnose import shipping
-from opbuild.engine.context import Context
-from opbuild.engine.world import World
+from opbuild.engine.api import Context, World
+from opbuild.model import Failure
 from opbuild.model.build_record import MANIFEST, Manifest, ShippedLibrary
-from opbuild.model.errors import Failure
 from opbuild.model.facts import Op
 from opbuild.project import outputs, pymodule
 from opbuild.project.library import LoadableLibrary

@@ -8,14 +8,9 @@ from pathlib import Path, PurePath
 
 from opbuild.diagnose import shipping
 from opbuild.engine import disk
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
-from opbuild.engine.process import Command, Completed
-from opbuild.engine.step import Step
+from opbuild.engine.api import Command, Completed, Context, Job, Key, Outcome, Step
+from opbuild.model import Finding
 from opbuild.model.facts import Imported
-from opbuild.model.findings import Finding
 from opbuild.steps.dist.proof_venv import ProofVenv, is_tensorflow
 from opbuild.steps.proof.runtime import loading_key
 from opbuild.tf.installed import Prober

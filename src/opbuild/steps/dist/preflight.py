@@ -6,13 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.diagnose import shipping
-from opbuild.engine.context import Context
-from opbuild.engine.node import Outcome
-from opbuild.engine.state import BuildState, record_name
-from opbuild.engine.step import Check
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code, Finding
-from opbuild.model.profile import Profile
+from opbuild.engine.api import BuildState, Check, Context, Outcome
+from opbuild.engine.state import record_name
+from opbuild.model import Code, Failure, Finding, Profile
 from opbuild.project.downloads import Downloads
 from opbuild.project.library import Library, LoadableLibrary
 from opbuild.project.python import TargetPython

@@ -13,9 +13,8 @@ from pathlib import Path
 
 from opbuild.diagnose import shipping
 from opbuild.engine import disk, files
-from opbuild.engine.job import Job
-from opbuild.engine.process import Command
-from opbuild.model.errors import Failure
+from opbuild.engine.api import Command, Job
+from opbuild.model import Failure
 from opbuild.steps.dist.assemble import AssembleStep
 from opbuild.steps.dist.preflight import VariantBuild
 from opbuild.tf import versions

@@ -5,14 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
-from opbuild.engine.gate import Gate
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Node, Outcome
-from opbuild.engine.step import Step
-from opbuild.model.formatting import listing
+from opbuild.engine.api import Context, Gate, Job, Key, Node, Outcome, Step, digest_of
+from opbuild.model import listing
 from opbuild.model.report import WheelReport
 from opbuild.project import outputs
 from opbuild.steps.dist.assemble import AssembleStep

@@ -8,11 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.config.schema import DistTable
-from opbuild.engine.job import Job
-from opbuild.engine.node import Node
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
-from opbuild.model.formatting import listing
+from opbuild.engine.api import Job, Node
+from opbuild.model import Code, Failure, listing
 from opbuild.project.packages import OwnPackages
 from opbuild.project.shipping_rule import ShippingRule
 from opbuild.steps.dist import origins

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Finding
+from opbuild.model import Failure, Finding
 from opbuild.project.packaging import name_in_wheel
 from opbuild.project.shipping_rule import Reason, ShippingRule, holds_credential
 from opbuild.steps.dist.contents import beside_the_builds

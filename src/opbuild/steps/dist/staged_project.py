@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.engine import disk
-from opbuild.engine.job import Job
-from opbuild.engine.process import Command
+from opbuild.engine.api import Command, Job
 from opbuild.steps.dist.proof_venv import ProofVenv
 from opbuild.steps.dist.staging import Stage
 from opbuild.tools.python import uses

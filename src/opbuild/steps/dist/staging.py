@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from opbuild.engine import files
-from opbuild.engine.gate import Gate
+from opbuild.engine.api import Gate
 from opbuild.project.packages import package_roots
 from opbuild.tools.python import uses
 from opbuild.tools.python.venv import ENVIRONMENT_MARKERS

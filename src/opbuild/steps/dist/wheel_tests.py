@@ -6,12 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from opbuild.diagnose import calls, shipping
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
-from opbuild.engine.process import Command
-from opbuild.model.errors import Failure
+from opbuild.engine.api import Command, Context, Job, Key, Outcome
+from opbuild.model import Failure
 from opbuild.project.library import LoadableLibrary
 from opbuild.steps.dist.installed import InstalledWheelStep, blame_left_out
 from opbuild.steps.dist.staged_project import StagedProject

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from opbuild.diagnose import build_output
 from opbuild.diagnose.tool_output import Diagnostic
-from opbuild.engine.job import Job
+from opbuild.engine.api import Job
+from opbuild.model import listing
 from opbuild.model.facts import Symbol
-from opbuild.model.formatting import listing
 from opbuild.project.cxx_files import CxxFiles, include_dir
 from opbuild.project.sources import SourceSet
 from opbuild.steps.ops.compile_recipe import CompileRecipe

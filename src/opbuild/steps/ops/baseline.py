@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.engine import files, freshness
+from opbuild.engine.api import Job, World
 from opbuild.engine.digests import is_digest
-from opbuild.engine.job import Job
-from opbuild.engine.world import World
 from opbuild.model.credentials import holds_credential
 from opbuild.steps.toolchain.bazel_inputs import read_repositories
 from opbuild.tools.bazel import action_env, actions, flags, sandbox

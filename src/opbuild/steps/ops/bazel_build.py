@@ -5,12 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.engine import freshness
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Outcome
-from opbuild.engine.stat_cache import Snapshot
-from opbuild.engine.step import Step
+from opbuild.engine.api import Context, Discovered, Job, Key, Outcome, Snapshot, Step
 from opbuild.project.library import TargetLibrary
 from opbuild.steps.ops.baseline import Baseline, NotReplayableError, capture
 from opbuild.steps.toolchain.workspace import Workspace

@@ -4,14 +4,10 @@ import threading
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from opbuild.engine.context import Context
+from opbuild.engine.api import Context, Job, Key, Outcome, Step
 from opbuild.engine.freshness import summarise
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
 from opbuild.engine.records import file_name
-from opbuild.engine.step import Step
-from opbuild.model.profile import Profile
+from opbuild.model import Profile
 from opbuild.project import outputs
 from opbuild.project.layout import Layout
 from opbuild.steps.ops.pch import PchCache

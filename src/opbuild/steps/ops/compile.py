@@ -9,15 +9,8 @@ from typing import Any
 
 from opbuild.diagnose import build_output
 from opbuild.engine import files
-from opbuild.engine.context import Context
-from opbuild.engine.gate import Output
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Outcome
-from opbuild.engine.process import Completed
-from opbuild.engine.step import Step
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Finding
+from opbuild.engine.api import Completed, Context, Discovered, Job, Key, Outcome, Output, Step
+from opbuild.model import Failure, Finding
 from opbuild.project.sources import SourceSet
 from opbuild.steps.ops import advice, precompiled
 from opbuild.steps.ops.compile_recipe import CompileRecipe

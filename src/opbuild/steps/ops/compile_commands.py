@@ -3,12 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Outcome
-from opbuild.engine.step import Step
+from opbuild.engine.api import Context, Discovered, Job, Key, Outcome, Step, digest_of
 from opbuild.model.credentials import redact_words
 from opbuild.project import outputs
 from opbuild.project.sources import SourceSet

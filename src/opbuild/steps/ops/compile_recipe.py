@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from opbuild.engine.digests import digest_of
-from opbuild.engine.process import Command
+from opbuild.engine.api import Command, digest_of
 from opbuild.project.sources import SourceSet
 from opbuild.steps.ops.pch import PchSetup
 from opbuild.steps.ops.precompiled import Compilation

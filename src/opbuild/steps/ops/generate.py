@@ -7,19 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.engine import disk
-from opbuild.engine.context import Context
+from opbuild.engine.api import (
+    BuildState,
+    Command,
+    Completed,
+    Context,
+    Discovered,
+    Job,
+    Key,
+    Outcome,
+    Step,
+    run_parts,
+)
 from opbuild.engine.disk import TEMPORARY_SUFFIX
-from opbuild.engine.execution import run_parts
 from opbuild.engine.graph import with_needs
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Outcome
-from opbuild.engine.process import Command, Completed
-from opbuild.engine.state import BuildState
-from opbuild.engine.step import Step
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
-from opbuild.model.formatting import describe_exit, listing, tail
+from opbuild.model import Code, Failure, describe_exit, listing, tail
 from opbuild.project import placeholders
 from opbuild.project.generator import Generator
 from opbuild.project.python import TargetPython

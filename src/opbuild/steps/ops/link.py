@@ -7,15 +7,18 @@ from pathlib import Path
 
 from opbuild.diagnose import build_output, linkage
 from opbuild.engine import disk, files
-from opbuild.engine.context import Context
-from opbuild.engine.gate import Output
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Outcome
-from opbuild.engine.process import Command, Completed
-from opbuild.engine.step import Step
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code, Finding
+from opbuild.engine.api import (
+    Command,
+    Completed,
+    Context,
+    Discovered,
+    Job,
+    Key,
+    Outcome,
+    Output,
+    Step,
+)
+from opbuild.model import Code, Failure, Finding
 from opbuild.steps.ops import advice
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.link_recipe import LinkRecipe

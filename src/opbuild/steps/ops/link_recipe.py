@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from opbuild.engine.api import Command, Key
 from opbuild.engine.disk import TEMPORARY_SUFFIX
-from opbuild.engine.key import Key
-from opbuild.engine.process import Command
 from opbuild.project.sources import SourceSet
 from opbuild.steps.ops.toolset import Toolset
 from opbuild.tf import linking

@@ -8,15 +8,9 @@ from pathlib import Path
 
 from opbuild.diagnose.build_output import tool_failure
 from opbuild.engine import files, store
+from opbuild.engine.api import Command, Context, Discovered, Gate, Job, Key, Outcome, Step
 from opbuild.engine.background import Background
-from opbuild.engine.context import Context
-from opbuild.engine.gate import Gate
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Outcome
-from opbuild.engine.process import Command
-from opbuild.engine.step import Step
-from opbuild.model.errors import Failure
+from opbuild.model import Failure
 from opbuild.tools.cxx import compiler, includes
 from opbuild.tools.cxx.probes import Probes
 

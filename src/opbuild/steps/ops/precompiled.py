@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine import files, freshness, store
-from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
-from opbuild.engine.execution import run_parts
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
-from opbuild.engine.process import Completed
-from opbuild.engine.step import Step
-from opbuild.engine.world import World
+from opbuild.engine.api import (
+    Completed,
+    Context,
+    Job,
+    Key,
+    Outcome,
+    Step,
+    World,
+    digest_of,
+    run_parts,
+)
 from opbuild.steps.ops.pch import NO_TIMESTAMP, PchCache, PchRequest, PchSetup, PchStep
 from opbuild.tools.cxx import flags, preamble, sourcefile
 

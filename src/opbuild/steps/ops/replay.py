@@ -11,16 +11,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
-from opbuild.engine.execution import run_parts
-from opbuild.engine.gate import Output
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Outcome
-from opbuild.engine.process import Command, Completed
-from opbuild.engine.step import Step
-from opbuild.engine.world import World
+from opbuild.engine.api import (
+    Command,
+    Completed,
+    Context,
+    Discovered,
+    Job,
+    Key,
+    Outcome,
+    Output,
+    Step,
+    World,
+    digest_of,
+    run_parts,
+)
 from opbuild.project.library import TargetLibrary
 from opbuild.steps.ops import precompiled
 from opbuild.steps.ops.baseline import (

@@ -2,13 +2,8 @@
 
 from collections.abc import Sequence
 
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
-from opbuild.engine.step import Step
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code, Finding
+from opbuild.engine.api import Context, Job, Key, Outcome, Step
+from opbuild.model import Code, Failure, Finding
 from opbuild.steps.tensorflow.configure import ConfigureStep
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.workspace import Workspace

@@ -6,17 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.diagnose import build_output
-from opbuild.engine.context import Context
+from opbuild.engine.api import Command, Context, Job, Key, Node, Outcome, Output, Step, run_parts
 from opbuild.engine.digests import is_digest
-from opbuild.engine.execution import run_parts
-from opbuild.engine.gate import Output
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Node, Outcome
-from opbuild.engine.process import Command
-from opbuild.engine.step import Step
+from opbuild.model import Failure
 from opbuild.model.build_record import BuildRecord
-from opbuild.model.errors import Failure
 from opbuild.project import build_record
 from opbuild.project.library import SourcesLibrary
 from opbuild.project.sources import SourceSet

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from opbuild.engine.node import Node
-from opbuild.engine.state import BuildState
+from opbuild.engine.api import BuildState, Node
 from opbuild.project.generator import Generator, OutputIndex, dependencies, run_order
 from opbuild.project.library import SourcesLibrary
 from opbuild.project.python import TargetPython

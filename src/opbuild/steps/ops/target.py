@@ -3,16 +3,10 @@
 from dataclasses import replace
 
 from opbuild.diagnose.install import tree_mismatch
-from opbuild.engine.context import Context
+from opbuild.engine.api import Context, Discovered, Job, Key, Outcome, Snapshot, Step
 from opbuild.engine.execution import run_part_anyway
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Outcome
-from opbuild.engine.stat_cache import Snapshot
-from opbuild.engine.step import Step
+from opbuild.model import Failure, TensorFlow
 from opbuild.model.build_record import TREE_INPUT, BuiltFor
-from opbuild.model.errors import Failure
-from opbuild.model.facts import TensorFlow
 from opbuild.project import build_record
 from opbuild.project.library import TargetLibrary
 from opbuild.project.workspace_files import TreeFiles

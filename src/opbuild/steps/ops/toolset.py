@@ -9,14 +9,8 @@ from typing import Any
 
 from opbuild.config.schema import Config
 from opbuild.diagnose.install import toolkit_mismatch
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Node, Outcome
-from opbuild.engine.process import Command
-from opbuild.engine.step import Step
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
+from opbuild.engine.api import Command, Context, Job, Key, Node, Outcome, Step, World
+from opbuild.model import Failure
 from opbuild.project import placeholders
 from opbuild.project.layout import Layout
 from opbuild.project.sources import SourceSet

@@ -10,16 +10,10 @@ from typing import Any, ClassVar
 
 from opbuild.diagnose import calls
 from opbuild.engine import typed_json
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Node, Outcome
+from opbuild.engine.api import Context, Discovered, Job, Key, Node, Outcome, Step
 from opbuild.engine.records import file_name
-from opbuild.engine.step import Step
+from opbuild.model import Code, Failure, Finding, describe_exit, tail
 from opbuild.model.checks import Fault, LibraryCheck, OpCheck
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import describe_exit, tail
 from opbuild.model.report import LibraryReport
 from opbuild.project.layout import Layout
 from opbuild.project.library import Library, LoadableLibrary

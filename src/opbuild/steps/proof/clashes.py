@@ -4,9 +4,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from opbuild.diagnose.clashes import clashes, links
-from opbuild.engine.context import Context
-from opbuild.engine.node import Outcome
-from opbuild.engine.step import Check
+from opbuild.engine.api import Check, Context, Outcome
 from opbuild.steps.proof.verify import VerifyStep
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.config.schema import Config
-from opbuild.engine.node import Node
+from opbuild.engine.api import Node
 from opbuild.project.layout import Layout
 from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary
 from opbuild.project.python import TargetPython

@@ -5,10 +5,8 @@ from pathlib import Path
 
 from opbuild import __version__
 from opbuild.diagnose.sanitizer import memory_error
-from opbuild.engine.context import Context
-from opbuild.engine.key import Key
-from opbuild.engine.process import Command
-from opbuild.model.findings import Finding
+from opbuild.engine.api import Command, Context, Key
+from opbuild.model import Finding
 from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.op_tools import SanitizerStep

@@ -8,15 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from opbuild.engine import files, lock
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Node, Outcome
-from opbuild.engine.process import Command
-from opbuild.engine.step import Step
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
-from opbuild.model.formatting import describe_exit, listing, tail
+from opbuild.engine.api import Command, Context, Job, Key, Node, Outcome, Step
+from opbuild.model import Code, Failure, describe_exit, listing, tail
 from opbuild.project.library import Library
 from opbuild.steps.proof.verify import VerifyStep
 

@@ -13,19 +13,22 @@ from opbuild.diagnose import library as diagnose
 from opbuild.diagnose.drift import in_place_of_symptoms
 from opbuild.diagnose.install import tree_mismatch, with_fix_for_bazel
 from opbuild.diagnose.kernels import with_cuda_fix
-from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
+from opbuild.engine.api import (
+    Completed,
+    Context,
+    Discovered,
+    Job,
+    Key,
+    Node,
+    Outcome,
+    Step,
+    World,
+    digest_of,
+)
 from opbuild.engine.disk import TEMPORARY_SUFFIX
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Node, Outcome
-from opbuild.engine.process import Completed
 from opbuild.engine.records import file_name
-from opbuild.engine.step import Step
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.facts import Load, TensorFlow
-from opbuild.model.findings import Code, Finding
+from opbuild.model import Code, Failure, Finding, TensorFlow
+from opbuild.model.facts import Load
 from opbuild.model.report import LibraryReport, OpReport
 from opbuild.project import pymodule
 from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary

@@ -7,8 +7,7 @@ same, so that move is no reason to build again. It is noted, and the key looks t
 
 from dataclasses import dataclass
 
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
+from opbuild.engine.api import Context, Job
 from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython
 

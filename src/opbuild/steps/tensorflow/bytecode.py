@@ -4,17 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
-from opbuild.engine.execution import run_parts
-from opbuild.engine.gate import Output
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
-from opbuild.engine.step import Step
-from opbuild.model.errors import Failure
-from opbuild.model.facts import Interpreter
-from opbuild.model.findings import Code
+from opbuild.engine.api import Context, Job, Key, Outcome, Output, Step, digest_of, run_parts
+from opbuild.model import Code, Failure, Interpreter
 from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython
 from opbuild.tools.python import interpreter, pip_config

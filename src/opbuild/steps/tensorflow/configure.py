@@ -6,17 +6,9 @@ from pathlib import Path
 
 from opbuild.config.schema import Config
 from opbuild.engine import disk
-from opbuild.engine.context import Context
+from opbuild.engine.api import Command, Context, Job, Key, Outcome, Step, World
 from opbuild.engine.digests import ABSENT
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
-from opbuild.engine.process import Command
-from opbuild.engine.step import Step
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code, Finding
-from opbuild.model.formatting import describe_exit, tail
+from opbuild.model import Code, Failure, Finding, describe_exit, tail
 from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.tensorflow.install_target import InstallTarget
 from opbuild.steps.toolchain.workspace import Workspace

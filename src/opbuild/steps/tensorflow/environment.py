@@ -4,14 +4,8 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from opbuild.engine.context import Context
-from opbuild.engine.folders import Folder
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
-from opbuild.engine.step import Step
-from opbuild.engine.world import World
-from opbuild.model.facts import Interpreter
+from opbuild.engine.api import Context, Folder, Job, Key, Outcome, Step, World
+from opbuild.model import Interpreter
 from opbuild.steps.tensorflow.bytecode import Bytecode
 from opbuild.steps.tensorflow.install_target import InstallTarget
 from opbuild.steps.toolchain.source import SourceStep

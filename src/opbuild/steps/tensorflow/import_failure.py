@@ -6,11 +6,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from opbuild.diagnose import libstdcxx, unimportable
-from opbuild.engine.job import Job
-from opbuild.engine.process import Completed, Run
-from opbuild.model.errors import Failure
-from opbuild.model.facts import Interpreter
-from opbuild.model.findings import Finding
+from opbuild.engine.api import Completed, Job, Run
+from opbuild.model import Failure, Finding, Interpreter
 from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.bytecode import Bytecode
 from opbuild.steps.tensorflow.install_target import InstallTarget

@@ -10,18 +10,21 @@ from opbuild.diagnose.install import (
     tensorflow_contested,
 )
 from opbuild.engine import freshness
-from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Node, Outcome
-from opbuild.engine.process import Completed, Run
-from opbuild.engine.stat_cache import Snapshot
-from opbuild.engine.step import Step
-from opbuild.engine.world import World
+from opbuild.engine.api import (
+    Completed,
+    Context,
+    Job,
+    Key,
+    Node,
+    Outcome,
+    Run,
+    Snapshot,
+    Step,
+    World,
+    digest_of,
+)
+from opbuild.model import Failure, Interpreter, TensorFlow
 from opbuild.model.build_record import BuiltFor
-from opbuild.model.errors import Failure
-from opbuild.model.facts import Interpreter, TensorFlow
 from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.import_failure import ImportFailure
 from opbuild.steps.tensorflow.install import InstallStep

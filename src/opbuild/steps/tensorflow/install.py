@@ -10,14 +10,8 @@ from typing import Any
 
 from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import CudaTable
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Node, Outcome
-from opbuild.engine.step import Step
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
+from opbuild.engine.api import Context, Job, Key, Node, Outcome, Step, World
+from opbuild.model import Code, Failure
 from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.bytecode import Bytecode
 from opbuild.steps.tensorflow.environment import EnvironmentStep, Fetched

@@ -7,14 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.config.schema import Config
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
-from opbuild.engine.step import Step
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
-from opbuild.model.formatting import tail
+from opbuild.engine.api import Context, Job, Key, Outcome, Step
+from opbuild.model import Code, Failure, tail
 from opbuild.project.downloads import Downloads
 from opbuild.project.pins import Pins
 from opbuild.steps.tensorflow.environment import EnvironmentStep

@@ -2,14 +2,8 @@
 
 from pathlib import Path
 
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
-from opbuild.engine.step import Check, Step
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
-from opbuild.model.formatting import listing
+from opbuild.engine.api import Check, Context, Job, Key, Outcome, Step
+from opbuild.model import Code, Failure, listing
 from opbuild.project.python import TargetPython
 from opbuild.steps.tensorflow.configure import ConfigureStep
 from opbuild.steps.toolchain.source import SourceStep

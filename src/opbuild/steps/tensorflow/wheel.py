@@ -8,17 +8,9 @@ from opbuild.config.schema import Config
 from opbuild.diagnose.build_output import tool_failure
 from opbuild.diagnose.compiler import kernels_left_out
 from opbuild.engine import freshness
-from opbuild.engine.context import Context
-from opbuild.engine.digests import hash_file
-from opbuild.engine.gate import Output
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
-from opbuild.engine.process import Command
-from opbuild.engine.step import Check, Step
+from opbuild.engine.api import Check, Command, Context, Job, Key, Outcome, Output, Step, hash_file
+from opbuild.model import Code, Failure, Finding
 from opbuild.model.build_record import RECORD_SUFFIX, TREE_INPUT, BuildRecord, BuiltFor, record_path
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code, Finding
 from opbuild.project import build_record, outputs
 from opbuild.project.clone import Clone
 from opbuild.project.workspace_files import TreeFiles

@@ -2,12 +2,8 @@
 
 from contextlib import suppress
 
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
-from opbuild.engine.step import Step
-from opbuild.model.errors import Failure
+from opbuild.engine.api import Context, Job, Key, Outcome, Step
+from opbuild.model import Failure
 from opbuild.project.downloads import Downloads
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 

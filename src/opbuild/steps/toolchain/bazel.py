@@ -5,14 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.engine import files
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Outcome
-from opbuild.engine.process import Run
-from opbuild.engine.world import World
-from opbuild.model.errors import FETCH_FIRST, Failure
-from opbuild.model.findings import Code, Finding
+from opbuild.engine.api import Context, Discovered, Job, Key, Outcome, Run, World
+from opbuild.model import Code, Failure, Finding
+from opbuild.model.errors import FETCH_FIRST
 from opbuild.project.layout import Layout
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool

@@ -13,12 +13,8 @@ from pathlib import Path
 from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import Config
 from opbuild.diagnose.compiler import unsupported_cpu
-from opbuild.engine.context import Context
-from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Outcome
-from opbuild.engine.process import Run
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
+from opbuild.engine.api import Context, Discovered, Key, Outcome, Run, World
+from opbuild.model import Failure
 from opbuild.project.pins import Pins
 from opbuild.steps.toolchain.compiler import CompilerStep, Identified
 from opbuild.steps.toolchain.source import SourceStep

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine import files
-from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
+from opbuild.engine.api import Context, digest_of
 from opbuild.steps.toolchain.bazel import BazelStep
 from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.tf import configure

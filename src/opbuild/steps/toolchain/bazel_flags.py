@@ -4,12 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.facts import TensorFlow
-from opbuild.model.findings import Code
+from opbuild.engine.api import Context, World, digest_of
+from opbuild.model import Code, Failure, TensorFlow
 from opbuild.steps.toolchain.bazel import BazelStep
 from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.tf import compilers, versions

@@ -7,10 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from opbuild.engine.digests import digest_of
-from opbuild.engine.folders import Folder
-from opbuild.engine.job import Job
-from opbuild.engine.node import Discovered
+from opbuild.engine.api import Discovered, Folder, Job, digest_of
 from opbuild.project.workspace_files import WorkspaceFiles
 from opbuild.tools.bazel import action_env, flags, launcher, repositories
 from opbuild.tools.bazel.client import WORKSPACE_FILES, Bazel

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from opbuild.config.schema import Config
-from opbuild.engine.context import Context
+from opbuild.engine.api import Context
 from opbuild.project.layout import Layout
 from opbuild.project.python import TargetPython
 from opbuild.project.workspace_files import WorkspaceFiles

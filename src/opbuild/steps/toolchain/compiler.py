@@ -6,13 +6,8 @@ from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from opbuild.diagnose.compiler import unknown_cpu, unsupported_cpu
-from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
-from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Outcome
-from opbuild.engine.process import Run
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
+from opbuild.engine.api import Context, Discovered, Key, Outcome, Run, World, digest_of
+from opbuild.model import Failure
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.tools import machine

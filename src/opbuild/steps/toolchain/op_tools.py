@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine.context import Context
-from opbuild.engine.digests import digest_of
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Outcome
-from opbuild.engine.process import Run
-from opbuild.engine.runner import query
-from opbuild.engine.step import Step
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
+from opbuild.engine.api import (
+    Context,
+    Discovered,
+    Job,
+    Key,
+    Outcome,
+    Run,
+    Step,
+    World,
+    digest_of,
+    query,
+)
+from opbuild.model import Code, Failure
 from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.compiler import OpCompilerStep
 from opbuild.steps.toolchain.tool import Tool

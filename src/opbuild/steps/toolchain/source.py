@@ -5,15 +5,9 @@ It is in this wing since the tree says which tools are needed.
 
 from pathlib import Path
 
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
-from opbuild.engine.process import Command, Completed
-from opbuild.engine.step import Step
-from opbuild.model.errors import Failure, not_fetched
-from opbuild.model.findings import Code
-from opbuild.model.formatting import listing, tail
+from opbuild.engine.api import Command, Completed, Context, Job, Key, Outcome, Step
+from opbuild.model import Code, Failure, listing, tail
+from opbuild.model.errors import not_fetched
 from opbuild.project.clone import Checkout, Clone
 from opbuild.project.pins import Pins
 from opbuild.tf.tree import SourceTree

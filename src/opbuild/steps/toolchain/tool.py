@@ -2,13 +2,8 @@
 
 from abc import abstractmethod
 
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.node import Outcome, Result
-from opbuild.engine.process import Run
-from opbuild.engine.runner import query
-from opbuild.engine.step import Step
-from opbuild.engine.world import World
+from opbuild.engine.api import Context, Job, Outcome, Run, Step, World, query
+from opbuild.engine.node import Result
 
 
 class Tool(Step[Result]):

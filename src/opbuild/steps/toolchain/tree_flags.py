@@ -6,11 +6,7 @@ from dataclasses import replace
 
 from opbuild.config.schema import Config
 from opbuild.diagnose.compiler import lacking_flags, lacking_linker
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Outcome
-from opbuild.engine.step import Step
+from opbuild.engine.api import Context, Job, Key, Outcome, Step
 from opbuild.project.python import TargetPython
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf import compiler_flags

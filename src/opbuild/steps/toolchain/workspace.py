@@ -9,17 +9,9 @@ from typing import Any
 from opbuild.diagnose import bazel_output
 from opbuild.diagnose.build_output import tool_failure
 from opbuild.diagnose.resources import executor_unusable, remote_cache_unusable
-from opbuild.engine.context import Context
-from opbuild.engine.job import Job
-from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered
-from opbuild.engine.process import Command, Completed
-from opbuild.engine.stat_cache import Snapshot
+from opbuild.engine.api import Command, Completed, Context, Discovered, Job, Key, Snapshot
+from opbuild.model import Failure, Finding, TensorFlow, listing
 from opbuild.model.build_record import BuildRecord, BuiltFor
-from opbuild.model.errors import Failure
-from opbuild.model.facts import TensorFlow
-from opbuild.model.findings import Finding
-from opbuild.model.formatting import listing
 from opbuild.steps.toolchain.bazel import BazelStep
 from opbuild.steps.toolchain.bazel_environment import LIBRARY_PATH, BazelEnvironment
 from opbuild.steps.toolchain.bazel_flags import BuildFlags

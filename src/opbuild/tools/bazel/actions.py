@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from opbuild.engine.process import Command
+from opbuild.engine.api import Command
 
 WORKING_FOLDER = "/proc/self/cwd"
 """The PWD of a compile or a link, which keeps the execution root out of its output."""

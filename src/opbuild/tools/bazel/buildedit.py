@@ -6,8 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code, Finding
+from opbuild.model import Code, Failure, Finding
 from opbuild.tools.bazel import buildfile
 from opbuild.tools.bazel.buildfile import Glob
 

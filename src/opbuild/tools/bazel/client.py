@@ -11,8 +11,7 @@ from pathlib import Path
 
 from opbuild.config.memory import MIB
 from opbuild.engine import files
-from opbuild.engine.job import Job
-from opbuild.engine.process import Command, Completed
+from opbuild.engine.api import Command, Completed, Job
 from opbuild.engine.reaper import is_running
 from opbuild.tools.bazel import events, flags, terminal
 from opbuild.tools.bazel.launcher import major

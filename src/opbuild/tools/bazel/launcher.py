@@ -7,11 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from opbuild.engine.process import Command, Run
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
-from opbuild.model.formatting import tail
+from opbuild.engine.api import Command, Run, World
+from opbuild.model import Code, Failure, tail
 from opbuild.tools import places
 from opbuild.tools.bazel import flags
 from opbuild.tools.bazel.rcfiles import RcOptions

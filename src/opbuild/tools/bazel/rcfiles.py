@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from opbuild.engine.world import World
+from opbuild.engine.api import World
 from opbuild.tools.bazel import flags
 
 _BUILD_SCOPES = ("always", "common", "build")

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from opbuild.engine import files
-from opbuild.engine.gate import Gate
+from opbuild.engine.api import Gate
 from opbuild.engine.stat_cache import signature
 from opbuild.tools.bazel import buildfile
 from opbuild.tools.bazel.client import WORKSPACE_FILES

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from opbuild.engine.world import World
+from opbuild.engine.api import World
 from opbuild.tools.bazel.actions import Action
 from opbuild.tools.cxx import includes, probes
 

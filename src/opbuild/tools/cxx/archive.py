@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from opbuild.engine.process import Command, Run
+from opbuild.engine.api import Command, Run
 from opbuild.tools.cxx.compiler import Compiler
 
 CREATE = "qcsD"

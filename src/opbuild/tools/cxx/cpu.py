@@ -6,8 +6,7 @@ import shlex
 from dataclasses import dataclass
 from itertools import pairwise
 
-from opbuild.engine.digests import digest_of
-from opbuild.engine.process import Completed, Run
+from opbuild.engine.api import Completed, Run, digest_of
 from opbuild.tools import machine
 from opbuild.tools.cxx.compiler import Compiler
 

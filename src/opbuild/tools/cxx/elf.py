@@ -10,8 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from opbuild.engine.process import Command, Run
-from opbuild.engine.world import World
+from opbuild.engine.api import Command, Run, World
 from opbuild.model.facts import Elf
 
 _SHARED_OBJECT = 3

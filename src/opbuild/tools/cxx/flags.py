@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from opbuild.engine.world import World
+from opbuild.engine.api import World
 from opbuild.tools.cxx.compiler import HELPERS
 
 _COMMA_LISTS = ("-Wl,", "-Wp,", "-Wa,")

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from opbuild.engine.world import World
+from opbuild.engine.api import World
 from opbuild.tools.cxx.compiler import LAUNCHERS
 
 _LLVM_PACKAGES = Path("/usr/lib")

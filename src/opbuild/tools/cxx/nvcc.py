@@ -7,11 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from opbuild.engine.process import Command, Run
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
-from opbuild.model.formatting import tail
+from opbuild.engine.api import Command, Run, World
+from opbuild.model import Code, Failure, tail
 
 VARIABLES = "NVCC_(PREPEND|APPEND)_FLAGS"
 """A pattern for the environment variables that change what nvcc compiles."""

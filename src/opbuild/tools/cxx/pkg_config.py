@@ -5,10 +5,8 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.engine.process import Command, Run
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
+from opbuild.engine.api import Command, Run, World
+from opbuild.model import Code, Failure
 from opbuild.tools.places import find_program
 
 VARIABLES = r"PKG_CONFIG(_\w+)?|CPATH|(C|CPLUS)_INCLUDE_PATH|LIBRARY_PATH"

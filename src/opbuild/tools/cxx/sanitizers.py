@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from opbuild.engine.process import Run
-from opbuild.engine.world import World
+from opbuild.engine.api import Run, World
 from opbuild.tools.cxx import linker
 from opbuild.tools.cxx.compiler import Compiler, Toolchain
 

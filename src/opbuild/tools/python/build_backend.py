@@ -8,11 +8,8 @@ from pathlib import Path
 
 from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, BuildBackendWarning
 
-from opbuild.engine.job import Job
-from opbuild.engine.process import Command
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
-from opbuild.model.formatting import tail
+from opbuild.engine.api import Command, Job
+from opbuild.model import Code, Failure, tail
 from opbuild.tools.places import path_with
 from opbuild.tools.python.own_tools import build_time
 

@@ -7,12 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from opbuild.engine import typed_json
-from opbuild.engine.process import Command, Run
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.facts import Interpreter
-from opbuild.model.findings import Code
-from opbuild.model.formatting import tail
+from opbuild.engine.api import Command, Run, World
+from opbuild.model import Code, Failure, Interpreter, tail
 from opbuild.tools.places import find_program
 
 PROBES = Path(__file__).parents[2] / "probe"

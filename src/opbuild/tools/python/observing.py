@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine import files
-from opbuild.engine.node import Discovered
-from opbuild.engine.process import Command
-from opbuild.engine.world import World
+from opbuild.engine.api import Command, Discovered, World
 from opbuild.tools.python import startup
 
 INTERPRETERS_VARIABLES = r"PYTHON(?!DONTWRITEBYTECODE|UNBUFFERED)\w+|LANG|LC_\w+|TZ"

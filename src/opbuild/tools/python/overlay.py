@@ -11,9 +11,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.engine.process import Completed, Run
-from opbuild.engine.world import World
-from opbuild.model.facts import Interpreter
+from opbuild.engine.api import Completed, Run, World
+from opbuild.model import Interpreter
 from opbuild.tools.python import pip
 from opbuild.tools.python.venv import Venv
 

@@ -8,11 +8,8 @@ from functools import cached_property
 from importlib import metadata, util
 from pathlib import Path
 
-from opbuild.engine.process import Command, Completed, Run
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.findings import Code
-from opbuild.model.formatting import tail
+from opbuild.engine.api import Command, Completed, Run, World
+from opbuild.model import Code, Failure, tail
 from opbuild.tools.places import path_with
 
 _EARLIEST_ZIP_TIME = "315532800"  # 1980

@@ -8,15 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from opbuild.engine.gate import Gate
-from opbuild.engine.job import Job
-from opbuild.engine.process import Command
-from opbuild.engine.runner import query
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.facts import Interpreter
-from opbuild.model.findings import Code
-from opbuild.model.formatting import excerpt
+from opbuild.engine.api import Command, Gate, Job, World, query
+from opbuild.model import Code, Failure, Interpreter, excerpt
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement

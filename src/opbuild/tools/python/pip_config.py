@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from opbuild.engine.runner import query
+from opbuild.engine.api import query
 from opbuild.tools.python import pip
 
 _WEAKEST_FIRST = ("global", "install", ":env:")

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.engine.process import Command
-from opbuild.engine.world import World
+from opbuild.engine.api import Command, World
 from opbuild.tools.python.interpreter import PROBES
 
 _FOLDER = str(PROBES / "startup")

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine import disk
-from opbuild.engine.job import Job
-from opbuild.engine.process import Command
-from opbuild.model.facts import Interpreter
+from opbuild.engine.api import Command, Job
+from opbuild.model import Interpreter
 from opbuild.tools.python import interpreter, wheelfile
 from opbuild.tools.python.venv import Venv
 

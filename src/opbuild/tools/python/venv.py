@@ -9,13 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine import disk
-from opbuild.engine.gate import Gate
-from opbuild.engine.process import Command, Run
-from opbuild.engine.world import World
-from opbuild.model.errors import Failure
-from opbuild.model.facts import Interpreter
-from opbuild.model.findings import Code
-from opbuild.model.formatting import tail
+from opbuild.engine.api import Command, Gate, Run, World
+from opbuild.model import Code, Failure, Interpreter, tail
 from opbuild.tools.python import pip
 
 ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})

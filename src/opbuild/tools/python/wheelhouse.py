@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from opbuild.engine import disk, files
-from opbuild.engine.digests import digest_of
-from opbuild.engine.process import Command
-from opbuild.model.errors import Failure, not_fetched
+from opbuild.engine.api import Command, digest_of
+from opbuild.model import Failure
+from opbuild.model.errors import not_fetched
 from opbuild.tools.python import pip, pip_config, wheelfile
 from opbuild.tools.python.pip import Distribution, canonical
 

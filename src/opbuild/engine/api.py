@@ -1,0 +1,44 @@
+"""The engine's names that the layers above it use most.
+
+They are not in `__init__.py`, because the quick no-op imports a few light modules of the engine
+and must not pay for the rest.
+"""
+
+from opbuild.engine.context import Context
+from opbuild.engine.digests import digest_of, hash_file
+from opbuild.engine.execution import run_parts
+from opbuild.engine.folders import Folder
+from opbuild.engine.gate import Gate, Output
+from opbuild.engine.job import Job
+from opbuild.engine.key import Key
+from opbuild.engine.node import Discovered, Node, Outcome
+from opbuild.engine.process import Command, Completed, Run
+from opbuild.engine.runner import query
+from opbuild.engine.stat_cache import Snapshot
+from opbuild.engine.state import BuildState
+from opbuild.engine.step import Check, Step
+from opbuild.engine.world import World
+
+__all__ = [
+    "BuildState",
+    "Check",
+    "Command",
+    "Completed",
+    "Context",
+    "Discovered",
+    "Folder",
+    "Gate",
+    "Job",
+    "Key",
+    "Node",
+    "Outcome",
+    "Output",
+    "Run",
+    "Snapshot",
+    "Step",
+    "World",
+    "digest_of",
+    "hash_file",
+    "query",
+    "run_parts",
+]
