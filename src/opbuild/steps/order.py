@@ -21,8 +21,7 @@ from opbuild.steps.tensorflow.wheel import LastWheel, WheelCurrentCheck
 from opbuild.steps.toolchain.op_tools import PkgConfigStep, SanitizerStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
-from opbuild.steps.toolchain.tree_flags import TreeFlagsStep
-from opbuild.steps.workspace_checks import InstalledCheck, WorkspaceCheck
+from opbuild.steps.workspace_checks import InstalledCheck, TreeFlagsStep, WorkspaceCheck
 
 # Whatever would fail after hours fails among these, in the first seconds.
 _QUICK = (

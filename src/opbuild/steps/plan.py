@@ -40,9 +40,8 @@ from opbuild.steps.toolchain.compiler import OpCompilerStep
 from opbuild.steps.toolchain.op_tools import NvccStep, PkgConfigStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
-from opbuild.steps.toolchain.tree_flags import TreeFlagsStep
 from opbuild.steps.toolchain.workspace import Workspace
-from opbuild.steps.workspace_checks import InstalledCheck, WorkspaceCheck
+from opbuild.steps.workspace_checks import InstalledCheck, TreeFlagsStep, WorkspaceCheck
 
 Goals = list[Node[Any]]
 
@@ -236,12 +235,14 @@ class Plan:
         if config.cuda.enabled:
             self.nvcc = NvccStep(layout.optional_path(config.cuda.path))
         self.workspaces: dict[Path, Workspace] = {}
+        self._tree_flags: dict[Path, TreeFlagsStep] = {}
         for folder in project.workspaces:
             is_first = not self.workspaces
             compiler = BazelCompilerStep(
                 folder, config, project.origin, self.pins, self.source, is_first=is_first
             )
             setup = BazelSetup(
+                folder,
                 config,
                 layout,
                 project.python,
@@ -251,9 +252,7 @@ class Plan:
                 project.tree,
                 policy.is_offline,
             )
-            self.workspaces[folder] = Workspace(folder, setup, self.source)
-        self._tree_flags: dict[Path, TreeFlagsStep] = {}
-        for folder, workspace in self.workspaces.items():
+            workspace = self.workspaces[folder] = Workspace(setup, self.source)
             if workspace.is_tree or not workspace.tree.defect():
                 self._tree_flags[folder] = TreeFlagsStep(workspace, config, project.python)
 

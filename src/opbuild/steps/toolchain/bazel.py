@@ -8,7 +8,7 @@ from opbuild.engine import files
 from opbuild.engine.api import Context, Discovered, Job, Key, Outcome, Run, World
 from opbuild.model import Code, Failure, Finding
 from opbuild.model.errors import FETCH_FIRST
-from opbuild.project.layout import Layout
+from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.tools import places
@@ -31,24 +31,15 @@ class Chosen:
 class BazelStep(Tool[Chosen]):
     result_type = Chosen
 
-    def __init__(
-        self,
-        workspace: Path,
-        configured: str | None,
-        layout: Layout,
-        source: SourceStep | None,
-        *,
-        is_tree: bool,
-        is_offline: bool,
-    ) -> None:
-        self._lock_name = "bazel"
-        if not is_tree:
-            self._lock_name += f":{os.path.relpath(workspace, layout.root)}"
-        super().__init__(self._lock_name, [source])
-        self._workspace = workspace
-        self._configured = configured
-        self._layout = layout
-        self._is_offline = is_offline
+    def __init__(self, setup: BazelSetup, source: SourceStep | None) -> None:
+        if setup.is_tree:
+            super().__init__("bazel", [source])
+        else:
+            super().__init__(f"bazel:{os.path.relpath(setup.folder, setup.layout.root)}")
+        self._workspace = setup.folder
+        self._configured = setup.config.bazel.path
+        self._layout = setup.layout
+        self._is_offline = setup.is_offline
 
     def key(self, context: Context) -> Key:
         programs = launcher.candidates(self._configured, context.world)
@@ -103,7 +94,7 @@ class BazelStep(Tool[Chosen]):
         return launcher.wrapper(self._workspace, context.result(self).program, context.world)
 
     def lock_entries(self, result: Chosen) -> dict[str, str]:
-        return {self._lock_name: result.version}
+        return {self.name: result.version}
 
     def _present(self, world: World, run: Run) -> Chosen | None:
         """Return the installed Bazel of the wanted version, or else the first that runs."""

@@ -8,7 +8,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine import files
+from opbuild.engine import typed_json
 from opbuild.engine.api import Context, digest_of
 from opbuild.steps.toolchain.bazel import BazelStep
 from opbuild.steps.toolchain.bazel_setup import BazelSetup
@@ -30,10 +30,8 @@ _BOUNDARY_FILES = (
 class BazelEnvironment:
     """The variables of Bazel in one workspace."""
 
-    workspace: Path
     setup: BazelSetup
     bazel: BazelStep
-    is_tree: bool
 
     def variables(self, context: Context) -> dict[str, str | None]:
         """Return the changes to the shell's environment."""
@@ -68,30 +66,25 @@ class BazelEnvironment:
         """Return the options that the rc files and the config give to a build."""
         table = self.setup.config.bazel
         configs = []
-        if self.is_tree:
+        if self.setup.is_tree:
             configs = [f"--config={name}" for name in self.setup.tree_options(context).configs()]
-        rc = RcOptions(self.workspace, context.world, table.startup_flags)
+        rc = RcOptions(self.setup.folder, context.world, table.startup_flags)
         return rc.of_build([*configs, *table.flags])
 
     def _python_link(self, context: Context) -> Path | None:
         """Return a name for Python's folder that stays when the user names another Python."""
-        if not self._can_link_python(context):
-            return None
-        python = self.setup.python
-        prefix = self.setup.layout.notes_dir / f"python-{python.planned().short_version}"
-        return prefix / python.executable.parent.name
-
-    def _can_link_python(self, context: Context) -> bool:
-        """Return whether a link is of use, and does no harm."""
         table, python = self.setup.config.bazel, self.setup.python
         compilers_folders = self.setup.compiler.search_path(context).split(os.pathsep)
         # In the tree, configure.py gives the actions Python's own path.
-        is_named_anyway = self.is_tree or str(python.executable.parent) in compilers_folders
+        is_named_anyway = self.setup.is_tree or str(python.executable.parent) in compilers_folders
         # Checkouts that share actions must agree on PATH, and the link lies in the checkout.
         shares_actions = (
             table.remote_cache or table.remote_executor or (table.disk_cache and python.venv)
         )
-        return not is_named_anyway and not shares_actions
+        if is_named_anyway or shares_actions:
+            return None
+        prefix = self.setup.layout.notes_dir / f"python-{python.planned().short_version}"
+        return prefix / python.executable.parent.name
 
     def _library_path(self, context: Context) -> str | None:
         """Return the value that the first build with these tools had.
@@ -99,8 +92,8 @@ class BazelEnvironment:
         It cannot be dropped: the compiler, Python or the build's own tools may need it.
         """
         if not context.is_forced:
-            match _read_json(self._library_path_note):
-                case [digest, str() | None as kept] if digest == self._tools_digest(context):
+            match typed_json.load(tuple[str, str | None], self._library_path_note):
+                case digest, kept if digest == self._tools_digest(context):
                     return kept
         return context.world.variable(LIBRARY_PATH)
 
@@ -111,11 +104,4 @@ class BazelEnvironment:
 
     @property
     def _library_path_note(self) -> Path:
-        return self.setup.layout.notes_dir / f"library-path-{digest_of(str(self.workspace))}"
-
-
-def _read_json(path: Path) -> object:
-    try:
-        return json.loads(files.read_text(path))
-    except ValueError:  # There is no such file yet.
-        return None
+        return self.setup.layout.notes_dir / f"library-path-{digest_of(str(self.setup.folder))}"

@@ -19,18 +19,16 @@ from opbuild.tools.cxx.flags import named_files
 
 @dataclass(frozen=True)
 class BuildFlags:
-    folder: Path
     setup: BazelSetup
     bazel_step: BazelStep
-    is_tree: bool
 
     def words(
         self, context: Context, tensorflow: TensorFlow | None, *, assume_configured: bool
     ) -> list[str]:
         """Return the flags, with the user's last so that those win."""
         build_flags = []
-        tree = SourceTree(self.folder, context.world)
-        if self.is_tree:
+        tree = SourceTree(self.setup.folder, context.world)
+        if self.setup.is_tree:
             build_flags += self._tree_flags(context, assume_configured=assume_configured)
         elif self.setup.config.bazel.cc and tree.has_hermetic_compiler:
             build_flags.append(f"--config={compilers.LOCAL_CONFIG}")
@@ -52,7 +50,7 @@ class BuildFlags:
         variables = {"TF_PYTHON_VERSION": python, "HERMETIC_PYTHON_VERSION": python}
         if self.setup.config.bazel.cc:
             variables["CC"] = str(self.setup.compiler.program(context))
-        if self.is_tree:
+        if self.setup.is_tree:
             return variables | self.setup.tree_options(context).repository_variables()
         variables["TF_NEED_CUDA"] = str(int(self.setup.config.cuda.enabled))
         if tensorflow:
@@ -74,7 +72,7 @@ class BuildFlags:
     def _links_with_lld(self, context: Context) -> bool:
         """Return whether Bazel takes lld, given that there is one. From Bazel 5 it prefers it."""
         options = compilers.build_options(
-            SourceTree(self.folder, context.world), self.setup.config, is_source=True
+            SourceTree(self.setup.folder, context.world), self.setup.config, is_source=True
         )
         chosen = [flag for flag in flags.values(options, "linkopt") if flag.startswith("-fuse-ld=")]
         if chosen:
@@ -91,14 +89,16 @@ class BuildFlags:
             words.append(f"--action_env=OPBUILD_TOOLCHAIN={compiler.digest}")
             if launcher.major(context.result(self.bazel_step).version) >= 4:
                 words.append(f"--host_action_env=OPBUILD_TOOLCHAIN={compiler.digest}")
-        if tensorflow and not self.is_tree:  # Bazel would not notice another at the same path.
+        if (
+            tensorflow and not self.setup.is_tree
+        ):  # Bazel would not notice another at the same path.
             digest = self.setup.python.package_digest(tensorflow.folder)
             words.append(f"--action_env=OPBUILD_TENSORFLOW={digest}")
         if named := self._files_in_flags(context.world):  # Nor would it notice their edits.
             digest = digest_of(list(context.world.files(named).digests.values()))
             words.append(f"--action_env=OPBUILD_FILES={digest}")
         abi = self.setup.config.build.cxx11_abi
-        if abi is None and tensorflow and not self.is_tree:
+        if abi is None and tensorflow and not self.setup.is_tree:
             abi = tensorflow.cxx11_abi
         if abi is not None:
             macro = f"-D_GLIBCXX_USE_CXX11_ABI={abi}"
@@ -141,5 +141,5 @@ class BuildFlags:
 
     def _rc_keeps_actions_local(self, world: World) -> bool:
         """Return whether the rc names a strategy without `remote`, as every real tree's does."""
-        strategies = flags.values(RcOptions(self.folder, world).of_build(), "spawn_strategy")
+        strategies = flags.values(RcOptions(self.setup.folder, world).of_build(), "spawn_strategy")
         return any(not re.search("remote|dynamic", strategy) for strategy in strategies)

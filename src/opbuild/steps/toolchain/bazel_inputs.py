@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from opbuild.engine.api import Discovered, Folder, Job, digest_of
-from opbuild.project.workspace_files import WorkspaceFiles
+from opbuild.steps.toolchain.bazel_setup import BazelSetup
+from opbuild.tf.configure import is_ambient_setting
 from opbuild.tools.bazel import action_env, flags, launcher, repositories
 from opbuild.tools.bazel.client import WORKSPACE_FILES, Bazel
 from opbuild.tools.bazel.events import BazelOptions, local_path
@@ -40,18 +41,12 @@ class BazelInputs:
     bazel: Bazel
     options: BazelOptions
     job: Job
-    workspace_files: WorkspaceFiles
-    keyed_workspaces: Sequence[Path]
-    """The workspaces whose source files are in the key."""
+    setup: BazelSetup
     keyed_folders: Sequence[Path]
     """Other folders that are wholly in the key."""
-    is_inherited: Callable[[str], bool]
-    """Whether a variable reaches Bazel from the user's shell."""
-    users_flags: Sequence[str]
-    notes_dir: Path
 
     def discover(self) -> Discovered:
-        read = read_repositories(self.bazel, self.options, self.notes_dir, self.job)
+        read = read_repositories(self.bazel, self.options, self.setup.layout.notes_dir, self.job)
         if not read:
             return Discovered(incomplete="Bazel gave no account of the build")
 
@@ -80,7 +75,8 @@ class BazelInputs:
     def _variables(self, read: RepositoryInputs) -> list[str]:
         """Return the shell's variables that repository rules and actions are given."""
         passed = action_env.asked_for(self.options.command)
-        return sorted(filter(self.is_inherited, {*read.variables, *passed}))
+        inherited = {*read.variables, *passed} - self.bazel.env.keys()
+        return sorted(name for name in inherited if not is_ambient_setting(name))
 
     def _folders(self, sources: Mapping[Path, str]) -> tuple[list[Folder], str | None]:
         """Return the outside folders that repositories are made of, and name one that is huge."""
@@ -91,7 +87,7 @@ class BazelInputs:
                 continue
             label = f"the repository {repository.strip('~+')}"
             for name in self._unkeyed_names(path):
-                folder = replace(self.workspace_files.folder(path), path=name, label=label)
+                folder = replace(self.setup.files.folder(path), path=name, label=label)
                 if world.holds_more_than(folder, _MOST_FILES):
                     return [], f"{label} has over {_MOST_FILES:,} files"
                 folders.append(folder)
@@ -144,15 +140,18 @@ class BazelInputs:
         """The text in which users name outside paths."""
         paths = [*self._rc_files, *(self.bazel.workspace / name for name in WORKSPACE_FILES)]
         texts = [self.job.world.text(path) for path in paths]
-        return "\n".join([*texts, *self.bazel.startup_flags, *self.users_flags])
+        return "\n".join([*texts, *self.bazel.startup_flags, *self.setup.config.bazel.flags])
 
     @cached_property
     def _keyed_paths(self) -> set[str]:
         """The source files of the keyed workspaces, and the folders that hold them."""
+        workspaces = [self.setup.folder]
+        if self.setup.tree and not self.setup.is_tree:
+            workspaces.append(self.setup.tree.root)
         paths = set()
-        for workspace in self.keyed_workspaces:
+        for workspace in workspaces:
             paths.add(str(workspace))
-            for name in self.workspace_files.snapshot(workspace).digests:
+            for name in self.setup.files.snapshot(workspace).digests:
                 path = f"{workspace}/{name}"
                 while path not in paths:
                     paths.add(path)

@@ -1,6 +1,7 @@
 """The parts of a project that every call of Bazel is made from."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from opbuild.config.schema import Config
 from opbuild.engine.api import Context
@@ -19,6 +20,7 @@ from opbuild.tools.machine import Budget
 class BazelSetup:
     """The project's parts, with the compiler of one workspace."""
 
+    folder: Path
     config: Config
     layout: Layout
     python: TargetPython
@@ -27,6 +29,10 @@ class BazelSetup:
     files: WorkspaceFiles
     tree: SourceTree | None
     is_offline: bool
+
+    @property
+    def is_tree(self) -> bool:
+        return self.tree is not None and self.tree.root == self.folder
 
     def tree_options(self, context: Context) -> BuildOptions:
         """Return what the TensorFlow tree must be told."""

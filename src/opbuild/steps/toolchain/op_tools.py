@@ -3,22 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine.api import (
-    Context,
-    Discovered,
-    Job,
-    Key,
-    Outcome,
-    Run,
-    Step,
-    World,
-    digest_of,
-    query,
-)
+from opbuild.engine.api import Context, Discovered, Job, Key, Outcome, Run, Step, World, digest_of
 from opbuild.model import Code, Failure
 from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.compiler import OpCompilerStep
-from opbuild.steps.toolchain.tool import Tool
+from opbuild.steps.toolchain.tool import QueryStep, Tool
 from opbuild.tools.cxx import nvcc, sanitizers
 from opbuild.tools.cxx.compiler import Compiler, inspect
 from opbuild.tools.cxx.nvcc import Toolkit
@@ -67,11 +56,10 @@ class NvccStep(Tool[Nvcc]):
         return {"cuda": result.version, "cuda-digest": result.digest}
 
 
-class PkgConfigStep(Step[PackageFlags]):
+class PkgConfigStep(QueryStep[PackageFlags]):
     """Records a package's flags, so that later runs do not start pkg-config."""
 
     result_type = PackageFlags
-    is_bookkeeping = True
 
     def __init__(self, package: str) -> None:
         super().__init__(f"pkg-config:{package}")
@@ -84,13 +72,7 @@ class PkgConfigStep(Step[PackageFlags]):
         key.add_files(world.files([PkgConfig.find(world).program]))
         return key
 
-    def run(self, job: Job) -> Outcome[PackageFlags]:
-        return self._ask(job.world, job.run)
-
-    def preview(self, context: Context) -> Outcome[PackageFlags]:
-        return self._ask(context.world, query)
-
-    def _ask(self, world: World, run: Run) -> Outcome[PackageFlags]:
+    def identify(self, world: World, run: Run) -> Outcome[PackageFlags]:
         """Return the flags. A package may require any other, so every .pc file is an input."""
         tool = PkgConfig.find(world)
         flags = tool.flags(self._package, run)

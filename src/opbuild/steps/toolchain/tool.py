@@ -6,7 +6,7 @@ from opbuild.engine.api import Context, Job, Outcome, Run, Step, World, query
 from opbuild.engine.node import Result
 
 
-class Tool(Step[Result]):
+class QueryStep(Step[Result]):
     is_bookkeeping = True
 
     def run(self, job: Job) -> Outcome[Result]:
@@ -19,6 +19,8 @@ class Tool(Step[Result]):
     def identify(self, world: World, run: Run) -> Outcome[Result]:
         """Ask the program about itself, and change nothing."""
 
+
+class Tool(QueryStep[Result]):
     @abstractmethod
     def lock_entries(self, result: Result) -> dict[str, str]:
         """Return its lines in the [tools] table of opbuild.lock."""

@@ -19,7 +19,6 @@ from opbuild.steps.toolchain.bazel_inputs import BazelInputs
 from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
-from opbuild.tf import configure
 from opbuild.tf.build_options import BuildOptions
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import action_env, flags
@@ -34,26 +33,19 @@ _PLUMBING_VARIABLES = ("PATH", LIBRARY_PATH, "HOME", "USER", "NETRC", "BAZEL_REA
 class Workspace:
     """The TensorFlow tree, or a Bazel workspace of the user's own."""
 
-    def __init__(self, folder: Path, setup: BazelSetup, source: SourceStep | None) -> None:
+    def __init__(self, setup: BazelSetup, source: SourceStep | None) -> None:
         """`source` is the step that clones the TensorFlow tree, if opbuild clones it."""
-        self.folder = folder
+        self.folder = setup.folder
         self.compiler = setup.compiler
         self.is_offline = setup.is_offline
         self._setup = setup
-        self.tree = SourceTree(folder, setup.files.world)
+        self.tree = SourceTree(setup.folder, setup.files.world)
         """This folder, read as a TensorFlow tree. `tree.defect()` says whether it is one."""
-        self.is_tree = setup.tree is not None and setup.tree.root == folder
+        self.is_tree = setup.is_tree
         self._table = setup.config.bazel
-        self.bazel_step = BazelStep(
-            folder,
-            self._table.path,
-            setup.layout,
-            source if self.is_tree else None,
-            is_tree=self.is_tree,
-            is_offline=setup.is_offline,
-        )
-        self.environment = BazelEnvironment(folder, setup, self.bazel_step, self.is_tree)
-        self._flags = BuildFlags(folder, setup, self.bazel_step, self.is_tree)
+        self.bazel_step = BazelStep(setup, source)
+        self.environment = BazelEnvironment(setup, self.bazel_step)
+        self._flags = BuildFlags(setup, self.bazel_step)
         self._remote_cache_is_down = False
 
     @property
@@ -120,20 +112,7 @@ class Workspace:
         The key holds the source files of this workspace and of the tree, and `keyed_folders`.
         """
         built = self._run_build(job, bazel, [target])
-        workspaces = [self.folder]
-        if self._setup.tree and not self.is_tree:
-            workspaces.append(self._setup.tree.root)
-        inputs = BazelInputs(
-            bazel,
-            built.options,
-            job,
-            self._setup.files,
-            workspaces,
-            keyed_folders,
-            lambda name: name not in bazel.env and not configure.is_ambient_setting(name),
-            self._table.flags,
-            self._setup.layout.notes_dir,
-        )
+        inputs = BazelInputs(bazel, built.options, job, self._setup, keyed_folders)
         return built, inputs.discover()
 
     def analyse(
