@@ -30,10 +30,9 @@ from opbuild.steps.tensorflow.import_failure import ImportFailure
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallPackageStep, InstallStep, InstallWheelStep
 from opbuild.steps.tensorflow.install_target import InstallTarget
-from opbuild.steps.tensorflow.packages import FetchPackagesStep, FutureWheel
+from opbuild.steps.tensorflow.packages import FetchInstalledStep, FetchPackagesStep
 from opbuild.steps.tensorflow.prerequisites import CudnnStep, PythonHeadersCheck
 from opbuild.steps.tensorflow.wheel import LastWheel, Wheel, WheelCurrentCheck, WheelStep
-from opbuild.steps.tensorflow.working_set import FetchInstalledStep
 from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.steps.toolchain.compiler import OpCompilerStep
@@ -203,11 +202,7 @@ class Plan:
         goals: Goals = []
         if self.install:
             packages = FetchPackagesStep(
-                self._downloads,
-                self.pins,
-                self.environment,
-                self._future_wheel,
-                refreshes=refreshes,
+                self._downloads, self.pins, self.environment, self.wheel, refreshes=refreshes
             )
             goals.append(packages)
         if self._downloads.package:
@@ -258,38 +253,27 @@ class Plan:
 
     def _plan_tensorflow(self, policy: Policy) -> None:
         project, config = self._project, self._project.config
-        table = config.tensorflow
         layout = project.layout.in_profile(Profile.RELEASE)  # All profiles share one TensorFlow.
         target = InstallTarget(layout, project.python, self.pins, self._downloads)
-        self.environment = EnvironmentStep(target, project.tree, table.requirements, self.source)
+        self.environment = EnvironmentStep(target, self.source)
         import_failure = ImportFailure(target)
         if policy.installs_fetched:
             target = replace(target, downloads=replace(self._downloads, is_offline=True))
         self.configure: ConfigureStep | None = None
         self.wheel: WheelStep | None = None
         self.install: InstallStep | None = None
-        self._future_wheel: FutureWheel | None = None
         wheel: Node[Wheel] | None = None
         if self.tree_files:
             workspace = self.workspaces[self.tree_files.tree.root]
             self.configure = ConfigureStep(config, target, self.environment, workspace)
-            self._future_wheel = FutureWheel(self.tree_files.tree, config, self._downloads)
+            labels = self._labels_in(workspace)
             self.wheel = WheelStep(
-                config,
-                target,
-                self.configure,
-                workspace,
-                self.tree_files,
-                project.clone,
-                self._future_wheel,
-                self._labels_in(workspace),
+                config, target, self.configure, workspace, self.tree_files, labels
             )
             wheel = self.wheel if policy.builds_wheel else LastWheel(self.wheel)
             self.install = InstallWheelStep(target, self.environment, wheel, config.cuda)
-        elif table.package:
-            self.install = InstallPackageStep(
-                target, self.environment, table.package, project.origin
-            )
+        elif config.tensorflow.package:
+            self.install = InstallPackageStep(target, self.environment, project.origin)
         abi = config.build.cxx11_abi
         verifies_ops = bool(self._libraries or policy.expects_ops)
         self.tensorflow = TensorFlowStep(

@@ -1,7 +1,6 @@
 """`environment`: the venv, and what must be in it before TensorFlow is built or installed."""
 
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 
 from opbuild.engine.api import Context, Folder, Job, Key, Outcome, Step, World
@@ -9,7 +8,6 @@ from opbuild.model import Interpreter
 from opbuild.steps.tensorflow.bytecode import Bytecode
 from opbuild.steps.tensorflow.install_target import InstallTarget
 from opbuild.steps.toolchain.source import SourceStep
-from opbuild.tf.tree import SourceTree
 from opbuild.tools.python import pip
 from opbuild.tools.python.pip import Pip
 from opbuild.tools.python.uv import Uv
@@ -31,20 +29,14 @@ class EnvironmentStep(Step[Fetched]):
     result_type = Fetched
     atomic = False
 
-    def __init__(
-        self,
-        target: InstallTarget,
-        tree: SourceTree | None,
-        requirements: Sequence[str],
-        source: SourceStep | None,
-    ) -> None:
+    def __init__(self, target: InstallTarget, source: SourceStep | None) -> None:
         super().__init__("environment", [source])
         self._layout = target.layout
         self._python = target.python
         self._pins = target.pins
         self._downloads = target.downloads
-        self._tree = tree
-        self._requirements = requirements
+        self._tree = target.pins.tree
+        self._requirements = target.pins.table.requirements
         self._bytecode = Bytecode(target.layout, target.python)
         self._user = VenvUser(target.layout.module_dir, target.layout.root)
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from opbuild.diagnose import libstdcxx, unimportable
 from opbuild.engine.api import Completed, Job, Run
 from opbuild.model import Failure, Finding, Interpreter
-from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.bytecode import Bytecode
 from opbuild.steps.tensorflow.install_target import InstallTarget
 from opbuild.tf import downgrades
@@ -17,10 +16,12 @@ from opbuild.tools.python import pip
 if TYPE_CHECKING:
     from opbuild.tf.import_trials import ImportTrials
 
+_MACHINE_SIGNALS = (signal.SIGKILL, signal.SIGILL, signal.SIGALRM)
+
 
 class ImportFailure:
     def __init__(self, target: InstallTarget) -> None:
-        self._layout = target.layout
+        self._target = target
         self._python = target.python
         self._pins = target.pins
         self._downloads = target.downloads
@@ -36,19 +37,12 @@ class ImportFailure:
             raise Failure(self._uncured(done, trials))
         if not trials.tried:  # The import works as it is, so no package is at fault.
             raise Failure(unimportable.raw_error(self._python.executable, done))
-        bytecode, numpy = (
-            Bytecode(self._layout, self._python),
-            BuildNumpy(self._layout, self._python),
-        )
-        keyed = numpy.keyed(job)
+        bytecode = Bytecode(self._target.layout, self._python)
         installer = bytecode.take_over_from(self._downloads.pip(job))
-        try:
+        with self._target.recording_numpy_change(job):
             installer.install(
                 "--prefer-binary", *trials.required, *downgrades.as_requirements(caps)
             )
-        finally:
-            if self._downloads.tree:
-                numpy.note_move(job, keyed)
         bytecode.write_after_pip(job)
         job.announce(unimportable.mended(trials.installed, caps))
 
@@ -120,9 +114,5 @@ def _diagnosis(done: Completed, trials: "ImportTrials") -> unimportable.Diagnosi
 
 def _may_be_a_package(done: Completed) -> bool:
     """Return False where the machine is at fault: its memory, its processor or its libstdc++."""
-    is_killed = done.timed_out or -done.returncode in (
-        signal.SIGKILL,
-        signal.SIGILL,
-        signal.SIGALRM,
-    )
+    is_killed = done.timed_out or -done.returncode in _MACHINE_SIGNALS
     return not (is_killed or libstdcxx.old_libstdcxx(done.output))

@@ -4,11 +4,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.diagnose.install import (
-    abi_contradiction,
-    tensorflow_absent,
-    tensorflow_contested,
-)
+from opbuild.diagnose.install import abi_contradiction, tensorflow_absent, tensorflow_contested
 from opbuild.engine import freshness
 from opbuild.engine.api import (
     Completed,

@@ -12,7 +12,6 @@ from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import CudaTable
 from opbuild.engine.api import Context, Job, Key, Node, Outcome, Step, World
 from opbuild.model import Code, Failure
-from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.bytecode import Bytecode
 from opbuild.steps.tensorflow.environment import EnvironmentStep, Fetched
 from opbuild.steps.tensorflow.install_target import InstallTarget
@@ -42,10 +41,11 @@ class InstallStep(Step[Install]):
         self, target: InstallTarget, environment: EnvironmentStep, needs: Sequence[Node[Any]] = ()
     ) -> None:
         super().__init__("install", [environment, *needs])
-        self._layout = target.layout
+        self._target = target
         self._python = target.python
         self._pins = target.pins
         self._downloads = target.downloads
+        self._package, self._package_extras = pip.split_extras(target.downloads.package or "")
         self._environment = environment
         self._bytecode = Bytecode(target.layout, target.python)
 
@@ -85,16 +85,15 @@ class InstallStep(Step[Install]):
         return Outcome(Install(str(owners[0]), digest.result(), requirements, fetched))
 
     def _fetched(self, world: World) -> Fetched:
-        package, _ = pip.split_extras(self._downloads.package or "")
-        return self._downloads.fetched_digests([package], world)
+        return self._downloads.fetched_digests([self._package], world)
 
     @abstractmethod
     def _obtain(self, installer: Pip, scratch: Path) -> Path:
         """Return the wheel to install."""
 
-    @abstractmethod
     def _extras(self) -> str:
         """Return the wheel's extras to install with it, as "[and-cuda]"."""
+        return self._package_extras
 
     def _install(self, installer: Pip, wheel: Path) -> None:
         beside = [*self._environment.requirements(), *self._pins.packages()]
@@ -158,15 +157,10 @@ class InstallPackageStep(InstallStep):
     """Installs `tensorflow.package`."""
 
     def __init__(
-        self,
-        target: InstallTarget,
-        environment: EnvironmentStep,
-        package: str,
-        origin: ConfigOrigin,
+        self, target: InstallTarget, environment: EnvironmentStep, origin: ConfigOrigin
     ) -> None:
         super().__init__(target, environment)
         self._origin = origin
-        self._package, self._package_extras = pip.split_extras(package)
         self.local_wheel: Path | None = None
         if path := pip.local_archive(self._package):
             self.local_wheel = target.layout.path(path)
@@ -177,9 +171,6 @@ class InstallPackageStep(InstallStep):
         if self.local_wheel:
             key.add_files(context.world.files([self.local_wheel]))
         return key
-
-    def _extras(self) -> str:
-        return self._package_extras
 
     def _obtain(self, installer: Pip, scratch: Path) -> Path:
         wheel = self.local_wheel
@@ -215,12 +206,8 @@ class InstallWheelStep(InstallStep):
         return key
 
     def run(self, job: Job) -> Outcome[Install]:
-        numpy = BuildNumpy(self._layout, self._python)
-        keyed = numpy.keyed(job)
-        try:
+        with self._target.recording_numpy_change(job):
             return super().run(job)
-        finally:
-            numpy.note_move(job, keyed)
 
     def _extras(self) -> str:
         """A tree that downloads CUDA leaves its libraries out of the wheel."""
@@ -230,7 +217,7 @@ class InstallWheelStep(InstallStep):
 
     def _obtain(self, installer: Pip, scratch: Path) -> Path:
         built = installer.job.result(self._wheel)
-        path = self._layout.wheels_dir / built.file_name
+        path = self._target.layout.wheels_dir / built.file_name
         if installer.job.world.digest(path) != built.digest:
             message = "TensorFlow must be installed again, but its wheel is gone or altered."
             raise Failure.of(Code.TENSORFLOW_STALE, message, "Run `opbuild all`.")

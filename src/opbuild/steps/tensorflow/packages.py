@@ -1,63 +1,20 @@
 """`fetch:packages`: the wheels of all that the environment and the install will ask pip for."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opbuild.config.schema import Config
 from opbuild.engine.api import Context, Job, Key, Outcome, Step
-from opbuild.model import Code, Failure, tail
+from opbuild.model import Failure
 from opbuild.project.downloads import Downloads
 from opbuild.project.pins import Pins
 from opbuild.steps.tensorflow.environment import EnvironmentStep
-from opbuild.tf import compilers, cuda
-from opbuild.tf.tree import SourceTree
-from opbuild.tools.python import interpreter, pip, wheelfile
+from opbuild.steps.tensorflow.inspection import TensorFlowStep
+from opbuild.steps.tensorflow.wheel import WheelStep
+from opbuild.tools.python import pip, wheelfile
 
 _IN_A_NEW_VENV = ("pip", "setuptools")
 _BUILD_TOOLS = ("setuptools", "wheel")
-
-
-@dataclass(frozen=True)
-class FutureWheel:
-    """The wheel that a tree will make, as far as its setup.py tells."""
-
-    tree: SourceTree
-    config: Config
-    downloads: Downloads
-
-    def requirements(self, job: Job) -> list[str]:
-        """Return what installing it will require. The script is run, since it has conditions."""
-        script = self.tree.setup_script
-        if not script:
-            return []
-        cuda_version = compilers.cuda_version(self.tree, self.config)
-        with job.scratch() as scratch:
-            python, answer = self.downloads.python.executable, scratch / "answer.json"
-            runnable = script
-            if cuda_version and script.suffix == ".tpl":
-                runnable = scratch / "setup.py"
-                text = cuda.filled_setup_script(self.tree, job.world.text(script), cuda_version)
-                job.gate.write(runnable, text)
-            ask = interpreter.probe(python, answer, "setup_script.requirements", path=str(runnable))
-            done = job.run(replace(ask, cwd=scratch))  # It lists the files in its working folder.
-            if not done.ok:
-                message = f"{script} does not run, so the wheel's requirements are not known."
-                raise Failure.of(Code.BUILD_FAILED, message, "", tail(done.output))
-            declared = json.loads(answer.read_text())
-        required: list[str] = declared["required"]
-        if self.config.cuda.enabled and self.tree.has_hermetic_cuda:
-            required += declared["extras"].get("and-cuda", [])
-        return required
-
-    def check_fetched(self, job: Job) -> None:
-        """Raise now if the install that follows the build would fail without a network."""
-        python = self.downloads.python
-        if lacking := [text for text in self.requirements(job) if python.unmet([text])]:
-            with job.scratch() as scratch:
-                self.downloads.pip(job).make_wheels(scratch, *lacking)
 
 
 class FetchPackagesStep(Step[None]):
@@ -68,7 +25,7 @@ class FetchPackagesStep(Step[None]):
         downloads: Downloads,
         pins: Pins,
         environment: EnvironmentStep,
-        wheel: FutureWheel | None,
+        wheel: WheelStep | None,
         *,
         refreshes: bool,
     ) -> None:
@@ -161,6 +118,34 @@ class FetchPackagesStep(Step[None]):
             with suppress(Failure):
                 return self._downloads.offline_pip(job).make_wheels(folder, *arguments)
         return self._downloads.pip(job).make_wheels(folder, *arguments)
+
+
+class FetchInstalledStep(Step[None]):
+    """Where the newest release of a dependency breaks the import, keeps the one that works."""
+
+    always_runs = True
+    is_bookkeeping = True
+
+    def __init__(self, downloads: Downloads, tensorflow: TensorFlowStep) -> None:
+        super().__init__("fetch:installed", [tensorflow])
+        self._downloads = downloads
+        self._tensorflow = tensorflow
+
+    def key(self, context: Context) -> Key:
+        return Key()
+
+    def run(self, job: Job) -> Outcome[None]:
+        from opbuild.tools.python import requirements  # Slow to import.
+
+        python, wheelhouse = self._downloads.python, self._downloads.wheelhouse
+        owners = python.owners(job.result(self._tensorflow).facts.folder)
+        for package in requirements.dependencies(owners, python.packages()):
+            if package.is_from_index(job.world) and not wheelhouse.holds(package):
+                # An index need not have what came with Python, or from conda.
+                with job.scratch() as scratch, suppress(Failure):
+                    wanted = ["--no-deps", package.requirement]
+                    wheelhouse.keep(self._downloads.pip(job).make_wheels(scratch, *wanted))
+        return Outcome(None)
 
 
 def _is_local_source(requirement: str) -> bool:

@@ -1,5 +1,6 @@
 """TensorFlow's wheel: `build_pip_package` builds it, and `last-wheel` reuses the last one."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,21 +10,19 @@ from opbuild.diagnose.build_output import tool_failure
 from opbuild.diagnose.compiler import kernels_left_out
 from opbuild.engine import freshness
 from opbuild.engine.api import Check, Command, Context, Job, Key, Outcome, Output, Step, hash_file
-from opbuild.model import Code, Failure, Finding
+from opbuild.model import Code, Failure, Finding, tail
 from opbuild.model.build_record import RECORD_SUFFIX, TREE_INPUT, BuildRecord, BuiltFor, record_path
 from opbuild.project import build_record, outputs
-from opbuild.project.clone import Clone
 from opbuild.project.workspace_files import TreeFiles
-from opbuild.steps.tensorflow.build_numpy import BuildNumpy
 from opbuild.steps.tensorflow.configure import ConfigureStep
 from opbuild.steps.tensorflow.install_target import InstallTarget
-from opbuild.steps.tensorflow.packages import FutureWheel
 from opbuild.steps.tensorflow.prerequisites import PythonHeadersCheck
 from opbuild.steps.toolchain.workspace import Workspace
+from opbuild.tf import compilers, cuda
 from opbuild.tf.configure import is_ambient_setting
 from opbuild.tools import git
 from opbuild.tools.bazel.client import Bazel
-from opbuild.tools.python import wheelfile
+from opbuild.tools.python import interpreter, wheelfile
 
 _PACKING_HINTS = {r"patchelf: command not found": "Install patchelf."}
 _FIX = "Run `opbuild all`."
@@ -49,27 +48,23 @@ class WheelStep(Step[Wheel]):
         configure: ConfigureStep,
         workspace: Workspace,
         files: TreeFiles,
-        clone: Clone | None,
-        future: FutureWheel,
         op_labels: Sequence[str],
     ) -> None:
         """`op_labels` are the ops' targets in the tree, which are built after it."""
         super().__init__("build_pip_package", [configure])
         self.workspace = workspace
         self._files = files
-        self._clone = clone
-        self._future = future
         self._op_labels = op_labels
         self.tree = files.tree
         self._config = config
         self._python = target.python
         self._folder = target.layout.wheels_dir
-        self._numpy = BuildNumpy(target.layout, target.python)
+        self._target = target
 
     def key(self, context: Context) -> Key:
         bazel = self.workspace.bazel(context)
         key = self.workspace.key(context, bazel, self.tree.wheel_target)
-        key.add("numpy", self._numpy.keyed(context))
+        key.add("numpy", self._target.numpy_for_key(context))
         key.add_files(self._files.of_wheel())
         return key
 
@@ -99,7 +94,7 @@ class WheelStep(Step[Wheel]):
             made = self._only_wheel(built)
             path = self._folder / made.name
             # Packing again gives other time stamps, which are no reason to install again.
-            is_same = self._is_intact(path, job) and _same_contents(path, made)
+            is_same = self._equals_last_wheel(made, path, job)
             if not is_same:
                 job.gate.copy(made, outputs.artifact(path))
             record = self._record(job, bazel, path, scratch)
@@ -108,13 +103,39 @@ class WheelStep(Step[Wheel]):
             Wheel(path.name, hash_file(path), record.tensorflow.commit),
             discovered,
             outputs=[path, record_path(path)],
-            reproducible=self._numpy.keyed(job) == self._numpy.installed(),
+            reproducible=self._target.numpy_for_key(job) == self._target.installed_numpy(),
             changed_nothing=is_same and not job.actions,
         )
 
+    def requirements(self, job: Job) -> list[str]:
+        """Return what installing it will require. The script is run, since it has conditions."""
+        script = self.tree.setup_script
+        if not script:
+            return []
+        cuda_version = compilers.cuda_version(self.tree, self._config)
+        with job.scratch() as scratch:
+            python, answer = self._python.executable, scratch / "answer.json"
+            runnable = script
+            if cuda_version and script.suffix == ".tpl":
+                runnable = scratch / "setup.py"
+                text = cuda.filled_setup_script(self.tree, job.world.text(script), cuda_version)
+                job.gate.write(runnable, text)
+            ask = interpreter.probe(python, answer, "setup_script.requirements", path=str(runnable))
+            done = job.run(replace(ask, cwd=scratch))  # It lists the files in its working folder.
+            if not done.ok:
+                message = f"{script} does not run, so the wheel's requirements are not known."
+                raise Failure.of(Code.BUILD_FAILED, message, "", tail(done.output))
+            declared = json.loads(answer.read_text())
+        required: list[str] = declared["required"]
+        if self._config.cuda.enabled and self.tree.has_hermetic_cuda:
+            required += declared["extras"].get("and-cuda", [])
+        return required
+
     def _check_fetched(self, job: Job) -> None:
         """Raise now, and not after the build, if the later steps would need the network."""
-        self._future.check_fetched(job)
+        if missing := [text for text in self.requirements(job) if self._python.unmet([text])]:
+            with job.scratch() as scratch:
+                self._target.downloads.pip(job).make_wheels(scratch, *missing)
         if self._op_labels:
             self.workspace.analyse(job, [self.tree.wheel_target, *self._op_labels])
 
@@ -142,16 +163,17 @@ class WheelStep(Step[Wheel]):
             raise Failure.of(Code.BUILD_FAILED, message, "", "\n".join(map(str, built)))
         return wheels[0]
 
-    def _is_intact(self, path: Path, job: Job) -> bool:
+    def _equals_last_wheel(self, made: Path, path: Path, job: Job) -> bool:
         """Return whether the file is the wheel of the last run."""
         last = job.last_outcome(self)
         if job.is_forced or not last:
             return False
-        return job.world.digest(path) == last.result.digest
+        is_intact = job.world.digest(path) == last.result.digest
+        return is_intact and wheelfile.contents(path) == wheelfile.contents(made)
 
     def _commit(self, job: Job) -> str | None:
-        if self._clone:
-            return self._clone.upstream_commit()
+        if clone := self._target.pins.clone:
+            return clone.upstream_commit()
         return git.head(self.tree.root, job.world)
 
     def _record(self, job: Job, bazel: Bazel, wheel: Path, scratch: Path) -> BuildRecord:
@@ -169,10 +191,6 @@ class WheelStep(Step[Wheel]):
         )
         record = self.workspace.record(job, bazel, self.tree.wheel_target, framework, built_for)
         return replace(record, inputs={TREE_INPUT: self._files.of_wheel().digest})
-
-
-def _same_contents(wheel: Path, other: Path) -> bool:
-    return wheelfile.contents(wheel) == wheelfile.contents(other)
 
 
 class LastWheel(Check[Wheel]):
