@@ -54,33 +54,21 @@ class RunningStep:
                 return (self._known - done) * (seconds - since) / (done - done_then)
         return self._last_seconds - seconds
 
-    @property
-    def is_beat_due(self) -> bool:
-        return time.monotonic() >= self._next_beat
+    def take_beat(self) -> bool:
+        """Return whether a heartbeat is due. If so, schedule the next heartbeat."""
+        is_due = time.monotonic() >= self._next_beat
+        if is_due:
+            self._next_beat = time.monotonic() + SECONDS
+        return is_due
 
-    def schedule_next_beat(self) -> None:
-        self._next_beat = time.monotonic() + SECONDS
 
+def start(beat: Callable[[], None]) -> threading.Event:
+    """Call `beat` regularly from a new thread. Set the returned event to stop the thread."""
+    stopped = threading.Event()
 
-class Heartbeat:
-    """A thread that calls `beat` often enough to print each heartbeat when it is due."""
-
-    def __init__(self, beat: Callable[[], None]) -> None:
-        self._beat = beat
-        self._stopped: threading.Event | None = None
-
-    def start(self) -> None:
-        """Start the thread, unless it is running."""
-        if not self._stopped:
-            self._stopped = threading.Event()
-            threading.Thread(target=self._run, args=(self._stopped,), daemon=True).start()
-
-    def stop(self) -> None:
-        """Tell the thread to end. A later `start` makes a new one."""
-        if self._stopped:
-            self._stopped.set()
-            self._stopped = None
-
-    def _run(self, stopped: threading.Event) -> None:
+    def run() -> None:
         while not stopped.wait(FIRST_SECONDS / _CHECKS_BEFORE_FIRST):
-            self._beat()
+            beat()
+
+    threading.Thread(target=run, daemon=True).start()
+    return stopped

@@ -16,9 +16,10 @@ from opbuild.cli.ci import GitHubReporter, GitLabReporter
 from opbuild.cli.reporter import Reporter, StepFilter
 from opbuild.cli.streams import Transcript
 from opbuild.config.load import Options
-from opbuild.engine.api import BuildState, Command
+from opbuild.engine.api import Command
 from opbuild.model.events import Event, StepEnded
 from opbuild.model.report import Report
+from opbuild.project.variants import Variants
 from opbuild.workflows.request import Request
 
 Handler = Callable[..., Command | None]
@@ -67,7 +68,7 @@ class Invocation:
     """A command that is to take this process's place."""
     transcript: Transcript = field(default_factory=Transcript)
     """It is abandoned once the run has more to tell than that there is nothing to do."""
-    opened: tuple[Path, BuildState] | None = None
+    opened: Variants | None = None
     """The config's path and the state, once a session has begun."""
 
     def handle(self, event: Event) -> None:
@@ -76,8 +77,8 @@ class Invocation:
             self.transcript.abandon()
         self.reporter.handle(event)
 
-    def note_session(self, config: Path, state: BuildState) -> None:
-        self.opened = config, state
+    def note_session(self, opened: Variants) -> None:
+        self.opened = opened
 
     @cached_property
     def reporter(self) -> Reporter:
@@ -120,9 +121,7 @@ def with_common_options(handler: Handler, listing: StepFilter) -> Callable[..., 
         invocation.started = True
         invocation.as_json = as_json
         invocation.verbose = verbose
-        invocation.listing = listing
-        if own_options.get("dry_run"):
-            invocation.listing = StepFilter.STATES
+        invocation.listing = StepFilter.STATES if own_options.get("dry_run") else listing
         options = Options(
             config, python, assignments or (), variants=variants or (), all_variants=all_variants
         )
@@ -133,7 +132,7 @@ def with_common_options(handler: Handler, listing: StepFilter) -> Callable[..., 
             as_json,
             verbose,
             offline,
-            on_open=lambda opened: invocation.note_session(opened.config_file, opened.state),
+            on_open=invocation.note_session,
         )
         invocation.successor = handler(request, **own_options)
 

@@ -5,7 +5,7 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import NoReturn
 
@@ -36,27 +36,25 @@ def start() -> NoReturn:
         invocation.reporter.show_finding(lost_output, invocation.report)
         if lost_output.is_error and status == 0:
             status = lost_output.code.exit_status
-    if status == 0 and invocation.listing is StepFilter.WORK and arguments[0] in quick.COMMANDS:
-        _keep_if_no_op(arguments, invocation, started_ns)
+    is_repeatable = invocation.listing is StepFilter.WORK and arguments[0] in quick.COMMANDS
+    opened, pieces = invocation.opened, invocation.transcript.pieces
+    if status == 0 and is_repeatable and opened and pieces:
+        no_ops.keep(arguments, opened.config_file, opened.state, started_ns, pieces)
     sys.exit(status)
-
-
-def _keep_if_no_op(arguments: Sequence[str], invocation: Invocation, started_ns: int) -> None:
-    if invocation.opened and invocation.transcript.pieces:
-        config, state = invocation.opened
-        no_ops.keep(arguments, config, state, started_ns, invocation.transcript.pieces)
 
 
 def _run(arguments: Sequence[str], invocation: Invocation) -> int:
     """Run a command, show its report, and return its exit status."""
     report = invocation.report
     try:
-        raise_on_stop()
+        _handle_stop_signals(_interrupt)
+        # A signal that arrived during start-up is delivered here.
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
         try:
             _dispatch(arguments, invocation)
         except Exception as error:
             report.findings += _findings(error, invocation.verbose)
-        exit_on_stop()
+        _handle_stop_signals(signal.SIG_DFL)  # No cleanup is left, so a signal may exit at once.
     except Interrupted as interruption:
         report.signal_number = interruption.signal_number
     if invocation.started or report.exit_code:
@@ -132,30 +130,18 @@ def _replace_process(command: Command) -> NoReturn:
         raise cannot_start(command, error) from error
 
 
-def raise_on_stop() -> None:
-    """Make a stop signal raise `Interrupted`. One held back during start-up does so now."""
-    for number in _handled_signals():
-        signal.signal(number, _interrupt)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
-
-
-def exit_on_stop() -> None:
-    """Let a stop signal end the process at once, for when nothing is left to clean up."""
-    for number in _handled_signals():
-        signal.signal(number, signal.SIG_DFL)
-
-
-def _handled_signals() -> list[signal.Signals]:
-    """Return the stop signals, less SIGHUP under nohup."""
-    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
-        return [signal.SIGINT, signal.SIGTERM]
-    return list(_STOP_SIGNALS)
+def _handle_stop_signals(
+    handler: Callable[[int, FrameType | None], None] | signal.Handlers,
+) -> None:
+    """Install a handler for each stop signal. Under nohup, SIGHUP stays ignored."""
+    for number in _STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, handler)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
     """Raise `Interrupted`, once: a second signal must not cut the cleaning up short."""
-    for stop_signal in _handled_signals():
-        signal.signal(stop_signal, _ignore)
+    _handle_stop_signals(_ignore)
     raise Interrupted(number)
 
 

@@ -3,12 +3,10 @@
 import json
 import sys
 import threading
-from collections.abc import Sequence
 from enum import Enum, auto
 from typing import TextIO
 
-from opbuild.cli import json_report, text
-from opbuild.cli.heartbeat import Heartbeat, RunningStep
+from opbuild.cli import heartbeat, json_report, text
 from opbuild.model import Finding, redact
 from opbuild.model.credentials import redact_json
 from opbuild.model.events import (
@@ -33,23 +31,6 @@ class StepFilter(Enum):
     STATES = auto()
     """Each step's state, as in `status`."""
 
-    def shows(self, step: StepReport) -> bool:
-        """Return whether a step gets a line when it ends, without -v."""
-        if self is StepFilter.NONE:
-            return False
-        if step.state is State.FAILED:
-            return True
-        if step.is_bookkeeping:
-            return False
-        return self is StepFilter.STATES or step.state in (State.RAN, State.RESTORED)
-
-    def shows_at_end(self, steps: Sequence[StepReport]) -> list[StepReport]:
-        """Return the stale bookkeeping steps, if nothing else says why `status --check` fails."""
-        stale = [step for step in steps if step.state is State.STALE]
-        if self is StepFilter.STATES and all(step.is_bookkeeping for step in stale):
-            return stale
-        return []
-
 
 class Reporter:
     """Prints plain lines, for logs and pipes. Its subclasses suit a terminal or a CI service.
@@ -63,13 +44,14 @@ class Reporter:
     ) -> None:
         self._stream = stream
         self._listing = listing
+        self._lists_steps = listing is not StepFilter.NONE
         self._as_json = as_json
         self._verbose = verbose
         self._lock = threading.RLock()
         self._has_summarised = False
         self._already_shown: set[Finding] = set()
-        self._running: dict[str, RunningStep] = {}
-        self._heartbeat = Heartbeat(self._beat)
+        self._running: dict[str, heartbeat.RunningStep] = {}
+        self._stop_heartbeat: threading.Event | None = None
 
     def handle(self, event: Event) -> None:
         """Show an event. This is the sink that workflows report to, from any thread."""
@@ -79,10 +61,8 @@ class Reporter:
                     self._print(message, sys.stderr)
                 case ToolOutput(step, output) if self._verbose:
                     self._show_tool_output(step, output)
-                case StepStarted(step, reason, last_seconds) if (
-                    self._listing is not StepFilter.NONE
-                ):
-                    self._running[step] = RunningStep(reason, last_seconds)
+                case StepStarted(step, reason, last_seconds) if self._lists_steps:
+                    self._running[step] = heartbeat.RunningStep(reason, last_seconds)
                     self._show_start(step, reason)
                 case StepProgress(step, progress, count) if step in self._running:
                     self._running[step].advance(progress, count)
@@ -111,9 +91,14 @@ class Reporter:
         self._print(text.finding_text(finding), sys.stderr)
 
     def _is_listed(self, step: StepReport) -> bool:
-        if self._verbose:
-            return self._listing is not StepFilter.NONE
-        return self._listing.shows(step)
+        """Return whether to print a line for a step when it ends."""
+        if not self._lists_steps:
+            return False
+        if self._verbose or step.state is State.FAILED:
+            return True
+        if step.is_bookkeeping:
+            return False
+        return self._listing is StepFilter.STATES or step.state in (State.RAN, State.RESTORED)
 
     def _warn_at_once(self, check: StepReport) -> None:
         """Show the warnings of a check now, while the user can still spare the hours."""
@@ -126,8 +111,10 @@ class Reporter:
         """Show what a run came to: its notes, libraries and findings, and a closing line."""
         self._stop_progress()
         listed = [step for step in report.steps if self._is_listed(step)]
-        if not self._verbose:
-            for step in self._listing.shows_at_end(report.steps):
+        stale = [step for step in report.steps if step.state is State.STALE]
+        # If only unlisted steps are stale, show them, to explain why `status --check` fails.
+        if self._listing is StepFilter.STATES and not any(map(self._is_listed, stale)):
+            for step in stale:
                 self._show_step(step, was_running=False)
                 listed.append(step)
         for note in report.notes:
@@ -138,18 +125,19 @@ class Reporter:
             if finding not in self._already_shown:
                 self.show_finding(finding, report)
         self._already_shown.clear()
-        if report.variants and self._listing is not StepFilter.NONE:
+        if report.variants and self._lists_steps:
             self._print(text.variant_table(report.variants))
         if report.wheel:
             self._print(text.wheel_text(report.wheel))
-        if report.steps and self._listing is not StepFilter.NONE:
+        if report.steps and self._lists_steps:
             self._print(text.closing_line(report, listed))
 
     def _show_start(self, step: str, reason: str) -> None:
         """Begin to show that a step is running."""
         if self._verbose:
             self._print(text.labelled(step, f"running: {reason}"))
-        self._heartbeat.start()
+        if not self._stop_heartbeat:
+            self._stop_heartbeat = heartbeat.start(self._beat)
 
     def _show_step(self, step: StepReport, was_running: bool) -> None:
         """Show the line of a step that has ended."""
@@ -164,14 +152,14 @@ class Reporter:
         """Print a line for each running step whose heartbeat is due."""
         with self._lock:
             for step, running in self._running.items():
-                if running.is_beat_due:
-                    running.schedule_next_beat()
+                if running.take_beat():
                     state = f"still running after {running.elapsed}: {running.activity}"
                     self._print(text.labelled(step, state))
 
     def _stop_progress(self) -> None:
-        """Stop showing what is running."""
-        self._heartbeat.stop()
+        if self._stop_heartbeat:
+            self._stop_heartbeat.set()
+            self._stop_heartbeat = None
 
     def _print(self, message: str, stream: TextIO | None = None) -> None:
         self._write(self._printable(message), stream)

@@ -115,7 +115,8 @@ def wheel_text(wheel: WheelReport) -> str:
 def closing_line(report: Report, listed: Sequence[StepReport]) -> str:
     """Return how a run ended, with a count of the steps that were listed."""
     if not listed:
-        if _had_nothing_to_do(report):
+        any_ran = any(step.state in (State.RAN, State.RESTORED) for step in report.steps)
+        if not (report.exit_code or any_ran or report.notes):  # `lock` reports its work as notes.
             return "Done: nothing to do."
         return f"{_verdict(report)}."
     line = f"{_verdict(report)}: {_count_states(listed)}."
@@ -135,12 +136,6 @@ def _verdict(report: Report) -> str:
     if report.exit_code:
         return "Failed"
     return "Done"
-
-
-def _had_nothing_to_do(report: Report) -> bool:
-    """Return whether a run passed with no step run, and nothing else done, as `lock` notes."""
-    any_ran = any(step.state in (State.RAN, State.RESTORED) for step in report.steps)
-    return not (report.exit_code or any_ran or report.notes)
 
 
 def _count_states(steps: Sequence[StepReport]) -> str:
