@@ -7,11 +7,10 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import reduce
-from importlib import import_module, util
+from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
@@ -51,16 +50,14 @@ def build_wheel(
     wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
 ) -> str:
     """Build the ops against the TensorFlow that is being installed into, and pack them."""
-    arguments = (Path(wheel_directory).absolute(), config_settings, metadata_directory)
-    return _build("build_wheel", for_pip.add_ops, *arguments)
+    return _build("build_wheel", wheel_directory, config_settings, metadata_directory)
 
 
 def build_editable(
     wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
 ) -> str:
     """Build the ops likewise, and make a wheel that imports them from the project."""
-    arguments = (Path(wheel_directory).absolute(), config_settings, metadata_directory)
-    return _build("build_editable", for_pip.add_links_to_ops, *arguments)
+    return _build("build_editable", wheel_directory, config_settings, metadata_directory)
 
 
 def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:
@@ -88,13 +85,11 @@ def __getattr__(name: str) -> Any:
 
 
 def _build(
-    hook_name: str,
-    finish: Callable[[Request, PipTarget, GivenWheel, Path], Path | None],
-    out_dir: Path,
-    settings: Settings,
-    metadata_directory: str | None,
+    hook_name: str, wheel_directory: str, settings: Settings, metadata_directory: str | None
 ) -> str:
+    out_dir = Path(wheel_directory).absolute()
     is_editable = hook_name == "build_editable"
+    finish = for_pip.add_links_to_ops if is_editable else for_pip.add_ops
     # The ops come first, so that the wrapped backend finds what the generators write.
     with _reporting(settings) as request:
         hook = _hook(hook_name)
@@ -129,9 +124,8 @@ def _wrapped_name() -> str:
 
 def _wrapped() -> Any:
     name = _wrapped_name()
-    module, _, attributes = name.partition(":")
     try:
-        return reduce(getattr, filter(None, attributes.split(".")), import_module(module))
+        return metadata.EntryPoint("backend", name, "backend").load()
     except (ImportError, AttributeError) as error:
         fix = "Correct dist.backend, or add its package to `requires` in pyproject.toml."
         raise invalid(f"The build backend {name} cannot be imported: {error}.", fix) from error

@@ -12,15 +12,7 @@ from opbuild.cli.invocation import Handler, with_common_options
 from opbuild.cli.reporter import StepFilter
 from opbuild.engine.api import Command
 from opbuild.model import Profile
-from opbuild.workflows import (
-    build,
-    doctor,
-    doctor_library,
-    doctor_model,
-    init,
-    passthrough,
-    pinning,
-)
+from opbuild.workflows import build, doctor, doctor_path, init, passthrough, pinning
 from opbuild.workflows import clean as cleaning
 from opbuild.workflows import watch as watching
 from opbuild.workflows.request import Request
@@ -33,6 +25,10 @@ app = typer.Typer(
 )
 _PASS_THROUGH = {"allow_interspersed_args": False, "ignore_unknown_options": True}
 _Locked = Annotated[bool, typer.Option("--locked", help="Stop at any drift from opbuild.lock.")]
+_Names = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[NAME...]", hidden=True, autocompletion=completion.op_names),
+]
 _Profile = Annotated[Profile, typer.Option(help="Which build: each has a folder of its own.")]
 
 
@@ -103,14 +99,7 @@ def _op(
 @_command("check Resampler", StepFilter.WORK)
 def _check(
     request: Request,
-    names: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[NAME...]",
-            help="A table, or an op in it. Default: all.",
-            autocompletion=completion.op_names,
-        ),
-    ] = None,
+    names: _Names = None,
     locked: _Locked = False,
     profile: _Profile = Profile.RELEASE,
 ) -> None:
@@ -172,10 +161,8 @@ def _doctor(
     """Check the project and the machine, or diagnose a library or a SavedModel."""
     if library and fix:
         raise typer.BadParameter("--fix mends a project, and takes no library or SavedModel.")
-    if library and (model := doctor_model.model_file(library)):
-        doctor_model.examine_model(request, model)
-    elif library:
-        doctor_library.examine_library(request, library)
+    if library:
+        doctor_path.examine_path(request, library)
     else:
         doctor.examine_project(request, fix=fix)
 

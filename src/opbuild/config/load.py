@@ -59,15 +59,11 @@ class ConfigOrigin:
         spellings = [key]
         if self.variant:
             spellings.insert(0, ["variants", self.variant, *key])
-        lines = filter(self.document.line_of, spellings)
-        in_file = next(lines, None)
+        in_file = next(filter(self.document.line_of, spellings), None)
         for overridden_key, option in self.overridden.items():
-            if any(_starts_with(spelling, overridden_key) for spelling in spellings):
-                return option
-            if (
-                any(_starts_with(overridden_key, spelling) for spelling in spellings)
-                and not in_file
-            ):
+            set_the_key = any(_starts_with(spelling, overridden_key) for spelling in spellings)
+            set_a_subkey = any(_starts_with(overridden_key, spelling) for spelling in spellings)
+            if set_the_key or (set_a_subkey and not in_file):
                 return option
         return self.document.place_of(in_file or key)
 
@@ -83,6 +79,11 @@ def find(given: Path | None) -> Path | None:
     if not path.is_file():
         raise invalid(f"There is no config file at {path}.", "Correct --config.")
     return path.parent.resolve() / path.name
+
+
+def no_config() -> Failure:
+    message = f"There is no {FILE_NAME} in {Path.cwd()} or above it."
+    return invalid(message, "Run `opbuild init` to write one, or pass --config PATH.")
 
 
 def load(options: Options, *, required: bool = True) -> Loaded:
@@ -141,8 +142,7 @@ def _read(options: Options, *, required: bool) -> Document:
     if path := find(options.config):
         return Document.read(path)
     if required:
-        message = f"There is no {FILE_NAME} in {Path.cwd()} or above it."
-        raise invalid(message, "Run `opbuild init` to write one, or pass --config PATH.")
+        raise no_config()
     return Document(Path.cwd() / FILE_NAME)
 
 

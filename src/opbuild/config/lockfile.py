@@ -84,11 +84,17 @@ def read(path: Path) -> Locks:
         data = document.parse()
     except Failure as failure:
         raise invalid(failure.findings[0].message, _REWRITE) from failure
-    _check_format(path, data.pop("format", None))
+    number = data.pop("format", None)
+    if isinstance(number, int) and number > _NEWEST_FORMAT:
+        raise invalid(f"{path} has format {number}, of a later opbuild.", "Upgrade opbuild.")
+    if number not in range(1, _NEWEST_FORMAT + 1):
+        raise invalid(f"{path}: format is missing or not valid.", _REWRITE)
     try:
         file = _File.model_validate(data)
     except ValidationError as error:
-        raise _invalid_entry(document, error) from error
+        key = error_key(error.errors()[0])
+        name = ".".join(map(str, key))
+        raise invalid(f"{document.place_of(key)}: {name} is not valid.", _REWRITE) from error
     locks: Locks = {}
     if file.sections or not file.variants:
         locks[None] = Lock.model_validate(file.sections)
@@ -106,18 +112,3 @@ def text(locks: Locks) -> str:
     if variants:
         tables |= {"format": 3, "variants": variants}
     return _HEADER + tomli_w.dumps(tables)
-
-
-def _check_format(path: Path, number: object) -> None:
-    """Raise a Failure unless this release can read a lock of this format."""
-    if isinstance(number, int) and number > _NEWEST_FORMAT:
-        raise invalid(f"{path} has format {number}, of a later opbuild.", "Upgrade opbuild.")
-    if number not in range(1, _NEWEST_FORMAT + 1):
-        raise invalid(f"{path}: format is missing or not valid.", _REWRITE)
-
-
-def _invalid_entry(document: Document, error: ValidationError) -> Failure:
-    """Return a Failure that names the first entry that the model refused, and its line."""
-    key = error_key(error.errors()[0])
-    name = ".".join(map(str, key))
-    return invalid(f"{document.place_of(key)}: {name} is not valid.", _REWRITE)

@@ -5,12 +5,7 @@ docs/config.md and the JSON Schema are made from this file by scripts/reference.
 
 from typing import Annotated, Any
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from opbuild.config.values import (
     Abi,

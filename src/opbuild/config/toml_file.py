@@ -45,7 +45,13 @@ class Document:
             raise invalid(f"Cannot read {path}: {error.strerror}.") from error
         if len(data) > MAX_BYTES:
             raise invalid(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB.")
-        return cls(path, re.sub(r"\r\n?", "\n", _decode(path, data)))
+        try:
+            text = files.decode(data)
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            message = f"{path}, line {line}: not valid {error.encoding.upper()} text."
+            raise invalid(message, "Save the file as UTF-8.") from error
+        return cls(path, re.sub(r"\r\n?", "\n", text))
 
     def parse(self) -> dict[str, Any]:
         """Return the file's tables, or raise a Failure that quotes the line at fault."""
@@ -134,12 +140,3 @@ def _has_key(node: Any, names: list[str]) -> bool:
             return False
         node = node[name]
     return True
-
-
-def _decode(path: Path, data: bytes) -> str:
-    try:
-        return files.decode(data)
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        message = f"{path}, line {line}: not valid {error.encoding.upper()} text."
-        raise invalid(message, "Save the file as UTF-8.") from error

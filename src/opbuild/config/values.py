@@ -21,13 +21,6 @@ def _check_text(value: str) -> str:
     return value
 
 
-def _check_word(value: str) -> str:
-    """Accept anything that can be an argument of a command."""
-    if "\0" in value:
-        raise ValueError("it cannot hold a NUL")
-    return value
-
-
 def _matching(pattern: str, expectation: str) -> AfterValidator:
     """Return a validator that accepts a pattern, and otherwise says what was expected."""
 
@@ -101,7 +94,7 @@ def _check_variant_name(value: str) -> str:
 
 
 Text = Annotated[str, AfterValidator(_check_text)]
-Word = Annotated[str, AfterValidator(_check_word)]
+Word = Annotated[str, _matching(r"[^\0]*", "it cannot hold a NUL")]
 Requirement = Annotated[Text, _matching(r"\s*[^-\s].*", "write a requirement, not a pip option")]
 Package = Annotated[Text, _matching(r"\s*[^-\s].*", "write a package's name, not an option")]
 LabelText = Annotated[

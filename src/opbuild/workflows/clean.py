@@ -21,17 +21,13 @@ from opbuild.workflows.session import shared_folders, sweep
 
 def clean(request: Request, *, cache: bool) -> None:
     if cache:
-        request.report.notes.append(f"Emptied the cache in {_empty_cache()}")
+        world = World(Path.cwd())
+        folder = places.cache_dir(world)
+        Store(folder, places.cache_limit(world)).erase()
+        disk.remove(places.downloads_dir(folder))
+        request.report.notes.append(f"Emptied the cache in {folder}")
     if not cache or find(request.options.config):
         _clean_project(request)
-
-
-def _empty_cache() -> Path:
-    world = World(Path.cwd())
-    folder = places.cache_dir(world)
-    Store(folder, places.cache_limit(world)).erase()
-    disk.remove(places.downloads_dir(folder))
-    return folder
 
 
 def _clean_project(request: Request) -> None:

@@ -43,63 +43,38 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
             return
         plain = run.opened.plain
         out_dir = resolve_path(str(out), Path.cwd()) if out else plain.layout.path(DEFAULT_FOLDER)
-        plan = _DistPlan(run, request, out_dir, cleanup, with_tests=with_tests)
-        run.reach(plan.before_assembly, [plan.assemble], plan.after_assembly, [plan.publish])
-        if published := run.context.outcome(plan.publish):
-            request.report.wheel = published.result
-
-
-class _DistPlan:
-    """The goals of `dist`: build each variant, assemble one wheel, test it, and publish it."""
-
-    def __init__(
-        self, run: Session, request: Request, out_dir: Path, cleanup: ExitStack, *, with_tests: bool
-    ) -> None:
-        self._run = run
-        self._with_tests = with_tests
-        self._rule = run.opened.shipping_rule
-        self._outputs = run.opened.library_outputs
-        self._builds = {variant: variant.plan.for_a_wheel() for variant in run.variants}
-        builds = list(self._builds.values())
+        rule, outputs = run.opened.shipping_rule, run.opened.library_outputs
+        build_of = {variant: variant.plan.for_a_wheel() for variant in run.variants}
+        builds = list(build_of.values())
         python_part = _python_part(run, builds, request)
-        self._before = {
-            variant: self._build_goals(variant, out_dir, locked=request.locked)
-            for variant in run.variants
-        }
-        must_pass = [*with_needs(chain(*self._before.values())), DistinctCheck(builds)]
-        self.assemble = AssembleStep(python_part, builds, self._rule, self._outputs, must_pass)
-        self._after = {variant: self._wheel_goals(variant, cleanup) for variant in run.variants}
-        self.publish = DistStep(self.assemble, list(chain(*self._after.values())), out_dir)
 
-    def before_assembly(self, variant: VariantRun) -> Goals:
-        return self._before[variant]
+        before: dict[VariantRun, Goals] = {}
+        for variant, build in build_of.items():
+            before[variant] = [
+                *variant.plan.preflight(),
+                ShippableCheck(build, rule, out_dir),
+                *variant.plan.lock_checks(locked=request.locked),
+                *variant.plan.proofs(list(variant.project.libraries.values()), with_tests=False),
+                *(_tests_of_the_build(variant, run) if with_tests else []),
+            ]
+        must_pass = [*with_needs(chain(*before.values())), DistinctCheck(builds)]
+        assemble = AssembleStep(python_part, builds, rule, outputs, must_pass)
 
-    def after_assembly(self, variant: VariantRun) -> Goals:
-        return self._after[variant]
+        after: dict[VariantRun, Goals] = {}
+        for variant, build in build_of.items():
+            installed = InstalledWheelStep(ProofVenv(assemble, build, cleanup))
+            staged = StagedProject(installed.venv, outputs)
+            after[variant] = [installed]
+            for library in build.libraries if with_tests else ():
+                if _can_test_a_wheel(library):
+                    after[variant].append(WheelTestStep(library, installed, staged))
+                if library.gradient and variant.plan.proof.checks[library.name] in before[variant]:
+                    after[variant].append(WheelCheckerStep(library, installed, staged))
+        publish = DistStep(assemble, list(chain(*after.values())), out_dir)
 
-    def _build_goals(self, variant: VariantRun, out_dir: Path, *, locked: bool) -> Goals:
-        plan = variant.plan
-        return [
-            *plan.preflight(),
-            ShippableCheck(self._builds[variant], self._rule, out_dir),
-            *plan.lock_checks(locked=locked),
-            *plan.proofs(list(variant.project.libraries.values()), with_tests=False),
-            *(_tests_of_the_build(variant, self._run) if self._with_tests else []),
-        ]
-
-    def _wheel_goals(self, variant: VariantRun, cleanup: ExitStack) -> Goals:
-        """Return the steps that install the wheel for one variant, and test it there."""
-        build = self._builds[variant]
-        installed = InstalledWheelStep(ProofVenv(self.assemble, build, cleanup))
-        staged = StagedProject(installed.venv, self._outputs)
-        goals: Goals = [installed]
-        for library in build.libraries if self._with_tests else ():
-            if _can_test_a_wheel(library):
-                goals.append(WheelTestStep(library, installed, staged))
-            is_checked = variant.plan.proof.checks[library.name] in self._before[variant]
-            if library.gradient and is_checked:
-                goals.append(WheelCheckerStep(library, installed, staged))
-        return goals
+        run.reach(lambda each: before[each], [assemble], lambda each: after[each], [publish])
+        if published := run.context.outcome(publish):
+            request.report.wheel = published.result
 
 
 def _can_test_a_wheel(library: Library) -> bool:

@@ -48,9 +48,9 @@ def init(request: Request, name: str | None) -> None:
     root = path.parent.resolve()
     is_tree = not SourceTree(root, World(root)).defect()
     files = CxxFiles(root, USER_OPS if is_tree else "")
-    draft = _Draft(request, root / path.name, files, name)
-    data = draft.settings(is_tree=is_tree)
-    adoption = draft.adopt(data, is_tree=is_tree)
+    draft = _Draft(request, root / path.name, files, name, is_tree)
+    data = draft.settings()
+    adoption = draft.adopt(data)
 
     notes = list(_notes(adoption, with_cuda=Config.model_validate(data).cuda.enabled))
     new_files = {}
@@ -78,11 +78,12 @@ class _Draft:
     path: Path
     files: CxxFiles
     name: str | None
+    is_tree: bool
 
-    def settings(self, *, is_tree: bool) -> Data:
+    def settings(self) -> Data:
         """Return all of the config but its ops, with the command line's values in it."""
         data: Data = {"tensorflow": {}}
-        if is_tree:
+        if self.is_tree:
             data["tensorflow"]["source"] = "."
             if level := versions.OFFICIAL_CPU.get(platform.machine()):
                 data["build"] = {"cpu": level}
@@ -96,14 +97,14 @@ class _Draft:
             data["tensorflow"]["package"] = "tensorflow-cpu"
         return data
 
-    def adopt(self, data: Data, *, is_tree: bool) -> Adoption:
+    def adopt(self, data: Data) -> Adoption:
         """Find the libraries. If they need CUDA and that can be had, turn it on in `data`."""
-        adoption, report = self._find(data, is_tree=is_tree)
+        adoption, report = self._find(data)
         is_our_choice = "enabled" not in data.get("cuda", {}) and "source" not in data["tensorflow"]
         if adoption.need_cuda and is_our_choice:
             with_cuda = deepcopy(data)
             with_cuda.setdefault("cuda", {})["enabled"] = True
-            second, second_report = self._find(with_cuda, is_tree=is_tree)
+            second, second_report = self._find(with_cuda)
             has_toolkit = all(step.state is not State.FAILED for step in second_report.steps)
             nothing_is_lost = len(adoption.need_cuda) == len(adoption.ops)
             if has_toolkit or nothing_is_lost:
@@ -116,7 +117,7 @@ class _Draft:
         shown.notes += report.notes
         return adoption
 
-    def _find(self, data: Data, *, is_tree: bool) -> tuple[Adoption, Report]:
+    def _find(self, data: Data) -> tuple[Adoption, Report]:
         """Return what the compiler finds, or else the sources' text, and the report of that."""
         files, config, report = self.files, Config.model_validate(data), Report()
         may_have_ops = any(reading.may_register(files, source) for source in files.sources)
@@ -130,7 +131,7 @@ class _Draft:
                     return run.context.result(step), report
             report.notes.append("Nothing could be compiled, so check the config's lists.")
         with_cuda = config.cuda.enabled
-        return guessing.adopt(files, self.name, with_cuda=with_cuda, is_tree=is_tree), report
+        return guessing.adopt(files, self.name, with_cuda=with_cuda, is_tree=self.is_tree), report
 
 
 def _needs_cuda(library: str) -> Finding:

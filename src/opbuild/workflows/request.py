@@ -31,6 +31,4 @@ class Request:
 
     def with_lock(self, locked: bool) -> "Request":
         """Apply --locked."""
-        if not locked:
-            return self
-        return replace(self, locked=True, wants_exact_bytes=True)
+        return replace(self, locked=locked, wants_exact_bytes=locked)

@@ -13,8 +13,7 @@ from opbuild.engine.lock import Claim
 from opbuild.engine.runner import Runner
 from opbuild.engine.scheduler import Mode, Scheduler
 from opbuild.model import Failure, Finding
-from opbuild.model.events import Sink
-from opbuild.model.report import State, StepReport
+from opbuild.model.report import State
 from opbuild.project.opening import Project
 from opbuild.project.validation import validate, validate_variant
 from opbuild.project.variants import Variants, open_variants, outputs_of
@@ -57,7 +56,8 @@ class Session:
             else:
                 graph.add(phase, self.context)
         self.scheduler.settle(graph)
-        failed = {step.variant for step in self._steps() if step.state is State.FAILED}
+        steps = self.scheduler.reports.values()
+        failed = {step.variant for step in steps if step.state is State.FAILED}
         return [variant for variant in self.variants if variant.name not in failed]
 
     def _add_to_each_variant(
@@ -72,9 +72,6 @@ class Session:
                     if isinstance(node, TAKE_TURNS):
                         graph.follows[node] += added[earlier]
             added[variant] = nodes
-
-    def _steps(self) -> list[StepReport]:
-        return list(self.scheduler.reports.values())
 
 
 @contextmanager
@@ -105,7 +102,11 @@ def session(
         runner = Runner()
         if mode is Mode.BUILD and (builds or not is_nested):
             claims = shared_folders([project for project in projects if builds or project.clone])
-            locks = stack.enter_context(locked(opened, claims, request.sink))
+            locks = stack.enter_context(lock.locking(state, claims, request.sink))
+            state.prepare()
+            for project in opened.chosen:
+                opened.state_of(project).prepare()
+            sweep(opened)
             jobs = min(project.budget.jobs for project in projects)
             runner = stack.enter_context(closing(Runner(jobs, locks)))
             stack.callback(state.save)
@@ -122,18 +123,6 @@ def session(
             yield Session(opened, variants, context, scheduler, wanted_outputs)
         finally:
             summary.complete(report, variants, refusals, scheduler.reports)
-
-
-@contextmanager
-def locked(opened: Variants, claims: list[Claim], sink: Sink) -> Iterator[list[int]]:
-    """Lock a project, and clear away what a killed run has left. Yield the locks' descriptors."""
-    state = opened.state
-    with lock.locking(state, claims, sink) as descriptors:
-        state.prepare()
-        for project in opened.chosen:
-            opened.state_of(project).prepare()
-        sweep(opened)
-        yield descriptors
 
 
 def sweep(opened: Variants) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from opbuild.config.load import find, load
+from opbuild.config.load import find, no_config
 from opbuild.engine.api import Folder, World
 from opbuild.engine.watcher import Watcher
 from opbuild.model import Failure
@@ -23,8 +23,7 @@ def watch(request: Request, names: Sequence[str], *, test: bool) -> None:
     """Build until a signal comes. The request's report is then the last round's."""
     config = find(request.options.config)
     if config is None:
-        load(request.options)  # It raises, with the words for that.
-    assert config
+        raise no_config()
     request = replace(request, options=replace(request.options, config=config))
     known: dict[str, OpReport] = {}
     while True:

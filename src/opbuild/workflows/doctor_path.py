@@ -1,27 +1,27 @@
-"""`doctor FOLDER`: the custom ops that a SavedModel needs, and which library has each."""
+"""`doctor PATH`: diagnose any op library, or find the libraries that a SavedModel needs."""
 
 import mmap
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
-from opbuild.diagnose import saved_model
+from opbuild.diagnose import drift, saved_model, summary
+from opbuild.diagnose.library import not_a_library
 from opbuild.engine import typed_json
-from opbuild.engine.runner import Runner
-from opbuild.engine.standby import Standby
+from opbuild.engine.api import hash_file, query
 from opbuild.model import Failure, Interpreter, TensorFlow
-from opbuild.model.build_record import MANIFEST, Manifest
-from opbuild.model.report import ModelOp
+from opbuild.model.build_record import MANIFEST, BuildRecord, Manifest, record_path
+from opbuild.model.report import LibraryReport, ModelOp
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.opening import Project
 from opbuild.project.variants import open_project
+from opbuild.steps.proof.verify import examine, failed_import
 from opbuild.tf.installed import Prober
-from opbuild.tf.loading import Loader
+from opbuild.tools.cxx import elf
 from opbuild.tools.places import resolve_path
-from opbuild.workflows.examined_python import ExaminedPython
+from opbuild.workflows.doctor import ExaminedPython
 from opbuild.workflows.request import Request
 
 _FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
@@ -44,39 +44,70 @@ class _Candidate:
         return f"{self.path} (in the package {self.package})"
 
 
-def model_file(given: Path) -> Path | None:
-    """Return the file that holds a SavedModel's graphs, from its folder or from the file itself.
-
-    Return None for any other file, and raise for any other folder.
-    """
+def examine_path(request: Request, given: Path) -> None:
+    """Examine a SavedModel (its folder or its graph file), or else an op library."""
     path = resolve_path(str(given), Path.cwd())
-    if path.name in _FILE_NAMES and path.is_file():
-        return path
-    for name in _FILE_NAMES:
-        if (path / name).is_file():
-            return path / name
+    for file in (path, *(path / name for name in _FILE_NAMES)):
+        if file.name in _FILE_NAMES and file.is_file():
+            _examine_model(request, file)
+            return
     if path.is_dir():
         inside = {file.parent for name in _FILE_NAMES for file in path.glob(f"*/{name}")}
         raise Failure(saved_model.not_a_model(path, sorted(inside)))
-    return None
+    _examine_library(request, path)
 
 
-def examine_model(request: Request, file: Path) -> None:
+def _examine_library(request: Request, path: Path) -> None:
+    report = request.report
+    if defect := elf.defect(path):
+        raise Failure(replace(not_a_library(str(path), defect), library=path.name))
+    project, state = open_project(request.options, required=False)
+    examined = ExaminedPython.of(project, state, request)
+    facts = examined.describe_tensorflow(report, full_import=False)
+
+    gpu_suffices = facts.is_cuda_build or project.config.cuda.enabled
+    with tempfile.TemporaryDirectory() as scratch:
+        loader = examined.loader(facts, Path(scratch))
+        load, findings = examine(path, loader, gpu_suffices=gpu_suffices)
+    if failed := failed_import(load, findings):
+        raise examined.unimportable(failed)
+    if record := _read_record(path.resolve(), report.notes):
+        about = drift.describe(record, project.python.package_digest(facts.folder))
+        report.notes.append(f"record: {about}")
+        findings = drift.with_version_mismatch(findings, record, facts)
+    report.findings += [replace(finding, library=path.name) for finding in findings]
+    if ops := summary.of_load(load):
+        report.libraries.append(LibraryReport(path.name.partition(".")[0], str(path), ops))
+
+
+def _read_record(library: Path, notes: list[str]) -> BuildRecord | None:
+    """Return the record beside a library, or note why it is ignored."""
+    path = record_path(library)
+    if not path.exists():
+        return None
+    record = typed_json.load(BuildRecord, path)
+    if not record:
+        notes.append(f"record: ignored, since {path.name} is damaged, or of a later format")
+        return None
+    if record.digest != hash_file(library):
+        notes.append(f"record: ignored, since {path.name} describes another build")
+        return None
+    return record
+
+
+def _examine_model(request: Request, file: Path) -> None:
     report = request.report
     project, state = open_project(request.options, required=False)
     examined = ExaminedPython.of(project, state, request)
     python = examined.interpreter
     tensorflow = examined.describe_tensorflow(report, full_import=False)
-    runner = Runner()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        model, done = Prober(python.executable, runner.run, scratch).saved_model(file)
+        model, done = Prober(python.executable, query, scratch).saved_model(file)
         if not model:
             raise examined.unimportable(done)
         if model.error:
             raise Failure(saved_model.unreadable(file, model.error))
-        start = partial(Standby, runner)
-        loader = Loader(python.executable, tensorflow, state.world, runner.run, start, scratch)
         missing = list(model.custom_ops)
         found: dict[str, ModelOp] = {}
         unloadable: dict[str, Path] = {}
@@ -87,7 +118,7 @@ def examine_model(request: Request, file: Path) -> None:
             if not named:
                 continue
             own_scratch = Path(tempfile.mkdtemp(dir=scratch))  # Not to read another's answer.
-            defined = replace(loader, scratch=own_scratch).defined_ops(candidate.path.resolve())
+            defined = examined.loader(tensorflow, own_scratch).defined_ops(candidate.path.resolve())
             if defined is None:
                 unloadable.update(dict.fromkeys(named, candidate.path))
                 continue
