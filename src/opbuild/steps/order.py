@@ -9,9 +9,8 @@ from opbuild.steps.ops.repositories import FetchRepositoriesStep
 from opbuild.steps.ops.sources import HelperStep, SourcesStep
 from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.preflight import MachineCheck, Preflight, ToolkitCheck
-from opbuild.steps.proof.clashes import ClashCheck
 from opbuild.steps.proof.test import TestStep
-from opbuild.steps.proof.verify import VerifyStep
+from opbuild.steps.proof.verify import ClashCheck, VerifyStep
 from opbuild.steps.tensorflow.environment import EnvironmentStep
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.tensorflow.install import InstallStep

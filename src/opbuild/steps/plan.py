@@ -138,8 +138,8 @@ class Plan:
 
     def library_checks(self, libraries: Sequence[Library]) -> Goals:
         """Return the part of the preflight that the edit loop can afford."""
-        generators = list(self._project.generators.values())
-        return [preflight.LibrariesCheck(libraries, generators, self.source)]
+        generators = self._project.generators.values()
+        return [preflight.LibrariesCheck([*generators, *libraries], self.source)]
 
     def lock_checks(self, *, locked: bool) -> Goals:
         if not locked:

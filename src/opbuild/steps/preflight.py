@@ -28,14 +28,9 @@ class Preflight(Check[None]):
 class LibrariesCheck(Preflight):
     """Checks that the sources are there, and that no file of the user's is in an output's way."""
 
-    def __init__(
-        self,
-        libraries: Sequence[Library],
-        generators: Sequence[Generator],
-        source: SourceStep | None,
-    ) -> None:
+    def __init__(self, makers: Sequence[Library | Generator], source: SourceStep | None) -> None:
         super().__init__("preflight:ops", [source])
-        self._makers: list[Library | Generator] = [*generators, *libraries]
+        self._makers = makers
 
     def evaluate(self, context: Context) -> Outcome[None]:
         findings: list[Finding] = []

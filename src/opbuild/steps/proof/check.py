@@ -62,6 +62,7 @@ class CheckerStep(Step[Checked]):
         )
         self._library = library
         self._layout = layout
+        self._scripts_dir = layout.scripts_dir / file_name(library.name)
         self._runtime = runtime
         self._verify = verify
         self._binary = library.path if isinstance(library, LoadableLibrary) else None
@@ -176,7 +177,3 @@ class CheckerStep(Step[Checked]):
     def _timeout(self, context: Context) -> int:
         default = _TIMEOUT_WITH_SANITIZER if self._runtime.sanitizer else _DEFAULT_TIMEOUT
         return seconds_from(TIMEOUT_VARIABLE, default, context.world)
-
-    @property
-    def _scripts_dir(self) -> Path:
-        return self._layout.scripts_dir / file_name(self._library.name)

@@ -11,10 +11,9 @@ from opbuild.project.layout import Layout
 from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary
 from opbuild.project.python import TargetPython
 from opbuild.steps.proof.check import CheckerStep
-from opbuild.steps.proof.clashes import ClashCheck
 from opbuild.steps.proof.runtime import Runtime
 from opbuild.steps.proof.test import TestStep
-from opbuild.steps.proof.verify import VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
+from opbuild.steps.proof.verify import ClashCheck, VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.compiler import OpCompilerStep

@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -10,10 +10,12 @@ from typing import Any
 
 from opbuild.diagnose import builtins, summary
 from opbuild.diagnose import library as diagnose
+from opbuild.diagnose.clashes import clashes, links
 from opbuild.diagnose.drift import in_place_of_symptoms
 from opbuild.diagnose.install import tree_mismatch, with_fix_for_bazel
 from opbuild.diagnose.kernels import with_cuda_fix
 from opbuild.engine.api import (
+    Check,
     Completed,
     Context,
     Discovered,
@@ -189,6 +191,7 @@ class VerifyBuiltinStep(VerifyStep):
     def __init__(self, library: Library, runtime: Runtime) -> None:
         super().__init__(library, runtime)
         self._name = library.name
+        self._ops = library.table.provides or [library.name]
 
     def report(self, verified: Verified) -> LibraryReport:
         return LibraryReport(self._name, None, verified.ops)
@@ -208,9 +211,33 @@ class VerifyBuiltinStep(VerifyStep):
         findings = builtins.diagnose(facts, gpu_suffices=self.runtime.gpu_suffices)
         return Outcome(Verified(summary.of_builtins(facts)), findings=list(findings))
 
-    @property
-    def _ops(self) -> list[str]:
-        return self._table.provides or [self._name]
+
+class ClashCheck(Check[None]):
+    """Compares this run's libraries with each other, and with the rest as they last were."""
+
+    runs_after_failures = True  # One library's failure is no reason to leave another's tests out.
+
+    def __init__(self, verify: Mapping[str, VerifyStep], in_this_run: Collection[str]) -> None:
+        super().__init__("clashes")
+        self._verify = verify
+        self._in_this_run = in_this_run
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        loads = {}
+        names_by_file = {}
+        for name, step in self._verify.items():
+            if name in self._in_this_run:
+                outcome = context.outcome(step)
+            else:
+                outcome = context.last_outcome(step)
+            if not outcome:
+                continue
+            loads[name] = outcome.result.load
+            if path := step.report(outcome.result).path:
+                names_by_file[Path(path).resolve()] = name
+        # A link makes each op of the linked library look like a clash, so it is reported alone.
+        findings = list(links(loads, names_by_file, self._in_this_run))
+        return Outcome(None, findings=findings or list(clashes(loads, self._in_this_run)))
 
 
 def examine(
