@@ -52,7 +52,9 @@ class Compile(Step[int]):
             self._recipe.compilation(self._source), job, last_read, partial(self._compile, job)
         )
         if not (done.ok and self._depfile.exists() and self._object.exists()):
-            raise Failure(explain_failure(self._source_name, done, self._recipe))
+            finding = build_output.tool_failure(f"Compiling {self._source_name}", done)
+            fix = finding.fix or advice.for_compile(done.output, self._recipe)
+            raise Failure(replace(finding, fix=fix))
         return self._outcome(done, compiler.parse_depfile(files.read_text(self._depfile)), header)
 
     def _compile(self, job: Job, header_flags: tuple[str, ...]) -> Completed:
@@ -99,27 +101,18 @@ class Compile(Step[int]):
         )
 
 
-def explain_failure(source: str, done: Completed, recipe: CompileRecipe) -> Finding:
-    """Return the finding for a compile that has failed."""
-    finding = build_output.tool_failure(f"Compiling {source}", done)
-    if finding.fix:
-        return finding
-    return replace(finding, fix=advice.for_compile(done.output, recipe))
-
-
-def sum_of_parts(
-    job: Job, compiles: Sequence[Compile], others: Sequence[Step[Any]]
-) -> Outcome[None]:
+def combined_outcome(job: Job, compiles: Sequence[Compile], last: Step[Any]) -> Outcome[None]:
     """Return one outcome with all that the parts have read and found."""
     read: dict[str | Path, None] = {}
     findings: list[Finding] = []
-    untrusted_reason = incomplete = None
-    for part in (*compiles, *others):
+    untrusted_reason = incomplete = shortcut = None
+    for part in (*compiles, last):
         outcome = job.outcomes[part]
         read.update(dict.fromkeys(outcome.discovered.files))
         findings += outcome.findings
         untrusted_reason = untrusted_reason or outcome.untrusted_reason
         incomplete = incomplete or outcome.discovered.incomplete
+        shortcut = shortcut or outcome.shortcut
     remark = ""
     if hidden := sum(map(job.result, compiles)):
         remark = f"{hidden} warnings from TensorFlow's headers not shown"
@@ -129,13 +122,8 @@ def sum_of_parts(
         findings,
         remark=remark,
         untrusted_reason=untrusted_reason,
-        shortcut=shortcut_of(job, compiles),
+        shortcut=shortcut,
     )
-
-
-def shortcut_of(job: Job, steps: Sequence[Step[Any]]) -> str | None:
-    """Return the first shortcut that any of these steps took."""
-    return next(filter(None, (job.outcomes[step].shortcut for step in steps)), None)
 
 
 def remove_strays(code: SourceSet, wanted: Sequence[Path], job: Job) -> None:

@@ -23,12 +23,9 @@ class CompileCommandsStep(Step[None]):
         self.outputs = [self._database]
 
     def key(self, context: Context) -> Key:
+        digest = digest_of([str(self._database.path), self._entries(context)])
         key = Key()
-        key.add(
-            "commands",
-            digest_of([str(self._database.path), self._entries(context)]),
-            label="the commands",
-        )
+        key.add("commands", digest, label="the commands")
         return key
 
     def run(self, job: Job) -> Outcome[None]:

@@ -33,21 +33,18 @@ class CompileRecipe:
 
     def command(self, source: Path, header_flags: tuple[str, ...] = ()) -> Command:
         """Return the command that makes a source's object, and says what it read."""
-        output = self.tools.operand(self.object_of(source))
-        arguments = [*header_flags, *self._depfile_flags(source, self.depfile_of(source))]
-        return self.bare_command(source, [*arguments, "-o", output])
+        output_flags = self._output_flags(source, self.object_of(source), self.depfile_of(source))
+        return self.bare_command(source, [*header_flags, *output_flags])
 
     def trial_command(self, source: Path, output: Path) -> Command:
         """Return the command that makes the same object in another place."""
-        arguments = [*self._depfile_flags(source, None), "-o", self.tools.operand(output)]
-        return self.bare_command(source, arguments)
+        return self.bare_command(source, self._output_flags(source, output, None))
 
     def preprocess_command(
         self, source: Path, output: Path, depfile: Path | None = None
     ) -> Command:
         """Return the command that writes the text which `command` would compile."""
-        arguments = [*self._depfile_flags(source, depfile), "-o", self.tools.operand(output)]
-        return self.bare_command(source, arguments, action="-E")
+        return self.bare_command(source, self._output_flags(source, output, depfile), action="-E")
 
     def bare_command(self, source: Path, arguments: list[str], action: str = "-c") -> Command:
         """Return a command that compiles a source, with its flags and only these arguments."""
@@ -91,7 +88,8 @@ class CompileRecipe:
             words.append(f"-I{tools.operand(tree)}")
         words += tools.path_maps
         words += [f"-D{tools.fill(macro)}" for macro in table.defines]
-        return [*words, *tools.copts(self.code), *tools.layout.profile.compiler_flags]
+        words += map(tools.fill, [*tools.config.build.copts, *table.copts])
+        return [*words, *tools.layout.profile.compiler_flags]
 
     @property
     def all_flags(self) -> list[str]:
@@ -102,11 +100,14 @@ class CompileRecipe:
         own = map(self.tools.fill, self.code.table.nvcc_flags)
         return [*nvcc.flags(self.cxx_flags, self._host_compiler, self._capabilities(cuda)), *own]
 
-    def device_link(self, inputs: Sequence[Path], output: Path) -> Command | None:
-        """Return the command that links the device code in some objects, if they need that."""
+    @property
+    def needs_device_link(self) -> bool:
+        return bool(self.tools.cuda) and nvcc.is_relocatable(self.code.inherited("nvcc_flags"))
+
+    def device_link(self, inputs: Sequence[Path], output: Path) -> Command:
+        """Return the command that links the CUDA device code in objects and archives."""
         tools, given = self.tools, self.code.inherited("nvcc_flags")
-        if not tools.cuda or not nvcc.is_relocatable(given):
-            return None
+        assert tools.cuda
         target = nvcc.target_flags(self._host_compiler, self._capabilities(tools.cuda))
         words = [*nvcc.DEVICE_LINK, *target, *nvcc.for_device_link(given)]
         words += [*map(tools.operand, inputs), "-o", tools.operand(output)]
@@ -114,10 +115,9 @@ class CompileRecipe:
 
     def search_path(self) -> list[str]:
         """Return where headers are looked for."""
-        built_in = self.tools.identity.toolchain.include_dirs
-        return includes.search_path(
-            self.all_flags, built_in, self.tools.layout.root, self.tools.world
-        )
+        tools = self.tools
+        built_in = tools.identity.toolchain.include_dirs
+        return includes.search_path(self.all_flags, built_in, tools.layout.root, tools.world)
 
     def compilation(self, source: Path) -> Compilation:
         """Describe a source's compile, for finding its precompiled header."""
@@ -139,13 +139,13 @@ class CompileRecipe:
             pch_dir=tools.layout.pch_dir,
         )
 
-    def _depfile_flags(self, source: Path, depfile: Path | None) -> list[str]:
+    def _output_flags(self, source: Path, output: Path, depfile: Path | None) -> list[str]:
         words = []
         if depfile:
             words += ["-MD", "-MT", "object", "-MF", self.tools.operand(depfile)]
         if not self.tools.identity.toolchain.is_clang:
             words.append(nvcc.forward(KEEP_LINKS) if sourcefile.is_cuda(source) else KEEP_LINKS)
-        return words
+        return [*words, "-o", self.tools.operand(output)]
 
     @property
     def _host_compiler(self) -> str:

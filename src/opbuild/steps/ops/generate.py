@@ -19,7 +19,6 @@ from opbuild.engine.api import (
     Step,
     run_parts,
 )
-from opbuild.engine.disk import TEMPORARY_SUFFIX
 from opbuild.engine.graph import with_needs
 from opbuild.model import Code, Failure, describe_exit, listing, tail
 from opbuild.project import placeholders
@@ -61,7 +60,7 @@ class GeneratedFolderStep(Step[None]):
         """Return the files in the folder that are in no generator's `outputs`."""
         paths = context.world.glob_names("**/*", self._folder) - self._declared
         files = filter(context.world.is_file, paths)
-        return {Path(name) for name in files if not name.endswith(TEMPORARY_SUFFIX)}
+        return {Path(name) for name in files if not name.endswith(disk.TEMPORARY_SUFFIX)}
 
     def _orphans(self, context: Context) -> list[Path]:
         orphans = self.undeclared(context)
@@ -100,17 +99,15 @@ class GenerateStep(Step[None]):
         self._all_steps = all_steps
         self.outputs = generator.outputs
         self._generator = generator
-        self._layout = tools.layout
+        self._tools = tools
         self._folder = folder
         self._python = python
-        self._tensorflow = tools.tensorflow
-        self._nvcc = tools.nvcc
         self._has_waited = False
 
     def command(self, context: Context) -> Command:
-        layout = self._layout
-        cuda_home = self._nvcc.toolkit(context.world).home if self._nvcc else None
-        facts = context.result(self._tensorflow).facts
+        layout, nvcc = self._tools.layout, self._tools.nvcc
+        cuda_home = nvcc.toolkit(context.world).home if nvcc else None
+        facts = context.result(self._tools.tensorflow).facts
         known = placeholders.values(facts, cuda_home, layout.generated)
         argv = [placeholders.fill(word, known) for word in self._generator.table.command]
         return self._python.command(argv, layout.root)
@@ -118,7 +115,7 @@ class GenerateStep(Step[None]):
     def key(self, context: Context) -> Key:
         self._generator.validate()
         world, command = context.world, self.command(context)
-        tensorflow = context.result(self._tensorflow)
+        tensorflow = context.result(self._tools.tensorflow)
         outputs = [world.name(output.path) for output in self.outputs]
         key = Key()
         key.add_command(Command(command.argv))
@@ -164,9 +161,8 @@ class GenerateStep(Step[None]):
         with job.scratch() as scratch:
             log = scratch / "reads"
             try:
-                done = job.stream(
-                    observing.observed(command, log if is_python else None, job.world)
-                )
+                observed = observing.observed(command, log if is_python else None, job.world)
+                done = job.stream(observed)
             finally:  # Even a failed command's files are opbuild's to replace.
                 self._adopt_outputs(job)
             reads = Reads.from_log(log)
@@ -180,7 +176,7 @@ class GenerateStep(Step[None]):
 
         Return the backup of each output that a killed run may have left.
         """
-        self._layout.generated_dir.mkdir(parents=True, exist_ok=True)
+        self._tools.layout.generated_dir.mkdir(parents=True, exist_ok=True)
         for path in self._folder.undeclared(job).intersection(last_written(self.name, job.state)):
             job.gate.remove(path)
         backups = {}
@@ -257,11 +253,8 @@ class GenerateStep(Step[None]):
 
 def _settle_backup(backup: Path, output: Path, job: Job) -> None:
     """Remove what a killed run has left, if it is the start of the new output. Else keep it."""
-    if (
-        backup.is_file()
-        and output.is_file()
-        and output.read_bytes().startswith(backup.read_bytes())
-    ):
+    both_exist = backup.is_file() and output.is_file()
+    if both_exist and output.read_bytes().startswith(backup.read_bytes()):
         disk.remove(backup)
     else:
         job.announce(f"Kept {job.world.name(backup)}, which was in the way after a killed run.")

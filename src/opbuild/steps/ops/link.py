@@ -7,17 +7,7 @@ from pathlib import Path
 
 from opbuild.diagnose import build_output, linkage
 from opbuild.engine import disk, files
-from opbuild.engine.api import (
-    Command,
-    Completed,
-    Context,
-    Discovered,
-    Job,
-    Key,
-    Outcome,
-    Output,
-    Step,
-)
+from opbuild.engine.api import Completed, Context, Discovered, Job, Key, Outcome, Output, Step
 from opbuild.model import Code, Failure, Finding
 from opbuild.steps.ops import advice
 from opbuild.steps.ops.compile_recipe import CompileRecipe
@@ -50,7 +40,10 @@ class Link(Step[str]):
         done = self._link(job)
         read, messages = linker.split_trace(done.output, root)
         if not (done.ok and recipe.output.exists()):
-            raise Failure(self._explain(Completed(done.returncode, messages), job))
+            if _UNDEFINED.search(messages) and (cause := self._cause_of_undefined_symbols(job)):
+                raise Failure(cause)
+            failed = Completed(done.returncode, messages)
+            raise Failure(build_output.tool_failure(f"Linking {recipe.code.name}", failed))
 
         read += linker.depfile_inputs(files.read_text(recipe.depfile), root)
         for path in read:  # The list grows, since a thin archive may hold another.
@@ -76,11 +69,6 @@ class Link(Step[str]):
             gate.remove(recipe.linker_output)
             disk.remove_if_empty(recipe.linker_output.parent)
 
-    def _explain(self, done: Completed, job: Job) -> Finding:
-        if _UNDEFINED.search(done.output) and (cause := self._cause_of_undefined_symbols(job)):
-            return cause
-        return build_output.tool_failure(f"Linking {self._recipe.code.name}", done)
-
     def _cause_of_undefined_symbols(self, job: Job) -> Finding | None:
         """Link without the check, and judge the result: the causes are the same as at load."""
         recipe, tensorflow = self._recipe, self._recipe.tools.tensorflow.facts
@@ -104,24 +92,13 @@ class DeviceLink(Step[None]):
     is_per_profile = True
     shareable = True
 
-    def __init__(
-        self, recipe: CompileRecipe, inputs: Sequence[Path], output: Path, command: Command
-    ) -> None:
+    def __init__(self, recipe: CompileRecipe, inputs: Sequence[Path]) -> None:
         super().__init__(f"device-link:{recipe.code.name}")
-        self.outputs = [Output(output)]
-        self.output = output
-        self.command = command
+        self.output = recipe.code.objects_dir / "device.o"
+        self.outputs = [Output(self.output)]
+        self.command = recipe.device_link(inputs, self.output)
         self._recipe = recipe
         self._inputs = inputs
-
-    @classmethod
-    def of(cls, recipe: CompileRecipe, inputs: Sequence[Path]) -> "DeviceLink | None":
-        """Return the step for a library's objects and archives, if they need one."""
-        output = recipe.code.objects_dir / "device.o"
-        command = recipe.device_link(inputs, output)
-        if not command:
-            return None
-        return cls(recipe, inputs, output, command)
 
     def key(self, context: Context) -> Key:
         key = self._recipe.tools.key([self.command], [])

@@ -175,7 +175,7 @@ class SameTokens(Step[bool]):
         super().__init__(f"pch-check:{compilation.library}:{compilation.source}")
         self._source = compilation.source
         self._request = request
-        self._header_inputs = header_inputs
+        self._header_digest = digest_of([request.folder.name, header_inputs])
         known = [request.setup.cwd / compilation.source, *last_read]
         self._own = [path for path in known if not compilation.is_foreign(str(path))]
 
@@ -184,11 +184,7 @@ class SameTokens(Step[bool]):
         for path in filter(context.world.is_file, self._own):
             directives[str(path)] = preamble.directives(files.read_text(path))
         key = Key()
-        key.add(
-            "header",
-            digest_of([self._request.folder.name, self._header_inputs]),
-            label="the header",
-        )
+        key.add("header", self._header_digest, label="the header")
         key.add("directives", digest_of(directives), label="the directives")
         return key
 

@@ -27,13 +27,7 @@ from opbuild.engine.api import (
 )
 from opbuild.project.library import TargetLibrary
 from opbuild.steps.ops import precompiled
-from opbuild.steps.ops.baseline import (
-    COMPILE,
-    Baseline,
-    NotReplayableError,
-    Unit,
-    files_in_depfile,
-)
+from opbuild.steps.ops.baseline import COMPILE, Baseline, NotReplayableError, Unit, files_in_depfile
 from opbuild.steps.ops.pch import PchSetup
 from opbuild.steps.ops.precompiled import Compilation
 from opbuild.steps.toolchain.compiler import Identified
@@ -151,7 +145,10 @@ class _CompileStep(Step[None]):
         if unknown := sorted(read - baseline.readable_by(self._unit)):
             raise NotReplayableError(f"{self._source} now reads {unknown[0]}")
         if not done.ok:
-            self._fail(done)
+            if "fatal error" in done.output or not _ERROR_IN_THE_CODE.search(done.output):
+                raise NotReplayableError(f"the compile of {self._source} failed")
+            failed = FailedAction(library.label, COMPILE, self._action.arguments, done.output, "")
+            raise CompileError(failed)
         own = sorted(read.intersection(baseline.own_files))
         return Outcome(None, Discovered([library.workspace / name for name in own]))
 
@@ -163,12 +160,6 @@ class _CompileStep(Step[None]):
             if done.ok:
                 job.gate.copy(root / action.output, self.outputs[0])
         return done
-
-    def _fail(self, done: Completed) -> None:
-        if "fatal error" in done.output or not _ERROR_IN_THE_CODE.search(done.output):
-            raise NotReplayableError(f"the compile of {self._source} failed")
-        label = self._replay.library.label
-        raise CompileError(FailedAction(label, COMPILE, self._action.arguments, done.output, ""))
 
     def _compilation(self, world: World) -> Compilation:
         replay, root = self._replay, self._execroot

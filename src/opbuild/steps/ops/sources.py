@@ -13,7 +13,7 @@ from opbuild.model.build_record import BuildRecord
 from opbuild.project import build_record
 from opbuild.project.library import SourcesLibrary
 from opbuild.project.sources import SourceSet
-from opbuild.steps.ops.compile import Compile, remove_strays, shortcut_of, sum_of_parts
+from opbuild.steps.ops.compile import Compile, combined_outcome, remove_strays
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.link import DeviceLink, Link
 from opbuild.steps.ops.link_recipe import LinkRecipe
@@ -28,7 +28,7 @@ class HelperStep(Step[None]):
     assembles = True
 
     def __init__(
-        self, code: SourceSet, tool_steps: ToolsetSteps, needs: Sequence[Node[Any]]
+        self, code: SourceSet, tool_steps: ToolsetSteps, needs: Sequence[Node[Any] | None]
     ) -> None:
         super().__init__(code.label, needs)
         self.outputs = [Output(code.archive)]
@@ -51,10 +51,10 @@ class HelperStep(Step[None]):
         compiles = [Compile(recipe, source) for source in sources]
         run_parts(job, compiles)
         objects = [recipe.object_of(source) for source in sources]
-        gathering = Archive(recipe.tools, self.code, objects)
-        run_parts(job, [gathering])
+        archiving = Archive(recipe.tools, self.code, objects)
+        run_parts(job, [archiving])
         remove_strays(self.code, [*objects, self.code.archive], job)
-        return sum_of_parts(job, compiles, [gathering])
+        return combined_outcome(job, compiles, archiving)
 
 
 class Archive(Step[None]):
@@ -95,7 +95,7 @@ class SourcesStep(Step[None]):
         self,
         library: SourcesLibrary,
         tool_steps: ToolsetSteps,
-        needs: Sequence[Node[Any]],
+        needs: Sequence[Node[Any] | None],
         helpers: Sequence[HelperStep],
     ) -> None:
         super().__init__(library.code.step_name, [*needs, *helpers], library.name)
@@ -134,22 +134,25 @@ class SourcesStep(Step[None]):
         job.gate.copy(linking.output, self._library.binary, mode=0o755)
         remove_strays(self._library.code, [*linking.objects, linking.output], job)
 
-        outcome = sum_of_parts(job, compiles, [link])
+        outcome = combined_outcome(job, compiles, link)
         inputs = [*sources, *outcome.discovered.files]
+        shortcut = outcome.shortcut
         for helper in self.helpers:
+            shortcut = shortcut or job.outcomes[helper].shortcut
             inputs += helper.code.sources()
             inputs += map(job.world.path, job.outcomes[helper].discovered.files)
         record = self._record(job, compiling, linking, job.result(link), inputs)
         build_record.write(self._library.path, record, job.gate)
-        return replace(outcome, shortcut=shortcut_of(job, [*compiles, *self.helpers]))
+        return replace(outcome, shortcut=shortcut)
 
     def _recipes(self, context: Context) -> tuple[CompileRecipe, DeviceLink | None, LinkRecipe]:
         """Return how the sources are compiled, and how their device code and the rest is linked."""
         code, tools = self._library.code, self._tool_steps.toolset(context)
         compiling = CompileRecipe(tools, code)
         objects = [compiling.object_of(source) for source in code.sources()]
-        device_link = DeviceLink.of(compiling, objects + self._archives())
-        if device_link:
+        device_link = None
+        if compiling.needs_device_link:
+            device_link = DeviceLink(compiling, objects + self._archives())
             objects.append(device_link.output)
         linking = LinkRecipe(tools, code, objects + self._archives(), self._library.plain_path)
         return compiling, device_link, linking

@@ -43,7 +43,7 @@ class SourcesPlan:
     def compile_commands(self) -> CompileCommandsStep:
         return CompileCommandsStep(self._source_sets, self.tool_steps)
 
-    def _needs(self, code: SourceSet) -> list[Node[Any]]:
+    def _needs(self, code: SourceSet) -> list[Node[Any] | None]:
         """Return what must be there before some sources are compiled."""
         packages = [self.tool_steps.packages[name] for name in code.inherited("pkg_config")]
         return [*self.tool_steps.all, self.shims, *packages, *self._generators_for(code)]

@@ -10,8 +10,7 @@ from opbuild.model.build_record import TREE_INPUT, BuiltFor
 from opbuild.project import build_record
 from opbuild.project.library import TargetLibrary
 from opbuild.project.workspace_files import TreeFiles
-from opbuild.steps.ops.baseline import NotReplayableError
-from opbuild.steps.ops.bazel_build import BazelBuild
+from opbuild.steps.ops.baseline import BazelBuild, NotReplayableError
 from opbuild.steps.ops.precompiled import is_in_ci
 from opbuild.steps.ops.replay import CompileError, Replay
 from opbuild.steps.tensorflow.inspection import TensorFlowStep

@@ -71,9 +71,8 @@ class Toolset:
     @cached_property
     def shims(self) -> dict[str, Path]:
         """The include folders that the wheel lacks, each with the folder that stands for it."""
-        if self.cuda:
-            return versions.include_shims(self.tensorflow.facts, self.cuda.toolkit.include_dir)
-        return versions.include_shims(self.tensorflow.facts, None)
+        cuda_include_dir = self.cuda.toolkit.include_dir if self.cuda else None
+        return versions.include_shims(self.tensorflow.facts, cuda_include_dir)
 
     @property
     def path_maps(self) -> list[str]:
@@ -111,10 +110,6 @@ class Toolset:
         """Return pkg-config's answers for some sources and their helpers."""
         packages = dict.fromkeys(code.inherited("pkg_config"))
         return [self.packages.get(package, PackageFlags()) for package in packages]
-
-    def copts(self, code: SourceSet) -> list[str]:
-        """Return the user's own compiler flags for some sources."""
-        return [self.fill(flag) for flag in (*self.config.build.copts, *code.table.copts)]
 
     def folder(self, text: str) -> str:
         """Return a folder from the config as an operand."""
@@ -171,11 +166,8 @@ class ToolsetSteps:
     """A step needs only those of its own table."""
 
     @property
-    def all(self) -> list[Node[Any]]:
-        steps: list[Node[Any]] = [self.tensorflow, self.compiler]
-        if self.nvcc:
-            steps.append(self.nvcc)
-        return steps
+    def all(self) -> list[Node[Any] | None]:
+        return [self.tensorflow, self.compiler, self.nvcc]
 
     def toolset(self, context: Context) -> Toolset:
         world = context.world
