@@ -1,23 +1,30 @@
 """`dist:assemble`: the user's Python and every variant's libraries, as one wheel."""
 
+import os
+import re
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from opbuild.diagnose import shipping
 from opbuild.engine.api import Context, Job, Key, Node, Outcome, Step
-from opbuild.model import Finding
+from opbuild.model import Finding, TensorFlow
 from opbuild.project.shipping_rule import ShippingRule
 from opbuild.steps.dist import contents
-from opbuild.steps.dist.bundling import Bundler
 from opbuild.steps.dist.contents import Contents
 from opbuild.steps.dist.preflight import VariantBuild
 from opbuild.steps.dist.python_part import PythonPart
+from opbuild.tf import versions
+from opbuild.tools.cxx import elf
 from opbuild.tools.python.own_tools import PackagingTools
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
+
+# auditwheel reads the wheel's tag from what is asked of these, so it must be left to see them.
+_OF_EVERY_LINUX = re.compile(r"(lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so|ld-linux|ld64).*")
+_NEVER_CARRIED = ("libtensorflow_framework.so*", "libcuda.so*", "libnvidia-*")
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,6 @@ class AssembleStep(Step[Assembled]):
         self._python_part = python_part
         self._builds = builds
         self._rule = rule
-        self._layout = rule.layout
         self._outputs = outputs
 
     def key(self, context: Context) -> Key:
@@ -66,7 +72,7 @@ class AssembleStep(Step[Assembled]):
             def scratch() -> Path:
                 return stack.enter_context(job.scratch())
 
-            selection = self._python_part.unpack(scratch(), tools, self._rule, job)
+            selection = self._python_part.unpack(scratch(), self._rule, job)
             wheel = selection.wheel
             selection.add_meant_files()
             contents.remove_outputs(wheel, self._outputs, job.world)
@@ -82,7 +88,7 @@ class AssembleStep(Step[Assembled]):
             excluded: set[str] = set()
             for build in self._builds:
                 bundler = Bundler(job.result(build.tensorflow).facts, tools, job, scratch())
-                bundler.prepare(self._add_libraries(wheel, build, job))
+                bundler.prepare(Contents(wheel, self._builds, job).add_libraries(build))
                 excluded |= bundler.excluded
                 wheel.tag_for_this_machine(python_tags)
                 packed = tools.pack(wheel.folder, scratch())
@@ -90,7 +96,7 @@ class AssembleStep(Step[Assembled]):
                 wheel = UnpackedWheel(tools.unpack(repaired, scratch()))
 
             packed = tools.pack(wheel.folder, scratch())
-            path = self._layout.dist_dir / packed.name
+            path = self._rule.layout.dist_dir / packed.name
             job.gate.copy(packed, path)
             carried = sorted(library.name for library in wheel.folder.glob("*.libs/*"))
             members = wheel.members()
@@ -101,27 +107,11 @@ class AssembleStep(Step[Assembled]):
                 tuple(requirements),
                 tuple(carried),
                 tuple(members),
-                {
-                    build.name or "": self._library_names(wheel, build, job)
-                    for build in self._builds
-                },
+                Contents(wheel, self._builds, job).library_names(),
                 selection.refusals("The installed wheel fails without it."),
             )
             findings = list(self._local_paths(wheel, job))
         return Outcome(result, findings=findings, outputs=[path])
-
-    def _add_libraries(
-        self, wheel: UnpackedWheel, build: VariantBuild, job: Job
-    ) -> dict[Path, Path]:
-        """Copy a variant's libraries into the wheel, and return the place of each copy."""
-        names = self._library_names(wheel, build, job)
-        for library in build.libraries:
-            wheel.add(names[library.name], library.path)
-        return {library.path: wheel.folder / names[library.name] for library in build.libraries}
-
-    def _library_names(self, wheel: UnpackedWheel, build: VariantBuild, job: Job) -> dict[str, str]:
-        places = Contents(wheel, self._builds, job)
-        return {each.name: str(places.library_name(each, build)) for each in build.libraries}
 
     def _extras(self, context: Context) -> dict[str, str]:
         """Return the TensorFlow of each variant, as an extra.
@@ -137,8 +127,78 @@ class AssembleStep(Step[Assembled]):
 
     def _local_paths(self, wheel: UnpackedWheel, context: Context) -> Iterator[Finding]:
         """Yield a warning if the wheel names the project's folder, or a TensorFlow's."""
-        folders = [self._layout.root]
+        folders = [self._rule.layout.root]
         folders += [context.result(build.tensorflow).facts.folder for build in self._builds]
         for folder in folders:
             if members := wheel.members_naming(folder):
                 yield shipping.path_in_wheel(folder, members)
+
+
+@dataclass
+class Bundler:
+    """Prepares one variant's libraries for auditwheel, which copies and renames the rest."""
+
+    tensorflow: TensorFlow
+    tools: PackagingTools
+    job: Job
+    folder: Path
+    """Gets each library that is to be carried, under the name by which it is needed."""
+    excluded: set[str] = field(default_factory=lambda: set(_NEVER_CARRIED))
+    """The libraries that the running TensorFlow or the GPU's driver provides."""
+
+    def prepare(self, places: Mapping[Path, Path]) -> None:
+        """`places` has, for each library that was built, its copy in the wheel."""
+        framework = self.tensorflow.folder / versions.framework_name(self.tensorflow)
+        self.excluded.update(self._dependencies(framework))
+        for built, copy in places.items():
+            for name, path in self._dependencies(built).items():
+                if path.resolve().is_relative_to(self.tensorflow.folder.resolve()):
+                    self.excluded.add(name)
+                elif name not in self.excluded:
+                    self._offer(name, path)
+            self._detach(copy)
+
+    def _dependencies(self, library: Path) -> dict[str, Path]:
+        """Return what the loader brings in with a library, but for what every Linux has."""
+        world = self.job.world
+        needed = elf.dependencies(
+            library,
+            [self.tensorflow.folder],
+            world,
+            lambda command: self.job.run(replace(command, cwd=world.root)),
+        )
+        found = {}
+        for spelling, path in needed.items():
+            name = Path(spelling).name
+            if path and not _OF_EVERY_LINUX.fullmatch(name):
+                found[name] = world.path(path)
+        return found
+
+    def _offer(self, name: str, path: Path) -> None:
+        """Put a library where auditwheel looks first, without any path of this machine."""
+        offered = self.folder / name
+        if os.path.lexists(offered):
+            return
+        if self.tools.run_path(path) or self._needed_by_path(path):
+            self.job.gate.copy(path, offered, mode=0o755)
+            self._detach(offered)
+        else:
+            self.job.gate.link(offered, path)
+
+    def _detach(self, library: Path) -> None:
+        """Take out of a copy what ties it to the folders in which it was built."""
+        if self.tools.run_path(library):
+            self.tools.blank_run_path(library)
+        for spelling in self._needed_by_path(library):
+            self.tools.replace_needed(library, spelling, Path(spelling).name)
+            self._blank_folder(library, spelling)
+
+    def _blank_folder(self, library: Path, spelling: str) -> None:
+        """Overwrite the folder in a name that patchelf left behind. Symbols may share its end."""
+        folder, _, name = os.fsencode(spelling).rpartition(b"/")
+        old, new = b"%s/%s\0" % (folder, name), b"%s/%s\0" % (b"X" * len(folder), name)
+        self.job.gate.write(library, library.read_bytes().replace(old, new, 1))
+
+    def _needed_by_path(self, library: Path) -> list[str]:
+        """Return the libraries that have no soname, and that were linked by their paths."""
+        return [spelling for spelling in elf.read(library).needed if "/" in spelling]

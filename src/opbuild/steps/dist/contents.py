@@ -36,11 +36,22 @@ class Contents:
     builds: Sequence[VariantBuild]
     context: Context
 
-    def library_name(self, library: LoadableLibrary, build: VariantBuild) -> Path:
-        """Return a library's place. A sole build keeps an `output` in the user's package."""
-        if len(self.builds) == 1 and (name := self._in_a_package(library.plain_path)):
-            return name
-        return _own_folder(self.wheel) / (build.name or "default") / f"{library.name}.so"
+    def library_names(self) -> dict[str, dict[str, str]]:
+        """Return each library's path in the wheel, by variant name and then by library name."""
+        names = {}
+        for build in self.builds:
+            paths = {each.name: str(self._library_name(each, build)) for each in build.libraries}
+            names[build.name or ""] = paths
+        return names
+
+    def add_libraries(self, build: VariantBuild) -> dict[Path, Path]:
+        """Copy a variant's libraries into the wheel. Return each original with its copy."""
+        copies = {}
+        for library in build.libraries:
+            name = self._library_name(library, build)
+            self.wheel.add(name, library.path)
+            copies[library.path] = self.wheel.folder / name
+        return copies
 
     def add_python(self) -> None:
         """Add each library's module, type stub and gradients, and the manifest."""
@@ -61,6 +72,12 @@ class Contents:
         manifest = Manifest(libraries=tuple(each for found in shipped.values() for each in found))
         self.wheel.write(f"{self.wheel.info}/{MANIFEST}", json.dumps(asdict(manifest), indent=2))
 
+    def _library_name(self, library: LoadableLibrary, build: VariantBuild) -> Path:
+        """Return a library's place. A sole build keeps an `output` in the user's package."""
+        if len(self.builds) == 1 and (name := self._in_a_package(library.plain_path)):
+            return name
+        return _own_folder(self.wheel) / (build.name or "default") / f"{library.name}.so"
+
     def _add(
         self, library: LoadableLibrary, build: VariantBuild, ops: Collection[str]
     ) -> ShippedLibrary:
@@ -76,7 +93,7 @@ class Contents:
             tensorflow=tensorflow.version,
             cxx11_abi=tensorflow.cxx11_abi,
             cuda=tensorflow.is_cuda_build,
-            path=str(self.library_name(library, build)),
+            path=str(self._library_name(library, build)),
             gradient=str(gradient) if gradient else None,
             ops=tuple(ops),
         )
@@ -96,16 +113,13 @@ class Contents:
     def _require_room(self, library: LoadableLibrary) -> None:
         module = library.module_name
         package, dot, _ = module.partition(".")
-        if dot and not self.wheel.has(package) and self._has_code(library, package):
+        folder = library.package_dir if dot and not self.wheel.has(package) else None
+        # Without an __init__.py it is only a namespace package, and no code is missing.
+        if folder and self.context.world.is_file(folder / package / "__init__.py"):
             raise Failure(shipping.package_is_left_out(module, library.name))
         stem = module.replace(".", "/")
         if self.wheel.has(f"{stem}.py") or self.wheel.has(f"{stem}/__init__.py"):
             raise Failure(shipping.module_is_hidden(module, library.name))
-
-    def _has_code(self, library: LoadableLibrary, package: str) -> bool:
-        """Return whether a package has an __init__.py, and so is more than a namespace."""
-        folder = library.package_dir
-        return bool(folder and self.context.world.is_file(folder / package / "__init__.py"))
 
     def _in_a_package(self, path: Path) -> Path | None:
         name = name_in_wheel(path, self.wheel.packages, self.context.world)

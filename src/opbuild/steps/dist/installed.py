@@ -21,10 +21,8 @@ class InstalledWheelStep(Step[None]):
     """Imports the wheel's modules in a fresh process, and looks for its ops."""
 
     def __init__(self, venv: ProofVenv) -> None:
-        build = venv.build
-        super().__init__(
-            "dist:verify", [venv.assemble, build.tensorflow, *build.libraries.values()]
-        )
+        verifies = venv.build.libraries.values()
+        super().__init__("dist:verify", [venv.assemble, venv.build.tensorflow, *verifies])
         self.venv = venv
 
     def key(self, context: Context) -> Key:

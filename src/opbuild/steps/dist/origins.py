@@ -18,7 +18,7 @@ Origins = dict[str, list[Path]]
 """By a member's name: the files that it may be a copy of. A member that was built has none."""
 
 
-def find(wheel: UnpackedWheel, layout: Layout, started_ns: int) -> Origins:
+def find_origins(wheel: UnpackedWheel, layout: Layout, started_ns: int) -> Origins:
     """Match members to files by content, and then by the longest common end of their paths.
 
     A file that the backend has written since `started_ns`, such as a _version.py, is built.

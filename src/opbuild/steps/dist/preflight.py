@@ -87,10 +87,10 @@ class PastFailuresCheck(Preflight):
         findings = []
         for library in self._libraries:
             for state in self._states:
-                findings += self._of(library, state, context)
+                findings += self._failures(library, state, context)
         return Outcome(None, findings=findings)
 
-    def _of(self, library: Library, state: BuildState, context: Context) -> list[Finding]:
+    def _failures(self, library: Library, state: BuildState, context: Context) -> list[Finding]:
         findings = []
         own = [name for name in (library.table.gradient, library.table.examples) if name]
         for profile in (each for each in Profile if each is not Profile.RELEASE):

@@ -24,11 +24,10 @@ class DistStep(Step[WheelReport]):
         self._out_dir = out_dir
 
     def key(self, context: Context) -> Key:
+        wheel = context.result(self._assemble)
         key = Key()
-        key.add("wheel", context.world.digest(context.result(self._assemble).path), "the wheel")
-        key.add(
-            "left_out", digest_of(list(context.result(self._assemble).left_out)), "what is left out"
-        )
+        key.add("wheel", context.world.digest(wheel.path), "the wheel")
+        key.add("left_out", digest_of(list(wheel.left_out)), "what is left out")
         key.add("out", self._out_dir, label="the folder")
         return key
 
@@ -39,7 +38,9 @@ class DistStep(Step[WheelReport]):
 
         # No ledger lists it, so `clean` leaves it: it may be a release that cannot be built again.
         Gate().copy(wheel.path, outputs.wheel_of_ops(path))
-        if rivals := [other.name for other in _of_the_same_version(path) if other != path]:
+        without_platform = path.name.rpartition("-")[0]  # The others differ only in glibc.
+        same_version = sorted(self._out_dir.glob(f"{without_platform}-*_{platform.machine()}.whl"))
+        if rivals := [other.name for other in same_version if other != path]:
             job.announce(
                 f"{job.world.name(self._out_dir)} also has {listing(rivals)}, of the same version. "
                 "pip picks among them by their tags."
@@ -51,9 +52,3 @@ class DistStep(Step[WheelReport]):
             )
         contents = (wheel.carried, wheel.members, tuple(wheel.left_out))
         return Outcome(WheelReport(path, glibc_floor(path), *contents), outputs=[path])
-
-
-def _of_the_same_version(wheel: Path) -> list[Path]:
-    """Return the wheels in a wheel's folder whose names differ from its own at most in glibc."""
-    without_platform = wheel.name.rpartition("-")[0]
-    return sorted(wheel.parent.glob(f"{without_platform}-*_{platform.machine()}.whl"))

@@ -1,24 +1,141 @@
 """The user's own part of a wheel: their Python and its metadata, before any op is added."""
 
 import re
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from opbuild.config.schema import DistTable
 from opbuild.engine.api import Job, Node
-from opbuild.model import Code, Failure, listing
+from opbuild.model import Code, Failure, Finding, listing
 from opbuild.project.packages import OwnPackages
-from opbuild.project.shipping_rule import ShippingRule
-from opbuild.steps.dist import origins
+from opbuild.project.packaging import name_in_wheel
+from opbuild.project.shipping_rule import Reason, ShippingRule, holds_credential
 from opbuild.steps.dist.backend import BackendStep
-from opbuild.steps.dist.selection import Selection, is_compiled_in
+from opbuild.steps.dist.contents import beside_the_builds
+from opbuild.steps.dist.origins import Origins, find_origins
+from opbuild.tools.cxx import sourcefile
+from opbuild.tools.python import uses
 from opbuild.tools.python.own_tools import PackagingTools
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 
 _NOT_PACKED = re.compile(r"\..*|.*\.(pyc|o|a)|.*~|BUILD(\.bazel)?|CMakeLists\.txt|Makefile")
+_LICENCE = re.compile(r"[^/]+\.dist-info/(.*/)?LICEN[CS]E[^/]*")
+_LINKED = re.compile(r".*\.(a|o|so(\.\d+)*)")
+
+
+@dataclass(frozen=True)
+class Selection:
+    wheel: UnpackedWheel
+    rule: ShippingRule
+    packed: set[Path]
+    """The project's files that the wheel has, by their real paths."""
+    left_out: dict[str, tuple[Path, Reason]]
+    """By the name that each would have had in the wheel."""
+
+    @classmethod
+    def add(
+        cls, wheel: UnpackedWheel, files: Mapping[str, Path], rule: ShippingRule
+    ) -> "Selection":
+        """Put those of the files that may be shipped into a wheel, under their names."""
+        selection = cls._of(wheel, {name: [path] for name, path in files.items()}, rule)
+        for name, path in files.items():
+            if name not in selection.left_out:
+                wheel.add(name, path)
+        return selection
+
+    @classmethod
+    def prune(cls, wheel: UnpackedWheel, origins: Origins, rule: ShippingRule) -> "Selection":
+        """Take the members that may not be shipped out of a wheel."""
+        selection = cls._of(wheel, origins, rule)
+        for name in set(wheel.members()) - origins.keys():  # Wherever the backend got it from.
+            if holds_credential(wheel.folder / name):
+                selection.left_out[name] = (rule.layout.root / name, Reason.CREDENTIAL)
+        for name in selection.left_out:
+            wheel.remove(name)
+        return selection
+
+    @classmethod
+    def _of(cls, wheel: UnpackedWheel, origins: Origins, rule: ShippingRule) -> "Selection":
+        reasons = rule.left_out({path for paths in origins.values() for path in paths})
+        selection = cls(wheel, rule, set(), {})
+        for name, paths in origins.items():
+            if all(path in reasons for path in paths):
+                selection.left_out[name] = (paths[0], reasons[paths[0]])
+            else:
+                selection.packed.update(path.resolve() for path in paths)
+        return selection
+
+    def add_meant_files(self) -> None:
+        """Add `dist.include`, and what generators wrote in a package. A backend may skip both."""
+        world = self.rule.world
+        included = self.rule.included()
+        meant = [*included, *filter(world.is_file, sorted(self.rule.scope.generated))]
+        refused = self.rule.left_out(meant)
+        for path in meant:
+            if path.resolve() in self.packed or _is_cxx_source(path):
+                continue
+            name = self._name_in_a_package(path, is_included=path in included)
+            if not name and path in included and not _LINKED.fullmatch(path.name):
+                name = beside_the_builds(path, self.wheel, world)
+            if name and path in refused:
+                self.left_out[str(name)] = (path, refused[path])
+            elif name:
+                self.wheel.add(name, path)
+
+    def require_what_is_used(self) -> None:
+        """Raise if the wheel's own Python plainly needs a file that is left out."""
+        if not self.left_out:
+            return
+        importers, readers = self._users()
+        findings = []
+        for name, (path, reason) in self.left_out.items():
+            use = None
+            if importer := importers.get(uses.module_name(PurePath(name)) or ""):
+                use = f"{importer} imports it."
+            elif reader := readers.get(path.name):
+                use = f"{reader} reads it."
+            elif _LICENCE.fullmatch(name):
+                use = "It is the package's licence."
+            elif reason is Reason.OUTSIDE and re.fullmatch(r"\w+/__init__\.py", name):
+                path, use = path.parent, "It is one of the wheel's packages."
+            if use:
+                findings.append(self.rule.refusal(path, reason, use))
+        if findings:
+            raise Failure(*findings)
+
+    def refusals(self, use: str) -> dict[str, Finding]:
+        """Return, for each file that is left out, the error for when it proves to be needed."""
+        return {name: self.rule.refusal(*why, use) for name, why in self.left_out.items()}
+
+    def _users(self) -> tuple[dict[str, str], dict[str, str]]:
+        """Return the member that imports each module, and the member that reads each file."""
+        importers, readers = {}, {}
+        for member in self.wheel.members():
+            if member.endswith(".py") and not uses.is_test(PurePath(member)):
+                used = uses.Uses.of((self.wheel.folder / member).read_bytes(), PurePath(member))
+                importers.update(dict.fromkeys(used.modules, member))
+                readers.update(dict.fromkeys(used.file_names, member))
+        return importers, readers
+
+    def _name_in_a_package(self, path: Path, *, is_included: bool) -> Path | None:
+        """Return a file's name in a package of the wheel. An included one may bring its own."""
+        name = name_in_wheel(path, self.wheel.packages, self.rule.world)
+        if not name:
+            return None
+        top = path.parents[len(name.parts) - 1] / name.parts[0]
+        is_importable = top.suffix == ".py" or (top / "__init__.py").is_file()
+        if (self.wheel.folder / top.name).is_dir() or (is_included and is_importable):
+            return name
+        return None
+
+
+def _is_cxx_source(path: Path) -> bool:
+    """Return whether a file is C, C++ or CUDA, which a wheel's users do not need."""
+    return sourcefile.is_cxx(path.name) and path.suffix != ".inc"
 
 
 class PythonPart(ABC):
@@ -30,9 +147,7 @@ class PythonPart(ABC):
         return []
 
     @abstractmethod
-    def unpack(
-        self, folder: Path, tools: PackagingTools, rule: ShippingRule, job: Job
-    ) -> Selection:
+    def unpack(self, folder: Path, rule: ShippingRule, job: Job) -> Selection:
         """Put what may be shipped of it in an empty folder."""
 
 
@@ -45,12 +160,11 @@ class GivenWheel(PythonPart):
     started_ns: int
     """When the backend began to make it."""
 
-    def unpack(
-        self, folder: Path, tools: PackagingTools, rule: ShippingRule, job: Job
-    ) -> Selection:
+    def unpack(self, folder: Path, rule: ShippingRule, job: Job) -> Selection:
+        tools = PackagingTools(Path(sys.executable), job.world, job.run)
         wheel = UnpackedWheel(tools.unpack(self.path, folder))
         rule.require_public(wheel.requirements)
-        return Selection.prune(wheel, origins.find(wheel, rule.layout, self.started_ns), rule)
+        return Selection.prune(wheel, find_origins(wheel, rule.layout, self.started_ns), rule)
 
 
 @dataclass(frozen=True)
@@ -63,13 +177,11 @@ class BackendsWheel(PythonPart):
     def needs(self) -> list[Node[Any]]:
         return [self.step]
 
-    def unpack(
-        self, folder: Path, tools: PackagingTools, rule: ShippingRule, job: Job
-    ) -> Selection:
+    def unpack(self, folder: Path, rule: ShippingRule, job: Job) -> Selection:
         with job.scratch() as scratch:
             started_ns = job.state.filesystem_time_ns()
             made = GivenWheel(self.step.backend(job).build_wheel(scratch), started_ns)
-            selection = made.unpack(folder, tools, rule, job)
+            selection = made.unpack(folder, rule, job)
         if selection.wheel.name.lower() == "unknown":
             message = "The project's build backend does not know the package's name."
             fix = "Add a [project] table to pyproject.toml, with a name and a version."
@@ -86,9 +198,7 @@ class PlainPackages(PythonPart):
     modules: Sequence[str]
     """The libraries' modules."""
 
-    def unpack(
-        self, folder: Path, tools: PackagingTools, rule: ShippingRule, job: Job
-    ) -> Selection:
+    def unpack(self, folder: Path, rule: ShippingRule, job: Job) -> Selection:
         root, world = self.packages.root, job.world
         name = self.table.name or self.modules[0].partition(".")[0].strip("_")
         readme = root / "README.md"
@@ -113,6 +223,6 @@ class PlainPackages(PythonPart):
 
 
 def _is_not_packed(path: Path) -> bool:
-    if _NOT_PACKED.fullmatch(path.name) or is_compiled_in(path):
+    if _NOT_PACKED.fullmatch(path.name) or _is_cxx_source(path):
         return True
     return (path / "pyvenv.cfg").exists()

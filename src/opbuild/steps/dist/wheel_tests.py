@@ -49,9 +49,8 @@ class WheelCheckerStep(CheckerStep):
     def __init__(
         self, library: LoadableLibrary, installed: InstalledWheelStep, staged: StagedProject
     ) -> None:
-        super().__init__(
-            library, library.layout, installed.venv.build.libraries[library], [installed]
-        )
+        verify = installed.venv.build.libraries[library]
+        super().__init__(library, library.layout, verify, [installed])
         self._staged = staged
 
     def key(self, context: Context) -> Key:
