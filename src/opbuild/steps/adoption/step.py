@@ -11,9 +11,10 @@ from opbuild.project.adoption.statement import Statements
 from opbuild.project.adoption.tables import Adoption
 from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.sources import Scope, SourceSet
-from opbuild.steps.adoption import proof, symbols
+from opbuild.steps.adoption import symbols
+from opbuild.steps.adoption.reader import Reader
 from opbuild.steps.adoption.symbols import Definitions, SymbolSearch
-from opbuild.steps.adoption.trials import TrialCompiles
+from opbuild.steps.adoption.trials import TrialCompiles, build_libraries
 from opbuild.steps.ops.toolset import ShimsStep, ToolsetSteps
 
 
@@ -45,9 +46,8 @@ class AdoptStep(Step[Adoption]):
         tools.require_matching_toolkit()
         with job.scratch() as scratch:
             statements = build_files.read(self._project)
-            trials = TrialCompiles(
-                self._project, statements.defines, self._scope, tools, job, scratch
-            )
+            reader = Reader(self._project, self._scope, tools, job)
+            trials = TrialCompiles(reader, statements.defines, scratch)
             groups, searches, left_out = self._find_libraries(trials, statements, job)
             self._add_guesses(groups, searches)
             adoption = tables.adopt(groups, _shared(searches), self._project.root, self._name)
@@ -61,7 +61,7 @@ class AdoptStep(Step[Adoption]):
                     adoption.need_cuda.append(name)
                 else:
                     libraries.append((SourceSet("ops", name, OpTable(**table), scope), group))
-            findings = proof.prove(libraries, trials, job)
+            findings = build_libraries(libraries, trials, job)
         return Outcome(adoption, findings=[finding.as_warning() for finding in findings])
 
     def _find_libraries(
@@ -69,7 +69,7 @@ class AdoptStep(Step[Adoption]):
     ) -> tuple[list[SourceGroup], list[SymbolSearch], dict[str, str]]:
         """Return the groups, the search of each that can be compiled, and what is left out."""
         project = self._project
-        definitions = Definitions(trials, statements, job)
+        definitions = Definitions(trials, statements)
         suspects = [source for source in project.sources if reading.may_register(project, source)]
         mode = ", with CUDA on" if self._scope.with_cuda else ""
         job.announce(f"Looking for ops in {len(suspects)} of {len(project.sources)} sources{mode}.")
@@ -81,12 +81,12 @@ class AdoptStep(Step[Adoption]):
             used, copies = grouping.in_use(readings, statements, failing)
             groups = grouping.selected(grouping.group(used, statements, inseparable), self._name)
             ready = [group for group in groups if self._scope.with_cuda or not group.needs_cuda]
-            failed = _compile_registering(ready, trials, job)
+            failed = _compile_registering(ready, trials)
             if failed_originals := failed.intersection(copies.values()) - failing:
                 failing |= failed_originals
                 continue
             candidates = [source for source in project.sources if source not in copies]
-            searches = [SymbolSearch(group, trials, definitions, candidates) for group in ready]
+            searches = [SymbolSearch(group, definitions, candidates) for group in ready]
             while wanted := [attempt for search in searches for attempt in search.advance()]:
                 trials.compile(wanted)
             found = [sources for search in searches for sources in search.inseparable]
@@ -109,16 +109,15 @@ class AdoptStep(Step[Adoption]):
                 guessing.add_support(group, self._project, with_cuda=False, cuda_only=True)
 
 
-def _compile_registering(
-    groups: Sequence[SourceGroup], trials: TrialCompiles, job: Job
-) -> set[str]:
+def _compile_registering(groups: Sequence[SourceGroup], trials: TrialCompiles) -> set[str]:
     """Compile the sources that register something, and return those that fail."""
     wanted = []
     for group in groups:
         sources = filter(trials.can_compile, group.registering)
         wanted += [(source, symbols.uses_openmp(group)) for source in sources]
     if count := len(set(wanted) - trials.compiled.keys()):
-        job.announce(f"Compiling {count} of them. The first `opbuild all` will use the objects.")
+        message = f"Compiling {count} of them. The first `opbuild all` will use the objects."
+        trials.job.announce(message)
     trials.compile(wanted)
     return {attempt[0] for attempt in wanted if not trials.compiled[attempt].symbols}
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from opbuild.engine.api import Job
 from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.statement import Statements
 from opbuild.steps.adoption.trials import TrialCompile, TrialCompiles
@@ -20,16 +19,16 @@ _CUDA_RUNTIME = re.compile(r"cuda(Malloc|Free|Mem|Get|Launch|Stream|Device|Event
 class Definitions:
     """Knows what every op library is linked with, and which other libraries there are."""
 
-    def __init__(self, trials: TrialCompiles, statements: Statements, job: Job) -> None:
-        self._trials = trials
+    def __init__(self, trials: TrialCompiles, statements: Statements) -> None:
+        self.trials = trials
         self._statements = statements
-        self._job = job
+        self._job = trials.job
         self._exports: dict[str, frozenset[str]] = {}
 
     @cached_property
     def given(self) -> frozenset[str]:
         """The symbols of TensorFlow's framework, and of the C and C++ runtime."""
-        facts = self._trials.tools.tensorflow.facts
+        facts = self.trials.tools.tensorflow.facts
         framework = facts.folder / versions.framework_name(facts)
         paths = [framework]
         for name, path in elf.dependencies(framework, [], self._job.world, self._job.run).items():
@@ -42,7 +41,7 @@ class Definitions:
         for name in (*self._statements.libs, *self._named_by_headers(source)):
             if not re.fullmatch(r"\w[\w.+-]*", name):
                 continue
-            for library in filter(None, [self._trials.project.find(f"lib{name}.a", source), name]):
+            for library in filter(None, [self.trials.project.find(f"lib{name}.a", source), name]):
                 if symbol in self.exports(library):
                     return library
         return None
@@ -52,16 +51,16 @@ class Definitions:
         if library in self._exports:
             return self._exports[library]
         if library.endswith(".a"):
-            self._exports[library] = archive.indexed_symbols(self._trials.project.root / library)
+            self._exports[library] = archive.indexed_symbols(self.trials.project.root / library)
         else:
-            question = self._trials.tools.command([f"-print-file-name=lib{library}.so"])
+            question = self.trials.tools.command([f"-print-file-name=lib{library}.so"])
             path = Path(self._job.run(question).output.strip())
             self._exports[library] = elf.read(path).exports if path.is_absolute() else frozenset()
         return self._exports[library]
 
     def _named_by_headers(self, source: str) -> Iterator[str]:
         """Yield the names that a source's system headers suggest: zlib.h gives zlib and z."""
-        project = self._trials.project
+        project = self.trials.project
         for name in (source, *project.headers(source)):
             for include in sourcefile.includes(project.text(name)):
                 if include.name.endswith(".h") and not project.find(include.name, name):
@@ -73,18 +72,14 @@ class SymbolSearch:
     """Adds to one group what its objects refer to, until nothing more can be found."""
 
     def __init__(
-        self,
-        group: SourceGroup,
-        trials: TrialCompiles,
-        definitions: Definitions,
-        candidates: Sequence[str],
+        self, group: SourceGroup, definitions: Definitions, candidates: Sequence[str]
     ) -> None:
         """`candidates` are the sources that may be added."""
         self.group = group
         self.objects: dict[str, TrialCompile] = {}
         self.inseparable: list[set[str]] = []
         """Pairs of sources that register ops, of which one calls the other."""
-        self._trials = trials
+        self._trials = trials = definitions.trials
         self._definitions = definitions
         self._candidates = candidates
         self._with_openmp = uses_openmp(group)

@@ -3,17 +3,21 @@
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from opbuild.engine.api import Completed, Job, hash_file
+from opbuild.engine.api import Completed, Job, hash_file, run_parts
+from opbuild.model import Failure, Finding
+from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.reading import Reading
-from opbuild.project.cxx_files import CxxFiles
-from opbuild.project.sources import Scope
+from opbuild.project.adoption.tables import OPENMP
+from opbuild.project.sources import SourceSet
 from opbuild.steps.adoption.reader import Reader
+from opbuild.steps.ops.compile import Compile
 from opbuild.steps.ops.compile_recipe import CompileRecipe
-from opbuild.steps.ops.toolset import Toolset
+from opbuild.steps.ops.link import Link
+from opbuild.steps.ops.link_recipe import LinkRecipe
 from opbuild.tools.cxx import elf, sourcefile
 from opbuild.tools.cxx.elf import ObjectSymbols
 
@@ -21,6 +25,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _SET_BY_OPBUILD = re.compile(r"GOOGLE_CUDA|NDEBUG|_GLIBCXX_|TF_M..OR_VERSION")
+_MOST_FAILURES = 3
 
 
 @dataclass(frozen=True)
@@ -36,29 +41,20 @@ class TrialCompile:
 
 
 class TrialCompiles:
-    def __init__(
-        self,
-        project: CxxFiles,
-        stated_defines: Sequence[str],
-        scope: Scope,
-        tools: Toolset,
-        job: Job,
-        scratch: Path,
-    ) -> None:
-        self.project = project
-        self.tools = tools
+    def __init__(self, reader: Reader, stated_defines: Sequence[str], scratch: Path) -> None:
+        self.project = reader.project
+        self.tools = reader.tools
+        self.job = reader.job
         self.readings: dict[str, Reading] = {}
         self.compiled: dict[tuple[str, bool], TrialCompile] = {}
         """By source, and whether OpenMP was on."""
         self._preprocessed: dict[str, str] = {}
         self._stated_defines = stated_defines
-        self._reader = Reader(project, scope, tools, job)
-        self._scope = scope
-        self._job = job
+        self._reader = reader
         self._scratch = scratch
 
     def can_compile(self, source: str) -> bool:
-        return self._scope.with_cuda or not sourcefile.is_cuda(source)
+        return self._reader.scope.with_cuda or not sourcefile.is_cuda(source)
 
     def read(self, sources: Sequence[str]) -> dict[str, Reading]:
         """Return what the preprocessor finds in these sources."""
@@ -75,10 +71,10 @@ class TrialCompiles:
 
     def in_parallel(self, verb: str, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         results: list[R] = []
-        with ThreadPoolExecutor(self._job.jobs) as pool:
+        with ThreadPoolExecutor(self.job.jobs) as pool:
             for result in pool.map(work, items):
                 results.append(result)
-                self._job.progress(f"{verb} {len(results)} / {len(items)}")
+                self.job.progress(f"{verb} {len(results)} / {len(items)}")
         return results
 
     def _read(self, source: str) -> Reading:
@@ -94,15 +90,15 @@ class TrialCompiles:
         while True:
             recipe = self._reader.recipe(found, with_openmp=with_openmp)
             output = self._scratch / str(with_openmp) / recipe.object_of(path).name
-            self._job.gate.make_room(output)
-            done = self._job.run(recipe.trial_command(path, output))
+            self.job.gate.make_room(output)
+            done = self.job.run(recipe.trial_command(path, output))
             named = [] if done.ok else self._macros_named_in(done.output, found.defines)
             if not named:
                 break
             found.defines.extend(named)
         preprocessed = self._preprocessed.get(source)
         if with_openmp or found.defines:
-            preprocessed = preprocessed_digest(recipe, path, self._job)
+            preprocessed = _preprocessed_digest(recipe, path, self.job)
         symbols = elf.object_symbols(output) if done.ok else None
         return TrialCompile(done, output, symbols, preprocessed)
 
@@ -117,7 +113,7 @@ class TrialCompiles:
         return list(named.values())
 
 
-def preprocessed_digest(
+def _preprocessed_digest(
     recipe: CompileRecipe, source: Path, job: Job, depfile: Path | None = None
 ) -> str | None:
     """Return the digest of the text that a recipe would compile."""
@@ -126,3 +122,63 @@ def preprocessed_digest(
         if not job.run(recipe.preprocess_command(source, output, depfile)).ok:
             return None
         return hash_file(output)
+
+
+def build_libraries(
+    libraries: Sequence[tuple[SourceSet, SourceGroup]], trials: TrialCompiles, job: Job
+) -> list[Finding]:
+    """Make each object as `all` would, and link each library. Return what stands in the way."""
+    compiles: dict[tuple[str, Path], _KeptCompile] = {}
+    members: dict[SourceSet, list[_KeptCompile]] = {}
+    for library, group in libraries:
+        members[library] = []
+        for code in (library, *library.helpers):
+            recipe = CompileRecipe(trials.tools, code)
+            for source in code.sources():
+                if job.world.name(source) in group.readings:
+                    part = _KeptCompile(recipe, source, trials)
+                    members[library].append(compiles.setdefault((code.label, source), part))
+    trials.in_parallel("keeping", lambda part: part.attempt(job), list(compiles.values()))
+
+    findings = []
+    for library, parts in members.items():
+        failures = [part.failure for part in parts if part.failure]
+        if not failures:
+            objects = [part.outputs[0].path for part in parts]
+            try:
+                Link(LinkRecipe(trials.tools, library, objects)).run(job)
+            except Failure as failure:
+                failures += failure.findings
+        for finding in failures[:_MOST_FAILURES]:
+            findings.append(replace(finding, library=library.name))
+    return findings
+
+
+class _KeptCompile(Compile):
+    """A compile with its table's flags. A trial of the very same text stands for it."""
+
+    shareable = False
+
+    def __init__(self, recipe: CompileRecipe, source: Path, trials: TrialCompiles) -> None:
+        super().__init__(recipe, source)
+        self.failure: Finding | None = None
+        attempt = (self._source_name, OPENMP in recipe.code.table.copts)
+        self._trial = trials.compiled.get(attempt)
+
+    def attempt(self, job: Job) -> None:
+        try:
+            run_parts(job, [self])
+        except Failure as failure:
+            self.failure = failure.findings[0]
+
+    def _compile(self, job: Job, header_flags: tuple[str, ...]) -> Completed:
+        trial = self._trial
+        if not trial or header_flags:
+            return super()._compile(job, header_flags)
+        job.gate.make_room(self._depfile)
+        text = _preprocessed_digest(self._recipe, self._source, job, self._depfile)
+        if text != trial.preprocessed:
+            return super()._compile(job, header_flags)
+        if trial.symbols:
+            job.gate.copy(trial.object, self._object)
+        return trial.done
