@@ -104,7 +104,7 @@ class Repository:
         # Files may be as wanted already: an edit has become a patch, or a switch was cut short.
         as_wanted = changing - self._unlike(new, index)
         removed = self._changes("--diff-filter=D", old, new)
-        as_wanted -= {name for name in removed if self._exists(name)}
+        as_wanted -= {name for name in removed if os.path.lexists(self.folder / name)}
         edited = self._changes(old) | self._changes("--cached", old)
         # git would overwrite or delete a file that it ignores.
         unknown = self._names(["ls-files", "-z", "--others"]) | (edited - changing)
@@ -130,9 +130,6 @@ class Repository:
         self._output("read-tree", commit, env=env)
         self._git(["update-index", "-q", "--refresh"], env)
         return self._names(["diff-files", "-z", "--name-only"], env)
-
-    def _exists(self, name: str) -> bool:
-        return os.path.lexists(self.folder / name)
 
     def _changes(self, *arguments: str) -> set[str]:
         return self._names(["diff", "-z", "--name-only", "--no-renames", *arguments, "--"])

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +30,7 @@ class Action:
 
     def value_of(self, flag: str) -> str:
         """Return the word after the last `flag`; nothing where there is no such flag."""
-        positions = [place for place, word in enumerate(self.arguments[:-1]) if word == flag]
-        if not positions:
-            return ""
-        return self.arguments[positions[-1] + 1]
+        return dict(pairwise(self.arguments)).get(flag, "")
 
     @property
     def output(self) -> str:

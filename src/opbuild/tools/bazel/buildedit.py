@@ -4,7 +4,6 @@ import ast
 import json
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
 from opbuild.model import Code, Failure, Finding
 from opbuild.tools.bazel import buildfile
@@ -17,15 +16,6 @@ _CLOSING_PARENTHESES = re.compile(r"(?:(?:[\s\\]|#[^\r\n]*[\r\n])*\))*")
 
 class _NotEditableError(Exception):
     """Raised when a glob is written in a way that cannot be extended safely."""
-
-
-@dataclass(frozen=True, order=True)
-class _Edit:
-    """Text to put in place of a range of characters. An empty range is an insertion."""
-
-    start: int
-    end: int
-    text: str
 
 
 def exclude(text: str, exclusions: Mapping[Glob, Collection[str]]) -> str:
@@ -50,7 +40,7 @@ class _Editor:
     def __init__(self, text: str) -> None:
         self._text = text
         self._module = buildfile.parse(text)
-        self._edits: list[_Edit] = []
+        self._edits: list[tuple[int, int, str]] = []  # Start, end, and the text that goes there.
         self._line_starts = [0, *(line_end.end() for line_end in _LINE_END.finditer(text))]
 
     def exclude(self, glob: Glob, names: list[str]) -> None:
@@ -67,14 +57,15 @@ class _Editor:
                 self._insert_after(last_item, excluded, f", {items}")
                 excluded.elts.extend(_expression(_quote(name)) for name in names)
             case ast.Constant(value=None):
-                self._edits.append(_Edit(self._start(excluded), self._end(excluded), f"[{items}]"))
+                start = self._offset(excluded.lineno, excluded.col_offset)
+                self._edits.append((start, self._end(excluded), f"[{items}]"))
                 _set_exclude_argument(call, _expression(f"[{items}]"))
             case ast.List() | ast.Tuple() | ast.Name() | ast.BinOp() | ast.Call():
                 addition = f"[{items}]"
                 if self._is_tuple(excluded):  # Starlark does not add a list to a tuple.
                     addition = f"({items},)"
                 end = self._end(excluded)
-                self._edits.append(_Edit(end, end, f" + {addition}"))
+                self._edits.append((end, end, f" + {addition}"))
                 _set_exclude_argument(call, ast.BinOp(excluded, ast.Add(), _expression(addition)))
             case _:
                 raise _NotEditableError
@@ -82,8 +73,8 @@ class _Editor:
     def checked_text(self) -> str:
         """Return the edited text, provided that it parses to the edited tree."""
         text = self._text
-        for edit in sorted(self._edits, reverse=True):
-            text = text[: edit.start] + edit.text + text[edit.end :]
+        for start, end, replacement in sorted(self._edits, reverse=True):
+            text = text[:start] + replacement + text[end:]
         if ast.dump(buildfile.parse(text)) != ast.dump(self._module):
             raise _NotEditableError
         return text
@@ -112,10 +103,7 @@ class _Editor:
         closing_bracket = self._end(container) - 1
         parentheses = _CLOSING_PARENTHESES.match(self._text, self._end(item), closing_bracket)
         assert parentheses
-        self._edits.append(_Edit(parentheses.end(), parentheses.end(), text))
-
-    def _start(self, node: ast.expr) -> int:
-        return self._offset(node.lineno, node.col_offset)
+        self._edits.append((parentheses.end(), parentheses.end(), text))
 
     def _end(self, node: ast.expr | ast.keyword) -> int:
         assert node.end_lineno is not None

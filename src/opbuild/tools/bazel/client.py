@@ -99,11 +99,10 @@ class Bazel:
                 arguments += _READ_NO_CACHE
             completed = self.run([*arguments, *more_flags, "--", *targets], job)
             job.actions.update(self._actions(event_file))
+            options = events.options(event_file)
             if not completed.ok:
-                return Built(
-                    completed, [], events.options(event_file), events.failed_action(event_file)
-                )
-            return Built(completed, events.outputs(event_file), events.options(event_file))
+                return Built(completed, [], options, events.failed_action(event_file))
+            return Built(completed, events.outputs(event_file), options)
 
     def run(self, arguments: Sequence[str], job: Job) -> Completed:
         command = replace(self.command(arguments), jobs="all")

@@ -12,7 +12,6 @@ from opbuild.model import Code, Failure, tail
 from opbuild.tools import places
 from opbuild.tools.bazel import flags
 from opbuild.tools.bazel.rcfiles import RcOptions
-from opbuild.tools.places import find_program, resolve_path
 
 _NEWEST = 9
 _SETTING_NAME = r"USE_BAZEL_VERSION|BAZELISK_\w+"
@@ -25,7 +24,7 @@ def candidates(configured: str | None, world: World) -> list[Path]:
     names = ["bazel", "bazelisk"]
     if configured:
         names = [configured]
-    found = [find_program(name, world) for name in names]
+    found = [places.find_program(name, world) for name in names]
     return [program for program in found if program]
 
 
@@ -88,10 +87,10 @@ def major(version: str) -> int:
 
 def output_root(workspace: Path, startup_flags: Sequence[str], world: World) -> Path:
     """Return the folder that Bazel will build in, or one above it, without starting Bazel."""
-    words = [*RcOptions(workspace, world, startup_flags).startup(), *startup_flags]
+    words = [*RcOptions(workspace, world, startup_flags).words("startup"), *startup_flags]
     for name in ("output_base", "output_user_root"):
         if given := list(flags.values(words, name)):
-            return resolve_path(given[-1], workspace)
+            return places.resolve_path(given[-1], workspace)
     return Path(world.variable("TEST_TMPDIR") or places.home(world) / ".cache/bazel")
 
 

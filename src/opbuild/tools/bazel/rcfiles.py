@@ -45,9 +45,6 @@ class RcOptions:
         """Return the rest of each line that begins with `scope`, such as `build` or `build:opt`."""
         return self._lines[scope]
 
-    def startup(self) -> list[str]:
-        return self.words("startup")
-
     def of_build(self, command_line: Sequence[str] = ()) -> list[str]:
         """Return the options of a build on Linux that is given this command line."""
         options = self._expand([*self.words(*_BUILD_SCOPES), *command_line])

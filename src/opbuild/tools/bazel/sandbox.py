@@ -16,18 +16,13 @@ def hidden_file(action: Action, read: Sequence[str], execroot: Path, world: Worl
     `read` is what its depfile lists.
     """
     declared = {*action.inputs, *read}
-    for name in map(os.path.normpath, [*_named(action), *_probed(action, read, execroot, world)]):
+    named = re.split("[=,]", ",".join(action.arguments[1:]))  # A path may be in -Wl,-Map=lib.map.
+    for name in map(os.path.normpath, [*named, *_probed(action, read, execroot, world)]):
         if name in declared or name.startswith(("/", "bazel-out/")):
             continue
         if (execroot / name).is_file():
             return name
     return None
-
-
-def _named(action: Action) -> Iterator[str]:
-    """Yield each part of the arguments that might be a path, as in -Wl,-Map=lib.map."""
-    for word in action.arguments[1:]:
-        yield from re.split("[=,]", word)
 
 
 def _probed(action: Action, read: Sequence[str], execroot: Path, world: World) -> Iterator[str]:

@@ -5,14 +5,15 @@ import re
 import struct
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from opbuild.engine.api import Command, Run, World
 from opbuild.model.facts import Elf
 
+T = TypeVar("T")
 _SHARED_OBJECT = 3
 _KINDS = {1: "an object file", 2: "an executable", 4: "a core dump"}
 _MACHINES = {3: "x86", 21: "ppc64", 22: "s390", 40: "arm", 62: "x86-64", 183: "aarch64"}
@@ -113,15 +114,20 @@ def import_reader_early() -> None:
 
 def read(path: Path) -> Elf:
     """Return a library's dynamic interface, or an empty one if its tables cannot be read."""
+    return _try_reading(_dynamic_interface, path) or Elf()
+
+
+def _try_reading(reader: Callable[[Any], T], path: Path) -> T | None:
+    """Call `reader` with the file as an `ELFFile`. Return None if the file cannot be parsed."""
     # pyelftools is slow to import, and a run with nothing to do does not need it.
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
     try:
         with path.open("rb") as stream:
-            return _dynamic_interface(ELFFile(stream))
+            return reader(ELFFile(stream))
     except (ELFError, OSError, ValueError, struct.error):
-        return Elf()
+        return None
 
 
 def object_symbols(path: Path) -> ObjectSymbols:
@@ -144,7 +150,7 @@ def build_tools(path: Path) -> dict[str, str]:
     """Return the "compiler" and the "linker" that a library names, or nothing if it names none."""
     compilers = []
     linkers = []
-    for name in _tool_names(path):
+    for name in _try_reading(_tool_names, path) or []:
         if name.startswith(_LINKER_PREFIXES):
             linkers.append(name.removeprefix("Linker: "))
         else:
@@ -155,17 +161,10 @@ def build_tools(path: Path) -> dict[str, str]:
     return {"compiler": "; ".join(compilers), "linker": linkers[0] if linkers else "GNU ld"}
 
 
-def _tool_names(path: Path) -> list[str]:
+def _tool_names(file: Any) -> list[str]:
     """Return the distinct names and versions that tools left in a library."""
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
-    try:
-        with path.open("rb") as stream:
-            sections = map(ELFFile(stream).get_section_by_name, _TOOL_SECTIONS)
-            data = b"\0".join(section.data() for section in sections if section)
-    except (ELFError, OSError, ValueError, struct.error):
-        return []
+    sections = map(file.get_section_by_name, _TOOL_SECTIONS)
+    data = b"\0".join(section.data() for section in sections if section)
     printable_runs = re.findall(r"[ -~]{6,}", data.decode("latin-1"))
     return list(dict.fromkeys(printable_runs))
 

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine.api import Command, Run, World
@@ -35,7 +35,8 @@ class PkgConfig:
 
     def flags(self, package: str, run: Run) -> PackageFlags:
         """Return a package's flags. `package` may ask for a version: "fftw3 >= 3.3"."""
-        exists = run(self._command("--print-errors", "--short-errors", "--exists", package))
+        arguments = ["--print-errors", "--short-errors", "--exists", package]
+        exists = run(Command([self.program, *arguments], self.world.root))
         if not exists.ok:
             raise Failure.of(
                 Code.TOOL_MISSING,
@@ -57,10 +58,8 @@ class PkgConfig:
         return [self.world.path(name) for name in dict.fromkeys(names) if name]
 
     def _ask(self, run: Run, *arguments: str) -> str:
-        return run(replace(self._command(*arguments), with_stderr=False)).output.strip()
-
-    def _command(self, *arguments: str) -> Command:
-        return Command([self.program, *arguments], self.world.root)
+        command = Command([self.program, *arguments], self.world.root, with_stderr=False)
+        return run(command).output.strip()
 
 
 def _words(answer: str) -> tuple[str, ...]:

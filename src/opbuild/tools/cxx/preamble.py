@@ -12,12 +12,13 @@ from pathlib import Path
 from opbuild.engine import files
 from opbuild.tools.cxx import sourcefile
 
-_DIRECTIVE = re.compile(r"#\s*(\w+)\s*(.*)")
+_PLAIN_INCLUDE = re.compile(r'#\s*include\s*("[^"]+"|<[^>]+>)')
 _PRAGMA_ONCE = re.compile(r"#\s*pragma\s+once")
 _GUARD_OPENING = re.compile(r"#\s*ifndef\s+(\w+)\n#\s*define\s+\1(\s+1)?")
-_OPENING = ("if", "ifdef", "ifndef")
+_IF = re.compile(r"#\s*(if|ifdef|ifndef)\b")
+_ENDIF = re.compile(r"#\s*endif\b")
 # The directives, other than #include, that a precompiled header may repeat.
-_KEPT = ("define", "undef", "elif", "else", "endif", *_OPENING)
+_REPEATABLE = re.compile(r"#\s*(define|undef|if|ifdef|ifndef|elif|else|endif)\b")
 
 Test = Callable[[str], bool]
 """A question about a header, given its absolute path."""
@@ -85,15 +86,15 @@ class _PrefixReader:
         return all(self._read_line(line, path) for line in _without_guard(text))
 
     def _read_line(self, line: str, includer: str) -> bool:
-        if include := _plain_include(line):
-            header = self._find(include, includer)
+        if _PLAIN_INCLUDE.fullmatch(line):
+            header = self._find(sourcefile.includes(line)[0], includer)
             if header and not self._is_foreign(header):
                 return self.read(header)
             # Within a conditional, a missing header may be one for another platform.
             if not header and self._conditional_depth == 0:
                 return False
             self._pending_headers.append(header)
-        elif _directive_name(line) in _KEPT and "__has_include" not in line:
+        elif _REPEATABLE.match(line) and "__has_include" not in line:
             self._conditional_depth += _depth_change(line)
         else:
             return False
@@ -118,26 +119,11 @@ class _PrefixReader:
         return ""
 
 
-def _plain_include(line: str) -> sourcefile.Include | None:
-    """Return a line's include, if the line is `#include`, a header's name and nothing more."""
-    directive = _DIRECTIVE.fullmatch(line)
-    for include in sourcefile.includes(line):
-        if directive and directive.groups() == ("include", include.spelling):
-            return include
-    return None
-
-
-def _directive_name(line: str) -> str | None:
-    directive = _DIRECTIVE.fullmatch(line)
-    return directive[1] if directive else None
-
-
 def _depth_change(line: str) -> int:
     """Return 1 for a line that opens a conditional, -1 for one that closes it, and else 0."""
-    name = _directive_name(line)
-    if name in _OPENING:
+    if _IF.match(line):
         return 1
-    if name == "endif":
+    if _ENDIF.match(line):
         return -1
     return 0
 

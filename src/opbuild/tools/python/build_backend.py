@@ -59,7 +59,10 @@ class BuildBackend:
                 cwd: str | None = None,
                 extra_environ: Mapping[str, str] | None = None,
             ) -> None:
-                self._run(Command(cmd, job.world.root, {**variables, **(extra_environ or {})}))
+                done = job.run(Command(cmd, job.world.root, {**variables, **(extra_environ or {})}))
+                if not done.ok:
+                    message = f"The project's build backend, {system.backend}, failed."
+                    raise Failure.of(Code.BUILD_FAILED, message, detail=tail(done.output))
 
             root, python = str(job.world.root), str(self.python)
             try:
@@ -68,9 +71,3 @@ class BuildBackend:
                 message = f"The build backend {system.backend} cannot be imported."
                 fix = "Correct its name, or add its package to `requires` in pyproject.toml."
                 raise Failure.of(Code.CONFIG_INVALID, message, fix) from error
-
-    def _run(self, command: Command) -> None:
-        done = self.job.run(command)
-        if not done.ok:
-            message = f"The project's build backend, {self.system.backend}, failed."
-            raise Failure.of(Code.BUILD_FAILED, message, detail=tail(done.output))

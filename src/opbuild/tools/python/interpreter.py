@@ -17,12 +17,11 @@ _OLDEST = (3, 6)
 
 def find(configured: str | None, world: World) -> Path:
     """Return the configured Python; else the active environment's, ./.venv's, or python3."""
-    names = []
     if configured:
-        names.append(configured)
+        names = [configured]
     else:
         prefixes = [world.variable("VIRTUAL_ENV"), world.variable("CONDA_PREFIX"), "./.venv"]
-        names += [f"{prefix}/bin/python" for prefix in prefixes if prefix]
+        names = [f"{prefix}/bin/python" for prefix in prefixes if prefix]
         names.append("python3")
     for name in names:
         if found := find_program(name, world):

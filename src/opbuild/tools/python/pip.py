@@ -276,12 +276,10 @@ class Pip:
 def _error_lines(output: str) -> str:
     """Return the lines from pip's first error on, or else its last ones."""
     lines = output.splitlines()
-    shown = lines[-_ERROR_LINES:]
     for number, line in enumerate(lines):
         if line.strip().lower().startswith("error"):
-            shown = lines[number : number + _ERROR_LINES]
-            break
-    return excerpt(shown)
+            return excerpt(lines[number : number + _ERROR_LINES])
+    return excerpt(lines[-_ERROR_LINES:])
 
 
 def parse_pep_508(text: str) -> "Requirement | None":

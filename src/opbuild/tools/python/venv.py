@@ -112,23 +112,18 @@ class Venv:
     def see_packages_of(self, site_dirs: Sequence[Path]) -> None:
         """Put folders on the import path, after the venv's own. Their .pth files are not read."""
         line = f"import sys; sys.path += {list(map(str, site_dirs))!a}\n"
-        for site in self._sites():
-            self.gate.write(site / "outer-packages.pth", line)
+        self._write_in_site("outer-packages.pth", line)
 
     def extend(self, python: Interpreter) -> None:
         """Put all of another Python's packages after the venv's own, with their .pth files."""
         folders = list(map(str, python.site_dirs))
         line = f"import site; list(map(site.addsitedir, {folders!a}))\n"
-        for site in self._sites():
-            self.gate.write(site / "outer-packages.pth", line)
+        self._write_in_site("outer-packages.pth", line)
 
     def count_as_installed(self, name: str, version: str) -> None:
         """Make pip take a package for installed."""
         metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-        for site in self._sites():
-            self.gate.write(
-                site / f"{name}-{version.replace('-', '')}.dist-info/METADATA", metadata
-            )
+        self._write_in_site(f"{name}-{version.replace('-', '')}.dist-info/METADATA", metadata)
 
     def users(self) -> list[VenvUser]:
         """Return the projects whose modules the venv imports, in import order."""
@@ -147,8 +142,7 @@ class Venv:
 
     def set_users(self, users: Sequence[VenvUser]) -> None:
         """Make these projects' modules importable without `opbuild run`, as in a notebook."""
-        for path_file in self._path_files():
-            self.gate.write(path_file, "".join(user.line for user in users))
+        self._write_in_site("opbuild.pth", "".join(user.line for user in users))
         self.world.invalidate(self._path_files())
 
     @property
@@ -171,6 +165,10 @@ class Venv:
 
     def _sites(self) -> list[Path]:
         return self.world.glob("lib/python3*/site-packages", self.folder)
+
+    def _write_in_site(self, name: str, text: str) -> None:
+        for site in self._sites():
+            self.gate.write(site / name, text)
 
     def _path_files(self) -> list[Path]:
         return [site / "opbuild.pth" for site in self._sites()]
