@@ -1,4 +1,4 @@
-"""Fixes that rest on the project's other files, and on what TensorFlow has, after a failure."""
+"""Suggests fixes for a failed compile or link, by searching the project and TensorFlow."""
 
 import itertools
 from collections.abc import Sequence
@@ -16,19 +16,19 @@ from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.tf import headers
 from opbuild.tools.cxx import elf, sourcefile
 
-_MOST_SYMBOLS = 20
-_MOST_COMPILES = 4
+_MAX_SYMBOLS = 20
+_MAX_COMPILES = 4
 _ENABLE_CUDA = "Set cuda.enabled."
 
 
 def for_compile(output: str, recipe: CompileRecipe) -> str:
-    """Return the fix for a missing header, or for another protoc's code; else nothing."""
+    """Return the fix for a missing header or a wrong protoc version. Otherwise return ""."""
     error = build_output.first_error(output)
     if not error:
         return ""
     header = build_output.missing_header(error)
-    if _is_of_another_protoc(error, header, recipe):
-        return f"{error.file} is from another protoc. Generate it with {_protoc(recipe)}."
+    if _is_protoc_mismatch(error, header, recipe):
+        return f"{error.file} is from the wrong protoc version. Generate it with {_protoc(recipe)}."
     if not header:
         return ""
     return _for_missing_header(header, error.file, recipe)
@@ -38,31 +38,36 @@ def _for_missing_header(header: str, includer: str, recipe: CompileRecipe) -> st
     tools = recipe.tools
     project = CxxFiles(tools.layout.root)
     if folder := project.locate(header, includer):
-        return f'The project has it. Add "{folder}" to include_dirs.'
+        return f'The header is in the project. Add "{folder}" to include_dirs.'
     if headers.is_of_cuda(header) and not tools.cuda:
-        return f"That is a header of CUDA's. {_ENABLE_CUDA}"
+        return f"That is a CUDA header. {_ENABLE_CUDA}"
     for path in sorted(recipe.code.scope.generated):
         if str(path).endswith(f"/{header}") and path.is_relative_to(tools.layout.root):
             folder = include_dir(tools.world.name(path), header)
             folder = folder.replace(tools.layout.generated, "{generated}")
-            return f'A generator writes it. Add "{folder}" to include_dirs.'
+            return f'A generator writes that header. Add "{folder}" to include_dirs.'
     if header.endswith(".pb.h"):
         stem = Path(header).name.removesuffix(".pb.h")
         if proto := project.find(f"{stem}.proto", near=includer):
-            return f"Make it from {proto} in a [generate] table, with {_protoc(recipe)}."
+            return (
+                f"Generate that header from {proto} in a [generate] table, with {_protoc(recipe)}."
+            )
     if not header.startswith(headers.PREFIXES):
         return (
-            "Neither the project nor TensorFlow has that header. Install the package that does, "
-            "and name it in pkg_config, or its folder in include_dirs."
+            "Neither the project nor TensorFlow has that header. Install the package that "
+            "provides it. Then add the package to pkg_config, or its folder to include_dirs."
         )
     facts = tools.tensorflow.facts
     fix = f"TensorFlow {facts.version} has no such header."
     if nearest := headers.nearest(header, facts.include_dir):
-        return f"{fix} The nearest that it has is {nearest}."
-    return f"{fix} Its wheel leaves out many of the tree's; build in a tree, or copy that code."
+        return f"{fix} The closest match is {nearest}."
+    return (
+        f"{fix} The pip package omits many internal headers. "
+        "Build against TensorFlow's source, or copy the header."
+    )
 
 
-def _is_of_another_protoc(error: Diagnostic, header: str | None, recipe: CompileRecipe) -> bool:
+def _is_protoc_mismatch(error: Diagnostic, header: str | None, recipe: CompileRecipe) -> bool:
     is_generated = error.file.endswith((".pb.h", ".pb.cc"))
     if not is_generated or error.file.startswith(recipe.tools.foreign_prefixes):
         return False
@@ -78,34 +83,34 @@ def _protoc(recipe: CompileRecipe) -> str:
         folders.append(tools.conda.include_dir)
     if version := headers.protoc_version(folders):
         return f"protoc {version}, which this TensorFlow's headers need"
-    return "the protoc of TensorFlow's protobuf headers"
+    return "the protoc version that matches TensorFlow's protobuf headers"
 
 
 def for_undefined(symbols: Sequence[Symbol], recipe: CompileRecipe, job: Job) -> str:
-    """Return the fix that names the project's files which define some symbols; else nothing."""
+    """Return a fix that names the project files which define these symbols, or "" if none do."""
     code, world = recipe.code, recipe.tools.world
     project = CxxFiles(recipe.tools.layout.root)
     linked = {world.name(path) for part in (code, *code.helpers) for path in part.sources()}
     others = [name for name in project.sources if name not in linked]
-    wanted = [symbol.mangled for symbol in symbols[:_MOST_SYMBOLS]]
+    wanted = [symbol.mangled for symbol in symbols[:_MAX_SYMBOLS]]
     ranked = [project.may_define(symbol, min(linked), others) for symbol in wanted]
     best_first = filter(None, itertools.chain(*itertools.zip_longest(*ranked)))
 
-    lacking = set(wanted)
+    unresolved = set(wanted)
     definers = []
-    for name in list(dict.fromkeys(best_first))[:_MOST_COMPILES]:
-        if not lacking:
+    for name in list(dict.fromkeys(best_first))[:_MAX_COMPILES]:
+        if not unresolved:
             break
         defined = _defined_by(name, recipe, job)
-        if defined is None:  # It cannot be compiled here, so its text must do.
-            defined = frozenset(filter(partial(project.seems_to_define, name), lacking))
-        if lacking & defined:
-            lacking -= defined
+        if defined is None:  # The file does not compile here, so search its text instead.
+            defined = frozenset(filter(partial(project.seems_to_define, name), unresolved))
+        if unresolved & defined:
+            unresolved -= defined
             definers.append(name)
     if not definers:
         return ""
-    remedies = [remedy for name in definers for remedy in _how_to_link(name, code)]
-    return f"The definition is in {listing(definers)}. {' '.join(dict.fromkeys(remedies))}"
+    fixes = [fix for name in definers for fix in _how_to_link(name, code)]
+    return f"The definition is in {listing(definers)}. {' '.join(dict.fromkeys(fixes))}"
 
 
 def _defined_by(name: str, recipe: CompileRecipe, job: Job) -> frozenset[str] | None:
@@ -121,15 +126,15 @@ def _defined_by(name: str, recipe: CompileRecipe, job: Job) -> frozenset[str] | 
 def _how_to_link(name: str, code: SourceSet) -> list[str]:
     scope = code.scope
     path = scope.layout.root / name
-    remedies = []
+    fixes = []
     if not any(path in part.matches() for part in (code, *code.helpers)):
         owners = [helper.name for helper in scope.helpers.values() if path in helper.matches()]
         if owners:
-            remedies.append(f'Add "{owners[0]}" to uses.')
+            fixes.append(f'Add "{owners[0]}" to uses.')
         elif path in scope.expand(code.table.sources):
-            remedies.append(f"Take {name} out of exclude.")
+            fixes.append(f"Remove {name} from exclude.")
         else:
-            remedies.append(f'Add "{name}" to sources.')
+            fixes.append(f'Add "{name}" to sources.')
     if sourcefile.is_cuda(name) and not scope.with_cuda:
-        remedies.append(_ENABLE_CUDA)
-    return remedies
+        fixes.append(_ENABLE_CUDA)
+    return fixes

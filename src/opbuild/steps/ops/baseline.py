@@ -1,4 +1,4 @@
-"""What a replay starts from: the commands of a target's last Bazel build, and what they read."""
+"""Builds a target with Bazel, and records the commands and their inputs for a later replay."""
 
 import json
 import os
@@ -25,16 +25,16 @@ COMPILE, LINK = "CppCompile", "CppLink"
 
 
 class NotReplayableError(Exception):
-    """Raised with the reason why Bazel itself must build."""
+    """The recorded commands cannot be replayed, so Bazel must build. The message says why."""
 
 
 @dataclass(frozen=True)
 class Unit:
-    """A translation unit of the target itself, with the action that compiles it."""
+    """One source file of the target, with the Bazel action that compiles it."""
 
     action: Action
     own_reads: list[str]
-    """The own files that it read."""
+    """The files in `Baseline.own_files` that this compile read."""
 
     @property
     def source(self) -> str:
@@ -43,26 +43,26 @@ class Unit:
 
 @dataclass(frozen=True)
 class Baseline:
-    """The commands of Bazel's last build. Files are named from the execution root."""
+    """The commands of Bazel's last build. File names are relative to the execution root."""
 
     execroot: Path
     units: list[Unit]
     link: Action
     own_files: list[str]
-    """The C and C++ files in the target's `srcs` that nothing else in its build has."""
+    """The C and C++ files in the target's `srcs` that no other rule in the build uses."""
     other_inputs: dict[str, str]
     """The digest of each other file that the commands read."""
     driver: Driver | None
-    """The compiler that the commands run, which may be the workspace's own."""
+    """The compiler that the commands run. The workspace may supply its own compiler."""
 
     def readable_by(self, unit: Unit) -> set[str]:
-        """Return the files that Bazel is known to let a unit read."""
+        """Return the files that Bazel's sandbox is known to let this compile read."""
         sources = {other.source for other in self.units}
         headers = {*self.own_files, *self.other_inputs} - sources
         return headers | {unit.source, *unit.own_reads}
 
     def check_other_inputs(self, world: World) -> None:
-        """Raise if `bazel clean`, or a build with other flags, has changed what is to be read."""
+        """Raise if `bazel clean`, or a build with other flags, changed any of `other_inputs`."""
         now = _digests(self.other_inputs, self.execroot, world)
         if changes := freshness.file_changes(self.other_inputs, now):
             raise NotReplayableError(f"in Bazel's execution root, {freshness.summarise(changes)}")
@@ -70,17 +70,17 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Edits:
-    """All that has changed since Bazel's last build."""
+    """The source edits that were made since Bazel's last build."""
 
     baseline: Baseline
     files: list[str]
-    """The own files that were edited."""
+    """The files in `Baseline.own_files` that were edited."""
     discovered: Discovered
-    """What that build read beyond its key."""
+    """The inputs of that build that are not in its key."""
 
 
 class BazelBuild(Step[Baseline | str]):
-    """Has Bazel build a target. Its result is the baseline, or why there is none."""
+    """Builds a target with Bazel. The result is the baseline, or the reason why none was saved."""
 
     is_per_profile = True
     result_type = Baseline | str
@@ -94,7 +94,7 @@ class BazelBuild(Step[Baseline | str]):
         tensorflow_dir: Path,
         keeps_baseline: bool,
     ) -> None:
-        """`key` is that of `op:NAME`, which holds all of `tensorflow_dir`."""
+        """`key` computes the key of `op:NAME`, which already covers all of `tensorflow_dir`."""
         super().__init__(f"baseline:{library.name}")
         self._library = library
         self._workspace = workspace
@@ -111,7 +111,7 @@ class BazelBuild(Step[Baseline | str]):
         built, discovered = self._workspace.build(job, self._bazel, label, [self._tensorflow_dir])
         library = self._only_library(built.outputs)
         has_changed = job.gate.copy(library, self._library.binary, mode=0o755)
-        result: Baseline | str = discovered.incomplete or "none was kept"
+        result: Baseline | str = discovered.incomplete or "no baseline was saved"
         if self._keeps_baseline and not discovered.incomplete:
             job.world.invalidate()
             try:
@@ -125,7 +125,7 @@ class BazelBuild(Step[Baseline | str]):
         """Return the edits since the last build. Raise if any other input has changed."""
         record, last = context.record(self), context.last_outcome(self)
         if not (record and last):
-            raise NotReplayableError("Bazel has not built it here yet")
+            raise NotReplayableError("Bazel has not built the target in this project yet")
         if isinstance(last.result, str):
             raise NotReplayableError(last.result)
         key = self.key(context)
@@ -145,7 +145,7 @@ class BazelBuild(Step[Baseline | str]):
             made = ", ".join(path.name for path in built) or "nothing"
             raise self._library.invalid(
                 "target",
-                f"{label} makes {made}, where one shared library was expected.",
+                f"{label} makes {made}, but opbuild expects exactly one shared library.",
                 "Name the op's tf_custom_op_library rule.",
             )
         return candidates[0]
@@ -154,18 +154,19 @@ class BazelBuild(Step[Baseline | str]):
 def _capture(
     bazel: Bazel, target: str, library: Path, options: BazelOptions, notes_dir: Path, job: Job
 ) -> Baseline:
-    """Ask Bazel how it has just built a library."""
-    for name in ("remote_executor", "aspects"):  # Another compiler, or checks that may refuse.
+    """Query Bazel for the compile and link commands that have just built `library`."""
+    # A remote executor may have a different compiler, and an aspect may reject the code.
+    for name in ("remote_executor", "aspects"):
         if any(flags.values(options.command, name)):
             raise NotReplayableError(f"--{name} is given")
-    answer = _ask(bazel, actions.actions_query(target), job)
+    answer = _query(bazel, actions.actions_query(target), job)
     variables = action_env.of_every_action(options.command, bazel.version)
     found = actions.parse_actions(answer, (COMPILE, LINK), variables)
-    link = _link_of(library, found)
+    link = _link_action(library, found)
     execroot = Path(str(library).removesuffix(f"/{link.output}"))
     compiles = _linked_compiles(link, found)
     repositories = read_repositories(bazel, options, notes_dir, job) or RepositoryInputs()
-    # Bazel may link the main repository among the others, under the execution root's name.
+    # Bazel may list the main repository with the external ones, under the execution root's name.
     shared = [path for path, name in repositories.sources.items() if name != execroot.name]
     own_files = _own_files(bazel, target, shared, job)
     own_files = [name for name in own_files if name not in link.inputs]
@@ -175,15 +176,15 @@ def _capture(
     other_inputs = _digests(sorted(others), execroot, job.world)
     for word in link.arguments:
         if word in other_inputs and not is_digest(other_inputs[word]):
-            raise NotReplayableError(f"Bazel has left {word} in its cache")
+            raise NotReplayableError(f"{word} is only in Bazel's cache, not on disk")
     for action in [link, *compiles]:
         if hidden := sandbox.hidden_file(action, read.get(action.output, []), execroot, job.world):
-            raise NotReplayableError(f"its commands could reach {hidden}, which is not declared")
+            raise NotReplayableError(f"a command could read {hidden}, which is not declared")
     commands = json.dumps([[action.arguments, action.variables] for action in [link, *compiles]])
     if holds_credential(commands):
-        raise NotReplayableError("its commands hold a credential, which is not kept")
+        raise NotReplayableError("a command contains a credential, which opbuild does not save")
     units = []
-    for action in compiles:  # An action's `inputs` are too many to keep.
+    for action in compiles:  # An action's list of `inputs` is too long to save.
         own_reads = [name for name in read[action.output] if name in own_files]
         units.append(Unit(replace(action, inputs=[]), own_reads))
     compile_command = compiles[0].command(execroot, bazel.command([]).environment)
@@ -195,8 +196,8 @@ def files_in_depfile(path: Path) -> list[str]:
     return [os.path.normpath(name) for name in compiler.parse_depfile(files.read_text(path))]
 
 
-def _ask(bazel: Bazel, arguments: list[str], job: Job) -> str:
-    """Return Bazel's answer to a query. It is too long for the log."""
+def _query(bazel: Bazel, arguments: list[str], job: Job) -> str:
+    """Run a Bazel query and return its output. The output is too long to be logged."""
     command = replace(bazel.command(arguments), with_stderr=False, jobs="all")
     job.note(f"$ {command}")
     done = job.runner.run(command)
@@ -206,17 +207,18 @@ def _ask(bazel: Bazel, arguments: list[str], job: Job) -> str:
 
 
 def _own_files(bazel: Bazel, target: str, shared: list[Path], job: Job) -> list[str]:
-    """Return the files that only the target has. Those under a `shared` path have two labels."""
+    """Return the C and C++ files that only this target uses, except under a `shared` path."""
+    # A file under a `shared` path has a second label, by which other rules may use it.
     real_shared = {path.resolve() for path in shared}
     own_files = []
-    for name in actions.parse_files(_ask(bazel, actions.own_files_query(target), job)):
+    for name in actions.parse_files(_query(bazel, actions.own_files_query(target), job)):
         path = (bazel.workspace / name).resolve()
         if sourcefile.is_cxx(name) and real_shared.isdisjoint([path, *path.parents]):
             own_files.append(name)
     return own_files
 
 
-def _link_of(library: Path, found: list[Action]) -> Action:
+def _link_action(library: Path, found: list[Action]) -> Action:
     for action in found:
         if action.mnemonic == LINK and action.output and str(library).endswith(f"/{action.output}"):
             return action
@@ -224,21 +226,21 @@ def _link_of(library: Path, found: list[Action]) -> Action:
 
 
 def _linked_compiles(link: Action, found: list[Action]) -> list[Action]:
-    """Return the compiles whose objects are linked. Bazel also lists a non-PIC twin of each."""
+    """Return the compile actions whose objects are linked. Bazel also lists non-PIC variants."""
     compiles = [action for action in found if action.mnemonic == COMPILE]
     linked = [action for action in compiles if action.output in link.inputs]
     sources = {action.value_of("-c") for action in linked}
     if not linked or "" in sources or any(each.value_of("-c") not in sources for each in compiles):
-        raise NotReplayableError("the target does not simply compile its sources and link them")
+        raise NotReplayableError("the target does more than compile its sources and link them")
     return linked
 
 
 def _headers_read(action: Action, execroot: Path) -> list[str]:
-    """Return what a compile read. Bazel has checked that the target declares all of it."""
+    """Return the files that a compile read. Bazel has checked that all of them are declared."""
     source = action.value_of("-c")
     read = files_in_depfile(execroot / action.value_of("-MF"))
     if source not in read:
-        raise NotReplayableError(f"Bazel has left no list of what {source} read")
+        raise NotReplayableError(f"Bazel left no depfile for {source}")
     return read
 
 

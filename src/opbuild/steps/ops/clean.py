@@ -1,4 +1,4 @@
-"""`clean`: remove what opbuild made for ops that are no longer declared."""
+"""`clean`: remove the outputs of ops that are no longer in the config."""
 
 import threading
 from collections.abc import Collection, Sequence
@@ -15,11 +15,11 @@ from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf import configure
 
 _REMOVING = threading.Lock()
-"""Each variant has this step, and all of them see the same leftovers."""
+"""Each variant has its own `CleanStep`, and all of them would remove the same files."""
 
 
 class CleanStep(Step[None]):
-    """Removes leftovers. With --clean it runs `bazel clean`, so it comes after the tools."""
+    """Removes unused outputs. With --clean it also runs `bazel clean`, so Bazel must be ready."""
 
     is_bookkeeping = True  # It announces each file that it removes.
 
@@ -30,7 +30,7 @@ class CleanStep(Step[None]):
         wanted: Collection[Path] | None,
         workspaces: Sequence[Workspace],
     ) -> None:
-        """Keep the objects of the `compiled` names, and the `wanted` outputs: with None, all."""
+        """Keep the objects of the `compiled` libraries, and the `wanted` outputs (all if None)."""
         super().__init__("clean")
         self._layout = layout
         self._compiled = compiled
@@ -66,7 +66,7 @@ class CleanStep(Step[None]):
         return Outcome(None)
 
     def _leftovers(self, context: Context) -> list[Path]:
-        """Return the ops' outputs that are in the ledger, and that nothing asks for."""
+        """Return the op outputs that opbuild made earlier and that the config no longer needs."""
         if self._wanted is None:
             return []
         wheel_dirs = [layout.wheels_dir for layout in self._layout.family]

@@ -1,4 +1,4 @@
-"""One source to one object: a part of `op:NAME` or `helper:NAME`."""
+"""Compiles one source file to one object file, as a part of `op:NAME` or `helper:NAME`."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _COVERAGE_SUFFIXES = (".gcno", ".gcda")
 
 
 class Compile(Step[int]):
-    """Its result is the number of warnings from TensorFlow's headers, which are not shown."""
+    """Compiles one source. The result is the number of hidden warnings in TensorFlow's headers."""
 
     is_per_profile = True
     result_type = int
@@ -67,7 +67,7 @@ class Compile(Step[int]):
     def _outcome(
         self, done: Completed, read: Sequence[str], header: Precompiled | None
     ) -> Outcome[int]:
-        """Return the outcome, with the headers that were read or looked for."""
+        """Return the compile's outcome. Its inputs are the headers it read or searched for."""
         tools, layout = self._recipe.tools, self._recipe.tools.layout
         used = [includes.absolute(name, layout.root) for name in read]
         used = [path for path in used if not path.startswith(f"{layout.pch_dir}/")]
@@ -86,9 +86,9 @@ class Compile(Step[int]):
         untrusted_reason = None
         if gone := [path for path in own if not Path(path).exists()]:
             untrusted_reason = f"{gone[0]} was removed while it was being compiled"
-        of_tensorflow = (tools.tensorflow_prefix, f"{tools.operand(layout.shims_dir)}/")
-        warnings, hidden = build_output.warnings(self._source_name, done.output, of_tensorflow)
-        # For coverage, an object names its own folder, and has a file of notes beside it.
+        tensorflow_dirs = (tools.tensorflow_prefix, f"{tools.operand(layout.shims_dir)}/")
+        warnings, hidden = build_output.warnings(self._source_name, done.output, tensorflow_dirs)
+        # A coverage object contains its absolute folder and needs its .gcno file, so is not cached.
         is_portable = not self._object.with_suffix(_COVERAGE_SUFFIXES[0]).exists()
         reads_the_clock = any(map(_READS_THE_CLOCK.search, texts.values()))
         return Outcome(
@@ -102,7 +102,7 @@ class Compile(Step[int]):
 
 
 def combined_outcome(job: Job, compiles: Sequence[Compile], last: Step[Any]) -> Outcome[None]:
-    """Return one outcome with all that the parts have read and found."""
+    """Merge the inputs and findings of the compiles and of the `last` step (link or archive)."""
     read: dict[str | Path, None] = {}
     findings: list[Finding] = []
     untrusted_reason = incomplete = shortcut = None
@@ -127,7 +127,7 @@ def combined_outcome(job: Job, compiles: Sequence[Compile], last: Step[Any]) -> 
 
 
 def remove_strays(code: SourceSet, wanted: Sequence[Path], job: Job) -> None:
-    """Remove the depfiles, and the objects of sources that are gone."""
+    """Remove the depfiles, and the objects of sources that are no longer built."""
     for stray in set(code.objects_dir.iterdir()).difference(wanted):
         if stray.suffix not in _COVERAGE_SUFFIXES or stray.with_suffix(".o") not in wanted:
             job.gate.remove(stray)

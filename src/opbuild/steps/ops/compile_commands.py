@@ -1,4 +1,4 @@
-"""`compile_commands`: the compilation database, where clangd looks for it."""
+"""`compile_commands`: write compile_commands.json in the place where clangd looks for it."""
 
 import json
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ class CompileCommandsStep(Step[None]):
 
     def run(self, job: Job) -> Outcome[None]:
         if not job.gate.owns(self._database):
-            remark = "kept, since it is another tool's"
+            remark = "kept, since another tool wrote it"
             return Outcome(None, Discovered([self._database.path]), outputs=[], remark=remark)
         job.gate.write(self._database, json.dumps(self._entries(job), indent=1) + "\n")
         return Outcome(None)

@@ -24,30 +24,30 @@ class CompileRecipe:
     code: SourceSet
 
     def object_of(self, source: Path) -> Path:
-        # Projects reuse file names in different folders.
-        mark = digest_of(self.tools.operand(source))[:8]
-        return self.code.objects_dir / f"{source.stem[:80]}-{mark}.o"
+        # The hash tells apart sources that have the same name in different folders.
+        path_hash = digest_of(self.tools.operand(source))[:8]
+        return self.code.objects_dir / f"{source.stem[:80]}-{path_hash}.o"
 
     def depfile_of(self, source: Path) -> Path:
         return self.object_of(source).with_suffix(".d")
 
     def command(self, source: Path, header_flags: tuple[str, ...] = ()) -> Command:
-        """Return the command that makes a source's object, and says what it read."""
+        """Return the command that compiles a source and writes its depfile."""
         output_flags = self._output_flags(source, self.object_of(source), self.depfile_of(source))
         return self.bare_command(source, [*header_flags, *output_flags])
 
     def trial_command(self, source: Path, output: Path) -> Command:
-        """Return the command that makes the same object in another place."""
+        """Return the command that compiles a source to `output`, without a depfile."""
         return self.bare_command(source, self._output_flags(source, output, None))
 
     def preprocess_command(
         self, source: Path, output: Path, depfile: Path | None = None
     ) -> Command:
-        """Return the command that writes the text which `command` would compile."""
+        """Return the command that preprocesses a source with its compile flags."""
         return self.bare_command(source, self._output_flags(source, output, depfile), action="-E")
 
     def bare_command(self, source: Path, arguments: list[str], action: str = "-c") -> Command:
-        """Return a command that compiles a source, with its flags and only these arguments."""
+        """Return a compiler command for a source, with its flags and `arguments` but no output."""
         name = self.tools.operand(source)
         words = [*self.flags_for(source), *arguments, action, name]
         command = self.tools.command(words)
@@ -65,7 +65,7 @@ class CompileRecipe:
 
     @cached_property
     def cxx_flags(self) -> list[str]:
-        """The flags for a C++ source. Those for C and for CUDA are made from them."""
+        """The flags for a C++ source. The flags for C and CUDA sources are derived from these."""
         tools, table = self.tools, self.code.table
         tensorflow = tools.tensorflow.facts
         words = [f"-std={versions.cxx_standard(tensorflow)}", "-O2", "-fPIC"]
@@ -80,11 +80,11 @@ class CompileRecipe:
             words += tools.conda.compile_flags
         if tools.shims:
             words.append(f"-I{tools.operand(tools.layout.shims_dir)}")
-        if tools.cuda:  # Host files need these too, or they would not register the kernels.
+        if tools.cuda:  # Host code needs these too, or it would not register the GPU kernels.
             words += ["-DGOOGLE_CUDA=1", f"-I{tools.cuda.toolkit.include_dir}"]
         tree = self.code.scope.tree
         if tree and self.code.in_tree(tree).sources:
-            # An op in the tree names its own headers from the root. The wheel's come first.
+            # In-tree ops include headers relative to the tree's root. The wheel's headers go first.
             words.append(f"-I{tools.operand(tree)}")
         words += tools.path_maps
         words += [f"-D{tools.fill(macro)}" for macro in table.defines]
@@ -93,7 +93,7 @@ class CompileRecipe:
 
     @property
     def all_flags(self) -> list[str]:
-        """The flags of any of its compiles, for finding the files that they name."""
+        """The C++ and nvcc flags together, used to find the files that any flag refers to."""
         return [*self.cxx_flags, *map(self.tools.fill, self.code.table.nvcc_flags)]
 
     def nvcc_flags(self, cuda: Cuda) -> list[str]:
@@ -114,13 +114,13 @@ class CompileRecipe:
         return replace(tools.command([]), argv=[tools.cuda.toolkit.nvcc, *words])
 
     def search_path(self) -> list[str]:
-        """Return where headers are looked for."""
+        """Return the folders that the compiler searches for headers, in order."""
         tools = self.tools
         built_in = tools.identity.toolchain.include_dirs
         return includes.search_path(self.all_flags, built_in, tools.layout.root, tools.world)
 
     def compilation(self, source: Path) -> Compilation:
-        """Describe a source's compile, for finding its precompiled header."""
+        """Return the details of a source's compile that decide its precompiled header."""
         tools = self.tools
         return Compilation(
             library=self.code.label,
@@ -153,8 +153,8 @@ class CompileRecipe:
         return programs[-1]  # A launcher such as ccache comes before it.
 
     def _capabilities(self, cuda: Cuda) -> list[str]:
-        """Return the configured compute capabilities, or else the wheel's that nvcc has."""
+        """Return the configured compute capabilities, or else TensorFlow's that nvcc supports."""
         if configured := self.tools.config.cuda.compute_capabilities:
             return configured
-        of_wheel = self.tools.tensorflow.facts.cuda_capabilities
-        return [name for name in of_wheel if nvcc.architecture(name) in cuda.nvcc.architectures]
+        in_wheel = self.tools.tensorflow.facts.cuda_capabilities
+        return [name for name in in_wheel if nvcc.architecture(name) in cuda.nvcc.architectures]

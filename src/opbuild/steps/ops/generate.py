@@ -1,4 +1,4 @@
-"""`generate:NAME` runs a user's generator, and `generated` removes files that none writes now."""
+"""`generate:NAME` runs a user's code generator. `generated` removes obsolete generated files."""
 
 import shlex
 from collections.abc import Collection, Sequence
@@ -33,7 +33,7 @@ _TAIL_LINES = 20
 
 
 class GeneratedFolderStep(Step[None]):
-    """Removes old files from `{generated}`. It is on the include path, so they would be found."""
+    """Removes obsolete files from `{generated}`, where an #include would still find them."""
 
     is_bookkeeping = True
 
@@ -57,7 +57,7 @@ class GeneratedFolderStep(Step[None]):
         return Outcome(None)
 
     def undeclared(self, context: Context) -> set[Path]:
-        """Return the files in the folder that are in no generator's `outputs`."""
+        """Return the files in `{generated}` that no generator lists in its `outputs`."""
         paths = context.world.glob_names("**/*", self._folder) - self._declared
         files = filter(context.world.is_file, paths)
         return {Path(name) for name in files if not name.endswith(disk.TEMPORARY_SUFFIX)}
@@ -70,13 +70,13 @@ class GeneratedFolderStep(Step[None]):
 
 
 def last_written(step_name: str, state: BuildState) -> list[Path]:
-    """Return the files that a generator's last run wrote, declared or not."""
+    """Return every file that a generator's last run wrote, including undeclared files."""
     record = state.record(step_name)
     return [state.world.path(name) for name in record.outputs] if record else []
 
 
 class GenerateStep(Step[None]):
-    """Runs a generator. Its result is reused only where all its reads were seen: in Python."""
+    """Runs a generator. Only a Python script is cached, since only its reads can be traced."""
 
     shareable = True
 
@@ -102,7 +102,7 @@ class GenerateStep(Step[None]):
         self._tools = tools
         self._folder = folder
         self._python = python
-        self._has_waited = False
+        self._has_retried = False
 
     def command(self, context: Context) -> Command:
         layout, nvcc = self._tools.layout, self._tools.nvcc
@@ -123,16 +123,16 @@ class GenerateStep(Step[None]):
         key.add("outputs", shlex.join(outputs), label="the outputs")
         key.add("tensorflow", tensorflow.digest, label="the installed TensorFlow")
         key.add("environment", tensorflow.environment, label="the Python environment")
-        key.add("folder", world.root, label="the project's folder")  # A program may print it.
+        key.add("folder", world.root, label="the project's folder")  # It may be in the output.
         key.add_variables(world.variables(observing.INTERPRETERS_VARIABLES))
         key.add_files(world.files(self._generator.inputs()))
         return key
 
     def run(self, job: Job) -> Outcome[None]:
         done, reads, undeclared = self._run_command(job)
-        if not self._has_waited and (later := self._unsettled_makers(reads, job)):
-            self._has_waited = True
-            job.note("# It reads what a later generator writes, so that runs first.")
+        if not self._has_retried and (later := self._pending_producers(reads, job)):
+            self._has_retried = True
+            job.note("# This generator reads a later generator's output. Running that one first.")
             for path in undeclared:
                 job.gate.remove(path)
             for step in later:
@@ -147,34 +147,35 @@ class GenerateStep(Step[None]):
             if not path.is_relative_to(job.state.folder):
                 job.state.store.note_written(job.world.digest(path))
         outputs = [*declared, *undeclared]
-        # The store puts back only declared files, and no links.
+        # The cache restores only declared files, and no symlinks.
         is_storable = not undeclared and not any(map(Path.is_symlink, declared))
         discovered = self._discovered(reads, outputs, job)
         return Outcome(None, discovered, outputs=outputs, reproducible=is_storable)
 
     def _run_command(self, job: Job) -> tuple[Completed, Reads | None, list[Path]]:
-        """Return how it ended, what it was seen to read, and its undeclared files."""
+        """Run the generator. Return its result, its traced reads, and its undeclared outputs."""
         command = self.command(job)
         is_python = observing.is_python(self._program(command, job), self._python.executable)
-        left_by_a_kill = self._make_room(job)
+        backups = self._make_room(job)
         before = self._folder.undeclared(job)
         with job.scratch() as scratch:
             log = scratch / "reads"
             try:
                 observed = observing.observed(command, log if is_python else None, job.world)
                 done = job.stream(observed)
-            finally:  # Even a failed command's files are opbuild's to replace.
+            finally:  # Record the outputs even after a failure, so that opbuild may replace them.
                 self._adopt_outputs(job)
             reads = Reads.from_log(log)
-        for path, backup in left_by_a_kill.items():
-            _settle_backup(backup, path, job)
+        for path, backup in backups.items():
+            _remove_backup_if_partial(backup, path, job)
         job.world.invalidate()
         return done, reads, sorted(self._folder.undeclared(job) - before)
 
     def _make_room(self, job: Job) -> dict[Path, Path]:
-        """Remove what the last run wrote, so that an old file cannot pass for a new one.
+        """Remove the last run's outputs, so that an old file is not mistaken for a new one.
 
-        Return the backup of each output that a killed run may have left.
+        An output that a killed run may have left is renamed instead. Return each such output with
+        the path of its backup.
         """
         self._tools.layout.generated_dir.mkdir(parents=True, exist_ok=True)
         for path in self._folder.undeclared(job).intersection(last_written(self.name, job.state)):
@@ -194,15 +195,15 @@ class GenerateStep(Step[None]):
             elif output.path in job.gate.made:
                 job.gate.forget([output.path])
 
-    def _unsettled_makers(self, reads: Reads | None, job: Job) -> list[Step[Any]]:
-        """Return the generators that have not run yet and whose outputs it read, in order."""
+    def _pending_producers(self, reads: Reads | None, job: Job) -> list[Step[Any]]:
+        """Return the generators whose outputs this one read before they had run, in run order."""
         read = set(reads.files if reads else ())
-        makers = []
+        producers = []
         for step in self._all_steps:
             is_pending = step is not self and step not in job.outcomes
             if is_pending and any(str(output.path) in read for output in step.outputs):
-                makers.append(step)
-        steps = [node for node in with_needs(makers) if node not in job.outcomes]
+                producers.append(step)
+        steps = [node for node in with_needs(producers) if node not in job.outcomes]
         if self in steps:  # They read each other's outputs.
             return []
         return [step for step in steps if isinstance(step, Step)]
@@ -221,22 +222,22 @@ class GenerateStep(Step[None]):
         return reads.discovered("the script")
 
     def _failure(self, done: Completed, undeclared: list[Path], job: Job) -> Failure | None:
-        typed = shlex.join(self._generator.table.command)
+        command_line = shlex.join(self._generator.table.command)
         detail = tail(done.output, _TAIL_LINES)
         if not done.ok:
-            message = f"`{typed}` {describe_exit(done.returncode)}."
+            message = f"`{command_line}` {describe_exit(done.returncode)}."
             return Failure.of(Code.BUILD_FAILED, message, detail=detail)
         absent = [output.path for output in self.outputs if not output.path.is_file()]
         if not absent:
             return None
-        message = f"`{typed}` did not write {listing(map(job.world.name, absent))}."
+        message = f"`{command_line}` did not write {listing(map(job.world.name, absent))}."
         if undeclared:
             message += f" It wrote {listing(map(job.world.name, undeclared))}."
-        fix = f"Make the `command` and the `outputs` of [generate.{self._generator.name}] agree."
+        fix = f"In [generate.{self._generator.name}], make `outputs` match what `command` writes."
         return Failure.of(Code.BUILD_FAILED, message, fix, detail)
 
     def _program(self, command: Command, context: Context) -> Path:
-        """Return the file that the command runs."""
+        """Return the path of the command's executable. Raise if it is not found."""
         name = command.words[0]
         if "/" in name:
             name = str(context.world.path(name))
@@ -251,10 +252,10 @@ class GenerateStep(Step[None]):
         return program
 
 
-def _settle_backup(backup: Path, output: Path, job: Job) -> None:
-    """Remove what a killed run has left, if it is the start of the new output. Else keep it."""
+def _remove_backup_if_partial(backup: Path, output: Path, job: Job) -> None:
+    """Delete a killed run's backup if the new output starts with the same bytes. Else keep it."""
     both_exist = backup.is_file() and output.is_file()
     if both_exist and output.read_bytes().startswith(backup.read_bytes()):
         disk.remove(backup)
     else:
-        job.announce(f"Kept {job.world.name(backup)}, which was in the way after a killed run.")
+        job.announce(f"Kept {job.world.name(backup)}, a backup of a file found after a killed run.")

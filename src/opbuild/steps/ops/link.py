@@ -1,4 +1,4 @@
-"""Linking objects: CUDA's device link, and the link of the library. Both are parts of `op:NAME`."""
+"""The library's link and CUDA's device link. Both are parts of `op:NAME`."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _UNDEFINED = re.compile(r"undefined (reference|symbol)")
 
 
 class Link(Step[str]):
-    """Links a library. Its result is the version of the linker that did it."""
+    """Links a library. The result is the version of the linker that was used."""
 
     is_per_profile = True
     result_type = str
@@ -46,7 +46,7 @@ class Link(Step[str]):
             raise Failure(build_output.tool_failure(f"Linking {recipe.code.name}", failed))
 
         read += linker.depfile_inputs(files.read_text(recipe.depfile), root)
-        for path in read:  # The list grows, since a thin archive may hold another.
+        for path in read:  # The list grows, since a thin archive may contain another archive.
             if path.is_file():
                 read += [member for member in archive.thin_members(path) if member not in read]
         inputs = {includes.absolute(path, root) for path in (*read, *recipe.library_candidates())}
@@ -70,7 +70,7 @@ class Link(Step[str]):
             disk.remove_if_empty(recipe.linker_output.parent)
 
     def _cause_of_undefined_symbols(self, job: Job) -> Finding | None:
-        """Link without the check, and judge the result: the causes are the same as at load."""
+        """Link again with undefined symbols allowed, and diagnose them as for a failed load."""
         recipe, tensorflow = self._recipe, self._recipe.tools.tensorflow.facts
         search = [f"-Wl,-rpath,{folder}" for folder in recipe.library_dirs()]
         with job.scratch() as scratch:

@@ -29,11 +29,11 @@ class LinkRecipe:
     objects: Sequence[Path]
     """The library's own objects, and then its helpers' archives."""
     plain_path: Path | None = None
-    """Where the library lies with neither a variant nor a profile."""
+    """The library's path in a build without a variant or a profile."""
 
     @cached_property
     def copts(self) -> list[str]:
-        """The user's compiler flags, for any of the code that is linked."""
+        """The user's compiler flags for all the linked code, including the helpers."""
         given = [*self.tools.config.build.copts, *self.code.inherited("copts")]
         return [*map(self.tools.fill, given), *self.tools.layout.profile.compiler_flags]
 
@@ -52,14 +52,16 @@ class LinkRecipe:
 
     @cached_property
     def fast_linker(self) -> str | None:
-        """The fast linker, unless the user's flags choose or need another."""
-        if self._user_says(_CHOOSES_A_LINKER) or self._user_says(_NEEDS_THE_DEFAULT_LINKER):
+        """The fast linker's name, or None if the user's flags select or need another linker."""
+        if self._user_flags_match(_CHOOSES_A_LINKER) or self._user_flags_match(
+            _NEEDS_THE_DEFAULT_LINKER
+        ):
             return None
         return self.tools.identity.toolchain.fast_linker
 
     @cached_property
     def flags(self) -> list[str]:
-        """What follows the objects: a linker drops a library that comes before its user."""
+        """The flags that go after the objects. A linker drops any library listed before them."""
         tools, code = self.tools, self.code
         words = [f"-L{tools.folder(name)}" for name in code.inherited("lib_dirs")]
         if not code.scope.moved.keys().isdisjoint(code.linked_files()):
@@ -69,14 +71,14 @@ class LinkRecipe:
             words += self._library_flags(tools.fill(name))
         for package in tools.package_flags(code):
             words += package.link_flags
-            # pkg-config names only the folders that the system does not search by itself.
+            # pkg-config gives -L only for folders that the system does not search by default.
             for folder in flags.values(package.link_flags, "-L"):
                 words += linker.run_path(tools.layout.path(folder))
-        # Compile options such as -fopenmp bring a run-time library with them.
+        # Compile options such as -fopenmp also need their runtime library to be linked.
         words += filter(_NEEDED_AT_LINK.match, self.copts)
         if any(flag.startswith("-fsanitize=") for flag in self.copts):
             words += sanitizers.link_flags(tools.identity.toolchain, tools.world)
-        if any(flag.startswith("-flto") for flag in self.copts):  # Then the link compiles too.
+        if any(flag.startswith("-flto") for flag in self.copts):  # LTO compiles at link time.
             words += tools.path_maps
         words += map(tools.fill, code.inherited("linkopts"))
         words += self._rebased_run_paths(code.inherited("linkopts"))
@@ -90,16 +92,19 @@ class LinkRecipe:
         return words
 
     def command(self) -> Command:
-        """Return the command that makes the library, and says what it read."""
+        """Return the command that links the library and reports which files it read."""
         return self._command(self.fast_linker, self.tools.identity.toolchain.has_link_depfile)
 
     def fallback_command(self) -> Command:
-        """Return the command to try after a failure, without what a linker may not accept.
+        """Return the command to try after a failed link, without options that may be rejected.
 
-        The default linker takes more options than a fast one, and the user's own may be old.
+        It uses the default linker, which accepts more options than a fast one. If the user chose
+        the linker, it asks for no depfile, because that linker may be too old to write one.
         """
-        is_known = not self._user_says(_CHOOSES_A_LINKER)
-        return self._command(None, is_known and self.tools.identity.toolchain.has_link_depfile)
+        is_default_linker = not self._user_flags_match(_CHOOSES_A_LINKER)
+        return self._command(
+            None, is_default_linker and self.tools.identity.toolchain.has_link_depfile
+        )
 
     def bare_command(self, options: Sequence[str], output: Path) -> Command:
         objects = map(self.tools.operand, self.objects)
@@ -107,46 +112,46 @@ class LinkRecipe:
         return self.tools.command(words)
 
     def key(self, commands: Sequence[Command], compile_flags: Sequence[str] = ()) -> Key:
-        """Return the key of some commands that end in the link, without their input files."""
+        """Return a key for `commands`, which end with the link. The caller adds input files."""
         key = self.tools.key(commands, [*compile_flags, *self.flags])
         if self.fast_linker:
             key.add("linker", self.tools.identity.linker_digest, label="the linker")
         return key
 
     def library_dirs(self) -> list[Path]:
-        """Return the folders in which the linker looks for libraries, before its own."""
+        """Return the folders that the linker searches for libraries before its default folders."""
         world = self.tools.world
         folders = flags.values(list(flags.flatten(self.flags, world)), "-L")
         folders += (world.variable("LIBRARY_PATH") or "").split(":")
         return [world.path(folder) for folder in folders if folder]
 
     def library_candidates(self) -> list[Path]:
-        """Return where the linker may look for each -l. A file that appears there matters."""
+        """Return every path that a -l flag could match. A new file there must cause a relink."""
         candidates = []
         for name in flags.values(list(flags.flatten(self.flags, self.tools.world)), "-l"):
-            candidates += _places_of(name, self.library_dirs())
+            candidates += _library_paths(name, self.library_dirs())
         return candidates
 
     def _command(self, linker_name: str | None, with_depfile: bool) -> Command:
-        # Without -z defs, a missing symbol would only show at load.
+        # Without -z defs, a missing symbol would be reported only when the library is loaded.
         options = [*linker.selection(linker_name), "-Wl,-z,defs", "-Wl,--trace,-v"]
         if with_depfile:
             options.append(f"-Wl,--dependency-file={self.tools.operand(self.depfile)}")
         return self.bare_command(options, self.linker_output)
 
     def _rebased_run_paths(self, words: Sequence[str]) -> list[str]:
-        """Return flags by which the user's $ORIGIN paths still hold from a deeper output folder."""
+        """Return the user's $ORIGIN run paths, adjusted for a variant's or profile's subfolder."""
         layout = self.tools.layout
         if layout.is_plain or not self.plain_path:
             return []
-        way_back = os.path.relpath(self.plain_path.parent, layout.output_dir)
+        relative = os.path.relpath(self.plain_path.parent, layout.output_dir)
         rebased = []
         for word in flags.flatten(words, self.tools.world):
             for rest in _FROM_ORIGIN.findall(word):
-                rebased += linker.run_path(f"$ORIGIN/{os.path.normpath(way_back + rest)}")
+                rebased += linker.run_path(f"$ORIGIN/{os.path.normpath(relative + rest)}")
         return rebased
 
-    def _user_says(self, pattern: re.Pattern[str]) -> bool:
+    def _user_flags_match(self, pattern: re.Pattern[str]) -> bool:
         given = [*self.copts, *self.code.inherited("linkopts")]
         return any(map(pattern.match, flags.flatten(given, self.tools.world)))
 
@@ -154,24 +159,24 @@ class LinkRecipe:
         """Return the flags for an entry of `libs`, which is a path or a name for -l."""
         world, moved = self.tools.world, self.code.scope.moved
 
-        def is_there(path: Path) -> bool:
+        def exists(path: Path) -> bool:
             return path in moved or world.is_file(path)
 
         lib_dirs = self.code.inherited("lib_dirs")
         folders = [world.path(self.tools.folder(text)) for text in lib_dirs]
         if "/" in name or name.endswith(".a"):
-            places = [self.tools.layout.path(name), *(folder / name for folder in folders)]
-            found = next(filter(is_there, places), None)
-            words = [self.tools.operand(found or places[0])]
+            paths = [self.tools.layout.path(name), *(folder / name for folder in folders)]
+            found = next(filter(exists, paths), None)
+            words = [self.tools.operand(found or paths[0])]
         else:
             if ".so" in Path(name).suffixes and not name.startswith(":"):
                 name = f":{name}"
-            found = next(filter(is_there, _places_of(name, folders)), None)
+            found = next(filter(exists, _library_paths(name, folders)), None)
             words = [f"-l{name}"]
-        if found and found in moved:  # Another library of the project: this build's, not that one.
+        if found and found in moved:  # A project library: use this variant's or profile's build.
             return [f"-l:{moved[found].name}"]
         if found and found.suffix == ".a" and self._registers_ops(found):
-            # Nothing refers to a registration, so the linker would leave it out.
+            # No code refers to an op's registration, so the linker would otherwise drop it.
             return ["-Wl,--whole-archive", *words, "-Wl,--no-whole-archive"]
         return words
 
@@ -179,8 +184,8 @@ class LinkRecipe:
         return self.tools.world.remember(("registers", path), lambda: linking.registers_ops(path))
 
 
-def _places_of(library: str, folders: Sequence[Path]) -> list[Path]:
-    """Return the files that `-l` with this name may stand for, in the linker's order."""
+def _library_paths(library: str, folders: Sequence[Path]) -> list[Path]:
+    """Return the paths that the linker tries for `-l<library>`, in order."""
     names = [f"lib{library}.so", f"lib{library}.a"]
     if library.startswith(":"):
         names = [library[1:]]

@@ -15,18 +15,18 @@ from opbuild.tools.cxx import compiler, includes
 from opbuild.tools.cxx.probes import Probes
 
 NO_TIMESTAMP = ("-Xclang", "-fno-pch-timestamp")
-"""Without these flags, clang refuses a header one of whose inputs has been touched."""
+"""Without these flags, clang rejects a precompiled header if an input's timestamp changes."""
 
 _TRANSIENT_FAILURE = re.compile("Killed|Terminated|No space left|memory exhausted|out of memory")
-_MOST_BYTES = 2 << 30
+_MAX_BYTES = 2 << 30
 
 
 class PchCache(Background):
-    """The folder that holds a project's precompiled headers, each in a folder of its own."""
+    """The folder with a project's precompiled headers. Each header has its own subfolder."""
 
     def evict(self, gate: Gate) -> None:
         folders = [path for path in self.folder.iterdir() if path.is_dir()]
-        store.evict(folders, _MOST_BYTES, gate, in_use_since=time.time())
+        store.evict(folders, _MAX_BYTES, gate, in_use_since=time.time())
 
     def erase(self, gate: Gate) -> None:
         self.stop()
@@ -42,11 +42,11 @@ class PchSetup:
     flags: Sequence[str]
     is_clang: bool
     settings: dict[str, str]
-    """Those of the compile's key."""
+    """The settings in the compile step's key."""
     named_files: Sequence[Path]
     search_path: Sequence[str]
     keyed_prefixes: tuple[str, ...] = ()
-    """How the paths of the headers begin that `settings` stand for."""
+    """Path prefixes of the headers that `settings` already covers, so they need no hashing."""
 
     @property
     def cwd(self) -> Path:
@@ -54,13 +54,12 @@ class PchSetup:
         return self.compiler.cwd
 
     def command(self, *arguments: str | Path) -> Command:
-        """Return the compiler's command with the flags, and then these arguments."""
         return self.compiler.with_arguments([*self.flags, *arguments])
 
 
 @dataclass(frozen=True)
 class PchRequest:
-    """All that a precompiled header is made from, as plain data for another process."""
+    """The inputs of a precompiled header, as plain data to send to the background process."""
 
     folder: Path
     directives: str
@@ -72,12 +71,12 @@ class PchRequest:
 
     @property
     def binary(self) -> Path:
-        """gcc and clang both look for it here, when they are told to include the header."""
+        """The compiled header. gcc and clang look for it here when they include `header`."""
         return self.folder / "prefix.h.gch"
 
     @property
     def text_only(self) -> Path:
-        """A copy of the header with no binary beside it, for the preprocessor."""
+        """A copy of `header` without a .gch file next to it, for running the preprocessor."""
         return self.folder / "text.h"
 
     @property
@@ -85,13 +84,13 @@ class PchRequest:
         return self.folder / "prefix.d"
 
     def headers_read(self) -> list[str]:
-        """Return the headers that went into it, as the compiler named them."""
+        """Return the headers that were precompiled, spelled as in the compiler's depfile."""
         names = compiler.parse_depfile(files.read_text(self.depfile))
         return [name for name in names if name != str(self.header)]
 
 
 class PchStep(Step[str | None]):
-    """Precompiles some directives. Its result is why that cannot be done, if it cannot."""
+    """Precompiles a source's leading directives. The result is None, or why that is impossible."""
 
     result_type = str | None
 
@@ -112,9 +111,11 @@ class PchStep(Step[str | None]):
         PchCache(request.folder.parent).evict(job.gate)
         for path in (request.header, request.text_only):
             job.gate.write(path, request.directives)
-        # The source reads its directives again after the header, and that must change nothing.
+        # The source repeats these directives after the header, which must not change any macro.
         if self._macros(job) != self._macros(job, "-include", request.text_only):
-            return Outcome("its leading directives do something else when they are read twice")
+            return Outcome(
+                "its leading directives define different macros when they are read twice"
+            )
         done = job.run(self._precompile_command())
         if done.returncode < 0 or _TRANSIENT_FAILURE.search(done.output):
             raise Failure(tool_failure("Precompiling", done))  # The next edit tries again.

@@ -1,4 +1,4 @@
-"""Whether a compile may use a precompiled header, which must not change the file's meaning."""
+"""Uses a precompiled header for a compile, but only if that cannot change the code's meaning."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -20,23 +20,23 @@ from opbuild.engine.api import (
 from opbuild.steps.ops.pch import NO_TIMESTAMP, PchCache, PchRequest, PchSetup, PchStep
 from opbuild.tools.cxx import flags, preamble, sourcefile
 
-# Errors that may be the header's doing, and not the source's.
-_BLAMES_THE_HEADER = re.compile(r"precompiled header|PCH|\.gch|after instantiation")
+# Errors that may be caused by the precompiled header instead of the source.
+_PCH_ERROR = re.compile(r"precompiled header|PCH|\.gch|after instantiation")
 _DEBUG_INFORMATION = re.compile(r"-g(?!0$)")
 
 
 @dataclass(frozen=True)
 class Compilation:
-    """One source's compile, as far as it bears on a precompiled header."""
+    """The details of one source's compile that affect its precompiled header."""
 
     library: str
     source: str
-    """As the compiler is given it."""
+    """The source's path, as it is spelled on the compiler's command line."""
     setup: PchSetup
     is_foreign: preamble.Test
-    """Whether a header is none of the op's own, and so may be precompiled."""
+    """Tests whether a header comes from outside the op, and so may be precompiled."""
     is_heavy: preamble.Test
-    """Whether a header is worth precompiling."""
+    """Tests whether a header is large enough to be worth precompiling."""
     pch_dir: Path
 
 
@@ -46,7 +46,7 @@ class Precompiled:
 
     request: PchRequest
     inputs: Sequence[str]
-    """What the header read or looked for. The compiler leaves these out of the object's depfile."""
+    """The files read or searched for when precompiling. The object's depfile omits them."""
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -57,9 +57,9 @@ class Precompiled:
 
     @property
     def is_exact(self) -> bool:
-        """Whether the object will be a plain compile's, byte for byte."""
+        """Whether the object will be byte-identical to one compiled without this header."""
         setup = self.request.setup
-        # clang may order its output differently, and debug information says how headers came in.
+        # clang may reorder its output, and debug information records how headers were included.
         return not setup.is_clang and not any(map(_DEBUG_INFORMATION.match, setup.flags))
 
 
@@ -73,10 +73,10 @@ def compile_source(
     last_read: Sequence[Path] | None,
     compile_with: Callable[[tuple[str, ...]], Completed],
 ) -> tuple[Completed, Precompiled | None]:
-    """Compile with a precompiled header if one is ready, and return the header that was used.
+    """Compile with a precompiled header if one is ready. Return the result and the header used.
 
-    `last_read` is what the source's last compile read; None if it has never been compiled.
-    `compile_with` runs the compile with some more flags.
+    `last_read` lists the files that the source's last compile read, or is None before the first
+    compile. `compile_with` runs the compile with the given extra flags.
     """
     try:
         header = _find(compilation, job, last_read)
@@ -84,19 +84,19 @@ def compile_source(
         job.note(f"# {compilation.source}: no precompiled header: {reason}")
         return compile_with(()), None
     done = compile_with(header.flags)
-    if _BLAMES_THE_HEADER.search(done.output):
-        job.note(f"# {compilation.source}: the compiler objects to the precompiled header")
+    if _PCH_ERROR.search(done.output):
+        job.note(f"# {compilation.source}: the compiler rejected the precompiled header")
         return compile_with(()), None
     return done, header
 
 
 def is_in_ci(world: World) -> bool:
-    """Return whether this is a CI job, in which no further edit is to be expected."""
+    """Return whether this is a CI job. No edits follow in CI, so preparing for them is useless."""
     return (world.variable("CI") or "").lower() not in ("", "0", "false")
 
 
 def _find(compilation: Compilation, job: Job, last_read: Sequence[Path] | None) -> Precompiled:
-    """Return the header for a source. One that is missing is started, for the next edit."""
+    """Return the source's precompiled header. If it is missing, start building it and raise."""
     _require_eligible(compilation, job)
     request = _request(compilation)
     step = PchStep(request)
@@ -110,7 +110,7 @@ def _find(compilation: Compilation, job: Job, last_read: Sequence[Path] | None) 
     check = SameTokens(compilation, request, job.world.files(inputs).digest, last_read or ())
     run_parts(job, [check])
     if not job.result(check):
-        raise _UnavailableError("the preprocessor gives other tokens with its header than without")
+        raise _UnavailableError("the precompiled header would change the preprocessor's output")
     store.mark_used(request.folder)
     return Precompiled(request, inputs)
 
@@ -119,13 +119,13 @@ def _require_eligible(compilation: Compilation, job: Job) -> None:
     if job.is_forced:
         raise _UnavailableError("--clean was given")
     if not job.allows_shortcuts:
-        raise _UnavailableError("build.pch is false, or the command needs a clean build's bytes")
+        raise _UnavailableError("build.pch is false, or this command needs a reproducible build")
     words = list(flags.flatten(compilation.setup.flags, job.world))
     source = compilation.source
     if source.endswith(".c") or sourcefile.is_cuda(source) or "cuda" in flags.values(words, "-x"):
         raise _UnavailableError("it is C or CUDA")
     if any(word.startswith(("-include", "-imacros", "@")) for word in words):
-        raise _UnavailableError("its flags make it read another file first")
+        raise _UnavailableError("its flags make the compiler read another file first")
 
 
 def _request(compilation: Compilation) -> PchRequest:
@@ -145,20 +145,20 @@ def _request(compilation: Compilation) -> PchRequest:
 
 
 def _start(step: PchStep, job: Job, *, is_edited: bool) -> str:
-    """Start building a header if that is worth it, and say what happened."""
+    """Start building a precompiled header if that is useful. Return a status for the log."""
     if not is_edited:
-        return "one is built once the file is being edited"
+        return "it will be built after the file is first edited"
     if is_in_ci(job.world):
-        return "none is built in CI"
+        return "it is not built in CI"
     if PchCache(step.request.folder.parent).start(step, job.state):
-        return "one is now being built in the background"
-    return "one is still being built"
+        return "it is now being built in the background"
+    return "a background build is still running"
 
 
 class SameTokens(Step[bool]):
-    """Checks that a source preprocesses to the same tokens with the header as without.
+    """Checks that a precompiled header does not change the tokens of the preprocessed source.
 
-    Only directives can change that, so an edit to the code needs no new check.
+    Only preprocessor directives can affect that, so other edits do not repeat the check.
     """
 
     is_per_profile = True
@@ -171,7 +171,7 @@ class SameTokens(Step[bool]):
         header_inputs: str,
         last_read: Sequence[Path],
     ) -> None:
-        """`header_inputs` is the digest of what the header read."""
+        """`header_inputs` is the digest of the files that were precompiled."""
         super().__init__(f"pch-check:{compilation.library}:{compilation.source}")
         self._source = compilation.source
         self._request = request

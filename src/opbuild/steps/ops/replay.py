@@ -1,6 +1,7 @@
-"""Building a target again with Bazel's own commands, after an edit to its own files.
+"""Rebuilds a target after an edit to its sources, by running Bazel's recorded commands directly.
 
-Bazel stays the authority. Whatever is in doubt raises `NotReplayableError`, and Bazel builds.
+Bazel remains the authority. In any doubtful case this raises `NotReplayableError`, and Bazel builds
+the target instead.
 """
 
 import os
@@ -42,7 +43,7 @@ _ERROR_IN_THE_CODE = re.compile(r"^\S+:\d+:\d+: error: ", re.MULTILINE)
 
 
 class CompileError(Exception):
-    """Raised for an error in the user's code, on which Bazel would fail in the same way."""
+    """A compile error in the user's code. Bazel would report the same error."""
 
     def __init__(self, action: FailedAction) -> None:
         self.action = action
@@ -54,10 +55,10 @@ class Replay:
     baseline: Baseline
     compiler: Identified
     client_environment: dict[str, str]
-    """That of Bazel's client, from which its actions take some variables."""
+    """The environment of the Bazel client. Actions inherit some variables from it."""
 
     def build(self, edited: Sequence[str], job: Job) -> None:
-        """Compile the sources that read an edited file, link, and put the library in place."""
+        """Recompile the sources that read an edited file, link, and copy out the library."""
         baseline = self.baseline
         baseline.check_other_inputs(job.world)
         for name in baseline.own_files:
@@ -84,7 +85,7 @@ class Replay:
 
     @contextmanager
     def mirror(self, outputs: Sequence[str], job: Job) -> Iterator[Path]:
-        """Yield a folder in which a command may write these outputs."""
+        """Yield a temporary mirror of the execution root, where a command may write `outputs`."""
         with job.scratch() as root:
             execroot.mirror(self.baseline.execroot, root, self.baseline.other_inputs, outputs)
             yield root
@@ -93,12 +94,13 @@ class Replay:
         return self.library.objects_dir / f"{digest_of(action.output)}.o"
 
     def _require_known_reads(self, name: str, world: World, *, is_edited: bool) -> None:
-        """Raise for a read that no depfile would show, or that would waste the compile."""
+        """Raise if a file tests whether headers exist, or if an edit includes a new header."""
         text = world.text(self.library.workspace / name)
-        if probes.has_any(text):
-            raise NotReplayableError(f"{name} looks for files that a sandbox might hide")
+        if probes.has_any(text):  # No depfile would show these tests.
+            raise NotReplayableError(f"{name} tests for files that Bazel's sandbox might hide")
         if not is_edited:
             return
+        # A new header would be rejected after the compile too, so do not waste that time.
         known = [*self.baseline.own_files, *self.baseline.other_inputs]
         known_names = {path.rpartition("/")[2] for path in known}
         for include in preamble.unconditional_includes(text):
@@ -107,7 +109,7 @@ class Replay:
 
 
 class _CompileStep(Step[None]):
-    """One of Bazel's compiles, with a precompiled header where one is ready."""
+    """Runs one of Bazel's compile commands, with a precompiled header if one is ready."""
 
     is_per_profile = True
 
@@ -140,7 +142,7 @@ class _CompileStep(Step[None]):
         read = {name for name in self._read if not name.startswith(f"{library.layout.pch_dir}/")}
         if header:
             read.update(map(os.path.normpath, header.request.headers_read()))
-            # clang puts the working folder before the names in a precompiled header.
+            # In a precompiled header, clang prefixes file names with the working folder.
             read = {name.removeprefix(f"{WORKING_FOLDER}/") for name in read}
         if unknown := sorted(read - baseline.readable_by(self._unit)):
             raise NotReplayableError(f"{self._source} now reads {unknown[0]}")
@@ -164,7 +166,7 @@ class _CompileStep(Step[None]):
     def _compilation(self, world: World) -> Compilation:
         replay, root = self._replay, self._execroot
         driver = replay.baseline.driver or Driver("unknown", False, ())
-        program, *flags = _without_its_files(self._action.arguments)
+        program, *flags = _without_file_arguments(self._action.arguments)
         named = [root / flag.rpartition("=")[2] for flag in flags if "=" in flag]
         own_folders = {(root / name).parent for name in replay.baseline.own_files}
         system_folders = tuple(f"{root / folder}/" for folder in driver.include_dirs)
@@ -185,8 +187,8 @@ class _CompileStep(Step[None]):
         )
 
 
-def _without_its_files(arguments: Sequence[str]) -> list[str]:
-    """Return a compile's command without the words that name its source and its outputs."""
+def _without_file_arguments(arguments: Sequence[str]) -> list[str]:
+    """Return a compile command without the arguments that refer to its source or outputs."""
     kept = []
     words = iter(arguments)
     for word in words:

@@ -1,4 +1,4 @@
-"""`fetch:bazel`: the repositories that a workspace's targets need."""
+"""`fetch:bazel`: download the external repositories that a workspace's targets need."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from opbuild.steps.toolchain.workspace import Workspace
 
 
 class FetchRepositoriesStep(Step[None]):
-    """Has Bazel analyse the targets. `bazel fetch` would bring every platform's repositories."""
+    """Fetches by analysing the targets. `bazel fetch` would download for every platform."""
 
     always_runs = True
 
@@ -21,7 +21,7 @@ class FetchRepositoriesStep(Step[None]):
         configure: ConfigureStep | None,
         tensorflow: TensorFlowStep | None,
     ) -> None:
-        """`tensorflow` is None where its wheel is still to be built."""
+        """`tensorflow` is None if TensorFlow's wheel has not been built yet."""
         name = f"fetch:{workspace.bazel_step.name}"
         super().__init__(name, [*workspace.tools, configure, tensorflow])
         self._workspace = workspace
@@ -42,7 +42,7 @@ class FetchRepositoriesStep(Step[None]):
         return Outcome(None)
 
     def _fetch_without_tensorflow(self, job: Job) -> None:
-        """Fetch what can be had. A repository rule may need the installed TensorFlow, and fail."""
+        """Fetch as much as possible. A repository rule that needs TensorFlow installed may fail."""
         try:
             self._workspace.analyse(job, self._labels, keep_going=True)
         except Failure as failure:

@@ -58,7 +58,7 @@ class HelperStep(Step[None]):
 
 
 class Archive(Step[None]):
-    """Objects to an archive, from which a linker takes only those that are referred to."""
+    """Packs objects into a static library. The linker takes only the objects that are used."""
 
     is_per_profile = True
     shareable = True
@@ -146,7 +146,7 @@ class SourcesStep(Step[None]):
         return replace(outcome, shortcut=shortcut)
 
     def _recipes(self, context: Context) -> tuple[CompileRecipe, DeviceLink | None, LinkRecipe]:
-        """Return how the sources are compiled, and how their device code and the rest is linked."""
+        """Return the compile recipe, the CUDA device link step (or None), and the link recipe."""
         code, tools = self._library.code, self._tool_steps.toolset(context)
         compiling = CompileRecipe(tools, code)
         objects = [compiling.object_of(source) for source in code.sources()]

@@ -35,7 +35,7 @@ class SourcesPlan:
                 self.helpers[code.name] = HelperStep(code, tool_steps, self._needs(code))
 
     def build(self, library: SourcesLibrary, linked: Sequence[Node[Any]]) -> SourcesStep:
-        """Return the step that builds a library. `linked` build the libraries that it links to."""
+        """Return a library's build step. `linked` are the steps of the libraries it links to."""
         code = library.code
         helpers = [self.helpers[helper.name] for helper in code.helpers if helper.table.sources]
         return SourcesStep(library, self.tool_steps, [*self._needs(code), *linked], helpers)
@@ -44,15 +44,15 @@ class SourcesPlan:
         return CompileCommandsStep(self._source_sets, self.tool_steps)
 
     def _needs(self, code: SourceSet) -> list[Node[Any] | None]:
-        """Return what must be there before some sources are compiled."""
+        """Return the steps that must finish before these sources are compiled."""
         packages = [self.tool_steps.packages[name] for name in code.inherited("pkg_config")]
         return [*self.tool_steps.all, self.shims, *packages, *self._generators_for(code)]
 
     def _generators_for(self, code: SourceSet) -> list[GenerateStep]:
-        """Return the generators whose work, when it is stale, makes some sources stale too.
+        """Return the generators that these sources depend on.
 
-        Every compile waits for every generator, since an edit may include another header. But
-        `status` should blame only those that the last compile read from.
+        Every compile waits for every generator anyway, since an edit may include a new header. But
+        `status` should call the sources stale only because of a generator whose output they read.
         """
         if not self.generators:
             return []
@@ -77,7 +77,7 @@ def _generator_steps(
         return []
     by_name = {generator.name: generator for generator in generators}
     folder = GeneratedFolderStep(generators[0].scope, generators)
-    reads = _reads(generators, state)
+    reads = _generator_dependencies(generators, state)
     steps: dict[str, GenerateStep] = {}
     for name in run_order(reads):
         needs = [steps[other] for other in reads[name]]
@@ -85,8 +85,10 @@ def _generator_steps(
     return list(steps.values())
 
 
-def _reads(generators: Sequence[Generator], state: BuildState) -> dict[str, list[str]]:
-    """Return, for each generator, the others whose outputs it names or was last seen to read."""
+def _generator_dependencies(
+    generators: Sequence[Generator], state: BuildState
+) -> dict[str, list[str]]:
+    """Map each generator to those whose outputs it lists as inputs, or read in its last run."""
     named, index = dependencies(generators), OutputIndex(generators)
     with_seen = {}
     for generator in generators:
@@ -95,6 +97,6 @@ def _reads(generators: Sequence[Generator], state: BuildState) -> dict[str, list
         with_seen[name] = [other for other in dict.fromkeys([*named[name], *seen]) if other != name]
     try:
         TopologicalSorter(with_seen).prepare()
-    except CycleError:  # What was seen is out of date.
+    except CycleError:  # The recorded reads are out of date.
         return named
     return with_seen

@@ -43,9 +43,10 @@ class TargetStep(Step[None]):
     def bazel(
         self, context: Context, tensorflow: TensorFlow | None, *, assume_configured: bool = False
     ) -> Bazel:
-        """Return the workspace's Bazel, with the profile's flags for the library's own sources.
+        """Return the workspace's Bazel, with the profile's flags for this library's sources only.
 
-        No other action's command changes, so the rest stays compiled for every profile.
+        The commands of all other actions stay the same, so changing the profile does not rebuild
+        them.
         """
         bazel = self.workspace.bazel(context, tensorflow, assume_configured=assume_configured)
         copts = self._library.layout.profile.compiler_flags
@@ -91,9 +92,9 @@ class TargetStep(Step[None]):
     def _replay(
         self, build: BazelBuild, bazel: Bazel, job: Job
     ) -> tuple[Outcome[None], dict[str, str]] | None:
-        """Build without Bazel, if no more than the target's own files has changed.
+        """Build without Bazel if only the target's own files changed. Otherwise return None.
 
-        Return the outcome, and the digests of the repositories as they were found unchanged.
+        Return the outcome, and the digests that the external repositories had before the replay.
         """
         try:
             edits = build.edits_since(job)
@@ -111,17 +112,17 @@ class TargetStep(Step[None]):
         return Outcome(None, edits.discovered, remark=remark, shortcut=shortcut), repositories
 
     def _built_for(self, context: Context) -> BuiltFor:
-        """Describe the installed TensorFlow, unless the workspace is the tree of another."""
+        """Describe the installed TensorFlow, or the workspace if it is another version's source."""
         installed, tree = self._tensorflow.built_for(context), self.workspace.tree
         if not (self._library.has_own_workspace and tree_mismatch(tree, installed.version)):
             return installed
         return BuiltFor(str(tree.version), git.head(tree.root, context.world), installed.cxx11_abi)
 
     def _own_code(self) -> list[str]:
-        """Return how the labels or paths of the library's own sources begin."""
+        """Return the label prefixes or the paths that select the library's own sources."""
         if not self._library.has_own_workspace:
             return sorted(filter(sourcefile.is_cxx, self._own_files().digests))
-        if self.workspace.tree.defect():  # It holds nothing of TensorFlow's.
+        if self.workspace.tree.defect():  # The workspace is not a TensorFlow source tree.
             return ["//"]
         return [f"//{self._package}:"]
 
@@ -130,13 +131,13 @@ class TargetStep(Step[None]):
         return self.label.partition("//")[2].partition(":")[0]
 
     def _own_files(self) -> Snapshot:
-        """Return the files of the user's workspace, or the op's share of the tree."""
+        """Return the files of the user's workspace, or the op's files in TensorFlow's tree."""
         if self._tree_files and not self._library.has_own_workspace:
             return self._tree_files.of_op(self._library)
         return self.workspace.source_files()
 
     def _listed_inputs(self) -> dict[str, str]:
-        """Return the op's files for its record. A workspace may be a whole TensorFlow tree."""
+        """Return the digests of the op's input files, for its build record."""
         files = self._own_files()
         listed = {}
         if self._tree_files:
@@ -145,6 +146,7 @@ class TargetStep(Step[None]):
             return listed | files.digests
         package = self._package
         listed["the workspace"] = files.digest
+        # List only the target's package, since the workspace may be a whole TensorFlow tree.
         for name, digest in files.digests.items():
             if not package or name.startswith(f"{package}/"):
                 listed[name] = digest

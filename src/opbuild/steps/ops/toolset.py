@@ -25,7 +25,7 @@ from opbuild.tools.cxx.compiler import Compiler
 from opbuild.tools.cxx.nvcc import Toolkit
 from opbuild.tools.cxx.pkg_config import PackageFlags
 
-# Only in these flags is a folder's name known not to reach the output.
+# Only these flags are known not to put their folder's path into the output file.
 _SEARCH_FLAG = re.compile(r"(-Xcompiler='?)?(-I|-L|-ffile-prefix-map=)")
 
 
@@ -37,7 +37,7 @@ class Cuda:
 
 @dataclass(frozen=True)
 class Toolset:
-    """The tools for `sources`. They run in the project's folder, and paths start from there."""
+    """The tools that build `sources` ops. They run in the project folder, with relative paths."""
 
     config: Config
     layout: Layout
@@ -50,12 +50,12 @@ class Toolset:
 
     @cached_property
     def tensorflow_prefix(self) -> str:
-        """How the paths of TensorFlow's files begin. Its digest stands for all of them."""
+        """The path prefix of TensorFlow's files. One digest of TensorFlow covers all of them."""
         return f"{self.tensorflow.facts.folder}/"
 
     @cached_property
     def foreign_prefixes(self) -> tuple[str, ...]:
-        """How the paths of the headers that are not the user's begin."""
+        """The path prefixes of TensorFlow's, the system's, CUDA's and conda's headers."""
         folders = [self.tensorflow.facts.folder, self.layout.shims_dir]
         folders += self.identity.toolchain.include_dirs
         if self.cuda:
@@ -70,31 +70,31 @@ class Toolset:
 
     @cached_property
     def shims(self) -> dict[str, Path]:
-        """The include folders that the wheel lacks, each with the folder that stands for it."""
+        """Maps each include folder that TensorFlow's wheel lacks to the folder that replaces it."""
         cuda_include_dir = self.cuda.toolkit.include_dir if self.cuda else None
         return versions.include_shims(self.tensorflow.facts, cuda_include_dir)
 
     @property
     def path_maps(self) -> list[str]:
-        """The flags that keep this machine's folders out of the objects."""
+        """The flags that keep local absolute paths out of the object files."""
         if not self.identity.toolchain.maps_paths:
             return []
         return [f"-ffile-prefix-map={real}={alias}" for real, alias in reversed(self._aliases)]
 
     def require_matching_toolkit(self) -> None:
-        """Raise if nvcc is of another major version than TensorFlow's CUDA."""
+        """Raise if nvcc's major version differs from that of the CUDA that TensorFlow uses."""
         if not self.cuda:
             return
-        of_wheel = self.tensorflow.facts.cuda_version
+        wheel_cuda = self.tensorflow.facts.cuda_version
         is_allowed = self.config.cuda.allow_mismatch
-        if mismatch := toolkit_mismatch(self.cuda.nvcc.version, of_wheel, is_allowed):
+        if mismatch := toolkit_mismatch(self.cuda.nvcc.version, wheel_cuda, is_allowed):
             raise Failure(mismatch)
 
     def command(self, arguments: Sequence[str | Path]) -> Command:
         return self.compiler.command(arguments, self.layout.root)
 
     def operand(self, path: Path) -> str:
-        """Return a file's name in a form that no compiler can take for an option."""
+        """Return a path for a command line, spelled so that it cannot be mistaken for an option."""
         name = self.world.name(path)
         if name.startswith(("-", "@")):
             return f"./{name}"
@@ -107,28 +107,28 @@ class Toolset:
         return placeholders.fill(text, known)
 
     def package_flags(self, code: SourceSet) -> list[PackageFlags]:
-        """Return pkg-config's answers for some sources and their helpers."""
+        """Return the flags of the pkg-config packages that `code` and its helpers use."""
         packages = dict.fromkeys(code.inherited("pkg_config"))
         return [self.packages.get(package, PackageFlags()) for package in packages]
 
     def folder(self, text: str) -> str:
-        """Return a folder from the config as an operand."""
+        """Return a folder from the config, with placeholders filled in, for a command line."""
         return self.operand(self.layout.path(self.fill(text)))
 
-    def key(self, commands: Sequence[Command], their_flags: Sequence[str]) -> Key:
-        """Return the key of some commands. The caller adds the sources or the objects."""
+    def key(self, commands: Sequence[Command], command_flags: Sequence[str]) -> Key:
+        """Return a cache key for the commands and tools. The caller adds the input files."""
         key = Key()
         key.add("cxx11_abi", self.config.build.cxx11_abi)
         key.add("build.cpu", self.identity.cpu_name)
-        key.add("native", self.identity.cpu_expansion, label="the meaning of native")
+        key.add("native", self.identity.cpu_expansion, label="what native means on this CPU")
         key.add("tensorflow", self.tensorflow.digest, label="the installed TensorFlow")
         key.add("compiler", self.identity.digest, label="the compiler")
         if self.cuda:
             key.add("nvcc", self.cuda.nvcc.digest)
-        if any("=native" in word for word in flags.flatten(their_flags, self.world)):
+        if any("=native" in word for word in flags.flatten(command_flags, self.world)):
             key.add("processor", machine.cpu_digest(), label="the processor")
         key.add_variables(self.world.variables(compiler.VARIABLES))
-        key.add_files(self.world.files(self.named_files(their_flags)))
+        key.add_files(self.world.files(self.named_files(command_flags)))
         for command in commands:
             key.add_command(command, self.portable)
         return key
@@ -138,15 +138,15 @@ class Toolset:
         return self.world.remember(subject, lambda: flags.named_files(words, self.world))
 
     def portable(self, word: str) -> str:
-        """Spell a word as it would be in any folder. A path that may reach the output stays."""
-        if _SEARCH_FLAG.match(word):
+        """Replace local folders in a search flag with aliases, so keys match across checkouts."""
+        if _SEARCH_FLAG.match(word):  # Any other path may affect the output, so it must stay.
             for real, alias in self._aliases:
                 word = re.sub(f"{re.escape(real)}(?=[/=]|$)", alias, word)
         return word
 
     @cached_property
     def _aliases(self) -> list[tuple[str, str]]:
-        """The folders whose real names must not reach the objects or their keys."""
+        """The local folders that must not appear in objects or keys, each with its alias."""
         return [
             (str(self.tensorflow.facts.folder), "site-packages/tensorflow"),
             (str(self.layout.root), "."),
@@ -163,7 +163,7 @@ class ToolsetSteps:
     compiler: OpCompilerStep
     nvcc: NvccStep | None
     packages: Mapping[str, PkgConfigStep]
-    """A step needs only those of its own table."""
+    """The steps of all pkg-config packages. A build depends only on those that it uses."""
 
     @property
     def all(self) -> list[Node[Any] | None]:
@@ -191,7 +191,7 @@ class ToolsetSteps:
 
 
 class ShimsStep(Step[None]):
-    """Makes the links in opbuild's own folder, so that site-packages is never edited."""
+    """Symlinks missing include folders in opbuild's state folder, leaving site-packages as is."""
 
     is_bookkeeping = True
 
@@ -210,7 +210,7 @@ class ShimsStep(Step[None]):
         world = context.world
         for name, folder in self._tool_steps.toolset(context).shims.items():
             if world.resolve(self._folder / name) != world.resolve(folder):
-                return f"the link for {name} is gone"
+                return f"the symlink for {name} is gone"
         return None
 
     def run(self, job: Job) -> Outcome[None]:
