@@ -1,1 +1,1 @@
-"""Packing the ops of one or more variants into a wheel, and proving it once installed."""
+"""Steps that pack the ops of one or more variants into a wheel, and test it once installed."""

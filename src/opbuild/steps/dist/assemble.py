@@ -1,4 +1,4 @@
-"""`dist:assemble`: the user's Python and every variant's libraries, as one wheel."""
+"""`dist:assemble`: pack the user's Python code and every variant's libraries into one wheel."""
 
 import os
 import re
@@ -22,9 +22,9 @@ from opbuild.tools.cxx import elf
 from opbuild.tools.python.own_tools import PackagingTools
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 
-# auditwheel reads the wheel's tag from what is asked of these, so it must be left to see them.
-_OF_EVERY_LINUX = re.compile(r"(lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so|ld-linux|ld64).*")
-_NEVER_CARRIED = ("libtensorflow_framework.so*", "libcuda.so*", "libnvidia-*")
+# auditwheel derives the platform tag from these libraries' symbol versions, so do not exclude them.
+_SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so|ld-linux|ld64).*")
+_NEVER_BUNDLED = ("libtensorflow_framework.so*", "libcuda.so*", "libnvidia-*")
 
 
 @dataclass(frozen=True)
@@ -36,16 +36,16 @@ class Assembled:
     """The shared libraries that auditwheel has copied in."""
     members: tuple[str, ...]
     libraries: dict[str, dict[str, str]]
-    """By a variant's name and then a library's: the library's name in the wheel."""
+    """Each library's path in the wheel, by variant name and then by library name."""
     left_out: dict[str, Finding]
-    """By the name that a file would have had in the wheel: the error if it proves to be needed."""
+    """For each omitted file, by its path in the wheel: the error to report if it is needed."""
 
 
 class AssembleStep(Step[Assembled]):
-    """Makes the wheel, which stays in the state folder until it has been proven."""
+    """Makes the wheel. It stays in the state folder until it has passed its tests."""
 
     result_type = Assembled
-    always_runs = True  # A backend may read anything.
+    always_runs = True  # A build backend may read any file.
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class AssembleStep(Step[Assembled]):
         outputs: Collection[Path],
         proofs: Sequence[Node[Any]],
     ) -> None:
-        """`outputs` are those of every variant's libraries. `proofs` must all have passed."""
+        """`outputs` are the files built for all variants. All `proofs` must pass first."""
         super().__init__("dist:assemble", [*proofs, *python_part.needs])
         self._python_part = python_part
         self._builds = builds
@@ -74,7 +74,7 @@ class AssembleStep(Step[Assembled]):
 
             selection = self._python_part.unpack(scratch(), self._rule, job)
             wheel = selection.wheel
-            selection.add_meant_files()
+            selection.add_included_and_generated()
             contents.remove_outputs(wheel, self._outputs, job.world)
             requirements, python_tags = wheel.requirements, wheel.python_tags()
             Contents(wheel, self._builds, job).add_python()
@@ -84,7 +84,7 @@ class AssembleStep(Step[Assembled]):
             if self._python_part.takes_extras:
                 wheel.add_extras(self._extras(job))
 
-            # One variant at a time: each may need its own build of a library of the same name.
+            # Repair per variant: each may need a different shared library with the same name.
             excluded: set[str] = set()
             for build in self._builds:
                 bundler = Bundler(job.result(build.tensorflow).facts, tools, job, scratch())
@@ -108,15 +108,15 @@ class AssembleStep(Step[Assembled]):
                 tuple(carried),
                 tuple(members),
                 Contents(wheel, self._builds, job).library_names(),
-                selection.refusals("The installed wheel fails without it."),
+                selection.refusals("The installed wheel fails without this file."),
             )
             findings = list(self._local_paths(wheel, job))
         return Outcome(result, findings=findings, outputs=[path])
 
     def _extras(self, context: Context) -> dict[str, str]:
-        """Return the TensorFlow of each variant, as an extra.
+        """Return each variant's TensorFlow requirement, to be staged as an optional extra.
 
-        As a requirement, it would make pip install `tensorflow` over `tensorflow-cpu`.
+        A plain requirement would make pip install `tensorflow` over `tensorflow-cpu`.
         """
         extras = {}
         for build in self._builds:
@@ -126,7 +126,7 @@ class AssembleStep(Step[Assembled]):
         return extras
 
     def _local_paths(self, wheel: UnpackedWheel, context: Context) -> Iterator[Finding]:
-        """Yield a warning if the wheel names the project's folder, or a TensorFlow's."""
+        """Yield a warning if the wheel contains the absolute path of the project or TensorFlow."""
         folders = [self._rule.layout.root]
         folders += [context.result(build.tensorflow).facts.folder for build in self._builds]
         for folder in folders:
@@ -136,30 +136,30 @@ class AssembleStep(Step[Assembled]):
 
 @dataclass
 class Bundler:
-    """Prepares one variant's libraries for auditwheel, which copies and renames the rest."""
+    """Prepares a variant's libraries for auditwheel, which bundles their shared dependencies."""
 
     tensorflow: TensorFlow
     tools: PackagingTools
     job: Job
     folder: Path
-    """Gets each library that is to be carried, under the name by which it is needed."""
-    excluded: set[str] = field(default_factory=lambda: set(_NEVER_CARRIED))
+    """Receives each shared library to bundle, under the name that its dependents load it by."""
+    excluded: set[str] = field(default_factory=lambda: set(_NEVER_BUNDLED))
     """The libraries that the running TensorFlow or the GPU's driver provides."""
 
-    def prepare(self, places: Mapping[Path, Path]) -> None:
-        """`places` has, for each library that was built, its copy in the wheel."""
+    def prepare(self, copies: Mapping[Path, Path]) -> None:
+        """`copies` maps each built library to its copy in the wheel."""
         framework = self.tensorflow.folder / versions.framework_name(self.tensorflow)
         self.excluded.update(self._dependencies(framework))
-        for built, copy in places.items():
+        for built, copy in copies.items():
             for name, path in self._dependencies(built).items():
                 if path.resolve().is_relative_to(self.tensorflow.folder.resolve()):
                     self.excluded.add(name)
                 elif name not in self.excluded:
-                    self._offer(name, path)
-            self._detach(copy)
+                    self._stage(name, path)
+            self._remove_local_paths(copy)
 
     def _dependencies(self, library: Path) -> dict[str, Path]:
-        """Return what the loader brings in with a library, but for what every Linux has."""
+        """Return the shared libraries that `library` loads, except those on every Linux system."""
         world = self.job.world
         needed = elf.dependencies(
             library,
@@ -170,23 +170,23 @@ class Bundler:
         found = {}
         for spelling, path in needed.items():
             name = Path(spelling).name
-            if path and not _OF_EVERY_LINUX.fullmatch(name):
+            if path and not _SYSTEM_LIBRARY.fullmatch(name):
                 found[name] = world.path(path)
         return found
 
-    def _offer(self, name: str, path: Path) -> None:
-        """Put a library where auditwheel looks first, without any path of this machine."""
-        offered = self.folder / name
-        if os.path.lexists(offered):
+    def _stage(self, name: str, path: Path) -> None:
+        """Put a library in the folder that auditwheel searches first, with local paths removed."""
+        staged = self.folder / name
+        if os.path.lexists(staged):
             return
         if self.tools.run_path(path) or self._needed_by_path(path):
-            self.job.gate.copy(path, offered, mode=0o755)
-            self._detach(offered)
+            self.job.gate.copy(path, staged, mode=0o755)
+            self._remove_local_paths(staged)
         else:
-            self.job.gate.link(offered, path)
+            self.job.gate.link(staged, path)
 
-    def _detach(self, library: Path) -> None:
-        """Take out of a copy what ties it to the folders in which it was built."""
+    def _remove_local_paths(self, library: Path) -> None:
+        """Remove the build machine's folders from a library's run path and dependency names."""
         if self.tools.run_path(library):
             self.tools.blank_run_path(library)
         for spelling in self._needed_by_path(library):
@@ -194,11 +194,13 @@ class Bundler:
             self._blank_folder(library, spelling)
 
     def _blank_folder(self, library: Path, spelling: str) -> None:
-        """Overwrite the folder in a name that patchelf left behind. Symbols may share its end."""
+        """Overwrite the folder part of the old dependency name that patchelf leaves in a
+        library."""
+        # Keep the file name, because the string table may share those bytes with a symbol.
         folder, _, name = os.fsencode(spelling).rpartition(b"/")
         old, new = b"%s/%s\0" % (folder, name), b"%s/%s\0" % (b"X" * len(folder), name)
         self.job.gate.write(library, library.read_bytes().replace(old, new, 1))
 
     def _needed_by_path(self, library: Path) -> list[str]:
-        """Return the libraries that have no soname, and that were linked by their paths."""
+        """Return the dependencies that are recorded by path, because they have no soname."""
         return [spelling for spelling in elf.read(library).needed if "/" in spelling]

@@ -1,4 +1,4 @@
-"""`dist:backend`: a venv for the project's own build backend, apart from every TensorFlow."""
+"""`dist:backend`: a virtual environment for the project's build backend, without TensorFlow."""
 
 import shlex
 import sys
@@ -16,7 +16,7 @@ from opbuild.tools.python.wheelhouse import OfflinePip, Wheelhouse
 
 
 class BackendStep(Step[None]):
-    """Makes the venv from opbuild's own Python. It is kept, so a later run needs no network."""
+    """Makes the venv with opbuild's own Python. The venv is kept, so later runs work offline."""
 
     atomic = False
 
@@ -31,7 +31,7 @@ class BackendStep(Step[None]):
         self._is_required = is_required
 
     def backend(self, job: Job) -> BuildBackend:
-        """Return the backend, once it has all that it asks for with the project as it is now."""
+        """Install any extra requirements that the build backend asks for. Return the backend."""
         venv = Venv(self._folder, job.world)
         backend = BuildBackend(self._system, venv.python, job)
         if more := backend.more_requirements():
@@ -47,7 +47,7 @@ class BackendStep(Step[None]):
         base = interpreter.inspect(Path(sys.executable), context.world)
         if Venv(self._folder, context.world).was_made_from(base):
             return None
-        return "its venv is gone, or is another Python's"
+        return "its venv is gone, or was made by a different Python"
 
     def run(self, job: Job) -> Outcome[None]:
         venv = Venv(self._folder, job.world)
@@ -64,9 +64,9 @@ class BackendStep(Step[None]):
         return Outcome(None)
 
     def _pip(self, venv: Venv, job: Job) -> Pip:
-        """Return a pip that runs from its wheel, so that the venv has only what was asked for."""
+        """Return a pip that runs from its wheel file, so pip is not installed in the venv."""
         wheel = next(iter(interpreter.seed_wheels(venv.python, job.run)), None)
         if not self._is_offline:
             return Pip(venv.python, self._layout.root, job, wheel=wheel)
-        nothing = Wheelhouse(self._layout.own_wheelhouse_dir, self._layout.own_wheelhouse_dir)
-        return OfflinePip(venv.python, self._layout.root, job, wheel=wheel, wheelhouse=nothing)
+        wheelhouse = Wheelhouse(self._layout.own_wheelhouse_dir, self._layout.own_wheelhouse_dir)
+        return OfflinePip(venv.python, self._layout.root, job, wheel=wheel, wheelhouse=wheelhouse)

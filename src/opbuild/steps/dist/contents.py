@@ -1,4 +1,4 @@
-"""Where the libraries, their modules and their gradients go in a wheel."""
+"""Adds the op libraries, their Python modules and their gradients to a wheel."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 
 
 def remove_outputs(wheel: UnpackedWheel, made: Collection[Path], world: World) -> None:
-    """Take out what a backend has packed of opbuild's outputs, which serve only in the project."""
+    """Remove any opbuild outputs that the build backend packed. They work only in the project."""
     packages = wheel.packages
     for name in filter(None, (name_in_wheel(path, packages, world) for path in made)):
         wheel.remove(name)
@@ -61,7 +61,7 @@ class Contents:
             for library, verify in build.libraries.items():
                 module = library.module_name
                 if module not in shipped:
-                    self._require_room(library)
+                    self._require_module_fits(library)
                 own_ops = {op.name: op for op in self.context.result(verify).load.ops}
                 shipped.setdefault(module, []).append(self._add(library, build, own_ops))
                 ops.setdefault(module, {}).update(own_ops)
@@ -73,7 +73,7 @@ class Contents:
         self.wheel.write(f"{self.wheel.info}/{MANIFEST}", json.dumps(asdict(manifest), indent=2))
 
     def _library_name(self, library: LoadableLibrary, build: VariantBuild) -> Path:
-        """Return a library's place. A sole build keeps an `output` in the user's package."""
+        """Return a library's path in the wheel. With one variant, it can stay in its package."""
         if len(self.builds) == 1 and (name := self._in_a_package(library.plain_path)):
             return name
         return _own_folder(self.wheel) / (build.name or "default") / f"{library.name}.so"
@@ -81,7 +81,7 @@ class Contents:
     def _add(
         self, library: LoadableLibrary, build: VariantBuild, ops: Collection[str]
     ) -> ShippedLibrary:
-        """Describe one build of a library, and add its gradients."""
+        """Add a library's gradient file to the wheel, and return the library's manifest entry."""
         gradient = None
         if library.gradient:
             gradient = self._gradient_name(library.gradient)
@@ -99,18 +99,18 @@ class Contents:
         )
 
     def _gradient_name(self, path: Path) -> Path:
-        """Return the place that the user's packaging gives a file, or one beside the builds."""
+        """Return a gradient's path in the wheel: in the user's code, or else by the libraries."""
         if name := self._in_a_package(path):
             return name
-        # It may lie in a namespace package, or be a module at the top of the wheel.
+        # The file may be in a namespace package, or be a top-level module of the wheel.
         as_in_the_project = name_in_wheel(path, self.wheel.packages, self.context.world)
         for name in filter(None, [as_in_the_project, Path(path.name)]):
             packed = self.wheel.folder / name
             if packed.is_file() and packed.read_bytes() == path.read_bytes():
                 return name
-        return beside_the_builds(path, self.wheel, self.context.world)
+        return name_outside_packages(path, self.wheel, self.context.world)
 
-    def _require_room(self, library: LoadableLibrary) -> None:
+    def _require_module_fits(self, library: LoadableLibrary) -> None:
         module = library.module_name
         package, dot, _ = module.partition(".")
         folder = library.package_dir if dot and not self.wheel.has(package) else None
@@ -128,12 +128,12 @@ class Contents:
         return None
 
 
-def beside_the_builds(path: Path, wheel: UnpackedWheel, world: World) -> Path:
-    """Return the place in a wheel for a file of the user's that lies in no package."""
+def name_outside_packages(path: Path, wheel: UnpackedWheel, world: World) -> Path:
+    """Return the path in the wheel for a user's file that is not in any package."""
     relative = os.path.relpath(path, world.root)
     return _own_folder(wheel) / "python" / relative.replace("../", "_up/")
 
 
 def _own_folder(wheel: UnpackedWheel) -> Path:
-    """Its name has a dot, so no import finds it, and it is no other distribution's."""
+    """Return opbuild's folder in the wheel. It is unique, and its dot makes it unimportable."""
     return Path(f"{wheel.name}.ops")

@@ -1,4 +1,4 @@
-"""`dist:verify`: install the wheel away from the project, import it, and look for its ops."""
+"""`dist:verify`: install the wheel in a new venv, import it, and check that its ops register."""
 
 import re
 import tempfile
@@ -18,8 +18,6 @@ from opbuild.tools.python import pip, uses
 
 
 class InstalledWheelStep(Step[None]):
-    """Imports the wheel's modules in a fresh process, and looks for its ops."""
-
     def __init__(self, venv: ProofVenv) -> None:
         verifies = venv.build.libraries.values()
         super().__init__("dist:verify", [venv.assemble, venv.build.tensorflow, *verifies])
@@ -38,7 +36,7 @@ class InstalledWheelStep(Step[None]):
         with disk.scratch(Path(tempfile.gettempdir())) as scratch:
 
             def run(command: Command) -> Completed:
-                return job.run(self.venv.away_from_the_project(command, scratch, job))
+                return job.run(self.venv.isolate(command, scratch, job))
 
             imported, done = Prober(python, run, scratch).imported([*modules, *wheel.packages])
         findings = shipping.of_import(imported or Imported(), done, built, modules)
@@ -51,12 +49,12 @@ class InstalledWheelStep(Step[None]):
 
 
 def blame_left_out(finding: Finding, left_out: Mapping[str, Finding]) -> Finding:
-    """Return the refusal of a left-out file in place of an error that names that file."""
+    """If an error mentions a file omitted from the wheel, return that file's error instead."""
     for name, refusal in left_out.items():
         module = uses.module_name(PurePath(name))
-        signs = [rf"/{re.escape(name)}\b"]
+        patterns = [rf"/{re.escape(name)}\b"]
         if module:
-            signs.append(f"No module named '{re.escape(module)}'")
-        if finding.is_error and re.search("|".join(signs), finding.account):
+            patterns.append(f"No module named '{re.escape(module)}'")
+        if finding.is_error and re.search("|".join(patterns), finding.account):
             return replace(refusal, detail=finding.detail, library=finding.library)
     return finding

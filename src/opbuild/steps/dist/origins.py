@@ -1,4 +1,4 @@
-"""Finding the project's file behind each member of a wheel that a build backend has made."""
+"""Finds the project file that each file in a build backend's wheel was copied from."""
 
 import filecmp
 import os
@@ -15,13 +15,14 @@ from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 from opbuild.tools.python.venv import ENVIRONMENT_MARKERS
 
 Origins = dict[str, list[Path]]
-"""By a member's name: the files that it may be a copy of. A member that was built has none."""
+"""Maps a path in the wheel to the files it may be a copy of. Generated files have no entry."""
 
 
 def find_origins(wheel: UnpackedWheel, layout: Layout, started_ns: int) -> Origins:
-    """Match members to files by content, and then by the longest common end of their paths.
+    """Match the wheel's files to project files with equal content, preferring similar paths.
 
-    A file that the backend has written since `started_ns`, such as a _version.py, is built.
+    The longest common path suffix wins. A file that the backend wrote after `started_ns`, such as
+    _version.py, counts as generated and is not matched.
     """
     files, folder_links = _index(layout)
 
@@ -32,12 +33,18 @@ def find_origins(wheel: UnpackedWheel, layout: Layout, started_ns: int) -> Origi
 
     origins = {}
     for name in wheel.members():
-        by_likeness = defaultdict(list)
+        by_suffix_length = defaultdict(list)
         for path in candidates(Path(name)):
             pairs = zip(reversed(path.parts), reversed(Path(name).parts), strict=False)
-            by_likeness[len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))].append(path)
-        for likeness in sorted(by_likeness, reverse=True):
-            if same := [path for path in by_likeness[likeness] if _same(path, wheel.folder / name)]:
+            by_suffix_length[len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))].append(
+                path
+            )
+        for length in sorted(by_suffix_length, reverse=True):
+            if same := [
+                path
+                for path in by_suffix_length[length]
+                if _same_content(path, wheel.folder / name)
+            ]:
                 if not any(was_written_since(started_ns, path) for path in same):
                     depth = min(len(path.parts) for path in same)  # A deeper file is a copy.
                     origins[name] = [path for path in same if len(path.parts) == depth]
@@ -46,17 +53,17 @@ def find_origins(wheel: UnpackedWheel, layout: Layout, started_ns: int) -> Origi
 
 
 def was_written_since(moment_ns: int, path: Path) -> bool:
-    """Return whether a file's content is newer than a moment. A date in the future is not."""
+    """Return whether a file was written after `moment_ns`. A future mtime does not count."""
     status = path.stat()
     return moment_ns < status.st_mtime_ns <= status.st_ctime_ns
 
 
-def _same(path: Path, member: Path) -> bool:
+def _same_content(path: Path, member: Path) -> bool:
     return path.is_file() and filecmp.cmp(path, member, shallow=False)
 
 
 def _index(layout: Layout) -> tuple[dict[str, list[Path]], dict[str, list[Path]]]:
-    """Return the files that a backend may pack and the links to folders, each by its own name."""
+    """Return the files that a backend may pack, and the symlinks to folders, by base name."""
     files, folder_links = defaultdict(list), defaultdict(list)
     skipped = {layout.state_dir, *layout.root.glob("build/lib*")}  # setuptools keeps copies there.
     tops = [layout.root, *_outside_folders(layout.root)]
@@ -77,7 +84,7 @@ def _index(layout: Layout) -> tuple[dict[str, list[Path]], dict[str, list[Path]]
 
 
 def _outside_folders(root: Path) -> set[Path]:
-    """Return the folders beside the project that its packaging names, as in "../python"."""
+    """Return the folders outside the project that its packaging refers to, like "../python"."""
     text = description_text(root)
     paths = {resolve_path(name, root) for name in re.findall(r"\.\./[\w./-]*\w", text)}
     return {path for path in paths if path.is_dir() and not path.is_relative_to(root)}

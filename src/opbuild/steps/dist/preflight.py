@@ -31,13 +31,13 @@ class VariantBuild:
 
     @property
     def gradients(self) -> dict[Path, str]:
-        """The files of its libraries' gradients, each with a sentence that says so."""
+        """Maps each gradient file to a sentence for error messages, which names its library."""
         found = {library.gradient: library.name for library in self.libraries}
         return {path: f"It is the gradient of {name}." for path, name in found.items() if path}
 
 
 class ShippableCheck(Preflight):
-    """Checks what can be known of one variant's part of a wheel before anything is built."""
+    """Checks, before anything is built, that a variant's libraries can go into a wheel."""
 
     def __init__(self, build: VariantBuild, rule: ShippingRule, out_dir: Path) -> None:
         super().__init__("preflight:dist")
@@ -58,7 +58,7 @@ class ShippableCheck(Preflight):
 
 
 class DistinctCheck(Check[None]):
-    """Checks that an import can tell which variant is for the running TensorFlow."""
+    """Checks that the variants' TensorFlows differ enough to choose a variant at import time."""
 
     def __init__(self, builds: Sequence[VariantBuild]) -> None:
         super().__init__("dist:variants", [build.tensorflow for build in builds])
@@ -70,13 +70,13 @@ class DistinctCheck(Check[None]):
 
 
 def failed_its_check(library: Library, states: Sequence[BuildState]) -> bool:
-    """Return whether a library's last check, in any of these variants or profiles, did not pass."""
+    """Return whether a library's last check failed in any profile of these variants."""
     steps = [record_name(f"check:{library.name}", profile) for profile in Profile]
     return any(state.unfinished_since(step) for state in states for step in steps)
 
 
 class PastFailuresCheck(Preflight):
-    """Stops for a failure under a profile, which `dist` does not build and so cannot repeat."""
+    """Fails if the last check or test in a non-release profile failed. `dist` cannot rerun it."""
 
     def __init__(self, libraries: Sequence[Library], states: Sequence[BuildState]) -> None:
         super().__init__("preflight:failures")
@@ -99,11 +99,11 @@ class PastFailuresCheck(Preflight):
                 if not since_ns or (kind == "test" and not library.table.test):
                     continue
                 if context.world.files([*library.inputs(), *own]).changed_after(since_ns):
-                    continue  # It may have been mended.
+                    continue  # The files changed, so the failure may have been fixed.
                 words = ["opbuild", command, *profile.option]
                 if state.variant:
                     words += ["--variant", state.variant]
                 message = f"The last {kind} of {library.name} under {profile.value} did not pass."
-                fix = f"Mend what `{shlex.join(words)}` finds, or pass --no-test."
+                fix = f"Fix the errors that `{shlex.join(words)}` reports, or pass --no-test."
                 findings.append(Finding(Code.TEST_FAILED, message, fix, library=library.name))
         return findings

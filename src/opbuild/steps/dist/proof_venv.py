@@ -1,4 +1,4 @@
-"""The venv in which a wheel is proven: outside the project, and blind to any earlier install."""
+"""The venv for testing a wheel. It is outside the project, and hides any earlier install."""
 
 import json
 import os
@@ -23,7 +23,7 @@ from opbuild.tools.python.venv import Venv
 
 
 class ProofVenv:
-    """Has the wheel, sees the variant's packages, and changes none. The first user makes it."""
+    """A venv with the wheel installed, made on first use. It only reads the variant's packages."""
 
     def __init__(self, assemble: AssembleStep, build: VariantBuild, cleanup: ExitStack) -> None:
         self.assemble = assemble
@@ -39,8 +39,8 @@ class ProofVenv:
                 self._venv = self._make(self._cleanup.enter_context(scratch), job)
             return self._venv
 
-    def away_from_the_project(self, command: Command, cwd: Path, job: Job) -> Command:
-        """Return a command whose search paths do not lead into the project."""
+    def isolate(self, command: Command, cwd: Path, job: Job) -> Command:
+        """Return `command` set to run in `cwd`, with no project folders on its search paths."""
         world = job.world
         tensorflow = job.result(self.build.tensorflow).facts.folder
 
@@ -58,7 +58,7 @@ class ProofVenv:
         return replace(command, cwd=cwd, env={**command.env, **variables})
 
     def _make(self, scratch: Path, job: Job) -> Venv:
-        """Make the venv, with the wheel and with whatever it requires that the variant lacks."""
+        """Make the venv. Install the wheel, and those of its requirements that are missing."""
         wheel, build = job.result(self.assemble), self.build
         tensorflow = job.result(build.tensorflow).facts
         venv = Venv(scratch / "venv", job.world)
@@ -83,13 +83,13 @@ class ProofVenv:
         except Failure as failure:
             raise Failure(*map(shipping.with_install_fix, failure.findings)) from failure
         if others := [text for text in wheel.requirements if not is_tensorflow(text)]:
-            # One of them may require `tensorflow`, which must not hide the variant's own.
+            # A requirement may depend on `tensorflow`. Stop pip from shadowing the variant's one.
             venv.count_as_installed("tensorflow", tensorflow.version)
             installer.install("--", *others, f"tensorflow=={tensorflow.version}")
         return venv
 
     def _import_path(self, job: Job) -> list[Path]:
-        """Return the variant's import path, without the folders of the project and its build."""
+        """Return the variant's `sys.path`, without the project's source and output folders."""
         layout = self.build.downloads.layout
         own = [job.world.resolve(folder) for folder in (layout.root, *layout.configured_dirs)]
         return [
@@ -100,7 +100,7 @@ class ProofVenv:
         ]
 
     def _add_scripts(self, venv: Venv, sites: list[Path]) -> None:
-        """Make the variant's commands, such as pytest, run in the venv's Python."""
+        """Make the variant's console scripts, such as pytest, run with the venv's Python."""
         for package in metadata.distributions(path=list(map(str, sites))):
             for script in package.entry_points.select(group="console_scripts"):
                 path = venv.python.with_name(script.name)
@@ -118,7 +118,7 @@ def is_tensorflow(requirement: str) -> bool:
 
 
 def _earlier_installs(site: Path, name: str, root: Path) -> set[Path]:
-    """Return the files of each package that has the wheel's name, or was installed from `root`."""
+    """Return the files of the packages in `site` that are named `name` or come from `root`."""
     found: set[Path] = set()
     for package in metadata.distributions(path=[str(site)]):
         origin = json.dumps(root.as_uri()) in (package.read_text("direct_url.json") or "")
@@ -128,12 +128,12 @@ def _earlier_installs(site: Path, name: str, root: Path) -> set[Path]:
 
 
 def _view(site: Path, hidden: Collection[Path], place: Path) -> Path:
-    """Fill a folder with links to all that a site has, except the hidden files."""
-    opened = {folder for path in hidden for folder in path.parents}
+    """Fill `place` with symlinks to everything in `site` except the `hidden` files."""
+    parents_of_hidden = {folder for path in hidden for folder in path.parents}
 
     def link_entries(folder: Path) -> None:
         for path in folder.iterdir():
-            if path in opened and path.name != "__pycache__":
+            if path in parents_of_hidden and path.name != "__pycache__":
                 link_entries(path)
             elif path not in hidden and path.name != "__pycache__":
                 disk.link(place / path.relative_to(site), path)

@@ -1,4 +1,4 @@
-"""`dist`: put a wheel that has been proven where the user wants it."""
+"""`dist`: copy the tested wheel to the output folder."""
 
 import platform
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class DistStep(Step[WheelReport]):
         wheel = context.result(self._assemble)
         key = Key()
         key.add("wheel", context.world.digest(wheel.path), "the wheel")
-        key.add("left_out", digest_of(list(wheel.left_out)), "what is left out")
+        key.add("left_out", digest_of(list(wheel.left_out)), "the list of omitted files")
         key.add("out", self._out_dir, label="the folder")
         return key
 
@@ -36,18 +36,18 @@ class DistStep(Step[WheelReport]):
         path = self._out_dir / wheel.path.name
         dropped = outputs.tensorflows_served(path) - outputs.tensorflows_served(wheel.path)
 
-        # No ledger lists it, so `clean` leaves it: it may be a release that cannot be built again.
+        # Keep the wheel out of the ledger, so `clean` leaves it. A release may be irreplaceable.
         Gate().copy(wheel.path, outputs.wheel_of_ops(path))
-        without_platform = path.name.rpartition("-")[0]  # The others differ only in glibc.
+        without_platform = path.name.rpartition("-")[0]  # Match any glibc version.
         same_version = sorted(self._out_dir.glob(f"{without_platform}-*_{platform.machine()}.whl"))
-        if rivals := [other.name for other in same_version if other != path]:
+        if others := [other.name for other in same_version if other != path]:
             job.announce(
-                f"{job.world.name(self._out_dir)} also has {listing(rivals)}, of the same version. "
+                f"{job.world.name(self._out_dir)} also has {listing(others)}, of the same version. "
                 "pip picks among them by their tags."
             )
         if dropped:
             job.announce(
-                f"The earlier wheel also served TensorFlow {listing(sorted(dropped))}, and this "
+                f"The earlier wheel also supported TensorFlow {listing(sorted(dropped))}, and this "
                 "one does not. To keep two wheels of one version, give each its own --out."
             )
         contents = (wheel.carried, wheel.members, tuple(wheel.left_out))

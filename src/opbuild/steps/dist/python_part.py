@@ -1,4 +1,4 @@
-"""The user's own part of a wheel: their Python and its metadata, before any op is added."""
+"""The user's part of a wheel: their Python code and metadata, filtered by the shipping rule."""
 
 import re
 import sys
@@ -15,7 +15,7 @@ from opbuild.project.packages import OwnPackages
 from opbuild.project.packaging import name_in_wheel
 from opbuild.project.shipping_rule import Reason, ShippingRule, holds_credential
 from opbuild.steps.dist.backend import BackendStep
-from opbuild.steps.dist.contents import beside_the_builds
+from opbuild.steps.dist.contents import name_outside_packages
 from opbuild.steps.dist.origins import Origins, find_origins
 from opbuild.tools.cxx import sourcefile
 from opbuild.tools.python import uses
@@ -24,23 +24,25 @@ from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 
 _NOT_PACKED = re.compile(r"\..*|.*\.(pyc|o|a)|.*~|BUILD(\.bazel)?|CMakeLists\.txt|Makefile")
 _LICENCE = re.compile(r"[^/]+\.dist-info/(.*/)?LICEN[CS]E[^/]*")
-_LINKED = re.compile(r".*\.(a|o|so(\.\d+)*)")
+_LINKER_INPUT = re.compile(r".*\.(a|o|so(\.\d+)*)")
 
 
 @dataclass(frozen=True)
 class Selection:
+    """A wheel, with the project files that the shipping rule accepted and rejected."""
+
     wheel: UnpackedWheel
     rule: ShippingRule
     packed: set[Path]
-    """The project's files that the wheel has, by their real paths."""
+    """The real paths of the project files that are in the wheel."""
     left_out: dict[str, tuple[Path, Reason]]
-    """By the name that each would have had in the wheel."""
+    """Each omitted file and the reason, by the path that it would have had in the wheel."""
 
     @classmethod
     def add(
         cls, wheel: UnpackedWheel, files: Mapping[str, Path], rule: ShippingRule
     ) -> "Selection":
-        """Put those of the files that may be shipped into a wheel, under their names."""
+        """Add the files that may be shipped to a wheel. `files` is keyed by path in the wheel."""
         selection = cls._of(wheel, {name: [path] for name, path in files.items()}, rule)
         for name, path in files.items():
             if name not in selection.left_out:
@@ -49,9 +51,9 @@ class Selection:
 
     @classmethod
     def prune(cls, wheel: UnpackedWheel, origins: Origins, rule: ShippingRule) -> "Selection":
-        """Take the members that may not be shipped out of a wheel."""
+        """Remove the files that must not be shipped from a wheel."""
         selection = cls._of(wheel, origins, rule)
-        for name in set(wheel.members()) - origins.keys():  # Wherever the backend got it from.
+        for name in set(wheel.members()) - origins.keys():  # Files of unknown origin.
             if holds_credential(wheel.folder / name):
                 selection.left_out[name] = (rule.layout.root / name, Reason.CREDENTIAL)
         for name in selection.left_out:
@@ -69,28 +71,28 @@ class Selection:
                 selection.packed.update(path.resolve() for path in paths)
         return selection
 
-    def add_meant_files(self) -> None:
-        """Add `dist.include`, and what generators wrote in a package. A backend may skip both."""
+    def add_included_and_generated(self) -> None:
+        """Add `dist.include` and the generated files in packages. A backend may skip both."""
         world = self.rule.world
         included = self.rule.included()
-        meant = [*included, *filter(world.is_file, sorted(self.rule.scope.generated))]
-        refused = self.rule.left_out(meant)
-        for path in meant:
+        wanted = [*included, *filter(world.is_file, sorted(self.rule.scope.generated))]
+        refused = self.rule.left_out(wanted)
+        for path in wanted:
             if path.resolve() in self.packed or _is_cxx_source(path):
                 continue
             name = self._name_in_a_package(path, is_included=path in included)
-            if not name and path in included and not _LINKED.fullmatch(path.name):
-                name = beside_the_builds(path, self.wheel, world)
+            if not name and path in included and not _LINKER_INPUT.fullmatch(path.name):
+                name = name_outside_packages(path, self.wheel, world)
             if name and path in refused:
                 self.left_out[str(name)] = (path, refused[path])
             elif name:
                 self.wheel.add(name, path)
 
     def require_what_is_used(self) -> None:
-        """Raise if the wheel's own Python plainly needs a file that is left out."""
+        """Raise if the Python code in the wheel clearly needs a file that was omitted."""
         if not self.left_out:
             return
-        importers, readers = self._users()
+        importers, readers = self._importers_and_readers()
         findings = []
         for name, (path, reason) in self.left_out.items():
             use = None
@@ -108,11 +110,11 @@ class Selection:
             raise Failure(*findings)
 
     def refusals(self, use: str) -> dict[str, Finding]:
-        """Return, for each file that is left out, the error for when it proves to be needed."""
+        """Return the error to report for each omitted file, if it turns out to be needed."""
         return {name: self.rule.refusal(*why, use) for name, why in self.left_out.items()}
 
-    def _users(self) -> tuple[dict[str, str], dict[str, str]]:
-        """Return the member that imports each module, and the member that reads each file."""
+    def _importers_and_readers(self) -> tuple[dict[str, str], dict[str, str]]:
+        """Return two maps: from a module to its importer, and from a file name to its reader."""
         importers, readers = {}, {}
         for member in self.wheel.members():
             if member.endswith(".py") and not uses.is_test(PurePath(member)):
@@ -122,25 +124,26 @@ class Selection:
         return importers, readers
 
     def _name_in_a_package(self, path: Path, *, is_included: bool) -> Path | None:
-        """Return a file's name in a package of the wheel. An included one may bring its own."""
+        """Return a file's path inside one of the wheel's packages, or None if it is in none."""
         name = name_in_wheel(path, self.wheel.packages, self.rule.world)
         if not name:
             return None
         top = path.parents[len(name.parts) - 1] / name.parts[0]
         is_importable = top.suffix == ".py" or (top / "__init__.py").is_file()
+        # A file in `dist.include` may also add a new top-level package or module.
         if (self.wheel.folder / top.name).is_dir() or (is_included and is_importable):
             return name
         return None
 
 
 def _is_cxx_source(path: Path) -> bool:
-    """Return whether a file is C, C++ or CUDA, which a wheel's users do not need."""
+    """Return whether a file is C, C++ or CUDA code, which a wheel's users do not need."""
     return sourcefile.is_cxx(path.name) and path.suffix != ".inc"
 
 
 class PythonPart(ABC):
     takes_extras = True
-    """Whether its metadata may still be added to."""
+    """Whether opbuild may still add extras to the wheel's metadata."""
 
     @property
     def needs(self) -> list[Node[Any]]:
@@ -148,17 +151,17 @@ class PythonPart(ABC):
 
     @abstractmethod
     def unpack(self, folder: Path, rule: ShippingRule, job: Job) -> Selection:
-        """Put what may be shipped of it in an empty folder."""
+        """Unpack the files that may be shipped into `folder`, which must be empty."""
 
 
 @dataclass(frozen=True)
 class GivenWheel(PythonPart):
-    """A wheel that has been made already, and whose metadata pip has been shown."""
+    """A wheel that is already built. pip has seen its metadata, so that must not change."""
 
     takes_extras = False
     path: Path
     started_ns: int
-    """When the backend began to make it."""
+    """When the build backend started to build the wheel."""
 
     def unpack(self, folder: Path, rule: ShippingRule, job: Job) -> Selection:
         tools = PackagingTools(Path(sys.executable), job.world, job.run)
@@ -169,7 +172,7 @@ class GivenWheel(PythonPart):
 
 @dataclass(frozen=True)
 class BackendsWheel(PythonPart):
-    """What the project's own build backend makes."""
+    """The wheel that the project's own build backend builds."""
 
     step: BackendStep
 
@@ -191,12 +194,12 @@ class BackendsWheel(PythonPart):
 
 @dataclass(frozen=True)
 class PlainPackages(PythonPart):
-    """The packages beside the config or in src/, for a project that has no build backend."""
+    """The packages next to the config or in src/, for a project without a build backend."""
 
     table: DistTable
     packages: OwnPackages
     modules: Sequence[str]
-    """The libraries' modules."""
+    """The names of the libraries' Python modules."""
 
     def unpack(self, folder: Path, rule: ShippingRule, job: Job) -> Selection:
         root, world = self.packages.root, job.world
@@ -214,7 +217,7 @@ class PlainPackages(PythonPart):
         return Selection.add(wheel, files, rule)
 
     def _packages(self) -> list[Path]:
-        """Return the packages for users, and any other that holds a library's module."""
+        """Return the project's public packages, and any other that contains a library's module."""
         found = self.packages.for_users()
         for module in self.modules:
             if "." in module and (folder := self.packages.folder_of(module)):

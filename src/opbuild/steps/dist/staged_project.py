@@ -1,4 +1,4 @@
-"""Running a command in a copy of the project, with the installed wheel in place of the build."""
+"""Runs a command in a copy of the project, where the installed wheel replaces the build outputs."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -21,20 +21,23 @@ _LARGEST_SCRIPT = 1 << 20
 
 @dataclass(frozen=True)
 class Stage:
-    """Scripts are copied, since Python imports from a script's real folder. The rest is linked."""
+    """A copy of the project without build outputs, in which a test finds the installed wheel.
+
+    Scripts are copied, since Python imports from a script's real folder. Other files are symlinked.
+    """
 
     root: Path
     scratch: Path
-    """An empty folder."""
+    """An empty folder to make the copy in."""
     site: Path
     """Where the wheel is installed."""
     top_names: Collection[str]
-    """The wheel's packages and modules. Each takes the place of the project's own."""
+    """The wheel's top-level packages and modules. They replace the project's copies."""
     hidden: Collection[Path]
     whole: Collection[Path]
-    """Large folders that are linked without a look inside."""
+    """Large folders that get a single symlink, without being searched for scripts."""
     named: Collection[Path]
-    """The files that the test's command names."""
+    """The files that appear in the test command's arguments."""
 
     @property
     def folder(self) -> Path:
@@ -42,7 +45,7 @@ class Stage:
         return self.scratch.joinpath(*self.root.parts[1:][-_LEVELS_ABOVE:])
 
     def fill(self, links: Mapping[Path, Path]) -> None:
-        """`links` has, for some hidden files, the installed file to put in their place."""
+        """Make the copy. `links` maps some hidden files to installed files that replace them."""
         self.folder.mkdir(parents=True)
         self._copy_folder(self.root)
         self._link_neighbours()
@@ -65,13 +68,13 @@ class Stage:
                 disk.link(place, self.place_of(path.resolve()))
             elif _is_script(path):
                 disk.copy(path, place, path.stat().st_mode & 0o777)
-            elif self._must_be_opened(path):
+            elif self._must_be_copied(path):
                 self._copy_folder(path)
             else:
                 disk.link(place, path)
 
     def _link_neighbours(self) -> None:
-        """Let a test reach what lies beside the project, such as ../data in a larger repository."""
+        """Symlink the project's neighbours, so that a test can open a path such as ../data."""
         above = zip(self.root.parents[:_LEVELS_ABOVE], self.folder.parents, strict=False)
         for real, copy in above:
             for path in real.glob("*"):
@@ -88,15 +91,15 @@ class Stage:
         return is_a_top_package and files.read_text(own) == files.read_text(installed)
 
     def _add_tests(self, package: Path) -> None:
-        """Put the tests that lie in a package, and that the wheel lacks, into the installed one."""
+        """Copy a package's tests into the installed package, if the wheel does not contain them."""
         for path in package.rglob("*"):
             name = path.relative_to(package.parent)
             is_wanted = (uses.is_test(name) or path in self.named) and path.suffix != ".pyc"
             if is_wanted and path.is_file() and not (self.site / name).exists():
                 disk.copy(path, self.site / name, path.stat().st_mode & 0o777)
 
-    def _must_be_opened(self, path: Path) -> bool:
-        """Return whether a folder has scripts or hidden files in it."""
+    def _must_be_copied(self, path: Path) -> bool:
+        """Return whether a folder contains scripts or `hidden` files, so cannot be one symlink."""
         if path.is_symlink() or not path.is_dir() or path.name == ".git" or path in self.whole:
             return False
         if any((path / marker).exists() for marker in ENVIRONMENT_MARKERS):
@@ -121,23 +124,23 @@ class StagedProject:
 
     @contextmanager
     def running(self, argv: Sequence[str], job: Job) -> Iterator[Command]:
-        """Make the copy, and yield the command that runs in it."""
+        """Copy the project, and yield a command that runs `argv` in the copy."""
         venv = self.venv.get(job)
         stages = venv.folder.resolve().with_name("stages")
-        self._guard(venv, stages, job)
+        self._install_import_guard(venv, stages, job)
         program, *arguments = argv
-        is_the_variants = job.world.path(program).parent == self.venv.build.python.executable.parent
-        if is_the_variants or program in ("python", "python3"):
+        is_in_variant_bin = (
+            job.world.path(program).parent == self.venv.build.python.executable.parent
+        )
+        if is_in_variant_bin or program in ("python", "python3"):
             program = str(venv.python.with_name(Path(program).name))
         with disk.scratch(stages) as scratch:
             stage = self._stage(scratch, argv, venv, job)
-            command = self.venv.away_from_the_project(
-                Command([program, *arguments]), stage.folder, job
-            )
+            command = self.venv.isolate(Command([program, *arguments]), stage.folder, job)
             yield replace(command, env={**command.env, **self._paths(command, venv, stage, job)})
 
     def installed_libraries(self, job: Job) -> dict[str, Path]:
-        """Return the variant's libraries in the venv, by their names."""
+        """Return the path of each of the variant's libraries in the venv, by library name."""
         places = job.result(self.venv.assemble).libraries[self.venv.build.name or ""]
         return {name: self.venv.get(job).site.resolve() / place for name, place in places.items()}
 
@@ -153,13 +156,13 @@ class StagedProject:
             whole=[tree.root] if tree else [],
             named=[layout.path(word) for word in argv],
         )
-        # A test that loads a library by its path gets the wheel's.
+        # A test that loads a library by its path gets the installed copy.
         installed = self.installed_libraries(job)
         stage.fill({library.plain_path: installed[library.name] for library in build.libraries})
         return stage
 
-    def _guard(self, venv: Venv, stages: Path, job: Job) -> None:
-        """Have each Python of the venv keep the wheel's code from importing the project's."""
+    def _install_import_guard(self, venv: Venv, stages: Path, job: Job) -> None:
+        """Install an import hook that stops the wheel's code from importing the project's code."""
         names = [name for name in job.result(self.venv.assemble).members if name.endswith(".py")]
         code = [str(venv.site.resolve() / name) for name in names if not uses.is_test(Path(name))]
         guard = f"runpy.run_path({str(PROBES / 'wheel_guard.py')!a})['Guard']"
@@ -167,13 +170,13 @@ class StagedProject:
         venv.gate.write(venv.site / "wheel-guard.pth", line)
 
     def _paths(self, command: Command, venv: Venv, stage: Stage, job: Job) -> dict[str, str]:
-        """Return the search paths of `opbuild run`, with the venv and the copy in their places."""
+        """Return the path variables of `opbuild run`, adjusted to the venv and the project copy."""
         python, module_dir = self.venv.build.python, self.venv.build.downloads.layout.module_dir
         own = [stage.place_of(folder) for folder in python.import_path() if folder != module_dir]
         paths: dict[str, Sequence[object]] = {
             "PATH": [venv.python.parent, python.executable.parent, job.world.variable("PATH")],
             "PYTHONPATH": [stage.site, *own],
-            # The loader looks beside a link, and not beside the library that the link leads to.
+            # The loader resolves $ORIGIN from a symlink's folder, not from its target's folder.
             "LD_LIBRARY_PATH": [*stage.site.glob("*.libs"), command.env["LD_LIBRARY_PATH"]],
             "VIRTUAL_ENV": [venv.folder],
         }

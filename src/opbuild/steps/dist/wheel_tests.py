@@ -1,4 +1,4 @@
-"""`test:NAME` and `dist:check:NAME`: a library's test and its gradient, in the installed wheel."""
+"""`test:NAME` and `dist:check:NAME`: test a library and its gradient in the installed wheel."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,7 +40,7 @@ class WheelTestStep(TestStep):
 
 
 class WheelCheckerStep(CheckerStep):
-    """Checks the wheel's copy of a gradient, which may lack a file that the project's one reads."""
+    """Checks a gradient in the installed wheel, which may lack a file that the gradient reads."""
 
     kind = "dist:check"
     shareable = False
