@@ -1,1 +1,1 @@
-"""The step by which `init` proves a config."""
+"""The step in which `init` finds a project's libraries, and builds them to test the config."""

@@ -1,4 +1,4 @@
-"""Asking the preprocessor what a source holds, and which include folders it needs."""
+"""Runs the preprocessor to find what a source registers and which include folders it needs."""
 
 import os
 import re
@@ -30,12 +30,14 @@ class Reader:
     job: Job
 
     def read(self, source: str) -> tuple[Reading, str | None]:
-        """Return a source's reading, and the digest of its text if that could be preprocessed."""
+        """Analyse a source. Also return its preprocessed text's digest, or None if that failed."""
         with_cuda = self.scope.with_cuda
         by_text = reading.of_text(self.project, source, with_cuda=with_cuda)
         if sourcefile.is_cuda(source) and not with_cuda:
             return by_text, None
-        start = replace(by_text, include_dirs=(), quote_dirs=self._named_like_the_systems(source))
+        start = replace(
+            by_text, include_dirs=(), quote_dirs=self._folders_shadowed_by_system(source)
+        )
         with self.job.scratch() as scratch:
             output = scratch / "preprocessed"
             needs, missing = self._preprocess(source, start, output)
@@ -54,14 +56,15 @@ class Reader:
         return found, digest
 
     def recipe(self, found: Reading, *, with_openmp: bool = False) -> CompileRecipe:
-        """Return how a source is compiled with just what it needs."""
+        """Return a compile recipe with only the include folders and macros that a source needs."""
         table = CodeTable(**tables.compile_keys([found], with_openmp=with_openmp))
         return CompileRecipe(self.tools, SourceSet("ops", "init", table, self.scope))
 
     def _preprocess(self, source: str, needs: Reading, output: Path) -> tuple[Reading, str]:
-        """Preprocess a source, adding the folder of each header that it misses and the project has.
+        """Preprocess a source. If a missing header is in the project, add its folder and retry.
 
-        Return what it needs, and any header that stays missing. A failure leaves no output.
+        Return `needs` with the added folders, and the header that is still missing, or "". After a
+        failure, `output` does not exist.
         """
         path = self.project.root / source
         while True:
@@ -76,24 +79,24 @@ class Reader:
             folder = self.project.locate(header, os.path.normpath(error.file))
             if not folder or folder in needs.include_dirs:
                 return needs, header
-            if folder not in needs.quote_dirs and self._is_the_systems(self._headers_in(folder)):
+            if folder not in needs.quote_dirs and self._any_system_header(self._headers_in(folder)):
                 needs = replace(needs, quote_dirs=[*needs.quote_dirs, folder])
             else:
                 needs = replace(needs, include_dirs=[*needs.include_dirs, folder])
 
-    def _named_like_the_systems(self, source: str) -> list[str]:
-        """Return the folders of headers like "error.h", which the preprocessor never misses."""
-        folders = []
+    def _folders_shadowed_by_system(self, source: str) -> list[str]:
+        """Return the folders of project headers named like a system header, such as "error.h"."""
+        folders = []  # The preprocessor finds the system's header, so never reports these missing.
         for header, folder in self.project.headers(source).items():
-            if folder and self._is_the_systems([os.path.relpath(header, folder)]):
+            if folder and self._any_system_header([os.path.relpath(header, folder)]):
                 folders.append(folder)
         return list(dict.fromkeys(folders))
 
     def _headers_in(self, folder: str) -> list[str]:
         return [name for name in self.job.world.listing(folder) if name.endswith(".h")]
 
-    def _is_the_systems(self, names: Collection[str]) -> bool:
-        """Return whether the compiler has a header of its own by one of these names."""
+    def _any_system_header(self, names: Collection[str]) -> bool:
+        """Return whether the compiler's default include folders contain any of these headers."""
         for folder in self.tools.identity.toolchain.include_dirs:
             if any((folder / name).is_file() for name in names):
                 return True
@@ -101,7 +104,7 @@ class Reader:
 
 
 def _own_part(preprocessed: str) -> tuple[str, set[str]]:
-    """Return the text that comes from the project's own files, and their names."""
+    """Return the preprocessed text that comes from project files, and those files' names."""
     _, *pieces = _LINE_MARKER.split(preprocessed)
     texts, names = [], set()
     for name, text in zip(pieces[::2], pieces[1::2], strict=True):

@@ -19,7 +19,7 @@ from opbuild.steps.ops.toolset import ShimsStep, ToolsetSteps
 
 
 class AdoptStep(Step[Adoption]):
-    """Finds a project's libraries. What does not compile or link is only a warning."""
+    """Finds a project's libraries. Compile and link errors are reported only as warnings."""
 
     result_type = Adoption
     always_runs = True
@@ -67,7 +67,7 @@ class AdoptStep(Step[Adoption]):
     def _find_libraries(
         self, trials: TrialCompiles, statements: Statements, job: Job
     ) -> tuple[list[SourceGroup], list[SymbolSearch], dict[str, str]]:
-        """Return the groups, the search of each that can be compiled, and what is left out."""
+        """Return the source groups, the compilable groups' symbol searches, and omitted files."""
         project = self._project
         definitions = Definitions(trials, statements)
         suspects = [source for source in project.sources if reading.may_register(project, source)]
@@ -77,7 +77,7 @@ class AdoptStep(Step[Adoption]):
 
         failing: set[str] = set()
         inseparable: list[set[str]] = []
-        while True:  # Each round except the last finds a failing source, or inseparable ones.
+        while True:  # Group again after finding a failing source, or sources that need each other.
             used, copies = grouping.in_use(readings, statements, failing)
             groups = grouping.selected(grouping.group(used, statements, inseparable), self._name)
             ready = [group for group in groups if self._scope.with_cuda or not group.needs_cuda]
@@ -96,21 +96,21 @@ class AdoptStep(Step[Adoption]):
             inseparable += new
 
     def _add_guesses(self, groups: Sequence[SourceGroup], searches: Sequence[SymbolSearch]) -> None:
-        """Add the sources that no object could ask for: all after a failure, else CUDA's."""
+        """Guess a group's other sources from their text, if its symbols cannot reveal them."""
         with_cuda = self._scope.with_cuda
         proven = []
         for search in searches:
             if all(trial.symbols for trial in search.objects.values()):
                 proven.append(search.group)
         for group in groups:
-            if group not in proven:
+            if group not in proven:  # It was not compiled, or a compile failed.
                 guessing.add_support(group, self._project, with_cuda=with_cuda)
             elif not with_cuda:
                 guessing.add_support(group, self._project, with_cuda=False, cuda_only=True)
 
 
 def _compile_registering(groups: Sequence[SourceGroup], trials: TrialCompiles) -> set[str]:
-    """Compile the sources that register something, and return those that fail."""
+    """Compile the sources that register ops or kernels, and return those that fail."""
     wanted = []
     for group in groups:
         sources = filter(trials.can_compile, group.registering)
@@ -123,7 +123,7 @@ def _compile_registering(groups: Sequence[SourceGroup], trials: TrialCompiles) -
 
 
 def _shared(searches: Sequence[SymbolSearch]) -> set[str]:
-    """Return the sources that several libraries need, and that can lie in one archive."""
+    """Return the sources that several libraries need, except any that define the same symbol."""
     users: Counter[str] = Counter()
     strong: dict[str, frozenset[str]] = {}
     for search in searches:

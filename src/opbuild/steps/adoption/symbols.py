@@ -1,4 +1,4 @@
-"""Following a library's undefined symbols to the files and the libraries that define them."""
+"""Finds the source files and libraries that define an op library's undefined symbols."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -12,12 +12,12 @@ from opbuild.tf import versions
 from opbuild.tools.cxx import archive, elf, sourcefile
 
 _RUNTIME = re.compile(r"(.*/)?(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|absl_\w+|protobuf)\.so|ld-).*")
-_THE_COMPILERS = re.compile(r"__|_GLOBAL_|omp_|GOMP_")
+_COMPILER_SYMBOL = re.compile(r"__|_GLOBAL_|omp_|GOMP_")
 _CUDA_RUNTIME = re.compile(r"cuda(Malloc|Free|Mem|Get|Launch|Stream|Device|Event)")
 
 
 class Definitions:
-    """Knows what every op library is linked with, and which other libraries there are."""
+    """Looks up symbols in the libraries that every op links to, and in other libraries."""
 
     def __init__(self, trials: TrialCompiles, statements: Statements) -> None:
         self.trials = trials
@@ -26,8 +26,8 @@ class Definitions:
         self._exports: dict[str, frozenset[str]] = {}
 
     @cached_property
-    def given(self) -> frozenset[str]:
-        """The symbols of TensorFlow's framework, and of the C and C++ runtime."""
+    def always_linked(self) -> frozenset[str]:
+        """The symbols that TensorFlow's framework library and the C and C++ runtimes export."""
         facts = self.trials.tools.tensorflow.facts
         framework = facts.folder / versions.framework_name(facts)
         paths = [framework]
@@ -37,7 +37,7 @@ class Definitions:
         return frozenset().union(*(elf.read(path).exports for path in paths))
 
     def library_with(self, symbol: str, source: str) -> str | None:
-        """Return an entry for `libs` that has a symbol, of those that the project hints at."""
+        """Return a `libs` entry that defines `symbol`. Try names from build files and #includes."""
         for name in (*self._statements.libs, *self._named_by_headers(source)):
             if not re.fullmatch(r"\w[\w.+-]*", name):
                 continue
@@ -59,7 +59,7 @@ class Definitions:
         return self._exports[library]
 
     def _named_by_headers(self, source: str) -> Iterator[str]:
-        """Yield the names that a source's system headers suggest: zlib.h gives zlib and z."""
+        """Yield library names guessed from a source's system headers: zlib.h gives zlib and z."""
         project = self.trials.project
         for name in (source, *project.headers(source)):
             for include in sourcefile.includes(project.text(name)):
@@ -69,7 +69,7 @@ class Definitions:
 
 
 class SymbolSearch:
-    """Adds to one group what its objects refer to, until nothing more can be found."""
+    """Adds sources and libraries to a group until no more undefined symbols can be resolved."""
 
     def __init__(
         self, group: SourceGroup, definitions: Definitions, candidates: Sequence[str]
@@ -78,37 +78,37 @@ class SymbolSearch:
         self.group = group
         self.objects: dict[str, TrialCompile] = {}
         self.inseparable: list[set[str]] = []
-        """Pairs of sources that register ops, of which one calls the other."""
+        """Pairs of op-registering sources that must share a library, as one calls the other."""
         self._trials = trials = definitions.trials
         self._definitions = definitions
         self._candidates = candidates
         self._with_openmp = uses_openmp(group)
         self._defined: set[str] = set()
         self._strong: set[str] = set()
-        self._open: dict[str, list[str]] = {}
-        """Each undefined symbol, with the sources that may yet define it."""
+        self._unresolved: dict[str, list[str]] = {}
+        """Each unresolved symbol, with the sources that might define it."""
         self._referrers: dict[str, str] = {}
         for source in filter(trials.can_compile, group.registering):
-            self._take(source)
+            self._add(source)
         listed = group.built.sources if group.built else ()
         self._listed = [name for name in candidates if name in listed and trials.can_compile(name)]
 
     def advance(self) -> list[tuple[str, bool]]:
-        """Settle what the compiled sources can, and return the compiles that the rest needs."""
+        """Resolve symbols with the objects compiled so far. Return the compiles needed next."""
         wanted = {}
-        while pending := [symbol for symbol in self._open if symbol not in wanted]:
+        while pending := [symbol for symbol in self._unresolved if symbol not in wanted]:
             for symbol in pending:
-                if symbol in self._open and (source := self._settle(symbol)):
+                if symbol in self._unresolved and (source := self._resolve(symbol)):
                     wanted[symbol] = source
-        sources = [source for symbol, source in wanted.items() if symbol in self._open]
+        sources = [source for symbol, source in wanted.items() if symbol in self._unresolved]
         if not sources and self._listed:
-            return self._take_self_registering()
+            return self._add_self_registering()
         return [self._attempt(source) for source in sources]
 
-    def _take_self_registering(self) -> list[tuple[str, bool]]:
-        """Take each source that the build file lists, and that runs at load: nothing refers to it.
+    def _add_self_registering(self) -> list[tuple[str, bool]]:
+        """Add the build file's sources that have static initialisers. No symbol refers to them.
 
-        Return the compiles that are needed to tell, or that the sources so taken need.
+        Return the compiles needed next: to inspect these sources, or to resolve their symbols.
         """
         attempts = []
         for source, found in self._trials.read(self._listed).items():
@@ -119,15 +119,15 @@ class SymbolSearch:
         self._listed = []
         for attempt in attempts:
             trial = self._trials.compiled[attempt]
-            if self._fits(trial) and elf.has_initialiser(trial.object):
-                self._take(attempt[0])
+            if self._can_link(trial) and elf.has_initialiser(trial.object):
+                self._add(attempt[0])
         return self.advance()
 
-    def _settle(self, symbol: str) -> str | None:
-        """Take what defines a symbol, or give up on it. Else return the source to compile next."""
-        project, sources = self._trials.project, self._open[symbol]
+    def _resolve(self, symbol: str) -> str | None:
+        """Resolve a symbol or give up on it. If a source must be compiled first, return it."""
+        project, sources = self._trials.project, self._unresolved[symbol]
         likely = [source for source in sources if project.seems_to_define(source, symbol)]
-        if not likely and self._take_library(symbol):
+        if not likely and self._add_library(symbol):
             return None
         for source in filter(self._trials.can_compile, sources):
             if source in self.group.readings or self._trials.read([source])[source].is_program:
@@ -135,22 +135,22 @@ class SymbolSearch:
             trial = self._trials.compiled.get(self._attempt(source))
             if not trial:
                 return source
-            if trial.symbols and symbol in trial.symbols.defined and self._fits(trial):
-                self._take(source)
+            if trial.symbols and symbol in trial.symbols.defined and self._can_link(trial):
+                self._add(source)
                 return None
-        del self._open[symbol]
-        if not self._take_library(symbol):
-            self._take_unproven(likely)
+        del self._unresolved[symbol]
+        if not self._add_library(symbol):
+            self._add_uncompiled(likely)
         return None
 
-    def _fits(self, trial: TrialCompile) -> bool:
-        """Return whether an object can be linked with those taken so far."""
+    def _can_link(self, trial: TrialCompile) -> bool:
+        """Return whether an object has no `main`, and no symbol that the group already defines."""
         found = trial.symbols
         if not found:
             return False
         return "main" not in found.strong and self._strong.isdisjoint(found.strong)
 
-    def _take(self, source: str) -> None:
+    def _add(self, source: str) -> None:
         trial = self.objects[source] = self._trials.compiled[self._attempt(source)]
         if source not in self.group.registering:
             found = self.group.support[source] = self._trials.readings[source]
@@ -160,30 +160,32 @@ class SymbolSearch:
             return
         self._strong |= trial.symbols.strong
         self._note_defined(trial.symbols.defined)
-        for symbol in sorted(trial.symbols.undefined - self._defined - self._definitions.given):
+        for symbol in sorted(
+            trial.symbols.undefined - self._defined - self._definitions.always_linked
+        ):
             if _CUDA_RUNTIME.match(symbol):
                 self.group.calls_cuda = True
-            elif symbol not in self._referrers and not _THE_COMPILERS.match(symbol):
+            elif symbol not in self._referrers and not _COMPILER_SYMBOL.match(symbol):
                 self._referrers[symbol] = source
-                self._open[symbol] = self._ranked(symbol, source)
+                self._unresolved[symbol] = self._ranked(symbol, source)
 
     def _ranked(self, symbol: str, referrer: str) -> list[str]:
-        """Return the sources that may define a symbol. Those in the library's own rule go first."""
+        """Return the sources that may define a symbol. Prefer those in the library's build rule."""
         project = self._trials.project
         sources = project.may_define(symbol, referrer, self._candidates)
         listed = self.group.built.sources if self.group.built else ()
         sources.sort(key=lambda name: name not in listed)
         return sorted(sources, key=lambda name: not project.seems_to_define(name, symbol))
 
-    def _take_library(self, symbol: str) -> bool:
+    def _add_library(self, symbol: str) -> bool:
         library = self._definitions.library_with(symbol, self._referrers[symbol])
         if library:
             self.group.libs.append(library)
             self._note_defined(self._definitions.exports(library))
         return bool(library)
 
-    def _take_unproven(self, likely: Sequence[str]) -> None:
-        """Take the likeliest definer of a symbol that does not compile, or needs CUDA to."""
+    def _add_uncompiled(self, likely: Sequence[str]) -> None:
+        """Add the first `likely` source that cannot be inspected: it fails or needs CUDA."""
         for source in likely:
             if source in self.objects or self._trials.read([source])[source].is_program:
                 continue
@@ -192,16 +194,16 @@ class SymbolSearch:
                 self.group.support.update(self._trials.read([source]))
                 return
             if not self._trials.compiled[self._attempt(source)].symbols:
-                self._take(source)
+                self._add(source)
                 return
 
     def _note_defined(self, symbols: Collection[str]) -> None:
         self._defined.update(symbols)
-        for symbol in self._open.keys() & symbols:
-            del self._open[symbol]
+        for symbol in self._unresolved.keys() & symbols:
+            del self._unresolved[symbol]
 
     def _attempt(self, source: str) -> tuple[str, bool]:
-        """Return a source, and whether to compile it with OpenMP."""
+        """Return the key of a trial compile: the source, and whether to use OpenMP."""
         if source in self.group.registering:
             return source, self._with_openmp
         found = self._trials.read([source])[source]

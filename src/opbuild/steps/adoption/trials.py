@@ -1,4 +1,4 @@
-"""Preprocessing and compiling sources on trial, each at most once with the same flags."""
+"""Trial compiles for `init`. Each runs only once, and the real build reuses its object file."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -25,17 +25,15 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _SET_BY_OPBUILD = re.compile(r"GOOGLE_CUDA|NDEBUG|_GLIBCXX_|TF_M..OR_VERSION")
-_MOST_FAILURES = 3
+_MAX_FAILURES = 3
 
 
 @dataclass(frozen=True)
 class TrialCompile:
-    """A compile that was tried."""
-
     done: Completed
     object: Path
     symbols: ObjectSymbols | None
-    """None if it failed."""
+    """None if the compile failed."""
     preprocessed: str | None
     """The digest of the text that was compiled."""
 
@@ -47,7 +45,7 @@ class TrialCompiles:
         self.job = reader.job
         self.readings: dict[str, Reading] = {}
         self.compiled: dict[tuple[str, bool], TrialCompile] = {}
-        """By source, and whether OpenMP was on."""
+        """Keyed by the source and by whether OpenMP was on."""
         self._preprocessed: dict[str, str] = {}
         self._stated_defines = stated_defines
         self._reader = reader
@@ -57,13 +55,13 @@ class TrialCompiles:
         return self._reader.scope.with_cuda or not sourcefile.is_cuda(source)
 
     def read(self, sources: Sequence[str]) -> dict[str, Reading]:
-        """Return what the preprocessor finds in these sources."""
+        """Return what the preprocessor finds in each source. Each is preprocessed only once."""
         new = [source for source in dict.fromkeys(sources) if source not in self.readings]
         self.readings.update(zip(new, self.in_parallel("reading", self._read, new), strict=True))
         return {source: self.readings[source] for source in sources}
 
     def compile(self, wanted: Sequence[tuple[str, bool]]) -> None:
-        """Compile each source, with or without OpenMP, and with the folders that it needs."""
+        """Compile each (source, use OpenMP) pair, with the include folders that it needs."""
         self.read([source for source, _ in wanted])
         new = [attempt for attempt in dict.fromkeys(wanted) if attempt not in self.compiled]
         trials = self.in_parallel("compiling", self._compile, new)
@@ -84,7 +82,7 @@ class TrialCompiles:
         return found
 
     def _compile(self, attempt: tuple[str, bool]) -> TrialCompile:
-        """Compile a source, and again if its errors name macros that a build file defines."""
+        """Compile a source. If the errors mention macros from a build file, add them and retry."""
         source, with_openmp = attempt
         found, path = self.readings[source], self.project.root / source
         while True:
@@ -116,7 +114,7 @@ class TrialCompiles:
 def _preprocessed_digest(
     recipe: CompileRecipe, source: Path, job: Job, depfile: Path | None = None
 ) -> str | None:
-    """Return the digest of the text that a recipe would compile."""
+    """Return the digest of a source's preprocessed text, or None if preprocessing fails."""
     with job.scratch() as scratch:
         output = scratch / "preprocessed"
         if not job.run(recipe.preprocess_command(source, output, depfile)).ok:
@@ -127,16 +125,16 @@ def _preprocessed_digest(
 def build_libraries(
     libraries: Sequence[tuple[SourceSet, SourceGroup]], trials: TrialCompiles, job: Job
 ) -> list[Finding]:
-    """Make each object as `all` would, and link each library. Return what stands in the way."""
-    compiles: dict[tuple[str, Path], _KeptCompile] = {}
-    members: dict[SourceSet, list[_KeptCompile]] = {}
+    """Compile and link each library in the same way as `all`, and return the errors."""
+    compiles: dict[tuple[str, Path], _ReusingCompile] = {}
+    members: dict[SourceSet, list[_ReusingCompile]] = {}
     for library, group in libraries:
         members[library] = []
         for code in (library, *library.helpers):
             recipe = CompileRecipe(trials.tools, code)
             for source in code.sources():
                 if job.world.name(source) in group.readings:
-                    part = _KeptCompile(recipe, source, trials)
+                    part = _ReusingCompile(recipe, source, trials)
                     members[library].append(compiles.setdefault((code.label, source), part))
     trials.in_parallel("keeping", lambda part: part.attempt(job), list(compiles.values()))
 
@@ -149,13 +147,13 @@ def build_libraries(
                 Link(LinkRecipe(trials.tools, library, objects)).run(job)
             except Failure as failure:
                 failures += failure.findings
-        for finding in failures[:_MOST_FAILURES]:
+        for finding in failures[:_MAX_FAILURES]:
             findings.append(replace(finding, library=library.name))
     return findings
 
 
-class _KeptCompile(Compile):
-    """A compile with its table's flags. A trial of the very same text stands for it."""
+class _ReusingCompile(Compile):
+    """A real compile that reuses a trial's object if the preprocessed text is identical."""
 
     shareable = False
 
