@@ -1,10 +1,11 @@
-"""The commands and their own options."""
+"""The commands and their specific options. The docstring of a command is its help text."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer.core import TyperArgument, TyperCommand
 
 from opbuild import __version__
 from opbuild.cli import completion
@@ -18,18 +19,30 @@ from opbuild.workflows import watch as watching
 from opbuild.workflows.request import Request
 
 app = typer.Typer(
-    help="Takes a TensorFlow custom op from source to proven to work.",
+    help="Build, check and ship TensorFlow custom ops.",
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PASS_THROUGH = {"allow_interspersed_args": False, "ignore_unknown_options": True}
-_Locked = Annotated[bool, typer.Option("--locked", help="Stop at any drift from opbuild.lock.")]
+_Locked = Annotated[bool, typer.Option("--locked", help="Fail on any mismatch with opbuild.lock.")]
 _Names = Annotated[
     list[str] | None,
     typer.Argument(metavar="[NAME...]", hidden=True, autocompletion=completion.op_names),
 ]
-_Profile = Annotated[Profile, typer.Option(help="Which build: each has a folder of its own.")]
+_Profile = Annotated[Profile, typer.Option(help="Build profile. Each has its own output folder.")]
+
+
+class _Subcommand(TyperCommand):
+    """A command whose usage line shows each argument's metavar exactly as written.
+
+    Typer would add braces to the metavar, and would list the argument with its Python type. So
+    arguments are declared as `hidden`, and each command's docstring describes them.
+    """
+
+    def collect_usage_pieces(self, ctx: object) -> list[str]:
+        arguments = [param for param in self.params if isinstance(param, TyperArgument)]
+        return ["[OPTIONS]", *(str(argument.metavar) for argument in arguments)]
 
 
 def _command(
@@ -40,6 +53,7 @@ def _command(
     def register(handler: Handler) -> None:
         add_to_app = app.command(
             example.split()[0],
+            cls=_Subcommand,
             epilog=f"Example: opbuild {example}",
             context_settings=_PASS_THROUGH if passes_through else None,
         )
@@ -60,40 +74,40 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Take the options that come before a command."""
+    """Declare the options that go before the command's name."""
 
 
 @_command("all --set build.ram=6GB", StepFilter.WORK)
 def _all(
     request: Request,
-    clean: Annotated[bool, typer.Option("--clean", help="Rebuild, reading no cache.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would run.")] = False,
+    clean: Annotated[bool, typer.Option("--clean", help="Rebuild without any cache.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would run.")] = False,
     locked: _Locked = False,
     profile: _Profile = Profile.RELEASE,
 ) -> None:
-    """Build TensorFlow and every op, redoing only what is stale."""
+    """Install or build TensorFlow, then build and test every op.
+
+    Only stale steps run. With tensorflow.source, this builds TensorFlow's wheel.
+    """
     build.build_all(request.in_profile(profile).with_lock(locked), clean=clean, dry_run=dry_run)
 
 
 @_command("op Resampler --watch --test", StepFilter.WORK)
 def _op(
     request: Request,
-    names: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="NAME...", help="A table, or an op in it.", autocompletion=completion.op_names
-        ),
-    ],
-    test: Annotated[bool, typer.Option("--test", help="Run their tests too.")] = False,
-    watch: Annotated[bool, typer.Option("--watch", help="Do so again on every save.")] = False,
+    names: _Names = None,
+    test: Annotated[bool, typer.Option("--test", help="Also run the ops' tests.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Rebuild when a file changes.")] = False,
     locked: _Locked = False,
     profile: _Profile = Profile.RELEASE,
 ) -> None:
-    """Build and verify some ops. Never builds the wheel."""
-    if watch:
-        watching.watch(request.in_profile(profile).with_lock(locked), names, test=test)
-    else:
-        build.build_ops(request.in_profile(profile).with_lock(locked), names, test=test)
+    """Build ops, and verify that TensorFlow can load them.
+
+    NAME is the name of an [ops.NAME] table, or of an op in that library. The default is every op.
+    This command never builds TensorFlow's wheel; `opbuild all` does.
+    """
+    build_ops = watching.watch if watch else build.build_ops
+    build_ops(request.in_profile(profile).with_lock(locked), names or (), test=test)
 
 
 @_command("check Resampler", StepFilter.WORK)
@@ -103,7 +117,10 @@ def _check(
     locked: _Locked = False,
     profile: _Profile = Profile.RELEASE,
 ) -> None:
-    """Build and verify ops, then call each to find crashes and wrong results."""
+    """Build ops, then call them to find crashes and wrong results.
+
+    NAME is the name of an [ops.NAME] table, or of an op in that library. The default is every op.
+    """
     build.check_ops(request.in_profile(profile).with_lock(locked), names or ())
 
 
@@ -111,14 +128,16 @@ def _check(
 def _dist(
     request: Request,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: dist/ beside the config.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Output folder. Default: dist/ in the project."),
     ] = None,
     locked: _Locked = False,
-    no_test: Annotated[
-        bool, typer.Option("--no-test", help="Leave out the `test` commands and the check.")
-    ] = False,
+    no_test: Annotated[bool, typer.Option("--no-test", help="Skip tests and `check`.")] = False,
 ) -> None:
-    """Make one wheel of the ops for every variant, and prove it once installed."""
+    """Package your ops as a wheel, then install and test that wheel.
+
+    One wheel contains the ops for all variants, unless you choose some with --variant.
+    """
     from opbuild.workflows import dist  # The packaging libraries are slow to import.
 
     dist.make_wheel(request.with_lock(locked), out, with_tests=not no_test)
@@ -128,10 +147,10 @@ def _dist(
 def _fetch(
     request: Request,
     refresh: Annotated[
-        bool, typer.Option("--refresh", help="Ask for packages again, even if some are kept.")
+        bool, typer.Option("--refresh", help="Download packages again, even if they are cached.")
     ] = False,
 ) -> None:
-    """Download all that a build needs, so that it can run with --offline."""
+    """Download everything needed to build with --offline."""
     from opbuild.workflows import fetch  # The packaging libraries are slow to import.
 
     fetch.fetch(request, refresh=refresh)
@@ -143,26 +162,26 @@ def _status(
     check: Annotated[bool, typer.Option("--check", help="Exit 1 if anything is stale.")] = False,
     profile: _Profile = Profile.RELEASE,
 ) -> None:
-    """Say which steps are stale, and why. Changes nothing."""
+    """Show which steps are stale, and why. This changes nothing."""
     build.status(request.in_profile(profile), check=check)
 
 
 @_command("doctor build/Resampler.so")
 def _doctor(
     request: Request,
-    library: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[LIB.so | FOLDER]", help="Any op library, or a SavedModel; needs no config."
-        ),
-    ] = None,
-    fix: Annotated[bool, typer.Option("--fix", help="Keep the ops out of the wheel.")] = False,
+    path: Annotated[Path | None, typer.Argument(metavar="[PATH]", hidden=True)] = None,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Edit BUILD files to keep ops out of TensorFlow's wheel.")
+    ] = False,
 ) -> None:
-    """Check the project and the machine, or diagnose a library or a SavedModel."""
-    if library and fix:
-        raise typer.BadParameter("--fix mends a project, and takes no library or SavedModel.")
-    if library:
-        doctor_path.examine_path(request, library)
+    """Diagnose the project and machine, an op library or a SavedModel.
+
+    PATH is any op library (a .so file) or a SavedModel's folder. With PATH, no config is needed.
+    """
+    if path and fix:
+        raise typer.BadParameter("--fix edits a project, so it takes no library or SavedModel.")
+    if path:
+        doctor_path.examine_path(request, path)
     else:
         doctor.examine_project(request, fix=fix)
 
@@ -170,40 +189,50 @@ def _doctor(
 @_command("init MyOp")
 def _init(
     request: Request,
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="In CamelCase.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", hidden=True)] = None,
 ) -> None:
-    """Write a config for the ops that are here, or for a new one."""
+    """Write opbuild.toml for the ops in this folder, or for a new op.
+
+    NAME is an op's name, in CamelCase. If the folder has no ops, a sample op gets that name.
+    Otherwise NAME names the only library, or selects the library that contains that op.
+    """
     init.init(request, name)
 
 
 @_command("run python train.py", passes_through=True)
 def _run(
     request: Request,
-    argv: Annotated[list[str], typer.Argument(metavar="CMD...")],
+    argv: Annotated[list[str], typer.Argument(metavar="CMD...", hidden=True)],
     profile: _Profile = Profile.RELEASE,
 ) -> Command:
-    """Run a command in the environment, with the ops importable."""
+    """Run a command in a Python environment that can import your ops.
+
+    CMD is the command and its arguments. Put opbuild's own options before it.
+    """
     return passthrough.run_command(request.in_profile(profile), argv)
 
 
 @_command("bazel test //my:op_test", passes_through=True)
 def _bazel(
-    request: Request, arguments: Annotated[list[str], typer.Argument(metavar="ARG...")]
+    request: Request, arguments: Annotated[list[str], typer.Argument(metavar="ARG...", hidden=True)]
 ) -> Command | None:
-    """Run Bazel with opbuild's flags, so that it keeps its cache."""
+    """Run Bazel with opbuild's flags, so that its cache stays valid.
+
+    Each ARG is passed to Bazel. Put opbuild's own options before the first ARG.
+    """
     return passthrough.bazel_command(request, arguments)
 
 
 @_command("lock", StepFilter.WORK)
 def _lock(request: Request) -> None:
-    """Pin TensorFlow, the tools and the venv's packages in opbuild.lock."""
+    """Pin TensorFlow, build tools and Python packages in opbuild.lock."""
     pinning.write_lock(request)
 
 
 @_command("clean")
 def _clean(
     request: Request,
-    cache: Annotated[bool, typer.Option("--cache", help="Empty the shared cache too.")] = False,
+    cache: Annotated[bool, typer.Option("--cache", help="Also empty the shared cache.")] = False,
 ) -> None:
-    """Remove what opbuild made, and only that."""
+    """Remove the files that opbuild created, except wheels from `dist`."""
     cleaning.clean(request, cache=cache)

@@ -27,15 +27,15 @@ Handler = Callable[..., Command | None]
 
 _Config = Annotated[
     Path | None,
-    typer.Option(metavar="PATH", help="The config file or its folder. Default: search upward."),
+    typer.Option(metavar="PATH", help="Config file or its folder. Default: the nearest one."),
 ]
-_Python = Annotated[str | None, typer.Option(metavar="PATH", help="Overrides tensorflow.python.")]
+_Python = Annotated[str | None, typer.Option(metavar="PATH", help="Override tensorflow.python.")]
 _Set = Annotated[
     list[str] | None,
     typer.Option(
         "--set",
         metavar="KEY=VALUE",
-        help="Overrides any config key.",
+        help="Override any config key. Can be repeated.",
         autocompletion=completion.config_keys,
     ),
 ]
@@ -44,12 +44,12 @@ _Variant = Annotated[
     typer.Option(
         "--variant",
         metavar="NAME",
-        help="Use the overrides of [variants.NAME]. It can be repeated.",
+        help="Apply the settings in [variants.NAME]. Can be repeated.",
         autocompletion=completion.variant_names,
     ),
 ]
-_AllVariants = Annotated[bool, typer.Option("--all-variants", help="Use each of the variants.")]
-_Offline = Annotated[bool, typer.Option("--offline", help="Use only what `fetch` has brought.")]
+_AllVariants = Annotated[bool, typer.Option("--all-variants", help="Run for every variant.")]
+_Offline = Annotated[bool, typer.Option("--offline", help="Use no network. Run `fetch` first.")]
 _Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 _Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Show commands and their output.")]
 

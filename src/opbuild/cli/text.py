@@ -39,9 +39,10 @@ def labelled(step: str, message: str) -> str:
 
 
 def step_line(step: StepReport) -> str:
-    """Return a step's name, its state and the reason, and what it cost."""
+    """Return the line for a step: its name, state, reason for running, time and peak memory."""
     line = labelled(step.label, step.state.value)
-    if step.reason:
+    # The reason says why the step was stale. After "failed", it would look like the error's cause.
+    if step.reason and not (step.state is State.FAILED and step.findings):
         line += f": {step.reason}"
     details = []
     if step.seconds is not None:

@@ -60,9 +60,6 @@ def build_ops(request: Request, names: Sequence[str], *, test: bool = False) -> 
 def check_ops(request: Request, names: Sequence[str]) -> None:
     with session(request, policy=Policy(builds_wheel=False)) as run:
         libraries = _find_libraries(run, names)
-        if not any(libraries.values()):
-            fix = "Add an [ops.NAME] table."
-            raise Failure.of(Code.CONFIG_INVALID, "The config has no op to check.", fix)
 
         def goals(variant: VariantRun) -> Goals:
             checks = [variant.plan.proof.checks[library.name] for library in libraries[variant]]
@@ -100,6 +97,8 @@ def _find_libraries(run: Session, names: Sequence[str]) -> dict[VariantRun, list
     for name in names:
         if name not in known:
             raise _no_such_op(name, list(dict.fromkeys(known)))
+    if not known:
+        raise Failure.of(Code.CONFIG_INVALID, "The config has no ops.", "Add an [ops.NAME] table.")
     return found
 
 
