@@ -79,7 +79,8 @@ class Reader:
             folder = self.project.locate(header, os.path.normpath(error.file))
             if not folder or folder in needs.include_dirs:
                 return needs, header
-            if folder not in needs.quote_dirs and self._any_system_header(self._headers_in(folder)):
+            names = [name for name in self.job.world.listing(folder) if name.endswith(".h")]
+            if folder not in needs.quote_dirs and self._any_system_header(names):
                 needs = replace(needs, quote_dirs=[*needs.quote_dirs, folder])
             else:
                 needs = replace(needs, include_dirs=[*needs.include_dirs, folder])
@@ -91,9 +92,6 @@ class Reader:
             if folder and self._any_system_header([os.path.relpath(header, folder)]):
                 folders.append(folder)
         return list(dict.fromkeys(folders))
-
-    def _headers_in(self, folder: str) -> list[str]:
-        return [name for name in self.job.world.listing(folder) if name.endswith(".h")]
 
     def _any_system_header(self, names: Collection[str]) -> bool:
         """Return whether the compiler's default include folders contain any of these headers."""

@@ -22,16 +22,15 @@ class Definitions:
     def __init__(self, trials: TrialCompiles, statements: Statements) -> None:
         self.trials = trials
         self._statements = statements
-        self._job = trials.job
         self._exports: dict[str, frozenset[str]] = {}
 
     @cached_property
     def always_linked(self) -> frozenset[str]:
         """The symbols that TensorFlow's framework library and the C and C++ runtimes export."""
-        facts = self.trials.tools.tensorflow.facts
+        facts, job = self.trials.tools.tensorflow.facts, self.trials.job
         framework = facts.folder / versions.framework_name(facts)
         paths = [framework]
-        for name, path in elf.dependencies(framework, [], self._job.world, self._job.run).items():
+        for name, path in elf.dependencies(framework, [], job.world, job.run).items():
             if path and _RUNTIME.fullmatch(name):
                 paths.append(path)
         return frozenset().union(*(elf.read(path).exports for path in paths))
@@ -54,7 +53,7 @@ class Definitions:
             self._exports[library] = archive.indexed_symbols(self.trials.project.root / library)
         else:
             question = self.trials.tools.command([f"-print-file-name=lib{library}.so"])
-            path = Path(self._job.run(question).output.strip())
+            path = Path(self.trials.job.run(question).output.strip())
             self._exports[library] = elf.read(path).exports if path.is_absolute() else frozenset()
         return self._exports[library]
 

@@ -194,8 +194,7 @@ class Bundler:
             self._blank_folder(library, spelling)
 
     def _blank_folder(self, library: Path, spelling: str) -> None:
-        """Overwrite the folder part of the old dependency name that patchelf leaves in a
-        library."""
+        """Overwrite the folder in the old dependency path that patchelf leaves in a library."""
         # Keep the file name, because the string table may share those bytes with a symbol.
         folder, _, name = os.fsencode(spelling).rpartition(b"/")
         old, new = b"%s/%s\0" % (folder, name), b"%s/%s\0" % (b"X" * len(folder), name)

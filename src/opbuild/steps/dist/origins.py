@@ -69,9 +69,8 @@ def _index(layout: Layout) -> tuple[dict[str, list[Path]], dict[str, list[Path]]
     tops = [layout.root, *_outside_folders(layout.root)]
     for top, subfolders, names in chain.from_iterable(map(os.walk, tops)):
         folder = Path(top)
-        is_environment = folder != layout.root and not ENVIRONMENT_MARKERS.isdisjoint(
-            [*names, *subfolders]
-        )
+        entries = [*names, *subfolders]
+        is_environment = folder != layout.root and not ENVIRONMENT_MARKERS.isdisjoint(entries)
         if folder in skipped or folder.name == ".git" or is_environment:
             subfolders.clear()
             continue

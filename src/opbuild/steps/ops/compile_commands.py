@@ -1,7 +1,7 @@
 """`compile_commands`: write compile_commands.json in the place where clangd looks for it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from opbuild.engine.api import Context, Discovered, Job, Key, Outcome, Step, digest_of
 from opbuild.model.credentials import redact_words
@@ -35,18 +35,17 @@ class CompileCommandsStep(Step[None]):
         job.gate.write(self._database, json.dumps(self._entries(job), indent=1) + "\n")
         return Outcome(None)
 
-    def _entries(self, context: Context) -> list[dict[str, object]]:
+    def _entries(self, context: Context) -> list[Mapping[str, object]]:
         tools = self._tool_steps.toolset(context)
-        entries: list[dict[str, object]] = []
+        entries: list[Mapping[str, object]] = []
         for code in self._source_sets:
             recipe = CompileRecipe(tools, code)
             for source in code.sources():
-                entries.append(
-                    {
-                        "directory": str(tools.layout.root),
-                        "file": str(source),
-                        "output": tools.operand(recipe.object_of(source)),
-                        "arguments": redact_words(recipe.bare_command(source, []).words),
-                    }
-                )
+                entry = {
+                    "directory": str(tools.layout.root),
+                    "file": str(source),
+                    "output": tools.operand(recipe.object_of(source)),
+                    "arguments": redact_words(recipe.bare_command(source, []).words),
+                }
+                entries.append(entry)
         return entries

@@ -6,17 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine import files, freshness, store
-from opbuild.engine.api import (
-    Completed,
-    Context,
-    Job,
-    Key,
-    Outcome,
-    Step,
-    World,
-    digest_of,
-    run_parts,
-)
+from opbuild.engine.api import Completed, Context, Job, Key, Outcome, Step, digest_of, run_parts
 from opbuild.steps.ops.pch import NO_TIMESTAMP, PchCache, PchRequest, PchSetup, PchStep
 from opbuild.tools.cxx import flags, preamble, sourcefile
 
@@ -90,9 +80,9 @@ def compile_source(
     return done, header
 
 
-def is_in_ci(world: World) -> bool:
+def is_in_ci(context: Context) -> bool:
     """Return whether this is a CI job. No edits follow in CI, so preparing for them is useless."""
-    return (world.variable("CI") or "").lower() not in ("", "0", "false")
+    return (context.world.variable("CI") or "").lower() not in ("", "0", "false")
 
 
 def _find(compilation: Compilation, job: Job, last_read: Sequence[Path] | None) -> Precompiled:
@@ -148,7 +138,7 @@ def _start(step: PchStep, job: Job, *, is_edited: bool) -> str:
     """Start building a precompiled header if that is useful. Return a status for the log."""
     if not is_edited:
         return "it will be built after the file is first edited"
-    if is_in_ci(job.world):
+    if is_in_ci(job):
         return "it is not built in CI"
     if PchCache(step.request.folder.parent).start(step, job.state):
         return "it is now being built in the background"

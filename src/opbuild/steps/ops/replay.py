@@ -94,10 +94,10 @@ class Replay:
         return self.library.objects_dir / f"{digest_of(action.output)}.o"
 
     def _require_known_reads(self, name: str, world: World, *, is_edited: bool) -> None:
-        """Raise if a file tests whether headers exist, or if an edit includes a new header."""
+        """Raise if a source probes for or embeds files, or if an edit includes a new header."""
         text = world.text(self.library.workspace / name)
-        if probes.has_any(text):  # No depfile would show these tests.
-            raise NotReplayableError(f"{name} tests for files that Bazel's sandbox might hide")
+        if probes.has_any(text):  # No depfile would show these reads.
+            raise NotReplayableError(f"{name} looks for files that Bazel's sandbox might hide")
         if not is_edited:
             return
         # A new header would be rejected after the compile too, so do not waste that time.

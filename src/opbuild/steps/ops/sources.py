@@ -101,6 +101,7 @@ class SourcesStep(Step[None]):
         super().__init__(library.code.step_name, [*needs, *helpers], library.name)
         self.outputs = [library.binary, library.record]
         self.helpers = helpers
+        self._archives = [helper.code.archive for helper in helpers]
         self._library = library
         self._tool_steps = tool_steps
 
@@ -119,7 +120,7 @@ class SourcesStep(Step[None]):
         compiling.tools.require_matching_toolkit()
         key = linking.key(self.commands(context), compiling.all_flags)
         key.add("output", context.world.name(self._library.path), label="the output")
-        key.add_files(context.world.files([*sources, *self._archives()]))
+        key.add_files(context.world.files([*sources, *self._archives]))
         return key
 
     def run(self, job: Job) -> Outcome[None]:
@@ -152,13 +153,10 @@ class SourcesStep(Step[None]):
         objects = [compiling.object_of(source) for source in code.sources()]
         device_link = None
         if compiling.needs_device_link:
-            device_link = DeviceLink(compiling, objects + self._archives())
+            device_link = DeviceLink(compiling, objects + self._archives)
             objects.append(device_link.output)
-        linking = LinkRecipe(tools, code, objects + self._archives(), self._library.plain_path)
+        linking = LinkRecipe(tools, code, objects + self._archives, self._library.plain_path)
         return compiling, device_link, linking
-
-    def _archives(self) -> list[Path]:
-        return [helper.code.archive for helper in self.helpers]
 
     def _record(
         self,

@@ -36,6 +36,7 @@ class TargetStep(Step[None]):
         self.outputs = [library.binary, library.record]
         self.workspace = workspace
         self.label = library.label
+        self._package = library.label.partition("//")[2].partition(":")[0]
         self._library = library
         self._tree_files = tree_files
         self._tensorflow = tensorflow
@@ -70,7 +71,7 @@ class TargetStep(Step[None]):
         tensorflow = job.result(self._tensorflow).facts
         bazel = self.bazel(job, tensorflow)
         inputs = self._listed_inputs()
-        keeps_baseline = job.allows_shortcuts and not is_in_ci(job.world)
+        keeps_baseline = job.allows_shortcuts and not is_in_ci(job)
         build = BazelBuild(
             self._library, self.workspace, bazel, self.key, tensorflow.folder, keeps_baseline
         )
@@ -126,10 +127,6 @@ class TargetStep(Step[None]):
             return ["//"]
         return [f"//{self._package}:"]
 
-    @property
-    def _package(self) -> str:
-        return self.label.partition("//")[2].partition(":")[0]
-
     def _own_files(self) -> Snapshot:
         """Return the files of the user's workspace, or the op's files in TensorFlow's tree."""
         if self._tree_files and not self._library.has_own_workspace:
@@ -144,11 +141,10 @@ class TargetStep(Step[None]):
             listed[TREE_INPUT] = self._tree_files.of_wheel().digest
         if not self._library.has_own_workspace:
             return listed | files.digests
-        package = self._package
         listed["the workspace"] = files.digest
         # List only the target's package, since the workspace may be a whole TensorFlow tree.
         for name, digest in files.digests.items():
-            if not package or name.startswith(f"{package}/"):
+            if not self._package or name.startswith(f"{self._package}/"):
                 listed[name] = digest
         return listed
 
