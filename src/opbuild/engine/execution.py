@@ -45,7 +45,6 @@ def execute(step: Step[Any], verdict: Verdict, job: Job) -> StepReport:
         remark=remark,
         peak_memory=job.memory.peak,
         actions=dict(job.actions),
-        is_bookkeeping=step.is_bookkeeping,
     )
 
 

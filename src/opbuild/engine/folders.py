@@ -4,11 +4,16 @@ import itertools
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypedDict
 
-from opbuild.engine.stat_cache import NamedStatus, StatCache
+from opbuild.engine import files, stamps
+from opbuild.engine.digests import digest_of
+from opbuild.engine.stat_cache import NamedStatus, Snapshot, StatCache
+
+_FEWEST_FILES = 1000
 
 
 @dataclass(frozen=True)
@@ -52,8 +57,9 @@ def walk(
         prefix, status, ancestors = pending.pop()
         if _identity(status) in ancestors:
             continue
-        descriptor = _open(f"{top}/{prefix}")
-        if descriptor is None:
+        try:
+            descriptor = os.open(f"{top}/{prefix}", os.O_RDONLY | os.O_DIRECTORY)
+        except OSError:
             continue
         try:
             entries = cache.listing(prefix, descriptor, status)
@@ -70,13 +76,6 @@ def walk(
                 pending.append((f"{prefix}{entry}/", found, ancestors | {_identity(status)}))
             elif found and entry.endswith(folder.suffixes):
                 yield prefix + entry, found
-
-
-def _open(path: str) -> int | None:
-    try:
-        return os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    except OSError:
-        return None
 
 
 def _statuses(entries: list[str], parent: int, folder: Folder) -> dict[str, os.stat_result | None]:
@@ -98,3 +97,59 @@ def _statuses(entries: list[str], parent: int, folder: Folder) -> dict[str, os.s
 
 def _identity(status: os.stat_result) -> tuple[int, int]:
     return status.st_dev, status.st_ino
+
+
+class KnownFolder(TypedDict):
+    digest: str
+    walked_ns: int
+    """When the walk began. Nothing in the folder had changed for a while by then."""
+    stamps: stamps.Stamps
+
+
+class FolderDigests:
+    """The digests of large folders, each cached with the stamps of everything in the folder.
+
+    Comparing the stamps takes a third of the time of a walk, and a run asks about an installed
+    TensorFlow several times.
+    """
+
+    def __init__(self, home: Path | None = None) -> None:
+        """`home` is the folder in which they are kept between runs."""
+        self._home = home
+        self._known: dict[str, KnownFolder | None] = {}
+        self.unsaved: dict[Path, KnownFolder] = {}
+
+    def recall(self, folder: Folder, top: Path) -> KnownFolder | None:
+        """Return what is known of a folder, if nothing in it has changed since."""
+        name = _file_name(folder, top)
+        if self._home and name not in self._known:
+            self._known[name] = files.read_checked(self._home / name)
+        known = self._known.get(name)
+        if known and stamps.are_unchanged(known["stamps"]):
+            return known
+        self._known[name] = None
+        return None
+
+    def remember(
+        self,
+        folder: Folder,
+        top: Path,
+        snapshot: Snapshot,
+        walked: Sequence[stamps.PathGroup],
+        walked_ns: int,
+    ) -> None:
+        """Remember the result of a walk, unless the folder is small or has only just changed."""
+        if len(snapshot.digests) < _FEWEST_FILES:
+            return
+        stamped = stamps.take_if_settled([str(top)], walked, walked_ns)
+        if not stamped:
+            return
+        known = KnownFolder(digest=snapshot.digest, walked_ns=walked_ns, stamps=stamped)
+        name = _file_name(folder, top)
+        self._known[name] = known
+        if self._home:
+            self.unsaved[self._home / name] = known
+
+
+def _file_name(folder: Folder, top: Path) -> str:
+    return f"folder-stamps-{digest_of([str(top), vars(folder) | {'label': ''}])}.json"

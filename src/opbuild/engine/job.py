@@ -8,12 +8,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from opbuild.engine import disk
 from opbuild.engine.context import Context
 from opbuild.engine.gate import ProjectGate
-from opbuild.engine.memory import MemoryWatch
 from opbuild.engine.node import Node
 from opbuild.engine.process import Command, Completed
-from opbuild.engine.runner import Runner
+from opbuild.engine.runner import MemoryWatch, Runner
 from opbuild.engine.standby import Standby, Standbys
 from opbuild.model import Finding, redact
 from opbuild.model.events import Notice, Sink, StepProgress, ToolOutput
@@ -115,7 +115,7 @@ class Job(Context):
 
     def scratch(self) -> AbstractContextManager[Path]:
         """Return an empty folder on the project's disk, for the length of a `with` block."""
-        return self.state.scratch()
+        return disk.scratch(self.state.scratch_parent)
 
     def _count_command(self) -> None:
         with self._lock:

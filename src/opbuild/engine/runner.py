@@ -18,6 +18,7 @@ from opbuild.model.errors import Interrupted
 _POLL_SECONDS = 0.1
 _LONGEST_LINE = 1 << 20
 _KEPT_AT_EACH_END = 4 << 20
+_FIRST_SAMPLE_SECONDS, _LONGEST_SAMPLE_SECONDS = 0.1, 1.0
 
 
 def query(command: Command) -> Completed:
@@ -58,7 +59,7 @@ class Runner:
         with self._slots(command), self._child(command) as child:
             if on_start:
                 on_start(child.pid)
-            deadline = time.monotonic() + (command.timeout or float("inf"))
+            deadline = time.monotonic() + (command.timeout or math.inf)
             for lines in _whole_lines(_read_chunks(child), command):
                 self._check_stopped()
                 output.add(lines)
@@ -145,6 +146,43 @@ class Runner:
     def _check_stopped(self) -> None:
         if self._stopped_by:
             raise Interrupted(self._stopped_by)
+
+
+class MemoryWatch:
+    """Samples process trees from a thread, which starts with the first of them."""
+
+    def __init__(self) -> None:
+        self.peak: int | None = None
+        self._roots: set[int] = set()
+        self._done = threading.Event()
+        self._lock = threading.Lock()
+
+    def add(self, pid: int) -> None:
+        with self._lock:
+            if not self._roots:
+                threading.Thread(target=self._watch, daemon=True).start()
+            self._roots.add(pid)
+
+    def stop(self) -> None:
+        self._done.set()
+
+    def _watch(self) -> None:
+        pause = _FIRST_SAMPLE_SECONDS
+        while not self._done.wait(pause):
+            self.peak = max(self.peak or 0, self._sample()) or None
+            pause = min(pause * 1.1, _LONGEST_SAMPLE_SECONDS)
+
+    def _sample(self) -> int:
+        import psutil  # A run with nothing to do need not pay for it.
+
+        resident = {}
+        for pid in list(self._roots):
+            with suppress(psutil.Error):
+                root = psutil.Process(pid)
+                for process in (root, *root.children(recursive=True)):
+                    with suppress(psutil.Error):
+                        resident[process.pid] = process.memory_info().rss
+        return sum(resident.values())
 
 
 class _KeptOutput:

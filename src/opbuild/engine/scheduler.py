@@ -1,7 +1,6 @@
 """Bringing a graph of steps up to date, in parallel where its edges allow."""
 
 import signal
-from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from enum import Enum, auto
@@ -13,11 +12,11 @@ from opbuild.engine.context import Context
 from opbuild.engine.freshness import Verdict
 from opbuild.engine.graph import Graph
 from opbuild.engine.job import Job
-from opbuild.engine.node import Node, Outcome
+from opbuild.engine.node import Node
 from opbuild.engine.runner import Runner
 from opbuild.engine.standby import Standbys
 from opbuild.engine.step import Check, Step
-from opbuild.model import Failure, Finding
+from opbuild.model import Failure
 from opbuild.model.errors import Interrupted
 from opbuild.model.events import Sink, StepEnded, StepStarted
 from opbuild.model.report import State, StepReport, step_label
@@ -80,9 +79,14 @@ class Scheduler:
             if isinstance(node, Step):
                 return self._judge(node)
             assert isinstance(node, Check)
-            self._pass_or_fail(node, node.evaluate(self._context(node)))
+            outcome = node.evaluate(self._context(node))
+            if any(finding.is_error for finding in outcome.findings):
+                raise Failure(*outcome.findings)
+            self._context(node).outcomes[node] = outcome
+            self._settle_idle(node, State.FRESH)
         except (Failure, OSError) as error:
-            self._fail(node, Failure.from_error(error).findings)
+            findings = node.attribute(Failure.from_error(error).findings)
+            self._end(node, StepReport(node.name, State.FAILED, findings=findings))
         return None
 
     def _blocker(self, node: Node[Any]) -> Node[Any] | None:
@@ -130,13 +134,6 @@ class Scheduler:
         self._settle_idle(step, state, verdict.reason, verdict.last_seconds)
         return None
 
-    def _pass_or_fail(self, check: Check[Any], outcome: Outcome[Any]) -> None:
-        if any(finding.is_error for finding in outcome.findings):
-            self._fail(check, outcome.findings)
-        else:
-            self._context(check).outcomes[check] = outcome
-            self._settle_idle(check, State.FRESH)
-
     def _execute(self, step: Step[Any], verdict: Verdict) -> StepReport:
         reason = verdict.reason or verdict.reason_to_ask or ""
         context = self._context(step)
@@ -181,9 +178,6 @@ class Scheduler:
         if outcome := context.outcome(node):
             report = replace(report, findings=node.attribute(outcome.findings))
         self._end(node, report)
-
-    def _fail(self, node: Node[Any], findings: Sequence[Finding]) -> None:
-        self._end(node, StepReport(node.name, State.FAILED, findings=node.attribute(findings)))
 
     def _end(self, node: Node[Any], report: StepReport) -> None:
         report = replace(report, is_bookkeeping=node.is_bookkeeping)

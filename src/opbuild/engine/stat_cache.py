@@ -91,8 +91,8 @@ class StatCache:
 
     def listing(self, name: str, descriptor: int, status: os.stat_result) -> list[str]:
         """Return the sorted entries of an open folder, whose `stat` changes with them."""
-        joined = self._recall(name, status)
-        if joined is None:
+        known, _, joined = self.entries.get(name, "").partition("=")
+        if known != signature(status):
             now_ns = time.time_ns()
             joined = "/".join(sorted(os.listdir(descriptor)))
             self._remember(name, status, joined, now_ns)
@@ -122,12 +122,6 @@ class StatCache:
             return
         snapshot.digests[name] = digest
         self._remember(name, status, digest, now_ns)
-
-    def _recall(self, name: str, status: os.stat_result) -> str | None:
-        known, _, value = self.entries.get(name, "").partition("=")
-        if known != signature(status):
-            return None
-        return value
 
     def _remember(self, name: str, status: os.stat_result, value: str, seen_ns: int) -> None:
         if is_settled(status, seen_ns):

@@ -4,7 +4,7 @@ import copy
 import os
 import re
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -107,9 +107,6 @@ class BuildState:
         if self.gate.owns(usual):
             return usual
         return Output(usual.path.with_suffix(_OTHER_LOG_SUFFIX), _is_log)
-
-    def scratch(self) -> AbstractContextManager[Path]:
-        return disk.scratch(self.scratch_parent)
 
     def filesystem_time_ns(self) -> int:
         """Return the time by the clock that stamps files: it is coarser than ours, or remote."""

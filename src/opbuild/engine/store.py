@@ -12,7 +12,6 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine import disk, files, records
@@ -48,7 +47,7 @@ class Store:
             if record and all(map(is_digest, record.outputs.values())):
                 yield record
             else:
-                self._discard(path)
+                _discard(self.gate, path)
 
     def take(self, key: str, record: Record) -> dict[str, Path] | None:
         """Return the blob for each output of a record; None if one is missing or damaged."""
@@ -56,7 +55,7 @@ class Store:
         for name, digest in record.outputs.items():
             blobs[name] = self._blob(digest)
             if not self.holds(digest):
-                self._discard(blobs[name])
+                _discard(self.gate, blobs[name])
                 return None
         for path in (*blobs.values(), self._entry(key, record)):
             mark_used(path)
@@ -79,7 +78,7 @@ class Store:
             self.gate.write(self._entry(key, record), content)
             self._bytes_added += len(content)
             for surplus in self._entries(key)[_MOST_ENTRIES:]:
-                self._discard(surplus)
+                _discard(self.gate, surplus)
 
     def note_written(self, digest: str) -> None:
         """Remember that a step has written a file with this digest, without keeping the file."""
@@ -142,11 +141,6 @@ class Store:
         except OSError:
             return []
 
-    def _discard(self, path: Path) -> None:
-        with suppress(OSError):
-            self.gate.remove(path)
-            disk.remove_if_empty(path.parent)
-
     @contextmanager
     def _tolerating_errors(self) -> Iterator[None]:
         try:
@@ -155,13 +149,6 @@ class Store:
             self.problem = self.problem or error.strerror or str(error)
         except Failure as failure:  # A link in the store leads out of it.
             self.problem = self.problem or str(failure)
-
-
-@dataclass(frozen=True, order=True)
-class _Item:
-    used_at: float
-    size: int
-    path: Path
 
 
 def mark_used(path: Path) -> None:
@@ -177,19 +164,23 @@ def evict(paths: Iterable[Path], limit: int, gate: Gate, *, in_use_since: float)
     items = []
     for path in paths:
         with suppress(OSError):  # Another run has just evicted it.
-            items.append(_Item(path.stat().st_mtime, _size(path), path))
-    total = sum(item.size for item in items)
+            items.append((path.stat().st_mtime, _size(path), path))
+    total = sum(size for _, size, _ in items)
     if total <= limit:
         return total
-    for item in sorted(items):
-        is_in_use = item.used_at >= in_use_since
+    for used_at, size, path in sorted(items):
+        is_in_use = used_at >= in_use_since
         if total <= limit * _TRIM_TO or (is_in_use and total <= limit):
             break
-        with suppress(OSError):
-            gate.remove(item.path)
-            disk.remove_if_empty(item.path.parent)
-        total -= item.size
+        _discard(gate, path)
+        total -= size
     return total
+
+
+def _discard(gate: Gate, path: Path) -> None:
+    with suppress(OSError):
+        gate.remove(path)
+        disk.remove_if_empty(path.parent)
 
 
 def _size(path: Path) -> int:

@@ -12,18 +12,8 @@ from typing import Any, TypeVar
 
 from opbuild.engine import files, folders, questions, stamps
 from opbuild.engine.digests import ABSENT, digest_of
-from opbuild.engine.folder_digests import FolderDigests, KnownFolder
-from opbuild.engine.folders import Folder
-from opbuild.engine.questions import (
-    FreeDisk,
-    KindOf,
-    Listing,
-    Matches,
-    Printed,
-    Program,
-    Question,
-    RealPath,
-)
+from opbuild.engine.folders import Folder, FolderDigests, KnownFolder
+from opbuild.engine.questions import Question
 from opbuild.engine.stat_cache import Snapshot, StatCache
 
 T = TypeVar("T")
@@ -183,43 +173,43 @@ class World:
         return any(itertools.islice(found, limit, None))
 
     def exists(self, path: str | Path) -> bool:
-        return self._ask(KindOf(self.absolute(path))) != "absent"
+        return self._ask(questions.KindOf(self.absolute(path))) != "absent"
 
     def is_file(self, path: str | Path) -> bool:
-        return self._ask(KindOf(self.absolute(path))) == "file"
+        return self._ask(questions.KindOf(self.absolute(path))) == "file"
 
     def is_folder(self, path: str | Path) -> bool:
-        return self._ask(KindOf(self.absolute(path))) == "folder"
+        return self._ask(questions.KindOf(self.absolute(path))) == "folder"
 
     def resolve(self, path: str | Path) -> Path:
         """Return where a path leads once its links are followed."""
-        return Path(self._ask(RealPath(self.absolute(path))))
+        return Path(self._ask(questions.RealPath(self.absolute(path))))
 
     def listing(self, folder: str | Path) -> tuple[str, ...]:
-        return self._ask(Listing(self.absolute(folder)))
+        return self._ask(questions.Listing(self.absolute(folder)))
 
     def glob(self, pattern: str, folder: Path) -> list[Path]:
         return sorted(map(Path, self.glob_names(pattern, folder)))
 
     def glob_names(self, pattern: str, folder: Path) -> set[str]:
         """Return the matches as text, which is far quicker where there are many."""
-        return set(self._ask(Matches(pattern, str(folder))))
+        return set(self._ask(questions.Matches(pattern, str(folder))))
 
     def which(self, name: str | Path, search_path: str | None = None) -> Path | None:
         """Find a program on `search_path`, or else on PATH. Links are not followed."""
         search_path = search_path or self.variable("PATH") or os.defpath
-        found = self._ask(Program(os.fspath(name), search_path))
+        found = self._ask(questions.Program(os.fspath(name), search_path))
         if not found:
             return None
         return Path(found).absolute()
 
     def free_disk(self, path: Path, enough: int) -> int:
         """Return the free bytes on a path's disk, or `enough` where there are more."""
-        return self._ask(FreeDisk(str(path), enough))
+        return self._ask(questions.FreeDisk(str(path), enough))
 
     def printed_by(self, python: Path, script: Path) -> str:
         """Return what a Python prints for a quick script that changes nothing."""
-        return self._ask(Printed(str(python), str(script)))
+        return self._ask(questions.Printed(str(python), str(script)))
 
     def _walk(self, folder: Folder, walked: list[stamps.PathGroup]) -> Snapshot:
         """Return a folder's snapshot, and add each folder that was entered to `walked`."""

@@ -23,10 +23,6 @@ class Failure(Exception):
     def from_error(cls, error: "Failure | OSError") -> "Failure":
         if isinstance(error, Failure):
             return error
-        return cls.from_os(error)
-
-    @classmethod
-    def from_os(cls, error: OSError) -> "Failure":
         paths = " -> ".join(str(path) for path in (error.filename, error.filename2) if path)
         cause = error.strerror or str(error)
         return cls.of(
