@@ -1,1 +1,1 @@
-"""One module a step, and the plan that turns a config into a graph of them."""
+"""The build steps, and the plan that turns a config into a graph of steps."""

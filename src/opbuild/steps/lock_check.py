@@ -1,4 +1,4 @@
-"""`lock` and `lock:installed`: holding a run against opbuild.lock."""
+"""`lock` and `lock:installed`: compare this run's tools and packages with opbuild.lock."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ _LEFT_BY_A_BUILD = re.compile(r"bazel-[^/]*|MODULE\.bazel\.lock|.*\.pyc")
 
 @dataclass(frozen=True)
 class Lockable:
-    """All that a lock pins."""
+    """The sources of every version that opbuild.lock pins."""
 
     pins: Pins
     cuda: CudaTable
@@ -35,7 +35,7 @@ class Lockable:
     tensorflow: TensorFlowStep
 
     def observe(self, context: Context) -> Lock:
-        """Return a lock of what is here, without the sections that are not known yet."""
+        """Return a lock of the current versions, leaving out sections that are not known yet."""
         return Lock(
             request=self.pins.request,
             tensorflow=self._tensorflow(context),
@@ -44,7 +44,7 @@ class Lockable:
         )
 
     def has_hermetic_compiler(self, context: Context) -> bool:
-        """Return whether the workspace whose compiler would be pinned downloads its own."""
+        """Return whether the first Bazel workspace downloads its own compiler."""
         steps = [tool for tool in self.tools if isinstance(tool, BazelCompilerStep)]
         return bool(steps) and context.result(steps[0]).is_hermetic
 
@@ -59,25 +59,25 @@ class Lockable:
         if owners := self.pins.python.owners(facts.folder):
             distribution, version = owners[0].name, owners[0].version
         entries = {"distribution": distribution, "version": version}
-        return _known(entries | {"commit": facts.commit, "cuda": facts.cuda_version})
+        return _redacted_entries(entries | {"commit": facts.commit, "cuda": facts.cuda_version})
 
     def _tree(self, tree: SourceTree, context: Context) -> dict[str, str]:
         entries = {"version": tree.version, "commit": None, "patches": None}
-        # A lock that is committed to the tree cannot name the commit that holds it.
+        # A lock file inside the tree is committed with it, so it cannot name its own commit.
         if not context.world.root.is_relative_to(tree.root):
             entries["commit"] = git.head(tree.root, context.world)
         if self.pins.clone and (checkout := self.pins.clone.checkout()):
             entries |= {"commit": checkout.commit, "patches": checkout.patches}
-        return _known(entries | {"cuda": tree.hermetic_cuda_version(self.cuda)})
+        return _redacted_entries(entries | {"cuda": tree.hermetic_cuda_version(self.cuda)})
 
     def _tools(self, context: Context) -> dict[str, str]:
         entries = {"python": ".".join(map(str, self.pins.python.planned().version))}
         for tool in self.tools:
             entries |= tool.lock_entries(context.result(tool))
-        return _known(entries)
+        return _redacted_entries(entries)
 
     def _packages(self, context: Context) -> dict[str, str] | None:
-        """Return the packages of opbuild's own venv, once it is complete, but TensorFlow."""
+        """Return the package versions in opbuild's finished venv, except TensorFlow's."""
         python = self.pins.python
         venv = python.own_venv
         if not (self.install and venv and venv.was_made_from(python.base)):
@@ -94,11 +94,11 @@ class Lockable:
 
 
 class LockCheck(Check[None]):
-    """The check of the lock that comes before anything is installed."""
+    """Base class of the lock checks that run before anything is installed."""
 
 
 class LockFollowedCheck(LockCheck):
-    """Without --locked: warns of a lock that was written for another config."""
+    """Without --locked: warns if opbuild.lock was written for a different config."""
 
     def __init__(self, pins: Pins, source: SourceStep | None) -> None:
         super().__init__("lock", [source])
@@ -112,7 +112,7 @@ class LockFollowedCheck(LockCheck):
 
 
 class LockedCheck(LockCheck):
-    """For --locked: stops at any drift that shows before anything is installed."""
+    """With --locked: fails on any difference from the lock that is visible before installing."""
 
     def __init__(self, lockable: Lockable) -> None:
         super().__init__("lock", lockable.tools)
@@ -126,7 +126,7 @@ class LockedCheck(LockCheck):
 
 
 class InstalledLockedCheck(Check[None]):
-    """For --locked: stops at any drift in what the installs came to."""
+    """With --locked: fails if the installed versions differ from the lock."""
 
     def __init__(self, lockable: Lockable) -> None:
         super().__init__("lock:installed", [*lockable.tools, lockable.tensorflow])
@@ -142,7 +142,7 @@ def _compare(lockable: Lockable, context: Context) -> Outcome[None]:
         needed.append("packages")
     lock, now = lockable.pins.lock, lockable.observe(context)
     if lock and lock.tools and lockable.has_hermetic_compiler(context):
-        # Earlier releases pinned this machine's compiler, which has no bearing on such a build.
+        # Locks from older opbuild releases pin the local compiler, which this build does not use.
         name = BazelCompilerStep.lock_name
         tools = {key: value for key, value in lock.tools.items() if not key.startswith(name)}
         lock = lock.model_copy(update={"tools": tools})
@@ -154,13 +154,13 @@ def _compare(lockable: Lockable, context: Context) -> Outcome[None]:
 
 
 def _may_lack_cuda(locked: Mapping[str, str]) -> bool:
-    """Return whether a lock pins a wheel whose CUDA version earlier releases could not read."""
+    """Return whether the lock may lack `cuda` because an older opbuild could not read it."""
     is_recent = versions.release(locked.get("version", "0")) >= (2, 22)
     return is_recent and locked.get("distribution") == "tensorflow" and "cuda" not in locked
 
 
 def _edits_in(clone: Clone) -> list[str]:
-    """Return the files that the user has changed or added, without what a build leaves there."""
+    """Return the files that the user changed or added in the clone, ignoring build outputs."""
     checkout = clone.checkout()
     if not checkout:
         return []
@@ -176,5 +176,5 @@ def _edits_in(clone: Clone) -> list[str]:
     ]
 
 
-def _known(entries: Mapping[str, str | None]) -> dict[str, str]:
+def _redacted_entries(entries: Mapping[str, str | None]) -> dict[str, str]:
     return {name: redact(value) for name, value in entries.items() if value}

@@ -1,4 +1,4 @@
-"""The edges that only order a run. Those that carry a result are in each step's `needs`."""
+"""Order-only dependencies. A dependency whose result a step uses is in that step's `needs`."""
 
 from opbuild.engine.graph import Order
 from opbuild.steps.lock_check import InstalledLockedCheck, LockCheck
@@ -22,7 +22,7 @@ from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.workspace_checks import InstalledCheck, TreeFlagsStep, WorkspaceCheck
 
-# Whatever would fail after hours fails among these, in the first seconds.
+# These run first, so that a problem fails the run in seconds and not after hours of compiling.
 _QUICK = (
     Preflight,
     LastWheel,
@@ -59,8 +59,8 @@ COMES_AFTER: Order = {
     ClashCheck: (VerifyStep,),
     TestStep: (ClashCheck,),
 }
-"""A node of the kind on the left waits for every node in the run of the kinds on the right."""
+"""A node of a key's class waits for every node in the run whose class is listed for that key."""
 
 TAKE_TURNS = (CleanStep, GenerateStep, TargetStep, FetchRepositoriesStep)
-"""These wait until an earlier variant has ended, if it has a workspace or a generated file in
-common with theirs."""
+"""If two variants share a Bazel workspace or a generated file, these steps of the later variant
+wait until the earlier variant has finished."""

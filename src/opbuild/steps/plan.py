@@ -1,4 +1,4 @@
-"""The steps and checks that a config stands for. A workflow picks its goals from them."""
+"""Creates the steps and checks for a config. A workflow chooses its goals from them."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -47,22 +47,21 @@ Goals = list[Node[Any]]
 
 @dataclass(frozen=True)
 class Policy:
-    """What a command allows."""
+    """The ways in which one opbuild command changes the plan."""
 
     builds_wheel: bool = True
-    """If not, the last wheel is used."""
+    """If False, the last TensorFlow wheel is reused and no new wheel is built."""
     enforces_pins: bool = True
-    """If not, an environment that has moved away from the lock is left as it is."""
+    """If False, installed packages are kept even if their versions differ from the lock."""
     is_offline: bool = False
-    """Whether the network is forbidden."""
     installs_fetched: bool = False
-    """Whether TensorFlow is installed from the wheels that this run has fetched."""
+    """Whether TensorFlow is installed offline, from the wheels that this run has downloaded."""
     expects_ops: bool = False
-    """Whether the config is about to get ops, though it has none yet."""
+    """Whether ops are about to be added to a config that has no ops yet."""
 
 
 class Plan:
-    """Hands each step the parts of the project that it uses. Making a plan runs nothing."""
+    """Creates each step and gives it the parts of the project that it uses. Runs no step."""
 
     def __init__(self, project: Project, state: BuildState, policy: Policy) -> None:
         config, layout = project.config, project.layout
@@ -96,7 +95,7 @@ class Plan:
 
     @property
     def tools(self) -> list[Tool[Any]]:
-        """The steps that identify the tools which the tree and the libraries use."""
+        """The steps that identify the tools used to build TensorFlow and the op libraries."""
         needs: Goals = []
         if self.wheel:
             needs += self.wheel.workspace.tools
@@ -105,7 +104,7 @@ class Plan:
         return [step for step in dict.fromkeys(needs) if isinstance(step, Tool)]
 
     def preflight(self) -> Goals:
-        """Return the quick checks, with the tools."""
+        """Return the quick checks, and the steps that identify the build tools."""
         project = self._project
         goals: Goals = [
             *self.library_checks(self._libraries),
@@ -130,14 +129,14 @@ class Plan:
         return [*goals, *self.tools]
 
     def compile_checks(self) -> Goals:
-        """Return the checks that a run can do without if its wheel is fresh or restored."""
+        """Return the checks that are needed only if TensorFlow's wheel must be compiled."""
         project = self._project
         if not project.tree:
             return []
         return [PythonHeadersCheck(project.python, project.tree, self.source)]
 
     def library_checks(self, libraries: Sequence[Library]) -> Goals:
-        """Return the part of the preflight that the edit loop can afford."""
+        """Return the preflight checks that are fast enough to run after every edit."""
         generators = self._project.generators.values()
         return [preflight.LibrariesCheck([*generators, *libraries], self.source)]
 
@@ -150,20 +149,20 @@ class Plan:
         ]
 
     def clean(self, wanted: Collection[Path] | None) -> Goals:
-        """Return the step that removes all outputs but the `wanted` ones."""
+        """Return the step that removes every output except the `wanted` paths."""
         project, workspaces = self._project, list(self.workspaces.values())
         names = [*project.libraries, *(code.label for code in project.source_sets)]
         return [CleanStep(project.layout, names, wanted, workspaces)]
 
     def wheel_is_current(self, libraries: Sequence[Library]) -> Goals:
-        """Return the check that these libraries can do with the last wheel."""
+        """Return the check that the last TensorFlow wheel is recent enough for these libraries."""
         if not self.wheel:
             return []
         is_required = any(library.needs_current_wheel for library in libraries)
         return [WheelCurrentCheck(self.wheel, is_required=is_required)]
 
     def proofs(self, libraries: Sequence[Library], *, with_tests: bool) -> Goals:
-        """Return all that builds these libraries, and shows that they work."""
+        """Return the steps that build these libraries and verify that they work."""
         goals: Goals = [self.tensorflow, *self.sources.generators]
         goals += self.proof.goals(libraries, with_tests=with_tests)
         used = {library.workspace for library in libraries if isinstance(library, TargetLibrary)}
@@ -177,7 +176,7 @@ class Plan:
         return [*goals, self.proof.clashes(libraries)]
 
     def for_a_wheel(self) -> VariantBuild:
-        """Return what this variant gives to a wheel."""
+        """Return this variant's libraries and settings, for packaging into the user's wheel."""
         project = self._project
         libraries = {}
         for library in self._libraries:
@@ -193,12 +192,15 @@ class Plan:
         )
 
     def adoption(self, files: CxxFiles, name: str | None) -> AdoptStep:
-        """Return the step that finds the libraries in a project which has no config yet."""
+        """Return the step that discovers the op libraries in a project with no config yet."""
         sources = self.sources
         return AdoptStep(files, name, self._project.scope, sources.tool_steps, sources.shims)
 
     def fetches(self, *, has_tensorflow: bool, refreshes: bool) -> Goals:
-        """Return all that needs the network. `has_tensorflow` is whether that needs no build."""
+        """Return the steps that download everything needed for an offline build.
+
+        `has_tensorflow` is True if TensorFlow is available without being compiled first.
+        """
         goals: Goals = []
         if self.install:
             packages = FetchPackagesStep(
@@ -281,7 +283,7 @@ class Plan:
         )
 
     def _plan_libraries(self, state: BuildState) -> None:
-        """Give each type of library its steps."""
+        """Create the steps that build and verify each library."""
         project, config = self._project, self._project.config
         packages = {}
         for code in project.source_sets:

@@ -1,4 +1,4 @@
-"""`preflight:*`: checks that take a moment, and go before steps that may take hours."""
+"""`preflight:*`: quick checks that run before the steps that may take hours."""
 
 import os
 from collections.abc import Sequence
@@ -22,11 +22,11 @@ from opbuild.tools.machine import Budget, Machine
 
 
 class Preflight(Check[None]):
-    """A check that needs no tool, and so comes before everything."""
+    """A check that needs no build tool, so it can run first."""
 
 
 class LibrariesCheck(Preflight):
-    """Checks that the sources are there, and that no file of the user's is in an output's way."""
+    """Checks that the sources exist, and that no output would overwrite a user's file."""
 
     def __init__(self, makers: Sequence[Library | Generator], source: SourceStep | None) -> None:
         super().__init__("preflight:ops", [source])
@@ -46,7 +46,7 @@ class LibrariesCheck(Preflight):
 
 
 class PythonCheck(Preflight):
-    """Checks that the Python runs, and is one that the venv and the tree can use."""
+    """Checks that the Python runs, and that its version suits the venv and the source tree."""
 
     def __init__(
         self,
@@ -67,27 +67,27 @@ class PythonCheck(Preflight):
         if self._python.is_configured and self._python.base.short_version != version:
             asked = self._python.base.short_version
             message = f"the venv has Python {version}, but `python` is {asked}."
-            fix = "Name another venv, or drop `python`."
+            fix = "Use a different venv, or remove the `python` setting."
             raise Failure(self._origin.problem(["tensorflow", "venv"], message, fix))
         if self._tree and python.is_free_threaded:
             raise Failure.of(
                 Code.TOOL_MISSING,
-                f"{python.executable} is free-threaded, and would refuse the tree's wheel.",
-                "Name a standard Python with tensorflow.python or --python.",
+                f"{python.executable} is free-threaded, so it cannot install the TensorFlow wheel.",
+                "Choose a standard Python with tensorflow.python or --python.",
             )
         supported = self._tree.supported_pythons() if self._tree else []
         if supported and version not in supported:
             raise Failure.of(
                 Code.TOOL_MISSING,
-                f"The tree builds for Python {', '.join(supported)}, "
+                f"The TensorFlow source tree supports Python {', '.join(supported)}, "
                 f"but {python.executable} is {version}.",
-                "Name one of those with tensorflow.python or --python.",
+                "Choose a supported Python with tensorflow.python or --python.",
             )
         return Outcome(None)
 
 
 class TreeCheck(Preflight):
-    """Checks for what the tree's build would show only at its end, or after it."""
+    """Finds problems that would otherwise appear only late in TensorFlow's build, or after it."""
 
     def __init__(
         self, files: TreeFiles, table: CudaTable, origin: ConfigOrigin, source: SourceStep | None
@@ -103,20 +103,20 @@ class TreeCheck(Preflight):
         # The :wheel rule packs with an empty environment.
         folders = None if tree.packs_with_script else os.defpath
         if tree.needs_patchelf and not context.world.which("patchelf", folders):
-            message = f"The last step of this tree's build needs patchelf in {folders or 'PATH'}."
+            message = f"The last step of building TensorFlow needs patchelf in {folders or 'PATH'}."
             fix = "Install it (`apt install patchelf`)."
             findings.append(Finding(Code.TOOL_MISSING, message, fix))
         refused = cuda.refused_capabilities(tree, self._cuda.compute_capabilities)
         if self._cuda.enabled and refused:
-            message = f"this tree takes only capabilities of two digits, not {listing(refused)}."
-            fix = "Write 9.0 or lower, whose PTX later GPUs run too, or build a newer tree."
+            message = f"this TensorFlow accepts only two-digit values, not {listing(refused)}."
+            fix = "Use 9.0 or lower (newer GPUs can run its PTX), or build a newer TensorFlow."
             findings.append(self._origin.problem(["cuda", "compute_capabilities"], message, fix))
         findings += map(in_the_wheel, self._files.ownership().shadowed_sources())
         return Outcome(None, findings=findings)
 
 
 class MachineCheck(Preflight):
-    """Checks that there is enough memory, and enough disk for what is to be installed."""
+    """Checks that there is enough memory, and enough disk space to install TensorFlow."""
 
     def __init__(self, machine: Machine, budget: Budget, *, installs: bool, has_tree: bool) -> None:
         super().__init__("preflight:machine")
@@ -134,7 +134,7 @@ class MachineCheck(Preflight):
 
 
 class ToolkitCheck(Check[None]):
-    """Checks nvcc against the CUDA that a hermetic tree brings, which `sources` ops must match."""
+    """Checks that nvcc, which builds `sources` ops, matches the CUDA that the tree downloads."""
 
     def __init__(self, nvcc: NvccStep, tree: SourceTree, table: CudaTable) -> None:
         super().__init__("preflight:cuda", [nvcc])

@@ -1,4 +1,4 @@
-"""Checks for what a Bazel workspace would show only in the middle of its build, or after it."""
+"""Quick checks for problems that would otherwise appear during or after a Bazel build."""
 
 import os
 import shlex
@@ -28,12 +28,12 @@ from opbuild.tools.cxx.compiler import Compiler, finds_linker, refused_flags
 
 
 class WorkspaceCheck(Check[None]):
-    """Checks the disk of Bazel's output base, and a TensorFlow tree's compiler and version."""
+    """Checks the free disk space for Bazel, and a TensorFlow tree's compiler and version."""
 
     def __init__(
         self, workspace: Workspace, config: Config, source_tree: SourceTree | None
     ) -> None:
-        """`source_tree` is the tree that TensorFlow is built from, if there is one."""
+        """`source_tree` is the tree that TensorFlow is built from, or None if it is not built."""
         super().__init__(f"preflight:{workspace.bazel_step.name}", [workspace.compiler])
         self._workspace = workspace
         self._config = config
@@ -53,7 +53,7 @@ class WorkspaceCheck(Check[None]):
         return list(output_base_low(folder, context.world.free_disk(existing, wanted), wanted))
 
     def _version(self) -> list[Finding]:
-        """Return a warning if the workspace is of another TensorFlow than the one to be built."""
+        """Warn if this workspace has a different TensorFlow version than the source tree."""
         source = self._source_tree
         if not (source and source.version):
             return []
@@ -68,7 +68,7 @@ class WorkspaceCheck(Check[None]):
         return list(known_conflict(compiler.toolchain, self._workspace.tree))
 
     def _capabilities(self, context: Context) -> list[Finding]:
-        """Return an error if the compiler of the wheel's GPU code lacks one of the GPUs."""
+        """Return an error if the wheel's CUDA compiler does not support a configured GPU."""
         workspace, config = self._workspace, self._config
         if not (workspace.is_tree and config.cuda.enabled):
             return []
@@ -84,7 +84,10 @@ class WorkspaceCheck(Check[None]):
 
 
 class TreeFlagsStep(Step[None]):
-    """Tries the tree's flags. Only a pass is remembered, so the next run sees a cure."""
+    """`flags:bazel`: checks that the compiler accepts the flags of a TensorFlow tree's build.
+
+    Only a success is cached, so the next run notices when the user has fixed a failure.
+    """
 
     is_bookkeeping = True
     shareable = True
@@ -127,12 +130,12 @@ class TreeFlagsStep(Step[None]):
             flags = compiler_flags.of_source(tree, config, identity.cpu_flags, is_clang=is_clang)
         else:
             flags = compiler_flags.of_workspace(tree, config, identity.cpu_flags)
-        if context.world.variable("BAZEL_LINKOPTS"):  # It may say where the linker is.
+        if context.world.variable("BAZEL_LINKOPTS"):  # Its flags may give the linker's location.
             return replace(flags, linker=None)
         return flags
 
     def _compiler(self, context: Context) -> Compiler | None:
-        """Return the compiler, with Bazel's PATH. None where the tree downloads its own."""
+        """Return the compiler with Bazel's PATH, or None if the tree downloads its compiler."""
         program = self._workspace.compiler.program(context)
         if not program:
             return None
@@ -145,7 +148,7 @@ class TreeFlagsStep(Step[None]):
 
 
 class InstalledCheck(Check[None]):
-    """Checks a workspace of the user's against the installed TensorFlow, which its ops are for."""
+    """Checks that the user's own Bazel workspace matches the installed TensorFlow."""
 
     def __init__(
         self, workspace: Workspace, tensorflow: TensorFlowStep, bazel_flags: Sequence[str]

@@ -1,1 +1,1 @@
-"""Steps that show that the ops work: verify, the clash check and the tests."""
+"""Steps that show that the ops work: `verify`, `clashes`, `check` and `test`."""

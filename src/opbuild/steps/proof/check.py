@@ -1,4 +1,4 @@
-"""`check:NAME`: call each op of a library, and judge what it does."""
+"""`check:NAME`: call each op of a library, and report crashes and wrong results."""
 
 import re
 import shlex
@@ -29,14 +29,14 @@ Checked = dict[str, tuple[str, ...]]
 
 TIMEOUT_VARIABLE = "OPBUILD_CALL_TIMEOUT"
 _DEFAULT_TIMEOUT = 5
-_TIMEOUT_WITH_SANITIZER = 30  # It takes seconds to write a report.
+_TIMEOUT_WITH_SANITIZER = 30  # A sanitizer takes seconds to write its report.
 _PROGRESS = re.compile(r"checked (\d+ / \d+ ops)")
 _GPU_DRIVER = "/dev/nvidiactl"
 
 
 @dataclass(frozen=True)
 class Setting:
-    """Where the ops are called."""
+    """The Python, environment variables and files used to call the ops."""
 
     python: Path
     variables: Mapping[str, str | None]
@@ -50,7 +50,7 @@ class CheckerStep(Step[Checked]):
     is_per_profile = True
     result_type = Checked
     shareable = True
-    atomic = False  # So a failure leaves a trace, which `dist` looks for.
+    atomic = False  # A failure then leaves an unfinished record, which `dist` looks for.
 
     def __init__(
         self, library: Library, layout: Layout, verify: VerifyStep, needs: Sequence[Node[Any]] = ()
@@ -70,7 +70,7 @@ class CheckerStep(Step[Checked]):
         self._examples = layout.optional_path(library.table.examples)
 
     def report(self, library: LibraryReport, context: Context) -> LibraryReport:
-        """Add to a library's report which checks this run has made, or found fresh."""
+        """Return the library's report, with the names of the checks that covered each op."""
         outcome = context.outcome(self) or context.failed_outcomes.get(self)
         if not outcome:
             return library
@@ -163,7 +163,7 @@ class CheckerStep(Step[Checked]):
         return findings
 
     def _with_script(self, finding: Finding, fault: Fault, number: int, job: Job) -> Finding:
-        """Write the script that reproduces a finding, and name it in the fix."""
+        """Write a script that reproduces the finding, and add its command to the finding's fix."""
         if not fault.script:
             return finding
         name = re.sub(r"\W", "_", f"{finding.op}_{number}_{finding.code.value}")
@@ -171,7 +171,7 @@ class CheckerStep(Step[Checked]):
         job.gate.write(path, calls.script_text(finding, fault.script))
         command = shlex.join(["opbuild", "run", *job.state.profile.option, "python", str(path)])
         return replace(
-            finding, fix=f"{finding.fix} To see it again: {command}".strip(), script=str(path)
+            finding, fix=f"{finding.fix} To reproduce: {command}".strip(), script=str(path)
         )
 
     def _timeout(self, context: Context) -> int:

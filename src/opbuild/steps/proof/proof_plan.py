@@ -1,4 +1,4 @@
-"""The part of a plan that shows that the libraries work."""
+"""The part of a plan that verifies, checks and tests the libraries."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -31,7 +31,7 @@ class ProofPlan:
         compiler: OpCompilerStep,
         bazel_compilers: Mapping[Path, BazelCompilerStep],
     ) -> None:
-        """`bazel_compilers` has the compiler of each workspace."""
+        """`bazel_compilers` maps each workspace's folder to its compiler step."""
         self.verify: dict[str, VerifyStep] = {}
         self.checks: dict[str, CheckerStep] = {}
         self._config = config
@@ -43,7 +43,7 @@ class ProofPlan:
         }
 
     def add(self, library: Library, build: Node[Any] | None) -> None:
-        """Give a library its steps. A built-in one has no `build`."""
+        """Create a library's verify and check steps. `build` is None for a built-in library."""
         runtime = self._runtime_of(library)
         verify: VerifyStep = VerifyBuiltinStep(library, runtime)
         if build and isinstance(library, LoadableLibrary):
@@ -66,7 +66,7 @@ class ProofPlan:
         return ClashCheck(self.verify, [library.name for library in libraries])
 
     def _runtime_of(self, library: Library) -> Runtime:
-        """Return what a library is loaded into: with a sanitizer, if any of its flags asks."""
+        """Return the runtime for a library. It has AddressSanitizer if the flags enable that."""
         config, runtime = self._config, self._runtime
         flags = self._layout.profile.compiler_flags
         if isinstance(library, SourcesLibrary):

@@ -1,4 +1,4 @@
-"""What a library is loaded into."""
+"""The runtime that loads a library: a Python, its TensorFlow and an optional sanitizer."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from opbuild.tools.python.startup import OPTIONS_VARIABLE, Sanitizer
 
 
 def loading_key(tensorflow: TensorFlowStep, context: Context) -> Key:
-    """Return the key of all that bears on loading any library into a TensorFlow."""
+    """Return a key with every input that affects loading any library into this TensorFlow."""
     installed = context.result(tensorflow)
     key = Key()
     key.add("tensorflow", installed.digest, label="the installed TensorFlow")
@@ -33,14 +33,14 @@ class Runtime:
     python: TargetPython
     tensorflow: TensorFlowStep
     gpu_suffices: bool
-    """Whether an op may have kernels for the GPU alone."""
+    """Whether an op is allowed to have only GPU kernels."""
     source_dir: Path
-    """Where the compiler ran, from which debug information names the sources."""
+    """The compiler's working folder. Source paths in debug information are relative to it."""
     sanitizer: SanitizerStep | None = None
-    """For a library that is built with AddressSanitizer."""
+    """Set only for a library that is built with AddressSanitizer."""
 
     def prepared(self, command: Command, context: Context, reports: Path | None = None) -> Command:
-        """Return a command whose Python can load the library."""
+        """Return `command`, set up to load the sanitizer's runtime if the library needs it."""
         if not self.sanitizer:
             return command
         sanitizer = Sanitizer(context.result(self.sanitizer), self.python.executable, context.world)
@@ -52,7 +52,7 @@ class Runtime:
             key.add_variables(context.world.variables(OPTIONS_VARIABLE))
 
     def memory_error(self, output: str, during: str, context: Context) -> Finding | None:
-        """Return the finding for a sanitizer's report, if some output holds one."""
+        """Return the finding for a sanitizer report in `output`, or None if there is no report."""
         world = context.world
 
         def locate(file: str) -> str | None:

@@ -1,4 +1,4 @@
-"""`test:NAME`: the user's own command, in the target environment."""
+"""`test:NAME`: run the user's test command in the target Python environment."""
 
 import re
 import shlex
@@ -17,7 +17,7 @@ from opbuild.steps.proof.verify import VerifyStep
 class TestStep(Step[None]):
     is_per_profile = True
     always_runs = True  # A command may read anything.
-    atomic = False  # So a failure leaves a trace, which `dist` looks for.
+    atomic = False  # A failure then leaves an unfinished record, which `dist` looks for.
 
     def __init__(
         self, library: Library, verify: VerifyStep, needs: Sequence[Node[Any]] = ()
@@ -31,7 +31,7 @@ class TestStep(Step[None]):
         return Key()
 
     def run(self, job: Job) -> Outcome[None]:
-        # A test runner would capture a sanitizer's report and lose it, so that goes to a file.
+        # A test runner would capture a sanitizer's report and lose it, so write it to a file.
         with self._command(job) as plain, job.scratch() as scratch:
             command = replace(plain, env={**plain.env, **lock.for_child(job.state)})
             done = job.stream(self._runtime.prepared(command, job, reports=scratch / "report"))
@@ -56,7 +56,7 @@ class TestStep(Step[None]):
         yield self._python.command(self._argv, job.world.root)
 
     def _import_advice(self, output: str) -> str | None:
-        """Say why a package of the project's own could not be imported, if that happened."""
+        """If the test could not import one of the project's own packages, explain why."""
         packages = self._python.own_packages
         for name in re.findall(r"Error: No module named '(\w+)'", output):
             folder = packages.folder_of(name)
@@ -66,7 +66,7 @@ class TestStep(Step[None]):
             if hidden := packages.hidden_by(folder, self._python.current()):
                 cause = f"it would hide the installed {listing(hidden)}"
             return (
-                f"{name} lies in {folder}, which opbuild keeps off the import path, since {cause}. "
-                "Mend that, or put the folder on PYTHONPATH."
+                f"{name} is in {folder}, which opbuild keeps off the import path because {cause}. "
+                "Fix that, or add the folder to PYTHONPATH."
             )
         return None

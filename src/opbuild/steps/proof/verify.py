@@ -1,4 +1,4 @@
-"""`verify:NAME`: prove in a fresh process that the ops load and can be called."""
+"""`verify:NAME` checks in a new process that the ops load. `clashes` compares the libraries."""
 
 import os
 from abc import abstractmethod
@@ -46,7 +46,7 @@ class Verified:
     ops: tuple[OpReport, ...]
     load: Load = field(default_factory=Load)
     runtime: str = ""
-    """The digest of what the library was loaded into."""
+    """The digest of the runtime that loaded the library."""
 
 
 class VerifyStep(Step[Verified]):
@@ -72,7 +72,7 @@ class VerifyStep(Step[Verified]):
 
 
 class VerifyLibraryStep(VerifyStep):
-    """Loads a library. It also writes the module, so only a library that has loaded gets one."""
+    """Loads a library, and writes its Python module only if the load succeeds."""
 
     is_per_profile = True
 
@@ -101,7 +101,7 @@ class VerifyLibraryStep(VerifyStep):
         return key
 
     def warm_up(self, job: Job) -> None:
-        """Let TensorFlow load while the compiler runs."""
+        """Start importing TensorFlow in the background while the compiler runs."""
         job.start_early(self._loader(job).first_command(self._baseline(job)))
         elf.import_reader_early()
 
@@ -132,9 +132,9 @@ class VerifyLibraryStep(VerifyStep):
         job.gate.write(library.stub, pymodule.stub_text(load.ops))
 
         read = {*load.mapped, *searched} - {library.path.resolve()}
-        # Through $ORIGIN, the same library may find other ones beside another checkout.
-        reaches_out = not all(path.is_relative_to(job.world.root) for path in load.mapped)
-        is_portable = not (reaches_out and b"$ORIGIN" in library.path.read_bytes())
+        # With $ORIGIN, the same library may load different dependencies in another checkout.
+        loads_outside_files = not all(path.is_relative_to(job.world.root) for path in load.mapped)
+        is_portable = not (loads_outside_files and b"$ORIGIN" in library.path.read_bytes())
         verified = Verified(summary.of_load(load), load, self._runtime_key(job).digest)
         return Outcome(verified, Discovered(sorted(read)), findings, reproducible=is_portable)
 
@@ -146,7 +146,7 @@ class VerifyLibraryStep(VerifyStep):
     def _explained(
         self, findings: list[Finding], tensorflow: TensorFlow, world: World
     ) -> list[Finding]:
-        """Return the findings of a failed load, with what the library's sources add to them."""
+        """Return the findings of a failed load, with more advice based on the library's sources."""
         library = self._library
         if isinstance(library, SourcesLibrary) and not library.code.scope.with_cuda:
             texts = {world.name(path): world.text(path) for path in library.code.matches()}
@@ -168,7 +168,7 @@ class VerifyLibraryStep(VerifyStep):
         return pymodule.selector_text(self._library.module_name, relative)
 
     def _baseline(self, job: Job) -> Load | None:
-        """Return the last full load, if it was into this same runtime."""
+        """Return the result of the last full load, or None if the runtime has changed since."""
         last = job.last_outcome(self)
         if job.is_forced or not last or not last.result.load.fingerprint:
             return None
@@ -178,7 +178,7 @@ class VerifyLibraryStep(VerifyStep):
 
     def _loader(self, job: Job) -> Loader:
         tensorflow = job.result(self.runtime.tensorflow).facts
-        # Its name is fixed, since the process that `warm_up` starts is told of it.
+        # The folder's name is fixed, because `warm_up` passes it to a process before `run` starts.
         scratch = job.state.scratch_parent / f"{file_name(self.name)}{TEMPORARY_SUFFIX}"
         python = self.runtime.python.executable
         prepare = partial(self.runtime.prepared, context=job)
@@ -186,7 +186,7 @@ class VerifyLibraryStep(VerifyStep):
 
 
 class VerifyBuiltinStep(VerifyStep):
-    """Looks for ops in the installed TensorFlow itself."""
+    """Checks that the installed TensorFlow has the listed built-in ops."""
 
     def __init__(self, library: Library, runtime: Runtime) -> None:
         super().__init__(library, runtime)
@@ -213,9 +213,12 @@ class VerifyBuiltinStep(VerifyStep):
 
 
 class ClashCheck(Check[None]):
-    """Compares this run's libraries with each other, and with the rest as they last were."""
+    """Finds libraries that each load alone, but conflict when loaded into one process.
 
-    runs_after_failures = True  # One library's failure is no reason to leave another's tests out.
+    For a library outside this run, it uses the last recorded result.
+    """
+
+    runs_after_failures = True  # One library's failure must not skip another library's tests.
 
     def __init__(self, verify: Mapping[str, VerifyStep], in_this_run: Collection[str]) -> None:
         super().__init__("clashes")
@@ -235,7 +238,7 @@ class ClashCheck(Check[None]):
             loads[name] = outcome.result.load
             if path := step.report(outcome.result).path:
                 names_by_file[Path(path).resolve()] = name
-        # A link makes each op of the linked library look like a clash, so it is reported alone.
+        # If one library links to another, all shared ops look like clashes. Report only the link.
         findings = list(links(loads, names_by_file, self._in_this_run))
         return Outcome(None, findings=findings or list(clashes(loads, self._in_this_run)))
 
@@ -248,7 +251,7 @@ def examine(
     provides: Sequence[str] = (),
     gpu_suffices: bool,
 ) -> tuple[Load, list[Finding]]:
-    """Load a library, whoever built it, and judge what happened."""
+    """Load a library built by any tool. Return what happened, and the findings."""
     if defect := elf.defect(path):
         return Load(), [diagnose.not_a_library(str(path), defect)]
     tensorflow = loader.tensorflow
@@ -261,7 +264,7 @@ def examine(
 
 
 def failed_import(load: Load, findings: Sequence[Finding]) -> Completed | None:
-    """Return how a load's process ended, if TensorFlow itself could not be imported."""
+    """Return the loading process's result if importing TensorFlow failed, and otherwise None."""
     if any(finding.code is Code.TENSORFLOW_BROKEN for finding in findings):
         return Completed(load.returncode, load.output, load.timed_out)
     return None
