@@ -1,1 +1,1 @@
-"""Steps that provide a TensorFlow: the environment, the wheel and its install."""
+"""Steps that provide TensorFlow: create the venv, build the wheel, and install the wheel."""

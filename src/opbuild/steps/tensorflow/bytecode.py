@@ -1,4 +1,4 @@
-"""The bytecode in opbuild's own venv. pip would compile it on one core, and anew for each venv."""
+"""Compiles bytecode for opbuild's venv. pip would use one core, and repeat it for each venv."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from opbuild.project.python import TargetPython
 from opbuild.tools.python import interpreter, pip_config
 from opbuild.tools.python.pip import Pip, recorded_files
 
-_OLDEST_PYTHON = (3, 7)  # A .pyc file had another header before.
+_OLDEST_PYTHON = (3, 7)  # Older versions use a different .pyc header.
 
 
 @dataclass(frozen=True)
@@ -20,16 +20,16 @@ class Bytecode:
     python: TargetPython
 
     def take_over_from(self, installer: Pip) -> Pip:
-        """Return a pip that leaves the compiling to `write_after_pip`, where that can do it."""
+        """Return `installer`, set to skip bytecode if `write_after_pip` can compile it instead."""
         return replace(installer, skips_bytecode=self._applies)
 
     def write_after_pip(self, job: Job) -> None:
-        """Write what pip has left out, unless the user's pip is set to make no bytecode."""
+        """Write the bytecode that pip skipped, unless the user's pip config disables bytecode."""
         if self._uncompiled() and pip_config.wants_bytecode(self.python.executable):
             self.write(job)
 
     def write(self, job: Job) -> None:
-        """Give bytecode to each package that has none."""
+        """Compile each installed package that has no bytecode."""
         records = self._uncompiled()
         if not records:
             return
@@ -38,7 +38,7 @@ class Bytecode:
         python = self.python.current()
         try:
             run_parts(job, [PackBytecodeStep(python, records, archive)])
-            _ask(job, python, "unpack", records, archive)
+            _run_probe(job, python, "unpack", records, archive)
         except (Failure, OSError) as error:
             job.note(f"# {error} Python will compile each module at its first import.")
         finally:
@@ -50,7 +50,7 @@ class Bytecode:
         return bool(self.python.own_venv) and self.python.base.version >= _OLDEST_PYTHON
 
     def _uncompiled(self) -> list[Path]:
-        """Return the RECORD files that list modules and no bytecode."""
+        """Return the RECORD files that list .py files but no .pyc files."""
         if not self._applies:
             return []
         found = []
@@ -62,7 +62,7 @@ class Bytecode:
 
 
 class PackBytecodeStep(Step[None]):
-    """Compiles some packages into one archive, which the store keeps for the next venv."""
+    """Compiles packages into one archive of bytecode, which is cached for the next venv."""
 
     shareable = True
 
@@ -83,17 +83,17 @@ class PackBytecodeStep(Step[None]):
 
     def run(self, job: Job) -> Outcome[None]:
         job.gate.make_room(self._archive)
-        _ask(job, self._python, "pack", self._records, self._archive, jobs=job.jobs)
+        _run_probe(job, self._python, "pack", self._records, self._archive, jobs=job.jobs)
         return Outcome(None)
 
 
 def _module_rows(record: Path) -> list[str]:
-    """Return the names and hashes of a package's modules. Its scripts hold the venv's path."""
+    """Return a package's module names and hashes. Skip scripts: they contain the venv's path."""
     modules = [file for file in recorded_files(record.parent) if file.suffix == ".py"]
     return sorted(f"{file} {file.hash}" for file in modules if file.parts[0] != "..")
 
 
-def _ask(
+def _run_probe(
     job: Job, python: Interpreter, verb: str, records: Sequence[Path], archive: Path, **more: int
 ) -> None:
     command = interpreter.probe(

@@ -1,4 +1,4 @@
-"""`configure`: run the tree's configure.py, unless its rc is the user's."""
+"""`configure`: run TensorFlow's configure.py, unless the user wrote .tf_configure.bazelrc."""
 
 import re
 from dataclasses import replace
@@ -17,15 +17,15 @@ from opbuild.tf.configure import ConfigureRc
 from opbuild.tf.tree import CONFIGURE_RC
 from opbuild.tools.python import interpreter
 
-# Some of its prompts loop for ever at the end of input.
+# Some prompts of configure.py loop forever when they reach the end of input.
 _TIMEOUT_SECONDS = 300
-_REPLACE = "Set configure = true under [tensorflow] to back it up and replace it"
+_REPLACE = "Set configure = true under [tensorflow] to back up and replace this file"
 _NOT_FOUND = re.compile(r"Could not find any (\S+) .*(?:\n(?:\s+'.*'|of:))*")
 _BAZEL_SHIM = '#!/bin/sh\nexec "$OPBUILD_BAZEL" "$@"\n'
 
 
 class ConfigureStep(Step[str]):
-    """Configures the tree. Its result is the digest of the rc that is in force."""
+    """Configures the source tree. The result is the digest of its .tf_configure.bazelrc."""
 
     result_type = str
     atomic = False
@@ -44,7 +44,8 @@ class ConfigureStep(Step[str]):
         self._rc = ConfigureRc(workspace.tree)
         self._script = workspace.folder / "configure.py"
         self._python_path_script = workspace.folder / configure.PYTHON_PATH_SCRIPT
-        # The script empties the rc first. Without this, what a kill leaves would be the user's.
+        # configure.py empties the rc file first. If the script is killed, this marker file keeps
+        # opbuild from mistaking the incomplete rc file for the user's own.
         self._running_mark = target.layout.notes_dir / "configuring"
 
     @property
@@ -54,8 +55,8 @@ class ConfigureStep(Step[str]):
         return not self._rc.is_users or self._running_mark.exists()
 
     def command(self, context: Context) -> Command:
-        """Return the script's command, in the environment that Bazel will have."""
-        answered = self._answered_command(context)
+        """Return the command for configure.py, with the same environment that Bazel will get."""
+        answered = self._command_with_answers(context)
         return replace(
             answered, env=self._workspace.environment.variables(context) | answered.variables
         )
@@ -64,7 +65,7 @@ class ConfigureStep(Step[str]):
         key = Key()
         key.add("tensorflow.configure", str(self._config.tensorflow.configure).lower())
         key.add("cuda.enabled", str(self._config.cuda.enabled).lower())
-        key.add_command(self._answered_command(context))
+        key.add_command(self._command_with_answers(context))
         key.add_files(context.world.files([self._script]))
         return key
 
@@ -87,18 +88,18 @@ class ConfigureStep(Step[str]):
                 job.gate.adopt(path)
             job.world.invalidate(outputs)
         elif self._config.tensorflow.configure is False:
-            job.note("configure = false: the tree is used as it is")
+            job.note("configure = false: the source tree is used without running configure.py")
         else:
-            findings.append(self._judge_users_rc(job.world))
+            findings.append(self._users_rc_finding(job.world))
         return Outcome(job.world.digest(self._rc.path), findings=findings, outputs=outputs)
 
-    def _answered_command(self, context: Context) -> Command:
+    def _command_with_answers(self, context: Context) -> Command:
         answers = self._workspace.tree_options(context).answers()
         argv = [self._python.executable, self._script]
         return Command(argv, self._workspace.folder, answers, _TIMEOUT_SECONDS)
 
     def _back_up_users_files(self, job: Job) -> None:
-        """Keep a copy of what the script would overwrite."""
+        """Back up the user's files that configure.py would overwrite."""
         paths = []
         if self._rc.is_users and self._rc.path.stat().st_size:
             paths.append(self._rc.path)
@@ -108,7 +109,7 @@ class ConfigureStep(Step[str]):
             job.announce(f"Kept your {path.name} as {job.gate.back_up(path)}.")
 
     def _configure(self, job: Job) -> None:
-        """Run the script, and sign its rc. After a failure, put the earlier rc back."""
+        """Run configure.py and mark its rc file as opbuild's. On failure, restore the old file."""
         path = self._rc.path
         before = path.read_bytes() if path.exists() else None
         job.gate.write(self._running_mark, "")
@@ -127,7 +128,7 @@ class ConfigureStep(Step[str]):
     def _run_script(self, job: Job) -> None:
         command = self.command(job)
         with job.scratch() as scratch:
-            # It runs whatever PATH calls `bazel`.
+            # configure.py runs the first `bazel` on PATH.
             disk.write(scratch / "bazel", _BAZEL_SHIM, mode=0o755)
             env = dict(command.env)
             env["OPBUILD_BAZEL"] = str(job.result(self._workspace.bazel_step).program)
@@ -139,35 +140,35 @@ class ConfigureStep(Step[str]):
             raise Failure.of(
                 Code.TOOL_MISSING,
                 f"{self._script} could not find {missing[1]}.",
-                "Set cuda.path to a whole CUDA toolkit, and cuda.cudnn_path to cuDNN.",
+                "Set cuda.path to a complete CUDA toolkit, and cuda.cudnn_path to cuDNN.",
                 " ".join(missing[0].split()),
             )
         how = "kept asking a question" if done.timed_out else describe_exit(done.returncode)
         raise Failure.of(
             Code.BUILD_FAILED,
             f"{self._script} did not configure the tree: it {how}.",
-            "Run it yourself; opbuild keeps the rc that you write.",
+            "Run configure.py yourself. opbuild will keep the rc file that it writes.",
             tail(done.output),
         )
 
-    def _judge_users_rc(self, world: World) -> Finding:
+    def _users_rc_finding(self, world: World) -> Finding:
         path = self._rc.path
         if differences := self._differences(world):
             message = f"{path}, which opbuild did not write, contradicts the config."
-            fix = f"{_REPLACE}, or change the config to agree with it."
+            fix = f"{_REPLACE}, or change the config to match the file."
             return Finding(Code.CONFIG_INVALID, message, fix, "\n".join(differences))
-        message = f"{path} is kept as it is, since opbuild did not write it."
+        message = f"{path} was left unchanged, because opbuild did not write it."
         if not self._rc.is_complete:
             message += " It looks incomplete: it has no build:opt line."
-        fix = f"{_REPLACE}, or to false to keep it without this warning."
+        fix = f"{_REPLACE}, or configure = false to keep the file without this warning."
         return Finding(Code.CONFIGURE_KEPT, message, fix).as_warning()
 
     def _differences(self, world: World) -> list[str]:
-        """Return a pair of lines for each point on which the rc and the config disagree."""
+        """Return two diff lines for each setting on which the rc file and the config differ."""
         rc, wanted = self._rc, self._python.current()
         lines = []
-        if rc.python and (theirs := _version_of(Path(rc.python), world)) != wanted.short_version:
-            lines.append(f"- the rc:     Python {theirs} ({rc.python})")
+        if rc.python and (in_rc := _version_of(Path(rc.python), world)) != wanted.short_version:
+            lines.append(f"- the rc:     Python {in_rc} ({rc.python})")
             lines.append(f"+ the config: Python {wanted.short_version} ({wanted.executable})")
         enabled = self._config.cuda.enabled
         if bool(rc.cuda_line) != enabled:

@@ -1,4 +1,4 @@
-"""`environment`: the venv, and what must be in it before TensorFlow is built or installed."""
+"""`environment`: create the venv, and install what is needed to build or install TensorFlow."""
 
 import shlex
 from pathlib import Path
@@ -13,16 +13,16 @@ from opbuild.tools.python.pip import Pip
 from opbuild.tools.python.uv import Uv
 from opbuild.tools.python.venv import Venv, VenvUser
 
-# The first pip that resolves conflicts, and that takes current manylinux wheels.
+# The first pip that resolves conflicts, and that accepts current manylinux wheels.
 _PIP = "pip>=20.3"
-# Only an old Python has an older one. This range ends in the last pip that runs on Python 3.6.
+# Only old Pythons come with an older pip. This range ends at the last pip that runs on Python 3.6.
 _PIP_UPGRADE = f"{_PIP},<22"
 _UPGRADED_PIP = "pip==21.3.1"
-# What a build of a folder leaves in it, or what is no part of its package.
+# Files in a local package's folder that are build outputs, or are not part of the package.
 _NOT_SOURCES = r"\..*|__pycache__|.*\.egg-info|opbuild\.lock"
 
 Fetched = dict[str, str]
-"""What `fetch` had kept for the requirements' URLs when they were installed."""
+"""The digest of the file that `fetch` downloaded for each URL requirement, at install time."""
 
 
 class EnvironmentStep(Step[Fetched]):
@@ -41,14 +41,14 @@ class EnvironmentStep(Step[Fetched]):
         self._user = VenvUser(target.layout.module_dir, target.layout.root)
 
     def requirements(self) -> list[str]:
-        """Return what the tree's build needs, and what the config asks for."""
+        """Return the packages needed to build TensorFlow, plus tensorflow.requirements."""
         if not self._tree:
             return list(self._requirements)
         for_build = self._tree.build_requirements(self._interpreter(), self._requirements)
         return [*for_build, *self._requirements]
 
     def pip_upgrade(self) -> list[str]:
-        """Return the pip that was installed over the venv's first one, if one was."""
+        """Return the requirement that upgraded the venv's pip, or [] if pip was not upgraded."""
         if self._python.unmet([_UPGRADED_PIP]):
             return []
         return [_PIP_UPGRADE]
@@ -64,7 +64,7 @@ class EnvironmentStep(Step[Fetched]):
         key.add("venv", self._layout.venv_dir or interpreter.purelib, label="the venv")
         key.add("requirements", shlex.join(self.requirements()), label="the requirements")
         made = context.state.gate.made
-        for number, path in enumerate(self._local()):
+        for number, path in enumerate(self._local_paths()):
             if not context.world.is_folder(path):
                 key.add_files(context.world.files([path]))
                 continue
@@ -84,7 +84,7 @@ class EnvironmentStep(Step[Fetched]):
         if venv and not self._imports_our_modules(venv, context.world):
             return "the venv no longer finds the ops' modules"
         if not self._fetched(context.world).items() <= result.items():
-            return "`fetch` has brought another file for a requirement's URL"
+            return "`fetch` downloaded a different file for a requirement's URL"
         unmet = self._python.unmet(self.requirements())
         return unmet or self._pins.drift(self._pins.packages())
 
@@ -94,28 +94,28 @@ class EnvironmentStep(Step[Fetched]):
             self._prepare(venv, installer, job)
         if wanted := [*self.requirements(), *self._pins.packages()]:
             installer.install(*wanted)
-        # pip skips an archive or a URL whose version is installed. It builds a folder each time.
-        again = [str(path) for path in self._local() if not job.world.is_folder(path)]
-        again += filter(self._downloads.wheelhouse.wheels_from, self._requirements)
-        if again:
-            installer.install("--no-deps", "--force-reinstall", "--no-cache-dir", *again)
+        # pip skips an archive or URL if that version is installed, but always rebuilds a folder.
+        reinstall = [str(path) for path in self._local_paths() if not job.world.is_folder(path)]
+        reinstall += filter(self._downloads.wheelhouse.wheels_from, self._requirements)
+        if reinstall:
+            installer.install("--no-deps", "--force-reinstall", "--no-cache-dir", *reinstall)
         self._bytecode.write_after_pip(job)
         return Outcome(self._fetched(job.world))
 
     def _prepare(self, venv: Venv, installer: Pip, job: Job) -> None:
-        """Make opbuild's own venv, or mend what a killed run has left in it."""
+        """Create opbuild's own venv, or repair the damage that a killed run left in the venv."""
         if not venv.was_made_from(self._python.base):
             job.progress("making the venv")
             uv = Uv.find(venv, self._python.base, job)
             venv.create(self._python.base, job.run, uv.add_pip if uv else None)
-            self._bytecode.write(job)  # For pip itself, which starts slowly without.
+            self._bytecode.write(job)  # pip itself starts slowly without bytecode.
         pip.discard_half_done(self._python.current(), venv.gate)
         venv.set_users([self._user, *venv.other_users(self._layout.root)])
         if self._python.unmet([_PIP]):
             installer.install(_PIP_UPGRADE)
 
     def _imports_our_modules(self, venv: Venv, world: World) -> bool:
-        """Return whether the venv has our modules' folder, with no other project's hiding one."""
+        """Return whether the venv finds this project's op modules before any other project's."""
         ours = set(world.glob("*.py", self._layout.module_dir))
         for user in venv.users():
             if user.module_dir == self._layout.module_dir:
@@ -124,8 +124,8 @@ class EnvironmentStep(Step[Fetched]):
                 return False
         return False
 
-    def _local(self) -> list[Path]:
-        """Return the wheels, archives and folders on this machine that the requirements name."""
+    def _local_paths(self) -> list[Path]:
+        """Return the local wheels, archives and folders that the requirements name."""
         names = [pip.local_path(requirement) for requirement in self._requirements]
         return [self._layout.path(name) for name in names if name]
 
@@ -133,7 +133,7 @@ class EnvironmentStep(Step[Fetched]):
         return self._downloads.fetched_digests(self._requirements, world)
 
     def _interpreter(self) -> Interpreter:
-        """Return a Python of the right version, even before the venv is made."""
+        """Return a Python with the target's version. This works before the venv exists."""
         if self._python.own_venv:
             return self._python.base
         return self._python.current()

@@ -1,4 +1,4 @@
-"""What to do when `import tensorflow` fails: find the dependency at fault, then mend or report."""
+"""When `import tensorflow` fails, finds the dependency at fault and downgrades or reports it."""
 
 import signal
 from collections.abc import Callable, Sequence
@@ -26,16 +26,16 @@ class ImportFailure:
         self._pins = target.pins
         self._downloads = target.downloads
 
-    def mend(self, done: Completed, job: Job) -> None:
-        """Install older releases of the packages at fault, or raise if that cannot be done."""
+    def downgrade(self, done: Completed, job: Job) -> None:
+        """Downgrade the packages that break the import. Raise `Failure` if that is not possible."""
         if not _may_be_a_package(done):
             raise Failure(unimportable.raw_error(self._python.executable, done))
         job.announce("`import tensorflow` fails. Looking for the dependency at fault.")
         trials = self._trials(self._python.current(), job.run, job.progress)
         caps = downgrades.DowngradeSearch(trials).caps()
         if caps is None:
-            raise Failure(self._uncured(done, trials))
-        if not trials.tried:  # The import works as it is, so no package is at fault.
+            raise Failure(self._explain_no_downgrade(done, trials))
+        if not trials.tried:  # The import worked with no change, so no package is at fault.
             raise Failure(unimportable.raw_error(self._python.executable, done))
         bytecode = Bytecode(self._target.layout, self._python)
         installer = bytecode.take_over_from(self._downloads.pip(job))
@@ -53,27 +53,27 @@ class ImportFailure:
         run: Run,
         progress: Callable[[str], None] = lambda text: None,
     ) -> Finding:
-        """Return the finding for the failure, with a command that was seen to cure it."""
+        """Return the finding for a failed import, with a tested fix if one was found."""
         if not _may_be_a_package(done):
             return unimportable.raw_error(python.executable, done)
         trials = self._trials(python, run, progress)
         caps = downgrades.DowngradeSearch(trials).caps()
         if caps is None:
-            return self._uncured(done, trials)
+            return self._explain_no_downgrade(done, trials)
         if not trials.tried:
             return unimportable.raw_error(python.executable, done)
         return _diagnosis(done, trials).cured_by(caps)
 
-    def _uncured(self, done: Completed, trials: "ImportTrials") -> Finding:
-        """Return why no older release helps: one was asked for by name, or the cause is unknown."""
+    def _explain_no_downgrade(self, done: Completed, trials: "ImportTrials") -> Finding:
+        """Explain why no downgrade helps: a requirement forbids it, or the cause is unknown."""
         diagnosis = _diagnosis(done, trials)
         free = replace(trials, required=[owner.requirement for owner in trials.tensorflow])
         if free.required != trials.required and (caps := downgrades.DowngradeSearch(free).caps()):
             asked = self._pins.table.requirements
             return diagnosis.held_back(
                 caps,
-                _against(caps, asked, trials),
-                _against(caps, self._pins.packages(), trials),
+                _conflicts(caps, asked, trials),
+                _conflicts(caps, self._pins.packages(), trials),
             )
         trial = replace(trials, required=[]).attempt({})
         return diagnosis.without_cure(trial.involved if trial else [])
@@ -98,8 +98,8 @@ class ImportFailure:
         return ImportTrials(python, installed, owners, required, run, variables, progress)
 
 
-def _against(caps: downgrades.Caps, requirements: Sequence[str], trials: "ImportTrials") -> bool:
-    """Return whether any of the requirements rules out the releases within the caps."""
+def _conflicts(caps: downgrades.Caps, requirements: Sequence[str], trials: "ImportTrials") -> bool:
+    """Return whether any requirement conflicts with the maximum versions in `caps`."""
     for cap in downgrades.as_requirements(caps):
         own = [text for text in requirements if pip.required_name(text) == pip.required_name(cap)]
         if not (all(map(pip.project_name, own)) and pip.can_be_met([cap, *own], trials.python)):
@@ -113,6 +113,6 @@ def _diagnosis(done: Completed, trials: "ImportTrials") -> unimportable.Diagnosi
 
 
 def _may_be_a_package(done: Completed) -> bool:
-    """Return False where the machine is at fault: its memory, its processor or its libstdc++."""
+    """Return False if the machine caused the failure: its memory, processor or libstdc++."""
     is_killed = done.timed_out or -done.returncode in _MACHINE_SIGNALS
     return not (is_killed or libstdcxx.old_libstdcxx(done.output))

@@ -1,4 +1,4 @@
-"""`tensorflow`: what is really installed, whoever put it there."""
+"""`tensorflow`: inspect the installed TensorFlow, whether opbuild or the user installed it."""
 
 import tempfile
 from dataclasses import dataclass
@@ -35,11 +35,11 @@ class Inspected:
 
     facts: TensorFlow
     digest: str
-    """Of TensorFlow's own files."""
+    """The digest of TensorFlow's own files."""
     environment: str
-    """Of all else that bears on importing it: Python, the other packages and plug-ins."""
+    """The digest of everything else that affects the import: Python, packages and plug-ins."""
     packages: dict[str, str]
-    """The version of each package."""
+    """The version of each installed package, by name."""
 
 
 class TensorFlowStep(Step[Inspected]):
@@ -57,7 +57,10 @@ class TensorFlowStep(Step[Inspected]):
         *,
         verifies_ops: bool,
     ) -> None:
-        """A whole import is slow. It is left to the ops' verification where nothing is mended."""
+        """A full import of TensorFlow is slow, so this step skips it when it can.
+
+        It imports only if opbuild can fix a failure, or if no op's verification will import later.
+        """
         super().__init__("tensorflow", [install])
         self._python = python
         self._wheel = wheel
@@ -82,14 +85,14 @@ class TensorFlowStep(Step[Inspected]):
         key = Key()
         key.add("tensorflow", self._python.package_digest(folder), label="the installed TensorFlow")
         key.add("folder", folder, label="TensorFlow's folder")
-        key.add("proves_import", self._proves_import, label="the need of a whole import")
+        key.add("proves_import", self._proves_import, label="whether a full import is needed")
         key.add("cxx11_abi", self._cxx11_abi)
         key.add("python", ".".join(map(str, interpreter.version)), label="Python")
         key.add_files(self._plugins(context.world))
         return key
 
     def drift(self, context: Context, result: Inspected) -> str | None:
-        """Compare the packages. They are not in the key, since a run may replace some."""
+        """Report changed package versions. The key omits them, since `run` may downgrade some."""
         now = self._package_versions()
         labels = {name: f"package {name}" for name in (*now, *result.packages)}
         return freshness.summarise(freshness.setting_changes(result.packages, now, labels)) or None
@@ -105,12 +108,12 @@ class TensorFlowStep(Step[Inspected]):
         return Outcome(Inspected(facts, digest, environment, packages), findings=findings)
 
     def unimportable(self, done: Completed, job: Job) -> Failure:
-        """Return the failure of a process that could not import this TensorFlow."""
+        """Return the error for a process that could not import this TensorFlow."""
         python = self._python.current()
         return Failure(self.import_failure.explain(python, done, job.run, job.progress))
 
     def _inspect(self, job: Job) -> TensorFlow:
-        """Describe TensorFlow. Where opbuild installs it, first mend an import that fails."""
+        """Describe TensorFlow. If opbuild installed it and the import fails, fix that first."""
 
         def probe() -> TensorFlow | Completed:
             python = self._python.current()
@@ -118,7 +121,7 @@ class TensorFlowStep(Step[Inspected]):
 
         found = probe()
         if isinstance(found, Completed) and self._python.is_installed_into:
-            self.import_failure.mend(found, job)
+            self.import_failure.downgrade(found, job)
             found = probe()
         if isinstance(found, Completed):
             raise self.unimportable(found, job)

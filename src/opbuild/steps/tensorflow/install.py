@@ -1,4 +1,4 @@
-"""`install`: make a wheel the one TensorFlow in the environment."""
+"""`install`: install a TensorFlow wheel, and remove any other TensorFlow from the environment."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ from opbuild.tools.python.uv import Uv
 
 @dataclass(frozen=True)
 class Install:
-    """What was installed."""
+    """The TensorFlow distribution that was installed."""
 
     distribution: str
     digest: str
@@ -32,7 +32,7 @@ class Install:
 
 
 class InstallStep(Step[Install]):
-    """What installing a package and installing the tree's wheel have in common."""
+    """Base class for installing TensorFlow, from a package or from a wheel built from source."""
 
     result_type = Install
     atomic = False
@@ -58,11 +58,11 @@ class InstallStep(Step[Install]):
         owners = self._owners()
         if [str(owner) for owner in owners] != [result.distribution]:
             now = " and ".join(map(str, owners)) or "no TensorFlow"
-            return f"{now} is installed, in place of {result.distribution}"
+            return f"{now} is installed instead of {result.distribution}"
         if self._digest(owners[0]) != result.digest:
             return "the installed TensorFlow was altered or replaced"
         if not self._fetched(context.world).items() <= result.fetched.items():
-            return "`fetch` has brought another file for the package's URL"
+            return "`fetch` downloaded a different file for the package's URL"
         unmet = self._python.unmet(result.requirements)
         return unmet or self._pins.drift(self._pins.tensorflow(owners[0].name))
 
@@ -77,8 +77,8 @@ class InstallStep(Step[Install]):
         owners = self._owners()
         if len(owners) != 1:
             message = f"After the install, {len(owners)} distributions own tensorflow/."
-            raise Failure.of(Code.TENSORFLOW_BROKEN, message, "Use a venv of opbuild's own.")
-        with ThreadPoolExecutor(1) as pool:  # The digest leaves bytecode out.
+            raise Failure.of(Code.TENSORFLOW_BROKEN, message, "Let opbuild create its own venv.")
+        with ThreadPoolExecutor(1) as pool:  # Safe, because the digest ignores bytecode.
             digest = pool.submit(self._digest, owners[0])
             self._bytecode.write_after_pip(job)
         fetched = self._fetched(job.world)
@@ -92,22 +92,22 @@ class InstallStep(Step[Install]):
         """Return the wheel to install."""
 
     def _extras(self) -> str:
-        """Return the wheel's extras to install with it, as "[and-cuda]"."""
+        """Return the extras to install with the wheel, such as "[and-cuda]"."""
         return self._package_extras
 
     def _install(self, installer: Pip, wheel: Path) -> None:
-        beside = [*self._environment.requirements(), *self._pins.packages()]
-        wanted = [f"{wheel}{self._extras()}", *beside]
+        others = [*self._environment.requirements(), *self._pins.packages()]
+        wanted = [f"{wheel}{self._extras()}", *others]
         if self._has_tensorflow(installer.job.world):
-            # This comes first, so that a conflict or a failed download costs nobody a TensorFlow.
+            # Install before uninstalling: a conflict or failed download keeps the old TensorFlow.
             installer.install(*wanted)
         else:
             with self._unpacked(installer, wheel):
-                installer.install(*wanted)  # It resolves all as ever, and skips what is in place.
+                installer.install(*wanted)  # pip resolves as usual, and skips what uv installed.
             if len(self._owners()) == 1:
                 return
-        # Here another TensorFlow was there before, or a requirement has brought one in.
-        # pip skips a wheel whose version is installed, and writes over a rival's files.
+        # Another TensorFlow was already installed, or a requirement pulled one in. Remove it: pip
+        # skips a wheel whose version is installed, and overwrites another distribution's files.
         self._remove_tensorflow(installer)
         with self._unpacked(installer, wheel) as is_unpacked:
             if not is_unpacked:
@@ -115,7 +115,7 @@ class InstallStep(Step[Install]):
 
     @contextmanager
     def _unpacked(self, installer: Pip, wheel: Path) -> Iterator[bool]:
-        """Yield whether uv has put the wheel in place. If the block fails, that is undone."""
+        """Yield whether uv installed the wheel. If the `with` block fails, uninstall the wheel."""
         uv = Uv.find(self._python.own_venv, self._python.base, installer.job)
         if not uv:
             yield False
@@ -138,12 +138,12 @@ class InstallStep(Step[Install]):
         installer.job.world.invalidate()
 
     def _has_tensorflow(self, world: World) -> bool:
-        """Return whether the environment has any of a TensorFlow: its files, or pip's record."""
+        """Return whether the environment has TensorFlow's files or pip's metadata for them."""
         folders = [site / "tensorflow" for site in self._python.current().site_dirs]
         return any(map(world.exists, folders)) or bool(self._owners())
 
     def _owners(self) -> list[Distribution]:
-        """Return the owners of the first tensorflow/ among the environment's own folders."""
+        """Return the distributions that own the first tensorflow/ found in site-packages."""
         for site in self._python.current().site_dirs:
             if owners := self._python.owners(site / "tensorflow"):
                 return owners
@@ -177,10 +177,10 @@ class InstallPackageStep(InstallStep):
         if not wheel:
             pinned = self._pins.tensorflow() or [self._package]
             wheel = installer.download(pinned[0], scratch)
-        if not _holds_tensorflow(wheel) and (real := wheelfile.stands_for(wheel)):
+        if not _contains_tensorflow(wheel) and (real := wheelfile.stands_for(wheel)):
             wheel = installer.download(real, scratch / "real")
-        if not _holds_tensorflow(wheel):
-            message = f"{self._package} is not a wheel that holds tensorflow/."
+        if not _contains_tensorflow(wheel):
+            message = f"{self._package} is not a wheel that contains tensorflow/."
             raise Failure(self._origin.problem(["tensorflow", "package"], message))
         return wheel
 
@@ -210,7 +210,7 @@ class InstallWheelStep(InstallStep):
             return super().run(job)
 
     def _extras(self) -> str:
-        """A tree that downloads CUDA leaves its libraries out of the wheel."""
+        """If the tree downloads CUDA, its wheel lacks CUDA's libraries. This extra adds them."""
         if self._cuda.enabled and self._downloads.tree and self._downloads.tree.has_hermetic_cuda:
             return "[and-cuda]"
         return ""
@@ -224,5 +224,5 @@ class InstallWheelStep(InstallStep):
         return path
 
 
-def _holds_tensorflow(wheel: Path) -> bool:
+def _contains_tensorflow(wheel: Path) -> bool:
     return any(name.endswith("tensorflow/__init__.py") for name in wheelfile.contents(wheel))

@@ -1,4 +1,4 @@
-"""What every step that installs packages is given."""
+"""The settings shared by all steps that install Python packages."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""`fetch:packages`: the wheels of all that the environment and the install will ask pip for."""
+"""`fetch:packages` and `fetch:installed`: download the wheels that an offline install needs."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,6 +18,8 @@ _BUILD_TOOLS = ("setuptools", "wheel")
 
 
 class FetchPackagesStep(Step[None]):
+    """Downloads every wheel that the `environment` and `install` steps will ask pip for."""
+
     always_runs = True
 
     def __init__(
@@ -46,34 +48,34 @@ class FetchPackagesStep(Step[None]):
         if self._downloads.package:
             wanted.append(self._package(job, self._downloads.package))
         if any(map(_is_local_source, wanted)):
-            wanted += _BUILD_TOOLS  # pip builds it again at each install.
+            wanted += _BUILD_TOOLS  # pip rebuilds a local source package at every install.
         wanted += self._environment.pip_upgrade()
         with job.scratch() as scratch:
             required: list[str] = []
             for number, requirement in enumerate(dict.fromkeys(wanted)):
                 if pip.project_name(requirement) in _IN_A_NEW_VENV:
-                    with suppress(Failure):  # An index need not have the version that Python has.
+                    with suppress(Failure):  # The index may lack the version bundled with Python.
                         self._fetch(job, requirement)
                 else:
-                    required += self._without_sources(job, requirement, scratch / str(number))
+                    required += self._as_wheels(job, requirement, scratch / str(number))
             if required:
                 self._fetch(job, *required)
         self._fetch_fallbacks(job, of_wheel)
         return Outcome(None)
 
     def _fetch_fallbacks(self, job: Job, requirements: Sequence[str]) -> None:
-        """Keep older releases too, since a wheel that is not built yet cannot be tried now."""
+        """Download older releases too: the unbuilt wheel cannot be tried with the newest ones."""
         for requirement in requirements:
             if cap := pip.first_major_series(requirement):
                 with suppress(Failure):  # That series may have no wheel for this Python.
                     self._fetch(job, "--only-binary=:all:", requirement, cap)
 
     def _package(self, job: Job, configured: str) -> str:
-        """Fetch TensorFlow alone, and return the requirement for that very wheel."""
+        """Download TensorFlow without dependencies. Return a requirement for exactly that wheel."""
         package, extras = pip.split_extras(configured)
         package = (self._pins.tensorflow() or [package])[0]
         if pip.is_address(package):
-            (wheel,) = self._fetch_address(job, package)
+            (wheel,) = self._fetch_url(job, package)
         else:
             (wheel,) = self._fetch(job, "--no-deps", package)
         if name := pip.project_name(package):
@@ -82,21 +84,21 @@ class FetchPackagesStep(Step[None]):
             package = str(wheel)
         return f"{package}{extras}"
 
-    def _without_sources(self, job: Job, requirement: str, folder: Path) -> list[str]:
-        """Replace a URL or a local source by its wheel, so that `_fetch` knows it by its name.
+    def _as_wheels(self, job: Job, requirement: str, folder: Path) -> list[str]:
+        """Replace a URL or local source with its wheel, which `_fetch` recognises by file name.
 
-        Such a wheel is not the index's, so other projects must not find it in the wheelhouse.
+        Such a wheel is not from the index, so other projects must not find it in the wheelhouse.
         """
         if pip.is_address(requirement):
-            wheels = self._fetch_address(job, requirement)
+            wheels = self._fetch_url(job, requirement)
         elif _is_local_source(requirement):
             wheels = self._make_wheels(job, folder, "--no-deps", requirement)
         else:
             return [requirement]
         return [f"{wheel}{pip.extras(requirement)}" for wheel in wheels]
 
-    def _fetch_address(self, job: Job, requirement: str) -> list[Path]:
-        """Keep the wheel of a requirement that has a URL, and return it if one is needed."""
+    def _fetch_url(self, job: Job, requirement: str) -> list[Path]:
+        """Download the wheel for a URL requirement. Return [] if this Python needs no wheel."""
         wheelhouse = self._downloads.wheelhouse
         if self._refreshes or wheelhouse.wheels_from(requirement) is None:
             with job.scratch() as scratch:
@@ -105,7 +107,7 @@ class FetchPackagesStep(Step[None]):
         return wheelhouse.wheels_from(requirement) or []
 
     def _fetch(self, job: Job, *arguments: str) -> list[Path]:
-        """Keep the wheels that these requirements need, but not those that they give by path."""
+        """Save these requirements' wheels in the wheelhouse, except wheels given by path."""
         given = {Path(pip.local_archive(argument) or "").name for argument in arguments}
         with job.scratch() as scratch:
             made = self._make_wheels(job, scratch, *arguments)
@@ -113,7 +115,7 @@ class FetchPackagesStep(Step[None]):
         return made
 
     def _make_wheels(self, job: Job, folder: Path, *arguments: str) -> list[Path]:
-        """Make wheels from what is kept if that will do, and else from the network."""
+        """Make wheels from the wheelhouse if possible, and otherwise from the network."""
         if not self._refreshes:
             with suppress(Failure):
                 return self._downloads.offline_pip(job).make_wheels(folder, *arguments)
@@ -121,7 +123,10 @@ class FetchPackagesStep(Step[None]):
 
 
 class FetchInstalledStep(Step[None]):
-    """Where the newest release of a dependency breaks the import, keeps the one that works."""
+    """Downloads the installed version of each of TensorFlow's dependencies.
+
+    TensorFlow is known to import with these versions, while the newest ones may break it.
+    """
 
     always_runs = True
     is_bookkeeping = True
@@ -141,7 +146,7 @@ class FetchInstalledStep(Step[None]):
         owners = python.owners(job.result(self._tensorflow).facts.folder)
         for package in requirements.dependencies(owners, python.packages()):
             if package.is_from_index(job.world) and not wheelhouse.holds(package):
-                # An index need not have what came with Python, or from conda.
+                # The index may lack a package that came with Python or from conda.
                 with job.scratch() as scratch, suppress(Failure):
                     wanted = ["--no-deps", package.requirement]
                     wheelhouse.keep(self._downloads.pip(job).make_wheels(scratch, *wanted))
@@ -149,6 +154,6 @@ class FetchInstalledStep(Step[None]):
 
 
 def _is_local_source(requirement: str) -> bool:
-    """Return whether a requirement is a folder or a source archive on this machine."""
+    """Return whether a requirement is a folder or a source archive on the local disk."""
     path = pip.local_path(requirement)
     return path is not None and not path.endswith(".whl")

@@ -1,4 +1,4 @@
-"""What compiling a tree needs from this machine: cuDNN and Python's headers."""
+"""Checks that cuDNN and Python's headers are installed, which compiling TensorFlow needs."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from opbuild.tf.tree import SourceTree
 
 
 class CudnnStep(Step[None]):
-    """Looks for cuDNN. It is a step, so that a machine without it can still show a dry run."""
+    """Looks for cuDNN. This is a step, not a check, so a dry run works without cuDNN."""
 
     is_bookkeeping = True
 
@@ -24,24 +24,24 @@ class CudnnStep(Step[None]):
 
     def key(self, context: Context) -> Key:
         key = Key()
-        key.add("missing", " ".join(self._missing(context)), label="what is missing of cuDNN")
+        key.add("missing", " ".join(self._missing(context)), label="the missing cuDNN files")
         return key
 
     def run(self, job: Job) -> Outcome[None]:
         if missing := self._missing(job):
             raise Failure.of(
                 Code.TOOL_MISSING,
-                f"The tree needs cuDNN, and there is no {listing(missing)} "
+                f"Building TensorFlow needs cuDNN, but there is no {listing(missing)} "
                 f"in {listing(map(str, self._folders(job)))}.",
-                "Install cuDNN, and set cuda.cudnn_path to the folder with its include and lib.",
+                "Install cuDNN, and set cuda.cudnn_path to the folder with its include/ and lib/.",
             )
         return Outcome(None)
 
     def _missing(self, context: Context) -> list[str]:
         folders = self._folders(context)
-        if not (folders and self._configure.will_run_script):  # The user's rc has its own paths.
+        if not (folders and self._configure.will_run_script):  # The user's rc file has the paths.
             return []
-        if context.world.variable("CUDNN_INSTALL_PATH"):  # The tree looks there instead.
+        if context.world.variable("CUDNN_INSTALL_PATH"):  # TensorFlow looks there instead.
             return []
         return cuda.missing_of_cudnn(folders, context.world)
 
@@ -50,7 +50,7 @@ class CudnnStep(Step[None]):
 
 
 class PythonHeadersCheck(Check[None]):
-    """Checks that Python.h is there. A wheel that is fresh, or in the store, does without."""
+    """Checks that Python.h exists. It is not needed if the wheel is up to date or cached."""
 
     def __init__(
         self, python: TargetPython, tree: SourceTree, source: SourceStep | None = None
@@ -66,6 +66,6 @@ class PythonHeadersCheck(Check[None]):
             return Outcome(None)
         raise Failure.of(
             Code.TOOL_MISSING,
-            f"The tree's build needs Python's headers, and there is no {header}.",
+            f"Building TensorFlow needs Python's headers, but there is no {header}.",
             f"Install them (Debian and Ubuntu: `apt install python{python.short_version}-dev`).",
         )

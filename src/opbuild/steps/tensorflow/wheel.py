@@ -1,4 +1,4 @@
-"""TensorFlow's wheel: `build_pip_package` builds it, and `last-wheel` reuses the last one."""
+"""`build_pip_package` builds TensorFlow's wheel, and `last-wheel` reuses the last one built."""
 
 import json
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ _FIX = "Run `opbuild all`."
 
 @dataclass(frozen=True)
 class Wheel:
-    """A wheel in the project's folder of wheels."""
+    """A TensorFlow wheel in the project's wheels folder."""
 
     file_name: str
     digest: str
@@ -50,7 +50,7 @@ class WheelStep(Step[Wheel]):
         files: TreeFiles,
         op_labels: Sequence[str],
     ) -> None:
-        """`op_labels` are the ops' targets in the tree, which are built after it."""
+        """`op_labels` are the ops' Bazel targets in the tree, which are built after the wheel."""
         super().__init__("build_pip_package", [configure])
         self.workspace = workspace
         self._files = files
@@ -93,7 +93,7 @@ class WheelStep(Step[Wheel]):
                 discovered = replace(discovered, variables=[*discovered.variables, *read])
             made = self._only_wheel(built)
             path = self._folder / made.name
-            # Packing again gives other time stamps, which are no reason to install again.
+            # Repacking changes the timestamps in the wheel. That alone must not cause a reinstall.
             is_same = self._equals_last_wheel(made, path, job)
             if not is_same:
                 job.gate.copy(made, outputs.artifact(path))
@@ -108,7 +108,7 @@ class WheelStep(Step[Wheel]):
         )
 
     def requirements(self, job: Job) -> list[str]:
-        """Return what installing it will require. The script is run, since it has conditions."""
+        """Return the wheel's requirements. They have conditions, so this runs setup.py."""
         script = self.tree.setup_script
         if not script:
             return []
@@ -121,9 +121,9 @@ class WheelStep(Step[Wheel]):
                 text = cuda.filled_setup_script(self.tree, job.world.text(script), cuda_version)
                 job.gate.write(runnable, text)
             ask = interpreter.probe(python, answer, "setup_script.requirements", path=str(runnable))
-            done = job.run(replace(ask, cwd=scratch))  # It lists the files in its working folder.
+            done = job.run(replace(ask, cwd=scratch))  # setup.py scans its working folder.
             if not done.ok:
-                message = f"{script} does not run, so the wheel's requirements are not known."
+                message = f"{script} failed to run, so the wheel's requirements are unknown."
                 raise Failure.of(Code.BUILD_FAILED, message, "", tail(done.output))
             declared = json.loads(answer.read_text())
         required: list[str] = declared["required"]
@@ -132,7 +132,7 @@ class WheelStep(Step[Wheel]):
         return required
 
     def _check_fetched(self, job: Job) -> None:
-        """Raise now, and not after the build, if the later steps would need the network."""
+        """Fail before the long build if a later step of this offline run needs the network."""
         if missing := [text for text in self.requirements(job) if self._python.unmet([text])]:
             with job.scratch() as scratch:
                 self._target.downloads.pip(job).make_wheels(scratch, *missing)
@@ -140,7 +140,7 @@ class WheelStep(Step[Wheel]):
             self.workspace.analyse(job, [self.tree.wheel_target, *self._op_labels])
 
     def _pack(self, built: list[Path], scratch: Path, job: Job) -> list[Path]:
-        """Run the script that Bazel has built, and return the folder that it packs into."""
+        """Run the packing script that Bazel built, and return the folder with the wheel."""
         scripts = [path for path in built if path.name == "build_pip_package"]
         if not scripts:
             return []
@@ -159,12 +159,12 @@ class WheelStep(Step[Wheel]):
         for path in built:  # Some trees declare the wheel's folder as the output.
             wheels += path.glob("*.whl")
         if len(wheels) != 1:
-            message = f"{self.tree.wheel_target} made {len(wheels)} wheels, where one was expected."
+            message = f"{self.tree.wheel_target} made {len(wheels)} wheels instead of one."
             raise Failure.of(Code.BUILD_FAILED, message, "", "\n".join(map(str, built)))
         return wheels[0]
 
     def _equals_last_wheel(self, made: Path, path: Path, job: Job) -> bool:
-        """Return whether the file is the wheel of the last run."""
+        """Return whether `path` is still the last run's wheel, with the same files as `made`."""
         last = job.last_outcome(self)
         if job.is_forced or not last:
             return False
@@ -194,7 +194,7 @@ class WheelStep(Step[Wheel]):
 
 
 class LastWheel(Check[Wheel]):
-    """Stands for `build_pip_package`, with the result of its last run."""
+    """Replaces the `build_pip_package` step with the result of that step's last run."""
 
     def __init__(self, step: WheelStep) -> None:
         super().__init__("last-wheel")
@@ -203,16 +203,16 @@ class LastWheel(Check[Wheel]):
     def evaluate(self, context: Context) -> Outcome[Wheel]:
         last = context.last_outcome(self._step)
         if not last:
-            message = "There is no wheel yet, and this command never builds one."
+            message = "There is no TensorFlow wheel yet, and this command does not build the wheel."
             raise Failure.of(Code.TENSORFLOW_STALE, message, _FIX)
         return Outcome(last.result)
 
 
 class WheelCurrentCheck(Check[None]):
-    """Finds out whether the tree has changed since the wheel was built."""
+    """Checks whether the TensorFlow source tree has changed since the wheel was built."""
 
     def __init__(self, step: WheelStep, *, is_required: bool) -> None:
-        """Unless a current wheel `is_required`, a stale one only gives a warning."""
+        """A stale wheel is an error if `is_required` is True, and otherwise a warning."""
         super().__init__("wheel-current")
         self._step = step
         self._is_required = is_required
@@ -221,19 +221,19 @@ class WheelCurrentCheck(Check[None]):
         reason = self._reason(context)
         if not reason:
             return Outcome(None)
-        message = f"The tree has moved on since the wheel was built: {reason}."
+        message = f"The TensorFlow source tree has changed since the wheel was built: {reason}."
         finding = Finding(Code.TENSORFLOW_STALE, message, _FIX)
         if not self._is_required:
             finding = finding.as_warning()
         return Outcome(None, findings=[finding])
 
     def _reason(self, context: Context) -> str | None:
-        # A run that needs no Bazel does not look for one, so the tools are taken as they were.
+        # A run that needs no Bazel does not identify the tools, so use their last recorded results.
         outcomes = dict(context.outcomes)
         for tool in self._step.workspace.tools:
             known = context.outcome(tool) or context.last_outcome(tool)
             if not known:
-                return "its tools have not been identified"
+                return "the build tools have not been identified"
             outcomes[tool] = known
         verdict = freshness.judge(self._step, replace(context, outcomes=outcomes))
         if not verdict.inputs_changed:
