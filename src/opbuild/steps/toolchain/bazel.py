@@ -1,4 +1,4 @@
-"""`bazel`: the Bazel for a workspace, found or downloaded."""
+"""`bazel`: find or download the Bazel version that a workspace needs."""
 
 import os
 from dataclasses import dataclass, replace
@@ -14,11 +14,11 @@ from opbuild.steps.toolchain.tool import Tool
 from opbuild.tools import places
 from opbuild.tools.bazel import download, launcher
 
-_GET_BAZEL = "Install Bazelisk, set bazel.path, or name a mirror with BAZELISK_BASE_URL."
+_GET_BAZEL = "Install Bazelisk, set bazel.path, or set BAZELISK_BASE_URL to a mirror."
 
 
 @dataclass(frozen=True)
-class Chosen:
+class ChosenBazel:
     """The Bazel that a workspace is built with."""
 
     program: Path
@@ -28,8 +28,8 @@ class Chosen:
         return f"{self.version}, {self.program}"
 
 
-class BazelStep(Tool[Chosen]):
-    result_type = Chosen
+class BazelStep(Tool[ChosenBazel]):
+    result_type = ChosenBazel
 
     def __init__(self, setup: BazelSetup, source: SourceStep | None) -> None:
         if setup.is_tree:
@@ -54,29 +54,29 @@ class BazelStep(Tool[Chosen]):
         key.add_files(context.world.files([*programs, self._workspace / ".bazeliskrc"]))
         return key
 
-    def drift(self, context: Context, result: Chosen) -> str | None:
+    def drift(self, context: Context, result: ChosenBazel) -> str | None:
         if not context.world.which(result.program):
             return f"{result.program} is gone"
         return None
 
-    def identify(self, world: World, run: Run) -> Outcome[Chosen]:
-        """Choose a Bazel. One that is still to be downloaded is named by where it will be."""
+    def identify(self, world: World, run: Run) -> Outcome[ChosenBazel]:
+        """Choose a Bazel. If it is not downloaded yet, the result has its future path."""
         wanted = launcher.wanted_version(self._workspace, world)
-        present = self._present(world, run)
-        if present and launcher.fits(present.version, wanted):
-            return Outcome(present)
-        assert wanted  # Else `key` has failed.
-        if present and self._configured:
-            return Outcome(present, findings=[self._mismatch(present, wanted)])
-        return Outcome(Chosen(self._download_location(wanted, world), wanted))
+        installed = self._installed(world, run)
+        if installed and launcher.fits(installed.version, wanted):
+            return Outcome(installed)
+        assert wanted  # Otherwise `key` would have raised.
+        if installed and self._configured:
+            return Outcome(installed, findings=[self._mismatch(installed, wanted)])
+        return Outcome(ChosenBazel(self._download_location(wanted, world), wanted))
 
-    def run(self, job: Job) -> Outcome[Chosen]:
+    def run(self, job: Job) -> Outcome[ChosenBazel]:
         outcome = self.identify(job.world, job.run)
         chosen = outcome.result
         if job.world.which(chosen.program):
             return outcome
         if self._is_offline:
-            why = " --offline was given, and it has not been fetched."
+            why = " --offline was given, and that version has not been fetched."
             return self._fall_back(job, chosen.version, why, FETCH_FIRST)
         job.progress(f"downloading Bazel {chosen.version}")
         variables = launcher.settings(self._workspace, job.world)
@@ -88,21 +88,23 @@ class BazelStep(Tool[Chosen]):
         return outcome
 
     def wrapper(self, context: Context) -> Path | None:
-        """Return the workspace's script that is to run Bazel. `bazel.path` is run as it is."""
+        """Return the workspace's wrapper script for Bazel, if any. `bazel.path` bypasses it."""
         if self._configured:
             return None
         return launcher.wrapper(self._workspace, context.result(self).program, context.world)
 
-    def lock_entries(self, result: Chosen) -> dict[str, str]:
+    def lock_entries(self, result: ChosenBazel) -> dict[str, str]:
         return {self.name: result.version}
 
-    def _present(self, world: World, run: Run) -> Chosen | None:
-        """Return the installed Bazel of the wanted version, or else the first that runs."""
+    def _installed(self, world: World, run: Run) -> ChosenBazel | None:
+        """Return an installed Bazel of the wanted version, or else the first Bazel that runs."""
         wanted = launcher.wanted_version(self._workspace, world)
         first = None
         for program in launcher.candidates(self._configured, world):
             try:
-                found = Chosen(program, launcher.read_version(program, self._workspace, world, run))
+                found = ChosenBazel(
+                    program, launcher.read_version(program, self._workspace, world, run)
+                )
             except Failure:
                 if self._configured or not wanted:
                     raise
@@ -112,35 +114,37 @@ class BazelStep(Tool[Chosen]):
             first = first or found
         return first
 
-    def _fall_back(self, job: Job, wanted: str, why: str, fix: str = _GET_BAZEL) -> Outcome[Chosen]:
-        """Use another version for now. Each later run tries the download again."""
-        present = self._present(job.world, job.run)
-        if not present:
+    def _fall_back(
+        self, job: Job, wanted: str, why: str, fix: str = _GET_BAZEL
+    ) -> Outcome[ChosenBazel]:
+        """Use an installed Bazel of another version. Every later run retries the download."""
+        installed = self._installed(job.world, job.run)
+        if not installed:
             raise _missing(f"There is no Bazel {wanted} on PATH.{why}", fix)
-        mismatch = self._mismatch(present, wanted)
+        mismatch = self._mismatch(installed, wanted)
         last = job.last_outcome(self)
         return Outcome(
-            present,
-            Discovered(incomplete=f"Bazel {wanted} is still to be downloaded"),
+            installed,
+            Discovered(incomplete=f"Bazel {wanted} has not been downloaded yet"),
             [replace(mismatch, message=mismatch.message + why)],
-            changed_nothing=last is not None and last.result == present,
+            changed_nothing=last is not None and last.result == installed,
         )
 
     def _download_location(self, version: str, world: World) -> Path:
-        """Return where a version has been downloaded to, or else where it should be."""
+        """Return the path of this version's download: the existing one, or the one to create."""
         cache = self._layout.cache_dir
         shared = download.location(places.downloads_dir(cache) / "bazel", version)
         own = download.location(self._layout.own_bazel_dir, version)
         for program in (shared, own):
-            if world.which(program):  # A cache that came through an archive may have no modes.
+            if world.which(program):  # A cache restored from an archive may not be executable.
                 return program
         if files.can_write(shared.parent):
             return shared
         return own
 
-    def _mismatch(self, present: Chosen, wanted: str) -> Finding:
+    def _mismatch(self, installed: ChosenBazel, wanted: str) -> Finding:
         message = (
-            f"{present.program} is Bazel {present.version}, "
+            f"{installed.program} is Bazel {installed.version}, "
             f"but {self._workspace} asks for {wanted}."
         )
         fix = f"If the build fails, set bazel.path to Bazel {wanted} or to Bazelisk."

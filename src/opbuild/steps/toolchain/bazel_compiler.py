@@ -1,7 +1,7 @@
-"""`bazel-cc`: the compiler that Bazel uses in one workspace.
+"""`bazel-cc`: choose and identify the compiler that Bazel uses in one workspace.
 
-Bazel does not notice when one of this machine's is replaced. One that the tree downloads is an
-input like any other, and this machine's compilers then have no bearing on the build.
+Bazel does not notice when a local compiler is replaced. A hermetic compiler, which the tree
+downloads, is an ordinary Bazel input, and local compilers then do not affect the build.
 """
 
 import os
@@ -30,21 +30,19 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
 @dataclass(frozen=True, kw_only=True)
 class BazelCompiler(Identified):
-    """The identity of the compiler that was chosen."""
-
     choice: int | None
-    """Its place among the candidates, since a path would not hold in another checkout.
+    """The compiler's index among the candidates, or None if the tree downloads its compiler.
 
-    None for the compiler that a tree downloads.
+    A path would not be valid in another checkout.
     """
     locked: str | None = None
-    """The version that the lock asked for when the choice was made."""
+    """The compiler version in opbuild.lock when this compiler was chosen."""
     configured: str | None = None
-    """The compiler that the tree was configured for when the choice was made."""
+    """The compiler that the tree was configured for when this compiler was chosen."""
     lacking: tuple[str, ...] = ()
-    """The flags of XNNPACK's kernels that it refuses."""
+    """The flags for XNNPACK's kernels that this compiler rejects."""
     has_strict_lld: bool = False
-    """Whether it finds an lld that refuses a version script which names an absent symbol."""
+    """Whether the compiler's lld rejects a version script that names an undefined symbol."""
 
     @property
     def is_hermetic(self) -> bool:
@@ -65,7 +63,7 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         *,
         is_first: bool,
     ) -> None:
-        """The first workspace's compiler is the one that the lock pins."""
+        """`is_first` is True for the first workspace. The lock pins only its compiler."""
         name = self.lock_name
         if not is_first:
             name += f":{os.path.relpath(workspace, pins.layout.root)}"
@@ -83,10 +81,7 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         return super().lock_entries(result)
 
     def program(self, context: Context) -> Path | None:
-        """Return the chosen compiler, by a path that Bazel and configure.py can work with.
-
-        Return None where the tree downloads its own.
-        """
+        """Return the compiler's path for Bazel and configure.py, or None if it is hermetic."""
         choice = context.result(self).choice
         if choice is None:
             return None
@@ -102,7 +97,7 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
             key.add("compiler", hermetic.version, label="the compiler")
             return key
         key = self._key_of(self._candidates(context.world), context.world)
-        if self._tree and self._tree.version:  # Which compilers fit depends on it.
+        if self._tree and self._tree.version:  # The version decides which compilers are compatible.
             major, minor, _ = versions.release(self._tree.version)
             key.add("tree", f"{major}.{minor}", label="the tree's version")
         key.add("xnnpack", " ".join(self._xnnpack_flags()), label="the flags of XNNPACK")
@@ -117,7 +112,7 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         own_name = _configured_name(chosen, result.toolchain, context.world)
         if self._configured(context.world) not in (result.configured, own_name):
             return "the compiler that the tree is configured for changed"
-        return self._moved(chosen, result, context.world)
+        return self._moved_helper(chosen, result, context.world)
 
     def identify(self, world: World, run: Run) -> Outcome[BazelCompiler]:
         if hermetic := self._hermetic_toolchain():
@@ -145,23 +140,24 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         return None
 
     def _hermetic_cpu(self, world: World, run: Run) -> CpuLevel | None:
-        """Describe build.cpu. A local compiler only tells whether this machine can run it."""
+        """Resolve build.cpu. A local compiler only checks that this processor supports it."""
         if not self._march:
             return None
         if self._march != cpu.NATIVE and (program := world.which("cc")):
-            with suppress(cpu.UnknownCpuError):  # The tree's compiler may be newer.
+            with suppress(cpu.UnknownCpuError):  # The tree's compiler may know newer CPUs.
                 level = cpu.resolve(self._march, Compiler((str(program),)), run)
                 if level.missing:
                     raise Failure(unsupported_cpu(level))
         return cpu.resolve_unasked(self._march)
 
     def _choose(self, candidates: list[Compiler], world: World, run: Run) -> tuple[int, Toolchain]:
-        """Return the locked compiler; else one that fits the tree; else the first that works.
+        """Prefer the locked compiler, then one compatible with the tree, then any that works.
 
-        Of those that fit, the configured one comes first: any other would compile the tree again.
+        Among compatible compilers, prefer the one that the tree is already configured for, because
+        any other would recompile TensorFlow.
         """
         locked, configured = self._locked(), self._configured(world)
-        working, fitting, in_use, failures = [], [], [], []
+        working, compatible, in_use, failures = [], [], [], []
         for choice, compiler in enumerate(candidates):
             try:
                 toolchain = inspect(compiler, world, run)
@@ -173,14 +169,14 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
             working.append((choice, toolchain))
             if self._tree and compilers.better_than(toolchain, self._tree):
                 continue
-            fitting.append((choice, toolchain))
+            compatible.append((choice, toolchain))
             if configured == _configured_name(compiler, toolchain, world):
                 in_use.append((choice, toolchain))
             if not locked and (in_use or not configured):
                 break
         if not working:
             raise failures[0]
-        return (in_use or fitting or working)[0]
+        return (in_use or compatible or working)[0]
 
     def _candidates(self, world: World) -> list[Compiler]:
         """Return the compilers to choose from, the preferred one first."""
@@ -202,11 +198,11 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
     def _find(self, name: str, world: World) -> Compiler:
         found = Compiler.find(name, world, "bazel.cc")
         if len(found.argv) > 1:
-            fix = "Name the compiler alone. Flags go in bazel.flags, as --copt=FLAG."
+            fix = "Give only the compiler. Put flags in bazel.flags, as --copt=FLAG."
             if re.search("cache|distcc|icecc", Path(found.argv[0]).name):
-                fix = "Name the compiler alone. For a cache, set bazel.disk_cache."
+                fix = "Give only the compiler. For a cache, set bazel.disk_cache."
             message = (
-                f"Bazel runs one program as its compiler, and this is {len(found.argv)} words."
+                f"Bazel takes one program as its compiler, but this is {len(found.argv)} words."
             )
             raise Failure(self._origin.problem(["bazel", "cc"], message, fix))
         program = Path(found.argv[0])
@@ -222,7 +218,7 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         return lock.tools.get(self.lock_name)
 
     def _configured(self, world: World) -> str | None:
-        """Return the compiler that configure.py was last given, where it offers a choice."""
+        """Return the compiler that configure.py was last given, or None if there is no choice."""
         if self._config.bazel.cc or not (self._tree and self._tree.prefers_clang):
             return None
         rc = ConfigureRc(self._tree)
@@ -234,15 +230,15 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
 
 
 def _configured_name(compiler: Compiler, toolchain: Toolchain, world: World) -> str:
-    """Return what a tree's rc tells of this compiler: a clang's path, or only that it is gcc."""
-    if toolchain.is_clang:  # configure.py follows the links.
+    """Return this compiler as .tf_configure.bazelrc identifies it: clang's path, or "gcc"."""
+    if toolchain.is_clang:  # configure.py resolves symlinks.
         return str(world.resolve(_real_program(compiler, world)))
     return "gcc"
 
 
 def _real_program(compiler: Compiler, world: World) -> Path:
     real = installed.behind_launcher(Path(compiler.argv[0]), world)
-    # Bazel takes the headers of a compiler in a linked folder for undeclared inputs.
+    # If the compiler's folder is a symlink, Bazel reports its headers as undeclared inputs.
     return world.resolve(real.parent) / real.name
 
 

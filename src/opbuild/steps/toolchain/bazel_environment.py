@@ -1,6 +1,6 @@
-"""Bazel's environment, kept the same in every shell and with every venv.
+"""Bazel's environment variables, kept the same in every shell and with every venv.
 
-PATH and LD_LIBRARY_PATH reach Bazel's actions, so a change to either compiles everything again.
+Bazel passes PATH and LD_LIBRARY_PATH to its actions, so a change to either recompiles everything.
 """
 
 import json
@@ -18,8 +18,8 @@ from opbuild.tools.bazel.rcfiles import RcOptions
 
 LIBRARY_PATH = "LD_LIBRARY_PATH"
 
-# The link may lie in a workspace, and lead to a folder that holds it. Beside the link, the first
-# file keeps a glob from following it, and the second a pattern such as //...
+# The symlink to Python may be inside a workspace, and may point to one of its own parent folders.
+# These files, next to it, stop Bazel from following it: in a glob, and in a pattern such as //...
 _BOUNDARY_FILES = (
     "BUILD",
     "DONT_FOLLOW_SYMLINKS_WHEN_TRAVERSING_THIS_DIRECTORY_VIA_A_RECURSIVE_TARGET_PATTERN",
@@ -28,13 +28,11 @@ _BOUNDARY_FILES = (
 
 @dataclass(frozen=True)
 class BazelEnvironment:
-    """The variables of Bazel in one workspace."""
-
     setup: BazelSetup
     bazel: BazelStep
 
     def variables(self, context: Context) -> dict[str, str | None]:
-        """Return the changes to the shell's environment."""
+        """Return the variables to set for Bazel. A value of None unsets the variable."""
         world = context.world
         env = configure.without_ambient_settings(world) | launcher.user_variables(world)
         folders = [
@@ -48,18 +46,18 @@ class BazelEnvironment:
         return env
 
     def prepare(self, context: Context) -> None:
-        """Make the link that PATH names, and keep LD_LIBRARY_PATH for later builds."""
+        """Create the Python symlink used in PATH, and save LD_LIBRARY_PATH for later builds."""
         gate = context.state.gate
         if link := self._python_link(context):
             for name in _BOUNDARY_FILES:
                 gate.write(self.setup.layout.notes_dir / name, "")
-            # Python finds its venv from the path that it is called by, so that is linked whole.
+            # Python finds its venv from the path it is started with, so link the whole venv.
             gate.link(link.parent, self.setup.python.executable.parents[1])
         kept = json.dumps([self._tools_digest(context), self._library_path(context)])
         gate.write(self._library_path_note, kept)
 
     def forget_library_path(self, context: Context) -> None:
-        """Let the next build take LD_LIBRARY_PATH from its own shell."""
+        """Delete the saved LD_LIBRARY_PATH, so that the next build uses its shell's value."""
         context.state.gate.remove(self._library_path_note)
 
     def _options(self, context: Context) -> list[str]:
@@ -72,12 +70,15 @@ class BazelEnvironment:
         return rc.of_build([*configs, *table.flags])
 
     def _python_link(self, context: Context) -> Path | None:
-        """Return a name for Python's folder that stays when the user names another Python."""
+        """Return a symlinked path to Python's folder that stays the same for another venv.
+
+        Return None if the symlink would be useless or harmful.
+        """
         table, python = self.setup.config.bazel, self.setup.python
-        compilers_folders = self.setup.compiler.search_path(context).split(os.pathsep)
-        # In the tree, configure.py gives the actions Python's own path.
-        is_named_anyway = self.setup.is_tree or str(python.executable.parent) in compilers_folders
-        # Checkouts that share actions must agree on PATH, and the link lies in the checkout.
+        compiler_folders = self.setup.compiler.search_path(context).split(os.pathsep)
+        # In the TensorFlow tree, configure.py passes Python's real path to the actions anyway.
+        is_named_anyway = self.setup.is_tree or str(python.executable.parent) in compiler_folders
+        # Checkouts that share an action cache need the same PATH, but each has its own symlink.
         shares_actions = (
             table.remote_cache or table.remote_executor or (table.disk_cache and python.venv)
         )
@@ -87,9 +88,9 @@ class BazelEnvironment:
         return prefix / python.executable.parent.name
 
     def _library_path(self, context: Context) -> str | None:
-        """Return the value that the first build with these tools had.
+        """Return the LD_LIBRARY_PATH that the first build with these tools had.
 
-        It cannot be dropped: the compiler, Python or the build's own tools may need it.
+        The variable cannot be unset: the compiler, Python or the build's own tools may need it.
         """
         if not context.is_forced:
             match typed_json.load(tuple[str, str | None], self._library_path_note):

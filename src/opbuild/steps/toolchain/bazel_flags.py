@@ -1,4 +1,4 @@
-"""The flags of a build in one workspace."""
+"""The flags for `bazel build` in one workspace."""
 
 import re
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class BuildFlags:
     def words(
         self, context: Context, tensorflow: TensorFlow | None, *, assume_configured: bool
     ) -> list[str]:
-        """Return the flags, with the user's last so that those win."""
+        """Return all flags. The user's flags come last, so they override opbuild's."""
         build_flags = []
         tree = SourceTree(self.setup.folder, context.world)
         if self.setup.is_tree:
@@ -44,8 +44,8 @@ class BuildFlags:
     def repository_variables(
         self, context: Context, tensorflow: TensorFlow | None
     ) -> dict[str, str]:
-        """Return the variables that repository rules are given."""
-        # A tree with hermetic Python takes no notice of what configure was told.
+        """Return the environment variables for Bazel's repository rules."""
+        # A tree with hermetic Python ignores the Python that configure.py was given.
         python = self.setup.python.planned().short_version
         variables = {"TF_PYTHON_VERSION": python, "HERMETIC_PYTHON_VERSION": python}
         if self.setup.config.bazel.cc:
@@ -58,43 +58,41 @@ class BuildFlags:
         return variables
 
     def _tree_flags(self, context: Context, *, assume_configured: bool) -> list[str]:
-        """Return the flags that only the tree of the wheel gets."""
+        """Return the flags that apply only to the tree that TensorFlow is built from."""
         options, compiler = self.setup.tree_options(context), context.result(self.setup.compiler)
         configs = options.configs(assume_configured=assume_configured)
         words = [f"--config={name}" for name in configs]
         words += options.toolchain_flags()
         words += compilers.xnnpack_defines(compiler.lacking)
         if compiler.has_strict_lld and self._links_with_lld(context):
-            # The version scripts of TensorFlow's Python extensions name symbols that are not there.
+            # The version scripts of TensorFlow's Python extensions name undefined symbols.
             words += [f"--{scope}linkopt=-Wl,--undefined-version" for scope in ("", "host_")]
         return words
 
     def _links_with_lld(self, context: Context) -> bool:
-        """Return whether Bazel takes lld, given that there is one. From Bazel 5 it prefers it."""
+        """Return whether Bazel links with lld if lld is installed. Bazel 5 and later prefer it."""
         options = compilers.build_options(
             SourceTree(self.setup.folder, context.world), self.setup.config, is_source=True
         )
         chosen = [flag for flag in flags.values(options, "linkopt") if flag.startswith("-fuse-ld=")]
         if chosen:
             return "lld" in chosen[-1]
-        if self.setup.config.cuda.enabled:  # CUDA's toolchain does not, but `cuda_clang` names it.
+        if self.setup.config.cuda.enabled:  # With CUDA, only the `cuda_clang` config selects lld.
             return context.result(self.setup.compiler).toolchain.is_clang
         return launcher.major(context.result(self.bazel_step).version) >= 5
 
     def _compiler_flags(self, context: Context, tensorflow: TensorFlow | None) -> list[str]:
-        """Return flags for target and host: TensorFlow's wrapper generators link the ops too."""
+        """Return target and host flags, since TensorFlow's wrapper generators link the ops too."""
         compiler = context.result(self.setup.compiler)
         words = []
         if not compiler.is_hermetic:
             words.append(f"--action_env=OPBUILD_TOOLCHAIN={compiler.digest}")
             if launcher.major(context.result(self.bazel_step).version) >= 4:
                 words.append(f"--host_action_env=OPBUILD_TOOLCHAIN={compiler.digest}")
-        if (
-            tensorflow and not self.setup.is_tree
-        ):  # Bazel would not notice another at the same path.
+        if tensorflow and not self.setup.is_tree:  # Bazel would miss a replaced TensorFlow.
             digest = self.setup.python.package_digest(tensorflow.folder)
             words.append(f"--action_env=OPBUILD_TENSORFLOW={digest}")
-        if named := self._files_in_flags(context.world):  # Nor would it notice their edits.
+        if named := self._files_in_flags(context.world):  # Bazel would miss edits to these files.
             digest = digest_of(list(context.world.files(named).digests.values()))
             words.append(f"--action_env=OPBUILD_FILES={digest}")
         abi = self.setup.config.build.cxx11_abi
@@ -112,19 +110,21 @@ class BuildFlags:
         return [path for path in named_files(words, world) if str(path) in " ".join(words)]
 
     def _cpu_flags(self, level: CpuLevel | None) -> list[str]:
-        """Return flags for the target alone. The build's own tools need no speed."""
+        """Return CPU flags for the target only. The build's host tools do not need to be fast."""
         if not level:
             return []
         if not level.expansion:
             return [f"--copt={flag}" for flag in level.flags]
         if not self.setup.config.bazel.remote_executor:
-            # Without the variable, a shared cache would serve code for another machine's processor.
+            # Without the variable, a shared cache could return code for a different processor.
             return [f"--copt=-march={cpu.NATIVE}", f"--action_env=OPBUILD_CPU={level.expansion}"]
         if not (spelled_out := cpu.native_flags_for_elsewhere()):
             message = (
                 "build.cpu is native, but a remote executor would compile for its own processor."
             )
-            raise Failure.of(Code.CONFIG_INVALID, message, "Name this processor in build.cpu.")
+            raise Failure.of(
+                Code.CONFIG_INVALID, message, "Set build.cpu to this processor's name."
+            )
         return [f"--copt={flag}" for flag in spelled_out]
 
     def _cache_flags(self, world: World) -> list[str]:
@@ -140,6 +140,6 @@ class BuildFlags:
         return words
 
     def _rc_keeps_actions_local(self, world: World) -> bool:
-        """Return whether the rc names a strategy without `remote`, as every real tree's does."""
+        """Return whether .bazelrc's spawn strategy lacks `remote`, as TensorFlow's always does."""
         strategies = flags.values(RcOptions(self.setup.folder, world).of_build(), "spawn_strategy")
         return any(not re.search("remote|dynamic", strategy) for strategy in strategies)

@@ -1,4 +1,4 @@
-"""What a Bazel build read beyond its step's key, by Bazel's own account."""
+"""Finds the inputs of a Bazel build that are not in its step's key, from what Bazel reports."""
 
 import os
 import re
@@ -17,16 +17,16 @@ from opbuild.tools.bazel.rcfiles import RcOptions
 from opbuild.tools.bazel.repositories import RepositoryInputs
 from opbuild.tools.cxx import sourcefile
 
-# Looking at more than this would cost more than asking Bazel does.
+# Checking more files than this takes longer than running Bazel.
 _MOST_FILES = 100_000
-# Bazel 7's markers list a rule's `environ`, and Bazel 9's only hash it. Bazel 8 is not trusted.
+# Bazel 7's marker files list a rule's `environ`, but Bazel 9's only hash it. 8 is treated like 9.
 _FIRST_WITHOUT_ENVIRON = 8
 
 
 def read_repositories(
     bazel: Bazel, options: BazelOptions, notes_dir: Path, job: Job
 ) -> RepositoryInputs | None:
-    """Return what a build's repositories are made of; None if Bazel did not say where they are."""
+    """Return the inputs of a build's external repositories, or None if no output base is known."""
     output_bases = list(flags.values(options.startup, "output_base"))
     if not output_bases:
         return None
@@ -36,32 +36,32 @@ def read_repositories(
 
 @dataclass(frozen=True)
 class BazelInputs:
-    """Turns the account of one build into discovered inputs."""
+    """Turns what Bazel reported about one build into the step's discovered inputs."""
 
     bazel: Bazel
     options: BazelOptions
     job: Job
     setup: BazelSetup
     keyed_folders: Sequence[Path]
-    """Other folders that are wholly in the key."""
+    """Folders outside the workspaces whose whole contents are already in the step's key."""
 
     def discover(self) -> Discovered:
         read = read_repositories(self.bazel, self.options, self.setup.layout.notes_dir, self.job)
         if not read:
-            return Discovered(incomplete="Bazel gave no account of the build")
+            return Discovered(incomplete="Bazel did not report the build's inputs")
 
         files = [*self._rc_files, *read.files]
         files += [path for path in read.sources if not self.job.world.is_folder(path)]
         names = [name for path in files for name in self._unkeyed_names(path)]
         names += [f"{name}/" for path in read.listings for name in self._unkeyed_names(path)]
-        # A replay must see that a repository rule reads one of a target's own files.
+        # Replaying a compile without Bazel must know if a repository rule reads that C++ file too.
         names += [self.job.world.name(path) for path in read.files if sourcefile.is_cxx(path.name)]
         folders, too_large = self._folders(read.sources)
         return Discovered(
             files=sorted(set(names)),
             folders=folders,
             variables=self._variables(read),
-            incomplete=too_large or self._unaccounted(read),
+            incomplete=too_large or self._unreported_inputs(read),
         )
 
     @cached_property
@@ -73,13 +73,13 @@ class BazelInputs:
         return list(dict.fromkeys(rc.files))
 
     def _variables(self, read: RepositoryInputs) -> list[str]:
-        """Return the shell's variables that repository rules and actions are given."""
+        """Return the shell's variables that Bazel passes to repository rules and actions."""
         passed = action_env.asked_for(self.options.command)
         inherited = {*read.variables, *passed} - self.bazel.env.keys()
         return sorted(name for name in inherited if not is_ambient_setting(name))
 
     def _folders(self, sources: Mapping[Path, str]) -> tuple[list[Folder], str | None]:
-        """Return the outside folders that repositories are made of, and name one that is huge."""
+        """Return the folders behind local repositories, or a reason if a folder is too large."""
         world = self.job.world
         folders = []
         for path, repository in sources.items():
@@ -93,8 +93,8 @@ class BazelInputs:
                 folders.append(folder)
         return folders, None
 
-    def _unaccounted(self, read: RepositoryInputs) -> str | None:
-        """Say what the build depends on that Bazel gives no account of."""
+    def _unreported_inputs(self, read: RepositoryInputs) -> str | None:
+        """Return why the build may have inputs that Bazel does not report, or None."""
         command = self.options.command
         if flags.is_on(command, "stamp"):
             return "--stamp is given"
@@ -109,10 +109,10 @@ class BazelInputs:
         return None
 
     def _unkeyed_names(self, path: Path) -> list[str]:
-        """Return the names under which a record holds a path; none if the key has it already.
+        """Return the names to record for a path, or [] if the step's key already covers it.
 
-        Bazel tells of absolute paths. If the workspace may have said `../ext`, that is recorded
-        too, since a checkout in another folder would mean another `ext`.
+        Bazel reports absolute paths. If the workspace may have written `../ext`, record that
+        relative name too, because in a checkout elsewhere it would mean a different `ext`.
         """
         world = self.job.world
         path = Path(os.path.normpath(path))
@@ -123,9 +123,9 @@ class BazelInputs:
         return [str(path), os.path.relpath(path, world.root)]
 
     def _is_keyed(self, path: Path) -> bool:
-        if any(map(path.is_relative_to, [*self.keyed_folders, *self._bazels_folders])):
+        if any(map(path.is_relative_to, [*self.keyed_folders, *self._bazel_folders])):
             return True
-        if not self.job.world.exists(path):  # The key would have it, once it is there.
+        if not self.job.world.exists(path):  # If it is created later, the key may cover it.
             return str(path.parent) in self._keyed_paths
         return str(path) in self._keyed_paths
 
@@ -137,14 +137,14 @@ class BazelInputs:
 
     @cached_property
     def _declarations(self) -> str:
-        """The text in which users name outside paths."""
+        """The text of every file and flag in which the user may name a path outside the project."""
         paths = [*self._rc_files, *(self.bazel.workspace / name for name in WORKSPACE_FILES)]
         texts = [self.job.world.text(path) for path in paths]
         return "\n".join([*texts, *self.bazel.startup_flags, *self.setup.config.bazel.flags])
 
     @cached_property
     def _keyed_paths(self) -> set[str]:
-        """The source files of the keyed workspaces, and the folders that hold them."""
+        """The source files of this workspace and the TensorFlow tree, and their parent folders."""
         workspaces = [self.setup.folder]
         if self.setup.tree and not self.setup.is_tree:
             workspaces.append(self.setup.tree.root)
@@ -159,8 +159,8 @@ class BazelInputs:
         return paths
 
     @cached_property
-    def _bazels_folders(self) -> list[Path]:
-        """Bazel's output folders, and its installation, for which its version stands."""
+    def _bazel_folders(self) -> list[Path]:
+        """Bazel's output folders and its install folder. Bazel's version identifies the latter."""
         folders = flags.folders_written(self.options.startup, self.bazel.workspace)
         for output_base in flags.values(self.options.startup, "output_base"):
             install = local_path(output_base) / "install"

@@ -1,4 +1,4 @@
-"""The parts of a project that every call of Bazel is made from."""
+"""The settings from which every Bazel command is built."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from opbuild.tools.machine import Budget
 
 @dataclass(frozen=True)
 class BazelSetup:
-    """The project's parts, with the compiler of one workspace."""
+    """One workspace's folder and compiler, with the project's settings."""
 
     folder: Path
     config: Config
@@ -35,7 +35,7 @@ class BazelSetup:
         return self.tree is not None and self.tree.root == self.folder
 
     def tree_options(self, context: Context) -> BuildOptions:
-        """Return what the TensorFlow tree must be told."""
+        """Return the options for configuring and building the TensorFlow source tree."""
         table = self.config.cuda
         assert self.tree
         cuda_folders = []

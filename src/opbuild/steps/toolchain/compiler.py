@@ -1,4 +1,4 @@
-"""`compiler`: identifying a compiler, and the one for `sources` ops."""
+"""`compiler`: identify the compiler for `sources` ops. `bazel-cc` shares the base class."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,14 +22,14 @@ class Identified:
 
     toolchain: Toolchain
     digest: str
-    """Of the programs' contents, so a compiler that is replaced in place has another.
+    """The digest of the compiler's programs, which changes if they are replaced in place.
 
-    Locks hold it, so the way that it is made must not change.
+    Lock files contain this digest, so the way it is computed must not change.
     """
     linker_digest: str
-    """Of the fast linker, if there is one."""
+    """The digest of the fast linker, or "" if no fast linker was found."""
     cpu: CpuLevel | None = None
-    """What build.cpu means to it."""
+    """The instruction sets and flags that build.cpu selects with this compiler."""
 
     @property
     def cpu_name(self) -> str | None:
@@ -51,7 +51,7 @@ Identity = TypeVar("Identity", bound=Identified)
 
 
 class CompilerStep(Tool[Identity]):
-    """What identifying the ops' compiler and identifying Bazel's have in common."""
+    """Base class of the steps that identify the ops' compiler and Bazel's compiler."""
 
     shareable = True
     lock_name: ClassVar[str]
@@ -80,8 +80,8 @@ class CompilerStep(Tool[Identity]):
             key.add_files(world.files(compiler.fast_linkers(world).values()))
         return key
 
-    def _moved(self, compiler: Compiler, result: Identified, world: World) -> str | None:
-        """Say which of a compiler's helpers is now found elsewhere, if one is."""
+    def _moved_helper(self, compiler: Compiler, result: Identified, world: World) -> str | None:
+        """Return a message if a helper program of the compiler is now found at another path."""
         for name, path in result.toolchain.programs.items():
             if compiler.locate(name, world) != path:
                 return f"{name} is no longer {path}"
@@ -124,7 +124,7 @@ class OpCompilerStep(CompilerStep[Identified]):
         self._configured = configured
 
     def compiler(self, world: World) -> Compiler:
-        """Return the compiler that the config and the environment choose now."""
+        """Return the compiler named by build.compiler, or else by $CXX, or else `c++`."""
         text = self._configured or world.variable("CXX") or "c++"
         return Compiler.find(text, world, "build.compiler")
 
@@ -132,7 +132,7 @@ class OpCompilerStep(CompilerStep[Identified]):
         return self._key_of([self.compiler(context.world)], context.world)
 
     def drift(self, context: Context, result: Identified) -> str | None:
-        return self._moved(self.compiler(context.world), result, context.world)
+        return self._moved_helper(self.compiler(context.world), result, context.world)
 
     def identify(self, world: World, run: Run) -> Outcome[Identified]:
         compiler = self.compiler(world)

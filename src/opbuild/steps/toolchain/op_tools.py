@@ -16,12 +16,12 @@ from opbuild.tools.cxx.pkg_config import VARIABLES, PackageFlags, PkgConfig
 
 @dataclass(frozen=True)
 class Nvcc:
-    """A toolkit's identity."""
+    """A CUDA toolkit's identity."""
 
     version: str
     architectures: tuple[str, ...]
     digest: str
-    """Locks hold it, so the way that it is made must not change."""
+    """Lock files contain this digest, so the way it is computed must not change."""
 
     def __str__(self) -> str:
         return f"CUDA {self.version}"
@@ -57,7 +57,7 @@ class NvccStep(Tool[Nvcc]):
 
 
 class PkgConfigStep(QueryStep[PackageFlags]):
-    """Records a package's flags, so that later runs do not start pkg-config."""
+    """Caches a package's flags, so that later runs do not start pkg-config."""
 
     result_type = PackageFlags
 
@@ -102,12 +102,12 @@ class SanitizerStep(Step[Path]):
             compiler = step.compiler(job.world)
         elif program := step.program(job):
             compiler = Compiler((str(program),), step.search_path(job))
-        else:  # The tree's own clang is only in Bazel's reach. gcc's runtime has its interface.
+        else:  # Only Bazel can run the tree's clang. gcc's runtime has the same interface.
             compiler = Compiler.find("gcc", job.world, "bazel.cc")
             toolchain = inspect(compiler, job.world, job.run)
         runtime = sanitizers.address_runtime(compiler, toolchain, job.run)
         if not runtime:
-            package = "libasan, of gcc's version"
+            package = "libasan, in the same version as gcc"
             if toolchain.is_clang:
                 package = f"libclang-rt-{toolchain.major}-dev on Debian, compiler-rt in conda"
             message = f"{compiler.argv[0]} has no AddressSanitizer runtime."

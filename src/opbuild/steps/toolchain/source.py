@@ -1,6 +1,6 @@
-"""`source`: clone the TensorFlow tree, at a ref and with the patches.
+"""`source`: clone the TensorFlow source tree, check out a ref, and apply the patches.
 
-It is in this wing since the tree says which tools are needed.
+This step is in `toolchain` because the source tree determines which tools are needed.
 """
 
 from pathlib import Path
@@ -31,7 +31,7 @@ class SourceStep(Step[Checkout]):
             raise Failure.of(
                 Code.FILE_IN_THE_WAY,
                 f"{clone.folder} is not an empty folder, and opbuild did not clone it.",
-                "Name a new folder in tensorflow.source, or take out `git` to build this one.",
+                "Set tensorflow.source to a new folder, or remove `git` to build this folder.",
             )
         key = Key()
         key.add("tensorflow.git", clone.request["git"])
@@ -71,7 +71,7 @@ class SourceStep(Step[Checkout]):
         return Outcome(checkout, remark=f"at {commit[:10]}")
 
     def _commit(self, repository: Repository, last: Checkout | None, job: Job) -> str:
-        """Return the lock's commit, or else the ref's. A ref is looked up once, or with --clean."""
+        """Return the locked commit, or else the ref's. Only --clean looks a ref up again."""
         clone, request = self._clone, self._clone.request
         known = self._pins.commit()
         is_same_request = last and (last.url, last.ref) == (request["git"], request["ref"])
@@ -116,7 +116,9 @@ class SourceStep(Step[Checkout]):
 
     def _does_not_apply(self, patch: Path, error: GitError) -> Failure:
         name, ref = self._clone.world.name(patch), self._clone.request["ref"]
-        fix = "Make it for this ref with `git diff --binary`, or take it out of tensorflow.patches."
+        fix = (
+            "Recreate it for this ref with `git diff --binary`, or drop it from tensorflow.patches."
+        )
         message = f"The patch {name} does not apply to {ref}."
         return Failure.of(Code.BUILD_FAILED, message, fix, tail(str(error), 6))
 
@@ -127,15 +129,15 @@ class SourceStep(Step[Checkout]):
             raise Failure.of(
                 Code.FILE_IN_THE_WAY,
                 f"You have committed or checked out something else in {folder}.",
-                f"Keep it on a branch or as a patch, then run `git checkout {old}` there.",
+                f"Save your work on a branch or as a patch, then run `git checkout {old}` there.",
             )
         try:
             with job.scratch() as scratch:
                 repository.switch(old, head, scratch / "index")
         except EditsInTheWayError as error:
-            fix = "Move them away."
+            fix = "Move those files out of that folder."
             if last:
-                fix = "Put them aside there, with `git stash --all -- FILE...`."
+                fix = "Run `git stash --all -- FILE...` in that folder to set those files aside."
             message = (
                 f"Checking out would overwrite your files in {folder}: {listing(error.names)}."
             )

@@ -1,4 +1,4 @@
-"""A step that identifies a program, so that later runs know it without starting it."""
+"""Base classes of steps that query a program, and cache the answer for later runs."""
 
 from abc import abstractmethod
 
@@ -17,10 +17,10 @@ class QueryStep(Step[Result]):
 
     @abstractmethod
     def identify(self, world: World, run: Run) -> Outcome[Result]:
-        """Ask the program about itself, and change nothing."""
+        """Query the program. This must change nothing, because a dry run calls it too."""
 
 
 class Tool(QueryStep[Result]):
     @abstractmethod
     def lock_entries(self, result: Result) -> dict[str, str]:
-        """Return its lines in the [tools] table of opbuild.lock."""
+        """Return this tool's entries for the [tools] table of opbuild.lock."""

@@ -1,4 +1,4 @@
-"""The one way in which Bazel is called in a workspace, by every step and by `opbuild bazel`."""
+"""Runs Bazel in a workspace. Every step, and `opbuild bazel`, calls Bazel through this module."""
 
 import shutil
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ _PLUMBING_VARIABLES = ("PATH", LIBRARY_PATH, "HOME", "USER", "NETRC", "BAZEL_REA
 
 
 class Workspace:
-    """The TensorFlow tree, or a Bazel workspace of the user's own."""
+    """The TensorFlow source tree, or the user's own Bazel workspace."""
 
     def __init__(self, setup: BazelSetup, source: SourceStep | None) -> None:
         """`source` is the step that clones the TensorFlow tree, if opbuild clones it."""
@@ -50,14 +50,14 @@ class Workspace:
 
     @property
     def tools(self) -> list[Tool[Any]]:
-        """The steps whose results its commands are made from."""
+        """The steps that identify this workspace's Bazel and compiler."""
         return [self.bazel_step, self.compiler]
 
     def source_files(self) -> Snapshot:
         return self._setup.files.snapshot(self.folder)
 
     def tree_options(self, context: Context) -> BuildOptions:
-        """Return the options for building TensorFlow. Call it only where `is_tree` is true."""
+        """Return the options for building TensorFlow. Call this only if `is_tree` is True."""
         return self._setup.tree_options(context)
 
     def bazel(
@@ -67,10 +67,10 @@ class Workspace:
         *,
         assume_configured: bool = False,
     ) -> Bazel:
-        """Return Bazel with its flags and variables.
+        """Return a Bazel client with this workspace's flags and environment variables.
 
-        A workspace of the user's is told where `tensorflow` is installed. `assume_configured` is
-        for showing the command of a run whose configure is still to come.
+        `tensorflow` tells the user's own workspace where TensorFlow is installed. Set
+        `assume_configured` to preview the command before configure.py has run.
         """
         build_flags = self._flags.words(context, tensorflow, assume_configured=assume_configured)
         variables = self._flags.repository_variables(context, tensorflow)
@@ -107,9 +107,9 @@ class Workspace:
     def build(
         self, job: Job, bazel: Bazel, target: str, keyed_folders: Sequence[Path] = ()
     ) -> tuple[Built, Discovered]:
-        """Build a target. Return the build, and what it read that the key does not hold.
+        """Build a target. Return the result, and the inputs that the step's key does not cover.
 
-        The key holds the source files of this workspace and of the tree, and `keyed_folders`.
+        The key covers `keyed_folders`, and the source files of this workspace and of TensorFlow.
         """
         built = self._run_build(job, bazel, [target])
         inputs = BazelInputs(bazel, built.options, job, self._setup, keyed_folders)
@@ -123,14 +123,14 @@ class Workspace:
         *,
         keep_going: bool = False,
     ) -> None:
-        """Have Bazel fetch what these targets need, with the build's flags, and compile nothing."""
+        """Download these targets' dependencies, using the build's flags but compiling nothing."""
         more_flags = ["--nobuild", "--keep_going"] if keep_going else ["--nobuild"]
         self._run_build(job, self.bazel(job, tensorflow), targets, more_flags)
 
     def record(
         self, job: Job, bazel: Bazel, target: str, library: Path, tensorflow: BuiltFor
     ) -> BuildRecord:
-        """Describe a build. Bazel may have chosen its own toolchain, so the library is asked."""
+        """Return the build record. Read the tools from `library`, as Bazel may choose its own."""
         tools = {"bazel": bazel.version, "compiler": str(job.result(self.compiler))}
         words = [self._relative(flag) for flag in flags.influential(bazel.build_flags)]
         return BuildRecord(
@@ -146,7 +146,7 @@ class Workspace:
             raise Failure(tool_failure("bazel clean", done, hints={}))
 
     def explain(self, job: Job, target: str, action: FailedAction) -> Finding:
-        """Return the finding for an action that has failed outside Bazel."""
+        """Return the finding for a Bazel action that failed when opbuild ran it without Bazel."""
         built = Built(Completed(1, action.output), [], BazelOptions([], [], []), action)
         return self._diagnose(job, f"Building {target}", built)
 
@@ -155,7 +155,7 @@ class Workspace:
     ) -> Built:
         """Run `bazel build`, and raise with the cause if it fails."""
         self.environment.prepare(job)
-        built = self._build_despite_the_cache(job, bazel, targets, more_flags)
+        built = self._build_with_cache_fallback(job, bazel, targets, more_flags)
         if built.completed.ok:
             return built
         if bazel_output.missing_library(built.completed.output):
@@ -163,10 +163,10 @@ class Workspace:
         doing = "Analysing" if "--nobuild" in more_flags else "Building"
         raise Failure(self._diagnose(job, f"{doing} {listing(targets)}", built))
 
-    def _build_despite_the_cache(
+    def _build_with_cache_fallback(
         self, job: Job, bazel: Bazel, targets: Sequence[str], more_flags: Sequence[str]
     ) -> Built:
-        """Build, and go on without a remote cache that cannot be reached."""
+        """Build the targets. If the remote cache is unreachable, continue without the cache."""
         without_cache = [*more_flags, *NO_REMOTE_CACHE]
         if self._remote_cache_is_down:
             return bazel.build(targets, job, without_cache)
@@ -204,7 +204,7 @@ class Workspace:
         )
 
     def _how_to_install(self) -> str:
-        """Say how to give the Python that the build's generators run in a package."""
+        """Return advice on installing a package for the Python that runs the build's generators."""
         if self.tree.has_hermetic_python:
             return ""
         if self._setup.python.is_installed_into:
@@ -212,7 +212,7 @@ class Workspace:
         return f"Install its package with `{self._setup.python.executable} -m pip install`."
 
     def _portable(self, word: str) -> str:
-        """Spell a word as in any checkout. A path in the user's flags may reach the output."""
+        """Make an argument the same in any checkout, except user flags: they may affect output."""
         if word in self._table.flags:
             return word
         return self._relative(word)
