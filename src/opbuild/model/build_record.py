@@ -1,6 +1,6 @@
-"""Build records, and the manifest of a wheel of ops.
+"""Build records, and the manifest of a wheel that contains ops.
 
-Users keep these files across releases, so add fields, but never change one.
+Users keep these files across releases. You may add a field, but never change an existing field.
 """
 
 from dataclasses import dataclass, field
@@ -9,33 +9,33 @@ from typing import Literal
 
 RECORD_SUFFIX = ".opbuild.json"
 TREE_INPUT = "TensorFlow's source"
-"""The entry of `inputs` that stands for a whole tree."""
+"""The name in `BuildRecord.inputs` that represents TensorFlow's whole source tree."""
 MANIFEST = "opbuild.json"
-"""The file in a wheel's .dist-info folder that lists its libraries."""
+"""The file in a wheel's .dist-info folder that lists the wheel's op libraries."""
 
 
 @dataclass(frozen=True)
 class BuiltFor:
-    """A TensorFlow."""
+    """The TensorFlow that an artifact was built for."""
 
     version: str
     commit: str | None = None
     cxx11_abi: int | None = None
     cuda: str | None = None
     digest: str | None = None
-    """Of its installed files. A wheel's own record has none."""
+    """The digest of TensorFlow's installed files. None in the record of a TensorFlow wheel."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class BuildRecord:
-    """What an artifact was built from. It is as reproducible: it holds no time, and no folder."""
+    """What an artifact was built from. To be reproducible, it has no times or absolute paths."""
 
     format: Literal[1] = 1
     opbuild: str = ""
     digest: str = ""
     tensorflow: BuiltFor
     cpu: str | None = None
-    """What build.cpu came to."""
+    """The resolved value of the `build.cpu` setting."""
     tools: dict[str, str] = field(default_factory=dict)
     flags: dict[str, list[str]] = field(default_factory=dict)
     inputs: dict[str, str] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class ShippedLibrary:
     tensorflow: str
     cxx11_abi: int
     cuda: bool
-    """Whether that TensorFlow is a CUDA build."""
+    """Whether the library was built for a CUDA build of TensorFlow."""
     path: str
     gradient: str | None
     ops: tuple[str, ...]

@@ -27,39 +27,39 @@ FaultKind = Literal[
 
 @dataclass(frozen=True)
 class Fault:
-    """What is wrong with one call."""
+    """A problem that was found in one call of an op."""
 
     kind: FaultKind
     arguments: tuple[str, ...]
-    """Each as `name=value`, in Python."""
+    """The call's arguments, each as `name=value` in Python syntax."""
     device: str = "CPU"
     label: str = ""
-    """What is special about the call, as a phrase: "an empty x"."""
+    """What is special about the call, as a phrase such as "an empty x"."""
     tensor: str = ""
     """The input or output that is wrong."""
     expected: str = ""
     got: str = ""
-    """For a crash, the line in which the process said why."""
+    """The actual value. For a crash, the line of output that gives the cause."""
     follows_a_call: bool = False
-    """Whether it shows only after another call in the same process."""
+    """Whether the fault appears only after another call in the same process."""
     script: str | None = None
-    """None where a new process did not show it again."""
+    """The script that reproduces the fault, or None if a new process did not reproduce it."""
     mode: str = "eager"
     """How the op was called when it crashed or hung."""
     returncode: int | None = None
     output: str = ""
-    """What a process that died had printed during the call."""
+    """What the process printed during the call, if the process died."""
 
 
 @dataclass(frozen=True)
 class OpCheck:
     name: str
     obstacle: str | None = None
-    """Why the op cannot be called at all, as a clause."""
+    """Why the op cannot be called at all, worded as part of a sentence."""
     checked: tuple[str, ...] = ()
     """The names of the checks that ran."""
     unchecked: dict[str, str] = field(default_factory=dict)
-    """For each device and types that no valid input was found for, the last error."""
+    """The last error for each combination of device and types that has no known valid input."""
     faults: tuple[Fault, ...] = ()
 
 

@@ -1,10 +1,10 @@
-"""Masking credentials in text that is about to be shown or kept.
+"""Masking credentials in text that is about to be shown or saved.
 
-A credential is recognised by its context: a URL, an HTTP header, or a name such as API_KEY. Those
-in the config and the environment are also remembered, and masked where a tool prints them bare.
+A credential is recognised by its context: a URL, an HTTP header, or a name such as API_KEY. Secrets
+from the config and the environment are also remembered, so they are masked even without context.
 
-A tool's whole output passes through here. Every pattern therefore takes time in proportion to the
-text, and no secret reaches past the end of its line.
+All tool output passes through this module. Every pattern therefore runs in linear time, and no
+secret extends past the end of its line.
 """
 
 import re
@@ -41,7 +41,7 @@ _QUOTED_PART = r"""['"][\w/+.~-][^'"\r\n]*['"]?"""
 _WORD = rf"""(?=[^\s'"]|['"]\w)[^\s'"]*(?:{_QUOTED_PART}[^\s'"]*){{0,20}}"""
 _BARE_VALUE = rf"(?!{_QUOTE})(?:{_SCHEME})?{_WORD}(?:(?<=[,;]) (?=[\w.-]+=){_WORD}){{0,50}}(?<!\\)"
 
-# Bazel's --remote_header=NAME=VALUE and its kin, whatever the name.
+# Bazel's --remote_header=NAME=VALUE and similar flags, with any header name.
 _FLAG = r"--\w{1,40}_header"
 _FLAG_NAME = r"[\w-]{1,80}="
 _FLAG_IN_QUOTES = rf"(?P<kept>{_OPENING_QUOTE}{_FLAG}=(?:{_FLAG_NAME})?){_UP_TO_CLOSING_QUOTE}"
@@ -69,7 +69,7 @@ _HEADER_NAME = "|".join(
         r"x-(?<!\wx-)(?:\w{1,20}-){0,4}(?:key|token|secret|password|auth|api(?!-))",
         r"""apikey(?=[:'"\\])""",
         r"""cookie(?=[\\'"]{0,8}: ?[\\'"]{0,8}[\w.-]{1,80}=)""",
-        r"""extraheader[ =]{1,3}[\\'"]{0,8}[\w-]{1,80}(?=:)""",  # Any in git's http.extraHeader.
+        r"""extraheader[ =]{1,3}[\\'"]{0,8}[\w-]{1,80}(?=:)""",  # Any header in http.extraHeader.
     ]
 )
 # What follows a name in JSON, TOML or Python: `": "S"`, `": ["S"]`, `"] = "S"`, `", "Bearer S"`.
@@ -80,7 +80,7 @@ _QUOTED_HEADER_VALUE = (
 )
 _BARE_HEADER_VALUE = rf"(?P<kept>=|:[ \t]{{0,80}})(?![:=]){_BARE_VALUE}"
 
-# The last word of the name of an option, a define or a variable that holds a secret.
+# An option, a macro or a variable may hold a secret if its name ends in one of these words.
 _SECRET_NAME = r"token|secret|passw(?:or)?d|passphrase|(?<![a-z])pass|credentials?|key|auth"
 _NAMED_VALUE = re.compile(
     rf"(?:{_SECRET_NAME})(?P<separator>=|[ \t]{{1,8}}|{_QUOTE},\s{{0,80}})"
@@ -88,12 +88,12 @@ _NAMED_VALUE = re.compile(
     r"""(?P<value>[^\s'"\\<\[{($*=-][^\s'"`\\]{3,8191})"""
 )
 _NAME_BEFORE = re.compile(r"[\w.-]{0,80}\Z")
-# A tokeniser's special tokens, a short number or a truth value are no secrets.
+# A tokeniser's special tokens, short numbers and booleans are not secrets.
 _ORDINARY_NAME = re.compile(
     r"(?i)(pad|[be]os|unk|oov|sep|cls|mask|blank|start|stop|end|max|num)[_-]token$"
 )
 _ORDINARY_VALUE = re.compile(r"(?i)(\d{1,6}|true|false|none|null)\W*")
-# Under a name that is often harmless, a word, a type or a number of C's is no secret either.
+# If the name is often harmless, then a plain word, a C type or a C number is not a secret either.
 _OFTEN_HARMLESS = re.compile(
     r"(?i)(?<!api)(?<!access)(?<!secret)(?<!private)(?<!licen[cs]e)(?<!auth)[_-]key$|^-*pass$"
 )
@@ -107,9 +107,9 @@ _remembered: list[str] = []
 
 
 def remember(words: Sequence[str], harmless: str = "") -> None:
-    """From now on, mask the credentials in these words wherever they appear.
+    """Find the credentials in these arguments, and mask them in all later text.
 
-    A value that is part of the `harmless` text, such as the project's path, is not a secret.
+    A value that occurs in the `harmless` text, such as the project's path, is not a secret.
     """
     found = set(_remembered)
     for word, masked in zip(words, redact_words(words), strict=True):
@@ -117,7 +117,7 @@ def remember(words: Sequence[str], harmless: str = "") -> None:
         match = masked != word and re.fullmatch(pattern, word, re.DOTALL)
         for secret in match.groups() if match else ():
             whole = secret.strip("\\\"'")
-            last_part = re.split(r"[:\s]", whole)[-1]  # Without a user's name, or "Bearer".
+            last_part = re.split(r"[:\s]", whole)[-1]  # Without the user name or "Bearer".
             found |= {whole, last_part, unquote(last_part)}
     secrets = [text for text in found if len(text) >= _SHORTEST_REMEMBERED and text not in harmless]
     _remembered[:] = sorted(secrets, key=len, reverse=True)
@@ -128,11 +128,11 @@ def holds_credential(text: str) -> bool:
 
 
 def line_in_settings(text: str) -> int | None:
-    """Return the first line with a credential in a file of settings, such as TOML or a bazelrc.
+    """Return the number of the first line that has a credential in a TOML or bazelrc file, or None.
 
-    Only the text counts, so that the answer is the same in every environment.
+    Remembered secrets are ignored, so that the answer is the same in every environment.
     """
-    text = re.sub(r"ssh://[\w.-]+@", "ssh://", text)  # A user's name alone, as a rule `git`.
+    text = re.sub(r"ssh://[\w.-]+@", "ssh://", text)  # Only a user name, usually `git`.
     text = re.sub(r'= ?"[a-z_.]+:[a-z_.]+"', "", text)  # An entry point.
     text = re.sub(r"(?m)^[ \t]*(token|secret)\b", lambda name: name[0].upper(), text)
     text = re.sub(r'(?i)(password|secret|api_?key)"?: ', lambda name: f"{name[1].upper()}=", text)
@@ -150,7 +150,7 @@ def redact(text: str) -> str:
 
 
 def _mask_by_context(text: str) -> str:
-    """Most text has no credential, so a pattern is tried only where a quick search finds a sign."""
+    """Mask the credentials that their context reveals. Quick searches skip most slow patterns."""
     if "@" in text:
         text = _mask(text, _USER_INFO, _PASSWORD_WITH_SLASH)
         if re.search(r"@[\w.-]+:\d", text):
@@ -165,9 +165,9 @@ def _mask_by_context(text: str) -> str:
 
 
 def redact_words(words: Sequence[str]) -> list[str]:
-    """Return a command's words with their credentials masked.
+    """Return a command's arguments with their credentials masked.
 
-    This is surer than masking the joined command, since a header's value ends with its word.
+    This is more reliable than masking the joined command: a header's value ends with its argument.
     """
     masked = []
     previous = ""
@@ -182,7 +182,7 @@ def redact_words(words: Sequence[str]) -> list[str]:
 
 
 def _redact_word(word: str, previous: str) -> str:
-    """Mask one word. A secret that is an option's value, or an assignment's, runs to its end."""
+    """Mask one argument. After an option or `NAME=`, a secret is the rest of the argument."""
     is_value = re.fullmatch(r"--?[\w-]+", previous) and not word.startswith("-")
     name, _, value = (previous, "", word) if is_value else word.partition("=")
     is_secret_name = re.fullmatch(rf"[\w.-]*(?:{_SECRET_NAME})", name.lower())
@@ -194,7 +194,7 @@ def _redact_word(word: str, previous: str) -> str:
 
 
 def redact_json(value: Any) -> Any:
-    """Return a copy of a JSON value with its strings masked. A list of strings is a command."""
+    """Return a JSON value with credentials masked. A list of strings is treated as a command."""
     if isinstance(value, str):
         return redact(value)
     if isinstance(value, dict):
@@ -207,14 +207,14 @@ def redact_json(value: Any) -> Any:
 
 
 def _redact_member(name: object, value: Any) -> Any:
-    """Mask one member of a JSON object: all of it, if it is named like a secret header."""
+    """Mask one member of a JSON object. If its name is a secret header's, mask the whole value."""
     if isinstance(value, str) and re.search(f"(?:{_HEADER_NAME})$", str(name).lower()):
         return _MASK
     return redact_json(value)
 
 
 def _mask_headers(text: str) -> str:
-    """Mask the value after each name of a secret header."""
+    """Mask the value of each HTTP header that carries a credential."""
     pieces = []
     copied_to = 0
     for name in re.finditer(_HEADER_NAME, _lower_case(text)):
@@ -232,7 +232,7 @@ def _mask_headers(text: str) -> str:
 
 
 def _mask_named_values(text: str) -> str:
-    """Mask the value of each option, define or variable whose name says that it is a secret."""
+    """Mask the value of each option, macro or variable whose name suggests a secret."""
     pieces = []
     copied_to = 0
     for match in _NAMED_VALUE.finditer(_lower_case(text)):
@@ -258,7 +258,7 @@ def _is_secret(name: str, separator: str, value: str) -> bool:
         return False
     if not name.lower().endswith("key"):
         return is_option or name.isupper() or "_" in name or "pass" in name
-    # Most keys are for sorting and looking up.
+    # Most names that end in "key" are sort keys or lookup keys, not secrets.
     if re.search(r"(?i)(api|access|secret|private|licen[cs]e|auth)[_-]?key$", name):
         return True
     is_spelled_out = is_option or (name.isupper() and bool(re.search(r"(^|^-D|_)KEY$", name)))
@@ -266,7 +266,7 @@ def _is_secret(name: str, separator: str, value: str) -> bool:
 
 
 def _lower_case(text: str) -> str:
-    # U+0130 is the one letter that grows in lower case, which would shift every position.
+    # Only U+0130 becomes longer in lower case, which would shift all later positions.
     return text.replace("\u0130", "i").lower()
 
 

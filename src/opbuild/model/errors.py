@@ -1,15 +1,15 @@
-"""The two ways in which work stops early."""
+"""The exceptions that stop work early: `Failure` and `Interrupted`."""
 
 import errno
 
 from opbuild.model.findings import Code, Finding
 
 _BAD_NAME = (errno.ENAMETOOLONG, errno.ELOOP)
-FETCH_FIRST = "Run `opbuild fetch` where there is a network."
+FETCH_FIRST = "Run `opbuild fetch` first, with network access."
 
 
 class Failure(Exception):
-    """Work cannot go on, for the reasons in `findings`."""
+    """Raised if work cannot continue. `findings` gives the reasons."""
 
     def __init__(self, *findings: Finding) -> None:
         super().__init__("; ".join(finding.message for finding in findings))

@@ -1,4 +1,4 @@
-"""What is happening right now. The library reports to a sink and never prints."""
+"""Progress events. The lower layers never print: they send these events to a `Sink` callback."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ class StepStarted:
     step: str
     reason: str
     last_seconds: float | None = None
-    """How long its last run took."""
+    """How long the step took the last time it ran."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class StepProgress:
     step: str
     text: str
     count: tuple[int, int] | None = None
-    """How many of its actions are done, and how many are known so far."""
+    """The number of finished actions, and the number of actions that are known so far."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Notice:
 
 @dataclass(frozen=True)
 class RoundEnded:
-    """One of the builds of a command that goes on building."""
+    """One build has ended in a command that builds repeatedly (`--watch`)."""
 
     report: Report
 

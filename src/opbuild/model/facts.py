@@ -1,4 +1,4 @@
-"""What was observed about an interpreter, a TensorFlow or a library. No judgement is made here."""
+"""Facts about a Python, a TensorFlow or a library. The `diagnose` package interprets them."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,15 +9,15 @@ from typing import Literal
 class Interpreter:
     executable: Path
     base_executable: Path
-    """The interpreter that a venv was made from; outside a venv, `executable`."""
+    """The interpreter that created the virtual environment. Outside one, equal to `executable`."""
     version: tuple[int, int, int]
     site_dirs: tuple[Path, ...]
     """The import path, without PYTHONPATH."""
     purelib: Path
     tensorflow_dir: Path | None
-    """What `import tensorflow` would find."""
+    """The package folder that `import tensorflow` would find."""
     include_dir: Path
-    """Where Python.h belongs."""
+    """The folder that should contain Python.h."""
     is_free_threaded: bool = False
 
     @property
@@ -27,7 +27,7 @@ class Interpreter:
 
 @dataclass(frozen=True)
 class TensorFlow:
-    """An installed TensorFlow that imports."""
+    """An installed TensorFlow that can be imported."""
 
     version: str
     folder: Path
@@ -43,12 +43,12 @@ class TensorFlow:
 
 @dataclass(frozen=True)
 class FailedImport:
-    """Where `import tensorflow` failed."""
+    """The place in the code at which `import tensorflow` failed."""
 
     file: str
     line: int
     involved: tuple[str, ...]
-    """The files in the traceback, and those of the modules that its lines and the error name."""
+    """The files in the traceback, and the files of modules named in its lines or in the error."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Attribute:
     allowed_dtypes: tuple[str, ...] = ()
     has_default: bool = False
     inferred: bool = False
-    """Taken from an input, so not a parameter of the Python function."""
+    """Whether the value is inferred from an input, so the Python function has no such parameter."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Op:
     outputs: tuple[Argument, ...] = ()
     attributes: tuple[Attribute, ...] = ()
     digest: str = field(default="", compare=False)
-    """Of its whole definition, with defaults and constraints."""
+    """The digest of the op's whole definition, including defaults and constraints."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Raised:
-    """A Python exception in the probe."""
+    """An exception that was raised in the probe, the script that runs in the target Python."""
 
     type: str
     message: str
@@ -100,7 +100,7 @@ class Raised:
 
 @dataclass(frozen=True)
 class Load:
-    """What happened when a fresh process imported TensorFlow and loaded one library."""
+    """What happened when a new process imported TensorFlow and loaded one library."""
 
     stage: Literal["import", "load", "exit"] = "import"
     """The last stage that the process began."""
@@ -114,18 +114,18 @@ class Load:
     kernels: tuple[Kernel, ...] = ()
     """The kernels that the library added."""
     attempted: tuple[str, ...] | None = None
-    """Every op that the library defines, accepted or not; None where that could not be seen."""
+    """Every op that the library defines, even if TensorFlow rejected it. None if unknown."""
     prior_ops: tuple[Op, ...] = ()
-    """Ops that were there before, and that the library defines or adds a kernel to."""
+    """The ops that existed before the load, and that the library redefines or adds a kernel to."""
     prior_kernels: tuple[Kernel, ...] = ()
     wrappers: tuple[str, ...] = ()
     shapeless: tuple[str, ...] = ()
     mapped: tuple[Path, ...] = ()
-    """The shared libraries that came in with it."""
+    """The other shared libraries that were loaded together with the library."""
     fingerprint: str | None = None
-    """Of all that it registered, in a form that can be had without importing TensorFlow."""
+    """A hash of everything that the library registered. Computing it needs no TensorFlow import."""
     shape_plans: tuple[tuple[str, tuple[tuple[int, bool], ...]], ...] = ()
-    """The probe's own notes on how to try each op's shape function."""
+    """The inputs with which the probe tests each op's shape function. Only the probe reads them."""
 
     def redefines(self, prior: Op) -> bool:
         """Return whether the library defines an op that TensorFlow already had."""
@@ -166,39 +166,39 @@ class Symbol:
     mangled: str
     readable: str
     namesakes: tuple[str, ...] = ()
-    """TensorFlow's exports that have this name and another signature, demangled."""
+    """The demangled symbols that TensorFlow exports with the same name but another signature."""
 
 
 @dataclass(frozen=True)
 class Linkage:
-    """How a library's needs compare with what the installed TensorFlow offers."""
+    """The symbols and libraries that a library needs, compared with what TensorFlow provides."""
 
     library: Elf
     framework: Elf
     framework_name: str
     absent_libraries: tuple[str, ...]
     unresolved: tuple[Symbol, ...]
-    """Imports that neither TensorFlow's framework nor any needed library defines."""
+    """Imported symbols that neither TensorFlow's framework nor any needed library defines."""
 
 
 @dataclass(frozen=True)
 class SavedModel:
     custom_ops: tuple[str, ...] = ()
-    """Those that it uses, and that the installed TensorFlow lacks."""
+    """The ops that the model uses and that the installed TensorFlow does not have."""
     saved_by: str = ""
-    """The version of the TensorFlow that wrote it."""
+    """The version of TensorFlow that saved the model."""
     error: str | None = None
-    """Why it cannot be parsed."""
+    """Why the model cannot be parsed."""
 
 
 @dataclass(frozen=True)
 class Imported:
-    """What happened when a fresh process imported TensorFlow, and then a wheel's modules."""
+    """What happened when a new process imported TensorFlow and then a wheel's modules."""
 
     importing: str | None = "tensorflow"
-    """The import that did not end; None when all of them did."""
+    """The module whose import did not finish, or None if all imports finished."""
     error: str = ""
-    """Its traceback, if it raised."""
+    """The traceback, if that import raised an exception."""
     ops: tuple[str, ...] = ()
     """The ops that the modules added."""
     kernels: tuple[Kernel, ...] = ()

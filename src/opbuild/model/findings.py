@@ -1,4 +1,4 @@
-"""What opbuild has to say about a project, and the exit status that follows from it."""
+"""Findings (errors and warnings about a project), and the exit status that they cause."""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from typing import Literal
 
 
 class Code(str, Enum):
-    """The stable name of a cause. Users' scripts match on these."""
+    """The stable identifier of a kind of finding. Users' scripts depend on these values."""
 
     ABI_MISMATCH = "abi-mismatch"
     BAZEL_VERSION = "bazel-version"
@@ -65,7 +65,7 @@ class Code(str, Enum):
 
     @property
     def exit_status(self) -> int:
-        """The status of an error with this code."""
+        """opbuild's exit status after an error with this code."""
         return _EXIT_STATUS.get(self, 3)
 
 
@@ -81,7 +81,7 @@ CHECK_CODES = (
     Code.RESULT_DIFFERS,
     Code.SHAPE_WRONG,
 )
-"""Those that calling an op can give."""
+"""The codes that `opbuild check` can report when it calls an op."""
 
 _EXIT_STATUS = {
     Code.BUILD_FAILED: 1,
@@ -110,13 +110,13 @@ class Finding:
     message: str
     fix: str = ""
     detail: str = ""
-    """A tool's own words, shown verbatim."""
+    """Output from a tool, shown unchanged."""
     severity: Literal["error", "warning"] = "error"
     library: str | None = None
     log: str | None = None
     op: str | None = None
     script: str | None = None
-    """The path of a script that reproduces it."""
+    """The path of a script that reproduces the problem."""
     variant: str | None = None
 
     @property
@@ -128,14 +128,14 @@ class Finding:
         return "\n".join(filter(None, [self.message, self.detail]))
 
     def places(self) -> list[tuple[str, str]]:
-        """Each file that it names with a line, and that line."""
+        """Return the (file, line number) pairs that the message and the detail mention."""
         return _PLACE.findall(self.account)
 
     def as_warning(self) -> "Finding":
         return replace(self, severity="warning")
 
     def in_variant(self, name: str | None) -> "Finding":
-        """Return this finding as a variant's, with `--variant` in the commands of its fix."""
+        """Return a copy that belongs to a variant, with `--variant` added to commands in `fix`."""
         if name is None:
             return self
         return replace(self, variant=name, fix=_COMMAND.sub(rf"\g<0> --variant {name}", self.fix))

@@ -1,4 +1,4 @@
-"""Helpers that word a finding, and shorten a tool's output for it."""
+"""Helpers for writing a finding's message, and for shortening the tool output that it quotes."""
 
 import signal
 from collections.abc import Iterable
@@ -29,9 +29,9 @@ def describe_exit(returncode: int) -> str:
 
 
 def excerpt(lines: Iterable[str]) -> str:
-    """Return the lines as one text, with credentials masked and long lines shortened.
+    """Join the lines into one string, with credentials masked and long lines shortened.
 
-    Masking comes first, since a credential that has been cut is no longer recognised.
+    Masking comes first, because a truncated credential would not be recognised.
     """
     masked = redact("\n".join(lines))
     return "\n".join(map(_shorten, masked.splitlines()))
@@ -45,7 +45,7 @@ def tail(output: str, count: int = 12) -> str:
 
 def _shorten(line: str) -> str:
     if len(line) > _LONGEST_LINE:
-        half = _LONGEST_LINE // 2  # The subject tends to come first, and the cause last.
+        half = _LONGEST_LINE // 2  # Keep both ends: the subject is usually first, the cause last.
         return f"{line[:half]} ... {line[-half:]}"
     return line
 

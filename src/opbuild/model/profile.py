@@ -1,9 +1,9 @@
-"""The ways in which ops can be built, side by side."""
+"""Build profiles: release, debug and asan. Builds with different profiles can exist together."""
 
 from enum import Enum
 
 VARIABLE = "OPBUILD_PROFILE"
-"""It tells a dotted module which build to import."""
+"""The environment variable that selects which profile's build a module in a package imports."""
 
 
 class Profile(str, Enum):
@@ -13,21 +13,21 @@ class Profile(str, Enum):
 
     @property
     def compiler_flags(self) -> list[str]:
-        """What it adds for a library's own sources, after all other flags.
+        """The flags that the profile adds for a library's own sources, after all other flags.
 
-        NDEBUG stays defined, as it is in TensorFlow: it changes the layout of some classes.
+        NDEBUG stays defined, as in TensorFlow, because it changes the layout of some classes.
         """
         return _COMPILER_FLAGS[self]
 
     @property
     def option(self) -> list[str]:
-        """The words that choose it on a command line."""
+        """The command-line arguments that select this profile."""
         if self is Profile.RELEASE:
             return []
         return ["--profile", self.value]
 
 
-# The fortified functions need optimisation, and would hide accesses from the sanitizer.
+# _FORTIFY_SOURCE needs optimisation, and would hide memory accesses from the sanitizer.
 _COMPILER_FLAGS = {
     Profile.RELEASE: [],
     Profile.DEBUG: ["-O0", "-g", "-U_FORTIFY_SOURCE"],

@@ -17,7 +17,7 @@ class State(str, Enum):
 
 
 def step_label(name: str, variant: str | None) -> str:
-    """Return what to call a step in text."""
+    """Return a step's name for display, prefixed with its variant if it has one."""
     if variant:
         return f"{variant}/{name}"
     return name
@@ -29,16 +29,16 @@ class StepReport:
     state: State
     reason: str = ""
     seconds: float | None = None
-    """How long the step took, the last time that it ran."""
+    """How long the step took the last time it ran."""
     log: str | None = None
     findings: tuple[Finding, ...] = ()
     remark: str = ""
     peak_memory: int | None = None
-    """In bytes, over all of its processes; None where they ended before the first sample."""
+    """The total for the step's processes, in bytes. None if they ended before the first sample."""
     actions: dict[str, int] = field(default_factory=dict)
     """How many of Bazel's actions came from each cache, or ran remotely or locally."""
     is_bookkeeping: bool = False
-    """True for a step that serves opbuild and not the user, such as identifying the compiler."""
+    """True for internal work that the user did not ask for, such as identifying the compiler."""
     variant: str | None = None
 
     @property
@@ -59,7 +59,7 @@ class OpReport:
     dtypes: dict[str, tuple[str, ...]]
     """For each type attribute, the dtypes that have a kernel."""
     checked: tuple[str, ...] = ()
-    """The names of the checks that have called it."""
+    """The names of the checks that were run on the op."""
 
     @property
     def support(self) -> str:
@@ -82,7 +82,7 @@ class LibraryReport:
 
 @dataclass(frozen=True)
 class ModelOp:
-    """A custom op that a SavedModel needs, with the library that has it, if any does."""
+    """A custom op that a SavedModel needs, and the library that defines it, if one was found."""
 
     name: str
     library: Path | None = None
@@ -91,25 +91,25 @@ class ModelOp:
 
 @dataclass(frozen=True)
 class VariantReport:
-    """A row of the table that ends a run of variants."""
+    """One variant's row in the summary table that is printed at the end of a run."""
 
     name: str
     tensorflow: str | None
-    """The version that is installed, if the run came that far."""
+    """The installed TensorFlow version, or None if the run stopped before finding it."""
     libraries: dict[str, str]
-    """For each library in the run: "ok", "stale", "skipped", or the code of what failed."""
+    """For each library in the run: "ok", "stale", "skipped", or the code of its error."""
 
 
 @dataclass(frozen=True)
 class WheelReport:
     path: Path
     glibc: str | None
-    """The oldest glibc that its tag allows."""
+    """The oldest glibc version that the wheel's platform tag allows."""
     carried: tuple[str, ...]
-    """The other shared libraries that it has been given."""
+    """The additional shared libraries that were bundled into the wheel."""
     members: tuple[str, ...]
     left_out: tuple[str, ...]
-    """The names that the files which may not be shipped would have had."""
+    """The files that were not allowed into the wheel, by the paths they would have had in it."""
 
 
 @dataclass
@@ -121,9 +121,9 @@ class Report:
     model_ops: list[ModelOp] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    """Things seen or done that are neither a step nor a problem."""
+    """Messages for the user that are not about a step or a problem."""
     folders: list[Path] = field(default_factory=list)
-    """What the relative paths in tools' messages may start from."""
+    """The folders that relative paths in a tool's messages may be relative to."""
     cache_key: str | None = None
     signal_number: int | None = None
     stale_is_failure: bool = False
