@@ -9,9 +9,9 @@ from typing import Optional
 
 
 def import_gradients(module_name: str, module_file: str, relative_path: str) -> None:
-    """Import the file once, under every name by which an `import` could find it.
+    """Import the gradient file once, and add it to `sys.modules` under all its possible names.
 
-    A second import would register each gradient again, which TensorFlow refuses.
+    A second import would register each gradient again, which TensorFlow rejects.
     """
     here = os.path.dirname(os.path.realpath(module_file))
     path = os.path.normpath(os.path.join(here, relative_path))
@@ -20,7 +20,7 @@ def import_gradients(module_name: str, module_file: str, relative_path: str) -> 
     root = os.path.dirname(path)
     while os.path.exists(os.path.join(root, "__init__.py")):
         root = os.path.dirname(root)
-    sys.path.append(root)  # So that the file can import its package and its neighbours.
+    sys.path.append(root)  # Lets the file import its package and the modules next to it.
     try:
         candidates = [name_below(folder, path) for folder in [root, *sys.path]]
         names = [name for name in candidates if name and leads_to(name, path)]
@@ -45,13 +45,13 @@ def is_imported(path: str) -> bool:
 
 
 def name_below(folder: str, path: str) -> Optional[str]:
-    """Return the dotted name that a file has when `folder` is on the import path."""
+    """Return a file's module name if `folder` is on the import path, or None if it has none."""
     parts = os.path.relpath(path[: -len(".py")], os.path.realpath(folder)).split("/")
     return ".".join(parts) if all(part.isidentifier() for part in parts) else None
 
 
 def leads_to(name: str, path: str) -> bool:
-    """Return whether `import name` would find this file."""
+    """Return whether `import name` would find the file at `path`."""
     try:
         spec = importlib.util.find_spec(name)
     except (AttributeError, ImportError, ValueError):

@@ -1,4 +1,4 @@
-"""TensorFlow's registry of kernels. Nothing can be taken out, but the highest priority wins."""
+"""TensorFlow's kernel registry. Kernels cannot be removed, but the highest priority wins."""
 
 import ctypes
 import mmap
@@ -19,20 +19,20 @@ Callback = ctypes.CFUNCTYPE(c_void_p, c_void_p)
 
 
 def tensorflow_library() -> ctypes.CDLL:
-    """Return a handle through which the symbols of all of TensorFlow's libraries are found."""
+    """Return a handle for looking up symbols in any of TensorFlow's shared libraries."""
     extension = sys.modules[pywrap_tf_session.TF_LoadLibrary.__module__]
     return ctypes.CDLL(extension.__file__, os.RTLD_NOLOAD)
 
 
 def c_function(name: str, returns: Any = None) -> Any:
-    """Return a function of TensorFlow's by its symbol."""
+    """Return the C or C++ function in TensorFlow that has this symbol name."""
     function = tensorflow_library()[name]
     function.restype = returns
     return function
 
 
 def registered_kernels(ops: Iterable[str]) -> List[Any]:
-    """Return the KernelDef of every kernel that these ops have, outranked or not."""
+    """Return the KernelDef of every kernel of these ops, including overridden kernels."""
     found: List[Any] = []
     for op in ops:
         found += kernels.get_registered_kernels_for_op(op).kernel
@@ -40,13 +40,13 @@ def registered_kernels(ops: Iterable[str]) -> List[Any]:
 
 
 def next_priority(ops: Iterable[str]) -> int:
-    """Return a priority above that of every kernel of these ops."""
+    """Return a priority that is higher than that of any registered kernel of these ops."""
     priorities: List[int] = [kernel.priority for kernel in registered_kernels(ops)]
     return max(priorities, default=0) + 1
 
 
 def describe_kernel(kernel: Any) -> str:
-    """Return a text that says which calls a kernel takes."""
+    """Describe a kernel by its op, device, type constraints and label."""
     terms = []
     for constraint in kernel.constraint:
         values = " ".join(str(constraint.allowed_values.list).split())
@@ -57,10 +57,10 @@ def describe_kernel(kernel: Any) -> str:
 
 
 def builder_with_priority(priority: int) -> mmap.mmap:
-    """Return an x86-64 function that does what Build() does, but first sets a kernel's priority.
+    """Return x86-64 machine code that sets a kernel's priority, and then calls Build().
 
-    It is called under the dynamic loader's lock. A Python callback would there deadlock with any
-    thread that imports an extension.
+    The code is called while the dynamic loader holds its lock. A Python callback could deadlock
+    there with any thread that imports an extension module.
     """
     set_priority = ctypes.cast(c_function(PRIORITY_SYMBOL), c_void_p)
     build = ctypes.cast(c_function(BUILD_SYMBOL), c_void_p)
@@ -80,9 +80,9 @@ def builder_with_priority(priority: int) -> mmap.mmap:
 
 
 def disable_ops(ops: List[str], message: str) -> Any:
-    """Outrank the kernels of these ops with ones that fail with a message.
+    """Override the kernels of these ops with kernels that fail with `message`.
 
-    Returns a C function that must be kept for as long as the process lives.
+    Return a C callback. The caller must keep a reference to it until the process exits.
     """
     new_status = c_function("TF_NewStatus", c_void_p)
     failure = c_void_p(new_status())

@@ -1,4 +1,4 @@
-"""Loading a new build beside the old one, as a copy with two edits to its symbol table."""
+"""Loading a new build while the old build is loaded, by using a copy with edited symbols."""
 
 import ctypes
 import os
@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from .kernel_registry import BUILD_SYMBOL, tensorflow_library
 
-# The parts that are used of a 64-bit, little-endian ELF file.
+# The fields of a 64-bit, little-endian ELF file that this module uses.
 SECTION_TABLE = struct.Struct("<40xQ12xH")  # e_shoff, e_shnum
 SECTION = struct.Struct("<4xI16xQQI20x")  # sh_type, sh_offset, sh_size, sh_link
 SYMBOL = struct.Struct("<IBBHQQ")  # st_name, st_info, st_other, st_shndx, st_value, st_size
@@ -24,12 +24,12 @@ STV_HIDDEN = 2
 
 
 def load_copy(content: bytes, folder: str, builder: Any, dependencies: List[str]) -> Any:
-    """Load a library whose kernels are registered through `builder`, and return its wrappers."""
+    """Load a library that registers its kernels through `builder`. Return its Python wrappers."""
     image = bytearray(content)
     redirect_import(image, BUILD_SYMBOL, ctypes.addressof(ctypes.c_char.from_buffer(builder)))
     separate_statics(image, [tensorflow_library(), *loaded_libraries(dependencies)])
 
-    # Beside the library, $ORIGIN means the same for the copy.
+    # Put the copy in the library's folder, so that $ORIGIN stays the same.
     place = folder if os.access(folder, os.W_OK) else None
     with tempfile.NamedTemporaryFile(prefix=".", suffix=".opbuild-tmp", dir=place) as copy:
         copy.write(image)
@@ -38,7 +38,7 @@ def load_copy(content: bytes, folder: str, builder: Any, dependencies: List[str]
 
 
 def redirect_import(image: bytearray, name: str, address: int) -> None:
-    """Make a library call a fixed address in place of a function that it imports."""
+    """Patch a library so that calls to the imported function `name` go to `address` instead."""
     for position, symbol_name in dynamic_symbols(image):
         if symbol_name == name:
             name_offset = SYMBOL.unpack_from(image, position)[0]
@@ -47,10 +47,10 @@ def redirect_import(image: bytearray, name: str, address: int) -> None:
 
 
 def separate_statics(image: bytearray, others: List[ctypes.CDLL]) -> None:
-    """Give a library its own statics of inline functions and templates.
+    """Give a library its own copies of the static variables in inline functions and templates.
 
-    g++ marks them as unique in the process, so they would keep the first build's values. Those
-    that one of the other libraries defines stay shared with it: some identify a type by address.
+    g++ marks these variables as unique in the process, so they would keep the first build's values.
+    A variable that one of `others` defines stays shared, because its address may identify a type.
     """
     for position, name in dynamic_symbols(image):
         binding, kind = divmod(image[position + INFO_OFFSET], 16)

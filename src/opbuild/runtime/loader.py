@@ -14,7 +14,7 @@ def load(module_file: str, relative_path: str, names: List[str], **build: Any) -
     """Return an object with the library's functions. `build` describes the library for a reload."""
     module_path = os.path.realpath(module_file)
     path = os.path.realpath(os.path.join(os.path.dirname(module_path), relative_path))
-    # Kept outside the module, because IPython clears a module's names before it reloads it.
+    # Stored on `sys`, because IPython clears a module's globals before it reloads the module.
     held_by_module = vars(sys).setdefault("_opbuild_held_builds_1", {})
     if module_path in held_by_module:
         return reload(held_by_module[module_path], module_path, path, build)
@@ -25,7 +25,7 @@ def load(module_file: str, relative_path: str, names: List[str], **build: Any) -
         ops=list(build["ops"]),
         dependencies=build["dependencies"],
         obstacle=build["obstacle"],
-        descriptor=os.open(path, os.O_RDONLY),  # Reads this build even after a rebuild.
+        descriptor=os.open(path, os.O_RDONLY),  # Can read this build even after a rebuild.
         digest=None,
         kernels=None,
         callbacks=[],  # Functions that C++ code may call, and that must not be freed.
@@ -41,22 +41,22 @@ def load_first(path: str, built_for: Tuple[str, int], names: List[str]) -> Any:
         raise ImportError(message % (path, *built_for, *running) + REBUILD)
     if holds_older_build(path):
         raise ImportError(
-            "This process holds an older build of %s, and TensorFlow cannot unload it. "
-            "Restart Python, or the notebook's kernel." % path
+            "This process has already loaded an older build of %s, and TensorFlow cannot unload "
+            "it. Restart Python, or the notebook's kernel." % path
         )
     if not os.path.exists(path):
         raise ImportError("%s does not exist." % path + REBUILD)
     try:
         library = tf.load_op_library(path)
     except tf.errors.OpError as error:
-        message = "%s does not load into this build of TensorFlow. `opbuild doctor %s` says why."
+        message = "This build of TensorFlow cannot load %s. Run `opbuild doctor %s` to see why."
         raise ImportError(message % (path, path)) from error
     lost = [name for name in names if not hasattr(library, name)]
     if lost:
         raise ImportError(
-            "TensorFlow dropped %s from %s, because it already has an op of that name: built "
-            "in, or from another copy of the library. If it is a copy, restart Python."
-            % (lost[0], path)
+            "TensorFlow dropped %s from %s, because it already has an op of that name. That op "
+            "is built in, or comes from another copy of the library. If it comes from a copy, "
+            "restart Python." % (lost[0], path)
         )
     return library
 
@@ -67,7 +67,7 @@ def holds_older_build(path: str) -> bool:
 
 
 def reload(held: SimpleNamespace, module_path: str, path: str, build: Dict[str, Any]) -> Any:
-    # Imported only now: it uses TensorFlow's internals, which a first load must not depend on.
+    # Imported late: `swap` uses TensorFlow's internals, which the first load must not depend on.
     from .swap import reload_library
 
     return reload_library(held, module_path, path, build)

@@ -1,4 +1,4 @@
-"""Choosing among a library's builds, for a module in the user's own package."""
+"""Choosing which build of a library to import, for a module in the user's own package."""
 
 import ast
 import os
@@ -14,7 +14,8 @@ def select(
 ) -> str:
     """Return the path of the module that was built for the running TensorFlow.
 
-    The environment variable `variable` names the profile. `output_dirs` start from `module_file`.
+    The environment variable `variable` names the profile. `output_dirs` are relative to the folder
+    of `module_file`.
     """
     profile = os.environ.get(variable) or "release"
     ending = os.path.join("" if profile == "release" else profile, "python", file_name)
@@ -35,7 +36,7 @@ def select(
 
 
 def rank(path: str) -> Tuple[bool, bool, float]:
-    """Prefer a module for this TensorFlow, then one on the import path, then the newest library."""
+    """Return a module's sort key: is it for this TensorFlow, is it on `sys.path`, how new is it?"""
     with open(path, "rb") as source:
         text = source.read().decode()
     running = "_BUILT_FOR = %a" % ((tf.__version__, int(tf.sysconfig.CXX11_ABI_FLAG)),)

@@ -9,15 +9,15 @@ ShippedBuild = Dict[str, Any]
 
 
 def load_shipped(module: Dict[str, Any], distribution: str, builds: List[ShippedBuild]) -> None:
-    """Load the build for the running TensorFlow. Add its functions to `module`, a namespace."""
+    """Load the build for the running TensorFlow, and add its functions to the dict `module`."""
     name = module["__name__"]
 
     def no_build(reason: str) -> ImportError:
         described = "%(tensorflow)s (C++ ABI %(cxx11_abi)d)"
         available = ", ".join(sorted({described % build for build in builds}))
         return ImportError(
-            "%s has builds for TensorFlow %s, but %s. Install one of those, or build %s from its "
-            "source, with pip's --no-cache-dir." % (name, available, reason, distribution),
+            "%s has builds for TensorFlow %s, but %s. Install one of those versions, or build %s "
+            "from source with pip's --no-cache-dir." % (name, available, reason, distribution),
             name=name,
         )
 
@@ -43,7 +43,7 @@ def load_build(module: Dict[str, Any], build: ShippedBuild) -> None:
     try:
         library = tf.load_op_library(path)
     except tf.errors.OpError as error:
-        message = "%s does not load into this build of TensorFlow %s: %s"
+        message = "%s cannot be loaded by this build of TensorFlow %s: %s"
         raise ImportError(message % (path, tf.__version__, error.message), name=name) from None
     for function in build["names"]:
         if not hasattr(library, function):

@@ -1,7 +1,7 @@
-"""Whether a new build can take over from the one that is running, and making it do so.
+"""Replacing the loaded build of a library with a new build, if that is safe.
 
-`build` is what `tf/reloadability.py` found out about the new build. `held` is what the process
-knows of the running one; `loader.load` makes it, and names its fields.
+`build` describes the new build, and comes from `tf/reloadability.py`. `held` describes the loaded
+build. See `loader.load`, which creates `held`, for its fields.
 """
 
 import hashlib
@@ -24,26 +24,26 @@ from .kernel_registry import (
 from .library_copy import load_copy
 
 BuildFields = Dict[str, Any]
-OLDEST_GLIBC = (2, 28)  # The first to take a symbol's address as absolute.
+OLDEST_GLIBC = (2, 28)  # The first version that supports absolute symbols (SHN_ABS).
 
 
 class Refusal(Exception):
-    """Raised with the reason why a build cannot take over."""
+    """Raised if a new build cannot replace the loaded build. The message gives the reason."""
 
     advice = "Restart Python, or the notebook's kernel."
 
 
 class Unverified(Refusal):
-    """Raised when the library is not the one for which the module was written."""
+    """Raised if the library is not the build that the Python module was generated for."""
 
     advice = "Run `opbuild all` until it passes and reload again, or restart Python."
 
 
 def reload_library(held: SimpleNamespace, module_path: str, path: str, build: BuildFields) -> Any:
-    """Make the library at `path` the one that runs, and return an object with its functions.
+    """Switch to the library at `path`, and return an object with its functions.
 
-    Where that cannot be done, the ops are disabled: `%autoreload` reports an error only once, and
-    then runs the cell.
+    If that is impossible, disable the ops as well as raising ImportError, because `%autoreload`
+    reports an error only once and then runs the cell anyway.
     """
     if held.kernels is None:
         held.kernels = set(map(describe_kernel, registered_kernels(held.ops)))
@@ -60,7 +60,7 @@ def reload_library(held: SimpleNamespace, module_path: str, path: str, build: Bu
 def bring_up_to_date(
     held: SimpleNamespace, module_path: str, path: str, build: BuildFields
 ) -> None:
-    """Swap in the library unless it is running already."""
+    """Replace the loaded build with the library at `path`, unless they are identical."""
     check_dependencies(held, build["dependencies"])
     try:
         with open(path, "rb") as library:
@@ -77,29 +77,29 @@ def bring_up_to_date(
     check_build(held, build)
     swap(held, content, os.path.dirname(path), build)
     notice = (
-        "Reloaded the kernels of {}. Shape functions stay those of the first build that this "
-        "process loaded, and dataset iterators and sessions that are already open keep their "
-        "kernels. Restart Python to change those.".format(path)
+        "Reloaded the kernels of {}. Shape functions still come from the first build that this "
+        "process loaded. Dataset iterators and sessions that are already open keep their old "
+        "kernels. Restart Python to update these too.".format(path)
     )
-    # Unlike `warn`, this shows the notice each time, and with no line of source.
+    # Unlike `warn`, this shows the notice every time, and does not print a source line.
     warnings.warn_explicit(notice, UserWarning, module_path, lineno=0)
 
 
 def running_digest(held: SimpleNamespace) -> Any:
-    """Return the digest of the running build. A first import leaves it to be computed here."""
+    """Return the digest of the loaded build. It is computed here, not during the first import."""
     if held.digest is None:
         with open(held.descriptor, "rb") as library:
-            library.seek(0)  # A forked process shares the position.
+            library.seek(0)  # A forked process shares the file position.
             held.digest = hashlib.sha256(library.read()).hexdigest()
     return held.digest
 
 
 def run_current_source(module_path: str, digest: str) -> None:
-    """Run the module from its source, provided that this was written for the library.
+    """Execute the module's source file, if it was generated for the library with this digest.
 
-    That calls `reload_library` again, with the current build. Python takes cached bytecode for
-    current if the source has kept its size and its time in whole seconds, as it does when two
-    builds come in quick succession.
+    The source calls `reload_library` again, with the current build. This avoids stale bytecode,
+    which Python uses if the source has the same size and the same mtime in whole seconds. That
+    happens if two builds come in quick succession.
     """
     with open(module_path, "rb") as module:
         source = module.read()
@@ -109,26 +109,26 @@ def run_current_source(module_path: str, digest: str) -> None:
 
 
 def check_dependencies(held: SimpleNamespace, digests: Dict[str, str]) -> None:
-    """Refuse if the process holds an older build of one of these shared libraries."""
+    """Raise `Refusal` if the process has loaded an older build of any of these shared libraries."""
     for name, digest in digests.items():
         if held.dependencies.get(name, digest) != digest:
-            raise Refusal("{}, which it needs, has changed".format(name))
-    # One may have been replaced since verify, or loaded by something else.
+            raise Refusal("its dependency {} has changed".format(name))
+    # A library may also have been replaced after verification, or been loaded by other code.
     suffix = " (deleted)\n"
     with open("/proc/self/maps", "rb") as maps:
         for line in map(os.fsdecode, maps):
             name = os.path.basename(line)
             if line.endswith(suffix) and name.startswith(tuple(digests)):
-                raise Refusal("{}, which it needs, has changed".format(name[: -len(suffix)]))
+                raise Refusal("its dependency {} has changed".format(name[: -len(suffix)]))
 
 
 def check_build(held: SimpleNamespace, build: BuildFields) -> None:
-    """Refuse a build for all that can be told without loading it."""
+    """Raise `Refusal` for any problem that can be detected without loading the new build."""
     if build["built_for"] != (tf.__version__, int(tf.sysconfig.CXX11_ABI_FLAG)):
         raise Refusal("it is now built for TensorFlow {} (C++ ABI {})".format(*build["built_for"]))
     _, _, glibc = str(os.confstr("CS_GNU_LIBC_VERSION")).partition(" ")
     if os.uname().machine != "x86_64" or tuple(map(int, glibc.split(".")[:2])) < OLDEST_GLIBC:
-        raise Refusal("that needs x86-64, and glibc {}.{} or later".format(*OLDEST_GLIBC))
+        raise Refusal("reloading needs x86-64 and glibc {}.{} or later".format(*OLDEST_GLIBC))
     if held.obstacle or build["obstacle"]:
         raise Refusal(held.obstacle or build["obstacle"])
 
@@ -140,13 +140,13 @@ def check_build(held: SimpleNamespace, build: BuildFields) -> None:
         if definition is None:
             continue
         if op not in held.ops:
-            raise Refusal("this process has {} from another library".format(op))
+            raise Refusal("the op {} is already loaded from another library".format(op))
         if hashlib.sha256(definition.SerializeToString()).hexdigest() != digest:
             raise Refusal("the definition of {} changed".format(op))
 
 
 def swap(held: SimpleNamespace, content: bytes, folder: str, build: BuildFields) -> None:
-    """Load a build, with kernels that outrank all earlier ones."""
+    """Load a new build, and give its kernels a higher priority than all earlier kernels."""
     priority = next_priority(build["ops"])
     held.dependencies = {**held.dependencies, **build["dependencies"]}
     try:
@@ -155,7 +155,7 @@ def swap(held: SimpleNamespace, content: bytes, folder: str, build: BuildFields)
         new_wrappers = load_copy(content, folder, builder, list(build["dependencies"]))
     except (tf.errors.OpError, OSError) as error:
         raise Refusal("the new build does not load into this process") from error
-    # TensorFlow writes wrappers only for the ops that it did not have.
+    # TensorFlow generates wrappers only for ops that were not registered before.
     held.functions = SimpleNamespace(**{**vars(new_wrappers), **vars(held.functions)})
     held.ops = list(build["ops"])
 
