@@ -1,7 +1,7 @@
-"""The engine's names that the layers above it use most.
+"""The engine's most used classes and functions, for the higher layers to import.
 
-They are not in `__init__.py`, because the quick no-op imports a few light modules of the engine
-and must not pay for the rest.
+They are not in `__init__.py`, because the quick no-op imports a few light engine modules and must
+not spend time on importing the rest.
 """
 
 from opbuild.engine.context import Context

@@ -1,4 +1,4 @@
-"""What a step may consult when it makes its key: the world, and the results of other steps."""
+"""What a step may read to compute its key: the `World`, and the results of other steps."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,11 +16,11 @@ class Context:
     is_forced: bool = False
     """Whether the user asked for a rebuild that reads no cache."""
     outcomes: dict[Node[Any], Outcome[Any]] = field(default_factory=dict)
-    """Of the nodes that have passed in this run."""
+    """The outcomes of the nodes that have succeeded in this run."""
     failed_outcomes: dict[Node[Any], Outcome[Any]] = field(default_factory=dict)
-    """Of the steps that have run to their end in this run, and found an error."""
+    """The outcomes of the steps that finished in this run but reported an error."""
     variant: str | None = None
-    """The name by which the user knows the variant that its nodes belong to."""
+    """The variant that this context's nodes belong to, as it is named in messages."""
     allows_shortcuts: bool = False
     """Whether precompiled headers and replays may be used. They can change a library's bytes."""
 
@@ -29,18 +29,18 @@ class Context:
         return self.state.world
 
     def result(self, node: Node[Result]) -> Result:
-        """Return the result of a node that the caller needs."""
+        """Return the result of one of the caller's dependencies."""
         outcome: Outcome[Result] = self.outcomes[node]
         return outcome.result
 
     def outcome(self, node: Node[Result] | None) -> Outcome[Result] | None:
-        """Return a node's outcome in this run; None if it has failed or has not been reached."""
+        """Return a node's outcome in this run, or None if the node failed or has not run yet."""
         if node is None:
             return None
         return self.outcomes.get(node)
 
     def last_outcome(self, step: Node[Result]) -> Outcome[Result] | None:
-        """Return what a step came to when it last ran, whether or not that is still fresh."""
+        """Return the recorded outcome of a step's last run, even if the step is now stale."""
         return recorded_outcome(step, self.record(step), self.world)
 
     def record(self, step: Node[Any]) -> Record | None:
@@ -50,7 +50,7 @@ class Context:
 def recorded_outcome(
     step: Node[Result], record: Record | None, world: World
 ) -> Outcome[Result] | None:
-    """Return the outcome that a record holds; None where it has none that fits the step."""
+    """Return the outcome in a record, or None if the record is missing, unfinished or invalid."""
     if record is None or not record.is_finished:
         return None
     try:

@@ -1,4 +1,4 @@
-"""Making one stale step fresh: from the store where it can be, else by running it."""
+"""Bringing one stale step up to date: restoring it from the store, or else running it."""
 
 import time
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _MOST_RETRIES = 3
 
 
 def execute(step: Step[Any], verdict: Verdict, job: Job) -> StepReport:
-    """Bring a step up to date, and report how that went."""
+    """Restore or run a step, and return its report."""
     reason = verdict.reason or verdict.reason_to_ask or ""
     log = str(job.log.path)
     started = time.monotonic()
@@ -49,7 +49,7 @@ def execute(step: Step[Any], verdict: Verdict, job: Job) -> StepReport:
 
 
 def run_parts(job: Job, parts: Sequence[Step[Any]]) -> None:
-    """Bring finer steps up to date in parallel. They share the job's log and report."""
+    """Bring sub-steps up to date in parallel. They share the log and the report of `job`."""
 
     def settle(part: Step[Any]) -> None:
         verdict = freshness.judge(part, job)
@@ -69,13 +69,13 @@ def run_parts(job: Job, parts: Sequence[Step[Any]]) -> None:
 
 
 def run_part_anyway(job: Job, part: Step[Result]) -> Outcome[Result]:
-    """Run a finer step and record it, even if it is fresh."""
+    """Run a sub-step and record its result, even if the sub-step is fresh."""
     _make_fresh(part, freshness.judge(part, job), job)
     return job.outcomes[part]
 
 
 def _retry_on_oom(step: Step[Any], verdict: Verdict, job: Job) -> State:
-    """Run the step, and again with half the jobs each time that memory runs out."""
+    """Run the step. Each time it runs out of memory, retry with half as many parallel jobs."""
     for _ in range(_MOST_RETRIES):
         jobs = job.jobs
         try:

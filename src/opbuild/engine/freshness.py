@@ -1,4 +1,4 @@
-"""Deciding whether a step's last result is still valid, and saying why not."""
+"""Deciding whether a step is fresh or stale, and explaining why it is stale."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -23,22 +23,22 @@ _MOST_SHOWN = 3
 class Verdict:
     key: Key
     reason: str | None = None
-    """Why the step must run; None where it is fresh."""
+    """Why the step must run, or None if the step is fresh."""
     inputs_changed: bool = False
-    """Whether the reason lies in its inputs, and not in its outputs or its record."""
+    """Whether the step is stale because of its inputs, rather than its outputs or its record."""
     last: Outcome[Any] | None = None
     last_seconds: float | None = None
 
     @property
     def reason_to_ask(self) -> str | None:
-        """Why only the tool can tell whether a step that looks fresh really is."""
+        """Why a step that looks fresh must still run its tool: some inputs are not known."""
         if self.reason or not self.last:
             return None
         return self.last.discovered.incomplete
 
 
 def judge(step: Step[Any], context: Context) -> Verdict:
-    """Compare a step's record with the world as it is now."""
+    """Decide whether a step is stale, by comparing its record with the current state."""
     key = step.key(context)
     record = context.record(step)
     last = recorded_outcome(step, record, context.world)
@@ -62,7 +62,10 @@ def judge(step: Step[Any], context: Context) -> Verdict:
 
 
 def changed_since_last_run(step: Step[Any], context: Context) -> str | None:
-    """Say how a step's own inputs have changed. A need that this run lacks is taken as it was."""
+    """Describe how a step's inputs have changed since its last run, or return None.
+
+    For a dependency outside this run, use its last recorded result.
+    """
     outcomes = dict(context.outcomes)
     for need in step.needs:
         if known := context.outcome(need) or context.last_outcome(need):
@@ -76,7 +79,7 @@ def changed_since_last_run(step: Step[Any], context: Context) -> str | None:
 
 
 def changed_discoveries(record: Record, world: World) -> list[str]:
-    """Describe each input that the tool said it read, and that has changed since."""
+    """Describe each discovered input that has changed since the record was written."""
     changes = file_changes(record.discovered, world.files(record.discovered).digests)
     for folder, digest in record.folders:
         if world.folder_digest(folder) != digest:
@@ -88,12 +91,12 @@ def changed_discoveries(record: Record, world: World) -> list[str]:
 
 
 def variable_digest(world: World, name: str) -> str:
-    """Return what a record keeps of a variable, whose value may be a secret."""
+    """Hash an environment variable's value. Records hold only the hash, as it may be a secret."""
     return digest_of(world.variable(name))
 
 
 def changed_inputs(record: Record, key: Key, world: World) -> str | None:
-    """Say how the inputs differ from those of a record, if they do."""
+    """Describe how the current inputs differ from the recorded inputs, or return None."""
     changes = [
         *file_changes(record.files, key.files.digests),
         *setting_changes(record.settings, key.settings, key.labels),
@@ -141,7 +144,7 @@ def setting_changes(
 
 
 def command_change(old: Sequence[str], new: Sequence[str]) -> str:
-    """Describe a changed command by the words that it has gained and lost."""
+    """Describe a changed command by listing the arguments that were added and removed."""
     before, after = set(old), set(new)
     gained = [word for word in new if word not in before and _is_readable(word)]
     lost = [word for word in old if word not in after and _is_readable(word)]
@@ -155,7 +158,7 @@ def command_change(old: Sequence[str], new: Sequence[str]) -> str:
 
 
 def summarise(items: Sequence[str]) -> str:
-    """Join the first few items, and count the rest."""
+    """Join the first few distinct items with commas, and say how many more there are."""
     unique = list(dict.fromkeys(items))
     text = ", ".join(unique[:_MOST_SHOWN])
     if len(unique) > _MOST_SHOWN:

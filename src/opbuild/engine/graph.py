@@ -1,4 +1,4 @@
-"""The graph of one run: its goals, and every node that they need."""
+"""The dependency graph of one run: its goals and all their dependencies."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,26 +7,26 @@ from opbuild.engine.context import Context
 from opbuild.engine.node import Node
 
 Order = Mapping[type[Node[Any]], tuple[type[Node[Any]], ...]]
-"""For each kind of node, the kinds that it comes after when a run has both."""
+"""For each node class, the classes whose nodes must finish first if they are in the same run."""
 
 
 class Graph:
-    """A node waits for those that it needs, and for those that it comes after.
+    """A node waits for its dependencies (`needs`) and for its order-only dependencies.
 
-    It is skipped if one of either sort fails. In a dry run only those that it needs hold it back.
+    The node is skipped if any of them fails. A dry run ignores order-only dependencies.
     """
 
     def __init__(self) -> None:
         self.contexts: dict[Node[Any], Context] = {}
-        """Has every node as a key."""
+        """The context of every node in the graph."""
         self.order_only: dict[Node[Any], list[Node[Any]]] = {}
         self.follows: dict[Node[Any], list[Node[Any]]] = {}
-        """Nodes that must have ended first, however they end: they use the same files."""
+        """For each node, the nodes that use the same files and must end first, even by failing."""
 
     def add(
         self, goals: Iterable[Node[Any]], context: Context, order: Order | None = None
     ) -> list[Node[Any]]:
-        """Add goals and what they need, and return the new nodes. `order` holds among those."""
+        """Add goals and their dependencies, and return the new nodes. `order` applies to those."""
         nodes = [node for node in with_needs(goals) if node not in self.contexts]
         for node in nodes:
             self.contexts[node] = context
@@ -45,7 +45,7 @@ class Graph:
 
 
 def with_needs(goals: Iterable[Node[Any]]) -> list[Node[Any]]:
-    """Return some nodes and all that they need, each once, and after those that it needs."""
+    """Return the goals and all their dependencies without duplicates, dependencies first."""
     found: dict[Node[Any], None] = {}
 
     def visit(nodes: Iterable[Node[Any]]) -> None:

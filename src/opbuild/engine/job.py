@@ -21,7 +21,7 @@ from opbuild.model.report import step_label
 
 
 class Job(Context):
-    """One run of one step. Use it as a context manager, which keeps its log open."""
+    """One run of one step. Use it in a `with` block, during which the step's log is open."""
 
     def __init__(
         self, step: Node[Any], context: Context, runner: Runner, standbys: Standbys, sink: Sink
@@ -33,9 +33,9 @@ class Job(Context):
         self.commands_run = 0
         self.on_first_command: Callable[[], None] = lambda: None
         self.warnings: list[Finding] = []
-        """About this run alone. Those about its result belong in the outcome."""
+        """Warnings about this run only. Put warnings about the step's result in the `Outcome`."""
         self.actions: Counter[str] = Counter()
-        """For a tool that is a build system itself: where its work was done."""
+        """For a tool such as Bazel: how many actions ran locally, ran remotely or were cached."""
         self._step = step_label(step.name, context.variant)
         self._standbys = standbys
         self._sink = sink
@@ -54,11 +54,11 @@ class Job(Context):
 
     @property
     def jobs(self) -> int:
-        """How many compilers may run at once. It falls when memory runs out."""
+        """How many compilers may run at once. The number is lowered if memory runs out."""
         return self.runner.jobs
 
     def run(self, command: Command) -> Completed:
-        """Run a command, and log it in one piece so that parallel ones do not interleave."""
+        """Run a command, then log all its output at once, so that parallel output is not mixed."""
         self._count_command()
         completed = self.runner.run(command, on_start=self.memory.add)
         self._log_whole(command, completed)
@@ -70,7 +70,7 @@ class Job(Context):
         on_line: Callable[[str], None] | None = None,
         printable: Callable[[str], str] | None = None,
     ) -> Completed:
-        """Run a long command, and log its output as it comes, once `printable` has cleaned it."""
+        """Run a long command, and log its output as it arrives. `printable` filters the output."""
 
         def forward(output: str) -> None:
             lines = printable(output) if printable else output
@@ -86,11 +86,11 @@ class Job(Context):
         return self.runner.run(command, forward, self.memory.add)
 
     def start_early(self, command: Command) -> None:
-        """Start a command that a later step will `start`, so that it warms up meanwhile."""
+        """Start a command in advance, so that it is ready when a later step calls `start`."""
         self._standbys.start_early(command)
 
     def start(self, command: Command) -> Standby:
-        """Return a running command that waits for one line of input."""
+        """Return a running process for `command`, which waits for one line on standard input."""
         self._count_command()
         standby = self._standbys.take(command)
         standby.on_end = lambda completed: self._log_whole(command, completed)
@@ -99,22 +99,22 @@ class Job(Context):
         return standby
 
     def note(self, text: str) -> None:
-        """Add some lines to the log, which -v also shows."""
+        """Write text to the step's log. With -v, the text is also shown to the user."""
         with self._lock:
             self._stream.write(redact(text) + "\n")
             self._stream.flush()
             self._sink(ToolOutput(self._step, text))
 
     def progress(self, text: str, count: tuple[int, int] | None = None) -> None:
-        """Say what the step is doing now."""
+        """Report what the step is doing. `count` is the number of finished and of known actions."""
         self._sink(StepProgress(self._step, text, count))
 
     def announce(self, text: str) -> None:
-        """Tell the user of something, whatever the verbosity."""
+        """Show a message to the user at every verbosity level."""
         self._sink(Notice(text))
 
     def scratch(self) -> AbstractContextManager[Path]:
-        """Return an empty folder on the project's disk, for the length of a `with` block."""
+        """Return a context manager that gives an empty temporary folder on the project's disk."""
         return disk.scratch(self.state.scratch_parent)
 
     def _count_command(self) -> None:

@@ -11,27 +11,28 @@ from opbuild.model.credentials import holds_credential
 
 @dataclass
 class Key:
-    """Two keys are equal when their inputs are. Labels only serve to word a reason."""
+    """A step's inputs. `labels` only explain why a step is stale, and do not affect equality."""
 
     settings: dict[str, str] = field(default_factory=dict)
     files: Snapshot = field(default_factory=Snapshot)
     commands: list[list[str]] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict, compare=False)
     folders: dict[str, Snapshot] = field(default_factory=dict, compare=False)
-    """The snapshots behind the settings that `add_folder` has made."""
+    """The snapshot of each folder that was added with `add_folder`, by setting name."""
 
     @property
     def digest(self) -> str:
         return digest_of([self.settings, self.files.digests, self.commands])
 
     def add(self, name: str, value: object, label: str = "") -> None:
-        """Add a setting, unless it is None. A reason calls it by `label`, or else by `name`."""
+        """Add a setting, unless `value` is None. Messages use `label`, if given, as its name."""
         if label:
             self.labels[name] = label
         if value is None:
             return
         text = str(value)
-        if holds_credential(text):  # Keys are kept on disk, and a changed credential is a change.
+        # Keys are saved to disk. Hashing hides a credential, and still detects when it changes.
+        if holds_credential(text):
             text = digest_of(text)
         self.settings[name] = text
 
@@ -41,10 +42,10 @@ class Key:
             self.add(f"${name}", value)
 
     def add_command(self, command: Command, portable: Callable[[str], str] = str) -> None:
-        """Add a command's arguments and the variables that it sets.
+        """Add a command's arguments and the environment variables that it sets.
 
-        `portable` spells a word as it would be in any checkout. The program's own path is left
-        out: add what identifies the program as a setting.
+        `portable` rewrites an argument so that it is the same in every checkout. The program's own
+        path is left out, so add a setting that identifies the program.
         """
         assignments = [f"{name}={value}" for name, value in sorted(command.variables.items())]
         self.commands.append([portable(word) for word in (*assignments, *command.words[1:])])
@@ -53,6 +54,6 @@ class Key:
         self.files |= snapshot
 
     def add_folder(self, name: str, snapshot: Snapshot, label: str = "") -> None:
-        """Add many files as one setting, so that the record need not list them."""
+        """Add a folder's files as a single digest, so that the record need not list each file."""
         self.add(name, snapshot.digest, label)
         self.folders[name] = snapshot

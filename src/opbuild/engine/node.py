@@ -1,4 +1,4 @@
-"""What steps and checks have in common: a place in the graph, and an outcome."""
+"""`Node`, the base class of steps and checks, and the `Outcome` that a node produces."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,51 +13,51 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Discovered:
-    """The inputs that only running revealed: what the tool says it read."""
+    """The inputs that a tool reports having read. They are known only after the step has run."""
 
     files: Sequence[str | Path] = ()
-    """With the places where it looked and found nothing."""
+    """Includes the paths where the tool looked for a file and found none."""
     folders: Sequence[Folder] = ()
     variables: Sequence[str] = ()
     incomplete: str | None = None
-    """Why the tool may have read more. Each run then asks the tool, and nothing is stored."""
+    """Why inputs may be missing here. If set, the tool always runs, and the store is not used."""
 
 
 @dataclass(frozen=True)
 class Outcome(Generic[Result]):
-    """What a step or a check came to."""
+    """What running a step or evaluating a check produced."""
 
     result: Result
-    """For the steps that need this one."""
+    """The value that is passed to the nodes that depend on this node."""
     discovered: Discovered = field(default_factory=Discovered)
     findings: Sequence[Finding] = ()
-    """An error fails the step. Warnings are repeated for as long as it is fresh."""
+    """An error fails the step. A warning is repeated in every run while the step stays fresh."""
     outputs: Sequence[Path] | None = None
-    """The files that the step made, where those are not just the ones that it declares."""
+    """The files that the step wrote. None means exactly its declared outputs."""
     remark: str = ""
-    """A few words on this run, shown beside its time."""
+    """A short note about this run, shown next to the step's duration."""
     untrusted_reason: str | None = None
-    """Why the result may not match the inputs as they are now. The step then stays stale."""
+    """Why the result may not match the current inputs. If set, the step stays stale."""
     shortcut: str | None = None
-    """Why the outputs may differ from a clean build's, byte for byte.
+    """Why the outputs may not be byte for byte the same as those of a clean build.
 
-    Such a result is not stored, and is stale in a run that allows no shortcuts.
+    If set, the result is not put in the store, and is stale in a run that forbids shortcuts.
     """
     reproducible: bool = True
-    """False where the same inputs would give another result later, so it is not stored."""
+    """If False, the same inputs may give another result later, so the store does not keep it."""
     changed_nothing: bool = False
-    """True where the tool found the last result up to date. The step is then reported fresh."""
+    """True if the tool found the last result up to date. The step is then reported as fresh."""
 
 
 class Node(Generic[Result]):
-    """A step or a check. It holds no result: the scheduler does, and hands it out by `Context`."""
+    """A step or a check. The scheduler keeps each node's result; read it from the `Context`."""
 
     result_type: ClassVar[Any] = None
-    """The type of `Outcome.result`, which a step's record keeps as JSON."""
+    """The type of `Outcome.result`, used to save the result as JSON in the step's record."""
     is_bookkeeping: ClassVar[bool] = False
-    """Whether it serves opbuild and not the user, and so is shown only with -v."""
+    """Whether the node is internal work that the user did not ask for, shown only with -v."""
     is_per_profile: ClassVar[bool] = False
-    """Whether each profile has its own record and log of it."""
+    """Whether the node has a separate record and log for each build profile."""
 
     def __init__(
         self,
@@ -66,9 +66,9 @@ class Node(Generic[Result]):
         library: str | None = None,
         follows: Iterable["Node[Any]"] = (),
     ) -> None:
-        """`needs` are the nodes whose results it uses. `library` is the library that it works on.
+        """`needs` are the node's dependencies, and `library` names the library that it works on.
 
-        It also waits for the nodes in `follows` that are in the run, whether or not they succeed.
+        The node also waits for each node in `follows` that is in the run, even if that one fails.
         """
         self.name = name
         self.needs = tuple(node for node in needs if node)
@@ -76,5 +76,5 @@ class Node(Generic[Result]):
         self.library = library
 
     def attribute(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
-        """Return the findings, each marked with this node's library unless it names one."""
+        """Return the findings, with this node's library filled in if a finding names no library."""
         return tuple(replace(found, library=found.library or self.library) for found in findings)

@@ -1,4 +1,4 @@
-"""Recording what a step has made, in the project and in the store, and restoring it."""
+"""Saving a step's result in its record and in the store, and restoring it from the store."""
 
 import os
 import stat
@@ -19,7 +19,7 @@ from opbuild.engine.typed_json import to_json
 
 
 def begin(step: Step[Any], context: Context) -> int:
-    """Note that a step is about to run, and return the time by the file system's clock."""
+    """Mark a non-atomic step as unfinished before it runs. Return the file system's time."""
     if not step.atomic:
         context.state.put_record(context.state.name_of(step), Record(is_finished=False))
     return context.state.filesystem_time_ns()
@@ -33,7 +33,7 @@ def finish(
     started_ns: int,
     seconds: float | None,
 ) -> Outcome[Any]:
-    """Record a success. If an input moved meanwhile, the step stays stale and is not stored."""
+    """Record a successful run. If an input changed during the run, the step stays stale."""
     world = context.world
     outputs = outcome.outputs
     if outputs is None:
@@ -63,7 +63,7 @@ def finish(
 
 
 def restore(step: Step[Any], context: Context, verdict: Verdict) -> Outcome[Any] | None:
-    """Put a stored result in place, if one was made from exactly these inputs."""
+    """Restore a step's outputs from the store. Return None if no entry has the same inputs."""
     if context.is_forced or not step.shareable or verdict.reason_to_ask:
         return None
     address = _address(step, verdict)
@@ -79,7 +79,7 @@ def restore(step: Step[Any], context: Context, verdict: Verdict) -> Outcome[Any]
 
 
 def _copy_out(step: Step[Any], context: Context, address: str, record: Record) -> bool:
-    """Copy a record's outputs from the store, and return whether that could be done."""
+    """Copy a record's outputs from the store into the project. Return whether that succeeded."""
     blobs = context.state.store.take(address, record)
     if blobs is None:
         return False
@@ -90,13 +90,13 @@ def _copy_out(step: Step[Any], context: Context, address: str, record: Record) -
         mode = 0o755 if name in record.executables else 0o644
         try:
             context.state.gate.copy(blob, output, mode)
-        except OSError:  # Another run has just evicted it.
+        except OSError:  # Another run has just evicted the blob.
             return False
     return True
 
 
 def _keep(step: Step[Any], context: Context, verdict: Verdict, record: Record) -> None:
-    """Make a record the step's own, and drop its earlier files in the state folder."""
+    """Save a step's record with its key, and delete its obsolete outputs in the state folder."""
     key = verdict.key
     with_key = replace(
         record,
@@ -109,20 +109,20 @@ def _keep(step: Step[Any], context: Context, verdict: Verdict, record: Record) -
     if not verdict.last:
         return
     for path in verdict.last.outputs or ():
-        is_superseded = context.world.name(path) not in record.outputs  # An older wheel, say.
+        is_superseded = context.world.name(path) not in record.outputs  # Such as an old wheel.
         if is_superseded and path.is_relative_to(context.state.folder):
             context.state.gate.remove(step.output_at(path) or path)
 
 
 def _address(step: Step[Any], verdict: Verdict) -> str:
-    """Return where in the store a step's results lie. Its class says what it does with its key."""
+    """Return the step's key in the store. It includes the class, which determines the work done."""
     return digest_of([type(step).__qualname__, verdict.key.digest])
 
 
 def _moved(
     step: Step[Any], context: Context, verdict: Verdict, outcome: Outcome[Any], started_ns: int
 ) -> str | None:
-    """Say which input changed while the step ran, even if it was changed back."""
+    """Describe the inputs that changed while the step ran, even if they were changed back."""
     world = context.world
     key = step.key(context)
     inputs = key.files | world.files(outcome.discovered.files)
@@ -141,7 +141,7 @@ def _moved(
 
 
 def _rerouted(paths: Iterable[str], since_ns: int) -> list[str]:
-    """Return the links and folders on the way to these paths that were replaced since then."""
+    """Return the symlinks and folders along these paths that were replaced after `since_ns`."""
     pending = [path.removesuffix("/.").rstrip("/") for path in paths]
     seen = set()
     replaced = []
@@ -166,7 +166,7 @@ def _was_replaced(path: str, since_ns: int) -> bool:
         return False
     if not stat.S_ISDIR(status.st_mode):
         return stat.S_ISLNK(status.st_mode)
-    # A folder's two times move together when its entries change, and part when it is renamed.
+    # Changing a folder's entries updates both mtime and ctime. Renaming it updates only ctime.
     parent_changed = os.stat(os.path.dirname(path)).st_mtime_ns > since_ns
     return parent_changed and status.st_ctime_ns != status.st_mtime_ns
 

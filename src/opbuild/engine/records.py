@@ -1,4 +1,4 @@
-"""What a step last did, as it is kept on disk."""
+"""The record of a step's last run, and its format on disk."""
 
 import re
 from collections.abc import Sequence
@@ -16,22 +16,22 @@ from opbuild.model.credentials import redact_json, redact_words
 
 @dataclass(frozen=True)
 class Record:
-    """Files are listed by name, each with its digest."""
+    """The inputs and the outcome of a step's run. Files are mapped from name to digest."""
 
-    # The key. The store leaves it out, since it files the record under the key's digest.
+    # The key. Records in the store omit it, because they are stored under the key's digest.
     settings: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
     commands: str = ""
-    """The digest of the commands. They may hold credentials, so only `words` shows them."""
+    """The digest of the commands, which may contain credentials. `words` has a masked copy."""
     words: tuple[str, ...] = ()
 
-    # What the tool said it read.
+    # The discovered inputs: what the tool reported reading.
     discovered: dict[str, str] = field(default_factory=dict)
     folders: tuple[tuple[Folder, str], ...] = ()
     variables: dict[str, str] = field(default_factory=dict)
     incomplete: str | None = None
 
-    # What came of it.
+    # The outcome.
     outputs: dict[str, str] = field(default_factory=dict)
     executables: tuple[str, ...] = ()
     result: Any = None
@@ -40,13 +40,13 @@ class Record:
     is_finished: bool = True
     shortcut: str | None = None
     untrusted_reason: str | None = None
-    """Why the record cannot be trusted even where everything in it matches."""
+    """Why the step is stale even if all recorded inputs are unchanged."""
     format: Literal[2] = 2
-    """A record of another format is ignored, so its step runs again."""
+    """A record with a different format number is ignored, so the step runs again."""
 
     @property
     def discoveries_digest(self) -> str:
-        """A digest that tells apart the records which have the same key."""
+        """The digest of the discovered inputs. It distinguishes records that have the same key."""
         folders = [[folder.path, digest] for folder, digest in self.folders]
         return digest_of([self.discovered, folders, self.variables])
 
@@ -59,7 +59,7 @@ def encode(record: Record) -> bytes:
 
 
 def read(path: Path) -> Record | None:
-    """Return the record in a file; None where it is missing, damaged, or of another format."""
+    """Read a record. Return None if the file is missing, damaged or in another format."""
     try:
         return from_json(Record, files.read_checked(path))
     except ValueError:
@@ -67,7 +67,7 @@ def read(path: Path) -> Record | None:
 
 
 def shown_words(commands: Sequence[Sequence[str]]) -> tuple[str, ...]:
-    """Return each word of these commands once, without credentials."""
+    """Return the distinct arguments of these commands, with credentials masked."""
     words: dict[str, None] = {}
     for command in commands:
         words.update(dict.fromkeys(redact_words(command)))
@@ -75,9 +75,9 @@ def shown_words(commands: Sequence[Sequence[str]]) -> tuple[str, ...]:
 
 
 def file_name(step: str) -> str:
-    """Return a name for a step's files that no other step has: `op:A` gives `op-A`."""
+    """Return a unique base name for a step's record and log. For example, `op:A` gives `op-A`."""
     kind, colon, subject = step.partition(":")
-    name = kind.replace("-", "_")  # Else `bazel-cc` and `bazel:cc` would meet.
+    name = kind.replace("-", "_")  # Otherwise `bazel-cc` and `bazel:cc` would collide.
     if colon:
         name += f"-{subject}"
     if re.fullmatch(r"[\w.-]{1,100}", name):

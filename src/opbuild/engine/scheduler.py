@@ -1,4 +1,4 @@
-"""Bringing a graph of steps up to date, in parallel where its edges allow."""
+"""Bringing a graph of steps up to date, in parallel as far as their dependencies allow."""
 
 import signal
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -22,20 +22,20 @@ from opbuild.model.events import Sink, StepEnded, StepStarted
 from opbuild.model.report import State, StepReport, step_label
 
 _Running = dict[Future[StepReport], Step[Any]]
-# Python handles a signal only in the main thread, which sleeps on if another one received it.
+# Only the main thread handles signals, and it does not wake up if another thread receives one.
 _WAKING_SECONDS = 0.2
 
 
 class Mode(Enum):
     BUILD = auto()
     DRY_RUN = auto()
-    """Only says what is stale. It starts no tool, and changes nothing."""
+    """Only report which steps are stale. Start no tool, and change nothing."""
     PREVIEW = auto()
-    """A dry run in which stale steps also give their previews, which may ask a tool its version."""
+    """A dry run that also calls `preview` on stale steps, which may ask a tool for its version."""
 
 
 class Scheduler:
-    """Settles each node once, and holds the outcomes. A failure skips only what waits for it."""
+    """Processes each node once. If a node fails, only the nodes that wait for it are skipped."""
 
     def __init__(self, runner: Runner, sink: Sink, mode: Mode) -> None:
         self.reports: dict[Node[Any], StepReport] = {}
@@ -71,7 +71,7 @@ class Scheduler:
                 self._standbys.close()
 
     def _triage(self, node: Node[Any]) -> Verdict | None:
-        """Return the verdict on a step that must run now. Settle any other node here."""
+        """Return a verdict if the node is a step that must run. If not, report the node's state."""
         if blocker := self._blocker(node):
             self._hold_back(node, blocker)
             return None
@@ -90,11 +90,11 @@ class Scheduler:
         return None
 
     def _blocker(self, node: Node[Any]) -> Node[Any] | None:
-        """Return a node whose state keeps this one from being judged, if there is one."""
+        """Return a failed, skipped or stale dependency that blocks this node, or None."""
         for need in node.needs:
             if need not in self._context(node).outcomes:
                 return need
-            if isinstance(node, Step) and self._state(need) is State.STALE:  # A preview.
+            if isinstance(node, Step) and self._state(need) is State.STALE:  # Only previewed.
                 return need
         if self._mode is not Mode.BUILD or (isinstance(node, Check) and node.runs_after_failures):
             return None
@@ -108,7 +108,7 @@ class Scheduler:
         if self._context(blocker) is not self._context(node):
             reason = f"after {self.reports[blocker].label}"
         if isinstance(node, Step) and self._state(blocker) is State.STALE:
-            if blocker.is_bookkeeping:  # The user does not see that one, so say what it says.
+            if blocker.is_bookkeeping:  # The blocker is hidden from the user, so show its reason.
                 reason = self.reports[blocker].reason
             record = self._context(node).record(node)
             self._settle_idle(node, State.STALE, reason, record.seconds if record else None)
@@ -144,14 +144,14 @@ class Scheduler:
         return execution.execute(step, verdict, job)
 
     def _warm_up_after(self, step: Step[Any], job: Job) -> None:
-        """Let each step that now needs only this one start early."""
+        """Call `warm_up` on every step whose only unfinished dependency is `step`."""
         for node, context in self._graph.contexts.items():
             unmet = [need for need in node.needs if need not in job.outcomes]
             if unmet == [step] and isinstance(node, Step) and context.state is job.state:
                 node.warm_up(job)
 
     def _stop(self, error: BaseException, pool: ThreadPoolExecutor, running: _Running) -> None:
-        """End the running commands, and report the steps that they belonged to."""
+        """Stop the running commands, and report the steps that were running them."""
         if isinstance(error, Interrupted):
             self._runner.stop(error.signal_number)
         else:
@@ -169,7 +169,7 @@ class Scheduler:
     def _settle_idle(
         self, node: Node[Any], state: State, reason: str | None = None, seconds: float | None = None
     ) -> None:
-        """Report a node for which nothing has been run."""
+        """Report the state of a node that was not executed in this run."""
         report = StepReport(node.name, state, reason or "", seconds)
         context = self._context(node)
         log = context.state.log(context.state.name_of(node)).path

@@ -1,4 +1,4 @@
-"""The two kinds of node: a step, which does work and is recorded, and a check, which only looks."""
+"""The two kinds of node: a step does work and is recorded, and a check only inspects."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -13,51 +13,51 @@ from opbuild.engine.node import Node, Outcome, Result
 
 
 class Step(Node[Result], ABC):
-    """Work that is done again only when its key, or what it was seen to read, has changed."""
+    """Work that runs again only if its key or one of its discovered inputs has changed."""
 
     atomic: ClassVar[bool] = True
-    """Whether a run that is cut short leaves the last result whole."""
+    """Whether the previous result stays intact if the step is interrupted."""
     shareable: ClassVar[bool] = False
-    """Whether its outputs and result are all that it leaves, so the store can stand in for it."""
+    """Whether the store may cache the step. Its only effects must be its outputs and result."""
     always_runs: ClassVar[bool] = False
-    """For a step that the user wants run every time."""
+    """Whether the step runs every time, even if no input has changed."""
     assembles: ClassVar[bool] = False
-    """Whether its parts do all the work, so that a run with no command is a restore."""
+    """Whether sub-steps do all the work. If no command ran, the step is reported as restored."""
 
     outputs: Sequence[Output] = ()
-    """The files that it makes. It is stale once one of them is altered or deleted."""
+    """The files that the step writes. The step is stale if any of them is changed or deleted."""
 
     @abstractmethod
     def key(self, context: Context) -> Key:
-        """Return the inputs as they are now. This changes nothing, and starts no build tool."""
+        """Return the step's current inputs. This must not change anything or start a build tool."""
 
     @abstractmethod
     def run(self, job: Job) -> Outcome[Result]:
         """Do the work, or raise `Failure`."""
 
     def drift(self, context: Context, result: Result) -> str | None:
-        """Say why an earlier result no longer holds, for effects that are not output files."""
+        """Return why an earlier result is out of date, or None. For effects other than files."""
         return None
 
     def output_at(self, path: Path) -> Output | None:
-        """Return the declared output with this path. The store may put a file nowhere else."""
+        """Return the declared output at `path`, or None. The store restores only such outputs."""
         return next((output for output in self.outputs if output.path == path), None)
 
     def warm_up(self, job: Job) -> None:
-        """Start early on something slow. `job` is that of the last step that this one needs."""
+        """Start slow preparation early. `job` is running this step's last unfinished dependency."""
 
     def preview(self, context: Context) -> Outcome[Result] | None:
-        """Return the outcome that a run would have, if that is quick and changes nothing."""
+        """Predict the step's outcome. Return None if that would be slow or have side effects."""
         return None
 
 
 class Check(Node[Result], ABC):
-    """A quick judgement. It is made in every run, a dry one too, and is fresh when it passes."""
+    """A quick test that is evaluated in every run, even a dry run. A pass is reported as fresh."""
 
     is_bookkeeping = True
     runs_after_failures: ClassVar[bool] = False
-    """Whether it is made even when a node that it only comes after has failed."""
+    """Whether to run this check even if an order-only dependency failed."""
 
     @abstractmethod
     def evaluate(self, context: Context) -> Outcome[Result]:
-        """Return findings, or raise `Failure`. This changes nothing."""
+        """Return an outcome with findings, or raise `Failure`. This must not change anything."""

@@ -21,18 +21,18 @@ from opbuild.engine.gate import Gate
 from opbuild.engine.records import Record
 from opbuild.model import Failure
 
-# A new version disowns all that is stored, which is the cure for a key that was too narrow.
+# A new version discards the whole store. Raise it after fixing a key that missed an input.
 _VERSION = 2
 _MOST_ENTRIES = 16
 _MOST_TALLY_LINES = 1000
 _ABANDONED_SECONDS = 3600
-# Evicting a little more than is needed spares the next runs the work.
+# Evict a little more than necessary, so that the next runs need not evict again.
 _TRIM_TO = 0.8
 
 
 class Store:
     def __init__(self, cache_dir: Path, limit: int) -> None:
-        # A folder of its own, so that eviction can meet nothing else.
+        # The store has its own folder, so that eviction cannot delete other files.
         self.folder = cache_dir / f"store-{_VERSION}"
         self.limit = limit
         self.problem: str | None = None
@@ -41,7 +41,7 @@ class Store:
         self._opened_at = time.time()
 
     def candidates(self, key: str) -> Iterator[Record]:
-        """Yield the records that are stored under a key, the last used first."""
+        """Yield the records that are stored under a key, the most recently used first."""
         for path in self._entries(key):
             record = records.read(path)
             if record and all(map(is_digest, record.outputs.values())):
@@ -50,7 +50,7 @@ class Store:
                 _discard(self.gate, path)
 
     def take(self, key: str, record: Record) -> dict[str, Path] | None:
-        """Return the blob for each output of a record; None if one is missing or damaged."""
+        """Return the stored file for each output in `record`; None if any is missing or damaged."""
         blobs = {}
         for name, digest in record.outputs.items():
             blobs[name] = self._blob(digest)
@@ -72,7 +72,7 @@ class Store:
         with self._tolerating_errors():
             if sum(path.stat().st_size for path in outputs.values()) > self.limit:
                 return
-            for name, path in outputs.items():  # Blobs first: an entry promises that they exist.
+            for name, path in outputs.items():  # Blobs first: an entry implies that they exist.
                 self._put_blob(path, record.outputs[name])
             content = records.encode(record)
             self.gate.write(self._entry(key, record), content)
@@ -81,14 +81,14 @@ class Store:
                 _discard(self.gate, surplus)
 
     def note_written(self, digest: str) -> None:
-        """Remember that a step has written a file with this digest, without keeping the file."""
+        """Record that a step has written a file with this digest, without storing the file."""
         self.put(digest_of(["written", digest]), Record(), {})
 
     def was_written(self, digest: str) -> bool:
         return self.holds(digest) or any(self.candidates(digest_of(["written", digest])))
 
     def trim(self) -> None:
-        """Keep the store under its limit. A running tally of sizes spares most runs the walk."""
+        """Keep the store under its size limit. A running total lets most runs skip scanning it."""
         if not self._bytes_added:
             return
         tally = self.folder / "tally"
@@ -108,7 +108,7 @@ class Store:
         self.gate.remove(self.folder)
 
     def _finished_files(self) -> Iterator[Path]:
-        """Yield every file but the temporary ones, and remove those that were abandoned."""
+        """Yield every file except temporary files, and delete abandoned temporary files."""
         for folder, _, names in os.walk(self.folder):
             for name in names:
                 path = Path(folder, name)
@@ -147,7 +147,7 @@ class Store:
             yield
         except OSError as error:
             self.problem = self.problem or error.strerror or str(error)
-        except Failure as failure:  # A link in the store leads out of it.
+        except Failure as failure:  # A symlink in the store points outside the store.
             self.problem = self.problem or str(failure)
 
 
@@ -157,13 +157,14 @@ def mark_used(path: Path) -> None:
 
 
 def evict(paths: Iterable[Path], limit: int, gate: Gate, *, in_use_since: float) -> int:
-    """Remove some of these files or flat folders, and return the size of the rest.
+    """Delete the least recently used `paths` if they exceed `limit`. Return the size that remains.
 
-    What has been used since `in_use_since` goes only to get under the limit itself.
+    Each path is a file, or a folder without subfolders. A little extra is deleted to make room, but
+    paths that were used after `in_use_since` are deleted only to get under `limit`.
     """
     items = []
     for path in paths:
-        with suppress(OSError):  # Another run has just evicted it.
+        with suppress(OSError):  # Another run has just evicted the path.
             items.append((path.stat().st_mtime, _size(path), path))
     total = sum(size for _, size, _ in items)
     if total <= limit:

@@ -15,13 +15,13 @@ def to_json(kind: Any, value: object) -> Any:
 
 
 def from_json(kind: type[T], data: object) -> T:
-    """Return the value that the data stands for, or raise ValueError."""
+    """Convert JSON data to a value of type `kind`. Raise ValueError if the data is invalid."""
     value: T = _adapter(kind).validate_python(data)  # type: ignore[arg-type]
     return value
 
 
 def load(kind: type[T], path: Path) -> T | None:
-    """Return the value in a JSON file; None where it is missing or damaged."""
+    """Read a JSON file as a value of type `kind`. Return None if it is missing or invalid."""
     try:
         return from_json(kind, json.loads(path.read_bytes()))
     except (OSError, ValueError):
