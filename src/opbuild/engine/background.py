@@ -1,6 +1,6 @@
-"""Running a step in a detached process, at low priority, with nothing waiting for it.
+"""Running a step in a detached process at low priority, without waiting for it.
 
-The step is judged, run and recorded like any other, so a later run simply finds it fresh.
+The step is checked, run and recorded like any other step, so a later run finds it fresh.
 """
 
 import fcntl
@@ -27,19 +27,19 @@ from opbuild.engine.store import Store
 from opbuild.engine.world import World
 
 _GROUP_FILE = "builder"
-# The shell ends at once, so that the process is nobody's child to wait for.
+# The shell exits at once, so the detached process has no parent that must wait for it.
 _DETACH = f'nice -n 19 "$@" & echo $$ > {_GROUP_FILE}'
 _STOP_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class Background:
-    """One detached process at a time, which holds the lock on `folder` while it lives."""
+    """Runs one detached process at a time. The process holds a lock on `folder` until it exits."""
 
     folder: Path
 
     def start(self, step: Step[Any], state: BuildState) -> bool:
-        """Start a step, which must be plain data. Return False if another is still running."""
+        """Start a step, which must be picklable. Return False if another step is still running."""
         self.folder.mkdir(parents=True, exist_ok=True)
         store = state.store
         place = (state.world.root, store.folder.parent, store.limit, state.folder)
@@ -69,7 +69,7 @@ class Background:
             return isinstance(error, BlockingIOError)
 
     def stop(self) -> None:
-        """End the process, with all that it has started."""
+        """Stop the detached process and all its children."""
         group = files.read_text(self.folder / _GROUP_FILE).strip()
         if not (group.isdigit() and self.is_running()):
             return
@@ -91,12 +91,12 @@ class Background:
 def _main(request: int) -> None:
     with os.fdopen(request, "rb") as stream:
         step, root, cache_dir, cache_limit, state_dir, step_folders, variant = pickle.load(stream)
-    # Where the kernel schedules by session, `nice` counts only within one.
+    # If the kernel schedules by session (autogroup), `nice` has an effect only within a session.
     with suppress(OSError), Path("/proc/self/autogroup").open("w") as autogroup:
         autogroup.write("19")
     state = BuildState(World(root), Store(cache_dir, cache_limit), state_dir, step_folders)
     context = Context(state.of_variant(variant))
-    runner = Runner(own_groups=False)  # `stop` ends this process's group.
+    runner = Runner(own_groups=False)  # `Background.stop` stops this process's whole group.
     job = Job(step, context, runner, Standbys(runner), lambda event: None)
     execution.execute(step, freshness.judge(step, context), job)
 

@@ -1,10 +1,10 @@
-"""Digests of values and files. Locks and build records hold them, so the method is fixed."""
+"""Hashing values and files. Locks and build records contain digests, so never change the method."""
 
 import hashlib
 import json
 from pathlib import Path
 
-# What a snapshot holds for a path that has no content to digest.
+# Used in a snapshot in place of a digest, for a path whose content cannot be hashed.
 ABSENT = "absent"
 NOT_A_FILE = "not a file"
 UNREADABLE = "unreadable"
@@ -26,7 +26,6 @@ def is_digest(text: str) -> bool:
 
 
 def hash_file(path: str | Path) -> str:
-    """Return the digest of a file's content."""
     hasher = hashlib.sha256()
     with open(path, "rb", buffering=0) as stream:
         while chunk := stream.read(1 << 20):

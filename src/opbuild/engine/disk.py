@@ -1,7 +1,7 @@
 """Atomic writes and plain removals.
 
-These functions do not ask whose file it is. Use them only where no file of the user's can be, such
-as in a temporary folder. Everywhere else, use the gate.
+These functions do not check who owns a file. Use them only in places that cannot contain a user's
+files, such as a temporary folder. Everywhere else, use the gate.
 """
 
 import os
@@ -50,7 +50,7 @@ def link(path: Path, destination: Path) -> None:
 
 
 def remove(path: Path) -> None:
-    """Remove a file, a link or a whole folder, if it exists. A link is not followed."""
+    """Remove a file, a symlink or a whole folder, if it exists. A symlink is not followed."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
@@ -70,7 +70,7 @@ def remove_temporary_files(folder: Path) -> None:
 
 @contextmanager
 def scratch(parent: Path) -> Iterator[Path]:
-    """Yield an empty folder, and remove it afterwards."""
+    """Create and yield an empty temporary folder in `parent`, and remove it afterwards."""
     parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(TEMPORARY_SUFFIX, dir=parent) as folder:
         yield Path(folder)

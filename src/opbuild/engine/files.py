@@ -1,4 +1,4 @@
-"""Reading files. `disk` and `gate` write them."""
+"""Reading files. To write files, use the modules `disk` and `gate`."""
 
 import codecs
 import json
@@ -20,18 +20,18 @@ def read_text(path: Path) -> str:
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
-    """Decode a config or a patch. It starts with ASCII, like JSON, which shows its encoding."""
+    """Decode a config or a patch. Its first character is ASCII, which reveals the encoding."""
     return data.decode(json.detect_encoding(data), errors)
 
 
 def checked(data: object) -> bytes:
-    """Return data as JSON, after a line with its checksum."""
+    """Serialise data as JSON, preceded by a line with the checksum of the JSON."""
     body = json.dumps(data).encode()
     return b"%08x\n%s" % (zlib.crc32(body), body)
 
 
 def read_checked(path: Path) -> Any:
-    """Return the data in a file that `checked` gave; None where it is missing or damaged."""
+    """Read a file whose content came from `checked`. Return None if it is missing or damaged."""
     try:
         checksum, _, body = path.read_bytes().partition(b"\n")
         if int(checksum, 16) != zlib.crc32(body):
@@ -42,6 +42,6 @@ def read_checked(path: Path) -> Any:
 
 
 def can_write(path: Path) -> bool:
-    """Return whether this process could write in a folder, making it first if need be."""
+    """Return whether this process can write in a folder, or can create it if it does not exist."""
     nearest = next(place for place in (path, *path.parents) if place.exists())
     return os.access(nearest, os.W_OK)

@@ -1,8 +1,8 @@
 """A run's fingerprint: everything that the run observed, saved so that it is quick to compare.
 
-A fingerprint decides nothing about steps. It only shows that a new run would observe the same.
-No file is hashed for it: each is known by its stamp. The quick no-op imports this module, so its
-imports must stay light.
+A fingerprint does not decide whether steps are stale. It only shows that a new run would observe
+the same things. Files are compared by their stamps, and are not hashed. The quick no-op imports
+this module, so its imports must stay light.
 """
 
 from collections.abc import Mapping
@@ -18,21 +18,21 @@ if TYPE_CHECKING:
 
 class Fingerprint(TypedDict):
     variables: dict[str, str]
-    """For each pattern of names, the digest of the variables that match it."""
+    """For each pattern, the digest of the environment variables whose names match it."""
     questions: list[tuple[str, list[Any], str]]
-    """The kind of each, its fields, and the digest of its answer."""
+    """For each question: its class name, its fields, and the digest of its answer."""
     stamps: stamps.Stamps
 
 
 def take(world: "World", started_ns: int) -> Fingerprint | None:
-    """Return what a run has observed; None if any of it may have changed since the run began."""
+    """Return a run's fingerprint, or None if an input may have changed since the run began."""
     seen = world.observed
     tops = [str(world.path(folder.path)) for folder in seen.folders]
     singles = [str(world.path(name)) for name in seen.files if not name.endswith(("/", "/."))]
     stamped = stamps.take_if_settled([*tops, *singles], seen.walked, started_ns)
     if not stamped:
         return None
-    # A file that is gone, or a link that leads to another old file, has left no new time.
+    # Timestamps do not reveal a deleted file, or a symlink that points to another old file.
     world.invalidate()
     if world.files(seen.files).digests != seen.files:
         return None
@@ -47,7 +47,7 @@ def take(world: "World", started_ns: int) -> Fingerprint | None:
 
 
 def answers_hold(fingerprint: Fingerprint, environment: Mapping[str, str]) -> bool:
-    """Return whether the variables and the answers are the same. The stamps are compared apart."""
+    """Return whether the variables and the answers are unchanged. This does not compare stamps."""
     for pattern, digest in fingerprint["variables"].items():
         if digest_of(questions.variables(pattern, environment)) != digest:
             return False

@@ -1,4 +1,4 @@
-"""A folder as an input: which of its files count, and the walk that finds them."""
+"""Folders as inputs: choosing their files, walking them, and caching the digests of large ones."""
 
 import itertools
 import os
@@ -18,7 +18,7 @@ _FEWEST_FILES = 1000
 
 @dataclass(frozen=True)
 class Folder:
-    """The files below `path`, less those that are skipped. Plain data, so a record can hold it."""
+    """The files under `path`, except the skipped ones. It is plain data, so records can hold it."""
 
     path: str
     skip_names: str = ""
@@ -26,13 +26,13 @@ class Folder:
     skip_paths: tuple[str, ...] = ()
     """Files and folders to skip, relative to `path`."""
     skip_marker: str = ""
-    """A subfolder that holds a file of this name is skipped."""
+    """A subfolder is skipped if it contains a file with this name."""
     skip_links_to: str = ""
-    """A link to a folder is skipped if its target has this text in it."""
+    """A symlink to a folder is skipped if its target path contains this text."""
     suffixes: tuple[str, ...] = ("",)
-    """Only files whose names end in one of these count."""
+    """Only files whose names end in one of these suffixes are included."""
     label: str = field(default="", compare=False)
-    """What to call the folder in a reason, where its path would not do."""
+    """The folder's name in a message that says why a step is stale. The default is `path`."""
 
 
 def walk(
@@ -41,10 +41,10 @@ def walk(
     cache: StatCache,
     on_folder: Callable[[str, list[str]], None] = lambda name, entries: None,
 ) -> Iterator[NamedStatus]:
-    """Yield the files that count, by their names below `top`, always in the same order.
+    """Yield the name (relative to `top`) and the `stat` of each included file, in a fixed order.
 
-    Links are followed, unless they lead to a folder above. `on_folder` is told of each folder,
-    with those of its entries that are not skipped.
+    Symlinks are followed, unless they point to a parent folder. `on_folder` is called for each
+    folder, with the folder's name and the entries that are not skipped.
     """
     try:
         ancestors = frozenset(_identity(os.stat(parent)) for parent in top.resolve().parents)
@@ -79,7 +79,7 @@ def walk(
 
 
 def _statuses(entries: list[str], parent: int, folder: Folder) -> dict[str, os.stat_result | None]:
-    """Return the status of what each entry leads to, if anything. Skipped links are left out."""
+    """Return each entry's `stat`, following symlinks, or None if it fails. Omit skipped links."""
     statuses: dict[str, os.stat_result | None] = {}
     for entry in entries:
         try:
@@ -102,7 +102,7 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
 class KnownFolder(TypedDict):
     digest: str
     walked_ns: int
-    """When the walk began. Nothing in the folder had changed for a while by then."""
+    """When the walk began. At that time, nothing in the folder had changed recently."""
     stamps: stamps.Stamps
 
 
@@ -114,13 +114,13 @@ class FolderDigests:
     """
 
     def __init__(self, home: Path | None = None) -> None:
-        """`home` is the folder in which they are kept between runs."""
+        """`home` is the folder in which the digests are saved between runs."""
         self._home = home
         self._known: dict[str, KnownFolder | None] = {}
         self.unsaved: dict[Path, KnownFolder] = {}
 
     def recall(self, folder: Folder, top: Path) -> KnownFolder | None:
-        """Return what is known of a folder, if nothing in it has changed since."""
+        """Return a folder's cached digest and stamps, or None if missing or out of date."""
         name = _file_name(folder, top)
         if self._home and name not in self._known:
             self._known[name] = files.read_checked(self._home / name)
@@ -138,7 +138,7 @@ class FolderDigests:
         walked: Sequence[stamps.PathGroup],
         walked_ns: int,
     ) -> None:
-        """Remember the result of a walk, unless the folder is small or has only just changed."""
+        """Cache the result of a walk, unless the folder is small or changed very recently."""
         if len(snapshot.digests) < _FEWEST_FILES:
             return
         stamped = stamps.take_if_settled([str(top)], walked, walked_ns)

@@ -1,8 +1,8 @@
 """The gate: writing and removing files in places where the user may have files too.
 
-A file is opbuild's if it lies in one of opbuild's private places, or if its content is what opbuild
-wrote: the ledger says so, or the file itself proves it. Any other file is the user's. Writing over
-it stops the run, and removing it does nothing.
+opbuild owns a file if it is in one of opbuild's private folders, or if it still has the content
+that opbuild wrote, according to the ledger or a signature in the file. Any other file belongs to
+the user. An attempt to overwrite it stops the run, and an attempt to remove it does nothing.
 """
 
 import filecmp
@@ -26,17 +26,17 @@ _LEDGER_BYTES_FOR_EACH_ENTRY = 5000
 
 @dataclass(frozen=True)
 class Output:
-    """A file that opbuild makes, in a place where the user might have one."""
+    """A file that opbuild writes, at a path where the user might already have a file."""
 
     path: Path
     is_signed: Callable[[Path], bool] | None = None
-    """Proves from a file's content that opbuild wrote it, and that nobody has changed it."""
-    fix: str = "Move it away."
-    """What to do about a file of the user's that is in the way."""
+    """Checks from a file's content that opbuild wrote the file, and that nobody has edited it."""
+    fix: str = "Move the file somewhere else."
+    """The advice to show if a user's file is already at this path."""
     is_optional: bool = False
-    """True where a file of the user's serves in its place, and so does not stop the run."""
+    """If True, a user's file at this path is used instead, and does not stop the run."""
     looks_made: Callable[[Path], bool] | None = None
-    """Recognises opbuild's format. That counts only for a file which is not in the ledger."""
+    """Checks whether a file has opbuild's format. Used only if the file is not in the ledger."""
 
 
 OutputOrPath = Output | Path
@@ -44,7 +44,7 @@ OutputOrPath = Output | Path
 
 class Gate:
     def __init__(self, private: Sequence[Path] = ()) -> None:
-        """`private` are the files and folders that are wholly opbuild's."""
+        """`private` lists the files and folders that belong entirely to opbuild."""
         self._private = [_real_place(path) for path in private]
 
     def owns(self, target: OutputOrPath) -> bool:
@@ -64,7 +64,7 @@ class Gate:
         return bool(output.looks_made and not is_known_to_differ and output.looks_made(path))
 
     def check(self, target: OutputOrPath) -> None:
-        """Raise if a file of the user's is in the way, of the target or of its folder."""
+        """Raise `Failure` if a user's file blocks the target's path or one of its folders."""
         output = _as_output(target)
         nearest = next(filter(os.path.exists, output.path.parents))
         if not nearest.is_dir():
@@ -80,19 +80,20 @@ class Gate:
 
     @contextmanager
     def replacing(self, target: OutputOrPath) -> Iterator[Path]:
-        """Like `disk.replacing`, but raise if a file of the user's is in the way."""
+        """Like `disk.replacing`, but raise `Failure` rather than overwrite a user's file."""
         path = _as_output(target).path
         with disk.replacing(path) as temporary:
             yield temporary
             self._check_or_set_aside(target)
-            self._note_made(path, temporary)  # Before the rename, so that a kill cannot disown it.
+            # Record it before the rename, so that opbuild owns the file even if it is killed.
+            self._note_made(path, temporary)
 
     def write(self, target: OutputOrPath, content: str | bytes) -> None:
         with self.replacing(target) as temporary:
             temporary.write_bytes(os.fsencode(content))
 
     def update(self, target: OutputOrPath, content: str) -> None:
-        """Write a file, unless it has this content already."""
+        """Write a file, unless it already has this content."""
         path = _as_output(target).path
         if path.is_file() and path.read_bytes() == os.fsencode(content):
             self.adopt(path)
@@ -100,9 +101,9 @@ class Gate:
             self.write(target, content)
 
     def copy(self, source: Path, target: OutputOrPath, mode: int = 0o644) -> bool:
-        """Copy a file into place, and return whether that changed anything.
+        """Copy a file to the target, and return whether the target changed.
 
-        An identical file is left alone, for whoever has it loaded.
+        An identical target is not replaced, because a process may have it loaded.
         """
         path = _as_output(target).path
         filecmp.clear_cache()
@@ -119,7 +120,7 @@ class Gate:
             temporary.symlink_to(destination)
 
     def open(self, target: OutputOrPath, *, append: bool = False) -> TextIO:
-        """Open a text file that is written bit by bit, such as a log."""
+        """Open a text file, such as a log, for writing in pieces. The write is not atomic."""
         self.check(target)
         path = _as_output(target).path
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -128,9 +129,10 @@ class Gate:
         return path.open("w", encoding="utf-8", errors="replace")
 
     def make_room(self, target: OutputOrPath) -> Path | None:
-        """Clear the place of a file that a tool is about to write.
+        """Remove the file that a tool is about to write, and create its parent folder.
 
-        If a killed tool may have left the file that is there, it is kept under the returned name.
+        If a killed tool may have written the existing file, rename it instead, and return its new
+        path.
         """
         backup = self._check_or_set_aside(target)
         self.remove(target)
@@ -138,11 +140,11 @@ class Gate:
         return backup
 
     def adopt(self, path: Path) -> None:
-        """Count a file as opbuild's, as it is now: a tool has written it on opbuild's behalf."""
+        """Record a file, with its current content, as opbuild's. Call it after a tool wrote it."""
         self._note_made(path, path)
 
     def edit(self, path: Path, content: str | bytes) -> None:
-        """Rewrite a file of the user's, at their request. Its mode, and a link to it, are kept."""
+        """Rewrite a user's file at their request. Keep its permissions and any symlink to it."""
         real = path.resolve()
         with disk.replacing(real) as temporary:
             temporary.write_bytes(os.fsencode(content))
@@ -150,7 +152,7 @@ class Gate:
                 shutil.copymode(real, temporary)
 
     def back_up(self, path: Path) -> Path:
-        """Copy a file to a name beside it that holds nothing else, and return that name."""
+        """Back up a file in the same folder, never overwriting a file. Return the backup's path."""
         content = path.read_bytes()
         backup = path.with_name(f"{path.name}.backup")
         numbers = itertools.count(2)
@@ -162,9 +164,9 @@ class Gate:
         return backup
 
     def remove(self, target: OutputOrPath) -> bool:
-        """Remove a file or folder if it is opbuild's, and return whether there was one to remove.
+        """Remove a file or folder if opbuild owns it, and return whether anything was removed.
 
-        A link is removed, not followed.
+        A symlink is removed, not followed.
         """
         path = _as_output(target).path
         if not os.path.lexists(path) or not self.owns(target):
@@ -191,7 +193,7 @@ class Gate:
         entry = self._entry(path)
         if not entry or not (path.is_symlink() or path.is_file()):
             return False
-        # A power cut can leave a new file empty, and then there is nothing to lose.
+        # A power failure can leave a new file empty. Replacing an empty file loses nothing.
         return path.lstat().st_size == 0 or _content_digest(path) in (entry.digest, *entry.earlier)
 
     def _was_being_written(self, path: Path) -> bool:
@@ -202,16 +204,16 @@ class Gate:
         return None
 
     def _note_made(self, path: Path, content: Path) -> None:
-        """Take note that `path` is about to have the content of the other file."""
+        """Record that `path` is about to get the same content as the file `content`."""
 
 
 class ProjectGate(Gate):
-    """A gate that keeps a ledger of the files that it makes outside its private places."""
+    """A gate with a ledger, which lists the files that it writes outside its private folders."""
 
     def __init__(self, root: Path, ledger_path: Path, private: Sequence[Path]) -> None:
         super().__init__([ledger_path, *private])
         self.one_offs: set[Path] = set()
-        """Outputs that this run asks for, and the config does not. The ledger marks them so."""
+        """Outputs that the command line asks for but the config does not. The ledger marks them."""
         self._root = root
         self._ledger_path = ledger_path
         self._lock = threading.Lock()
@@ -222,17 +224,17 @@ class ProjectGate(Gate):
             return {self._path(name): entry for name, entry in self._entries.items()}
 
     def expect(self, path: Path) -> None:
-        """Take note that a tool is about to write a file. Call `adopt` once it has ended."""
+        """Record that a tool is about to write a file. Call `adopt` after the tool has exited."""
         if not self._is_private(path):
             self._note(path, ledger.BEING_WRITTEN)
 
     def forget(self, paths: Iterable[Path]) -> None:
-        """Take files out of the ledger."""
+        """Remove these paths from the ledger. The files stay on disk."""
         with self._lock:
             for path in paths:
                 self._entries.pop(self._name(path), None)
             lines = [ledger.line(name, entry) for name, entry in self._entries.items()]
-            with suppress(OSError):  # The disk may be full. An entry too many does no harm.
+            with suppress(OSError):  # The disk may be full. An extra entry does no harm.
                 self.write(self._ledger_path, "".join(lines))
 
     @cached_property
@@ -250,7 +252,7 @@ class ProjectGate(Gate):
     def _note(self, path: Path, digest: str) -> None:
         name = self._name(path)
         entry = ledger.Entry(digest, is_one_off=path in self.one_offs)
-        if self._is_ledger_bloated():  # A generator that runs every time adds to it every time.
+        if self._is_ledger_bloated():  # A generator that always runs adds lines in every run.
             self.forget([])
         with self._lock:
             if self._entries.get(name) != entry:
@@ -277,12 +279,12 @@ def _as_output(target: OutputOrPath) -> Output:
 
 
 def _content_digest(path: Path) -> str:
-    """Return the digest of a file's bytes, or of a link's target."""
+    """Return the digest of a file's content, or of a symlink's target path."""
     if path.is_symlink():
         return digest_of(["link", str(path.readlink())])
     return hash_file(path)
 
 
 def _real_place(path: Path) -> Path:
-    """Return where a file really lies: links are followed up to its folder, but not at its name."""
+    """Resolve the symlinks in a path's parent folders, but not in its last component."""
     return Path(os.path.realpath(path.parent), path.name)

@@ -1,4 +1,4 @@
-"""The list of the files that opbuild has made among the user's."""
+"""The ledger: a list of the files that opbuild has written in the user's folders."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ from opbuild.engine import files
 from opbuild.engine.digests import digest_of
 
 BEING_WRITTEN = "being written"
-"""In place of a digest: a tool was started to write the file, and was not seen to end."""
+"""Used in place of a digest if a tool started to write the file and is not known to have ended."""
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,9 @@ class Entry:
     is_one_off: bool = False
     """Whether only the command line asked for the file."""
     earlier: tuple[str, ...] = field(default=(), compare=False)
-    """The last few digests before it. A kill may come between the ledger and the file."""
+    """The previous few digests, in case opbuild was killed before it wrote the new content."""
     is_last: bool = field(default=True, compare=False)
-    """False where a damaged line follows it, which may have been a later entry for the file."""
+    """False if a later line of the ledger is damaged. That line may have replaced this entry."""
 
     def after(self, previous: "Entry | None") -> "Entry":
         if not previous:
@@ -28,14 +28,14 @@ class Entry:
 
 
 def read(path: Path) -> dict[str, Entry]:
-    """Return the entries by file name. The ledger has a line for each, and a later line wins."""
+    """Return the ledger's entries by file name. If a file has several lines, the last one wins."""
     entries: dict[str, Entry] = {}
     for text in filter(None, files.read_text(path).splitlines()):
         try:
             parsed = json.loads(text)
         except ValueError:
             parsed = None
-        match parsed:
+        match parsed:  # Release 0.2.0 wrote no checksum.
             case [str(name), str(digest), bool(is_one_off), *check] if check in (
                 [],
                 [_checksum(name, digest)],
@@ -47,7 +47,7 @@ def read(path: Path) -> dict[str, Entry]:
 
 
 def line(name: str, entry: Entry) -> str:
-    """Return an entry as text. It starts a new line, in case the one before was cut short."""
+    """Format an entry. It begins with a newline, in case the previous line was truncated."""
     return "\n" + json.dumps([name, entry.digest, entry.is_one_off, _checksum(name, entry.digest)])
 
 

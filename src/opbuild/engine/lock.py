@@ -1,6 +1,6 @@
-"""Kernel locks that make runs wait for each other where they share a folder.
+"""Locks (`flock`) that make runs wait for each other if they use the same folder.
 
-The locks are on the folders themselves, so there is no lock file that a `clean` could unlink.
+The folders themselves are locked, so there is no lock file that `clean` could delete.
 """
 
 import fcntl
@@ -19,17 +19,17 @@ from opbuild.model import Code, Failure
 from opbuild.model.events import Notice, Sink
 
 _HELD_VARIABLE = "OPBUILD_LOCKED"
-"""Lists the locked folders, one a line, for a test command: an opbuild that the command starts
-must not wait for its own parent."""
+"""Passes the locked folders, one per line, to a test command. If that command starts opbuild, the
+new process must not wait for its own parent."""
 
 
 @dataclass(frozen=True)
 class Claim:
-    """A run's need of a folder."""
+    """A request to lock a folder."""
 
     folder: Path
     is_shared: bool = False
-    """True where the run only reads the folder, which others may do at the same time."""
+    """True if the run only reads the folder. Other runs may then read it at the same time."""
 
 
 def held_by_parent(world: World) -> list[Path]:
@@ -37,25 +37,25 @@ def held_by_parent(world: World) -> list[Path]:
 
 
 def for_child(state: BuildState) -> dict[str, str]:
-    """Return the variable that tells a child of the folders which are locked on its behalf."""
+    """Return the environment variable that tells a child process which folders are locked."""
     return {_HELD_VARIABLE: "\n".join(map(str, state.locked_folders))}
 
 
 @contextmanager
 def locking(state: BuildState, claims: Iterable[Claim], sink: Sink) -> Iterator[list[int]]:
-    """Lock the project and the claimed folders, and yield the descriptors that hold them."""
+    """Lock the project and the claimed folders, and yield the file descriptors of the locks."""
     root = state.world.root
     inherited = held_by_parent(state.world)
     if root in inherited:
         message = "A test command cannot build or clean the project that is running it."
-        raise Failure.of(Code.CONFIG_INVALID, message, "Take that call out of `test`.")
+        raise Failure.of(Code.CONFIG_INVALID, message, "Remove that command from `test`.")
     wanted: dict[Path, bool] = {}
     for claim in (Claim(root), *claims):
         folder = Path(os.path.realpath(claim.folder))
         wanted[folder] = claim.is_shared and wanted.get(folder, True)
     held = {}
     with ExitStack() as stack:
-        # Every run takes its locks in this order, so no two can each wait for the other.
+        # Every run takes its locks in the same order, which prevents deadlock.
         for folder in sorted(wanted.keys() - inherited):
             held[folder] = _acquire(Claim(folder, wanted[folder]), state, sink)
             stack.callback(os.close, held[folder])
@@ -64,12 +64,12 @@ def locking(state: BuildState, claims: Iterable[Claim], sink: Sink) -> Iterator[
                 with suppress(OSError):  # `clean` must work on a full disk.
                     state.gate.write(state.holder, f"`{command}` (pid {os.getpid()})")
         state.locked_folders[:] = [*inherited, *held]
-        state.world.invalidate()  # Another run may have been at work meanwhile.
+        state.world.invalidate()  # Another run may have changed files while this run waited.
         yield list(held.values())
 
 
 def run_at_work(state: BuildState) -> str | None:
-    """Name the run that has the project locked, if there is one."""
+    """Describe the run that holds the project's lock, or return None if it is not locked."""
     descriptor = os.open(state.world.root, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -83,7 +83,7 @@ def run_at_work(state: BuildState) -> str | None:
 
 
 def _acquire(claim: Claim, state: BuildState, sink: Sink) -> int:
-    """Lock one folder, making it if need be, and waiting for as long as that takes."""
+    """Create a folder if necessary, wait until it can be locked, and return the file descriptor."""
     mode = fcntl.LOCK_SH if claim.is_shared else fcntl.LOCK_EX
     while True:
         claim.folder.mkdir(parents=True, exist_ok=True)
@@ -103,7 +103,7 @@ def _acquire(claim: Claim, state: BuildState, sink: Sink) -> int:
             ):
                 stack.pop_all()
                 return descriptor
-            # The run that held the folder has removed it.
+            # The run that held the lock has removed the folder, so try again.
 
 
 def _holder(claim: Claim, state: BuildState) -> str:

@@ -1,4 +1,4 @@
-"""A command for a child process, and how it ended."""
+"""`Command` describes a child process to run, and `Completed` says how the process ended."""
 
 import os
 import shlex
@@ -14,21 +14,21 @@ from opbuild.model.credentials import redact_words
 
 @dataclass(frozen=True)
 class Command:
-    """A program with its arguments. No shell ever sees them."""
+    """A program and its arguments. They are never passed through a shell."""
 
     argv: Sequence[str | Path]
     cwd: Path | None = None
     env: Mapping[str, str | None] = field(default_factory=dict)
-    """Changes to opbuild's own environment; None removes a variable."""
+    """Changes to the environment that is inherited from opbuild. None removes a variable."""
     timeout: float | None = None
     jobs: Literal["none", "one", "all"] = "one"
-    """How much of the budget it takes: all for a tool that runs compilers in parallel itself."""
+    """How many job slots the command takes. Use "all" for a tool that compiles in parallel."""
     stdin: int = subprocess.DEVNULL
     with_stderr: bool = True
-    """If not, its output is standard output alone, as data that a warning must not get into."""
+    """If False, standard error is discarded, so that warnings do not mix with data output."""
 
     inherits: bool = True
-    """If not, it gets no variable but those in `env`."""
+    """If False, the child gets only the environment variables in `env`."""
 
     @property
     def words(self) -> list[str]:
@@ -36,7 +36,7 @@ class Command:
 
     @property
     def variables(self) -> dict[str, str]:
-        """The variables that it sets."""
+        """The environment variables that the command sets."""
         return {name: value for name, value in self.env.items() if value is not None}
 
     @property
@@ -48,11 +48,11 @@ class Command:
         return {name: value for name, value in merged.items() if value is not None}
 
     def with_arguments(self, arguments: Sequence[str | Path]) -> "Command":
-        """Return this command with more arguments at its end."""
+        """Return a copy of this command with `arguments` appended."""
         return replace(self, argv=[*self.argv, *arguments])
 
     def __str__(self) -> str:
-        """The command, ready to paste into a shell but for its credentials."""
+        """Format the command for pasting into a shell, but with credentials masked."""
         text = ""
         if self.cwd:
             text += f"cd {shlex.quote(str(self.cwd))} && "
@@ -68,9 +68,9 @@ class Completed:
     """How a command ended."""
 
     returncode: int
-    """Negative after a signal."""
+    """Negative if a signal killed the process."""
     output: str
-    """Standard output and standard error, interleaved, as they came."""
+    """Standard output and standard error, mixed in the order in which they were written."""
     timed_out: bool = False
 
     @property
@@ -85,5 +85,5 @@ def cannot_start(command: Command, error: OSError) -> Failure:
     return Failure.of(
         Code.TOOL_MISSING,
         f"Cannot run {command.words[0]}: {error.strerror}.",
-        "Install it, or correct its name or path.",
+        "Install the program, or correct its name or path.",
     )

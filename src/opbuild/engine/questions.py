@@ -1,4 +1,4 @@
-"""The small questions that a run asks of the machine, as values that can be asked again."""
+"""Small queries about the machine. Each is an object that can be saved and asked again."""
 
 import glob
 import os
@@ -32,12 +32,12 @@ class Question(ABC, Generic[Answer]):
     def ask(self) -> Answer: ...
 
     def paths(self) -> list[str]:
-        """Return the paths whose `stat` changes when the answer may have; none if none tell."""
+        """Return the paths whose `stat` changes if the answer changes. There may be none."""
         return [self.subject]
 
 
 class KindOf(Question[Kind]):
-    """What a path leads to."""
+    """Whether a path is a file, a folder, something else or absent. Symlinks are followed."""
 
     def ask(self) -> Kind:
         try:
@@ -52,14 +52,14 @@ class KindOf(Question[Kind]):
 
 
 class RealPath(Question[str]):
-    """Where a path leads once its links are followed."""
+    """A path with all its symlinks resolved."""
 
     def ask(self) -> str:
         return os.path.realpath(self.subject)
 
 
 class Listing(Question[tuple[str, ...]]):
-    """The names in a folder, sorted; none where it cannot be listed."""
+    """The sorted names in a folder. Empty if the folder cannot be listed."""
 
     def ask(self) -> tuple[str, ...]:
         try:
@@ -70,7 +70,7 @@ class Listing(Question[tuple[str, ...]]):
 
 @dataclass(frozen=True)
 class Matches(Question[tuple[str, ...]]):
-    """The paths that a glob matches, starting from `folder`."""
+    """The paths that match a glob pattern, which is relative to `folder`."""
 
     folder: str
 
@@ -90,7 +90,7 @@ class Matches(Question[tuple[str, ...]]):
 
 @dataclass(frozen=True)
 class Program(Question[str | None]):
-    """The executable file that a name stands for on `search_path`."""
+    """The path of the program with a given name on `search_path`, like `which`."""
 
     search_path: str
 
@@ -103,7 +103,7 @@ class Program(Question[str | None]):
 
 @dataclass(frozen=True)
 class FreeDisk(Question[int]):
-    """The free bytes on a path's disk. The answer stays the same while there are `enough`."""
+    """The free bytes on a path's disk, capped at `enough` so that the answer rarely changes."""
 
     enough: int
 
@@ -116,7 +116,7 @@ class FreeDisk(Question[int]):
 
 @dataclass(frozen=True)
 class Printed(Question[str]):
-    """What a Python prints for a script, or else why it does not run."""
+    """The output of a script under a given Python, or the error if the script cannot be run."""
 
     script: str
 

@@ -1,7 +1,7 @@
-"""A process that outlives a killed opbuild just long enough to end its children.
+"""The reaper: a helper process that stops opbuild's child processes if opbuild is killed.
 
-It is told of each process group that starts and ends. It also inherits the project's lock, so the
-next run cannot begin while a pip or a compiler of the last one is still at work.
+opbuild tells the reaper when each process group starts and ends. The reaper also inherits the
+project's lock, so the next run cannot begin while pip or a compiler from this run is still running.
 
 This file is run as a script, and imports only the standard library.
 """
@@ -13,13 +13,13 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-# Each signal, and how long a child has to act on it. Only SIGINT and SIGTERM make Bazel's client
-# cancel the build; its compilers are not its children.
+# Each signal, and the seconds that a child has to react. Bazel's client cancels the build only on
+# SIGINT or SIGTERM. Killing it leaves the compilers running, because they are not its children.
 _ESCALATION = ((signal.SIGINT, 10.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 2.0))
 
 
 def end_groups(leaders: Iterable[int]) -> None:
-    """Interrupt, then terminate, then kill these processes, with all that they started."""
+    """Stop the process groups of these leaders: first with SIGINT, then SIGTERM, then SIGKILL."""
     leaders = list(leaders)
     for number, seconds in _ESCALATION:
         _signal(filter(is_running, leaders), number)
@@ -45,7 +45,7 @@ def _signal(leaders: Iterable[int], number: int) -> None:
 
 def main() -> None:
     running: set[int] = set()
-    for line in sys.stdin:  # The pipe closes however opbuild ends.
+    for line in sys.stdin:  # The pipe closes when opbuild exits, even if it is killed.
         running ^= {int(line)}
     end_groups(running)
 

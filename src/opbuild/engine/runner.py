@@ -1,4 +1,4 @@
-"""Running child processes: within a budget of jobs, watched, and never left behind."""
+"""Running child processes: limiting how many run at once, monitoring them, and stopping them."""
 
 import math
 import os
@@ -22,7 +22,7 @@ _FIRST_SAMPLE_SECONDS, _LONGEST_SAMPLE_SECONDS = 0.1, 1.0
 
 
 def query(command: Command) -> Completed:
-    """Run a quick question, which need not queue behind the compilers."""
+    """Run a quick command at once, without waiting for a free job slot as compilers do."""
     return Runner().run(command)
 
 
@@ -32,9 +32,9 @@ class Runner:
     def __init__(
         self, jobs: int = 1, locks: Sequence[int] = (), *, own_groups: bool = True
     ) -> None:
-        """With the descriptors of `locks`, children are ended even if this process is killed.
+        """If `locks` (file descriptors) are given, children are stopped even if opbuild is killed.
 
-        Without `own_groups`, children stay in this process's group, and end when that is ended.
+        If `own_groups` is False, children stay in opbuild's process group, and are stopped with it.
         """
         self.jobs = jobs
         self._locks = locks
@@ -50,9 +50,10 @@ class Runner:
         on_output: Callable[[str], None] | None = None,
         on_start: Callable[[int], None] | None = None,
     ) -> Completed:
-        """Run a command to its end. `on_output` gets whole lines as they come, some at a time.
+        """Run a command and wait for it. `on_output` receives whole lines as they arrive.
 
-        With `on_output`, only the start and the end of a long output are returned.
+        One call may pass several lines. If `on_output` is given, only the start and the end of a
+        long output are returned.
         """
         output = _KeptOutput(_KEPT_AT_EACH_END if on_output else math.inf)
         timed_out = False
@@ -74,7 +75,7 @@ class Runner:
         self.jobs = min(self.jobs, jobs)
 
     def stop(self, signal_number: int) -> None:
-        """Make every thread that is running a command end it and raise `Interrupted`."""
+        """Make every thread that is running a command stop the command and raise `Interrupted`."""
         self._stopped_by = signal_number
 
     def close(self) -> None:
@@ -83,7 +84,7 @@ class Runner:
 
     @contextmanager
     def _slots(self, command: Command) -> Iterator[None]:
-        """Wait for the command's share of the budget, and hold it."""
+        """Wait until enough job slots are free for the command, and hold them during the block."""
 
         def wanted() -> int:
             return {"none": 0, "one": 1, "all": self.jobs}[command.jobs]
@@ -138,7 +139,7 @@ class Runner:
                 )
 
     def _tell_reaper(self, pid: int) -> None:
-        """Tell the reaper that a child has started or, the second time, that it has ended."""
+        """Send a child's pid to the reaper: once when the child starts, and again when it ends."""
         if self._reaper and self._reaper.stdin:
             with suppress(BrokenPipeError):
                 self._reaper.stdin.write(b"%d\n" % pid)
@@ -149,7 +150,7 @@ class Runner:
 
 
 class MemoryWatch:
-    """Samples process trees from a thread, which starts with the first of them."""
+    """Measures the peak total memory of some processes and their children, in a sampling thread."""
 
     def __init__(self) -> None:
         self.peak: int | None = None
@@ -173,7 +174,7 @@ class MemoryWatch:
             pause = min(pause * 1.1, _LONGEST_SAMPLE_SECONDS)
 
     def _sample(self) -> int:
-        import psutil  # A run with nothing to do need not pay for it.
+        import psutil  # Imported late, to keep a run with nothing to do fast.
 
         resident = {}
         for pid in list(self._roots):
@@ -186,7 +187,7 @@ class MemoryWatch:
 
 
 class _KeptOutput:
-    """The start and the end of some text, each of about `limit` characters."""
+    """Collects text, but keeps only about `limit` characters at its start and at its end."""
 
     def __init__(self, limit: float) -> None:
         self._limit = limit
@@ -211,9 +212,9 @@ class _KeptOutput:
 
 
 def _read_chunks(child: "subprocess.Popen[bytes]") -> Iterator[bytes]:
-    """Yield a child's output until it exits, and nothing whenever it is quiet for a moment.
+    """Yield a child's output until the child exits. Yield b"" regularly while there is no output.
 
-    The end of the pipe is not waited for: a daemon that the child started may hold it open.
+    Do not wait for the pipe to close, because a daemon that the child started may keep it open.
     """
     assert child.stdout
     with selectors.DefaultSelector() as selector:
@@ -223,7 +224,7 @@ def _read_chunks(child: "subprocess.Popen[bytes]") -> Iterator[bytes]:
                 yield b""
             elif chunk := os.read(child.stdout.fileno(), 1 << 16):
                 yield chunk
-            else:  # It has closed its output, and is about to exit.
+            else:  # The child has closed its output, and is about to exit.
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(_POLL_SECONDS)
                 yield b""
@@ -232,9 +233,10 @@ def _read_chunks(child: "subprocess.Popen[bytes]") -> Iterator[bytes]:
 
 
 def _whole_lines(chunks: Iterator[bytes], command: Command) -> Iterator[str]:
-    """Yield, for each chunk, the lines that it completes. A carriage return ends a line too.
+    """For each chunk, yield the lines that it completes. A carriage return also ends a line.
 
-    A very long line comes in pieces. Output that is data keeps its bytes, for file names.
+    A very long line is yielded in pieces. If the output is data (`with_stderr` is False), bytes
+    that are not valid UTF-8 are preserved, because they may be part of a file name.
     """
     errors = "replace" if command.with_stderr else "surrogateescape"
     unfinished = bytearray()

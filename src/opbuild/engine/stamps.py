@@ -12,9 +12,9 @@ from operator import attrgetter
 from typing import TypedDict
 
 PathGroup = tuple[str, str]
-"""A folder, and the names of some paths in it, joined into one string to keep it small."""
+"""A folder and the names of some paths in it, joined into one string to save space."""
 _StampedGroup = tuple[str, str, int]
-"""A group, and the hash of its paths' stamps."""
+"""A `PathGroup`, followed by the hash of the stamps of its paths."""
 
 
 class Stamps(TypedDict):
@@ -28,15 +28,15 @@ class Stamps(TypedDict):
 _SEPARATOR = "\0"
 _MOST_PROCESSES = 4
 _SECOND_NS = 1_000_000_000
-# The clock that stamps files ticks every few milliseconds.
+# The clock for file timestamps advances only every few milliseconds.
 _MARGIN_NS = _SECOND_NS // 10
 
 stamp = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
-"""Return the stamp in a `stat`. As a tuple of integers, it has the same hash in every process."""
+"""Return the stamp of a `stat` result: a tuple of integers, so its hash is equal in any process."""
 
 
 def is_settled(status: os.stat_result, moment_ns: int) -> bool:
-    """Return whether a file was old enough at a moment for any later change to alter its stamp."""
+    """Return whether a file was old enough at `moment_ns` that a later edit changes its stamp."""
     margin_ns = _MARGIN_NS
     if status.st_ctime_ns % _SECOND_NS == 0:  # This file system may count in steps of two seconds.
         margin_ns = 2 * _SECOND_NS
@@ -56,7 +56,7 @@ def take(paths: Iterable[str]) -> Stamps:
 def take_if_settled(
     paths: Iterable[str], folders: Iterable[PathGroup], moment_ns: int
 ) -> Stamps | None:
-    """Return the stamps of paths and folders, or None if any may have changed since a moment."""
+    """Return the stamps of paths and folders, or None if any may have changed after `moment_ns`."""
     stamped = []
     for folder, names in (group("/", paths), *folders):
         statuses = _statuses(folder, names)
@@ -74,9 +74,9 @@ def are_unchanged(stamps: Stamps) -> bool:
 
 @contextmanager
 def comparing(stamps: Stamps) -> Iterator[Callable[[], bool] | None]:
-    """Run `are_unchanged` on every core, and yield a function that waits for the answer.
+    """Compare the stamps in parallel. Yield a function that waits and returns True if unchanged.
 
-    Yield None if one of the single paths has changed, as it has after most edits.
+    Yield None instead if one of `stamps["paths"]` has changed, which is the case after most edits.
     This function forks, so call it before any thread has started.
     """
     if not _match([stamps["paths"]]):
@@ -103,7 +103,7 @@ def comparing(stamps: Stamps) -> Iterator[Callable[[], bool] | None]:
 
 
 def _fork_comparison(groups: Sequence[_StampedGroup]) -> int:
-    """Return the id of a new process, which exits with 0 if the groups are unchanged."""
+    """Fork a process that exits with status 0 if the groups are unchanged, and return its pid."""
     if child := os.fork():
         return child
     status = 1
@@ -119,7 +119,7 @@ def _match(groups: Iterable[_StampedGroup]) -> bool:
 
 
 def _statuses(folder: str, names: str) -> list[os.stat_result | None]:
-    """Return the status of what each name leads to. This loop is most of a quick no-op."""
+    """Return the `stat` of each name, following symlinks. A quick no-op spends most time here."""
     statuses: list[os.stat_result | None] = []
     try:
         descriptor = os.open(folder, os.O_PATH)

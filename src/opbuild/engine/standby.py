@@ -1,4 +1,4 @@
-"""A process that is started ahead of need, and then given one request."""
+"""A standby: a process that is started before it is needed, and later receives one request."""
 
 import os
 import signal
@@ -27,7 +27,7 @@ class Standby:
         os.close(reader)
 
     def send(self, request: str) -> None:
-        with suppress(BrokenPipeError), self._requests:  # How it ended is in the result.
+        with suppress(BrokenPipeError), self._requests:  # `result` reports an early exit.
             self._requests.write(request + "\n")
 
     def result(self, timeout: float) -> Completed:
@@ -59,7 +59,7 @@ class Standby:
 
 
 class Standbys:
-    """Holds at most one, since each may take as much memory as a compiler."""
+    """Keeps at most one standby process, because each may use as much memory as a compiler."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
@@ -72,7 +72,7 @@ class Standbys:
                 self._held = Standby(self._runner, command)
 
     def take(self, command: Command) -> Standby:
-        """Return the process that was started for this command, or else a new one."""
+        """Return the waiting process for this command. If there is none, start a new process."""
         with self._lock:
             if self._held and self._held.command == command:
                 held, self._held = self._held, None

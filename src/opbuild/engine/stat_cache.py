@@ -1,4 +1,4 @@
-"""Digests and folder listings, remembered for as long as their `stat` stays the same."""
+"""A cache of file digests and folder listings. An entry is valid while its `stat` is unchanged."""
 
 import errno
 import itertools
@@ -14,11 +14,11 @@ from opbuild.engine import files
 from opbuild.engine.digests import ABSENT, NOT_A_FILE, UNREADABLE, digest_of_bytes, hash_file
 from opbuild.engine.stamps import is_settled, stamp
 
-# Threads pay only on large files, where the hashing outweighs the interpreter.
+# Threads help only for large files, where hashing takes longer than the Python code around it.
 _LARGE = 1 << 20
 
 NamedStatus = tuple[str, os.stat_result]
-"""A file's name and its status."""
+"""A file's name and its `stat` result."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Snapshot:
 
     @property
     def digest(self) -> str:
-        """One digest for a folder's snapshot, whose names always come in the same order."""
+        """A digest of the whole snapshot. It depends on the order, which is fixed for a folder."""
         listing = "\0".join(itertools.chain(self.digests, self.digests.values()))
         return digest_of_bytes(os.fsencode(listing))
 
@@ -57,10 +57,10 @@ class Snapshot:
 
 
 class StatCache:
-    """The cache for the files below one folder. It only ever saves reading them again."""
+    """The cached digests of the files in one folder tree. Losing the cache only costs time."""
 
     def __init__(self, folder: str, copies: Sequence[Path] = ()) -> None:
-        """`copies` are the files in which it is kept. The first intact one is loaded."""
+        """`copies` are the files in which the cache is saved. The first intact copy is loaded."""
         self.copies = copies
         self.is_modified = False
         self.entries: dict[str, str] = {}
@@ -70,11 +70,11 @@ class StatCache:
                 self.entries = files.read_checked(copy) or {}
 
     def snapshot(self, found: Iterable[NamedStatus]) -> Snapshot:
-        """Return the digests of these files, hashing those that are not remembered."""
+        """Return the digests of these files. Only files that are not in the cache are hashed."""
         snapshot = Snapshot()
         digests, changed_ns = snapshot.digests, snapshot.changed_ns
         unknown = []
-        for name, status in found:  # This loop is most of a run that has nothing to do.
+        for name, status in found:  # A run with nothing to do spends most of its time here.
             changed_ns[name] = status.st_ctime_ns
             known, _, digest = self.entries.get(name, "").partition("=")
             if known == signature(status):
@@ -90,7 +90,7 @@ class StatCache:
         return snapshot
 
     def listing(self, name: str, descriptor: int, status: os.stat_result) -> list[str]:
-        """Return the sorted entries of an open folder, whose `stat` changes with them."""
+        """Return the sorted entries of an open folder. They are cached until its `stat` changes."""
         known, _, joined = self.entries.get(name, "").partition("=")
         if known != signature(status):
             now_ns = time.time_ns()
@@ -114,7 +114,7 @@ class StatCache:
         now_ns = time.time_ns()
         try:
             digest = hash_file(path)
-            # Asked again, so that a write during the hashing counts as a change.
+            # Call `stat` again, so that a write during the hashing counts as a change.
             snapshot.changed_ns[name] = os.stat(path).st_ctime_ns
         except OSError as error:
             if error.errno == errno.EACCES:
@@ -130,5 +130,5 @@ class StatCache:
 
 
 def signature(status: os.stat_result) -> str:
-    """Return a file's stamp as one number, which prints faster."""
+    """Return a file's stamp as one hexadecimal number, which is faster to format than a tuple."""
     return hex(hash(stamp(status)))

@@ -40,7 +40,7 @@ class BuildState:
         self.step_folders = step_folders
         private = private_part(folder)
         self.holder = private / "holder"
-        """Says who has the project locked."""
+        """A file that names the run that holds the project's lock."""
         self.locked_folders: list[Path] = []
         self.scratch_parent = private / "tmp"
         self.no_ops = no_ops_dir(folder)
@@ -57,9 +57,9 @@ class BuildState:
         world.keep_stat_caches_in(self._stat_caches, store.folder / "digests")
 
     def of_variant(self, name: str | None) -> "BuildState":
-        """Return this state with a variant's own records, logs and scratch folder.
+        """Return a view of this state with a variant's own records, logs and scratch folder.
 
-        The world, the store, the gate and the locks are the whole project's.
+        All variants share the world, the store, the gate and the locks.
         """
         if name is None:
             return self
@@ -86,12 +86,12 @@ class BuildState:
         return record_name(step, self.profile)
 
     def record(self, step: str) -> Record | None:
-        if step not in self._read_records:  # The wheel's lists the whole tree.
+        if step not in self._read_records:  # Cached: the wheel step's record lists the whole tree.
             self._read_records[step] = records.read(self._record_path(step))
         return self._read_records[step]
 
     def unfinished_since(self, step: str) -> int | None:
-        """Return when a step's last run began, if that run failed or was cut short."""
+        """Return when a step's last run began if it failed or was interrupted, or else None."""
         record = self.record(step)
         if not record or record.is_finished:
             return None
@@ -102,19 +102,19 @@ class BuildState:
         self._read_records.pop(step, None)
 
     def log(self, step: str) -> Output:
-        """Return a step's log, under another name if a file of the user's has the usual one."""
+        """Return a step's log file. It gets another name if a user's file has the usual name."""
         usual = Output(self._logs / f"{file_name(step)}.log", _is_log)
         if self.gate.owns(usual):
             return usual
         return Output(usual.path.with_suffix(_OTHER_LOG_SUFFIX), _is_log)
 
     def filesystem_time_ns(self) -> int:
-        """Return the time by the clock that stamps files: it is coarser than ours, or remote."""
-        os.utime(self._records)  # Not `touch`, which makes a file if the folder is gone.
+        """Return the file system's current time. Its clock is coarser than ours, or is remote."""
+        os.utime(self._records)  # `touch` would create a file if the folder is gone.
         return self._records.stat().st_ctime_ns
 
     def prepare(self) -> None:
-        """Make the folder ready for a run. Call it with the project locked."""
+        """Prepare the state folder for a run. The project must be locked."""
         disk.remove_temporary_files(self.scratch_parent)
         self._records.mkdir(parents=True, exist_ok=True)
         if not os.path.lexists(self._ignore_file.path):
@@ -122,14 +122,14 @@ class BuildState:
                 stream.write("*\n")
 
     def observe_itself(self) -> None:
-        """Add the records, the logs and the ledger to what the run has observed."""
+        """Add the records, the logs and the ledger to the run's observations."""
         self.world.files([self._ledger, self._ignore_file.path])
         for state in (self, *self._variants.values()):
             self.world.folder(Folder(str(state._records)))
             self.world.files(self.world.glob("*.log", state._logs))
 
     def save(self) -> None:
-        """Keep what this run has learnt for the next."""
+        """Save the cached digests for the next run, and keep the store under its size limit."""
         for cache in self.world.stat_caches.values():
             if cache.is_modified:
                 self._save_copies(files.checked(cache.entries), cache.copies)
@@ -141,7 +141,7 @@ class BuildState:
         self.store.trim()
 
     def erase(self) -> None:
-        """Remove the state, and nothing else that may have been put in the folder."""
+        """Delete opbuild's files from the state folder, and leave any other files there."""
         disk.remove_temporary_files(self.scratch_parent)
         for path in self._logs.glob("*.log"):
             self.gate.remove(Output(path, _is_log))
@@ -161,7 +161,7 @@ class BuildState:
     def _save_copies(self, content: bytes, copies: Sequence[Path]) -> None:
         for path in copies:
             gate = self.store.gate if path.is_relative_to(self.store.folder) else self.gate
-            with suppress(OSError, Failure):  # Forgetting only costs time.
+            with suppress(OSError, Failure):  # Losing a cache only costs time.
                 gate.write(path, content)
 
 
@@ -170,7 +170,7 @@ def record_name(step: str, profile: Profile) -> str:
 
 
 def _is_log(path: Path) -> bool:
-    """Return whether a file has opbuild's own suffix, or begins with its step's log heading."""
+    """Return whether a file is an opbuild log, judging by its suffix or its first line."""
     if path.name.endswith(_OTHER_LOG_SUFFIX):
         return True
     with path.open("rb") as stream:

@@ -1,13 +1,14 @@
-"""The places in a state folder that must be found without opening it."""
+"""The paths in a state folder that are needed without creating a `BuildState`."""
 
 import os
 from pathlib import Path
 
 
 def private_part(folder: Path) -> Path:
-    """Return where opbuild keeps the files that nobody else needs to find.
+    """Return the folder for opbuild's internal files.
 
-    A state folder that is a link or a mount may hold the user's files under any ordinary name.
+    If the state folder is a symlink or a mount point, it may also contain the user's files, with
+    any name. The internal files then go in a subfolder.
     """
     if folder.is_symlink() or os.path.ismount(folder):
         return folder / "opbuild-state"
@@ -15,10 +16,10 @@ def private_part(folder: Path) -> Path:
 
 
 def no_ops_dir(folder: Path) -> Path:
-    """Return where the runs that had nothing to do are kept, one for each command line."""
+    """Return the folder with the saved no-op runs. There is one for each command line."""
     return private_part(folder) / "no-ops"
 
 
 def variants_dir(folder: Path) -> Path:
-    """Return where each variant has a folder with its records, its logs and its steps' files."""
+    """Return the folder with one subfolder per variant, for its records, logs and other files."""
     return private_part(folder) / "variants"

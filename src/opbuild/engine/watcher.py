@@ -1,8 +1,8 @@
-"""Waiting until something that a run has looked at is no longer as it was.
+"""Waiting for a change to anything that a run has read.
 
-It polls. That sees an editor's rename like any other change, and works in containers and on
-mounts where file events do not arrive. To stay cheap on a large tree, each poll looks at the most
-recently changed paths, and at the next few of the others in turn.
+The watcher polls. Polling also detects an editor that saves by renaming, and works in containers
+and on mounts that deliver no file events. To stay cheap on a large tree, each poll checks the most
+recently changed paths, and one batch of the other paths in rotation.
 """
 
 import itertools
@@ -22,7 +22,7 @@ _OTHERS_IN_TURN = 1000
 
 class Watcher:
     def __init__(self, world: World, ignored: Sequence[Path]) -> None:
-        """Watch what a world has observed, but for all that lies in the `ignored` folders."""
+        """Watch everything that `world` has observed, except paths in the `ignored` folders."""
         self._world = world
         self._ignored = tuple(f"{folder}/" for folder in ignored)
         seen = world.observed
@@ -46,7 +46,7 @@ class Watcher:
         return not f"{self._world.path(name)}/".startswith(self._ignored)
 
     def _paths(self) -> Iterable[str]:
-        """Yield every path whose `stat` changes when an observation may have."""
+        """Yield every path whose `stat` must be polled to detect a change to an observation."""
         for name in self._files:
             yield str(self._world.path(name))
         for folder in self._folders:
@@ -65,7 +65,7 @@ class Watcher:
 
 
 def _stamps_by_age(paths: Iterable[str]) -> tuple[Stamps, list[Stamps]]:
-    """Return the stamps of the most recently changed paths, and of the others in batches."""
+    """Return the stamps of the most recently changed paths, and batches of stamps for the rest."""
     ordered = sorted(set(paths), key=_changed_ns, reverse=True)
     starts = range(_NEWEST, len(ordered), _OTHERS_IN_TURN)
     others = [stamps.take(ordered[start : start + _OTHERS_IN_TURN]) for start in starts]

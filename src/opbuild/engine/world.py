@@ -1,4 +1,4 @@
-"""The one way to look at files, folders, links and environment variables."""
+"""`World`: all reads of files, folders, symlinks and environment variables go through it."""
 
 import itertools
 import os
@@ -21,30 +21,30 @@ T = TypeVar("T")
 
 @dataclass
 class Observations:
-    """All that a run has looked at, each with the first answer that it got."""
+    """Everything that a run has read, each with the first value that was seen."""
 
     files: dict[str, str] = field(default_factory=dict)
     folders: dict[Folder, str] = field(default_factory=dict)
     walked: set[stamps.PathGroup] = field(default_factory=set)
-    """Each folder that a walk has entered, with its entries."""
+    """Each folder that was visited in a directory walk, with its entries."""
     questions: dict[Question[Any], object] = field(default_factory=dict)
     variables: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By the pattern that their names were matched against."""
+    """The environment variables that were read, grouped by the pattern that matched their names."""
 
 
 @dataclass
 class _Memory:
-    """The answers that still hold."""
+    """The reads that were cached since the last call of `World.invalidate`."""
 
     files: Snapshot = field(default_factory=Snapshot)
     values: dict[Hashable, Any] = field(default_factory=dict)
 
 
 class World:
-    """Answers each question once, until it is told that a step has changed things.
+    """Reads files and the environment, and caches each answer until `invalidate` is called.
 
-    Files are named relative to `root` where they lie below it, and else by their absolute paths.
-    So a record that holds such names is as true for a checkout in another folder.
+    A file's name is its path relative to `root`, or its absolute path if it is outside `root`. A
+    record with such names is therefore also valid for a checkout in another folder.
     """
 
     def __init__(self, root: Path) -> None:
@@ -60,20 +60,20 @@ class World:
         self._lock = threading.Lock()
 
     def keep_stat_caches_in(self, own: Path, shared: Path) -> None:
-        """Name where digests are kept between runs. Projects share those of outside folders."""
+        """Set where digests are saved between runs. `shared` is for folders outside the project."""
         self._own_caches = own
         self._shared_caches = shared
         self.stat_caches.clear()
         self.folder_digests = FolderDigests(own)
 
     def invalidate(self, written: Iterable[str | Path] = ()) -> None:
-        """Forget every answer. What was seen of the `written` files no longer counts as seen."""
+        """Clear all cached answers, and remove the `written` files from the observations."""
         self._memory = _Memory()
         for path in written:
             self.observed.files.pop(self.name(path), None)
 
     def remember(self, subject: Hashable, work_out: Callable[[], T]) -> T:
-        """Return a fact that follows from other answers, working it out only once."""
+        """Return `compute()`, cached under `subject`. It must read only through this `World`."""
         values = self._memory.values
         if subject not in values:
             values[subject] = work_out()
@@ -87,7 +87,7 @@ class World:
         return self.root / name
 
     def absolute(self, name: str | Path) -> str:
-        """Return `path` as text, which is far quicker for the thousand headers of a compile."""
+        """Like `path`, but return a string. That is much faster for a compile's many headers."""
         return os.path.join(self._prefix, name)
 
     def variable(self, name: str) -> str | None:
@@ -100,14 +100,14 @@ class World:
         return dict(self.observed.variables[pattern])
 
     def assignments(self) -> list[str]:
-        """Return every variable as NAME=VALUE. This is for masking, and observes nothing."""
+        """Return every variable as NAME=VALUE, for masking secrets. This is not an observation."""
         return [f"{name}={value}" for name, value in self._environment.items()]
 
     def files(self, paths: Iterable[str | Path]) -> Snapshot:
         """Return a snapshot of these paths, which need not exist.
 
-        Text that ends in a slash stands for the names in that folder, and text that ends in "/."
-        for the place that the path leads to.
+        For a string that ends in "/", the digest is of the names in that folder. For a string that
+        ends in "/.", the digest is of the path with its symlinks resolved.
         """
         known = self._memory.files
         names = [self.name(path) for path in paths]
@@ -122,16 +122,16 @@ class World:
         return self.files([path]).digests[self.name(path)]
 
     def text(self, path: Path) -> str:
-        """Return a file's text, or nothing where there is no such file."""
+        """Return a file's text, or "" if the file does not exist."""
         self.digest(path)
         return files.read_text(path)
 
     def folder(self, folder: Folder) -> Snapshot:
-        """Return a snapshot of the files in a folder, named relative to it."""
+        """Return a snapshot of the files in a folder, with names relative to the folder."""
         return self.remember(folder, lambda: self._walk(folder, []))
 
     def folder_digest(self, folder: Folder) -> str:
-        """Return the digest of a folder's snapshot, without a walk where that can be done."""
+        """Return the digest of a folder's snapshot, without walking the folder if possible."""
 
         def read() -> str:
             if folder in self._memory.values:
@@ -148,14 +148,14 @@ class World:
         return self.remember((folder, "digest"), read)
 
     def changed_in(self, folder: Folder, since_ns: int) -> list[str]:
-        """Return the files in a folder that have changed since a moment."""
+        """Return the names of the files in a folder that changed after `since_ns`."""
         known = self._recall(folder)
         if known and known["walked_ns"] <= since_ns:
             return []
         return self.folder(folder).changed_after(since_ns)
 
     def paths_in(self, folder: Folder) -> list[str]:
-        """Return the absolute paths of a folder's files, of its subfolders, and of itself."""
+        """Return the absolute paths of a folder and of all its subfolders and files."""
         top = self.path(folder.path)
         subfolders = [""]
         found = folders.walk(
@@ -182,7 +182,7 @@ class World:
         return self._ask(questions.KindOf(self.absolute(path))) == "folder"
 
     def resolve(self, path: str | Path) -> Path:
-        """Return where a path leads once its links are followed."""
+        """Return the absolute path with all symlinks resolved."""
         return Path(self._ask(questions.RealPath(self.absolute(path))))
 
     def listing(self, folder: str | Path) -> tuple[str, ...]:
@@ -192,11 +192,11 @@ class World:
         return sorted(map(Path, self.glob_names(pattern, folder)))
 
     def glob_names(self, pattern: str, folder: Path) -> set[str]:
-        """Return the matches as text, which is far quicker where there are many."""
+        """Like `glob`, but return strings. That is much faster if there are many matches."""
         return set(self._ask(questions.Matches(pattern, str(folder))))
 
     def which(self, name: str | Path, search_path: str | None = None) -> Path | None:
-        """Find a program on `search_path`, or else on PATH. Links are not followed."""
+        """Find a program on `search_path`, which defaults to PATH. Symlinks are not resolved."""
         search_path = search_path or self.variable("PATH") or os.defpath
         found = self._ask(questions.Program(os.fspath(name), search_path))
         if not found:
@@ -204,15 +204,15 @@ class World:
         return Path(found).absolute()
 
     def free_disk(self, path: Path, enough: int) -> int:
-        """Return the free bytes on a path's disk, or `enough` where there are more."""
+        """Return the number of free bytes on a path's disk, but at most `enough`."""
         return self._ask(questions.FreeDisk(str(path), enough))
 
     def printed_by(self, python: Path, script: Path) -> str:
-        """Return what a Python prints for a quick script that changes nothing."""
+        """Run a script with `python` and return its output. It must be quick and change nothing."""
         return self._ask(questions.Printed(str(python), str(script)))
 
     def _walk(self, folder: Folder, walked: list[stamps.PathGroup]) -> Snapshot:
-        """Return a folder's snapshot, and add each folder that was entered to `walked`."""
+        """Return a folder's snapshot, and append each visited folder to `walked`."""
         top = self.path(folder.path)
         cache = self._stat_cache(top)
 
@@ -226,7 +226,7 @@ class World:
         return snapshot
 
     def _recall(self, folder: Folder) -> KnownFolder | None:
-        """Return what an earlier walk found, if it still holds. That counts as observed."""
+        """Return the cached result of an earlier walk if still valid, and count it as observed."""
 
         def compare() -> KnownFolder | None:
             known = self.folder_digests.recall(folder, self.path(folder.path))
@@ -262,7 +262,7 @@ class World:
         return snapshot | self._stat_cache(None).snapshot(present)
 
     def _stat_cache(self, top: Path | None) -> StatCache:
-        """Return the cache for a folder; for None, that of the files that are asked for singly."""
+        """Return the stat cache for the folder `top`, or for individual files if `top` is None."""
         scope = str(top or "")
         with self._lock:
             if scope not in self.stat_caches:
