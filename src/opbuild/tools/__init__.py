@@ -1,1 +1,1 @@
-"""One adapter a program."""
+"""Adapters for the programs that opbuild runs, such as Bazel, compilers, pip and git."""

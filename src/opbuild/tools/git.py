@@ -1,4 +1,4 @@
-"""git: the commit of a checkout, and the commands that keep a clone at a commit with patches."""
+"""Running git: read a checkout's commit, and keep a clone at a given commit with patches."""
 
 import os
 import re
@@ -9,14 +9,14 @@ from pathlib import Path, PurePosixPath
 from opbuild.engine.api import Command, Completed, Run, World, query
 
 ENVIRONMENT = {
-    # A hook that runs opbuild would pass these on, and they name another repository.
+    # A git hook that runs opbuild sets these variables, and they name another repository.
     **dict.fromkeys(("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")),
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",
-    "GIT_REFLOG_ACTION": "opbuild",  # Else the reflog has the command line, with the address.
+    "GIT_REFLOG_ACTION": "opbuild",  # Otherwise the reflog records the command, with the URL.
     "LC_ALL": "C",
 }
-# With these fixed, the same patches give the same commit on every machine.
+# With a fixed author and date, the same patches give the same commit hash on every machine.
 _AUTHORSHIP = {
     "GIT_AUTHOR_NAME": "opbuild",
     "GIT_AUTHOR_EMAIL": "",
@@ -31,11 +31,11 @@ _NAMES_A_COMMAND = 500
 
 
 class GitError(Exception):
-    """Raised with git's output, when a command fails."""
+    """Raised when a git command fails. The message is git's output."""
 
 
 class EditsInTheWayError(Exception):
-    """Raised when a switch would overwrite files that the user has changed or added."""
+    """Raised when a checkout would overwrite files that the user has changed or added."""
 
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__(*names)
@@ -43,7 +43,7 @@ class EditsInTheWayError(Exception):
 
 
 def head(folder: Path, world: World) -> str | None:
-    """Return the commit; None for an unpacked archive, an empty repository, or without git."""
+    """Return the HEAD commit. None if there is no repository, no commit yet, or no git."""
     if not (world.exists(folder / ".git") and world.which("git")):
         return None
     return Repository(folder, query).commit_of("HEAD")
@@ -55,21 +55,21 @@ class Repository:
     run: Run
 
     def create(self, url: str) -> None:
-        """Make a repository that names objects as the server does, whatever git's default is."""
+        """Run `git init` with the server's hash algorithm (SHA-1 or SHA-256), not the default."""
         is_sha256 = re.search(r"^[0-9a-f]{64}\t", self._output("ls-remote", "--", url), re.M)
         self._output("init", "--quiet", env={"GIT_DEFAULT_HASH": "sha256" if is_sha256 else "sha1"})
 
     def commit_of(self, name: str) -> str | None:
-        """Return the commit that a name stands for, if the repository has it."""
+        """Resolve a tag, branch or hash to a commit. None if the repository does not have it."""
         done = self._git(["rev-parse", "--verify", "--quiet", f"{name}^{{commit}}"])
         if not done.ok:
             return None
         return _object_name(done.output)
 
     def fetch(self, url: str, ref: str) -> str | None:
-        """Fetch a tag, a branch or a commit, and return its commit; None if the server has none.
+        """Fetch a tag, branch or commit, and return its hash. None if the server lacks it.
 
-        The address is kept nowhere in the repository, since it may hold a credential.
+        The URL is not stored in the repository, since it may contain a credential.
         """
         is_listed = "\t" in self._output("ls-remote", "--", url, ref)
         if not is_listed and not re.fullmatch(r"[0-9a-f]{7,}", ref):
@@ -78,17 +78,17 @@ class Repository:
         wanted = ["--", url, f"+{ref}:refs/wanted"]
         if self._git([*fetch, "--depth=1", *wanted]).ok:
             return self.commit_of("refs/wanted")
-        if is_listed:  # The server allows no shallow fetch.
+        if is_listed:  # The server does not allow a shallow fetch.
             self._output(*fetch, *wanted)
             return self.commit_of("refs/wanted")
-        # The server gives out no commit by its name, or the name is abbreviated.
+        # The server refuses to fetch a commit by hash, or the hash is abbreviated.
         if (self.folder / ".git/shallow").exists():
             fetch.append("--unshallow")
         self._output(*fetch, "--", url, *_EVERYTHING)
         return self.commit_of(ref)
 
     def commit_patch(self, parent: str, patch: Path, index: Path) -> str:
-        """Return a new commit with a patch applied to `parent`. No checked-out file changes."""
+        """Apply a patch to `parent` and return the new commit. The working tree is unchanged."""
         env = {"GIT_INDEX_FILE": str(index)}
         self._output("read-tree", parent, env=env)
         self._output("apply", "--cached", "--whitespace=nowarn", "--", str(patch), env=env)
@@ -97,16 +97,16 @@ class Repository:
         return _object_name(self._output(*commit, env=_AUTHORSHIP))
 
     def switch(self, old: str | None, new: str, index: Path) -> None:
-        """Check a commit out in place of another, and keep the user's edits."""
+        """Move the checkout from commit `old` to commit `new`, and keep the user's edits."""
         old = old or _object_name(self._output("mktree"))  # With no input, the empty tree.
         changing = self._changes(old, new)
         added = self._changes("--diff-filter=A", old, new)
-        # Files may be as wanted already: an edit has become a patch, or a switch was cut short.
+        # Some files may match `new` already: an edit became a patch, or a checkout was interrupted.
         as_wanted = changing - self._unlike(new, index)
         removed = self._changes("--diff-filter=D", old, new)
         as_wanted -= {name for name in removed if os.path.lexists(self.folder / name)}
         edited = self._changes(old) | self._changes("--cached", old)
-        # git would overwrite or delete a file that it ignores.
+        # Count ignored files too, because git would overwrite or delete them without asking.
         unknown = self._names(["ls-files", "-z", "--others"]) | (edited - changing)
         if in_the_way := ((changing & edited) | _colliding(unknown, added)) - as_wanted:
             raise EditsInTheWayError(sorted(in_the_way))
@@ -120,12 +120,12 @@ class Repository:
         self._output("update-ref", "--no-deref", "HEAD", new)
 
     def edits(self, commit: str) -> list[str]:
-        """Return the files that differ from a commit, and the new ones that git does not ignore."""
+        """Return the files that differ from a commit, plus untracked files that aren't ignored."""
         untracked = self._names(["ls-files", "-z", "--others", "--exclude-standard"])
         return sorted(self._changes(commit) | untracked)
 
     def _unlike(self, commit: str, index: Path) -> set[str]:
-        """Return a commit's files that are absent or have other content here, tracked or not."""
+        """Return the commit's files that are missing or different on disk, tracked or not."""
         env = {"GIT_INDEX_FILE": str(index)}
         self._output("read-tree", commit, env=env)
         self._git(["update-index", "-q", "--refresh"], env)
@@ -153,14 +153,14 @@ class Repository:
         *,
         with_stderr: bool = True,
     ) -> Completed:
-        # Named outright, a repository is read even where another user owns it, as in a container.
+        # With --git-dir, git accepts a repository that another user owns, as in a container.
         argv = ["git", "--git-dir=.git", "--work-tree=.", "-c", "core.autocrlf=false", *arguments]
         variables = {**ENVIRONMENT, **(env or {})}
         return self.run(Command(argv, self.folder, variables, with_stderr=with_stderr))
 
 
 def _colliding(present: Iterable[str], added: set[str]) -> set[str]:
-    """Return the present files that lie where an added file or one of its folders must be."""
+    """Return the files in `present` that block the path of a file in `added` or its folders."""
 
     def with_folders(name: str) -> set[str]:
         path = PurePosixPath(name)

@@ -1,4 +1,4 @@
-"""Which of a project's files git ignores, inside a checkout or outside one."""
+"""Finding which of a project's files git ignores, even if the project is not in a checkout."""
 
 import os
 import tempfile
@@ -16,9 +16,9 @@ from opbuild.tools.git import ENVIRONMENT
 
 
 def ignored(paths: Collection[Path], root: Path, world: World) -> set[Path]:
-    """Return the paths that git ignores. They lie below `root`, and no folder of theirs is a link.
+    """Return the paths that git ignores. Each must be under `root`, with no symlinked parent.
 
-    A nested repository has its own rules, and is ignored whole if the outer one ignores it.
+    A nested repository has its own rules, but is ignored entirely if the outer one ignores it.
     """
 
     @cache
@@ -40,10 +40,10 @@ def ignored(paths: Collection[Path], root: Path, world: World) -> set[Path]:
 
 
 def _outer_top(root: Path, world: World) -> Path:
-    """Return the top of the checkout that the project is part of, or else the project's folder."""
+    """Return the root of the git checkout that contains the project, or `root` if none does."""
     for folder in (root, *root.parents):
         if world.exists(folder / ".git"):
-            # A checkout that ignores the whole project, as a home folder's may, is not its own.
+            # Skip a checkout that ignores the whole project, such as one of a home folder.
             is_foreign = folder != root and _ignored_below(folder, [root], world)
             return root if is_foreign else folder
     return root
@@ -54,10 +54,10 @@ def _ignored_below(top: Path, paths: Collection[Path], world: World) -> set[Path
         return _ignored_without_git(top, paths, world)
     with disk.scratch(Path(tempfile.gettempdir())) as scratch:
         names = scratch / "names"
-        # With "./" in front, no name is taken for a pathspec's magic.
+        # The "./" prefix stops git from reading a name as pathspec magic.
         disk.write(names, "".join(f"./{path.relative_to(top)}\0" for path in paths))
         found = _check_ignore(top / ".git", top, names)
-        if found is None:  # There is no repository, so an empty one is asked.
+        if found is None:  # There is no repository, so ask a temporary empty one.
             query(Command(["git", "init", "--quiet", "--template=", scratch], env=ENVIRONMENT))
             found = _check_ignore(scratch / ".git", top, names)
     if found is None:
@@ -76,7 +76,7 @@ def _check_ignore(git_dir: Path, top: Path, names: Path) -> set[Path] | None:
 
 
 def _ignored_without_git(top: Path, paths: Iterable[Path], world: World) -> set[Path]:
-    """Apply the ignore files by git's rules. A file that is tracked all the same counts too."""
+    """Match paths against the ignore files as git would. Unlike git, include tracked files."""
     home = world.variable("XDG_CONFIG_HOME") or f"{world.variable('HOME')}/.config"
     general = [top / ".git/info/exclude", Path(home, "git/ignore")]
 
@@ -96,7 +96,7 @@ def _ignored_without_git(top: Path, paths: Iterable[Path], world: World) -> set[
         for file, folder in (*nearest_first, *((file, top) for file in general)):
             match = rules(file).check_file(f"{path.relative_to(folder)}{ending}")
             of_parent = rules(file).check_file(f"{path.parent.relative_to(folder)}/")
-            # A pattern that lets a folder back in says nothing of the files in the folder.
+            # A "!" pattern that matches a folder does not apply to the files in the folder.
             if match.include or (match.include is False and match.index != of_parent.index):
                 return bool(match.include)
         return False

@@ -1,4 +1,4 @@
-"""The memory and processors that this process may really use, container limits included."""
+"""The memory and CPUs that this process can use, taking container limits into account."""
 
 import math
 import os
@@ -10,21 +10,21 @@ from pathlib import Path
 from opbuild.config.memory import GIB, Ram
 from opbuild.engine.digests import digest_of
 
-# Bazel assumes 250 MB for a C++ compile. A small op takes three times that, and TensorFlow's
-# larger kernels far more.
+# Bazel assumes 250 MB for a C++ compile. A small op needs three times that, and TensorFlow's larger
+# kernels need far more.
 RAM_PER_JOB = 2 * GIB
 
 
 @dataclass(frozen=True)
 class Machine:
-    """The bytes of memory and the number of processors that are available."""
+    """The available memory, in bytes, and the number of available CPUs."""
 
     memory: int
     cpus: int
 
     @classmethod
     def detect(cls, system_root: Path = Path("/")) -> "Machine":
-        """Return this machine's resources, less what its cgroups hold back."""
+        """Return this machine's memory and CPUs, reduced to any cgroup limits."""
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         cpus = len(os.sched_getaffinity(0))
         for group in _control_groups(system_root):
@@ -37,14 +37,14 @@ class Machine:
 
 @dataclass(frozen=True)
 class Budget:
-    """The bytes of memory and the number of jobs that the wheel and the ops share."""
+    """The memory, in bytes, and the parallel jobs shared by the TensorFlow build and op builds."""
 
     ram: int
     jobs: int
 
     @classmethod
     def of(cls, machine: Machine, ram: Ram | None, jobs: int | None) -> "Budget":
-        """Return the budget for build.ram and build.jobs, with a default for either if unset."""
+        """Return the budget from build.ram and build.jobs. Unset values depend on the machine."""
         size = ram.bytes_of(machine.memory) if ram else machine.memory
         if not jobs:
             jobs_that_fit = min(size, machine.memory) // RAM_PER_JOB
@@ -58,7 +58,7 @@ def cpu_digest() -> str:
 
 @cache
 def cpu_features() -> str:
-    """Return this processor's instruction sets, on which -march=native and a load depend."""
+    """Return this CPU's feature list. It affects -march=native, and whether a library loads."""
     return _cpu_info("flags", "Features")
 
 
@@ -73,7 +73,7 @@ def _cpu_info(*labels: str) -> str:
 
 
 def _control_groups(system_root: Path) -> Iterator[Path]:
-    """Yield this process's cgroups, v1 or v2, and their ancestors, whose limits also bind."""
+    """Yield this process's cgroup folders (v1 or v2) and their parents, whose limits apply too."""
     for line in _read(system_root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers and not {"memory", "cpu"} & set(controllers.split(",")):
@@ -84,7 +84,7 @@ def _control_groups(system_root: Path) -> Iterator[Path]:
 
 
 def _cpu_limit(group: Path) -> int | None:
-    """Return how many processors a cgroup's quota amounts to, if it has one."""
+    """Return a cgroup's CPU quota as a number of CPUs, or None if there is no quota."""
     numbers = _numbers(group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
     if len(numbers) != 2:  # An unlimited quota reads "max" or -1.
         return None
@@ -93,7 +93,7 @@ def _cpu_limit(group: Path) -> int | None:
 
 
 def _numbers(*paths: Path) -> list[int]:
-    """Return the whole numbers, of zero or more, in those of the files that exist."""
+    """Return the non-negative integers in these files. Missing files are skipped."""
     numbers = []
     for path in paths:
         numbers += [int(word) for word in _read(path).split() if word.isdigit()]

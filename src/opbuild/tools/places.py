@@ -1,4 +1,4 @@
-"""Paths on this machine: those that the config names, and opbuild's cache."""
+"""Locating things on this machine: the home folder, opbuild's cache, and configured paths."""
 
 import os
 import tempfile
@@ -12,7 +12,7 @@ _DEFAULT_LIMIT = 10 * GIB
 
 
 def home_is_usable(world: World) -> bool:
-    """Return whether $HOME is a folder in which caches can be written."""
+    """Return whether caches can be written under $HOME."""
     given = Path(world.variable("HOME") or "")
     if not given.is_absolute():
         return False
@@ -23,7 +23,7 @@ def home_is_usable(world: World) -> bool:
 
 
 def home(world: World) -> Path:
-    """Return $HOME, or a private temporary folder for an account that cannot write there."""
+    """Return $HOME, or a private temporary folder if $HOME is not writable."""
     if home_is_usable(world):
         return Path(world.variable("HOME") or "")
     folder = Path(tempfile.gettempdir(), f"opbuild-home-{os.getuid()}")
@@ -36,7 +36,7 @@ def home(world: World) -> Path:
 
 
 def cache_dir(world: World) -> Path:
-    """Return the cache folder that projects share."""
+    """Return opbuild's cache folder, which all projects share."""
     if given := world.variable("OPBUILD_CACHE_DIR"):
         return Path(os.path.expanduser(given)).absolute()  # noqa: PTH111
     caches = world.variable("XDG_CACHE_HOME") or home(world) / ".cache"
@@ -44,12 +44,12 @@ def cache_dir(world: World) -> Path:
 
 
 def downloads_dir(cache: Path) -> Path:
-    """Return where downloaded tools are kept. It is outside the store, so none is evicted."""
+    """Return the folder for downloaded tools. It is outside the store, so nothing is evicted."""
     return cache / "downloads-1"
 
 
 def cache_limit(world: World) -> int:
-    """Return the most bytes that the store may hold."""
+    """Return the store's size limit in bytes."""
     text = world.variable("OPBUILD_CACHE_SIZE")
     if not text:
         return _DEFAULT_LIMIT
@@ -61,17 +61,17 @@ def cache_limit(world: World) -> int:
 
 
 def resolve_path(text: str, root: Path) -> Path:
-    """Return a path from the config: relative to its folder, with a leading ~ expanded."""
+    """Resolve a path from the config against `root`, and expand a leading ~."""
     return Path(os.path.normpath(root / os.path.expanduser(text)))  # noqa: PTH111
 
 
 def find_program(name: str, world: World) -> Path | None:
-    """Find a program by its path, or on PATH. Links are kept: it may act on its own name."""
+    """Find a program by path or on PATH. Keep symlinks, since a program may check its own name."""
     if "/" in name:
         return world.which(resolve_path(name, world.root))
     return world.which(name)
 
 
 def path_with(folder: Path, world: World) -> str:
-    """Return PATH with a folder in front."""
+    """Return the value of PATH with `folder` added at the front."""
     return os.pathsep.join([str(folder), world.variable("PATH") or os.defpath])

@@ -1,1 +1,1 @@
-"""Adapters for Bazel: running it and reading its files, with every difference of version."""
+"""Running Bazel and reading its files. Differences between Bazel versions are handled here."""

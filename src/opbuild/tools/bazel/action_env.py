@@ -1,4 +1,4 @@
-"""Which of the shell's variables Bazel passes on to its actions and repository rules."""
+"""Which environment variables Bazel passes on to its actions and repository rules."""
 
 from collections.abc import Sequence
 
@@ -11,15 +11,15 @@ _STRICT_PATH = "/bin:/usr/bin:/usr/local/bin"
 
 
 def asked_for(options: Sequence[str]) -> list[str]:
-    """Return the variables that the options name without a value, and so take from the shell."""
+    """Return the variables that Bazel takes from the shell, as with `--action_env=NAME`."""
     settings = flags.values(options, "action_env", "host_action_env", "repo_env")
     return [setting for setting in settings if "=" not in setting]
 
 
 def flags_to_pass(variable: str, options: Sequence[str], version: str) -> list[str]:
-    """Return the flags that are missing for every action to get the shell's value.
+    """Return the flags to add so that every action gets the shell's value of `variable`.
 
-    This is for PATH and LD_LIBRARY_PATH, which Bazel passes unasked unless it is strict.
+    Use this for PATH and LD_LIBRARY_PATH, which Bazel passes on unless strict_action_env is set.
     """
     flag_names = ["action_env"]
     if major(version) >= _FIRST_WITH_HOST_FLAG:
@@ -36,7 +36,7 @@ def flags_to_pass(variable: str, options: Sequence[str], version: str) -> list[s
 
 
 def of_every_action(options: Sequence[str], version: str) -> dict[str, str | None]:
-    """Return the variables that the options give a target's actions. None is the shell's value."""
+    """Return the environment of a target's actions. A value of None means the shell's value."""
     variables: dict[str, str | None] = {"PATH": None, "LD_LIBRARY_PATH": None}
     if _is_strict(options, version):
         variables = {"PATH": _STRICT_PATH}

@@ -1,4 +1,4 @@
-"""Bazel's account of a target: its actions, from `aquery`, and its files, from `cquery`."""
+"""Querying Bazel for a target's actions (`aquery`) and source files (`cquery`)."""
 
 import json
 import re
@@ -12,24 +12,24 @@ from typing import Any
 from opbuild.engine.api import Command
 
 WORKING_FOLDER = "/proc/self/cwd"
-"""The PWD of a compile or a link, which keeps the execution root out of its output."""
+"""The value of PWD in a compile or link. It keeps the execution root's path out of the output."""
 
 _SOURCE_LABEL = re.compile(r"^@{0,2}//(.*?):(.+) \(null\)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Action:
-    """A command of Bazel's. Its paths start from the execution root."""
+    """A command that Bazel runs. Its paths are relative to the execution root."""
 
     mnemonic: str
-    """Its kind, such as CppCompile."""
+    """The kind of action, such as CppCompile."""
     arguments: list[str]
     variables: dict[str, str | None]
-    """Its whole environment. None stands for the value that Bazel's client has."""
+    """The action's whole environment. A value of None is inherited from the Bazel client."""
     inputs: list[str]
 
     def value_of(self, flag: str) -> str:
-        """Return the word after the last `flag`; nothing where there is no such flag."""
+        """Return the argument after the last `flag`, or "" if the flag is absent."""
         return dict(pairwise(self.arguments)).get(flag, "")
 
     @property
@@ -37,7 +37,7 @@ class Action:
         return self.value_of("-o")
 
     def command(self, cwd: Path, client_environment: Mapping[str, str]) -> Command:
-        """Return its command, with its variables and no others."""
+        """Return the action as a command that gets only the action's environment variables."""
         env: dict[str, str | None] = {}
         for name, value in self.variables.items():
             env[name] = client_environment.get(name) if value is None else value
@@ -45,23 +45,23 @@ class Action:
 
 
 def actions_query(target: str) -> list[str]:
-    """Return the arguments that make Bazel print a target's own actions."""
+    """Return the Bazel arguments that list a target's actions, without its dependencies'."""
     return ["aquery", "--output=jsonproto", "--include_param_files", "--", f'"{target}"']
 
 
 def parse_actions(
     answer: str, mnemonics: Iterable[str], common: Mapping[str, str | None]
 ) -> list[Action]:
-    """Return the actions of these kinds in the answer to `actions_query`.
+    """Parse the output of `actions_query`, and return the actions with these mnemonics.
 
-    `common` are the variables of every action. The answer leaves out some, or in Bazel 4 all.
+    `common` holds the variables that every action gets. `aquery` omits some (all, in Bazel 4).
     """
     graph = _Graph(json.loads(answer))
     found = []
     for action in graph.actions:
         if action.get("mnemonic") not in mnemonics:
             continue
-        # A parameter file's words are among the arguments, and before Bazel 7 its name is too.
+        # The arguments include a parameter file's contents. Before Bazel 7 they also name the file.
         repeated = {f"@{file['execPath']}" for file in action.get("paramFiles", [])}
         arguments = [word for word in action.get("arguments", []) if word not in repeated]
         variables = {**common, "PWD": WORKING_FOLDER}
@@ -72,7 +72,7 @@ def parse_actions(
 
 
 def own_files_query(target: str) -> list[str]:
-    """Return the arguments that make Bazel print the `srcs` that only this target names."""
+    """Return the Bazel arguments that list the target's `srcs` that no dependency also uses."""
     direct = f'deps("{target}", 1)'
     files = f'kind("source file", labels(srcs, "{target}"))'
     expression = f'{files} except deps({direct} except "{target}" except {files})'
@@ -80,12 +80,12 @@ def own_files_query(target: str) -> list[str]:
 
 
 def parse_files(answer: str) -> list[str]:
-    """Return the main repository's files in a `cquery` answer, by their paths in the workspace."""
+    """Return the main repository's files in `cquery` output, relative to the workspace."""
     return [f"{package}/{name}".lstrip("/") for package, name in _SOURCE_LABEL.findall(answer)]
 
 
 class _Graph:
-    """An `aquery` answer, whose actions name their files through tables of numbered entries."""
+    """Parsed `aquery` output. Actions refer to their files by ID, through lookup tables."""
 
     def __init__(self, answer: dict[str, Any]) -> None:
         self.actions = answer.get("actions", [])

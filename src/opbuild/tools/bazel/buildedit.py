@@ -1,4 +1,4 @@
-"""Editing a BUILD file in place, leaving every other byte of it as it is."""
+"""Adding exclusions to the globs in a BUILD file, without changing the rest of its text."""
 
 import ast
 import json
@@ -10,7 +10,7 @@ from opbuild.tools.bazel import buildfile
 from opbuild.tools.bazel.buildfile import Glob
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
-# A node's position leaves out the parentheses around it. Comments may come between them.
+# An AST node's range omits the parentheses around it. There may be comments between them.
 _CLOSING_PARENTHESES = re.compile(r"(?:(?:[\s\\]|#[^\r\n]*[\r\n])*\))*")
 
 
@@ -21,8 +21,8 @@ class _NotEditableError(Exception):
 def exclude(text: str, exclusions: Mapping[Glob, Collection[str]]) -> str:
     """Return a BUILD file's text with file names added to the `exclude` of its globs.
 
-    The globs must have been read from this text. Raises a Failure unless the result parses as
-    the same file with only those names added.
+    The globs must have been read from this text. Raise a Failure if the edit would change the
+    syntax tree in any other way.
     """
     try:
         editor = _Editor(text)
@@ -35,7 +35,7 @@ def exclude(text: str, exclusions: Mapping[Glob, Collection[str]]) -> str:
 
 
 class _Editor:
-    """Makes each change to both a file's text and its syntax tree, so that they can be compared."""
+    """Applies each change to both the text and the syntax tree, to check that they still agree."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -44,7 +44,7 @@ class _Editor:
         self._line_starts = [0, *(line_end.end() for line_end in _LINE_END.finditer(text))]
 
     def exclude(self, glob: Glob, names: list[str]) -> None:
-        """Add names to one glob's `exclude`, in the form that its present value calls for."""
+        """Add names to a glob's `exclude` argument, or create the argument if it is missing."""
         call = self._find(glob.call)
         items = ", ".join(map(_quote, names))
         excluded = _exclude_argument(call)
@@ -62,7 +62,7 @@ class _Editor:
                 _set_exclude_argument(call, _expression(f"[{items}]"))
             case ast.List() | ast.Tuple() | ast.Name() | ast.BinOp() | ast.Call():
                 addition = f"[{items}]"
-                if self._is_tuple(excluded):  # Starlark does not add a list to a tuple.
+                if self._is_tuple(excluded):  # Starlark cannot add a list to a tuple.
                     addition = f"({items},)"
                 end = self._end(excluded)
                 self._edits.append((end, end, f" + {addition}"))
@@ -71,7 +71,7 @@ class _Editor:
                 raise _NotEditableError
 
     def checked_text(self) -> str:
-        """Return the edited text, provided that it parses to the edited tree."""
+        """Return the edited text. Raise if parsing it does not give the edited syntax tree."""
         text = self._text
         for start, end, replacement in sorted(self._edits, reverse=True):
             text = text[:start] + replacement + text[end:]
@@ -80,7 +80,7 @@ class _Editor:
         return text
 
     def _find(self, wanted: ast.Call) -> ast.Call:
-        """Return this editor's node for a call that comes from another parse of the text."""
+        """Find the same call in this editor's tree. `wanted` comes from an earlier parse."""
         for node in ast.walk(self._module):
             if not isinstance(node, ast.Call):
                 continue
@@ -90,7 +90,7 @@ class _Editor:
         raise _NotEditableError
 
     def _is_tuple(self, node: ast.expr) -> bool:
-        """Return whether an expression gives a tuple, going by the file's own assignments."""
+        """Return whether an expression is a tuple, following variables assigned in this file."""
         for statement in reversed(self._module.body):
             match _first_operand(node), statement:
                 case ast.Name(id=used), ast.Assign(targets=[ast.Name(id=assigned)], value=value):
@@ -99,7 +99,7 @@ class _Editor:
         return isinstance(_first_operand(node), ast.Tuple)
 
     def _insert_after(self, item: ast.expr | ast.keyword, container: ast.expr, text: str) -> None:
-        """Insert text after the last item of a call, list or tuple, outside its parentheses."""
+        """Insert text after a container's last item, and after any parentheses around the item."""
         closing_bracket = self._end(container) - 1
         parentheses = _CLOSING_PARENTHESES.match(self._text, self._end(item), closing_bracket)
         assert parentheses
@@ -111,14 +111,14 @@ class _Editor:
         return self._offset(node.end_lineno, node.end_col_offset)
 
     def _offset(self, line: int, column: int) -> int:
-        """Return the index in the text of a node's position, whose column counts UTF-8 bytes."""
+        """Convert an AST position to an index into the text. `column` counts UTF-8 bytes."""
         start = self._line_starts[line - 1]
         before = self._text[start : start + column].encode(errors="replace")[:column]
         return start + len(before.decode())
 
 
 def _exclude_argument(call: ast.Call) -> ast.expr | None:
-    """Return what a glob passes as `exclude`, by position or by name."""
+    """Return a glob's `exclude` argument, whether positional or keyword, or None."""
     given = call.args[1:2]
     for keyword in call.keywords:
         if keyword.arg is None:  # `**options` may hold an `exclude` too.
@@ -139,7 +139,7 @@ def _set_exclude_argument(call: ast.Call, value: ast.expr) -> None:
 
 
 def _first_operand(node: ast.expr) -> ast.expr:
-    """Return `a` for `a + b + c`, and any other expression as it is."""
+    """Return `a` for `a + b + c`. Return any other expression unchanged."""
     while isinstance(node, ast.BinOp):
         node = node.left
     return node

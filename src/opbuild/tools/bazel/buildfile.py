@@ -1,6 +1,6 @@
-"""Reading BUILD files without Bazel, whose `query` would first need a tree's downloads.
+"""Reading BUILD files without `bazel query`, which would first download all dependencies.
 
-Starlark parses as Python. What only a macro or a loaded name could tell is marked as unknown.
+Starlark is parsed as Python. A value that depends on a macro or a loaded name is marked unknown.
 """
 
 import ast
@@ -22,8 +22,6 @@ _WILDCARDS = {"**/": "(?:[^/]+/)*", "**": ".+", "*": "[^/]*", "?": "[^/]"}
 
 @dataclass(frozen=True)
 class Glob:
-    """A call of `glob`, with its patterns."""
-
     include: tuple[str, ...]
     exclude: tuple[str, ...]
     call: ast.Call
@@ -31,18 +29,18 @@ class Glob:
     """The BUILD file that holds the call."""
 
     def matches(self, name: str) -> bool:
-        """Return whether the glob takes a file, whose name is relative to the package."""
+        """Return whether the glob matches a file. `name` is relative to the package."""
         return _matches_any(self.include, name) and not _matches_any(self.exclude, name)
 
 
 @dataclass(frozen=True)
 class Value:
-    """All that an attribute may hold, over every branch of a `select`."""
+    """The possible contents of a rule's attribute, from all branches of any `select`."""
 
     strings: tuple[str, ...] = ()
     globs: tuple[Glob, ...] = ()
     known: bool = True
-    """False where it may hold more, which only Bazel could tell."""
+    """False if the attribute may contain more values that only Bazel can evaluate."""
 
     def __add__(self, other: "Value") -> "Value":
         return Value(
@@ -59,7 +57,7 @@ class Label:
 
     @classmethod
     def parse(cls, text: str, package: str = "") -> "Label | None":
-        """Return the label that text means within a package; None in another repository."""
+        """Parse a label that is written in `package`. None if it is in an external repository."""
         text = re.sub(r"^@@?(org_tensorflow)?(?=//)", "", text)
         if text.startswith("@"):
             return None
@@ -79,7 +77,7 @@ class Label:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """A call that has a `name`. `kind` is the rule or macro that is called."""
+    """A call with a `name` argument. `kind` is the name of the rule or macro that is called."""
 
     label: Label
     kind: str
@@ -87,7 +85,7 @@ class Rule:
     attributes: dict[str, Value]
 
     def labels(self, attribute: str) -> list[Label]:
-        """Return an attribute's strings as labels, without those of other repositories."""
+        """Return the labels in an attribute, except labels in external repositories."""
         labels = []
         for text in self.attributes.get(attribute, Value()).strings:
             if label := Label.parse(text, self.label.package):
@@ -97,15 +95,12 @@ class Rule:
 
 @dataclass(frozen=True)
 class BuildFile:
-    """The rules of a BUILD file."""
-
     path: Path
     rules: tuple[Rule, ...]
     understood: bool
-    """False where the file does not parse, so that it may hold any rule."""
+    """False if the file could not be parsed, so its rules are unknown."""
 
     def rule(self, name: str) -> Rule | None:
-        """Return the rule of this name, if there is one."""
         for rule in self.rules:
             if rule.label.name == name:
                 return rule
@@ -122,15 +117,14 @@ def find(folder: Path) -> Path | None:
 
 def parse(text: str) -> ast.Module:
     """Return the syntax tree of Starlark text, or raise one of PARSE_ERRORS."""
-    # Each byte that is not UTF-8 becomes one "?", so that columns stay as they are.
+    # Replace each byte that is not UTF-8 with one "?", so that column numbers do not change.
     source = text.encode(errors="replace").decode()
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Python warns of some escapes that Starlark takes.
+        warnings.simplefilter("ignore")  # Python warns about some escapes that Starlark allows.
         return ast.parse(source)
 
 
 def read(path: Path, package: str) -> BuildFile:
-    """Return what a package's BUILD file declares."""
     reader = _Reader(path, package)
     try:
         for statement in parse(files.read_text(path)).body:
@@ -150,7 +144,7 @@ class _Reader:
         self._variables: dict[str, Value] = {}
 
     def read(self, statement: ast.stmt) -> None:
-        """Take in the variable or the rules that one statement holds."""
+        """Record the variable or the rules that one statement defines."""
         match statement:
             case ast.Assign(targets=[ast.Name(id=name)], value=value):
                 self._variables[name] = self._evaluate(value)
@@ -165,13 +159,13 @@ class _Reader:
     def _rule(self, call: ast.Call) -> Rule:
         attributes = {}
         for keyword in call.keywords:
-            # `**options` has no name, and may hold sources.
+            # `**options` has no keyword. Treat it as `srcs`, since it may contain sources.
             attributes[keyword.arg or "srcs"] = self._evaluate(keyword.value)
         label = Label(self._package, "".join(attributes.pop("name").strings))
         return Rule(label, ast.unparse(call.func), call.lineno, attributes)
 
     def _evaluate(self, node: ast.expr) -> Value:
-        """Return the strings and globs that an expression may give."""
+        """Return the strings and globs that an expression can evaluate to."""
         match node:
             case ast.Constant(value=str(text)):
                 return Value((text,))
@@ -218,7 +212,7 @@ def _has_name(call: ast.Call) -> bool:
 
 
 def _branches(call: ast.Call) -> list[ast.expr]:
-    """Return what `select`, or a macro such as `if_cuda`, chooses between."""
+    """Return the alternatives passed to `select`, or to a macro such as `if_cuda`."""
     branches = list(call.args)
     for keyword in call.keywords:
         if keyword.arg != "no_match_error":
@@ -232,6 +226,5 @@ def _matches_any(patterns: Iterable[str], name: str) -> bool:
 
 @cache
 def _compile(pattern: str) -> re.Pattern[str]:
-    """Return the regular expression for a glob's pattern."""
     parts = re.split(r"(\*\*/|\*\*|\*|\?)", pattern)
     return re.compile("".join(_WILDCARDS.get(part) or re.escape(part) for part in parts))

@@ -1,4 +1,4 @@
-"""Running Bazel, the same way on every call so that it keeps its analysis between them."""
+"""Running Bazel. Every call gets the same options, so that Bazel keeps its analysis cache."""
 
 import os
 import re
@@ -36,7 +36,7 @@ _CACHE_TROUBLE = re.compile(
 
 @dataclass(frozen=True)
 class Built:
-    """What a `bazel build` came to."""
+    """The result of a `bazel build`."""
 
     completed: Completed
     outputs: list[Path]
@@ -49,7 +49,7 @@ class Built:
 
     @property
     def cache_trouble(self) -> str | None:
-        """Bazel's words on a cache that it cannot reach. It goes on with HTTP; gRPC stops it."""
+        """Bazel's message about an unreachable cache: a warning for HTTP, an error for gRPC."""
         if self.remote_failed:
             return "".join(re.findall(r"^ERROR: (.*)", self.completed.output, re.M)[:1])
         if match := _CACHE_TROUBLE.search(self.completed.output):
@@ -59,7 +59,7 @@ class Built:
 
 @dataclass(frozen=True)
 class Bazel:
-    """A Bazel, with all that it is told in one workspace."""
+    """A Bazel executable, with the flags and environment that it gets in one workspace."""
 
     program: Path
     version: str
@@ -71,15 +71,15 @@ class Bazel:
     is_offline: bool = False
 
     def command(self, arguments: Sequence[str], cwd: Path | None = None) -> Command:
-        """Return `bazel ARGUMENTS`. The flags go ahead of the caller's, so the caller's win."""
+        """Return `bazel ARGUMENTS`. The stored flags come first, so `arguments` override them."""
         words = list(arguments)
         for position, word in enumerate(arguments):
             if word in _COMMANDS:
                 words[position + 1 : position + 1] = self._flags_of(word)
                 break
-        if words[:1] != ["--version"]:  # It is refused after any other startup option.
+        if words[:1] != ["--version"]:  # Bazel rejects --version after other startup options.
             words = ["--nohome_rc", "--nosystem_rc", *self.startup_flags, *words]
-        # No flag of Bazel's stops a repository rule that runs git.
+        # Bazel has no flag that stops a repository rule from using the network through git.
         env = {**self.env, "GIT_ALLOW_PROTOCOL": "file"} if self.is_offline else self.env
         return Command([self.program, *words], cwd or self.workspace, env)
 
@@ -108,7 +108,7 @@ class Bazel:
         command = replace(self.command(arguments), jobs="all")
         follower = _Follower(job, self.workspace)
         done = job.stream(command, follower.read, terminal.printable)
-        if follower.has_cancelled and not done.ok:  # That also cancels the command that waits.
+        if follower.has_cancelled and not done.ok:  # The cancellation also hit our waiting command.
             done = job.stream(command, follower.read, terminal.printable)
         return replace(done, output=terminal.left_on_screen(done.output))
 
@@ -118,12 +118,12 @@ class Bazel:
         if command not in _LOAD_PACKAGES:
             return []
         words = flags.for_repositories([*self.build_flags, *self._offline_flags()])
-        if major(self.version) < 5:  # Only a build takes it. The variables are in `env` too.
+        if major(self.version) < 5:  # Only `build` accepts --repo_env. `env` has the same values.
             return [word for word in words if not word.startswith("--repo_env=")]
         return words
 
     def _offline_flags(self) -> list[str]:
-        """Return the flags that keep Bazel off the network, whatever the others and the rc say."""
+        """Return the flags that keep Bazel offline. They override other flags and rc files."""
         if not self.is_offline:
             return []
         words = [*NO_REMOTE_CACHE, "--remote_executor=", "--bes_backend="]
@@ -143,23 +143,23 @@ class Bazel:
         return counts
 
     def _version_flags(self) -> list[str]:
-        """Return the flags whose names, or whose need, depend on the version."""
+        """Return the flags that are spelled differently, or not needed, in some Bazel versions."""
         release = major(self.version)
         words = [f"--jobs={self.budget.jobs}"]
         if release < 7 or self.version.startswith("7.0."):
             words.append(f"--local_ram_resources={self.budget.ram // MIB}")
         else:
             words.append(f"--local_resources=memory={self.budget.ram // MIB}")
-        if release < 6:  # Else a warm server misses an edit that keeps the size and the mtime.
+        if release < 6:  # Otherwise a running server misses an edit with the same size and mtime.
             words.append("--cache_computed_file_digests=0")
-        if release < 8:  # Else an edit during a compile can put a wrong object in a shared cache.
+        if release < 8:  # Otherwise an edit during a compile can cache the wrong object file.
             words.append("--experimental_guard_against_concurrent_changes")
         return words
 
 
 @dataclass
 class _Follower:
-    """Acts on the lines that a running Bazel command prints."""
+    """Reads a running Bazel command's output, to report progress and to handle a busy server."""
 
     job: Job
     workspace: Path
@@ -178,8 +178,8 @@ class _Follower:
             self._make_way(client=int(match[1]), server=int(match[2]))
 
     def _watch_server(self) -> None:
-        """Count the server's memory. The compilers descend from it, and not from the client."""
-        import psutil  # A run with nothing to do need not pay for it.
+        """Track the Bazel server's memory, since the compilers are children of the server."""
+        import psutil  # Imported late, to keep a no-op run fast.
 
         if self.has_looked_for_server:
             return
@@ -189,7 +189,7 @@ class _Follower:
                 self.job.memory.add(process.pid)
 
     def _make_way(self, client: int, server: int) -> None:
-        """Cancel a build whose client was killed: it goes on, and holds the server for nobody."""
+        """If the other command's client was killed, cancel its build, which blocks the server."""
         if is_running(client):
             self.job.announce(f"Waiting for another Bazel command (pid {client}) to finish")
         elif "bazel" in files.read_text(Path(f"/proc/{server}/cmdline")):

@@ -1,4 +1,4 @@
-"""Fetching an official Bazel release, from where Bazelisk would."""
+"""Downloading an official Bazel release, from the same URL that Bazelisk would use."""
 
 import hashlib
 import platform
@@ -19,12 +19,12 @@ class DownloadError(Exception):
 
 
 def location(folder: Path, version: str) -> Path:
-    """Return where a version is kept in a folder of downloads."""
+    """Return the path of a Bazel version's executable in the downloads folder."""
     return folder / f"{re.sub(r'[^0-9a-z.]', '_', version)}-{platform.machine()}" / "bazel"
 
 
 def download(version: str, destination: Path, variables: Mapping[str, str]) -> None:
-    """Download a release. Nothing reaches `destination` unless it matches its SHA-256."""
+    """Download a Bazel release. `destination` is written only if the SHA-256 matches."""
     from http.client import HTTPException  # These are slow to import, and rarely needed.
     from urllib.error import HTTPError
     from urllib.request import urlopen
@@ -52,7 +52,7 @@ def download(version: str, destination: Path, variables: Mapping[str, str]) -> N
 
 
 def url(version: str, variables: Mapping[str, str]) -> str:
-    """Return the address of a release, at the mirror that `variables` name or at Bazel's own."""
+    """Return a Bazel release's URL. Use a mirror if Bazelisk's `variables` name one."""
     release = _RELEASE.fullmatch(version)
     if not release:
         raise DownloadError(f"only Bazelisk can tell which release {version} is")

@@ -1,4 +1,4 @@
-"""Bazel's build events: its own record of a build's options, outputs and cache hits."""
+"""Reading Bazel's build event file, which records a build's options, outputs and cache hits."""
 
 import base64
 import json
@@ -21,24 +21,24 @@ _WITHOUT_A_PROCESS = {"total", "internal", "action cache hit"}
 
 @dataclass(frozen=True)
 class BazelOptions:
-    """The options that a build really had, from the command line and from every rc file."""
+    """The options that a build actually used, from the command line and from every rc file."""
 
     startup: list[str]
     command: list[str]
     rc_files: list[Path]
-    """Those that gave at least one option."""
+    """The rc files that supplied at least one option."""
 
 
 @dataclass(frozen=True)
 class FailedAction:
     label: str
     mnemonic: str
-    """Its kind, such as CppCompile."""
+    """The kind of action, such as CppCompile."""
     command: list[str]
     output: str
     """What the command printed."""
     message: str
-    """Bazel's own words on it."""
+    """Bazel's description of the failure."""
 
 
 def options(events: Path) -> BazelOptions:
@@ -70,7 +70,7 @@ def outputs(events: Path) -> list[Path]:
 
 
 def failed_action(events: Path) -> FailedAction | None:
-    """Return the first action that failed. Its output is in a file that the next build removes."""
+    """Return the first failed action. Call this before the next build, which deletes its log."""
     for event in _read(events, "actionCompleted"):
         action = event.get("action", {})
         if action.get("success") or "label" not in action:
@@ -85,9 +85,9 @@ def failed_action(events: Path) -> FailedAction | None:
 
 
 def actions(events: Path) -> Counter[str]:
-    """Count the actions that needed a process, by where their results came from."""
+    """Count the actions that need a process, by where they ran or which cache had the result."""
     from_metrics: dict[str, int] = {}
-    from_log: dict[str, int] = {}  # All that Bazel 4 has.
+    from_log: dict[str, int] = {}  # Bazel 4 reports the counts only in the log.
     for event in _read(events, "buildMetrics", "buildToolLogs"):
         for runner in event.get("buildMetrics", {}).get("actionSummary", {}).get("runnerCount", []):
             from_metrics[runner["name"]] = int(runner.get("count", 0))
@@ -104,7 +104,7 @@ def actions(events: Path) -> Counter[str]:
 
 
 def local_path(text: str) -> Path:
-    """Return the file that Bazel means. Before Bazel 8 it reads a name's bytes as Latin-1."""
+    """Repair a path printed by Bazel, which decodes file names as Latin-1 before version 8."""
     if not os.path.lexists(text):
         with suppress(UnicodeError):
             return Path(os.fsdecode(text.encode("latin-1")))
@@ -112,7 +112,7 @@ def local_path(text: str) -> Path:
 
 
 def _read(events: Path, *kinds: str) -> Iterator[Any]:
-    """Yield the events of these kinds. A build has very many, so the others are not parsed."""
+    """Yield the events of these kinds. For speed, the many other events are not parsed."""
     *whole_lines, _ = files.read_text(events).split("\n")
     starts = tuple(f'{{"id":{{"{kind}"' for kind in kinds)
     return (json.loads(line) for line in whole_lines if line.startswith(starts))

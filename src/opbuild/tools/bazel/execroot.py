@@ -1,6 +1,6 @@
-"""A mirror of Bazel's execution root, in which its commands write nothing into `bazel-out`.
+"""A mirror of Bazel's execution root, for running its actions without writing to `bazel-out`.
 
-The commands run there word for word, so even a name that reaches an output is Bazel's.
+The commands run there unchanged, so any path that ends up in an output is the same as with Bazel.
 """
 
 from collections.abc import Collection
@@ -10,10 +10,10 @@ from opbuild.engine import disk
 
 
 def mirror(execroot: Path, folder: Path, inputs: Collection[str], outputs: Collection[str]) -> None:
-    """Fill an empty folder with links to the execution root, and leave room for the outputs.
+    """Fill an empty folder with symlinks into the execution root, except for the outputs.
 
-    The folders on the way to an output are real ones. Of the files in them only the inputs are
-    linked, since a compiler may write more files beside an output than the action declares.
+    An output's parent folders are real folders. In them, only the files that are inputs are linked,
+    because a compiler may write undeclared files next to its output.
     """
     real_folders = {parent for output in outputs for parent in Path(output).parents}
     for real in sorted(real_folders):

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-# The flags that cannot change a result. Every other flag is in a step's key.
+# These flags cannot change a build's result. Every other flag goes into a step's key.
 _NO_BEARING = re.compile(
     r"--(jobs|local_\w*resources|host_jvm_args|max_idle_secs"  # Jobs and RAM.
     r"|(disk|remote|repository)_cache|remote_executor|output_base|output_user_root"  # Caches.
     r"|\w+_header|bes_backend"  # Credentials, and where events go.
     r"|spawn_strategy)"  # Where actions run.
 )
-# The flags that say where repositories come from, which every command that loads a package takes.
+# These flags control external repositories. Every command that loads packages accepts them.
 _FOR_REPOSITORIES = re.compile(
     r"--(no)?(experimental_)?(repo_env|fetch|distdir|registry|vendor_dir|lockfile_mode|package_path"
     r"|(override|inject)_(repository|module)|enable_(bzlmod|workspace)|repository_\w+"
@@ -29,16 +29,16 @@ def influential(words: Iterable[str]) -> list[str]:
         if not _NO_BEARING.fullmatch(name):
             kept.append(word)
         elif not equals:
-            next(remaining, None)  # Its value.
+            next(remaining, None)  # Skip the flag's value too.
     return kept
 
 
 def for_repositories(words: Iterable[str]) -> list[str]:
-    """Return those of a build's flags that `query` and `fetch` need, and accept."""
+    """Return the build flags that `query` and `fetch` also need and accept."""
     kept = []
     is_wanted = False
     for word in words:
-        if word.startswith("-"):  # Else it is the value of the flag before it.
+        if word.startswith("-"):  # Any other word is the value of the previous flag.
             is_wanted = bool(_FOR_REPOSITORIES.fullmatch(word.partition("=")[0]))
         if is_wanted:
             kept.append(word)
@@ -65,7 +65,7 @@ def repository_variable(words: Iterable[str], name: str) -> str | None:
 
 
 def is_on(words: Sequence[str], name: str) -> bool | None:
-    """Return the last setting of a boolean flag; None if it is not given."""
+    """Return the last value of a boolean flag, or None if the flag is absent."""
     for word in reversed(words):
         if word in (f"--{name}", f"--{name}=1", f"--{name}=true", f"--{name}=yes"):
             return True
@@ -75,12 +75,12 @@ def is_on(words: Sequence[str], name: str) -> bool | None:
 
 
 def folders_written(words: Sequence[str], workspace: Path) -> list[Path]:
-    """Return the caches and output roots that these flags name."""
+    """Return the cache folders and output folders that these flags tell Bazel to write to."""
     return [workspace / value for value in values(words, *_FOLDERS_WRITTEN) if value]
 
 
 def per_file_copt(prefixes: Sequence[str], copts: Sequence[str]) -> str:
-    """Return the flag that adds options for the sources whose labels or paths begin so."""
+    """Return a flag that adds `copts` for sources whose label or path starts with a prefix."""
 
     def escaped(match: re.Match[str]) -> str:  # Bazel splits the flag at commas and at "@".
         return "".join(f"\\x{byte:02x}" for byte in match[0].encode())

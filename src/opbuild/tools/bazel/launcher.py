@@ -1,4 +1,4 @@
-"""The `bazel` program: finding it, asking its version, and the account that it needs."""
+"""Finding the `bazel` program, checking its version, and giving it a usable HOME and USER."""
 
 import os
 import pwd
@@ -20,7 +20,7 @@ _VERSION = re.compile(r"^bazel (\d+\.\d+\.\d+(?:rc\d+)?|no_version)", re.MULTILI
 
 
 def candidates(configured: str | None, world: World) -> list[Path]:
-    """Return the configured program, or else the Bazel and the Bazelisk on PATH."""
+    """Return the configured Bazel. If none is configured, find `bazel` and `bazelisk` on PATH."""
     names = ["bazel", "bazelisk"]
     if configured:
         names = [configured]
@@ -29,7 +29,7 @@ def candidates(configured: str | None, world: World) -> list[Path]:
 
 
 def settings(workspace: Path, world: World) -> dict[str, str]:
-    """Return Bazelisk's settings: the shell's, over the workspace's, over those in the home."""
+    """Return Bazelisk's settings. The environment wins, then the workspace, then ~/.bazeliskrc."""
     found: dict[str, str] = {}
     for folder in filter(None, [world.variable("HOME"), workspace]):
         found |= dict(_SETTING.findall(world.text(Path(folder, ".bazeliskrc"))))
@@ -38,34 +38,34 @@ def settings(workspace: Path, world: World) -> dict[str, str]:
 
 
 def wanted_version(workspace: Path, world: World) -> str | None:
-    """Return the version that a workspace asks for, as Bazelisk would read it."""
+    """Return the Bazel version that Bazelisk would select for a workspace, if one is set."""
     written = world.text(workspace / ".bazelversion").partition("\n")[0].strip()
     return settings(workspace, world).get("USE_BAZEL_VERSION") or written or None
 
 
 def fits(version: str, wanted: str | None) -> bool:
-    """Return whether a version is the wanted one, which may be a label of Bazelisk's."""
+    """Return whether `version` matches `wanted`, which may be a Bazelisk label such as `7.x`."""
     label = (wanted or "").rpartition("/")[2]  # A fork's name comes before the slash.
     if series := re.fullmatch(r"(\d+\.)[x*]", label):
         return version.startswith(series[1])
     if re.match(r"\d+\.\d+\.\d+", label):
         return version == label.partition("-")[0]
-    return True  # Only Bazel's servers could say what `latest` or a commit stands for.
+    return True  # Resolving `latest` or a commit hash would need Bazel's servers.
 
 
 def wrapper(workspace: Path, program: Path, world: World) -> Path | None:
-    """Return the workspace's tools/bazel, which Bazelisk would run in Bazel's place."""
+    """Return the workspace's tools/bazel script, if Bazelisk would run it instead of Bazel."""
     found = world.which(workspace / "tools/bazel")
     if not found or "BAZELISK_SKIP_WRAPPER" in settings(workspace, world):
         return None
     with suppress(OSError), program.open("rb") as stream:
         if stream.read(2) == b"#!" and b"tools/bazel" in stream.read():
-            return None  # The script of Bazel's installer runs it, and cannot be told not to.
+            return None  # The launcher from Bazel's installer always runs tools/bazel itself.
     return found
 
 
 def read_version(program: Path, workspace: Path, world: World, run: Run) -> str:
-    # --version is refused after any other startup option.
+    # Bazel rejects --version after other startup options.
     done = run(Command([program, "--version"], workspace, user_variables(world), timeout=600))
     if match := _VERSION.search(done.output):
         return match[1]
@@ -78,7 +78,7 @@ def read_version(program: Path, workspace: Path, world: World, run: Run) -> str:
 
 
 def major(version: str) -> int:
-    """Return a version's first number. A build with no version counts as the newest."""
+    """Return the major version. A Bazel built without a version number counts as the newest."""
     number = version.partition(".")[0]
     if not number.isdigit():
         return _NEWEST
@@ -86,7 +86,7 @@ def major(version: str) -> int:
 
 
 def output_root(workspace: Path, startup_flags: Sequence[str], world: World) -> Path:
-    """Return the folder that Bazel will build in, or one above it, without starting Bazel."""
+    """Return Bazel's output base, or a folder that contains it, without starting Bazel."""
     words = [*RcOptions(workspace, world, startup_flags).words("startup"), *startup_flags]
     for name in ("output_base", "output_user_root"):
         if given := list(flags.values(words, name)):
@@ -95,7 +95,7 @@ def output_root(workspace: Path, startup_flags: Sequence[str], world: World) -> 
 
 
 def user_variables(world: World) -> dict[str, str | None]:
-    """Return a home and a user name where they are missing, as in a container. Bazel needs both."""
+    """Return values for HOME and USER if they are unusable, as in a container. Bazel needs both."""
     variables: dict[str, str | None] = {}
     if not places.home_is_usable(world):
         variables["HOME"] = str(places.home(world))

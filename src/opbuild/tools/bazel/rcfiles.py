@@ -1,4 +1,4 @@
-"""The rc files that Bazel reads, or would read if they were there, and the options in them."""
+"""Reading Bazel's rc files: which files Bazel looks for, and the options in them."""
 
 import shlex
 from collections import defaultdict
@@ -13,7 +13,7 @@ _PLATFORM_CONFIG = "enable_platform_specific_config"
 
 
 class RcOptions:
-    """The options in a workspace's rc files, in Bazel's order, for use before Bazel has started."""
+    """The options in a workspace's rc files, in Bazel's order, read without starting Bazel."""
 
     def __init__(
         self,
@@ -22,12 +22,11 @@ class RcOptions:
         startup_flags: Sequence[str] = (),
         assumed: Mapping[Path, str] | None = None,
     ) -> None:
-        """`assumed` has the text of files that will be written before Bazel reads them."""
+        """`assumed` maps files that will be written before Bazel starts to their future text."""
         self.files: list[Path] = []
-        """Each file that was looked for, by the name that Bazel is given, whether or not it exists.
+        """Every rc file that Bazel looks for, including missing files. Symlinks are not resolved.
 
-        Bazel's own list is not enough. It leaves out a file that is absent or has no options, and
-        it names a link by its target.
+        Bazel's own list omits missing files and files without options, and resolves symlinks.
         """
         self._workspace = workspace
         self._world = world
@@ -38,7 +37,7 @@ class RcOptions:
 
     @classmethod
     def of_files(cls, paths: Iterable[Path], workspace: Path, world: World) -> "RcOptions":
-        """Return the options in just these files, and in the files that they import."""
+        """Return the options in these files and their imports, ignoring the default rc file."""
         return cls(workspace, world, ["--noworkspace_rc", *(f"--bazelrc={path}" for path in paths)])
 
     def lines(self, scope: str) -> list[str]:
@@ -46,7 +45,7 @@ class RcOptions:
         return self._lines[scope]
 
     def of_build(self, command_line: Sequence[str] = ()) -> list[str]:
-        """Return the options of a build on Linux that is given this command line."""
+        """Return all options of a Linux build with this command line, with --config expanded."""
         options = self._expand([*self.words(*_BUILD_SCOPES), *command_line])
         if not flags.is_on(options, _PLATFORM_CONFIG):
             return options
@@ -55,18 +54,18 @@ class RcOptions:
         return [*options[:after], *self.of_config("linux"), *options[after:]]
 
     def of_config(self, name: str) -> list[str]:
-        """Return the options that `--config=NAME` stands for."""
+        """Return the options that `--config=NAME` expands to."""
         return self._expand([f"--config={name}"])
 
     def defines_config(self, name: str) -> bool:
         return any(self._lines[f"{scope}:{name}"] for scope in _BUILD_SCOPES)
 
     def mentions(self, text: str) -> bool:
-        """Return whether any line has this text, for whatever command or config."""
+        """Return whether any rc line contains this text, under any command or config."""
         return any(text in line for lines in self._lines.values() for line in lines)
 
     def _read(self, path: Path, importers: Sequence[Path]) -> None:
-        """Add a file's lines, with those of each import in the place of that import."""
+        """Add a file's lines, replacing each import with the lines of the imported file."""
         self.files.append(path)
         real_path = self._world.resolve(path)
         if real_path in importers:
@@ -78,7 +77,7 @@ class RcOptions:
                 self._lines[scope].append(rest)
 
     def _expand(self, words: Sequence[str], open_configs: Sequence[str] = ()) -> list[str]:
-        """Return the options, with each --config followed by those that it stands for."""
+        """Return the options, with each --config followed by the options that it expands to."""
         expanded = []
         remaining = iter(words)
         for word in remaining:
@@ -102,7 +101,7 @@ class RcOptions:
 
 
 def _top_files(workspace: Path, startup_flags: Sequence[str]) -> list[Path]:
-    """Return the rc files that Bazel reads without an import."""
+    """Return the rc files that Bazel reads directly, not through an import."""
     if flags.is_on(startup_flags, "ignore_all_rc_files"):
         return []
     names = list(flags.values(startup_flags, "bazelrc"))
@@ -119,7 +118,7 @@ def _imported(scope: str, rest: str, workspace: Path) -> Path | None:
 
 
 def _lines(text: str) -> Iterator[tuple[str, str]]:
-    """Yield each line as its first word, such as `build:cuda`, and the rest."""
+    """Yield each line as a pair: its first word, such as `build:cuda`, and the rest."""
     for line in text.replace("\\\r\n", "").replace("\\\n", "").splitlines():
         parts = line.split(maxsplit=1)
         if len(parts) == 2 and not parts[0].startswith("#"):
@@ -127,10 +126,10 @@ def _lines(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _split(text: str) -> list[str]:
-    """Return the words of a line; none where it is malformed, which is for Bazel to judge."""
+    """Split a line into words. Return [] for a malformed line, and let Bazel report it."""
     if "\0" in text:
         return []
     try:
         return shlex.split(text, comments=True)
-    except ValueError:  # It has an open quote.
+    except ValueError:  # A quote is not closed.
         return []

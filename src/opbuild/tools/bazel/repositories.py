@@ -1,7 +1,7 @@
-"""What Bazel's external repositories were made from, by the traces in its output base.
+"""Finding the inputs of Bazel's external repositories, from the files in its output base.
 
-`external/@NAME.marker` lists the variables and files that a repository's rule read. A local
-repository, an override and `ctx.symlink` all leave links in `external/NAME`.
+`external/@NAME.marker` lists the variables and files that a repository rule read. A local
+repository, an override and `ctx.symlink` all leave symlinks in `external/NAME`.
 """
 
 import os
@@ -17,7 +17,7 @@ from opbuild.tools.bazel import buildfile
 from opbuild.tools.bazel.client import WORKSPACE_FILES
 from opbuild.tools.bazel.events import local_path
 
-# Those that come with Bazel, and the JDK, which no C++ action uses.
+# Bazel's built-in repository, and the JDK, which no C++ action uses.
 _BAZELS_OWN = ("bazel_tools", "local_jdk")
 _WRITTEN_BY_BAZEL = {*WORKSPACE_FILES, *buildfile.NAMES}
 
@@ -27,20 +27,20 @@ class RepositoryInputs:
     variables: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     listings: list[Path] = field(default_factory=list)
-    """Folders in which only the names were read."""
+    """Folders that a rule listed without reading the files."""
     sources: dict[Path, str] = field(default_factory=dict)
-    """The files and folders that repositories are made of, each with a repository's name."""
+    """Each file or folder that is part of a repository, mapped to the repository's name."""
     has_modules: bool = False
     """Whether any repository came through MODULE.bazel."""
     has_generated: bool = False
-    """Whether a rule has written any repository, as against linking to one."""
+    """Whether any repository was written by a rule, and is not just a symlink to a folder."""
 
 
 def inputs(output_base: Path, workspace: Path, cache: Path, gate: Gate) -> RepositoryInputs:
-    """Read the traces of all repositories.
+    """Return the inputs of all external repositories.
 
-    TensorFlow's hold hundreds of thousands of files. So the links in each are kept in the file
-    `cache`, until its marker is written again.
+    TensorFlow's repositories have hundreds of thousands of files. So the symlinks found in each
+    repository are saved in the file `cache`, and reused until Bazel rewrites its marker file.
     """
     found = RepositoryInputs()
     known: dict[str, list[str]] = files.read_checked(cache) or {}
@@ -60,7 +60,7 @@ def inputs(output_base: Path, workspace: Path, cache: Path, gate: Gate) -> Repos
                 known[version] = _links_out(folder, output_base)
             targets = current[version] = known[version]
         else:
-            continue  # Its rule failed.
+            continue  # The repository rule failed.
         found.sources.update(dict.fromkeys(map(Path, targets), folder.name))
     gate.write(cache, files.checked(current))
     return found
@@ -82,7 +82,7 @@ def _read_marker(marker: Path, repository: str, workspace: Path, found: Reposito
 
 
 def _path_of(subject: str, workspace: Path) -> Path | None:
-    """Return the path for an absolute name or a label of the workspace; None for another label."""
+    """Convert an absolute name or a workspace label to a path. None for an external label."""
     unprefixed = subject.lstrip("@")
     if unprefixed.startswith("//"):
         return workspace / local_path(unprefixed[2:].replace(":", "/", 1).lstrip("/"))
@@ -92,9 +92,9 @@ def _path_of(subject: str, workspace: Path) -> Path | None:
 
 
 def _links_out(repository: Path, output_base: Path) -> list[str]:
-    """Return what a repository links to outside the output base."""
+    """Return the targets of a repository's symlinks that are outside the output base."""
     targets = {target for target in _links(repository) if not target.startswith(f"{output_base}/")}
-    # new_local_repository links to each entry of a folder, and so would to a new entry.
+    # new_local_repository links every entry of a folder, so a new entry would be an input too.
     for parent in {os.path.dirname(target) for target in targets}:  # noqa: PTH120
         entries = {str(path) for path in Path(parent).glob("*")}
         if all(Path(entry).name in _WRITTEN_BY_BAZEL for entry in entries - targets):
@@ -103,7 +103,7 @@ def _links_out(repository: Path, output_base: Path) -> list[str]:
 
 
 def _links(folder: str | Path) -> Iterator[str]:
-    """Yield the target of each link below a folder."""
+    """Yield the target of each symlink under a folder."""
     with os.scandir(folder) as entries:
         for entry in entries:
             if entry.is_symlink():

@@ -1,4 +1,4 @@
-"""Files that make a command do one thing in Bazel's sandbox, and another outside it."""
+"""Detecting files that would make a command behave differently outside Bazel's sandbox."""
 
 import os
 import re
@@ -11,9 +11,9 @@ from opbuild.tools.cxx import includes, probes
 
 
 def hidden_file(action: Action, read: Sequence[str], execroot: Path, world: World) -> str | None:
-    """Return a file that an action names or probes for, and that a sandbox would hide from it.
+    """Return a file that the action refers to but does not declare, so a sandbox would hide it.
 
-    `read` is what its depfile lists.
+    Arguments and `__has_include` tests are searched. `read` lists the files in the depfile.
     """
     declared = {*action.inputs, *read}
     named = re.split("[=,]", ",".join(action.arguments[1:]))  # A path may be in -Wl,-Map=lib.map.
@@ -26,7 +26,7 @@ def hidden_file(action: Action, read: Sequence[str], execroot: Path, world: Worl
 
 
 def _probed(action: Action, read: Sequence[str], execroot: Path, world: World) -> Iterator[str]:
-    """Yield each place in the execution root where a header's `__has_include` may look."""
+    """Yield each path in the execution root that a header's `__has_include` may test."""
     search_path = includes.search_path(action.arguments, (), execroot, world)
     headers = [execroot / name for name in read if not name.startswith("/")]
     texts = {header: world.text(header) for header in headers}
