@@ -1,1 +1,1 @@
-"""Adapters for the C++ toolchain: compilers, linkers and the files that they make."""
+"""Adapters for the C++ toolchain: compilers, linkers and their output files."""

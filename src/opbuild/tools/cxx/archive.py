@@ -1,4 +1,4 @@
-"""Static libraries. A thin one holds only the names of its members, which lie beside it."""
+"""Static libraries. A thin archive stores only the relative paths of its member files."""
 
 import os
 from dataclasses import replace
@@ -8,21 +8,21 @@ from opbuild.engine.api import Command, Run
 from opbuild.tools.cxx.compiler import Compiler
 
 CREATE = "qcsD"
-"""The options of `ar` for a new archive with an index, and with no dates or owners in it."""
+"""The `ar` options that create an archive with a symbol index, and without dates or owners."""
 
 _THIN = b"!<thin>\n"
 _HEADER_SIZE = 60
 
 
 def archiver(compiler: Compiler, cwd: Path, run: Run) -> Command:
-    """Return the `ar` that goes with a compiler. Conda's is not on PATH under that name."""
+    """Return the `ar` that belongs to a compiler. In conda, it is not on PATH as plain `ar`."""
     question = compiler.command(["-print-prog-name=ar"], cwd)
     answer = run(replace(question, with_stderr=False))
     return replace(question, argv=[answer.output.strip()])
 
 
 def thin_members(path: Path) -> list[Path]:
-    """Return the files that a thin archive refers to; none for any other file."""
+    """Return the files that a thin archive refers to, or [] if `path` is not a thin archive."""
     with path.open("rb") as stream:
         if stream.read(len(_THIN)) != _THIN:
             return []
@@ -46,6 +46,6 @@ def indexed_symbols(path: Path) -> frozenset[str]:
         if not (header.startswith(b"/ ") and size.isdigit()):
             return frozenset()
         index = stream.read(int(size))
-    # Their number and an offset for each come first, in four bytes apiece.
+    # The names follow the symbol count and one offset per symbol, which are four bytes each.
     names = index[4 + 4 * int.from_bytes(index[:4], "big") :]
     return frozenset(os.fsdecode(names).split("\0"))

@@ -1,4 +1,4 @@
-"""The C and C++ compiler, gcc or clang: finding it, and asking it what it is."""
+"""The C and C++ compiler (gcc or clang): finding it, and querying its version and features."""
 
 import os
 import re
@@ -17,21 +17,21 @@ VARIABLES = (
     r"CPATH|(C|CPLUS)_INCLUDE_PATH|COMPILER_PATH|GCC_EXEC_PREFIX|LIBRARY_PATH|LD_RUN_PATH"
     r"|SOURCE_DATE_EPOCH|CCC_OVERRIDE_OPTIONS|NIX_(CFLAGS|CXXSTDLIB|LDFLAGS)\w*"
 )
-"""A pattern for the environment variables that change what is compiled or linked."""
+"""A regular expression for the environment variables that affect a compile or a link."""
 HELPERS = ("cc1plus", "cc1", "collect2", "as", "ld")
-"""The programs to which the compiler's driver hands its work."""
+"""The programs that the compiler driver runs to do the actual work."""
 KEEP_LINKS = "-fno-canonical-system-headers"
-"""Without this flag, gcc names a system header in a depfile by where its links lead."""
+"""Stops gcc from resolving symlinks in the paths of system headers in a depfile."""
 LAUNCHERS = {"ccache", "sccache", "distcc", "icecc"}
-"""Linked under a compiler's name, these run the next program of that name on PATH."""
+"""When symlinked under a compiler's name, these run the next program of that name on PATH."""
 UNKNOWN_FLAG = re.compile(
     r"error: (?:unrecognized command.line option|unknown argument:?|unsupported option) '([^']+)'"
 )
-"""What gcc and clang say of a flag that they do not have."""
+"""Matches the error that gcc or clang prints for an unknown flag."""
 
 _ENVIRONMENT = {
     "LC_ALL": "C",
-    "PWD": None,  # A compiler writes it, links and all, into debug information.
+    "PWD": None,  # A compiler writes PWD into debug information, without resolving symlinks.
     "DEPENDENCIES_OUTPUT": None,
     "SUNPRO_DEPENDENCIES": None,
 }
@@ -45,18 +45,18 @@ _PREPROCESS_NOTHING = ("-x", "c++", "-E", os.devnull)
 
 @dataclass(frozen=True)
 class Compiler:
-    """How a compiler is called."""
+    """The command that runs a compiler."""
 
     argv: tuple[str, ...]
     path: str | None = None
-    """The PATH that it runs with, where that is not opbuild's own."""
+    """The PATH to run the compiler with. None means the same PATH as opbuild."""
 
     @classmethod
     def find(cls, text: str, world: World, key: str) -> "Compiler":
-        """Find a program, or a launcher and a program, as in "ccache g++". `key` configures it."""
+        """Find a compiler such as "g++" or "ccache g++". `key` is the setting named in errors."""
         words = [text]
         if not find_program(text, world):
-            with suppress(ValueError):  # It has an open quote.
+            with suppress(ValueError):  # A quote is not closed.
                 words = shlex.split(text) or words
         program = find_program(words[0], world)
         if not program:
@@ -74,7 +74,7 @@ class Compiler:
         return Command([*self.argv, *arguments], cwd, env)
 
     def programs(self, world: World) -> list[Path]:
-        """Return the programs that PATH leads to now, through any wrappers."""
+        """Return the current paths of the compiler, any compilers it wraps, `as` and `ld`."""
         found: dict[str, Path] = {}
         pending = [*self.argv, "as", "ld"]
         while pending:
@@ -93,14 +93,14 @@ class Compiler:
         return found
 
     def locate(self, name: str, world: World) -> Path | None:
-        """Return the file that the compiler would run for a program's name."""
+        """Look up a program on the compiler's PATH, and resolve symlinks."""
         found = world.which(name, self.path)
         if not found:
             return None
         return world.resolve(found)
 
     def _wrapped(self, name: str, path: Path, world: World) -> list[str]:
-        """Return the compilers that a launcher or a script may hand its work to."""
+        """Return the compilers that a launcher such as ccache, or a wrapper script, may run."""
         called = Path(name).name
         if path.name in LAUNCHERS and path.name != called:
             search_path = self.path or world.variable("PATH") or os.defpath
@@ -117,21 +117,21 @@ class Compiler:
 
 @dataclass(frozen=True)
 class Toolchain:
-    """What a compiler says of itself."""
+    """A compiler's version, features and helper programs, as reported by the compiler."""
 
     version: str
     target: str
     is_clang: bool
     maps_paths: bool
-    """Whether it has -ffile-prefix-map."""
+    """Whether the compiler supports -ffile-prefix-map."""
     programs: dict[str, Path]
-    """What really does the work, behind any wrapper, by the name that it is called by."""
+    """The real driver and its helpers, behind any wrapper, keyed by the name used to run each."""
     include_dirs: tuple[Path, ...]
     fast_linker: str | None
     linker_version: str
-    """Of the fast linker, or else of the default one."""
+    """The version of the fast linker, or of the default linker if there is no fast one."""
     has_link_depfile: bool = False
-    """Whether both of those linkers have --dependency-file."""
+    """Whether both the fast linker and the default linker support --dependency-file."""
 
     @property
     def major(self) -> int:
@@ -140,7 +140,7 @@ class Toolchain:
 
 @dataclass(frozen=True)
 class Driver:
-    """What a precompiled header must know of a compiler."""
+    """The facts about a compiler that are needed to build a precompiled header."""
 
     version: str
     is_clang: bool
@@ -189,10 +189,10 @@ def inspect(compiler: Compiler, world: World, run: Run) -> Toolchain:
 def refused_flags(
     compiler: Compiler, flags: Sequence[str], run: Run, cwd: Path | None = None
 ) -> list[str]:
-    """Return those of the flags that a compiler does not have.
+    """Return the flags that the compiler does not recognise.
 
-    They are tried together, since one may overrule another or be its value. One such as -MD writes
-    a file into `cwd`.
+    All flags are tried in one call, since a flag may override another flag or be its value. A flag
+    such as -MD writes a file into `cwd`.
     """
     if not flags:
         return []
@@ -208,14 +208,14 @@ def finds_linker(compiler: Compiler, name: str, run: Run) -> bool:
 
 
 def has_strict_lld(compiler: Compiler, run: Run) -> bool:
-    """Return whether a compiler finds lld 17 or later, where --no-undefined-version is an error."""
+    """Return whether the compiler finds lld 17 or later (--no-undefined-version by default)."""
     done = run(compiler.command([*linker.selection("lld"), "-Wl,--version"]))
     major = re.search(r"\bLLD (\d+)", done.output)
     return bool(done.ok and major and int(major[1]) >= 17)
 
 
 def _real_programs(compiler: Compiler, verbose: str, world: World, run: Run) -> dict[str, Path]:
-    """Return the driver that `-v` named, and its helpers."""
+    """Return the driver named in the output of `-v`, and the helper programs that it runs."""
     names = re.findall(r"^COLLECT_GCC=(.+)$", verbose, re.MULTILINE)
     names += re.findall(r'^ "(.+?)" -cc1 ', verbose, re.MULTILINE)
     for helper in HELPERS:

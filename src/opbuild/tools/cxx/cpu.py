@@ -1,4 +1,4 @@
-"""What a -march value means to a compiler, and whether this machine can run the result."""
+"""Resolving a -march value, and checking whether this machine can run code built with it."""
 
 import os
 import re
@@ -13,27 +13,27 @@ from opbuild.tools.cxx.compiler import Compiler
 NATIVE = "native"
 
 _PREPROCESS_NOTHING = ("-x", "c", "-E", os.devnull)
-# The instruction sets that a compiler uses unasked. A level may also list some, such as SGX, that
-# no ordinary code has and that virtual machines hide.
+# The instruction sets that a compiler uses in ordinary code. A -march value may enable others, such
+# as SGX, which ordinary code never uses and which virtual machines hide.
 _INSTRUCTION_SET = re.compile(
     r"^#define __(S?SSE\w*?|AVX\w*?|FMA4?|F16C|BMI2?|LZCNT|POPCNT|MOVBE|GFNI|XOP|TBM|APX_F"
     r"|ARM_FEATURE_(?:ATOMICS|DOTPROD|FP16\w*|MATMUL_INT8|BF16|QRDMX|RCPC|SVE2?))(?:__)? \d",
     re.MULTILINE,
 )
 
-# The instruction sets among /proc/cpuinfo's features. The others change with the kernel.
+# The features in /proc/cpuinfo that are instruction sets. The others vary with the Linux version.
 _KERNELS_NAME = re.compile(
     r"s?sse|avx|amx|apx|fma|f16c|bmi|abm|adx|popcnt|movbe|gfni|v?aes|sha|v?pclmul|xop|tbm"
     r"|asimd|sve|sme|atomics|bf16|i8mm|fphp|crc32|lrcpc"
 )
-# By the name in /proc/cpuinfo: the compiler's name.
+# Maps a feature's name in /proc/cpuinfo to its name in the compiler's -m flag.
 _X86_FLAGS = {"sse4_2": "sse4.2", "bmi1": "bmi", "abm": "lzcnt"}
 _X86_FLAGS |= {name: name for name in ("popcnt", "avx", "avx2", "fma", "f16c", "bmi2", "movbe")}
 _X86_FLAGS |= {f"avx512{part}": f"avx512{part}" for part in ("f", "cd", "bw", "dq", "vl")}
 
 
 class UnknownCpuError(Exception):
-    """Raised with a compiler's output, when it does not know a -march value."""
+    """Raised when a compiler rejects a -march value. The message is the compiler's output."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,11 @@ class CpuLevel:
 
     march: str
     name: str
-    """For `native`, the processor's own name."""
+    """The same as `march`, except that `native` is replaced by the CPU's name."""
     expansion: str | None = None
-    """For `native`, a digest of what it means here. Keys need that, since the flag is the same."""
+    """For `native`, a hash of the CPU's features. Keys need it, as the flag is always the same."""
     missing: tuple[str, ...] = ()
-    """The instruction sets that it has, and this machine lacks."""
+    """The instruction sets that this -march value enables but this machine does not support."""
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -60,13 +60,13 @@ def resolve(march: str, compiler: Compiler, run: Run) -> CpuLevel:
     wanted = _instruction_sets(march, compiler, run)
     try:
         present = _instruction_sets(NATIVE, compiler, run)
-    except UnknownCpuError:  # This compiler cannot tell what the machine has.
+    except UnknownCpuError:  # This compiler cannot detect the machine's CPU.
         present = wanted
     return CpuLevel(march, march, missing=tuple(sorted(wanted - present)))
 
 
 def resolve_unasked(march: str) -> CpuLevel:
-    """Describe a -march value for a compiler that cannot be asked, since it is not here yet."""
+    """Describe a -march value for a compiler that Bazel has not downloaded yet."""
     if march != NATIVE:
         return CpuLevel(march, march)
     model = machine.cpu_model()
@@ -75,9 +75,9 @@ def resolve_unasked(march: str) -> CpuLevel:
 
 
 def native_flags_for_elsewhere() -> list[str] | None:
-    """Return flags with which a compiler on another machine compiles for this one's processor.
+    """Return -m flags that replace -march=native when the compiler runs on another machine.
 
-    Every gcc and clang that can build TensorFlow has them. None where this is not an x86.
+    Every gcc and clang that can build TensorFlow supports them. Return None if this CPU is not x86.
     """
     features = machine.cpu_features().split()
     return [f"-m{name}" for feature, name in _X86_FLAGS.items() if feature in features] or None
@@ -91,7 +91,7 @@ def _instruction_sets(march: str, compiler: Compiler, run: Run) -> set[str]:
 
 
 def _native(done: Completed) -> CpuLevel:
-    """Return what the driver hands to the compiler proper, in place of `native`."""
+    """Read the options that -march=native expands to from the compiler's `-###` output."""
     calls = re.findall(r"^ \S*cc1\S* .*|^ .* \"-cc1\" .*", done.output, re.MULTILINE)
     if not (done.ok and calls):
         raise UnknownCpuError(done.output)

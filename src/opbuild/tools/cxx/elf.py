@@ -1,4 +1,4 @@
-"""Reading shared libraries and objects, without loading them."""
+"""Reading shared libraries and object files, without loading them."""
 
 import os
 import re
@@ -17,18 +17,18 @@ T = TypeVar("T")
 _SHARED_OBJECT = 3
 _KINDS = {1: "an object file", 2: "an executable", 4: "a core dump"}
 _MACHINES = {3: "x86", 21: "ppc64", 22: "s390", 40: "arm", 62: "x86-64", 183: "aarch64"}
-# The fields that are used of a 64-bit, little-endian file's structures.
-_HEADER = struct.Struct("<4xB11xHH12xQQ6xHHHH2x")  # Those of _Header.
+# Layouts for a 64-bit, little-endian file. Fields that are not needed are skipped.
+_HEADER = struct.Struct("<4xB11xHH12xQQ6xHHHH2x")  # The fields of _Header.
 _SEGMENT = struct.Struct("<8xQ16xQ")  # p_offset, p_filesz
 _SYMBOL = struct.Struct("<IBxH16x")  # st_name, st_info, st_shndx
 _LOCAL_BINDING, _GLOBAL_BINDING = 0, 1
-# The sections in which compilers and linkers leave their names and versions.
+# The sections in which compilers and linkers record their names and versions.
 _TOOL_SECTIONS = (".comment", ".note.gnu.gold-version")
 _LINKER_PREFIXES = ("Linker: ", "mold ", "gold ")
 
 
 class _Header(NamedTuple):
-    """The parts of an ELF file's header that say what it is for and how long it must be."""
+    """The ELF header fields that give a file's type, architecture and minimum length."""
 
     word_size: int
     kind: int
@@ -42,18 +42,18 @@ class _Header(NamedTuple):
 
 
 class ObjectSymbols(NamedTuple):
-    """The symbols that one object takes from others, and that it offers them."""
+    """The global symbols that an object file needs, and the ones that it defines."""
 
     undefined: frozenset[str]
     defined: frozenset[str]
     strong: frozenset[str]
-    """Those that no other object of a library may define too."""
+    """The defined symbols that are not weak. Defining one twice in a library is a link error."""
 
 
 def defect(path: Path) -> str | None:
-    """Return why this machine's loader cannot take a file, if its headers show a reason.
+    """Return why this machine cannot load a file, or None if the ELF headers look correct.
 
-    The text completes a sentence that begins with the file's name.
+    The text, such as "is empty", completes a sentence that begins with the file's name.
     """
     if path.is_dir():
         return "is a folder"
@@ -92,7 +92,7 @@ def _architecture(header: _Header) -> str:
 
 
 def _is_truncated(header: _Header, stream: BinaryIO) -> bool:
-    """Return whether one of a file's tables or segments reaches past its end."""
+    """Return whether a header table or a segment extends past the end of the file."""
     file_size = os.fstat(stream.fileno()).st_size
     segments_end = header.segments_offset + header.segment_size * header.segment_count
     sections_end = header.sections_offset + header.section_size * header.section_count
@@ -108,18 +108,18 @@ def _is_truncated(header: _Header, stream: BinaryIO) -> bool:
 
 
 def import_reader_early() -> None:
-    """Start importing pyelftools, which takes longer than reading a library does."""
+    """Import pyelftools in the background. The import takes longer than reading a library."""
     threading.Thread(target=import_module, args=["elftools.elf.elffile"]).start()
 
 
 def read(path: Path) -> Elf:
-    """Return a library's dynamic interface, or an empty one if its tables cannot be read."""
+    """Return a library's dynamic section and symbols, or an empty `Elf` if it is unreadable."""
     return _try_reading(_dynamic_interface, path) or Elf()
 
 
 def _try_reading(reader: Callable[[Any], T], path: Path) -> T | None:
     """Call `reader` with the file as an `ELFFile`. Return None if the file cannot be parsed."""
-    # pyelftools is slow to import, and a run with nothing to do does not need it.
+    # pyelftools is slow to import, and a no-op run does not need it.
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
@@ -131,7 +131,7 @@ def _try_reading(reader: Callable[[Any], T], path: Path) -> T | None:
 
 
 def object_symbols(path: Path) -> ObjectSymbols:
-    """Return the symbols of an object that a compiler has just made."""
+    """Return the symbols of a newly compiled object file. The file is assumed to be valid."""
     from elftools.elf.elffile import ELFFile
 
     with path.open("rb") as stream:
@@ -139,7 +139,7 @@ def object_symbols(path: Path) -> ObjectSymbols:
 
 
 def has_initialiser(path: Path) -> bool:
-    """Return whether an object has code that runs when its library is loaded."""
+    """Return whether an object file has code that runs when its library is loaded."""
     from elftools.elf.elffile import ELFFile
 
     with path.open("rb") as stream:
@@ -147,7 +147,7 @@ def has_initialiser(path: Path) -> bool:
 
 
 def build_tools(path: Path) -> dict[str, str]:
-    """Return the "compiler" and the "linker" that a library names, or nothing if it names none."""
+    """Return the "compiler" and "linker" recorded in a library, or {} if none is recorded."""
     compilers = []
     linkers = []
     for name in _try_reading(_tool_names, path) or []:
@@ -157,12 +157,12 @@ def build_tools(path: Path) -> dict[str, str]:
             compilers.append(name)
     if not (compilers or linkers):
         return {}
-    # GNU ld is the only linker that does not leave its name.
+    # GNU ld is the only linker that does not record its name.
     return {"compiler": "; ".join(compilers), "linker": linkers[0] if linkers else "GNU ld"}
 
 
 def _tool_names(file: Any) -> list[str]:
-    """Return the distinct names and versions that tools left in a library."""
+    """Return the tool names and versions recorded in a library, without duplicates."""
     sections = map(file.get_section_by_name, _TOOL_SECTIONS)
     data = b"\0".join(section.data() for section in sections if section)
     printable_runs = re.findall(r"[ -~]{6,}", data.decode("latin-1"))
@@ -194,7 +194,7 @@ def _dynamic_interface(file: Any) -> Elf:
 def _symbols(file: Any, table_type: str) -> ObjectSymbols:
     undefined, defined, strong = set(), set(), set()
     for table in file.iter_sections(table_type):
-        # Unpacked here: pyelftools takes many seconds over TensorFlow's symbols.
+        # Unpack the table directly. pyelftools takes many seconds for TensorFlow's symbols.
         names = file.get_section(table["sh_link"]).data()
         for offset, info, defining_section in _SYMBOL.iter_unpack(table.data()):
             name = names[offset : names.index(0, offset)].decode(errors="replace")
@@ -211,7 +211,7 @@ def _symbols(file: Any, table_type: str) -> ObjectSymbols:
 def dependencies(
     path: Path, folders: Sequence[Path], world: World, run: Run
 ) -> dict[str, Path | None]:
-    """Return each library that the loader would bring in, with its path if it finds it."""
+    """Run `ldd`, and map each required library to its path, or to None if it is not found."""
     search = [str(folder) for folder in folders]
     if inherited := world.variable("LD_LIBRARY_PATH"):
         search.append(inherited)

@@ -11,7 +11,7 @@ from opbuild.tools.cxx.compiler import HELPERS
 
 _COMMA_LISTS = ("-Wl,", "-Wp,", "-Wa,")
 _FORWARDS_THE_NEXT_WORD = ("-Xlinker", "-Xpreprocessor", "-Xassembler", "-Xclang")
-# These name a file that is written, or something that only looks like a file.
+# The value of these flags is an output file, or only looks like a file name.
 _NOT_AN_INPUT = re.compile(
     r"-(fopt-info|fdump|ftime-trace|foptimization-record|D|MF|MJ|a[a-z]*=).*"
     r"|--?(Map|dependency-file|out-implib|soname|h|serialize-diagnostics|why-extract|MM?D)(=.*)?"
@@ -22,7 +22,7 @@ _TAKES_THE_NEXT_WORD = re.compile(
 
 
 def values(flags: Sequence[str], *names: str) -> list[str]:
-    """Return the values of these flags, written "-Ivalue" or "-I value", in the order of names."""
+    """Return the values of the flags in `names` ("-Ivalue" or "-I value"), grouped by flag."""
     found = []
     for name in names:
         for flag, following in pairwise([*flags, ""]):
@@ -32,9 +32,9 @@ def values(flags: Sequence[str], *names: str) -> list[str]:
 
 
 def flatten(flags: Sequence[str], world: World, opened: Sequence[str] = ()) -> Iterator[str]:
-    """Yield the words that the compiler and its helpers come to see.
+    """Yield the individual arguments that the compiler, assembler and linker receive.
 
-    Lists such as `-Wl,a,b` are split, and each `@file` is followed by the words in that file.
+    Lists such as `-Wl,a,b` are split, and each `@file` is followed by the arguments in that file.
     """
     for flag in flags:
         if flag.startswith(_COMMA_LISTS):
@@ -47,7 +47,7 @@ def flatten(flags: Sequence[str], world: World, opened: Sequence[str] = ()) -> I
 
 
 def named_files(flags: Sequence[str], world: World) -> list[Path]:
-    """Return the inputs that flags name outright. No depfile lists a response file or plug-in."""
+    """Return the input files named in flags, such as response files, which depfiles omit."""
     words = list(flatten(flags, world))
     names = values(words, "-T")
     for previous, word in pairwise(["", *words]):
@@ -61,7 +61,7 @@ def named_files(flags: Sequence[str], world: World) -> list[Path]:
 
 
 def _programs(words: Sequence[str], world: World) -> list[Path]:
-    """Return the helpers that -B and -fuse-ld may put in place of the compiler's own."""
+    """Return the programs that -B and -fuse-ld may select instead of the default helpers."""
     linkers = [f"ld.{name}" for name in values(words, "-fuse-ld=")]
     found = [path for name in linkers if (path := world.which(name))]
     for prefix in values(words, "-B"):
@@ -73,5 +73,5 @@ def _programs(words: Sequence[str], world: World) -> list[Path]:
 def _words(text: str) -> list[str]:
     try:
         return shlex.split(text)
-    except ValueError:  # It has an open quote, which the compiler takes to the end of the file.
+    except ValueError:  # An unclosed quote, which the compiler extends to the end of the file.
         return text.split()

@@ -1,7 +1,7 @@
-"""Files whose absence a compile relied on.
+"""Finding the paths where a compile looked for a header and found nothing.
 
-A depfile lists the headers that were found. A new header of the same name, earlier on the search
-path, changes the result as well, so each place that was tried and missed is an input too.
+A depfile lists only the headers that were found. A new header with the same name, earlier on the
+search path, would change the result too. So each path that was tried without success is an input.
 """
 
 import os
@@ -20,11 +20,11 @@ _BY_MACRO = re.compile(r"^\s*#\s*include\s+\w", re.MULTILINE)
 
 
 def absolute(name: str | Path, root: Path) -> str:
-    """Return a path that a tool printed, made absolute.
+    """Make a path from a tool's output absolute.
 
-    One that starts from the project keeps its `..`, since in another checkout it leads elsewhere.
+    A path that starts in the project keeps its `..`, since its target differs in another checkout.
     """
-    # Nearly all names are plain, and a Path is slow to make.
+    # Nearly all names need no change, and creating a Path is slow.
     if isinstance(name, str) and _PLAIN_PATH.fullmatch(name):
         return name
     path = str(root / name)
@@ -36,7 +36,7 @@ def absolute(name: str | Path, root: Path) -> str:
 def search_path(
     compile_flags: Sequence[str], built_in: Iterable[Path], cwd: Path, world: World
 ) -> list[str]:
-    """Return where headers are looked for, in order, including folders that do not exist yet."""
+    """Return the header search path in order, including folders that do not exist yet."""
     folders = flags.values(list(flags.flatten(compile_flags, world)), *FOLDER_FLAGS)
     for name in _SEARCH_VARIABLES:
         folders += filter(None, (world.variable(name) or "").split(":"))
@@ -47,9 +47,9 @@ def search_path(
 def missed(
     used: Sequence[str], own: Mapping[str, str], probes: Probes, search: Sequence[str], cwd: Path
 ) -> set[str]:
-    """Return paths that are in no depfile, and would change the compile by appearing or changing.
+    """Return paths that are not in the depfile, but affect the compile if created or changed.
 
-    `used` is every file that it read, and `own` the text of those to scan for directives.
+    `used` lists every file that the compile read. `own` maps the files to scan to their text.
     """
     tried: set[tuple[str, str]] = set()
 
@@ -66,7 +66,7 @@ def missed(
     for path, text in own.items():
         here = str(Path(path).parent)
         add([here], [include.name for include in sourcefile.includes(text) if include.is_quoted])
-        if _BY_MACRO.search(text):  # It may have named any of them.
+        if _BY_MACRO.search(text):  # `#include MACRO` may refer to any of these headers.
             add([here], own_names)
         add([here], probes.probed)
     add(search, probes.probed)
@@ -77,9 +77,9 @@ def missed(
 def reachable(
     sources: Iterable[Path], search: Sequence[Path], compile_flags: Sequence[str], world: World
 ) -> tuple[set[Path], set[Path]]:
-    """Return, without compiling, the files that sources read, and those that they only probe for.
+    """Scan sources, and return the files that they read and the files they only test for.
 
-    Paths keep their `..`. A header that is not beside its includer or in `search` is left out.
+    Paths keep their `..`. Headers are looked for only in `search` and next to the including file.
     """
     texts: dict[Path, str] = {}
     read, optional = set(), set()
@@ -109,7 +109,7 @@ def reachable(
 
 
 def _shortest_absent(tried: Iterable[tuple[str, str]]) -> Iterator[str]:
-    """Yield each path, cut at its first absent folder, which stands for all the names below it."""
+    """Yield each path up to its first missing folder, which covers every path under it."""
     is_folder: dict[str, bool] = {}
     for path, name in tried:
         if name.startswith("/"):

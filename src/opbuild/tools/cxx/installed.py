@@ -1,4 +1,4 @@
-"""The compilers that are installed, under the names that distributions give them."""
+"""Finding installed compilers by the names that Linux distributions use, such as `clang-17`."""
 
 import os
 import re
@@ -12,7 +12,7 @@ _NEWEST = 99
 
 
 def versions_of(name: str, world: World, preferred: int = _NEWEST) -> list[Path]:
-    """Return `gcc` or `clang` itself, and then those such as `clang-17`, the nearest first."""
+    """Find plain `gcc` or `clang`, then numbered versions, the closest to `preferred` first."""
     numbered: dict[int, Path] = {}
     places = [(f"{name}-[0-9]*", folder) for folder in _path_folders(world)]
     places.append((f"llvm-[0-9]*/bin/{name}", _LLVM_PACKAGES))
@@ -26,7 +26,7 @@ def versions_of(name: str, world: World, preferred: int = _NEWEST) -> list[Path]
 
 
 def behind_launcher(program: Path, world: World) -> Path:
-    """Return the compiler that a link to ccache, or to one of its kin, would run."""
+    """If `program` is a symlink to ccache or a similar launcher, return the real compiler."""
     others = (world.which(folder / program.name) for folder in _path_folders(world))
     if world.resolve(program).name in LAUNCHERS:
         for other in filter(None, others):

@@ -1,35 +1,35 @@
-"""The linker: choosing one, and reading its account of the files that it read."""
+"""Choosing a linker, and finding out from its output which files it read."""
 
 import os
 import re
 from pathlib import Path
 
 FAST_LINKERS = ("mold", "lld", "gold")
-"""The fastest first. GNU ld takes a second over TensorFlow's symbols."""
+"""Linkers in order of speed. GNU ld is slower: it needs a second for TensorFlow's symbols."""
 
 _VERSION = re.compile(r"^((?:GNU (?:ld|gold)|mold|(?:\w+ )?LLD) .*)\n?", re.MULTILINE)
 _ECHO_OF_THE_CALL = re.compile(r"^collect2 version .*\n.*\n?", re.MULTILINE)
 
 
 def selection(name: str | None) -> list[str]:
-    """Return the compiler flag that selects a linker; none for the default one."""
+    """Return the compiler flag that selects a linker, or [] for the default linker."""
     if name is None:
         return []
     return [f"-fuse-ld={name}"]
 
 
 def run_path(folder: str | Path) -> list[str]:
-    """Return the flags by which a library looks in a folder when it is loaded."""
+    """Return the flags that add a folder to a library's run-time search path (rpath)."""
     return ["-Xlinker", f"-rpath={folder}"]  # -Wl would split a name at its commas.
 
 
 def version(output: str) -> str:
-    """Return the linker's answer to -v or --version."""
+    """Return the version line in a linker's -v or --version output, or "" if there is none."""
     return "".join(_VERSION.findall(output)[:1])
 
 
 def split_trace(output: str, cwd: Path) -> tuple[list[Path], str]:
-    """Split the output of a link with --trace and -v into the files read, and the messages."""
+    """Split the output of a link with --trace and -v into input files and other messages."""
     inputs = []
     messages = []
     for line in _VERSION.sub("", _ECHO_OF_THE_CALL.sub("", output)).splitlines():
@@ -41,9 +41,9 @@ def split_trace(output: str, cwd: Path) -> tuple[list[Path], str]:
 
 
 def depfile_inputs(text: str, cwd: Path) -> list[Path]:
-    """Return the files that --dependency-file listed, without the temporary ones.
+    """Return the input files in a linker's --dependency-file, except deleted temporary files.
 
-    GNU ld does not escape names, so they are taken from the empty rules, which have a line each.
+    GNU ld does not escape names, so read them from the empty rules, which have one name per line.
     """
     inputs = []
     for name in re.findall(r"^(.+):$", text, re.MULTILINE):
@@ -53,7 +53,7 @@ def depfile_inputs(text: str, cwd: Path) -> list[Path]:
 
 
 def _traced_file(line: str, cwd: Path) -> Path | None:
-    # A member is "lib.a(x.o)" or "(lib.a)x.o", and a searched library "-lm (libm.so)".
+    # An archive member is "lib.a(x.o)" or "(lib.a)x.o". A library from -l is "-lm (libm.so)".
     for name in (line, re.sub(r"\([^()]*\)$", "", line), *re.findall(r"\((.+)\)", line)):
         if name and os.path.isfile(cwd / name):  # noqa: PTH113
             return cwd / name

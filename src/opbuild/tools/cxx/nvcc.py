@@ -1,4 +1,4 @@
-"""The CUDA toolkit, and how flags are passed to its compiler."""
+"""Finding the CUDA toolkit, and building the command line of its compiler, nvcc."""
 
 import re
 import shlex
@@ -11,11 +11,11 @@ from opbuild.engine.api import Command, Run, World
 from opbuild.model import Code, Failure, tail
 
 VARIABLES = "NVCC_(PREPEND|APPEND)_FLAGS"
-"""A pattern for the environment variables that change what nvcc compiles."""
+"""A regular expression for the environment variables that affect nvcc's output."""
 
 DEVICE_LINK = ("--device-link", "-Xcompiler=-fPIC", "--objdir-as-tempdir")
 DEVICE_RUNTIME = "-lcudadevrt"
-"""What linked device code needs in order to launch kernels itself."""
+"""The library that relocatable device code needs in order to launch kernels from the GPU."""
 
 _RELOCATABLE = re.compile(r"(^| )(-(rdc|-relocatable-device-code)[= ]true|-dc|--device-c)( |$)")
 _TAKES_A_VALUE = re.compile(r"-(gencode|arch|code|Xnvlink|-generate-code|-gpu-architecture)")
@@ -27,22 +27,20 @@ _FIRST_WITH_RANDOM_SEED = (12, 9)
 
 @dataclass(frozen=True)
 class Toolkit:
-    """An installed CUDA toolkit."""
-
     home: Path
     include_dir: Path
     lib_dir: Path
 
     @classmethod
     def find(cls, configured: Path | None, world: World) -> "Toolkit":
-        """Return the configured toolkit, or else the first whole one in the usual places."""
+        """Return the configured toolkit, or search the usual places and prefer a complete one."""
         toolkits = []
         for home in _homes(configured, world):
             if world.is_file(home / "bin/nvcc"):
                 include_dir = _folder_holding(home, "include", "cuda_runtime.h", world)
                 lib_dir = _folder_holding(home, "lib*", "libcudart_static.a", world)
                 toolkits.append(cls(home, include_dir, lib_dir))
-        for toolkit in toolkits:  # The nvcc on PATH may be a script, with no toolkit around it.
+        for toolkit in toolkits:  # The nvcc on PATH may be a script outside any toolkit.
             if world.exists(toolkit.include_dir / "cuda.h"):
                 return toolkit
         if toolkits:
@@ -63,7 +61,7 @@ class Toolkit:
 
     @property
     def link_flags(self) -> list[str]:
-        """These go before TensorFlow's: a CUDA wheel exports a runtime too, and the first wins."""
+        """Put these flags first, or the CUDA runtime that TensorFlow exports is linked instead."""
         return [f"-L{self.lib_dir}", *_RUNTIME]
 
 
@@ -79,7 +77,7 @@ def _homes(configured: Path | None, world: World) -> list[Path]:
 
 
 def _folder_holding(home: Path, folder: str, name: str, world: World) -> Path:
-    """Return where a file lies, in NVIDIA's, conda's or Debian's layout."""
+    """Return the toolkit folder that contains `name`, in NVIDIA's, conda's or Debian's layout."""
     for pattern in (f"{folder}/{name}", f"targets/*/{folder}/{name}", f"{folder}/*/{name}"):
         if found := world.glob(pattern, home):
             return found[0].parent
@@ -112,7 +110,7 @@ def flags(host_flags: Sequence[str], host_compiler: str, capabilities: Sequence[
 
 
 def target_flags(host_compiler: str, capabilities: Sequence[str]) -> list[str]:
-    """Return what to build for. As in TensorFlow, 8.0 and compute_80 embed PTX; sm_80 does not."""
+    """Return the GPU target flags. As in TensorFlow, 8.0 and compute_80 add PTX; sm_80 does not."""
     own = ["-ccbin", host_compiler, "--expt-relaxed-constexpr"]
     for capability in capabilities:
         number = architecture(capability)
@@ -123,12 +121,12 @@ def target_flags(host_compiler: str, capabilities: Sequence[str]) -> list[str]:
 
 
 def is_relocatable(nvcc_flags: Sequence[str]) -> bool:
-    """Return whether flags ask for device code that refers to other files, and must be linked."""
+    """Return whether the flags ask for relocatable device code, which needs a device link."""
     return bool(_RELOCATABLE.search(" ".join(nvcc_flags)))
 
 
 def for_device_link(nvcc_flags: Sequence[str]) -> list[str]:
-    """Return those of the user's flags that the device link needs too, each with its value."""
+    """Return the user's nvcc flags that the device link needs too, with their values."""
     kept = []
     for previous, flag in pairwise(["", *nvcc_flags]):
         if _FOR_DEVICE_LINK.match(flag) or _TAKES_A_VALUE.fullmatch(previous):
@@ -137,9 +135,9 @@ def for_device_link(nvcc_flags: Sequence[str]) -> list[str]:
 
 
 def reproducible_flags(seed: str, version: str) -> list[str]:
-    """Return flags that keep nvcc's process id and the source's path out of symbols' names.
+    """Return flags that keep nvcc's process ID and the source's path out of symbol names.
 
-    `seed` must differ between the sources of a library, and be safe in nvcc's shell commands.
+    `seed` must be unique for each source in a library, and must not need shell quoting.
     """
     words = [
         "--objdir-as-tempdir",
@@ -152,7 +150,7 @@ def reproducible_flags(seed: str, version: str) -> list[str]:
 
 
 def forward(flag: str) -> str:
-    """Return a host compiler's flag as nvcc needs it: it splits at commas, and uses a shell."""
+    """Escape a host compiler flag for nvcc, which splits flags at commas and uses a shell."""
     if _UNDERSTOOD.fullmatch(flag) and shlex.quote(flag) == flag and "," not in flag:
         return flag
     return "-Xcompiler=" + re.sub(r'([\\,"])', r"\\\1", shlex.quote(flag))

@@ -1,4 +1,4 @@
-"""pkg-config, which knows the compiler and linker flags of installed libraries."""
+"""Running pkg-config to get the compiler and linker flags of installed libraries."""
 
 import os
 import shlex
@@ -10,7 +10,7 @@ from opbuild.model import Code, Failure
 from opbuild.tools.places import find_program
 
 VARIABLES = r"PKG_CONFIG(_\w+)?|CPATH|(C|CPLUS)_INCLUDE_PATH|LIBRARY_PATH"
-"""A pattern for the environment variables that change its answers."""
+"""A regular expression for the environment variables that affect pkg-config's output."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class PkgConfig:
         )
 
     def search_path(self, run: Run) -> list[Path]:
-        """Return the folders in which it looks for .pc files."""
+        """Return the folders that pkg-config searches for .pc files."""
         lists = [self.world.variable(name) for name in ("PKG_CONFIG_PATH", "PKG_CONFIG_LIBDIR")]
         lists.append(self._ask(run, "--variable=pc_path", "pkg-config"))
         names = ":".join(filter(None, lists)).split(":")
@@ -63,5 +63,5 @@ class PkgConfig:
 
 
 def _words(answer: str) -> tuple[str, ...]:
-    """Split an answer. It has a backslash before each byte of a letter that is not ASCII."""
+    """Split pkg-config's output, which escapes each byte of a non-ASCII character separately."""
     return tuple(os.fsdecode(os.fsencode(word)) for word in shlex.split(answer))

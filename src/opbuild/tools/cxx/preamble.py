@@ -1,7 +1,7 @@
-"""The directives that a source reads before any code of its own.
+"""Finding the preprocessor directives that come before the first code in a source file.
 
-A precompiled header may hold only what the file would itself have read first, in the same order.
-This walk is a guess at that; the preprocessor has the last word (see steps/ops/precompiled.py).
+A precompiled header may contain only what the source would read first anyway, in the same order.
+This scan is a guess, which steps/ops/precompiled.py verifies with the real preprocessor.
 """
 
 import os
@@ -21,11 +21,11 @@ _ENDIF = re.compile(r"#\s*endif\b")
 _REPEATABLE = re.compile(r"#\s*(define|undef|if|ifdef|ifndef|elif|else|endif)\b")
 
 Test = Callable[[str], bool]
-"""A question about a header, given its absolute path."""
+"""A function that takes a header's absolute path and returns True or False."""
 
 
 def lines(text: str) -> Iterator[str]:
-    """Yield the lines that are not blank once continuations are joined and comments are gone."""
+    """Yield the non-blank lines, after joining continued lines and removing comments."""
     joined = re.sub(r"\\\r?\n", "", text)
     for line in sourcefile.without_comments(joined).split("\n"):
         if line.strip():
@@ -38,7 +38,7 @@ def directives(text: str) -> list[str]:
 
 
 def unconditional_includes(text: str) -> Iterator[sourcefile.Include]:
-    """Yield the includes of a file that stand in no `#if` but its guard."""
+    """Yield a file's includes that are not inside any `#if`, other than the include guard."""
     depth = 0
     for line in _without_guard(text):
         depth += _depth_change(line)
@@ -47,10 +47,10 @@ def unconditional_includes(text: str) -> Iterator[sourcefile.Include]:
 
 
 def prefix(source: Path, search: Sequence[str], is_foreign: Test, is_heavy: Test) -> str:
-    """Return a source's leading directives, up to its last include of a foreign header.
+    """Return a source's leading directives, up to the last include of a third-party header.
 
-    The user's own headers are replaced by their directives, so that editing their code costs no
-    rebuild. The result is empty unless it includes a heavy header. `search` is the include path.
+    The user's own headers are replaced by their directives, so editing their code does not rebuild
+    the precompiled header. Return "" if no header passes `is_heavy`. `search` is the include path.
     """
     reader = _PrefixReader(search, is_foreign)
     reader.read(str(source))
@@ -60,10 +60,10 @@ def prefix(source: Path, search: Sequence[str], is_foreign: Test, is_heavy: Test
 
 
 class _PrefixReader:
-    """Collects directives in the preprocessor's order, until a line that is not understood.
+    """Collects directives in the preprocessor's order, and stops at the first unsupported line.
 
-    `prefix` always ends after an include and outside any conditional. `headers` are the foreign
-    headers that it includes.
+    `prefix` always ends after an include and outside any `#if`. `headers` lists the third-party
+    headers that `prefix` includes.
     """
 
     def __init__(self, search: Sequence[str], is_foreign: Test) -> None:
@@ -78,7 +78,7 @@ class _PrefixReader:
         self._pending_headers: list[str] = []
 
     def read(self, path: str) -> bool:
-        """Read a file, and return whether all of it was understood, so that reading goes on."""
+        """Read a file. Return False if reading must stop because of an unsupported line."""
         if path in self._files_read:
             return True
         self._files_read.add(path)
@@ -108,7 +108,7 @@ class _PrefixReader:
         return True
 
     def _find(self, include: sourcefile.Include, includer: str) -> str:
-        """Return the path of the header that an include means, or "" if there is none."""
+        """Return the path of the included header, or "" if it is not found."""
         folders = list(self._search)
         if include.is_quoted:
             folders.insert(0, str(Path(includer).parent))
@@ -120,7 +120,7 @@ class _PrefixReader:
 
 
 def _depth_change(line: str) -> int:
-    """Return 1 for a line that opens a conditional, -1 for one that closes it, and else 0."""
+    """Return 1 for a line that opens an `#if` block, -1 for `#endif`, and 0 otherwise."""
     if _IF.match(line):
         return 1
     if _ENDIF.match(line):
@@ -129,7 +129,7 @@ def _depth_change(line: str) -> int:
 
 
 def _without_guard(text: str) -> list[str]:
-    """Return a file's lines without `#pragma once`, and without a guard around all of them."""
+    """Return a file's lines without `#pragma once` and without its include guard."""
     body = [line for line in lines(text) if not _PRAGMA_ONCE.fullmatch(line)]
     if not _GUARD_OPENING.fullmatch("\n".join(body[:2])):
         return body

@@ -1,4 +1,4 @@
-"""The files that sources name and that no depfile lists: those they probe for, or embed."""
+"""Finding inputs that no depfile lists: files tested with `__has_include`, or embedded."""
 
 import re
 from collections import defaultdict
@@ -12,21 +12,21 @@ _DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(\([^)]*\))?(.*)", re.MULT
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:el)?if\b.*", re.MULTILINE)
 _INCLUDE_BY_MACRO = re.compile(r"^[ \t]*#[ \t]*include[ \t]+(\w+)", re.MULTILINE)
 _EMBEDDED = re.compile(r'\.(?:incbin|include)\s+\\?"([^"\\\n]+)\\?"')
-# The assembler's directive is cut off, and the name is pasted in: ".incbin \"" FILE "\"".
+# A macro supplies the file name between two string literals: ".incbin \"" FILE "\"".
 _EMBEDDED_BY_MACRO = re.compile(r'\.incbin\s+(?:\\")?"')
 _STRING = re.compile(r'"([\w./+-]+)"')
 
 
 @dataclass
 class Probes:
-    """What some sources and their headers name, in any branch of an `#if`."""
+    """The file names that sources test for, embed or include by macro, in any `#if` branch."""
 
     probed: list[str] = field(default_factory=list)
-    """The names of which they ask `__has_include`."""
+    """The names passed to `__has_include`."""
     embedded: list[str] = field(default_factory=list)
     included_by_macro: list[str] = field(default_factory=list)
     unresolved: str | None = None
-    """A probe whose name only the preprocessor could work out."""
+    """A `__has_include` call whose file name only the real preprocessor could work out."""
 
     @classmethod
     def of(cls, texts: Iterable[str], compile_flags: Sequence[str] = ()) -> "Probes":
@@ -38,11 +38,11 @@ class Probes:
         text = sourcefile.without_comments(re.sub(r"\\\r?\n", "", text))
         macros = _Macros(text)
         found = cls(embedded=_EMBEDDED.findall(text))
-        if _EMBEDDED_BY_MACRO.search(text):  # Any string may be the name.
+        if _EMBEDDED_BY_MACRO.search(text):  # Any string literal may be the file name.
             found.embedded += _STRING.findall(text)
         for name in _INCLUDE_BY_MACRO.findall(text):
             found.included_by_macro += macros.header_names(name) or []
-        for condition in _CONDITION.findall(text):  # Another library's macro may wrap the probe.
+        for condition in _CONDITION.findall(text):  # A library's macro may wrap `__has_include`.
             found.probed += re.findall(rf"\w\s*\(\s*{_LITERAL}\s*\)", condition)
         for call, argument in macros.probes():
             names = macros.header_names(argument)
@@ -59,12 +59,12 @@ class Probes:
 
 
 def has_any(text: str) -> bool:
-    """Return whether a source probes for a file, or embeds one."""
+    """Return whether a source uses `__has_include`, or embeds a file through the assembler."""
     return "__has_include" in text or ".incbin" in text or bool(_EMBEDDED.search(text))
 
 
 class _Macros:
-    """Every definition of each macro in a text, whichever of them is in force."""
+    """All definitions of each macro in a text, including those in inactive `#if` branches."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -75,7 +75,7 @@ class _Macros:
                 self._values[name].append(body.strip())
 
     def header_names(self, argument: str, seen: Sequence[str] = ()) -> list[str] | None:
-        """Return the names that an argument may stand for; None if that is not plain."""
+        """Return the header names that a macro argument can expand to, or None if unknown."""
         if literal := re.fullmatch(_LITERAL, argument):
             return [literal[1]]
         if argument in seen or argument not in self._values:

@@ -6,7 +6,7 @@ from typing import Any
 
 _RELOCATION = struct.Struct("<Q4xIq")  # r_offset, the symbol's index, r_addend
 _SYMBOL = struct.Struct("<I20x")  # st_name
-# A type_info object starts with a pointer into one of these, and a pointer to its name.
+# A type_info object starts with a pointer into one of these vtables, then a pointer to its name.
 _ONE_BASE = "_ZTVN10__cxxabiv120__si_class_type_infoE"
 _SEVERAL_BASES = "_ZTVN10__cxxabiv121__vmi_class_type_infoE"
 _NAME_OFFSET = 8
@@ -17,9 +17,9 @@ _BASE_ENTRY_SIZE = 16
 
 
 def base_classes(path: Path) -> dict[str, list[str]]:
-    """Return the direct bases of each derived class that a library defines, by mangled name.
+    """Map each derived class in a library to its direct base classes. Names are mangled.
 
-    The result is empty for a library without type information, or whose tables cannot be read.
+    Return {} if the library has no type information, or cannot be parsed.
     """
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
@@ -32,15 +32,15 @@ def base_classes(path: Path) -> dict[str, list[str]]:
 
 
 class _Image:
-    """A library's data by address, with pointers as the dynamic loader would fill them in."""
+    """Reads a library's data by virtual address, and resolves pointers as the loader would."""
 
     def __init__(self, file: Any, content: bytes) -> None:
         self._content = content
         self._segments = [segment.header for segment in file.iter_segments("PT_LOAD")]
         self._symbols: dict[int, str] = {}
-        """The symbol that the pointer at an address refers to."""
+        """Maps a pointer's address to the symbol that the pointer refers to."""
         self._targets: dict[int, int] = {}
-        """Where the pointer at an address leads, if it has no symbol."""
+        """Maps a pointer's address to the address it points to, for pointers without a symbol."""
         for section in file.iter_sections("SHT_RELA"):
             table = file.get_section(section["sh_link"])
             if table["sh_type"] == "SHT_DYNSYM":
@@ -79,10 +79,10 @@ class _Image:
         if pointer in self._symbols:
             return self._symbols[pointer].removeprefix("_ZTS")
         name = _string_at(self._content, self._position(self._target(pointer)))
-        return name.removeprefix("*")  # g++ marks a class that is local to its file.
+        return name.removeprefix("*")  # g++ adds "*" to a class that is local to its file.
 
     def _target(self, pointer: int) -> int:
-        """Return where a pointer leads. Packed relocations leave that in the pointer itself."""
+        """Return the address a pointer points to. Packed relocations store it in the pointer."""
         return self._targets.get(pointer) or self._number("<Q", pointer)
 
     def _number(self, layout: str, address: int) -> int:

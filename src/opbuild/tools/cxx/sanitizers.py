@@ -16,11 +16,11 @@ def asks_for_address(flags: Iterable[str]) -> bool:
 
 
 def link_flags(toolchain: Toolchain, world: World) -> list[str]:
-    """Return what a shared library needs beside -fsanitize. gcc links the runtime unasked."""
+    """Return the link flags that clang needs besides -fsanitize. gcc adds the runtime itself."""
     if not toolchain.is_clang:
         return []
     words = ["-shared-libsan"]
-    for include_dir in toolchain.include_dirs:  # One of them is in clang's resource folder.
+    for include_dir in toolchain.include_dirs:  # One of these is in clang's resource folder.
         for runtime in world.glob("lib/*/libclang_rt.ubsan_standalone*.so", include_dir.parent):
             if toolchain.target.partition("-")[0] in str(runtime):
                 return words + linker.run_path(runtime.parent)

@@ -18,8 +18,8 @@ _INCLUDE = re.compile(
 _LITERAL_OR_COMMENT = re.compile(
     r"""(?P<literal>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTALL
 )
-# With NAME for a name: a function with its body, a variable with its value, a class's member, or
-# a template's instantiation.
+# Matches a definition of NAME: a function with a body, a variable with a value, a class member, or
+# a template instantiation.
 _DEFINITION = (
     r"\bNAME\s*(<[^;{}()]*>)?\s*\([^;{}]*\)[\w\s]*(\{|:(?!:)|->)"
     r"|[\w*&>]\s+(\w+::)*NAME\s*(\[[^;]*\])?\s*=(?!=)"
@@ -30,11 +30,9 @@ _DEFINITION = (
 
 @dataclass(frozen=True)
 class Include:
-    """A directive that includes a header."""
-
     name: str
     is_quoted: bool
-    """True for "name", which is first looked for beside the including file; False for <name>."""
+    """True for "name", which is first looked for next to the including file. False for <name>."""
 
     @property
     def spelling(self) -> str:
@@ -45,7 +43,6 @@ class Include:
 
 
 def is_cuda(path: str | PurePath) -> bool:
-    """Return whether a source is for the CUDA compiler."""
     return str(path).endswith(CUDA_SUFFIXES)
 
 
@@ -57,8 +54,7 @@ def is_cxx(name: str) -> bool:
 def includes(text: str) -> list[Include]:
     """Return each `#include`, `#include_next` and `#import` in a source's text, in order.
 
-    Nothing is preprocessed. A directive counts in any branch of an `#if`, and one that names its
-    header through a macro is left out.
+    Directives in all `#if` branches count. `#include MACRO` is skipped, as nothing is preprocessed.
     """
     found = []
     for quoted, bracketed in _INCLUDE.findall(text):
@@ -67,10 +63,10 @@ def includes(text: str) -> list[Include]:
 
 
 def without_comments(text: str) -> str:
-    """Return a source's text with a space for each comment."""
+    """Replace each comment in a source's text with a space."""
     return _LITERAL_OR_COMMENT.sub(lambda match: match["literal"] or " ", text)
 
 
 def seems_to_define(text: str, name: str) -> bool:
-    """Return whether a source looks as if it defined a name, and did not just use it."""
+    """Guess whether a source defines `name`, rather than only using it."""
     return name in text and bool(re.search(_DEFINITION.replace("NAME", re.escape(name)), text))

@@ -1,4 +1,4 @@
-"""The names of C++ symbols, as they are written in source."""
+"""Demangling C++ symbols."""
 
 import ctypes
 import re
@@ -10,7 +10,7 @@ _INNERMOST_TEMPLATE_ARGUMENTS = re.compile(r"<[^<>]*>")
 
 
 def demangle(symbol: str) -> str:
-    """Return a C++ symbol as it is written in source, and any other symbol as it is."""
+    """Return the readable form of a mangled C++ symbol. Return any other symbol unchanged."""
     return _demangler()(symbol) if symbol.startswith("_Z") else symbol
 
 
@@ -31,7 +31,7 @@ def name_parts(symbol: str) -> list[str]:
 
 @cache
 def _demangler() -> Callable[[str], str]:
-    """Return libstdc++'s demangler, or a function that changes nothing if there is none."""
+    """Return libstdc++'s demangler. If it is unavailable, return an identity function."""
     try:
         cxa_demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
         free = ctypes.CDLL(None).free
