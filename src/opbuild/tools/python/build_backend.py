@@ -1,4 +1,4 @@
-"""A project's PEP 517 backend, whose hooks are called in a Python of their own."""
+"""Calling the hooks of a project's PEP 517 build backend, in a separate Python process."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,7 +27,7 @@ class BuildSystem:
 class BuildBackend:
     system: BuildSystem
     python: Path
-    """One that has what the system requires."""
+    """A Python in which the packages in `system.requires` are installed."""
     job: Job
 
     def more_requirements(self) -> list[str]:
@@ -43,7 +43,7 @@ class BuildBackend:
         job, system = self.job, self.system
         with job.scratch() as scratch, warnings.catch_warnings():
             warnings.simplefilter("ignore", BuildBackendWarning)
-            # Else setuptools would litter the project, and pack what an earlier build left there.
+            # Otherwise setuptools leaves build files in the project, and packs stale ones later.
             settings, place = scratch / "setup.cfg", job.world.name(scratch)
             job.gate.write(settings, f"[build]\nbuild_base={place}\n[egg_info]\negg_base={place}\n")
             variables = {

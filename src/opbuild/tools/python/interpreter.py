@@ -16,7 +16,7 @@ _OLDEST = (3, 6)
 
 
 def find(configured: str | None, world: World) -> Path:
-    """Return the configured Python; else the active environment's, ./.venv's, or python3."""
+    """Return the configured Python. By default, try the active environment, ./.venv, python3."""
     if configured:
         names = [configured]
     else:
@@ -52,7 +52,7 @@ def inspect(python: Path, world: World) -> Interpreter:
 
 
 def seed_wheels(python: Path, run: Run) -> tuple[Path, ...]:
-    """Return the wheels that come with a Python, for a new venv. pip's is the first."""
+    """Return the wheels that a Python bundles for new venvs. The pip wheel comes first."""
     with tempfile.TemporaryDirectory() as scratch:
         answer = Path(scratch, "wheels.json")
         run(replace(probe(python, answer, "seeds.wheels"), env={"PYTHONPATH": None}))
@@ -60,8 +60,7 @@ def seed_wheels(python: Path, run: Run) -> tuple[Path, ...]:
 
 
 def probe(python: Path, result: Path, question: str, **arguments: object) -> Command:
-    """Return the command that puts a question to the probe, which answers in `result`."""
-    # Run by its path, the probe does not have the working folder on its import path. That may be
-    # a TensorFlow tree.
+    """Return the command that runs the probe function `question`. It writes JSON to `result`."""
+    # Run the probe by path, to keep the working folder (maybe a TensorFlow tree) off its sys.path.
     argv: list[str | Path] = [python, PROBES, result, question, json.dumps(arguments)]
     return Command(argv, env={"TF_CPP_MIN_LOG_LEVEL": "2"}, timeout=900)

@@ -1,4 +1,4 @@
-"""What a user's Python program has read, from the log that `probe/observer.py` writes."""
+"""Finding what a user's Python program read, from the log that `probe/observer.py` writes."""
 
 import os
 import re
@@ -11,21 +11,21 @@ from opbuild.engine.api import Command, Discovered, World
 from opbuild.tools.python import startup
 
 INTERPRETERS_VARIABLES = r"PYTHON(?!DONTWRITEBYTECODE|UNBUFFERED)\w+|LANG|LC_\w+|TZ"
-"""A pattern for the variables that Python reads before any observer can see that."""
+"""A regular expression for the variables that Python reads before the observer starts."""
 
 
 @dataclass(frozen=True)
 class Reads:
     files: list[str]
-    """Absolute paths, present or not. See `World.files` for those that end in "/" or "/."."""
+    """Absolute paths, which may not exist. `World.files` explains the endings "/" and "/."."""
     variables: list[str]
     written: list[Path]
     unseen: str | None
-    """Why the program may have read more, as a clause."""
+    """Why the list of reads may be incomplete, as a clause that can follow "since"."""
 
     @classmethod
     def from_log(cls, log: Path) -> "Reads | None":
-        """Return None if no observer ran."""
+        """Parse the observer's log. Return None if the observer never started."""
         facts = defaultdict(list)
         for fact in files.read_text(log).split("\0")[:-1]:
             kind, _, value = fact.partition(" ")
@@ -43,18 +43,18 @@ class Reads:
         )
 
     def discovered(self, subject: str) -> Discovered:
-        """Return these reads as a step's inputs. `subject` names the program for the user."""
+        """Return these reads as a step's inputs. `subject` is the program's name in messages."""
         incomplete = self.unseen and cannot_see(subject, self.unseen)
         return Discovered(self.files, variables=self.variables, incomplete=incomplete)
 
 
 def cannot_see(subject: str, because: str) -> str:
-    """Return why a step runs every time."""
+    """Return the reason to show for a step that always runs because its inputs are unknown."""
     return f"runs every time: opbuild cannot see all that {subject} reads, since {because}"
 
 
 def is_python(program: Path, target: Path) -> bool:
-    """Return whether running a program is running the target Python, and nothing else."""
+    """Return whether `program` is the target Python, or a script whose `#!` line runs it."""
     if program == target:
         return True
     with program.open("rb") as stream:
@@ -66,13 +66,13 @@ def is_python(program: Path, target: Path) -> bool:
 
 
 def observed(command: Command, log: Path | None, world: World) -> Command:
-    """Return a command whose Pythons trust no stale bytecode. The first writes a log, if given."""
+    """Make a command ignore stale bytecode. Its first Python logs its reads to `log`, if given."""
     variables = {"OPBUILD_OBSERVE": str(log or ""), "PYTHONDONTWRITEBYTECODE": "1"}
     return startup.with_hook(command, variables, world)
 
 
 def _tidy(path: str) -> str:
-    """Take "." and ".." out of a path, unless a link would make that another path."""
+    """Remove "." and ".." from a path, unless that changes its meaning because of a symlink."""
     tidy = os.path.normpath(path)
     if ".." in path and os.path.realpath(tidy) != os.path.realpath(path):
         return path

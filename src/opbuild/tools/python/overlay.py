@@ -1,6 +1,6 @@
-"""A temporary venv on top of a Python, in which other versions of its packages can be tried.
+"""A temporary venv on top of an existing Python, for trying other versions of its packages.
 
-pip sees the Python's packages through the overlay, but installs and removes only inside it.
+pip sees the existing packages, but installs and removes packages only in the temporary venv.
 """
 
 import os
@@ -16,7 +16,7 @@ from opbuild.model import Interpreter
 from opbuild.tools.python import pip
 from opbuild.tools.python.venv import Venv
 
-# A resolver that needs longer is downloading one release after another.
+# If pip takes longer than this, it is backtracking and downloading one release after another.
 _PIP_SECONDS = 600
 
 
@@ -30,16 +30,16 @@ class Overlay:
     pip_variables: Mapping[str, str]
 
     def install(self, requirements: Sequence[str], wheels_only: Sequence[str]) -> bool:
-        """Install requirements, and return whether pip could.
+        """Install requirements, and return whether pip succeeded.
 
-        Compiling an old release takes minutes and tends to fail, hence `wheels_only`.
+        Packages in `wheels_only` are not compiled: for old releases that is slow and often fails.
         """
         options = [f"--only-binary={name}" for name in wheels_only]
         return self._pip_install(["--prefer-binary", *options, "--", *requirements]).ok
 
     def releases(self, name: str) -> list[str]:
         """Return the versions of a package for which pip finds a wheel for this Python."""
-        # pip lists them when none fits. `pip index` is newer, and reads other config sections.
+        # pip lists all versions if none matches. `pip index` is newer, and reads different config.
         arguments = ["--no-deps", "--only-binary=:all:", "--", f"{name}<0"]
         done = self._pip_install(arguments, PIP_CONSTRAINT=os.devnull, PIP_QUIET="0")
         listed = re.search(r"\(from versions: (\d.*)\)", done.output)

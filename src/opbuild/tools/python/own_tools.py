@@ -18,10 +18,10 @@ _ERROR_LINES = 6
 
 @dataclass(frozen=True)
 class PackagingTools:
-    """Each method that makes a file or a folder puts it in an empty folder, and returns it."""
+    """Runs wheel, auditwheel and patchelf. Methods return what they create in an empty `folder`."""
 
     python: Path
-    """opbuild's own."""
+    """The Python that runs opbuild."""
     world: World
     run: Run
 
@@ -30,7 +30,7 @@ class PackagingTools:
         return next(folder.iterdir())
 
     def pack(self, contents: Path, folder: Path) -> Path:
-        """Make a wheel whose bytes depend neither on the time nor on the umask."""
+        """Pack a reproducible wheel: its bytes do not depend on the time or the umask."""
         for path in filter(Path.is_file, contents.rglob("*")):
             is_executable = path.stat().st_mode & 0o100
             path.chmod(0o755 if is_executable else 0o644)
@@ -38,9 +38,9 @@ class PackagingTools:
         return next(folder.iterdir())
 
     def repair(self, wheel: Path, folder: Path, libraries: Path, excluded: Iterable[str]) -> Path:
-        """Copy into a wheel the shared libraries that it needs, and give it its true tag.
+        """Copy the shared libraries that a wheel needs into it, and set its platform tag.
 
-        They are looked for in `libraries` first. Those that are `excluded` stay outside.
+        The folder `libraries` is searched first. Libraries named in `excluded` are not copied.
         """
         arguments: list[str | Path] = ["repair", "--plat=auto", "-z0", "--wheel-dir", folder]
         arguments += [f"--exclude={name}" for name in excluded]
@@ -55,7 +55,7 @@ class PackagingTools:
         return self._patch(["--print-rpath"], library).output.strip()
 
     def blank_run_path(self, library: Path) -> None:
-        """Set a library's run path to its own folder. Removing it would leave the old text."""
+        """Set a library's rpath to $ORIGIN. Removing the rpath would leave its text in the file."""
         self._patch(["--set-rpath", "$ORIGIN"], library)
 
     def replace_needed(self, library: Path, old: str, new: str) -> None:
@@ -80,7 +80,7 @@ class PackagingTools:
         spec = util.find_spec(name)
         if not (spec and spec.origin):
             raise _not_installed(name)
-        # In pip's isolated build, opbuild's packages are not among those of its Python.
+        # In pip's isolated build, opbuild's dependencies are not in its Python's site-packages.
         site = Path(spec.origin).parents[1]
         env = {"PYTHONPATH": str(site), "SOURCE_DATE_EPOCH": build_time(self.world)}
         argv = [self.python, "-m", name, *arguments]
@@ -95,7 +95,7 @@ class PackagingTools:
 
 
 def build_time(world: World) -> str:
-    """Return the time, in seconds, that the files in a wheel are given."""
+    """Return the timestamp for the files in a wheel, in seconds since 1970."""
     seconds = world.variable("SOURCE_DATE_EPOCH") or _EARLIEST_ZIP_TIME
     if not re.fullmatch(r"[0-9]{1,10}", seconds):
         message = f"SOURCE_DATE_EPOCH cannot be {seconds!r}: write the seconds since 1970."

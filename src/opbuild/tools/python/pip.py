@@ -1,4 +1,4 @@
-"""pip, and what it has installed."""
+"""Running pip, reading requirements, and listing installed packages."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ _ERROR_LINES = 12
 _ENVIRONMENT = {
     **dict.fromkeys(("PYTHONPATH", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT")),
     "PIP_PROGRESS_BAR": "off",
-    "PIP_REQUIRE_HASHES": "0",  # A wheel that has just been built has no hash to be checked by.
+    "PIP_REQUIRE_HASHES": "0",  # A newly built wheel has no known hash to check.
 }
 
 
@@ -35,7 +35,7 @@ class Distribution:
     name: str
     version: str
     metadata: Path
-    """Its .dist-info or .egg-info folder."""
+    """The package's .dist-info or .egg-info folder."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -53,12 +53,11 @@ def canonical(name: str) -> str:
 
 
 def is_site_dir(folder: Path) -> bool:
-    """Return whether a folder is one that packages are installed into."""
     return folder.name in ("site-packages", "dist-packages")
 
 
 def distributions(interpreter: Interpreter, world: World) -> list[Distribution]:
-    """Return what is installed, in import order, from folder names and without starting pip."""
+    """List the installed packages in import order. This reads folder names, without running pip."""
     found = []
     for site in interpreter.site_dirs:
         for entry in world.listing(site):
@@ -68,20 +67,20 @@ def distributions(interpreter: Interpreter, world: World) -> list[Distribution]:
 
 
 def recorded_files(metadata: Path) -> list[PackagePath]:
-    """Return the files that a .dist-info folder lists, relative to the folder above it."""
+    """Return the files in a .dist-info folder's RECORD, relative to site-packages."""
     return PathDistribution(metadata).files or []
 
 
 def owners(installed: Iterable[Distribution], folder: Path, world: World) -> list[Distribution]:
-    """Return the distributions that claim a package's folder."""
-    # A text search, since `recorded_files` is too slow for every run: TensorFlow has 15,000 files.
+    """Return the installed distributions whose RECORD lists the `__init__.py` in `folder`."""
+    # Search the text. `recorded_files` is too slow for every run: TensorFlow has 15,000 files.
     claim = f"\n{folder.name}/__init__.py,"
     neighbours = [found for found in installed if found.metadata.parent == folder.parent]
     return [found for found in neighbours if claim in "\n" + world.text(found.metadata / "RECORD")]
 
 
 def discard_half_done(interpreter: Interpreter, gate: Gate) -> None:
-    """Clear away what a killed pip leaves, so that the next one installs those packages again."""
+    """Remove partial installs left by a killed pip, so that the next pip installs them again."""
     for stash in interpreter.purelib.glob("~*"):
         gate.remove(stash)
     for metadata in interpreter.purelib.glob("*.dist-info"):
@@ -92,7 +91,7 @@ def discard_half_done(interpreter: Interpreter, gate: Gate) -> None:
 def unmet(
     requirements: Iterable[str], installed: Sequence[Distribution], python: Interpreter
 ) -> str | None:
-    """Describe the first requirement that is plainly not met. Paths and URLs are left to pip."""
+    """Describe the first unmet requirement, or return None. Paths and URLs are not checked."""
     versions = {found.name: found.version for found in reversed(installed)}
     for text in requirements:
         required = _parse(text)
@@ -107,15 +106,15 @@ def unmet(
 
 
 def excludes(requirement: str, version: str, python: Interpreter) -> bool:
-    """Return whether a requirement rules a version out, in this Python."""
+    """Return whether a requirement applies to this Python and does not allow `version`."""
     required = _parse(requirement)
     return bool(required and _applies(required, python) and not _allows(required, version))
 
 
 def can_be_met(requirements: Sequence[str], python: Interpreter) -> bool:
-    """Return whether some version meets all of one package's requirements.
+    """Return whether any version can satisfy all these requirements for one package.
 
-    If one does, then so does a version that they name, or one just after that.
+    It is enough to try version 0, each version that they mention, and a version just above each.
     """
     parsed = filter(None, map(_parse, requirements))
     named = [spec.version.removesuffix(".*") for each in parsed for spec in each.specifier]
@@ -124,21 +123,21 @@ def can_be_met(requirements: Sequence[str], python: Interpreter) -> bool:
 
 
 def project_name(requirement: str) -> str | None:
-    """Return the project that a requirement names; None for a path or a URL."""
+    """Return a requirement's normalised package name, or None if it has a path or a URL."""
     required = _parse(requirement)
     return canonical(required.name) if required else None
 
 
 def required_name(requirement: str) -> str:
-    """Return the project that a requirement names, even with a URL. Return "" for a bare path."""
+    """Return a requirement's normalised package name, even for `name @ URL`, or "" for a path."""
     required = parse_pep_508(requirement)
     return canonical(required.name) if required else ""
 
 
 def first_major_series(requirement: str) -> str | None:
-    """Return a cap that keeps an open-ended requirement in the major version of its lower bound.
+    """Return an upper bound that keeps a requirement in the major version of its lower bound.
 
-    For "protobuf>=3.9.2" that is "protobuf<4".
+    For "protobuf>=3.9.2", return "protobuf<4". Return None unless the requirement is open-ended.
     """
     from packaging.version import Version  # Slow to import.
 
@@ -162,14 +161,14 @@ def split_extras(package: str) -> tuple[str, str]:
 
 
 def extras(requirement: str) -> str:
-    """Return a requirement's extras, as "[and-cuda]"."""
+    """Return a requirement's extras, such as "[and-cuda]", or "" if it has no extras."""
     if match := re.search(_EXTRAS, requirement):
         return match[0]
     return ""
 
 
 def is_address(requirement: str) -> bool:
-    """Return whether pip would go to the network for a requirement, even without an index."""
+    """Return whether a requirement has a remote URL, which pip fetches even with --no-index."""
     return bool(re.search(r"(?<!\bfile)://", requirement))
 
 
@@ -193,7 +192,7 @@ def local_archive(requirement: str) -> str | None:
 
 
 def conflicts(python: Path) -> list[str]:
-    """Return the installed packages whose requirements are not met, in pip's words."""
+    """Return the lines in which `pip check` reports unmet requirements."""
     done = query(command(python, ["check"]))
     return re.findall(r"^\S+ \S+ (?:has requirement|requires) .*", done.output, re.MULTILINE)
 
@@ -215,14 +214,14 @@ def command(
 
 @dataclass(frozen=True)
 class Pip:
-    """The pip of one Python, run for one job."""
+    """Runs pip in one Python, and logs to one job."""
 
     python: Path
     cwd: Path
     job: Job
     skips_bytecode: bool = False
     wheel: Path | None = None
-    """The wheel to run pip from, for a Python that has none installed."""
+    """The pip wheel to run, if this Python does not have pip installed."""
 
     def install(self, *arguments: str | Path) -> None:
         options = ["--no-warn-script-location"]
@@ -238,8 +237,8 @@ class Pip:
         return next(folder.glob("*.whl"))
 
     def make_wheels(self, folder: Path, *arguments: str) -> list[Path]:
-        """Put a wheel of each requirement, and of all that those need, in an empty folder."""
-        # Without --use-pep517, a package that has only its source needs `wheel` in this Python.
+        """Build or download wheels of requirements and their dependencies into an empty folder."""
+        # Without --use-pep517, building a source-only package needs `wheel` in this Python.
         self._run("wheel", "--use-pep517", "--wheel-dir", folder, *arguments)
         return sorted(folder.glob("*.whl"))
 
@@ -274,7 +273,7 @@ class Pip:
 
 
 def _error_lines(output: str) -> str:
-    """Return the lines from pip's first error on, or else its last ones."""
+    """Return a few lines of pip's output: from the first error on, or else the last lines."""
     lines = output.splitlines()
     for number, line in enumerate(lines):
         if line.strip().lower().startswith("error"):
@@ -292,12 +291,12 @@ def parse_pep_508(text: str) -> "Requirement | None":
 
 
 def needs_an_extra(required: "Requirement") -> bool:
-    """Return whether a package has this requirement only when it is installed with an extra."""
+    """Return whether a requirement applies only when an extra is requested."""
     return "extra ==" in str(required.marker)
 
 
 def _parse(text: str) -> "Requirement | None":
-    """Return a requirement that pip looks up in an index; None for a path, a URL or an option."""
+    """Parse a requirement that pip looks up in an index. None for a path, a URL or an option."""
     required = parse_pep_508(text)
     if not required or required.url or required.name.endswith(_ARCHIVE_SUFFIXES):
         return None
@@ -305,7 +304,7 @@ def _parse(text: str) -> "Requirement | None":
 
 
 def _applies(required: "Requirement", python: Interpreter) -> bool:
-    """Return whether a marker holds in a Python that runs on this machine."""
+    """Evaluate a requirement's environment marker for `python` on this machine."""
     full_version = ".".join(map(str, python.version))
     environment = {
         "python_version": python.short_version,
@@ -315,7 +314,7 @@ def _applies(required: "Requirement", python: Interpreter) -> bool:
     }
     try:
         return not required.marker or required.marker.evaluate(environment)
-    except ValueError:  # pip refuses it, and says why.
+    except ValueError:  # Let pip reject the marker and explain why.
         return True
 
 

@@ -1,4 +1,4 @@
-"""The user's pip configuration, as pip itself reads it from its files and variables."""
+"""Reading the user's pip settings, from files and variables, through `pip config list`."""
 
 import ast
 import os
@@ -14,20 +14,20 @@ _FALSE = ("0", "f", "false", "n", "no", "off")
 
 
 def wants_bytecode(python: Path) -> bool:
-    """Return whether `pip install` would compile what it installs."""
-    # pip gives both names one meaning: `no-compile = false` turns compiling off.
+    """Return whether `pip install` would compile the installed modules to bytecode."""
+    # pip treats both names as the same setting, so `no-compile = false` turns compiling off.
     return _setting(python, "(?:no-)?compile").lower() not in _FALSE
 
 
 def find_links(python: Path, wheel: Path | None) -> list[str]:
-    """Return the folders and pages in which `pip install` looks for packages, beside its index."""
+    """Return pip's find-links setting: the folders and URLs it searches besides the index."""
     return _setting(python, "find-links", wheel).split()
 
 
 def _setting(python: Path, name_pattern: str, wheel: Path | None = None) -> str:
     """Return the value that `pip install` would use, or "" if none is set."""
     command = pip.command(python, ["config", "list"], wheel=wheel)
-    # The answer may hold credentials, so it goes into no log.
+    # The output may contain credentials, so keep it out of every log.
     env = {**command.env, "PIP_LOG": os.devnull, "PIP_QUIET": "0"}
     listing = query(replace(command, env=env)).output
     value = ""

@@ -1,6 +1,6 @@
-"""Reasoning about requirements and versions.
+"""Comparing requirements and versions.
 
-`packaging` is slow to import, so only a run that installs or fails should import this module.
+`packaging` is slow to import, so import this module only in a run that installs or fails.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,12 +14,12 @@ from opbuild.tools.python.pip import Distribution, canonical, needs_an_extra, pa
 
 
 def parsed(texts: Iterable[str]) -> list[Requirement]:
-    """Return the requirements that name a package. Paths and bare URLs are left out."""
+    """Parse the requirements that name a package. Skip paths and bare URLs."""
     return list(filter(None, map(parse_pep_508, texts)))
 
 
 def declared_by(package: Distribution) -> list[Requirement]:
-    """Return what an installed package requires without extras, whatever the platform."""
+    """Return an installed package's requirements for all platforms, except those of extras."""
     declared = parsed(PathDistribution(package.metadata).requires or [])
     return [each for each in declared if not needs_an_extra(each)]
 
@@ -27,7 +27,7 @@ def declared_by(package: Distribution) -> list[Requirement]:
 def dependencies(
     roots: Sequence[Distribution], installed: Sequence[Distribution]
 ) -> list[Distribution]:
-    """Return all that some packages require, directly or not, the nearest first."""
+    """Return the installed direct and indirect dependencies of `roots`, the direct ones first."""
     by_name = {package.name: package for package in reversed(installed)}
     found = list(roots)
     for package in found:
@@ -39,7 +39,7 @@ def dependencies(
 
 
 def excluding(requirements: Iterable[Requirement], name: str, version: str) -> list[Requirement]:
-    """Return the requirements that rule out a version of a package on every platform."""
+    """Return the requirements that forbid this version of a package and have no marker."""
     return [
         each
         for each in requirements

@@ -1,4 +1,4 @@
-"""The hook that each Python runs as it starts: `probe/startup/sitecustomize.py`."""
+"""Making a command's Python processes run `probe/startup/sitecustomize.py` at start-up."""
 
 import json
 import os
@@ -12,14 +12,14 @@ from opbuild.tools.python.interpreter import PROBES
 _FOLDER = str(PROBES / "startup")
 OPTIONS_VARIABLE = "ASAN_OPTIONS"
 _OPTIONS = (
-    "detect_leaks=0",  # Python and TensorFlow free little at exit.
-    "allocator_may_return_null=1",  # TensorFlow makes an error of that.
+    "detect_leaks=0",  # Python and TensorFlow do not free most memory at exit.
+    "allocator_may_return_null=1",  # TensorFlow reports a failed allocation as an error.
     "allow_addr2line=1",  # For clang without llvm-symbolizer.
 )
 
 
 def with_hook(command: Command, variables: Mapping[str, str], world: World) -> Command:
-    """Return a command whose Pythons run the hook, with the variables that direct it."""
+    """Add the start-up hook to a command's PYTHONPATH. `variables` tell the hook what to do."""
     path = command.env.get("PYTHONPATH", world.variable("PYTHONPATH")) or ""
     folders = dict.fromkeys(filter(None, [_FOLDER, *path.split(os.pathsep)]))
     env = {**command.env, **variables, "PYTHONPATH": os.pathsep.join(folders)}
@@ -27,7 +27,7 @@ def with_hook(command: Command, variables: Mapping[str, str], world: World) -> C
 
 
 def with_import_path(command: Command, folders: Sequence[Path], world: World) -> Command:
-    """Return a command whose Pythons look in these folders first."""
+    """Put `folders` first on the import path of every Python that a command starts."""
     names = list(map(str, folders))
     if any(os.pathsep in name for name in names):  # PYTHONPATH cannot hold such a name.
         return with_hook(command, {"OPBUILD_IMPORT_PATH": json.dumps(names)}, world)
@@ -44,12 +44,12 @@ class Sanitizer:
     world: World
 
     def applied_to(self, command: Command, reports: Path | None = None) -> Command:
-        """Return a command whose Python gets the runtime. Its reports may go to files."""
+        """Make a command's Python preload the sanitizer. `reports` is a prefix for log files."""
         options = [*_OPTIONS, self.world.variable(OPTIONS_VARIABLE)]
         if reports:
             options.append(f'log_path="{reports}"')
         variables = {
-            # Python is C, and the runtime must find C++'s exceptions when it starts.
+            # Python does not link libstdc++, but the sanitizer needs C++ exceptions at start-up.
             "OPBUILD_PRELOAD": f"{self.runtime} libstdc++.so.6",
             "OPBUILD_PRELOAD_INTO": str(self.python),
             OPTIONS_VARIABLE: ":".join(filter(None, options)),

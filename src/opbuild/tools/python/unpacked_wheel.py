@@ -1,4 +1,4 @@
-"""A wheel as a folder: its files, its metadata and its tag."""
+"""Reading and editing an unpacked wheel: its files, its metadata and its tags."""
 
 import platform
 import re
@@ -22,7 +22,7 @@ class UnpackedWheel:
 
     @classmethod
     def create(cls, folder: Path, name: str, version: str, description: str) -> "UnpackedWheel":
-        """Make a wheel that holds nothing yet. Its description is Markdown."""
+        """Create an unpacked wheel that has only metadata. `description` is Markdown."""
         headers = [
             "Metadata-Version: 2.1",
             f"Name: {name}",
@@ -39,12 +39,12 @@ class UnpackedWheel:
 
     @property
     def info(self) -> str:
-        """The name of its .dist-info folder."""
+        """The name of the wheel's .dist-info folder."""
         return next(self.folder.glob("*.dist-info")).name
 
     @property
     def name(self) -> str:
-        """The distribution's name, as file names spell it."""
+        """The distribution's name as written in file names, with underscores."""
         return self.info.partition("-")[0]
 
     @property
@@ -60,9 +60,9 @@ class UnpackedWheel:
         return sorted(str(path.relative_to(self.folder)) for path in paths)
 
     def members_naming(self, folder: Path) -> list[str]:
-        """Return the members that have an absolute path in them, and not as a part of another."""
+        """Return the files whose content has the path `folder`, not as part of a longer name."""
         spelling = re.escape(bytes(folder))
-        # With the look-behind in front, the search is many times slower.
+        # The search would be many times slower with the look-behind at the start.
         pattern = re.compile(rb"%s(?<![\w.-]%s)(?![\w.-])" % (spelling, spelling))
         return [
             name for name in self.members() if pattern.search((self.folder / name).read_bytes())
@@ -81,7 +81,7 @@ class UnpackedWheel:
         disk.remove(self.folder / name)
 
     def add_extras(self, requirements: Mapping[str, str]) -> None:
-        """Offer each requirement as an extra, unless there is an extra of that name."""
+        """Declare an extra for each name and requirement. Skip extras that already exist."""
         taken = set(map(pip.canonical, self._headers("METADATA").get_all("Provides-Extra", [])))
         lines = []
         for name, requirement in requirements.items():
@@ -96,7 +96,7 @@ class UnpackedWheel:
         self.write(f"{self.info}/METADATA", headers + b"\n\n" + description)
 
     def python_tags(self) -> list[tuple[str, str]]:
-        """Return the Pythons and ABIs that its files need: any, unless some are compiled."""
+        """Return the wheel's (Python, ABI) tags: ("py3", "none") if it has no compiled files."""
         libraries = [name for name in self.members() if name.endswith(".so")]
         if not libraries:
             return [_PURE]
@@ -106,7 +106,7 @@ class UnpackedWheel:
         return sorted({(python, abi) for python, abi, _ in tags}) or [_PURE]
 
     def tag_for_this_machine(self, python_tags: Iterable[tuple[str, str]]) -> None:
-        """Mark it as a binary wheel that promises nothing. auditwheel finds the true platform."""
+        """Give the wheel a plain `linux_*` platform tag, which auditwheel refines later."""
         lines = [f"Tag: {python}-{abi}-linux_{platform.machine()}\n" for python, abi in python_tags]
         if build := self._headers("WHEEL").get("Build"):
             lines.append(f"Build: {build}\n")
@@ -117,7 +117,7 @@ class UnpackedWheel:
 
 
 def glibc_floor(wheel: Path) -> str | None:
-    """Return the oldest glibc on which pip installs a wheel, by its name."""
+    """Return the minimum glibc version in a wheel's manylinux tags, or None without such tags."""
     floors = re.findall(r"manylinux_(\d+)_(\d+)_", wheel.name.rpartition("-")[2])
     if not floors:
         return None

@@ -1,4 +1,4 @@
-"""What a Python module plainly needs, as far as its text shows: other modules, and data files."""
+"""Finding the modules and data files that a Python module needs, by reading its source."""
 
 import ast
 import re
@@ -15,11 +15,11 @@ _ASKS_FIRST = re.compile(rb"\b(exists|isfile|is_file|suppress)\(")
 class Uses:
     modules: frozenset[str] = frozenset()
     file_names: frozenset[str] = frozenset()
-    """The last part of each string that may be the path of a file beside the module."""
+    """The last path component of each string that may name a data file next to the module."""
 
     @classmethod
     def of(cls, source: bytes, name: PurePath) -> "Uses":
-        """Read the module that has this name in a wheel. What it only tries is not needed."""
+        """Scan the module at path `name` in a wheel. Code in `try`/`except` counts as optional."""
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -35,7 +35,7 @@ class Uses:
 
 
 def module_name(name: PurePath) -> str | None:
-    """Return the name by which a file in a wheel is imported, if it is a module."""
+    """Return the import name of a file in a wheel, or None if the file is not a module."""
     stem = re.fullmatch(r"(\w+)(\.py|(\.[\w-]+)?\.so)", name.name)
     if not stem:
         return None
@@ -60,6 +60,6 @@ def _imported(node: ast.AST, name: PurePath) -> list[str]:
 
 
 def is_test(name: PurePath) -> bool:
-    """Return whether a file in a package is, by its name or its folder's, part of the tests."""
+    """Return whether a file in a package belongs to the tests, judging by its path."""
     is_in_tests = not {"test", "tests", "testdata", "test_data"}.isdisjoint(name.parts[1:-1])
     return is_in_tests or bool(re.fullmatch(r"test_.*\.py|.*_test\.\w+|conftest\.py", name.name))

@@ -1,7 +1,7 @@
-"""uv, which unpacks a wheel with less work than pip, and on every core.
+"""Installing wheels with uv, which does less work than pip and uses every core.
 
-It is given only wheels that are on this machine already. Choosing and downloading stay with pip,
-because uv reads none of pip's configuration.
+uv only installs wheels that are already on this machine. pip still resolves and downloads them,
+because uv does not read pip's configuration.
 """
 
 import os
@@ -23,7 +23,7 @@ _ONLY_UNPACK = ("--no-config", "--offline", "--no-index", "--no-deps", "--reinst
 
 @dataclass(frozen=True)
 class Uv:
-    """uv, for one venv of opbuild's own. What it cannot do is left to pip."""
+    """Runs uv in a venv that opbuild created. If uv fails, the caller falls back to pip."""
 
     program: Path
     venv: Venv
@@ -32,7 +32,7 @@ class Uv:
 
     @classmethod
     def find(cls, venv: Venv | None, base: Interpreter, job: Job) -> "Uv | None":
-        """Return the uv that was installed with opbuild, if it can serve this venv."""
+        """Return the uv installed with opbuild, or None if it cannot be used for this venv."""
         if not venv or base.version < _OLDEST_PYTHON:
             return None
         try:
@@ -44,9 +44,9 @@ class Uv:
 
     @contextmanager
     def unpacked(self, wheel: Path) -> Iterator[bool]:
-        """Install a wheel, without what it requires, and yield whether that could be done.
+        """Install a wheel without its dependencies, and yield whether that succeeded.
 
-        The block runs while uv's cache is removed, which can take seconds.
+        Removing uv's cache can take seconds, so that happens in the background during the block.
         """
         self.job.progress(f"Unpacking {wheel.name}")
         with self._cache() as cache, ThreadPoolExecutor(1) as pool:
@@ -55,20 +55,20 @@ class Uv:
             yield is_unpacked
 
     def add_pip(self) -> bool:
-        """Install the very packages that `python -m venv` would, and return whether it could."""
+        """Install the same packages as `python -m venv` would. Return whether that succeeded."""
         wheels = interpreter.seed_wheels(self.venv.python, self.job.run)
         if not wheels:
             return False
-        # By name, since a lock leaves out a package that was installed by its path.
+        # Install by name, because the lock omits packages that were installed from a path.
         names = [f"{wheel.name.split('-')[0]}=={wheelfile.version(wheel)}" for wheel in wheels]
         with self._cache() as cache:
             return self._install(cache, f"--find-links={wheels[0].parent.as_uri()}", *names)
 
     def _cache(self) -> AbstractContextManager[Path]:
-        """Return a cache for one call, on the venv's disk.
+        """Return a temporary cache folder for one uv call, on the same disk as the venv.
 
-        uv unpacks into its cache and makes hard links from there. Once the cache is gone, the venv
-        shares its files with nothing.
+        uv unpacks into its cache, and hard-links the files into the venv. After the cache is
+        removed, the venv shares no files with anything else.
         """
         parent = self.venv.folder / f"lib/python{self.base.short_version}"
         disk.remove_temporary_files(parent)
@@ -85,7 +85,7 @@ class Uv:
         return done.ok
 
     def _separate_twins(self) -> None:
-        """Give each file its own inode. uv links equal files, so an edit would change them all."""
+        """Give each file its own inode. uv hard-links identical files, so edits would spread."""
         inodes = set()
         for folder, _, names in os.walk(self.venv.site):
             for path in (Path(folder, name) for name in names):

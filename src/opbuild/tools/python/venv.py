@@ -1,4 +1,4 @@
-"""A virtual environment, whether opbuild made it, and which projects use it."""
+"""Creating and removing virtual environments, and tracking which projects use each one."""
 
 import ast
 import os
@@ -14,9 +14,9 @@ from opbuild.model import Code, Failure, Interpreter, tail
 from opbuild.tools.python import pip
 
 ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
-"""A folder that holds one of these is a venv or a conda environment."""
+"""A folder that contains one of these names is a venv or a conda environment."""
 
-# All that `python -m venv` and uv make, relative to the venv.
+# The files that `python -m venv` and uv create, relative to the venv.
 _STANDARD = re.compile(
     r"pyvenv\.cfg|\.gitignore|\.lock|lib64|lib/python3\.\d+t?|include/site|bin/__pycache__"
     r"|bin/(activate(\.csh|\.fish)?|Activate\.ps1|(python|pip)(3(\.\d+t?)?)?|\U0001d70bthon)"
@@ -25,7 +25,7 @@ _STANDARD = re.compile(
 
 @dataclass(frozen=True)
 class VenvUser:
-    """A project that uses a venv. It has a line in the venv's opbuild.pth."""
+    """A project that uses a venv. Each such project has one line in the venv's opbuild.pth."""
 
     module_dir: Path
     root: Path
@@ -56,7 +56,7 @@ class Venv:
 
     @property
     def site(self) -> Path:
-        """The folder of its packages."""
+        """The venv's site-packages folder."""
         return self._sites()[0]
 
     @property
@@ -69,14 +69,14 @@ class Venv:
 
     @property
     def is_foreign(self) -> bool:
-        """Whether someone else has put anything at this path."""
+        """Whether this path is a file or a non-empty folder that opbuild did not create."""
         if self.is_ours:
             return False
         return self.world.is_file(self.folder) or bool(self.world.listing(self.folder))
 
     @property
     def gate(self) -> Gate:
-        """A gate to what is inside, where opbuild made the venv; else one that owns nothing."""
+        """A gate for writing in the venv's `lib`. It owns nothing unless opbuild made the venv."""
         if self.is_ours:
             return Gate(list(self.folder.glob("lib/python3*")))
         return Gate()
@@ -85,9 +85,9 @@ class Venv:
         return self.world.text(self._mark) == self._origin(base) and self.exists
 
     def create(self, base: Interpreter, run: Run, add_pip: Callable[[], bool] | None) -> None:
-        """Make the venv, in place of any that opbuild made here before.
+        """Create the venv, replacing any venv that opbuild created here before.
 
-        `add_pip` is a quicker way to give it pip than Python's own. It returns whether it could.
+        `add_pip` installs pip faster than ensurepip does. If it returns False, ensurepip is used.
         """
         self._empty()
         disk.write(self._mark, "")
@@ -100,33 +100,33 @@ class Venv:
         self.world.invalidate()
 
     def create_empty(self, base: Interpreter, run: Run) -> None:
-        """Make the venv without even pip in it."""
+        """Create the venv with no packages, not even pip."""
         self.create(base, run, add_pip=lambda: True)
 
     def remove(self) -> None:
-        """Remove a venv that opbuild made. Whatever else was put in its folder stays."""
+        """Remove a venv that opbuild created. Keep any unrelated files in its folder."""
         self._empty()
         disk.remove(self._mark)
         disk.remove_if_empty(self.folder)
 
     def see_packages_of(self, site_dirs: Sequence[Path]) -> None:
-        """Put folders on the import path, after the venv's own. Their .pth files are not read."""
+        """Append folders to the venv's import path, without processing their .pth files."""
         line = f"import sys; sys.path += {list(map(str, site_dirs))!a}\n"
         self._write_in_site("outer-packages.pth", line)
 
     def extend(self, python: Interpreter) -> None:
-        """Put all of another Python's packages after the venv's own, with their .pth files."""
+        """Append another Python's packages to the import path, and process their .pth files."""
         folders = list(map(str, python.site_dirs))
         line = f"import site; list(map(site.addsitedir, {folders!a}))\n"
         self._write_in_site("outer-packages.pth", line)
 
     def count_as_installed(self, name: str, version: str) -> None:
-        """Make pip take a package for installed."""
+        """Write fake metadata, so that pip treats a package as already installed."""
         metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
         self._write_in_site(f"{name}-{version.replace('-', '')}.dist-info/METADATA", metadata)
 
     def users(self) -> list[VenvUser]:
-        """Return the projects whose modules the venv imports, in import order."""
+        """Return the projects whose modules are on the venv's import path, in import order."""
         found = []
         for path_file in self._path_files():
             for line in self.world.text(path_file).splitlines():
@@ -137,7 +137,7 @@ class Venv:
     def other_users(self, root: Path) -> list[VenvUser]:
         """Return the other projects that use the venv, and that still exist."""
         if str(self.folder) not in self.world.text(self._mark).splitlines():
-            return []  # This venv is a copy, and the users are the original's.
+            return []  # This venv is a copy. The listed projects use the original.
         return [user for user in self.users() if user.root != root and user.root.is_dir()]
 
     def set_users(self, users: Sequence[VenvUser]) -> None:
@@ -150,7 +150,7 @@ class Venv:
         return self.folder / ".made-by-opbuild"
 
     def _origin(self, base: Interpreter) -> str:
-        # A venv's scripts hold its path, so one that has been moved is made again.
+        # A venv's scripts contain its path, so a venv that was moved must be created again.
         return f"{base.base_executable}\n{base.short_version}\n{self.folder}\n"
 
     def _run_venv_module(self, base: Interpreter, run: Run, *options: str) -> None:
@@ -188,7 +188,7 @@ class Venv:
                 disk.remove_if_empty(Path(parent, name))
 
     def _installed_outside_site(self) -> Iterator[Path]:
-        """Yield the scripts and data files that pip's records list."""
+        """Yield the scripts and data files that pip installed outside site-packages."""
         for site in self._sites():
             for metadata in site.glob("*.dist-info"):
                 for file in pip.recorded_files(metadata):

@@ -21,7 +21,7 @@ def version(wheel: Path) -> str:
 
 
 def contents(wheel: Path) -> dict[str, tuple[int, int]]:
-    """Return the size and checksum of each member; nothing for a file that is not a wheel."""
+    """Map each file in a wheel to its size and CRC. Return {} if `wheel` is not a wheel."""
     if not zipfile.is_zipfile(wheel) or wheel.name.count("-") < 4:
         return {}
     with zipfile.ZipFile(wheel) as archive:
@@ -29,7 +29,7 @@ def contents(wheel: Path) -> dict[str, tuple[int, int]]:
 
 
 def read(wheel: Path, member: str) -> bytes:
-    """Return a member's content, or raise ValueError if it is damaged."""
+    """Return the content of a file in a wheel. Raise ValueError if it is damaged."""
     try:
         with zipfile.ZipFile(wheel) as archive:
             return archive.read(member)
@@ -38,13 +38,13 @@ def read(wheel: Path, member: str) -> bytes:
 
 
 def is_intact(wheel: Path) -> bool:
-    """Return whether a wheel has just the files that its RECORD lists, with those hashes."""
+    """Return whether every file in a wheel is listed in its RECORD with the correct hash."""
     from wheel.wheelfile import WheelError, WheelFile  # Slow to import.
 
     try:
         with WheelFile(wheel) as archive:
             for member in archive.infolist():
-                archive.read(member)  # It raises for a wrong hash, or for none.
+                archive.read(member)  # This raises if the hash is wrong or missing.
     except (WheelError, zipfile.BadZipFile, zlib.error, EOFError):
         return False
     return True
@@ -56,12 +56,12 @@ def extract(wheel: Path, member: str, folder: Path) -> Path:
 
 
 def requirements(wheel: Path) -> list[str]:
-    """Return the requirements that hold without extras. Some have a marker."""
+    """Return a wheel's requirements, except those of extras. Markers are kept."""
     return [str(each) for each in _all_requirements(wheel) if not pip.needs_an_extra(each)]
 
 
 def stands_for(wheel: Path) -> str | None:
-    """Return the package of its own version that a wheel requires on this platform, if any.
+    """Return the real package behind a placeholder wheel: a dependency with the same version.
 
     On aarch64 some releases of `tensorflow` are empty, and require `tensorflow-cpu-aws`.
     """

@@ -1,4 +1,4 @@
-"""The wheels that `fetch` keeps, and a pip that installs from them without a network."""
+"""The wheels saved by `opbuild fetch`, and running pip offline to install from them."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -19,9 +19,9 @@ _LISTING = "wheels.txt"
 @dataclass(frozen=True)
 class Wheelhouse:
     shared: Path
-    """A folder in the cache."""
+    """A folder in the cache that all projects share."""
     own: Path
-    """A folder of the project's, for when the cache cannot be written."""
+    """A folder in the project, used when the shared cache is not writable."""
 
     @property
     def folders(self) -> list[Path]:
@@ -33,24 +33,24 @@ class Wheelhouse:
         return (package.name, package.version) in kept
 
     def keep(self, wheels: Iterable[Path]) -> None:
-        """Copy in wheels that came from an index."""
+        """Save wheels that were downloaded from a package index."""
         _copy(wheels, self._writable_folder())
 
     def keep_from(self, address: str, wheels: Sequence[Path]) -> None:
-        """Copy in what a requirement with a URL gave. It is kept apart, and found only by that."""
+        """Save the wheels of a URL requirement in a separate folder, used only for that URL."""
         folder = self._writable_folder() / digest_of(address)
         _copy(wheels, folder)
         disk.write(folder / _LISTING, "\n".join(wheel.name for wheel in wheels))
 
     def wheels_from(self, address: str) -> list[Path] | None:
-        """Return a URL's wheel; an empty list if its marker is false; None if it is not fetched."""
+        """Return a URL requirement's wheels: [] if its marker is false, None if never fetched."""
         for listing in self.listings_of(address):
             if listing.exists():
                 return [listing.with_name(name) for name in listing.read_text().split()]
         return None
 
     def listings_of(self, address: str) -> list[Path]:
-        """Return the places of the file that names a URL's wheel."""
+        """Return the possible paths of the file that lists a URL requirement's saved wheels."""
         return [folder / digest_of(address) / _LISTING for folder in self.folders]
 
     def _writable_folder(self) -> Path:
@@ -66,7 +66,7 @@ def offline_variables(python: Path, wheel: Path | None, wheelhouse: Wheelhouse) 
     """Return the variables that limit pip to the wheelhouse and the user's local find-links."""
     links = [folder.as_uri() for folder in wheelhouse.folders]
     links += [link for link in pip_config.find_links(python, wheel) if not pip.is_address(link)]
-    # An option would add to the user's find-links. The variable replaces them.
+    # --find-links would add to the user's setting, but the variable replaces it.
     return {"PIP_FIND_LINKS": " ".join(links), "PIP_NO_INDEX": "1", "PIP_RETRIES": "0"}
 
 
@@ -86,7 +86,7 @@ class OfflinePip(pip.Pip):
         return replace(command, env={**command.env, **self._variables})
 
     def _without_address(self, argument: str) -> list[str]:
-        """Replace a requirement that has a URL by the wheel that was fetched for it."""
+        """Replace a URL requirement with the path of the wheel that was fetched for it."""
         if not pip.is_address(argument):
             return [argument]
         wheels = self.wheelhouse.wheels_from(argument)
