@@ -78,10 +78,8 @@ class BuildInputs:
         folders = [*code.inherited("include_dirs"), *flags.values(words, *includes.FOLDER_FLAGS)]
         search = [world.path(name) for name in folders if not name.startswith(("/", "~"))]
         # A CUDA source counts without CUDA too: whoever builds the sdist may turn it on.
-        sources = [
-            path for path in code.matches() if not path.name.endswith(sourcefile.HEADER_SUFFIXES)
-        ]
-        sources = [self._as_typed(path) for path in sources if sourcefile.is_cxx(path.name)]
+        suffixes = (*sourcefile.SOURCE_SUFFIXES, *sourcefile.CUDA_SUFFIXES)
+        sources = [self._as_typed(path) for path in code.matches() if path.name.endswith(suffixes)]
         sources += [world.path(name) for name in flags.values(words, "-include")]
         read, probed = includes.reachable(sources, search, words, world)
         self.need(read, f"{code.name} is compiled from it.")
@@ -142,9 +140,8 @@ class BuildInputs:
         """Add the linked libraries. Their other names, and what they need, lie beside them."""
         world = self._world
         words = list(flags.flatten(code.table.linkopts, world))
-        folders = [
-            world.path(name) for name in (*code.inherited("lib_dirs"), *flags.values(words, "-L"))
-        ]
+        lib_dirs = [*code.inherited("lib_dirs"), *flags.values(words, "-L")]
+        folders = [world.path(name) for name in lib_dirs]
         linked = []
         for lib in (*code.inherited("libs"), *flags.values(words, "-l")):
             names = (lib.removeprefix(":"), f"lib{lib}.so", f"lib{lib}.a")

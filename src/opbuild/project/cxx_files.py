@@ -8,7 +8,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from opbuild.engine import files
@@ -29,10 +29,10 @@ class CxxFiles:
         self.root = root
         self._below = below
         self._linked_folders: list[str] = []
-        self._texts: dict[str, str] = {}
-        self._headers: dict[str, dict[str, str | None]] = {}
-        self._holders: dict[str, set[str]] = {}
-        self._included: dict[str, dict[str, str | None]] = {}
+        self.text = cache(self._without_comments)
+        self.headers = cache(self._find_headers)
+        self._included_by = cache(self._resolve_includes)
+        self._files_matching = cache(self._search)
 
     @cached_property
     def all_names(self) -> list[str]:
@@ -43,12 +43,6 @@ class CxxFiles:
     def sources(self) -> list[str]:
         suffixes = (*sourcefile.SOURCE_SUFFIXES, *sourcefile.CUDA_SUFFIXES)
         return [name for name in self.all_names if name.endswith(suffixes)]
-
-    def text(self, name: str) -> str:
-        """Return a C or C++ file's text, without its comments."""
-        if name not in self._texts:
-            self._texts[name] = sourcefile.without_comments(files.read_text(self.root / name))
-        return self._texts[name]
 
     def find(self, ending: str, near: str) -> str | None:
         """Return the file whose path ends in these parts, the nearest to another if several do."""
@@ -70,27 +64,10 @@ class CxxFiles:
                 return folder
         return None
 
-    def headers(self, source: str) -> dict[str, str | None]:
-        """Return the files that a source seems to include, each with any folder for -I."""
-        if source in self._headers:
-            return self._headers[source]
-        found: dict[str, str | None] = {}
-        pending = [source]
-        while pending:
-            for header, folder in self._included_by(pending.pop()).items():
-                if header not in found:
-                    pending.append(header)
-                found[header] = found.get(header) or folder
-        self._headers[source] = found
-        return found
-
     def mentions(self, source: str, pattern: str) -> bool:
         """Return whether a source, or a header that it seems to include, matches a pattern."""
-        if pattern not in self._holders:
-            search = re.compile(pattern).search
-            self._holders[pattern] = {name for name in self._code if search(self.text(name))}
-        holders = self._holders[pattern]
-        return source in holders or not holders.isdisjoint(self.headers(source))
+        matching = self._files_matching(pattern)
+        return source in matching or not matching.isdisjoint(self.headers(source))
 
     def may_define(self, symbol: str, near: str, among: Iterable[str]) -> list[str]:
         """Return the sources that mention a symbol's name, the likeliest to define it first."""
@@ -124,19 +101,34 @@ class CxxFiles:
             names[posixpath.basename(name)].append(name)
         return names
 
-    def _included_by(self, name: str) -> dict[str, str | None]:
-        if name not in self._included:
-            self._included[name] = dict(self._resolve_includes(name))
-        return self._included[name]
+    def _without_comments(self, name: str) -> str:
+        return sourcefile.without_comments(files.read_text(self.root / name))
 
-    def _resolve_includes(self, name: str) -> Iterator[tuple[str, str | None]]:
+    def _search(self, pattern: str) -> set[str]:
+        search = re.compile(pattern).search
+        return {name for name in self._code if search(self.text(name))}
+
+    def _find_headers(self, source: str) -> dict[str, str | None]:
+        """Return the files that a source seems to include, each with any folder for -I."""
+        found: dict[str, str | None] = {}
+        pending = [source]
+        while pending:
+            for header, folder in self._included_by(pending.pop()).items():
+                if header not in found:
+                    pending.append(header)
+                found[header] = found.get(header) or folder
+        return found
+
+    def _resolve_includes(self, name: str) -> dict[str, str | None]:
+        found: dict[str, str | None] = {}
         for include in sourcefile.includes(self.text(name)):
             beside = posixpath.normpath(posixpath.join(posixpath.dirname(name), include.name))
             if include.is_quoted and (self.root / beside).is_file():
-                yield beside, None
+                found[beside] = None
             elif header := self.find(include.name, near=name):
-                may_be_the_systems = not include.is_quoted and "/" not in include.name
-                yield header, None if may_be_the_systems else include_dir(header, include.name)
+                may_be_system_header = not include.is_quoted and "/" not in include.name
+                found[header] = None if may_be_system_header else include_dir(header, include.name)
+        return found
 
     def _walk(self) -> Iterator[str]:
         top = self.root / self._below

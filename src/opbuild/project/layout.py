@@ -24,6 +24,19 @@ class Layout:
     state_dir: Path
     private_dir: Path
     """The part of the state folder whose names nobody else relies on. Each variant has its own."""
+    pch_dir: Path
+    """The precompiled headers."""
+    shims_dir: Path
+    """Symlinks that provide the include folders which TensorFlow's wheel lacks."""
+    generated_dir: Path
+    notes_dir: Path
+    """Small files that one step leaves for another step, or for a later run."""
+    dist_dir: Path
+    """The build backend's venv, and a wheel that is not verified yet."""
+    own_bazel_dir: Path
+    """The download folder for Bazel if the shared cache is not writable."""
+    own_wheelhouse_dir: Path
+    """The folder in which `fetch` keeps wheels if the shared cache is not writable."""
     cache_dir: Path
     venv_dir: Path | None
     """Where TensorFlow is installed, if it is installed into a venv."""
@@ -52,6 +65,13 @@ class Layout:
             configured_dir=resolve_path(config.build.output_dir, root),
             state_dir=root / STATE_FOLDER,
             private_dir=private_dir,
+            pch_dir=private_dir / "pch",
+            shims_dir=private_dir / "shims",
+            generated_dir=private_dir / "generated",
+            notes_dir=private_dir / "step-notes",
+            dist_dir=private_dir / "dist",
+            own_bazel_dir=private_dir / "bazel",
+            own_wheelhouse_dir=private_dir / "wheelhouse",
             cache_dir=places.cache_dir(world),
             venv_dir=venv_dir,
             variant=variant,
@@ -148,48 +168,14 @@ class Layout:
         return self.private_dir / f"objects-{self.profile.value}"
 
     @property
-    def pch_dir(self) -> Path:
-        """The folder of the precompiled headers."""
-        return self.private_dir / "pch"
-
-    @property
-    def shims_dir(self) -> Path:
-        """The folder of the links that stand for include folders which the wheel lacks."""
-        return self.private_dir / "shims"
-
-    @property
-    def generated_dir(self) -> Path:
-        return self.private_dir / "generated"
-
-    @property
     def generated(self) -> str:
         """What `{generated}` stands for. It is relative, so that it is the same in any checkout."""
         return str(self.generated_dir.relative_to(self.root))
 
     @property
-    def own_bazel_dir(self) -> Path:
-        """Where Bazel is downloaded to when the shared cache cannot be written."""
-        return self.private_dir / "bazel"
-
-    @property
-    def own_wheelhouse_dir(self) -> Path:
-        """Where `fetch` keeps wheels when the shared cache cannot be written."""
-        return self.private_dir / "wheelhouse"
-
-    @property
-    def notes_dir(self) -> Path:
-        """The folder of the small files that one step leaves for another, or for a later run."""
-        return self.private_dir / "step-notes"
-
-    @property
     def scripts_dir(self) -> Path:
         """The folder of the scripts that reproduce what `check` has found."""
         return self.private_dir / "reproduce" / self.profile.value
-
-    @property
-    def dist_dir(self) -> Path:
-        """The folder of the build backend's venv, and of a wheel that is not proven yet."""
-        return self.private_dir / "dist"
 
     @property
     def step_folders(self) -> list[Path]:

@@ -42,7 +42,7 @@ class Library:
     @property
     def needs_current_wheel(self) -> bool:
         """Whether it is compiled into the tree or against it, and not against the install."""
-        return False
+        return not (self.table.sources or self.table.workspace)
 
     def in_profile(self, profile: Profile) -> "Library":
         """Return this library with the outputs of another profile."""
@@ -80,10 +80,6 @@ class Library:
 
 class BuiltinLibrary(Library):
     """Ops that are compiled into TensorFlow itself."""
-
-    @property
-    def needs_current_wheel(self) -> bool:
-        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,10 +163,6 @@ class TargetLibrary(LoadableLibrary):
     @property
     def has_own_workspace(self) -> bool:
         return bool(self.table.workspace)
-
-    @property
-    def needs_current_wheel(self) -> bool:
-        return not self.has_own_workspace
 
     def in_tree(self, tree: Path) -> TreeOp:
         if self.has_own_workspace:

@@ -1,6 +1,5 @@
 """A project: one config, with or without a variant's overrides, as the parts that steps use."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.config.load import ConfigOrigin
@@ -10,12 +9,7 @@ from opbuild.model import Failure, Profile
 from opbuild.project.clone import Clone
 from opbuild.project.generator import Generator
 from opbuild.project.layout import Layout
-from opbuild.project.library import (
-    BuiltinLibrary,
-    Library,
-    SourcesLibrary,
-    TargetLibrary,
-)
+from opbuild.project.library import BuiltinLibrary, Library, SourcesLibrary, TargetLibrary
 from opbuild.project.python import TargetPython
 from opbuild.project.sources import Scope, SourceSet
 from opbuild.tf import configure
@@ -26,58 +20,32 @@ from opbuild.tools.machine import Budget, Machine
 from opbuild.tools.python.venv import Venv
 
 
-@dataclass(frozen=True)
 class Project:
     """A config with its paths resolved. The plan hands its parts to the steps; none gets it all."""
 
-    config: Config
-    origin: ConfigOrigin
-    layout: Layout
-    python: TargetPython
-    tree: SourceTree | None
-    clone: Clone | None
-    """Where opbuild clones the tree."""
-    machine: Machine
-    budget: Budget
-    scope: Scope
-    generators: dict[str, Generator]
-    libraries: dict[str, Library]
-
-    @classmethod
-    def of(cls, config: Config, origin: ConfigOrigin, layout: Layout, world: World) -> "Project":
+    def __init__(self, config: Config, origin: ConfigOrigin, layout: Layout, world: World) -> None:
+        self.config = config
+        self.origin = origin
+        self.layout = layout
         tree = None
         if config.tensorflow.source:
             tree = SourceTree(world.resolve(layout.path(config.tensorflow.source)), world)
-        clone = None
+        self.tree = tree
+        self.clone = None
         if tree and config.tensorflow.git:
-            clone = Clone(tree.root, config.tensorflow, layout, origin, world)
+            self.clone = Clone(tree.root, config.tensorflow, layout, origin, world)
         modules = [table.module for table in config.ops.values() if table.module]
         dotted = [name for name in modules if "." in name]
-        python = TargetPython(config.tensorflow, layout, world, dotted)
-        machine = Machine.detect()
-        budget = Budget.of(machine, config.build.ram, config.build.jobs)
+        self.python = TargetPython(config.tensorflow, layout, world, dotted)
+        self.machine = Machine.detect()
+        self.budget = Budget.of(self.machine, config.build.ram, config.build.jobs)
         venvs = filter(None, (relative.venv_dir for relative in layout.family))
         hidden = [folder for folder in venvs if Venv(folder, world).is_ours]
-        scope = Scope(config, origin, layout, world, hidden, tree.root if tree else None)
-        generators = {
-            name: Generator(name, table, scope) for name, table in config.generate.items()
+        self.scope = Scope(config, origin, layout, world, hidden, tree.root if tree else None)
+        self.generators = {
+            name: Generator(name, table, self.scope) for name, table in config.generate.items()
         }
-        libraries = {
-            name: _library(name, table, scope, python) for name, table in config.ops.items()
-        }
-        return cls(
-            config,
-            origin,
-            layout,
-            python,
-            tree,
-            clone,
-            machine,
-            budget,
-            scope,
-            generators,
-            libraries,
-        )
+        self.libraries = {name: self._library(name, table) for name, table in config.ops.items()}
 
     @property
     def outputs(self) -> set[Path]:
@@ -145,18 +113,17 @@ class Project:
         """Return an error that points at a key of the config."""
         return Failure(self.origin.problem(key.split("."), message, fix))
 
-
-def _library(name: str, table: OpTable, scope: Scope, python: TargetPython) -> Library:
-    layout, origin = scope.layout, scope.origin
-    package_dir = None
-    if table.module and "." in table.module:
-        package_dir = python.own_packages.folder_of(table.module)
-    if table.sources:
-        code = SourceSet("ops", name, table, scope)
-        return SourcesLibrary(name, table, origin, layout, package_dir, code)
-    if table.target:
-        workspace = scope.tree or layout.root
-        if table.workspace:
-            workspace = scope.world.resolve(layout.path(table.workspace))
-        return TargetLibrary(name, table, origin, layout, package_dir, table.target, workspace)
-    return BuiltinLibrary(name, table, origin)
+    def _library(self, name: str, table: OpTable) -> Library:
+        layout, origin = self.layout, self.origin
+        package_dir = None
+        if table.module and "." in table.module:
+            package_dir = self.python.own_packages.folder_of(table.module)
+        if table.sources:
+            code = SourceSet("ops", name, table, self.scope)
+            return SourcesLibrary(name, table, origin, layout, package_dir, code)
+        if table.target:
+            workspace = self.scope.tree or layout.root
+            if table.workspace:
+                workspace = self.scope.world.resolve(layout.path(table.workspace))
+            return TargetLibrary(name, table, origin, layout, package_dir, table.target, workspace)
+        return BuiltinLibrary(name, table, origin)

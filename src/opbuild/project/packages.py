@@ -29,7 +29,7 @@ class OwnPackages:
         """Return the folder from which a dotted name is imported, if its package is there."""
         package = module.partition(".")[0]
         for sign in (f"{package}/__init__.py", f"{package}/"):
-            for folder in self._folders:
+            for folder in package_roots(self.root):
                 if self.world.glob(sign, folder):
                     return folder
         return None
@@ -37,7 +37,7 @@ class OwnPackages:
     def importable_folders(self, interpreter: Callable[[], Interpreter]) -> list[Path]:
         """Return the folders that hold a package, and that can go on the import path unasked."""
         folders = []
-        for folder in self._folders:
+        for folder in package_roots(self.root):
             if self._packages_in(folder) and not self.hidden_by(folder, interpreter()):
                 folders.append(folder)
         return folders
@@ -45,7 +45,7 @@ class OwnPackages:
     def for_users(self) -> list[Path]:
         """Return the packages, without those that by their names only serve the developers."""
         found = []
-        for folder in self._folders:
+        for folder in package_roots(self.root):
             names = [name for name in self._packages_in(folder) if name.isidentifier()]
             found += [folder / name for name in names if name not in _FOR_DEVELOPERS]
         return found
@@ -58,10 +58,6 @@ class OwnPackages:
                 taken.update(entry.partition(".")[0] for entry in self.world.listing(site))
         modules = [path.stem for path in self.world.glob("*.py", folder)]
         return sorted(taken.intersection([*self._packages_in(folder), *modules]))
-
-    @property
-    def _folders(self) -> list[Path]:
-        return package_roots(self.root)
 
     def _packages_in(self, folder: Path) -> list[str]:
         return [path.parent.name for path in self.world.glob("*/__init__.py", folder)]

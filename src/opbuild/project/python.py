@@ -100,7 +100,8 @@ class TargetPython:
 
     def command(self, argv: Sequence[str], cwd: Path | None = None) -> Command:
         """Return a command that finds this Python, the ops' modules and the user's packages."""
-        env: dict[str, str | None] = {"PATH": self._prepend([self.executable.parent], "PATH")}
+        search_path = filter(None, [str(self.executable.parent), self._world.variable("PATH")])
+        env: dict[str, str | None] = {"PATH": os.pathsep.join(search_path)}
         if self._modules:
             env[profile.VARIABLE] = self._profile.value
         prefix = self.executable.parents[1]
@@ -117,7 +118,3 @@ class TargetPython:
         folders = [self._module_dir, *filter(None, map(self.own_packages.folder_of, self._modules))]
         folders += self.own_packages.importable_folders(self.current)
         return list(dict.fromkeys(folders))
-
-    def _prepend(self, folders: Sequence[Path], variable: str) -> str:
-        entries = [*map(str, folders), self._world.variable(variable)]
-        return os.pathsep.join(filter(None, entries))

@@ -135,5 +135,5 @@ def _projects(
     projects = []
     for (config, origin), layout in zip(configs, family, strict=True):
         layout = replace(layout, profile=profile, family=family)
-        projects.append(Project.of(config, origin, layout, world))
+        projects.append(Project(config, origin, layout, world))
     return projects
