@@ -4,7 +4,7 @@ import posixpath
 from collections import deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from opbuild.tf.tree import PIP_PACKAGE, SourceTree
 from opbuild.tools.bazel import buildfile
@@ -41,39 +41,24 @@ class Route:
     """False where it is only shipped, as data or a header."""
 
 
-@dataclass(frozen=True)
-class _Dependency:
-    """How the wheel depends on a rule. The fields mean what they do in a Route."""
-
-    certain: bool
-    linked: bool
-
-
 class BuildGraph:
     """A tree's BUILD files, read on demand. `names` are its files, relative to its root."""
 
     def __init__(self, tree: SourceTree, names: Collection[str]) -> None:
         self._tree = tree
         self.names = names
-        self._build_files: dict[str, BuildFile | None] = {}
-        self._mentions: dict[str, list[str]] = {}
-
-    def build_file(self, package: str) -> BuildFile | None:
-        """Return a folder's BUILD file, if it has one."""
-        if package not in self._build_files:
-            path = buildfile.find(self._tree.root / package)
-            self._build_files[package] = buildfile.read(path, package) if path else None
-        return self._build_files[package]
+        self._build_file = cache(self._read_build_file)
+        self.mentioning = cache(self._find_mentions)
 
     def rule(self, label: Label) -> Rule | None:
         """Return the rule that a label names, if it names one."""
-        build_file = self.build_file(label.package)
+        build_file = self._build_file(label.package)
         return build_file.rule(label.name) if build_file else None
 
     def label_of(self, name: str) -> Label:
         """Return a file's label, whose package is the nearest folder with a BUILD file."""
         package = posixpath.dirname(name)
-        while package and not self.build_file(package):
+        while package and not self._build_file(package):
             package = posixpath.dirname(package)
         return Label(package, name.removeprefix(package).lstrip("/"))
 
@@ -92,17 +77,6 @@ class BuildGraph:
         prefix = f"{folder}/".lstrip("/")
         return [name for name in self.names if name.startswith(prefix)]
 
-    def mentioning(self, package: str) -> list[str]:
-        """Return the BUILD and .bzl files in which a package's name appears."""
-        if package not in self._mentions:
-            spellings = (f"//{package}:", f'//{package}"', f"//{package}'")
-            found = []
-            for name, text in self._starlark_texts.items():
-                if any(spelling in text for spelling in spellings):
-                    found.append(name)
-            self._mentions[package] = found
-        return self._mentions[package]
-
     def route(self, name: str) -> Route | None:
         """Return a file's route into the wheel, preferring a linked one and then a certain one."""
         return max(self.routes(name), key=lambda route: (route.linked, route.certain), default=None)
@@ -110,29 +84,37 @@ class BuildGraph:
     def routes(self, name: str) -> Iterator[Route]:
         """Yield each route by which the wheel takes in a file, or may do."""
         label = self.label_of(name)
-        build_file = self.build_file(label.package)
+        build_file = self._build_file(label.package)
         if build_file and not build_file.understood:
             yield Route(build_file, certain=False)
         for use in self.uses(label):
-            assert use.rule
-            if dependency := self._wheel_dependency(use.rule):
-                yield replace(
-                    use,
-                    certain=use.certain and dependency.certain,
-                    linked=use.linked and dependency.linked,
-                )
+            if route := self._extend_to_wheel(use):
+                yield route
 
     def uses(self, label: Label) -> Iterator[Route]:
         """Yield the first step of a route for each rule that uses a file or a rule, or may do."""
         is_file = label.path in self.names
         for package in self._packages_that_may_use(label):
-            build_file = self.build_file(package)
+            build_file = self._build_file(package)
             if not build_file:
                 continue
             for rule in build_file.rules:
                 yield from _uses_by_label(build_file, rule, label)
                 if is_file and package == label.package:
                     yield from _uses_by_pattern(build_file, rule, label.name)
+
+    def _read_build_file(self, package: str) -> BuildFile | None:
+        path = buildfile.find(self._tree.root / package)
+        return buildfile.read(path, package) if path else None
+
+    def _find_mentions(self, package: str) -> list[str]:
+        """Return the BUILD and .bzl files in which a package's name appears."""
+        spellings = (f"//{package}:", f'//{package}"', f"//{package}'")
+        found = []
+        for name, text in self._starlark_texts.items():
+            if any(spelling in text for spelling in spellings):
+                found.append(name)
+        return found
 
     def _packages_that_may_use(self, label: Label) -> list[str]:
         packages = [label.package]
@@ -141,17 +123,18 @@ class BuildGraph:
                 packages.append(posixpath.dirname(name))
         return list(dict.fromkeys(packages))
 
-    def _wheel_dependency(self, start: Rule) -> _Dependency | None:
-        """Return how the wheel depends on a rule, if it may, by following the rule's users."""
-        queue = deque([(start, True)])
-        seen = {(start.label, True)}
+    def _extend_to_wheel(self, start: Route) -> Route | None:
+        """Follow a rule's reverse dependencies to the wheel. Return None if they never reach it."""
+        assert start.rule
+        queue = deque([(start.rule, True)])
+        seen = {(start.rule.label, True)}
         used_by_macro = False
         while queue:
             rule, linked = queue.popleft()
             if rule.label in _IN_THE_WHEEL or rule.label.package.startswith(PIP_PACKAGE):
-                return _Dependency(certain=True, linked=linked)
+                return replace(start, linked=start.linked and linked)
             if len(seen) > _MOST_RULES:
-                return _Dependency(certain=False, linked=linked)
+                return replace(start, certain=False, linked=start.linked and linked)
             if self._is_named_in_macro(rule.label):
                 used_by_macro = True
             for use in self.uses(rule.label):
@@ -166,7 +149,7 @@ class BuildGraph:
                 else:
                     queue.append((use.rule, False))
         if used_by_macro:
-            return _Dependency(certain=False, linked=True)
+            return replace(start, certain=False)
         return None
 
     def _is_named_in_macro(self, label: Label) -> bool:

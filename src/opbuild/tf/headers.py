@@ -33,12 +33,11 @@ def nearest(header: str, include_dir: Path) -> str | None:
                 path = os.path.relpath(Path(folder, name), include_dir)
                 by_base_name.setdefault(name, []).append(path)
     base_name = Path(header).name
+    similar = difflib.get_close_matches(base_name, by_base_name, 1, _SIMILAR_NAME)
     # TensorFlow renamed its cuda_*.h to gpu_*.h when it took on ROCm.
-    for name in (base_name, base_name.replace("cuda", "gpu")):
+    for name in (base_name, base_name.replace("cuda", "gpu"), *similar):
         if name in by_base_name:
-            return _most_alike(header, by_base_name[name])
-    if close := difflib.get_close_matches(base_name, by_base_name, 1, _SIMILAR_NAME):
-        return _most_alike(header, by_base_name[close[0]])
+            return difflib.get_close_matches(header, sorted(by_base_name[name]), 1, cutoff=0)[0]
     return None
 
 
@@ -52,7 +51,3 @@ def protoc_version(include_dirs: Sequence[Path]) -> str | None:
                 return f"{minor}.{patch}"
             return f"{major}.{minor}.{patch}"
     return None
-
-
-def _most_alike(header: str, paths: Sequence[str]) -> str:
-    return difflib.get_close_matches(header, sorted(paths), 1, cutoff=0)[0]

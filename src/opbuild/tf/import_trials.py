@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib.metadata import PathDistribution
 from pathlib import Path
 
 from opbuild.engine import files, typed_json
@@ -67,9 +66,8 @@ class ImportTrials:
             return Trial(is_imported=True)
         modules = files.read_text(log).splitlines()
         last = modules[-1] if modules else ""
-        failure = typed_json.load(FailedImport, answer) or FailedImport(
-            last, 0, (last,)
-        )  # A crash.
+        crash = FailedImport(last, 0, (last,))
+        failure = typed_json.load(FailedImport, answer) or crash
 
         inside = pip.distributions(replace(self.python, site_dirs=(venv.site_dir,)), World(log))
         owners = self._owners | _owners_of_files(inside)
@@ -78,20 +76,16 @@ class ImportTrials:
             names = [owners.get(os.path.realpath(path)) for path in paths]
             return list(dict.fromkeys(filter(None, names)))
 
+        assert self.python.tensorflow_dir
         involved = packages_of(failure.involved)
         others = [*packages_of(reversed(modules)), *(each.name for each in self._dependencies)]
         return Trial(
             is_imported=False,
-            depth=sum(Path(path).is_relative_to(self._tensorflow_dir) for path in modules),
+            depth=sum(Path(path).is_relative_to(self.python.tensorflow_dir) for path in modules),
             place=f"{failure.file.rpartition('-packages/')[2]}:{failure.line}",
             involved=involved,
             others=[name for name in dict.fromkeys(others) if name not in involved],
         )
-
-    @property
-    def _tensorflow_dir(self) -> Path:
-        assert self.python.tensorflow_dir
-        return self.python.tensorflow_dir
 
     @cached_property
     def _dependencies(self) -> list[Distribution]:
@@ -107,6 +101,6 @@ def _owners_of_files(packages: Iterable[Distribution]) -> dict[str, str]:
     owners = {}
     for package in packages:
         site_dir = package.metadata.parent.resolve()
-        for file in PathDistribution(package.metadata).files or []:
+        for file in pip.recorded_files(package.metadata):
             owners[str(site_dir / file)] = package.name
     return owners

@@ -68,9 +68,11 @@ class CondaPrefix:
     @classmethod
     def of(cls, tensorflow: TensorFlow, world: World) -> "CondaPrefix | None":
         """Return the prefix that completes a TensorFlow; None for one that is whole, as a wheel."""
-        prefix = find_prefix(tensorflow.folder, world)
-        if not prefix or world.is_folder(tensorflow.include_dir / "absl"):
+        folders = tensorflow.folder.parents  # PREFIX/lib/pythonX.Y/site-packages/tensorflow
+        is_in_conda = len(folders) > 3 and world.is_folder(folders[3] / "conda-meta")
+        if not is_in_conda or world.is_folder(tensorflow.include_dir / "absl"):
             return None
+        prefix = folders[3]
         lib_dir = prefix / "lib"
         paths = world.glob("libabsl_*.so", lib_dir) + world.glob("libprotobuf.so", lib_dir)
         names = tuple(path.stem.removeprefix("lib") for path in paths)
@@ -86,11 +88,3 @@ class CondaPrefix:
         search = [f"-L{self.lib_dir}", *linker.run_path(self.lib_dir)]
         libraries = [f"-l{name}" for name in self.libraries]
         return [*search, "-Wl,--push-state,--as-needed", *libraries, "-Wl,--pop-state"]
-
-
-def find_prefix(package: Path, world: World) -> Path | None:
-    """Return the conda environment that a package's folder lies in, if it lies in one."""
-    folders = package.parents  # PREFIX/lib/pythonX.Y/site-packages/PACKAGE
-    if len(folders) > 3 and world.is_folder(folders[3] / "conda-meta"):
-        return folders[3]
-    return None

@@ -137,14 +137,11 @@ def command(
     asked = probe(python, result, "check.library", **request)
     variables = {**asked.env, **_SETTINGS}
     if checks_heap and _has_separate_heap_checker():
-        variables["LD_PRELOAD"] = " ".join(
-            filter(None, [world.variable("LD_PRELOAD"), _HEAP_CHECKER])
-        )
+        preloaded = filter(None, [world.variable("LD_PRELOAD"), _HEAP_CHECKER])
+        variables["LD_PRELOAD"] = " ".join(preloaded)
     return replace(asked, cwd=result.parent, env=variables, timeout=None)
 
 
 def _has_separate_heap_checker() -> bool:
     """Return whether glibc is 2.34 or later. Before that, the checker was part of it."""
-    _, version = (os.confstr("CS_GNU_LIBC_VERSION") or "glibc 0.0").split()
-    major, minor, *_ = map(int, version.split("."))
-    return (major, minor) >= (2, 34)
+    return versions.release(os.confstr("CS_GNU_LIBC_VERSION") or "") >= (2, 34)

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from opbuild.tf.graph import USER_OPS, BuildGraph, Route, is_starlark
 from opbuild.tf.tree import SourceTree
@@ -42,7 +42,7 @@ class Ownership:
         self._tree = tree
         self._graph = BuildGraph(tree, names)
         self._ops = ops
-        self._routes: dict[str, Route | None] = {}
+        self._route = cache(self._graph.route)
 
     @cached_property
     def op_owned(self) -> frozenset[str]:
@@ -209,12 +209,6 @@ class Ownership:
                     found.add(path)
         return found
 
-    def _route(self, name: str) -> Route | None:
-        if name not in self._routes:
-            self._routes[name] = self._graph.route(name)
-        return self._routes[name]
-
 
 def _without_suffix(name: str) -> str:
-    stem, _ = posixpath.splitext(name)
-    return stem
+    return posixpath.splitext(name)[0]
