@@ -73,14 +73,13 @@ class FailedBuild:
 
 def diagnose(build: FailedBuild) -> Finding:
     """Return the finding for a failed build. It has a fix only where the evidence shows a cause."""
-    what = build.what
     return (
-        _full_disk(what, build)
-        or build_output.out_of_memory(what, build.completed)
+        _full_disk(build)
+        or build_output.out_of_memory(build.what, build.completed)
         or _failed_download(build)
-        or _undeclared_headers(what, build.completed.output)
-        or _failed_action(what, build)
-        or _bazels_own_error(what, build.completed)
+        or _undeclared_headers(build.what, build.completed.output)
+        or _failed_action(build)
+        or _bazels_own_error(build.what, build.completed)
     )
 
 
@@ -91,17 +90,17 @@ def missing_library(output: str) -> str | None:
     return None
 
 
-def _full_disk(what: str, build: FailedBuild) -> Finding | None:
+def _full_disk(build: FailedBuild) -> Finding | None:
     full = [str(folder) for folder, free in build.free_disk.items() if free <= _NEARLY_FULL]
     output = ParsedOutput(build.completed.output)
     detail = excerpt(output.select(output.first_error()))
     if full:
-        message = f"{what} failed, and the disk is full at {listing(full)}."
+        message = f"{build.what} failed, and the disk is full at {listing(full)}."
         fix = "Make room there, or give Bazel a folder on a larger disk in place of that one."
         return Finding(Code.DISK_FULL, message, fix, detail)
     if _NO_SPACE.search(build_output.own_words(build.completed.output)):
         fix = "Make room where the error points, or in the temporary folder."
-        return Finding(Code.DISK_FULL, f"{what} failed: a disk is full.", fix, detail)
+        return Finding(Code.DISK_FULL, f"{build.what} failed: a disk is full.", fix, detail)
     return None
 
 
@@ -171,31 +170,27 @@ def _undeclared_headers(what: str, output: str) -> Finding | None:
     return Finding(Code.BUILD_FAILED, message, _declare(headers, rule))
 
 
-def _failed_action(what: str, build: FailedBuild) -> Finding | None:
+def _failed_action(build: FailedBuild) -> Finding | None:
     action = build.action
     if not action:
         return None
-    output = action.output or action.message
-    finding = build_output.tool_failure(what, Completed(1, output), hints=build_output.API_HINTS)
-    place = action.label
+    done = Completed(1, action.output or action.message)
+    finding = build_output.tool_failure(build.what, done, hints=build_output.API_HINTS)
+    if finding.code is Code.OUT_OF_MEMORY:
+        return finding
+    detail = finding.detail
+    if action.command:
+        command_line = f"The command, which the log has whole: {shlex.join(action.command)}"
+        detail += "\n" + excerpt([command_line])
+    if finding.code is Code.STD_MISMATCH:
+        fix = "Take -std out of bazel.flags and the rule's copts."
+        return replace(finding, fix=fix, detail=detail)
     sources = []
     if action.mnemonic == "CppCompile":
         sources = flags.values(action.command, "-c")[-1:]
-    if sources:
-        place = f"{sources[0]}, of {action.label}"
-    detail = finding.detail
-    if action.command:
-        detail += "\n" + excerpt(
-            [f"The command, which the log has whole: {shlex.join(action.command)}"]
-        )
-    if finding.code is Code.OUT_OF_MEMORY:
-        return finding
-    if finding.code is Code.STD_MISMATCH:
-        return replace(
-            finding, fix="Take -std out of bazel.flags and the rule's copts.", detail=detail
-        )
+    place = f"{sources[0]}, of {action.label}" if sources else action.label
     fix = finding.fix or _fix_for_action(action, sources, build)
-    return Finding(Code.BUILD_FAILED, f"{what} failed at {place}.", fix, detail)
+    return Finding(Code.BUILD_FAILED, f"{build.what} failed at {place}.", fix, detail)
 
 
 def _fix_for_action(action: FailedAction, sources: Sequence[str], build: FailedBuild) -> str:
@@ -205,7 +200,10 @@ def _fix_for_action(action: FailedAction, sources: Sequence[str], build: FailedB
             return f"Take {flag[1]} out of bazel.flags, or set bazel.cc to a compiler that has it."
         return f"Set bazel.cc to a compiler that has {flag[1]}."
     if library := missing_library(action.output):
-        return _fix_for_library(library, build.library_path_flags)
+        fix = f"Put the folder that has the right {library} on LD_LIBRARY_PATH"
+        if build.library_path_flags:
+            return f"{fix}, and add {' and '.join(build.library_path_flags)} to bazel.flags."
+        return f"{fix}, and run again."
     module = _MISSING_MODULE.search(action.output)
     if module and build.how_to_install:
         return f"The build imports {module[1]}. {build.how_to_install}"
@@ -214,13 +212,6 @@ def _fix_for_action(action: FailedAction, sources: Sequence[str], build: FailedB
     if header := _MISSING_HEADER.search(words):
         return _fix_for_header(header[1], action.label, sources, build.workspace)
     return ""
-
-
-def _fix_for_library(library: str, missing_flags: Sequence[str]) -> str:
-    fix = f"Put the folder that has the right {library} on LD_LIBRARY_PATH"
-    if missing_flags:
-        return f"{fix}, and add {' and '.join(missing_flags)} to bazel.flags."
-    return f"{fix}, and run again."
 
 
 def _fix_for_header(header: str, rule: str, sources: Sequence[str], workspace: Path) -> str:

@@ -153,7 +153,10 @@ def warnings(
     parsed = ParsedOutput(output)
     own_warnings = []
     from_tensorflow = 0
-    for index, diagnostic in parsed.warnings():
+    for index in range(len(parsed.lines)):
+        diagnostic = parsed.diagnostic(index)
+        if not diagnostic or diagnostic.severity != "warning":
+            continue
         if diagnostic.file.startswith(tensorflow_dirs):
             from_tensorflow += 1
         else:

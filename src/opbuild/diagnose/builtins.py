@@ -18,14 +18,6 @@ def diagnose(facts: Builtins, *, gpu_suffices: bool) -> Iterator[Finding]:
             yield _export_missing(name, facts)
 
 
-def python_names(builtin: BuiltinOp) -> list[str]:
-    """Return the names by which Python can call a built-in op."""
-    names = list(builtin.exported_as)
-    if builtin.has_wrapper:
-        names.append(f"tf.raw_ops.{naming.raw_name(builtin.name)}")
-    return names
-
-
 def _check_op(builtin: BuiltinOp, gpu_suffices: bool) -> Iterator[Finding]:
     if builtin.op is None:
         yield _definition_missing(builtin)
@@ -75,8 +67,10 @@ def _export_missing(name: str, facts: Builtins) -> Finding:
     existing: list[str] = []
     exported: list[str] = []
     for builtin in facts.ops:
-        existing += python_names(builtin)
         exported += builtin.exported_as
+        existing += builtin.exported_as
+        if builtin.has_wrapper:
+            existing.append(f"tf.raw_ops.{naming.raw_name(builtin.name)}")
     message = f"{name} does not exist. What exists: {listing(existing)}."
     if exported:
         fix = f"Use {exported[0]}, or export {name} with an endpoint in the op's api_def."

@@ -27,19 +27,14 @@ def against_lock(lock: Lock | None, now: Lock, needed: Collection[str]) -> Itera
     if not lock:
         message = f"--locked was given, but there is no {FILE_NAME} that pins this build."
         yield Finding(Code.LOCK_DRIFT, message, "Run `opbuild lock`, and commit the file.")
-        return
-
-    if differences := lock.differences(now):
+    elif differences := lock.differences(now):
         if all(difference.section == "packages" for difference in differences):
             fix = "Run `opbuild clean`, so that the venv is made from the lock; or `opbuild lock`."
         else:
             fix = "Restore what is locked, or accept the change with `opbuild lock`."
         detail = "\n".join(map(str, differences))
         yield Finding(Code.LOCK_DRIFT, f"What is here differs from {FILE_NAME}.", fix, detail)
-        return
-
-    missing = [f"[{name}]" for name in needed if name not in lock.sections]
-    if missing:
+    elif missing := [f"[{name}]" for name in needed if name not in lock.sections]:
         message = f"{FILE_NAME} does not pin {listing(missing)}."
         yield Finding(Code.LOCK_DRIFT, message, "Run `opbuild lock` after `opbuild all`.")
 

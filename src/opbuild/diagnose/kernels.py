@@ -84,8 +84,7 @@ def check_op(op: Op, kernels: Sequence[Kernel], *, gpu_suffices: bool) -> Iterat
 
 def check_kernels(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
     """Yield a finding for each way in which kernels contradict their op, or each other."""
-    yield from _unknown_attributes(op, kernels)
-    yield from _unknown_host_memory(op, kernels)
+    yield from _unknown_names(op, kernels)
     for one, other in itertools.combinations(kernels, 2):
         if one.priority == other.priority and overlap(one, other):
             yield Finding(
@@ -127,11 +126,14 @@ def _uncovered_dtypes(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
             ).as_warning()
 
 
-def _unknown_attributes(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
-    attributes = [attribute.name for attribute in op.attributes]
+def _unknown_names(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
     constrained: set[str] = set()
+    in_host_memory: set[str] = set()
     for kernel in kernels:
         constrained.update(kernel.constraints)
+        in_host_memory.update(kernel.host_memory)
+
+    attributes = [attribute.name for attribute in op.attributes]
     fix = f"Constrain {listing(attributes)}." if attributes else "Remove the TypeConstraint."
     for name in sorted(constrained.difference(attributes)):
         yield Finding(
@@ -140,12 +142,7 @@ def _unknown_attributes(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
             fix,
         )
 
-
-def _unknown_host_memory(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
     arguments = [argument.name for argument in (*op.inputs, *op.outputs)]
-    in_host_memory: set[str] = set()
-    for kernel in kernels:
-        in_host_memory.update(kernel.host_memory)
     for name in sorted(in_host_memory.difference(arguments)):
         yield Finding(
             Code.KERNEL_INVALID,

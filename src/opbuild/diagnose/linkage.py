@@ -4,7 +4,7 @@ The loader's own message, "undefined symbol", is the same for every cause.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from opbuild.model import Code, Finding, TensorFlow, excerpt, listing
 from opbuild.model.facts import Linkage, Symbol
@@ -24,13 +24,11 @@ _OPENMP_SYMBOL = re.compile(r"omp_|GOMP_|__kmpc_")
 _CUDA_LIBRARY = re.compile(r"lib(cuda|cudart|cublas|cudnn)\w*\.so")
 _REBUILD = "Rebuild it against this TensorFlow, or install the TensorFlow that it was built for."
 
-Explainer = Callable[[Linkage, TensorFlow], Finding | None]
-
 
 def explain(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
     """Return the first cause of a failed link that the symbols show, if they show any."""
     # The order matters: a library built for another TensorFlow shows the later signs too.
-    checks: tuple[Explainer, ...] = (
+    checks = (
         _other_version,
         _absent_library,
         _debug_mode,
@@ -195,9 +193,9 @@ def _undefined(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
     symbols = linkage.unresolved
     if not symbols:
         return None
-    if any(_OPENMP_SYMBOL.match(symbol.mangled) for symbol in symbols):
+    if from_openmp := tuple(symbol for symbol in symbols if _OPENMP_SYMBOL.match(symbol.mangled)):
         fix = "That is OpenMP's. Compile and link with -fopenmp (copts)."
-        symbols = tuple(symbol for symbol in symbols if _OPENMP_SYMBOL.match(symbol.mangled))
+        symbols = from_openmp
     elif symbols[0].namesakes:
         fix = f"TensorFlow has that name with another signature. {_REBUILD}"
     else:
@@ -222,20 +220,16 @@ def _absl_tags(symbols: Iterable[str]) -> set[str]:
 
 def _list_undefined(symbols: Iterable[Symbol]) -> str:
     """Return a line for each of the two shortest symbols."""
-    shortest = sorted(symbols, key=_length)[:2]
+    shortest = sorted(symbols, key=lambda symbol: len(symbol.readable))[:2]
     return excerpt(f"undefined: {symbol.readable}" for symbol in shortest)
 
 
 def _compare_with_tensorflow(symbols: Iterable[Symbol]) -> str:
     """Return the shortest symbol above TensorFlow's symbols of that name, if it has any."""
-    symbol = min(symbols, key=_length)
+    symbol = min(symbols, key=lambda symbol: len(symbol.readable))
     if not symbol.namesakes:
         return ""
     lines = [f"undefined:      {symbol.readable}"]
     for namesake in symbol.namesakes[:2]:
         lines.append(f"TensorFlow has: {namesake}")
     return excerpt(lines)
-
-
-def _length(symbol: Symbol) -> int:
-    return len(symbol.readable)

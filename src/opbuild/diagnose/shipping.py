@@ -109,18 +109,13 @@ def of_import(
         return [Finding(code, message, detail=tail(done.output), library=library)]
     findings: list[Finding] = []
     for library, load in built.items():
-        findings += _lost(library, load, imported)
+        if ops := [op.name for op in load.ops if op.name not in imported.ops]:
+            message = f"The installed wheel does not register {listing(ops)}."
+            findings.append(Finding(Code.OP_MISSING, message, library=library))
+        elif ops := [kernel.op for kernel in load.kernels if kernel not in imported.kernels]:
+            message = f"The installed wheel lacks a kernel of {listing(ops)} that the build has."
+            findings.append(Finding(Code.KERNEL_MISSING, message, library=library))
     return findings
-
-
-def _lost(library: str, built: Load, imported: Imported) -> Sequence[Finding]:
-    if ops := [op.name for op in built.ops if op.name not in imported.ops]:
-        message = f"The installed wheel does not register {listing(ops)}."
-        return [Finding(Code.OP_MISSING, message, library=library)]
-    if ops := [kernel.op for kernel in built.kernels if kernel not in imported.kernels]:
-        message = f"The installed wheel lacks a kernel of {listing(ops)} that the build has."
-        return [Finding(Code.KERNEL_MISSING, message, library=library)]
-    return []
 
 
 def _import_fix(traceback: str) -> str:

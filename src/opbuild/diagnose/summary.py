@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from opbuild.diagnose import kernels
-from opbuild.model.facts import Argument, Builtins, Kernel, Load, Op
+from opbuild.model.facts import Argument, Attribute, Builtins, Kernel, Load, Op
 from opbuild.model.report import OpReport
 from opbuild.tf import naming
 
@@ -42,12 +42,9 @@ def _report(op: Op, all_kernels: Sequence[Kernel], has_function: bool) -> OpRepo
 
 def _signature(op: Op) -> str:
     """Return an op's parameters and outputs: "(x: T, n: int) -> (y: T)"."""
-    parameters = list(op.inputs)
-    for attribute in op.attributes:
-        if not attribute.inferred:
-            parameters.append(Argument(attribute.name, attribute.type))
-    return f"({_arguments(parameters)}) -> ({_arguments(op.outputs)})"
+    attributes = [attribute for attribute in op.attributes if not attribute.inferred]
+    return f"({_arguments([*op.inputs, *attributes])}) -> ({_arguments(op.outputs)})"
 
 
-def _arguments(arguments: Sequence[Argument]) -> str:
+def _arguments(arguments: Sequence[Argument | Attribute]) -> str:
     return ", ".join(f"{argument.name}: {argument.type}" for argument in arguments)

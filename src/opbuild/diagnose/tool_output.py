@@ -5,7 +5,7 @@ text of an `#error`. Only the tool's own words are evidence of a cause.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
@@ -40,7 +40,6 @@ class ParsedOutput:
         self.lines = _COLOUR.sub("", text).strip("\n").splitlines()
 
     def select(self, indexes: Sequence[int]) -> list[str]:
-        """Return the lines at these indexes."""
         return [self.lines[index] for index in indexes]
 
     def is_quoted_source(self, index: int) -> bool:
@@ -82,13 +81,6 @@ class ParsedOutput:
                 break
             block.append(following)
         return block
-
-    def warnings(self) -> Iterator[tuple[int, Diagnostic]]:
-        """Yield each of the compiler's warnings, with its line."""
-        for index in range(len(self.lines)):
-            diagnostic = self.diagnostic(index)
-            if diagnostic and diagnostic.severity == "warning":
-                yield index, diagnostic
 
     def first_error(self) -> list[int]:
         """Return the lines of the first error: a compiler's or linker's, or else Bazel's."""

@@ -18,10 +18,13 @@ _EXCEPTION_LINE = re.compile(r"[\w.]*(?:Error|Exception): ")
 
 def raw_error(python: Path, done: Completed) -> Finding:
     """Return the finding for a failed import, from its output alone."""
-    cause, fix = libstdcxx.old_libstdcxx(done.output) or (
-        f"it {describe_exit(done.returncode)}",
-        "",
-    )
+    cause, fix = f"it {describe_exit(done.returncode)}", ""
+    if too_old := libstdcxx.old_libstdcxx(done.output):
+        cause, fix = too_old
+    return _import_failure(python, done, cause, fix)
+
+
+def _import_failure(python: Path, done: Completed, cause: str, fix: str) -> Finding:
     errors = filter(_EXCEPTION_LINE.match, done.output.splitlines())
     detail = tail("\n".join(errors) or done.output, 6)
     message = f"`import tensorflow` fails in {python}: {cause}."
@@ -51,23 +54,23 @@ class Diagnosis:
         cause = "a package that it requires is missing, or has a version that it excludes"
         if caps:
             cause = f"it does not work with {_versions(self.installed, caps)}"
-        return self._finding(cause, f"Run `{self._command(caps)}`.")
+        return _import_failure(self.python, self.done, cause, f"Run `{self._command(caps)}`.")
 
     def held_back(self, caps: Caps, by_requirements: bool, by_lock: bool) -> Finding:
         """Return the finding for caps that the config, the lock or an install by hand forbids."""
         cause = f"it does not work with {_versions(self.installed, caps)}"
         run = f"Run `{self._command(caps)}`"
-        if by_lock and not by_requirements:
-            fix = f"{run}, and then `opbuild lock`."
-            return self._finding(f"{cause}, which {lockfile.FILE_NAME} pins", fix)
-        cure = listing(f"`{text}`" for text in as_requirements(caps))
         if by_requirements:
-            fix = f"Change tensorflow.requirements to allow {cure}."
-            return self._finding(f"{cause}, which tensorflow.requirements needs", fix)
-        fix = f"{run}. If a package in tensorflow.requirements brings it back, loosen that one."
-        return self._finding(
-            f"{cause}, which was installed from a path, or for another package", fix
-        )
+            cause += ", which tensorflow.requirements needs"
+            older = listing(f"`{text}`" for text in as_requirements(caps))
+            fix = f"Change tensorflow.requirements to allow {older}."
+        elif by_lock:
+            cause += f", which {lockfile.FILE_NAME} pins"
+            fix = f"{run}, and then `opbuild lock`."
+        else:
+            cause += ", which was installed from a path, or for another package"
+            fix = f"{run}. If a package in tensorflow.requirements brings it back, loosen that one."
+        return _import_failure(self.python, self.done, cause, fix)
 
     def without_cure(self, involved: Sequence[str]) -> Finding:
         """Return the finding for an import that no older release was seen to cure."""
@@ -79,10 +82,6 @@ class Diagnosis:
             "pip found no older release that cures it."
         )
         return replace(finding, message=message)
-
-    def _finding(self, cause: str, fix: str) -> Finding:
-        message = f"`import tensorflow` fails in {self.python}: {cause}."
-        return replace(raw_error(self.python, self.done), message=message, fix=fix)
 
     def _command(self, caps: Caps) -> str:
         installer = [str(self.python), "-m", "pip", "install"]

@@ -15,6 +15,7 @@ import struct
 import warnings
 import zipfile
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, Callable, List, Optional
 
 _SOURCES_PER_TASK = 16
@@ -25,7 +26,7 @@ def pack(save: Callable[[Any], None], records: List[str], archive: str, jobs: in
     by_entry = {}
     for record in records:
         for path in listed_sources(record):
-            by_entry[entry_name(read(path))] = path
+            by_entry[entry_name(Path(path).read_bytes())] = path
     # A worker that is not forked could not import this module.
     pool = ProcessPoolExecutor(jobs, mp_context=multiprocessing.get_context("fork"))
     with pool, zipfile.ZipFile(archive, "w") as packed:
@@ -65,7 +66,7 @@ def entry_name(source: bytes) -> str:
 
 def find_code(path: str, packed: zipfile.ZipFile) -> Optional[bytes]:
     try:
-        return packed.read(entry_name(read(path)))
+        return packed.read(entry_name(Path(path).read_bytes()))
     except KeyError:
         return compile_file(path)
 
@@ -74,8 +75,9 @@ def compile_file(path: str) -> Optional[bytes]:
     """Return a module's marshalled code; None for one that this Python cannot compile."""
     warnings.simplefilter("ignore")
     try:
+        source = Path(path).read_bytes()
         # An import puts the module's real path in place of this name.
-        code = compile(read(path), os.path.basename(path), "exec", dont_inherit=True, optimize=0)
+        code = compile(source, os.path.basename(path), "exec", dont_inherit=True, optimize=0)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
     return marshal.dumps(code)
@@ -100,14 +102,8 @@ def add_to_record(record: str, paths: List[str]) -> None:
     write_atomically(record, text.getvalue().encode())
 
 
-def read(path: str) -> bytes:
-    with open(path, "rb") as stream:
-        return stream.read()
-
-
 def write_atomically(path: str, content: bytes) -> None:
     """Write a file so that a kill leaves no part of it: half a .pyc would fail every import."""
     temporary = path + ".tmp"
-    with open(temporary, "wb") as stream:
-        stream.write(content)
+    Path(temporary).write_bytes(content)
     os.replace(temporary, path)

@@ -57,9 +57,8 @@ def cuda_config(include_dir: str) -> Dict[str, Any]:
         macros = dict(re.findall(r"#define[ \t]+(\w+)[ \t]+(.*)", header.read()))
     numbers = re.findall(r"\d+", macros.get("TF_CUDA_COMPUTE_CAPABILITIES", ""))
     # As in TensorFlow's own wheels, only the newest gets PTX, which serves later GPUs.
-    capabilities = ["sm_" + each for each in numbers[:-1]] + [
-        "compute_" + each for each in numbers[-1:]
-    ]
+    capabilities = ["sm_" + each for each in numbers[:-1]]
+    capabilities += ["compute_" + each for each in numbers[-1:]]
     version = macros.get("TF_CUDA_VERSION", "").strip('" ')
     return {"cuda_version": version or None, "cuda_compute_capabilities": capabilities}
 

@@ -1,6 +1,6 @@
 """The ops that a SavedModel needs, and that TensorFlow does not have."""
 
-from typing import Any, Dict, Set
+from typing import Any, Set
 
 from . import registry
 from .registry import Save
@@ -28,11 +28,8 @@ def custom_ops(save: Save, path: str) -> None:
     used: Set[str] = set()
     for meta_graph in model.meta_graphs:
         used |= ops_in(meta_graph.graph_def)
-    facts: Dict[str, Any] = {
-        "custom_ops": sorted(used - registry.all_ops().keys()),
-        "saved_by": model.meta_graphs[0].meta_info_def.tensorflow_version,
-    }
-    save(facts)
+    saved_by = model.meta_graphs[0].meta_info_def.tensorflow_version
+    save({"custom_ops": sorted(used - registry.all_ops().keys()), "saved_by": saved_by})
 
 
 def ops_in(graph: Any) -> Set[str]:

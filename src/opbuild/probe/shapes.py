@@ -38,9 +38,8 @@ def shapeless_ops(api: CApi, plans: Sequence[ShapePlan]) -> List[str]:
     names = []
     while plans:
         verdicts = try_in_child(api, plans)
-        for index, verdict in enumerate(verdicts):
+        for (name, _), verdict in zip(plans, verdicts):
             if verdict:
-                name, _ = plans[index]
                 names.append(name)
         # If the child stopped early, the first op without a verdict is the one that ended it.
         plans = plans[len(verdicts) + 1 :]
