@@ -61,7 +61,7 @@ def _ignored_below(top: Path, paths: Collection[Path], world: World) -> set[Path
             query(Command(["git", "init", "--quiet", "--template=", scratch], env=ENVIRONMENT))
             found = _check_ignore(scratch / ".git", top, names)
     if found is None:
-        message = f"git could not tell which files in {top} it ignores, so none can be shipped."
+        message = f"git could not list the ignored files in {top}, so no file there can be shipped."
         raise Failure.of(Code.TOOL_MISSING, message, "Run `git check-ignore .` there to see why.")
     return found
 

@@ -30,8 +30,8 @@ def home(world: World) -> Path:
     folder.mkdir(mode=0o700, exist_ok=True)
     status = folder.lstat()
     if status.st_uid != os.getuid() or status.st_mode & 0o022:
-        message = f"HOME is not writable, and others could write in {folder}."
-        raise Failure.of(Code.TOOL_MISSING, message, "Set HOME or TMPDIR to a folder of your own.")
+        message = f"HOME is not writable, and other users can write to the fallback {folder}."
+        raise Failure.of(Code.TOOL_MISSING, message, "Set HOME or TMPDIR to a folder that you own.")
     return folder
 
 
@@ -55,8 +55,8 @@ def cache_limit(world: World) -> int:
         return _DEFAULT_LIMIT
     size = parse_size(text)
     if size is None:
-        message = f"OPBUILD_CACHE_SIZE cannot be {text!r}."
-        raise Failure.of(Code.CONFIG_INVALID, message, 'Write a size, such as "10GB".')
+        message = f"OPBUILD_CACHE_SIZE is {text!r}, which is not a valid size."
+        raise Failure.of(Code.CONFIG_INVALID, message, 'Set it to a size such as "10GB".')
     return size
 
 

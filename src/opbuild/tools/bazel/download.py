@@ -55,7 +55,7 @@ def url(version: str, variables: Mapping[str, str]) -> str:
     """Return a Bazel release's URL. Use a mirror if Bazelisk's `variables` name one."""
     release = _RELEASE.fullmatch(version)
     if not release:
-        raise DownloadError(f"only Bazelisk can tell which release {version} is")
+        raise DownloadError(f"{version} is not an exact release, and only Bazelisk can resolve it")
     machine = platform.machine().replace("aarch64", "arm64")
     if base := variables.get("BAZELISK_BASE_URL"):
         return f"{base.rstrip('/')}/{version}/bazel-{version}-linux-{machine}"

@@ -71,8 +71,8 @@ def read_version(program: Path, workspace: Path, world: World, run: Run) -> str:
         return match[1]
     raise Failure.of(
         Code.TOOL_MISSING,
-        f"{program} does not run as Bazel in {workspace}.",
-        "Install the version that .bazelversion names, or set bazel.path.",
+        f"`{program} --version` did not print a Bazel version in {workspace}.",
+        "Install the Bazel version named in .bazelversion, or set bazel.path.",
         tail(done.output),
     )
 

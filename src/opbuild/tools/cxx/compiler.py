@@ -62,8 +62,8 @@ class Compiler:
         if not program:
             raise Failure.of(
                 Code.TOOL_MISSING,
-                f"There is no compiler at {text}.",
-                f"Install one (Debian and Ubuntu: `apt install g++`), or name another with {key}.",
+                f"The compiler {text} was not found.",
+                f"Install it (Debian and Ubuntu: `apt install g++`), or choose another with {key}.",
             )
         return cls((str(program), *words[1:]))
 
@@ -166,8 +166,8 @@ def inspect(compiler: Compiler, world: World, run: Run) -> Toolchain:
     if not driver:
         raise Failure.of(
             Code.TOOL_MISSING,
-            f"{shlex.join(compiler.argv)} does not work as a gcc or clang that compiles C++.",
-            "Install one (Debian and Ubuntu: `apt install g++`), or name another.",
+            f"{shlex.join(compiler.argv)} is not a working gcc or clang C++ compiler.",
+            "Install one (Debian and Ubuntu: `apt install g++`), or choose another compiler.",
             tail(done.output),
         )
     fast_linker, linker_version = _best_linker(compiler, world, run)

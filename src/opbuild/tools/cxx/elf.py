@@ -68,7 +68,7 @@ def defect(path: Path) -> str | None:
         if not start.startswith(b"\x7fELF"):
             return "is not an ELF file"
         if len(start) < _HEADER.size:
-            return "is cut short"
+            return "is truncated"
         return _header_defect(_Header(*_HEADER.unpack(start)), stream)
 
 
@@ -83,7 +83,7 @@ def _header_defect(header: _Header, stream: BinaryIO) -> str | None:
     if header.kind != _SHARED_OBJECT:
         return f"is {_KINDS.get(header.kind, 'not a shared object')}"
     if _is_truncated(header, stream):
-        return "is cut short"
+        return "is truncated"
     return None
 
 

@@ -45,10 +45,10 @@ class Toolkit:
                 return toolkit
         if toolkits:
             return toolkits[0]
-        message = "There is no nvcc here."
+        message = "The CUDA compiler, nvcc, was not found."
         if configured:
             message = f"There is no bin/nvcc in {configured}."
-        fix = "Install a CUDA toolkit of the wheel's major version, and set cuda.path to it."
+        fix = "Install the major CUDA version that TensorFlow uses, and set cuda.path to it."
         raise Failure.of(Code.TOOL_MISSING, message, fix)
 
     @property
@@ -88,7 +88,7 @@ def read_version(toolkit: Toolkit, run: Run) -> str:
     done = run(Command([toolkit.nvcc, "--version"]))
     if match := re.search(r"release (\d+\.\d+)", done.output):
         return match[1]
-    message = f"{toolkit.nvcc} does not run as nvcc."
+    message = f"`{toolkit.nvcc} --version` did not print a CUDA version."
     raise Failure.of(Code.TOOL_MISSING, message, "Correct cuda.path.", tail(done.output))
 
 

@@ -30,7 +30,8 @@ class PkgConfig:
         program = find_program(name, world)
         if not program:
             fix = "Install it (Debian and Ubuntu: `apt install pkg-config`)."
-            raise Failure.of(Code.TOOL_MISSING, f"`pkg_config` needs the program {name}.", fix)
+            message = f"The `pkg_config` setting needs the program {name}, which was not found."
+            raise Failure.of(Code.TOOL_MISSING, message, fix)
         return cls(program, world)
 
     def flags(self, package: str, run: Run) -> PackageFlags:
@@ -40,7 +41,7 @@ class PkgConfig:
         if not exists.ok:
             raise Failure.of(
                 Code.TOOL_MISSING,
-                f"pkg-config does not find {package}.",
+                f"pkg-config cannot find {package}.",
                 "Install its development package, or add the folder of its .pc file to "
                 "PKG_CONFIG_PATH.",
                 exists.output,

@@ -69,5 +69,5 @@ class BuildBackend:
                 yield BuildBackendHookCaller(root, system.backend, system.backend_path, run, python)
             except BackendUnavailable as error:
                 message = f"The build backend {system.backend} cannot be imported."
-                fix = "Correct its name, or add its package to `requires` in pyproject.toml."
+                fix = "In pyproject.toml, correct the name or add its package to `requires`."
                 raise Failure.of(Code.CONFIG_INVALID, message, fix) from error

@@ -28,8 +28,8 @@ def find(configured: str | None, world: World) -> Path:
             return found
     raise Failure.of(
         Code.TOOL_MISSING,
-        f"There is no Python at {configured or 'python3'}.",
-        "Install it, or name another with tensorflow.python or --python.",
+        f"The Python interpreter {configured or 'python3'} was not found.",
+        "Install it, or choose another Python with tensorflow.python or --python.",
     )
 
 
@@ -45,8 +45,8 @@ def inspect(python: Path, world: World) -> Interpreter:
             return interpreter
     raise Failure.of(
         Code.TOOL_MISSING,
-        f"{python} does not run as Python 3.6 or later.",
-        "Name another with tensorflow.python or --python.",
+        f"{python} is not a working Python 3.6 or later.",
+        "Choose another Python with tensorflow.python or --python.",
         tail(output),
     )
 

@@ -98,11 +98,11 @@ def build_time(world: World) -> str:
     """Return the timestamp for the files in a wheel, in seconds since 1970."""
     seconds = world.variable("SOURCE_DATE_EPOCH") or _EARLIEST_ZIP_TIME
     if not re.fullmatch(r"[0-9]{1,10}", seconds):
-        message = f"SOURCE_DATE_EPOCH cannot be {seconds!r}: write the seconds since 1970."
+        message = f"SOURCE_DATE_EPOCH is {seconds!r}. Set it to a number of seconds since 1970."
         raise Failure.of(Code.CONFIG_INVALID, message)
     return seconds
 
 
 def _not_installed(name: str) -> Failure:
-    message = f"{name} is not installed beside opbuild."
+    message = f"{name} is not installed in opbuild's own Python environment."
     return Failure.of(Code.TOOL_MISSING, message, "Install opbuild with its dependencies.")

@@ -258,17 +258,18 @@ class Pip:
     def _failure(self, verb: str, output: str) -> Failure:
         if "No module named pip" in output:
             fix = (
-                f"Install one (`uv pip install --python {self.python} pip`), "
+                f"Install pip (`uv pip install --python {self.python} pip`), "
                 "or let opbuild make its own venv."
             )
-            return Failure.of(Code.TOOL_MISSING, f"{self.python} has no pip, and brings none.", fix)
+            message = f"{self.python} has neither pip nor ensurepip."
+            return Failure.of(Code.TOOL_MISSING, message, fix)
         fix = ""
         if re.search("No matching distribution|not a supported wheel", output):
-            fix = f"Check that the version exists for {self.python}; --python selects another."
-        elif "ResolutionImpossible" in output:
             fix = (
-                "Loosen tensorflow.requirements, or delete an opbuild.lock that pins one of these."
+                f"Check that the version exists for {self.python}. --python selects another Python."
             )
+        elif "ResolutionImpossible" in output:
+            fix = "Relax tensorflow.requirements, or delete opbuild.lock if it pins these packages."
         return Failure.of(Code.BUILD_FAILED, f"pip {verb} failed.", fix, _error_lines(output))
 
 

@@ -157,7 +157,7 @@ class Venv:
         done = run(Command([base.base_executable, "-I", "-m", "venv", *options, self.folder]))
         self.world.invalidate()
         if not done.ok:
-            fix = "Install its venv module, or set venv = false."
+            fix = "Install this Python's venv module, or set venv = false."
             if hint := re.search(r"apt(-get)? install \S+", done.output):
                 fix = f"Run `{hint[0]}`."
             message = f"{base.executable} could not make a venv in {self.folder}."
