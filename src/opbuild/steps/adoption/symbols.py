@@ -159,9 +159,8 @@ class SymbolSearch:
             return
         self._strong |= trial.symbols.strong
         self._note_defined(trial.symbols.defined)
-        for symbol in sorted(
-            trial.symbols.undefined - self._defined - self._definitions.always_linked
-        ):
+        undefined = trial.symbols.undefined - self._defined - self._definitions.always_linked
+        for symbol in sorted(undefined):
             if _CUDA_RUNTIME.match(symbol):
                 self.group.calls_cuda = True
             elif symbol not in self._referrers and not _COMPILER_SYMBOL.match(symbol):

@@ -19,7 +19,7 @@ _NEEDED_AT_LINK = re.compile(
 )
 _CHOOSES_A_LINKER = re.compile(r"-fuse-ld|-B(?!static|dynamic|symbolic)|--ld-path")
 _FROM_ORIGIN = re.compile(r"\$(?:ORIGIN|\{ORIGIN\})([^:]*)")
-_NEEDS_THE_DEFAULT_LINKER = re.compile(r"-flto|-T|--script")
+_NEEDS_DEFAULT_LINKER = re.compile(r"-flto|-T|--script")
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,7 @@ class LinkRecipe:
     @cached_property
     def fast_linker(self) -> str | None:
         """The fast linker's name, or None if the user's flags select or need another linker."""
-        if self._user_flags_match(_CHOOSES_A_LINKER) or self._user_flags_match(
-            _NEEDS_THE_DEFAULT_LINKER
-        ):
+        if self._has_user_flag(_CHOOSES_A_LINKER) or self._has_user_flag(_NEEDS_DEFAULT_LINKER):
             return None
         return self.tools.identity.toolchain.fast_linker
 
@@ -101,10 +99,8 @@ class LinkRecipe:
         It uses the default linker, which accepts more options than a fast one. If the user chose
         the linker, it asks for no depfile, because that linker may be too old to write one.
         """
-        is_default_linker = not self._user_flags_match(_CHOOSES_A_LINKER)
-        return self._command(
-            None, is_default_linker and self.tools.identity.toolchain.has_link_depfile
-        )
+        is_default = not self._has_user_flag(_CHOOSES_A_LINKER)
+        return self._command(None, is_default and self.tools.identity.toolchain.has_link_depfile)
 
     def bare_command(self, options: Sequence[str], output: Path) -> Command:
         objects = map(self.tools.operand, self.objects)
@@ -151,7 +147,7 @@ class LinkRecipe:
                 rebased += linker.run_path(f"$ORIGIN/{os.path.normpath(relative + rest)}")
         return rebased
 
-    def _user_flags_match(self, pattern: re.Pattern[str]) -> bool:
+    def _has_user_flag(self, pattern: re.Pattern[str]) -> bool:
         given = [*self.copts, *self.code.inherited("linkopts")]
         return any(map(pattern.match, flags.flatten(given, self.tools.world)))
 
