@@ -25,9 +25,9 @@ _AUTHORSHIP = {
     "GIT_COMMITTER_EMAIL": "",
     "GIT_COMMITTER_DATE": "2000-01-01T00:00:00Z",
 }
-_OBJECT_NAME = re.compile(r"^(?:[0-9a-f]{40}|[0-9a-f]{64})$", re.MULTILINE)
-_EVERYTHING = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
-_NAMES_A_COMMAND = 500
+_HASH = re.compile(r"^(?:[0-9a-f]{40}|[0-9a-f]{64})$", re.MULTILINE)
+_ALL_REFS = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
+_FILES_PER_COMMAND = 500
 
 
 class GitError(Exception):
@@ -64,7 +64,7 @@ class Repository:
         done = self._git(["rev-parse", "--verify", "--quiet", f"{name}^{{commit}}"])
         if not done.ok:
             return None
-        return _object_name(done.output)
+        return _last_hash(done.output)
 
     def fetch(self, url: str, ref: str) -> str | None:
         """Fetch a tag, branch or commit, and return its hash. None if the server lacks it.
@@ -84,7 +84,7 @@ class Repository:
         # The server refuses to fetch a commit by hash, or the hash is abbreviated.
         if (self.folder / ".git/shallow").exists():
             fetch.append("--unshallow")
-        self._output(*fetch, "--", url, *_EVERYTHING)
+        self._output(*fetch, "--", url, *_ALL_REFS)
         return self.commit_of(ref)
 
     def commit_patch(self, parent: str, patch: Path, index: Path) -> str:
@@ -92,28 +92,28 @@ class Repository:
         env = {"GIT_INDEX_FILE": str(index)}
         self._output("read-tree", parent, env=env)
         self._output("apply", "--cached", "--whitespace=nowarn", "--", str(patch), env=env)
-        tree = _object_name(self._output("write-tree", env=env))
+        tree = _last_hash(self._output("write-tree", env=env))
         commit = ("commit-tree", "--no-gpg-sign", "-p", parent, "-m", "Apply a patch", tree)
-        return _object_name(self._output(*commit, env=_AUTHORSHIP))
+        return _last_hash(self._output(*commit, env=_AUTHORSHIP))
 
     def switch(self, old: str | None, new: str, index: Path) -> None:
         """Move the checkout from commit `old` to commit `new`, and keep the user's edits."""
-        old = old or _object_name(self._output("mktree"))  # With no input, the empty tree.
+        old = old or _last_hash(self._output("mktree"))  # With no input, the empty tree.
         changing = self._changes(old, new)
         added = self._changes("--diff-filter=A", old, new)
         # Some files may match `new` already: an edit became a patch, or a checkout was interrupted.
-        as_wanted = changing - self._unlike(new, index)
+        up_to_date = changing - self._differing(new, index)
         removed = self._changes("--diff-filter=D", old, new)
-        as_wanted -= {name for name in removed if os.path.lexists(self.folder / name)}
+        up_to_date -= {name for name in removed if os.path.lexists(self.folder / name)}
         edited = self._changes(old) | self._changes("--cached", old)
         # Count ignored files too, because git would overwrite or delete them without asking.
         unknown = self._names(["ls-files", "-z", "--others"]) | (edited - changing)
-        if in_the_way := ((changing & edited) | _colliding(unknown, added)) - as_wanted:
+        if in_the_way := ((changing & edited) | _colliding(unknown, added)) - up_to_date:
             raise EditsInTheWayError(sorted(in_the_way))
 
-        names = sorted(as_wanted)
-        for start in range(0, len(names), _NAMES_A_COMMAND):
-            some = names[start : start + _NAMES_A_COMMAND]
+        names = sorted(up_to_date)
+        for start in range(0, len(names), _FILES_PER_COMMAND):
+            some = names[start : start + _FILES_PER_COMMAND]
             self._output("update-index", "--add", "--remove", "--", *some)
         self._git(["update-index", "-q", "--refresh"])
         self._output("read-tree", "-m", "-u", old, new)
@@ -124,7 +124,7 @@ class Repository:
         untracked = self._names(["ls-files", "-z", "--others", "--exclude-standard"])
         return sorted(self._changes(commit) | untracked)
 
-    def _unlike(self, commit: str, index: Path) -> set[str]:
+    def _differing(self, commit: str, index: Path) -> set[str]:
         """Return the commit's files that are missing or different on disk, tracked or not."""
         env = {"GIT_INDEX_FILE": str(index)}
         self._output("read-tree", commit, env=env)
@@ -169,11 +169,11 @@ def _colliding(present: Iterable[str], added: set[str]) -> set[str]:
     needed = set().union(*map(with_folders, added))
     found = set()
     for name in present:
-        is_where_needed = name.rstrip("/") in needed  # A nested repository ends in a slash.
-        if is_where_needed or not added.isdisjoint(with_folders(name)):
+        is_blocking = name.rstrip("/") in needed  # A nested repository ends in a slash.
+        if is_blocking or not added.isdisjoint(with_folders(name)):
             found.add(name)
     return found
 
 
-def _object_name(output: str) -> str:
-    return "".join(_OBJECT_NAME.findall(output)[-1:])
+def _last_hash(output: str) -> str:
+    return "".join(_HASH.findall(output)[-1:])

@@ -24,7 +24,7 @@ def ignored(paths: Collection[Path], root: Path, world: World) -> set[Path]:
     @cache
     def top_of(folder: Path) -> Path:
         if folder == root:
-            return _outer_top(root, world)
+            return _checkout_root(root, world)
         return folder if world.exists(folder / ".git") else top_of(folder.parent)
 
     asked: dict[Path, set[Path]] = defaultdict(set)
@@ -39,7 +39,7 @@ def ignored(paths: Collection[Path], root: Path, world: World) -> set[Path]:
     return {path for path in paths if path in found or not found.isdisjoint(path.parents)}
 
 
-def _outer_top(root: Path, world: World) -> Path:
+def _checkout_root(root: Path, world: World) -> Path:
     """Return the root of the git checkout that contains the project, or `root` if none does."""
     for folder in (root, *root.parents):
         if world.exists(folder / ".git"):

@@ -21,10 +21,10 @@ WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
 NO_REMOTE_CACHE = ("--remote_cache=", "--experimental_remote_downloader=")
 """Bazel refuses a remote downloader without a remote cache."""
 
-_TAKE_BUILD_FLAGS = {"aquery", "build", "coverage", "cquery", "info", "print_action", "run", "test"}
-_LOAD_PACKAGES = {"fetch", "mod", "query", "sync", "vendor"}
+_BUILD_COMMANDS = {"aquery", "build", "coverage", "cquery", "info", "print_action", "run", "test"}
+_LOADING_COMMANDS = {"fetch", "mod", "query", "sync", "vendor"}
 _COMMANDS = {"analyze-profile", "canonicalize-flags", "clean", "config", "dump", "help", "license"}
-_COMMANDS |= {"shutdown", "version", *_TAKE_BUILD_FLAGS, *_LOAD_PACKAGES}
+_COMMANDS |= {"shutdown", "version", *_BUILD_COMMANDS, *_LOADING_COMMANDS}
 _READ_NO_CACHE = ("--disk_cache=", "--noremote_accept_cached")
 _REMOTE_ERROR = 34
 _PROGRESS = re.compile(r"\[([\d,]+ / [\d,]+)\]\s*(.*)|(Loading|Analyzing|Computing)\b")
@@ -106,16 +106,16 @@ class Bazel:
 
     def run(self, arguments: Sequence[str], job: Job) -> Completed:
         command = replace(self.command(arguments), jobs="all")
-        follower = _Follower(job, self.workspace)
-        done = job.stream(command, follower.read, terminal.printable)
-        if follower.has_cancelled and not done.ok:  # The cancellation also hit our waiting command.
-            done = job.stream(command, follower.read, terminal.printable)
+        monitor = _OutputMonitor(job, self.workspace)
+        done = job.stream(command, monitor.read, terminal.printable)
+        if monitor.has_cancelled and not done.ok:  # The cancellation also hit our waiting command.
+            done = job.stream(command, monitor.read, terminal.printable)
         return replace(done, output=terminal.left_on_screen(done.output))
 
     def _flags_of(self, command: str) -> list[str]:
-        if command in _TAKE_BUILD_FLAGS:
+        if command in _BUILD_COMMANDS:
             return [*self._version_flags(), *self.build_flags, *self._offline_flags()]
-        if command not in _LOAD_PACKAGES:
+        if command not in _LOADING_COMMANDS:
             return []
         words = flags.for_repositories([*self.build_flags, *self._offline_flags()])
         if major(self.version) < 5:  # Only `build` accepts --repo_env. `env` has the same values.
@@ -137,8 +137,8 @@ class Bazel:
         counts = events.actions(event_file)
         has_disk = any(flags.values(self.build_flags, "disk_cache"))
         has_remote = any(flags.values(self.build_flags, "remote_cache", "remote_executor"))
-        calls_both_remote = major(self.version) < 5
-        if has_disk and not has_remote and calls_both_remote and "remote_cache" in counts:
+        counts_disk_as_remote = major(self.version) < 5
+        if has_disk and not has_remote and counts_disk_as_remote and "remote_cache" in counts:
             counts["disk_cache"] += counts.pop("remote_cache")
         return counts
 
@@ -158,7 +158,7 @@ class Bazel:
 
 
 @dataclass
-class _Follower:
+class _OutputMonitor:
     """Reads a running Bazel command's output, to report progress and to handle a busy server."""
 
     job: Job
@@ -175,7 +175,7 @@ class _Follower:
                 self.job.progress(f"[{match[1]}] {match[2]}", (done, known))
             self._watch_server()
         elif not self.has_cancelled and (match := _WAITING.search(line)):
-            self._make_way(client=int(match[1]), server=int(match[2]))
+            self._handle_busy_server(client=int(match[1]), server=int(match[2]))
 
     def _watch_server(self) -> None:
         """Track the Bazel server's memory, since the compilers are children of the server."""
@@ -188,7 +188,7 @@ class _Follower:
             if f"--workspace_directory={self.workspace}" in (process.info["cmdline"] or ()):
                 self.job.memory.add(process.pid)
 
-    def _make_way(self, client: int, server: int) -> None:
+    def _handle_busy_server(self, client: int, server: int) -> None:
         """If the other command's client was killed, cancel its build, which blocks the server."""
         if is_running(client):
             self.job.announce(f"Waiting for another Bazel command (pid {client}) to finish")

@@ -15,7 +15,7 @@ from urllib.parse import unquote_to_bytes
 from opbuild.engine import files
 from opbuild.tools.bazel import flags
 
-_PLACES = {"remote cache hit": "remote_cache", "disk cache hit": "disk_cache", "remote": "remote"}
+_KINDS = {"remote cache hit": "remote_cache", "disk cache hit": "disk_cache", "remote": "remote"}
 _WITHOUT_A_PROCESS = {"total", "internal", "action cache hit"}
 
 
@@ -99,7 +99,7 @@ def actions(events: Path) -> Counter[str]:
     counts: Counter[str] = Counter()
     for name, count in (from_log | from_metrics).items():
         if count and name not in _WITHOUT_A_PROCESS:
-            counts[_PLACES.get(name, "local")] += count
+            counts[_KINDS.get(name, "local")] += count
     return counts
 
 

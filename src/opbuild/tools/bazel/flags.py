@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 # These flags cannot change a build's result. Every other flag goes into a step's key.
-_NO_BEARING = re.compile(
+_NOT_IN_KEY = re.compile(
     r"--(jobs|local_\w*resources|host_jvm_args|max_idle_secs"  # Jobs and RAM.
     r"|(disk|remote|repository)_cache|remote_executor|output_base|output_user_root"  # Caches.
     r"|\w+_header|bes_backend"  # Credentials, and where events go.
@@ -26,7 +26,7 @@ def influential(words: Iterable[str]) -> list[str]:
     remaining = iter(words)
     for word in remaining:
         name, equals, _ = word.partition("=")
-        if not _NO_BEARING.fullmatch(name):
+        if not _NOT_IN_KEY.fullmatch(name):
             kept.append(word)
         elif not equals:
             next(remaining, None)  # Skip the flag's value too.

@@ -18,7 +18,7 @@ from opbuild.tools.bazel.client import WORKSPACE_FILES
 from opbuild.tools.bazel.events import local_path
 
 # Bazel's built-in repository, and the JDK, which no C++ action uses.
-_BAZELS_OWN = ("bazel_tools", "local_jdk")
+_SKIPPED_REPOSITORIES = ("bazel_tools", "local_jdk")
 _WRITTEN_BY_BAZEL = {*WORKSPACE_FILES, *buildfile.NAMES}
 
 
@@ -47,7 +47,7 @@ def inputs(output_base: Path, workspace: Path, cache: Path, gate: Gate) -> Repos
     current = {}
     for folder in sorted((output_base / "external").glob("[!@]*")):
         found.has_modules |= "~" in folder.name or "+" in folder.name
-        if re.split("[~+]", folder.name)[-1] in _BAZELS_OWN:
+        if re.split("[~+]", folder.name)[-1] in _SKIPPED_REPOSITORIES:
             continue
         marker = folder.with_name(f"@{folder.name}.marker")
         _read_marker(marker, folder.name, workspace, found)
@@ -57,7 +57,7 @@ def inputs(output_base: Path, workspace: Path, cache: Path, gate: Gate) -> Repos
             found.has_generated = True
             version = f"{folder.name} {signature(marker.stat())}"
             if version not in known:
-                known[version] = _links_out(folder, output_base)
+                known[version] = _outside_targets(folder, output_base)
             targets = current[version] = known[version]
         else:
             continue  # The repository rule failed.
@@ -91,7 +91,7 @@ def _path_of(subject: str, workspace: Path) -> Path | None:
     return None
 
 
-def _links_out(repository: Path, output_base: Path) -> list[str]:
+def _outside_targets(repository: Path, output_base: Path) -> list[str]:
     """Return the targets of a repository's symlinks that are outside the output base."""
     targets = {target for target in _links(repository) if not target.startswith(f"{output_base}/")}
     # new_local_repository links every entry of a folder, so a new entry would be an input too.

@@ -22,7 +22,7 @@ _INSTRUCTION_SET = re.compile(
 )
 
 # The features in /proc/cpuinfo that are instruction sets. The others vary with the Linux version.
-_KERNELS_NAME = re.compile(
+_CPUINFO_INSTRUCTION_SET = re.compile(
     r"s?sse|avx|amx|apx|fma|f16c|bmi|abm|adx|popcnt|movbe|gfni|v?aes|sha|v?pclmul|xop|tbm"
     r"|asimd|sve|sme|atomics|bf16|i8mm|fphp|crc32|lrcpc"
 )
@@ -70,7 +70,7 @@ def resolve_unasked(march: str) -> CpuLevel:
     if march != NATIVE:
         return CpuLevel(march, march)
     model = machine.cpu_model()
-    features = list(filter(_KERNELS_NAME.match, machine.cpu_features().split()))
+    features = list(filter(_CPUINFO_INSTRUCTION_SET.match, machine.cpu_features().split()))
     return CpuLevel(NATIVE, model or NATIVE, digest_of([model, features]))
 
 

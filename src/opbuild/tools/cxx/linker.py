@@ -8,7 +8,7 @@ FAST_LINKERS = ("mold", "lld", "gold")
 """Linkers in order of speed. GNU ld is slower: it needs a second for TensorFlow's symbols."""
 
 _VERSION = re.compile(r"^((?:GNU (?:ld|gold)|mold|(?:\w+ )?LLD) .*)\n?", re.MULTILINE)
-_ECHO_OF_THE_CALL = re.compile(r"^collect2 version .*\n.*\n?", re.MULTILINE)
+_COLLECT2_BANNER = re.compile(r"^collect2 version .*\n.*\n?", re.MULTILINE)
 
 
 def selection(name: str | None) -> list[str]:
@@ -32,7 +32,7 @@ def split_trace(output: str, cwd: Path) -> tuple[list[Path], str]:
     """Split the output of a link with --trace and -v into input files and other messages."""
     inputs = []
     messages = []
-    for line in _VERSION.sub("", _ECHO_OF_THE_CALL.sub("", output)).splitlines():
+    for line in _VERSION.sub("", _COLLECT2_BANNER.sub("", output)).splitlines():
         if path := _traced_file(line.removeprefix("trace: "), cwd):
             inputs.append(path)
         else:

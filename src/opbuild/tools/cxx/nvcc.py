@@ -20,7 +20,7 @@ DEVICE_RUNTIME = "-lcudadevrt"
 _RELOCATABLE = re.compile(r"(^| )(-(rdc|-relocatable-device-code)[= ]true|-dc|--device-c)( |$)")
 _TAKES_A_VALUE = re.compile(r"-(gencode|arch|code|Xnvlink|-generate-code|-gpu-architecture)")
 _FOR_DEVICE_LINK = re.compile(rf"{_TAKES_A_VALUE.pattern}|-(dlto|G)$")
-_UNDERSTOOD = re.compile(r"-[DUI].+|-O\d|-std=c\+\+\d+|-g|-w")
+_ACCEPTED_BY_NVCC = re.compile(r"-[DUI].+|-O\d|-std=c\+\+\d+|-g|-w")
 _RUNTIME = ("-lcudart_static", "-ldl", "-lrt", "-lpthread")
 _FIRST_WITH_RANDOM_SEED = (12, 9)
 
@@ -37,8 +37,8 @@ class Toolkit:
         toolkits = []
         for home in _homes(configured, world):
             if world.is_file(home / "bin/nvcc"):
-                include_dir = _folder_holding(home, "include", "cuda_runtime.h", world)
-                lib_dir = _folder_holding(home, "lib*", "libcudart_static.a", world)
+                include_dir = _folder_containing(home, "include", "cuda_runtime.h", world)
+                lib_dir = _folder_containing(home, "lib*", "libcudart_static.a", world)
                 toolkits.append(cls(home, include_dir, lib_dir))
         for toolkit in toolkits:  # The nvcc on PATH may be a script outside any toolkit.
             if world.exists(toolkit.include_dir / "cuda.h"):
@@ -76,7 +76,7 @@ def _homes(configured: Path | None, world: World) -> list[Path]:
     return [*homes, Path("/usr/local/cuda")]
 
 
-def _folder_holding(home: Path, folder: str, name: str, world: World) -> Path:
+def _folder_containing(home: Path, folder: str, name: str, world: World) -> Path:
     """Return the toolkit folder that contains `name`, in NVIDIA's, conda's or Debian's layout."""
     for pattern in (f"{folder}/{name}", f"targets/*/{folder}/{name}", f"{folder}/*/{name}"):
         if found := world.glob(pattern, home):
@@ -151,6 +151,6 @@ def reproducible_flags(seed: str, version: str) -> list[str]:
 
 def forward(flag: str) -> str:
     """Escape a host compiler flag for nvcc, which splits flags at commas and uses a shell."""
-    if _UNDERSTOOD.fullmatch(flag) and shlex.quote(flag) == flag and "," not in flag:
+    if _ACCEPTED_BY_NVCC.fullmatch(flag) and shlex.quote(flag) == flag and "," not in flag:
         return flag
     return "-Xcompiler=" + re.sub(r'([\\,"])', r"\\\1", shlex.quote(flag))

@@ -32,9 +32,9 @@ class Reads:
             facts[kind].append(value)
         if not facts["start"]:
             return None
-        written = list(map(_tidy, facts["write"]))
-        read = {*map(_tidy, facts["file"]), *(f"{_tidy(name)}/" for name in facts["listing"])}
-        read.update(f"{_tidy(name)}/." for name in facts["link"])
+        written = list(map(_clean, facts["write"]))
+        read = {*map(_clean, facts["file"]), *(f"{_clean(name)}/" for name in facts["listing"])}
+        read.update(f"{_clean(name)}/." for name in facts["link"])
         return cls(
             files=sorted(read.difference(written)),
             variables=sorted(set(facts["variable"])),
@@ -71,9 +71,9 @@ def observed(command: Command, log: Path | None, world: World) -> Command:
     return startup.with_hook(command, variables, world)
 
 
-def _tidy(path: str) -> str:
+def _clean(path: str) -> str:
     """Remove "." and ".." from a path, unless that changes its meaning because of a symlink."""
-    tidy = os.path.normpath(path)
-    if ".." in path and os.path.realpath(tidy) != os.path.realpath(path):
+    cleaned = os.path.normpath(path)
+    if ".." in path and os.path.realpath(cleaned) != os.path.realpath(path):
         return path
-    return tidy
+    return cleaned

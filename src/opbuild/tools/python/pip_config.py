@@ -9,7 +9,7 @@ from pathlib import Path
 from opbuild.engine.api import query
 from opbuild.tools.python import pip
 
-_WEAKEST_FIRST = ("global", "install", ":env:")
+_SECTIONS_BY_RISING_PRIORITY = ("global", "install", ":env:")
 _FALSE = ("0", "f", "false", "n", "no", "off")
 
 
@@ -31,7 +31,7 @@ def _setting(python: Path, name_pattern: str, wheel: Path | None = None) -> str:
     env = {**command.env, "PIP_LOG": os.devnull, "PIP_QUIET": "0"}
     listing = query(replace(command, env=env)).output
     value = ""
-    for section in _WEAKEST_FIRST:
+    for section in _SECTIONS_BY_RISING_PRIORITY:
         for quoted in re.findall(rf"^{section}\.{name_pattern}=(.+)$", listing, re.MULTILINE):
             value = ast.literal_eval(quoted) or value
     return value

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
-_LOOKS_BESIDE_ITSELF = re.compile(rb"__file__|__path__|resource|pkgutil")
-_ASKS_FIRST = re.compile(rb"\b(exists|isfile|is_file|suppress)\(")
+_READS_PACKAGE_DATA = re.compile(rb"__file__|__path__|resource|pkgutil")
+_CHECKS_EXISTENCE = re.compile(rb"\b(exists|isfile|is_file|suppress)\(")
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Uses:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                nodes = list(_unguarded(ast.parse(source)))
+                nodes = list(_nodes_outside_try(ast.parse(source)))
         except (SyntaxError, ValueError, RecursionError):
             return cls()
         modules = {module for node in nodes for module in _imported(node, name)}
-        if not _LOOKS_BESIDE_ITSELF.search(source) or _ASKS_FIRST.search(source):
+        if not _READS_PACKAGE_DATA.search(source) or _CHECKS_EXISTENCE.search(source):
             return cls(frozenset(modules))
         texts = [node.value for node in nodes if isinstance(node, ast.Constant)]
         names = {text.rpartition("/")[2] for text in texts if isinstance(text, str)}
@@ -42,11 +42,11 @@ def module_name(name: PurePath) -> str | None:
     return ".".join([*name.parent.parts, stem[1]]).removesuffix(".__init__")
 
 
-def _unguarded(node: ast.AST) -> Iterator[ast.AST]:
+def _nodes_outside_try(node: ast.AST) -> Iterator[ast.AST]:
     yield node
     if not (isinstance(node, ast.Try) and node.handlers):
         for child in ast.iter_child_nodes(node):
-            yield from _unguarded(child)
+            yield from _nodes_outside_try(child)
 
 
 def _imported(node: ast.AST, name: PurePath) -> list[str]:

@@ -77,14 +77,14 @@ class Uv:
     def _install(self, cache: Path, *arguments: str) -> bool:
         argv: list[str | Path] = [self.program, "pip", "install", *_ONLY_UNPACK]
         argv += ["--link-mode=hardlink", "--cache-dir", cache, "--python", self.venv.python]
-        without_users_settings = dict.fromkeys(self.job.world.variables("UV_.*"))
-        done = self.job.run(Command([*argv, *arguments], self.venv.folder, without_users_settings))
+        unset_uv_variables = dict.fromkeys(self.job.world.variables("UV_.*"))
+        done = self.job.run(Command([*argv, *arguments], self.venv.folder, unset_uv_variables))
         self.job.world.invalidate()
         if done.ok:
-            self._separate_twins()
+            self._break_hard_links()
         return done.ok
 
-    def _separate_twins(self) -> None:
+    def _break_hard_links(self) -> None:
         """Give each file its own inode. uv hard-links identical files, so edits would spread."""
         inodes = set()
         for folder, _, names in os.walk(self.venv.site):

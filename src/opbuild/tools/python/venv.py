@@ -65,7 +65,7 @@ class Venv:
 
     @property
     def is_ours(self) -> bool:
-        return self.world.is_file(self._mark)
+        return self.world.is_file(self._marker_file)
 
     @property
     def is_foreign(self) -> bool:
@@ -82,21 +82,21 @@ class Venv:
         return Gate()
 
     def was_made_from(self, base: Interpreter) -> bool:
-        return self.world.text(self._mark) == self._origin(base) and self.exists
+        return self.world.text(self._marker_file) == self._origin(base) and self.exists
 
     def create(self, base: Interpreter, run: Run, add_pip: Callable[[], bool] | None) -> None:
         """Create the venv, replacing any venv that opbuild created here before.
 
         `add_pip` installs pip faster than ensurepip does. If it returns False, ensurepip is used.
         """
-        self._empty()
-        disk.write(self._mark, "")
+        self._remove_contents()
+        disk.write(self._marker_file, "")
         if add_pip:
             self._run_venv_module(base, run, "--without-pip")
         if not (add_pip and add_pip()):
-            self._empty()
+            self._remove_contents()
             self._run_venv_module(base, run)
-        disk.write(self._mark, self._origin(base))
+        disk.write(self._marker_file, self._origin(base))
         self.world.invalidate()
 
     def create_empty(self, base: Interpreter, run: Run) -> None:
@@ -105,8 +105,8 @@ class Venv:
 
     def remove(self) -> None:
         """Remove a venv that opbuild created. Keep any unrelated files in its folder."""
-        self._empty()
-        disk.remove(self._mark)
+        self._remove_contents()
+        disk.remove(self._marker_file)
         disk.remove_if_empty(self.folder)
 
     def see_packages_of(self, site_dirs: Sequence[Path]) -> None:
@@ -136,7 +136,7 @@ class Venv:
 
     def other_users(self, root: Path) -> list[VenvUser]:
         """Return the other projects that use the venv, and that still exist."""
-        if str(self.folder) not in self.world.text(self._mark).splitlines():
+        if str(self.folder) not in self.world.text(self._marker_file).splitlines():
             return []  # This venv is a copy. The listed projects use the original.
         return [user for user in self.users() if user.root != root and user.root.is_dir()]
 
@@ -146,7 +146,7 @@ class Venv:
         self.world.invalidate(self._path_files())
 
     @property
-    def _mark(self) -> Path:
+    def _marker_file(self) -> Path:
         return self.folder / ".made-by-opbuild"
 
     def _origin(self, base: Interpreter) -> str:
@@ -173,7 +173,7 @@ class Venv:
     def _path_files(self) -> list[Path]:
         return [site / "opbuild.pth" for site in self._sites()]
 
-    def _empty(self) -> None:
+    def _remove_contents(self) -> None:
         """Remove what `python -m venv` and pip have put here."""
         if not self.is_ours:
             return

@@ -81,11 +81,11 @@ class OfflinePip(pip.Pip):
     def _command(self, arguments: Sequence[str | Path]) -> Command:
         words: list[str] = []
         for argument in map(str, arguments):
-            words += self._without_address(argument)
+            words += self._replace_url(argument)
         command = super()._command(words)
         return replace(command, env={**command.env, **self._variables})
 
-    def _without_address(self, argument: str) -> list[str]:
+    def _replace_url(self, argument: str) -> list[str]:
         """Replace a URL requirement with the path of the wheel that was fetched for it."""
         if not pip.is_address(argument):
             return [argument]
