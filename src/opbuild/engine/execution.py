@@ -19,7 +19,7 @@ _MOST_RETRIES = 3
 
 def execute(step: Step[Any], verdict: Verdict, job: Job) -> StepReport:
     """Restore or run a step, and return its report."""
-    reason = verdict.reason or verdict.reason_to_ask or ""
+    reason = verdict.reason or verdict.reason_to_rerun or ""
     log = str(job.log.path)
     started = time.monotonic()
     remark = ""
@@ -51,26 +51,26 @@ def execute(step: Step[Any], verdict: Verdict, job: Job) -> StepReport:
 def run_parts(job: Job, parts: Sequence[Step[Any]]) -> None:
     """Bring sub-steps up to date in parallel. They share the log and the report of `job`."""
 
-    def settle(part: Step[Any]) -> None:
+    def update(part: Step[Any]) -> None:
         verdict = freshness.judge(part, job)
-        reason = verdict.reason or verdict.reason_to_ask
+        reason = verdict.reason or verdict.reason_to_rerun
         if verdict.last and not reason:
             job.outcomes[part] = verdict.last
         else:
             job.note(f"# {part.name}: {reason}")
-            _make_fresh(part, verdict, job)
+            _restore_or_run(part, verdict, job)
         if len(parts) > 1:
             finished = sum(other in job.outcomes for other in parts)
             job.progress(f"{finished} / {len(parts)}")
 
     with ThreadPoolExecutor(job.jobs) as pool:
         # `map` cancels the parts that have not started once one has failed.
-        list(pool.map(settle, parts))
+        list(pool.map(update, parts))
 
 
 def run_part_anyway(job: Job, part: Step[Result]) -> Outcome[Result]:
     """Run a sub-step and record its result, even if the sub-step is fresh."""
-    _make_fresh(part, freshness.judge(part, job), job)
+    _restore_or_run(part, freshness.judge(part, job), job)
     return job.outcomes[part]
 
 
@@ -79,20 +79,20 @@ def _retry_on_oom(step: Step[Any], verdict: Verdict, job: Job) -> State:
     for _ in range(_MOST_RETRIES):
         jobs = job.jobs
         try:
-            return _make_fresh(step, verdict, job)
+            return _restore_or_run(step, verdict, job)
         except Failure as failure:
-            starved = [found for found in failure.findings if found.code is Code.OUT_OF_MEMORY]
-            if not starved or jobs == 1:
+            oom_findings = [found for found in failure.findings if found.code is Code.OUT_OF_MEMORY]
+            if not oom_findings or jobs == 1:
                 raise
             job.runner.limit(jobs // 2)
-            message = f"{starved[0].message} Trying again with {jobs // 2} of {jobs} jobs."
+            message = f"{oom_findings[0].message} Trying again with {jobs // 2} of {jobs} jobs."
             job.note(f"# {message}")
             job.announce(message)
-            job.warnings.append(replace(starved[0], message=message).as_warning())
-    return _make_fresh(step, verdict, job)
+            job.warnings.append(replace(oom_findings[0], message=message).as_warning())
+    return _restore_or_run(step, verdict, job)
 
 
-def _make_fresh(step: Step[Any], verdict: Verdict, job: Job) -> State:
+def _restore_or_run(step: Step[Any], verdict: Verdict, job: Job) -> State:
     if restored := recording.restore(step, job, verdict):
         job.note(f"# {step.name}: restored from the cache")
         job.outcomes[step] = restored

@@ -29,7 +29,7 @@ def take(world: "World", started_ns: int) -> Fingerprint | None:
     seen = world.observed
     tops = [str(world.path(folder.path)) for folder in seen.folders]
     singles = [str(world.path(name)) for name in seen.files if not name.endswith(("/", "/."))]
-    stamped = stamps.take_if_settled([*tops, *singles], seen.walked, started_ns)
+    stamped = stamps.take_if_old_enough([*tops, *singles], seen.walked, started_ns)
     if not stamped:
         return None
     # Timestamps do not reveal a deleted file, or a symlink that points to another old file.

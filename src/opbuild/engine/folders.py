@@ -13,7 +13,7 @@ from opbuild.engine import files, stamps
 from opbuild.engine.digests import digest_of
 from opbuild.engine.stat_cache import NamedStatus, Snapshot, StatCache
 
-_FEWEST_FILES = 1000
+_MIN_FILES_TO_CACHE = 1000
 
 
 @dataclass(frozen=True)
@@ -139,9 +139,9 @@ class FolderDigests:
         walked_ns: int,
     ) -> None:
         """Cache the result of a walk, unless the folder is small or changed very recently."""
-        if len(snapshot.digests) < _FEWEST_FILES:
+        if len(snapshot.digests) < _MIN_FILES_TO_CACHE:
             return
-        stamped = stamps.take_if_settled([str(top)], walked, walked_ns)
+        stamped = stamps.take_if_old_enough([str(top)], walked, walked_ns)
         if not stamped:
             return
         known = KnownFolder(digest=snapshot.digest, walked_ns=walked_ns, stamps=stamped)

@@ -30,7 +30,7 @@ class Verdict:
     last_seconds: float | None = None
 
     @property
-    def reason_to_ask(self) -> str | None:
+    def reason_to_rerun(self) -> str | None:
         """Why a step that looks fresh must still run its tool: some inputs are not known."""
         if self.reason or not self.last:
             return None
@@ -105,7 +105,7 @@ def changed_inputs(record: Record, key: Key, world: World) -> str | None:
     if changes:
         return summarise(changes)
     if record.commands != digest_of(key.commands):
-        return command_change(record.words, records.shown_words(key.commands))
+        return command_change(record.words, records.masked_words(key.commands))
     return record.untrusted_reason
 
 

@@ -21,7 +21,7 @@ from opbuild.engine import disk, ledger
 from opbuild.engine.digests import digest_of, hash_file
 from opbuild.model import Code, Failure
 
-_LEDGER_BYTES_FOR_EACH_ENTRY = 5000
+_MAX_LEDGER_BYTES_PER_ENTRY = 5000
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ OutputOrPath = Output | Path
 class Gate:
     def __init__(self, private: Sequence[Path] = ()) -> None:
         """`private` lists the files and folders that belong entirely to opbuild."""
-        self._private = [_real_place(path) for path in private]
+        self._private = [_resolve_parent(path) for path in private]
 
     def owns(self, target: OutputOrPath) -> bool:
         """Return whether opbuild may replace or remove whatever is at the target now."""
@@ -86,7 +86,7 @@ class Gate:
             yield temporary
             self._check_or_set_aside(target)
             # Record it before the rename, so that opbuild owns the file even if it is killed.
-            self._note_made(path, temporary)
+            self._record_written(path, temporary)
 
     def write(self, target: OutputOrPath, content: str | bytes) -> None:
         with self.replacing(target) as temporary:
@@ -141,7 +141,7 @@ class Gate:
 
     def adopt(self, path: Path) -> None:
         """Record a file, with its current content, as opbuild's. Call it after a tool wrote it."""
-        self._note_made(path, path)
+        self._record_written(path, path)
 
     def edit(self, path: Path, content: str | bytes) -> None:
         """Rewrite a user's file at their request. Keep its permissions and any symlink to it."""
@@ -175,7 +175,7 @@ class Gate:
         return True
 
     def _is_private(self, path: Path) -> bool:
-        place = _real_place(path)
+        place = _resolve_parent(path)
         if any(part.endswith(disk.TEMPORARY_SUFFIX) for part in place.parts):
             return True
         return any(place.is_relative_to(private) for private in self._private)
@@ -203,7 +203,7 @@ class Gate:
     def _entry(self, path: Path) -> ledger.Entry | None:
         return None
 
-    def _note_made(self, path: Path, content: Path) -> None:
+    def _record_written(self, path: Path, content: Path) -> None:
         """Record that `path` is about to get the same content as the file `content`."""
 
 
@@ -226,7 +226,7 @@ class ProjectGate(Gate):
     def expect(self, path: Path) -> None:
         """Record that a tool is about to write a file. Call `adopt` after the tool has exited."""
         if not self._is_private(path):
-            self._note(path, ledger.BEING_WRITTEN)
+            self._add_entry(path, ledger.BEING_WRITTEN)
 
     def forget(self, paths: Iterable[Path]) -> None:
         """Remove these paths from the ledger. The files stay on disk."""
@@ -245,11 +245,11 @@ class ProjectGate(Gate):
     def _entry(self, path: Path) -> ledger.Entry | None:
         return self._entries.get(self._name(path))
 
-    def _note_made(self, path: Path, content: Path) -> None:
+    def _record_written(self, path: Path, content: Path) -> None:
         if not self._is_private(path):
-            self._note(path, _content_digest(content))
+            self._add_entry(path, _content_digest(content))
 
-    def _note(self, path: Path, digest: str) -> None:
+    def _add_entry(self, path: Path, digest: str) -> None:
         name = self._name(path)
         entry = ledger.Entry(digest, is_one_off=path in self.one_offs)
         if self._is_ledger_bloated():  # A generator that always runs adds lines in every run.
@@ -262,7 +262,7 @@ class ProjectGate(Gate):
 
     def _is_ledger_bloated(self) -> bool:
         size = self._ledger_path.stat().st_size if self._ledger_path.exists() else 0
-        return size > _LEDGER_BYTES_FOR_EACH_ENTRY * (len(self._entries) + 10)
+        return size > _MAX_LEDGER_BYTES_PER_ENTRY * (len(self._entries) + 10)
 
     def _name(self, path: Path) -> str:
         """Return a relative name, so that a copied project does not own the original's files."""
@@ -285,6 +285,6 @@ def _content_digest(path: Path) -> str:
     return hash_file(path)
 
 
-def _real_place(path: Path) -> Path:
+def _resolve_parent(path: Path) -> Path:
     """Resolve the symlinks in a path's parent folders, but not in its last component."""
     return Path(os.path.realpath(path.parent), path.name)

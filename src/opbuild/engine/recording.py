@@ -51,36 +51,38 @@ def finish(
         findings=tuple(outcome.findings),
         seconds=seconds,
         shortcut=outcome.shortcut,
-        untrusted_reason=_moved(step, context, verdict, outcome, started_ns)
+        untrusted_reason=_changed_during_run(step, context, verdict, outcome, started_ns)
         or outcome.untrusted_reason,
     )
-    is_sound = not (record.untrusted_reason or record.incomplete or record.shortcut)
-    if step.shareable and outcome.reproducible and is_sound:
+    is_cacheable = not (record.untrusted_reason or record.incomplete or record.shortcut)
+    if step.shareable and outcome.reproducible and is_cacheable:
         paths = {name: world.path(name) for name in record.outputs}
-        context.state.store.put(_address(step, verdict), record, paths)
-    _keep(step, context, verdict, record)
+        context.state.store.put(_store_key(step, verdict), record, paths)
+    _save_record(step, context, verdict, record)
     return replace(outcome, outputs=outputs, untrusted_reason=record.untrusted_reason)
 
 
 def restore(step: Step[Any], context: Context, verdict: Verdict) -> Outcome[Any] | None:
     """Restore a step's outputs from the store. Return None if no entry has the same inputs."""
-    if context.is_forced or not step.shareable or verdict.reason_to_ask:
+    if context.is_forced or not step.shareable or verdict.reason_to_rerun:
         return None
-    address = _address(step, verdict)
-    for record in context.state.store.candidates(address):
+    store_key = _store_key(step, verdict)
+    for record in context.state.store.candidates(store_key):
         outcome = recorded_outcome(step, record, context.world)
         if not outcome or freshness.changed_discoveries(record, context.world):
             continue
-        if not step.drift(context, outcome.result) and _copy_out(step, context, address, record):
+        if step.drift(context, outcome.result):
+            continue
+        if _copy_from_store(step, context, store_key, record):
             context.world.invalidate(record.outputs)
-            _keep(step, context, verdict, record)
+            _save_record(step, context, verdict, record)
             return outcome
     return None
 
 
-def _copy_out(step: Step[Any], context: Context, address: str, record: Record) -> bool:
+def _copy_from_store(step: Step[Any], context: Context, store_key: str, record: Record) -> bool:
     """Copy a record's outputs from the store into the project. Return whether that succeeded."""
-    blobs = context.state.store.take(address, record)
+    blobs = context.state.store.take(store_key, record)
     if blobs is None:
         return False
     for name, blob in blobs.items():
@@ -95,7 +97,7 @@ def _copy_out(step: Step[Any], context: Context, address: str, record: Record) -
     return True
 
 
-def _keep(step: Step[Any], context: Context, verdict: Verdict, record: Record) -> None:
+def _save_record(step: Step[Any], context: Context, verdict: Verdict, record: Record) -> None:
     """Save a step's record with its key, and delete its obsolete outputs in the state folder."""
     key = verdict.key
     with_key = replace(
@@ -103,7 +105,7 @@ def _keep(step: Step[Any], context: Context, verdict: Verdict, record: Record) -
         settings=key.settings,
         files=key.files.digests,
         commands=digest_of(key.commands),
-        words=records.shown_words(key.commands),
+        words=records.masked_words(key.commands),
     )
     context.state.put_record(context.state.name_of(step), with_key)
     if not verdict.last:
@@ -114,33 +116,33 @@ def _keep(step: Step[Any], context: Context, verdict: Verdict, record: Record) -
             context.state.gate.remove(step.output_at(path) or path)
 
 
-def _address(step: Step[Any], verdict: Verdict) -> str:
+def _store_key(step: Step[Any], verdict: Verdict) -> str:
     """Return the step's key in the store. It includes the class, which determines the work done."""
     return digest_of([type(step).__qualname__, verdict.key.digest])
 
 
-def _moved(
+def _changed_during_run(
     step: Step[Any], context: Context, verdict: Verdict, outcome: Outcome[Any], started_ns: int
 ) -> str | None:
     """Describe the inputs that changed while the step ran, even if they were changed back."""
     world = context.world
     key = step.key(context)
     inputs = key.files | world.files(outcome.discovered.files)
-    moved = inputs.changed_after(started_ns)
+    changed = inputs.changed_after(started_ns)
     single_files = [name for name in inputs.digests if name in world.observed.files]
-    moved += map(world.name, _rerouted(map(world.absolute, single_files), started_ns))
+    changed += map(world.name, _replaced_along(map(world.absolute, single_files), started_ns))
     for snapshot in key.folders.values():
-        moved += snapshot.changed_after(started_ns)
+        changed += snapshot.changed_after(started_ns)
     for folder in outcome.discovered.folders:
-        moved += world.changed_in(folder, started_ns)
-    if moved:
-        return f"{freshness.summarise(moved)} changed while it ran"
+        changed += world.changed_in(folder, started_ns)
+    if changed:
+        return f"{freshness.summarise(changed)} changed while it ran"
     if key != verdict.key:
         return "an input changed while it ran"
     return None
 
 
-def _rerouted(paths: Iterable[str], since_ns: int) -> list[str]:
+def _replaced_along(paths: Iterable[str], since_ns: int) -> list[str]:
     """Return the symlinks and folders along these paths that were replaced after `since_ns`."""
     pending = [path.removesuffix("/.").rstrip("/") for path in paths]
     seen = set()

@@ -66,7 +66,7 @@ def read(path: Path) -> Record | None:
         return None
 
 
-def shown_words(commands: Sequence[Sequence[str]]) -> tuple[str, ...]:
+def masked_words(commands: Sequence[Sequence[str]]) -> tuple[str, ...]:
     """Return the distinct arguments of these commands, with credentials masked."""
     words: dict[str, None] = {}
     for command in commands:

@@ -55,7 +55,7 @@ class Runner:
         One call may pass several lines. If `on_output` is given, only the start and the end of a
         long output are returned.
         """
-        output = _KeptOutput(_KEPT_AT_EACH_END if on_output else math.inf)
+        output = _TruncatedOutput(_KEPT_AT_EACH_END if on_output else math.inf)
         timed_out = False
         with self._slots(command), self._child(command) as child:
             if on_start:
@@ -186,7 +186,7 @@ class MemoryWatch:
         return sum(resident.values())
 
 
-class _KeptOutput:
+class _TruncatedOutput:
     """Collects text, but keeps only about `limit` characters at its start and at its end."""
 
     def __init__(self, limit: float) -> None:

@@ -62,7 +62,7 @@ class Scheduler:
                             order.done(node)
                     timeout = 0 if ready else _WAKING_SECONDS
                     for future in wait(running, timeout, FIRST_COMPLETED).done:
-                        self._end(running[future], future.result())
+                        self._report(running[future], future.result())
                         order.done(running.pop(future))
             except BaseException as error:
                 self._stop(error, pool, running)
@@ -73,7 +73,7 @@ class Scheduler:
     def _triage(self, node: Node[Any]) -> Verdict | None:
         """Return a verdict if the node is a step that must run. If not, report the node's state."""
         if blocker := self._blocker(node):
-            self._hold_back(node, blocker)
+            self._report_blocked(node, blocker)
             return None
         try:
             if isinstance(node, Step):
@@ -83,10 +83,10 @@ class Scheduler:
             if any(finding.is_error for finding in outcome.findings):
                 raise Failure(*outcome.findings)
             self._context(node).outcomes[node] = outcome
-            self._settle_idle(node, State.FRESH)
+            self._report_not_run(node, State.FRESH)
         except (Failure, OSError) as error:
             findings = node.attribute(Failure.from_error(error).findings)
-            self._end(node, StepReport(node.name, State.FAILED, findings=findings))
+            self._report(node, StepReport(node.name, State.FAILED, findings=findings))
         return None
 
     def _blocker(self, node: Node[Any]) -> Node[Any] | None:
@@ -103,7 +103,7 @@ class Scheduler:
                 return earlier
         return None
 
-    def _hold_back(self, node: Node[Any], blocker: Node[Any]) -> None:
+    def _report_blocked(self, node: Node[Any], blocker: Node[Any]) -> None:
         reason = f"after {blocker.name}"
         if self._context(blocker) is not self._context(node):
             reason = f"after {self.reports[blocker].label}"
@@ -111,9 +111,9 @@ class Scheduler:
             if blocker.is_bookkeeping:  # The blocker is hidden from the user, so show its reason.
                 reason = self.reports[blocker].reason
             record = self._context(node).record(node)
-            self._settle_idle(node, State.STALE, reason, record.seconds if record else None)
+            self._report_not_run(node, State.STALE, reason, record.seconds if record else None)
         else:
-            self._settle_idle(node, State.SKIPPED, reason)
+            self._report_not_run(node, State.SKIPPED, reason)
 
     def _judge(self, step: Step[Any]) -> Verdict | None:
         context = self._context(step)
@@ -122,20 +122,20 @@ class Scheduler:
             for output in step.outputs:
                 if not output.is_optional:
                     context.state.gate.check(output)
-        if self._mode is Mode.BUILD and (verdict.reason or verdict.reason_to_ask):
+        if self._mode is Mode.BUILD and (verdict.reason or verdict.reason_to_rerun):
             return verdict
         if verdict.last and not verdict.reason:
             context.outcomes[step] = verdict.last
-            self._settle_idle(step, State.FRESH, verdict.reason_to_ask, verdict.last_seconds)
+            self._report_not_run(step, State.FRESH, verdict.reason_to_rerun, verdict.last_seconds)
             return None
         if self._mode is Mode.PREVIEW and (preview := step.preview(context)):
             context.outcomes[step] = preview
         state = State.SKIPPED if step.always_runs else State.STALE
-        self._settle_idle(step, state, verdict.reason, verdict.last_seconds)
+        self._report_not_run(step, state, verdict.reason, verdict.last_seconds)
         return None
 
     def _execute(self, step: Step[Any], verdict: Verdict) -> StepReport:
-        reason = verdict.reason or verdict.reason_to_ask or ""
+        reason = verdict.reason or verdict.reason_to_rerun or ""
         context = self._context(step)
         label = step_label(step.name, context.variant)
         self._sink(StepStarted(label, reason, verdict.last_seconds))
@@ -162,11 +162,11 @@ class Scheduler:
                 continue
             if future.exception():
                 is_interrupted = isinstance(future.exception(), Interrupted)
-                self._settle_idle(step, State.FAILED, "interrupted" if is_interrupted else None)
+                self._report_not_run(step, State.FAILED, "interrupted" if is_interrupted else None)
             else:
-                self._end(step, future.result())
+                self._report(step, future.result())
 
-    def _settle_idle(
+    def _report_not_run(
         self, node: Node[Any], state: State, reason: str | None = None, seconds: float | None = None
     ) -> None:
         """Report the state of a node that was not executed in this run."""
@@ -177,9 +177,9 @@ class Scheduler:
             report = replace(report, log=str(log))
         if outcome := context.outcome(node):
             report = replace(report, findings=node.attribute(outcome.findings))
-        self._end(node, report)
+        self._report(node, report)
 
-    def _end(self, node: Node[Any], report: StepReport) -> None:
+    def _report(self, node: Node[Any], report: StepReport) -> None:
         report = replace(report, is_bookkeeping=node.is_bookkeeping)
         self.reports[node] = report.in_variant(self._context(node).variant)
         self._sink(StepEnded(self.reports[node]))

@@ -35,7 +35,7 @@ stamp = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
 """Return the stamp of a `stat` result: a tuple of integers, so its hash is equal in any process."""
 
 
-def is_settled(status: os.stat_result, moment_ns: int) -> bool:
+def is_old_enough(status: os.stat_result, moment_ns: int) -> bool:
     """Return whether a file was old enough at `moment_ns` that a later edit changes its stamp."""
     margin_ns = _MARGIN_NS
     if status.st_ctime_ns % _SECOND_NS == 0:  # This file system may count in steps of two seconds.
@@ -53,7 +53,7 @@ def take(paths: Iterable[str]) -> Stamps:
     return Stamps(paths=(folder, names, _hash(_statuses(folder, names))), folders=[])
 
 
-def take_if_settled(
+def take_if_old_enough(
     paths: Iterable[str], folders: Iterable[PathGroup], moment_ns: int
 ) -> Stamps | None:
     """Return the stamps of paths and folders, or None if any may have changed after `moment_ns`."""
@@ -62,7 +62,7 @@ def take_if_settled(
         statuses = _statuses(folder, names)
         if not statuses:  # The folder is gone.
             return None
-        if not all(is_settled(status, moment_ns) for status in statuses if status):
+        if not all(is_old_enough(status, moment_ns) for status in statuses if status):
             return None
         stamped.append((folder, names, _hash(statuses)))
     return Stamps(paths=stamped[0], folders=stamped[1:])

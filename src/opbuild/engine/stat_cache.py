@@ -12,7 +12,7 @@ from pathlib import Path
 
 from opbuild.engine import files
 from opbuild.engine.digests import ABSENT, NOT_A_FILE, UNREADABLE, digest_of_bytes, hash_file
-from opbuild.engine.stamps import is_settled, stamp
+from opbuild.engine.stamps import is_old_enough, stamp
 
 # Threads help only for large files, where hashing takes longer than the Python code around it.
 _LARGE = 1 << 20
@@ -124,7 +124,7 @@ class StatCache:
         self._remember(name, status, digest, now_ns)
 
     def _remember(self, name: str, status: os.stat_result, value: str, seen_ns: int) -> None:
-        if is_settled(status, seen_ns):
+        if is_old_enough(status, seen_ns):
             self.entries[name] = f"{signature(status)}={value}"
             self.is_modified = True
 

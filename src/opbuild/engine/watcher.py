@@ -26,12 +26,12 @@ class Watcher:
         self._world = world
         self._ignored = tuple(f"{folder}/" for folder in ignored)
         seen = world.observed
-        self._files = {name: was for name, was in seen.files.items() if self._counts(name)}
-        self._folders = {top: was for top, was in seen.folders.items() if self._counts(top.path)}
+        self._files = {name: was for name, was in seen.files.items() if self._watches(name)}
+        self._folders = {top: was for top, was in seen.folders.items() if self._watches(top.path)}
         self._answers = {
             question: was
             for question, was in seen.questions.items()
-            if self._counts(question.subject) and question.paths()
+            if self._watches(question.subject) and question.paths()
         }
 
     def wait_for_change(self) -> None:
@@ -42,7 +42,7 @@ class Watcher:
                 return
             _wait_for_new_stamp(newest, others)
 
-    def _counts(self, name: str) -> bool:
+    def _watches(self, name: str) -> bool:
         return not f"{self._world.path(name)}/".startswith(self._ignored)
 
     def _paths(self) -> Iterable[str]:
@@ -52,7 +52,7 @@ class Watcher:
         for folder in self._folders:
             yield from self._world.paths_in(folder)
         for question in self._answers:
-            yield from filter(self._counts, question.paths())
+            yield from filter(self._watches, question.paths())
 
     def _has_changed(self) -> bool:
         world = self._world

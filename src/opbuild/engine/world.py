@@ -33,7 +33,7 @@ class Observations:
 
 
 @dataclass
-class _Memory:
+class _Cache:
     """The reads that were cached since the last call of `World.invalidate`."""
 
     files: Snapshot = field(default_factory=Snapshot)
@@ -54,7 +54,7 @@ class World:
         self.folder_digests = FolderDigests()
         self._prefix = os.path.join(root, "")
         self._environment = dict(os.environ)
-        self._memory = _Memory()
+        self._cache = _Cache()
         self._own_caches: Path | None = None
         self._shared_caches: Path | None = None
         self._lock = threading.Lock()
@@ -68,15 +68,15 @@ class World:
 
     def invalidate(self, written: Iterable[str | Path] = ()) -> None:
         """Clear all cached answers, and remove the `written` files from the observations."""
-        self._memory = _Memory()
+        self._cache = _Cache()
         for path in written:
             self.observed.files.pop(self.name(path), None)
 
-    def remember(self, subject: Hashable, work_out: Callable[[], T]) -> T:
+    def remember(self, subject: Hashable, compute: Callable[[], T]) -> T:
         """Return `compute()`, cached under `subject`. It must read only through this `World`."""
-        values = self._memory.values
+        values = self._cache.values
         if subject not in values:
-            values[subject] = work_out()
+            values[subject] = compute()
         value: T = values[subject]
         return value
 
@@ -109,7 +109,7 @@ class World:
         For a string that ends in "/", the digest is of the names in that folder. For a string that
         ends in "/.", the digest is of the path with its symlinks resolved.
         """
-        known = self._memory.files
+        known = self._cache.files
         names = [self.name(path) for path in paths]
         new = self._read_files([name for name in names if name not in known.digests])
         known.changed_ns.update(new.changed_ns)
@@ -134,13 +134,13 @@ class World:
         """Return the digest of a folder's snapshot, without walking the folder if possible."""
 
         def read() -> str:
-            if folder in self._memory.values:
+            if folder in self._cache.values:
                 return self.folder(folder).digest
-            if known := self._recall(folder):
+            if known := self._cached_walk(folder):
                 return known["digest"]
             walked: list[stamps.PathGroup] = []
             walked_ns = time.time_ns()
-            snapshot = self._memory.values[folder] = self._walk(folder, walked)
+            snapshot = self._cache.values[folder] = self._walk(folder, walked)
             top = self.path(folder.path)
             self.folder_digests.remember(folder, top, snapshot, walked, walked_ns)
             return snapshot.digest
@@ -149,7 +149,7 @@ class World:
 
     def changed_in(self, folder: Folder, since_ns: int) -> list[str]:
         """Return the names of the files in a folder that changed after `since_ns`."""
-        known = self._recall(folder)
+        known = self._cached_walk(folder)
         if known and known["walked_ns"] <= since_ns:
             return []
         return self.folder(folder).changed_after(since_ns)
@@ -166,7 +166,7 @@ class World:
 
     def holds_more_than(self, folder: Folder, limit: int) -> bool:
         """Return whether a folder has over `limit` files, without hashing any of them."""
-        if folder in self._memory.values:
+        if folder in self._cache.values:
             return len(self.folder(folder).digests) > limit
         top = self.path(folder.path)
         found = folders.walk(folder, top, self._stat_cache(top))
@@ -225,7 +225,7 @@ class World:
             self.observed.folders[folder] = snapshot.digest
         return snapshot
 
-    def _recall(self, folder: Folder) -> KnownFolder | None:
+    def _cached_walk(self, folder: Folder) -> KnownFolder | None:
         """Return the cached result of an earlier walk if still valid, and count it as observed."""
 
         def compare() -> KnownFolder | None:

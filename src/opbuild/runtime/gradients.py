@@ -22,8 +22,8 @@ def import_gradients(module_name: str, module_file: str, relative_path: str) -> 
         root = os.path.dirname(root)
     sys.path.append(root)  # Lets the file import its package and the modules next to it.
     try:
-        candidates = [name_below(folder, path) for folder in [root, *sys.path]]
-        names = [name for name in candidates if name and leads_to(name, path)]
+        candidates = [module_name_in(folder, path) for folder in [root, *sys.path]]
+        names = [name for name in candidates if name and import_finds(name, path)]
         if names:
             module = importlib.import_module(names[0])
         else:  # Another module has the file's name.
@@ -44,13 +44,13 @@ def is_imported(path: str) -> bool:
     return False
 
 
-def name_below(folder: str, path: str) -> Optional[str]:
+def module_name_in(folder: str, path: str) -> Optional[str]:
     """Return a file's module name if `folder` is on the import path, or None if it has none."""
     parts = os.path.relpath(path[: -len(".py")], os.path.realpath(folder)).split("/")
     return ".".join(parts) if all(part.isidentifier() for part in parts) else None
 
 
-def leads_to(name: str, path: str) -> bool:
+def import_finds(name: str, path: str) -> bool:
     """Return whether `import name` would find the file at `path`."""
     try:
         spec = importlib.util.find_spec(name)

@@ -15,12 +15,12 @@ def load(module_file: str, relative_path: str, names: List[str], **build: Any) -
     module_path = os.path.realpath(module_file)
     path = os.path.realpath(os.path.join(os.path.dirname(module_path), relative_path))
     # Stored on `sys`, because IPython clears a module's globals before it reloads the module.
-    held_by_module = vars(sys).setdefault("_opbuild_held_builds_1", {})
-    if module_path in held_by_module:
-        return reload(held_by_module[module_path], module_path, path, build)
+    loaded_by_module = vars(sys).setdefault("_opbuild_held_builds_1", {})
+    if module_path in loaded_by_module:
+        return reload(loaded_by_module[module_path], module_path, path, build)
 
     library = load_first(path, build["built_for"], names)
-    held_by_module[module_path] = SimpleNamespace(
+    loaded_by_module[module_path] = SimpleNamespace(
         functions=library,
         ops=list(build["ops"]),
         dependencies=build["dependencies"],
@@ -39,7 +39,7 @@ def load_first(path: str, built_for: Tuple[str, int], names: List[str]) -> Any:
     if running != built_for:
         message = "%s was built for TensorFlow %s (C++ ABI %d), but this is %s (C++ ABI %d)."
         raise ImportError(message % (path, *built_for, *running) + REBUILD)
-    if holds_older_build(path):
+    if is_older_build_loaded(path):
         raise ImportError(
             "This process has already loaded an older build of %s, and TensorFlow cannot unload "
             "it. Restart Python, or the notebook's kernel." % path
@@ -51,23 +51,23 @@ def load_first(path: str, built_for: Tuple[str, int], names: List[str]) -> Any:
     except tf.errors.OpError as error:
         message = "This build of TensorFlow cannot load %s. Run `opbuild doctor %s` to see why."
         raise ImportError(message % (path, path)) from error
-    lost = [name for name in names if not hasattr(library, name)]
-    if lost:
+    missing = [name for name in names if not hasattr(library, name)]
+    if missing:
         raise ImportError(
             "TensorFlow dropped %s from %s, because it already has an op of that name. That op "
             "is built in, or comes from another copy of the library. If it comes from a copy, "
-            "restart Python." % (lost[0], path)
+            "restart Python." % (missing[0], path)
         )
     return library
 
 
-def holds_older_build(path: str) -> bool:
+def is_older_build_loaded(path: str) -> bool:
     with open("/proc/self/maps", "rb") as maps:
         return any(line.endswith(b" " + os.fsencode(path) + b" (deleted)\n") for line in maps)
 
 
-def reload(held: SimpleNamespace, module_path: str, path: str, build: Dict[str, Any]) -> Any:
+def reload(loaded: SimpleNamespace, module_path: str, path: str, build: Dict[str, Any]) -> Any:
     # Imported late: `swap` uses TensorFlow's internals, which the first load must not depend on.
     from .swap import reload_library
 
-    return reload_library(held, module_path, path, build)
+    return reload_library(loaded, module_path, path, build)

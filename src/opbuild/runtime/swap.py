@@ -1,7 +1,7 @@
 """Replacing the loaded build of a library with a new build, if that is safe.
 
-`build` describes the new build, and comes from `tf/reloadability.py`. `held` describes the loaded
-build. See `loader.load`, which creates `held`, for its fields.
+`build` describes the new build, and comes from `tf/reloadability.py`. `loaded` describes the loaded
+build. See `loader.load`, which creates `loaded`, for its fields.
 """
 
 import hashlib
@@ -39,43 +39,43 @@ class Unverified(Refusal):
     advice = "Run `opbuild all` until it passes and reload again, or restart Python."
 
 
-def reload_library(held: SimpleNamespace, module_path: str, path: str, build: BuildFields) -> Any:
+def reload_library(loaded: SimpleNamespace, module_path: str, path: str, build: BuildFields) -> Any:
     """Switch to the library at `path`, and return an object with its functions.
 
     If that is impossible, disable the ops as well as raising ImportError, because `%autoreload`
     reports an error only once and then runs the cell anyway.
     """
-    if held.kernels is None:
-        held.kernels = set(map(describe_kernel, registered_kernels(held.ops)))
+    if loaded.kernels is None:
+        loaded.kernels = set(map(describe_kernel, registered_kernels(loaded.ops)))
     try:
-        bring_up_to_date(held, module_path, path, build)
+        bring_up_to_date(loaded, module_path, path, build)
     except Refusal as refusal:
         message = "{} cannot be reloaded: {}. {}".format(path, refusal, refusal.advice)
-        held.callbacks.append(disable_ops(held.ops, message))
-        held.is_disabled = True
+        loaded.callbacks.append(disable_ops(loaded.ops, message))
+        loaded.is_disabled = True
         raise ImportError(message) from refusal.__cause__
-    return held.functions
+    return loaded.functions
 
 
 def bring_up_to_date(
-    held: SimpleNamespace, module_path: str, path: str, build: BuildFields
+    loaded: SimpleNamespace, module_path: str, path: str, build: BuildFields
 ) -> None:
     """Replace the loaded build with the library at `path`, unless they are identical."""
-    check_dependencies(held, build["dependencies"])
+    check_dependencies(loaded, build["dependencies"])
     try:
         with open(path, "rb") as library:
             content = library.read()
     except OSError as error:
         raise Unverified("it cannot be read") from error
     digest = hashlib.sha256(content).hexdigest()
-    if digest == running_digest(held) and not held.is_disabled:
+    if digest == running_digest(loaded) and not loaded.is_disabled:
         return
     if digest != build["digest"]:
         run_current_source(module_path, digest)
         return
 
-    check_build(held, build)
-    swap(held, content, os.path.dirname(path), build)
+    check_build(loaded, build)
+    swap(loaded, content, os.path.dirname(path), build)
     notice = (
         "Reloaded the kernels of {}. Shape functions still come from the first build that this "
         "process loaded. Dataset iterators and sessions that are already open keep their old "
@@ -85,13 +85,13 @@ def bring_up_to_date(
     warnings.warn_explicit(notice, UserWarning, module_path, lineno=0)
 
 
-def running_digest(held: SimpleNamespace) -> Any:
+def running_digest(loaded: SimpleNamespace) -> Any:
     """Return the digest of the loaded build. It is computed here, not during the first import."""
-    if held.digest is None:
-        with open(held.descriptor, "rb") as library:
+    if loaded.digest is None:
+        with open(loaded.descriptor, "rb") as library:
             library.seek(0)  # A forked process shares the file position.
-            held.digest = hashlib.sha256(library.read()).hexdigest()
-    return held.digest
+            loaded.digest = hashlib.sha256(library.read()).hexdigest()
+    return loaded.digest
 
 
 def run_current_source(module_path: str, digest: str) -> None:
@@ -108,10 +108,10 @@ def run_current_source(module_path: str, digest: str) -> None:
     exec(compile(source, module_path, "exec"), {"__file__": module_path, "__name__": __name__})
 
 
-def check_dependencies(held: SimpleNamespace, digests: Dict[str, str]) -> None:
+def check_dependencies(loaded: SimpleNamespace, digests: Dict[str, str]) -> None:
     """Raise `Refusal` if the process has loaded an older build of any of these shared libraries."""
     for name, digest in digests.items():
-        if held.dependencies.get(name, digest) != digest:
+        if loaded.dependencies.get(name, digest) != digest:
             raise Refusal("its dependency {} has changed".format(name))
     # A library may also have been replaced after verification, or been loaded by other code.
     suffix = " (deleted)\n"
@@ -122,50 +122,50 @@ def check_dependencies(held: SimpleNamespace, digests: Dict[str, str]) -> None:
                 raise Refusal("its dependency {} has changed".format(name[: -len(suffix)]))
 
 
-def check_build(held: SimpleNamespace, build: BuildFields) -> None:
+def check_build(loaded: SimpleNamespace, build: BuildFields) -> None:
     """Raise `Refusal` for any problem that can be detected without loading the new build."""
     if build["built_for"] != (tf.__version__, int(tf.sysconfig.CXX11_ABI_FLAG)):
         raise Refusal("it is now built for TensorFlow {} (C++ ABI {})".format(*build["built_for"]))
     _, _, glibc = str(os.confstr("CS_GNU_LIBC_VERSION")).partition(" ")
     if os.uname().machine != "x86_64" or tuple(map(int, glibc.split(".")[:2])) < OLDEST_GLIBC:
         raise Refusal("reloading needs x86-64 and glibc {}.{} or later".format(*OLDEST_GLIBC))
-    if held.obstacle or build["obstacle"]:
-        raise Refusal(held.obstacle or build["obstacle"])
+    if loaded.obstacle or build["obstacle"]:
+        raise Refusal(loaded.obstacle or build["obstacle"])
 
-    for op in held.ops:
+    for op in loaded.ops:
         if op not in build["ops"]:
             raise Refusal("the op {} was removed".format(op))
     for op, digest in build["ops"].items():
         definition = op_def_registry.get(op)
         if definition is None:
             continue
-        if op not in held.ops:
+        if op not in loaded.ops:
             raise Refusal("the op {} is already loaded from another library".format(op))
         if hashlib.sha256(definition.SerializeToString()).hexdigest() != digest:
             raise Refusal("the definition of {} changed".format(op))
 
 
-def swap(held: SimpleNamespace, content: bytes, folder: str, build: BuildFields) -> None:
+def swap(loaded: SimpleNamespace, content: bytes, folder: str, build: BuildFields) -> None:
     """Load a new build, and give its kernels a higher priority than all earlier kernels."""
     priority = next_priority(build["ops"])
-    held.dependencies = {**held.dependencies, **build["dependencies"]}
+    loaded.dependencies = {**loaded.dependencies, **build["dependencies"]}
     try:
         builder = builder_with_priority(priority)
-        held.callbacks.append(builder)
+        loaded.callbacks.append(builder)
         new_wrappers = load_copy(content, folder, builder, list(build["dependencies"]))
     except (tf.errors.OpError, OSError) as error:
         raise Refusal("the new build does not load into this process") from error
     # TensorFlow generates wrappers only for ops that were not registered before.
-    held.functions = SimpleNamespace(**{**vars(new_wrappers), **vars(held.functions)})
-    held.ops = list(build["ops"])
+    loaded.functions = SimpleNamespace(**{**vars(new_wrappers), **vars(loaded.functions)})
+    loaded.ops = list(build["ops"])
 
     new_kernels = set()
-    for kernel in registered_kernels(held.ops):
+    for kernel in registered_kernels(loaded.ops):
         if kernel.priority == priority:
             new_kernels.add(describe_kernel(kernel))
-    if not held.kernels <= new_kernels:
-        raise Refusal("it no longer has the kernel " + min(held.kernels - new_kernels))
+    if not loaded.kernels <= new_kernels:
+        raise Refusal("it no longer has the kernel " + min(loaded.kernels - new_kernels))
     forget_constructed_kernels()
-    held.kernels = new_kernels
-    held.digest = build["digest"]
-    held.is_disabled = False
+    loaded.kernels = new_kernels
+    loaded.digest = build["digest"]
+    loaded.is_disabled = False
