@@ -6,10 +6,10 @@ import sys
 
 
 def main() -> None:
-    """Repeat an earlier no-op. Else import the command line, which takes a moment, and run it."""
-    # A signal during an import would give a traceback, so it waits until it can be reported.
+    """Replay a cached no-op run if possible. Otherwise import the full CLI (slow) and run it."""
+    # A signal during an import would print a traceback, so block signals until the CLI is ready.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-    # Imports make no garbage, and looking for some would be a tenth of a run with nothing to do.
+    # Imports create no garbage, and collections would take a tenth of a no-op run's time.
     gc.disable()
     from opbuild.cli import quick
 

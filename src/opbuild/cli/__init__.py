@@ -1,1 +1,1 @@
-"""Commands and reporters: the only place that prints or exits."""
+"""Commands and reporters: only this package and the build backend print or exit."""

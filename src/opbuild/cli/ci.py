@@ -1,6 +1,6 @@
-"""Logs that fold and annotate on GitHub Actions and GitLab.
+"""Reporters for GitHub Actions and GitLab, with collapsible log sections and annotations.
 
-Steps run in parallel and folds cannot overlap, so a step's log is printed when it ends.
+Steps run in parallel but sections cannot overlap, so each step's log is printed when the step ends.
 """
 
 import os
@@ -17,14 +17,14 @@ from opbuild.cli.reporter import Reporter
 from opbuild.model import Finding
 from opbuild.model.report import Report, StepReport, step_label
 
-_MOST_LINES = 1000  # Both services cut a job's log off at a few megabytes.
-_MOST_BYTES = 1 << 20
+_MAX_LINES = 1000  # Both services truncate a job's log at a few megabytes.
+_MAX_BYTES = 1 << 20
 _BOLD_RED, _BOLD_YELLOW, _PLAIN = "\x1b[31;1m", "\x1b[33;1m", "\x1b[0m"
 _ERASE_LINE = "\x1b[0K"
 
 
 class FoldingReporter(Reporter, ABC):
-    """Prints the end of a step's log in a fold, whose title is the step's line."""
+    """Prints the end of each step's log in a collapsible section, titled with the step's status."""
 
     def _show_step(self, step: StepReport, was_running: bool) -> None:
         if self._verbose or not was_running or not step.log:  # -v has shown the log already.
@@ -33,18 +33,18 @@ class FoldingReporter(Reporter, ABC):
         opening, closing = self._fold_markers(step.label, self._printable(text.step_line(step)))
         self._write(opening)
         with suppress(OSError), Path(step.log).open("rb") as log:
-            log.seek(max(0, log.seek(0, os.SEEK_END) - _MOST_BYTES))
-            last_lines = deque(log, _MOST_LINES)
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _MAX_BYTES))
+            last_lines = deque(log, _MAX_LINES)
             self._print(b"".join(last_lines).decode(errors="replace").rstrip("\n"))
         self._write(closing)
 
     @abstractmethod
     def _fold_markers(self, name: str, title: str) -> tuple[str, str]:
-        """Return the lines that open and close a fold."""
+        """Return the lines that open and close a collapsible section."""
 
 
 class GitHubReporter(FoldingReporter):
-    """Folds logs with GitHub's workflow commands, and annotates each finding."""
+    """Prints collapsible logs and an annotation for each finding, using workflow commands."""
 
     def show_finding(self, finding: Finding, report: Report) -> None:
         super().show_finding(finding, report)
@@ -55,7 +55,7 @@ class GitHubReporter(FoldingReporter):
         self._write(f"::{finding.severity} {','.join(properties)}::{_escape(message)}", sys.stderr)
 
     def _printable(self, message: str) -> str:
-        """Also break up what the runner would obey: `##[` anywhere, and `::` starting a line."""
+        """Mask credentials, and break up `##[` and a leading `::`, which GitHub would execute."""
         message = super()._printable(message).replace("##[", "## [")
         return re.sub(r"(^|[\r\n])([^\S\r\n]*):(?=:)", r"\1\2: ", message)
 
@@ -64,7 +64,7 @@ class GitHubReporter(FoldingReporter):
 
 
 class GitLabReporter(FoldingReporter):
-    """Folds logs into GitLab's sections. GitLab has no annotations, so findings are coloured."""
+    """Prints logs in collapsible sections. GitLab has no annotations, so findings are coloured."""
 
     def show_finding(self, finding: Finding, report: Report) -> None:
         colour = _BOLD_RED if finding.is_error else _BOLD_YELLOW
@@ -72,7 +72,7 @@ class GitLabReporter(FoldingReporter):
         self._write(f"{colour}{heading}{_PLAIN}{newline}{rest}", sys.stderr)
 
     def _printable(self, message: str) -> str:
-        """Also drop carriage returns, without which no text can pass for a section's marker."""
+        """Mask credentials, and remove carriage returns so that text cannot fake a section."""
         return super()._printable(message).replace("\r", "")
 
     def _fold_markers(self, name: str, title: str) -> tuple[str, str]:
@@ -84,12 +84,12 @@ class GitLabReporter(FoldingReporter):
 
 
 def _escape(value: str, also: str = "") -> str:
-    """Percent-encode the characters that would end a part of a GitHub workflow command."""
+    """Percent-encode the characters that are delimiters in a GitHub workflow command."""
     return re.sub(f"[%\r\n{also}]", lambda match: f"%{ord(match[0]):02X}", value)
 
 
 def _source_location(finding: Finding, folders: list[Path]) -> dict[str, str]:
-    """Return the first file of the checkout that a finding names with a line, and that line."""
+    """Return the first file and line that the finding mentions inside the git checkout."""
     checkout = Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
     for name, line in finding.places():
         for folder in folders or [checkout]:

@@ -8,7 +8,7 @@ from opbuild.model import Failure
 
 
 def op_names(context: typer.Context) -> list[str]:
-    """Return what `opbuild op` accepts: the tables' names, and the ops that they provide."""
+    """Return the names that `opbuild op` accepts: each [ops.NAME], and the ops in `provides`."""
     names = set()
     for name, table in _config(context).ops.items():
         names.add(name)
@@ -33,9 +33,9 @@ def config_keys(context: typer.Context) -> list[str]:
 
 
 def _config(context: typer.Context) -> Config:
-    """Return the config that the typed words name, or an empty one if it cannot be read."""
+    """Load the config for the partly typed command line. On any error, return an empty config."""
     try:
-        config, _source = load(Options(context.params.get("config")), required=False)
+        config, _origin = load(Options(context.params.get("config")), required=False)
     except Failure:
         return Config()
     return config

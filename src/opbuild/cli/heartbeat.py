@@ -1,4 +1,4 @@
-"""A line now and then for each step that is still running, so that CI does not take it for hung."""
+"""Heartbeats: regular "still running" lines, so that CI does not treat a long step as hung."""
 
 import threading
 import time
@@ -12,8 +12,8 @@ FIRST_SECONDS = 10.0
 SECONDS = 30.0
 """The time between a step's later heartbeats."""
 _CHECKS_BEFORE_FIRST = 10
-_WORTH_AN_ESTIMATE_SECONDS = 30
-_PACE_KNOWN_AFTER_SECONDS = 300
+_MIN_ESTIMATE_SECONDS = 30
+_RATE_KNOWN_AFTER_SECONDS = 300
 
 
 class RunningStep:
@@ -25,14 +25,14 @@ class RunningStep:
         self._started = time.monotonic()
         self._next_beat = self._started + FIRST_SECONDS
         self._counts: deque[tuple[float, int]] = deque()
-        """How many actions were done at each moment, over the later half of the run."""
-        self._known = 0
+        """(seconds elapsed, actions completed) samples from the second half of the run so far."""
+        self._total = 0
 
     def advance(self, activity: str, count: tuple[int, int] | None) -> None:
         self.activity = activity
         if count:
             seconds = time.monotonic() - self._started
-            done, self._known = count
+            done, self._total = count
             self._counts.append((seconds, done))
             while self._counts[0][0] < seconds / 2:
                 self._counts.popleft()
@@ -42,16 +42,17 @@ class RunningStep:
         """How long the step has run, and the time left, as text."""
         seconds = time.monotonic() - self._started
         left = self._seconds_left(seconds)
-        if left < _WORTH_AN_ESTIMATE_SECONDS:
+        if left < _MIN_ESTIMATE_SECONDS:
             return text.duration(seconds)
         return f"{text.duration(seconds)} (about {text.duration(left)} left)"
 
     def _seconds_left(self, seconds: float) -> float:
-        """Estimate by the pace of late, since the first actions are quick. Else by the last run."""
-        if seconds >= _PACE_KNOWN_AFTER_SECONDS and self._counts:
+        """Estimate the time left from the recent rate of actions, or else from the last run."""
+        # The first actions are unusually fast, so the rate is only used after some time.
+        if seconds >= _RATE_KNOWN_AFTER_SECONDS and self._counts:
             (since, done_then), (_, done) = self._counts[0], self._counts[-1]
             if done > done_then:
-                return (self._known - done) * (seconds - since) / (done - done_then)
+                return (self._total - done) * (seconds - since) / (done - done_then)
         return self._last_seconds - seconds
 
     def take_beat(self) -> bool:

@@ -1,4 +1,4 @@
-"""The options that every command takes, and what a command leaves for `main`."""
+"""The options that all commands share, and the state of one command-line invocation."""
 
 import inspect
 import os
@@ -23,7 +23,7 @@ from opbuild.project.variants import Variants
 from opbuild.workflows.request import Request
 
 Handler = Callable[..., Command | None]
-"""Takes a request and its own options. It may return a command to take this process's place."""
+"""A command's function. If it returns a `Command`, opbuild replaces itself with it (exec)."""
 
 _Config = Annotated[
     Path | None,
@@ -56,7 +56,7 @@ _Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Show commands a
 
 @dataclass
 class Invocation:
-    """One call of opbuild: how to show it, and what its command leaves for `main`."""
+    """One run of the program: its output settings, and the results that `main` reads at the end."""
 
     as_json: bool
     verbose: bool = False
@@ -64,15 +64,15 @@ class Invocation:
     started: bool = False
     """False until the arguments have been parsed and a command has been called."""
     report: Report = field(default_factory=Report)
-    successor: Command | None = None
-    """A command that is to take this process's place."""
+    exec_command: Command | None = None
+    """A command that will replace this process."""
     transcript: Transcript = field(default_factory=Transcript)
-    """It is abandoned once the run has more to tell than that there is nothing to do."""
+    """The output so far, for the quick no-op. It is discarded as soon as the run does any work."""
     opened: Variants | None = None
-    """The config's path and the state, once a session has begun."""
+    """The opened project, or None until a session starts."""
 
     def handle(self, event: Event) -> None:
-        """The sink that workflows report to."""
+        """Pass an event from a workflow to the reporter."""
         if not isinstance(event, StepEnded):
             self.transcript.abandon()
         self.reporter.handle(event)
@@ -82,13 +82,13 @@ class Invocation:
 
     @cached_property
     def reporter(self) -> Reporter:
-        """The reporter of this call. With --json its text goes to stderr."""
+        """The reporter. With --json it writes text to stderr, leaving stdout for the JSON."""
         stream = sys.stderr if self.as_json else sys.stdout
         reporter_class = self._reporter_class(stream)
         return reporter_class(stream, self.listing, as_json=self.as_json, verbose=self.verbose)
 
     def _reporter_class(self, stream: TextIO) -> type[Reporter]:
-        """Return the kind of reporter that suits whatever reads the stream."""
+        """Choose the reporter for a CI service, an interactive terminal or plain output."""
         if os.environ.get("GITHUB_ACTIONS") == "true":
             return GitHubReporter
         if os.environ.get("GITLAB_CI") == "true":
@@ -102,7 +102,7 @@ class Invocation:
 
 
 def with_common_options(handler: Handler, listing: StepFilter) -> Callable[..., None]:
-    """Return the function that typer calls, with the handler's options and then the common ones."""
+    """Wrap a handler as a Typer command that takes the handler's options and the shared options."""
 
     def command(
         *,
@@ -134,7 +134,7 @@ def with_common_options(handler: Handler, listing: StepFilter) -> Callable[..., 
             offline,
             on_open=invocation.note_session,
         )
-        invocation.successor = handler(request, **own_options)
+        invocation.exec_command = handler(request, **own_options)
 
     # Typer reads the options from the signature. It must see neither `request` nor `**own_options`.
     _request, *own_parameters = inspect.signature(handler).parameters.values()

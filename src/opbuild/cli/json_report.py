@@ -1,4 +1,4 @@
-"""Reports as JSON. These names are a contract: add to them, and change none."""
+"""Reports as JSON. Users' scripts depend on the field names: add fields, but never change any."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from opbuild.model.report import LibraryReport, ModelOp, OpReport, Report, StepR
 
 
 def document(report: Report) -> dict[str, Any]:
-    """Return the document that --json prints, with its credentials not yet masked."""
+    """Return the document that --json prints. The caller must mask credentials in it."""
     return {
         "schema": 1,
         "ok": report.exit_code == 0,

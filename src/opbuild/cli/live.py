@@ -21,7 +21,7 @@ _STYLES = {
 
 
 class LiveReporter(Reporter):
-    """Redraws a list of the running steps, and prints those that have ended above it."""
+    """Redraws a list of the running steps, and prints finished steps above that list."""
 
     def __init__(
         self, stream: TextIO, listing: StepFilter, *, as_json: bool, verbose: bool

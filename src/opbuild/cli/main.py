@@ -1,5 +1,6 @@
-"""The entry point. Every error and stop signal ends here, as a report and an exit status."""
+"""The entry point. It turns every error and stop signal into a report and an exit status."""
 
+import errno
 import os
 import signal
 import sys
@@ -24,7 +25,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def start() -> NoReturn:
-    """Run the command line that this process was given, and exit with its status."""
+    """Run the command in `sys.argv`, and exit with its status."""
     started_ns = time.time_ns()
     arguments = sys.argv[1:]
     invocation = Invocation(as_json="--json" in arguments)
@@ -65,20 +66,25 @@ def _run(arguments: Sequence[str], invocation: Invocation) -> int:
 
 
 def _dispatch(arguments: Sequence[str], invocation: Invocation) -> None:
-    """Parse the arguments, and call the command that they name."""
+    """Parse the arguments, and call the selected command."""
     if sys.platform != "linux":
         raise Failure.of(Code.TOOL_MISSING, "opbuild runs on Linux only.", "Use a container.")
     app(list(arguments) or ["--help"], "opbuild", obj=invocation, standalone_mode=False)
-    if invocation.successor:
-        _replace_process(invocation.successor)
+    if invocation.exec_command:
+        _replace_process(invocation.exec_command)
 
 
 def _findings(error: Exception, verbose: bool) -> Sequence[Finding]:
-    """Return what to tell the user about an exception that ended a command."""
+    """Convert an exception that ended a command into findings for the user."""
     if isinstance(error, Failure | OSError):
         return Failure.from_error(error).findings
     if isinstance(error, UnicodeEncodeError) and sys.getfilesystemencoding() != "utf-8":
-        return [_outside_locale(error)]
+        characters = error.object[error.start : error.end]
+        message = (
+            f"A path or an argument contains {characters!r}, which the "
+            f"locale's encoding, {sys.getfilesystemencoding()}, cannot represent."
+        )
+        return [Finding(Code.CONFIG_INVALID, message, "Use a UTF-8 locale, or set PYTHONUTF8=1.")]
     if isinstance(error, typer.TyperException):
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "opbuild"
@@ -86,24 +92,14 @@ def _findings(error: Exception, verbose: bool) -> Sequence[Finding]:
     detail = ""
     if verbose:
         detail = "".join(traceback.format_exception(error))
-    fix = "This is a bug in opbuild. Please report it, with what -v prints."
+    fix = "This is a bug in opbuild. Please report it, with the output from running with -v."
     return [Finding(Code.BUILD_FAILED, f"Internal error: {error!r}", fix, detail)]
 
 
-def _outside_locale(error: UnicodeEncodeError) -> Finding:
-    """Return the finding for a path or an argument that the locale's encoding cannot spell."""
-    characters = error.object[error.start : error.end]
-    message = (
-        f"A path or an argument holds {characters!r}, which the locale's encoding, "
-        f"{sys.getfilesystemencoding()}, does not have."
-    )
-    return Finding(Code.CONFIG_INVALID, message, "Use a UTF-8 locale, or set PYTHONUTF8=1.")
-
-
 def _lost_output(stdout: streams.OutputFile, invocation: Invocation) -> Finding | None:
-    """Return a finding if stdout could not be written, and someone was waiting for it.
+    """Return a finding if writing to stdout failed. A closed stdout matters only with --json.
 
-    That is an error where the output is what was asked for, and a warning for a build's progress.
+    Losing a build's progress lines is a warning. Losing any other output is an error.
     """
     if stdout.error is None:
         return None
@@ -111,7 +107,7 @@ def _lost_output(stdout: streams.OutputFile, invocation: Invocation) -> Finding 
     finding = Finding(Code.BUILD_FAILED, message)
     if invocation.as_json:
         return finding
-    if stdout.has_no_reader:
+    if stdout.error.errno in (errno.EBADF, errno.EPIPE):  # Closed, as by `>&-` or `| head`.
         return None
     if invocation.listing is StepFilter.WORK:
         return finding.as_warning()
@@ -119,7 +115,7 @@ def _lost_output(stdout: streams.OutputFile, invocation: Invocation) -> Finding 
 
 
 def _replace_process(command: Command) -> NoReturn:
-    """Become a command, so that its output, signals and exit status pass straight through."""
+    """Replace this process with a command, so that it gets our streams, signals and exit status."""
     if command.cwd:
         os.chdir(command.cwd)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
@@ -130,9 +126,7 @@ def _replace_process(command: Command) -> NoReturn:
         raise cannot_start(command, error) from error
 
 
-def _handle_stop_signals(
-    handler: Callable[[int, FrameType | None], None] | signal.Handlers,
-) -> None:
+def _handle_stop_signals(handler: Callable[..., None] | signal.Handlers) -> None:
     """Install a handler for each stop signal. Under nohup, SIGHUP stays ignored."""
     for number in _STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
@@ -140,10 +134,7 @@ def _handle_stop_signals(
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    """Raise `Interrupted`, once: a second signal must not cut the cleaning up short."""
-    _handle_stop_signals(_ignore)
+    """Raise `Interrupted`, and ignore later signals so that they cannot interrupt the cleanup."""
+    # Unlike SIG_IGN, a handler that does nothing is not inherited by child processes.
+    _handle_stop_signals(lambda _number, _frame: None)
     raise Interrupted(number)
-
-
-def _ignore(number: int, frame: FrameType | None) -> None:
-    """Do nothing. Unlike SIG_IGN, a handler is not inherited by child processes."""

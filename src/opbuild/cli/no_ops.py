@@ -1,4 +1,4 @@
-"""Keeping a run that had nothing to do, for the quick no-op to repeat."""
+"""Saves a run that had nothing to do (a no-op), so that `quick` can replay its output."""
 
 import json
 import os
@@ -13,12 +13,12 @@ from opbuild.engine.api import BuildState, Folder
 from opbuild.model import Failure
 from opbuild.model.credentials import holds_credential
 
-# The variables that Python and the reporters read, and that no step asks the world for.
+# Environment variables that Python and the reporters read directly, not through `World`.
 _VARIABLES = (
     r"HOME|LANG|LC_\w+|PYTHON\w+|GITHUB_(ACTIONS|WORKSPACE)|GITLAB_CI"
     r"|\w*(TERM|COLOR)|TTY_\w+|_?OPBUILD_\w+"
 )
-_MOST_KEPT = 8
+_MAX_SAVED_RUNS = 8
 
 
 def keep(
@@ -28,18 +28,18 @@ def keep(
     started_ns: int,
     transcript: Sequence[tuple[int, bytes]],
 ) -> None:
-    """Keep what a run has seen and written, unless any of that has changed since it began."""
+    """Save the fingerprint and output of a no-op run, unless an input changed during the run."""
     world = state.world
     world.variables(_VARIABLES)
-    with suppress(OSError, Failure):  # Forgetting only costs time.
+    with suppress(OSError, Failure):  # If saving fails, the next run is only slower.
         world.folder(Folder(str(Path(opbuild.__file__).parent), skip_names="__pycache__"))
         state.observe_itself()
         observed = fingerprint.take(world, started_ns)
         if not observed:
             return
         no_op = quick.NoOp(
-            circumstances=quick.circumstances(config),
-            resources=quick.resources(),
+            circumstances=quick.untracked_inputs_digest(config),
+            resources=quick.resources_digest(),
             locked_folders=[str(folder) for folder in state.locked_folders],
             fingerprint=observed,
             transcript=[(descriptor, os.fsdecode(data)) for descriptor, data in transcript],
@@ -48,5 +48,5 @@ def keep(
             return
         state.gate.write(state.no_ops / quick.file_name(arguments), files.checked(no_op))
         newest_first = sorted(state.no_ops.iterdir(), key=os.path.getmtime, reverse=True)
-        for path in newest_first[_MOST_KEPT:]:
+        for path in newest_first[_MAX_SAVED_RUNS:]:
             state.gate.remove(path)

@@ -1,7 +1,7 @@
-"""The quick no-op: a run that would see all that an earlier no-op saw repeats that one's output.
+"""The quick no-op: if nothing has changed since a run that had nothing to do, replay its output.
 
-It is tried before the command line is parsed, so this module and its imports must stay light.
-Any difference or doubt leaves the run to the full path.
+This runs before the command line is parsed, so this module must stay fast to import.
+If anything differs or is uncertain, the normal run takes over.
 """
 
 import fcntl
@@ -32,11 +32,11 @@ class NoOp(TypedDict):
     locked_folders: list[str]
     fingerprint: "Fingerprint"
     transcript: list[tuple[int, str]]
-    """What it wrote, piece by piece, each with the descriptor that it went to."""
+    """The run's output, as pairs of file descriptor and text."""
 
 
 def repeat_no_op(arguments: Sequence[str]) -> bool:
-    """Write the output of an earlier no-op that still holds, and return whether that was done."""
+    """Print the saved output of an earlier no-op run if it is still valid. Return True if so."""
     if not arguments or arguments[0] not in COMMANDS:
         return False
     with suppress(OSError):
@@ -45,11 +45,11 @@ def repeat_no_op(arguments: Sequence[str]) -> bool:
             return False
         folder = state_layout.no_ops_dir(config.parent.resolve() / location.STATE_FOLDER)
         no_op: NoOp | None = files.read_checked(folder / file_name(arguments))
-        if not no_op or no_op["circumstances"] != circumstances(config):
+        if not no_op or no_op["circumstances"] != untracked_inputs_digest(config):
             return False
         for locked in no_op["locked_folders"]:
             _require_unlocked(locked)
-        if _holds(no_op):
+        if _is_still_valid(no_op):
             for descriptor, text in no_op["transcript"]:
                 _write(descriptor, text)
             return True
@@ -60,40 +60,40 @@ def file_name(arguments: Sequence[str]) -> str:
     return f"{digest_of([list(arguments), str(Path.cwd())])}.json"
 
 
-def circumstances(config: Path) -> str:
-    """Return a digest of all that bears on a run, and that it does not ask the world."""
-    installed = stamps.stamp(Path(__file__).stat())  # Another install may keep another format.
+def untracked_inputs_digest(config: Path) -> str:
+    """Hash the inputs that `World` does not track: opbuild, Python, config path, TTYs and user."""
+    installed = stamps.stamp(Path(__file__).stat())  # Another install may use another format.
     program = [opbuild.__version__, opbuild.__file__, installed, sys.executable, sys.version]
     project = [str(config.parent.resolve()), config.name]
     terminals = [os.isatty(1), os.isatty(2)]
     return digest_of([program, project, terminals, os.getuid(), os.getgroups()])
 
 
-def resources() -> str:
-    """Return a digest of the processors and the memory that a run may use."""
+def resources_digest() -> str:
+    """Hash the CPUs and memory that are available to a run."""
     from opbuild.tools import machine
 
     return digest_of([vars(machine.Machine.detect()), machine.cpu_features()])
 
 
-def _holds(no_op: NoOp) -> bool:
-    """Return whether all that a run observed is still the same."""
+def _is_still_valid(no_op: NoOp) -> bool:
+    """Return whether every input of the saved run is unchanged."""
     observed = no_op["fingerprint"]
     with stamps.comparing(observed["stamps"]) as stamps_are_unchanged:
         if not stamps_are_unchanged:
             return False
-        # These imports and questions take as long as the walks, so they are done beside them.
+        # This import and these checks are as slow as the folder scans, so they run in parallel.
         from opbuild.engine import fingerprint
 
         return (
-            no_op["resources"] == resources()
+            no_op["resources"] == resources_digest()
             and fingerprint.answers_hold(observed, os.environ)
             and stamps_are_unchanged()
         )
 
 
 def _config(arguments: Sequence[str]) -> Path | None:
-    """Guess at the config. A wrong guess finds no no-op of this command line."""
+    """Guess the config's path without parsing. A wrong guess only causes a cache miss."""
     for word, following in pairwise([*arguments, ""]):
         flag, equals, value = word.partition("=")
         if flag == "--config":
@@ -102,7 +102,7 @@ def _config(arguments: Sequence[str]) -> Path | None:
 
 
 def _require_unlocked(folder: str) -> None:
-    """Raise `OSError` if another run is at work in a folder: the full path would wait for it."""
+    """Raise `OSError` if another run has locked the folder, because a normal run would wait."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)

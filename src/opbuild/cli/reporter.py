@@ -1,4 +1,4 @@
-"""Showing a run as it goes, and its report at the end."""
+"""Shows progress during a run, and the report at the end."""
 
 import json
 import sys
@@ -22,21 +22,21 @@ from opbuild.model.report import Report, State, StepReport
 
 
 class StepFilter(Enum):
-    """What a command says about its steps."""
+    """Which steps a command lists in its output."""
 
     NONE = auto()
-    """Nothing, as in `doctor`."""
+    """No steps, as in `doctor`."""
     WORK = auto()
-    """What was done, as in `all`."""
+    """Steps that ran, were restored or failed, as in `all`."""
     STATES = auto()
-    """Each step's state, as in `status`."""
+    """Every step with its state, as in `status`."""
 
 
 class Reporter:
-    """Prints plain lines, for logs and pipes. Its subclasses suit a terminal or a CI service.
+    """Prints plain lines, for logs and pipes. Subclasses handle terminals and CI services.
 
-    Events and reports arrive with their credentials in them. All text must go through
-    `_printable`, which masks them, before it is cut, escaped or written.
+    Events and reports may contain credentials. Pass all text through `_printable`, which masks
+    credentials, before truncating, escaping or writing the text.
     """
 
     def __init__(
@@ -54,7 +54,7 @@ class Reporter:
         self._stop_heartbeat: threading.Event | None = None
 
     def handle(self, event: Event) -> None:
-        """Show an event. This is the sink that workflows report to, from any thread."""
+        """Show an event from a workflow. This method is thread-safe."""
         with self._lock:
             match event:
                 case Notice(message):
@@ -77,9 +77,9 @@ class Reporter:
                     self._has_summarised = True
 
     def finish(self, report: Report) -> None:
-        """Show a command's report, and with --json its document."""
+        """Show a command's report, and also print the JSON document if --json was given."""
         self._stop_progress()
-        # `--watch` ends by a signal, when its last round has been summarised already.
+        # A signal ends `--watch`, and the summary of its last build is already printed.
         if not (self._has_summarised and report.signal_number):
             self._summarise(report)
         if self._as_json:
@@ -101,14 +101,14 @@ class Reporter:
         return self._listing is StepFilter.STATES or step.state in (State.RAN, State.RESTORED)
 
     def _warn_at_once(self, check: StepReport) -> None:
-        """Show the warnings of a check now, while the user can still spare the hours."""
+        """Show a check's warnings immediately, so that the user can cancel a long build early."""
         for finding in check.findings:
             if not finding.is_error and finding not in self._already_shown:
                 self._already_shown.add(finding)
                 self.show_finding(finding, Report())
 
     def _summarise(self, report: Report) -> None:
-        """Show what a run came to: its notes, libraries and findings, and a closing line."""
+        """Show the result of a run: its notes, libraries and findings, and a final status line."""
         self._stop_progress()
         listed = [step for step in report.steps if self._is_listed(step)]
         stale = [step for step in report.steps if step.state is State.STALE]
@@ -133,14 +133,12 @@ class Reporter:
             self._print(text.closing_line(report, listed))
 
     def _show_start(self, step: str, reason: str) -> None:
-        """Begin to show that a step is running."""
         if self._verbose:
             self._print(text.labelled(step, f"running: {reason}"))
         if not self._stop_heartbeat:
             self._stop_heartbeat = heartbeat.start(self._beat)
 
     def _show_step(self, step: StepReport, was_running: bool) -> None:
-        """Show the line of a step that has ended."""
         self._print(text.step_line(step))
 
     def _show_tool_output(self, step: str, output: str) -> None:
@@ -165,11 +163,11 @@ class Reporter:
         self._write(self._printable(message), stream)
 
     def _printable(self, message: str) -> str:
-        """Return text that may quote the user or a tool, made safe to show."""
+        """Mask credentials in a message, which may quote the user's input or a tool's output."""
         return redact(message)
 
     def _write(self, printable: str, stream: TextIO | None = None) -> None:
-        """Write a line as it is, to the reporter's own stream by default."""
+        """Write a line without masking credentials. The default stream is the reporter's own."""
         stream = stream or self._stream
         stream.write(printable + "\n")
         stream.flush()

@@ -1,6 +1,5 @@
-"""Standard streams whose failure is remembered and not raised, so that it cannot end a build."""
+"""Wrappers for stdout and stderr that store write errors, so that these cannot stop a build."""
 
-import errno
 import io
 import os
 import select
@@ -13,7 +12,7 @@ _STDOUT, _STDERR = 1, 2
 
 @dataclass
 class Transcript:
-    """All that has been written, each piece with its descriptor. None once it is abandoned."""
+    """A copy of all output, as (file descriptor, data) pairs. `pieces` is None after `abandon`."""
 
     pieces: list[tuple[int, bytes]] | None = field(default_factory=list)
 
@@ -26,18 +25,13 @@ class Transcript:
 
 
 class OutputFile(io.FileIO):
-    """An output that keeps its first error in `error`, and discards all that follows it."""
+    """An output file that stores its first write error in `error`, and discards later writes."""
 
     error: OSError | None = None
 
     def __init__(self, descriptor: int, transcript: Transcript) -> None:
         super().__init__(descriptor, "w", closefd=False)
         self._transcript = transcript
-
-    @property
-    def has_no_reader(self) -> bool:
-        """Whether the output failed because it was closed, as by `>&-` or `| head`."""
-        return self.error is not None and self.error.errno in (errno.EBADF, errno.EPIPE)
 
     def write(self, data: Any) -> int:
         while self.error is None:
@@ -54,7 +48,7 @@ class OutputFile(io.FileIO):
 
 
 def install(transcript: Transcript) -> OutputFile:
-    """Put `sys.stdout` and `sys.stderr` on an `OutputFile` each, and return that of stdout."""
+    """Redirect `sys.stdout` and `sys.stderr` through `OutputFile`s, and return stdout's file."""
     _reserve_closed_descriptors()
     stdout = OutputFile(_STDOUT, transcript)
     stderr = OutputFile(_STDERR, transcript)
@@ -64,9 +58,9 @@ def install(transcript: Transcript) -> OutputFile:
 
 
 def _reserve_closed_descriptors() -> None:
-    """Occupy any of 0, 1 and 2 that is closed, or the next file opened would receive the output.
+    """Open /dev/null on each closed descriptor from 0 to 2, so that no other file gets the output.
 
-    The placeholder is read-only and is not inherited, so it still behaves as a closed one.
+    The placeholder is read-only and not inherited, so it still behaves like a closed descriptor.
     """
     descriptor = os.open(os.devnull, os.O_RDONLY)
     while descriptor <= _STDERR:
@@ -75,7 +69,7 @@ def _reserve_closed_descriptors() -> None:
 
 
 def _text_stream(file: OutputFile, original: TextIO | None) -> TextIO:
-    """Return a text stream on `file`, in the encoding that Python chose for the original."""
+    """Return a text stream on `file`, with the same encoding as the `original` stream."""
     encoding = original.encoding if original else "utf-8"
     buffer = io.BufferedWriter(file)
     return io.TextIOWrapper(buffer, encoding, errors="backslashreplace", line_buffering=True)

@@ -1,4 +1,4 @@
-"""Reports as text for people."""
+"""Formats reports as human-readable text."""
 
 import textwrap
 from collections import Counter
@@ -34,7 +34,7 @@ def duration(seconds: float) -> str:
 
 
 def labelled(step: str, message: str) -> str:
-    """Return a message with a step's name in a column before it."""
+    """Prefix a message with the step's name, padded to a fixed width."""
     return f"{step:<20} {message}"
 
 
@@ -60,7 +60,7 @@ def step_line(step: StepReport) -> str:
 
 
 def library_text(library: LibraryReport) -> str:
-    """Return where a library is, how to import it, and its ops."""
+    """Describe a library: its path, the module to import, and its ops."""
     place = library.path or "built into TensorFlow"
     heading = f"{step_label(library.name, library.variant)}: {place}"
     if library.module:
@@ -76,7 +76,7 @@ def library_text(library: LibraryReport) -> str:
 
 
 def finding_text(finding: Finding) -> str:
-    """Return a finding's message, then the tool's own words, the fix and the log's path."""
+    """Format a finding: its message, the quoted tool output, the fix and the log's path."""
     heading = f"{finding.severity} [{finding.code.value}]"
     if finding.library:
         heading += f" in {step_label(finding.library, finding.variant)}"
@@ -109,12 +109,12 @@ def wheel_text(wheel: WheelReport) -> str:
     if wheel.glibc:
         lines.append(f"  needs glibc {wheel.glibc} or later")
     if wheel.carried:
-        lines.append(f"  carries {', '.join(wheel.carried)}")
+        lines.append(f"  bundles {', '.join(wheel.carried)}")
     return "\n".join(lines)
 
 
 def closing_line(report: Report, listed: Sequence[StepReport]) -> str:
-    """Return how a run ended, with a count of the steps that were listed."""
+    """Return a run's last line: the overall result, and how many listed steps are in each state."""
     if not listed:
         any_ran = any(step.state in (State.RAN, State.RESTORED) for step in report.steps)
         if not (report.exit_code or any_ran or report.notes):  # `lock` reports its work as notes.
@@ -125,9 +125,7 @@ def closing_line(report: Report, listed: Sequence[StepReport]) -> str:
     if actions:
         line += f" Bazel's actions: {actions}."
     if report.signal_number and any(step.name == "build_pip_package" for step in listed):
-        line += (
-            " Bazel keeps what it has compiled: `opbuild all` without --clean goes on from here."
-        )
+        line += " Bazel keeps what it has compiled. To resume, run `opbuild all` without --clean."
     return line
 
 
