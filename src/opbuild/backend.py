@@ -1,4 +1,4 @@
-"""A PEP 517 backend that wraps the project's own, and adds the ops to what that one makes.
+"""A PEP 517 backend that wraps the project's own backend, and adds the ops to its output.
 
 The hooks run in the project's folder. This is opbuild's only public Python module.
 """
@@ -9,7 +9,6 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from importlib import metadata, util
 from pathlib import Path
 from typing import Any
@@ -29,7 +28,7 @@ from opbuild.workflows.request import Request
 Settings = Mapping[str, Any] | None
 
 _PYTHON, _VARIANT = "opbuild.python", "opbuild.variant"
-_SETUPTOOLS = "setuptools>=70.1"  # The first that makes wheels by itself.
+_SETUPTOOLS = "setuptools>=70.1"  # The first version that does not need the `wheel` package.
 _OPTIONAL_HOOKS = ("prepare_metadata_for_build_wheel", "prepare_metadata_for_build_editable")
 _PIPS_ISOLATION = "pip-build-env-"
 
@@ -49,20 +48,20 @@ def get_requires_for_build_sdist(config_settings: Settings = None) -> list[str]:
 def build_wheel(
     wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
 ) -> str:
-    """Build the ops against the TensorFlow that is being installed into, and pack them."""
+    """Build the ops against the target environment's TensorFlow, and pack them into a wheel."""
     return _build("build_wheel", wheel_directory, config_settings, metadata_directory)
 
 
 def build_editable(
     wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
 ) -> str:
-    """Build the ops likewise, and make a wheel that imports them from the project."""
+    """Build the ops, and make an editable wheel that imports them from the project folder."""
     return _build("build_editable", wheel_directory, config_settings, metadata_directory)
 
 
 def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:
-    """Make an sdist that has the config and the ops' sources. This needs no TensorFlow."""
-    # What the wrapped backend makes may hold secrets, so it never lies in `sdist_directory`.
+    """Make an sdist that contains the config and the ops' sources. This needs no TensorFlow."""
+    # The wrapped backend's sdist may contain secrets, so it is never written to `sdist_directory`.
     with _reporting(None) as request, tempfile.TemporaryDirectory() as scratch:
         started_ns = time.time_ns()
         name: str = _hook("build_sdist")(scratch, _without_own_settings(config_settings))
@@ -71,7 +70,7 @@ def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:
 
 
 def __getattr__(name: str) -> Any:
-    """Offer the hooks for metadata where the wrapped backend has them."""
+    """Provide the optional metadata hooks, but only if the wrapped backend has them."""
     if name not in _OPTIONAL_HOOKS:
         raise AttributeError(name)
     with _reporting(None):
@@ -90,22 +89,21 @@ def _build(
     out_dir = Path(wheel_directory).absolute()
     is_editable = hook_name == "build_editable"
     finish = for_pip.add_links_to_ops if is_editable else for_pip.add_ops
-    # The ops come first, so that the wrapped backend finds what the generators write.
+    # Build the ops first, so that the wrapped backend finds the generated files.
     with _reporting(settings) as request:
         hook = _hook(hook_name)
-        with _target(settings) as target:
-            for_pip.build_ops(request, replace(target, is_editable=is_editable))
+        with _target(settings, is_editable) as target:
+            for_pip.build_ops(request, target)
     with tempfile.TemporaryDirectory() as scratch:
-        # Else setuptools would work in build/, and pack whatever it finds in build/lib.
+        # Without this, setuptools would work in build/, and pack whatever it finds in build/lib.
         setup_cfg = Path(scratch, "setup.cfg")
         disk.write(setup_cfg, f"[build]\nbuild_base={scratch}/build\n")
         started_ns = time.time_ns()
         with _variables({} if is_editable else {"DIST_EXTRA_CONFIG": str(setup_cfg)}):
             name = hook(scratch, _without_own_settings(settings), metadata_directory)
-        with _reporting(settings) as request, _target(settings) as target:
-            target = replace(target, is_editable=is_editable)
+        with _reporting(settings) as request, _target(settings, is_editable) as target:
             wheel = finish(request, target, GivenWheel(Path(scratch, name), started_ns), out_dir)
-    assert wheel  # Else the report has ended the process.
+    assert wheel  # On failure, `_reporting` has already exited.
     return wheel.name
 
 
@@ -134,7 +132,7 @@ def _wrapped() -> Any:
 def _hook(name: str) -> Any:
     hook = getattr(_wrapped(), name, None)
     if not hook:
-        raise invalid(f"The build backend {_wrapped_name()} has no {name}.")
+        raise invalid(f"The build backend {_wrapped_name()} has no {name} hook.")
     return hook
 
 
@@ -154,7 +152,7 @@ def _config_file() -> Path:
 
 @contextmanager
 def _reporting(settings: Settings) -> Iterator[Request]:
-    """Yield a request, and show its report. An error ends the process, without a traceback."""
+    """Yield a request, then print its report. On an error, exit without a traceback."""
     reporter = Reporter(sys.stderr, StepFilter.WORK, as_json=False, verbose=False)
     report = Report()
     variant = (settings or {}).get(_VARIANT)
@@ -169,29 +167,30 @@ def _reporting(settings: Settings) -> Iterator[Request]:
 
 
 @contextmanager
-def _target(settings: Settings) -> Iterator[PipTarget]:
-    """Yield the Python that is being installed into, with the variables under which it runs."""
+def _target(settings: Settings, is_editable: bool) -> Iterator[PipTarget]:
+    """Yield the Python that pip installs into, with the environment variables set to run it."""
     named = (settings or {}).get(_PYTHON)
     python = str(named or sys.executable)
     with _variables(_without_pips_isolation()):
-        if target := for_pip.find_target(python):
+        if target := for_pip.find_target(python, is_editable=is_editable):
             yield target
             return
-    if target := for_pip.find_target(python):  # `requires` in pyproject.toml has brought one.
+    # TensorFlow may also be in the isolated environment, from `requires` in pyproject.toml.
+    if target := for_pip.find_target(python, is_editable=is_editable):
         yield target
         return
     raise Failure.of(
         Code.TOOL_MISSING,
-        f"The ops are built against the TensorFlow that they will run in, and {python} has none.",
-        "Install TensorFlow first. If it is installed, an isolated build is hiding it: pass "
-        f"--no-build-isolation, or --config-settings {_PYTHON}=PATH with the Python that has it.",
+        f"{python} has no TensorFlow. The ops must be built against the one that they will run in.",
+        "Install TensorFlow first. If it is installed, build isolation is hiding it: pass "
+        f"--no-build-isolation, or --config-settings {_PYTHON}=PATH, where PATH is that Python.",
     )
 
 
 def _without_pips_isolation() -> dict[str, str]:
-    """Return the variables with which child processes see the packages of this Python.
+    """Return environment variables that let child processes see this Python's installed packages.
 
-    pip builds in the Python that it installs into, and hides the packages with these two.
+    pip runs the build in the target Python, and uses these two variables to hide its packages.
     """
     if _PIPS_ISOLATION in os.environ.get("PYTHONPATH", ""):
         return {"PYTHONPATH": "", "PYTHONNOUSERSITE": ""}
@@ -200,7 +199,7 @@ def _without_pips_isolation() -> dict[str, str]:
 
 @contextmanager
 def _variables(values: Mapping[str, str]) -> Iterator[None]:
-    """Set environment variables for the length of a `with` block."""
+    """Set environment variables for the duration of a `with` block."""
     before = dict(os.environ)
     os.environ.update(values)
     try:

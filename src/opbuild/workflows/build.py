@@ -17,14 +17,14 @@ from opbuild.workflows.variant_run import VariantRun
 
 def build_all(request: Request, *, clean: bool = False, dry_run: bool = False) -> None:
     mode = Mode.BUILD
-    if dry_run:  # Commands cannot be shown, nor a lock compared, without the tools' versions.
+    if dry_run:  # Showing commands and checking the lock file both need the tools' versions.
         mode = Mode.PREVIEW if request.verbose or request.locked else Mode.DRY_RUN
     with session(request, mode, is_forced=clean) as run:
 
         def goals(variant: VariantRun) -> Goals:
             plan = variant.plan
             checks = plan.preflight()
-            if clean:  # Else `bazel clean` would come before them.
+            if clean:  # These checks must run before `bazel clean` discards anything.
                 checks += plan.compile_checks()
             return [
                 *checks,
@@ -34,7 +34,7 @@ def build_all(request: Request, *, clean: bool = False, dry_run: bool = False) -
             ]
 
         if dry_run and (other := lock.run_at_work(run.context.state)):
-            request.report.notes.append(f"{other} is at work here now. Its steps show as stale.")
+            request.report.notes.append(f"{other} is running here now. Its steps show as stale.")
         passed = run.reach(goals)
         if dry_run and request.verbose:
             for variant in passed:
@@ -47,7 +47,7 @@ def status(request: Request, *, check: bool) -> None:
     report = request.report
     report.stale_is_failure = check
     for position, finding in enumerate(report.findings):
-        if finding.code is Code.OP_SHADOWED:  # It would stop a build, but nothing is being built.
+        if finding.code is Code.OP_SHADOWED:  # This stops a build, but `status` builds nothing.
             report.findings[position] = finding.as_warning()
 
 
@@ -71,7 +71,7 @@ def check_ops(request: Request, names: Sequence[str]) -> None:
 def _edit_loop(
     variant: VariantRun, libraries: Sequence[Library], request: Request, *, with_tests: bool
 ) -> Goals:
-    """Return the goals that prove some libraries with the wheel that there is."""
+    """Return the goals that build and verify the libraries without rebuilding TensorFlow."""
     if not libraries:
         return []
     plan = variant.plan
@@ -84,7 +84,7 @@ def _edit_loop(
 
 
 def _find_libraries(run: Session, names: Sequence[str]) -> dict[VariantRun, list[Library]]:
-    """Return the libraries that each variant has of these names. No name stands for all."""
+    """For each variant, return the libraries that match `names`, or all if `names` is empty."""
     found = {}
     known: list[str] = []
     for variant in run.variants:
@@ -103,7 +103,7 @@ def _find_libraries(run: Session, names: Sequence[str]) -> dict[VariantRun, list
 
 
 def _by_op_name(variant: VariantRun) -> dict[str, Library]:
-    """Return the libraries by their own names, by `provides`, and by the ops they last held."""
+    """Index libraries by library name, by each op in `provides`, and by each op last verified."""
     libraries = variant.project.libraries
     known = dict(libraries)
     for library in libraries.values():
@@ -120,5 +120,5 @@ def _no_such_op(name: str, known: Sequence[str]) -> Failure:
     fix = f"Add an [ops.{name}] table."
     if close := difflib.get_close_matches(name, known, n=1, cutoff=0.5):
         fix = f"Did you mean {close[0]}?"
-    message = f"The config has no op {name}. It has: {', '.join(known) or 'none'}."
+    message = f"The config has no op {name}. Known names: {', '.join(known) or 'none'}."
     return Failure.of(Code.CONFIG_INVALID, message, fix)

@@ -1,4 +1,4 @@
-"""A name under which a CI system can save the cache folder."""
+"""The key under which a CI service saves and restores opbuild's cache folder."""
 
 import json
 import platform
@@ -16,28 +16,28 @@ from opbuild.tools.bazel import flags
 from opbuild.tools.places import find_program
 from opbuild.workflows.variant_run import VariantRun
 
-_NO_BEARING = {
+_KEYS_THAT_DO_NOT_AFFECT_OUTPUTS = {
     "build": {"ram", "jobs", "pch"},
     "bazel": {"disk_cache", "remote_cache", "remote_executor", "startup_flags"},
 }
 
 
 def cache_key(variants: Sequence[VariantRun]) -> str:
-    """Return a digest that is the same before a build as after it, and in any folder.
+    """Return a CI cache key, which is the same before and after a build, and in any folder.
 
-    It only tells CI when there is something new to save. What the cache may serve is decided by
-    each step's own key.
+    The key only tells CI when to save the cache again. Each step's own key decides whether a
+    cached result is reused.
     """
     return digest_of([_key_of(variant) for variant in variants])
 
 
 def _key_of(variant: VariantRun) -> str:
     project, plan, context = variant.project, variant.plan, variant.context
-    config = project.config.model_dump(exclude=_NO_BEARING, warnings=False)
+    config = project.config.model_dump(exclude=_KEYS_THAT_DO_NOT_AFFECT_OUTPUTS, warnings=False)
     config["variants"] = variant.name
     config["profile"] = project.layout.profile.value
     config["bazel"]["flags"] = flags.influential(project.config.bazel.flags)
-    settings = redact(json.dumps(config, indent=0))  # A token may be new for each job.
+    settings = redact(json.dumps(config, indent=0))  # A token may differ in each CI job.
     contents = _contents(project, plan, context)
     tools = _tools(project, plan, context)
     return digest_of([__version__, platform.machine(), settings, contents, tools])
@@ -49,7 +49,7 @@ def _contents(project: Project, plan: Plan, context: Context) -> list[dict[str, 
         inputs.append(plan.install.local_wheel)
     inputs += project.inputs()
     workspaces = project.workspaces
-    if project.clone:  # It may not be there yet. The config, the lock and the patches stand for it.
+    if project.clone:  # The clone may not exist yet. The config, lock and patches define it.
         inputs += project.clone.patches()
         workspaces.remove(project.clone.folder)
     contents = [context.world.files(inputs).digests]
@@ -59,13 +59,13 @@ def _contents(project: Project, plan: Plan, context: Context) -> list[dict[str, 
 
 
 def _tools(project: Project, plan: Plan, context: Context) -> list[object]:
-    """Describe the tools as far as they are there. The steps will say which is not."""
+    """Return the identity of each tool that can be found. The steps report missing tools later."""
     found: list[object] = []
     with suppress(Failure):
         found.append(project.python.base.version)
         tools = plan.tools
         if project.clone:
-            # Which tools the tree wants is not known before it is cloned, so both compilers count.
+            # The tree's choice of compiler is unknown until it is cloned, so include both.
             tools = [tool for tool in tools if plan.source not in tool.needs]
             names = [project.config.bazel.cc or "gcc", "clang"]
             programs = filter(None, (find_program(name, context.world) for name in names))

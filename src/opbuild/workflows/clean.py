@@ -1,4 +1,4 @@
-"""`clean`: remove what opbuild made, and only that."""
+"""`clean`: remove only the files that opbuild created."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,7 +31,7 @@ def clean(request: Request, *, cache: bool) -> None:
 
 
 def _clean_project(request: Request) -> None:
-    """Clean the variants that were chosen. With none, clean all, and what is left of old ones."""
+    """Clean the selected variants. If none is selected, clean everything, even deleted variants."""
     opened = open_variants(request.options)
     is_whole = opened.chosen[0].layout.variant is None
     projects = opened.all if is_whole else opened.chosen
@@ -49,15 +49,16 @@ def _clean_whole(opened: Variants) -> Iterator[str]:
     for folder in (layout.pch_dir, *variants_dir(state.folder).glob(f"*/{layout.pch_dir.name}")):
         PchCache(folder).stop()
     # Wheels from `dist` are kept. TensorFlow's wheels are removed below, without a message.
-    made = [path for path in state.gate.made if not _is_wheel_or_its_record(path, layout)]
+    wheels_dir = layout.wheels_dir
+    made = [path for path in state.gate.made if path.suffix != ".whl" and path.parent != wheels_dir]
     yield from _remove_outputs(made, layout, state)
     venvs = [relative.venv_dir for relative in layout.family]
     for venv in dict.fromkeys([*venvs, *sorted(state.folder.glob("venv*"))]):
-        yield from _leave_venv(venv, state.world)
-    for wheel in layout.wheels_dir.glob("*.whl"):
+        yield from _release_venv(venv, state.world)
+    for wheel in wheels_dir.glob("*.whl"):
         state.gate.remove(outputs.artifact(wheel))
         state.gate.remove(outputs.build_record(wheel))
-    disk.remove_if_empty(layout.wheels_dir)
+    disk.remove_if_empty(wheels_dir)
     for relative in layout.family:
         for folder in (relative.linking_dir, *relative.linking_dir.parents[:2]):
             if state.folder in folder.parents:
@@ -65,12 +66,8 @@ def _clean_whole(opened: Variants) -> Iterator[str]:
     state.erase()
 
 
-def _is_wheel_or_its_record(path: Path, layout: Layout) -> bool:
-    return path.suffix == ".whl" or path.parent == layout.wheels_dir
-
-
 def _clean_chosen(opened: Variants) -> Iterator[str]:
-    """Remove what only the chosen variants use."""
+    """Remove the files of the selected variants, except files that other variants also use."""
     state = opened.state
     own = outputs_of(opened.chosen) - outputs_of(opened.others)
     for project in opened.chosen:
@@ -79,25 +76,25 @@ def _clean_chosen(opened: Variants) -> Iterator[str]:
         made = [path for path in state.gate.made if path in own and path in project.outputs]
         yield from _remove_outputs(made, layout, state)
         if all(other.layout.venv_dir != layout.venv_dir for other in opened.others):
-            yield from _leave_venv(layout.venv_dir, state.world)
+            yield from _release_venv(layout.venv_dir, state.world)
         state.gate.remove(layout.private_dir)
 
 
 def _remove_outputs(made: list[Path], layout: Layout, state: BuildState) -> Iterator[str]:
-    """Remove files that are in the ledger, and yield a line for each that is the user's concern."""
+    """Remove outputs that opbuild recorded. Yield a message for each file removed or kept."""
     removed = outputs.remove_made(made, state.gate)
     for path in dict.fromkeys([*made, *removed]):
         if path in removed:
             yield f"Removed {state.world.name(path)}"
         elif path.exists():
-            yield f"Kept {state.world.name(path)}: it has been changed since opbuild made it"
+            yield f"Kept {state.world.name(path)}: it was changed after opbuild wrote it"
     if removed:
         outputs.remove_empty_folders(removed, layout)
         for folder in layout.configured_dirs:
             disk.remove_if_empty(folder)
 
 
-def _leave_venv(folder: Path | None, world: World) -> Iterator[str]:
+def _release_venv(folder: Path | None, world: World) -> Iterator[str]:
     """Remove a venv that opbuild made, unless another project uses it too."""
     if not folder or not Venv(folder, world).is_ours:
         return

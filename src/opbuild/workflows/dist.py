@@ -1,4 +1,4 @@
-"""`dist`: one wheel with the ops of the chosen variants, proven once installed."""
+"""`dist`: build the selected variants, pack them into one wheel, then install and test it."""
 
 from contextlib import ExitStack
 from dataclasses import replace
@@ -39,7 +39,7 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
         options = replace(options, all_variants=True)
     exact = replace(request, options=options, wants_exact_bytes=True)
     with session(exact) as run, ExitStack() as cleanup:
-        if len(run.variants) < len(run.opened.chosen):  # The report says why.
+        if len(run.variants) < len(run.opened.chosen):  # A variant's config is invalid.
             return
         plain = run.opened.plain
         out_dir = resolve_path(str(out), Path.cwd()) if out else plain.layout.path(DEFAULT_FOLDER)
@@ -78,7 +78,7 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
 
 
 def _can_test_a_wheel(library: Library) -> bool:
-    """Return whether a library has a test that does not build the op anew, as Bazel's does."""
+    """Return whether a library's test can use the installed wheel. Bazel tests rebuild the op."""
     command = library.table.test
     if not command or not isinstance(library, LoadableLibrary):
         return False
@@ -86,7 +86,7 @@ def _can_test_a_wheel(library: Library) -> bool:
 
 
 def _tests_of_the_build(variant: VariantRun, run: Session) -> Goals:
-    """Return what must pass before a wheel is assembled: checks, and tests that need no wheel."""
+    """Return the checks and tests that must pass before the wheel is assembled."""
     libraries, proof = list(variant.project.libraries.values()), variant.plan.proof
     states = [run.opened.state_of(project) for project in run.opened.all]
     own_states = dict.fromkeys([variant.context.state, run.opened.state])
@@ -100,7 +100,7 @@ def _tests_of_the_build(variant: VariantRun, run: Session) -> Goals:
 
 
 def _python_part(run: Session, builds: list[VariantBuild], request: Request) -> PythonPart:
-    project = run.variants[0].project  # It has the command line's values.
+    project = run.variants[0].project  # This config includes the command-line overrides.
     table = project.config.dist
     system = packaging.build_system(table, run.context.world)
     if system:
@@ -114,10 +114,10 @@ def _python_part(run: Session, builds: list[VariantBuild], request: Request) -> 
 
 
 def _ignored_keys(project: Project) -> list[Finding]:
-    """Return a warning for each key of [dist] that the project's own metadata overrules."""
+    """Return a warning for each [dist] key that the project's own package metadata overrides."""
     warnings = []
     for key in sorted(project.config.dist.model_fields_set & {"name", "version"}):
-        message = f"dist.{key} has no effect, since the project's build backend gives the {key}."
-        finding = project.origin.problem(["dist", key], message, "Take it out.")
+        message = f"dist.{key} has no effect, because the project's build backend sets the {key}."
+        finding = project.origin.problem(["dist", key], message, f"Remove dist.{key}.")
         warnings.append(replace(finding, variant=None).as_warning())
     return warnings

@@ -1,4 +1,4 @@
-"""`doctor`: check a project and the machine before hours are spent."""
+"""`doctor`: check a project and the machine before starting a long build."""
 
 import difflib
 import os
@@ -27,7 +27,7 @@ from opbuild.model.formatting import gib
 from opbuild.model.report import Report
 from opbuild.project.opening import Project
 from opbuild.project.validation import require_no_circles
-from opbuild.steps.plan import Goals, Plan, Policy
+from opbuild.steps.plan import Plan, Policy
 from opbuild.steps.tensorflow import inspection
 from opbuild.tf.loading import Loader
 from opbuild.tools.bazel import buildedit
@@ -39,13 +39,15 @@ from opbuild.workflows.variant_run import VariantRun
 
 @dataclass(frozen=True)
 class ExaminedPython:
+    """The Python environment that `doctor` inspects."""
+
     interpreter: Interpreter
     plan: Plan
     world: World
 
     @classmethod
     def of(cls, project: Project, state: BuildState, request: Request) -> "ExaminedPython":
-        """Return the Python that was named, or else the project's venv if it has been made."""
+        """Use the project's venv if it exists, unless --python is given; else the base Python."""
         venv, interpreter = project.python.venv, project.python.base
         if venv and venv.exists and not request.options.python:
             interpreter = project.python.current()
@@ -54,7 +56,7 @@ class ExaminedPython:
         return cls(interpreter, plan, state.world)
 
     def describe_tensorflow(self, report: Report, *, full_import: bool) -> TensorFlow:
-        """Inspect its TensorFlow, and add a line on it to the report."""
+        """Inspect this Python's TensorFlow, and add a one-line description to the report."""
         python = self.interpreter
         facts = inspection.inspect(python, self.world, query, full_import=full_import)
         if isinstance(facts, Completed):
@@ -72,7 +74,7 @@ class ExaminedPython:
         return Loader(python, tensorflow, self.world, runner.run, start, scratch)
 
     def unimportable(self, done: Completed) -> Failure:
-        """Return the failure of a process that could not import its TensorFlow."""
+        """Return a Failure that explains why the process `done` could not import TensorFlow."""
         return Failure(self.plan.tensorflow.import_failure.explain(self.interpreter, done, query))
 
 
@@ -82,7 +84,10 @@ def examine_project(request: Request, *, fix: bool) -> None:
         if fix:
             diffs = [diff for variant in run.variants for diff in _exclude_from_wheel(variant)]
             report.notes += diffs or ["Nothing to fix."]
-        run.reach(_quick_checks, despite_failures=True)
+        run.reach(
+            lambda variant: [*variant.plan.preflight(), *variant.plan.compile_checks()],
+            despite_failures=True,
+        )
         for variant in run.variants:
             own = Report(notes=list(_describe(variant)))
             try:
@@ -93,12 +98,8 @@ def examine_project(request: Request, *, fix: bool) -> None:
             report.findings += [finding.in_variant(variant.name) for finding in own.findings]
 
 
-def _quick_checks(run: VariantRun) -> Goals:
-    return [*run.plan.preflight(), *run.plan.compile_checks()]
-
-
 def _describe(run: VariantRun) -> Iterator[str]:
-    """Yield a line on each tool, on the machine and on the tree."""
+    """Yield lines that describe each tool, the machine and the TensorFlow source tree."""
     project, plan = run.project, run.plan
     for tool in plan.tools:
         if identified := run.context.outcome(tool):
@@ -113,7 +114,7 @@ def _describe(run: VariantRun) -> Iterator[str]:
     if compiler and (notice := kernels_left_out(compiler.result.lacking)):
         yield f"xnnpack: {notice}"
     if project.tree and not project.config.build.cpu:
-        yield "cpu: build.cpu is unset, so the wheel will be slower than an official one"
+        yield "cpu: build.cpu is unset, so TensorFlow will be slower than an official wheel"
 
 
 def _is_still_to_be_installed(run: VariantRun) -> bool:
@@ -129,7 +130,7 @@ def _examine_tensorflow(run: VariantRun, report: Report) -> None:
     project, config = run.project, run.project.config
     if _is_still_to_be_installed(run):
         command = shlex.join(["opbuild", "all", *project.layout.options])
-        report.notes.append(f"tensorflow: not installed yet; `{command}` will do that")
+        report.notes.append(f"tensorflow: not installed yet; `{command}` will install it")
         if pinned := re.search(r"==\s*(\d+\.\d[\w.]*)", config.tensorflow.package or ""):
             report.findings += _mismatched_trees(run, pinned[1])
         return
@@ -140,7 +141,9 @@ def _examine_tensorflow(run: VariantRun, report: Report) -> None:
         is_allowed = config.cuda.allow_mismatch
         if mismatch := toolkit_mismatch(nvcc.result.version, facts.cuda_version, is_allowed):
             findings.append(mismatch)
-    if project.tree:  # Then they only mean that the wheel is due to be built again.
+    if (
+        project.tree
+    ):  # With a source tree, these findings only mean that TensorFlow's wheel is stale.
         findings = [finding.as_warning() for finding in findings]
     report.findings += [*findings, *_mismatched_trees(run, facts.version)]
     if any(not workspace.is_tree for workspace in run.plan.workspaces.values()):
@@ -148,8 +151,8 @@ def _examine_tensorflow(run: VariantRun, report: Report) -> None:
 
 
 def _mismatched_trees(run: VariantRun, installed: str) -> list[Finding]:
-    """Return a warning for each workspace of the user's that is another TensorFlow's tree."""
-    if run.project.tree:  # The preflight has compared them with that.
+    """Warn about each workspace that is a TensorFlow tree of a version other than `installed`."""
+    if run.project.tree:  # The preflight has already compared the workspaces with this tree.
         return []
     findings = []
     for workspace in run.plan.workspaces.values():
@@ -159,13 +162,13 @@ def _mismatched_trees(run: VariantRun, installed: str) -> list[Finding]:
 
 
 def _exclude_from_wheel(run: VariantRun) -> list[str]:
-    """Add each wrongly linked source to the `exclude` of the globs that take it. Return diffs."""
+    """Exclude op sources from the BUILD globs that link them into TensorFlow. Return the diffs."""
     if not run.plan.tree_files:
         return []
     wanted: dict[Path, dict[Glob, set[str]]] = defaultdict(lambda: defaultdict(set))
     for build_file, glob, name in run.plan.tree_files.ownership().exclusions():
         wanted[build_file.path][glob].add(name)
-    # Every edit is worked out before any is written, since one may prove impossible.
+    # Compute all edits before writing any file, because an edit may fail.
     edited = {path: buildedit.exclude(files.read_text(path), wanted[path]) for path in wanted}
     diffs = []
     for path, after in edited.items():

@@ -30,13 +30,13 @@ _FRAMEWORK = b"libtensorflow_framework.so"
 
 @dataclass(frozen=True)
 class _Candidate:
-    """A library that may have some of the ops."""
+    """A library that may define some of the ops that a SavedModel needs."""
 
     path: Path
     module: str | None = None
-    """The generated module that loads it, where opbuild built it."""
+    """The generated module that loads the library, if opbuild built the library."""
     package: str | None = None
-    """Else the installed package that holds it."""
+    """The installed package that contains the library, if there is no generated module."""
 
     def describe(self) -> str:
         if self.module:
@@ -81,13 +81,13 @@ def _examine_library(request: Request, path: Path) -> None:
 
 
 def _read_record(library: Path, notes: list[str]) -> BuildRecord | None:
-    """Return the record beside a library, or note why it is ignored."""
+    """Return the library's build record. If the record is unusable, add the reason to `notes`."""
     path = record_path(library)
     if not path.exists():
         return None
     record = typed_json.load(BuildRecord, path)
     if not record:
-        notes.append(f"record: ignored, since {path.name} is damaged, or of a later format")
+        notes.append(f"record: ignored, since {path.name} is damaged or has a newer format")
         return None
     if record.digest != hash_file(library):
         notes.append(f"record: ignored, since {path.name} describes another build")
@@ -117,7 +117,7 @@ def _examine_model(request: Request, file: Path) -> None:
             named = _names_in(candidate.path, missing)
             if not named:
                 continue
-            own_scratch = Path(tempfile.mkdtemp(dir=scratch))  # Not to read another's answer.
+            own_scratch = Path(tempfile.mkdtemp(dir=scratch))  # So that no earlier result is read.
             defined = examined.loader(tensorflow, own_scratch).defined_ops(candidate.path.resolve())
             if defined is None:
                 unloadable.update(dict.fromkeys(named, candidate.path))
@@ -145,7 +145,7 @@ def _loadable(project: Project) -> list[LoadableLibrary]:
 def _candidates(
     project: Project, python: Interpreter, tensorflow: TensorFlow
 ) -> Iterator[_Candidate]:
-    """Yield the project's libraries, those of opbuild's wheels, and those of other packages."""
+    """Yield libraries to search: in the project, in wheels made by opbuild, then in any package."""
     for library in _loadable(project):
         yield _Candidate(library.path, library.module_name)
     for site_dir in python.site_dirs:
@@ -162,9 +162,9 @@ def _candidates(
 
 
 def _names_in(library: Path, ops: Sequence[str]) -> list[str]:
-    """Return the ops that an op library spells out. Only such a library is worth loading."""
+    """Return the `ops` whose names occur in an op library's bytes, without loading the library."""
     with (
-        suppress(OSError, ValueError),  # It is not there, or is empty.
+        suppress(OSError, ValueError),  # The file is missing or empty.
         library.open("rb") as stream,
         mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content,
     ):

@@ -1,4 +1,4 @@
-"""`fetch`: do all that needs the network, so that a build can run with --offline."""
+"""`fetch`: download everything that a build needs, so that it can run with --offline."""
 
 from opbuild.model import Failure
 from opbuild.project import packaging
@@ -24,11 +24,11 @@ def fetch(request: Request, *, refresh: bool) -> None:
 
 
 def _backend(run: Session, request: Request) -> Goals:
-    """Return the step that installs the build backend which pyproject.toml names, for `dist`."""
+    """Return the step that installs the build backend from pyproject.toml, which `dist` needs."""
     world, layout = run.context.world, run.opened.plain.layout
     try:
         system = packaging.build_system(run.variants[0].project.config.dist, world)
-    except Failure:  # Only `dist` reads the file, and it will say what is wrong.
+    except Failure:  # Only `dist` needs pyproject.toml, so leave it to report the error.
         return []
     if not (system and world.is_file(packaging.PYPROJECT)):
         return []

@@ -1,4 +1,4 @@
-"""What `opbuild.backend` asks for: the ops, built for the TensorFlow that pip installs beside."""
+"""Workflows for `opbuild.backend`: build the ops for the TensorFlow in pip's target environment."""
 
 import sys
 from contextlib import AbstractContextManager
@@ -26,21 +26,21 @@ from opbuild.workflows.variant_run import VariantRun
 
 @dataclass(frozen=True)
 class PipTarget:
-    """The Python that is being installed into, and its TensorFlow."""
+    """The Python that pip installs the package into, and its TensorFlow version."""
 
     python: str
     tensorflow_version: str
-    is_editable: bool = False
+    is_editable: bool
 
 
-def find_target(python: str) -> PipTarget | None:
-    """Return None if this Python has no TensorFlow."""
+def find_target(python: str, *, is_editable: bool) -> PipTarget | None:
+    """Describe `python` as an install target, or return None if it has no TensorFlow."""
     world = World(Path.cwd())
     facts = interpreter.inspect(interpreter.find(python, world), world)
     if not facts.tensorflow_dir:
         return None
     owners = pip.owners(pip.distributions(facts, world), facts.tensorflow_dir, world)
-    return PipTarget(str(facts.executable), owners[0].version if owners else "unknown")
+    return PipTarget(str(facts.executable), owners[0].version if owners else "unknown", is_editable)
 
 
 def build_ops(request: Request, target: PipTarget) -> None:
@@ -49,7 +49,7 @@ def build_ops(request: Request, target: PipTarget) -> None:
 
 
 def add_ops(request: Request, target: PipTarget, wheel: GivenWheel, out_dir: Path) -> Path | None:
-    """Make a wheel in `out_dir`, of the ops and of the wheel that the wrapped backend has made."""
+    """Add the ops to the wrapped backend's wheel. Return the new wheel, or None if a step fails."""
     with _session(request, target) as run:
         goals, opened = _goals(run.only), run.opened
         builds = [run.only.plan.for_a_wheel()]
@@ -67,7 +67,7 @@ def add_ops(request: Request, target: PipTarget, wheel: GivenWheel, out_dir: Pat
 
 
 def add_links_to_ops(request: Request, target: PipTarget, wheel: GivenWheel, out_dir: Path) -> Path:
-    """Make an editable wheel, whose modules run those in the project's output folder."""
+    """Make an editable wheel, whose modules forward to the project's output folder."""
     opened = _open(request.options, target)
     project, state = opened.only, opened.state
     tools = PackagingTools(Path(sys.executable), state.world, query)
@@ -95,7 +95,7 @@ def _session(request: Request, target: PipTarget) -> AbstractContextManager[Sess
 
 
 def _open(options: Options, target: PipTarget) -> Variants:
-    """Open the config with the target's TensorFlow in place of its own, and in a folder apart."""
+    """Open the config with [tensorflow] replaced by pip's target, and a separate output folder."""
     chosen, others = load_all(options)
     config, origin = chosen[0]
     overrides = {
@@ -104,8 +104,9 @@ def _open(options: Options, target: PipTarget) -> Variants:
     }
     for_target = (config.model_copy(update=overrides), replace(origin, variant=None))
     if target.is_editable and any(table.output for table in config.ops.values()):
-        return open_configs([for_target], [*chosen, *others])  # The package looks for it there.
-    folder_name = f"_pip-{target.tensorflow_version}"  # No variant's name begins like that.
+        # The package loads the library from its `output` path, so no separate folder is used.
+        return open_configs([for_target], [*chosen, *others])
+    folder_name = f"_pip-{target.tensorflow_version}"  # A variant's name cannot start with "_".
     if target.is_editable:
         folder_name += "-editable"
     return open_configs([for_target], [*chosen, *others], folder_name=folder_name)

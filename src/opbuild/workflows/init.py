@@ -1,4 +1,4 @@
-"""`init`: a config for the ops that are there, or for a new one. It overwrites nothing."""
+"""`init`: write a config for a folder's existing ops, or for a new op. It overwrites no file."""
 
 import keyword
 import os
@@ -63,7 +63,7 @@ def init(request: Request, name: str | None) -> None:
 
     request.report.notes += [*(f"Wrote {file}" for file in new_files), *notes]
     if not data["ops"] and not is_tree:
-        message = "No source here registers an op, so the config has none."
+        message = "No source here registers an op, so the config has no [ops.NAME] table."
         fix = "Add an [ops.NAME] table. For a sample op, delete the config and run `init NAME`."
         request.report.findings.append(Finding(Code.NO_OPS, message, fix).as_warning())
     else:
@@ -72,7 +72,7 @@ def init(request: Request, name: str | None) -> None:
 
 @dataclass(frozen=True)
 class _Draft:
-    """A config that is being worked out."""
+    """The config that `init` is preparing and has not written yet."""
 
     request: Request
     path: Path
@@ -81,24 +81,24 @@ class _Draft:
     is_tree: bool
 
     def settings(self) -> Data:
-        """Return all of the config but its ops, with the command line's values in it."""
+        """Return the config's tables except the ops, with command-line overrides applied."""
         data: Data = {"tensorflow": {}}
         if self.is_tree:
             data["tensorflow"]["source"] = "."
             if level := versions.OFFICIAL_CPU.get(platform.machine()):
                 data["build"] = {"cpu": level}
-        # What --set says of a library can be judged only once the library is there.
+        # A --set for a table such as [ops.NAME] can be validated only once that table exists.
         assignments = self.request.options.assignments
         general = [text for text in assignments if text.partition(".")[0] not in NAMED_TABLES]
-        source = load.ConfigOrigin(Document(self.path))
-        config = load.apply(data, source, replace(self.request.options, assignments=general))
-        python = open_configs([(config, source)]).only.python
+        origin = load.ConfigOrigin(Document(self.path))
+        config = load.apply(data, origin, replace(self.request.options, assignments=general))
+        python = open_configs([(config, origin)]).only.python
         if not python.is_installed_into and not python.base.tensorflow_dir:
             data["tensorflow"]["package"] = "tensorflow-cpu"
         return data
 
     def adopt(self, data: Data) -> Adoption:
-        """Find the libraries. If they need CUDA and that can be had, turn it on in `data`."""
+        """Find the op libraries, and enable CUDA in `data` if they need it and that is safe."""
         adoption, report = self._find(data)
         is_our_choice = "enabled" not in data.get("cuda", {}) and "source" not in data["tensorflow"]
         if adoption.need_cuda and is_our_choice:
@@ -106,8 +106,8 @@ class _Draft:
             with_cuda.setdefault("cuda", {})["enabled"] = True
             second, second_report = self._find(with_cuda)
             has_toolkit = all(step.state is not State.FAILED for step in second_report.steps)
-            nothing_is_lost = len(adoption.need_cuda) == len(adoption.ops)
-            if has_toolkit or nothing_is_lost:
+            all_need_cuda = len(adoption.need_cuda) == len(adoption.ops)
+            if has_toolkit or all_need_cuda:
                 data.update(with_cuda)
                 adoption, report = second, second_report
         shown = self.request.report
@@ -118,10 +118,10 @@ class _Draft:
         return adoption
 
     def _find(self, data: Data) -> tuple[Adoption, Report]:
-        """Return what the compiler finds, or else the sources' text, and the report of that."""
+        """Find the libraries by compiling the sources or, if that fails, by reading their text."""
         files, config, report = self.files, Config.model_validate(data), Report()
         may_have_ops = any(reading.may_register(files, source) for source in files.sources)
-        # A tree takes hours to build, and nothing can be compiled until it has been.
+        # With a source tree, no op can be compiled until TensorFlow is built, which takes hours.
         if may_have_ops and not config.tensorflow.source:
             draft = open_configs([(config, load.ConfigOrigin(Document(self.path)))])
             request = replace(self.request, report=report, wants_cache_key=False, on_open=None)
@@ -129,14 +129,16 @@ class _Draft:
                 step = run.only.plan.adoption(files, self.name)
                 if run.reach(lambda _: [step]):
                     return run.context.result(step), report
-            report.notes.append("Nothing could be compiled, so check the config's lists.")
+            report.notes.append(
+                "Nothing could be compiled, so the config is a guess. Check its lists."
+            )
         with_cuda = config.cuda.enabled
         return guessing.adopt(files, self.name, with_cuda=with_cuda, is_tree=self.is_tree), report
 
 
 def _needs_cuda(library: str) -> Finding:
     message = f"{library} cannot be built without CUDA, which is off."
-    fix = "Install a CUDA toolkit that fits TensorFlow, and set cuda.enabled."
+    fix = "Install a CUDA toolkit that matches TensorFlow's, and set cuda.enabled."
     return Finding(Code.CUDA_MISMATCH, message, fix, library=library).as_warning()
 
 
@@ -161,7 +163,7 @@ def _toml(data: Data) -> str:
 
 
 def _write(root: Path, texts: dict[str, str]) -> None:
-    """Write all of these files, or none if one is there already."""
+    """Write the files. If any of them already exists, raise a Failure and write nothing."""
     for name in texts:
         if os.path.lexists(root / name):
             raise invalid(f"{root / name} exists already.", "Give the op another name.")
@@ -170,7 +172,7 @@ def _write(root: Path, texts: dict[str, str]) -> None:
 
 
 def scaffold(op: str, tables: dict[str, TableData], *, is_tree: bool) -> dict[str, str]:
-    """Add a table for a new op, and return the text of its files by their names."""
+    """Add a sample op's table to `tables`, and return the op's files as {path: text}."""
     function = naming.function_name(op)
     if not _OP_NAME.fullmatch(op) or naming.is_reserved(function) or keyword.iskeyword(function):
         raise invalid(f"{op} cannot be an op's name.", "Write it in CamelCase, such as MyOp.")

@@ -1,4 +1,4 @@
-"""`run` and `bazel`: the command that is to take opbuild's place."""
+"""`run` and `bazel`: prepare the command that will replace the opbuild process."""
 
 import shlex
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from opbuild.workflows.session import session
 
 
 def run_command(request: Request, argv: Sequence[str]) -> Command:
-    # What is built can be used without its sources, so the project is not validated.
+    # Built libraries work without their sources, so the project is not validated.
     project, state = open_project(request.options)
     if not argv[0]:
         raise Failure.of(Code.CONFIG_INVALID, "The command's name is empty.")
@@ -32,13 +32,13 @@ def run_command(request: Request, argv: Sequence[str]) -> Command:
         message = f"There is no environment yet in {venv.folder}."
         finding = Finding(Code.TENSORFLOW_STALE, message, "Run `opbuild all`.")
         raise Failure(finding.in_variant(state.variant))
-    _require_it_is_built(project)
+    _require_built(project)
     _warn_of_stale_libraries(project, state, request.sink)
     return _with_sanitizer(project.python.command(argv), project, state)
 
 
-def _require_it_is_built(project: Project) -> None:
-    """Raise if a variant or a profile has no library. Another build might then be imported."""
+def _require_built(project: Project) -> None:
+    """Raise if the selected variant or profile is not built: another build could be imported."""
     layout = project.layout
     paths = [
         found.path for found in project.libraries.values() if isinstance(found, LoadableLibrary)
@@ -50,9 +50,9 @@ def _require_it_is_built(project: Project) -> None:
 
 
 def _with_sanitizer(command: Command, project: Project, state: BuildState) -> Command:
-    """Give the command's Python the sanitizer that the libraries were last built for, if any."""
+    """If the libraries were last built with a sanitizer, make the command load its runtime."""
     context = Context(state)
-    with suppress(Failure, OSError):  # The config no longer fits the sources.
+    with suppress(Failure, OSError):  # The config no longer matches the sources.
         require_no_circles(project)
         for verify in Plan(project, state, Policy(builds_wheel=False)).proof.verify.values():
             step = verify.runtime.sanitizer
@@ -63,8 +63,8 @@ def _with_sanitizer(command: Command, project: Project, state: BuildState) -> Co
 
 
 def _warn_of_stale_libraries(project: Project, state: BuildState, sink: Sink) -> None:
-    """Name each library whose sources have changed since it was built. None is built or locked."""
-    with suppress(Failure, OSError):  # Its sources are gone, or the config no longer fits them.
+    """Warn about each library whose sources changed after its build. Do not build or take locks."""
+    with suppress(Failure, OSError):  # The sources are gone, or no longer match the config.
         validate(project, state.world)
         context = Context(state)
         for name, step in Plan(project, state, Policy(builds_wheel=False)).builds.items():
@@ -76,7 +76,7 @@ def _warn_of_stale_libraries(project: Project, state: BuildState, sink: Sink) ->
 
 
 def _change_since_build(build: Step[Any], context: Context) -> str | None:
-    """Say how the inputs of a library, or of the steps that make its parts, have changed."""
+    """Return why a library, or a helper or generator that it uses, is stale. None means fresh."""
     parts = [node for node in with_needs([build]) if isinstance(node, HelperStep | GenerateStep)]
     for step in (build, *parts):
         if reason := freshness.changed_since_last_run(step, context):
@@ -85,14 +85,14 @@ def _change_since_build(build: Step[Any], context: Context) -> str | None:
 
 
 def bazel_command(request: Request, arguments: Sequence[str]) -> Command | None:
-    """Return Bazel's command; None where a tool is missing, which the report then names."""
+    """Return the Bazel command to run. If a tool is missing, report it and return None."""
     with session(request, builds=False) as run:
         plan, context = run.only.plan, run.only.context
         workspaces = plan.workspaces
         if not workspaces:
             message = "The config has no Bazel workspace."
             raise Failure.of(Code.CONFIG_INVALID, message, "Set tensorflow.source.")
-        # The innermost workspace around the working folder, or else the first.
+        # Use the innermost workspace that contains the current folder, or else the first workspace.
         workspace = next(iter(workspaces.values()))
         cwd = None
         for folder in (Path.cwd(), *Path.cwd().parents):

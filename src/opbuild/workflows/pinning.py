@@ -13,9 +13,9 @@ from opbuild.workflows.variant_run import VariantRun
 
 
 def write_lock(request: Request) -> None:
-    """Pin what the chosen variants have, and keep the others' pins.
+    """Pin the versions that the selected variants use now, and keep the other variants' pins.
 
-    A `package` is installed first, but a wheel is never built.
+    This installs `tensorflow.package` if needed, but never builds TensorFlow from source.
     """
     report = request.report
     with session(request, policy=Policy(builds_wheel=False, enforces_pins=False)) as run:
@@ -34,7 +34,7 @@ def write_lock(request: Request) -> None:
         report.notes.append(f"Wrote {lockfile.FILE_NAME}")
         if unpinned := [name for name in names if name and name not in locks]:
             advice = "`opbuild lock --all-variants` pins every variant."
-            report.notes.append(f"It has no pins for {listing(unpinned)}. {advice}")
+            report.notes.append(f"The lock has no pins for {listing(unpinned)}. {advice}")
 
 
 def _goals(variant: VariantRun) -> Goals:
@@ -45,7 +45,7 @@ def _goals(variant: VariantRun) -> Goals:
 
 
 def _observe(variant: VariantRun, before: Lock | None, report: Report) -> Lock | None:
-    """Return a variant's new pins, unless they could not be installed. Report what has moved."""
+    """Return a variant's new pins and report what changed. Return None if its packages conflict."""
     python = variant.project.python
     if python.own_venv and not variant.has_tensorflow:
         report.findings.append(drift.no_wheel_to_lock().in_variant(variant.name))

@@ -1,4 +1,4 @@
-"""`all --dry-run -v`: the commands that a run would give to configure, Bazel and the compiler."""
+"""`all --dry-run -v`: list the pip, configure, Bazel and compiler commands that would run."""
 
 import shlex
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from opbuild.tf.tree import CONFIGURE_RC
 
 
 def commands(plan: Plan, context: Context) -> Iterator[str]:
-    """Yield a line for each command. The context must hold the tools' results or previews."""
+    """Yield a line for each command. The tool steps must already have results in `context`."""
     if plan.install and (requirements := plan.environment.requirements()):
         yield f"environment: pip install {shlex.join(requirements)}"
     will_configure = False
@@ -28,7 +28,7 @@ def commands(plan: Plan, context: Context) -> Iterator[str]:
         if isinstance(step, TargetStep):
             bazel = step.bazel(context, facts, assume_configured=will_configure)
             yield f"{step.name}: {bazel.command(['build', step.label])}"
-        elif tensorflow:  # Else the flags are not known yet.
+        elif tensorflow:  # The compiler flags are unknown until TensorFlow is installed.
             for command in step.commands(context):
                 yield f"{step.name}: {command}"
 

@@ -1,4 +1,4 @@
-"""What the command line asks of a workflow."""
+"""The input that the command line passes to a workflow."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from opbuild.project.variants import Variants
 
 @dataclass(frozen=True)
 class Request:
-    """What every workflow is given. It fills in `report`, which outlives a failure or a signal."""
+    """A workflow's input. Results go into `report`, so that they survive an error or a signal."""
 
     options: Options
     sink: Sink
@@ -22,7 +22,7 @@ class Request:
     is_offline: bool = False
     locked: bool = False
     wants_exact_bytes: bool = False
-    """Whether each library must equal a clean build's, byte for byte."""
+    """Whether each library must be byte-identical to the result of a clean build."""
     on_open: Callable[[Variants], None] | None = None
     """Called once the config has been read."""
 

@@ -1,4 +1,4 @@
-"""Making an sdist hold what the ops are built from, and only what may be shipped."""
+"""Adds the ops' build inputs to an sdist, and removes files that must not be shipped."""
 
 import email
 import io
@@ -20,7 +20,10 @@ from opbuild.workflows.request import Request
 
 
 def complete(request: Request, sdist: Path, started_ns: int, out_dir: Path) -> None:
-    """Rewrite into `out_dir` the sdist that the wrapped backend began to make at `started_ns`."""
+    """Copy the wrapped backend's sdist to `out_dir`, adding op sources and omitting private files.
+
+    `started_ns` is the time when the wrapped backend started.
+    """
     opened = open_variants(request.options)
     root, rule = opened.state.world.root, opened.shipping_rule
     rule.validate()
@@ -57,7 +60,9 @@ def complete(request: Request, sdist: Path, started_ns: int, out_dir: Path) -> N
                 member = members.get(file)
                 if member and member.isfile():
                     new.addfile(member, old.extractfile(member))
-                elif file.is_file():  # In place of a link, which may lead out of the archive.
+                elif (
+                    file.is_file()
+                ):  # Store a symlink's content, as it may point outside the archive.
                     _add(new, file, f"{top}/{file.relative_to(root)}", old.getmembers()[0].mtime)
     if left_out:
         request.sink(Notice(rule.notice(left_out)))
@@ -66,7 +71,7 @@ def complete(request: Request, sdist: Path, started_ns: int, out_dir: Path) -> N
 def _inputs(opened: Variants) -> BuildInputs:
     state = opened.state
     inputs = BuildInputs(opened.shipping_rule)
-    inputs.need([opened.config_file], "The ops are built by it.")
+    inputs.need([opened.config_file], "It is needed to build the ops.")
     for project in opened.all:
         inputs.add_flags(project.config.build.copts, "build.copts")
         for generator in project.generators.values():
@@ -90,16 +95,18 @@ def _is_a_release(path: Path, project_name: str) -> bool:
 
 
 def _require_inside(needed: Iterable[Path], root: Path) -> None:
-    """Raise for a file that `dist.include` allows, but that has no place in an archive."""
+    """Raise if a needed file is outside the project, even if `dist.include` allows the file."""
     for path in needed:
         if not path.is_relative_to(root):
-            message = f"An sdist cannot hold {os.path.relpath(path, root)}, above its own folder."
-            fix = "Make a link to it in the project, and name that link in place of the file."
+            message = (
+                f"An sdist cannot hold {os.path.relpath(path, root)}: it is outside the project."
+            )
+            fix = "Create a symlink to it inside the project, and use the symlink's path instead."
             raise Failure.of(Code.NOT_SHIPPED, message, fix)
 
 
 def _add(archive: tarfile.TarFile, path: Path, name: str, mtime: float) -> None:
-    """Add a file's content, with nothing of this machine: no link, no owner and no time."""
+    """Add a file as a regular archive member, without its local owner or modification time."""
     member = tarfile.TarInfo(name)
     status = path.stat()
     member.size, member.mtime = status.st_size, mtime

@@ -1,4 +1,4 @@
-"""One run over a config's chosen variants: its locks, its scheduler, and its graph."""
+"""One run for the selected variants of a config, with its locks, scheduler and step graph."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -32,20 +32,20 @@ Phase = Callable[[VariantRun], Goals] | Goals
 class Session:
     opened: Variants
     variants: list[VariantRun]
-    """The chosen ones, less any that cannot be built as they are configured."""
+    """The selected variants, except any whose config is invalid."""
     context: Context
-    """For the nodes that belong to no one variant."""
+    """The context of the nodes that all variants share."""
     scheduler: Scheduler
     wanted_outputs: set[Path] | None
-    """What the config asks for, with and without its overrides; None if that is not known."""
+    """The outputs that the config defines, with or without --set overrides. None if unknown."""
 
     @property
     def only(self) -> VariantRun:
-        """The chosen variant, for a command that cannot serve several."""
+        """The selected variant, for commands that accept only one. Raises if there are several."""
         return next(variant for variant in self.variants if variant.project is self.opened.only)
 
     def reach(self, *phases: Phase, despite_failures: bool = False) -> list[VariantRun]:
-        """Bring the goals and their needs up to date. Return the variants in which nothing failed.
+        """Bring the goals and their dependencies up to date. Return the variants with no failure.
 
         All phases form one graph. A node belongs to the first phase that needs it.
         """
@@ -63,7 +63,7 @@ class Session:
     def _add_to_each_variant(
         self, graph: Graph, goals_of: Callable[[VariantRun], Goals], order: Order
     ) -> None:
-        """Add each variant's goals. No variant waits for another variant to succeed."""
+        """Add each variant's goals to the graph. One variant's failure never blocks another."""
         added: dict[VariantRun, list[Node[Any]]] = {}
         for variant in self.variants:
             nodes = graph.add(goals_of(variant), variant.context, order)
@@ -86,8 +86,8 @@ def session(
 ) -> Iterator[Session]:
     """Open a project for a run, and fill in the report at the end.
 
-    A run that `builds` nothing only identifies tools. So a test command may start it, and the
-    project may be read-only. `opened` stands for a config that is not the one on file.
+    With `builds=False` the run only identifies tools, so it also works in a read-only project, or
+    when a test command of another run starts it. If `opened` is given, it replaces the config file.
     """
     is_on_file = opened is None
     opened = opened or open_variants(request.options)
@@ -126,25 +126,25 @@ def session(
 
 
 def sweep(opened: Variants) -> None:
-    """Remove the temporary files that a killed run has left beside the outputs."""
+    """Remove temporary files that a killed run left in the output folders."""
     for project in opened.chosen:
         for folder in {project.layout.wheels_dir, *(path.parent for path in project.outputs)}:
             disk.remove_temporary_files(folder)
 
 
 def shared_folders(projects: Sequence[Project]) -> list[Claim]:
-    """Return the folders that other projects may use too: workspaces, and the target Pythons."""
+    """Return the folders to lock because other projects may share them: workspaces and Pythons."""
     claims = []
     for project in projects:
         claims += [Claim(folder) for folder in project.workspaces if not folder.is_file()]
-        with suppress(Failure):  # There is no such Python, and a step will say so.
+        with suppress(Failure):  # The Python does not exist. A step reports that later.
             is_only_read = not project.python.is_installed_into
             claims.append(Claim(project.python.prefix, is_shared=is_only_read))
     return claims
 
 
 def _validated(opened: Variants) -> tuple[list[Project], list[tuple[Project, Finding]]]:
-    """Return the chosen variants that can be built, and why the rest cannot. Or else raise."""
+    """Return the valid selected variants, and the errors of the others. Raise if none is valid."""
     valid = []
     refusals = []
     for project in opened.chosen:
@@ -161,7 +161,7 @@ def _validated(opened: Variants) -> tuple[list[Project], list[tuple[Project, Fin
 
 
 def _prepare(project: Project, opened: Variants, shared: Context, policy: Policy) -> VariantRun:
-    """Plan a variant. Its context has its own records, and the whole run's outcomes."""
+    """Create a variant's plan and context. Records are per variant, but outcomes are shared."""
     state = opened.state_of(project)
     context = replace(
         shared,
@@ -175,9 +175,9 @@ def _prepare(project: Project, opened: Variants, shared: Context, policy: Policy
 def _allow_for_overrides(
     opened: Variants, request: Request, *, is_on_file: bool
 ) -> set[Path] | None:
-    """Keep an override for one run from deleting anything, now or in the next run.
+    """Prevent a command-line override from causing outputs to be deleted, in this run or the next.
 
-    Return the outputs that are wanted with or without the overrides.
+    Return the outputs that the config defines with or without the overrides, or None if unknown.
     """
     chosen = outputs_of(opened.chosen)
     on_file = opened.outputs_on_file(request.options) if is_on_file else None

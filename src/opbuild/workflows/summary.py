@@ -1,4 +1,4 @@
-"""What a run's steps add up to: its findings, its libraries, and the table of its variants."""
+"""Builds a run's report from its steps: the findings, the libraries and the table of variants."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ def complete(
     refusals: Sequence[tuple[Project, Finding]],
     steps: Steps,
 ) -> None:
-    """Fill in a report. `refusals` are about the chosen variants that were left out of the run."""
+    """Fill in a report. `refusals` are the errors of the variants skipped as invalid."""
     report.steps = list(steps.values())
     findings = [finding for _, finding in refusals]
     for step in report.steps:
@@ -60,13 +60,13 @@ def _row(name: str, variant: VariantRun, steps: Steps) -> VariantReport:
 
 
 def _result(library: str, verify: Node[Any], steps: Steps) -> str:
-    """Return a word for how a library fared, given the steps of one variant."""
+    """Return a library's result in one variant: "ok", a step state, or the first error's code."""
     state = steps[verify].state
     causes = []
     for node, step in steps.items():
-        bears_on_it = state is State.SKIPPED or verify in node.needs
+        affects_library = state is State.SKIPPED or verify in node.needs
         for finding in step.findings:
-            if finding.library == library or (bears_on_it and not finding.library):
+            if finding.library == library or (affects_library and not finding.library):
                 causes.append(finding)
     if errors := [finding for finding in causes if finding.is_error]:
         return errors[0].code.value

@@ -1,4 +1,4 @@
-"""One variant's part of a run."""
+"""The project, plan and context of one variant during a run."""
 
 from dataclasses import dataclass
 
@@ -15,22 +15,22 @@ class VariantRun:
 
     @property
     def name(self) -> str | None:
-        """None for the config as it stands."""
+        """The variant's name, or None for the base config."""
         return self.context.variant
 
     @property
     def has_tensorflow(self) -> bool:
-        """Whether TensorFlow can be had without building a wheel."""
+        """Whether TensorFlow is available without building it from source first."""
         return not self.plan.wheel or bool(self.context.last_outcome(self.plan.wheel))
 
     def shares_files_with(self, other: "VariantRun") -> bool:
-        """Return whether the two build in one Bazel workspace, or generate the same file."""
+        """Return whether both variants use the same Bazel workspace or generate the same file."""
         ours, theirs = self.project, other.project
         written = {*ours.workspaces, *ours.scope.generated}
         return not written.isdisjoint([*theirs.workspaces, *theirs.scope.generated])
 
     def note(self, text: str) -> str:
-        """Return a line for the report, with the variant's name before it."""
+        """Prefix a report line with the variant's name, if there is one."""
         if self.name:
             return f"{self.name}: {text}"
         return text

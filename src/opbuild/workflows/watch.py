@@ -1,4 +1,4 @@
-"""`op --watch`: build again whenever anything changes that the last build looked at."""
+"""`op --watch`: rebuild whenever an input of the last build changes."""
 
 import os
 import time
@@ -20,7 +20,7 @@ from opbuild.workflows.request import Request
 
 
 def watch(request: Request, names: Sequence[str], *, test: bool) -> None:
-    """Build until a signal comes. The request's report is then the last round's."""
+    """Rebuild on every change until interrupted. `request.report` holds the last build's report."""
     config = find(request.options.config)
     if config is None:
         raise no_config()
@@ -41,19 +41,19 @@ def watch(request: Request, names: Sequence[str], *, test: bool) -> None:
 
 
 class _Round:
-    """One build, and the world that it looked at."""
+    """One build in watch mode, and the `World` that tracks the inputs it read."""
 
     def __init__(self, config: Path, *, with_tests: bool) -> None:
         self._with_tests = with_tests
         self._started_ns = time.time_ns()
         self._projects: list[Project] = []
-        self._world = World(config.parent)  # This one serves if the config cannot be read.
+        self._world = World(config.parent)  # Used only if the config cannot be read.
         self._world.digest(config)
 
     def build(self, request: Request, names: Sequence[str]) -> Report:
         report = Report()
         try:
-            own_request = replace(request, report=report, on_open=self._adopt)
+            own_request = replace(request, report=report, on_open=self._on_open)
             build_ops(own_request, names, test=self._with_tests)
         except (Failure, OSError) as error:
             report.findings += Failure.from_error(error).findings
@@ -61,42 +61,42 @@ class _Round:
 
     def wait_for_change(self, report: Report) -> None:
         self._world.invalidate()
-        if report.exit_code and self._suspects_have_changed(report):
+        if report.exit_code and self._possible_inputs_changed(report):
             return
         ignored = []
         for project in self._projects:
             ignored += [project.layout.state_dir, project.layout.module_dir]
-        # An install is large, and pip cannot change it without changing the folder above.
+        # Installed packages are large. Watch only site-packages itself: each install changes it.
         for folder in self._world.observed.folders:
             if pip.is_site_dir(Path(folder.path).parent):
                 ignored.append(Path(folder.path))
         Watcher(self._world, ignored).wait_for_change()
 
-    def _adopt(self, opened: Variants) -> None:
+    def _on_open(self, opened: Variants) -> None:
         self._projects = opened.chosen
         self._world = opened.state.world
         if self._with_tests:
             for project in opened.chosen:
                 _observe_tests(project, self._world)
 
-    def _suspects_have_changed(self, report: Report) -> bool:
-        """Observe what a failed step may have read, and say if that changed during the round.
+    def _possible_inputs_changed(self, report: Report) -> bool:
+        """Watch the files that a failed step may have read. Return True if any changed mid-build.
 
-        A compile that fails leaves no record of its headers, but its error names the one to mend.
+        A failed compile does not record its headers, but its error names the header to fix.
         """
         if not self._projects:
             return False
-        suspects = [path for project in self._projects for path in project.inputs()]
+        inputs = [path for project in self._projects for path in project.inputs()]
         for finding in report.findings:
-            suspects += [self._world.path(name) for name, _ in finding.places()]
+            inputs += [self._world.path(name) for name, _ in finding.places()]
         state_dir, outputs = self._projects[0].layout.state_dir, outputs_of(self._projects)
-        suspects = [path for path in suspects if not path.is_relative_to(state_dir)]
-        suspects = [path for path in suspects if path not in outputs]
-        return bool(self._world.files(suspects).changed_after(self._started_ns))
+        inputs = [path for path in inputs if not path.is_relative_to(state_dir)]
+        inputs = [path for path in inputs if path not in outputs]
+        return bool(self._world.files(inputs).changed_after(self._started_ns))
 
 
 def _observe_tests(project: Project, world: World) -> None:
-    """Look at the files that the test commands name, and at the Python files in such folders."""
+    """Watch each file named in a test command, and the Python files in each folder named there."""
     for library in project.libraries.values():
         for word in library.table.test:
             path = world.path(word.partition("::")[0])
@@ -117,7 +117,7 @@ def _ops_by_label(report: Report) -> dict[str, OpReport]:
 
 
 def _differences(before: dict[str, OpReport], after: dict[str, OpReport]) -> Iterator[str]:
-    """Yield lines on each op whose signature or kernels have changed."""
+    """Yield lines that describe each op whose signature or kernels have changed."""
     for name in sorted({*before, *after}):
         old, new = before.get(name), after.get(name)
         if old == new:
