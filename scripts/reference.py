@@ -29,7 +29,7 @@ For completion in an editor that uses Taplo or Tombi, copy
 
 
 class ForToml(GenerateJsonSchema):
-    """Generates a JSON Schema without nulls, since in TOML a key is unset by leaving it out."""
+    """Generates a JSON Schema without nulls. TOML has no null: an unset key is simply omitted."""
 
     def nullable_schema(self, schema):
         return self.generate_inner(schema["schema"])
@@ -46,7 +46,7 @@ def json_schema():
     """Return the JSON Schema of opbuild.toml."""
     schema = Config.model_json_schema(schema_generator=ForToml)
     tables = schema["$defs"]
-    # A variant's keys are the config's, but it may give only a part of an op's table.
+    # A variant has the same keys as the config, but its [ops.NAME] tables may be incomplete.
     tables["OpOverrides"] = dict(tables["OpTable"])
     tables["OpTable"]["anyOf"] = [{"required": [kind]} for kind in KINDS]
     overrides = tables["VariantTable"]["properties"]

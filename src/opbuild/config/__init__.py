@@ -1,1 +1,1 @@
-"""opbuild.toml: its model, and how it is read."""
+"""The schemas and readers for opbuild.toml and opbuild.lock."""

@@ -1,4 +1,4 @@
-"""Finding the config, applying the command line to it, and validating the result."""
+"""Finds the config, applies command-line overrides, and validates the result."""
 
 import difflib
 import os
@@ -15,8 +15,8 @@ from opbuild.config.schema import Config, VariantTable
 from opbuild.config.toml_file import Document, KeyPath, invalid, parse, spell_key
 from opbuild.model import Code, Failure, Finding, Profile
 
-_MOST_ERRORS = 10
-# Setting one of these on the command line, or in a variant, unsets the others.
+_MAX_ERRORS = 10
+# Setting a key on the left, on the command line or in a variant, unsets the keys on the right.
 _EXCLUSIVE_KEYS: dict[tuple[str, ...], tuple[str, ...]] = {
     ("tensorflow", "source"): ("package",),
     ("tensorflow", "package"): ("source", "git", "ref", "patches"),
@@ -43,19 +43,19 @@ class ConfigOrigin:
     overridden: dict[tuple[str, ...], str] = field(default_factory=dict)
     """For each key that the command line set, the option that set it."""
     variant: str | None = None
-    """The variant whose overrides the config has."""
+    """The variant that was applied to the config, or None for the base config."""
 
     def problem(self, key: KeyPath, message: str, fix: str = "") -> Finding:
-        """Return a `config-invalid` finding that starts with the place where a key was set."""
+        """Return a `config-invalid` finding, prefixed with the line or option that set `key`."""
         message = f"{self._place_of(key)}: {message}"
         return Finding(Code.CONFIG_INVALID, message, fix, variant=self.variant)
 
     def table_problem(self, kind: str, name: str, key: str, message: str, fix: str = "") -> Finding:
-        """Return a `problem` with a key of a named table, such as [ops.NAME]."""
+        """Return a `config-invalid` finding about a key in a named table, such as [ops.NAME]."""
         return self.problem([kind, name, key], f"[{kind}.{name}]: {message}", fix)
 
     def _place_of(self, key: KeyPath) -> str:
-        """Return the option that set a key or made its table, or else its place in the file."""
+        """Return where a key was set: a command-line option, or else the config's path and line."""
         spellings = [key]
         if self.variant:
             spellings.insert(0, ["variants", self.variant, *key])
@@ -72,7 +72,7 @@ Loaded = tuple[Config, ConfigOrigin]
 
 
 def find(given: Path | None) -> Path | None:
-    """Return the path of the config that was named, or else of the nearest one upward."""
+    """Return the config at `given`, or else the nearest config in or above the current folder."""
     if not given:
         return nearest_config()
     path = named_config(given)
@@ -87,27 +87,26 @@ def no_config() -> Failure:
 
 
 def load(options: Options, *, required: bool = True) -> Loaded:
-    """Return the config with the options applied. If none is `required`, none means defaults."""
+    """Load the config and apply the options. Unless `required`, a missing file counts as empty."""
     return _with_overrides(_read(options, required=required), options)
 
 
 def load_all(options: Options, *, required: bool = True) -> tuple[list[Loaded], list[Loaded]]:
-    """Return the configs that the options choose, and then the rest.
+    """Load the base config and every variant. Return the selected configs and the other configs.
 
-    There is one for the file as it stands, and one for each variant. Only the chosen ones get the
-    command line's values.
+    Command-line overrides apply only to the selected configs.
     """
     document = _read(options, required=required)
     defining = [text for text in options.assignments if _parse_assignment(text)[0][0] == "variants"]
     unchosen = Options(assignments=defining)
     has_variants = bool(defining or document.parse().get("variants"))
     is_chosen = not (options.variants or (options.all_variants and has_variants))
-    config, source = _with_overrides(document, options if is_chosen else unchosen)
-    _require_known(options.variants, list(config.variants))
+    config, origin = _with_overrides(document, options if is_chosen else unchosen)
+    _require_known_variants(options.variants, list(config.variants))
 
     chosen: list[Loaded] = []
     others: list[Loaded] = []
-    (chosen if is_chosen else others).append((config, source))
+    (chosen if is_chosen else others).append((config, origin))
     for name, table in config.variants.items():
         if options.all_variants or name in options.variants:
             chosen.append(_with_overrides(document, options, name, table))
@@ -116,25 +115,25 @@ def load_all(options: Options, *, required: bool = True) -> tuple[list[Loaded], 
     return chosen, others
 
 
-def apply(data: dict[str, Any], source: ConfigOrigin, options: Options) -> Config:
-    """Put the command line's values into `data`, note them in `source`, and validate the whole."""
+def apply(data: dict[str, Any], origin: ConfigOrigin, options: Options) -> Config:
+    """Apply command-line overrides to `data`, record them in `origin`, and validate the result."""
     for assignment in options.assignments:
         key, value = _parse_assignment(assignment)
         _assign(data, key, value)
-        source.overridden[key] = f"--set {'.'.join(key)}"
+        origin.overridden[key] = f"--set {'.'.join(key)}"
     if options.python:
         python = os.path.expanduser(options.python)  # noqa: PTH111
-        if "/" in python:  # A path starts from the working folder, not from the config's.
+        if "/" in python:  # The path is relative to the current folder, not to the config.
             python = str(Path(python).absolute())
         _assign(data, ("tensorflow", "python"), python)
-        source.overridden["tensorflow", "python"] = "--python"
+        origin.overridden["tensorflow", "python"] = "--python"
     try:
         return Config.model_validate(data)
     except ValidationError as error:
         findings = []
-        for mistake in error.errors()[:_MOST_ERRORS]:
+        for mistake in error.errors()[:_MAX_ERRORS]:
             message, fix = explain(mistake)
-            findings.append(source.problem(error_key(mistake), message, fix))
+            findings.append(origin.problem(error_key(mistake), message, fix))
         raise Failure(*findings) from error
 
 
@@ -152,36 +151,34 @@ def _with_overrides(
     variant: str | None = None,
     table: VariantTable | None = None,
 ) -> Loaded:
-    """Return a file's config, with a variant's values over it, and the options' over those."""
-    data, source = document.parse(), ConfigOrigin(document, variant=variant)
+    """Parse the file, apply the variant's settings, and then apply the command-line overrides."""
+    data, origin = document.parse(), ConfigOrigin(document, variant=variant)
     if table:
         _merge(data, table.model_dump(exclude_unset=True))
-    return apply(data, source, options), source
+    return apply(data, origin, options), origin
 
 
-def _require_known(names: Sequence[str], known: Sequence[str]) -> None:
-    """Raise for a variant that the config does not have."""
+def _require_known_variants(names: Sequence[str], known: Sequence[str]) -> None:
     for name in names:
         if name in known:
             continue
         fix = f"Add a [variants.{spell_key(name)}] table."
         if close := difflib.get_close_matches(name, known, n=1):
             fix = f"Did you mean {close[0]}?"
-        message = f"The config has no variant {name}. It has: {', '.join(known) or 'none'}."
+        message = f"The config has no variant {name}. Known variants: {', '.join(known) or 'none'}."
         raise invalid(message, fix)
 
 
 def _parse_assignment(assignment: str) -> tuple[tuple[str, ...], object]:
-    """Return the key and the value of a --set option."""
     name, equals, text = assignment.partition("=")
     key = _parse_key(name)
     if not (equals and key):
-        raise invalid(f"--set {assignment}: expected KEY=VALUE.", "Write, say, --set build.jobs=4.")
+        raise invalid(f"--set {assignment}: expected KEY=VALUE.", "Example: --set build.jobs=4")
     return key, _parse_value(text)
 
 
 def _parse_key(name: str) -> tuple[str, ...]:
-    """Return the parts of a dotted key. As in TOML, a part in quotes may hold dots."""
+    """Return the parts of a dotted key. As in TOML, a quoted part may contain dots."""
     try:
         node: Any = parse(f"{name} = 0")
     except ValueError:
@@ -194,18 +191,18 @@ def _parse_key(name: str) -> tuple[str, ...]:
 
 
 def _parse_value(text: str) -> object:
-    """Return the TOML value that the text spells, or else the text itself."""
+    """Parse `text` as a TOML value. If that fails, return the text as a string."""
     try:
         (value,) = parse(f"value = {text}").values()
     except ValueError:
         return text
     if isinstance(value, str | int | list | dict):
         return value
-    return text  # No key takes a fraction or a date, and `cuda.version=12.10` must keep its zero.
+    return text  # No key takes a float or a date, and `cuda.version=12.10` must keep its zero.
 
 
 def _assign(data: dict[str, Any], key: tuple[str, ...], value: object) -> None:
-    """Set a key in nested tables, making those that are missing."""
+    """Set a key in nested tables, creating any missing tables."""
     table = data
     for name in key[:-1]:
         if not isinstance(table.get(name), dict):
@@ -217,7 +214,10 @@ def _assign(data: dict[str, Any], key: tuple[str, ...], value: object) -> None:
 
 
 def _merge(data: dict[str, Any], overrides: Mapping[str, Any], above: tuple[str, ...] = ()) -> None:
-    """Put a variant's values into the table at `above`. Tables merge, and the rest replaces."""
+    """Merge `overrides` into `data`, the table at key path `above`. Only tables are merged.
+
+    Any other value, such as a list, replaces the old value.
+    """
     for name in overrides:
         for other in _EXCLUSIVE_KEYS.get((*above, name), ()):
             data.pop(other, None)

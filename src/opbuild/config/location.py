@@ -1,4 +1,4 @@
-"""Where a project's config and its state folder lie. It is quick to import."""
+"""Locates a project's config and state folder. This module must stay fast to import."""
 
 import os
 from pathlib import Path
@@ -8,7 +8,7 @@ STATE_FOLDER = ".opbuild"
 
 
 def named_config(given: str | Path) -> Path:
-    """Return the file that --config stands for, which may not exist."""
+    """Return the config's path, given a file or folder from --config. The path may not exist."""
     path = Path(os.path.expanduser(given))  # noqa: PTH111
     if path.is_dir():
         return path / FILE_NAME
@@ -16,7 +16,7 @@ def named_config(given: str | Path) -> Path:
 
 
 def nearest_config() -> Path | None:
-    """Return the config in the working folder, or in the nearest one above it."""
+    """Search the current folder and then its parents for a config."""
     for folder in (Path.cwd(), *Path.cwd().parents):
         if (folder / FILE_NAME).is_file():
             return folder / FILE_NAME

@@ -1,4 +1,4 @@
-"""Reading and writing opbuild.lock. Users commit it, so later releases must go on reading it."""
+"""Reads and writes opbuild.lock. Users commit the file, so every old format must stay readable."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,15 +16,15 @@ from opbuild.model import Failure
 FILE_NAME = "opbuild.lock"
 _NEWEST_FORMAT = 3
 _HEADER = "# Written by `opbuild lock`. Commit it.\n"
-_REWRITE = "Delete it, and run `opbuild lock`."
+_REWRITE = "Delete the lock file, and run `opbuild lock`."
 
-# A package's name or version. These reach pip's command line, so none may look like an option.
+# A package's name or version. It is passed to pip, so it must not look like an option.
 _Word = Annotated[str, Field(pattern=r"^\w[\w.+!-]*$")]
 
 
 @dataclass(frozen=True)
 class Difference:
-    """One entry whose locked value is not the one that was found."""
+    """A lock entry whose pinned value differs from the current value."""
 
     section: str
     name: str
@@ -38,21 +38,21 @@ class Difference:
 
 
 class Lock(Table):
-    """One variant's pins, in sections. One that is None is unknown, and is never compared."""
+    """The pins of one variant. A section that is None is unknown, and is never compared."""
 
     request: dict[str, str] | None = None
-    """What the config asked pip for. The pins are an answer to that, and to nothing else."""
+    """What the config asked to install. The pins are valid only for this request."""
     tensorflow: dict[str, _Word] | None = None
     tools: dict[str, str] | None = None
     packages: dict[_Word, _Word] | None = None
 
     @property
     def sections(self) -> dict[str, dict[str, str]]:
-        """The sections that are known, by name."""
+        """The sections that are not None, by name."""
         return self.model_dump(include=set(Lock.model_fields), exclude_none=True)
 
     def differences(self, now: "Lock") -> list[Difference]:
-        """Return each entry that differs in `now`, over the sections that both know."""
+        """Return the entries that differ in `now`. Only sections present in both are compared."""
         differences = []
         found_sections = now.sections
         for section, locked in self.sections.items():
@@ -66,17 +66,17 @@ class Lock(Table):
 
 
 class _File(Lock):
-    """The pins of the config as it stands, and beside them those of its variants."""
+    """The whole lock file: the pins of the base config, and the pins of each variant."""
 
     variants: dict[VariantName, Lock] = Field({})
 
 
 Locks = dict[str | None, Lock]
-"""By the variant's name. The config as it stands has None."""
+"""Locks by variant name. The key for the base config is None."""
 
 
 def read(path: Path) -> Locks:
-    """Return the locks in a file, which need not exist. Raise a Failure if it is invalid."""
+    """Read a lock file, or return {} if it does not exist. Raise a Failure if it is invalid."""
     if not path.exists():
         return {}
     document = Document.read(path)
@@ -86,7 +86,7 @@ def read(path: Path) -> Locks:
         raise invalid(failure.findings[0].message, _REWRITE) from failure
     number = data.pop("format", None)
     if isinstance(number, int) and number > _NEWEST_FORMAT:
-        raise invalid(f"{path} has format {number}, of a later opbuild.", "Upgrade opbuild.")
+        raise invalid(f"{path} has format {number}, from a newer opbuild.", "Upgrade opbuild.")
     if number not in range(1, _NEWEST_FORMAT + 1):
         raise invalid(f"{path}: format is missing or not valid.", _REWRITE)
     try:
@@ -102,7 +102,7 @@ def read(path: Path) -> Locks:
 
 
 def text(locks: Locks) -> str:
-    """Return the content of the lock file, in the oldest format that can hold it."""
+    """Return the content of the lock file, in the oldest format that supports these locks."""
     plain = locks.get(None, Lock())
     variants = {name: locks[name].sections for name in sorted(filter(None, locks))}
     tables: dict[str, object] = {

@@ -1,4 +1,4 @@
-"""Amounts of memory, as people write them."""
+"""Parses memory sizes such as "6GB" and "75%"."""
 
 import re
 from dataclasses import dataclass
@@ -8,11 +8,11 @@ GIB = 1 << 30
 
 _NUMBER = r"(\d{1,15}(?:\.\d{1,15})?)\s*"
 _UNITS = {"k": 1 << 10, "m": MIB, "g": GIB, "t": 1 << 40}
-_LEAST_RAM = 64 * MIB
+_MIN_RAM = 64 * MIB
 
 
 def parse_size(text: str) -> int | None:
-    """Return a size in bytes, or None if it is not one. A bare number is MiB, and GB is GiB."""
+    """Parse a size to bytes, or return None if invalid. No unit means MiB, and GB means GiB."""
     match = re.fullmatch(_NUMBER + r"(?:([kmgt])i?b?)?", text.strip().lower())
     if not match:
         return None
@@ -22,7 +22,7 @@ def parse_size(text: str) -> int | None:
 
 @dataclass(frozen=True)
 class Ram:
-    """A number of bytes, or a share of what the machine has."""
+    """A number of bytes, or a fraction of the machine's memory."""
 
     size: int = 0
     share: float = 0.0
@@ -35,18 +35,20 @@ class Ram:
         if percentage:
             percent = float(percentage[1])
             if not 0 < percent <= 100:
-                raise ValueError("a share is above 0% and at most 100%")
+                raise ValueError("a percentage must be above 0% and at most 100%")
             return cls(share=percent / 100)
         size = parse_size(text)
         if size is None:
-            raise ValueError('write MiB (4096), a size ("6GB", "6 GiB", "6g") or a share ("75%")')
-        if size < _LEAST_RAM:
-            message = f"that is less than {_LEAST_RAM // MIB} MiB"
+            raise ValueError(
+                'write MiB (4096), a size ("6GB", "6 GiB", "6g") or a percentage ("75%")'
+            )
+        if size < _MIN_RAM:
+            message = f"that is less than {_MIN_RAM // MIB} MiB"
             if text[-1].isdigit():
-                message += f'; a bare number is MiB, so perhaps "{text}GB"'
+                message += f'; a number without a unit is MiB, so perhaps "{text}GB"'
             raise ValueError(message)
         return cls(size=size)
 
     def bytes_of(self, available: int) -> int:
-        """Return the amount in bytes, on a machine that has `available` bytes."""
+        """Return the amount in bytes, on a machine with `available` bytes of memory."""
         return self.size or int(available * self.share)

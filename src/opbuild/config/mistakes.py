@@ -9,19 +9,19 @@ from opbuild.config.schema import TABLES, Config, VariantTable, heading
 from opbuild.config.toml_file import KeyPath
 from opbuild.model import redact
 
-_LONGEST_QUOTED_VALUE = 80
+_MAX_QUOTED_LENGTH = 80
 _TYPO_SIMILARITY = 0.85
 _ADVICE_BY_ERROR_TYPE = {
     "string_type": "write it as text, in quotes",
     "list_type": 'write a list of strings: ["one", "two"]',
     "int_type": "write a whole number, without quotes",
     "bool_type": "write true or false, without quotes",
-    "model_type": "it is a table of keys",
+    "model_type": "it must be a table of keys",
 }
 
 
 def error_key(error: ErrorDetails) -> KeyPath:
-    """Return the key that an error is about, without pydantic's marker for a table's name."""
+    """Return the key that an error is about, without the "[key]" marker that pydantic adds."""
     return [part for part in error["loc"] if part != "[key]"]
 
 
@@ -35,7 +35,7 @@ def explain(error: ErrorDetails) -> tuple[str, str]:
     if error["type"] == "dict_type" and key[0] == "variants" and len(key) > 1:
         cause = _ADVICE_BY_ERROR_TYPE["model_type"]
     elif error["type"] == "dict_type":
-        cause = f"it holds tables: {heading(name)}"
+        cause = f"it must contain tables: {heading(name)}"
     is_about_whole_table = isinstance(error["input"], dict) and error["type"] == "value_error"
     if is_about_whole_table:
         return f"[{name}]: {cause}.", ""
@@ -43,13 +43,13 @@ def explain(error: ErrorDetails) -> tuple[str, str]:
 
 
 def _quote(value: object) -> str:
-    """Return the start of a value. It is masked first, as a cut credential is not recognised."""
+    """Format a value for a message. Mask before truncating, or part of a credential could show."""
     spelled = json.dumps(value, default=str, ensure_ascii=False)
-    return redact(spelled)[:_LONGEST_QUOTED_VALUE]
+    return redact(spelled)[:_MAX_QUOTED_LENGTH]
 
 
 def _unknown_key_fix(key: KeyPath) -> str:
-    """Return advice for an unknown key: the table that it belongs in, or a key that is close."""
+    """Return advice for an unknown key: the table that it belongs in, or a similar valid key."""
     unknown = str(key[-1])
     enclosing_table = TABLES[str(key[0])] if len(key) > 1 else Config
     valid_keys = list(enclosing_table.model_fields)

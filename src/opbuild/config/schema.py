@@ -1,4 +1,4 @@
-"""The keys of opbuild.toml. Paths stay as they were written, and are resolved later.
+"""The keys of opbuild.toml. Paths are stored as written, and are resolved later.
 
 docs/config.md and the JSON Schema are made from this file by scripts/reference.
 """
@@ -34,42 +34,41 @@ from opbuild.config.values import (
 
 
 def _key(default: object, description: str) -> Any:
-    """Declare a key, with its default and its line in the reference."""
+    """Declare a key, with its default and its description in docs/config.md."""
     return Field(default, description=description)
 
 
 class Table(BaseModel):
-    """A TOML table that is frozen, converts no types, and refuses unknown keys."""
+    """An immutable TOML table that rejects unknown keys and does not convert types."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
 
 
 class TensorFlowTable(Table):
-    """With neither `source` nor `package`, opbuild uses the TensorFlow that `python` has."""
+    """Which TensorFlow to use. Without `source` or `package`, the one installed in `python`."""
 
     source: Text | None = _key(None, "A TensorFlow source tree, to be built with Bazel.")
-    git: Address | None = _key(None, "The address or path of a repository, to clone into `source`.")
+    git: Address | None = _key(None, "The URL or path of a repository to clone into `source`.")
     ref: Ref | None = _key(None, "With `git`: a tag, branch or commit. Default: the server's HEAD.")
-    patches: list[Text] = _key([], "With `git`: files or globs, applied in order.")
+    patches: list[Text] = _key([], "With `git`: patch files or globs, applied in order.")
     package: Requirement | None = _key(None, "A pip requirement, or the path of a wheel.")
     python: Text | None = _key(
-        None, "Default: the active venv or conda environment, then `./.venv`, then `python3`."
+        None, "Python to use. Default: the active venv or conda env, `./.venv`, then `python3`."
     )
     venv: VenvSetting = Field(
         default_factory=lambda: ".opbuild/venv",
-        description="Where `source` or `package` is installed; `false` means into `python` itself. "
-        "Default: `$OPBUILD_VENV`, then `.opbuild/venv`; a variant adds `-NAME` to either.",
+        description="The venv for `source` or `package`; `false` installs into `python` itself. "
+        "Default: `$OPBUILD_VENV`, then `.opbuild/venv`. A variant appends `-NAME` to the default.",
     )
-    requirements: list[Requirement] = _key([], "Installed beside TensorFlow.")
+    requirements: list[Requirement] = _key([], "Other pip requirements to install.")
     configure: bool | None = _key(
         None,
-        "Unset, a `.tf_configure.bazelrc` that opbuild did not write is kept. `true` backs it up "
-        "and replaces it; `false` never runs `configure.py`.",
+        "If unset, opbuild keeps a `.tf_configure.bazelrc` that it did not write. `true` backs up "
+        "and replaces that file; `false` never runs `configure.py`.",
     )
 
     @model_validator(mode="after")
     def _check_one_origin(self) -> "TensorFlowTable":
-        """Refuse a table that names two places for TensorFlow to come from."""
         if self.source and self.package:
             raise ValueError("set source or package, not both")
         if self.git and not self.source:
@@ -80,87 +79,87 @@ class TensorFlowTable(Table):
 
 
 class BuildTable(Table):
-    """What holds for the wheel and for every op."""
+    """Settings for TensorFlow's wheel and for every op."""
 
     cxx11_abi: Abi = _key(
-        None, "`_GLIBCXX_USE_CXX11_ABI`. Unset, a tree gets no flag and ops follow the wheel."
+        None, "`_GLIBCXX_USE_CXX11_ABI`. If unset, a tree gets no flag and ops match TensorFlow."
     )
     cpu: Cpu | None = _key(
         None,
-        'A `-march` value, such as `"x86-64-v3"` or `"native"`. Unset, the compiler\'s default, '
-        "which has no AVX.",
+        'A `-march` value, such as `"x86-64-v3"` or `"native"`. If unset, the compiler\'s default '
+        "is used, which has no AVX.",
     )
     ram: Memory = _key(
         None,
-        'MiB (`4096`), a size (`"6GB"`, `"6 GiB"`, `"6g"`; GB means GiB) or a share (`"75%"`). '
-        "Default: all that the machine or container has.",
+        'Memory limit: MiB (`4096`), a size (`"6GB"`, `"6 GiB"`, `"6g"`; GB means GiB) or a '
+        'percentage (`"75%"`). Default: all the memory of the machine or container.',
     )
     jobs: Annotated[int, Field(ge=1, le=5000)] | None = _key(
-        None, "Default: one for each 2 GiB of `ram`, and at most one for each CPU."
+        None, "Parallel jobs. Default: one for each 2 GiB of `ram`, and at most one for each CPU."
     )
-    compiler: Text | None = _key(None, "For `sources` ops. Default: `$CXX`, then `c++`.")
+    compiler: Text | None = _key(None, "Compiles `sources` ops. Default: `$CXX`, then `c++`.")
     copts: list[Text] = _key([], "Compiler flags for every `sources` op.")
     pch: bool = _key(
         True,
         "Precompile the leading headers of a file that is being edited, "
-        "and replay Bazel's commands for it.",
+        "and run Bazel's compile commands for that file directly.",
     )
-    output_dir: Text = _key("build", "Libraries go here, and their modules to `python/` in it.")
+    output_dir: Text = _key("build", "The folder for libraries. Modules go in its `python/`.")
 
 
 class BazelTable(Table):
-    """For a source tree and for `target` ops. Home and system rc files are not read."""
+    """Settings for a source tree and for `target` ops. Home and system rc files are not read."""
 
     path: Text | None = _key(
-        None, "Default: a Bazel or Bazelisk on `PATH` that fits `.bazelversion`, else a download."
+        None,
+        "Default: a Bazel or Bazelisk on `PATH` that matches `.bazelversion`, else a download.",
     )
     cc: Text | None = _key(
-        None, "The C compiler, as one word. Default: a clang or gcc that fits the tree."
+        None, "The C compiler, without arguments. Default: a clang or gcc that the tree supports."
     )
-    configs: list[Text] = _key(["opt"], "Passed as `--config`, to the tree only.")
-    flags: list[Text] = _key([], "For `build`, and each command that takes its flags.")
-    startup_flags: list[Text] = _key([], "These go before the command.")
-    disk_cache: Text | None = _key(None, "A folder in which Bazel keeps its actions' results.")
+    configs: list[Text] = _key(["opt"], "`--config` values, for TensorFlow's tree only.")
+    flags: list[Text] = _key([], "Flags for `bazel build`, and for commands that inherit them.")
+    startup_flags: list[Text] = _key([], "Bazel's startup options, placed before the command.")
+    disk_cache: Text | None = _key(None, "A folder in which Bazel caches the results of actions.")
     remote_cache: Text | None = _key(None, "The HTTP or gRPC address of a remote cache.")
     remote_executor: Text | None = _key(None, "The gRPC address of a remote executor.")
 
 
 class CudaTable(Table):
-    """GPU kernels, in `sources` ops and in a tree."""
+    """Settings for GPU kernels, in `sources` ops and in a TensorFlow source tree."""
 
     enabled: bool = _key(False, "Compile `.cu` and `.cu.cc` sources, and build a tree for CUDA.")
     path: Text | None = _key(
         None,
-        "The toolkit, for `sources` ops and for trees up to 2.17. Default: `$CUDA_HOME`, then the "
-        "nvcc on `PATH`, then `/usr/local/cuda`.",
+        "The CUDA toolkit, for `sources` ops and for trees up to 2.17. Default: `$CUDA_HOME`, then "
+        "the nvcc on `PATH`, then `/usr/local/cuda`.",
     )
     cudnn_path: Text | None = _key(
         None,
-        "For trees up to 2.17: the folder with cuDNN's `include` and `lib`, if not the toolkit.",
+        "For trees up to 2.17: the folder with cuDNN's `include` and `lib`, if not in the toolkit.",
     )
     version: Version | None = _key(
-        None, "For trees from 2.18, which download their own CUDA. Default: the tree's."
+        None, "The CUDA version that trees from 2.18 download. Default: the tree's own default."
     )
     compute_capabilities: list[Capability] = _key(
-        [], "`8.0`, `sm_80` or `compute_80`. Required with `source`; else the wheel's by default."
+        [], "`8.0`, `sm_80` or `compute_80`. Required with `source`. Default: TensorFlow's list."
     )
     allow_mismatch: bool = _key(
-        False, "Accept a toolkit of another major version than the wheel's."
+        False, "Accept a toolkit whose major version differs from TensorFlow's CUDA version."
     )
 
 
 class GenerateTable(Table):
-    """A command that writes sources or headers. It runs before the compiles."""
+    """A command that writes sources or headers. It runs before anything is compiled."""
 
     command: list[Word] = _key(
         [], "An argument list, run in the config's folder. `python` is the target Python."
     )
-    inputs: list[Text] = _key([], "The files, folders or globs that it reads.")
-    outputs: list[Text] = _key([], "The files that it writes, best in `{generated}`.")
+    inputs: list[Text] = _key([], "The files, folders or globs that the command reads.")
+    outputs: list[Text] = _key([], "The files that the command writes, ideally in `{generated}`.")
 
     @model_validator(mode="after")
     def _check_complete(self) -> "GenerateTable":
-        """Refuse a table that runs nothing, or makes nothing."""
         if not self.command or not self.command[0].strip():
             raise ValueError("it needs a command")
         if not self.outputs:
@@ -185,9 +184,9 @@ class CodeTable(Table):
 
 
 class HelperTable(CodeTable):
-    """Code without ops. It is compiled once, and a library takes only the files that it refers to.
+    """Shared code without ops. It is compiled once, and each library links only the files it needs.
 
-    Its `include_dirs` and all that it links with pass to the tables that use it.
+    Tables that use a helper inherit the helper's `include_dirs` and link settings.
     """
 
 
@@ -202,32 +201,32 @@ _KEYS_OF_KIND = {
 
 
 class OpTable(CodeTable):
-    """One library of one or more ops. It needs just one of `sources`, `target` and `builtin`.
+    """A library of one or more ops. Set exactly one of `sources`, `target` and `builtin`.
 
-    The keys from `exclude` to `lib_dirs` go with `sources`.
+    The keys from `exclude` to `lib_dirs` apply only with `sources`.
     """
 
     target: LabelText | None = _key(None, "The label of a library that Bazel builds.")
-    builtin: bool = _key(False, "The op is compiled into the wheel, and checked after the install.")
-    provides: list[Text] = _key([], "Ops that must be in it.")
-    test: list[Word] = _key([], "A command, run in the environment after verify.")
+    builtin: bool = _key(False, "The op is built into TensorFlow, and is only verified.")
+    provides: list[Text] = _key([], "The names of ops that the library must define.")
+    test: list[Word] = _key([], "A test command, run in the Python environment after verify.")
     check: bool = _key(False, "Let `all` and `op --test` run `check` too.")
-    check_ignore: list[Silenced] = _key([], 'Findings to leave out, as `"Noise:result-differs"`.')
+    check_ignore: list[Silenced] = _key([], 'Findings to ignore, like `"Noise:result-differs"`.')
     examples: PythonFile | None = _key(None, "A file whose `examples()` gives `check` valid calls.")
-    gradient: PythonFile | None = _key(None, "A file of gradients, which the module imports.")
+    gradient: PythonFile | None = _key(None, "A file of gradients, which the op's module imports.")
     output: Text | None = _key(
-        None, "The library's path, with no variant or profile. Default: `NAME.so` in `output_dir`."
+        None, "The library's path. Variants and profiles ignore it. Default: `output_dir/NAME.so`."
     )
     module: ModuleName | None = _key(
         None,
-        "The name to import. A dotted one lies in your own package. Default: NAME in snake case.",
+        "The name to import. A dotted name is inside your package. Default: NAME in snake case.",
     )
-    workspace: Text | None = _key(None, "With `target`: your own workspace, in place of the tree.")
-    python_api: list[PythonName] = _key([], "With `builtin`: names that must exist, as `tf.my_op`.")
+    workspace: Text | None = _key(None, "With `target`: your own workspace, instead of the tree.")
+    python_api: list[PythonName] = _key([], "With `builtin`: required names, like `tf.my_op`.")
 
     @model_validator(mode="after")
     def _check_one_kind(self) -> "OpTable":
-        """Refuse a table that is not of exactly one kind, or that sets another kind's keys."""
+        """Require exactly one of `sources`, `target` and `builtin`, and no unrelated keys."""
         kinds = [kind for kind in KINDS if getattr(self, kind)]
         if len(kinds) != 1:
             message = "it needs exactly one of sources, target and builtin"
@@ -243,13 +242,13 @@ class OpTable(CodeTable):
 
 
 class VariantTable(Table):
-    """A name for a set of overrides of any key above. Tables merge, and lists replace."""
+    """A named set of overrides for any key above. Tables are merged, and lists are replaced."""
 
-    tensorflow: dict[str, Any] = _key({}, "`package` unsets `source`, and `source` `package`.")
+    tensorflow: dict[str, Any] = _key({}, "Setting `package` unsets `source`, and the reverse.")
     build: dict[str, Any] = _key({}, "Keys of `[build]`.")
     bazel: dict[str, Any] = _key({}, "Keys of `[bazel]`.")
     cuda: dict[str, Any] = _key({}, "Keys of `[cuda]`.")
-    ops: dict[str, Any] = _key({}, "Keys of any `[ops.NAME]`, or a library of its own.")
+    ops: dict[str, Any] = _key({}, "Keys of any `[ops.NAME]`, or an additional library.")
     helpers: dict[str, Any] = _key({}, "Keys of any `[helpers.NAME]`.")
     generate: dict[str, Any] = _key({}, "Keys of any `[generate.NAME]`.")
 
@@ -260,10 +259,10 @@ class DistTable(Table):
     name: PackageName | None = _key(None, "Default: the first library's module, or its package.")
     version: PackageVersion = _key("0.0.0", "The wheel's version.")
     backend: Backend = _key(
-        "setuptools.build_meta", "What to wrap, where `build-backend` is `opbuild.backend`."
+        "setuptools.build_meta", "The backend to wrap, if `build-backend` is `opbuild.backend`."
     )
     include: list[Text] = _key(
-        [], "Files, folders or globs to ship, though git ignores them or they lie outside."
+        [], "Files, folders or globs to ship even if git-ignored or outside the project."
     )
 
 
@@ -293,7 +292,7 @@ TABLES: dict[str, type[Table]] = {
     "dist": DistTable,
 }
 NAMED_TABLES = ("ops", "helpers", "generate", "variants")
-"""The tables of which a config may have several, each under a name."""
+"""The tables that can appear several times with different names, such as [ops.NAME]."""
 
 
 def heading(table: str) -> str:

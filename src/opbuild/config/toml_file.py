@@ -1,4 +1,4 @@
-"""A TOML file as people save it, and the line on which each key stands."""
+"""Reads TOML files in any common encoding, and finds the line that defines a key."""
 
 import re
 from bisect import bisect_left
@@ -14,9 +14,9 @@ from opbuild.engine import files
 from opbuild.model import Code, Failure, redact
 
 MAX_BYTES = 1 << 20
-_MOST_PARSES = 200
-_LONGEST_QUOTED_LINE = 200
-# The fix for a line that does not parse, by a pattern that the line holds.
+_MAX_PARSES = 200
+_MAX_QUOTED_LENGTH = 200
+# Advice for a line with a syntax error, keyed by a pattern to search for in the line.
 _SYNTAX_FIXES = {
     r"^\s*```": "Remove the Markdown fences that were copied with the text.",
     "[\u2018\u2019\u201c\u201d]": "Replace the curly quotes with straight ones.",
@@ -25,12 +25,12 @@ _SYNTAX_FIXES = {
 }
 
 KeyPath = Sequence[str | int]
-"""The way to a value: table names, a key, and any positions in lists."""
+"""The path to a value in a TOML file: table names, a key, and any list indexes."""
 
 
 @dataclass(frozen=True)
 class Document:
-    """A TOML file's path and its text, with newlines made uniform."""
+    """A TOML file's path and its text, with line endings normalised to LF."""
 
     path: Path
     text: str = ""
@@ -54,17 +54,17 @@ class Document:
         return cls(path, re.sub(r"\r\n?", "\n", text))
 
     def parse(self) -> dict[str, Any]:
-        """Return the file's tables, or raise a Failure that quotes the line at fault."""
+        """Return the file's tables, or raise a Failure that quotes the invalid line."""
         try:
             return parse(self.text)
         except ValueError as error:
             raise self._syntax_failure(error) from error
 
     def line_of(self, key: KeyPath) -> int | None:
-        """Return the number of the line that defines a key, or None if none does.
+        """Return the number of the line that defines a key, or None if the key is not defined.
 
-        The parser keeps no positions. So this searches the lines that mention the key for the
-        first one such that the file, cut off there, has the key.
+        The parser does not report positions. So parse prefixes of the file that end at lines
+        mentioning the key, and find the shortest prefix that defines the key.
         """
         names = [part for part in key if isinstance(part, str)]
         if not names:
@@ -84,20 +84,19 @@ class Document:
         return f"{self.path}, line {line}"
 
     def _syntax_failure(self, error: ValueError) -> Failure:
-        """Return the Failure for a parser's error. One that names no line is on the last."""
-        lines = redact(self.text).rstrip("\n").split("\n")  # Masked before the line is cut.
+        """Convert a parser error to a Failure. Without a line number, assume the last line."""
+        lines = redact(self.text).rstrip("\n").split("\n")  # Mask credentials before truncating.
         number = len(lines)
         position = re.search(r"at line (\d+)", str(error))
         if position:
             number = min(int(position[1]), number)
         line = lines[number - 1]
         message = f"{self.path}, line {number}: not valid TOML: {error}."
-        quoted = line[:_LONGEST_QUOTED_LINE]
+        quoted = line[:_MAX_QUOTED_LENGTH]
         return Failure.of(Code.CONFIG_INVALID, message, _syntax_fix(line), quoted)
 
 
 def invalid(message: str, fix: str = "") -> Failure:
-    """Return a Failure with the code `config-invalid`."""
     return Failure.of(Code.CONFIG_INVALID, message, fix)
 
 
@@ -115,7 +114,6 @@ def spell_key(name: str) -> str:
 
 
 def _syntax_fix(line: str) -> str:
-    """Return advice for a line that does not parse."""
     for pattern, fix in _SYNTAX_FIXES.items():
         if re.search(pattern, line):
             return fix
@@ -124,12 +122,12 @@ def _syntax_fix(line: str) -> str:
 
 def _is_defined_by(lines: list[str], number: int, names: list[str]) -> bool:
     """Return whether a key exists once the statement on line `number` has been read."""
-    last = min(number + _MOST_PARSES, len(lines))
+    last = min(number + _MAX_PARSES, len(lines))
     for end in range(number, last + 1):
         try:
             tables = tomli.loads("\n".join(lines[:end]))
         except ValueError:
-            continue  # The cut is in the middle of a value that spans lines.
+            continue  # This prefix ends inside a multi-line value.
         return _has_key(tables, names)
     return False
 

@@ -1,4 +1,4 @@
-"""The types of the config's values, each with the check that it must pass."""
+"""The types of config values, each with its validator."""
 
 import keyword
 import re
@@ -13,16 +13,15 @@ from opbuild.model.findings import CHECK_CODES
 
 
 def _check_text(value: str) -> str:
-    """Accept one line that is not blank."""
     if not value.strip():
         raise ValueError("it cannot be empty")
     if re.search(r"[\0\r\n]", value):
-        raise ValueError("it cannot hold a line break or a NUL")
+        raise ValueError("it cannot contain a line break or a NUL character")
     return value
 
 
 def _matching(pattern: str, expectation: str) -> AfterValidator:
-    """Return a validator that accepts a pattern, and otherwise says what was expected."""
+    """Return a validator that requires a full match of `pattern`. `expectation` is its error."""
 
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
@@ -40,7 +39,6 @@ def _parse_abi(value: object) -> int:
 
 
 def _check_venv(value: object) -> str | Literal[False]:
-    """Accept a path, or false for no venv."""
     if value is False:
         return False
     if isinstance(value, str):
@@ -49,24 +47,23 @@ def _check_venv(value: object) -> str | Literal[False]:
 
 
 def is_free_module_name(name: str) -> bool:
-    """Return whether a module of this name can be imported, and hides none that is needed."""
+    """Return whether a module can use this name without shadowing one that Python or TF needs."""
     taken = {*sys.stdlib_module_names, "tensorflow", "numpy", "keras", "absl", "google"}
     return name.isidentifier() and not keyword.iskeyword(name) and name not in taken
 
 
 def _check_module_name(value: str) -> str:
-    """Accept a name that a generated module can have."""
     first, *rest = value.split(".")
     are_names = all(part.isidentifier() and not keyword.iskeyword(part) for part in rest)
     if not (is_free_module_name(first) and are_names):
         raise ValueError("write a Python identifier that is not a keyword or a standard module")
     if rest[-1:] == ["__init__"]:
-        raise ValueError("name a module in the package, not the package's own file")
+        raise ValueError("name a module in the package, not the package's __init__")
     return value
 
 
 def _check_silenced(value: str) -> str:
-    """Accept an op's name and one of the check's codes, with a colon between them."""
+    """Validate a `check_ignore` entry: OP:CODE, where CODE is a finding code of `opbuild check`."""
     op, _, code = value.partition(":")
     codes = [code.value for code in CHECK_CODES]
     if not op or code not in codes:
@@ -75,7 +72,7 @@ def _check_silenced(value: str) -> str:
 
 
 def _check_version(value: str) -> str:
-    """Accept a Python package's version, and return its normal form."""
+    """Validate a Python package version, and return it normalised."""
     from packaging.version import InvalidVersion, Version  # Slow to import, and seldom needed.
 
     try:
@@ -85,16 +82,16 @@ def _check_version(value: str) -> str:
 
 
 def _check_variant_name(value: str) -> str:
-    """Accept a name that can be a folder beside the others in the output folder, and an extra."""
+    """Validate a variant's name, which also names an output subfolder and a pip extra."""
     if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,58}[A-Za-z0-9])?", value):
         raise ValueError("a name is up to 60 letters and digits, with _ . - between them")
     if value == "python" or value in [profile.value for profile in Profile]:
-        raise ValueError(f"the output folder has a {value}/ of its own, so choose another name")
+        raise ValueError(f"opbuild uses {value}/ in the output folder, so choose another name")
     return value
 
 
 Text = Annotated[str, AfterValidator(_check_text)]
-Word = Annotated[str, _matching(r"[^\0]*", "it cannot hold a NUL")]
+Word = Annotated[str, _matching(r"[^\0]*", "it cannot contain a NUL character")]
 Requirement = Annotated[Text, _matching(r"\s*[^-\s].*", "write a requirement, not a pip option")]
 Package = Annotated[Text, _matching(r"\s*[^-\s].*", "write a package's name, not an option")]
 LabelText = Annotated[
