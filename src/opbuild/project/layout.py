@@ -1,4 +1,4 @@
-"""Where a project's files lie."""
+"""The paths of a project's outputs, state and caches."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,12 +18,14 @@ from opbuild.tools.places import resolve_path
 class Layout:
     """Every path that opbuild chooses, for one variant and profile. All are absolute."""
 
+    root: Path
     config_file: Path
+    lock_file: Path
     configured_dir: Path
-    """The output folder that the config names. Variants and profiles have theirs inside it."""
+    """The config's output folder. Each variant and profile uses a subfolder of it."""
     state_dir: Path
     private_dir: Path
-    """The part of the state folder whose names nobody else relies on. Each variant has its own."""
+    """The part of the state folder that only opbuild uses. Each variant has its own."""
     pch_dir: Path
     """The precompiled headers."""
     shims_dir: Path
@@ -39,11 +41,11 @@ class Layout:
     """The folder in which `fetch` keeps wheels if the shared cache is not writable."""
     cache_dir: Path
     venv_dir: Path | None
-    """Where TensorFlow is installed, if it is installed into a venv."""
+    """The venv that opbuild installs TensorFlow into, or None if it uses no venv."""
     variant: str | None = None
     profile: Profile = Profile.RELEASE
     family: Sequence["Layout"] = ()
-    """The layouts of the config as it stands and of all its variants, chosen or not."""
+    """The layouts of the base config and of every variant, including those not selected."""
 
     @classmethod
     def of(cls, config: Config, config_file: Path, world: World, variant: str | None) -> "Layout":
@@ -61,7 +63,9 @@ class Layout:
         if variant:
             private_dir = variants_dir(root / STATE_FOLDER) / variant
         return cls(
+            root=root,
             config_file=config_file,
+            lock_file=root / lockfile.FILE_NAME,
             configured_dir=resolve_path(config.build.output_dir, root),
             state_dir=root / STATE_FOLDER,
             private_dir=private_dir,
@@ -82,12 +86,12 @@ class Layout:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it has neither a variant nor a profile, as the config's own paths assume."""
+        """Whether this is the base config's release build, which the config's paths refer to."""
         return self.variant is None and self.profile is Profile.RELEASE
 
     @property
     def options(self) -> list[str]:
-        """The words that choose it on a command line."""
+        """The command-line options that select this variant and profile."""
         if self.variant:
             return ["--variant", self.variant, *self.profile.option]
         return self.profile.option
@@ -101,47 +105,38 @@ class Layout:
 
     @property
     def configured_dirs(self) -> set[Path]:
-        """The output folders that the config and its variants name."""
-        return {self.configured_dir, *(relative.configured_dir for relative in self.family)}
+        """The output folders of the base config and of every variant."""
+        return {self.configured_dir, *(member.configured_dir for member in self.family)}
 
     @property
     def is_first_variant(self) -> bool:
-        """Whether it is the first by name of the variants that the config has."""
+        """Whether this variant is the first of the config's variants in alphabetical order."""
         names = [each.variant for each in self.family if each.variant]
-        configured = [name for name in names if not name.startswith("_")]  # Not the build for pip.
+        configured = [name for name in names if not name.startswith("_")]  # Skip the build for pip.
         return self.variant == min(configured, default="")
 
-    @property
-    def root(self) -> Path:
-        return self.config_file.parent
-
     def path(self, text: str) -> Path:
-        """Return the path that some text in the config stands for."""
+        """Resolve a path from the config, relative to the config's folder."""
         return resolve_path(text, self.root)
 
     def optional_path(self, text: str | None) -> Path | None:
-        """Return the path for a key that may be unset."""
         if not text:
             return None
         return self.path(text)
 
     def library_path(self, name: str, output: str | None) -> Path:
-        """Return where a library is built. `output` is the key of that name in its table."""
+        """Return the path of a built library. `output` is the `output` key of its [ops] table."""
         if self.is_plain:
             return self.configured_library_path(name, output)
         return self.output_dir / f"{name}.so"
 
     def configured_library_path(self, name: str, output: str | None) -> Path:
-        """Return a library's path without a variant or a profile, which is what `libs` names."""
+        """Return a library's path in the base config's release build. `libs` uses this path."""
         return self.optional_path(output) or self.configured_dir / f"{name}.so"
 
     @property
-    def lock_file(self) -> Path:
-        return self.root / lockfile.FILE_NAME
-
-    @property
     def module_dir(self) -> Path:
-        """The folder of the ops' modules. Beside a library, Python would import that instead."""
+        """The ops' Python modules. In one folder with NAME.so, Python would import the .so."""
         return self.output_dir / "python"
 
     @property
@@ -156,7 +151,7 @@ class Layout:
 
     @property
     def linking_dir(self) -> Path:
-        """Where the linker writes. gold puts that name in the library, so it must never vary."""
+        """The linker's output folder. It must not vary: gold embeds the path in the library."""
         if self.variant:
             return self.state_dir / "variants" / self.variant / "objects"
         return self.state_dir / "objects"
@@ -169,17 +164,17 @@ class Layout:
 
     @property
     def generated(self) -> str:
-        """What `{generated}` stands for. It is relative, so that it is the same in any checkout."""
+        """The value of `{generated}`. The path is relative, so it is the same in every checkout."""
         return str(self.generated_dir.relative_to(self.root))
 
     @property
     def scripts_dir(self) -> Path:
-        """The folder of the scripts that reproduce what `check` has found."""
+        """The folder of the scripts that reproduce the bugs found by `check`."""
         return self.private_dir / "reproduce" / self.profile.value
 
     @property
     def step_folders(self) -> list[Path]:
-        """The folders that are wholly the steps' own, and that `clean` removes."""
+        """The folders that contain only files made by steps. `clean` removes them."""
         downloads = [self.own_bazel_dir, self.own_wheelhouse_dir]
         compiled = [self.in_profile(profile).objects_dir for profile in Profile]
         compiled += [self.pch_dir, self.shims_dir, self.generated_dir]
