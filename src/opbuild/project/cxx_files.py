@@ -1,6 +1,7 @@
-"""All of a project's C, C++ and CUDA files, whether or not the config names them.
+"""All of a project's C, C++ and CUDA files, including those that the config does not name.
 
-What their text suggests only orders a search. The compiler and the linker then give the evidence.
+Guesses from the files' text only decide what to try first. The compiler and the linker confirm
+them.
 """
 
 import os
@@ -18,12 +19,12 @@ from opbuild.tools.cxx import sourcefile, symbols
 from opbuild.tools.python.venv import ENVIRONMENT_MARKERS
 
 _FOREIGN_FOLDERS = {"site-packages", "dist-packages", "node_modules", "__pycache__", "CMakeFiles"}
-_DEAD = re.compile(r"\b(old|bak|backup|copy|orig|deprecated|legacy|unused|obsolete|tmp)\d*\b")
+_OBSOLETE = re.compile(r"\b(old|bak|backup|copy|orig|deprecated|legacy|unused|obsolete|tmp)\d*\b")
 _TEST = re.compile(r"(^|/)(tests?|benchmarks?)[/_.]|_((unit)?tests?|benchmark)\.")
 
 
 class CxxFiles:
-    """The files below `root`, named relative to it."""
+    """An index of the files under `root`. All names are relative to `root`."""
 
     def __init__(self, root: Path, below: str = "") -> None:
         self.root = root
@@ -36,7 +37,7 @@ class CxxFiles:
 
     @cached_property
     def all_names(self) -> list[str]:
-        """The files of every kind, for the sake of build files and of headers with any suffix."""
+        """The names of all files, since build files and headers can have any suffix."""
         return list(self._walk())
 
     @cached_property
@@ -45,22 +46,22 @@ class CxxFiles:
         return [name for name in self.all_names if name.endswith(suffixes)]
 
     def find(self, ending: str, near: str) -> str | None:
-        """Return the file whose path ends in these parts, the nearest to another if several do."""
+        """Return the file whose path ends with `ending`. If several do, prefer one near `near`."""
         named = self._by_base_name.get(posixpath.basename(ending), [])
         matches = [name for name in named if f"/{name}".endswith(f"/{ending}")]
-        return min(matches, key=lambda name: likelihood(name, near), default=None)
+        return min(matches, key=lambda name: likely_first(name, near), default=None)
 
     def locate(self, spelling: str, includer: str) -> str | None:
-        """Return the folder for -I with which an #include finds a file of the project's."""
+        """Return the -I folder that lets `#include "spelling"` find a file in the project."""
         if header := self.find(spelling, near=includer):
             return include_dir(header, spelling)
-        # The spelling may begin with "../" or with the project's own name, or lead through a link.
+        # The name may start with "../" or the project's folder name, or go through a symlink.
         folders = [*map(str, Path(includer).parents), ".."]
         for link in self._linked_folders:
             folders += [posixpath.dirname(link) or ".", link, f"{link}/include"]
         for folder in folders:
-            is_a_neighbour = folder == ".." and not spelling.startswith(f"{self.root.name}/")
-            if not is_a_neighbour and (self.root / folder / spelling).is_file():
+            is_other_project = folder == ".." and not spelling.startswith(f"{self.root.name}/")
+            if not is_other_project and (self.root / folder / spelling).is_file():
                 return folder
         return None
 
@@ -70,7 +71,7 @@ class CxxFiles:
         return source in matching or not matching.isdisjoint(self.headers(source))
 
     def may_define(self, symbol: str, near: str, among: Iterable[str]) -> list[str]:
-        """Return the sources that mention a symbol's name, the likeliest to define it first."""
+        """Return the sources that mention a symbol. Those most likely to define it come first."""
         *qualifiers, name = symbols.name_parts(symbol)
         declared_in = {header for header in self.headers(near) if name in self.text(header)}
 
@@ -80,7 +81,7 @@ class CxxFiles:
                 not sourcefile.seems_to_define(text, name),
                 not all(qualifier in text for qualifier in qualifiers[-1:]),
                 declared_in.isdisjoint(self.headers(source)),
-                likelihood(source, near),
+                likely_first(source, near),
             )
 
         word = rf"{name}\b(?<!\w{name})"  # With \b in front, the search is ten times slower.
@@ -91,7 +92,7 @@ class CxxFiles:
 
     @cached_property
     def _code(self) -> set[str]:
-        """The sources, and all that they seem to include."""
+        """The sources, and every file that they seem to include."""
         return set(self.sources).union(*map(self.headers, self.sources))
 
     @cached_property
@@ -109,7 +110,7 @@ class CxxFiles:
         return {name for name in self._code if search(self.text(name))}
 
     def _find_headers(self, source: str) -> dict[str, str | None]:
-        """Return the files that a source seems to include, each with any folder for -I."""
+        """Map each file that a source seems to include to the -I folder it needs, or to None."""
         found: dict[str, str | None] = {}
         pending = [source]
         while pending:
@@ -139,7 +140,7 @@ class CxxFiles:
                 continue
             subfolders[:] = sorted(filter(_is_visible, set(subfolders) - _FOREIGN_FOLDERS))
             prefix = f"{here.relative_to(self.root)}/".removeprefix("./")
-            # Links are not walked: they lead to Bazel's outputs, or to data sets.
+            # Symlinks are not followed: they usually point to Bazel's outputs or to data sets.
             links = [name for name in subfolders if (here / name).is_symlink()]
             self._linked_folders += [prefix + name for name in links if "bazel-" not in name]
             visible = sorted(filter(_is_visible, names))
@@ -148,7 +149,7 @@ class CxxFiles:
 
 
 def _is_foreign(folder: Path, entries: set[str]) -> bool:
-    """Return whether a folder is an environment, CMake's output, or a copy of TensorFlow."""
+    """Return whether a folder is a Python environment, CMake output or a TensorFlow source tree."""
     if "CMakeCache.txt" in entries and "CMakeLists.txt" not in entries:
         return True
     if "tensorflow" in entries and not SourceTree(folder, World(folder)).defect():
@@ -157,15 +158,15 @@ def _is_foreign(folder: Path, entries: set[str]) -> bool:
 
 
 def include_dir(header: str, spelling: str) -> str:
-    """Return the folder from which a header is found by this spelling."""
+    """Return the -I folder that lets `#include "spelling"` find `header`."""
     return header.removesuffix(spelling).rstrip("/") or "."
 
 
-def likelihood(name: str, near: str = "") -> tuple[object, ...]:
-    """Return a sort key by which a file that is in use comes before its copies."""
+def likely_first(name: str, near: str = "") -> tuple[object, ...]:
+    """Return a sort key that puts a file in real use before its backups and test copies."""
     shared_folders = len(Path(os.path.commonpath([f"/{name}", f"/{near}"])).parts)
-    is_named_as_dead = bool(_DEAD.search(_words(name)))
-    return is_named_as_dead, is_named_as_test(name), -shared_folders, len(name), name
+    seems_obsolete = bool(_OBSOLETE.search(_words(name)))
+    return seems_obsolete, is_named_as_test(name), -shared_folders, len(name), name
 
 
 def is_named_as_test(name: str) -> bool:
@@ -177,5 +178,5 @@ def _words(name: str) -> str:
 
 
 def _is_visible(name: str) -> bool:
-    """Return whether a name is not hidden, and can be written in a config."""
+    """Return whether a file is not hidden, and has a printable name that a config can contain."""
     return not name.startswith(".") and name.isprintable()

@@ -1,12 +1,12 @@
-"""The ops and kernels that C++ text registers, before the preprocessor or after it."""
+"""Finding the op and kernel registrations in raw or preprocessed C++ text."""
 
 import re
 from dataclasses import dataclass
 
-SIGN = r"REGISTER_|TF_New(OpDefinition|Kernel)Builder"
-"""A source registers nothing unless this is in it, or in a header of the project's."""
+MARKER = r"REGISTER_|TF_New(OpDefinition|Kernel)Builder"
+"""A source can register something only if it, or a project header it includes, matches this."""
 
-# String literals side by side, or a constant.
+# Adjacent string literals, or the name of a constant.
 _NAME = r"""\s*\(*\s*(?P<name>(?:"[^"\n]*"\s*)+|[\w:]+)"""
 _OP = re.compile(
     rf"\b(?:REGISTER_OP|OpDefBuilderWrapper(?:<[^;]*?>)?|TF_NewOpDefinitionBuilder)\s*\({_NAME}"
@@ -21,11 +21,11 @@ class KernelRegistration:
     op: str
     is_for_gpu: bool
     builder: str
-    """Its device and constraints, where macros have been expanded. Equal ones would clash."""
+    """The device and constraints, if the text is preprocessed. Two equal registrations clash."""
 
 
 def ops(text: str) -> list[str]:
-    """Return the names of the ops that some text defines."""
+    """Return the names of the ops that C++ text defines."""
     names = [_evaluate(match["name"], text) for match in _OP.finditer(text)]
     return list(dict.fromkeys(filter(None, names)))
 
@@ -42,7 +42,7 @@ def kernels(text: str) -> list[KernelRegistration]:
 
 
 def only_with_cuda(text: str) -> str:
-    """Return the lines of a source that stand under `#if GOOGLE_CUDA`."""
+    """Return the lines of a source that are inside `#if GOOGLE_CUDA`."""
     guarded = []
     branches: list[bool] = []
     for line in text.splitlines():
@@ -57,7 +57,7 @@ def only_with_cuda(text: str) -> str:
 
 
 def _evaluate(expression: str, text: str) -> str:
-    """Return the string that an expression stands for, or nothing if the text does not tell."""
+    """Return the value of a C++ string literal or constant, or "" if `text` does not define it."""
     if not expression.startswith('"'):
         constant = re.escape(expression.rpartition(":")[2])
         value = re.search(rf"""\b{constant}\s*(?:\[\d*\])?\s*=\s*((?:"[^"\n]*"\s*)+);""", text)

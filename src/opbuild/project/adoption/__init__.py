@@ -1,1 +1,1 @@
-"""From an existing project's files to the tables of a config. Nothing here runs a tool."""
+"""Deriving a config's tables from an existing project's files, without running any tool."""

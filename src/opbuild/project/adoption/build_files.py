@@ -1,4 +1,4 @@
-"""Reading all of a project's build and Python files for what they state."""
+"""Collecting what a project's build files and Python files say about its libraries."""
 
 import posixpath
 from collections.abc import Sequence
@@ -23,14 +23,14 @@ def read(project: CxxFiles) -> Statements:
             python_files.read(root, name, statements)
     names = {library.name for library in statements.built}
     if len(names) == 1 and not any(map(statements.is_built, project.sources)):
-        # The only library's list could not be read, as with $(shell find ...).
+        # The only library's source list could not be parsed, for example $(shell find ...).
         sources = frozenset(name for name in project.sources if not is_named_as_test(name))
         statements.built = [BuiltLibrary(names.pop(), sources)]
     return statements
 
 
 def _read_bazel(project: CxxFiles, names: Sequence[str], statements: Statements) -> None:
-    """Add each rule that is named like a shared library, whichever macro makes it."""
+    """Add each Bazel rule whose name ends in .so, whichever macro defines it."""
     rules = {}
     for name in names:
         for rule in buildfile.read(project.root / name, posixpath.dirname(name)).rules:
@@ -47,10 +47,10 @@ def _read_bazel(project: CxxFiles, names: Sequence[str], statements: Statements)
 
 
 def _sources_of(top: Rule, rules: dict[Label, Rule], sources: Sequence[str]) -> frozenset[str]:
-    """Return the files of a rule, and of the rules that it refers to, but for other libraries."""
+    """Return the files of a rule and of its dependencies, excluding other shared libraries."""
     found: set[str] = set()
     reached = [top]
-    for rule in reached:  # The list grows.
+    for rule in reached:  # The loop appends to this list.
         prefix = posixpath.join(rule.label.package, "")
         below = [name for name in sources if name.startswith(prefix)]
         for attribute, value in rule.attributes.items():

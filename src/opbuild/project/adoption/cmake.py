@@ -1,4 +1,4 @@
-"""The libraries in CMakeLists.txt files. CMake is not run, and loops are not followed."""
+"""Finding libraries in CMakeLists.txt files, without running CMake or evaluating loops."""
 
 import posixpath
 import re
@@ -20,7 +20,7 @@ _LONGEST_VALUE = 1 << 20
 
 
 def read(root: Path, names: Sequence[str], statements: Statements) -> None:
-    """Add what these files state. Each sees the variables of those in the folders above it."""
+    """Add these files' libraries and flags. Each file inherits its parent folders' variables."""
     reader = _Reader(root)
     for name in sorted(names, key=lambda name: name.count("/")):
         reader.read_file(name)
@@ -45,9 +45,9 @@ class _Reader:
         self._variables_by_folder: dict[str, dict[str, str]] = {}
 
     def all_sources(self, target: str) -> frozenset[str]:
-        """Return a target's sources, with those of the static libraries that it links."""
+        """Return a target's sources, plus the sources of the static libraries that it links."""
         targets = [target]
-        for user in targets:  # The list grows.
+        for user in targets:  # The loop appends to this list.
             linked = set(self.links.get(user, ())).difference(targets, self.shared)
             targets += sorted(linked)
         return frozenset().union(*(self._sources[name] for name in targets))
@@ -68,7 +68,7 @@ class _Reader:
             self._declare(words)
 
     def _assign(self, words: list[str], variables: dict[str, str]) -> None:
-        """Take in a command, if it sets a variable."""
+        """If the CMake command sets a variable, update `variables`."""
         match words:
             case ["project", name, *_]:
                 variables["PROJECT_NAME"] = name
@@ -89,7 +89,7 @@ class _Reader:
                 variables[name] = ";".join([variables.get(name, ""), *self._paths([f"{folder}/*"])])
 
     def _declare(self, words: list[str]) -> None:
-        """Take in a command, if it says something of a library."""
+        """If the CMake command declares or configures a library, record that."""
         match words:
             case ["add_library" | "cuda_add_library" | "target_sources", target, *rest]:
                 for path in self._paths(rest):
@@ -107,7 +107,7 @@ class _Reader:
                 self.properties[target][name] = value
 
     def _paths(self, patterns: Sequence[str]) -> list[str]:
-        """Return the absolute paths of the project's files that some words stand for."""
+        """Return the absolute paths of the project's files that match the patterns."""
         paths = []
         for pattern in filter(None, patterns):
             paths += [f"{self._root}/{name}" for name in expand(self._root, self._folder, pattern)]
@@ -115,7 +115,7 @@ class _Reader:
 
 
 def _words(arguments: str, variables: dict[str, str]) -> list[str]:
-    """Return a command's arguments, with variables filled in and lists spread out."""
+    """Split a command's arguments, expanding variables and lists."""
     words: list[str] = []
     for quoted, bare in _ARGUMENT.findall(arguments):
         text = _VARIABLE.sub(lambda match: variables.get(match[1], ""), quoted or bare)

@@ -1,4 +1,4 @@
-"""Which of the sources that register something are in use, and which make a library together."""
+"""Choosing which sources with ops or kernels are in use, and grouping them into libraries."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from opbuild.project.adoption.reading import Reading
 from opbuild.project.adoption.statement import BuiltLibrary, LoadedLibrary, Statements
-from opbuild.project.cxx_files import is_named_as_test, likelihood
+from opbuild.project.cxx_files import is_named_as_test, likely_first
 from opbuild.tf import naming
 
 
@@ -18,10 +18,10 @@ class SourceGroup:
     built: BuiltLibrary | None = None
     loaded: LoadedLibrary | None = None
     support: dict[str, Reading] = field(default_factory=dict)
-    """The files that register nothing, and that it needs or seems to need."""
+    """The sources that register no op or kernel, but that the library seems to need."""
     libs: list[str] = field(default_factory=list)
     calls_cuda: bool = False
-    """Whether it refers to something that only a CUDA source defines."""
+    """Whether the library uses a symbol that only a CUDA source defines."""
 
     @property
     def readings(self) -> dict[str, Reading]:
@@ -29,14 +29,14 @@ class SourceGroup:
 
     @property
     def ops(self) -> list[str]:
-        """The ops that it has as it is built now; if it has none, those that CUDA would bring."""
+        """The library's ops with the current CUDA setting. If there are none, its CUDA-only ops."""
         readings = self.registering.values()
         built_now = [reading for reading in readings if not reading.only_with_cuda]
         return _ops_of(built_now) or _ops_of(readings)
 
     @property
     def needs_cuda(self) -> bool:
-        """Whether it cannot be built and verified while CUDA is off."""
+        """Whether the library can be built and verified only with CUDA turned on."""
         if self.calls_cuda or any(reading.lacks_cuda for reading in self.readings.values()):
             return True
         for_gpu, for_cpu = set(), set()
@@ -53,9 +53,10 @@ class SourceGroup:
 def in_use(
     readings: Mapping[str, Reading], statements: Statements, failing: Collection[str] = ()
 ) -> tuple[dict[str, Reading], dict[str, str]]:
-    """Return the sources that register something and are in use, and each copy with its original.
+    """Return the registering sources that are in use, and a map from duplicates to originals.
 
-    Of two that register the same thing, one that is `failing` to compile is the copy.
+    If two sources register the same op or kernel, a source in `failing` (it does not compile)
+    counts as the duplicate.
     """
     candidates = []
     for name, reading in readings.items():
@@ -66,7 +67,7 @@ def in_use(
         candidates = real
     included = set().union(*(readings[name].headers for name in candidates))
     candidates = [name for name in candidates if name not in included]
-    candidates.sort(key=likelihood)
+    candidates.sort(key=likely_first)
     candidates.sort(key=lambda name: (name in failing, not statements.is_built(name)))
 
     holders: dict[object, str] = {}
@@ -85,7 +86,7 @@ def in_use(
 def left_out(
     readings: Mapping[str, Reading], used: Mapping[str, Reading], copies: Mapping[str, str]
 ) -> dict[str, str]:
-    """Return why each source that registers something is in no library."""
+    """Map each source that registers an op or a kernel, but is in no library, to the reason."""
     included = set().union(*(reading.headers for reading in used.values()))
     defined = set(_ops_of(used.values()))
     reasons = {}
@@ -93,18 +94,18 @@ def left_out(
         if name in included or not (reading.ops or reading.kernels):
             continue
         if name in copies:
-            reasons[name] = f"{copies[name]} registers the same"
+            reasons[name] = f"{copies[name]} registers the same op or kernel"
         elif name not in used:
             reasons[name] = "it seems to be a test or a program"
         elif not reading.ops and defined.isdisjoint(kernel.op for kernel in reading.kernels):
-            reasons[name] = f"no source here defines its op, {reading.kernels[0].op}"
+            reasons[name] = f"no source in the project defines its op, {reading.kernels[0].op}"
     return reasons
 
 
 def group(
     used: Mapping[str, Reading], statements: Statements, inseparable: Sequence[Collection[str]] = ()
 ) -> list[SourceGroup]:
-    """Return the libraries. Sources are grouped by a shared op, a build file, or `inseparable`."""
+    """Group sources into libraries. A shared op, a build rule or `inseparable` joins sources."""
     by_op = defaultdict(set)
     for name, reading in used.items():
         for op in (*reading.ops, *(kernel.op for kernel in reading.kernels)):
@@ -133,13 +134,13 @@ def _group_of(
 
 
 def _loader_of(found: SourceGroup, statements: Statements) -> LoadedLibrary | None:
-    """Return the call by which the project's Python loads a group's ops, if there is one."""
+    """Return the `load_op_library` call in the project's Python that loads the group's ops."""
     loaded = sorted(statements.loaded, key=lambda library: not library.path)
     if found.built:
         return next((library for library in loaded if library.name == found.built.name), None)
     functions = {*map(naming.function_name, found.ops), *map(naming.raw_name, found.ops)}
     for library in loaded:
-        if functions & {*library.words, library.name}:
+        if functions & {*library.attributes, library.name}:
             return library
     has_other_sources = any(library.sources for library in statements.built)
     if len({library.name for library in loaded}) == 1 and not has_other_sources:
@@ -148,7 +149,7 @@ def _loader_of(found: SourceGroup, statements: Statements) -> LoadedLibrary | No
 
 
 def _components(names: Collection[str], links: Iterable[Collection[str]]) -> list[list[str]]:
-    """Return the sets of names that the links connect, in order."""
+    """Return the sorted connected components of `names`. Each link connects all its members."""
     component_of = {name: {name} for name in names}
     for link in links:
         joined = set().union(*(component_of[name] for name in link if name in component_of))
@@ -165,7 +166,7 @@ def _ops_of(readings: Iterable[Reading]) -> list[str]:
 
 
 def selected(groups: list[SourceGroup], name: str | None) -> list[SourceGroup]:
-    """Return the groups that `init NAME` means: the only one, or else the one with that op."""
+    """Return the groups that `init NAME` selects: the only group, or the one with the op NAME."""
     if name and len(groups) != 1:
         return [found for found in groups if name in found.ops]
     return groups

@@ -5,7 +5,7 @@ from pathlib import Path
 from opbuild.project.adoption import build_files, grouping, reading, tables
 from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.tables import Adoption
-from opbuild.project.cxx_files import CxxFiles, likelihood
+from opbuild.project.cxx_files import CxxFiles, likely_first
 from opbuild.tools.cxx import sourcefile
 
 # The example that comes with TensorFlow's user_ops.
@@ -15,7 +15,7 @@ _STOCK_OPS = ["Fact"]
 def add_support(
     group: SourceGroup, project: CxxFiles, *, with_cuda: bool, cuda_only: bool = False
 ) -> None:
-    """Add the sources that its build file lists, or else those named after its files."""
+    """Add supporting sources to a group: those in its build rule, or else those named alike."""
     tried: set[str] = set()
     while names := _candidates(group, project, tried):
         for name in names:
@@ -27,7 +27,7 @@ def add_support(
 
 
 def _candidates(group: SourceGroup, project: CxxFiles, tried: set[str]) -> list[str]:
-    """Return the sources that go with the group's files, but for those files that were `tried`."""
+    """Return the sources related to the group's files, skipping the files already in `tried`."""
     files = set(group.readings).union(*(found.headers for found in group.readings.values()))
     new = sorted(files - tried)
     tried.update(new)
@@ -40,18 +40,18 @@ def _candidates(group: SourceGroup, project: CxxFiles, tried: set[str]) -> list[
 
 
 def _named_after(name: str, project: CxxFiles) -> list[str]:
-    """Return the nearest source of each name that goes with x.h, such as x.cc and x_gpu.cu.cc."""
+    """For a file x.h, return the nearest x.cc, the nearest x_gpu.cu.cc, and so on."""
     stem = Path(name).name.partition(".")[0]
     prefixes = tuple(f"{stem}{ending}." for ending in ("", "_gpu", "_cuda", "_g", "_kernel"))
     named = [source for source in project.sources if source.rpartition("/")[2].startswith(prefixes)]
     nearest: dict[str, str] = {}
-    for source in sorted(named, key=lambda source: likelihood(source, name)):
+    for source in sorted(named, key=lambda source: likely_first(source, name)):
         nearest.setdefault(Path(source).name, source)
     return list(nearest.values())
 
 
 def adopt(project: CxxFiles, name: str | None, *, with_cuda: bool, is_tree: bool) -> Adoption:
-    """Return the best tables that can be had. In a TensorFlow tree, they name their rules."""
+    """Guess the config's tables from the text. In a TensorFlow tree, use Bazel targets if found."""
     statements = build_files.read(project)
     readings = {}
     for source in project.sources:
@@ -65,7 +65,7 @@ def adopt(project: CxxFiles, name: str | None, *, with_cuda: bool, is_tree: bool
     for group in groups:
         add_support(group, project, with_cuda=with_cuda)
         targets.append(group.built.target if is_tree and group.built else None)
-        if is_tree:  # There, a library is named after its op.
+        if is_tree:  # In a tree, a library is named after its op.
             group.built = group.loaded = None
 
     adoption = tables.adopt(groups, (), project.root, name)

@@ -1,4 +1,4 @@
-"""The libraries that Python files load, or that a setup.py builds. The files are never run."""
+"""Finding the libraries that Python files load or setup.py builds, without running the files."""
 
 import ast
 import posixpath
@@ -19,7 +19,7 @@ _KEEP_THE_PATH = ("abspath", "realpath", "normpath", "fspath", "str", "resolve",
 
 
 def read(root: Path, name: str, statements: Statements) -> None:
-    """Add what one file states."""
+    """Add the libraries that one Python file loads or builds to `statements`."""
     try:
         content = (root / name).read_bytes()
         if b"load_op_library" not in content and b"Extension" not in content:
@@ -32,11 +32,11 @@ def read(root: Path, name: str, statements: Statements) -> None:
         for call in module.calls("Extension"):
             statements.built += _built(call, module, root, posixpath.dirname(name))
     except (OSError, SyntaxError, ValueError, RecursionError):
-        return  # Python 2, say. The file then states nothing.
+        return  # Skip a file that cannot be parsed, such as Python 2 code.
 
 
 class _Module:
-    """A parsed file, in which a variable stands for the last value that it is given."""
+    """A parsed Python file. Each variable is assumed to have the last value assigned to it."""
 
     def __init__(self, tree: ast.Module, path: Path) -> None:
         self._nodes = list(ast.walk(tree))
@@ -48,13 +48,13 @@ class _Module:
                     self._variables[name] = value
 
     def calls(self, ending: str) -> Iterator[ast.Call]:
-        """Yield the calls of the functions whose names end in this way."""
+        """Yield each call to a function whose name ends with `ending`."""
         for node in self._nodes:
             if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(ending):
                 yield node
 
-    def words(self, call: ast.Call) -> frozenset[str]:
-        """Return the attributes that are taken from a call's result; for the only load, all."""
+    def attributes_read(self, call: ast.Call) -> frozenset[str]:
+        """Return the attributes read from a load's result. If it is the only load, return all."""
         attributes = [node for node in self._nodes if isinstance(node, ast.Attribute)]
         if len(list(self.calls("load_op_library"))) == 1:
             return frozenset(node.attr for node in attributes)
@@ -65,7 +65,7 @@ class _Module:
         return frozenset(node.attr for node in attributes if ast.unparse(node.value) in holders)
 
     def strings(self, expression: ast.AST) -> list[str]:
-        """Return the string constants that an expression is made from."""
+        """Return the string constants in an expression, following variables."""
         found, seen, pending = [], set(), [expression]
         while pending:
             for node in ast.walk(pending.pop()):
@@ -78,7 +78,7 @@ class _Module:
         return found
 
     def path(self, expression: ast.expr) -> str:
-        """Return the path that an expression gives. Raise ValueError if only running would tell."""
+        """Evaluate a path expression. Raise ValueError if that needs the code to be run."""
         match expression:
             case ast.Constant(value=str(text)):
                 return text
@@ -118,11 +118,11 @@ def _loaded(call: ast.Call, module: _Module, root: Path) -> Iterator[LoadedLibra
             spellings = module.strings(argument)
         for path in filter(re.compile(r"(.*/)?\w[\w.+-]*\.so").fullmatch, spellings):
             in_project = path.removeprefix(f"{root}/") if path.startswith(f"{root}/") else None
-            yield LoadedLibrary(library_name(path), in_project, module.words(call))
+            yield LoadedLibrary(library_name(path), in_project, module.attributes_read(call))
 
 
 def _built(call: ast.Call, module: _Module, root: Path, folder: str) -> Iterator[BuiltLibrary]:
-    """Yield the library of setuptools' `Extension(name, sources)`."""
+    """Yield the library that a call of setuptools' `Extension(name, sources)` declares."""
     arguments: dict[str | None, ast.expr] = dict(zip(("name", "sources"), call.args, strict=False))
     arguments.update((keyword.arg, keyword.value) for keyword in call.keywords)
     if "name" not in arguments or "sources" not in arguments:

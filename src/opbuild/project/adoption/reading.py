@@ -1,4 +1,4 @@
-"""What one source holds, by its text alone or by the preprocessor's."""
+"""What one source file registers and includes, read from its raw or preprocessed text."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -19,27 +19,27 @@ class Reading:
     ops: Sequence[str]
     kernels: Sequence[KernelRegistration]
     headers: Collection[str]
-    """The project's files that it includes."""
+    """The project's files that the source includes."""
     include_dirs: Sequence[str]
     uses_openmp: bool
     is_program: bool
-    """Whether it is a test, or has a `main`."""
+    """Whether the source is a test or has a `main` function."""
     only_with_cuda: bool = False
-    """Whether all that it registers is left out, as CUDA is off."""
+    """Whether all of the source's ops and kernels are left out because CUDA is off."""
     lacks_cuda: bool = False
-    """Whether it cannot be compiled, as CUDA is off."""
+    """Whether the source cannot be compiled because CUDA is off."""
     quote_dirs: Sequence[str] = ()
-    """Its folders for -iquote: as `include_dirs`, they would hide a header of the system's."""
+    """Folders for -iquote. In `include_dirs` they would shadow a system header."""
     defines: list[str] = field(default_factory=list)
-    """The macros from a build file without which it does not compile. A compile finds them."""
+    """The macros from a build file that a trial compile showed the source to need."""
 
 
 def may_register(project: CxxFiles, source: str) -> bool:
-    return project.mentions(source, registrations.SIGN)
+    return project.mentions(source, registrations.MARKER)
 
 
 def of_text(project: CxxFiles, source: str, *, with_cuda: bool) -> Reading:
-    """Read a source without a compiler. That sees through no macro, and takes every branch."""
+    """Read a source without a compiler: macros are not expanded, and every #if branch counts."""
     included = project.headers(source)
     include_dirs = sorted(set(filter(None, included.values())))
     text = project.text(source)
@@ -53,7 +53,7 @@ def of_text(project: CxxFiles, source: str, *, with_cuda: bool) -> Reading:
 
 
 def with_what_cuda_adds(reading: Reading, text: str) -> Reading:
-    """Return a reading that was made with CUDA off, with what stands under `#if GOOGLE_CUDA`."""
+    """Add the ops and kernels inside `#if GOOGLE_CUDA` to a reading made with CUDA off."""
     guarded = registrations.only_with_cuda(text)
     ops = registrations.ops(guarded)
     kernels = [replace(kernel, is_for_gpu=True) for kernel in registrations.kernels(guarded)]
@@ -69,7 +69,7 @@ def of_own_text(
     included: Collection[str],
     include_dirs: Sequence[str],
 ) -> Reading:
-    """Read the text that a source and the project's headers come to."""
+    """Make a reading from `text`, the code of a source and of the project headers it includes."""
     spelled = [include.name for include in sourcefile.includes(project.text(source))]
     return Reading(
         ops=registrations.ops(text),

@@ -1,4 +1,4 @@
-"""The libraries in Makefiles and shell scripts, which are read and never run."""
+"""Finding libraries in Makefiles and shell scripts, without running them."""
 
 import posixpath
 import re
@@ -12,16 +12,16 @@ from opbuild.project.adoption.statement import BuiltLibrary, Statements, expand,
 SUFFIXES = ("Makefile", "makefile", ".mk", ".sh")
 
 _ASSIGNMENT = re.compile(r"\s*(?:export\s+)?(\w+)\s*([:?+]*)=(.*)")
-# $(NAME), ${NAME}, $NAME, and make's $(NAME:.cc=.o), whose objects stand for their sources.
+# $(NAME), ${NAME}, $NAME, and make's $(NAME:.cc=.o), which is expanded to the sources.
 _VARIABLE = re.compile(r"\$[({](\w+)(?::[^(){}]*)?[)}]|\$(\w+)")
 _FUNCTION = re.compile(r"\$\((\S+) ([^()]*)\)")
 _RULE = re.compile(r"(\S+\.so)\s*:(?!=)(.*)")
-_MOST_NESTING = 8
+_MAX_NESTING = 8
 _LONGEST_LINE = 1 << 20
 
 
 def read(root: Path, name: str, sources: Sequence[str], statements: Statements) -> None:
-    """Add each library that a file has a rule or a compiler's command for."""
+    """Add each library that the file builds with a make rule or a compiler command."""
     folder = posixpath.dirname(name)
     for line in _expanded_lines(files.read_text(root / name)):
         words = re.sub(r"""["']""", "", line).split()
@@ -37,7 +37,7 @@ def read(root: Path, name: str, sources: Sequence[str], statements: Statements) 
 
 
 def _expanded_lines(text: str) -> Iterator[str]:
-    """Yield the lines that are no assignment, with their variables filled in."""
+    """Yield each line with its variables expanded. For an assignment, yield only its flags."""
     variables: dict[str, str] = {}
     for line in re.sub(r"\\\r?\n", " ", text).splitlines():
         line = _expand(re.sub(r"(^|\s)#.*", "", line), variables)
@@ -57,17 +57,17 @@ def _expand(line: str, variables: dict[str, str]) -> str:
         return variables.get(match[1] or match[2], "")
 
     def result(match: re.Match[str]) -> str:
-        """Of $(wildcard), $(patsubst) and their kin, the last argument names the files."""
+        """In $(wildcard), $(patsubst) and similar functions, the last argument names the files."""
         return "" if match[1] == "shell" else match[2].rpartition(",")[2]
 
     line = _VARIABLE.sub(value, line)[:_LONGEST_LINE]
-    for _ in range(_MOST_NESTING):
+    for _ in range(_MAX_NESTING):
         line = _FUNCTION.sub(result, line)
     return line
 
 
 def _sources_of(word: str, root: Path, folder: str, sources: Sequence[str]) -> list[str]:
-    """Return the files that a word stands for. An object stands for the source of its name."""
+    """Return the files that a word names. For an object file, return the matching source."""
     if word.startswith("-"):
         return []
     if not word.endswith(".o"):

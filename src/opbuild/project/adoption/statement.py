@@ -1,4 +1,4 @@
-"""What a project's own build and Python files say of its libraries."""
+"""What a project's build files and Python files say about its libraries."""
 
 import glob
 import posixpath
@@ -12,10 +12,10 @@ class BuiltLibrary:
     """A shared library that one of the project's build files makes."""
 
     name: str
-    """Its file's name, without .so."""
+    """The library's file name, without .so."""
     sources: frozenset[str]
     target: str | None = None
-    """Its label, if it is a tf_custom_op_library."""
+    """The Bazel label, if the rule is a tf_custom_op_library."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +24,9 @@ class LoadedLibrary:
 
     name: str
     path: str | None
-    """Where the file looks for it, if that can be told."""
-    words: frozenset[str]
-    """The names that the file takes from it, or may take."""
+    """The library's path in the project, or None if the Python code does not show it."""
+    attributes: frozenset[str]
+    """The attribute names that the Python file may read from the loaded library."""
 
 
 @dataclass
@@ -34,12 +34,12 @@ class Statements:
     built: list[BuiltLibrary] = field(default_factory=list)
     loaded: list[LoadedLibrary] = field(default_factory=list)
     libs: list[str] = field(default_factory=list)
-    """The names for -l that any build file links with."""
+    """The libraries that any build file links with, as names for -l."""
     defines: list[str] = field(default_factory=list)
-    """The macros that any build file defines, as for -D."""
+    """The macros that any build file defines, as values for -D."""
 
     def add_flags(self, words: Iterable[str]) -> None:
-        """Take in the -l and -D flags among a build file's words."""
+        """Record the -l and -D flags among `words`."""
         for word in words:
             if word.startswith("-l"):
                 self.libs.append(word[2:])
@@ -55,7 +55,7 @@ def library_name(path: str) -> str:
 
 
 def expand(root: Path, folder: str, pattern: str) -> list[str]:
-    """Return the files that a build file's word stands for, relative to the project."""
+    """Expand a glob from a build file in `folder`. Return paths relative to the project."""
     path = posixpath.normpath(root / folder / pattern)
     if not path.startswith(f"{root}/"):
         return []

@@ -1,4 +1,4 @@
-"""Groups of sources as the [ops] and [helpers] tables of a config."""
+"""Converting groups of sources into the [ops] and [helpers] tables of a config."""
 
 import itertools
 import os
@@ -21,20 +21,20 @@ TableData = dict[str, Any]
 
 @dataclass
 class Adoption:
-    """What `init` has found."""
+    """The tables that `init` proposes for an existing project, and what it must warn about."""
 
     ops: dict[str, TableData] = field(default_factory=dict)
     helpers: dict[str, TableData] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
-    """The sources that register something and may be in no table, each with the reason."""
+    """The sources with ops or kernels that may be in no table, each with the reason."""
     need_cuda: list[str] = field(default_factory=list)
-    """The libraries that cannot do without CUDA, while it is off."""
+    """The libraries that need CUDA, if CUDA is off."""
 
 
 def adopt(
     groups: Sequence[SourceGroup], shared: Collection[str], root: Path, name: str | None
 ) -> Adoption:
-    """Return the tables. The `shared` sources go to a helper, and `name` to the only library."""
+    """Make the tables. `shared` sources go into a helper. `name` names the only library."""
     adoption = Adoption()
     helper = {}
     for group in groups:
@@ -65,7 +65,7 @@ def _code_table(readings: Mapping[str, Reading]) -> TableData:
 
 
 def compile_keys(readings: Sequence[Reading], *, with_openmp: bool) -> TableData:
-    """Return the keys with which all of these sources compile."""
+    """Return the `include_dirs`, `defines` and `copts` that these sources need to compile."""
     keys: dict[str, list[str]] = {"include_dirs": [], "defines": [], "copts": []}
     for found in readings:
         keys["include_dirs"] += found.include_dirs
@@ -77,7 +77,7 @@ def compile_keys(readings: Sequence[Reading], *, with_openmp: bool) -> TableData
 
 
 def _free_name(group: SourceGroup, taken: Collection[str]) -> str:
-    """Return the name that the project gives a library, or else that of its first op."""
+    """Choose an unused library name: the project's own name for it, or else its first op's name."""
     stated = [found.name for found in (group.built, group.loaded) if found]
     first_op = re.sub(r"\W", "_", short_name(group.ops[0]), flags=re.ASCII)[:90]
     numbered = (f"_{first_op}{number}" for number in itertools.count(2))
@@ -90,7 +90,7 @@ def _free_name(group: SourceGroup, taken: Collection[str]) -> str:
 def _placement(
     group: SourceGroup, library: str, root: Path, others: Mapping[str, TableData]
 ) -> TableData:
-    """Return the keys that put a library where the project's Python looks, and hide none of it."""
+    """Return `output` if Python code loads a fixed path, and `module` if a package has the name."""
     table = {}
     path = group.loaded.path if group.loaded else None
     is_taken = path in (other.get("output") for other in others.values())
