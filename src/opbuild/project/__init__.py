@@ -1,1 +1,1 @@
-"""A config made concrete: its paths, its Python, its libraries and its pins."""
+"""A config resolved into a project: its paths, target Python, libraries and pinned versions."""

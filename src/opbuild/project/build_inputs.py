@@ -1,4 +1,4 @@
-"""The files that building a project's ops reads, as far as can be told without building."""
+"""Finding the files that a build of the ops reads, without running the build."""
 
 import glob
 import os
@@ -20,8 +20,8 @@ from opbuild.tools.python.uses import Uses
 
 _LIBRARY_PATTERNS = ("*.a", "*.so", "*.so.[0-9]*")
 _LARGEST_TEMPLATE = 1 << 20
-_PART_OF_THE_METADATA = re.compile(r"README.*|LICEN[CS]E.*|VERSION.*|requirements.*")
-_DESCRIBES_A_BUILD = re.compile(
+_METADATA_FILE = re.compile(r"README.*|LICEN[CS]E.*|VERSION.*|requirements.*")
+_BUILD_FILE = re.compile(
     r"(BUILD|WORKSPACE)(\.bazel)?|MODULE\.bazel|.*\.bzl|\.bazelrc|pyproject\.toml|setup\.(py|cfg)"
 )
 _SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".pl", "")
@@ -32,42 +32,42 @@ _IMPORT = re.compile(r"^\s*(?:from\s+(\.*)([\w.]*)\s+)?import\s+(\([^)]*|[^\n#;]
 
 @dataclass
 class BuildInputs:
-    """What an sdist should hold. A file that is named by an absolute path is the system's."""
+    """The files that belong in an sdist. Files named by an absolute path count as system files."""
 
     rule: ShippingRule
     needed: dict[Path, str] = field(default_factory=dict)
-    """The files without which the build fails, each with a sentence on its use."""
+    """The files that the build requires, each with a sentence that says why."""
     optional: set[Path] = field(default_factory=set)
     """The files that the build may read."""
     _workspaces: list[Path] = field(default_factory=list)
     _generators_text: str = ""
 
     def need(self, paths: Iterable[Path], use: str) -> None:
-        for path in self._files(paths):
+        for path in self._own_files(paths):
             self.needed.setdefault(path, use)
 
     def add_flags(self, words: Sequence[str], key: str) -> None:
         self.need(flags.named_files(words, self._world), f"{key} names it.")
 
     def add_generator(self, generator: Generator, last_read: Iterable[str]) -> None:
-        """`last_read` are the files that its last run was seen to read."""
+        """Add a generator's inputs. `last_read` lists the files that it read in its last run."""
         use, scope = f"[generate.{generator.name}] reads it.", generator.scope
-        named = of_command(generator.table.command, self._world)
-        files = [*generator.inputs(), *(file for path in named for file in self._below(path))]
+        named = _used_by_command(generator.table.command, self._world)
+        files = [*generator.inputs(), *(file for path in named for file in self._files_at(path))]
         files += [self._world.path(name) for name in last_read if "-packages/" not in name]
-        files = self._files(files)
+        files = self._own_files(files)
         self.optional.update(files)
         small = [path for path in files if path.stat().st_size <= _LARGEST_TEMPLATE]
         self._generators_text += " ".join([*generator.table.command, *map(self._world.text, small)])
         self.need([self._world.path(generator.table.command[0])], use)
-        self.need(map(self._as_typed, generator.named_by_command()), use)
+        self.need(map(self._from_root, generator.named_by_command()), use)
         for pattern in generator.table.inputs:
             if glob.has_magic(pattern) or not self._world.is_file(scope.path(pattern)):
-                files = [file for path in scope.expand([pattern]) for file in self._below(path)]
-                if len(self.rule.left_out(files)) == len(files):  # It would match nothing.
-                    self.need(map(self._as_typed, files), use)
+                files = [file for path in scope.expand([pattern]) for file in self._files_at(path)]
+                if len(self.rule.left_out(files)) == len(files):  # Nothing would match.
+                    self.need(map(self._from_root, files), use)
             else:
-                self.need([self._as_typed(scope.path(pattern))], use)
+                self.need([self._from_root(scope.path(pattern))], use)
 
     def add_code(self, code: SourceSet, common_flags: Sequence[str]) -> None:
         world, table = self._world, code.table
@@ -77,44 +77,44 @@ class BuildInputs:
         words = [*flags.flatten(words, world), *(f"-D{macro}" for macro in table.defines)]
         folders = [*code.inherited("include_dirs"), *flags.values(words, *includes.FOLDER_FLAGS)]
         search = [world.path(name) for name in folders if not name.startswith(("/", "~"))]
-        # A CUDA source counts without CUDA too: whoever builds the sdist may turn it on.
+        # Include CUDA sources even if CUDA is off: whoever builds the sdist may turn it on.
         suffixes = (*sourcefile.SOURCE_SUFFIXES, *sourcefile.CUDA_SUFFIXES)
-        sources = [self._as_typed(path) for path in code.matches() if path.name.endswith(suffixes)]
+        sources = [self._from_root(path) for path in code.matches() if path.name.endswith(suffixes)]
         sources += [world.path(name) for name in flags.values(words, "-include")]
         read, probed = includes.reachable(sources, search, words, world)
         self.need(read, f"{code.name} is compiled from it.")
-        self.optional.update(self._files([*probed, *code.matches()]))
+        self.optional.update(self._own_files([*probed, *code.matches()]))
         self._add_libraries(code)
-        if self._generators_text:  # What they write may include any header that they mention.
+        if self._generators_text:  # Generated code may include any header that a generator names.
             named = [path for path in code.inputs() if path.name in self._generators_text]
             headers = [path for path in named if path.name.endswith(sourcefile.HEADER_SUFFIXES)]
             for paths in includes.reachable(headers, search, words, world):
-                self.optional.update(self._files(paths))
+                self.optional.update(self._own_files(paths))
 
     def add_python(self, library: Library) -> None:
         path = self.rule.layout.optional_path
         if gradient := path(library.table.gradient):
-            self.need([self._as_typed(gradient)], f"It is the gradient of {library.name}.")
-        if examples := path(library.table.examples):  # A config that names no file is invalid.
-            self.need([self._as_typed(examples)], f"It has the examples of {library.name}.")
+            self.need([self._from_root(gradient)], f"It is the gradient of {library.name}.")
+        if examples := path(library.table.examples):  # The config is invalid without it.
+            self.need([self._from_root(examples)], f"It contains the examples of {library.name}.")
 
     def add_workspace(self, folder: Path, names: Iterable[str]) -> None:
         self._workspaces.append(folder)
-        paths = [self._as_typed(folder / name) for name in names]
-        self.optional.update(self._files(paths))
+        paths = [self._from_root(folder / name) for name in names]
+        self.optional.update(self._own_files(paths))
         if not folder.is_relative_to(self._world.root):
             self.need(paths[:1], "It is part of a Bazel workspace that the ops are built in.")
 
     def needed_among(self, left_out: LeftOut, shipped: Collection[Path]) -> dict[Path, str]:
-        """Return the left-out files that the shipped ones plainly use, or that describe a build."""
+        """Return the left-out files that a shipped file uses, or that describe the build."""
         root, needed = self._world.root, {}
         packaging = description_text(root)
         for path, reason in left_out.items():
             is_local_settings = path.name == ".bazelrc" and reason is Reason.IGNORED
-            is_at_a_top = path.parent in (root, *self._workspaces)
-            if is_at_a_top and _DESCRIBES_A_BUILD.fullmatch(path.name) and not is_local_settings:
-                needed[path] = "The build is described in it."
-            elif _PART_OF_THE_METADATA.fullmatch(path.name) and path.name in packaging:
+            is_in_a_root = path.parent in (root, *self._workspaces)
+            if is_in_a_root and _BUILD_FILE.fullmatch(path.name) and not is_local_settings:
+                needed[path] = "It describes how to build the project."
+            elif _METADATA_FILE.fullmatch(path.name) and path.name in packaging:
                 needed[path] = "The package's metadata is read from it."
         for user in sorted(shipped) if left_out else ():
             for path in self._used_by(user) & left_out.keys():
@@ -137,7 +137,7 @@ class BuildInputs:
         return {Path(os.path.normpath(folder / name)) for folder in folders for name in names}
 
     def _add_libraries(self, code: SourceSet) -> None:
-        """Add the linked libraries. Their other names, and what they need, lie beside them."""
+        """Add the linked libraries, and those beside them, which may be aliases or dependencies."""
         world = self._world
         words = list(flags.flatten(code.table.linkopts, world))
         lib_dirs = [*code.inherited("lib_dirs"), *flags.values(words, "-L")]
@@ -150,21 +150,21 @@ class BuildInputs:
         self.need(linked, f"{code.name} is linked with it.")
         for folder in self._inside({*folders, *(path.parent for path in linked)}):
             for pattern in _LIBRARY_PATTERNS:
-                self.optional.update(self._files(world.glob(pattern, folder)))
+                self.optional.update(self._own_files(world.glob(pattern, folder)))
 
     def _inside(self, paths: Iterable[Path]) -> list[Path]:
         return [path for path in paths if path.is_relative_to(self._world.root)]
 
-    def _files(self, paths: Iterable[Path]) -> list[Path]:
-        """Return the files that are reached from the project's folder, without any `..`."""
+    def _own_files(self, paths: Iterable[Path]) -> list[Path]:
+        """Return the existing files whose paths start in the project, with `..` normalised."""
         found = filter(self._world.is_file, self._inside(paths))
         return [Path(os.path.normpath(path)) for path in found]
 
-    def _as_typed(self, path: Path) -> Path:
-        """Spell a path from the project's folder, so that it does not count as the system's."""
+    def _from_root(self, path: Path) -> Path:
+        """Rewrite a path to start in the project, so that it does not count as a system file."""
         return self._world.path(os.path.relpath(path, self._world.root))
 
-    def _below(self, path: Path) -> list[Path]:
+    def _files_at(self, path: Path) -> list[Path]:
         return list(self.rule.files_in(path)) if self._world.is_folder(path) else [path]
 
     @property
@@ -172,8 +172,8 @@ class BuildInputs:
         return self.rule.world
 
 
-def of_command(words: Sequence[str], world: World) -> set[Path]:
-    """Return the files and folders that a command names, and in turn those that its scripts do."""
+def _used_by_command(words: Sequence[str], world: World) -> set[Path]:
+    """Return the files and folders named by a command or, recursively, by the scripts it names."""
     found = set(_named_in(" ".join(words), world.root, world))
     for option, value in pairwise(words):
         if option == "-m":
@@ -197,7 +197,7 @@ def _named_in(text: str, folder: Path, world: World) -> Iterator[Path]:
         for base in bases:
             path = Path(os.path.normpath(base / word.lstrip("/")))
             is_inside = world.root in path.parents
-            # A bare word, as in a comment, is not taken for a folder.
+            # An unquoted word may be part of a comment, so it never counts as a folder.
             if is_inside and (os.path.isfile(path) or (quote and os.path.isdir(path))):  # noqa: PTH112, PTH113
                 yield path
     for dots, package, names in _IMPORT.findall(text):
@@ -207,7 +207,7 @@ def _named_in(text: str, folder: Path, world: World) -> Iterator[Path]:
 
 
 def _module_files(module: str, base: Path, world: World) -> Iterator[Path]:
-    """Yield the files that importing a dotted name from a folder runs."""
+    """Yield the files that Python runs to import the dotted name `module` from folder `base`."""
     for part in filter(None, module.split(".")):
         base /= part
         yield from filter(world.is_file, [base.with_name(f"{part}.py"), base / "__init__.py"])

@@ -1,4 +1,4 @@
-"""Writing the build record that lies beside each library and wheel."""
+"""Writing the build record, a JSON file beside each library and wheel."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _ASSIGNING_FLAG = r"-D|--define(?:-macro)?|--(?:\w+_)?env"
 _ASSIGNMENT = re.compile(
     rf"(?:^|[=,@ ])(?:{_ASSIGNING_FLAG})[=, ]?(?P<name>\w+)=(?P<value>.+)", re.S
 )
-# opbuild sets these itself, and they tell how a library was built.
+# The values of these names stay visible: opbuild sets them, and they describe the build.
 _PUBLIC_NAME = re.compile(
     r"_GLIBCXX_USE_CXX11_ABI|EIGEN_MAX_ALIGN_BYTES|GOOGLE_CUDA|CC|CUDA_NVCC|ML_WHEEL_TYPE"
     r"|OPBUILD_(TOOLCHAIN|CPU|TENSORFLOW)|xnn_enable_\w+|TF_(NEED_\w+|CXX11_ABI_FLAG|CPLUSPLUS_VER)"
@@ -26,7 +26,7 @@ _PUBLIC_NAME = re.compile(
 
 
 def write(artifact: Path, record: BuildRecord, gate: Gate) -> None:
-    """Complete a record with the artifact's digest, and write it. Users ship these files."""
+    """Add the artifact's digest to a record and write it. Users ship it, so secrets are masked."""
     whole = replace(
         record,
         opbuild=__version__,
@@ -38,7 +38,7 @@ def write(artifact: Path, record: BuildRecord, gate: Gate) -> None:
 
 
 def _without_values(words: Sequence[str]) -> list[str]:
-    """Return flags with a digest in place of the value of each define and variable."""
+    """Return the flags, with each macro's and environment variable's value replaced by a hash."""
     shown = []
     for previous, word in pairwise(["", *words]):
         flag = f"{previous} " if re.fullmatch(rf"(.*[=,])?({_ASSIGNING_FLAG})", previous) else ""

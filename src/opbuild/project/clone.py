@@ -1,4 +1,4 @@
-"""The TensorFlow tree that opbuild clones, and what it has checked out there."""
+"""opbuild's git clone of TensorFlow, and the record of what is checked out in it."""
 
 import json
 import os
@@ -17,16 +17,16 @@ from opbuild.tools import git
 
 @dataclass(frozen=True)
 class Checkout:
-    """What a clone holds, but for the user's edits."""
+    """What opbuild checked out in a clone. The user's later edits are not included."""
 
     url: str
-    """Without its credentials."""
+    """The repository's URL, with credentials masked."""
     ref: str
     commit: str
     patches: str | None
-    """Their digest, if there are any."""
+    """The digest of the patches, or None if there are no patches."""
     head: str
-    """The commit that is checked out: `commit`, or one on top of it for each patch."""
+    """The checked-out commit: `commit` plus one more commit for each patch."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Clone:
 
     @property
     def url(self) -> str:
-        """Where git fetches from. A path is relative to the config."""
+        """The URL or folder that git fetches from. A relative path starts at the config."""
         assert self.table.git
         if ":" in self.table.git:
             return self.table.git
@@ -47,7 +47,7 @@ class Clone:
 
     @property
     def request(self) -> dict[str, str]:
-        """What the config asks for, as the lock and a `Checkout` spell it."""
+        """The config's `git` and `ref`, in the form that the lock and `Checkout` store."""
         return {"git": redact(self.table.git or ""), "ref": self.table.ref or "HEAD"}
 
     @property
@@ -74,7 +74,7 @@ class Clone:
         return digest_of([self.patch_text(path) for path in self.patches()])
 
     def patch_text(self, path: Path) -> str:
-        """Return a patch as git wrote it, before any editor or checkout changed its line ends."""
+        """Return a patch's text, undoing any CRLF line ends that an editor or a checkout added."""
         self.world.digest(path)
         text = ""
         with suppress(UnicodeError):
@@ -87,7 +87,7 @@ class Clone:
         return text
 
     def upstream_commit(self) -> str | None:
-        """Return the commit that the patches lie on, or HEAD if the user has moved that."""
+        """Return the commit that the patches were applied to, or HEAD if the user moved HEAD."""
         head = git.head(self.folder, self.world)
         checkout = self.checkout()
         if checkout and checkout.head == head:
@@ -95,18 +95,18 @@ class Clone:
         return head
 
     def checkout(self) -> Checkout | None:
-        """Return the last checkout that was finished."""
+        """Return the last checkout that completed, or None if none did."""
         self.world.digest(self._mark)
         return typed_json.load(Checkout, self._mark)
 
     def note(self, checkout: Checkout | None) -> None:
-        """Mark the clone as opbuild's, with what it holds. The mark outlives the state folder."""
+        """Mark the clone as opbuild's and record the checkout, in .git and not the state folder."""
         content = json.dumps(asdict(checkout)) if checkout else ""
         disk.write(self._mark, content)
         self.world.invalidate([self._mark])
 
     def forget_object_format(self) -> None:
-        """Let `git init` start afresh in a clone that has never had a checkout."""
+        """In a clone with no checkout yet, let `git init` choose the hash algorithm again."""
         for name in ("HEAD", "config"):
             disk.remove(self.folder / ".git" / name)
 

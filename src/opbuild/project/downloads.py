@@ -1,4 +1,4 @@
-"""Where pip gets its packages: from the network, or from what `fetch` has kept."""
+"""Where pip gets its packages: from the network, or from the wheels that `fetch` downloaded."""
 
 import platform
 from collections.abc import Iterable
@@ -26,14 +26,14 @@ class Downloads:
 
     @property
     def wheelhouse(self) -> Wheelhouse:
-        """The fetched wheels, which projects with the same TensorFlow and Python share."""
+        """The downloaded wheels. Projects with the same TensorFlow and Python share them."""
         tensorflow = self.tree.version if self.tree else self.package
         name = digest_of([tensorflow, self.python.planned().short_version, platform.machine()])
         shared = places.downloads_dir(self.layout.cache_dir) / "wheels"
         return Wheelhouse(shared / name, self.layout.own_wheelhouse_dir / name)
 
     def fetched_digests(self, requirements: Iterable[str], world: World) -> dict[str, str]:
-        """Return the digest of what `fetch` last brought for each URL, by the URL's own digest."""
+        """Map the hash of each URL requirement to a hash of the wheels that `fetch` got for it."""
         found = {}
         for address in filter(is_address, requirements):
             world.files(self.wheelhouse.listings_of(address))
@@ -42,7 +42,7 @@ class Downloads:
         return found
 
     def pip(self, job: Job) -> Pip:
-        """Return the target Python's pip, for this run."""
+        """Return the target Python's pip, set to use only fetched wheels if the run is offline."""
         if self.is_offline:
             return self.offline_pip(job)
         return Pip(self.python.executable, self.layout.root, job, wheel=self._pip_wheel(job.run))
@@ -52,7 +52,7 @@ class Downloads:
         return OfflinePip(python, self.layout.root, job, wheel=wheel, wheelhouse=self.wheelhouse)
 
     def overlay_variables(self, python: Interpreter, run: Run) -> dict[str, str]:
-        """Return the variables with which a venv on top of a Python can run this run's pip."""
+        """Return the environment variables that pip needs in a venv layered on top of `python`."""
         wheel = None
         if not any(site.joinpath("pip").is_dir() for site in python.site_dirs):
             wheel = next(iter(interpreter.seed_wheels(python.executable, run)), None)
@@ -62,7 +62,7 @@ class Downloads:
         return variables
 
     def _pip_wheel(self, run: Run) -> Path | None:
-        """Return Python's own wheel of pip, for a venv that was made without pip, as uv's are."""
+        """Return Python's bundled pip wheel if the user's venv has no pip, as with `uv venv`."""
         if self.python.own_venv or self.python.version_of("pip"):
             return None
         return next(iter(interpreter.seed_wheels(self.python.executable, run)), None)

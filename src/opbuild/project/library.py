@@ -1,4 +1,4 @@
-"""An [ops.NAME] table as one of three types, each of which knows its outputs and its inputs."""
+"""The three types of [ops.NAME] table (`sources`, `target`, `builtin`), with inputs and outputs."""
 
 import re
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from opbuild.tools.bazel.buildfile import Label
 
 
 def default_module_name(library: str) -> str:
-    """Return the name by which a library is imported: its own, in snake case."""
+    """Return a library's default import name: the library's name in snake case."""
     name = re.sub(r"\W", "_", naming.function_name(library))
     if is_free_module_name(name):
         return name
@@ -28,7 +28,7 @@ def default_module_name(library: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Library:
-    """What the three types have in common."""
+    """The base class of the three types of [ops.NAME] table."""
 
     name: str
     table: OpTable
@@ -36,42 +36,42 @@ class Library:
 
     @property
     def outputs(self) -> list[Output]:
-        """The files that it puts in the project."""
+        """The files that building this library writes in the project."""
         return []
 
     @property
     def needs_current_wheel(self) -> bool:
-        """Whether it is compiled into the tree or against it, and not against the install."""
+        """Whether it is built in the TensorFlow tree, so the installed wheel must be up to date."""
         return not (self.table.sources or self.table.workspace)
 
     def in_profile(self, profile: Profile) -> "Library":
-        """Return this library with the outputs of another profile."""
+        """Return this library with the output paths of another profile."""
         return self
 
     def inputs(self) -> list[Path]:
-        """Return the files that it may read, as far as can be told without building it.
+        """Return the files that building the library may read, except in a Bazel workspace.
 
-        Those in a Bazel workspace are left out. After a build, its record has the exact list.
+        This is an estimate. After a build, the build record has the exact list.
         """
         return []
 
     def linked_files(self) -> list[Path]:
-        """Return the files that its `libs` may stand for."""
+        """Return every path that an entry of the library's `libs` could refer to."""
         return []
 
     def in_tree(self, tree: Path) -> TreeOp:
-        """Return the part of it that lies in a TensorFlow tree."""
+        """Return the library's sources or Bazel target that are inside a TensorFlow tree."""
         return TreeOp(self.name)
 
     def validate(self) -> None:
-        """Raise if the table names something that is not there."""
+        """Raise if the library's table names a file that does not exist."""
 
     def warnings(self) -> list[Finding]:
-        """Return what in the table has no effect, or another than was meant."""
+        """Return warnings about settings that have no effect, or an unintended effect."""
         return []
 
     def invalid(self, key: str, message: str, fix: str = "") -> Failure:
-        """Return an error that points at one of the table's keys."""
+        """Return a config error located at `key` in this table, or at the table if it is unset."""
         place = ["ops", self.name]
         if getattr(self.table, key):
             place.append(key)
@@ -84,11 +84,11 @@ class BuiltinLibrary(Library):
 
 @dataclass(frozen=True, eq=False)
 class LoadableLibrary(Library):
-    """A shared library, with the Python module through which it is imported."""
+    """A shared library of ops, and the generated Python module that loads it."""
 
     layout: Layout
     package_dir: Path | None
-    """For a dotted `module`: the folder that holds its package, if there is one."""
+    """If `module` is a dotted name: the folder that contains its top-level package, if found."""
 
     def in_profile(self, profile: Profile) -> "LoadableLibrary":
         return replace(self, layout=self.layout.in_profile(profile))
@@ -99,7 +99,7 @@ class LoadableLibrary(Library):
 
     @property
     def plain_path(self) -> Path:
-        """Where it lies with neither a variant nor a profile. The config's paths assume that."""
+        """The library's path in the base config's release build, as the config refers to it."""
         return self.layout.configured_library_path(self.name, self.table.output)
 
     @property
@@ -116,7 +116,7 @@ class LoadableLibrary(Library):
 
     @property
     def binary(self) -> Output:
-        return outputs.artifact(self.path, f"Move it, or set `output` in [ops.{self.name}].")
+        return outputs.artifact(self.path, f"Move the file, or set `output` in [ops.{self.name}].")
 
     @property
     def record(self) -> Output:
@@ -124,12 +124,12 @@ class LoadableLibrary(Library):
 
     @property
     def module(self) -> Output:
-        """The module that loads this build. A dotted one is reached only through `selector`."""
+        """The module that loads this build. A dotted module is imported only via `selector`."""
         return outputs.module(self.layout.module_dir / f"{self.module_name}.py", self.name)
 
     @property
     def selector(self) -> Output | None:
-        """For a dotted `module`: the file in the user's package, which picks a build's module."""
+        """For a dotted `module`: the file in the user's package that selects the build to load."""
         if not self.package_dir:
             return None
         path = self.package_dir / f"{self.module_name.replace('.', '/')}.py"
@@ -137,7 +137,7 @@ class LoadableLibrary(Library):
 
     @property
     def stub(self) -> Output:
-        """The type stub. Of the variants, whose stubs may differ, one puts it in the package."""
+        """The .pyi stub. Variants' stubs may differ, so only the first goes into the package."""
         described = self.module
         if self.selector and (not self.layout.variant or self.layout.is_first_variant):
             described = self.selector
@@ -158,7 +158,7 @@ class TargetLibrary(LoadableLibrary):
 
     label: str
     workspace: Path
-    """The user's own workspace, or else the TensorFlow tree."""
+    """The Bazel workspace to build in: the table's `workspace`, or else the TensorFlow tree."""
 
     @property
     def has_own_workspace(self) -> bool:

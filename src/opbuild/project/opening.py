@@ -1,4 +1,4 @@
-"""A project: one config, with or without a variant's overrides, as the parts that steps use."""
+"""A project: the base config or one variant of it, resolved into the objects that steps use."""
 
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from opbuild.tools.python.venv import Venv
 
 
 class Project:
-    """A config with its paths resolved. The plan hands its parts to the steps; none gets it all."""
+    """A config with its paths resolved. The plan gives each step only the parts that it needs."""
 
     def __init__(self, config: Config, origin: ConfigOrigin, layout: Layout, world: World) -> None:
         self.config = config
@@ -39,7 +39,7 @@ class Project:
         self.python = TargetPython(config.tensorflow, layout, world, dotted)
         self.machine = Machine.detect()
         self.budget = Budget.of(self.machine, config.build.ram, config.build.jobs)
-        venvs = filter(None, (relative.venv_dir for relative in layout.family))
+        venvs = filter(None, (member.venv_dir for member in layout.family))
         hidden = [folder for folder in venvs if Venv(folder, world).is_ours]
         self.scope = Scope(config, origin, layout, world, hidden, tree.root if tree else None)
         self.generators = {
@@ -49,7 +49,7 @@ class Project:
 
     @property
     def outputs(self) -> set[Path]:
-        """The files that the config asks for, in any profile."""
+        """The output files that the config declares, for all profiles."""
         paths = set(self.scope.generated)
         for profile in Profile:
             for library in self.libraries.values():
@@ -74,7 +74,7 @@ class Project:
         return [*(library.code for library in compiled), *self.scope.helpers.values()]
 
     def inputs(self) -> list[Path]:
-        """Return the files that a build may read, as far as can be told without building."""
+        """Estimate, without building, which files a build may read."""
         found = []
         for generator in self.generators.values():
             found += [path for path in generator.inputs() if not self.scope.is_generated(path)]
@@ -83,7 +83,7 @@ class Project:
         return found
 
     def links(self) -> dict[str, list[str]]:
-        """Return, for each library, the project's other libraries that it links against."""
+        """Map each library's name to the project's other libraries that it links against."""
         makers = {}
         for library in self.libraries.values():
             makers.update(dict.fromkeys((output.path for output in library.outputs), library.name))
@@ -94,23 +94,23 @@ class Project:
         return links
 
     def not_sources(self, state: BuildState) -> list[Path]:
-        """Return the outputs and caches, which may lie in a workspace without being its input."""
+        """Return the outputs and caches. They are not Bazel inputs, even if inside a workspace."""
         layout, bazel = self.layout, self.config.bazel
         paths = [layout.config_file, *self.outputs]
         paths += [state.store.folder, places.downloads_dir(layout.cache_dir)]
         paths += filter(None, [layout.optional_path(bazel.disk_cache)])
-        for relative in layout.family:
-            paths += filter(None, [relative.venv_dir])
-            if relative.variant:
-                paths.append(relative.in_profile(Profile.RELEASE).output_dir)
+        for member in layout.family:
+            paths += filter(None, [member.venv_dir])
+            if member.variant:
+                paths.append(member.in_profile(Profile.RELEASE).output_dir)
         for workspace in self.workspaces:
             paths += flags.folders_written([*bazel.startup_flags, *bazel.flags], workspace)
-        # What configure or a generator writes is an output of opbuild's, but an input of Bazel's.
+        # opbuild makes the outputs of configure and of generators, but they are Bazel's inputs.
         paths += [path for path in state.gate.made if not configure.is_output(path)]
         return [path for path in paths if path not in self.scope.generated]
 
     def invalid(self, key: str, message: str, fix: str = "") -> Failure:
-        """Return an error that points at a key of the config."""
+        """Return a config error located at a dotted key, such as `tensorflow.venv`."""
         return Failure(self.origin.problem(key.split("."), message, fix))
 
     def _library(self, name: str, table: OpTable) -> Library:

@@ -1,4 +1,4 @@
-"""The kinds of file that opbuild puts among the user's, and how each is known again."""
+"""The kinds of file that opbuild writes among the user's files, and how it recognises each."""
 
 import json
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from opbuild.tools.python import wheelfile
 
 
 def artifact(path: Path, fix: str = "Move it away.") -> Output:
-    """Return a library or TensorFlow's wheel, whose digest is in the build record beside it."""
+    """Describe a library or a TensorFlow wheel, recognised by the digest in its build record."""
     return Output(path, _matches_its_record, fix)
 
 
@@ -24,28 +24,26 @@ def build_record(artifact: Path) -> Output:
 
 
 def module(path: Path, library: str) -> Output:
-    """Return a library's Python module or stub, whose first line has a checksum of the rest."""
-    fix = f"Move it, or set `module` in [ops.{library}]."
-    return Output(path, _has_checksum, fix, looks_made=_has_header_alone)
+    """Describe a generated module or stub, recognised by the checksum in its first line."""
+    fix = f"Move the file, or set `module` in [ops.{library}]."
+    return Output(path, _has_checksum, fix, looks_made=_has_old_header)
 
 
 def compile_commands(path: Path) -> Output:
-    """Return the compilation database. Another tool's is kept, and serves just as well."""
+    """Describe compile_commands.json. If another tool wrote that file, it is kept without error."""
     return Output(path, is_optional=True, looks_made=_names_our_objects)
 
 
 def wheel_of_ops(path: Path) -> Output:
-    """Return a wheel that `dist` makes. It has opbuild's manifest, and a RECORD of its files."""
-    fix = "Move it away, or name another folder with --out."
+    """Describe a wheel made by `dist`, recognised by opbuild's manifest and an intact RECORD."""
+    fix = "Move the file, or choose another folder with --out."
     return Output(path, lambda found: has_manifest(found) and wheelfile.is_intact(found), fix)
 
 
 def remove_made(paths: Sequence[Path], gate: ProjectGate) -> list[Path]:
-    """Remove files that are in the ledger, and return those that went.
-
-    One that has been changed since opbuild made it stays, as the user's.
-    """
-    # A damaged ledger may lack a library, which without its record would pass for the user's.
+    """Remove files that opbuild made, except those edited since. Return the removed paths."""
+    # Remove artifacts before their build records. If the ledger is damaged, only the record proves
+    # that opbuild made the artifact.
     records = [path for path in paths if path.name.endswith(RECORD_SUFFIX)]
     described = [path.with_name(path.name.removesuffix(RECORD_SUFFIX)) for path in records]
     removed = [path for path in described if gate.remove(artifact(path))]
@@ -62,7 +60,7 @@ def remove_made(paths: Sequence[Path], gate: ProjectGate) -> list[Path]:
 
 
 def remove_empty_folders(removed: Sequence[Path], layout: Layout) -> None:
-    """Remove the folders inside an output folder that held only these files."""
+    """Remove the subfolders of the output folders that removing these files left empty."""
     for path in removed:
         for folder in path.parents:
             if not layout.configured_dirs.isdisjoint(folder.parents):
@@ -83,7 +81,7 @@ def has_manifest(wheel: Path) -> bool:
 
 
 def tensorflows_served(wheel: Path) -> set[str]:
-    """Return the TensorFlows that a wheel of ops has builds for; none for any other file."""
+    """Return the TensorFlow versions that an op wheel supports; an empty set for any other file."""
     member = _manifest_member(wheel)
     if not member:
         return set()
@@ -106,7 +104,7 @@ def _manifest_member(wheel: Path) -> str | None:
 
 def is_module(path: Path) -> bool:
     """Return whether a file is a module or a stub that opbuild has written."""
-    return _has_checksum(path) or _has_header_alone(path)
+    return _has_checksum(path) or _has_old_header(path)
 
 
 def _has_checksum(path: Path) -> bool:
@@ -114,17 +112,17 @@ def _has_checksum(path: Path) -> bool:
     return text == pymodule.signed(text.partition("\n")[2])
 
 
-def _has_header_alone(path: Path) -> bool:
+def _has_old_header(path: Path) -> bool:
     return _text(path).startswith(pymodule.HEADER_WITHOUT_CHECKSUM)
 
 
 def _text(path: Path) -> str:
-    """Return a file's text without the CRLF line ends that a checkout may give it."""
+    """Return a file's text with LF line ends, since a git checkout may convert them to CRLF."""
     return files.read_text(path).replace("\r\n", "\n")
 
 
 def _names_our_objects(path: Path) -> bool:
-    """Return whether every entry of a compilation database is one of opbuild's."""
+    """Return whether opbuild wrote every entry of a compile_commands.json file."""
     entries = typed_json.load(list[dict[str, Any]], path)
     if not entries:
         return False

@@ -1,4 +1,4 @@
-"""The user's own Python packages, which lie beside the config or in src/."""
+"""The user's own Python packages, which are beside the config or in src/."""
 
 import sys
 from collections.abc import Callable
@@ -9,14 +9,13 @@ from opbuild.engine.api import World
 from opbuild.model import Interpreter
 from opbuild.tools.python import pip
 
-_FOR_DEVELOPERS = {
+_DEVELOPMENT_ONLY = {
     *("test", "tests", "testing", "benchmark", "benchmarks", "doc", "docs", "example", "examples"),
     *("scripts", "tools", "third_party", "build", "dist", "src"),
 }
 
 
 def package_roots(root: Path) -> list[Path]:
-    """Return the folders in which a project's packages may lie."""
     return [root, root / "src"]
 
 
@@ -26,16 +25,16 @@ class OwnPackages:
     world: World
 
     def folder_of(self, module: str) -> Path | None:
-        """Return the folder from which a dotted name is imported, if its package is there."""
+        """Return the folder that contains a dotted module's top-level package, or None."""
         package = module.partition(".")[0]
-        for sign in (f"{package}/__init__.py", f"{package}/"):
+        for pattern in (f"{package}/__init__.py", f"{package}/"):
             for folder in package_roots(self.root):
-                if self.world.glob(sign, folder):
+                if self.world.glob(pattern, folder):
                     return folder
         return None
 
     def importable_folders(self, interpreter: Callable[[], Interpreter]) -> list[Path]:
-        """Return the folders that hold a package, and that can go on the import path unasked."""
+        """Return the folders with packages that can go on PYTHONPATH without hiding a module."""
         folders = []
         for folder in package_roots(self.root):
             if self._packages_in(folder) and not self.hidden_by(folder, interpreter()):
@@ -43,15 +42,15 @@ class OwnPackages:
         return folders
 
     def for_users(self) -> list[Path]:
-        """Return the packages, without those that by their names only serve the developers."""
+        """Return the packages, except development-only ones such as `tests` and `docs`."""
         found = []
         for folder in package_roots(self.root):
             names = [name for name in self._packages_in(folder) if name.isidentifier()]
-            found += [folder / name for name in names if name not in _FOR_DEVELOPERS]
+            found += [folder / name for name in names if name not in _DEVELOPMENT_ONLY]
         return found
 
     def hidden_by(self, folder: Path, interpreter: Interpreter) -> list[str]:
-        """Return the standard and installed modules that a folder on PYTHONPATH would hide."""
+        """Return the standard and installed modules that `folder` would shadow on PYTHONPATH."""
         taken = set(sys.stdlib_module_names)
         for site in interpreter.site_dirs:
             if pip.is_site_dir(site):

@@ -1,4 +1,4 @@
-"""How a project describes its own Python package, if it does."""
+"""Reading a project's own packaging files: pyproject.toml, setup.py and setup.cfg."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -17,7 +17,7 @@ _OWN_BACKEND = "opbuild.backend"
 
 
 def build_system(table: DistTable, world: World) -> BuildSystem | None:
-    """Return the backend that packs the project's Python. With None, that is left to opbuild."""
+    """Return the project's build backend, or None if opbuild must pack the Python files itself."""
     document = Document(world.path(PYPROJECT))
     if world.is_file(document.path):
         world.digest(document.path)
@@ -31,12 +31,12 @@ def build_system(table: DistTable, world: World) -> BuildSystem | None:
 
 
 def description_text(root: Path) -> str:
-    """Return the text of all the files in which a project may describe its package."""
+    """Return the combined text of pyproject.toml, setup.py and setup.cfg."""
     return " ".join(files.read_text(root / name) for name in (PYPROJECT, "setup.py", "setup.cfg"))
 
 
 def _declared(declared: Any, document: Document, table: DistTable) -> BuildSystem:
-    """Return what a [build-system] table stands for, with opbuild's own backend taken out."""
+    """Parse a [build-system] table. If it names opbuild's backend, return the wrapped backend."""
     if not isinstance(declared, dict):
         raise invalid(f"{document.place_of(['build-system'])}: build-system must be a table.")
     requires = _strings(declared.get("requires"), "requires", document)
@@ -63,7 +63,7 @@ def _strings(value: Any, key: str, document: Document) -> list[str]:
 
 
 def name_in_wheel(path: Path, packages: Collection[str], world: World) -> Path | None:
-    """Return the name that a file of the project would have in a wheel with these packages."""
+    """Return the path that a project file would have inside a wheel that contains `packages`."""
     if not path.is_relative_to(world.root):
         return None
     for folder in reversed(path.relative_to(world.root).parents):

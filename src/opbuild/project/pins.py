@@ -1,4 +1,4 @@
-"""What opbuild.lock asks of the installs."""
+"""The versions that opbuild.lock pins."""
 
 import shlex
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from opbuild.tools.python import pip
 
 @dataclass(frozen=True)
 class Pins:
-    """One variant's pins. They are in no key, so locking what is installed redoes nothing."""
+    """A variant's pinned versions. They are in no cache key, so writing a lock rebuilds nothing."""
 
     layout: Layout
     table: TensorFlowTable
@@ -27,7 +27,7 @@ class Pins:
     clone: Clone | None
     world: World
     are_enforced: bool = True
-    """If not, installs still follow them, but an environment that has moved on is left as it is."""
+    """If False, new installs still use the pins, but other installed versions are not replaced."""
 
     @cached_property
     def lock(self) -> Lock | None:
@@ -36,7 +36,7 @@ class Pins:
 
     @cached_property
     def request(self) -> dict[str, str]:
-        """What the config asks pip for, as the lock's [request] table spells it."""
+        """What the config asks to install, in the form of the lock's [request] table."""
         if not self.python.is_installed_into:
             return {}
         asked = {
@@ -51,7 +51,7 @@ class Pins:
 
     @property
     def followed(self) -> Lock | None:
-        """The lock, if it was written for what the config asks now."""
+        """The lock if its [request] table matches the current config, or else None."""
         if self.lock and self.lock.request == self.request:
             return self.lock
         return None
@@ -66,16 +66,16 @@ class Pins:
         return None
 
     def packages(self) -> list[str]:
-        """Return the pinned packages; none in an environment that is not opbuild's own."""
+        """Return the pins as NAME==VERSION. The list is empty unless opbuild manages the venv."""
         lock = self.followed
         if not (lock and lock.packages and self.python.own_venv):
             return []
         return [f"{name}=={version}" for name, version in lock.packages.items()]
 
     def tensorflow(self, distribution: str | None = None) -> list[str]:
-        """Return the release that `package` came to, unless it names a file.
+        """Return the pin for `tensorflow.package`, or an empty list if that key names a file.
 
-        `distribution` is the name that it is installed under, which may not be the package's.
+        `distribution` is the installed name, which may differ from the name in the config.
         """
         lock = self.followed
         if not (lock and lock.tensorflow and self.table.package):
@@ -87,7 +87,7 @@ class Pins:
         return []
 
     def drift(self, pins: list[str]) -> str | None:
-        """Say which of these pins the environment does not meet."""
+        """Describe the first pin that the environment violates, or return None."""
         if not (pins and self.are_enforced):
             return None
         if unmet := self.python.unmet(pins):

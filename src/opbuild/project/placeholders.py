@@ -1,4 +1,4 @@
-"""The names in braces that stand for a folder or a version in the config's flags and commands."""
+"""Placeholders such as {tf_include} and {tf_version} in the config's flags and commands."""
 
 import difflib
 import re
@@ -13,7 +13,6 @@ _PLACEHOLDER = re.compile(r"\{([a-z][a-z0-9_]*)\}")
 
 
 def values(tensorflow: TensorFlow, cuda_home: Path | None, generated: str) -> dict[str, str]:
-    """Return what each placeholder stands for."""
     major, minor, patch = versions.release(tensorflow.version)
     known = {
         "tf_include": str(tensorflow.include_dir),
@@ -29,12 +28,12 @@ def values(tensorflow: TensorFlow, cuda_home: Path | None, generated: str) -> di
 
 
 def fill(text: str, known: Mapping[str, str]) -> str:
-    """Return text with the known placeholders filled in. Other braces stay as they are."""
+    """Replace the known placeholders in `text`. Leave all other braces unchanged."""
     return _PLACEHOLDER.sub(lambda match: known.get(match[1], match[0]), text)
 
 
 def unfilled(texts: Sequence[str], *, with_cuda: bool) -> Iterator[tuple[str, str]]:
-    """Yield a message and a fix for each placeholder that will be passed on as it is."""
+    """Yield a warning message and a fix for each placeholder that will not be replaced."""
     names = re.findall(rf"(?<!\$){_PLACEHOLDER.pattern}", " ".join(texts))  # Not a shell's ${name}.
     for name in dict.fromkeys(names):
         if name == "cuda_home" and not with_cuda:
@@ -43,4 +42,4 @@ def unfilled(texts: Sequence[str], *, with_cuda: bool) -> Iterator[tuple[str, st
             fix = f"The placeholders are: {', '.join(NAMES)}."
             if close := difflib.get_close_matches(name, NAMES, n=1):
                 fix = f"Did you mean {{{close[0]}}}?"
-            yield f"{{{name}}} is no placeholder, so it is passed on as it is.", fix
+            yield f"{{{name}}} is not a known placeholder, so it is left unchanged.", fix

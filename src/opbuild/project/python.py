@@ -1,4 +1,4 @@
-"""The target Python: the one that TensorFlow is installed in, and that loads the ops."""
+"""The target Python: the interpreter that has TensorFlow installed and loads the ops."""
 
 import os
 from collections.abc import Sequence
@@ -20,9 +20,9 @@ class TargetPython:
     def __init__(
         self, table: TensorFlowTable, layout: Layout, world: World, modules: Sequence[str] = ()
     ) -> None:
-        """`modules` are the ops' dotted modules, which lie in the user's own packages."""
+        """`modules` are the ops' dotted module names, which are inside the user's packages."""
         self.is_installed_into = bool(table.source or table.package)
-        """Whether opbuild installs TensorFlow, or only uses the one that is there."""
+        """True if opbuild installs TensorFlow; False if it uses an existing installation."""
         self.is_configured = bool(table.python)
         self.venv = Venv(layout.venv_dir, world) if layout.venv_dir else None
         self.own_packages = OwnPackages(layout.root, world)
@@ -34,14 +34,14 @@ class TargetPython:
 
     @property
     def own_venv(self) -> Venv | None:
-        """The venv, if opbuild has made it or will make it."""
+        """The venv if opbuild created it or will create it, or else None."""
         if self.venv and not self.venv.is_foreign:
             return self.venv
         return None
 
     @cached_property
     def base(self) -> Interpreter:
-        """The Python that the config names, from which a venv is made."""
+        """The interpreter that the config names. The venv is created from this interpreter."""
         return interpreter.inspect(interpreter.find(self._configured, self._world), self._world)
 
     @property
@@ -52,14 +52,14 @@ class TargetPython:
 
     @property
     def prefix(self) -> Path:
-        """The folder of its installation. Finding that starts no process."""
+        """The venv or installation folder of this Python, found without starting a process."""
         if self.venv:
             return self.venv.folder
         return interpreter.find(self._configured, self._world).parents[1]
 
     @property
     def environment(self) -> Path:
-        """What tells its packages from another Python's: its venv, or else the interpreter."""
+        """A path that identifies the set of installed packages: the venv, or the interpreter."""
         prefix = self.prefix
         if self.venv or self._world.exists(prefix / "pyvenv.cfg"):
             return self._world.resolve(prefix)
@@ -72,7 +72,7 @@ class TargetPython:
         return self._world.remember(self, lambda: interpreter.inspect(self.executable, self._world))
 
     def planned(self) -> Interpreter:
-        """Describe the target Python as it will be once its venv is made."""
+        """Describe the target Python as it will be after its venv is created."""
         venv = self.own_venv
         if not venv or venv.was_made_from(self.base):
             return self.current()
@@ -80,26 +80,26 @@ class TargetPython:
         return replace(self.base, executable=venv.python, purelib=purelib)
 
     def packages(self) -> list[Distribution]:
-        """Return what is installed, in import order."""
+        """Return the installed distributions, in the order of the import path."""
         return pip.distributions(self.current(), self._world)
 
     def unmet(self, requirements: Sequence[str]) -> str | None:
-        """Describe the first of these requirements that is not met."""
+        """Describe the first requirement that the installed packages do not meet, if any."""
         return pip.unmet(requirements, self.packages(), self.current()) if requirements else None
 
     def owners(self, folder: Path) -> list[Distribution]:
-        """Return the installed distributions that claim a package's folder."""
+        """Return the installed distributions whose RECORD lists the package in `folder`."""
         return pip.owners(self.packages(), folder, self._world)
 
     def version_of(self, package: str) -> str | None:
         return next((found.version for found in self.packages() if found.name == package), None)
 
     def package_digest(self, folder: Path) -> str:
-        """Return the digest of an installed package: a rebuilt TensorFlow keeps its version."""
+        """Hash an installed package's files, since a rebuilt TensorFlow has the same version."""
         return self._world.folder_digest(Folder(str(folder), skip_names="__pycache__"))
 
     def command(self, argv: Sequence[str], cwd: Path | None = None) -> Command:
-        """Return a command that finds this Python, the ops' modules and the user's packages."""
+        """Return a command with this Python on PATH, and the project's modules on PYTHONPATH."""
         search_path = filter(None, [str(self.executable.parent), self._world.variable("PATH")])
         env: dict[str, str | None] = {"PATH": os.pathsep.join(search_path)}
         if self._modules:
@@ -114,7 +114,7 @@ class TargetPython:
         return startup.with_import_path(command, folders, self._world)
 
     def import_path(self) -> list[Path]:
-        """Return the folders that a command gets on PYTHONPATH."""
+        """Return the folders to add to a command's PYTHONPATH."""
         folders = [self._module_dir, *filter(None, map(self.own_packages.folder_of, self._modules))]
         folders += self.own_packages.importable_folders(self.current)
         return list(dict.fromkeys(folders))

@@ -1,4 +1,4 @@
-"""Ship only what was meant: the one rule for what may go into a wheel or an sdist."""
+"""The rule that decides which files may go into a wheel or an sdist."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from opbuild.project.layout import Layout
 from opbuild.project.sources import Scope
 from opbuild.tools import gitignore
 
-_FOR_CREDENTIALS = re.compile(
+_CREDENTIAL_FILE = re.compile(
     r"\.env(\.(?!example|sample|template).*)?|\.envrc|\.netrc|\.pypirc|\.git-credentials"
 )
 _SETTINGS = re.compile(
@@ -32,8 +32,8 @@ class Reason(Enum):
     """Why a file is left out."""
 
     IGNORED = "git ignores it"
-    OUTSIDE = "it lies outside the project"
-    CREDENTIAL = "it holds a credential"
+    OUTSIDE = "it is outside the project"
+    CREDENTIAL = "it contains a credential"
 
 
 LeftOut = dict[Path, Reason]
@@ -45,7 +45,7 @@ class ShippingRule:
     include: list[str]
     """The patterns of `dist.include`."""
     built: Collection[Path]
-    """The files that opbuild makes. They are meant, whatever git says."""
+    """The files that opbuild builds. They may be shipped even if git ignores them."""
 
     @property
     def layout(self) -> Layout:
@@ -56,23 +56,23 @@ class ShippingRule:
         return self.scope.world
 
     def left_out(self, paths: Iterable[Path]) -> LeftOut:
-        """Return those of the files that may not be shipped, each with the reason."""
+        """Map each of `paths` that must not be shipped to the reason."""
         reasons: LeftOut = {}
         undecided: dict[Path, set[Path]] = {}
         for path in paths:
             real = path.resolve()
             if path == self.layout.config_file:
-                if holds_credential(path):  # No key of the config overrides this.
+                if holds_credential(path):  # `dist.include` cannot override this.
                     reasons[path] = Reason.CREDENTIAL
                 continue
             if real in self._named:
                 continue
-            is_meant = real in self._built or not self._matched.isdisjoint([real, *real.parents])
-            if not is_meant and not real.is_relative_to(self._root):
+            is_allowed = real in self._built or not self._matched.isdisjoint([real, *real.parents])
+            if not is_allowed and not real.is_relative_to(self._root):
                 reasons[path] = Reason.OUTSIDE
             elif holds_credential(path):
                 reasons[path] = Reason.CREDENTIAL
-            elif not is_meant:
+            elif not is_allowed:
                 undecided[path] = {real, self._up_to_first_link(path)}
         ignored = self._ignored(set().union(*undecided.values()))
         for path, places in undecided.items():
@@ -81,15 +81,15 @@ class ShippingRule:
         return reasons
 
     def require(self, needed: Mapping[Path, str]) -> None:
-        """Raise unless all these files may be shipped. Each comes with a phrase on its use."""
+        """Raise if a file must not be shipped. `needed` maps each file to why it is needed."""
         if reasons := self.left_out(needed):
             raise Failure(*(self.refusal(path, why, needed[path]) for path, why in reasons.items()))
 
     def require_public(self, requirements: Iterable[str]) -> None:
         """Raise if a requirement in a package's metadata has a credential in its URL."""
         for requirement in filter(credentials.line_in_settings, requirements):
-            message = f"The package's metadata would hold a credential, in {requirement}"
-            fix = "Take the credential out of that requirement, and give it to pip in ~/.netrc."
+            message = f"The package's metadata would contain a credential, in {requirement}"
+            fix = "Remove the credential from that requirement, and put it in ~/.netrc for pip."
             raise Failure.of(Code.NOT_SHIPPED, message, fix)
 
     def refusal(self, path: Path, reason: Reason, use: str) -> Finding:
@@ -97,23 +97,23 @@ class ShippingRule:
         fix = f"To ship it, add {json.dumps(name, ensure_ascii=False)} to `include` in [dist]."
         if reason is Reason.CREDENTIAL:
             line = credentials.line_in_settings(files.read_text(path))
-            take_out = f"Take the credential out of {f'line {line}' if line else 'the file'}."
+            removal = f"Remove the credential from {f'line {line}' if line else 'the file'}."
             if path == self.layout.config_file:
-                fix = "Where a build of yours needs that key, pass it with --set."
-            fix = f"{take_out} {fix}"
+                fix = "If your build needs that config key, pass it with --set."
+            fix = f"{removal} {fix}"
         return Finding(Code.NOT_SHIPPED, f"{name} cannot be shipped: {reason.value}. {use}", fix)
 
     def notice(self, left_out: LeftOut) -> str:
-        """Return a line for each reason, which names the files that were left out for it."""
+        """Return a message that lists the left-out files, with one line for each reason."""
         lines = []
         for reason in dict.fromkeys(left_out.values()):
-            paths = sorted(path for path, its in left_out.items() if its is reason)
+            paths = sorted(path for path, why in left_out.items() if why is reason)
             lines.append(f"Left out ({reason.value}): {listing(map(self.world.name, paths))}")
         return "\n".join(lines)
 
     def validate(self) -> None:
-        """Raise if `dist.include` names something that is not there."""
-        if self._is_unpacked_sdist:  # It cannot hold what lay outside the project.
+        """Raise if a pattern in `dist.include` matches nothing."""
+        if self._is_unpacked_sdist:  # An sdist has no files from outside the project.
             return
         for pattern in self.include:
             if not (self.scope.expand([pattern]) or self.scope.path(pattern) in self.built):
@@ -121,7 +121,7 @@ class ShippingRule:
                 raise Failure(self.scope.origin.problem(["dist", "include"], message))
 
     def included(self) -> list[Path]:
-        """Return the files that `dist.include` stands for."""
+        """Return the files that `dist.include` matches, including those in matched folders."""
         found: list[Path] = []
         for path in self.scope.expand(self.include):
             found += self.files_in(path) if path.is_dir() else [path]
@@ -130,7 +130,10 @@ class ShippingRule:
     def files_in(
         self, folder: Path, is_skipped: Callable[[Path], object] = lambda path: False
     ) -> Iterator[Path]:
-        """Yield a folder's files. A link to a folder that may not be shipped is yielded whole."""
+        """Yield all files under a folder, recursively.
+
+        A linked folder outside the project is yielded as one path, unless `dist.include` covers it.
+        """
         pending = [(folder, frozenset[Path]())]
         while pending:
             folder, above = pending.pop()
@@ -154,7 +157,7 @@ class ShippingRule:
         )
 
     def _up_to_first_link(self, path: Path) -> Path:
-        """Return the entry that git sees in place of a path, since git follows no link."""
+        """Return `path` up to its first symlink. git does not follow symlinks, so it sees that."""
         root = self.layout.root
         if not path.is_relative_to(root):
             return path.resolve()
@@ -166,7 +169,7 @@ class ShippingRule:
         return place
 
     def _ignored(self, paths: Collection[Path]) -> set[Path]:
-        if self._is_unpacked_sdist:  # The rule has been applied, and git's index is gone.
+        if self._is_unpacked_sdist:  # It was filtered already, and has no git index.
             return set()
         return gitignore.ignored(paths, self._root, self.world)
 
@@ -190,7 +193,7 @@ class ShippingRule:
 
     @cached_property
     def _named(self) -> set[Path]:
-        """The files that `dist.include` names one by one. Only those may hold a credential."""
+        """The files that `dist.include` names exactly. Only these may contain a credential."""
         paths = map(self.scope.path, self.include)
         return {path.resolve() for path in paths if path.is_file()}
 
@@ -198,7 +201,7 @@ class ShippingRule:
 def holds_credential(path: Path) -> bool:
     if not path.is_file():
         return False
-    if _FOR_CREDENTIALS.fullmatch(path.name):
+    if _CREDENTIAL_FILE.fullmatch(path.name):
         return True
     is_settings = bool(_SETTINGS.fullmatch(path.name))
     if not is_settings and path.stat().st_size > _LARGEST_KEY_FILE:

@@ -31,16 +31,16 @@ _KEYS_WITH_PLACEHOLDERS = (
 
 @dataclass(frozen=True)
 class Scope:
-    """What all of a project's source sets have in common."""
+    """The project-wide settings that all source sets and generators share."""
 
     config: Config
     origin: ConfigOrigin
     layout: Layout
     world: World
     hidden: Sequence[Path]
-    """Folders whose files no pattern matches."""
+    """Folders that `sources` patterns never match: the venvs that opbuild made."""
     tree: Path | None
-    """The project's TensorFlow tree, in which sources may lie."""
+    """The root of the TensorFlow source tree, if there is one. It may contain op sources."""
 
     @property
     def with_cuda(self) -> bool:
@@ -53,7 +53,7 @@ class Scope:
 
     @cached_property
     def generated(self) -> set[Path]:
-        """The outputs that the generators declare."""
+        """The output files that the generators declare."""
         tables = self.config.generate.values()
         return {self.path(name) for table in tables for name in table.outputs}
 
@@ -73,20 +73,20 @@ class Scope:
         return replace(self, config=self.config.model_copy(update={"helpers": tables}))
 
     def path(self, text: str) -> Path:
-        """Return the path that some text in `sources`, `inputs` or `outputs` stands for."""
+        """Resolve a path from `sources`, `inputs` or `outputs`, replacing `{generated}`."""
         return self.layout.path(self._fill(text))
 
     def is_generated(self, path: Path) -> bool:
         return path in self.generated or path.is_relative_to(self.layout.generated_dir)
 
     def may_be_generated(self, pattern: str) -> bool:
-        """Return whether a pattern that matches nothing may do so once the generators have run."""
+        """Return whether a pattern with no match yet could match a file that a generator writes."""
         if not self.generated:
             return False
         return glob.has_magic(pattern) or self.is_generated(self.path(pattern))
 
     def expand(self, patterns: Iterable[str]) -> list[Path]:
-        """Return what the patterns match, each path once. A file's own name is no pattern."""
+        """Expand glob patterns, without duplicates. An existing path is taken literally."""
         paths = []
         for pattern in map(self._fill, patterns):
             literal = self.layout.path(pattern)
@@ -111,14 +111,13 @@ class SourceSet:
 
     @property
     def label(self) -> str:
-        """A name that no other source set has, although a helper may be named like a library."""
+        """A unique name. Helpers get a prefix, since a helper and a library may share a name."""
         if self.kind == "helpers":
             return f"helper:{self.name}"
         return self.name
 
     @property
     def step_name(self) -> str:
-        """The name of the step that compiles it."""
         if self.kind == "helpers":
             return self.label
         return f"op:{self.name}"
@@ -129,12 +128,12 @@ class SourceSet:
 
     @property
     def archive(self) -> Path:
-        """Where a helper's objects are gathered."""
+        """The static library that contains a helper's object files."""
         return self.objects_dir / "helper.a"
 
     @cached_property
     def helpers(self) -> list["SourceSet"]:
-        """The helpers that it uses, directly or not, in link order: each before those it uses."""
+        """All direct and indirect helpers in link order: each comes before its dependencies."""
         seen = set()
         used_first = []
 
@@ -149,14 +148,14 @@ class SourceSet:
         return list(reversed(used_first))
 
     def inherited(self, key: str) -> list[str]:
-        """Return a key's values in its own table, and then in those of its helpers."""
+        """Return the values of `key` in this table, followed by the values in its helpers."""
         values: list[str] = []
         for code in (self, *self.helpers):
             values += getattr(code.table, key)
         return values
 
     def matches(self) -> list[Path]:
-        """Return every file that `sources` names now, headers included."""
+        """Return the existing files that `sources` matches, including headers."""
         scope = self.scope
         left_out = [*scope.hidden, *scope.expand(self.table.exclude)]
         return [
@@ -166,11 +165,11 @@ class SourceSet:
         ]
 
     def sources(self) -> list[Path]:
-        """Return the files to compile."""
+        """Return the files to compile: no headers, and CUDA sources only if CUDA is on."""
         return [path for path in self.matches() if self._is_compiled(path)]
 
     def validate(self, *, before_generating: bool = False) -> None:
-        """Raise if the table names a source that is not there."""
+        """Raise if the table names a source file that does not exist."""
         scope, patterns = self.scope, self.table.sources
         awaited = []
         if before_generating:
@@ -180,18 +179,18 @@ class SourceSet:
                 continue
             if not scope.world.is_file(scope.path(pattern)):
                 raise self.invalid("sources", f"{pattern} is not a file in {scope.layout.root}.")
-        # A helper may be all headers, or all CUDA.
+        # A helper may consist only of headers, or only of CUDA sources.
         found = self.sources() if self.kind == "ops" else self.matches()
         if patterns and not (found or awaited):
             raise self.invalid("sources", f"{self.table.sources} matches no C or C++ file.")
 
     def warnings(self) -> Iterator[Finding]:
-        """Yield a warning for each named file that is not compiled, and each idle placeholder."""
+        """Warn of listed files that are not compiled, and of placeholders that stay unfilled."""
         for name in self.table.sources:
             path = self.scope.path(name)
             if not (glob.has_magic(name) or sourcefile.is_cxx(path.name)):
-                fix = "Take it out. If sources are made from it, do that in a [generate] table."
-                message = f"{name} is not C, C++ or CUDA by its name, so it is not compiled."
+                fix = "Remove it from `sources`. To generate code from it, use a [generate] table."
+                message = f"{name} has no C, C++ or CUDA suffix, so it is not compiled."
                 yield self._warning("sources", message, fix)
         for key in _KEYS_WITH_PLACEHOLDERS:
             texts = getattr(self.table, key)
@@ -199,13 +198,13 @@ class SourceSet:
                 yield self._warning(key, message, fix)
 
     def invalid(self, key: str, message: str, fix: str = "") -> Failure:
-        """Return an error that points at one of the table's keys."""
+        """Return a config error located at `key` in this table."""
         return Failure(self.scope.origin.table_problem(self.kind, self.name, key, message, fix))
 
     def inputs(self) -> list[Path]:
-        """Return the sources, the headers below them or in `include_dirs`, and the `libs`.
+        """Return the sources, the headers in their folders or in `include_dirs`, and the `libs`.
 
-        Generated files are left out, so the answer is the same before a build as after it.
+        Generated files are left out, so the result is the same before and after a build.
         """
         found = self._matches_with_helpers()
         folders = {path.parent for path in found}
@@ -219,7 +218,7 @@ class SourceSet:
         return [*found, *self.linked_files()]
 
     def linked_files(self) -> list[Path]:
-        """Return the files that its `libs` may stand for."""
+        """Return every path that an entry of `libs` could refer to."""
         found = []
         for lib_dir in (".", *self.inherited("lib_dirs")):
             for lib in self.inherited("libs"):
@@ -228,7 +227,7 @@ class SourceSet:
         return found
 
     def in_tree(self, tree: Path) -> TreeOp:
-        """Return the part of it that lies in a TensorFlow tree."""
+        """Return the sources and include folders that are inside a TensorFlow tree."""
         include_dirs = map(self.scope.path, self.inherited("include_dirs"))
         return TreeOp(
             self.name,

@@ -1,4 +1,4 @@
-"""What is wrong with a config that only the file system, or several keys together, can show."""
+"""The config checks that need the file system, or that compare several keys."""
 
 import difflib
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,7 @@ from opbuild.tools.bazel.client import WORKSPACE_FILES
 
 
 def validate(project: Project, world: World) -> None:
-    """Raise at the first such fault."""
+    """Raise on the first error in the project's config."""
     _validate_tensorflow(project)
     _validate_helpers(project)
     makers: dict[Path, Library] = {}
@@ -30,47 +30,47 @@ def validate(project: Project, world: World) -> None:
 
 
 def require_no_circles(project: Project) -> None:
-    """Raise if generators or libraries depend on each other in a circle. A plan needs an order."""
-    if circle := _circle(dependencies(list(project.generators.values()))):
-        message = f"the generators read each other's outputs in a circle: {', '.join(circle)}."
-        fix = "Name the `inputs` of one of them more exactly."
-        raise project.generators[circle[0]].invalid("inputs", message, fix)
-    if circle := _circle(project.links()):
-        message = f"the libraries link against each other in a circle: {', '.join(circle)}."
-        fix = "Move what they share into one of them."
-        raise project.libraries[circle[0]].invalid("libs", message, fix)
+    """Raise if the generators or libraries have a dependency cycle, so no build order exists."""
+    if cycle := _cycle(dependencies(list(project.generators.values()))):
+        message = f"the generators read each other's outputs in a cycle: {', '.join(cycle)}."
+        fix = "Make the `inputs` of one of these generators more specific."
+        raise project.generators[cycle[0]].invalid("inputs", message, fix)
+    if cycle := _cycle(project.links()):
+        message = f"the libraries link against each other in a cycle: {', '.join(cycle)}."
+        fix = "Move the shared code into one of these libraries."
+        raise project.libraries[cycle[0]].invalid("libs", message, fix)
 
 
 def validate_variant(variant: Project, others: Iterable[Project]) -> None:
-    """Raise if a variant would change a venv or a tree that one of the others uses."""
+    """Raise if a variant would modify a venv or a source tree that one of `others` uses."""
     if not variant.origin.variant:
         return
     table = f"[variants.{spell_key(variant.origin.variant)}]"
     for other in others:
-        user = "the config itself"
+        user = "the base config"
         if other.origin.variant:
             user = f"variant {other.origin.variant}"
         if variant.tree and variant.tree.root in other.workspaces:
-            message = (
-                f"it would configure and build the tree {variant.tree.root}, which {user} uses."
-            )
-            fix = f"In {table}, set tensorflow.source to a tree of its own, or tensorflow.package."
+            root = variant.tree.root
+            message = f"this variant would configure and build the tree {root}, which {user} uses."
+            fix = f"In {table}, set tensorflow.source to another tree, or set tensorflow.package."
             raise variant.invalid("tensorflow.source", message, fix)
         if variant.python.is_installed_into and _share_an_environment(variant, other):
-            message = f"it would install into {variant.python.environment}, which {user} uses."
-            fix = f"In {table}, set tensorflow.venv to a folder of its own."
+            environment = variant.python.environment
+            message = f"this variant would install into {environment}, which {user} uses."
+            fix = f"In {table}, set tensorflow.venv to a separate folder."
             raise variant.invalid("tensorflow.venv", message, fix)
 
 
 def _share_an_environment(first: Project, second: Project) -> bool:
     try:
         return first.python.environment == second.python.environment
-    except Failure:  # There is no such Python. A step will say so, where that matters.
+    except Failure:  # The Python was not found. A step that needs it will report that.
         return False
 
 
-def _circle(edges: Mapping[str, Iterable[str]]) -> list[str]:
-    """Return the names on a circle in a graph, with the first one again at the end; or none."""
+def _cycle(edges: Mapping[str, Iterable[str]]) -> list[str]:
+    """Return the nodes of a cycle, with the first repeated at the end, or an empty list."""
     try:
         TopologicalSorter(edges).prepare()
     except CycleError as error:
@@ -88,9 +88,9 @@ def _validate_helpers(project: Project) -> None:
             if close := difflib.get_close_matches(name, helpers, n=1):
                 fix = f"Did you mean {close[0]}?"
             raise code.invalid("uses", f"there is no helper named {name}.", fix)
-    if circle := _circle({name: helper.table.uses for name, helper in helpers.items()}):
-        message = f"the helpers use each other in a circle: {', '.join(reversed(circle))}."
-        raise helpers[circle[0]].invalid("uses", message, "Make them one helper.")
+    if cycle := _cycle({name: helper.table.uses for name, helper in helpers.items()}):
+        message = f"the helpers use each other in a cycle: {', '.join(reversed(cycle))}."
+        raise helpers[cycle[0]].invalid("uses", message, "Merge them into one helper.")
 
 
 def _validate_generators(project: Project, libraries: Mapping[Path, Library]) -> None:
@@ -106,13 +106,13 @@ def _validate_tensorflow(project: Project) -> None:
     cuda, tree, venv = project.config.cuda, project.tree, project.python.venv
     if cuda.enabled and tree and not cuda.compute_capabilities:
         message = "a CUDA build of a tree needs cuda.compute_capabilities."
-        raise project.invalid("cuda.enabled", message, 'Write, say, ["8.0", "9.0"].')
+        raise project.invalid("cuda.enabled", message, 'For example, use ["8.0", "9.0"].')
     if tree and not project.clone and (defect := tree.defect()):
         message = f"{tree.root} is not a TensorFlow source tree: {defect}."
         raise project.invalid("tensorflow.source", message)
     if venv and venv.is_foreign and not venv.exists:
-        message = f"{venv.folder} holds other files, and is not a working venv."
-        raise project.invalid("tensorflow.venv", message, "Name a new or empty folder.")
+        message = f"{venv.folder} is not empty, and is not a working venv."
+        raise project.invalid("tensorflow.venv", message, "Choose a new or empty folder.")
 
 
 def _validate_python_files(library: Library, project: Project, world: World) -> None:
@@ -132,17 +132,17 @@ def _validate_workspace(library: TargetLibrary, world: World, *, has_tree: bool)
 
 
 def _validate_outputs(library: LoadableLibrary, makers: dict[Path, Library]) -> None:
-    """Check a library's outputs against those in `makers`, and add them to it."""
+    """Check a library's output paths, and add them to `makers`, which maps paths to libraries."""
     if not library.path.name or library.path == library.layout.compile_commands:
-        fix = "Name the library's own file, ending in .so."
-        raise library.invalid("output", f"{library.path} cannot be the library's name.", fix)
+        fix = "Set `output` to the path of a file that ends in .so."
+        raise library.invalid("output", f"{library.path} cannot be the library's path.", fix)
     package, dot, _ = library.module_name.partition(".")
     if dot and not library.package_dir:
         message = f"there is no package {package} in {library.layout.root}, or in its src/."
-        raise library.invalid("module", message, f"Make {package}/__init__.py, or mend the name.")
+        raise library.invalid("module", message, f"Create {package}/__init__.py, or fix the name.")
     for output in library.outputs:
         other = makers.setdefault(output.path, library)
         if other is not library:
             key = "output" if output.path == library.path else "module"
             message = f"{other.name} also writes {output.path}."
-            raise library.invalid(key, message, f"Set `{key}` on one of them.")
+            raise library.invalid(key, message, f"Set `{key}` for one of the two libraries.")

@@ -1,4 +1,4 @@
-"""Opening a config: as it stands, and with the overrides of each of its variants."""
+"""Opening a config as projects: one for the base config, and one for each variant."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from opbuild.tools import places
 
 @dataclass(frozen=True)
 class Variants:
-    """A project for each variant. The config as it stands counts as one, which has no name."""
+    """A project for each variant. The base config counts as a variant without a name."""
 
     state: BuildState
     chosen: list[Project]
@@ -34,7 +34,7 @@ class Variants:
 
     @property
     def only(self) -> Project:
-        """The chosen project, for a command that cannot serve several."""
+        """The one selected project. Raises if several variants are selected."""
         if len(self.chosen) > 1:
             names = listing(str(project.origin.variant) for project in self.chosen)
             raise invalid(f"This command takes one variant, not {names}.", "Give --variant once.")
@@ -42,18 +42,18 @@ class Variants:
 
     @property
     def plain(self) -> Project:
-        """The config as it stands, chosen or not."""
+        """The project of the base config, even if it is not selected."""
         return next(project for project in self.all if project.layout.variant is None)
 
     @property
     def built_files(self) -> set[Path]:
-        """The files that opbuild makes, and those that it once made and that are still its own."""
+        """The declared outputs, plus the files that opbuild made earlier and nobody has edited."""
         gate = self.state.gate
         return {*outputs_of(self.all), *filter(gate.owns, gate.made)}
 
     @property
     def library_outputs(self) -> set[Path]:
-        """The built files, without those of the config's generators."""
+        """The built files, except the outputs of generators."""
         generated = set().union(*(project.scope.generated for project in self.all))
         return self.built_files - generated
 
@@ -65,7 +65,7 @@ class Variants:
         return self.state.of_variant(project.layout.variant)
 
     def outputs_on_file(self, options: Options) -> set[Path] | None:
-        """Return the outputs that the file alone asks for; None if that is not a valid config."""
+        """Return the config's outputs without any --set. None if it is invalid without them."""
         projects = self.all
         if options.assignments:
             try:
@@ -77,12 +77,12 @@ class Variants:
 
 
 def open_variants(options: Options, *, required: bool = True) -> Variants:
-    """Read the config. Unless it is `required`, a missing one counts as empty."""
+    """Read the config file. If `required` is False, a missing file counts as an empty config."""
     return open_configs(*load_all(options, required=required), options.profile)
 
 
 def open_project(options: Options, *, required: bool = True) -> tuple[Project, BuildState]:
-    """Open the one variant that the options choose."""
+    """Open the variant that the options select. Raise if they select several."""
     variants = open_variants(options, required=required)
     return variants.only, variants.state_of(variants.only)
 
@@ -93,7 +93,7 @@ def open_configs(
     profile: Profile = Profile.RELEASE,
     folder_name: str | None = None,
 ) -> Variants:
-    """Open configs that need not be on file. `folder_name` keeps the first one's build apart."""
+    """Open configs that are already loaded. `folder_name` gives the first its own build folder."""
     config_file = chosen[0][1].document.path
     world = World(config_file.parent)
     _remember_credentials([config for config, _ in (*chosen, *others)], world)
@@ -110,7 +110,7 @@ def outputs_of(projects: Sequence[Project]) -> set[Path]:
 
 
 def _remember_credentials(configs: Sequence[Config], world: World) -> None:
-    """Have the credentials in the configs and in the environment masked wherever they appear."""
+    """Register the credentials in the configs and the environment, so that output masks them."""
 
     def strings(value: object) -> Iterator[str]:
         if isinstance(value, str):

@@ -1,4 +1,4 @@
-"""The source files of Bazel workspaces, without what opbuild and other tools keep in them."""
+"""The source files of Bazel workspaces, excluding the files that opbuild and other tools add."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from opbuild.tf.ownership import Ownership
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.bazel import buildfile
 
-# What git, editors, Python, Bazel and opbuild leave beside sources.
+# Files that git, editors, Python, Bazel and opbuild create among the sources.
 _NOT_SOURCE = (
     r"\.(git|hg|svn|opbuild|venv|idea|vscode|cache|ipynb_checkpoints|DS_Store)"
     r"|\.(pytest|mypy|ruff)_cache|__pycache__|opbuild\.(toml|lock)|MODULE\.bazel\.lock"
@@ -25,10 +25,10 @@ _NOT_SOURCE = (
 class WorkspaceFiles:
     world: World
     not_sources: Sequence[Path]
-    """The project's outputs and caches, which may lie inside a workspace."""
+    """The project's outputs and caches. They are skipped if they are inside a workspace."""
 
     def folder(self, path: Path) -> Folder:
-        """Return a workspace, or a repository outside one, as an input."""
+        """Describe which files of a workspace or an external repository are build inputs."""
         skipped = set(self._ignored_by_bazel(path))
         for made in self.not_sources:
             for spelling in (made, self.world.resolve(made.parent) / made.name):
@@ -43,7 +43,7 @@ class WorkspaceFiles:
         )
 
     def snapshot(self, workspace: Path) -> Snapshot:
-        """Return a workspace's files, as they would be for a project in any folder."""
+        """Hash a workspace's files. The hashes do not depend on where the project is located."""
 
         def read() -> Snapshot:
             snapshot = self.world.folder(self.folder(workspace))
@@ -56,19 +56,19 @@ class WorkspaceFiles:
         return self.world.remember(("workspace", workspace, *self.not_sources), read)
 
     def _ignored_by_bazel(self, workspace: Path) -> Iterator[str]:
-        """Yield the folders in .bazelignore, but for those whose files a rule names outright.
+        """Yield the folders in .bazelignore, except those whose files a rule names explicitly.
 
-        Bazel finds no package in such a folder and no glob enters it, but a label still can.
+        Bazel skips an ignored folder for packages and globs, but a label can still point into it.
         """
         for line in self.world.text(workspace / ".bazelignore").splitlines():
             if not line or line.startswith(("#", "/")) or ".." in Path(line).parts:
                 continue
             ignored = Path(line)
-            if not any(self._names(workspace, package, ignored) for package in ignored.parents):
+            if not any(self._mentions(workspace, package, ignored) for package in ignored.parents):
                 yield str(ignored)
 
-    def _names(self, workspace: Path, package: Path, folder: Path) -> bool:
-        """Return whether a package's Starlark mentions a folder below it, other than in a glob."""
+    def _mentions(self, workspace: Path, package: Path, folder: Path) -> bool:
+        """Return whether a package's BUILD or .bzl files name a subfolder, other than in a glob."""
         mention = re.escape(str(folder.relative_to(package))) + r"""(/[^*]|["'])"""
         paths = [workspace / package / name for name in buildfile.NAMES]
         paths += self.world.glob("*.bzl", workspace / package)
@@ -77,21 +77,21 @@ class WorkspaceFiles:
 
 @dataclass(frozen=True)
 class TreeFiles:
-    """The TensorFlow tree's files, divided between the wheel and the ops that live in the tree."""
+    """The TensorFlow tree's files, divided into inputs of the wheel and inputs of in-tree ops."""
 
     tree: SourceTree
     workspaces: WorkspaceFiles
     libraries: Sequence[Library]
-    _worked_out: dict[object, Ownership] = field(default_factory=dict)
-    """Most steps leave the tree as it was, and then its BUILD files need not be read again."""
+    _ownership_cache: dict[object, Ownership] = field(default_factory=dict)
+    """A cache. Most steps do not change the tree, so its BUILD files need not be parsed again."""
 
     def ownership(self) -> Ownership:
         def read() -> Ownership:
             ops = [library.in_tree(self.tree.root) for library in self.libraries]
             inputs = (self._all().digest, *ops)
-            if inputs not in self._worked_out:
-                self._worked_out[inputs] = Ownership(self.tree, self._all().digests, ops)
-            return self._worked_out[inputs]
+            if inputs not in self._ownership_cache:
+                self._ownership_cache[inputs] = Ownership(self.tree, self._all().digests, ops)
+            return self._ownership_cache[inputs]
 
         return self.workspaces.world.remember(("ownership", self.tree.root, *self.libraries), read)
 
@@ -99,7 +99,7 @@ class TreeFiles:
         return self._all().without(self.ownership().op_owned)
 
     def of_op(self, library: Library) -> Snapshot:
-        """Return the files that belong to ops, and that building this one can read."""
+        """Return the op-owned files in the tree that building `library` can read."""
         return self._all().only(self.ownership().inputs_of(library.in_tree(self.tree.root)))
 
     def _all(self) -> Snapshot:
