@@ -1,1 +1,1 @@
-"""What is known about TensorFlow trees and installs. Every version difference lives here."""
+"""Knowledge of TensorFlow source trees and installs, including every version difference."""

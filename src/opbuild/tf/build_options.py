@@ -1,4 +1,4 @@
-"""What a tree must be told, by configure and on Bazel's command line, to do as the config says."""
+"""Translating the config into answers for TensorFlow's configure.py and options for Bazel."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,13 +21,13 @@ class BuildOptions:
     config: Config
     python: Interpreter
     compiler: Path | None
-    """None where the tree downloads its own."""
+    """The local compiler, or None if the tree downloads its own."""
     is_clang: bool
     cuda_folders: Sequence[Path] = ()
-    """Where a tree whose CUDA is not hermetic is to look for it."""
+    """The folders to search for CUDA, if the tree does not download CUDA itself."""
 
     def answers(self) -> dict[str, str]:
-        """Return an answer to every prompt of configure.py. A tree ignores those it lacks."""
+        """Return an answer for every prompt of configure.py. A tree ignores unknown answers."""
         answers = {
             "PYTHON_BIN_PATH": str(self.python.executable),
             "PYTHON_LIB_PATH": str(self.python.purelib),
@@ -63,30 +63,30 @@ class BuildOptions:
         if self.config.cuda.enabled and not self.compiler and "cuda_clang" not in names:
             added.append("cuda_nvcc")  # The tree's clang is too old for the newest GPUs.
         if self.config.cuda.enabled:
-            added.append("cuda_wheel")  # It must come after every other.
+            added.append("cuda_wheel")  # This config must be the last.
         for name in added:
             if name not in names and rc_options.defines_config(name):
                 names.append(name)
         return names
 
     def toolchain_flags(self) -> list[str]:
-        """Return the flags that put nvcc behind a compiler which replaces the tree's own."""
+        """Return the flags that enable nvcc when a local compiler replaces the hermetic one."""
         if self.config.cuda.enabled and self.compiler and self.tree.has_hermetic_compiler:
             return ["--crosstool_top=@local_config_cuda//crosstool:toolchain"]
         return []
 
     def repository_variables(self) -> dict[str, str]:
-        """Return the variables for --repo_env. They go after the configs, which set some too."""
+        """Return the --repo_env variables. They come after --config, so that they override it."""
         variables = {}
         if self.tree.rc_options().mentions("ML_WHEEL_TYPE"):
-            # Else the version gains .dev0, sorts below the release, and pip may replace it.
+            # Otherwise the version ends in .dev0, so pip may replace it with the release.
             variables["ML_WHEEL_TYPE"] = "release"
         gcc = None if self.is_clang else self.compiler
-        if gcc and gcc.name != "gcc":  # configure.py names only a clang.
+        if gcc and gcc.name != "gcc":  # configure.py records only a clang's path.
             variables["CC"] = str(gcc)
         if self.config.cuda.enabled:
-            variables |= self._cuda_choices()
-            if self._gets_tensorrt_unasked():
+            variables |= self._cuda_settings()
+            if self._implies_tensorrt():
                 variables["TF_NEED_TENSORRT"] = "0"
             if self.tree.has_hermetic_cuda and gcc:
                 # Hermetic CUDA ignores GCC_HOST_COMPILER_PATH, and assumes clang.
@@ -95,7 +95,7 @@ class BuildOptions:
 
     @property
     def compiles_cuda_with_clang(self) -> bool:
-        """Whether clang compiles the GPU code, and not nvcc."""
+        """Whether clang compiles the GPU code instead of nvcc."""
         options = compilers.build_options(self.tree, self.config, is_source=True)
         configs = set(flags.values(options, "config"))
         if not self.compiler:
@@ -109,12 +109,12 @@ class BuildOptions:
         return self.is_clang and bool(self.compiler)
 
     def _rc_turns_cuda_on(self, assume_configured: bool) -> bool:
-        """Return whether --config=cuda is there already. A second would undo what follows it."""
+        """Return whether the rc files have --config=cuda. Repeating it would undo later flags."""
         if assume_configured:
             return "--config=cuda" in self.tree.read("configure.py")
         return "cuda" in flags.values(self.tree.rc_options().of_build(), "config")
 
-    def _gets_tensorrt_unasked(self) -> bool:
+    def _implies_tensorrt(self) -> bool:
         """Return whether `cuda_clang` turns TensorRT on, as it does in 2.15 and 2.16."""
         if not self._uses_local_clang or ConfigureRc(self.tree).is_users:
             return False
@@ -127,7 +127,7 @@ class BuildOptions:
         answers = {"TF_NEED_TENSORRT": "0", "TF_CUDA_CLANG": str(int(self._uses_local_clang))}
         if self._uses_local_clang:
             answers["CLANG_CUDA_COMPILER_PATH"] = str(self.compiler)
-        else:  # configure.py wants a file that exists, even where the tree will never run it.
+        else:  # configure.py requires an existing file, even if the tree never runs it.
             answers["GCC_HOST_COMPILER_PATH"] = str(self.compiler or "/bin/false")
         if self.tree.has_hermetic_cuda:
             answers |= dict.fromkeys(_LOCAL_COPIES, "")
@@ -136,9 +136,9 @@ class BuildOptions:
                     answers[name] = version
         else:
             answers["TF_CUDA_PATHS"] = ",".join(map(str, self.cuda_folders))
-        return answers | self._cuda_choices()
+        return answers | self._cuda_settings()
 
-    def _cuda_choices(self) -> dict[str, str]:
+    def _cuda_settings(self) -> dict[str, str]:
         cuda = self.config.cuda
         capabilities = ",".join(cuda.compute_capabilities)
         if not self.tree.has_hermetic_cuda:

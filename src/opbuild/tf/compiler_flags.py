@@ -1,6 +1,6 @@
-"""The flags that a TensorFlow tree's build gives to this machine's compiler.
+"""The flags that the build of a TensorFlow tree passes to the local compiler.
 
-Only what is certain is listed: a false alarm would stop a build that works.
+A flag is listed only if it is certain to be used, since a false alarm would stop a working build.
 """
 
 import re
@@ -26,17 +26,17 @@ class CompilerFlags:
     compiling: Sequence[str] = ()
     """The flags of every C++ compile, in order."""
     linker: str | None = None
-    """The name that -fuse-ld gives, where the compiler must find that linker unaided."""
+    """The linker that -fuse-ld selects, unless other options may tell the compiler where it is."""
 
 
 def of_source(
     tree: SourceTree, config: Config, cpu_flags: Sequence[str], *, is_clang: bool
 ) -> CompilerFlags:
-    """Return the flags in the tree that opbuild configures and builds the wheel from."""
+    """Return the compiler flags of the tree that opbuild configures and builds the wheel from."""
     configure_rc = ConfigureRc(tree)
     assumed = {}
     if configure_rc.is_replaced(config.tensorflow.configure):
-        # All else that configure writes suits the compiler.
+        # The other flags that configure writes always work with the compiler.
         assumed[configure_rc.path] = ""
         if config.cuda.enabled and is_clang:
             assumed[configure_rc.path] = "build --config=cuda_clang"
@@ -45,7 +45,7 @@ def of_source(
     options = rc.of_build([*configs, *_later_flags(config, cpu_flags)])
     if not config.cuda.enabled:
         return _in_options(options)
-    # CUDA's toolchain puts the compiler behind a wrapper, which takes flags of its own.
+    # CUDA's toolchain runs the compiler through a wrapper, which accepts extra flags.
     of_cuda = rc.of_config("cuda_clang")
     others = [option for option in options if option not in of_cuda]
     if not is_clang or any(map(_OTHER_TOOLCHAIN.search, others)):
@@ -54,13 +54,13 @@ def of_source(
 
 
 def of_workspace(tree: SourceTree, config: Config, cpu_flags: Sequence[str]) -> CompilerFlags:
-    """Return the flags in a tree that is only an op's workspace, and that is used as it is."""
+    """Return the compiler flags of a tree that opbuild uses only as an op's Bazel workspace."""
     rc = tree.rc_options(config.bazel.startup_flags)
     return _in_options(rc.of_build(_later_flags(config, cpu_flags)))
 
 
 def _later_flags(config: Config, cpu_flags: Sequence[str]) -> list[str]:
-    """Return the part of Bazel's command line that can overrule the rc files and the configs."""
+    """Return the command-line flags that can override Bazel's rc files and --config options."""
     return [*(f"--copt={flag}" for flag in cpu_flags), *config.bazel.flags]
 
 

@@ -12,20 +12,20 @@ from opbuild.tools.cxx.compiler import Toolchain
 LOCAL_CONFIG = "clang_local"
 """Despite its name, this config only turns off a tree's hermetic toolchain."""
 
-# The flags of XNNPACK's kernels that common compilers lack, each with the first tree that has it.
+# XNNPACK's flags that common compilers lack, each with the first TensorFlow release to use it.
 _XNNPACK_FLAGS = {"-mavx512fp16": (2, 17), "-mavxvnniint8": (2, 18)}
 
 
 def is_hermetic(tree: SourceTree, config: Config, *, is_source: bool) -> bool:
-    """Return whether Bazel runs a compiler that the tree downloads, and none of this machine's.
+    """Return whether Bazel uses a compiler that the tree downloads, instead of a local one.
 
-    `is_source` is False for a tree that is only an op's workspace. It gets no bazel.configs.
+    `is_source` is False if the tree is only an op's workspace. Then bazel.configs does not apply.
     """
     return not config.bazel.cc and _variable(tree, config, is_source, HERMETIC_VARIABLE) == "1"
 
 
 def hermetic_clang(tree: SourceTree, config: Config, *, is_source: bool) -> Toolchain:
-    """Describe the compiler that a tree downloads, as far as its options tell."""
+    """Describe the clang that the tree downloads, using only the tree's Bazel options."""
     major = _variable(tree, config, is_source, "LLVM_VERSION") or official_clang(tree)
     return Toolchain(
         version=f"clang version {major}, which the tree downloads",
@@ -40,7 +40,7 @@ def hermetic_clang(tree: SourceTree, config: Config, *, is_source: bool) -> Tool
 
 
 def build_options(tree: SourceTree, config: Config, *, is_source: bool) -> list[str]:
-    """Return the options that the tree's rc files and the config give to a build."""
+    """Return the Bazel build options from the tree's rc files and from opbuild's config."""
     configs = [f"--config={name}" for name in config.bazel.configs if is_source]
     rc = tree.rc_options(config.bazel.startup_flags)
     return rc.of_build([*configs, *config.bazel.flags])
@@ -51,7 +51,7 @@ def _variable(tree: SourceTree, config: Config, is_source: bool, name: str) -> s
 
 
 def cuda_version(tree: SourceTree, config: Config) -> str | None:
-    """Return the version of the toolkit that a tree will download. The user's flags win."""
+    """Return the CUDA version that the tree will download, if any. bazel.flags can override it."""
     name, default = "HERMETIC_CUDA_VERSION", tree.hermetic_cuda_version(config.cuda)
     if not default:
         return None
@@ -60,16 +60,16 @@ def cuda_version(tree: SourceTree, config: Config) -> str | None:
 
 
 def official_clang(tree: SourceTree) -> int:
-    """Return the major version of the clang that this TensorFlow's releases are built with."""
+    """Return the major version of clang that builds the official wheels of this release."""
     if versions.release(tree.version or "") < (2, 19):
         return 17
     return 18
 
 
 def better_than(toolchain: Toolchain, tree: SourceTree) -> str | None:
-    """Name the compilers to use instead, if this one is known not to build the tree.
+    """Name the compilers to use instead, if this compiler is known to fail on the tree.
 
-    The conflicts are those that Spack's recipe for TensorFlow lists.
+    The known conflicts come from Spack's recipe for TensorFlow.
     """
     if not tree.version:
         return None
@@ -82,7 +82,7 @@ def better_than(toolchain: Toolchain, tree: SourceTree) -> str | None:
 
 
 def xnnpack_flags(tree: SourceTree) -> list[str]:
-    """Return the flags that only some of XNNPACK's kernels need. Those can be left out."""
+    """Return the compiler flags that only optional XNNPACK kernels need."""
     if platform.machine() != "x86_64":
         return []
     release = versions.release(tree.version or "")
@@ -90,6 +90,6 @@ def xnnpack_flags(tree: SourceTree) -> list[str]:
 
 
 def xnnpack_defines(lacking: Collection[str]) -> list[str]:
-    """Return the Bazel flags that leave out the kernels for which a compiler lacks a flag."""
+    """Return the Bazel flags that disable the XNNPACK kernels which need the `lacking` flags."""
     names = [flag.removeprefix("-m") for flag in _XNNPACK_FLAGS if flag in lacking]
     return [f"--define=xnn_enable_{name}=false" for name in names]

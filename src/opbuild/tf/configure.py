@@ -1,4 +1,4 @@
-"""The files that a tree's configure.py writes, and telling opbuild's from the user's."""
+"""The files that a tree's configure.py writes, and whether opbuild or the user owns them."""
 
 import re
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ OUTPUTS = (CONFIGURE_RC, PYTHON_PATH_SCRIPT)
 
 _SIGNATURE = "# Written by opbuild, which keeps its hands off once you edit it. Checksum: "
 _TURNS_CUDA_ON = re.compile(r"""--config=cuda|TF_NEED_CUDA=["']?1""")
-# configure.py and TensorFlow's repository rules read these without asking.
+# configure.py and TensorFlow's repository rules read these environment variables silently.
 _AMBIENT = (
     r"(TF|HERMETIC)_\w+|LOCAL_(CUDA|CUDNN|NCCL)_PATH|PYTHON(PATH|HOME|_BIN_PATH|_LIB_PATH)"
     r"|PREFIX|LIBDIR|INCLUDEDIR|PROTOBUF_INCLUDE_PATH|CLANG_\w*COMPILER_PATH|CC|CXX"
@@ -28,29 +28,29 @@ def is_output(path: Path) -> bool:
 
 
 def is_plain_python_path_script(text: str) -> bool:
-    """Return whether a file's text is only the line that configure.py writes there."""
+    """Return whether python_bin_path.sh is empty, or has only the line from configure.py."""
     return bool(re.fullmatch(r'(export PYTHON_BIN_PATH="[^"]*"\s*)?', text))
 
 
 def portable_digest(path: Path, world: World) -> str:
-    """Return the digest of a file that configure wrote, as it would be in any project folder."""
+    """Hash a file that configure.py wrote, ignoring the project's location and the signature."""
     body = world.text(path).partition(_SIGNATURE)[0]
     return digest_of(body.replace(f'"{world.root}/', '"./'))
 
 
 def is_ambient_setting(name: str) -> bool:
-    """Return whether a variable would overrule the config, and so is kept from the build."""
+    """Return whether an environment variable overrides the config, so builds must not see it."""
     return bool(re.fullmatch(_AMBIENT, name))
 
 
 def without_ambient_settings(world: World) -> dict[str, str | None]:
-    """Return the changes to the environment that remove all such variables."""
+    """Return environment changes that unset every variable that would override the config."""
     return dict.fromkeys(world.variables(_AMBIENT))
 
 
 @dataclass(frozen=True)
 class ConfigureRc:
-    """.tf_configure.bazelrc. Its last line says who wrote it, so that holds without any state."""
+    """The file .tf_configure.bazelrc. Only a signature in its last line marks it as opbuild's."""
 
     tree: SourceTree
 
@@ -71,28 +71,28 @@ class ConfigureRc:
 
     @property
     def python(self) -> str:
-        """The Python that it names, if any."""
+        """The path of Python in the file, or an empty string."""
         return self._variable("PYTHON_BIN_PATH")
 
     @property
     def clang(self) -> str:
-        """The clang that it names, if any."""
+        """The path of clang in the file, or an empty string."""
         return self._variable(r"CLANG_\w*COMPILER_PATH")
 
     @property
     def cuda_line(self) -> str:
-        """The line that turns CUDA on, if any."""
+        """The line that turns CUDA on, or an empty string."""
         lines = list(filter(_TURNS_CUDA_ON.search, self._options.lines("build")))
         return f"build {lines[-1]}" if lines else ""
 
     def is_replaced(self, configure: bool | None) -> bool:
-        """Return whether opbuild writes it, given the config's tensorflow.configure."""
+        """Return whether opbuild writes this file. `configure` is the key tensorflow.configure."""
         if configure is None:
             return not self.is_users
         return configure
 
     def signed_text(self) -> str:
-        """Return its text, with the line that marks it as opbuild's."""
+        """Return the file's text, followed by the signature line that marks it as opbuild's."""
         body = self.tree.read(CONFIGURE_RC).rstrip("\n") + "\n"
         return f"{body}{_SIGNATURE}{digest_of(body)}\n"
 

@@ -1,4 +1,4 @@
-"""What a tree's CUDA build asks of the machine and of the config."""
+"""What the CUDA build of a TensorFlow tree requires from the machine and from the config."""
 
 import re
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ from opbuild.engine.api import World
 from opbuild.tf import versions
 from opbuild.tf.tree import SourceTree
 
-# Where a tree looks, below each of the folders that it is given.
+# The subfolders that a tree searches in each CUDA folder.
 _HEADER_FOLDERS = (".", "include", "include/cuda", "include/*-linux-gnu")
 _LIBRARY_FOLDERS = (".", "lib64", "lib", "lib/*-linux-gnu")
-# The repository rule that reads the capabilities has moved from release to release.
+# The path of the repository rule that reads the compute capabilities differs between releases.
 _CONFIGURE_RULES = (
     "third_party/gpus/cuda/hermetic/cuda_configure.bzl",
     "third_party/xla/third_party/gpus/cuda/hermetic/cuda_configure.bzl",
@@ -19,17 +19,17 @@ _CONFIGURE_RULES = (
     "third_party/gpus/cuda_configure.bzl",
 )
 
-# By compute capability: the first release that compiles for it. A tree's own compilers cannot be
-# asked before they are downloaded.
+# The first CUDA or clang release that supports each compute capability. Tables are needed because a
+# tree's own compilers cannot be queried before they are downloaded.
 _FIRST_CUDA = {87: (11, 4), 89: (11, 8), 90: (11, 8), 103: (12, 9), 121: (12, 9), 110: (13, 0)}
 _FIRST_CUDA |= dict.fromkeys((100, 101, 120), (12, 8))
 _FIRST_CLANG = {87: 16, 89: 16, 90: 16, 100: 19, 101: 20, 120: 20, 103: 21, 121: 21, 110: 22}
-# By CUDA release: the lowest capability that is left from then on.
+# The lowest compute capability that CUDA supports, from each release on.
 _OLDEST_GPU = {(12, 0): 50, (13, 0): 75}
 
 
 def search_folders(toolkit: Path, cudnn: Path | None) -> list[Path]:
-    """Return where a tree is to look for CUDA's libraries. cuDNN is often a system package."""
+    """Return the folders to search for CUDA's libraries. cuDNN is often installed in /usr."""
     return list(filter(None, [cudnn, toolkit, Path("/usr")]))
 
 
@@ -44,7 +44,7 @@ def missing_of_cudnn(folders: Sequence[Path], world: World) -> list[str]:
 
 
 def refused_capabilities(tree: SourceTree, capabilities: Sequence[str]) -> list[str]:
-    """Return those that the tree refuses. Up to 2.19 its rule takes only two digits."""
+    """Return the compute capabilities that the tree rejects. Up to 2.19 it allows two digits."""
     rule = next(filter(None, map(tree.read, _CONFIGURE_RULES)), "")
     if not re.search(r"len\(capability\) == len\(prefix\) \+ 2\b", rule):
         return []
@@ -52,7 +52,7 @@ def refused_capabilities(tree: SourceTree, capabilities: Sequence[str]) -> list[
 
 
 def unknown_to_nvcc(version: str, capabilities: Sequence[str]) -> list[str]:
-    """Return the capabilities that a CUDA release is known not to compile for."""
+    """Return the compute capabilities that this CUDA release is known not to support."""
     release = versions.release(version)[:2]
     unknown = []
     for name in capabilities:
@@ -64,7 +64,7 @@ def unknown_to_nvcc(version: str, capabilities: Sequence[str]) -> list[str]:
 
 
 def unknown_to_clang(major: int, capabilities: Sequence[str]) -> list[str]:
-    """Return the capabilities that a clang release is known not to compile for."""
+    """Return the compute capabilities that this clang release is known not to support."""
     return [name for name in capabilities if major < _FIRST_CLANG.get(_number(name), major)]
 
 
@@ -76,7 +76,7 @@ def filled_setup_script(tree: SourceTree, script: str, cuda_version: str) -> str
     """Return setup.py.tpl with its placeholders for NVIDIA's packages filled in, as Bazel does."""
     major = versions.release(cuda_version)[0]
     values: dict[str, object] = {"cuda_version": major}
-    values["cuda_wheel_suffix"] = "-cu12" if major == 12 else ""  # CUDA 13's names have none.
+    values["cuda_wheel_suffix"] = "-cu12" if major == 12 else ""  # CUDA 13 uses no suffix.
     listed = tree.read("ci/official/requirements_updater/nvidia-requirements.txt")
     for name, suffix, specifier in re.findall(
         r"^(nvidia-[a-z-]+?)(-cu\d+)?([<>=!~].*)", listed, re.M

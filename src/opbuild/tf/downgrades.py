@@ -1,8 +1,8 @@
-"""Finding the dependencies whose later releases break `import tensorflow`.
+"""Finding the dependencies whose newer releases break `import tensorflow`.
 
-TensorFlow leaves many of its requirements open-ended, so a release that comes out after it can
-break it. The search tries older releases of one suspect at a time. It needs no table of known
-breaks and no release dates.
+Many of TensorFlow's requirements have no upper bound, so a later release of one can break the
+import. The search downgrades one suspect package at a time. It needs no list of known breakages and
+no release dates.
 """
 
 from bisect import bisect_left
@@ -13,25 +13,25 @@ from typing import Protocol
 MOST_TRIALS = 60
 
 Caps = Mapping[str, str]
-"""By package: the newest version to allow."""
+"""Maps a package's name to the newest version to allow."""
 
 
 @dataclass(frozen=True)
 class Trial:
-    """How one import went."""
+    """The result of one attempt to import TensorFlow."""
 
     is_imported: bool
     depth: int = 0
-    """How many of TensorFlow's own modules it reached."""
+    """The number of TensorFlow's own modules that the import reached."""
     place: str = ""
-    """The file and line at which it failed."""
+    """The file and line at which the import failed."""
     involved: Sequence[str] = ()
-    """The packages that the error involves, the most suspect first."""
+    """The packages involved in the error, with the most likely cause first."""
     others: Sequence[str] = ()
-    """The other packages that could be at fault, the last imported first."""
+    """The other packages that could be the cause, with the most recently imported first."""
 
-    def is_past(self, earlier: "Trial", suspect: str) -> bool:
-        """Return whether changing `suspect` cured the earlier failure. Another may follow it."""
+    def got_past(self, earlier: "Trial", suspect: str) -> bool:
+        """Return whether changing `suspect` fixed the earlier error, even if a new one follows."""
         if self.is_imported or self.depth > earlier.depth:
             return True
         has_moved = self.depth == earlier.depth and self.place != earlier.place
@@ -42,10 +42,10 @@ class Trials(Protocol):
     """An environment in which older releases can be tried."""
 
     def older_releases(self, name: str) -> Sequence[str]:
-        """Return the releases that may replace the installed one, the newest first."""
+        """Return the older releases that could replace an installed package, newest first."""
 
     def attempt(self, caps: Caps) -> Trial | None:
-        """Install packages within the caps, and import TensorFlow. None if pip refuses."""
+        """Install versions within the caps and import TensorFlow. Return None if pip fails."""
 
 
 class _TooManyTrials(Exception):
@@ -58,19 +58,19 @@ class DowngradeSearch:
         self._done: dict[frozenset[tuple[str, str]], Trial | None] = {}
 
     def caps(self) -> Caps | None:
-        """Return caps under which TensorFlow imports, or None if the search finds none.
+        """Return version caps with which TensorFlow imports, or None if the search finds none.
 
-        No caps are needed where pip only had to install what TensorFlow requires.
+        The result is empty if installing TensorFlow's requirements was enough.
         """
         caps: Caps = {}
         try:
             while trial := self._attempt(caps):
                 if trial.is_imported:
                     return caps
-                # An older release of a package that was at fault may be broken in another way.
+                # A package that was already downgraded may be broken in another way.
                 likely = list(dict.fromkeys([*trial.involved, *caps]))
                 others = [name for name in trial.others if name not in likely]
-                cap = self._cure(trial, likely, caps) or self._cure(trial, others, caps)
+                cap = self._find_cap(trial, likely, caps) or self._find_cap(trial, others, caps)
                 if not cap:
                     break
                 caps = {**caps, **cap}
@@ -78,11 +78,11 @@ class DowngradeSearch:
             pass
         return None
 
-    def _cure(self, failure: Trial, suspects: Sequence[str], caps: Caps) -> Caps | None:
-        """Return one more cap, which gets the import past a failure.
+    def _find_cap(self, failure: Trial, suspects: Sequence[str], caps: Caps) -> Caps | None:
+        """Return one more version cap that fixes `failure`, or None.
 
-        Each round takes every suspect twice as far back as the round before. A recent break is
-        the most likely, so it is found early even if the first suspects are innocent.
+        Each round goes twice as many releases back for every suspect. A recent release is the most
+        likely cause, so it is found early even if the first suspects are not at fault.
         """
         remaining = list(suspects)
         start, end = 0, 1
@@ -92,35 +92,35 @@ class DowngradeSearch:
                 window = releases[start:end]
                 if not window:
                     remaining.remove(name)
-                elif self._is_far_enough(failure, caps, name, window[-1]):
-                    if version := self._newest_cure(failure, caps, name, window):
+                elif self._is_old_enough(failure, caps, name, window[-1]):
+                    if version := self._newest_fix(failure, caps, name, window):
                         return {name: version}
                     remaining.remove(name)
             start, end = end, 2 * end
         return None
 
-    def _newest_cure(
+    def _newest_fix(
         self, failure: Trial, caps: Caps, name: str, window: Sequence[str]
     ) -> str | None:
-        """Bisect releases, of which the last is far enough back.
+        """Bisect `window` for the newest release that fixes `failure`. The last is old enough.
 
-        If TensorFlow imports with that release, another failure does not count as a cure.
+        If TensorFlow imports with the last release, only a successful import counts as a fix.
         """
         last = self._attempt({**caps, name: window[-1]})
 
-        def is_far_enough(version: str) -> bool:
+        def is_old_enough(version: str) -> bool:
             if last and last.is_imported:
                 trial = self._attempt({**caps, name: version})
                 return bool(trial and trial.is_imported)
-            return self._is_far_enough(failure, caps, name, version)
+            return self._is_old_enough(failure, caps, name, version)
 
-        version = window[bisect_left(window, True, key=is_far_enough)]
+        version = window[bisect_left(window, True, key=is_old_enough)]
         return version if self._attempt({**caps, name: version}) else None
 
-    def _is_far_enough(self, failure: Trial, caps: Caps, name: str, version: str) -> bool:
-        """Return whether a release cures the failure, or is older than the requirements allow."""
+    def _is_old_enough(self, failure: Trial, caps: Caps, name: str, version: str) -> bool:
+        """Return whether a release fixes the failure, or is older than the requirements allow."""
         trial = self._attempt({**caps, name: version})
-        return not trial or trial.is_past(failure, name)
+        return not trial or trial.got_past(failure, name)
 
     def _releases_below(self, name: str, caps: Caps) -> Sequence[str]:
         releases = self._trials.older_releases(name)

@@ -1,4 +1,4 @@
-"""Whether the wheel takes in a file, from a static reading of the tree's BUILD files."""
+"""Finding out whether TensorFlow's wheel depends on a file, by parsing the tree's BUILD files."""
 
 import posixpath
 from collections import deque
@@ -19,30 +19,30 @@ _IN_THE_WHEEL = {
     Label("tensorflow/core", "all_kernels"),
     Label("tensorflow/core", "all_kernels_impl"),
 }
-# Attributes whose strings are not a rule's inputs, and those whose inputs are only shipped.
+# Attributes that name no inputs, and attributes whose files are shipped but not linked.
 _NOT_INPUTS = {"visibility", "tags", "copts", "linkopts", "defines", "packages", "outs", "out"}
 _NOT_LINKED = {"data", "hdrs", "textual_hdrs", "headers"}
 _PLAIN_RULES = {"cc_library", "alias", "filegroup"}
 _STARLARK_ENDINGS = (".bzl", *(f"/{name}" for name in buildfile.NAMES))
 # The search for a route gives up after this many rules.
-_MOST_RULES = 300
+_MAX_RULES = 300
 
 
 @dataclass(frozen=True)
 class Route:
-    """How a file reaches the wheel: through `rule`, in `build_file`."""
+    """A dependency path from a file to the wheel. It starts at `rule`, in `build_file`."""
 
     build_file: BuildFile
     rule: Rule | None = None
     glob: Glob | None = None
     certain: bool = True
-    """False where only Bazel could tell whether the route exists."""
+    """False if only Bazel could tell whether the route exists."""
     linked: bool = True
-    """False where it is only shipped, as data or a header."""
+    """False if the file is only shipped in the wheel, as data or as a header, and is not linked."""
 
 
 class BuildGraph:
-    """A tree's BUILD files, read on demand. `names` are its files, relative to its root."""
+    """A tree's BUILD files, parsed on demand. `names` are the relative paths of all its files."""
 
     def __init__(self, tree: SourceTree, names: Collection[str]) -> None:
         self._tree = tree
@@ -51,19 +51,18 @@ class BuildGraph:
         self.mentioning = cache(self._find_mentions)
 
     def rule(self, label: Label) -> Rule | None:
-        """Return the rule that a label names, if it names one."""
         build_file = self._build_file(label.package)
         return build_file.rule(label.name) if build_file else None
 
     def label_of(self, name: str) -> Label:
-        """Return a file's label, whose package is the nearest folder with a BUILD file."""
+        """Return a file's label. Its package is the nearest enclosing folder with a BUILD file."""
         package = posixpath.dirname(name)
         while package and not self._build_file(package):
             package = posixpath.dirname(package)
         return Label(package, name.removeprefix(package).lstrip("/"))
 
     def files_of(self, rule: Rule, attribute: str) -> set[str]:
-        """Return the files that a rule's attribute names, outright or by a glob."""
+        """Return the files that a rule's attribute names, explicitly or by a glob."""
         found = {label.path for label in rule.labels(attribute) if label.path in self.names}
         package = rule.label.package
         for glob in rule.attributes.get(attribute, Value()).globs:
@@ -73,16 +72,15 @@ class BuildGraph:
         return found
 
     def below(self, folder: str) -> list[str]:
-        """Return the files in a folder and in its subfolders."""
         prefix = f"{folder}/".lstrip("/")
         return [name for name in self.names if name.startswith(prefix)]
 
     def route(self, name: str) -> Route | None:
-        """Return a file's route into the wheel, preferring a linked one and then a certain one."""
+        """Return a file's route into the wheel. Prefer a linked route, then a certain route."""
         return max(self.routes(name), key=lambda route: (route.linked, route.certain), default=None)
 
     def routes(self, name: str) -> Iterator[Route]:
-        """Yield each route by which the wheel takes in a file, or may do."""
+        """Yield each route by which the wheel depends on a file, including uncertain routes."""
         label = self.label_of(name)
         build_file = self._build_file(label.package)
         if build_file and not build_file.understood:
@@ -92,7 +90,7 @@ class BuildGraph:
                 yield route
 
     def uses(self, label: Label) -> Iterator[Route]:
-        """Yield the first step of a route for each rule that uses a file or a rule, or may do."""
+        """Yield a one-step route for each rule that uses, or might use, a file or a rule."""
         is_file = label.path in self.names
         for package in self._packages_that_may_use(label):
             build_file = self._build_file(package)
@@ -124,7 +122,7 @@ class BuildGraph:
         return list(dict.fromkeys(packages))
 
     def _extend_to_wheel(self, start: Route) -> Route | None:
-        """Follow a rule's reverse dependencies to the wheel. Return None if they never reach it."""
+        """Follow a rule's reverse dependencies to the wheel. Return None if none reaches it."""
         assert start.rule
         queue = deque([(start.rule, True)])
         seen = {(start.rule.label, True)}
@@ -133,13 +131,13 @@ class BuildGraph:
             rule, linked = queue.popleft()
             if rule.label in _IN_THE_WHEEL or rule.label.package.startswith(PIP_PACKAGE):
                 return replace(start, linked=start.linked and linked)
-            if len(seen) > _MOST_RULES:
+            if len(seen) > _MAX_RULES:
                 return replace(start, certain=False, linked=start.linked and linked)
             if self._is_named_in_macro(rule.label):
                 used_by_macro = True
             for use in self.uses(rule.label):
                 assert use.rule
-                # Linking routes are kept apart and go first, so that a data route cannot hide one.
+                # Track linked routes separately and first, so that a data route cannot hide them.
                 is_linked = linked and use.linked
                 if (use.rule.label, is_linked) in seen:
                     continue
@@ -164,12 +162,11 @@ class BuildGraph:
 
 
 def is_starlark(name: str) -> bool:
-    """Return whether a file is a BUILD file or a .bzl file."""
     return f"/{name}".endswith(_STARLARK_ENDINGS)
 
 
 def _uses_by_label(build_file: BuildFile, rule: Rule, label: Label) -> Iterator[Route]:
-    """Yield a use for each attribute of a rule that lists a label."""
+    """Yield a one-step route for each attribute of `rule` that lists `label`."""
     if rule.label == label:
         return
     for attribute in rule.attributes.keys() - _NOT_INPUTS:
@@ -178,12 +175,12 @@ def _uses_by_label(build_file: BuildFile, rule: Rule, label: Label) -> Iterator[
 
 
 def _uses_by_pattern(build_file: BuildFile, rule: Rule, name: str) -> Iterator[Route]:
-    """Yield each way in which a rule takes in a file of its package without listing it."""
+    """Yield a route for each implicit use of a file: a glob, a `prefix` or unknown sources."""
     for attribute, value in rule.attributes.items():
         for glob in value.globs:
             if glob.matches(name):
                 yield Route(build_file, rule, glob, linked=attribute not in _NOT_LINKED)
-    # tf_kernel_library takes every file that starts with its `prefix`, but for tests.
+    # tf_kernel_library uses every file that starts with its `prefix`, except tests.
     prefixes = rule.attributes.get("prefix", Value()).strings
     if name.startswith(prefixes) and "test" not in name:
         yield Route(build_file, rule)
@@ -194,5 +191,5 @@ def _uses_by_pattern(build_file: BuildFile, rule: Rule, name: str) -> Iterator[R
 def _has_unknown_sources(rule: Rule) -> bool:
     if "srcs" in rule.attributes:
         return not rule.attributes["srcs"].known
-    # A macro may choose sources of its own.
+    # A macro may add sources itself.
     return rule.label in _IN_THE_WHEEL and rule.kind not in _PLAIN_RULES

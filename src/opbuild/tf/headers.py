@@ -1,4 +1,4 @@
-"""What an installed TensorFlow's headers offer, for advice on one that is missing."""
+"""Searching an installed TensorFlow's headers, to give advice about a missing header."""
 
 import difflib
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 from opbuild.engine import files
 
 PREFIXES = ("tensorflow/", "tsl/", "xla/")
-"""How the names of TensorFlow's own headers begin."""
+"""The path prefixes of TensorFlow's own headers."""
 
 _OF_CUDA = re.compile(
     r"(third_party/gpus/|cub/|thrust/|cuda/).*"
@@ -25,7 +25,7 @@ def is_of_cuda(header: str) -> bool:
 
 
 def nearest(header: str, include_dir: Path) -> str | None:
-    """Return the header that a missing one has most likely been moved or renamed to."""
+    """Return the most likely new path of a header that was moved or renamed, or None."""
     by_base_name: dict[str, list[str]] = {}
     for prefix in PREFIXES:
         for folder, _, names in os.walk(include_dir / prefix):
@@ -34,7 +34,7 @@ def nearest(header: str, include_dir: Path) -> str | None:
                 by_base_name.setdefault(name, []).append(path)
     base_name = Path(header).name
     similar = difflib.get_close_matches(base_name, by_base_name, 1, _SIMILAR_NAME)
-    # TensorFlow renamed its cuda_*.h to gpu_*.h when it took on ROCm.
+    # TensorFlow renamed cuda_*.h to gpu_*.h when it added ROCm support.
     for name in (base_name, base_name.replace("cuda", "gpu"), *similar):
         if name in by_base_name:
             return difflib.get_close_matches(header, sorted(by_base_name[name]), 1, cutoff=0)[0]
@@ -42,7 +42,7 @@ def nearest(header: str, include_dir: Path) -> str | None:
 
 
 def protoc_version(include_dirs: Sequence[Path]) -> str | None:
-    """Return the release of protoc whose code fits protobuf's headers in one of these folders."""
+    """Return the protoc version that matches the protobuf headers in these folders, or None."""
     for folder in include_dirs:
         text = files.read_text(folder / "google/protobuf/stubs/common.h")
         if match := re.search(r"#define GOOGLE_PROTOBUF_VERSION (\d+)(\d{3})(\d{3})", text):

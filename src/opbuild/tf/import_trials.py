@@ -1,4 +1,4 @@
-"""Importing TensorFlow with older releases of its dependencies, without changing its Python."""
+"""Test imports of TensorFlow with older dependencies, in a temporary venv on top of its Python."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,14 +24,14 @@ class ImportTrials:
     python: Interpreter
     installed: Sequence[Distribution]
     tensorflow: Sequence[Distribution]
-    """The distribution that owns tensorflow/. There is none if pip did not install it."""
+    """The distributions that own tensorflow/. Empty if pip did not install TensorFlow."""
     required: Sequence[str]
     """The requirements that every trial must meet."""
     run: Run
     pip_variables: Mapping[str, str]
     progress: Callable[[str], None]
     releases: dict[str, list[str]] = field(default_factory=dict)
-    """By package: what pip has listed so far."""
+    """A cache of the releases that pip has listed for each package."""
     tried: set[str] = field(default_factory=set)
     """The packages that any trial has installed."""
 
@@ -43,7 +43,7 @@ class ImportTrials:
             with overlay(self.python, self.run, self.pip_variables) as venv:
                 self.releases[name] = venv.releases(name)
         if package not in self._dependencies and package.version not in self.releases[name]:
-            return []  # It may be private, and the index's package of that name a stranger's.
+            return []  # The package may be private, and unrelated to the one on the index.
         bounds = requirements.parsed(self.required)
         for owner in self.tensorflow:
             bounds += requirements.declared_by(owner)
@@ -97,7 +97,7 @@ class ImportTrials:
 
 
 def _owners_of_files(packages: Iterable[Distribution]) -> dict[str, str]:
-    """Return the package that installed each file, by the file's real path."""
+    """Map the real path of each installed file to the name of its package."""
     owners = {}
     for package in packages:
         site_dir = package.metadata.parent.resolve()

@@ -18,17 +18,17 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Prober:
-    """Asks about the installed TensorFlow, each time in a fresh process of the target Python."""
+    """Queries the installed TensorFlow. Each query runs in a new process of the target Python."""
 
     python: Path
     run: Run
     scratch: Path
 
     def tensorflow(self, *, full_import: bool) -> tuple[TensorFlow | None, Completed]:
-        """Return a description of TensorFlow, if there is one, and how the probe ended.
+        """Return a description of TensorFlow (None on failure), and the probe's process result.
 
-        A `full_import` proves that it imports, and takes several times as long. It is also tried
-        when the quick way fails.
+        `full_import` proves that TensorFlow imports, but takes several times as long. A full import
+        is also tried if the quick probe fails.
         """
         facts, done = self._ask(TensorFlow, "install.describe", full_import=full_import)
         if full_import or (facts and done.ok):
@@ -38,16 +38,16 @@ class Prober:
     def builtins(
         self, ops: Sequence[str], python_api: Sequence[str]
     ) -> tuple[Builtins | None, Completed]:
-        """Return what TensorFlow has of these ops and Python names, and how the probe ended."""
+        """Return which of these ops and Python names TensorFlow has, and the process result."""
         names = {op: naming.function_name(op) for op in ops}
         return self._ask(Builtins, "install.builtins", names=names, python_api=python_api)
 
     def saved_model(self, path: Path) -> tuple[SavedModel | None, Completed]:
-        """Return what a saved_model.pb needs beyond TensorFlow, and how the probe ended."""
+        """Return the custom ops that a saved_model.pb needs, and the process result."""
         return self._ask(SavedModel, "saved_model.custom_ops", path=str(path))
 
     def imported(self, modules: Sequence[str]) -> tuple[Imported | None, Completed]:
-        """Return what importing these modules adds to TensorFlow, and how the probe ended."""
+        """Return what importing the modules registers in TensorFlow, and the process result."""
         return self._ask(Imported, "shipped.import_all", modules=modules)
 
     def _ask(self, kind: type[T], question: str, **arguments: object) -> tuple[T | None, Completed]:
@@ -58,16 +58,16 @@ class Prober:
 
 @dataclass(frozen=True)
 class CondaPrefix:
-    """conda-forge's TensorFlow takes Abseil and protobuf from other packages in its prefix."""
+    """The conda environment that provides Abseil and protobuf to conda-forge's TensorFlow."""
 
     include_dir: Path
     lib_dir: Path
     libraries: tuple[str, ...]
-    """Those whose symbols TensorFlow's headers refer to, and that a wheel's framework exports."""
+    """The libraries that TensorFlow's headers need. A pip wheel's framework has them built in."""
 
     @classmethod
     def of(cls, tensorflow: TensorFlow, world: World) -> "CondaPrefix | None":
-        """Return the prefix that completes a TensorFlow; None for one that is whole, as a wheel."""
+        """Return TensorFlow's conda prefix, or None if it bundles Abseil, as pip wheels do."""
         folders = tensorflow.folder.parents  # PREFIX/lib/pythonX.Y/site-packages/tensorflow
         is_in_conda = len(folders) > 3 and world.is_folder(folders[3] / "conda-meta")
         if not is_in_conda or world.is_folder(tensorflow.include_dir / "absl"):
@@ -80,7 +80,7 @@ class CondaPrefix:
 
     @property
     def compile_flags(self) -> list[str]:
-        """As system headers, their warnings are not shown as the user's."""
+        """The include flag. -isystem hides the warnings from the conda environment's headers."""
         return [f"-isystem{self.include_dir}"]
 
     @property

@@ -12,7 +12,7 @@ from opbuild.tools.cxx import archive, elf, symbols
 
 
 def linkage(library: Path, tensorflow: TensorFlow, world: World, run: Run) -> Linkage:
-    """Compare a library's imports with the exports of all that it would be loaded beside."""
+    """Compare a library's imported symbols with the exports of every library loaded with it."""
     framework_name = versions.framework_name(tensorflow)
     own = elf.read(library)
     framework = elf.read(tensorflow.folder / framework_name)
@@ -33,7 +33,7 @@ def linkage(library: Path, tensorflow: TensorFlow, world: World, run: Run) -> Li
 
 
 def _with_namesakes(missing: frozenset[str], exports: frozenset[str]) -> tuple[Symbol, ...]:
-    """Return the missing symbols, each with the exports that have its name."""
+    """Return the missing symbols, each with the exported symbols that have the same bare name."""
     if not missing:
         return ()
     exports_by_name = defaultdict(list)

@@ -18,20 +18,21 @@ from opbuild.tools.python.interpreter import probe
 
 TIMEOUT_VARIABLE = "OPBUILD_LOAD_TIMEOUT"
 _DEFAULT_TIMEOUT = 30
-# The probe times itself out. This is for a library that disarms it.
-_LAST_RESORT_SECONDS = 900
+# The probe has its own alarm. This limit applies if a library cancels that alarm.
+_HARD_LIMIT_SECONDS = 900
 _QUICK, _FULL = "load.quick_load", "load.examine"
 _LOADER_LOG = "loader"
-_LOOKED_AT = re.compile(r"\t *(?:trying file=|search cache=|calling init: )(.+)")
+_SEARCHED_PATH = re.compile(r"\t *(?:trying file=|search cache=|calling init: )(.+)")
 _HEAP_CHECKER = "libc_malloc_debug.so.0"
 _SETTINGS = {
-    # Its allocator keeps memory for itself, where neither glibc nor a sanitizer can watch it.
+    # oneDNN's allocator pools memory, which hides errors from glibc and from sanitizers.
     "TF_ENABLE_ONEDNN_OPTS": "0",
-    # Each session then gets the number of threads that it asks for.
+    # Give each session the number of threads that it asks for.
     "TF_OVERRIDE_GLOBAL_THREADPOOL": "1",
     # Several workers share a GPU.
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
-    # glibc checks the byte after each block that is freed, and keeps no cache that it cannot fill.
+    # Make glibc check the byte after each freed block. Turn off its thread cache, because cached
+    # blocks are not filled with the test pattern.
     "GLIBC_TUNABLES": "glibc.malloc.check=3:glibc.malloc.tcache_count=0",
     "PYTHONHASHSEED": "0",
 }
@@ -46,17 +47,18 @@ class Loader:
     start: Callable[[Command], Standby]
     scratch: Path
     prepare: Callable[[Command], Command] = lambda command: command
-    """Adds to a command what its Python needs to load the library."""
+    """Adds the settings that Python needs to load the library to a command."""
 
     def first_command(self, baseline: Load | None) -> Command:
-        """Return the process that `load` will ask. Started early, it warms up meanwhile."""
+        """Return the command that `load` runs first. Start it early to hide its start-up time."""
         return self._command(_QUICK if baseline else _FULL)
 
     def load(self, library: Path, baseline: Load | None = None) -> Load:
-        """Load a library. `baseline` is a full load of an earlier build that passed.
+        """Load a library. `baseline` is the result of a full load of an earlier, passing build.
 
-        A quick load cannot see what the import adds, nor whether the wrappers compile. But those
-        depend only on what is registered, so where that is unchanged the baseline stands.
+        A quick load cannot see what the import adds, or whether the Python wrappers compile. Both
+        depend only on the registrations, so the baseline is reused if the registrations are the
+        same.
         """
         process = self.start(self.first_command(baseline))
         if baseline:
@@ -67,14 +69,14 @@ class Loader:
             is_same = (seen.fingerprint, attempted) == (baseline.fingerprint, baseline.attempted)
             if is_same and seen.returncode == 0:
                 return replace(baseline, mapped=tuple(sorted({*seen.mapped, *baseline.mapped})))
-            if seen.timed_out:  # Waiting for the same hang again would tell nothing new.
+            if seen.timed_out:  # A full load would only hang again.
                 return replace(seen, stage="exit" if seen.fingerprint else "load")
             process = self.start(self._command(_FULL))
         process.send(self._request(library, attempted=attempted or ()))
         return replace(self._collect(process, _FULL), attempted=attempted)
 
     def defined_ops(self, library: Path) -> tuple[str, ...] | None:
-        """Return every op that the library defines, and have the dynamic loader keep a log."""
+        """Return every op that the library defines. Also write the dynamic loader's log."""
         result = self.scratch / "attempted.json"
         paths = {"framework": str(self._framework), "library": str(library)}
         command = self.prepare(probe(self.python, result, "attempted.op_names", **paths))
@@ -83,15 +85,15 @@ class Loader:
         return typed_json.load(tuple[str, ...], result)
 
     def places_searched(self) -> list[Path]:
-        """Return where the dynamic loader looked for the loaded library's dependencies.
+        """Return the paths at which the dynamic loader searched for the library's dependencies.
 
-        They are named as it named them, so a link is not replaced by its target.
+        The paths are as the loader logged them: symlinks are not resolved.
         """
         places = []
         for log in self.scratch.glob(f"{_LOADER_LOG}.*"):
-            # All before the framework's start is Python's and TensorFlow's own business.
+            # Earlier lines are about the dependencies of Python and TensorFlow.
             _, _, after = files.read_text(log).partition(f"calling init: {self._framework}\n")
-            places += [Path(name).absolute() for name in _LOOKED_AT.findall(after)]
+            places += [Path(name).absolute() for name in _SEARCHED_PATH.findall(after)]
         return places
 
     @property
@@ -107,7 +109,7 @@ class Loader:
         return json.dumps({"path": str(library), "timeout": self._timeout(), **more})
 
     def _collect(self, process: Standby, question: str) -> Load:
-        done = process.result(_LAST_RESORT_SECONDS + 2 * self._timeout())
+        done = process.result(_HARD_LIMIT_SECONDS + 2 * self._timeout())
         load = typed_json.load(Load, self.scratch / f"{question}.json") or Load()
         timed_out = done.timed_out or done.returncode == -signal.SIGALRM
         load = replace(load, returncode=done.returncode, timed_out=timed_out)
@@ -120,7 +122,7 @@ class Loader:
 
 
 def seconds_from(variable: str, default: int, world: World) -> int:
-    """Return the timeout that an environment variable sets."""
+    """Return the timeout in seconds from an environment variable, or `default` if it is unset."""
     text = world.variable(variable) or str(default)
     if not re.fullmatch(r"[1-9]\d{0,5}", text):
         message = (
@@ -133,7 +135,7 @@ def seconds_from(variable: str, default: int, world: World) -> int:
 def command(
     python: Path, result: Path, world: World, *, checks_heap: bool, **request: object
 ) -> Command:
-    """Return the command that checks some ops in the folder of `result`. Each call times itself."""
+    """Return the command that checks ops, run in `result`'s folder. Each op call has a timeout."""
     asked = probe(python, result, "check.library", **request)
     variables = {**asked.env, **_SETTINGS}
     if checks_heap and _has_separate_heap_checker():
@@ -143,5 +145,5 @@ def command(
 
 
 def _has_separate_heap_checker() -> bool:
-    """Return whether glibc is 2.34 or later. Before that, the checker was part of it."""
+    """Return whether glibc's heap checker is a separate library, as it is from glibc 2.34."""
     return versions.release(os.confstr("CS_GNU_LIBC_VERSION") or "") >= (2, 34)

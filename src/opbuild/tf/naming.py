@@ -2,10 +2,10 @@
 
 import re
 
-# A capital that follows a small letter or comes before one, unless it opens the name or a
-# namespace's part.
+# A capital letter directly after or before a lowercase letter, except at the start of the name or
+# after the namespace separator ">".
 _WORD_START = re.compile(r"(?<=[^>])(?:(?<=[a-z])[A-Z]|[A-Z](?=[a-z]))")
-# Python 2's keywords, for which the generator silently writes no function.
+# Python 2's keywords. TensorFlow silently generates no function with one of these names.
 _RESERVED = re.compile(
     "and|as|assert|break|class|continue|def|del|elif|else|except|exec|finally|for|from|global|if"
     "|import|in|is|lambda|not|or|pass|print|raise|return|try|while|with|yield"
@@ -13,9 +13,9 @@ _RESERVED = re.compile(
 
 
 def function_name(op: str) -> str:
-    """Return the name of an op's function, in snake case.
+    """Return the name of an op's Python function, in snake case.
 
-    IntMatMul gives int_mat_mul, Conv3DV2 conv3dv2, and Addons>FooBar addons_foo_bar.
+    IntMatMul is int_mat_mul, Conv3DV2 is conv3dv2, and Addons>FooBar is addons_foo_bar.
     """
     return _WORD_START.sub(r"_\g<0>", op).replace(">", "_").lower()
 
@@ -26,5 +26,5 @@ def raw_name(op: str) -> str:
 
 
 def is_reserved(function: str) -> bool:
-    """Return whether TensorFlow's generator takes a name for a keyword."""
+    """Return whether TensorFlow's wrapper generator treats a name as a Python keyword."""
     return bool(_RESERVED.fullmatch(function))

@@ -1,4 +1,4 @@
-"""Which files in a tree belong to an op and not to the wheel, and which are wrongly in both."""
+"""Which files in a tree belong to a loadable op instead of the wheel, or wrongly to both."""
 
 import posixpath
 import re
@@ -18,7 +18,7 @@ _REGISTRATION = re.compile(
 
 @dataclass(frozen=True)
 class TreeOp:
-    """A loadable op, as far as it lives in the tree. Names are relative to the tree."""
+    """The parts of a loadable op that are in the TensorFlow tree, as paths relative to the tree."""
 
     library: str
     sources: tuple[str, ...] = ()
@@ -28,7 +28,7 @@ class TreeOp:
 
 @dataclass(frozen=True)
 class ShadowedSource:
-    """A file that registers a loadable op or its kernels, and that the wheel would link in."""
+    """A file that registers a loadable op or its kernels, but is also linked into the wheel."""
 
     op: TreeOp
     file: str
@@ -46,14 +46,14 @@ class Ownership:
 
     @cached_property
     def op_owned(self) -> frozenset[str]:
-        """The files that only ops use, and that the wheel's key therefore leaves out."""
+        """The files that only ops use. They are left out of the wheel's cache key."""
         sources = self._sources_of_all(self._ops)
         candidates = sources | self._private_headers(sources) | self._files_of_op_packages()
         owned = {name for name in candidates if not self._route(name)}
         return frozenset(owned | self._unincluded_headers(candidates - owned, owned))
 
     def shadowed_sources(self) -> Iterator[ShadowedSource]:
-        """Yield each file that registers an op or a kernel, and that the wheel would link in."""
+        """Yield each op source that has registrations and would be linked into the wheel."""
         for op in self._ops:
             sources = self._sources(op)
             for rule in self._rules_needed(op, lambda package: package.startswith(USER_OPS)):
@@ -66,7 +66,7 @@ class Ownership:
                     yield ShadowedSource(op, name, route)
 
     def exclusions(self) -> Iterator[tuple[BuildFile, Glob, str]]:
-        """Yield each glob that takes a shadowed source into the wheel, with a name to exclude."""
+        """Yield each glob that puts a shadowed source in the wheel, and the name to exclude."""
         for name in self._files_to_exclude():
             for route in self._graph.routes(name):
                 if route.glob:
@@ -87,7 +87,7 @@ class Ownership:
             for attribute in rule.attributes:
                 listed |= self._graph.files_of(rule, attribute)
 
-        # A target whose rule could not be read may use any file of its package.
+        # If the target's rule could not be parsed, it may use any file in its package.
         other_sources: set[str] = set()
         if rules:
             other_sources = self._sources_of_all(other for other in self._ops if other != op)
@@ -100,7 +100,7 @@ class Ownership:
         return inputs
 
     def _files_of_op_packages(self) -> set[str]:
-        """Return the files of the packages below user_ops that hold an op's target."""
+        """Return the files of each subpackage of user_ops that contains an op's target."""
         packages = set()
         for op in self._ops:
             if op.target and op.target.package.startswith(f"{USER_OPS}/"):
@@ -109,7 +109,7 @@ class Ownership:
 
         found = set()
         for package in packages:
-            # Bazel reads a package's BUILD and .bzl files for whatever else refers to it.
+            # If another package refers to this one, it needs this one's BUILD and .bzl files.
             mentions = self._graph.mentioning(package)
             is_shared = any(not name.startswith(prefixes) for name in mentions)
             for name in self._graph.below(package):
@@ -118,11 +118,11 @@ class Ownership:
         return found
 
     def _files_to_exclude(self) -> set[str]:
-        """Return the shadowed sources, and their ops' other files that the wheel can spare."""
+        """Return the shadowed sources, plus their ops' other files that the wheel does not need."""
         shadowed = list(self.shadowed_sources())
         shadowed_files = {source.file for source in shadowed}
         sources = shadowed_files | self._sources_of_all(source.op for source in shadowed)
-        # A helper whose header the wheel's own sources include must stay.
+        # Keep a helper source in the wheel if the wheel's own sources include its header.
         headers = {name for name in sources if name.endswith(HEADER_SUFFIXES)}
         needed_headers = headers - self._unincluded_headers(headers, sources - headers)
         needed_stems = set(map(_without_suffix, needed_headers))
@@ -131,7 +131,7 @@ class Ownership:
         }
 
     def _sources(self, op: TreeOp) -> set[str]:
-        """Return the sources that the config gives for an op, or that its target's rule does."""
+        """Return an op's sources, from the config or from the rule of its Bazel target."""
         sources = set(op.sources)
         if op.target and (rule := self._graph.rule(op.target)):
             sources |= self._rule_sources(rule)
@@ -147,7 +147,7 @@ class Ownership:
         return self._graph.files_of(rule, "srcs") | self._graph.files_of(rule, "gpu_srcs")
 
     def _rules_needed(self, op: TreeOp, follow: Callable[[str], bool]) -> list[Rule]:
-        """Return an op's rule and those that it depends on, within the packages to follow."""
+        """Return an op's rule and its dependencies, within the packages that `follow` accepts."""
         if not op.target:
             return []
         rules: dict[Label, Rule] = {}
@@ -163,7 +163,7 @@ class Ownership:
         return list(rules.values())
 
     def _private_headers(self, sources: set[str]) -> set[str]:
-        """Return the headers that sources include, and that none of TensorFlow's rules lists."""
+        """Return the headers that `sources` include and that no TensorFlow rule lists."""
         found: set[str] = set()
         pending = list(sources)
         while pending:
@@ -179,9 +179,10 @@ class Ownership:
         return found
 
     def _unincluded_headers(self, names: set[str], owned: set[str]) -> set[str]:
-        """Return the headers of user_ops among `names` that only `owned` files include.
+        """Return the user_ops headers in `names` that are included only by `owned` files.
 
-        A glob takes such a header into the wheel's rule, but no compile for the wheel reads it.
+        A glob adds such a header to the wheel's rule, but no compile for the wheel reads the
+        header.
         """
         headers = set()
         for name in names:
@@ -197,7 +198,7 @@ class Ownership:
         return headers
 
     def _includes(self, name: str) -> set[str]:
-        """Return every file of the tree that one of a file's #include lines could mean."""
+        """Return every file in the tree that an #include in the file `name` could refer to."""
         folders = [posixpath.dirname(name), ""]
         for op in self._ops:
             folders += op.include_dirs

@@ -1,4 +1,4 @@
-"""A TensorFlow source tree. Its features are told from its files, not from its version."""
+"""A TensorFlow source tree. Its features are detected from its files, not from its version."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _VERSION_LITERALS = (
     ("tensorflow/tensorflow.bzl", r'^VERSION = "(\d[^"]*)"'),
     (f"{PIP_PACKAGE}/setup.py", r"""^_VERSION = ['"]([1-9][^'"]*)"""),
 )
-# A shell has these of its own, or they say only where to work.
+# These variables are set by the shell, or only say where the script works.
 _NOT_SETTINGS = {"HOME", "OLDPWD", "PATH", "PWD", "RANDOM", "TMPDIR", "USER", "LINENO", "SECONDS"}
 
 
@@ -33,7 +33,7 @@ class SourceTree:
     world: World = field(compare=False)
 
     def defect(self) -> str | None:
-        """Say why this folder is not a TensorFlow tree, if it is not."""
+        """Return why this folder is not a TensorFlow source tree, or None if it is one."""
         if not self.world.is_folder(self.root):
             return "it is not a folder"
         if not any(self.world.is_file(self.root / name) for name in bazel.WORKSPACE_FILES):
@@ -51,7 +51,7 @@ class SourceTree:
 
     @property
     def packs_with_script(self) -> bool:
-        """Up to 2.16 Bazel builds a script that packs the wheel; after that, the wheel itself."""
+        """Whether Bazel builds a script that packs the wheel (up to 2.16), instead of the wheel."""
         return self.world.exists(self.root / PIP_PACKAGE / "build_pip_package.sh")
 
     @property
@@ -62,18 +62,18 @@ class SourceTree:
 
     @property
     def setup_script(self) -> Path | None:
-        """The wheel's setup.py, or from 2.20 the template that Bazel makes it from."""
+        """The wheel's setup.py, or from 2.20 on its template, setup.py.tpl."""
         paths = [self.root / PIP_PACKAGE / name for name in ("setup.py", "setup.py.tpl")]
         return next(filter(self.world.is_file, paths), None)
 
     def packer_variables(self) -> list[str]:
-        """Return the environment variables that the packing script and setup.py read.
+        """Return the environment variables that the wheel's packing script and setup.py read.
 
-        They run outside Bazel, and nothing else can say what they read.
+        Both run outside Bazel, so scanning their text is the only way to find these inputs.
         """
         script = self.read(f"{PIP_PACKAGE}/build_pip_package.sh")
         names = set(re.findall(r"\$\{?([A-Za-z_]\w*)", script))
-        # A variable that the script sets is its own, unless it starts from the inherited value.
+        # A variable that the script assigns is no input, unless the assignment uses its old value.
         names -= set(re.findall(r"\b(\w+)=(?![\"']?\$\{?\1\b)", script))
         names -= set(re.findall(r"\bfor (\w+) in\b", script))
         setup = self.read(f"{PIP_PACKAGE}/setup.py")
@@ -86,7 +86,7 @@ class SourceTree:
 
     @property
     def has_hermetic_python(self) -> bool:
-        """Whether the build downloads a Python of its own, with packages from a lock file."""
+        """Whether the build downloads its own Python, with packages from a lock file."""
         return any(self.world.glob(_PYTHON_LOCKS, self.root))
 
     @property
@@ -105,7 +105,7 @@ class SourceTree:
         return "patchelf" in packer and not self.rc_options().mentions("USE_PYWRAP_RULES")
 
     def hermetic_cuda_version(self, cuda: CudaTable) -> str | None:
-        """Return the version of the toolkit that the tree will download, if it will."""
+        """Return the version of the CUDA toolkit that the tree will download, or None."""
         if not (cuda.enabled and self.has_hermetic_cuda):
             return None
         return cuda.version or self.rc_variable("HERMETIC_CUDA_VERSION")
@@ -118,7 +118,7 @@ class SourceTree:
         return RcOptions(self.root, self.world, startup_flags)
 
     def supported_pythons(self) -> list[str]:
-        """Return the versions that the tree can build for, as far as it says."""
+        """Return the Python versions that the tree declares support for."""
         locks = " ".join(path.name for path in self.world.glob(_PYTHON_LOCKS, self.root))
         minors = re.findall(r"requirements_lock_3_(\d+)\.txt", locks)
         if not minors:
@@ -127,20 +127,20 @@ class SourceTree:
         return [f"3.{minor}" for minor in sorted(map(int, minors))]
 
     def build_requirements(self, python: Interpreter, users: Sequence[str] = ()) -> list[str]:
-        """Return what the build imports. `users` are the user's requirements, which come first."""
+        """Return the build's pip requirements. `users`, the user's requirements, take priority."""
         setup = self.read(f"{PIP_PACKAGE}/setup.py") + self.read(f"{PIP_PACKAGE}/setup.py.tpl")
         numpy = self._numpy(python, setup)
         # The tree is compiled against numpy's C API, which changes with its major version.
         caps = list(filter(None, map(pip.first_major_series, numpy)))
         own = [text for text in users if pip.required_name(text) == "numpy"]
-        if all(map(pip.project_name, own)):  # Else the user has a numpy of their own, by a URL.
+        if all(map(pip.project_name, own)):  # Otherwise the user installs numpy from a URL.
             numpy += [cap for cap in caps if pip.can_be_met([cap, *numpy, *own], python)]
         return [*numpy, "wheel", "setuptools", "packaging", *self._generators_imports(setup)]
 
     def _generators_imports(self, setup: str) -> list[str]:
-        """Return what the API generator needs, since it imports the TensorFlow that is being built.
+        """Return what the API generator needs, since it imports the TensorFlow being built.
 
-        Bazel brings its other imports, and with a hermetic Python all of them.
+        Bazel provides its other imports. With a hermetic Python, Bazel provides all of them.
         """
         if self.has_hermetic_python:
             return []

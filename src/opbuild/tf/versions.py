@@ -1,4 +1,4 @@
-"""What each release of TensorFlow needs, beyond what it says itself."""
+"""What each TensorFlow release requires of an op's build, beyond what `tf.sysconfig` reports."""
 
 import re
 from pathlib import Path
@@ -17,10 +17,10 @@ ABSL_RELEASES = {
     "lts_20250814": "2.21",
     "lts_20260526": "2.22",
 }
-"""By Abseil's inline namespace: the official wheels that have it."""
+"""Maps Abseil's inline namespace to the official TensorFlow releases that use it."""
 
 OFFICIAL_CPU = {"x86_64": "sandybridge"}
-"""By machine: the -march level of the official wheels, which on x86 are built with -mavx."""
+"""The -march level of the official wheels for each architecture. On x86 they use -mavx."""
 
 _DISTRIBUTION = re.compile(
     r"(intel-)?(tensorflow|tf-nightly)(-(cpu|gpu|rocm|aarch64|cpu-aws|intel|avx512))?"
@@ -28,7 +28,7 @@ _DISTRIBUTION = re.compile(
 
 
 def release(version: str) -> tuple[int, int, int]:
-    """Return a version's major, minor and patch numbers, with 0 for any that it lacks."""
+    """Return a version's major, minor and patch numbers. A missing number is 0."""
     numbers = [int(digits) for digits in re.findall(r"\d+", version)]
     major, minor, patch, *_ = [*numbers, 0, 0, 0]
     return major, minor, patch
@@ -47,9 +47,9 @@ def cxx_standard(tensorflow: TensorFlow) -> str:
 
 
 def compile_flags(tensorflow: TensorFlow) -> list[str]:
-    """Return `tf.sysconfig`'s flags and those that it leaves out, but not the C++ standard."""
+    """Return `tf.sysconfig`'s compile flags plus the flags it omits, without any -std flag."""
     flags = [flag for flag in tensorflow.compile_flags if "-std=" not in flag]
-    # The wheel was built with these two, and inline code that disagrees aborts at run time.
+    # The wheel was built with these flags. Inline code compiled without them aborts at run time.
     flags += ["-DNDEBUG", "-DEIGEN_MAX_ALIGN_BYTES=64"]
     if (tensorflow.include_dir / "tensorflow/core/public/release_version.h").exists():
         # These headers expect the version macros from the command line. Without them
@@ -66,7 +66,7 @@ def compile_flags(tensorflow: TensorFlow) -> list[str]:
 
 
 def include_shims(tensorflow: TensorFlow, cuda_include: Path | None) -> dict[str, Path]:
-    """Return the include prefixes that sources use and the wheel lacks, each with its folder."""
+    """Map each include prefix that sources use, but the wheel lacks, to the folder to link to."""
     include = tensorflow.include_dir
     wanted = {}
     if (include / "unsupported/Eigen").is_dir():
@@ -77,7 +77,7 @@ def include_shims(tensorflow: TensorFlow, cuda_include: Path | None) -> dict[str
 
 
 def workspace_variables(tensorflow: TensorFlow) -> dict[str, str]:
-    """Return the variables by which Addons and the custom-op template find TensorFlow."""
+    """Return the variables that Addons and the custom-op template use to find TensorFlow."""
     return {
         "TF_HEADER_DIR": str(tensorflow.include_dir),
         "TF_SHARED_LIBRARY_DIR": str(tensorflow.folder),
@@ -96,5 +96,5 @@ def framework_name(tensorflow: TensorFlow) -> str:
 
 
 def is_distribution(name: str) -> bool:
-    """Return whether the package of this canonical name is a build of TensorFlow itself."""
+    """Return whether a canonical pip package name is a build of TensorFlow itself."""
     return bool(_DISTRIBUTION.fullmatch(name))
