@@ -1,1 +1,1 @@
-"""Pure functions from facts to findings."""
+"""Pure functions that turn observed facts into findings: errors and warnings for the user."""

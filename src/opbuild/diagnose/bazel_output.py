@@ -1,4 +1,4 @@
-"""Why a Bazel build failed: a full disk, a download, one action, or the loading of a package."""
+"""Explains why a Bazel build failed: a full disk, a download, an action or a package's loading."""
 
 import re
 import shlex
@@ -16,7 +16,7 @@ from opbuild.tools.bazel.events import FailedAction
 from opbuild.tools.cxx import flags
 from opbuild.tools.cxx.compiler import UNKNOWN_FLAG
 
-# A failed action's files are removed, so a disk that was full has a little room again.
+# Bazel deletes a failed action's outputs, so a disk that was full has a little free space again.
 _NEARLY_FULL = 64 * MIB
 _NO_SPACE = re.compile(r"No space left on device\)?$", re.MULTILINE)
 _FAILED_FETCH = re.compile(r"error occurred during the fetch of repository '@*([^']+)'")
@@ -37,42 +37,45 @@ _MISSING_LIBRARY = re.compile(
     r"([\w.+-]+\.so[\d.]*): (?:cannot open shared object file|version `[^']*' not found)"
 )
 _LOAD_CHAIN = re.compile(r"(?:(?:at|in) \S+: )+(?=(?:at|in) \S+: )")
-_SAYS_NOTHING = re.compile(
+_STATUS_LINE = re.compile(
     r"FAILED:|ERROR: Build did NOT complete|Target .* failed to build"
     r"|ERROR: Analysis of target .* build aborted(: Analysis failed)?$"
     r"|(Loading|Analyzing|Computing main repo mapping|INFO):|\[[\d,]+ / "
     r"| +(currently loading:|Fetching )"
 )
 _MOST_LINES = 12
+_USE_DISTDIR = (
+    "put it in a folder with the file name from its URL, and add --distdir=FOLDER to bazel.flags."
+)
 _HINTS = {
-    r"Config value '.*' is not defined": "Correct bazel.configs.",
-    r"Unrecognized option: ": "Correct bazel.flags, or use the Bazel that .bazelversion names.",
+    r"Config value '.*' is not defined": "Correct the name in bazel.configs.",
+    r"Unrecognized option: ": "Correct bazel.flags, or use the Bazel version in .bazelversion.",
     r"no such (target|package) '(?!@)": "Check the label against the BUILD file.",
 }
 
 
 @dataclass(frozen=True)
 class FailedBuild:
-    """The evidence on a failed `bazel build`."""
+    """Everything that is known about a failed `bazel build`."""
 
     what: str
     """What was being done, such as "Building //a:b"."""
     completed: Completed
     action: FailedAction | None
-    """The first action that failed, if it came to that."""
+    """The first action that failed, or None if no action failed."""
     workspace: Path
     users_flags: Sequence[str]
     free_disk: dict[Path, int]
-    """The free bytes at each folder that Bazel writes to."""
+    """The free space, in bytes, in each folder that Bazel writes to."""
     how_to_install: str
-    """How to give the build's Python a package; nothing where opbuild does not provide it."""
+    """Advice on installing a package into the build's Python. Empty if Bazel supplies Python."""
     is_offline: bool
     library_path_flags: Sequence[str]
-    """The flags without which the shell's LD_LIBRARY_PATH does not reach the actions."""
+    """The flags that the user must add to pass the shell's LD_LIBRARY_PATH to Bazel's actions."""
 
 
 def diagnose(build: FailedBuild) -> Finding:
-    """Return the finding for a failed build. It has a fix only where the evidence shows a cause."""
+    """Return the error for a failed build. It includes a fix only if the cause is known."""
     return (
         _full_disk(build)
         or build_output.out_of_memory(build.what, build.completed)
@@ -84,7 +87,7 @@ def diagnose(build: FailedBuild) -> Finding:
 
 
 def missing_library(output: str) -> str | None:
-    """Return the shared library that the loader could not find for one of the build's programs."""
+    """Return the shared library that a program failed to load during the build, or None."""
     if match := _MISSING_LIBRARY.search(output):
         return match[1]
     return None
@@ -96,10 +99,10 @@ def _full_disk(build: FailedBuild) -> Finding | None:
     detail = excerpt(output.select(output.first_error()))
     if full:
         message = f"{build.what} failed, and the disk is full at {listing(full)}."
-        fix = "Make room there, or give Bazel a folder on a larger disk in place of that one."
+        fix = "Free some space there, or make Bazel use a folder on a larger disk instead."
         return Finding(Code.DISK_FULL, message, fix, detail)
     if _NO_SPACE.search(build_output.own_words(build.completed.output)):
-        fix = "Make room where the error points, or in the temporary folder."
+        fix = "Free some space in the folder that the error names, or in the temporary folder."
         return Finding(Code.DISK_FULL, f"{build.what} failed: a disk is full.", fix, detail)
     return None
 
@@ -111,8 +114,9 @@ def _failed_download(build: FailedBuild) -> Finding | None:
             return not_fetched(f"the repository {turned_off[1]}")
         return Finding(
             Code.DOWNLOAD_FAILED,
-            f"Bazel needs the repository {turned_off[1]}, and its downloads are turned off.",
-            "Allow them, or put its archive in a folder and add --distdir=FOLDER to bazel.flags.",
+            f"Bazel needs the repository {turned_off[1]}, but Bazel's downloads are turned off.",
+            "Turn downloads on. Or put the repository's archive in a folder, and add "
+            "--distdir=FOLDER to bazel.flags.",
         )
     fetch, error = _FAILED_FETCH.search(output), _DOWNLOAD_ERROR.search(output)
     if fetch and build.is_offline and _GIT_IS_OFF.search(output):
@@ -120,16 +124,16 @@ def _failed_download(build: FailedBuild) -> Finding | None:
     if fetch and (blocked := _BLOCKED.search(output)):
         return Finding(
             Code.DOWNLOAD_FAILED,
-            f"Bazel needs the repository {fetch[1]}, and its downloader config blocks that.",
-            "Allow one of the repository's addresses in the downloader config. Or put its archive "
-            "in a folder, and add --distdir=FOLDER to bazel.flags. Or add "
-            f"--override_repository={fetch[1]}=FOLDER, where FOLDER has the unpacked archive, a "
-            "WORKSPACE file, and any BUILD file and patches that its declaration names.",
+            f"Bazel needs the repository {fetch[1]}, but the downloader config blocks its URLs.",
+            "Allow one of the URLs in the downloader config. Or put the repository's archive in a "
+            "folder, and add --distdir=FOLDER to bazel.flags. Or add "
+            f"--override_repository={fetch[1]}=FOLDER, where FOLDER contains the unpacked archive, "
+            "a WORKSPACE file, and any BUILD file and patches from the repository's declaration.",
             excerpt([blocked[0], *_failed_repositories(output)]),
         )
     if not (fetch and error):
         return None
-    # Bazel's error has only the last address's reason. Its warnings have each one's.
+    # Bazel's error gives the reason only for the last URL. Its warnings give one for every URL.
     warned: dict[str, str] = dict(_FAILED_URL.findall(output))
     reasons = {url: warned.get(url) or str(error["reason"]) for url in error["urls"].split(", ")}
     detail = excerpt(f"{url}: {reason}" for url, reason in reasons.items())
@@ -137,22 +141,20 @@ def _failed_download(build: FailedBuild) -> Finding | None:
         return Finding(
             Code.DOWNLOAD_FAILED,
             f"The download of the repository {fetch[1]} has the SHA-256 {sums[1]}, "
-            f"where {sums[2]} is expected.",
-            "A proxy or the server has changed the file. Put a true copy in a folder, under the "
-            "name in its address, and add --distdir=FOLDER to bazel.flags.",
+            f"but Bazel expected {sums[2]}.",
+            f"A proxy or the server changed the file. Get the original file, {_USE_DISTDIR}",
             detail,
         )
     return Finding(
         Code.DOWNLOAD_FAILED,
         f"Bazel could not download the repository {fetch[1]}.",
-        "Set HTTPS_PROXY if you need a proxy. Or get the file from a mirror, put it in a folder "
-        "under the name in its address, and add --distdir=FOLDER to bazel.flags.",
+        f"Set HTTPS_PROXY if you need a proxy. Or get the file from a mirror, {_USE_DISTDIR}",
         detail,
     )
 
 
 def _failed_repositories(output: str) -> Iterator[str]:
-    """Yield a line for each repository that could not be had, with the place of its addresses."""
+    """Yield a line for each repository that Bazel failed to fetch, saying where it is declared."""
     stacks = dict(_DECLARED_AT.findall(output))
     for name in dict.fromkeys(_FAILED_FETCH.findall(output)):
         places = re.findall(r"(\S+?:\d+):\d+: in (?!tf_http_archive)", stacks.get(name, ""))
@@ -165,7 +167,7 @@ def _undeclared_headers(what: str, output: str) -> Finding | None:
         return None
     rule, headers = match[1], re.findall(r"'(.*)'", match[2])
     message = f"{what} failed: {rule} includes {listing(headers)}, which it does not declare."
-    if any(header.startswith("/") for header in headers):  # No rule can list those.
+    if any(header.startswith("/") for header in headers):  # A rule cannot list absolute paths.
         return Finding(Code.BUILD_FAILED, message)
     return Finding(Code.BUILD_FAILED, message, _declare(headers, rule))
 
@@ -180,15 +182,15 @@ def _failed_action(build: FailedBuild) -> Finding | None:
         return finding
     detail = finding.detail
     if action.command:
-        command_line = f"The command, which the log has whole: {shlex.join(action.command)}"
+        command_line = f"Command (the log has it in full): {shlex.join(action.command)}"
         detail += "\n" + excerpt([command_line])
     if finding.code is Code.STD_MISMATCH:
-        fix = "Take -std out of bazel.flags and the rule's copts."
+        fix = "Remove -std from bazel.flags and from the rule's copts."
         return replace(finding, fix=fix, detail=detail)
     sources = []
     if action.mnemonic == "CppCompile":
         sources = flags.values(action.command, "-c")[-1:]
-    place = f"{sources[0]}, of {action.label}" if sources else action.label
+    place = f"{sources[0]} in {action.label}" if sources else action.label
     fix = finding.fix or _fix_for_action(action, sources, build)
     return Finding(Code.BUILD_FAILED, f"{build.what} failed at {place}.", fix, detail)
 
@@ -197,10 +199,10 @@ def _fix_for_action(action: FailedAction, sources: Sequence[str], build: FailedB
     words = build_output.own_words(action.output)
     if flag := UNKNOWN_FLAG.search(words):
         if any(given.endswith(flag[1]) for given in build.users_flags):
-            return f"Take {flag[1]} out of bazel.flags, or set bazel.cc to a compiler that has it."
+            return f"Remove {flag[1]} from bazel.flags, or set bazel.cc to a compiler that has it."
         return f"Set bazel.cc to a compiler that has {flag[1]}."
     if library := missing_library(action.output):
-        fix = f"Put the folder that has the right {library} on LD_LIBRARY_PATH"
+        fix = f"Put the folder that contains the right {library} on LD_LIBRARY_PATH"
         if build.library_path_flags:
             return f"{fix}, and add {' and '.join(build.library_path_flags)} to bazel.flags."
         return f"{fix}, and run again."
@@ -218,19 +220,20 @@ def _fix_for_header(header: str, rule: str, sources: Sequence[str], workspace: P
     if header == "Python.h":
         return "Install the headers of the build's Python (Debian and Ubuntu: python3-dev)."
     for folder in (Path(), *(Path(source).parent for source in sources)):
-        if (workspace / folder / header).is_file():  # The sandbox hides what is not declared.
+        if (workspace / folder / header).is_file():  # Bazel's sandbox hides undeclared files.
             return _declare([header], rule)
-    return f"Correct the #include, or add the library that has {header} to the deps of {rule}."
+    return f"Correct the #include, or add the library that provides {header} to the deps of {rule}."
 
 
 def _declare(headers: Sequence[str], rule: str) -> str:
     return (
-        f"Add {listing(headers)} to the srcs of {rule}, or the library that lists it to its deps."
+        f"Add {listing(headers)} to the srcs of {rule}. "
+        "If another library declares the header, add that library to the rule's deps instead."
     )
 
 
 def _bazels_own_error(what: str, completed: Completed) -> Finding:
-    """Return Bazel's errors from the first on, each once, and without the chains of loads."""
+    """Report Bazel's own error lines, without repeats or the chains of load() statements."""
     lines = ParsedOutput(completed.output).lines
     starts = [number for number, line in enumerate(lines) if line.startswith(("ERROR:", "FATAL:"))]
     if not starts:
@@ -242,9 +245,9 @@ def _bazels_own_error(what: str, completed: Completed) -> Finding:
         is_repeat = any(
             cause in earlier or earlier.removeprefix("ERROR: ") in cause for earlier in shown
         )
-        if line.strip() and not _SAYS_NOTHING.match(line) and not is_repeat:
+        if line.strip() and not _STATUS_LINE.match(line) and not is_repeat:
             shown.append(line)
     detail = excerpt(shown[:_MOST_LINES] or lines[starts[0] :][:1])
-    # The later errors follow from the first, such as a target that a broken package lacks.
+    # Only the first error counts. It causes the rest, such as a missing target in a broken package.
     fix = build_output.hint(lines[starts[0]], _HINTS)
     return Finding(Code.BUILD_FAILED, f"{what} failed.", fix, detail)

@@ -1,4 +1,4 @@
-"""Findings from what a compiler or a linker printed: why it failed, and what it warns of."""
+"""Turns the output of a compiler or a linker into errors and warnings for the user."""
 
 import re
 import signal
@@ -11,7 +11,7 @@ from opbuild.model import Code, Finding, describe_exit, excerpt, tail
 _MOST_WARNINGS = 10
 _TAIL_LINES = 12
 _PROGRAM = r"[^:]+: "
-# Each is matched at the start of a line, so that a file's name or a flag cannot pass for one.
+# These match only at the start of a line, so the same words in a file name or a flag do not count.
 _OUT_OF_MEMORY_LINES = (
     rf"{_PROGRAM}fatal error: Killed signal terminated program",
     rf"{_PROGRAM}internal compiler error: Killed",
@@ -29,7 +29,7 @@ _OUT_OF_MEMORY = re.compile("|".join(_OUT_OF_MEMORY_LINES))
 _STANDARD_TOO_OLD = re.compile(
     r"'\w+_v' is not a member of 'std'|no template named '\w+_v' in namespace 'std'"
 )
-# These two are an #error, and evidence all the same, since they are not the user's.
+# The text of an #error normally does not count as evidence. These two do: they are not the user's.
 _ABSL_NEEDS_NEWER_STANDARD = re.compile(
     r"absl/base/policy_checks\.h\W.*C\+\+ versions less than C\+\+\d+ are not supported"
 )
@@ -38,26 +38,26 @@ _MISSING_HEADER = re.compile(
     r"fatal error: ((?P<gcc>.+): No such file or directory|'(?P<clang>.+)' file not found)"
 )
 _CURLY_QUOTE = re.compile("[\u2018\u2019]")
-# TensorFlow's C++ API has drifted; each spelling offered here compiles on 2.5 to 2.22.
+# TensorFlow's C++ API changes over time. Each replacement offered here compiles on 2.5 to 2.22.
 API_HINTS = {
     r"'OK' is not a member of '.*Status'|no member named 'OK' in '.*Status'": (
-        "Status::OK() is gone from this TensorFlow. Write Status(), which every version has."
+        "This TensorFlow has no Status::OK(). Write Status(), which works in every version."
     ),
     r"'OkStatus' (was not|is not)|(identifier|named) 'OkStatus'|OkStatus\(\)' from": (
-        "This TensorFlow has no OkStatus(). Write Status(), which every version has."
+        "This TensorFlow has no OkStatus(). Write Status(), which works in every version."
     ),
-    r"no member named 'error_message'": "From TensorFlow 2.13, error_message() is message().",
+    r"no member named 'error_message'": "TensorFlow 2.13 renamed error_message() to message().",
     r"Status.* no member named 'message'|no member named 'message' in '.*Status": (
-        "Before TensorFlow 2.13, message() is error_message()."
+        "Before TensorFlow 2.13, write error_message(), not message()."
     ),
     r"no matching (function for call to '.*Status::Status\(.*error::Code|constructor.*Status)": (
-        "Status takes no error::Code here. Write errors::InvalidArgument(...) or one of its kin."
+        "This Status accepts no error::Code. Write errors::InvalidArgument(...) or similar."
     ),
     r"'Is\w+' is not a member of '.*errors'|no member named 'Is\w+' in namespace '.*errors'": (
-        "errors::IsNotFound and its kin are gone. Write status.code() == error::NOT_FOUND."
+        "errors::IsNotFound and similar were removed. Write status.code() == error::NOT_FOUND."
     ),
     r"third_party/eigen3/\S+ (No such file|file not found)": (
-        "This TensorFlow has no third_party/eigen3/. Drop that prefix from the #include."
+        "This TensorFlow has no third_party/eigen3/. Remove that prefix from the #include."
     ),
     r"TF_M\w+_VERSION'? (was not declared|is not defined)": (
         "Include tensorflow/core/public/version.h, or define the TF_*_VERSION macros."
@@ -66,25 +66,25 @@ API_HINTS = {
         "ICU's headers moved from external/icu/icu4c/source to external/icu/source."
     ),
     r"cannot derive from 'final' base|base '.*' is marked 'final'": (
-        "The source derives from a final class, as newer protobuf makes every generated one. "
-        "Hold it as a member instead."
+        "The source derives from a final class (newer protobuf makes all generated classes final). "
+        "Store an object of that class in a member variable instead."
     ),
 }
 _SOURCES_HINTS = API_HINTS | {
     r"(nvlink|ptxas) .*(Undefined reference|Unresolved extern)": (
-        'For device code that calls another file, set nvcc_flags = ["-rdc=true"] on both.'
+        'If GPU code calls a function in another file, set nvcc_flags = ["-rdc=true"] for both.'
     ),
     r"cannot find -l": "Install that library, or add its folder to lib_dirs.",
 }
 
 
 def tool_failure(what: str, done: Completed, hints: Mapping[str, str] = _SOURCES_HINTS) -> Finding:
-    """Return the finding for a tool that failed. `what` names its job: "Compiling kernel.cc".
+    """Return the error for a failed tool. `what` describes its job: "Compiling kernel.cc".
 
-    `hints` has a fix for each pattern of an error. By default they are those for a `sources` op.
+    `hints` maps error patterns to advice. The default hints are for an op built from `sources`.
     """
-    if starved := out_of_memory(what, done):
-        return starved
+    if memory_error := out_of_memory(what, done):
+        return memory_error
     output = ParsedOutput(done.output)
     shown: Sequence[int] = output.first_error()
     if shown:
@@ -97,22 +97,22 @@ def tool_failure(what: str, done: Completed, hints: Mapping[str, str] = _SOURCES
         return Finding(Code.BUILD_FAILED, message)
 
     words = _CURLY_QUOTE.sub("'", excerpt(map(output.own_words, shown)))
-    abseil_objects = any(map(_ABSL_NEEDS_NEWER_STANDARD.search, output.select(shown)))
-    if abseil_objects or _STANDARD_TOO_OLD.search(words):
+    abseil_needs_newer = any(map(_ABSL_NEEDS_NEWER_STANDARD.search, output.select(shown)))
+    if abseil_needs_newer or _STANDARD_TOO_OLD.search(words):
         return Finding(
             Code.STD_MISMATCH,
-            f"{what} failed: the C++ standard is older than this TensorFlow's.",
-            "Remove -std from copts; opbuild passes the one that TensorFlow was built with.",
+            f"{what} failed: the C++ standard in use is older than this TensorFlow requires.",
+            "Remove -std from copts. opbuild passes the standard that TensorFlow was built with.",
             detail,
         )
     fix = hint(words, hints)
     if any(map(_NVCC_REFUSES_THE_COMPILER.search, output.select(shown))):
-        fix = "Name an older compiler with build.compiler, or a newer toolkit with cuda.path."
+        fix = "Select an older compiler with build.compiler, or a newer toolkit with cuda.path."
     return Finding(Code.BUILD_FAILED, f"{what} failed.", fix, detail)
 
 
 def first_error(output: str) -> Diagnostic | None:
-    """Return a compiler's first error, if it has a place."""
+    """Return the first error in a compiler's output, or None if it has no file and line number."""
     parsed = ParsedOutput(output)
     if lines := parsed.first_error():
         return parsed.diagnostic(lines[0])
@@ -120,7 +120,7 @@ def first_error(output: str) -> Diagnostic | None:
 
 
 def missing_header(error: Diagnostic) -> str | None:
-    """Return the header that an error says is missing, as the #include spells it."""
+    """For a "header not found" error, return the header's name as written in the #include."""
     match = _MISSING_HEADER.fullmatch(error.message)
     if not match:
         return None
@@ -128,7 +128,7 @@ def missing_header(error: Diagnostic) -> str | None:
 
 
 def out_of_memory(what: str, done: Completed) -> Finding | None:
-    """Return a finding if a tool was killed, or says that memory ran out."""
+    """Return an error if a tool was killed by SIGKILL or reported that it ran out of memory."""
     evidence = _out_of_memory_line(ParsedOutput(done.output))
     if not evidence and done.returncode != -signal.SIGKILL:
         return None
@@ -141,7 +141,7 @@ def out_of_memory(what: str, done: Completed) -> Finding | None:
 
 
 def own_words(output: str) -> str:
-    """Return what a tool says itself, in plain quotes, without the source that it shows."""
+    """Return a tool's own messages without the source code that it quotes, using ASCII quotes."""
     parsed = ParsedOutput(output)
     return _CURLY_QUOTE.sub("'", "\n".join(map(parsed.own_words, range(len(parsed.lines)))))
 
@@ -149,7 +149,7 @@ def own_words(output: str) -> str:
 def warnings(
     source: str, output: str, tensorflow_dirs: tuple[str, ...]
 ) -> tuple[list[Finding], int]:
-    """Return a finding for the user's own warnings, and the number from TensorFlow's headers."""
+    """Return a finding for the warnings in user code, and the count of those in TensorFlow's."""
     parsed = ParsedOutput(output)
     own_warnings = []
     from_tensorflow = 0
@@ -174,7 +174,7 @@ def warnings(
 
 
 def _out_of_memory_line(output: ParsedOutput) -> str:
-    """Return the first line in which a tool says that memory ran out, or nothing."""
+    """Return the first line in which a tool reports that it ran out of memory, or ""."""
     for index, line in enumerate(output.lines):
         if _OUT_OF_MEMORY.match(line) and output.own_words(index) == line:
             return line
@@ -182,7 +182,7 @@ def _out_of_memory_line(output: ParsedOutput) -> str:
 
 
 def hint(error: str, hints: Mapping[str, str]) -> str:
-    """Return the advice for a known error, or nothing."""
+    """Return the advice of the first pattern in `hints` that matches the error text, or ""."""
     for pattern, advice in hints.items():
         if re.search(pattern, error, re.MULTILINE):
             return advice

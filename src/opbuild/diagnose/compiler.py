@@ -1,4 +1,4 @@
-"""Findings about a compiler that cannot build a tree, or cannot build for `build.cpu`."""
+"""Findings for a compiler that cannot build TensorFlow's source, or does not support a target."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +10,7 @@ from opbuild.tools.cxx.cpu import CpuLevel
 
 
 def known_conflict(toolchain: Toolchain, tree: SourceTree) -> Iterator[Finding]:
-    """Yield a warning for a compiler that is known to fail on the tree, unless patched."""
+    """Warn if this compiler is known to fail on this version of TensorFlow's unpatched source."""
     if better := compilers.better_than(toolchain, tree):
         yield Finding(
             Code.COMPILER_VERSION,
@@ -20,49 +20,47 @@ def known_conflict(toolchain: Toolchain, tree: SourceTree) -> Iterator[Finding]:
 
 
 def kernels_left_out(lacking: Sequence[str]) -> str | None:
-    """Say which of XNNPACK's kernels the wheel will be without, if any."""
+    """Return a notice if XNNPACK kernels are disabled because the compiler is `lacking` flags."""
     if defines := compilers.xnnpack_defines(lacking):
         return (
-            f"The compiler lacks {listing(lacking)}, so XNNPACK's kernels for that are left out "
-            f"with {' '.join(defines)}."
+            f"The compiler does not support {listing(lacking)}, so the XNNPACK kernels that need "
+            f"this support are disabled with {' '.join(defines)}."
         )
     return None
 
 
 def lacking_linker(compiler: str, linker: str) -> Finding:
-    """Return the finding for a compiler that cannot run the linker of a tree's build."""
     return Finding(
         Code.TOOL_MISSING,
-        f"The tree's build links with {linker}, and {compiler} finds no ld.{linker}.",
-        "Install it beside the compiler or in /usr/bin, or name another in bazel.flags with "
-        "--linkopt=-fuse-ld=NAME.",
+        f"TensorFlow's build links with {linker}, but {compiler} cannot find ld.{linker}.",
+        f"Install ld.{linker} next to the compiler or in /usr/bin. Or choose another linker by "
+        "adding --linkopt=-fuse-ld=NAME to bazel.flags.",
     )
 
 
 def lacking_flags(compiler: str, flags: Sequence[str]) -> Finding:
-    """Return the finding for a compiler that refuses flags of a tree's build."""
     return Finding(
         Code.BUILD_FAILED,
-        f"The tree's build compiles with {listing(flags)}, which {compiler} lacks.",
+        f"TensorFlow's build compiles with {listing(flags)}, which {compiler} does not support.",
         f"Set bazel.cc to a compiler that has {listing(flags)}. "
-        "Or take that out of the rc file or of bazel.flags.",
+        "Or remove the unsupported flags from the rc file or from bazel.flags.",
     )
 
 
 def capabilities_beyond_cuda(version: str, capabilities: Sequence[str]) -> Finding:
-    """Return the finding for GPUs that the CUDA which a tree downloads cannot compile for."""
+    """Return the error for GPUs that the CUDA version of TensorFlow's build cannot compile for."""
     return Finding(
         Code.CONFIG_INVALID,
-        f"The tree builds with CUDA {version}, which cannot compile for {listing(capabilities)}.",
-        "Take that out of cuda.compute_capabilities, or set cuda.version to a release that has it.",
+        f"TensorFlow builds with CUDA {version}, which cannot compile for {listing(capabilities)}.",
+        "Remove those GPUs from cuda.compute_capabilities, or change cuda.version to support them.",
     )
 
 
 def capabilities_beyond_clang(
     toolchain: Toolchain, capabilities: Sequence[str], *, is_local: bool
 ) -> Finding:
-    """Return the finding for GPUs that are newer than the clang which compiles for them."""
-    fix = "Take cuda_clang out of bazel.configs, so that nvcc compiles the GPU code."
+    """Return the error for GPUs that are too new for the clang that compiles the GPU code."""
+    fix = "Remove cuda_clang from bazel.configs, so that nvcc compiles the GPU code."
     if is_local:
         fix = "Set bazel.cc to a newer clang, or to gcc so that nvcc compiles the GPU code."
     message = f"clang {toolchain.major} cannot compile for {listing(capabilities)}."
@@ -70,20 +68,20 @@ def capabilities_beyond_clang(
 
 
 def unknown_cpu(march: str, compiler: str, output: str) -> Finding:
-    """Return the finding for a value that a compiler refuses. `output` is what it said."""
+    """Return the error for a -march value that the compiler rejects. `output` is its message."""
     return Finding(
         Code.CONFIG_INVALID,
-        f"build.cpu is {march}, which {compiler} refuses.",
-        "Write a value of its -march, or name a newer compiler.",
+        f"build.cpu is {march}, which {compiler} does not accept.",
+        "Set build.cpu to a value that the compiler accepts for -march, or use a newer compiler.",
         tail(output, 4),
     )
 
 
 def unsupported_cpu(level: CpuLevel) -> Finding:
-    """Return the finding for a level whose code would end in SIGILL on this machine."""
+    """Return the error for a CPU level whose code would crash with SIGILL on this machine."""
     return Finding(
         Code.CPU_UNSUPPORTED,
-        f"build.cpu is {level.name}, but this machine lacks {listing(level.missing)}. "
-        "What is built could not be loaded here.",
-        'Build on a machine that has them, or set cpu to a lower level or to "native".',
+        f"build.cpu is {level.name}, but this machine's CPU lacks {listing(level.missing)}. "
+        "The compiled code could not be loaded here.",
+        'Build on a machine with those features, or set build.cpu to a lower level or "native".',
     )

@@ -1,4 +1,4 @@
-"""Too little memory or disk, and caches and executors that cannot be used."""
+"""Findings for low memory, low disk space, and a cache or remote executor that does not work."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +8,7 @@ from opbuild.model import Code, Finding
 from opbuild.model.formatting import gib
 from opbuild.tools.machine import Budget, Machine
 
-# What a full build of TensorFlow with Bazel needs, what an install of a wheel does, and ops alone.
+# What is needed to build TensorFlow with Bazel, to install its wheel, and to build only ops.
 _RAM_FOR_TREE = 5 * GIB
 _DISK_FOR_TREE = 16 * GIB
 DISK_FOR_WHEEL = 3 * GIB
@@ -18,12 +18,14 @@ _DISK_FOR_OPS = 1 * GIB
 def resources(
     machine: Machine, budget: Budget, free_disk: int | None, *, from_tree: bool
 ) -> Iterator[Finding]:
-    """Yield a warning for each way in which memory or disk space is too little for the build."""
+    """Yield warnings if the machine has too little memory or disk space for the build."""
     if budget.ram > machine.memory:
-        message = f"build.ram is {gib(budget.ram)}, but there is only {gib(machine.memory)}."
-        yield _low(message, 'Lower it, or write a share such as "75%".')
+        message = f"build.ram is {gib(budget.ram)}, but the machine has only {gib(machine.memory)}."
+        yield _low(message, 'Lower build.ram, or set it to a percentage such as "75%".')
     if from_tree and machine.memory < _RAM_FOR_TREE:
-        message = f"There is {gib(machine.memory)} of memory, and TensorFlow's build wants more."
+        message = (
+            f"The machine has {gib(machine.memory)} of memory. Building TensorFlow needs more."
+        )
         yield _low(message, f"Give the machine or container {gib(_RAM_FOR_TREE)} or more.")
     if free_disk is not None and free_disk < DISK_FOR_WHEEL:
         yield _low(f"Only {gib(free_disk)} of disk is free.", f"Free about {gib(DISK_FOR_WHEEL)}.")
@@ -34,11 +36,11 @@ def disk_for_bazel(*, for_wheel: bool) -> int:
 
 
 def output_base_low(folder: Path, free: int, wanted: int) -> Iterator[Finding]:
-    """Yield a warning if the disk that Bazel builds on is too small for the build."""
+    """Yield a warning if the disk that holds Bazel's output base has too little free space."""
     if free < wanted:
         yield _low(
             f"Only {gib(free)} of disk is free at {folder}, where Bazel builds.",
-            f"Free about {gib(wanted)} there, or name a folder on a larger disk with "
+            f"Free about {gib(wanted)} there, or choose a folder on a larger disk with "
             "--output_base=FOLDER in bazel.startup_flags.",
         )
 
@@ -48,23 +50,20 @@ def _low(message: str, fix: str) -> Finding:
 
 
 def cache_unusable(folder: Path, problem: str) -> Finding:
-    """Return the warning for a store that results could not be written to."""
     return Finding(
         Code.CACHE_UNUSABLE,
-        f"Results could not be stored in {folder}: {problem}.",
-        "The build does not depend on it. Set OPBUILD_CACHE_DIR to a writable folder with room.",
+        f"Build results could not be saved to the cache in {folder}: {problem}.",
+        "Builds work without the cache. Set OPBUILD_CACHE_DIR to a writable folder with space.",
     ).as_warning()
 
 
-def remote_cache_unusable(trouble: str) -> Finding:
-    """Return the warning for a remote cache that failed. `trouble` is what Bazel said."""
+def remote_cache_unusable(bazel_error: str) -> Finding:
     message = "The remote cache could not be used, so Bazel built locally."
-    fix = "Check bazel.remote_cache, and its credentials."
-    return Finding(Code.CACHE_UNUSABLE, message, fix, trouble).as_warning()
+    fix = "Check bazel.remote_cache and its credentials."
+    return Finding(Code.CACHE_UNUSABLE, message, fix, bazel_error).as_warning()
 
 
-def executor_unusable(address: str, trouble: str | None) -> Finding:
-    """Return the finding for a remote executor that failed. `trouble` is what Bazel said."""
+def executor_unusable(address: str, bazel_error: str | None) -> Finding:
     message = f"The remote executor at {address}, or its cache, could not be used."
-    fix = "Check bazel.remote_executor and its credentials, or leave it out to build locally."
-    return Finding(Code.BUILD_FAILED, message, fix, trouble or "")
+    fix = "Check bazel.remote_executor and its credentials, or remove the setting to build locally."
+    return Finding(Code.BUILD_FAILED, message, fix, bazel_error or "")

@@ -1,7 +1,7 @@
-"""Reading what a compiler, a linker or Bazel printed.
+"""Parses the output of a compiler, a linker or Bazel.
 
-A compiler's output mixes its own words with the user's: file names, quoted source lines and the
-text of an `#error`. Only the tool's own words are evidence of a cause.
+A compiler mixes its own messages with text from the user: file names, quoted source lines and the
+text of an `#error`. Only the compiler's own messages count as evidence of a cause.
 """
 
 import re
@@ -25,16 +25,16 @@ _MOST_BAZEL_LINES = 12
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """A compiler's message about a place in a file."""
+    """A compiler's error, warning or note about a line in a file."""
 
     file: str
     severity: str
     message: str
-    """The line after the place: "fatal error: a.h: No such file or directory"."""
+    """The text after the file and line number: "fatal error: a.h: No such file or directory"."""
 
 
 class ParsedOutput:
-    """A tool's output as lines without colour codes. Methods refer to a line by its index."""
+    """A tool's output, split into lines, without colour codes. Methods take a line's index."""
 
     def __init__(self, text: str) -> None:
         self.lines = _COLOUR.sub("", text).strip("\n").splitlines()
@@ -43,23 +43,23 @@ class ParsedOutput:
         return [self.lines[index] for index in indexes]
 
     def is_quoted_source(self, index: int) -> bool:
-        """Return whether a line is source code that a compiler shows under a diagnostic.
+        """Return whether a line is source code that a compiler quotes under a diagnostic.
 
-        Recent compilers put a line number and a bar before it. Older ones only put a caret below.
+        New compilers start such a line with a number and "|". Old ones only print "^" below it.
         """
         if _MARGIN.match(self.lines[index]):
             return True
         return any(map(_CARET.fullmatch, self.lines[index : index + 2]))
 
     def diagnostic(self, index: int) -> Diagnostic | None:
-        """Return the compiler's diagnostic that a line holds, if it holds one."""
+        """Parse a line as a compiler diagnostic. Return None if it is not one."""
         match = _DIAGNOSTIC.match(self.lines[index])
         if not match or self.is_quoted_source(index):
             return None
         return Diagnostic(match["file"], match["severity"], match["message"])
 
     def own_words(self, index: int) -> str:
-        """Return what the tool itself says on a line, without the place or the user's text."""
+        """Return the tool's own message on a line, without the location or any user text."""
         if self.is_quoted_source(index):
             return ""
         diagnostic = self.diagnostic(index)
@@ -67,13 +67,13 @@ class ParsedOutput:
             return self.lines[index]
         if _USERS_MESSAGE.match(diagnostic.message):
             return ""
-        # clang prints an #error's text as if it were its own. Only the quoted line tells.
+        # clang prints an #error like its own errors. Only the quoted source line differs.
         if any(map(_MESSAGE_DIRECTIVE.match, self.lines[index + 1 : index + 2])):
             return ""
         return diagnostic.message
 
     def block(self, index: int) -> list[int]:
-        """Return a diagnostic's line, and the lines of source that it quotes."""
+        """Return the indexes of a diagnostic's line and of the source lines quoted below it."""
         block = [index]
         for following in range(index + 1, len(self.lines))[:_MOST_QUOTED_LINES]:
             is_indented = self.lines[following][:1].isspace()
@@ -83,7 +83,7 @@ class ParsedOutput:
         return block
 
     def first_error(self) -> list[int]:
-        """Return the lines of the first error: a compiler's or linker's, or else Bazel's."""
+        """Return the line indexes of the first compiler or linker error, or else of Bazel's."""
         for index in range(len(self.lines)):
             if self._is_compiler_error(index):
                 return self.block(index) + self._instantiation_before(index)
@@ -101,14 +101,14 @@ class ParsedOutput:
         return not self.is_quoted_source(index)
 
     def _instantiation_before(self, index: int) -> list[int]:
-        """Return the line that asked for a template, without which an error in it is no use."""
+        """Find the "required from here" line. An error inside a template is useless without it."""
         for earlier in reversed(range(index)):
             if self.lines[earlier].endswith("required from here"):
                 return [earlier]
         return []
 
     def _bazel_error(self, start: int) -> list[int]:
-        """Return an ERROR line of Bazel's and the lines after it, without progress reports."""
+        """Return the indexes of a Bazel ERROR line and the lines after it, except progress."""
         found = []
         for index in range(start, len(self.lines)):
             if not self.lines[index].startswith(("INFO:", "[")):
