@@ -1,4 +1,4 @@
-"""Which link is missing for an op compiled into TensorFlow: definition, kernel, wrapper, export."""
+"""Finds which part of a built-in op is missing: its definition, kernel, wrapper or export."""
 
 from collections.abc import Iterator
 
@@ -9,10 +9,10 @@ from opbuild.tf import naming
 
 
 def diagnose(facts: Builtins, *, gpu_suffices: bool) -> Iterator[Finding]:
-    """Yield the findings for ops that should be part of the installed TensorFlow."""
+    """Yield findings for the ops that should be compiled into the installed TensorFlow."""
     for builtin in facts.ops:
         yield from _check_op(builtin, gpu_suffices)
-    # Where a wrapper is missing, that already explains a missing export.
+    # A missing wrapper already explains a missing export, so do not report both.
     if all(builtin.has_wrapper for builtin in facts.ops):
         for name in facts.missing_names:
             yield _export_missing(name, facts)
@@ -33,7 +33,7 @@ def _check_op(builtin: BuiltinOp, gpu_suffices: bool) -> Iterator[Finding]:
 def _definition_missing(builtin: BuiltinOp) -> Finding:
     message = f"The definition is missing: the installed TensorFlow has no op {builtin.name}."
     if builtin.similar:
-        message += f" It has {listing(builtin.similar)}."
+        message += f" Ops with similar names: {listing(builtin.similar)}."
     return Finding(
         Code.OP_MISSING,
         message,
@@ -45,20 +45,20 @@ def _definition_missing(builtin: BuiltinOp) -> Finding:
 def _kernel_missing(name: str) -> Finding:
     return Finding(
         Code.KERNEL_MISSING,
-        f"The kernel is missing: {name} is defined, but no kernel for it is in the build.",
-        "Give it a tf_kernel_library in tensorflow/core/kernels/BUILD, and list that in a "
-        "group that //tensorflow/core:all_kernels reaches, such as :math.",
+        f"The kernel is missing: {name} is defined, but the build includes no kernel for it.",
+        "Add a tf_kernel_library rule to tensorflow/core/kernels/BUILD. List that rule in a "
+        "group that //tensorflow/core:all_kernels depends on, such as :math.",
     )
 
 
 def _wrapper_missing(name: str) -> Finding:
-    message = f"The wrapper is missing: {name} is defined, but no Python was generated for it."
+    message = f"The wrapper is missing: {name} is defined, but has no generated Python function."
     if naming.is_reserved(naming.function_name(name)):
         fix = "Rename the op: its Python name is a reserved word."
     else:
         fix = (
-            "Give its file a tf_gen_op_wrapper_private_py rule, and check that its api_def "
-            "does not say `visibility: SKIP`."
+            "Add a tf_gen_op_wrapper_private_py rule for the op's file, and check that the op's "
+            "api_def does not say `visibility: SKIP`."
         )
     return Finding(Code.PYTHON_NAME, message, fix)
 
@@ -71,7 +71,7 @@ def _export_missing(name: str, facts: Builtins) -> Finding:
         existing += builtin.exported_as
         if builtin.has_wrapper:
             existing.append(f"tf.raw_ops.{naming.raw_name(builtin.name)}")
-    message = f"{name} does not exist. What exists: {listing(existing)}."
+    message = f"{name} does not exist. These names do exist: {listing(existing)}."
     if exported:
         fix = f"Use {exported[0]}, or export {name} with an endpoint in the op's api_def."
         return Finding(Code.PYTHON_NAME, message, fix)

@@ -1,4 +1,4 @@
-"""Ops that are registered twice: by two libraries, or by a library and the wheel."""
+"""Findings for an op that is registered twice: by two libraries, or by one and by TensorFlow."""
 
 import ast
 import itertools
@@ -15,7 +15,10 @@ from opbuild.tf.ownership import ShadowedSource
 
 
 def in_the_wheel(shadowed: ShadowedSource) -> Finding:
-    """Return the finding for an op's source that the wheel would link in, or that it may."""
+    """Report an op's source file that would also be linked into TensorFlow's wheel.
+
+    The finding is only a warning if the BUILD files do not show this for certain.
+    """
     route = shadowed.route
     rule = str(route.build_file.path)
     if route.rule:
@@ -23,23 +26,23 @@ def in_the_wheel(shadowed: ShadowedSource) -> Finding:
     if not route.certain:
         return Finding(
             Code.OP_SHADOWED,
-            f"Cannot tell without Bazel whether {rule} links {shadowed.file} into the wheel.",
-            "If it does, verify will say so. Moving the op to a package of its own settles it.",
+            f"{rule} may link {shadowed.file} into TensorFlow's wheel. Only Bazel can tell.",
+            "If so, the verify step will report it. To be safe, move the op to its own package.",
             library=shadowed.op.library,
         ).as_warning()
 
     stem, _, _ = posixpath.basename(shadowed.file).partition(".")
-    cause = f"{rule} takes it in"
-    fix = f"Move it to a package of its own, such as {USER_OPS}/{stem.lower()}/"
+    cause = f"{rule} includes it"
+    fix = f"Move the file to its own Bazel package, such as {USER_OPS}/{stem.lower()}/"
     if route.glob:
         cause += f" through {ast.unparse(route.glob.call)}"
         fix += ", or run `opbuild doctor --fix` to exclude it."
     else:
-        fix += ", or unlist it."
+        fix += ", or remove it from that rule."
     return Finding(
         Code.OP_SHADOWED,
-        f"{shadowed.file} would be linked into the wheel: {cause}. TensorFlow would then have the "
-        "op already, and silently drop it from the library.",
+        f"{shadowed.file} would be linked into TensorFlow's wheel: {cause}. TensorFlow would then "
+        "already have the op, and would silently ignore your library's definition.",
         fix,
         library=shadowed.op.library,
     )
@@ -48,24 +51,24 @@ def in_the_wheel(shadowed: ShadowedSource) -> Finding:
 def links(
     libraries: Mapping[str, Load], names_by_file: Mapping[Path, str], involving: Collection[str]
 ) -> Iterator[Finding]:
-    """Yield a finding for each library that loads another, and with it that one's ops."""
+    """Yield an error for each op library that links another, and so registers its ops too."""
     for name, load in libraries.items():
         for linked in filter(None, map(names_by_file.get, load.mapped)):
             if name in involving or linked in involving:
                 yield Finding(
                     Code.OP_DUPLICATE,
-                    f"{name} links {linked}, so loading either registers {linked}'s ops. Each "
-                    "works alone, but a process cannot import both.",
-                    f"Stop linking {linked}, and build the code that they share into both, "
-                    "without any op. For `sources`, name a [helpers.NAME] table in each `uses`.",
+                    f"{name} links {linked}, so both libraries register {linked}'s ops. Each "
+                    "works alone, but one process cannot import both.",
+                    f"Do not link {linked}. Compile the shared code, without any op, into both "
+                    "libraries. With `sources`, put it in [helpers.NAME] and add NAME to `uses`.",
                     library=name,
                 )
 
 
 def clashes(libraries: Mapping[str, Load], involving: Collection[str]) -> Iterator[Finding]:
-    """Yield a finding for each op that two libraries both define, or have the same kernel for.
+    """Yield an error if two libraries define the same op, or register the same kernel.
 
-    A pair counts only if at least one of its libraries is named in `involving`.
+    A pair is checked only if at least one of the two libraries is in `involving`.
     """
     libraries_by_op = defaultdict(list)
     for name, load in libraries.items():
@@ -78,15 +81,15 @@ def clashes(libraries: Mapping[str, Load], involving: Collection[str]) -> Iterat
             if clash := _clash(op, libraries[one], libraries[other]):
                 yield Finding(
                     Code.OP_DUPLICATE,
-                    f"{one} and {other} both {clash}. Each works alone, but a process that loads "
-                    "both breaks the op.",
-                    "Keep it in one of the libraries, or rename it in the other.",
+                    f"{one} and {other} both {clash}. Each library works alone, but loading both "
+                    "into one process breaks the op.",
+                    "Keep the op in only one of the libraries, or rename it in one of them.",
                     library=other,
                 )
 
 
 def _clash(op: str, one: Load, other: Load) -> str | None:
-    """Return a phrase for what two libraries both do to an op, if they clash over it."""
+    """Say how two libraries conflict over an op, such as "define MyOp". None if they do not."""
     if op in _defined_ops(one) and op in _defined_ops(other):
         return f"define {op}"
     if kernels.overlapping_pairs(kernels.for_op(op, one.kernels), other.kernels):

@@ -1,4 +1,4 @@
-"""Findings about kernels: those that do not fit their op, and those that need CUDA."""
+"""Findings for kernels that are missing, do not match their op's definition, or need CUDA."""
 
 import difflib
 import itertools
@@ -15,12 +15,11 @@ _RUNS_ON_CPU = ("CPU", "DEFAULT")
 
 
 def for_op(name: str, kernels: Iterable[Kernel]) -> list[Kernel]:
-    """Return the kernels that implement one op."""
     return [kernel for kernel in kernels if kernel.op == name]
 
 
 def overlap(one: Kernel, other: Kernel) -> bool:
-    """Return whether some node could match both kernels."""
+    """Return whether the same call of an op could match both kernels."""
     if (one.op, one.device, one.label) != (other.op, other.device, other.label):
         return False
     for attribute in one.constraints.keys() & other.constraints.keys():
@@ -32,12 +31,12 @@ def overlap(one: Kernel, other: Kernel) -> bool:
 def overlapping_pairs(
     ones: Sequence[Kernel], others: Sequence[Kernel]
 ) -> list[tuple[Kernel, Kernel]]:
-    """Return each pair of kernels, one from either side, that some node could match."""
+    """Return the pairs of kernels, one from each list, that could match the same call."""
     return [pair for pair in itertools.product(ones, others) if overlap(*pair)]
 
 
 def describe(kernel: Kernel) -> str:
-    """Return what a kernel matches: "device='CPU' T in [float32, int32]"."""
+    """Describe the calls that a kernel matches: "device='CPU' T in [float32, int32]"."""
     parts = [f"device={kernel.device!r}"]
     if kernel.label:
         parts.append(f"label={kernel.label!r}")
@@ -47,32 +46,32 @@ def describe(kernel: Kernel) -> str:
 
 
 def covered_dtypes(op: Op, kernels: Sequence[Kernel]) -> dict[str, tuple[str, ...]]:
-    """Return, for each type attribute, the dtypes that some kernel takes; "any" stands for all."""
+    """Map each type attribute to the dtypes that have a kernel. "any" means every dtype."""
     covered = {}
     for attribute in op.attributes:
         if attribute.type != "type":
             continue
         unconstrained = attribute.allowed_dtypes or ("any",)
-        taken: set[str] = set()
+        supported: set[str] = set()
         for kernel in kernels:
-            taken.update(kernel.constraints.get(attribute.name, unconstrained))
-        in_order = attribute.allowed_dtypes or sorted(taken)
-        covered[attribute.name] = tuple(dtype for dtype in in_order if dtype in taken)
+            supported.update(kernel.constraints.get(attribute.name, unconstrained))
+        in_order = attribute.allowed_dtypes or sorted(supported)
+        covered[attribute.name] = tuple(dtype for dtype in in_order if dtype in supported)
     return covered
 
 
 def check_op(op: Op, kernels: Sequence[Kernel], *, gpu_suffices: bool) -> Iterator[Finding]:
-    """Yield the findings for an op and all its kernels, of which there is at least one."""
+    """Check that an op's kernels are usable, valid and cover its dtypes. `kernels` is not empty."""
     usable = _unlabelled(kernels, _RUNS_ON_CPU)
     if gpu_suffices and not usable:
         usable = _unlabelled(kernels, ["GPU"])
     if not usable:
-        fix = f'Register one with Name("{op.name}").Device(DEVICE_CPU) and no Label().'
+        fix = f'Register a kernel with Name("{op.name}").Device(DEVICE_CPU) and no Label().'
         if _unlabelled(kernels, ["GPU"]):
-            fix += " For an op that is meant for the GPU alone, set cuda.enabled."
+            fix += " If the op is meant to run only on a GPU, set cuda.enabled."
         yield Finding(
             Code.KERNEL_MISSING,
-            f"{op.name} has no kernel that a plain call on the CPU can use. It has only: "
+            f"{op.name} has no kernel that an ordinary call on the CPU can use. Its kernels are: "
             f"{listing(map(describe, kernels))}.",
             fix,
         )
@@ -83,7 +82,7 @@ def check_op(op: Op, kernels: Sequence[Kernel], *, gpu_suffices: bool) -> Iterat
 
 
 def check_kernels(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
-    """Yield a finding for each way in which kernels contradict their op, or each other."""
+    """Yield an error for each kernel that conflicts with the op's definition or another kernel."""
     yield from _unknown_names(op, kernels)
     for one, other in itertools.combinations(kernels, 2):
         if one.priority == other.priority and overlap(one, other):
@@ -91,38 +90,38 @@ def check_kernels(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
                 Code.KERNEL_INVALID,
                 f"Two kernels of {op.name} match the same call: {describe(one)}, and "
                 f"{describe(other)}.",
-                "Register each once, and give them constraints that exclude each other.",
+                "Register each kernel only once, with type constraints that do not overlap.",
             )
             return
 
 
 def orphan(name: str, ops: Sequence[str]) -> Finding:
-    """Return the finding for a kernel whose op is not defined. `ops` are the library's own."""
+    """Return the error for a kernel of the undefined op `name`. `ops` lists the library's ops."""
     by_lower_case = {op.lower(): op for op in ops}
     if close := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
         fix = f'Did you mean Name("{by_lower_case[close[0]]}")?'
     else:
-        fix = f'Add the source that has REGISTER_OP("{name}") to the library.'
+        fix = f'Add the source file that contains REGISTER_OP("{name}") to the library.'
     message = f"The library has a kernel for {name}, but no op of that name is defined."
     return Finding(Code.KERNEL_ORPHAN, message, fix)
 
 
 def _unlabelled(kernels: Sequence[Kernel], devices: Sequence[str]) -> list[Kernel]:
-    """Return the kernels that a plain call can use on these devices."""
+    """Return the kernels for these devices that have no Label(). Ordinary calls use only these."""
     return [kernel for kernel in kernels if kernel.device in devices and not kernel.label]
 
 
 def _uncovered_dtypes(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
     covered = covered_dtypes(op, kernels)
     for attribute in op.attributes:
-        taken = covered.get(attribute.name, attribute.allowed_dtypes)
-        uncovered = [dtype for dtype in attribute.allowed_dtypes if dtype not in taken]
+        supported = covered.get(attribute.name, attribute.allowed_dtypes)
+        uncovered = [dtype for dtype in attribute.allowed_dtypes if dtype not in supported]
         if uncovered:
             yield Finding(
                 Code.DTYPE_UNCOVERED,
-                f"{op.name} allows {attribute.name} = {listing(uncovered)}, but has no kernel "
-                "for that.",
-                f"Register a kernel for each, or narrow the attribute {attribute.name}.",
+                f"{op.name} allows {attribute.name} = {listing(uncovered)}, but no kernel "
+                "is registered for that.",
+                f"Register a kernel for each type, or allow fewer types for {attribute.name}.",
             ).as_warning()
 
 
@@ -134,7 +133,9 @@ def _unknown_names(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
         in_host_memory.update(kernel.host_memory)
 
     attributes = [attribute.name for attribute in op.attributes]
-    fix = f"Constrain {listing(attributes)}." if attributes else "Remove the TypeConstraint."
+    fix = "Remove the TypeConstraint."
+    if attributes:
+        fix = f"In TypeConstraint, use one of the op's attributes: {listing(attributes)}."
     for name in sorted(constrained.difference(attributes)):
         yield Finding(
             Code.KERNEL_INVALID,
@@ -147,24 +148,27 @@ def _unknown_names(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
         yield Finding(
             Code.KERNEL_INVALID,
             f'A kernel of {op.name} has HostMemory("{name}"), but the op has no such argument.',
-            f"Name one of {listing(arguments)}.",
+            f"In HostMemory, use one of the op's inputs or outputs: {listing(arguments)}.",
         )
 
 
 def with_cuda_fix(finding: Finding, sources: Mapping[str, str]) -> Finding:
-    """Return a finding with the fix to turn CUDA on, if one of the sources' texts shows that."""
+    """Change the fix to "Set cuda.enabled" if the missing op or kernel is in CUDA-only code.
+
+    `sources` maps the name of each source file to its text.
+    """
     for name, text in sources.items():
-        skipped = sourcefile.without_comments(text)
+        cuda_only = sourcefile.without_comments(text)
         place = f"{name} is a CUDA source"
         if not sourcefile.is_cuda(name):
-            skipped = registrations.only_with_cuda(skipped)
-            place = f"{name} has that under GOOGLE_CUDA"
-        if _would_supply(skipped, finding):
+            cuda_only = registrations.only_with_cuda(cuda_only)
+            place = f"{name} has the registration inside `#if GOOGLE_CUDA`"
+        if _registers_what_is_missing(cuda_only, finding):
             return replace(finding, fix=f"{place}. Set cuda.enabled.")
     return finding
 
 
-def _would_supply(text: str, finding: Finding) -> bool:
+def _registers_what_is_missing(text: str, finding: Finding) -> bool:
     subject = set(re.findall(r"[\w>]+", finding.message.partition(". ")[0]))
     if finding.code is Code.NO_OPS:
         return bool(registrations.ops(text))

@@ -1,4 +1,4 @@
-"""An environment whose own libstdc++ is older than the code that is loaded into it."""
+"""Detects an environment, such as conda's, whose libstdc++ is too old for the code it loads."""
 
 import os
 import re
@@ -9,7 +9,7 @@ _TOO_OLD = re.compile(
     r"(/[^:\n]*)/libstdc\+\+\.so\.6: version `((?:GLIBCXX|CXXABI)_[\d.]+)' not found"
 )
 _SYSTEM_FOLDER = re.compile(r"(/usr)?/lib(64|/\w+-linux-\w+)?")
-# The first gcc whose libstdc++ has each symbol version.
+# For each symbol version, the first gcc release whose libstdc++ defines it.
 _FIRST_GCC = {
     "GLIBCXX_3.4.26": "9.1",
     "GLIBCXX_3.4.28": "9.3",
@@ -26,7 +26,7 @@ _FIRST_GCC = {
 
 
 def old_libstdcxx(loader_output: str) -> tuple[str, str] | None:
-    """Return the cause and the cure, if the loader took an old libstdc++ from an environment."""
+    """Return (cause, fix) if the loader error blames an old libstdc++ that is not the system's."""
     match = _TOO_OLD.search(loader_output)
     if not match:
         return None
@@ -36,5 +36,5 @@ def old_libstdcxx(loader_output: str) -> tuple[str, str] | None:
     update = f"conda update -p {shlex.quote(str(folder.parent))} libstdcxx-ng"
     if gcc := _FIRST_GCC.get(version):
         update = f"conda install -p {shlex.quote(str(folder.parent))} 'libstdcxx-ng>={gcc}'"
-    cause = f"the libstdc++ in {folder} lacks {version}, so it is older than the compiler's"
-    return cause, f"Update it; in a conda environment, with `{update}`."
+    cause = f"the libstdc++ in {folder} is older than the compiler's, and does not have {version}"
+    return cause, f"Update libstdc++. In a conda environment, run `{update}`."

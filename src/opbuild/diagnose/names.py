@@ -1,4 +1,4 @@
-"""Whether each op can be called from Python under the name that its author expects."""
+"""Checks that each op can be called from Python under the name that its author expects."""
 
 import keyword
 from collections import defaultdict
@@ -8,12 +8,12 @@ from opbuild.model import Code, Finding, listing
 from opbuild.model.facts import Attribute, Load, Op
 from opbuild.tf import naming
 
-# What a generated wrapper calls when its op has a list, and an argument can hide.
+# The wrapper of an op with a list calls these builtins. A parameter of the same name shadows one.
 _BUILTINS_IN_WRAPPERS = {"isinstance", "len", "list", "tuple"}
 
 
 def check(load: Load) -> Iterator[Finding]:
-    """Yield the findings about the Python functions that TensorFlow generates for a library."""
+    """Yield the problems in the Python functions that TensorFlow generates for a library's ops."""
     if load.wrapper_error:
         yield _invalid_wrappers(load)
         return
@@ -26,34 +26,32 @@ def _invalid_wrappers(load: Load) -> Finding:
     causes: list[str] = []
     for op in load.ops:
         causes += _invalid_names(op)
-    message = (
-        "The ops are registered, but the Python that TensorFlow generates for them is not valid"
-    )
+    message = "The ops are registered, but TensorFlow generates invalid Python code for them"
     if causes:
         message += f": {listing(causes)}"
-    return Finding(Code.PYTHON_NAME, f"{message}.", "Rename it.", str(load.wrapper_error))
+    return Finding(Code.PYTHON_NAME, f"{message}.", "Change that name.", str(load.wrapper_error))
 
 
 def _invalid_names(op: Op) -> Iterator[str]:
-    """Yield a phrase for each name of an op that makes its wrapper a syntax error."""
+    """Describe each name in an op's definition that causes a syntax error in its Python wrapper."""
     function = naming.function_name(op.name)
     if keyword.iskeyword(function):
-        yield f"{op.name} becomes the keyword `{function}`"
+        yield f"{op.name} becomes the Python keyword `{function}`"
     for name in _parameters(op):
         if name == "name":
             yield f"{op.name}'s `name` clashes with the name parameter that every op gets"
         elif keyword.iskeyword(name) and not naming.is_reserved(name):
-            yield f"{op.name}'s `{name}` is a keyword"
+            yield f"{op.name}'s `{name}` is a Python keyword"
 
 
 def _missing_functions(load: Load) -> Iterator[Finding]:
-    """Yield a finding for each op that has no Python function of its own."""
+    """Yield an error for each op whose Python function is missing, or shared with another op."""
     ops_by_function = defaultdict(list)
     for op in load.ops:
         ops_by_function[naming.function_name(op.name)].append(op.name)
     for function, names in sorted(ops_by_function.items()):
         if len(names) > 1:
-            message = f"{listing(names)} both become {function}() in Python, and one is lost."
+            message = f"{listing(names)} both become {function}() in Python, so one is hidden."
             yield Finding(Code.PYTHON_NAME, message, "Rename one of them.")
         elif function not in load.wrappers:
             message = f"TensorFlow generates no Python function for {names[0]}"
@@ -67,9 +65,9 @@ def _hidden_builtins(op: Op) -> Iterator[Finding]:
     if hidden and any(map(_implies_list, op.attributes)):
         yield Finding(
             Code.PYTHON_NAME,
-            f"{op.name}'s `{min(hidden)}` hides the Python builtin that its wrapper needs, so a "
-            "call inside tf.function raises TypeError.",
-            "Rename it.",
+            f"{op.name}'s parameter `{min(hidden)}` shadows a Python builtin that the generated "
+            "wrapper needs, so calling the op inside tf.function raises TypeError.",
+            "Rename that input or attribute.",
         ).as_warning()
 
 

@@ -1,4 +1,4 @@
-"""Ops as the report lists them."""
+"""Builds the list of ops that the report shows."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from opbuild.tf import naming
 
 
 def of_load(load: Load) -> tuple[OpReport, ...]:
-    """Return a library's own ops, then those of TensorFlow that it only adds kernels to."""
+    """Describe a library's own ops, then the TensorFlow ops that it only adds kernels to."""
     reports = []
     for op in load.ops:
         has_function = naming.function_name(op.name) in load.wrappers
@@ -21,7 +21,7 @@ def of_load(load: Load) -> tuple[OpReport, ...]:
 
 
 def of_builtins(facts: Builtins) -> tuple[OpReport, ...]:
-    """Return those of the built-in ops that TensorFlow defines."""
+    """Describe the built-in ops, skipping any that the installed TensorFlow does not define."""
     reports = []
     for builtin in facts.ops:
         if builtin.op:
