@@ -1,4 +1,4 @@
-"""Findings from calling ops."""
+"""Turns the faults that `opbuild check` found by calling ops into findings."""
 
 import difflib
 import re
@@ -18,60 +18,61 @@ class _Wording(NamedTuple):
     fix: str = ""
 
 
-_STATEFUL = "If that is meant, give its REGISTER_OP `.SetIsStateful()`, or graphs will merge calls."
-_IF_MEANT = 'If it is meant, add "{op}:{code}" to `check_ignore`.'
+_STATEFUL = (
+    "If this is intended, add `.SetIsStateful()` to REGISTER_OP, so graphs do not merge calls."
+)
+_IF_INTENDED = 'If this is intended, add "{op}:{code}" to `check_ignore`.'
 _WORDINGS: dict[FaultKind, _Wording] = {
     "crash": _Wording(
         Code.CALL_CRASH,
-        "{who} crashes{when}, where a result or an error was expected: the process {exit}.",
+        "{who} crashes{when}, instead of returning a result or an error: the process {exit}.",
     ),
     "timeout": _Wording(
         Code.CALL_TIMEOUT,
         "{who} does not return within {seconds} s{when}.",
-        "If it is only slow, set OPBUILD_CALL_TIMEOUT.",
+        "If the call is just slow, increase OPBUILD_CALL_TIMEOUT (seconds).",
     ),
-    "example-raises": _Wording(Code.CALL_FAILED, "{op} refuses one of its examples: {got}"),
+    "example-raises": _Wording(Code.CALL_FAILED, "{op} rejects one of its examples: {got}"),
     "not-constructed": _Wording(
-        Code.CALL_FAILED,
-        "The kernel of {op} cannot be constructed: {got}",
+        Code.CALL_FAILED, "The kernel of {op} cannot be constructed: {got}"
     ),
     "shape": _Wording(
         Code.SHAPE_WRONG,
         "The shape function of {op} says that output {tensor} is {expected}{when}, "
-        "but the kernel makes it {got}.",
+        "but the kernel produces {got}.",
     ),
     "shape-of-unknown": _Wording(
         Code.SHAPE_WRONG,
         "Given unknown sizes, the shape function of {op} says that output {tensor} is {expected}, "
-        "but the kernel makes it {got}.",
-        "An unknown size has the value -1: compute with InferenceContext's Add, Multiply and kin.",
+        "but the kernel produces {got}.",
+        "An unknown size is -1. Compute sizes with InferenceContext's Add, Multiply and similar.",
     ),
     "shape-refuses": _Wording(
         Code.SHAPE_WRONG,
-        "The shape function of {op} refuses a call that the kernel takes, so the call works "
-        "eagerly and fails in tf.function: {got}",
+        "The shape function of {op} rejects a call that the kernel accepts, so the call works "
+        "eagerly but fails in tf.function: {got}",
     ),
     "output-missing": _Wording(
         Code.OUTPUT_UNSET,
-        "{op} does not set output {tensor}{when}. An eager call gets an empty vector for it, "
-        "and a graph fails.",
+        "{op} does not set output {tensor}{when}. An eager call returns an empty vector for that "
+        "output, and a call in a graph fails.",
         "Allocate every output before Compute returns.",
     ),
     "output-unwritten": _Wording(
         Code.OUTPUT_UNSET,
-        "Output {tensor} of {op} holds memory that was never written{when}, in {got} elements.",
-        "allocate_output does not clear the memory: write each element, from what is in bounds. "
-        + _IF_MEANT,
+        "Output {tensor} of {op} is left uninitialised in {got} elements{when}.",
+        "allocate_output does not clear memory. Write every element, using only in-bounds data. "
+        + _IF_INTENDED,
     ),
     "output-garbage": _Wording(
         Code.OUTPUT_UNSET,
-        "{op} computes output {tensor} from memory that was never written{when}. "
-        "It is {expected} or {got}, depending on what was there.",
+        "{op} computes output {tensor} from uninitialised memory{when}. "
+        "The result is {expected} or {got}, depending on what the memory held before.",
     ),
     "input-modified": _Wording(
         Code.INPUT_MODIFIED,
-        "{op} writes into its input {tensor}, which its caller still holds.",
-        "A copy of a Tensor shares its memory. To work in place, use "
+        "{op} writes into its input {tensor}, which the caller may still use.",
+        "A copy of a Tensor shares the original's memory. To work in place, use "
         "forward_input_or_allocate_output.",
     ),
     "repeats": _Wording(
@@ -93,12 +94,12 @@ _WORDINGS: dict[FaultKind, _Wording] = {
     ),
     "gradient": _Wording(
         Code.GRADIENT_WRONG,
-        "The gradient of {op} for {tensor} is {got}, where finite differences give {expected}.",
-        "For an input that is to have no gradient, return None. " + _IF_MEANT,
+        "The gradient of {op} for {tensor} is {got}, but finite differences give {expected}.",
+        "If the input should have no gradient, return None for it. " + _IF_INTENDED,
     ),
     "gradient-shape": _Wording(
         Code.GRADIENT_WRONG,
-        "The gradient of {op} for {tensor} has the shape {got}, and not {expected}.",
+        "The gradient of {op} for {tensor} has the shape {got}, but should have {expected}.",
     ),
     "gradient-raises": _Wording(Code.GRADIENT_WRONG, "The gradient of {op} raises {got}"),
 }
@@ -109,7 +110,7 @@ _WHO = {
 }
 _ABOUT_A_FILE = re.compile(r"not found|no such file|(cannot|could not|failed to) open", re.I)
 _DAMAGED_HEAP = re.compile(r"(free|malloc|realloc)\(\): |corrupt")
-_TRY_THE_SANITIZER = "`opbuild check --profile asan` names the line."
+_TRY_THE_SANITIZER = "Run `opbuild check --profile asan` to find the source line."
 
 
 def of_fault(op: str, fault: Fault, seconds: int) -> Finding:
@@ -127,13 +128,13 @@ def of_fault(op: str, fault: Fault, seconds: int) -> Finding:
     )
     fix = wording.fix.format(op=op, code=wording.code.value)
     if fault.follows_a_call:
-        message += " It does so only after another call."
+        message += " This happens only after another call in the same process."
     if not fault.script:
-        message += " The same call in a new process did not, so an earlier one may be at fault."
+        message += " This did not repeat in a new process, so an earlier call may be the cause."
     if fault.kind == "example-raises" and _ABOUT_A_FILE.search(fault.got):
-        fix = "Calls run in a scratch folder, so give any file by its absolute path."
+        fix = "Calls run in a temporary folder, so use absolute paths for files in the examples."
     detail = _call_text(op, fault)
-    if fault.kind == "crash":  # Its last words may be followed by a stack trace.
+    if fault.kind == "crash":  # Prefer the fatal message: a stack trace may end the output.
         fix = _fix_for_crash(fault)
         detail = f"{detail}\n{tail(fault.got or fault.output, 3)}".strip()
     return Finding(wording.code, message, fix, detail, op=op)
@@ -144,12 +145,12 @@ def call_phrase(op: str, fault: Fault) -> str:
 
 
 def of_report(op: str, fault: Fault, report: Finding) -> Finding:
-    """Add to a sanitizer's report the call that drew it."""
+    """Add the arguments of the failing call to a sanitizer's finding."""
     return replace(report, detail=f"{report.detail}\n{_call_text(op, fault)}", op=op)
 
 
 def of_unchecked(op: OpCheck, library: str) -> Finding | None:
-    """Return a warning for an op, or for some of its types, that no call has checked."""
+    """Return a warning if an op, or some of its devices and types, could not be checked."""
     if op.obstacle:
         message = f"{op.name} was not called, because {op.obstacle}."
         fix = f'Test it yourself, and add "{op.name}:op-unchecked" to `check_ignore`.'
@@ -159,13 +160,13 @@ def of_unchecked(op: OpCheck, library: str) -> Finding | None:
     message = f"No valid input was found for {op.name}."
     if op.checked:
         message = f"No valid input was found for {op.name} on {listing(op.unchecked)}."
-    fix = f"Give it one with `examples` in [ops.{library}]."
+    fix = f"Provide a valid input with `examples` in [ops.{library}]."
     detail = excerpt(next(iter(op.unchecked.values())).splitlines()[:3])
     return Finding(Code.OP_UNCHECKED, message, fix, detail, op=op.name).as_warning()
 
 
 def of_users_files(facts: LibraryCheck, table: OpTable, library: str) -> list[Finding]:
-    """Return what is wrong with a table's `examples`, `gradient` and `check_ignore`."""
+    """Return the problems in a library's `examples`, `gradient` and `check_ignore` settings."""
     findings = []
     if error := facts.file_errors.get("gradient"):
         message = f"{table.gradient} cannot be imported."
@@ -177,7 +178,9 @@ def of_users_files(facts: LibraryCheck, table: OpTable, library: str) -> list[Fi
     for entry in table.check_ignore:
         op = entry.partition(":")[0]
         if op not in names:
-            message = f"`check_ignore` in [ops.{library}] names {op}, which is not one of its ops."
+            message = (
+                f"`check_ignore` in [ops.{library}] names {op}, but the library has no such op."
+            )
             fix = ""
             if close := difflib.get_close_matches(op, names, 1):
                 fix = f"Did you mean {close[0]}?"
@@ -190,10 +193,10 @@ def is_ignored(finding: Finding, table: OpTable) -> bool:
 
 
 def script_text(finding: Finding, script: str) -> str:
-    """Return a script with a comment on top that says how it fails."""
+    """Return the reproducing script, with a comment at the top that describes the failure."""
     words = finding.message.encode("ascii", "backslashreplace").decode()
     heading = textwrap.wrap(f"{finding.code.value}: {words}", 98)
-    # Python would take "coding:" in one of the first two lines for the file's encoding.
+    # Keep the message out of the first two lines, where Python reads "coding:" as an encoding.
     return "# Written by opbuild check.\n#\n" + "".join(f"# {line}\n" for line in heading) + script
 
 
@@ -203,9 +206,11 @@ def _call_text(op: str, fault: Fault) -> str:
 
 def _fix_for_crash(fault: Fault) -> str:
     if _DAMAGED_HEAP.search(fault.output):
-        return f"It has written outside a buffer, or freed one twice. {_TRY_THE_SANITIZER}"
+        return f"The op wrote outside a buffer, or freed memory twice. {_TRY_THE_SANITIZER}"
     if re.search("Check failed|Non-OK-status", fault.output) and fault.label:
-        return "Refuse such a call with OP_REQUIRES: an eager call skips the shape function."
+        return (
+            "Reject this input with OP_REQUIRES in the kernel. Eager calls skip the shape function."
+        )
     if fault.returncode in (-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGFPE):
         return _TRY_THE_SANITIZER
     return ""

@@ -1,4 +1,4 @@
-"""Findings about differences from what was recorded, in opbuild.lock or in a build record."""
+"""Findings for differences between the current state and opbuild.lock or a build record."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from opbuild.config.lockfile import FILE_NAME, Lock
 from opbuild.model import Code, Finding, TensorFlow, listing
 from opbuild.model.build_record import BuildRecord
 
-# The findings that a library built for another TensorFlow can give rise to.
+# The errors that a library can cause if it was built for a different TensorFlow.
 _SYMPTOMS = {
     Code.ABI_MISMATCH,
     Code.LOAD_CRASH,
@@ -20,53 +20,54 @@ _SYMPTOMS = {
 
 
 def against_lock(lock: Lock | None, now: Lock, needed: Collection[str]) -> Iterator[Finding]:
-    """Yield the reason, if there is one, why a build with --locked cannot go on.
+    """Yield an error if a --locked build must stop: the lock is missing, differs or is partial.
 
-    `needed` names the sections that the lock must have, or something would go unpinned.
+    `now` describes the current state. `needed` names the sections that the lock must contain.
     """
     if not lock:
         message = f"--locked was given, but there is no {FILE_NAME} that pins this build."
         yield Finding(Code.LOCK_DRIFT, message, "Run `opbuild lock`, and commit the file.")
     elif differences := lock.differences(now):
         if all(difference.section == "packages" for difference in differences):
-            fix = "Run `opbuild clean`, so that the venv is made from the lock; or `opbuild lock`."
+            fix = "Run `opbuild clean` to reinstall from the lock, or `opbuild lock` to update it."
         else:
-            fix = "Restore what is locked, or accept the change with `opbuild lock`."
+            fix = "Go back to the locked versions, or accept the change with `opbuild lock`."
         detail = "\n".join(map(str, differences))
-        yield Finding(Code.LOCK_DRIFT, f"What is here differs from {FILE_NAME}.", fix, detail)
+        yield Finding(Code.LOCK_DRIFT, f"This build does not match {FILE_NAME}.", fix, detail)
     elif missing := [f"[{name}]" for name in needed if name not in lock.sections]:
         message = f"{FILE_NAME} does not pin {listing(missing)}."
         yield Finding(Code.LOCK_DRIFT, message, "Run `opbuild lock` after `opbuild all`.")
 
 
 def lock_ignored(lock: Lock, request: dict[str, str]) -> Finding:
-    """Return the warning for a lock that is ignored, since the config asks for something else."""
-    message = f"{FILE_NAME} was written for another config, so the installs do not follow it."
+    """Return the warning that the lock is ignored, because the config has changed since locking."""
+    message = f"{FILE_NAME} was written for a different config, so installs ignore it."
     detail = "\n".join(map(str, lock.differences(Lock(request=request))))
     return Finding(Code.LOCK_DRIFT, message, "Run `opbuild lock`.", detail).as_warning()
 
 
 def clone_edited(folder: Path, edits: Sequence[str]) -> Finding:
-    """Return the finding for changes in a cloned tree that no patch holds, and so no lock."""
+    """Return the error for edits in the cloned TensorFlow tree that are not in any patch file.
+
+    The lock pins only the commit and the patches, so it cannot cover such edits.
+    """
     return Finding(
         Code.LOCK_DRIFT,
-        f"{folder} has edits that are in no patch: {listing(edits)}.",
-        "Undo them. Or make a patch of them there (`git add -N . && git diff --binary HEAD`), "
-        "add it to tensorflow.patches, and run `opbuild lock`.",
+        f"{folder} has edits that are not in any patch: {listing(edits)}.",
+        "Undo the edits. Or run `git add -N . && git diff --binary HEAD` in that folder, save the "
+        "output as a patch, add it to tensorflow.patches, and run `opbuild lock`.",
     )
 
 
 def no_wheel_to_lock() -> Finding:
-    """Return the warning for locking a tree whose wheel has not been built."""
-    message = "There is no wheel yet, so its packages cannot be pinned."
+    message = "TensorFlow's wheel is not built yet, so its dependencies cannot be pinned."
     fix = "Run `opbuild lock` again after `opbuild all`."
     return Finding(Code.TENSORFLOW_STALE, message, fix).as_warning()
 
 
 def packages_conflict(conflicts: list[str]) -> Finding:
-    """Return the finding for a venv whose packages do not meet each other's requirements."""
-    message = "The venv's packages conflict, so a lock of them could not be installed."
-    fix = "Install versions that agree, or run `opbuild clean`."
+    message = "The venv's packages conflict, so pip could not install a lock that pins them."
+    fix = "Install compatible versions, or run `opbuild clean`."
     return Finding(Code.TENSORFLOW_BROKEN, message, fix, "\n".join(conflicts))
 
 
@@ -84,17 +85,18 @@ def describe(record: BuildRecord, installed_digest: str) -> str:
 def with_version_mismatch(
     findings: Sequence[Finding], record: BuildRecord, tensorflow: TensorFlow
 ) -> list[Finding]:
-    """Return the findings, with a version mismatch in place of its symptoms if there is one.
+    """Report a version mismatch if the build record names a different TensorFlow version.
 
-    A library's symbols cannot tell neighbouring versions apart, but its record can.
+    The record is needed, because close versions can have the same symbols. The mismatch replaces
+    any errors that it explains. If it explains none, it is only a warning.
     """
     if record.tensorflow.version == tensorflow.version:
         return list(findings)
     mismatch = Finding(
         Code.TENSORFLOW_MISMATCH,
-        f"The library's record says that it was built for TensorFlow {record.tensorflow.version}, "
-        f"and {tensorflow.version} is installed. No binary interface holds between releases.",
-        f"Rebuild it, or install TensorFlow {record.tensorflow.version}.",
+        f"The library's build record says it was built for TensorFlow {record.tensorflow.version}, "
+        f"but {tensorflow.version} is installed. TensorFlow releases are not binary compatible.",
+        f"Rebuild the library, or install TensorFlow {record.tensorflow.version}.",
     )
     if not any(finding.code in _SYMPTOMS for finding in findings):
         return [mismatch.as_warning(), *findings]
@@ -102,7 +104,7 @@ def with_version_mismatch(
 
 
 def in_place_of_symptoms(mismatch: Finding, findings: Sequence[Finding]) -> list[Finding]:
-    """Return the findings, with a known version mismatch for those that it can give rise to."""
+    """Replace the errors that a version mismatch can cause with the `mismatch` error itself."""
     symptoms = [finding.account for finding in findings if finding.code in _SYMPTOMS]
     others = [finding for finding in findings if finding.code not in _SYMPTOMS]
     if not symptoms:

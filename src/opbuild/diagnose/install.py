@@ -1,4 +1,4 @@
-"""Faults of the installed TensorFlow, and of a config that does not fit it."""
+"""Findings for a broken TensorFlow install, or a config that does not match the install."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,43 +10,43 @@ from opbuild.tf.tree import SourceTree
 from opbuild.tools.python.pip import Distribution
 
 _ABI_FIX_FOR_BAZEL = (
-    "Take _GLIBCXX_USE_CXX11_ABI out of bazel.flags and the rule's copts. opbuild sets it with "
-    "--cxxopt, to build.cxx11_abi or else to TensorFlow's, and the rule must take that option."
+    "Remove _GLIBCXX_USE_CXX11_ABI from bazel.flags and from the rule's copts. opbuild passes it "
+    "with --cxxopt, using build.cxx11_abi or else TensorFlow's value. "
+    "The rule must not ignore that option."
 )
 
 
 def tensorflow_absent(python: Interpreter) -> Finding:
-    """Return the finding for a Python in which TensorFlow is not installed."""
     return Finding(
         Code.TENSORFLOW_BROKEN,
-        f"{python.executable} has no TensorFlow.",
-        "Install one, name another Python with --python, or set tensorflow.package.",
+        f"{python.executable} has no TensorFlow installed.",
+        "Install TensorFlow, choose another Python with --python, or set tensorflow.package.",
     )
 
 
 def tensorflow_contested(python: Interpreter, owners: Sequence[Distribution]) -> Finding:
-    """Return the finding for several distributions that installed TensorFlow into one folder."""
+    """Return the error for several pip packages that installed TensorFlow into the same folder."""
     names = " ".join(owner.name for owner in owners)
     return Finding(
         Code.TENSORFLOW_BROKEN,
-        f"{listing(map(str, owners))} each claim {python.tensorflow_dir}, so its files are a mix.",
-        f"Run `{python.executable} -m pip uninstall -y {names}`, then install one of them.",
+        f"{listing(map(str, owners))} have overwritten each other in {python.tensorflow_dir}.",
+        f"Run `{python.executable} -m pip uninstall -y {names}`, then install only one of them.",
     )
 
 
 def abi_contradiction(configured: int | None, tensorflow: TensorFlow) -> Iterator[Finding]:
-    """Yield a finding if build.cxx11_abi is set, and is not the installed TensorFlow's."""
+    """Yield an error if build.cxx11_abi is set and differs from the installed TensorFlow's ABI."""
     if configured not in (None, tensorflow.cxx11_abi):
         yield Finding(
             Code.ABI_MISMATCH,
             f"build.cxx11_abi is {configured}, but the installed TensorFlow {tensorflow.version} "
-            f"was built with {tensorflow.cxx11_abi}. Ops built that way would not load.",
-            f"Set cxx11_abi = {tensorflow.cxx11_abi}, or leave it out.",
+            f"was built with {tensorflow.cxx11_abi}. Ops with a different ABI would not load.",
+            f"Set cxx11_abi = {tensorflow.cxx11_abi}, or remove the setting.",
         )
 
 
 def flag_contradicts_abi(bazel_flags: Sequence[str], tensorflow: TensorFlow) -> Iterator[Finding]:
-    """Yield a warning if bazel.flags sets another C++ ABI. An op in plain C would still load."""
+    """Warn if bazel.flags sets the wrong C++ ABI. It is no error, since plain C ops still load."""
     given = re.findall(r"-D_GLIBCXX_USE_CXX11_ABI=(\d)", " ".join(bazel_flags))
     if given and int(given[-1]) != tensorflow.cxx11_abi:
         yield Finding(
@@ -58,14 +58,14 @@ def flag_contradicts_abi(bazel_flags: Sequence[str], tensorflow: TensorFlow) -> 
 
 
 def with_fix_for_bazel(finding: Finding) -> Finding:
-    """Return a finding on a library that Bazel built, with the config's keys in an ABI's fix."""
+    """For a library that Bazel built, replace an ABI error's fix with advice on bazel.flags."""
     if finding.code is Code.ABI_MISMATCH and "_GLIBCXX_USE_CXX11_ABI" in finding.fix:
         return replace(finding, fix=_ABI_FIX_FOR_BAZEL)
     return finding
 
 
 def tree_mismatch(tree: SourceTree, installed: str) -> Finding | None:
-    """Return a finding if a workspace is the tree of another minor version than the installed."""
+    """Return an error if a source tree and the installed TensorFlow differ in major.minor."""
     version = tree.version
     if not version or versions.release(version)[:2] == versions.release(installed)[:2]:
         return None
@@ -73,14 +73,14 @@ def tree_mismatch(tree: SourceTree, installed: str) -> Finding | None:
     return Finding(
         Code.TENSORFLOW_MISMATCH,
         f"The workspace {tree.root} is TensorFlow {version}, but its ops are loaded into "
-        f"{installed}. No binary interface holds between releases.",
-        f"Use TensorFlow {major}.{minor} (tensorflow.package, or --python), "
-        f"or a tree of {installed}.",
+        f"{installed}. TensorFlow releases are not binary compatible.",
+        f"Use TensorFlow {major}.{minor} (set tensorflow.package, or pass --python), "
+        f"or use the source tree of TensorFlow {installed}.",
     )
 
 
 def toolkit_mismatch(toolkit: str, wheel: str | None, allowed: bool) -> Finding | None:
-    """Return a finding if the CUDA toolkit and the wheel differ in their major version."""
+    """Return an error if the CUDA toolkit and TensorFlow's wheel differ in major CUDA version."""
     if allowed or not wheel:
         return None
     toolkit_major, _, _ = toolkit.partition(".")
@@ -89,7 +89,7 @@ def toolkit_mismatch(toolkit: str, wheel: str | None, allowed: bool) -> Finding 
         return None
     return Finding(
         Code.CUDA_MISMATCH,
-        f"The toolkit is CUDA {toolkit}, and TensorFlow's is {wheel}. Such an op would load, "
-        "but read TensorFlow's CUDA structures with the wrong layout.",
+        f"The toolkit is CUDA {toolkit}, but TensorFlow was built with CUDA {wheel}. The op would "
+        "load, but it would read TensorFlow's CUDA structures with the wrong memory layout.",
         f"Set cuda.path to a CUDA {wheel_major} toolkit, or set cuda.allow_mismatch.",
     )

@@ -1,4 +1,4 @@
-"""AddressSanitizer's report, cut down to the error and the user's own line."""
+"""Reduces an AddressSanitizer report to the error and the lines of user code that caused it."""
 
 import re
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from opbuild.model import Code, Finding, excerpt
 
 Locate = Callable[[str], str | None]
-"""Takes a file as debug information names it. Returns its name if it is the user's, else None."""
+"""Maps a path from debug information to the name of the user's file, or None for other files."""
 
 _ERROR = re.compile(r"ERROR: AddressSanitizer: (?:attempting )?([\w-]+).*")
 _ACCESS = re.compile(r"^(READ|WRITE) of size (\d+)|caused by a (READ|WRITE) memory", re.MULTILINE)
@@ -15,7 +15,7 @@ _REGION = re.compile(r"is located (\d+ bytes .*?) (\d+-byte region)")
 
 
 def memory_error(output: str, during: str, locate: Locate) -> Finding | None:
-    """Return the finding for the first report in some output. `during` says what was running."""
+    """Return an error for the first report in `output`, or None. `during` says what was running."""
     error = _ERROR.search(output)
     if not error:
         return None
@@ -29,13 +29,13 @@ def memory_error(output: str, during: str, locate: Locate) -> Finding | None:
         what += f" that is {region[1]} a {region[2]}"
 
     stack = report.partition("\n\n")[0]
-    own = []
+    user_frames = []
     for function, file, line in _FRAME.findall(stack):
         if name := locate(file):
-            own.append((f"{name}:{line}", function))
-    if not own:
+            user_frames.append((f"{name}:{line}", function))
+    if not user_frames:
         message = f"AddressSanitizer reports {what}, in {during}."
         return Finding(Code.MEMORY_ERROR, message, detail=excerpt(stack.splitlines()[:8]))
-    message = f"{own[0][0]}: AddressSanitizer reports {what}, in {during}."
-    frames = [f"{place}: in {function}" for place, function in own[:4]]
+    message = f"{user_frames[0][0]}: AddressSanitizer reports {what}, in {during}."
+    frames = [f"{place}: in {function}" for place, function in user_frames[:4]]
     return Finding(Code.MEMORY_ERROR, message, detail=excerpt(frames))

@@ -10,15 +10,18 @@ from opbuild.tf import versions
 
 
 def not_a_model(folder: Path, models_inside: Sequence[Path]) -> Finding:
-    """Return the finding for a folder without a model. Serving keeps one in each subfolder."""
-    fix = "Give the folder that tf.saved_model.save wrote, or the path of an op library."
+    """Return the error for a folder that has no SavedModel. Suggest a subfolder that has one.
+
+    TensorFlow Serving keeps each version of a model in a subfolder.
+    """
+    fix = "Pass the folder that tf.saved_model.save wrote, or the path of an op library."
     if models_inside:
         fix = f"Run `{shlex.join(['opbuild', 'doctor', str(models_inside[-1])])}`."
     return Finding(Code.NOT_A_LIBRARY, f"{folder} is a folder with no saved_model.pb.", fix)
 
 
 def unreadable(file: Path, error: str) -> Finding:
-    message = f"{file} is damaged, or is not a SavedModel's."
+    message = f"{file} is damaged, or is not a SavedModel file."
     return Finding(Code.CONFIG_INVALID, message, detail=tail(error, 3))
 
 
@@ -30,23 +33,23 @@ def op_missing(
     promised_by: Sequence[str],
     unbuilt: Collection[str],
 ) -> Finding:
-    """Return the finding for a model's op that nothing provides.
+    """Return the error for an op that the model uses but no library provides.
 
-    `unloadable` is a library that names the op. `promised_by` are the tables that `provide` it.
-    `unbuilt` are the project's libraries that could not be looked into.
+    `unloadable` is a library that contains the op's name but fails to load. `promised_by` names
+    the libraries that list the op in `provides`. `unbuilt` names the libraries not yet built.
     """
-    message = f"The model needs {op}, and no library of this project or this Python has it."
+    message = f"The model needs {op}, but no library in this project or this Python provides it."
     fix = ""
     if unloadable:
-        message = f"The model needs {op}. {unloadable} names it, but does not load."
-        fix = f"`{shlex.join(['opbuild', 'doctor', str(unloadable)])}` says why."
+        message = f"The model needs {op}. {unloadable} mentions that op, but fails to load."
+        fix = f"Run `{shlex.join(['opbuild', 'doctor', str(unloadable)])}` to see why."
     elif promised_by:
         fix = f"Run `{shlex.join(['opbuild', 'op', promised_by[0]])}`."
     elif unbuilt:
-        message = f"The model needs {op}, and no library that has been built has it."
-        fix = f"If it is in {listing(unbuilt)}, run `opbuild all`."
+        message = f"The model needs {op}, but none of the libraries built so far provides it."
+        fix = f"If the op is in {listing(unbuilt)}, run `opbuild all`."
     elif _is_newer(model.saved_by, tensorflow.version):
-        message += f" It may be an op of TensorFlow {model.saved_by}, which saved the model."
+        message += f" The op may be part of TensorFlow {model.saved_by}, which saved the model."
     return Finding(Code.OP_MISSING, message, fix, op=op)
 
 

@@ -1,4 +1,4 @@
-"""Findings about a wheel of ops: before it is made, and once it is installed."""
+"""Findings for the wheel that `opbuild dist` makes, before it is built and after its install."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,10 @@ _TRACEBACK_LINES = 6
 
 
 def lookalikes(tensorflows: Mapping[str, TensorFlow]) -> Iterator[Finding]:
-    """Yield an error for each variant whose TensorFlow an import cannot tell from another."""
+    """Yield an error if two variants have the same TensorFlow version, ABI and CUDA support.
+
+    The wheel uses only these three facts to choose a build when it is imported.
+    """
     seen: dict[tuple[str, int, bool], str] = {}
     for name, facts in tensorflows.items():
         first = seen.setdefault((facts.version, facts.cxx11_abi, facts.is_cuda_build), name)
@@ -22,21 +25,21 @@ def lookalikes(tensorflows: Mapping[str, TensorFlow]) -> Iterator[Finding]:
             yield Finding(
                 Code.CONFIG_INVALID,
                 f"The variants {first} and {name} are both for TensorFlow {facts.version} "
-                f"({kind}, C++ ABI {facts.cxx11_abi}), so an import could not tell them apart.",
-                "Leave one of them out: give --variant for each that is to be in the wheel.",
+                f"({kind}, C++ ABI {facts.cxx11_abi}), so the wheel cannot tell them apart.",
+                "Leave one of them out: pass --variant for each variant to include in the wheel.",
             )
 
 
 def native_cpu() -> Finding:
-    message = 'With build.cpu = "native", the wheel may crash on any other processor than this.'
-    fix = 'Name the level that all of its users have, such as "x86-64-v3".'
+    message = 'With build.cpu = "native", the wheel may crash on a machine with a different CPU.'
+    fix = 'Set build.cpu to a level that the CPUs of all your users support, such as "x86-64-v3".'
     return Finding(Code.CPU_UNSUPPORTED, message, fix).as_warning()
 
 
 def path_in_wheel(folder: Path, members: Sequence[str]) -> Finding:
     return Finding(
         Code.PATH_IN_WHEEL,
-        f"The wheel names this machine's {folder}, in {listing(members)}.",
+        f"The wheel contains this machine's path {folder}, in {listing(members)}.",
         "Look for an absolute path in `defines` or the sources, or for a library that was "
         "compiled without -ffile-prefix-map.",
     ).as_warning()
@@ -45,8 +48,9 @@ def path_in_wheel(folder: Path, members: Sequence[str]) -> Finding:
 def module_is_hidden(module: str, library: str) -> Finding:
     return Finding(
         Code.FILE_IN_THE_WAY,
-        f"The project's own Python has a {module}, and the library's module has that name too.",
-        f'Set `module` in [ops.{library}], say to "{module}.gen_ops" if that is a package.',
+        f"The generated module {module} has the same name as one of the project's own modules.",
+        f"Set `module` in [ops.{library}] to another name. If {module} is a package, "
+        f'you can use "{module}.gen_ops".',
         library=library,
     )
 
@@ -55,7 +59,7 @@ def package_is_left_out(module: str, library: str) -> Finding:
     package = module.partition(".")[0]
     return Finding(
         Code.CONFIG_INVALID,
-        f"The module {module} lies in the package {package}, which the wheel does not have.",
+        f"The module {module} belongs to the package {package}, which is not in the wheel.",
         f"Add {package} to the packages that pyproject.toml or setup.py lists.",
         library=library,
     )
@@ -68,20 +72,20 @@ def requirement_excludes(requirement: str, version: str) -> Finding:
 
 
 def with_install_fix(failure: Finding) -> Finding:
-    """Return pip's refusal of the wheel, with a fix where the Python is the cause."""
+    """Reword pip's failure to install the wheel. Add a fix if the Python version is the cause."""
     fix = ""
     if "requires a different Python" in failure.detail:
-        fix = "Loosen the project's requires-python, or set tensorflow.python to one that fits it."
+        fix = "Loosen the project's requires-python, or set tensorflow.python to a matching Python."
     elif "not a supported wheel" in failure.detail:
-        fix = "The project's extension modules are for one Python. Use that one for every build."
+        fix = "The project's extension modules work with only one Python. Use it for every build."
     return replace(failure, message="pip cannot install the wheel.", fix=fix)
 
 
 def of_installed_wheel(failure: Finding) -> Finding:
-    """Return the failure of a test or a check that ran against the installed wheel."""
+    """Reword the failure of a test or a check to say that it ran against the installed wheel."""
     fix = _import_fix(failure.account) or (
-        f"{failure.fix} If it passes in the project, the wheel lacks a file, or the test reads "
-        "from the output folder. `opbuild dist -v` lists what was packed."
+        f"{failure.fix} If this passes inside the project, then the wheel is missing a file, or "
+        "the test reads from the output folder. `opbuild dist -v` lists the files in the wheel."
     )
     message = f"With the wheel installed: {failure.message}"
     return replace(failure, message=message, fix=fix.strip())
@@ -90,18 +94,18 @@ def of_installed_wheel(failure: Finding) -> Finding:
 def of_import(
     imported: Imported, done: Completed, built: Mapping[str, Load], modules: Mapping[str, str]
 ) -> list[Finding]:
-    """Judge an installed wheel by what its libraries registered where they were built.
+    """Check that the installed wheel imports, and registers every op and kernel that was built.
 
-    `modules` has the library of each generated module.
+    `built` says what each library registered. `modules` maps generated modules to libraries.
     """
     name = imported.importing
     library = modules.get(name or "")
     if imported.error:
-        message = f"Once the wheel is installed, `import {name}` fails."
+        message = f"With the wheel installed, `import {name}` fails."
         detail = tail(imported.error, _TRACEBACK_LINES)
         return [Finding(Code.LOAD_FAILED, message, _import_fix(detail), detail, library=library)]
     if name or not done.ok:
-        when = f"in `import {name}`" if name else "at its exit"
+        when = f"in `import {name}`" if name else "at exit"
         code, end = Code.LOAD_CRASH, describe_exit(done.returncode)
         if done.timed_out:
             code, end = Code.LOAD_TIMEOUT, "hung"
@@ -113,7 +117,7 @@ def of_import(
             message = f"The installed wheel does not register {listing(ops)}."
             findings.append(Finding(Code.OP_MISSING, message, library=library))
         elif ops := [kernel.op for kernel in load.kernels if kernel not in imported.kernels]:
-            message = f"The installed wheel lacks a kernel of {listing(ops)} that the build has."
+            message = f"The installed wheel is missing a kernel that was built for {listing(ops)}."
             findings.append(Finding(Code.KERNEL_MISSING, message, library=library))
     return findings
 
@@ -121,11 +125,11 @@ def of_import(
 def _import_fix(traceback: str) -> str:
     if absent := re.search(r"No module named '([\w.]+)'$", traceback):
         return (
-            f"If {absent[1]} is yours, put it in a package that the wheel has. "
+            f"If {absent[1]} is yours, put it in a package that the wheel includes. "
             "If not, add it to `dependencies` in pyproject.toml."
         )
     if lacking := re.search(r"No such file or directory: '.*/site-packages/(.*)'", traceback):
-        return f"The wheel has no {lacking[1]}. Add that file to `include` in [dist]."
+        return f"The wheel does not contain {lacking[1]}. Add that file to `include` in [dist]."
     if re.search(r"\.so: cannot open shared object file", traceback) and "load_op" in traceback:
-        return "Import the library's module in place of loading its file: that picks the build."
+        return "Do not load the .so file directly. Import its module, which picks the right build."
     return ""

@@ -1,4 +1,4 @@
-"""Why `import tensorflow` fails."""
+"""Explains why `import tensorflow` fails."""
 
 import re
 import shlex
@@ -17,8 +17,8 @@ _EXCEPTION_LINE = re.compile(r"[\w.]*(?:Error|Exception): ")
 
 
 def raw_error(python: Path, done: Completed) -> Finding:
-    """Return the finding for a failed import, from its output alone."""
-    cause, fix = f"it {describe_exit(done.returncode)}", ""
+    """Return the error for a failed import, using only the output of the Python process."""
+    cause, fix = f"Python {describe_exit(done.returncode)}", ""
     if too_old := libstdcxx.old_libstdcxx(done.output):
         cause, fix = too_old
     return _import_failure(python, done, cause, fix)
@@ -32,32 +32,32 @@ def _import_failure(python: Path, done: Completed, cause: str, fix: str) -> Find
 
 
 def mended(before: Sequence[Distribution], caps: Caps) -> str:
-    """Return the notice that opbuild has replaced some packages."""
+    """Return a notice that says which packages opbuild installed to make the import work."""
     if not caps:
-        return "Installed the packages that TensorFlow requires and lacked."
-    faulty, cure = _versions(before, caps), listing(as_requirements(caps))
-    return f"TensorFlow cannot be imported with {faulty}, so opbuild installed {cure}."
+        return "Installed TensorFlow's missing dependencies."
+    faulty, older = _versions(before, caps), listing(as_requirements(caps))
+    return f"TensorFlow cannot be imported with {faulty}, so opbuild installed {older}."
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Words the result of a search among older releases."""
+    """Builds the error for a failed import, after older releases of dependencies were tried."""
 
     python: Path
     done: Completed
     installed: Sequence[Distribution]
     tensorflow: Sequence[str]
-    """The requirement that keeps the installed TensorFlow as it is."""
+    """The requirements that stop pip from replacing the installed TensorFlow."""
 
     def cured_by(self, caps: Caps) -> Finding:
-        """Return the finding for an import that works within these caps."""
-        cause = "a package that it requires is missing, or has a version that it excludes"
+        """Return the error for an import that works once packages are downgraded to `caps`."""
+        cause = "one of its dependencies is missing or has an unsupported version"
         if caps:
             cause = f"it does not work with {_versions(self.installed, caps)}"
         return _import_failure(self.python, self.done, cause, f"Run `{self._command(caps)}`.")
 
     def held_back(self, caps: Caps, by_requirements: bool, by_lock: bool) -> Finding:
-        """Return the finding for caps that the config, the lock or an install by hand forbids."""
+        """Return the error if the config, the lock or a manual install prevents the downgrade."""
         cause = f"it does not work with {_versions(self.installed, caps)}"
         run = f"Run `{self._command(caps)}`"
         if by_requirements:
@@ -68,18 +68,18 @@ class Diagnosis:
             cause += f", which {lockfile.FILE_NAME} pins"
             fix = f"{run}, and then `opbuild lock`."
         else:
-            cause += ", which was installed from a path, or for another package"
-            fix = f"{run}. If a package in tensorflow.requirements brings it back, loosen that one."
+            cause += ", which was installed from a local path, or is required by another package"
+            fix = f"{run}. If an entry in tensorflow.requirements undoes that, loosen the entry."
         return _import_failure(self.python, self.done, cause, fix)
 
     def without_cure(self, involved: Sequence[str]) -> Finding:
-        """Return the finding for an import that no older release was seen to cure."""
+        """Return the error for an import that no downgrade fixed. `involved` lists the suspects."""
         finding = raw_error(self.python, self.done)
         if not involved:
             return finding
         message = (
             f"{finding.message} The error involves {_versions(self.installed, involved)}. "
-            "pip found no older release that cures it."
+            "pip found no older release that fixes the import."
         )
         return replace(finding, message=message)
 
