@@ -1,4 +1,4 @@
-"""Checks ops by calling them. `probe.check` imports this package, once TensorFlow is imported.
+"""Checks ops by calling them. `probe.check` imports this package after it imports TensorFlow.
 
-The process that decides what to call never runs an op: a forked `Worker` does, and may die of it.
+The process that chooses the calls never runs an op. A forked `Worker` runs them, and may crash.
 """

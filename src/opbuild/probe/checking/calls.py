@@ -1,4 +1,4 @@
-"""A call of an op as plain data, which can be changed, sent to a worker and written as Python."""
+"""A call of an op as plain data. It can be modified, sent to a worker, or printed as Python."""
 
 from typing import Any, Dict, FrozenSet, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
@@ -6,9 +6,9 @@ import numpy as np
 
 Shape = Tuple[int, ...]
 PartialShape = Optional[Sequence[Optional[int]]]
-"""None stands for an unknown rank or size."""
+"""None means an unknown rank or size."""
 Axis = Tuple[int, int]
-"""The position of a tensor in a call, and one of its axes."""
+"""One axis of one input: (the tensor's position in the call, the index of the axis)."""
 
 _LONGEST_LITERAL = 24
 
@@ -22,11 +22,11 @@ class DType(str):
 
 class Tensor(NamedTuple):
     name: str
-    """The input that it is given for. The members of a list have the same name."""
+    """The name of the op's input. All tensors in a list input have the same name."""
     dtype: str
     shape: Shape
     values: Tuple[Any, ...]
-    """They are repeated, or cut short, to fill the shape."""
+    """The elements. They are repeated or truncated to fit the shape."""
 
     @property
     def rank(self) -> int:
@@ -41,7 +41,7 @@ class Tensor(NamedTuple):
         return [self.values[index % len(self.values)] for index in range(self.size)]
 
     def __repr__(self) -> str:
-        """The Python expression that makes it."""
+        """Return the Python expression that creates this tensor."""
         if not self.size:
             return f"tf.zeros({list(self.shape)}, tf.{self.dtype})"
         if self.size > _LONGEST_LITERAL:
@@ -56,7 +56,7 @@ class Call(NamedTuple):
     lists: FrozenSet[str]
     """The inputs that take a list of tensors."""
     attributes: Dict[str, Any]
-    """Those that TensorFlow does not infer from the inputs."""
+    """The attributes that TensorFlow does not infer from the inputs."""
     device: str = "CPU"
 
     @property
@@ -85,7 +85,7 @@ class Call(NamedTuple):
         return name
 
     def changed(self, positions: Iterable[int], **fields: Any) -> "Call":
-        """Return this call with another `shape` or other `values` for some tensors."""
+        """Return a copy in which the tensors at `positions` have a new `shape` or `values`."""
         tensors = list(self.tensors)
         for position in positions:
             tensors[position] = tensors[position]._replace(**fields)
@@ -108,7 +108,7 @@ class Call(NamedTuple):
         return self._replace(attributes={**self.attributes, name: value})
 
     def arguments(self, inputs: Sequence[Any]) -> Dict[str, Any]:
-        """Return the arguments by name, with `inputs` in the places of the tensors."""
+        """Return the op's keyword arguments, with each tensor replaced by its item in `inputs`."""
         arguments: Dict[str, Any] = {name: [] for name in sorted(self.lists)}
         for tensor, value in zip(self.tensors, inputs):
             if tensor.name in self.lists:

@@ -1,4 +1,4 @@
-"""The changes that a search may make to a refused call."""
+"""The ways in which the search can modify a call that the op rejected."""
 
 import random
 import re
@@ -26,23 +26,23 @@ _ABOUT_SHAPES = re.compile(
 
 
 class Hints(NamedTuple):
-    """What an error message mentions."""
+    """The names, numbers and words that an error message mentions."""
 
     names: List[str]
-    """Inputs and attributes."""
+    """The names of inputs and attributes."""
     numbers: List[int]
     words: List[bytes]
-    """Those that may be the value of a string, with the likeliest first."""
+    """Candidate values for a string argument, with the likeliest first."""
     is_about_shapes: bool
 
     @classmethod
     def of(cls, error: str, call: Call) -> "Hints":
-        spoken = " " + re.sub(r"[\W_]+", " ", error.lower()) + " "
+        normalised = " " + re.sub(r"[\W_]+", " ", error.lower()) + " "
         names = []
         for name in (*_input_names(call), *call.attributes):
-            if " " + name.lower().replace("_", " ") + " " in spoken:
+            if " " + name.lower().replace("_", " ") + " " in normalised:
                 names.append(name)
-        numbers = [rank for word, rank in _RANK_WORDS.items() if word in spoken]
+        numbers = [rank for word, rank in _RANK_WORDS.items() if word in normalised]
         numbers += [int(digits) for digits in re.findall(r"\d{1,9}", error)]
         words = re.findall(r"(?<=['\"`])\w+(?=['\"`])|\b[A-Z][A-Z\d_]+\b", error, re.ASCII)
         words += reversed(re.findall(r"\w+", error, re.ASCII))
@@ -51,7 +51,7 @@ class Hints(NamedTuple):
 
 
 def suggested(call: Call, hints: Hints, signature: Signature) -> Iterator[Call]:
-    """Yield the changes to what a message names, using the numbers that it gives."""
+    """Yield calls that change the arguments named in an error, using the error's numbers."""
     names = hints.names or _input_names(call)
     inputs = [name for name in names if name not in call.attributes]
     for name in names:
@@ -67,7 +67,7 @@ def suggested(call: Call, hints: Hints, signature: Signature) -> Iterator[Call]:
 
 
 def every(call: Call, hints: Hints, signature: Signature) -> Iterator[Call]:
-    """Yield each single change, with those to what a message names first."""
+    """Yield every call that differs by one change. Inputs that the error names come first."""
     inputs = sorted(_input_names(call), key=lambda name: name not in hints.names)
     yield from (_with_rank(call, inputs, rank) for rank in RANKS)
     yield from _rank_changes(call, inputs, RANKS)
@@ -81,23 +81,23 @@ def every(call: Call, hints: Hints, signature: Signature) -> Iterator[Call]:
         yield from _length_changes(call, length)
 
 
-def at_random(call: Call, hints: Hints, signature: Signature, dice: random.Random) -> Call:
-    """Return a call with several changes, for a check that no single one gets past."""
-    if dice.random() < (0.6 if hints.is_about_shapes else 0.2):
+def at_random(call: Call, hints: Hints, signature: Signature, rng: random.Random) -> Call:
+    """Return a call with several random changes, for checks that no single change can pass."""
+    if rng.random() < (0.6 if hints.is_about_shapes else 0.2):
         for name in _input_names(call):
-            if dice.random() < 0.75:
-                call = _with_rank(call, [name], dice.choice(RANKS[:-1]))
+            if rng.random() < 0.75:
+                call = _with_rank(call, [name], rng.choice(RANKS[:-1]))
         return call
-    for _ in range(dice.randint(2, 3)):
-        name = dice.choice([*_input_names(call), *call.attributes, ""])
+    for _ in range(rng.randint(2, 3)):
+        name = rng.choice([*_input_names(call), *call.attributes, ""])
         if name in call.attributes:
             choices = list(_attribute_changes(call, name, hints, signature))
-        elif name and dice.random() < 0.5:
+        elif name and rng.random() < 0.5:
             choices = list(_value_changes(call, name, hints))
         else:
-            size = dice.choice([*hints.numbers, *_USUAL_SIZES, 8])
+            size = rng.choice([*hints.numbers, *_USUAL_SIZES, 8])
             choices = list(_size_changes(call, [name] if name else _input_names(call), [size]))
-        call = dice.choice(choices or [call])
+        call = rng.choice(choices or [call])
     return call
 
 
@@ -114,7 +114,7 @@ def _rank_changes(call: Call, inputs: Sequence[str], ranks: Sequence[int]) -> It
 def _rank_and_size_changes(
     call: Call, inputs: Sequence[str], sizes: Sequence[int]
 ) -> Iterator[Call]:
-    """Yield the changes for one check of both a rank and a number of channels."""
+    """Change a rank and a size together, for an op that checks rank and channels at once."""
     for names in [*([name] for name in inputs), inputs]:
         for rank in RANKS[2:]:
             yield from _size_changes(_with_rank(call, names, rank), names, sizes)
@@ -141,7 +141,7 @@ def _size_changes(call: Call, inputs: Sequence[str], sizes: Sequence[int]) -> It
 
 
 def _length_changes(call: Call, length: int) -> Iterator[Call]:
-    """Yield the call with one list of this length, or all of them."""
+    """Yield calls in which one list input, or every list input, has `length` tensors."""
     if not 0 < length <= 16:
         return
     for lists in [*([name] for name in sorted(call.lists)), call.lists]:
@@ -171,7 +171,7 @@ def _value_changes(call: Call, name: str, hints: Hints) -> Iterator[Call]:
 
 
 def _integer_choices(call: Call, count: int, hints: Hints) -> List[values.Values]:
-    """Return indices, lengths that add up to a size, splits that end in one, and shapes."""
+    """Return likely values for an integer input: indices, segment lengths, row splits, shapes."""
     choices: List[values.Values] = [(number,) for number in (*_USUAL_NUMBERS, *hints.numbers)]
     choices += [tuple(range(count)), tuple(range(1, count + 1))]
     for size in _distinct([call.size_of(axis) for axis in call.axes]):

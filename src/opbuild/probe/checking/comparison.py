@@ -1,4 +1,4 @@
-"""Whether two results are the same, but for rounding."""
+"""Compares the results of two calls, allowing for rounding errors."""
 
 from typing import Any, NamedTuple, Optional, Sequence
 
@@ -6,16 +6,16 @@ import numpy as np
 
 from .execution import OutputTensor
 
-# A kernel for double may well compute a part in float, so nothing is held to more than that.
+# A kernel for double may compute partly in float, so never require more than float precision.
 FLOAT_EPSILON = 2.0**-23
 _EPSILONS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
 class Mismatch(NamedTuple):
     position: int
-    """Of the output."""
+    """The index of the output that differs."""
     place: str
-    """Where in the output: "[0, 1]"."""
+    """The element that differs, such as "[0, 1]"."""
     first: str
     second: str
 
@@ -23,7 +23,7 @@ class Mismatch(NamedTuple):
 def first_difference(
     first: Sequence[OutputTensor], second: Sequence[OutputTensor], terms: int
 ) -> Optional[Mismatch]:
-    """Compare outputs whose elements may each be a sum of so many `terms`, in any order."""
+    """Return the first mismatch, or None. Allow the rounding error of a sum of `terms` numbers."""
     for position, (one, other) in enumerate(zip(first, second)):
         if one.shape != other.shape:
             return Mismatch(position, "", f"the shape {one.shape}", f"the shape {other.shape}")

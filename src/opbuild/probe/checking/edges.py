@@ -1,4 +1,4 @@
-"""The neighbours of a valid call: other ordinary ones, and those at the edges."""
+"""Derives more test calls from a valid call: ordinary variations and edge cases."""
 
 from typing import Any, Dict, Iterator, List, NamedTuple, Sequence
 
@@ -10,7 +10,7 @@ from .signature import Signature, element_type, is_list
 from .sizes import AxisGroup
 
 _LONGEST_TO_SPELL_OUT = 4096
-# One that ends on an allocation's edge, and two that no number of threads divides.
+# 64 ends exactly at an allocation's boundary. The two primes never divide evenly among threads.
 _LARGE_SIZES = (64, 1031, 16411)
 _LARGEST_CALL = 2**18
 _ODD_ATTRIBUTES: Dict[str, List[Any]] = {
@@ -24,7 +24,7 @@ _ODD_ATTRIBUTES: Dict[str, List[Any]] = {
 class Edge(NamedTuple):
     call: Call
     label: str
-    """What is special about it, as a phrase: "an empty x"."""
+    """What is special about the call, as a phrase: "an empty x"."""
 
 
 def ordinary(call: Call, signature: Signature) -> Iterator[Edge]:
@@ -51,7 +51,7 @@ def ordinary(call: Call, signature: Signature) -> Iterator[Edge]:
 
 
 def of_shapes(call: Call, groups: Sequence[AxisGroup]) -> Iterator[Edge]:
-    """Yield calls with empty tensors, wrong ranks, and sizes that disagree."""
+    """Yield calls with empty tensors, wrong ranks and mismatched sizes."""
     for group in groups:
         yield Edge(call.resized(group, 0), f"an empty tensor for {call.label(group[0][0])}")
         yield Edge(call.resized(group, 1), "a size of 1")
@@ -79,7 +79,7 @@ def _other_shapes(call: Call, position: int) -> Iterator[Edge]:
 
 
 def of_values(call: Call, signature: Signature) -> Iterator[Edge]:
-    """Yield calls with zero, negative and other odd elements and attributes."""
+    """Yield calls with zero, negative and other unusual elements and attributes."""
     for position in _representatives(call):
         name, dtype = call.label(position), call.tensors[position].dtype
         label = "empty strings" if dtype == "string" else "zeros"
@@ -99,7 +99,7 @@ def of_values(call: Call, signature: Signature) -> Iterator[Edge]:
 
 
 def ladders_of_values(call: Call, signature: Signature) -> Iterator[List[Edge]]:
-    """Yield series of calls, each with a number that grows ever further from zero."""
+    """Yield series of calls. In each series, one element or attribute grows in magnitude."""
     for position in _representatives(call):
         name, dtype = call.label(position), call.tensors[position].dtype
         for sign in (1, -1) if values.is_signed(dtype) else (1,):
@@ -113,7 +113,7 @@ def ladders_of_values(call: Call, signature: Signature) -> Iterator[List[Edge]]:
     for name, value in call.attributes.items():
         attribute = signature.attributes[name]
         dtype = {"int": "int64", "float": "float32"}.get(element_type(attribute), "")
-        if signature.counts_outputs(name):  # TensorFlow itself would make that many.
+        if signature.counts_outputs(name):  # TensorFlow would create that many outputs.
             continue
         for sign in (1, -1):
             others: List[Any] = [sign * number for number in values.huge(dtype)]
@@ -123,14 +123,14 @@ def ladders_of_values(call: Call, signature: Signature) -> Iterator[List[Edge]]:
 
 
 def ladders_of_sizes(call: Call, groups: Sequence[AxisGroup]) -> Iterator[List[Edge]]:
-    """Yield series of ever larger calls."""
+    """For each group of axes, yield a series of calls with increasing sizes."""
     for group in groups:
         calls = [call.resized(group, size) for size in _LARGE_SIZES]
         yield [Edge(larger, "") for larger in calls if larger.size <= _LARGEST_CALL]
 
 
 def is_beyond_memory(call: Call) -> bool:
-    """Return whether a call holds a number that no machine has as many bytes of memory as."""
+    """Return whether a call contains a number of 2**40 or more: too many bytes for any machine."""
     numbers = tf.nest.flatten([[tensor.values for tensor in call.tensors], call.attributes])
     return any(isinstance(number, (int, float)) and abs(number) >= 2**40 for number in numbers)
 
@@ -145,7 +145,7 @@ def _representatives(call: Call) -> List[int]:
 
 
 def _with_last(call: Call, position: int, value: Any) -> Call:
-    """Change only the last element: sorted splits stay sorted, and a shape does not overflow."""
+    """Change only the last element, so sorted splits stay sorted and shapes do not overflow."""
     if 0 < call.tensors[position].size <= _LONGEST_TO_SPELL_OUT:
         return call.with_element(position, -1, value)
     return call.changed([position], values=(value,))

@@ -1,4 +1,4 @@
-"""Turning a fault into evidence: seen again in a new process, on the smallest input found."""
+"""Confirms a fault by reproducing it in a new process, and shrinks the input that causes it."""
 
 import itertools
 import signal
@@ -12,7 +12,7 @@ from .subject import Crash, Subject
 Property = Callable[[Subject, Call], Optional[Fault]]
 
 CALLS_TO_CRASH = 20
-"""How often a call is repeated to see it crash: damage to the heap may take a few."""
+"""How often to repeat a call to reproduce a crash. Heap corruption may need several calls."""
 _MOST_CRASHES = 3
 _MOST_SHRINKS = 12
 
@@ -22,7 +22,7 @@ class Case(NamedTuple):
     label: str
     """What is special about the call."""
     earlier: Sequence[Call] = ()
-    """The calls that must come before it in a new process."""
+    """The calls that must run first to reproduce the fault in a new process."""
     was_seen_again: bool = True
 
     @property
@@ -31,7 +31,7 @@ class Case(NamedTuple):
 
 
 class Evidence:
-    """Keeps one case for each cause."""
+    """Collects the confirmed faults of an op, keeping one case for each cause."""
 
     def __init__(self, subject: Subject) -> None:
         self.cases: Dict[str, Case] = {}
@@ -41,7 +41,10 @@ class Evidence:
         return any(case.fault.kind in kinds for case in self.cases.values())
 
     def worth_reporting(self) -> List[Case]:
-        """Leave out what shows only by chance, such as a read out of bounds, if more is known."""
+        """Return the cases to report. If one reproduces alone, drop those that appear by chance.
+
+        An out-of-bounds read, for example, causes such chance symptoms.
+        """
         cases = list(self.cases.values())
         if not any(case.shows_by_itself for case in cases):
             return cases
@@ -49,7 +52,7 @@ class Evidence:
         return [case for case in steady if case.shows_by_itself or case.fault.crash]
 
     def examine(self, check: Property, call: Call, label: str = "") -> bool:
-        """Make a check, keep what it finds, and return whether it passed."""
+        """Run a check on a call, record any fault, and return whether the check passed."""
         try:
             fault = check(self._subject, call)
         except Crash as crash:
@@ -74,7 +77,7 @@ class Evidence:
         if fault.cause in self.cases:
             return
         tries = [(fault.call, earlier) for earlier in _preludes(fault.call, history)]
-        if fault.kind == "timeout":  # Each sighting is a long wait, so it is not shrunk later.
+        if fault.kind == "timeout":  # Timeouts are too slow to shrink, so try a small call first.
             tries[:0] = [(smallest, []) for smallest in list(_smaller(fault.call))[:1]]
         attempts = itertools.chain(tries, self._culprits(fault, check, history))
         for call, earlier in attempts:
@@ -85,7 +88,7 @@ class Evidence:
                     self.cases[again.cause] = Case(smallest, label, earlier)
                 break
         else:
-            # A busy machine can make a call slow, and one that is short of memory kills processes.
+            # Ignore a single timeout or SIGKILL: the machine may be busy or short of memory.
             if not fault.crash or fault.crash.returncode not in (None, -signal.SIGKILL):
                 self.cases[fault.cause] = Case(fault, label, was_seen_again=False)
         self._subject.restart()
@@ -93,15 +96,15 @@ class Evidence:
     def _culprits(
         self, fault: Fault, check: Property, history: Sequence[Call]
     ) -> Iterator[Tuple[Call, List[Call]]]:
-        """Yield the call with the one earlier call that it takes, if halving them finds one."""
+        """Bisect the history for one earlier call that triggers the fault. Yield both calls."""
         if fault.kind == "timeout":
             return
         suspects = list(history)
         while len(suspects) > 1:
             middle = len(suspects) // 2
             halves = (suspects[:middle], suspects[middle:])
-            guilty = (half for half in halves if self._in_new_process(check, fault.call, half))
-            suspects = next(guilty, [])
+            triggering = (half for half in halves if self._in_new_process(check, fault.call, half))
+            suspects = next(triggering, [])
         if suspects:
             yield fault.call, suspects
 
@@ -118,8 +121,8 @@ class Evidence:
             return Fault.of_crash(crash)
 
     def _shrunk(self, fault: Fault, check: Property, earlier: Sequence[Call]) -> Fault:
-        """Return the fault on the smallest call that still shows it."""
-        if fault.kind in ("timeout", "threads") or earlier:  # Slow to see, or seen only by luck.
+        """Reproduce the fault with smaller and smaller calls, and return the smallest case."""
+        if fault.kind in ("timeout", "threads") or earlier:  # Too slow or flaky to reproduce.
             return fault
         tried: List[Call] = []
         while len(tried) < _MOST_SHRINKS:
@@ -134,7 +137,7 @@ class Evidence:
 
 
 def _preludes(call: Call, history: Sequence[Call]) -> List[List[Call]]:
-    """Return what to try before a call: nothing, the last other call, or the process's first."""
+    """Return lists of calls to try before `call`: none, the latest other call, or the first."""
     others = [other for other in history if other != call]
     if not others:
         return [[], []]  # A race may need a second try.
@@ -142,7 +145,7 @@ def _preludes(call: Call, history: Sequence[Call]) -> List[List[Call]]:
 
 
 def _smaller(call: Call) -> Iterator[Call]:
-    """Yield smaller calls, the boldest first. Sizes that are equal stay equal."""
+    """Yield smaller calls, starting with the smallest. Axes of equal size stay equal."""
     sizes = sorted({call.size_of(axis) for axis in call.axes} - {0, 1}, reverse=True)
     if sizes:
         yield call.resized([axis for axis in call.axes if call.size_of(axis)], 1)

@@ -1,4 +1,4 @@
-"""Checking one op: which calls are made, and which checks on each."""
+"""Checks one op: decides which calls to make, and which checks to run on each call."""
 
 import re
 from typing import Dict, List, Optional, Sequence, Set
@@ -19,12 +19,12 @@ _TRIALS_WITHOUT_SHAPE_FUNCTION = 100
 _MOST_CRASHES = 8
 _TRIES_FOR_STATEFUL_OPS = 16
 _GROUPS_TO_GROW_FULLY = 2
-# A call that is no slower than this on one rung of a ladder must return in time on the next.
+# If a call is this fast, the call with the next larger value must not time out.
 _QUICK_SECONDS = 0.001
 _PATIENCE_SECONDS = 0.5
 _SECONDS_TO_GROW_FURTHER = 0.01
 _OUT_OF_MEMORY = re.compile("bad_alloc|out-of-memory|out of memory")
-# What an eager call may make of a C++ exception. In a graph, that ends the process.
+# An eager call turns a C++ exception into one of these. In a graph, it kills the process.
 _CXX_EXCEPTIONS = ("RuntimeError", "IndexError", "ValueError", "OverflowError", "MemoryError")
 _DEFINITION_MISMATCH = re.compile("No attr named|AttrValue had value with type|Signature mismatch")
 
@@ -35,7 +35,7 @@ class Examination:
         self.checked: Set[str] = set()
         """The names of the checks that ran."""
         self.unchecked: Dict[str, str] = {}
-        """For each variant that no valid call was found for, the last error."""
+        """Maps each variant for which no valid call was found to the last error message."""
         self._subject = subject
         self._signature = subject.signature
         self._sees_unwritten_memory = sees_unwritten_memory
@@ -58,7 +58,7 @@ class Examination:
             self._check_variant(call, groups, is_first)
 
     def _check_example(self, call: Call) -> Optional[Call]:
-        """Check an example, and return a small call like it if the op accepts it."""
+        """Check one of the user's examples. If the op accepts it, return a small version of it."""
         example = Edge(call, "an example")
         result = self._eager(example)
         if not result:
@@ -74,7 +74,7 @@ class Examination:
         return small
 
     def _find(self, variant: Variant, valid: Optional[Call]) -> Optional[Call]:
-        """Return a valid call of a variant, starting from one of another if there is one."""
+        """Search for a valid call of a variant, starting from another variant's `valid` call."""
         if self.evidence.has("timeout", "not-constructed") and not valid:
             return None
         search = CallSearch(self._subject, self.evidence.add_crash)
@@ -93,7 +93,7 @@ class Examination:
         return None
 
     def _cannot_be_constructed(self, call: Call) -> bool:
-        """Report a constructor that fails, unless other attributes might satisfy it."""
+        """Report a failing kernel constructor, unless different attributes might make it work."""
         try:
             result = self._subject.construct_kernel(call)
         except Crash:  # The search has reported it.
@@ -127,7 +127,7 @@ class Examination:
                 self._grow(ladder)
             elif is_first or number == 0:
                 self._grow(ladder[:2])
-        if is_first and self._is_repeatable:  # The cached kernel may keep something of those calls.
+        if is_first and self._is_repeatable:  # The cached kernel may keep state from those calls.
             self._examine("graph", properties.graph_agrees, Edge(call, ""))
         self._check_edges(call, groups, is_first)
 
@@ -139,7 +139,7 @@ class Examination:
             self._try_growing_values(ladder)
 
     def _check_fully(self, edge: Edge, needs_gradient: bool = False) -> None:
-        """Make every check. Unless the call `needs_gradient`, a gradient may refuse it."""
+        """Run every check on a call. The gradient may raise an error unless `needs_gradient`."""
         if not self._check_memory(edge):
             return
         self._examine("shapes", properties.shapes, edge)
@@ -153,7 +153,7 @@ class Examination:
             self._examine("gradient", gradient.matches_differences, edge)
 
     def _has_gradient(self, call: Call) -> bool:
-        """Return whether there is a gradient to check, of a result that repeats."""
+        """Return whether the op has a gradient to check, and gives the same result every time."""
         if self._has_no_gradient:
             return False
         try:
@@ -167,7 +167,7 @@ class Examination:
             return False
 
     def _check_edge(self, edge: Edge, with_shapes: bool) -> None:
-        """Make a call that may be refused. If it is not, the result must be as sound as any."""
+        """Run an edge case. The op may reject it, but any result must pass the usual checks."""
         result = self._eager(edge)
         if not result:
             return
@@ -175,7 +175,7 @@ class Examination:
             self.evidence.examine(_graph_returns, *edge)
         if not result.error and not self._check_memory(edge):
             return
-        if with_shapes:  # The shape function must not crash on what the kernel refuses, either.
+        if with_shapes:  # The shape function must not crash, even on input the kernel rejects.
             self._examine("shapes", properties.shapes, edge)
 
     def _check_memory(self, edge: Edge) -> bool:
@@ -185,7 +185,7 @@ class Examination:
         return is_sound and self._examine("inputs", properties.inputs_are_kept, edge)
 
     def _grow(self, ladder: Sequence[Edge]) -> None:
-        """Check ever larger calls for as long as they are quick, and threads on the largest."""
+        """Check larger and larger calls while they are fast. Test threading on the largest one."""
         largest = None
         for edge in ladder:
             result = self._eager(edge, may_be_slow=True)
@@ -200,12 +200,15 @@ class Examination:
             self._examine("threads", properties.threads_agree, largest)
 
     def _try_growing_values(self, ladder: Sequence[Edge]) -> None:
-        """Call with ever larger numbers. Where the work grows with them, the caps are no fault."""
+        """Call the op with larger and larger numbers.
+
+        If the cost grows with the value, reaching the time or memory limit is not a bug.
+        """
         grows = False
-        for rung, edge in enumerate(ladder):
-            if self._has_had_enough:
+        for index, edge in enumerate(ladder):
+            if self._has_too_many_crashes:
                 return
-            may_be_slow = grows or rung == 0
+            may_be_slow = grows or index == 0
             try:
                 result = self._subject.eager(edge.call, seconds=self._seconds(may_be_slow))
             except Crash as crash:
@@ -230,8 +233,8 @@ class Examination:
         return bool(result and not result.error)
 
     def _eager(self, edge: Edge, may_be_slow: bool = False) -> Optional[CallResult]:
-        """Return a call's result; None where it crashes, or too many calls have."""
-        if self._has_had_enough:
+        """Return a call's result, or None if it crashes or too many calls have crashed already."""
+        if self._has_too_many_crashes:
             return None
         try:
             return self._subject.eager(edge.call, seconds=self._seconds(may_be_slow))
@@ -252,7 +255,7 @@ class Examination:
         return self.evidence.examine(check, edge.call, edge.label)
 
     @property
-    def _has_had_enough(self) -> bool:
+    def _has_too_many_crashes(self) -> bool:
         return self._crashes >= _MOST_CRASHES
 
     @property
@@ -261,16 +264,16 @@ class Examination:
 
 
 def _may_lack_memory(crash: Crash) -> bool:
-    """Return whether a call might have come through with all of a machine's memory.
+    """Return whether a crash may be due only to the checker's memory limit.
 
-    A failed `new` or `malloc` tends to end an eager call without a word.
+    A failed `new` or `malloc` often kills an eager call without printing anything.
     """
     may_be_out_of_memory = not crash.last_words or _OUT_OF_MEMORY.search(crash.last_words)
     return bool(may_be_out_of_memory) and not edges.is_beyond_memory(crash.request.call)
 
 
 def _is_steady(subject: Subject, call: Call) -> bool:
-    """Return whether an op's results repeat. A random one may do so a few times by chance."""
+    """Return whether an op always gives the same result. Try often: a random op can repeat."""
     tries = _TRIES_FOR_STATEFUL_OPS if subject.signature.is_stateful else 0
     return not any(properties.repeats_agree(subject, call) for _ in range(tries))
 
@@ -291,6 +294,9 @@ def _shape_function_accepts(subject: Subject, call: Call) -> Optional[Fault]:
 
 
 def _shape_function_accepts_ranks(subject: Subject, call: Call) -> Optional[Fault]:
-    """Only a refused rank shows a contradiction. For all else, the search may just have missed."""
+    """Report the shape function only if it rejects a rank that the kernel accepts.
+
+    Any other error may just mean that the search missed an input that both accept.
+    """
     fault = _shape_function_accepts(subject, call)
     return fault if fault and "rank" in fault.got else None

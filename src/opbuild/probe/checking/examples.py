@@ -1,4 +1,4 @@
-"""The user's own examples, as calls. This runs in a worker, since they may make tensors."""
+"""Converts the user's examples to calls. It runs in a worker, as examples may create tensors."""
 
 import os
 import runpy
@@ -17,15 +17,15 @@ _LARGEST_TENSOR = 10**6
 
 
 class InvalidExample(Exception):
-    """Raised where an example does not fit its op's definition."""
+    """Raised if an example does not match its op's definition."""
 
 
 def read(path: str, signatures: Dict[str, Signature]) -> Dict[str, List[Call]]:
-    """Run the file, and return the calls for each op."""
+    """Run the user's examples file, and return the example calls of each op."""
     sys.path.insert(0, os.path.dirname(path))
     function = runpy.run_path(path).get("examples")
     if not callable(function):
-        raise InvalidExample("it has no function examples()")
+        raise InvalidExample("the file does not define a function examples()")
     given = function()
     if not isinstance(given, dict):
         raise InvalidExample("examples() must return a dict, with a list of calls for each op")
@@ -60,9 +60,9 @@ def _call(example: Any, signature: Signature) -> Call:
 
 def _validate(example: Any, signature: Signature) -> None:
     if not isinstance(example, dict):
-        raise InvalidExample("it must be a dict, with a value for each input and attribute")
+        raise InvalidExample("an example must be a dict, with a value for each input and attribute")
     if signature.obstacle():
-        raise InvalidExample(f"no example can give {signature.obstacle()}")
+        raise InvalidExample(f"an example cannot supply {signature.obstacle()}")
     names = [argument.name for argument in signature.inputs]
     for name in example:
         if name not in names and name not in signature.all_attributes:
@@ -73,11 +73,11 @@ def _validate(example: Any, signature: Signature) -> None:
             names.append(name)
     for name in names:
         if name not in example:
-            raise InvalidExample(f"it gives no {name}")
+            raise InvalidExample(f"the value for {name} is missing")
 
 
 def _dtype(argument: Any, example: Dict[str, Any], signature: Signature) -> Any:
-    """Return an input's type: the one that is stated, or that an array has, or that fits."""
+    """Return an input's dtype: the declared one, or else an array's, or else one the op allows."""
     if argument.type:
         return dtype_name(argument.type)
     name = argument.type_attr
@@ -103,7 +103,7 @@ def _tensor(name: str, value: Any, dtype: Any) -> Tensor:
         value = value.numpy()
     tensor = tf.constant(value, dtype)
     if tensor.dtype.name not in values.DTYPES:
-        raise InvalidExample(f"{name} is of the type {tensor.dtype.name}, which is not checked")
+        raise InvalidExample(f"{name} has the unsupported dtype {tensor.dtype.name}")
     if tensor.shape.num_elements() > _LARGEST_TENSOR:
         raise InvalidExample(f"{name} has more than {_LARGEST_TENSOR:,} elements")
     shape, dtype = tuple(tensor.shape.as_list()), tensor.dtype.name
@@ -130,5 +130,5 @@ def _element(value: Any, kind: str) -> Any:
         return None if shape.rank is None else shape.as_list()
     number = np.asarray(value).item()
     if not isinstance(number, (int, float)):
-        raise InvalidExample(f"{value!r} is not of the type {kind}")
+        raise InvalidExample(f"{value!r} is not of type {kind}")
     return number

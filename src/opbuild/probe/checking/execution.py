@@ -1,4 +1,4 @@
-"""What a worker does with a call: the only code here that runs the user's."""
+"""Runs one call of an op inside a worker process. This is where the user's op executes."""
 
 import functools
 import importlib
@@ -18,12 +18,12 @@ from .calls import Call, DType, PartialShape, Tensor
 IMPORT_SECONDS = 600
 
 observer = Observer(os.path.dirname(tf.__file__))
-"""Watches while the user's examples and gradients run."""
+"""Records what the user's examples and gradients read."""
 
 _LARGEST_OUTPUT = 2**21
-# The words that TensorFlow's generator avoids: Python 2's keywords.
+# TensorFlow's wrapper generator renames parameters that are Python 2 keywords.
 _RESERVED = {*keyword.kwlist, "exec", "print"} - {"async", "await", "nonlocal"}
-_TENSORFLOWS_OWN_WORDS = re.compile(
+_ERROR_BOILERPLATE = re.compile(
     r"^Graph execution error:.*?\nNode: '.*?'\n|\{\{function_node .*?\}\} "
     r"|( for '\{\{node|\s*\[\[| \[Op:).*",
     re.DOTALL,
@@ -45,34 +45,34 @@ class CallRequest(NamedTuple):
     """A key of `_MODES`."""
     call: Call
     fill: int = 0
-    """The byte that fills new memory, or 0."""
+    """The byte to fill newly allocated memory with. 0 means no filling."""
     threads: int = 1
     shapes: Optional[Sequence[PartialShape]] = None
-    """For `shapes`: those of placeholders, which stand in for the call's constants."""
+    """In "shapes" mode: the shapes of the placeholders that replace the call's constants."""
     input: int = 0
     output: int = 0
-    """For `gradient`: the positions of the two tensors."""
+    """In "gradient" mode: the positions of the input and the output to differentiate."""
 
 
 class OutputTensor(NamedTuple):
     shape: PartialShape
     dtype: str = ""
     array: Any = None
-    """None where NumPy cannot hold it, or it is too large to send."""
+    """None if NumPy cannot represent the tensor, or if the tensor is too large to send."""
     filled: Any = None
-    """For each element, whether it consists of the request's `fill`."""
+    """For each element, whether all its bytes equal the request's `fill` byte."""
 
 
 class CallResult(NamedTuple):
     outputs: Sequence[OutputTensor] = ()
     error: str = ""
-    """An exception's message, where the call was refused."""
+    """The exception's message, if the op rejected the call."""
     error_type: str = ""
     modified: Sequence[int] = ()
     """The positions of the tensors that the kernel wrote into."""
     seconds: float = 0
     memory: int = 0
-    """The bytes that the worker holds afterwards."""
+    """The worker's memory use after the call, in bytes."""
 
 
 @functools.lru_cache(maxsize=None)
@@ -86,20 +86,20 @@ def raw_name(op: str) -> str:
 
 
 def function_of(library: Optional[str], op: str) -> Any:
-    """Return an op's function, which is TensorFlow's if the library only adds kernels; or None."""
+    """Return an op's Python function from the library, or else from tf.raw_ops, or else None."""
     name = raw_name(op)
     return getattr(functions(library), name, None) or getattr(tf.raw_ops, name, None)
 
 
 def parameter_name(argument: str) -> str:
-    """Return what Python calls an input or attribute: `in` becomes `in_`."""
+    """Return the Python parameter name of an input or attribute: `in` becomes `in_`."""
     if argument in _RESERVED:
         return argument + "_"
     return argument
 
 
 def prepare(target: OpLocation) -> None:
-    """Do what is slow only the first time, and then limit the memory."""
+    """Load the library and warm up TensorFlow in a new worker. Then limit the worker's memory."""
     functions(target.library)
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(1)
@@ -128,7 +128,7 @@ def execute(target: OpLocation, request: CallRequest) -> CallResult:
         result = _MODES[request.mode](op, arguments, request)
     except Exception as error:
         name = type(error).__name__
-        message = _TENSORFLOWS_OWN_WORDS.sub("", str(getattr(error, "message", error)))
+        message = _ERROR_BOILERPLATE.sub("", str(getattr(error, "message", error)))
         result = CallResult(error=message.strip(" :\n") or name, error_type=name)
     return result._replace(memory=shared.memory_in_use())
 
@@ -143,7 +143,7 @@ _Arguments = Callable[[Sequence[Any]], Dict[str, Any]]
 
 
 def _eager(op: _Op, arguments: _Arguments, request: CallRequest) -> CallResult:
-    inputs = _inputs(request.call)  # Held here, so that the kernel cannot take them over.
+    inputs = _inputs(request.call)  # Keep references, so the kernel cannot reuse their buffers.
     before = [_content(tensor) for tensor in inputs]
     given = arguments(inputs)
     started = time.process_time()
@@ -173,7 +173,7 @@ def _shapes(op: _Op, arguments: _Arguments, request: CallRequest) -> CallResult:
 
 
 def _construction(op: _Op, arguments: _Arguments, request: CallRequest) -> CallResult:
-    """Construct the kernel without running it: a session does that before it misses a feed."""
+    """Construct the kernel without running it: a session does so before it checks its feeds."""
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         inputs = [tf.compat.v1.placeholder(tensor.dtype) for tensor in request.call.tensors]
         with tf.control_dependencies([tf.compat.v1.placeholder(tf.bool)]):
@@ -214,7 +214,7 @@ def _inputs(call: Call) -> List[Any]:
 
 def _tensor(tensor: Tensor) -> Any:
     dtype = tf.as_dtype(tensor.dtype)
-    if not tensor.size:  # Its pointer is null, as in real use. NumPy's would be valid.
+    if not tensor.size:  # tf.zeros gives a null data pointer, as in real use. NumPy would not.
         return tf.zeros(tensor.shape, dtype)
     values = np.array(tensor.values, dtype.as_numpy_dtype)
     return tf.constant(np.resize(values, tensor.size).reshape(tensor.shape), dtype)

@@ -1,4 +1,4 @@
-"""What a check has found wrong with a call."""
+"""The record of a bug that a check found in one call of an op."""
 
 from typing import Any, Dict, NamedTuple, Optional
 
@@ -6,7 +6,7 @@ from .calls import Call
 from .subject import Crash
 
 UNSTEADY = "unsteady"
-"""The cause of all results that vary: garbage or hidden state shows in every comparison."""
+"""The shared cause of all varying results. Garbage or hidden state fails every comparison."""
 _SYMPTOMS = {
     "shape-of-unknown": "shape",
     "gradient-shape": "gradient",
@@ -28,7 +28,7 @@ class Fault(NamedTuple):
     expected: str = ""
     got: str = ""
     script_values: Dict[str, Any] = {}  # noqa: RUF012
-    """What the template of its script needs."""
+    """The values for the template of the script that reproduces the fault."""
     crash: Optional[Crash] = None
 
     @classmethod
@@ -38,7 +38,7 @@ class Fault(NamedTuple):
 
     @property
     def cause(self) -> str:
-        """What is the same for all calls that show one fault."""
+        """A key for grouping faults: faults from the same bug have the same key."""
         if self.crash:
             return self.crash.cause
         return _SYMPTOMS.get(self.kind, self.kind)

@@ -1,4 +1,4 @@
-"""The registered gradient, against finite differences: one input and one output at a time."""
+"""Compares an op's registered gradient with finite differences, for each input and output."""
 
 from typing import Any, List, NamedTuple, Optional
 
@@ -26,7 +26,7 @@ class Pair(NamedTuple):
 
 
 class Slope(NamedTuple):
-    """A range that holds a derivative. At a kink or a jump it is wide."""
+    """A derivative's estimate and its tolerance. The tolerance is large at a kink or a jump."""
 
     estimate: float
     tolerance: float
@@ -36,7 +36,7 @@ class Slope(NamedTuple):
 
 
 def pairs(subject: Subject, call: Call) -> List[Pair]:
-    """Return the inputs and outputs that are precise enough for finite differences."""
+    """Return the (input, output) pairs whose dtypes are precise enough for finite differences."""
     outputs = subject.result_of(call).outputs
     found = []
     for position, tensor in enumerate(call.tensors):
@@ -62,14 +62,16 @@ def matches_differences(subject: Subject, call: Call) -> Optional[Fault]:
     all_pairs = pairs(subject, call)
     for pair in all_pairs:
         result = subject.gradient(call, *pair)
-        if not result.outputs:  # It raises, or is None: it does not cover this call or this input.
+        if (
+            not result.outputs
+        ):  # The gradient raised or returned None, so there is nothing to check.
             continue
         (gradient,) = result.outputs
         shape = list(call.tensors[pair.input].shape)
         if gradient.shape != shape:
             name, texts = call.label(pair.input), (str(shape), str(gradient.shape))
             return Fault("gradient-shape", call, name, *texts, pair._asdict())
-        # Later outputs are often values that are saved for the gradient, which ignores them.
+        # Later outputs often just save values for the backward pass, and have a zero gradient.
         is_saved_value = pair.output != all_pairs[0].output and not np.any(gradient.array)
         if gradient.array is not None and not is_saved_value:
             fault = _wrong_element(subject, call, pair, gradient.array)
@@ -99,7 +101,10 @@ def _wrong_element(subject: Subject, call: Call, pair: Pair, gradient: Any) -> O
 
 
 def _finer_steps_allow(subject: Subject, call: Call, pair: Pair, index: int, value: float) -> bool:
-    """The first steps may have crossed a pole near zero, or whole waves far from it."""
+    """Return whether smaller finite-difference steps agree with `value`, or give no answer.
+
+    The first steps may have jumped over a pole near zero, or over whole periods of a wave.
+    """
     tensor = call.tensors[pair.input]
     scale = min(1, abs(tensor.elements[index])) or 1
     slopes = [_slope(subject, call, pair, index, scale, FLOAT_EPSILON)]
@@ -111,7 +116,7 @@ def _finer_steps_allow(subject: Subject, call: Call, pair: Pair, index: int, val
 def _slope(
     subject: Subject, call: Call, pair: Pair, index: int, scale: float, epsilon: float
 ) -> Optional[Slope]:
-    """Measure one-sided slopes with two steps. None if the op is not finite on both sides."""
+    """Estimate a derivative from two step sizes on each side. None if an output is not finite."""
     x = call.tensors[pair.input].elements[index]
     outputs = subject.eager(call).outputs
     if not outputs or not _is_precise(outputs[pair.output]):

@@ -1,4 +1,4 @@
-"""Checking all ops of a library, some at a time, and putting the results as facts."""
+"""Checks all ops of a library in parallel, and returns the results as plain data."""
 
 import gc
 import multiprocessing
@@ -23,13 +23,13 @@ from .worker import Died, Worker
 
 
 class CheckRequest(NamedTuple):
-    """What opbuild asks for."""
+    """The arguments that opbuild passes to the checker."""
 
     library: Optional[str]
     """None for ops that are built into TensorFlow."""
     ops: List[str]
     root: str
-    """The folder in which the user's files are run."""
+    """The working directory for running the user's examples and gradient files."""
     module: Optional[str]
     """The module that registers the gradients."""
     examples: Optional[str]
@@ -37,13 +37,13 @@ class CheckRequest(NamedTuple):
     """How long a call may take."""
     processes: int
     reads_log: str
-    """Where to record what the user's files read."""
+    """The path of the log that records what the user's examples and gradients read."""
 
 
 def check(request: CheckRequest) -> Facts:
-    """Return a `model.checks.LibraryCheck`."""
+    """Check every requested op. Return the data of a `model.checks.LibraryCheck`."""
     np.seterr(all="ignore")
-    if hasattr(gc, "freeze"):  # From Python 3.7. Else a collection makes a fork copy every page.
+    if hasattr(gc, "freeze"):  # Python 3.7+. Without it, a forked child's GC copies every page.
         gc.freeze()
     if request.examples or request.module:
         ignore_bytecode_of_own_modules()
@@ -81,7 +81,7 @@ def _users_files(worker: Worker, request: CheckRequest, library: LibraryFacts) -
         files: UsersFiles = worker.ask(IMPORT_SECONDS, survey.of_users_files, *arguments)
     except Died as died:
         key = "examples" if request.examples else "gradient"
-        return UsersFiles({}, {key: f"{died.output}\nIt ended the process."})
+        return UsersFiles({}, {key: f"{died.output}\nThe process exited while running this file."})
     return files
 
 
@@ -92,14 +92,14 @@ def _check_op(
     library: LibraryFacts,
     request: CheckRequest,
 ) -> Facts:
-    """Return a `model.checks.OpCheck`."""
+    """Check one op. Return the data of a `model.checks.OpCheck`."""
     if not signature:
         return {"name": op, "obstacle": "it has no Python function"}
     if signature.obstacle():
         return {"name": op, "obstacle": f"it takes {signature.obstacle()}"}
     variants = signature.variants(library.devices)
     if not variants:
-        obstacle = "it has no kernel for a device of this machine and a type that can be made up"
+        obstacle = "it has no kernel for this machine's devices with a dtype that opbuild can test"
         return {"name": op, "obstacle": obstacle}
 
     subject = Subject(OpLocation(op, request.library, request.module), signature, request.seconds)

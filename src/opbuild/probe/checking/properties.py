@@ -1,4 +1,4 @@
-"""What must hold for any call that a kernel accepts. Each check returns the fault that it finds."""
+"""Checks that must hold for every call that a kernel accepts. Each returns a fault or None."""
 
 import re
 from typing import Optional, Sequence
@@ -13,25 +13,25 @@ from .subject import FILL, OTHER_FILL, Subject
 
 MANY_THREADS = 4
 _TRIES = 2
-# Devices use other algorithms, so they are allowed the rounding of a long sum: one in a thousand.
+# Devices use different algorithms, so allow the rounding error of a long sum: about 0.1%.
 _TERMS_ACROSS_DEVICES = 2**15
-# Long, and with no period, so that neither a random op nor one that counts keeps step with it.
+# This sequence is long and not periodic, so a random op or a counter cannot match it by chance.
 _UNEVEN_FILLS = [(FILL, OTHER_FILL)[bin(turn).count("1") % 2] for turn in range(32)]
 _MISSING_OUTPUT = re.compile(r"Missing (\d+)-th output")
 
 
 def shapes(subject: Subject, call: Call) -> Optional[Fault]:
-    """The shape function agrees with the kernel."""
+    """Check that the shape function predicts the shapes of the kernel's outputs."""
     return _shape_fault(subject, call, None)
 
 
 def shapes_of_unknown_sizes(subject: Subject, call: Call) -> Optional[Fault]:
-    """The shape function agrees with the kernel when told only the ranks, as with any batch."""
+    """Check the shape function when only the input ranks are known, as with a variable batch."""
     return _shape_fault(subject, call, [[None] * tensor.rank for tensor in call.tensors])
 
 
 def outputs_are_set(subject: Subject, call: Call) -> Optional[Fault]:
-    """The kernel sets each output. An eager call makes an empty vector of a missing one."""
+    """Check that the kernel sets every output. Eager mode returns an empty vector if not."""
     result = subject.result_of(call)
     if any(output.shape == [0] for output in result.outputs):
         result = subject.in_graph(call)
@@ -42,7 +42,7 @@ def outputs_are_set(subject: Subject, call: Call) -> Optional[Fault]:
 
 
 def outputs_are_written(subject: Subject, call: Call) -> Optional[Fault]:
-    """No output shows what was in its memory before."""
+    """Check that no output depends on uninitialised memory."""
     results = {FILL: subject.result_of(call), OTHER_FILL: subject.eager(call, OTHER_FILL)}
     difference = _difference(results[FILL], results[OTHER_FILL], call)
     if not difference:
@@ -50,7 +50,7 @@ def outputs_are_written(subject: Subject, call: Call) -> Optional[Fault]:
     unwritten = _unwritten(subject, call, difference.position)
     if unwritten:
         return unwritten
-    # Then the garbage went into a computation, if the same garbage always gives the same result.
+    # If the same fill always gives the same result, the op computes with uninitialised memory.
     for fill in _UNEVEN_FILLS:
         again = subject.eager(call, fill)
         if again.error or _difference(results[fill], again, call):
@@ -59,7 +59,7 @@ def outputs_are_written(subject: Subject, call: Call) -> Optional[Fault]:
 
 
 def inputs_are_kept(subject: Subject, call: Call) -> Optional[Fault]:
-    """The kernel writes into no input that somebody else holds."""
+    """Check that the kernel does not modify an input that the caller still holds."""
     modified = subject.result_of(call).modified
     if not modified:
         return None
@@ -98,7 +98,10 @@ def devices_agree(subject: Subject, call: Call) -> Optional[Fault]:
 
 
 def output_name(subject: Subject, position: int) -> str:
-    """Return an output's name; or its number, where a list makes that the surer guide."""
+    """Return an output's name, or "number N" if the op has a list among its outputs.
+
+    With a list, the position is the more reliable way to identify a tensor.
+    """
     outputs = subject.signature.outputs
     if any(output.number_attr or output.type_list_attr for output in outputs):
         return f"number {position}"
@@ -106,7 +109,7 @@ def output_name(subject: Subject, position: int) -> str:
 
 
 def _unwritten(subject: Subject, call: Call, position: int) -> Optional[Fault]:
-    """Return a fault for the elements of an output that consist of the fill, call after call."""
+    """Return a fault if some elements of an output hold the fill byte in every repeated call."""
     is_filled = None
     for fill in _UNEVEN_FILLS[:8]:
         outputs = subject.eager(call, fill).outputs

@@ -1,4 +1,4 @@
-"""The script that reproduces a fault. It needs only TensorFlow and the library."""
+"""Writes a script that reproduces a fault. The script needs only TensorFlow and the op library."""
 
 import inspect
 import re
@@ -55,11 +55,11 @@ _BODIES = {
     "not-constructed": "op(**arguments())\n",
     "shape": _SHAPE,
     "shape-of-unknown": _SHAPE,
-    "shape-refuses": "op(**arguments())  # The kernel takes it.\n" + _STATIC,
+    "shape-refuses": "op(**arguments())  # The kernel accepts this call.\n" + _STATIC,
     "output-missing": "run_in_graph(op, arguments, threads=1)\n",
     "output-unwritten": _TWO_FILLS
     + "    element = np.ravel(results[-1])[{index}:][:1]\n"
-    + '    assert set(element.tobytes()) != {{byte}}, "it holds what malloc filled it with"\n',
+    + '    assert set(element.tobytes()) != {{byte}}, "the op never wrote this element"\n',
     "output-garbage": _TWO_FILLS + "np.testing.assert_array_equal(*results)\n",
     "input-modified": "given = arguments()\n"
     "op(**given)\n"
@@ -91,11 +91,11 @@ _CALLS = {
 
 
 def script(case: Case, subject: Subject, environment: Dict[str, str]) -> str:
-    """Return a script, without a docstring, for a case that was seen again in a new process."""
+    """Return the text of a script that reproduces a confirmed case. It has no header comment."""
     target, fault = subject.target, case.fault
     body = ""
     for call in case.earlier:
-        body += "with contextlib.suppress(tf.errors.OpError):  # The fault shows only after this.\n"
+        body += "with contextlib.suppress(tf.errors.OpError):  # The fault needs this call first.\n"
         body += f"    op(**{_arguments(call, call.tensors)})\n"
     if fault.crash:
         body = _crash_body(fault.crash.request, subject, fault.crash.is_timeout, body)
@@ -122,18 +122,18 @@ def arguments_text(call: Call) -> List[str]:
 def _crash_body(request: CallRequest, subject: Subject, is_timeout: bool, earlier: str) -> str:
     values = {**request._asdict(), "placeholders": request.shapes}
     call = _CALLS[request.mode].format(**_values(request.call, values))
-    body = "tf.zeros([0])  # TensorFlow takes its own memory first.\nlimit_memory()\n"
+    body = "tf.zeros([0])  # Let TensorFlow allocate before the limit.\nlimit_memory()\n"
     if request.fill:
         body += f"fill_new_memory({request.fill:#x})\n"
     if is_timeout:
         body += f"faulthandler.dump_traceback_later({subject.seconds:g}, exit=True)\n"
     body += f"{earlier}for _ in range({CALLS_TO_CRASH}):\n"
-    body += "    with contextlib.suppress(Exception):  # An error would be a right answer.\n"
+    body += "    with contextlib.suppress(Exception):  # An exception would be acceptable.\n"
     return body + textwrap.indent(call, " " * 8)
 
 
 def _values(call: Call, given: Dict[str, Any]) -> Dict[str, Any]:
-    """Return what fills a template."""
+    """Return the values to substitute into a script's template."""
     values = {**given, "static_arguments": "arguments()"}
     if given.get("placeholders") is not None:
         placeholders = []
@@ -177,7 +177,7 @@ def _assignments(call: Call, inputs: Sequence[Any]) -> List[str]:
 
 
 def _shared_functions(body: str) -> List[str]:
-    """Return the source of each function in `shared` that a body needs, directly or not."""
+    """Return the source of each function in `shared` that `body` calls, directly or indirectly."""
     sources: List[str] = []
     for name, function in reversed(list(vars(shared).items())):  # Each uses only earlier ones.
         if inspect.isfunction(function) and any(name + "(" in text for text in [body, *sources]):

@@ -1,7 +1,7 @@
-"""Finding a call that an op accepts, from its shape function and its kernel's errors.
+"""Searches for a call that an op accepts, guided by errors from its shape function and its kernel.
 
-A call that draws a new error message has got past another of the op's checks. So the search goes on
-from there, first with the changes that the message suggests, then with all others, then at random.
+A new error message means that the call passed one more of the op's checks. The search continues
+from that call: first with changes that the message suggests, then all others, then random ones.
 """
 
 import heapq
@@ -25,9 +25,9 @@ _EMPTY = "its outputs are empty"
 class SearchResult(NamedTuple):
     call: Optional[Call]
     furthest: Call
-    """The refused call that got past the most checks."""
+    """The rejected call that passed the most of the op's checks."""
     error: str
-    """Why that was refused."""
+    """The error message of the `furthest` call."""
 
 
 class CallSearch:
@@ -37,7 +37,7 @@ class CallSearch:
         self._random = random.Random(subject.signature.name)
         self._crashes = 0
         self.kernel_has_refused = False
-        """Whether the kernel has refused a call that the shape function accepts."""
+        """Whether the kernel has rejected a call that the shape function accepts."""
 
     def find(self, start: Call, trials: int, heeds_shape_function: bool = True) -> SearchResult:
         self._heeds_shape_function = heeds_shape_function
@@ -56,7 +56,7 @@ class CallSearch:
             error = self._try(call)
             if not error:
                 return SearchResult(call, call, "")
-            if error == _EMPTY and not accepted:  # Valid, but it would show little.
+            if error == _EMPTY and not accepted:  # Valid, but empty outputs test very little.
                 accepted = call
                 trials = min(trials, len(self._tried) + _TRIALS_FOR_ELEMENTS)
             self._follow(depth, call, error)
@@ -64,7 +64,7 @@ class CallSearch:
         return SearchResult(accepted, furthest, error)
 
     def _candidates(self, start: Call) -> Iterator[Tuple[int, Call]]:
-        """Yield calls that have not been tried, each with the number of errors on the way to it."""
+        """Yield (depth, call) for untried calls. Depth counts the errors that led to the call."""
         yield 0, start
         for _ in range(10 * MOST_TRIALS):
             depth, call = self._next_change()
@@ -83,7 +83,7 @@ class CallSearch:
         return depth, changes.at_random(call, Hints.of(error, call), signature, self._random)
 
     def _follow(self, depth: int, call: Call, error: str) -> None:
-        """Queue the changes to a call, unless its error has been met before."""
+        """Queue modified versions of a rejected call, unless the same error was seen before."""
         gist = _gist(error)
         if gist in self._messages:
             return
@@ -95,7 +95,7 @@ class CallSearch:
             heapq.heappush(self._queue, (tier, -depth, next(self._order), calls))
 
     def _try(self, call: Call) -> str:
-        """Return why a call is of no use, or nothing."""
+        """Run a call. Return why it failed or is useless for testing, or "" if it is good."""
         self._tried.add(repr(call))
         try:
             if self._heeds_shape_function:
@@ -115,9 +115,9 @@ class CallSearch:
         return ""
 
     def _fitted(self, call: Call) -> Call:
-        """Give each input a rank that the shape function takes while the later ones are unknown.
+        """Find a rank for each input that the shape function accepts, one input at a time.
 
-        Its errors do not say which input they are about, and this way they need not.
+        Errors do not say which input is wrong, so the later inputs are left unknown in each try.
         """
         shapes: List[PartialShape] = [None] * len(call.tensors)
         try:
@@ -132,13 +132,13 @@ class CallSearch:
                     return call
                 if rank != tensor.rank:
                     call = call.changed([position], shape=(FIRST_SIZE,) * rank)
-        except Crash:  # The search, or the check of unknown sizes, will meet it again.
+        except Crash:  # The search, or the check of unknown sizes, will hit the crash again.
             pass
         return call
 
 
 def _gist(error: str) -> str:
-    """Return a message without what it was given. Its first number tends to be what it wants."""
+    """Strip the actual values from an error. Keep the first number, usually the expected one."""
     text = re.sub(r"\[[-\d, ?]*\]|(\bnot|\bgot|:) .{0,12}$", "", error)
     wanted = re.search(r"\d+", text)
     return re.sub(r"[-+\d.]+", "", text) + (wanted.group() if wanted else "")

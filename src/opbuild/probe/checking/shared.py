@@ -1,6 +1,6 @@
 """Functions that both a worker and a reproducing script run. Their source is copied into scripts.
 
-So each may use only those before it, and the modules that `scripts` imports for them.
+So a function may use only the functions above it, and the modules that `scripts.py` imports for it.
 """
 
 import ctypes
@@ -18,7 +18,7 @@ def memory_in_use() -> int:
 
 
 def limit_memory() -> None:
-    """Let this process allocate 1 GiB more than it has now, and a thread's stack for each core."""
+    """Limit this process to its current memory, plus 1 GiB, plus a thread stack for each core."""
     limit = memory_in_use() + 2**30 + (os.cpu_count() or 1) * 2**24
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
     if soft == resource.RLIM_INFINITY or limit < soft:
@@ -26,8 +26,8 @@ def limit_memory() -> None:
 
 
 def fill_new_memory(byte: int) -> None:
-    """Make malloc fill all that it hands out with one byte; with 0, stop that."""
-    find = ctypes.CDLL(None).dlvsym  # A plain lookup would pass over glibc's debugging malloc.
+    """Make malloc fill every new block with `byte`. Passing 0 turns the filling off."""
+    find = ctypes.CDLL(None).dlvsym  # A plain lookup would skip glibc's debugging malloc.
     find.restype = ctypes.c_void_p
     address = find(None, b"mallopt", b"GLIBC_2.2.5") or find(None, b"mallopt", b"GLIBC_2.17")
     mallopt = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int)(address)
@@ -41,7 +41,7 @@ def outputs_of(result: Any) -> Any:
 
 
 def run_in_graph(op: Any, arguments: Any, threads: int) -> Any:
-    """Return an op's outputs from a graph, in which its kernel may take over its inputs' memory."""
+    """Run an op in a graph and return its outputs. The kernel may reuse its inputs' buffers."""
 
     def own_copy(value: Any) -> Any:
         if tf.is_tensor(value) and value.dtype in (tf.float32, tf.float64, tf.int32, tf.int64):
@@ -58,7 +58,7 @@ def run_in_graph(op: Any, arguments: Any, threads: int) -> Any:
 
 
 def weights_for(size: int) -> Any:
-    """Return the upstream gradient for an output. It is uneven, so that ignoring it shows."""
+    """Return an upstream gradient. Its values vary, to expose a gradient that ignores it."""
     return 1 + np.sin(np.arange(size) + 1) / 2
 
 

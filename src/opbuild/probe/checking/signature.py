@@ -1,4 +1,4 @@
-"""What an op's definition and its kernels' registrations say about how to call it."""
+"""Works out how to call an op, from its definition and the registrations of its kernels."""
 
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
@@ -9,7 +9,7 @@ from . import values
 from .calls import Call, DType, Tensor
 
 FIRST_SIZE = 2
-"""Every axis starts with this size, so that sizes which must agree do."""
+"""Every axis starts with this size, so any sizes that the op requires to be equal are equal."""
 
 _FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s", "type": "type", "shape": "shape"}
 _FIRST_VALUES: Dict[str, Any] = {
@@ -35,7 +35,7 @@ class Variant(NamedTuple):
 
 class Signature:
     def __init__(self, definition: Any, kernels: Sequence[Any]) -> None:
-        """Take an OpDef, and the KernelDefs that are to be checked."""
+        """`definition` is the OpDef, and `kernels` are the KernelDefs to check."""
         self.name: str = definition.name
         self.is_stateful: bool = definition.is_stateful
         self.inputs = list(definition.input_arg)
@@ -47,7 +47,7 @@ class Signature:
             for name, attribute in self.all_attributes.items()
             if element_type(attribute) in _FIELDS
         }
-        """Those that a call gives."""
+        """The attributes that a caller passes, without those inferred from the inputs."""
         for argument in self.inputs:
             for name in (argument.type_attr, argument.type_list_attr, argument.number_attr):
                 self.attributes.pop(name, None)
@@ -58,7 +58,7 @@ class Signature:
         return [each.name for each in self.inputs if each.number_attr or each.type_list_attr]
 
     def obstacle(self) -> Optional[str]:
-        """Return the argument that can be neither made up nor given as an example, if any."""
+        """Describe an argument that neither the checker nor an example can supply, if any."""
         for argument in self.inputs:
             if argument.is_ref:
                 return f"{argument.name}, a reference"
@@ -66,11 +66,11 @@ class Signature:
                 return f"{argument.name}, a {dtype_name(argument.type)} tensor"
         for name, attribute in self.all_attributes.items():
             if element_type(attribute) not in _FIELDS and not attribute.HasField("default_value"):
-                return f"{name}, an attribute of the type {attribute.type}"
+                return f"{name}, an attribute of type {attribute.type}"
         return None
 
     def variants(self, devices: Sequence[str]) -> List[Variant]:
-        """Return variants that use each kernel on these devices, and each type that it takes."""
+        """Return enough variants to cover every kernel on these devices, and all its dtypes."""
         variants: List[Variant] = []
         for kernel in self.kernels:
             choices = self._type_choices(kernel)
@@ -82,7 +82,7 @@ class Signature:
         return sorted(variants, key=_usual_first)
 
     def first_call(self, variant: Variant) -> Call:
-        """Return the call that a search starts from: matrices, and the attributes' defaults."""
+        """Return the call that a search starts from: 2x2 inputs and default attributes."""
         tensors: List[Tensor] = []
         for argument in self.inputs:
             for _ in range(self._first_length(argument)):
@@ -93,7 +93,7 @@ class Signature:
         return Call(tuple(tensors), frozenset(self.lists), attributes, variant.device)
 
     def converted(self, call: Call, variant: Variant) -> Call:
-        """Return a call of another variant, with the same shapes and attributes."""
+        """Convert a call to another device and dtypes, keeping its shapes and other attributes."""
         arguments = {argument.name: argument for argument in self.inputs}
         for position, tensor in enumerate(call.tensors):
             dtype = self.dtype_of(arguments[tensor.name], variant)
@@ -121,7 +121,7 @@ class Signature:
         return variant.types[argument.type_attr or argument.type_list_attr]
 
     def allowed_values(self, name: str) -> List[Any]:
-        """Return the strings or types to which the definition limits an attribute."""
+        """Return the strings or dtypes that an attribute allows. Empty if it is not restricted."""
         allowed = self.all_attributes[name].allowed_values.list
         return [*allowed.s, *(DType(dtype_name(number)) for number in allowed.type)]
 

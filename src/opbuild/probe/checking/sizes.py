@@ -1,4 +1,4 @@
-"""Which sizes of a valid call must agree, and so can only be changed together."""
+"""Finds the axes of a valid call that must have equal sizes, and so must be resized together."""
 
 import itertools
 from typing import Callable, Iterator, List, Tuple
@@ -15,9 +15,9 @@ _SMALL_SIZE = 8
 
 
 def spread(call: Call, accepts: Callable[[Call], bool]) -> Tuple[Call, List[AxisGroup]]:
-    """Return the call with sizes that differ wherever they may, and the groups of its axes.
+    """Give unrelated axes different sizes. Return the new call and the groups of related axes.
 
-    While all sizes are equal, a shape function or a kernel that mixes two up goes unnoticed.
+    If all sizes were equal, a shape function or a kernel could confuse two axes unnoticed.
     """
     groups: List[AxisGroup] = []
     trials = 0
@@ -40,7 +40,7 @@ def spread(call: Call, accepts: Callable[[Call], bool]) -> Tuple[Call, List[Axis
 
 
 def compacted(call: Call, accepts: Callable[[Call], bool]) -> Call:
-    """Return a user's call with fewer elements and smaller sizes, as far as the op accepts that."""
+    """Shrink a large example call from the user, as far as the op still accepts it."""
     if call.size <= _LARGEST_CALL:
         return call
     for position, tensor in enumerate(call.tensors):
@@ -55,7 +55,10 @@ def compacted(call: Call, accepts: Callable[[Call], bool]) -> Call:
 
 
 def _possible_groups(call: Call) -> Iterator[AxisGroup]:
-    """Yield the same axis of all inputs first: a kernel may count on that without checking it."""
+    """Yield sets of axes that may need equal sizes.
+
+    The same axis of all inputs comes first, because a kernel may assume that without checking.
+    """
     axes = call.axes
     for index in range(max((tensor.rank for tensor in call.tensors), default=0)):
         yield [axis for axis in axes if axis[1] == index]

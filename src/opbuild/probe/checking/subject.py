@@ -1,4 +1,4 @@
-"""The op that is being checked: calls of it, each made in its worker."""
+"""The op under test, with methods that call it in a worker process."""
 
 import re
 from typing import List, Optional, Sequence, Tuple
@@ -11,7 +11,7 @@ from .worker import Died, Worker
 
 FILL = 0x45
 OTHER_FILL = 0xC6
-"""As a float, one is large and the other large and negative, so that neither hides in a maximum."""
+"""Bytes that fill new memory. As floats they are large and of opposite sign, so max() shows one."""
 
 _MOST_MEMORY_TO_KEEP = 2**28
 _NO_ROOM_FOR_A_THREAD = re.compile(
@@ -22,18 +22,18 @@ _LAST_WORDS = re.compile(
     r"|realloc\(\)|SUMMARY:).*$",
     re.MULTILINE,
 )
-# The level, the time and the thread, with which TensorFlow begins a line of its log.
+# The level, time and thread ID at the start of each line of TensorFlow's log.
 _LOG_PREFIX = re.compile(r"^([-\d]+ [:.\d]+: [A-Z]|[A-Z]\d{4} [:.\d]+ +\d+) ", re.MULTILINE)
 
 
 class Crash(Exception):
-    """Raised when a call ends the worker, or does not return."""
+    """Raised when a call kills the worker process or times out."""
 
     def __init__(self, request: CallRequest, died: Died, history: Sequence[Call]) -> None:
         super().__init__(request, died)
         self.request = request
         self.history = history
-        """The eager calls that the worker had come through."""
+        """The eager calls that the worker completed before the crash."""
         self.returncode = died.returncode
         self.output = _LOG_PREFIX.sub("", died.output)
 
@@ -43,14 +43,14 @@ class Crash(Exception):
 
     @property
     def last_words(self) -> str:
-        """The line in which the process said why it ended, if it did."""
+        """The last line of output that says why the process died, or ""."""
         lines = [match.group() for match in _LAST_WORDS.finditer(self.output)]
         return lines[-1] if lines else ""
 
     @property
     def cause(self) -> str:
-        """What is the same for crashes that one fault causes."""
-        if "SUMMARY:" in self.last_words:  # A sanitizer's, which names the line.
+        """A key for grouping crashes: crashes from the same bug have the same key."""
+        if "SUMMARY:" in self.last_words:  # A sanitizer's summary names the source line.
             return self.last_words
         return f"{self.returncode} {re.sub(r'[^A-Za-z]', '', self.last_words)}"
 
@@ -62,7 +62,7 @@ class Subject:
         self.signature = signature
         self.seconds = seconds
         self.history: List[Call] = []
-        """The eager calls that the present worker has come through."""
+        """The eager calls that the current worker has completed."""
         self._worker = Worker(lambda: execution.prepare(target))
         self._has_gradients = False
         self._latest: Optional[Tuple[Call, CallResult]] = None
@@ -72,7 +72,7 @@ class Subject:
         return self.send(CallRequest("eager", call, fill), seconds)
 
     def result_of(self, call: Call) -> CallResult:
-        """Return a call's eager result: the one at hand, if this worker has just made it."""
+        """Return a call's eager result. Reuse the last result if it is from the same call."""
         if self._latest and self._latest[0] is call:
             return self._latest[1]
         return self.eager(call)
@@ -83,7 +83,7 @@ class Subject:
     def static_shapes(
         self, call: Call, shapes: Optional[Sequence[PartialShape]] = None
     ) -> CallResult:
-        """Run the shape function alone, on constants or else on placeholders of these shapes."""
+        """Run only the shape function: on constants, or on placeholders if `shapes` is given."""
         return self.send(CallRequest("shapes", call, shapes=shapes))
 
     def construct_kernel(self, call: Call) -> CallResult:
@@ -109,7 +109,7 @@ class Subject:
             raise Crash(request, died, history) from None
         self._first_memory = self._first_memory or result.memory
         if result.memory - self._first_memory > _MOST_MEMORY_TO_KEEP:
-            self.restart()  # Kernels are cached with all that they hold, and would use up the cap.
+            self.restart()  # Cached kernels keep their memory, and would reach the memory limit.
             return result
         if request.mode == "eager":
             self.history.append(request.call)
@@ -118,7 +118,7 @@ class Subject:
         return result
 
     def restart(self) -> None:
-        """Let the next call be the first of a new process."""
+        """Stop the worker, so that the next call runs in a new process."""
         self._worker.stop()
         self._has_gradients = False
         self._latest = None

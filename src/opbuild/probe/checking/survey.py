@@ -1,4 +1,4 @@
-"""What must be known of a library before its ops are called. This runs in a worker of its own."""
+"""Collects facts about a library before its ops are called. This runs in a separate worker."""
 
 import importlib
 import os
@@ -19,15 +19,15 @@ class LibraryFacts(NamedTuple):
     signatures: Dict[str, Signature]
     devices: List[str]
     starts_threads: bool
-    """Whether loading the library starts threads, which a fork would leave behind."""
+    """Whether loading the library starts threads, which a forked child would not have."""
     sees_unwritten_memory: bool
-    """Whether this malloc can be made to fill new memory. A sanitizer's cannot."""
+    """Whether malloc can fill new memory with a chosen byte. A sanitizer's malloc cannot."""
 
 
 class UsersFiles(NamedTuple):
     examples: Dict[str, List[Call]]
     errors: Dict[str, str]
-    """What went wrong with `examples` or with `gradient`."""
+    """The error message, if any, for each of the keys "examples" and "gradient"."""
 
 
 def of_library(library: Optional[str], ops: Sequence[str]) -> LibraryFacts:

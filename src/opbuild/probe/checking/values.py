@@ -1,4 +1,4 @@
-"""The elements that made-up tensors are filled with."""
+"""Generates the element values of test tensors."""
 
 import random
 from typing import Any, List, Sequence, Tuple
@@ -11,16 +11,16 @@ FLOATS = ("float32", "float64", "float16", "bfloat16")
 COMPLEX = ("complex64", "complex128")
 INTEGERS = ("int32", "int64", "int16", "int8", "uint8", "uint16", "uint32", "uint64")
 DTYPES = (*FLOATS, *INTEGERS, *COMPLEX, "bool", "string")
-"""Those that can be made up, with the most usual first."""
+"""The dtypes that the checker can generate, with the most common first."""
 
 # A prime, so that the rows of a large tensor differ.
 _PERIOD = 23
-# Each is at most 512 times the one before, so that a quick call at one must end at the next.
+# Each is at most 512 times the previous one, so after a fast call the next must finish in time.
 _HUGE_INTEGERS = (2**16, 2**22, 2**31 - 1, 2**40)
 
 
 def plain(dtype: str, seed: int) -> Values:
-    """Return elements that most ops accept: fractions that all differ, or the smallest indices."""
+    """Return elements that most ops accept: distinct fractions, or the indices 0 and 1."""
     if dtype in INTEGERS:
         return (1, 0)
     if dtype == "bool":
@@ -28,14 +28,14 @@ def plain(dtype: str, seed: int) -> Values:
     if dtype == "string":
         return (b"ab", b"c", b"def")
     fractions = [number / 100 for number in random.Random(seed).sample(range(10, 95, 3), _PERIOD)]
-    fractions[:2] = sorted(fractions[:2], reverse=True)  # So that sorting them is a change.
+    fractions[:2] = sorted(fractions[:2], reverse=True)  # Make sure they are not already sorted.
     if dtype in COMPLEX:
         return tuple(complex(part, round(1 - part, 2)) for part in fractions)
     return tuple(fractions)
 
 
 def varied(dtype: str, seed: int) -> List[Values]:
-    """Return other ordinary elements, which an op may well refuse."""
+    """Return more sets of ordinary elements, such as negative numbers. An op may reject them."""
     if dtype in FLOATS:
         signs = [-3, 2, 1, -1, 8] * _PERIOD
         return [tuple(round(signs.pop() * value, 2) for value in plain(dtype, seed))]
@@ -63,7 +63,7 @@ def fits(dtype: str, number: float) -> bool:
 
 
 def huge(dtype: str) -> Sequence[float]:
-    """Return ever larger numbers of a type."""
+    """Return very large numbers of a dtype, in increasing order."""
     if dtype in INTEGERS:
         largest = int(np.iinfo(dtype).max)
         return sorted({min(number, largest) for number in _HUGE_INTEGERS})

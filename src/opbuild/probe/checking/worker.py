@@ -1,4 +1,4 @@
-"""A forked process that runs functions on request, and is replaced when one of them kills it."""
+"""A forked process that runs functions on request. A new one starts if a function kills it."""
 
 import faulthandler
 import multiprocessing
@@ -16,26 +16,26 @@ _SECONDS_TO_REPORT = 120
 
 
 class Died(Exception):
-    """Raised when a request ends the worker, or outlasts its time."""
+    """Raised when a request kills the worker process or times out."""
 
     def __init__(self, returncode: Optional[int], output: str) -> None:
         super().__init__(returncode, output)
         self.returncode = returncode
-        """Negative after a signal; None where it ran out of time."""
+        """Negative if a signal killed the process. None after a timeout."""
         self.output = output
-        """What it printed during the request."""
+        """What the process printed during the request."""
 
 
 class Worker:
-    """The process is forked at the first request. Its parent must never have run an op."""
+    """A child process that is forked at the first request. The parent must never have run an op."""
 
     def __init__(self, prepare: Callable[[], Any]) -> None:
-        """`prepare` runs first in each new process, and is not timed with the request."""
+        """`prepare` runs first in each new process. It does not count towards the timeout."""
         self._prepare = prepare
         self._pid = 0
 
     def ask(self, seconds: float, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Return what `function` returns in the worker. It is sent by name."""
+        """Run `function` in the worker and return its result. The function is pickled by name."""
         if not self._pid:
             self._start()
         printed_before = self._printed()
@@ -56,25 +56,25 @@ class Worker:
         return os.WEXITSTATUS(status)
 
     def _start(self) -> None:
-        self._pipe, theirs = multiprocessing.Pipe()
+        self._pipe, child_end = multiprocessing.Pipe()
         self._output = tempfile.TemporaryFile(dir=os.curdir)  # noqa: SIM115
         self._pid = os.fork()
         if self._pid == 0:
             try:
                 self._pipe.close()
-                self._serve(theirs)
+                self._serve(child_end)
             except BaseException:
                 traceback.print_exc()
             finally:
                 os._exit(1)
-        theirs.close()
+        child_end.close()
         self._answer(_SECONDS_TO_START, 0)
 
     def _serve(self, pipe: Any) -> None:
         faulthandler.disable()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         _, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
-        if hard == resource.RLIM_INFINITY:  # A kernel that hangs may print all the while.
+        if hard == resource.RLIM_INFINITY:  # A kernel that hangs may print without end.
             resource.setrlimit(resource.RLIMIT_FSIZE, (_LARGEST_FILE, hard))
         for descriptor in (1, 2):
             os.dup2(self._output.fileno(), descriptor)
