@@ -1,7 +1,7 @@
-"""Lists every op that a library defines.
+"""Lists every op that a library defines, including those that TensorFlow would drop.
 
-TensorFlow silently drops a library's op when it has one of that name. Its own ops live outside
-the framework library, so with the framework alone loaded, nothing is dropped.
+TensorFlow silently drops a library's op if it already has an op of that name. TensorFlow's own ops
+are not in the framework library, so nothing is dropped if only that library is loaded.
 """
 
 import ctypes
@@ -17,7 +17,7 @@ UNTOUCHED = 2**64 - 1
 
 
 def op_names(save: Save, framework: str, library: str) -> None:
-    """Load a library into the bare framework, and save the names of its ops."""
+    """Load an op library with only TensorFlow's framework library, and save its ops' names."""
     load = ctypes.CDLL(framework, os.RTLD_GLOBAL)[LOAD_DYNAMIC_LIBRARY]
     # Whether the returned Status comes back in a register or through a hidden first argument
     # depends on the compiler that built TensorFlow. These arguments are valid either way, and
@@ -30,7 +30,7 @@ def op_names(save: Save, framework: str, library: str) -> None:
     else:
         address, size = slots[1], slots[2]
     if size.value == UNTOUCHED:
-        sys.exit("The library does not load into the bare framework.")
+        sys.exit("The library does not load with only TensorFlow's framework library.")
     op_list = ctypes.string_at(address.value, size.value)
     save([next(leading_fields(op)).decode() for op in leading_fields(op_list)])
-    os._exit(0)  # The library's destructors are judged by the full load.
+    os._exit(0)  # Skip the library's destructors. The full load tests them.

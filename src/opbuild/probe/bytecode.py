@@ -1,7 +1,7 @@
-"""The bytecode of installed packages, on Python 3.7 and later.
+"""Caches the bytecode of installed packages in an archive. Needs Python 3.7 or later.
 
-An archive holds each module's code under a digest of its source, so it serves any venv, and can
-never give a module the code of another version.
+Each module's bytecode is stored under the hash of its source. So any venv can use the archive, and
+a module never gets the bytecode of a different version.
 """
 
 import csv
@@ -27,7 +27,7 @@ def pack(save: Callable[[Any], None], records: List[str], archive: str, jobs: in
     for record in records:
         for path in listed_sources(record):
             by_entry[entry_name(Path(path).read_bytes())] = path
-    # A worker that is not forked could not import this module.
+    # Use fork, because a spawned worker could not import this module.
     pool = ProcessPoolExecutor(jobs, mp_context=multiprocessing.get_context("fork"))
     with pool, zipfile.ZipFile(archive, "w") as packed:
         compiled = pool.map(compile_file, by_entry.values(), chunksize=_SOURCES_PER_TASK)
@@ -37,7 +37,7 @@ def pack(save: Callable[[Any], None], records: List[str], archive: str, jobs: in
 
 
 def unpack(save: Callable[[Any], None], records: List[str], archive: str) -> None:
-    """Give each listed module its bytecode, and add those files to its RECORD, as pip does."""
+    """Write a .pyc file for each module in these RECORD files, and list it there as pip does."""
     with zipfile.ZipFile(archive) as packed:
         for record in records:
             written = []
@@ -72,11 +72,11 @@ def find_code(path: str, packed: zipfile.ZipFile) -> Optional[bytes]:
 
 
 def compile_file(path: str) -> Optional[bytes]:
-    """Return a module's marshalled code; None for one that this Python cannot compile."""
+    """Return a module's marshalled bytecode, or None if this Python cannot compile it."""
     warnings.simplefilter("ignore")
     try:
         source = Path(path).read_bytes()
-        # An import puts the module's real path in place of this name.
+        # On import, Python replaces this file name with the module's real path.
         code = compile(source, os.path.basename(path), "exec", dont_inherit=True, optimize=0)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
@@ -84,7 +84,7 @@ def compile_file(path: str) -> Optional[bytes]:
 
 
 def write_bytecode(source: str, code: bytes) -> str:
-    """Write a module's .pyc file, which its source's time and size validate. Return its path."""
+    """Write a module's .pyc file, stamped with the source's mtime and size. Return its path."""
     status = os.stat(source)
     stamp = struct.pack("<3I", 0, int(status.st_mtime) % 2**32, status.st_size % 2**32)
     path = importlib.util.cache_from_source(source, optimization="")
@@ -103,7 +103,7 @@ def add_to_record(record: str, paths: List[str]) -> None:
 
 
 def write_atomically(path: str, content: bytes) -> None:
-    """Write a file so that a kill leaves no part of it: half a .pyc would fail every import."""
+    """Write via a temporary file, because a half-written .pyc would break every later import."""
     temporary = path + ".tmp"
     Path(temporary).write_bytes(content)
     os.replace(temporary, path)

@@ -1,4 +1,4 @@
-"""TensorFlow's C API through ctypes. It loads in a tenth of the time that the import takes."""
+"""Calls TensorFlow's C API through ctypes. It loads ten times faster than `import tensorflow`."""
 
 import ctypes
 import os
@@ -6,13 +6,13 @@ from collections import Counter
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, Iterator, List, Optional, Sequence, Tuple
 
-# Where the C API is, in a new and in an old TensorFlow.
+# The library that contains the C API, in new and in old TensorFlow releases.
 LIBRARY = "libtensorflow_cc.so.2"
 OLD_LIBRARY = "python/_pywrap_tensorflow_internal.so"
 FIELD_ONE_TAG = b"\x0a"
 
 Inputs = Sequence[Tuple[int, bool]]
-"""For each input of an op, a dtype and whether it is a list."""
+"""For each input of an op: its dtype, and whether the input is a list of tensors."""
 
 
 class Buffer(ctypes.Structure):
@@ -32,7 +32,7 @@ class TfOutput(ctypes.Structure):
 
 
 def leading_fields(message: bytes) -> Iterator[bytes]:
-    """Yield the values of a protocol buffer's field 1: the items of a list, or an op's name."""
+    """Yield the field 1 values at the start of a protobuf: a list's items, or an op's name."""
     position = 0
     while message.startswith(FIELD_ONE_TAG, position):
         size, start = read_varint(message, position + 1)
@@ -65,7 +65,7 @@ class CApi:
         self._status = self._new("TF_NewStatus")
 
     def kernels(self) -> "Counter[bytes]":
-        """Return every registered KernelDef, serialized, with how often it is registered."""
+        """Return every registered KernelDef, serialized, with its number of registrations."""
         address = self._new("TF_GetAllRegisteredKernels", self._status).value
         return Counter(Buffer.from_address(address or 0).messages())
 
@@ -78,9 +78,9 @@ class CApi:
         return op_list.messages()
 
     def knows_output_rank(self, name: str, inputs: Inputs, rank: int) -> Optional[bool]:
-        """Return whether an op's shape function gives any output a rank, from inputs of this rank.
+        """Return whether an op's shape function infers any output's rank from inputs of `rank`.
 
-        Returns None where the op cannot be built from such inputs and default attributes.
+        Return None if the op cannot be built from such inputs and its default attributes.
         """
         graph = self._new("TF_NewGraph")
         description = self._new("TF_NewOperation", graph, name.encode(), b"op")
@@ -104,7 +104,7 @@ class CApi:
         return any(self._has_rank(graph, TfOutput(op, index)) for index in range(output_count))
 
     def _placeholder(self, graph: c_void_p, name: bytes, dtype: int, rank: int) -> TfOutput:
-        """Add a placeholder to a graph, with a rank of at most 4 and each dimension of size 2."""
+        """Add a placeholder to a graph. `rank` is at most 4, and every dimension has size 2."""
         description = self._new("TF_NewOperation", graph, b"Placeholder", name)
         dimensions = (c_int64 * 4)(2, 2, 2, 2)
         self._call(None, "TF_SetAttrType", description, b"dtype", dtype)
@@ -116,11 +116,11 @@ class CApi:
         return rank >= 0
 
     def _ok(self) -> bool:
-        """Return whether the last call that took the status succeeded."""
+        """Return whether the last C call that was given `self._status` succeeded."""
         return not self._call(c_int, "TF_GetCode", self._status)
 
     def _new(self, name: str, *arguments: Any) -> c_void_p:
-        """Call a function that returns a pointer."""
+        """Call a C function that returns a pointer."""
         return c_void_p(self._call(c_void_p, name, *arguments))
 
     def _call(self, returns: Any, name: str, *arguments: Any) -> Any:

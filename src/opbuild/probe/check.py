@@ -1,4 +1,4 @@
-"""Calls a library's ops, and saves what is wrong with them."""
+"""Calls a library's ops, and saves the faults that it finds."""
 
 import sys
 from typing import Any
@@ -7,10 +7,10 @@ from .registry import Save
 
 
 def library(save: Save, **request: Any) -> None:
-    """The arguments are those of `checking.library.CheckRequest`."""
+    """Check the ops of one library. `request` has the fields of `checking.library.CheckRequest`."""
     import tensorflow  # noqa: F401
 
-    sys.dont_write_bytecode = True  # Neither among opbuild's files, nor among the user's.
+    sys.dont_write_bytecode = True  # Leave no .pyc files in opbuild's or the user's folders.
     from .checking.library import CheckRequest, check
 
     save(check(CheckRequest(**request)))

@@ -13,9 +13,9 @@ from .registry import Save
 
 
 class ImportLog:
-    """An import hook that writes the file of each new module to a log, and finds nothing itself.
+    """An import hook that only logs the file of each new module. It does not change the import.
 
-    The log is written as the import goes, so it survives a crash.
+    Each line is written immediately, so the log survives a crash.
     """
 
     def __init__(self, stream: IO[bytes]) -> None:
@@ -30,8 +30,8 @@ class ImportLog:
 
 
 def trace(save: Save, log: str) -> None:
-    """Import TensorFlow. If that raises, save where, and the files that the error involves."""
-    hook = ImportLog(open(log, "wb", buffering=0))  # noqa: SIM115 (imports go on until exit)
+    """Import TensorFlow. If that raises, save the error's location and the files involved."""
+    hook = ImportLog(open(log, "wb", buffering=0))  # noqa: SIM115 (imports continue until exit)
     sys.meta_path.insert(0, hook)
     try:
         import tensorflow  # noqa: F401
@@ -41,14 +41,14 @@ def trace(save: Save, log: str) -> None:
 
 
 def describe(error: BaseException) -> Any:
-    """Return an error's innermost line, and the files involved, the most suspect first."""
+    """Return the file and line that raised an error, and the files involved, likeliest first."""
     frames = list(traceback.walk_tb(error.__traceback__))
     if error.__context__:  # TensorFlow wraps some errors in its own advice.
         frames += traceback.walk_tb(error.__context__.__traceback__)
     frames = [each for each in reversed(frames) if os.path.isfile(each[0].f_code.co_filename)]
     innermost, line = frames[0]
     involved = [innermost.f_code.co_filename, *files_named_in(str(error), innermost)]
-    if isinstance(error, SyntaxError) and error.filename:  # That file has no frame.
+    if isinstance(error, SyntaxError) and error.filename:  # The traceback omits that file.
         involved.insert(0, error.filename)
     for frame, number in frames:
         file = frame.f_code.co_filename
@@ -57,7 +57,7 @@ def describe(error: BaseException) -> Any:
 
 
 def files_named_in(text: str, frame: FrameType) -> List[str]:
-    """Return the files of the modules that some text names, directly or through a variable."""
+    """Return the files of the modules that `text` refers to, by name or by a frame's variable."""
     variables = dict(frame.f_globals, **frame.f_locals)
     files = []
     for dotted_name in re.findall(r"[A-Za-z_][\w.]*", text):
@@ -75,5 +75,5 @@ def defining_file(value: object) -> Optional[str]:
         if not isinstance(value, ModuleType):
             value = sys.modules[getattr(value, "__module__", None) or type(value).__module__]
         return vars(value).get("__file__")
-    except Exception:  # A proxy may do anything when it is asked for an attribute.
+    except Exception:  # A proxy object may raise any exception on attribute access.
         return None

@@ -1,4 +1,4 @@
-"""Questions about the installed TensorFlow itself."""
+"""Collects facts about the installed TensorFlow: its version, build flags and built-in ops."""
 
 import difflib
 import importlib.util
@@ -14,7 +14,7 @@ from .registry import Save, all_kernels, all_ops, kernel_facts, op_facts, parse_
 def describe(save: Save, full_import: bool) -> None:
     """Save TensorFlow's version and build flags.
 
-    Unless `full_import` is set, only `tf.sysconfig` is imported, in a fraction of the time.
+    Unless `full_import` is set, only `tf.sysconfig` is imported, which is much faster.
     """
     spec = importlib.util.find_spec("tensorflow")
     assert spec
@@ -49,14 +49,14 @@ def describe(save: Save, full_import: bool) -> None:
 
 
 def cuda_config(include_dir: str) -> Dict[str, Any]:
-    """Return what a wheel's cuda_config.h says. From 2.22 the build info leaves that out."""
+    """Read the CUDA version and GPUs from cuda_config.h. From 2.22, the build info omits them."""
     path = os.path.join(include_dir, "third_party/gpus/cuda/cuda_config.h")
     if not os.path.isfile(path):
         return {}
     with open(path) as header:
         macros = dict(re.findall(r"#define[ \t]+(\w+)[ \t]+(.*)", header.read()))
     numbers = re.findall(r"\d+", macros.get("TF_CUDA_COMPUTE_CAPABILITIES", ""))
-    # As in TensorFlow's own wheels, only the newest gets PTX, which serves later GPUs.
+    # As in TensorFlow's own wheels, only the newest capability gets PTX, which newer GPUs can run.
     capabilities = ["sm_" + each for each in numbers[:-1]]
     capabilities += ["compute_" + each for each in numbers[-1:]]
     version = macros.get("TF_CUDA_VERSION", "").strip('" ')
@@ -72,7 +72,7 @@ def register_empty_package(name: str, folder: str) -> None:
 
 
 def builtins(save: Save, names: Dict[str, str], python_api: List[str]) -> None:
-    """Save what TensorFlow has of some ops, and which names of `python_api` it lacks.
+    """Save facts about some built-in ops, and the names in `python_api` that do not exist.
 
     `names` maps each op to the name that TensorFlow would give its Python function.
     """
@@ -96,14 +96,14 @@ def builtins(save: Save, names: Dict[str, str], python_api: List[str]) -> None:
 
 
 def exported_names(function: str) -> List[str]:
-    """Return a function's public names, in `tf` and one level below: ["tf.math.add"]."""
+    """Return a function's public names in `tf` and its direct submodules: ["tf.math.add"]."""
     import tensorflow as tf
 
     found = []
     if hasattr(tf, function):
         found.append("tf." + function)
     for name in dir(tf):
-        # vars() and not getattr(), which would import a namespace that is loaded lazily.
+        # Use vars(), because getattr() would import a lazily loaded submodule.
         namespace = vars(tf).get(name)
         is_public_module = isinstance(namespace, ModuleType) and not name.startswith("_")
         if is_public_module and function in vars(namespace):

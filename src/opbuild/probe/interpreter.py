@@ -1,4 +1,4 @@
-"""Describes this Python, without importing TensorFlow. Prints one line: a Python literal."""
+"""Prints facts about this Python as a one-line Python literal, without importing TensorFlow."""
 
 import importlib.util
 import os
@@ -7,7 +7,7 @@ import sysconfig
 
 
 def base_executable() -> str:
-    """Return the interpreter that this venv was made from, or this one outside a venv."""
+    """Return the interpreter that this venv was made from. Outside a venv, return this Python."""
     versioned = os.path.join(sys.base_prefix, "bin", "python%d.%d" % sys.version_info[:2])
     if sys.prefix != sys.base_prefix and os.path.exists(versioned):
         return os.path.realpath(versioned)
@@ -15,7 +15,7 @@ def base_executable() -> str:
 
 
 def site_dirs() -> "list[str]":
-    """Return the folders on the import path, without those from PYTHONPATH."""
+    """Return the folders on the import path, except those from PYTHONPATH."""
     entries = filter(None, os.environ.get("PYTHONPATH", "").split(":"))
     from_environment = set(map(os.path.abspath, entries))
     return [path for path in sys.path if path not in from_environment and os.path.isdir(path)]
@@ -24,7 +24,7 @@ def site_dirs() -> "list[str]":
 def tensorflow_dir() -> "str | None":
     """Return the folder that `import tensorflow` would find."""
     spec = importlib.util.find_spec("tensorflow")
-    # A folder with no __init__.py is what an uninstall leaves behind.
+    # Ignore a folder without __init__.py. An uninstall can leave such a folder behind.
     if spec and spec.has_location and spec.origin:
         return os.path.dirname(spec.origin)
     return None
@@ -43,7 +43,7 @@ def main() -> None:
         "include_dir": sysconfig.get_path("include", "posix_prefix"),
         "is_free_threaded": "t" in sys.abiflags,
     }
-    # Every run asks this, and importing json would make it half as slow again.
+    # Not JSON: every opbuild command runs this, and importing json would add 50% to its time.
     sys.stdout.write("\n" + ascii(facts) + "\n")
 
 

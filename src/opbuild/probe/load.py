@@ -1,7 +1,7 @@
-"""Loads one library, and saves what it registered.
+"""Loads one op library, and saves the ops and kernels that it registers.
 
-TensorFlow is made ready first, so that the process can start before the library exists. The
-request then comes as a line of JSON on standard input.
+The process loads TensorFlow first, so it can start while the library is still being built. It then
+reads the request as one line of JSON from standard input.
 """
 
 import hashlib
@@ -28,9 +28,9 @@ def quick_load(save: Save, folder: str) -> None:
 
 
 def examine(save: Save, folder: str) -> None:
-    """Import TensorFlow, load the library, and save all that it registered.
+    """Import TensorFlow, load the library, and save everything that the library registered.
 
-    Facts are saved before each stage, since the library may end the process in any of them.
+    Facts are saved before each stage, because the library may crash the process in any stage.
     """
     signal.alarm(IMPORT_SECONDS)
     import tensorflow as tf
@@ -62,20 +62,20 @@ def examine(save: Save, folder: str) -> None:
 
 
 def await_request() -> Any:
-    """Wait for the request, and start its timeout. Exit if none comes."""
+    """Read the request from standard input and start its timeout. Exit if the input is closed."""
     signal.alarm(0)
     line = sys.stdin.readline()
     if not line:
         os._exit(0)
     request = json.loads(line)
-    signal.alarm(request["timeout"])  # It stays armed, for a library that hangs at exit.
+    signal.alarm(request["timeout"])  # Stays set, to catch a library that hangs at exit.
     return request
 
 
 def registered_since(
     ops_before: Dict[str, Any], kernels_before: "Counter[bytes]", attempted: List[str]
 ) -> Facts:
-    """Return the ops and kernels that a load added, and the earlier ones that it touches."""
+    """Return the ops and kernels that a library added, and existing ops that it also registers."""
     ops = [op for name, op in sorted(registry.all_ops().items()) if name not in ops_before]
     kernels = registry.parse_kernels(registry.all_kernels() - kernels_before)
 
@@ -96,7 +96,7 @@ def registered_since(
 
 
 class Fingerprinter:
-    """Sums up what a load changes, in the same way with and without TensorFlow imported."""
+    """Hashes what a library registers. The hash is the same with or without `import tensorflow`."""
 
     def __init__(self, api: Optional[CApi]) -> None:
         self._api = api
@@ -104,7 +104,7 @@ class Fingerprinter:
         self._mapped_before = mapped_libraries()
 
     def fingerprint(self, request: Any, shape_plans: List[shapes.ShapePlan]) -> Facts:
-        """Load the library, and return what came in with it and a hash of what it registered."""
+        """Load the library. Return the libraries it pulled in, and a hash of its registrations."""
         ops = self._api.load(request["path"]) if self._api else None
         mapped = sorted(mapped_libraries() - self._mapped_before - {request["path"]})
         if self._api is None or ops is None:
@@ -137,5 +137,4 @@ def mapped_libraries() -> Set[str]:
 
 
 def exception_facts(error: Exception) -> Facts:
-    """Return an exception's type and message."""
     return {"type": type(error).__name__, "message": str(error)}

@@ -1,9 +1,9 @@
 """Records what a user's Python code reads: files, folder listings, variables and modules.
 
-Python's audit hooks report most reads, and a few functions are wrapped for the rest. Where the code
-does something that could read unseen, such as starting a program, that is recorded too.
+Python's audit hooks report most reads, and wrappers around a few functions report the rest. The log
+also says if the code does something whose reads cannot be tracked, such as starting a program.
 
-This file imports nothing of the probe, since `startup/sitecustomize.py` runs it by its path.
+This file must not import other probe modules, because `startup/sitecustomize.py` runs it by path.
 """
 
 import os
@@ -19,20 +19,21 @@ _STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
 _PROBE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "")
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/(\w+)")
 _MODULE_ENDINGS = ("", ".py", "/__init__.py", machinery.EXTENSION_SUFFIXES[0])
-# These look at a file without an audit event.
+# These functions of `os` access a file without raising an audit event.
 _UNAUDITED = ("stat", "lstat", "access", "readlink", "open")
 _WRITING_EVENTS = ("os.rename", "os.link", "os.symlink")
-_ESCAPES = dict.fromkeys(
+_UNTRACKED_EVENTS = dict.fromkeys(
     ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork", "os.forkpty"),
     "it starts another program",
 )
-_ESCAPES.update(dict.fromkeys(("socket.connect", "socket.sendto"), "it uses the network"))
-_ESCAPES.update({"ctypes.dlsym": "it calls C code", "sqlite3.connect": "it opens a database"})
-_STANDARD_ESCAPES = {"_dbm": "it opens a database", "_gdbm": "it opens a database"}
-_STANDARD_ESCAPES["_multiprocessing"] = "it starts another program"
-# The compiled code of these packages leaves files to Python's own functions.
+_UNTRACKED_EVENTS.update(dict.fromkeys(("socket.connect", "socket.sendto"), "it uses the network"))
+_UNTRACKED_EVENTS["ctypes.dlsym"] = "it calls C code"
+_UNTRACKED_EVENTS["sqlite3.connect"] = "it opens a database"
+_UNTRACKED_MODULES = {"_dbm": "it opens a database", "_gdbm": "it opens a database"}
+_UNTRACKED_MODULES["_multiprocessing"] = "it starts another program"
+# The compiled code in these packages accesses files only through Python's own functions.
 _TRUSTED_PACKAGES = {"google", "markupsafe", "ml_dtypes", "numpy", "optree", "wrapt", "yaml"}
-# The parts of TensorFlow that may open a file themselves: all ops but those that only compute.
+# The parts of TensorFlow that may open files directly. This includes all but pure compute ops.
 _TENSORFLOWS_FILE_ACCESS = re.compile(
     r"lib/io/|platform/gfile|checkpoint_reader|/lite/|/saved_model/(loader|load)"
     r"|/gen_(?!(array|bitwise|control_flow|data_flow|functional|image|linalg|list|logging|manip"
@@ -42,9 +43,9 @@ _TENSORFLOWS_FILE_ACCESS = re.compile(
 
 
 def ignore_bytecode_of_own_modules() -> None:
-    """Compile each module that is not installed from its source.
+    """Make Python compile the user's own modules from source, ignoring their .pyc files.
 
-    Python would trust a .pyc file after an edit that keeps the size and the mtime's second.
+    Python would use a stale .pyc file after an edit that keeps the size and is in the same second.
     """
     loader = machinery.SourceFileLoader
     from_bytecode = loader.get_code
@@ -58,13 +59,13 @@ def ignore_bytecode_of_own_modules() -> None:
 
 
 class Observer:
-    """Appends each new fact to a log at once, so that forks and crashes lose none.
+    """Appends each new record to a log immediately, so that none is lost in a fork or a crash.
 
-    A fact is a kind, a space and a value, and ends in a null byte.
+    A record has the form "KIND VALUE", and ends with a null byte.
     """
 
     def __init__(self, tensorflow: Optional[str] = None) -> None:
-        """`tensorflow` is the folder of a TensorFlow whose use is followed, with `watching`."""
+        """`tensorflow` is TensorFlow's folder, if `watching` will be used to trace its calls."""
         self.is_watching = False
         self._log = -1
         self._tensorflow = os.path.join(tensorflow, "") if tensorflow else "\0"
@@ -79,15 +80,15 @@ class Observer:
             return
         sys.addaudithook(self._on_event)
         sys.meta_path.insert(sys.meta_path.index(machinery.PathFinder), self)
-        # Up to Python 3.10, pathlib holds on to these functions once it has been imported.
+        # Up to Python 3.10, pathlib keeps its own references to these functions.
         accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)
         for name in _UNAUDITED:
-            wrapper = _Wrapped(getattr(os, name), self._on_look)
+            wrapper = _Wrapped(getattr(os, name), self._on_access)
             if accessor and getattr(accessor, name, None) is getattr(os, name):
                 setattr(accessor, name, wrapper)
             setattr(os, name, wrapper)
         setattr(os, "readlink", _Wrapped(os.readlink, self._on_link))  # noqa: B010
-        setattr(os, "scandir", _WrappedScan(os.scandir, self._on_look))  # noqa: B010
+        setattr(os, "scandir", _WrappedScan(os.scandir, self._on_access))  # noqa: B010
         if accessor:
             accessor.readlink = os.readlink
         variables = _WatchedVariables(os.environb, self._on_variable)
@@ -96,7 +97,7 @@ class Observer:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Watch one block of a process that has imported TensorFlow, and follow its calls."""
+        """Record the reads in a `with` block, and trace its calls into TensorFlow and packages."""
         self.is_watching = self._log >= 0
         sys.setprofile(self._on_call if self.is_watching else None)
         try:
@@ -106,12 +107,12 @@ class Observer:
             self.is_watching = False
 
     def note_loaded_modules(self) -> None:
-        """Count every module as read, since an import of one that is loaded opens no file."""
+        """Record every loaded module as read, because importing it again opens no file."""
         for module in list(sys.modules.values()):
             self._note_file(getattr(module, "__dict__", {}).get("__file__"))
 
     def find_spec(self, name: str, path: Optional[Sequence[str]], target: Any = None) -> None:
-        """Note each place in which an import looks. Finding the module is left to Python."""
+        """Record each path that an import searches. Python's own finders still do the import."""
         for folder in (path or sys.path) if self.is_watching else ():
             for ending in _MODULE_ENDINGS:
                 self._note_file(os.path.join(folder, name.rpartition(".")[2] + ending))
@@ -130,18 +131,20 @@ class Observer:
         elif event == "open":
             self._note_file(arguments[0])
         elif event in ("os.listdir", "os.scandir"):
-            # An import lists a folder only to look for the names that `find_spec` has noted.
+            # Skip the listings that imports make: `find_spec` has recorded the names they look for.
             if not sys._getframe(1).f_code.co_filename.startswith("<frozen importlib"):
                 self._note_file("." if arguments[0] is None else arguments[0], "listing")
         elif event in _WRITING_EVENTS:
             self._note_file(arguments[0])
             self._note_file(arguments[1], "write")
-        elif event in _ESCAPES:
-            self._note("unseen", _ESCAPES[event])
+        elif event in _UNTRACKED_EVENTS:
+            self._note("unseen", _UNTRACKED_EVENTS[event])
 
-    def _on_look(self, path: Any = None, *_: Any, dir_fd: Optional[int] = None, **__: Any) -> None:
+    def _on_access(
+        self, path: Any = None, *_: Any, dir_fd: Optional[int] = None, **__: Any
+    ) -> None:
         if self.is_watching and dir_fd is not None:
-            self._note("unseen", "it names a file from an open folder")
+            self._note("unseen", "it accesses a file relative to a folder's descriptor (dir_fd)")
         elif self.is_watching:
             self._note_file(path)
 
@@ -172,15 +175,15 @@ class Observer:
 
     def _on_compiled_code(self, module: str, file: str) -> None:
         package = module.partition(".")[0]
-        if module in _STANDARD_ESCAPES:
-            self._note("unseen", _STANDARD_ESCAPES[module])
+        if module in _UNTRACKED_MODULES:
+            self._note("unseen", _UNTRACKED_MODULES[module])
         elif package not in _TRUSTED_PACKAGES and not self._is_in_the_key(file):
             self._note("unseen", "it uses %s, which is compiled code" % package)
 
     def _note_file(self, path: Any, kind: str = "file") -> None:
-        if not isinstance(path, (str, bytes, os.PathLike)):  # A descriptor was noted when opened.
+        if not isinstance(path, (str, bytes, os.PathLike)):  # A descriptor: recorded when opened.
             return
-        # Not `abspath`, which would take "link/.." for the folder that holds the link.
+        # `abspath` would be wrong here: it removes "link/.." without following the symlink.
         file = os.path.join(os.getcwd(), os.fsdecode(path))
         if "\0" in file or "/__pycache__/" in file or self._is_in_the_key(file):
             return
@@ -191,7 +194,7 @@ class Observer:
         self._note(kind, file)
 
     def _is_in_the_key(self, file: str) -> bool:
-        """Return whether a file is part of Python, of opbuild, or of the followed TensorFlow."""
+        """Return whether the cache key already covers a file: Python's, opbuild's, TensorFlow's."""
         if file.startswith((self._tensorflow, _PROBE)):
             return True
         return file.startswith(_STANDARD_LIBRARY) and not _INSTALLED.search(file)
@@ -203,7 +206,7 @@ class Observer:
 
 
 class _Wrapped:
-    """A function of `os` that reports its calls. For `os.supports_*` it equals the original."""
+    """Wraps an `os` function to report its calls. It equals the original, for `os.supports_*`."""
 
     def __init__(self, function: Callable[..., Any], report: Callable[..., None]) -> None:
         self.__name__ = function.__name__
@@ -222,7 +225,7 @@ class _Wrapped:
 
 
 class _WrappedScan(_Wrapped):
-    """`os.scandir`, whose entries report when their status is asked for."""
+    """Wraps `os.scandir`, so that calling `stat` on one of its entries is reported."""
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return _Scan(self._function(*arguments, **keywords), self._report)
@@ -262,7 +265,7 @@ class _Entry:
 
 
 class _WatchedVariables(Dict[bytes, bytes]):
-    """The dictionary behind `os.environ`. It reports each name that is read, or None for all."""
+    """The dict behind `os.environ`. It reports each name that is read, or None when iterated."""
 
     def __init__(self, variables: Any, report: Callable[[Optional[bytes]], None]) -> None:
         super().__init__(variables)

@@ -1,4 +1,4 @@
-"""The ops and kernels of an imported TensorFlow, as facts."""
+"""Reads TensorFlow's op and kernel registries, and converts their entries to plain data."""
 
 import hashlib
 from collections import Counter
@@ -18,7 +18,7 @@ def all_ops() -> Dict[str, Any]:
 
 
 def all_kernels() -> "Counter[bytes]":
-    """Return every registered KernelDef, serialized, with how often it is registered."""
+    """Return every registered KernelDef, serialized, with its number of registrations."""
     from tensorflow.python.framework import kernels
 
     registered = kernels.get_all_registered_kernels().kernel
@@ -57,7 +57,7 @@ def op_facts(op: Any) -> Facts:
 
 
 def definition_digest(name: str) -> str:
-    """Return the digest of an op's definition, as a generated module computes it on a reload."""
+    """Return the hash of an op's definition. Generated modules compute the same hash on reload."""
     from tensorflow.python.framework import op_def_registry
 
     return hashlib.sha256(op_def_registry.get(name).SerializeToString()).hexdigest()

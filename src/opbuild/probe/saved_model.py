@@ -1,4 +1,4 @@
-"""The ops that a SavedModel needs, and that TensorFlow does not have."""
+"""Lists the ops that a SavedModel uses and the installed TensorFlow does not have."""
 
 from typing import Any, Set
 
@@ -23,7 +23,7 @@ def custom_ops(save: Save, path: str) -> None:
         save({"error": str(error)})
         return
     if not model.meta_graphs:
-        save({"error": "it holds no graph"})
+        save({"error": "the file contains no graph"})
         return
     used: Set[str] = set()
     for meta_graph in model.meta_graphs:
@@ -33,7 +33,7 @@ def custom_ops(save: Save, path: str) -> None:
 
 
 def ops_in(graph: Any) -> Set[str]:
-    """Return the ops of a graph and its functions. A call of a function bears that one's name."""
+    """Return the ops used by a graph and its functions. Calls of those functions are not ops."""
     ops = {node.op for node in graph.node}
     for function in graph.library.function:
         ops.update(node.op for node in function.node_def)

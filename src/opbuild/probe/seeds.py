@@ -1,4 +1,4 @@
-"""The wheels that `python -m venv` installs into a new venv."""
+"""Finds the seed wheels (pip and setuptools) that `python -m venv` installs into a new venv."""
 
 import glob
 import os
@@ -8,13 +8,13 @@ from typing import Any, Callable
 
 
 def wheels(save: Callable[[Any], None]) -> None:
-    """Save their paths, or an empty list where this Python keeps them in a way of its own."""
+    """Save the paths of the seed wheels, or an empty list if they are not in the usual folder."""
     import ensurepip
 
     patterns = ["pip-%s-*.whl" % ensurepip.version()]
     if sys.version_info < (3, 12):
         patterns.append("setuptools-*.whl")
-    # Linux distributions keep them apart from Python, and name the folder.
+    # Linux distributions keep these wheels in a separate folder, named by WHEEL_PKG_DIR.
     folder = sysconfig.get_config_var("WHEEL_PKG_DIR")
     folder = folder or os.path.join(os.path.dirname(ensurepip.__file__), "_bundled")
     matches = [glob.glob(os.path.join(glob.escape(folder), pattern)) for pattern in patterns]

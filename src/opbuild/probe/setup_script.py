@@ -1,4 +1,4 @@
-"""What a TensorFlow tree's setup.py will require, in this Python."""
+"""Finds the packages that the setup.py of TensorFlow's source requires for this Python."""
 
 import runpy
 from typing import Any, Callable
@@ -6,7 +6,7 @@ from unittest import mock
 
 
 def requirements(save: Callable[[Any], None], path: str) -> None:
-    """Run the script without its call of `setup`, and save its requirements and its extras."""
+    """Run setup.py with `setup()` disabled, and save its requirements and extras."""
     with mock.patch("setuptools.setup", create=True):
         names = runpy.run_path(path)
     required = [text for text in names.get("REQUIRED_PACKAGES", []) if isinstance(text, str)]

@@ -1,7 +1,7 @@
-"""Trying the shape functions of a library's ops.
+"""Finds the ops whose shape function gives no information, by running it on made-up inputs.
 
-The inputs are made up, so a shape function that crashes or hangs on them is not at fault. They
-are tried in a forked process, and such an op is passed over.
+A crash or a hang on such inputs is not reported as a bug. So the shape functions run in a forked
+process, and an op that crashes or hangs is skipped.
 """
 
 import faulthandler
@@ -20,7 +20,7 @@ ShapePlan = Tuple[str, Inputs]
 
 
 def plan(op: Any) -> ShapePlan:
-    """Return how to build an op, from its OpDef."""
+    """Choose a dtype for each input of an OpDef, so that the op can be added to a graph."""
     allowed_dtypes = {attr.name: attr.allowed_values.list.type for attr in op.attr}
     inputs = []
     for arg in op.input_arg:
@@ -34,20 +34,20 @@ def plan(op: Any) -> ShapePlan:
 
 
 def shapeless_ops(api: CApi, plans: Sequence[ShapePlan]) -> List[str]:
-    """Return the ops whose outputs have an unknown rank, whatever the rank of their inputs."""
+    """Return the ops whose outputs have an unknown rank for every rank of input."""
     names = []
     while plans:
         verdicts = try_in_child(api, plans)
         for (name, _), verdict in zip(plans, verdicts):
             if verdict:
                 names.append(name)
-        # If the child stopped early, the first op without a verdict is the one that ended it.
+        # If the child stopped early, the first op without a verdict crashed or hung. Skip it.
         plans = plans[len(verdicts) + 1 :]
     return names
 
 
 def try_in_child(api: CApi, plans: Sequence[ShapePlan]) -> bytes:
-    """Return a byte for each op that a forked process got through: 1 if it is shapeless, or 0."""
+    """Test ops in a forked process. Return a byte for each finished op: 1 if shapeless, else 0."""
     reader, writer = os.pipe()
     if os.fork() == 0:
         try:
@@ -64,6 +64,6 @@ def try_in_child(api: CApi, plans: Sequence[ShapePlan]) -> bytes:
 
 
 def is_shapeless(api: CApi, name: str, inputs: Inputs) -> bool:
-    """Return whether an op can be built, and never has an output of known rank."""
+    """Return whether an op can be built, but the rank of its outputs is never inferred."""
     answers = [api.knows_output_rank(name, inputs, rank) for rank in RANKS]
     return False in answers and True not in answers

@@ -1,4 +1,4 @@
-"""Imports the modules of an installed wheel, and saves what they registered."""
+"""Imports the modules of an installed wheel, and saves the ops and kernels that they register."""
 
 import importlib
 import os
@@ -10,7 +10,7 @@ from .registry import Save
 
 
 def import_all(save: Save, modules: List[str]) -> None:
-    """Each name is saved before its import, which may end the process."""
+    """Import the modules in turn. Save each name first, because an import may crash the process."""
     try:
         save({"importing": "tensorflow"})
         ops_before, kernels_before = registry.all_ops(), registry.all_kernels()

@@ -1,6 +1,6 @@
-"""Keeps an installed wheel's code from importing what only the project has, while tests run.
+"""During tests, stops the installed wheel's code from importing modules from the project folder.
 
-A test may import a helper from the project's folder. The wheel's users will have no such folder.
+A test itself may import them. The wheel's code must not, because its users do not have that folder.
 """
 
 import os
@@ -11,7 +11,7 @@ from typing import Any, List, Optional
 
 
 class Guard:
-    """A finder that finds nothing, and refuses some imports."""
+    """An import hook that raises if the wheel's code imports a module that only the project has."""
 
     def __init__(self, wheel_files: List[str], project: str) -> None:
         self._wheel_files = set(wheel_files)
@@ -20,11 +20,11 @@ class Guard:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         if path is not None or self._importer() not in self._wheel_files:
             return
-        elsewhere = [entry for entry in sys.path if not self._is_the_projects(entry)]
+        elsewhere = [entry for entry in sys.path if not self._is_in_project(entry)]
         if PathFinder.find_spec(name) and not PathFinder.find_spec(name, elsewhere):
             raise ModuleNotFoundError("No module named %r" % name, name=name)
 
-    def _is_the_projects(self, folder: str) -> bool:
+    def _is_in_project(self, folder: str) -> bool:
         return os.path.join(os.path.realpath(folder), "").startswith(self._project)
 
     def _importer(self) -> str:

@@ -1,6 +1,6 @@
-"""What opbuild does in a user's Python as it starts. Environment variables say which parts apply.
+"""A hook that runs when the user's Python starts. Environment variables turn on its parts.
 
-Python imports this from PYTHONPATH. So it reaches that Python behind any script or debugger.
+Python imports this file from PYTHONPATH, so it runs even if a script or a debugger starts Python.
 """
 
 import importlib
@@ -10,12 +10,12 @@ from importlib.machinery import SourceFileLoader
 
 
 def restart_with_runtime() -> None:
-    """Start the target Python again with a sanitizer's runtime, which must be its first library.
+    """Restart the target Python with a sanitizer's runtime, which must be loaded first.
 
-    LD_PRELOAD alone would reach the shell, the debugger and the compiler too.
+    Setting LD_PRELOAD for the whole command would also affect the shell, debugger and compiler.
     """
     own_preload = os.environ.pop("OPBUILD_PRELOADED", None)
-    if own_preload is not None:  # This is the restart. Its children are to get what it was given.
+    if own_preload is not None:  # Already restarted. Restore LD_PRELOAD for child processes.
         del os.environ["LD_PRELOAD"]
         if own_preload:
             os.environ["LD_PRELOAD"] = own_preload
@@ -31,7 +31,7 @@ def restart_with_runtime() -> None:
 
 
 def observe() -> None:
-    """Record what the program reads, if this is the first Python that its command starts."""
+    """Log what the program reads. Only the first Python process of a command writes the log."""
     path = os.path.join(os.path.dirname(os.path.dirname(__file__)), "observer.py")
     module = type(sys)("opbuild_observer")
     module.__file__ = path
@@ -45,8 +45,8 @@ def observe() -> None:
         observer.is_watching = True
 
 
-def hand_over() -> None:
-    """Import the sitecustomize that this one hides. Python passes over it if there is none."""
+def import_next_sitecustomize() -> None:
+    """Import the sitecustomize that this file shadows. If there is none, Python ignores that."""
     sys.path.remove(os.path.dirname(__file__))
     del sys.modules[__name__]
     importlib.import_module(__name__)
@@ -58,4 +58,4 @@ if "OPBUILD_IMPORT_PATH" in os.environ:
     sys.path[:0] = importlib.import_module("json").loads(os.environ["OPBUILD_IMPORT_PATH"])
 if "OPBUILD_OBSERVE" in os.environ:
     observe()
-hand_over()
+import_next_sitecustomize()
