@@ -165,7 +165,7 @@ def test_tests_programs_and_copies_are_left_out(project):
         }
     )
     assert config["ops"] == {"A": {"sources": ["a.cc"], "provides": ["A"]}}
-    assert "Left out a_old.cc: a.cc registers the same" in project.report.notes
+    assert "Left out a_old.cc: a.cc registers the same op or kernel" in project.report.notes
 
 
 def test_of_two_copies_it_takes_the_one_that_compiles(project):
@@ -364,7 +364,7 @@ def test_what_registers_something_and_is_left_out_is_named(project):
     assert sources(config) == {"Fact": ["ops/hypothesis_test_op.cc"]}
     assert [note for note in project.report.notes if note.startswith("Left out")] == [
         "Left out ops/fact_test.cc: it seems to be a test or a program",
-        "Left out ops/mat_mul.cc: no source here defines its op, MatMul",
+        "Left out ops/mat_mul.cc: no source in the project defines its op, MatMul",
     ]
 
 

@@ -41,7 +41,7 @@ def test_it_names_the_helper_or_the_exclusion(tiny):
     assert tiny.attempt(helper).fix.endswith('Add "core" to uses.')
     tiny.build(helper, 'ops.Lib.uses=["core"]')
     excluded = ('ops.Lib.sources=["*.cc"]', 'ops.Lib.exclude=["seven.cc"]')
-    assert tiny.attempt(*excluded).fix.endswith("Take seven.cc out of exclude.")
+    assert tiny.attempt(*excluded).fix.endswith("Remove seven.cc from exclude.")
 
 
 def test_a_launcher_in_a_cuda_source_needs_cuda(tiny):
@@ -77,7 +77,7 @@ def test_a_header_from_elsewhere(tiny, header, advice):
 
 def test_a_final_base_is_no_matter_of_protoc(tiny):
     tiny.write("a.cc", "struct Message final {};\nstruct Mine : Message {};")
-    assert "Hold it as a member" in tiny.attempt().fix
+    assert "Store an object of that class in a member variable" in tiny.attempt().fix
     tiny.write("a.cc", "struct Message final {};\nstruct Mine { Message message; };")
     tiny.build()
 
@@ -110,7 +110,7 @@ class TestWithTensorFlow:
     def test_a_missing_header_names_the_nearest(self, real, missing, nearest):
         real.write("a.cc", f'#include "tensorflow/{missing}"')
         advice = real.opbuild("all", status=1).finding("build-failed")
-        assert advice.endswith(f"The nearest that it has is tensorflow/{nearest}.")
+        assert advice.endswith(f"The closest match is tensorflow/{nearest}.")
         real.write("a.cc", f'#include "tensorflow/{nearest}"')
         real.opbuild("all")
 
@@ -126,7 +126,7 @@ class TestWithTensorFlow:
         protoc = toolbox.conda("protoc-6.31.1", "libprotobuf=6.31.1") / "bin/protoc"
         call(protoc, "--cpp_out=.", "x.proto", cwd=real.root)
         advice = real.opbuild("all", status=1).finding("build-failed")
-        assert "x.pb.h is from another protoc. Generate it with protoc 3.9.2," in advice
+        assert "x.pb.h is from the wrong protoc version. Generate it with protoc 3.9.2," in advice
 
     @pytest.mark.download
     def test_a_proto_that_tensorflow_has(self, real):
@@ -156,7 +156,7 @@ def test_another_tensorflows_abseil_names_its_releases(project):
     call("g++", "-shared", prebuilt.scale_object(), *link, "-o", "old.so", cwd=project.root)
     result = project.opbuild("doctor", "old.so", "--python", NEW.python, status=3)
     account = result.finding("tensorflow-mismatch")
-    assert "(that of TensorFlow 2.5)" in account
+    assert "(used by TensorFlow 2.5)" in account
     shown = re.findall("^undefined: .*", account, re.MULTILINE)
     assert shown
     assert all("lts_" in line for line in shown)

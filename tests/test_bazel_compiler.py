@@ -168,7 +168,7 @@ def test_a_linker_that_only_the_compiler_can_find_clears_the_refusal(project, tm
     runs_it = f'[ "$1" = -fuse-ld=lld ] && exec "$(dirname "$0")/{linker.name}"'
     toolbox.script(project.bin / "gcc", f'{runs_it}\nexec {GCC} "$@"')
     project.write("tree/.bazelrc", "build --linkopt=-fuse-ld=lld\n")
-    assert "finds no ld.lld" in project.opbuild("doctor", status=4).finding("tool-missing")
+    assert "cannot find ld.lld" in project.opbuild("doctor", status=4).finding("tool-missing")
     toolbox.script(linker, "exit 0")
     assert project.opbuild("doctor").states["flags:bazel"] == "ran"
     assert project.opbuild("doctor").states["flags:bazel"] == "fresh"
@@ -211,7 +211,7 @@ def test_a_link_to_ccache_is_seen_through(project):
 def test_several_words_are_refused(project):
     toolbox.script(tree(project, "2.16.1").bin / "ccache", 'exec "$@"')
     result = project.opbuild("doctor", "--set", f"bazel.cc=ccache {GCC}", status=2)
-    assert "Name the compiler alone" in result.finding("config-invalid")
+    assert "Give only the compiler" in result.finding("config-invalid")
 
 
 @pytest.mark.bazel

@@ -96,7 +96,9 @@ def test_a_wrong_checksum(workspace, tmp_path):
 def test_downloads_that_are_turned_off(workspace, tmp_path):
     with serving(tmp_path) as url:
         depend_on_download(workspace, f"{url}?off", flags=())
-        assert "repository dep, and its downloads" in failure(workspace, "download-failed").message
+        assert (
+            "repository dep, but Bazel's downloads" in failure(workspace, "download-failed").message
+        )
         depend_on_download(workspace, f"{url}?off")
         workspace.build()
 
@@ -107,7 +109,7 @@ def test_an_address_that_the_downloader_config_blocks(workspace, tmp_path):
         config = f"--experimental_downloader_config={workspace.root.parent}/downloader.cfg"
         depend_on_download(workspace, f"{url}?blocked", flags=(DOWNLOADS_ON, config))
         finding = failure(workspace, "download-failed")
-        assert "repository dep, and its downloader config blocks" in finding.message
+        assert "repository dep, but the downloader config blocks" in finding.message
         assert f"dep is missing; it is declared at {workspace.root}/WORKSPACE:2" in finding.detail
         cure_with_a_distdir(workspace, url)
         workspace.outside_repository("../dep", 2)
@@ -133,7 +135,7 @@ def test_a_flag_that_the_compiler_lacks(workspace):
     workspace.use_native_rules()
     workspace.edit("BUILD", "linkshared", 'copts = ["-mno-such"], linkshared')
     finding = failure(workspace, "build-failed")
-    assert finding.message == "Building //:lib.so failed at main.c, of //:lib.so."
+    assert finding.message == "Building //:lib.so failed at main.c in //:lib.so."
     assert finding.fix == "Set bazel.cc to a compiler that has -mno-such."
     assert "-mno-such" in (workspace.root / ".opbuild/logs/op-Lib.log").read_text().splitlines()[-1]
 

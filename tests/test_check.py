@@ -172,7 +172,7 @@ def test_examples_cure_an_unchecked_op_and_one_that_raises_is_a_finding(project)
 
     project.write("word.txt", "open")
     result = project.opbuild("check", *given, status=3)
-    assert "refuses one of its examples: access denied" in result.finding("call-failed")
+    assert "rejects one of its examples: access denied" in result.finding("call-failed")
     script = result.document["findings"][0]["script"]
     assert "access denied" in project.plain("run", "python", script).stderr
 

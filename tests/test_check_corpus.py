@@ -20,7 +20,7 @@ ONLY_THE_SANITIZER_SEES = {op for op, code in PLANTED.items() if code == "memory
 ENDINGS = {
     "does not return": "Timeout",
     "cannot be constructed": "Error: ",
-    "refuses a call": "ValueError: Shape must be rank",
+    "rejects a call": "ValueError: Shape must be rank",
     "shape function": "ValueError: Shapes .* are incompatible",
     "has the shape": "ValueError: Shapes .* are incompatible",
     "does not set output": "Missing .-th output",
@@ -71,10 +71,10 @@ def test_a_fault_draws_one_finding_unless_it_reads_out_of_bounds(faulty):
 def test_a_finding_has_the_smallest_input_and_what_was_expected(faulty):
     _, result = faulty
     text = result.finding("shape-wrong", "SwappedShape")
-    assert "output y is [2, 1], but the kernel makes it [1, 2]" in text
+    assert "output y is [2, 1], but the kernel produces [1, 2]" in text
     assert "x=tf.constant([[0.91], [0.46]], tf.float32)" in text
     text = result.finding("gradient-wrong", "DoubledGradient")
-    assert "is 5.171, where finite differences give 2.586" in text
+    assert "is 5.171, but finite differences give 2.586" in text
     assert "with divisor=0" in result.finding("call-crash", "ZeroDivisor")
     assert "tf.float64" in result.finding("call-crash", "WrongTemplate")
     assert "access denied" in result.finding("op-unchecked", "Password")

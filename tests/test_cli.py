@@ -34,7 +34,7 @@ def tree(project):
     [
         (["all", "--bogus"], 2, "config-invalid", "--bogus"),
         (["frobnicate"], 2, "config-invalid", "frobnicate"),
-        (["op"], 2, "config-invalid", "NAME"),
+        (["run"], 2, "config-invalid", "CMD"),
         (["op", "Scael"], 2, "config-invalid", "Did you mean Scale?"),
         (["all", "--config", "nowhere"], 2, "config-invalid", "nowhere"),
         (["all", "--set", 'ops.Scale.sources=["x.cc"]'], 2, "config-invalid", "x.cc is not a file"),
@@ -47,7 +47,7 @@ def tree(project):
             ["all", "--set", "tensorflow.package=x", "--set", "tensorflow.venv=."],
             2,
             "config-invalid",
-            "holds other files",
+            "is not empty",
         ),
         (["run", ""], 2, "config-invalid", "empty"),
         (["all", "--config", "x" * 300], 2, "config-invalid", "too long"),
@@ -55,9 +55,9 @@ def tree(project):
         (["bazel", "info"], 2, "config-invalid", "no Bazel workspace"),
         (["run", "--set", "tensorflow.package=x", "python"], 3, "tensorflow-stale", "opbuild all"),
         (["all", "--python", "python0.1"], 4, "tool-missing", "python0.1"),
-        (["all", "--python", "/bin/true"], 4, "tool-missing", "does not run as Python"),
+        (["all", "--python", "/bin/true"], 4, "tool-missing", "is not a working Python"),
         (["all", "--set", "build.compiler=g+++"], 4, "tool-missing", "g+++"),
-        (["all", "--set", "build.compiler=/bin/true"], 4, "tool-missing", "does not work"),
+        (["all", "--set", "build.compiler=/bin/true"], 4, "tool-missing", "is not a working gcc"),
         (["all"], 4, "tensorflow-broken", "has no TensorFlow"),
         (["doctor"], 4, "tensorflow-broken", "has no TensorFlow"),
     ],
@@ -152,9 +152,9 @@ def test_bash_completes(project, typed, offered):
 
 def test_status_says_that_a_run_is_at_work(project):
     project.write("opbuild.toml", "")
-    assert "at work" not in project.plain("status").stdout
+    assert "is running here" not in project.plain("status").stdout
     descriptor = os.open(project.root, os.O_RDONLY)
     fcntl.flock(descriptor, fcntl.LOCK_EX)
     project.write(".opbuild/holder", "`opbuild all` (pid 7)")
-    assert "`opbuild all` (pid 7) is at work here now." in project.plain("status").stdout
+    assert "`opbuild all` (pid 7) is running here now." in project.plain("status").stdout
     os.close(descriptor)

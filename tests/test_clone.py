@@ -220,7 +220,7 @@ def test_an_edit_is_drift_until_it_is_a_locked_patch(project):
     project.opbuild("lock")
     project.write("tree/same", "edited\n")
     project.write("tree/added", "added\n")
-    assert "in no patch: added and same" in drift()
+    assert "not in any patch: added and same" in drift()
 
     git(project.root / "tree", "add", "-N", ".")
     add_patch(project, "mine.patch", git(project.root / "tree", "diff", "--binary", "HEAD") + "\n")

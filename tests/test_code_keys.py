@@ -75,10 +75,14 @@ def test_versions_are_filled_in_and_other_braces_stay(tiny):
 @pytest.mark.parametrize(
     ("keys", "message", "fix"),
     [
-        ('sources = ["a.cc", "cfg.proto"]', "cfg.proto is not C, C++ or CUDA", "[generate]"),
+        ('sources = ["a.cc", "cfg.proto"]', "cfg.proto has no C, C++ or CUDA suffix", "[generate]"),
         ('include_dirs = ["{cuda_home}/include"]', "while CUDA is off", "cuda.enabled"),
-        ('defines = ["V={tf_minr}"]', "{tf_minr} is no placeholder", "Did you mean {tf_minor}?"),
-        ('copts = ["-I{prefix}"]', "{prefix} is no placeholder", "tf_include, tf_version"),
+        (
+            'defines = ["V={tf_minr}"]',
+            "{tf_minr} is not a known placeholder",
+            "Did you mean {tf_minor}?",
+        ),
+        ('copts = ["-I{prefix}"]', "{prefix} is not a known placeholder", "tf_include, tf_version"),
     ],
 )
 def test_what_has_no_effect_is_a_warning(project, keys, message, fix):

@@ -74,7 +74,7 @@ def test_a_library_is_linked_after_one_of_the_projects_that_it_needs(project):
     project.write("other.c", "int renamed() { return 1; }")
     assert project.attempt().state == "failed"
     circle = project.opbuild("all", "--set", 'ops.Other.libs=["build/Lib.so"]', status=2)
-    assert "in a circle" in circle.finding("config-invalid")
+    assert "in a cycle" in circle.finding("config-invalid")
 
 
 def test_status_gives_the_reason_of_a_step_that_it_does_not_list(project):

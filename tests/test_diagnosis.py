@@ -359,7 +359,7 @@ def test_files_that_are_not_libraries(project, release, doctor, healthy_object):
     good = link_by_hand(project, release, "healthy.so", healthy_object).read_bytes()
     contents = {
         "is not an ELF file": b"version https://git-lfs.github.com/spec/v1\n" * 2,
-        "is cut short": good[: len(good) // 2],
+        "is truncated": good[: len(good) // 2],
         "is an object file": healthy_object.read_bytes(),
         "architecture": good[:18] + struct.pack("<H", 21) + good[20:],
     }

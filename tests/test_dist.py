@@ -189,7 +189,7 @@ def test_two_variants_that_an_import_could_not_tell_apart_are_refused(project):
 def test_a_package_with_the_modules_name_is_refused_and_the_fix_works(project):
     project.write("scale/__init__.py", "")
     advice = project.opbuild("dist", *ONLY_OLD, status=2).finding("file-in-the-way")
-    module = re.search(r'say to "(.*?)"', advice)[1]
+    module = re.search(r'you can use "(.*?)"', advice)[1]
     project.write("scale_gradient.py", two_tensorflows.GRADIENT.format(module=module))
     result = project.opbuild("dist", *ONLY_OLD, "--set", f"ops.Scale.module={module}")
     assert "scale/gen_ops.py" in members(wheel_of(result))

@@ -53,7 +53,7 @@ def test_commands_parse(path):
             assert words[0] in [name for option in group.params for name in option.opts]
         elif program == "opbuild":
             # In prose, a command may go by its name alone.
-            needs_argument = len(words) == 1 and words[0] in ("op", "run", "bazel")
+            needs_argument = len(words) == 1 and words[0] in ("run", "bazel")
             arguments = ["ARGUMENT"] if needs_argument else words[1:]
             given = group.commands[words[0]].make_context(words[0], arguments).params
             options = Options(assignments=given["assignments"] or ())

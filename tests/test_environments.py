@@ -63,7 +63,8 @@ def test_an_old_libstdcxx_is_named_and_updating_it_is_the_cure(project, tmp_path
     python = ("--python", prefix / "bin/python")
 
     advice = project.opbuild("all", *python, status=3).finding("dependency-missing")
-    assert f"the libstdc++ in {prefix}/lib lacks GLIBCXX_3.4.30" in advice
+    assert f"the libstdc++ in {prefix}/lib is older than the compiler's" in advice
+    assert "does not have GLIBCXX_3.4.30" in advice
     *command, target, package = shlex.split(re.search("`(conda .*)`", advice)[1])
     assert (command, target) == (["conda", "install", "-p"], str(prefix))
     toolbox.install_conda(prefix, "python=3.9", package)

@@ -164,8 +164,8 @@ def test_a_missing_program_is_named(tiny):
     ("assignments", "message"),
     [
         (['generate.table.inputs=["absent.txt"]'], "absent.txt matches nothing"),
-        (['generate.table.outputs=["{generated}/*.h"]'], "not the name of one file"),
-        (['generate.table.outputs=["data"]'], "not the name of one file"),
+        (['generate.table.outputs=["{generated}/*.h"]'], "is a folder or a glob, not a file"),
+        (['generate.table.outputs=["data"]'], "is a folder or a glob, not a file"),
         (['generate.table.outputs=["build/Lib.so"]'], "[ops.Lib] also writes"),
         (["generate.table.outputs=[]"], "it needs outputs"),
         (["generate.table.command=[]"], "it needs a command"),
@@ -174,7 +174,7 @@ def test_a_missing_program_is_named(tiny):
                 'generate.b={command=["true"], inputs=["{generated}/table.h"], outputs=["b.h"]}',
                 'generate.table.inputs=["b.h"]',
             ],
-            "in a circle",
+            "in a cycle",
         ),
     ],
 )

@@ -161,7 +161,7 @@ class TestWithBazel:
                 time.sleep(0.05)
         log = (workspace.root / ".opbuild/logs/op-Lib.log").read_text()
         assert "-Winvalid-pch" in log
-        assert "objects to" not in log
+        assert "compiler rejected" not in log
         assert workspace.marks()["value"] == "3"
 
     @pytest.mark.full

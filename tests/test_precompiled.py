@@ -57,7 +57,7 @@ class Loop:
 
     @property
     def used_header(self):
-        return "-Winvalid-pch" in log(self.root) and "objects to" not in log(self.root)
+        return "-Winvalid-pch" in log(self.root) and "compiler rejected" not in log(self.root)
 
 
 @pytest.fixture(
@@ -131,7 +131,7 @@ def test_a_missing_include_still_fails(loop):
 @pytest.mark.parametrize(
     ("source", "why"),
     [
-        ('#include "heavy.h"\n#include "unguarded.h"\n', "other tokens"),
+        ('#include "heavy.h"\n#include "unguarded.h"\n', "would change the preprocessor"),
         ('#ifdef MODE\n#define AGAIN\n#endif\n#include "heavy.h"\n', "read twice"),
         ('int first;\n#include "heavy.h"\n', "before TensorFlow's headers"),
     ],
@@ -255,4 +255,4 @@ def test_real_kernels_give_identical_objects(project, compiler, release):
     shutil.rmtree(project.env["OPBUILD_CACHE_DIR"])
     assert build(1) == plain
     assert log(project.root).count("-Winvalid-pch") == len(plain) == 2
-    assert "objects to" not in log(project.root)
+    assert "compiler rejected" not in log(project.root)

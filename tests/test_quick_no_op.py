@@ -82,7 +82,7 @@ def test_another_python_behind_the_same_name_is_seen(project):
     assert no_op.run(project, "all", "--python", shim)[1]
     choice.write_text("/bin/false")
     (status, _, stderr), _ = no_op.run(project, "all", "--python", shim)
-    assert (status, "does not run as Python" in stderr) == (4, True)
+    assert (status, "is not a working Python" in stderr) == (4, True)
 
 
 def test_a_damaged_fingerprint_takes_the_full_path(project):

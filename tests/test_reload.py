@@ -195,7 +195,7 @@ def test_each_rebuild_takes_over(project, python):
 
     rebuild(project, "{2}", "{3}")
     assert factors(python) == {2}
-    assert "Shape functions stay those of the first build" in python.run(RELOAD).stderr
+    assert "Shape functions still come from the first build" in python.run(RELOAD).stderr
     assert factors(python) == {3}
 
     # With the same size and time, Python takes the last build's bytecode for this one's.
@@ -269,7 +269,7 @@ def test_a_library_that_failed_verification_is_not_loaded(project, python):
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
     [
-        ("return 0", "return 5", "a kernel of Scale has a priority of its own"),
+        ("return 0", "return 5", "a kernel of Scale sets its own priority"),
         ("Abs() { return false", "Abs() { return true", "Abs, which it does not define"),
     ],
     ids=["priority", "foreign-op"],
@@ -368,7 +368,7 @@ def test_a_changed_dependency_is_refused(tmp_path, file_name):
         build_helper(3)
         project.opbuild("all")
         assert module.read_text() != before  # Or else %autoreload would pass it over.
-        assert_refused(python, "libhelper.so, which it needs, has changed")
+        assert_refused(python, "its dependency libhelper.so has changed")
 
 
 @pytest.mark.full

@@ -97,7 +97,7 @@ def replay_with_a_precompiled_header(workspace):
     workspace.edit("main.cc", "main=2", "main=3")
     assert replay(workspace) == ["main.cc"]
     assert "-Winvalid-pch" in log(workspace)
-    assert "objects to" not in log(workspace)
+    assert "compiler rejected" not in log(workspace)
 
 
 def test_only_what_reads_an_edited_file_is_compiled(workspace):
@@ -228,7 +228,7 @@ def test_a_file_that_only_the_sandbox_keeps_out_of_reach_goes_to_bazel(workspace
     workspace.build()
     workspace.edit("main.cc", "main=1", "main=2")
     assert asks_bazel(workspace.build())
-    assert "could reach undeclared.h" in log(workspace)
+    assert "could read undeclared.h" in log(workspace)
     assert (workspace.root / "undeclared.h").read_text() == ""
 
 
@@ -252,7 +252,7 @@ def test_an_error_in_the_code_is_reported_as_bazel_would(workspace):
     replayed = workspace.attempt()
     assert replayed.calls == []
     assert replayed.errors == workspace.attempt(BY_BAZEL).errors
-    assert replayed.errors[0].message == "Building //:lib.so failed at other.cc, of //:lib.so."
+    assert replayed.errors[0].message == "Building //:lib.so failed at other.cc in //:lib.so."
 
 
 @pytest.mark.parametrize("command", [["clean"], ["build", "--copt=-g", "//:dep"]])

@@ -103,7 +103,7 @@ def test_without_a_config_an_installed_packages_library_is_found(project):
 
     (site / "theirs/_ops.so").write_bytes(b"libtensorflow_framework.so Scale")
     text = project.opbuild(*arguments, status=3).finding("op-missing")
-    assert f"`opbuild doctor {site}/theirs/_ops.so` says why" in text
+    assert f"`opbuild doctor {site}/theirs/_ops.so` to see why" in text
 
 
 def test_a_damaged_model_is_named(project):

@@ -218,7 +218,7 @@ def test_an_sdist_has_what_a_generators_scripts_import_and_name(project):
 
 def test_a_password_in_a_requirement_stops_an_sdist(project):
     project.write("PKG-INFO", "Requires-Dist: a @ https://me:hunter2hunter2@example.invalid/a.whl")
-    assert "metadata would hold a credential, in a @ https://***@" in make_sdist(project)
+    assert "metadata would contain a credential, in a @ https://***@" in make_sdist(project)
 
 
 @pytest.mark.parametrize("name", ["a.cc", "used.h", "grad.py", "libv.a", "arg.txt", "c.rsp"])
@@ -237,9 +237,9 @@ def test_a_needed_file_that_git_ignores_stops_an_sdist_and_the_fix_works(project
 
 def test_a_header_outside_goes_in_through_a_link_that_is_named(project):
     project.write_all({"../common/c.h": "int c;", "a.cc": '#include "../common/c.h"'})
-    assert "../common/c.h cannot be shipped: it lies outside the project." in make_sdist(project)
+    assert "../common/c.h cannot be shipped: it is outside the project." in make_sdist(project)
     project.edit("opbuild.toml", "[ops.Lib]", 'dist.include = ["../common/c.h"]\n[ops.Lib]')
-    assert "Make a link to it in the project" in make_sdist(project)
+    assert "Create a symlink to it inside the project" in make_sdist(project)
     project.link("c.h", "../common/c.h")
     project.write("a.cc", '#include "c.h"')
     assert make_sdist(project)["c.h"] == b"int c;"
@@ -256,5 +256,5 @@ def test_a_header_outside_goes_in_through_a_link_that_is_named(project):
 def test_a_config_with_a_credential_stops_an_sdist_whatever_is_included(project, line):
     project.write("opbuild.toml", f'{line}\ndist.include = ["opbuild.toml"]\n{CONFIG}')
     error = make_sdist(project)
-    assert "opbuild.toml cannot be shipped: it holds a credential." in error
+    assert "opbuild.toml cannot be shipped: it contains a credential." in error
     assert "hunter2" not in error

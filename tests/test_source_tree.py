@@ -267,7 +267,7 @@ def test_built_in_ops(project, style):
 
     assert result.states["verify:IntMatMul"] == "ran"
     assert "Use tf.int_mat_mul" in result.finding("python-name", "tf.intmatmul")
-    assert "It has IntMatMul" in result.finding("op-missing", "definition is missing")
+    assert "similar names: IntMatMul" in result.finding("op-missing", "definition is missing")
     assert "NoKernel" in result.finding("kernel-missing", "kernel is missing")
     assert "Skipped" in result.finding("python-name", "wrapper is missing")
     assert "tf.raw_ops.Hidden" in result.finding("python-name", "export is missing")

@@ -141,7 +141,7 @@ def test_a_tree_as_the_workspace_of_an_official_wheel(tmp_path_factory):
         other_abi = 'bazel.flags=["--cxxopt=-D_GLIBCXX_USE_CXX11_ABI=1"]'
         result = project.opbuild("all", "--set", other_abi, status=3)
         assert result.codes("warning").count("abi-mismatch") == 1
-        assert "out of bazel.flags" in result.finding("abi-mismatch", "was compiled with")
+        assert "from bazel.flags" in result.finding("abi-mismatch", "was compiled with")
 
         project.opbuild("all")
         assert project.scaled("resampler", "resample") == 2

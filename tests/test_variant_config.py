@@ -60,12 +60,12 @@ def test_with_no_choice_or_no_variants_the_config_stands(project):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("[variants.python]", "has a python/ of its own"),
-        ("[variants.asan]", "has a asan/ of its own"),
+        ("[variants.python]", "uses python/ in the output folder"),
+        ("[variants.asan]", "uses asan/ in the output folder"),
         ('[variants."../x"]', "letters and digits"),
         ("[variants.tf2.15]\nbuild.jobs = 1", 'in quotes: [variants."tf2.15"]'),
         ('[variants.v]\npackage = "x"', "Write tensorflow.package."),
-        ('[variants.v]\ntensorflow = "2.15"', "it is a table of keys"),
+        ('[variants.v]\ntensorflow = "2.15"', "it must be a table of keys"),
         ('[variants.v]\n\ntensorflow.pakage = "x"', "line 12: unknown key tensorflow.pakage"),
         ("[variants.v]\nbuild.jobs = 0", "line 11: build.jobs cannot be 0"),
         ('[variants.v.tensorflow]\nsource = "x"\npackage = "y"', "source or package, not both"),
@@ -93,9 +93,9 @@ def test_run_takes_one_variant(project):
 @pytest.mark.parametrize(
     ("shared", "a", "b", "user"),
     [
-        ('venv = "env"', "", 'tensorflow.venv = "b"', "the config itself"),
+        ('venv = "env"', "", 'tensorflow.venv = "b"', "the base config"),
         ("", 'tensorflow.venv = "env"', 'tensorflow.venv = "./env/"', "variant b"),
-        (f'python = "{sys.executable}"\nvenv = false', "", "", "the config itself"),
+        (f'python = "{sys.executable}"\nvenv = false', "", "", "the base config"),
     ],
 )
 def test_a_variant_may_not_install_into_anothers_venv(project, shared, a, b, user):
@@ -110,7 +110,7 @@ def test_a_variant_may_not_build_anothers_tree_and_the_rest_goes_on(project):
     variants = '[variants.a]\nbuild.cxx11_abi = 0\n[variants.b]\ntensorflow.package = "tensorflow"'
     project.write("opbuild.toml", f'[tensorflow]\nsource = "tree"\n{variants}')
     result = project.opbuild("status", "--all-variants", status=2)
-    assert "set tensorflow.source to a tree of its own" in result.finding("config-invalid")
+    assert "set tensorflow.source to another tree" in result.finding("config-invalid")
     assert [finding["variant"] for finding in result.document["findings"]][:1] == ["a"]
     assert {step["variant"] for step in result.document["steps"]} == {"b"}
 
