@@ -105,7 +105,7 @@ def test_code_that_two_libraries_use_becomes_a_helper(project):
     assert [table["uses"] for table in config["ops"].values()] == [["common"]] * 2
 
 
-def test_namesakes_go_to_the_libraries_that_are_nearest(project):
+def test_overloads_go_to_the_libraries_that_are_nearest(project):
     files = {}
     for version in "12":
         files[f"v{version}/util.cc"] = defining("Util", marked(version))
@@ -307,7 +307,7 @@ def test_where_it_cannot_finish_it_writes_its_best_and_says_what_is_missing(proj
         "C": ["broken.cc", "c.cc"],
         "D": ["d.cc"],
     }
-    accounts = {finding.library: finding.account for finding in project.report.findings}
+    accounts = {finding.library: finding.full_text for finding in project.report.findings}
     assert accounts.keys() == {"A", "B", "C"}
     assert ("fftw9.h" in accounts["A"], "Nowhere()" in accounts["B"]) == (True, True)
     assert "broken.cc" in accounts["C"]

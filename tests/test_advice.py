@@ -155,8 +155,8 @@ def test_another_tensorflows_abseil_names_its_releases(project):
     link = [f"-L{OLD.folder}", "-l:libtensorflow_framework.so.2"]
     call("g++", "-shared", prebuilt.scale_object(), *link, "-o", "old.so", cwd=project.root)
     result = project.opbuild("doctor", "old.so", "--python", NEW.python, status=3)
-    account = result.finding("tensorflow-mismatch")
-    assert "(used by TensorFlow 2.5)" in account
-    shown = re.findall("^undefined: .*", account, re.MULTILINE)
+    full_text = result.finding("tensorflow-mismatch")
+    assert "(used by TensorFlow 2.5)" in full_text
+    shown = re.findall("^undefined: .*", full_text, re.MULTILINE)
     assert shown
     assert all("lts_" in line for line in shown)

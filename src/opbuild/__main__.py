@@ -13,7 +13,7 @@ def main() -> None:
     gc.disable()
     from opbuild.cli import quick
 
-    if quick.repeat_no_op(sys.argv[1:]):
+    if quick.replay_no_op(sys.argv[1:]):
         return
     from opbuild.cli.main import start
 

@@ -20,7 +20,7 @@ from opbuild.config.toml_file import invalid
 from opbuild.engine import disk
 from opbuild.model import Code, Failure
 from opbuild.model.report import Report
-from opbuild.steps.dist.python_part import GivenWheel
+from opbuild.steps.dist.python_part import PrebuiltWheel
 from opbuild.workflows import for_pip, sdist
 from opbuild.workflows.for_pip import PipTarget
 from opbuild.workflows.request import Request
@@ -102,7 +102,7 @@ def _build(
         with _variables({} if is_editable else {"DIST_EXTRA_CONFIG": str(setup_cfg)}):
             name = hook(scratch, _without_own_settings(settings), metadata_directory)
         with _reporting(settings) as request, _target(settings, is_editable) as target:
-            wheel = finish(request, target, GivenWheel(Path(scratch, name), started_ns), out_dir)
+            wheel = finish(request, target, PrebuiltWheel(Path(scratch, name), started_ns), out_dir)
     assert wheel  # On failure, `_reporting` has already exited.
     return wheel.name
 

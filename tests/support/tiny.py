@@ -16,7 +16,7 @@ from opbuild.engine.node import Outcome
 from opbuild.engine.scheduler import Mode
 from opbuild.model.facts import TensorFlow
 from opbuild.model.report import Report
-from opbuild.steps.tensorflow.inspection import Inspected, TensorFlowStep
+from opbuild.steps.tensorflow.inspection import InstalledTensorFlow, TensorFlowStep
 from opbuild.workflows import init as init_workflow
 from opbuild.workflows.request import Request
 from opbuild.workflows.session import session
@@ -29,7 +29,7 @@ _NOWHERE = Path("/nonexistent/tensorflow")
 def _as_installed(tensorflow):
     """Hand the `tensorflow` step its result: that this folder is TensorFlow 2.22.0."""
     facts = TensorFlow("2.22.0", tensorflow, tensorflow, (f"-I{tensorflow}",), (), 1, False)
-    inspected = Outcome(Inspected(facts, "0" * 32, "", {}))
+    inspected = Outcome(InstalledTensorFlow(facts, "0" * 32, "", {}))
     with (
         mock.patch.object(TensorFlowStep, "key", return_value=Key({"folder": str(tensorflow)})),
         mock.patch.object(TensorFlowStep, "run", return_value=inspected),

@@ -51,7 +51,7 @@ class GitHubReporter(FoldingReporter):
         properties = [f"title={step_label(finding.code.value, finding.variant)}"]
         for name, value in _source_location(finding, report.folders).items():
             properties.append(f"{name}={_escape(self._printable(value), also=':,')}")
-        message = self._printable(f"{finding.account}\n{finding.fix}".rstrip())
+        message = self._printable(f"{finding.full_text}\n{finding.fix}".rstrip())
         self._write(f"::{finding.severity} {','.join(properties)}::{_escape(message)}", sys.stderr)
 
     def _printable(self, message: str) -> str:

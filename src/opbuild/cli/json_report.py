@@ -69,7 +69,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "variant": finding.variant,
         "library": finding.library,
         "op": finding.op,
-        "message": finding.account,
+        "message": finding.full_text,
         "fix": finding.fix,
         "log": finding.log,
         "script": finding.script,

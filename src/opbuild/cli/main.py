@@ -40,7 +40,7 @@ def start() -> NoReturn:
     is_repeatable = invocation.listing is StepFilter.WORK and arguments[0] in quick.COMMANDS
     opened, pieces = invocation.opened, invocation.transcript.pieces
     if status == 0 and is_repeatable and opened and pieces:
-        no_ops.keep(arguments, opened.config_file, opened.state, started_ns, pieces)
+        no_ops.save(arguments, opened.config_file, opened.state, started_ns, pieces)
     sys.exit(status)
 
 

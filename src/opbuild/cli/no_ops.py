@@ -21,7 +21,7 @@ _VARIABLES = (
 _MAX_SAVED_RUNS = 8
 
 
-def keep(
+def save(
     arguments: Sequence[str],
     config: Path,
     state: BuildState,
@@ -33,7 +33,7 @@ def keep(
     world.variables(_VARIABLES)
     with suppress(OSError, Failure):  # If saving fails, the next run is only slower.
         world.folder(Folder(str(Path(opbuild.__file__).parent), skip_names="__pycache__"))
-        state.observe_itself()
+        state.observe_state_files()
         observed = fingerprint.take(world, started_ns)
         if not observed:
             return

@@ -35,7 +35,7 @@ class NoOp(TypedDict):
     """The run's output, as pairs of file descriptor and text."""
 
 
-def repeat_no_op(arguments: Sequence[str]) -> bool:
+def replay_no_op(arguments: Sequence[str]) -> bool:
     """Print the saved output of an earlier no-op run if it is still valid. Return True if so."""
     if not arguments or arguments[0] not in COMMANDS:
         return False
@@ -87,7 +87,7 @@ def _is_still_valid(no_op: NoOp) -> bool:
 
         return (
             no_op["resources"] == resources_digest()
-            and fingerprint.answers_hold(observed, os.environ)
+            and fingerprint.answers_are_unchanged(observed, os.environ)
             and stamps_are_unchanged()
         )
 

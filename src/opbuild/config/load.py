@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from opbuild.config.location import FILE_NAME, named_config, nearest_config
 from opbuild.config.mistakes import error_key, explain
 from opbuild.config.schema import Config, VariantTable
-from opbuild.config.toml_file import Document, KeyPath, invalid, parse, spell_key
+from opbuild.config.toml_file import Document, KeyPath, invalid, parse
 from opbuild.model import Code, Failure, Finding, Profile
 
 _MAX_ERRORS = 10
@@ -162,7 +162,7 @@ def _require_known_variants(names: Sequence[str], known: Sequence[str]) -> None:
     for name in names:
         if name in known:
             continue
-        fix = f"Add a [variants.{spell_key(name)}] table."
+        fix = f"Add a [variants.{quote_key(name)}] table."
         if close := difflib.get_close_matches(name, known, n=1):
             fix = f"Did you mean {close[0]}?"
         message = f"The config has no variant {name}. Known variants: {', '.join(known) or 'none'}."

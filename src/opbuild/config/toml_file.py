@@ -108,7 +108,7 @@ def parse(text: str) -> dict[str, Any]:
         raise ValueError("it is nested too deeply") from error
 
 
-def spell_key(name: str) -> str:
+def quote_key(name: str) -> str:
     """Return a key as TOML writes it: bare if possible, and otherwise in quotes."""
     return tomli_w.dumps({name: 0}).removesuffix(" = 0\n")
 

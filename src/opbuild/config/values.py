@@ -46,7 +46,7 @@ def _check_venv(value: object) -> str | Literal[False]:
     raise ValueError("write a path, or false to install into `python` itself")
 
 
-def is_free_module_name(name: str) -> bool:
+def is_usable_module_name(name: str) -> bool:
     """Return whether a module can use this name without shadowing one that Python or TF needs."""
     taken = {*sys.stdlib_module_names, "tensorflow", "numpy", "keras", "absl", "google"}
     return name.isidentifier() and not keyword.iskeyword(name) and name not in taken
@@ -55,7 +55,7 @@ def is_free_module_name(name: str) -> bool:
 def _check_module_name(value: str) -> str:
     first, *rest = value.split(".")
     are_names = all(part.isidentifier() and not keyword.iskeyword(part) for part in rest)
-    if not (is_free_module_name(first) and are_names):
+    if not (is_usable_module_name(first) and are_names):
         raise ValueError("write a Python identifier that is not a keyword or a standard module")
     if rest[-1:] == ["__init__"]:
         raise ValueError("name a module in the package, not the package's __init__")

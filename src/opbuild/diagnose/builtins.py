@@ -8,22 +8,22 @@ from opbuild.model.facts import BuiltinOp, Builtins
 from opbuild.tf import naming
 
 
-def diagnose(facts: Builtins, *, gpu_suffices: bool) -> Iterator[Finding]:
+def diagnose(facts: Builtins, *, allows_gpu_only: bool) -> Iterator[Finding]:
     """Yield findings for the ops that should be compiled into the installed TensorFlow."""
     for builtin in facts.ops:
-        yield from _check_op(builtin, gpu_suffices)
+        yield from _check_op(builtin, allows_gpu_only)
     # A missing wrapper already explains a missing export, so do not report both.
     if all(builtin.has_wrapper for builtin in facts.ops):
         for name in facts.missing_names:
             yield _export_missing(name, facts)
 
 
-def _check_op(builtin: BuiltinOp, gpu_suffices: bool) -> Iterator[Finding]:
+def _check_op(builtin: BuiltinOp, allows_gpu_only: bool) -> Iterator[Finding]:
     if builtin.op is None:
         yield _definition_missing(builtin)
         return
     if builtin.kernels:
-        yield from kernels.check_op(builtin.op, builtin.kernels, gpu_suffices=gpu_suffices)
+        yield from kernels.check_op(builtin.op, builtin.kernels, allows_gpu_only=allows_gpu_only)
     else:
         yield _kernel_missing(builtin.name)
     if not builtin.has_wrapper:

@@ -144,7 +144,7 @@ def call_phrase(op: str, fault: Fault) -> str:
     return f"a call of {op} with {fault.label}" if fault.label else f"a call of {op}"
 
 
-def of_report(op: str, fault: Fault, report: Finding) -> Finding:
+def with_call_arguments(op: str, fault: Fault, report: Finding) -> Finding:
     """Add the arguments of the failing call to a sanitizer's finding."""
     return replace(report, detail=f"{report.detail}\n{_call_text(op, fault)}", op=op)
 

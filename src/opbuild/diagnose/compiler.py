@@ -11,7 +11,7 @@ from opbuild.tools.cxx.cpu import CpuLevel
 
 def known_conflict(toolchain: Toolchain, tree: SourceTree) -> Iterator[Finding]:
     """Warn if this compiler is known to fail on this version of TensorFlow's unpatched source."""
-    if better := compilers.better_than(toolchain, tree):
+    if better := compilers.recommended_instead(toolchain, tree):
         yield Finding(
             Code.COMPILER_VERSION,
             f"TensorFlow {tree.version} is known not to build with {toolchain.version}.",

@@ -100,12 +100,12 @@ def with_version_mismatch(
     )
     if not any(finding.code in _SYMPTOMS for finding in findings):
         return [mismatch.as_warning(), *findings]
-    return in_place_of_symptoms(mismatch, findings)
+    return replace_symptoms(mismatch, findings)
 
 
-def in_place_of_symptoms(mismatch: Finding, findings: Sequence[Finding]) -> list[Finding]:
+def replace_symptoms(mismatch: Finding, findings: Sequence[Finding]) -> list[Finding]:
     """Replace the errors that a version mismatch can cause with the `mismatch` error itself."""
-    symptoms = [finding.account for finding in findings if finding.code in _SYMPTOMS]
+    symptoms = [finding.full_text for finding in findings if finding.code in _SYMPTOMS]
     others = [finding for finding in findings if finding.code not in _SYMPTOMS]
     if not symptoms:
         return others

@@ -24,7 +24,7 @@ def tensorflow_absent(python: Interpreter) -> Finding:
     )
 
 
-def tensorflow_contested(python: Interpreter, owners: Sequence[Distribution]) -> Finding:
+def tensorflow_installed_twice(python: Interpreter, owners: Sequence[Distribution]) -> Finding:
     """Return the error for several pip packages that installed TensorFlow into the same folder."""
     names = " ".join(owner.name for owner in owners)
     return Finding(

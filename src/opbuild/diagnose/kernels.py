@@ -60,10 +60,10 @@ def covered_dtypes(op: Op, kernels: Sequence[Kernel]) -> dict[str, tuple[str, ..
     return covered
 
 
-def check_op(op: Op, kernels: Sequence[Kernel], *, gpu_suffices: bool) -> Iterator[Finding]:
+def check_op(op: Op, kernels: Sequence[Kernel], *, allows_gpu_only: bool) -> Iterator[Finding]:
     """Check that an op's kernels are usable, valid and cover its dtypes. `kernels` is not empty."""
     usable = _unlabelled(kernels, _RUNS_ON_CPU)
-    if gpu_suffices and not usable:
+    if allows_gpu_only and not usable:
         usable = _unlabelled(kernels, ["GPU"])
     if not usable:
         fix = f'Register a kernel with Name("{op.name}").Device(DEVICE_CPU) and no Label().'

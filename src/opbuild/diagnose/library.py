@@ -42,7 +42,7 @@ class LoadEvidence:
     linkage: Callable[[], Linkage]
     """Reads the library's symbols and dependencies. This is slow, so call it only on failure."""
     provides: Sequence[str] = ()
-    gpu_suffices: bool = False
+    allows_gpu_only: bool = False
 
 
 def not_a_library(path: str, defect: str) -> Finding:
@@ -245,7 +245,7 @@ def _kernel_findings(evidence: LoadEvidence) -> Iterator[Finding]:
             yield from kernels.check_kernels(op, kernels.for_op(op.name, load.kernels))
     for op in load.ops:
         if own_kernels := kernels.for_op(op.name, load.kernels):
-            yield from kernels.check_op(op, own_kernels, gpu_suffices=evidence.gpu_suffices)
+            yield from kernels.check_op(op, own_kernels, allows_gpu_only=evidence.allows_gpu_only)
         else:
             yield _kernel_missing(op, load)
 

@@ -136,7 +136,7 @@ def _differs_in_abi(symbol: Symbol, tensorflow_is_tagged: bool) -> bool:
     """Return whether TensorFlow defines this undefined symbol, but for the other C++ ABI."""
     if _has_cxx11_tag(symbol.readable) == tensorflow_is_tagged:
         return False
-    return tensorflow_is_tagged in map(_has_cxx11_tag, symbol.namesakes)
+    return tensorflow_is_tagged in map(_has_cxx11_tag, symbol.overloads)
 
 
 def _has_cxx11_tag(readable: str) -> bool:
@@ -147,7 +147,7 @@ def _other_standard(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
     for used, offered in _STANDARD_TYPES:
         suspects = []
         for symbol in linkage.unresolved:
-            if used in symbol.readable and any(offered in other for other in symbol.namesakes):
+            if used in symbol.readable and any(offered in other for other in symbol.overloads):
                 suspects.append(symbol)
         if suspects:
             return Finding(
@@ -195,7 +195,7 @@ def _undefined(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
     if from_openmp := tuple(symbol for symbol in symbols if _OPENMP_SYMBOL.match(symbol.mangled)):
         fix = "The code uses OpenMP. Add -fopenmp to copts, to compile and link with it."
         symbols = from_openmp
-    elif symbols[0].namesakes:
+    elif symbols[0].overloads:
         fix = f"TensorFlow defines that function with a different signature. {_REBUILD}"
     else:
         fix = (
@@ -226,9 +226,9 @@ def _list_undefined(symbols: Iterable[Symbol]) -> str:
 def _compare_with_tensorflow(symbols: Iterable[Symbol]) -> str:
     """Show the shortest symbol, then TensorFlow's symbols of the same name. "" if it has none."""
     symbol = min(symbols, key=lambda symbol: len(symbol.readable))
-    if not symbol.namesakes:
+    if not symbol.overloads:
         return ""
     lines = [f"undefined:      {symbol.readable}"]
-    for namesake in symbol.namesakes[:2]:
+    for namesake in symbol.overloads[:2]:
         lines.append(f"TensorFlow has: {namesake}")
     return excerpt(lines)

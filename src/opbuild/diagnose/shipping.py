@@ -12,7 +12,7 @@ from opbuild.model.facts import Imported, Load
 _TRACEBACK_LINES = 6
 
 
-def lookalikes(tensorflows: Mapping[str, TensorFlow]) -> Iterator[Finding]:
+def indistinguishable_variants(tensorflows: Mapping[str, TensorFlow]) -> Iterator[Finding]:
     """Yield an error if two variants have the same TensorFlow version, ABI and CUDA support.
 
     The wheel uses only these three facts to choose a build when it is imported.
@@ -83,7 +83,7 @@ def with_install_fix(failure: Finding) -> Finding:
 
 def of_installed_wheel(failure: Finding) -> Finding:
     """Reword the failure of a test or a check to say that it ran against the installed wheel."""
-    fix = _import_fix(failure.account) or (
+    fix = _import_fix(failure.full_text) or (
         f"{failure.fix} If this passes inside the project, then the wheel is missing a file, or "
         "the test reads from the output folder. `opbuild dist -v` lists the files in the wheel."
     )

@@ -31,7 +31,7 @@ def _import_failure(python: Path, done: Completed, cause: str, fix: str) -> Find
     return Finding(Code.TENSORFLOW_BROKEN, message, fix, detail)
 
 
-def mended(before: Sequence[Distribution], caps: Caps) -> str:
+def repair_notice(before: Sequence[Distribution], caps: Caps) -> str:
     """Return a notice that says which packages opbuild installed to make the import work."""
     if not caps:
         return "Installed TensorFlow's missing dependencies."
@@ -49,14 +49,14 @@ class Diagnosis:
     tensorflow: Sequence[str]
     """The requirements that stop pip from replacing the installed TensorFlow."""
 
-    def cured_by(self, caps: Caps) -> Finding:
+    def fixed_by_downgrade(self, caps: Caps) -> Finding:
         """Return the error for an import that works once packages are downgraded to `caps`."""
         cause = "one of its dependencies is missing or has an unsupported version"
         if caps:
             cause = f"it does not work with {_versions(self.installed, caps)}"
         return _import_failure(self.python, self.done, cause, f"Run `{self._command(caps)}`.")
 
-    def held_back(self, caps: Caps, by_requirements: bool, by_lock: bool) -> Finding:
+    def downgrade_blocked(self, caps: Caps, by_requirements: bool, by_lock: bool) -> Finding:
         """Return the error if the config, the lock or a manual install prevents the downgrade."""
         cause = f"it does not work with {_versions(self.installed, caps)}"
         run = f"Run `{self._command(caps)}`"
@@ -72,7 +72,7 @@ class Diagnosis:
             fix = f"{run}. If an entry in tensorflow.requirements undoes that, loosen the entry."
         return _import_failure(self.python, self.done, cause, fix)
 
-    def without_cure(self, involved: Sequence[str]) -> Finding:
+    def no_downgrade_helps(self, involved: Sequence[str]) -> Finding:
         """Return the error for an import that no downgrade fixed. `involved` lists the suspects."""
         finding = raw_error(self.python, self.done)
         if not involved:

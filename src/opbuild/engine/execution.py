@@ -68,7 +68,7 @@ def run_parts(job: Job, parts: Sequence[Step[Any]]) -> None:
         list(pool.map(update, parts))
 
 
-def run_part_anyway(job: Job, part: Step[Result]) -> Outcome[Result]:
+def force_run_part(job: Job, part: Step[Result]) -> Outcome[Result]:
     """Run a sub-step and record its result, even if the sub-step is fresh."""
     _restore_or_run(part, freshness.judge(part, job), job)
     return job.outcomes[part]

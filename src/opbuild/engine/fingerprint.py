@@ -46,7 +46,7 @@ def take(world: "World", started_ns: int) -> Fingerprint | None:
     )
 
 
-def answers_hold(fingerprint: Fingerprint, environment: Mapping[str, str]) -> bool:
+def answers_are_unchanged(fingerprint: Fingerprint, environment: Mapping[str, str]) -> bool:
     """Return whether the variables and the answers are unchanged. This does not compare stamps."""
     for pattern, digest in fingerprint["variables"].items():
         if digest_of(questions.variables(pattern, environment)) != digest:

@@ -35,7 +35,7 @@ class Output:
     """The advice to show if a user's file is already at this path."""
     is_optional: bool = False
     """If True, a user's file at this path is used instead, and does not stop the run."""
-    looks_made: Callable[[Path], bool] | None = None
+    has_our_format: Callable[[Path], bool] | None = None
     """Checks whether a file has opbuild's format. Used only if the file is not in the ledger."""
 
 
@@ -61,7 +61,9 @@ class Gate:
             return True
         entry = self._entry(path)
         is_known_to_differ = entry and entry.is_last
-        return bool(output.looks_made and not is_known_to_differ and output.looks_made(path))
+        return bool(
+            output.has_our_format and not is_known_to_differ and output.has_our_format(path)
+        )
 
     def check(self, target: OutputOrPath) -> None:
         """Raise `Failure` if a user's file blocks the target's path or one of its folders."""
@@ -128,7 +130,7 @@ class Gate:
             return path.open("a", encoding="utf-8", errors="replace")
         return path.open("w", encoding="utf-8", errors="replace")
 
-    def make_room(self, target: OutputOrPath) -> Path | None:
+    def prepare_output(self, target: OutputOrPath) -> Path | None:
         """Remove the file that a tool is about to write, and create its parent folder.
 
         If a killed tool may have written the existing file, rename it instead, and return its new

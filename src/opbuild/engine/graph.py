@@ -27,7 +27,7 @@ class Graph:
         self, goals: Iterable[Node[Any]], context: Context, order: Order | None = None
     ) -> list[Node[Any]]:
         """Add goals and their dependencies, and return the new nodes. `order` applies to those."""
-        nodes = [node for node in with_needs(goals) if node not in self.contexts]
+        nodes = [node for node in with_dependencies(goals) if node not in self.contexts]
         for node in nodes:
             self.contexts[node] = context
             self.order_only[node] = []
@@ -44,7 +44,7 @@ class Graph:
         return [*node.needs, *self.order_only[node], *self.follows[node]]
 
 
-def with_needs(goals: Iterable[Node[Any]]) -> list[Node[Any]]:
+def with_dependencies(goals: Iterable[Node[Any]]) -> list[Node[Any]]:
     """Return the goals and all their dependencies without duplicates, dependencies first."""
     found: dict[Node[Any], None] = {}
 

@@ -68,7 +68,7 @@ def locking(state: BuildState, claims: Iterable[Claim], sink: Sink) -> Iterator[
         yield list(held.values())
 
 
-def run_at_work(state: BuildState) -> str | None:
+def lock_holder(state: BuildState) -> str | None:
     """Describe the run that holds the project's lock, or return None if it is not locked."""
     descriptor = os.open(state.world.root, os.O_RDONLY | os.O_DIRECTORY)
     try:

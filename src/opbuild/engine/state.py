@@ -121,7 +121,7 @@ class BuildState:
             with self.gate.open(self._ignore_file) as stream:
                 stream.write("*\n")
 
-    def observe_itself(self) -> None:
+    def observe_state_files(self) -> None:
         """Add the records, the logs and the ledger to the run's observations."""
         self.world.files([self._ledger, self._ignore_file.path])
         for state in (self, *self._variants.values()):

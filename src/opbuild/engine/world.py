@@ -164,7 +164,7 @@ class World:
         names = [name for name, _ in found]
         return [f"{top}/{name}" for name in (*subfolders, *names)]
 
-    def holds_more_than(self, folder: Folder, limit: int) -> bool:
+    def has_more_files_than(self, folder: Folder, limit: int) -> bool:
         """Return whether a folder has over `limit` files, without hashing any of them."""
         if folder in self._cache.values:
             return len(self.folder(folder).digests) > limit

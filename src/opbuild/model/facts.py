@@ -165,7 +165,7 @@ class Elf:
 class Symbol:
     mangled: str
     readable: str
-    namesakes: tuple[str, ...] = ()
+    overloads: tuple[str, ...] = ()
     """The demangled symbols that TensorFlow exports with the same name but another signature."""
 
 

@@ -124,12 +124,12 @@ class Finding:
         return self.severity == "error"
 
     @property
-    def account(self) -> str:
+    def full_text(self) -> str:
         return "\n".join(filter(None, [self.message, self.detail]))
 
     def places(self) -> list[tuple[str, str]]:
         """Return the (file, line number) pairs that the message and the detail mention."""
-        return _PLACE.findall(self.account)
+        return _PLACE.findall(self.full_text)
 
     def as_warning(self) -> "Finding":
         return replace(self, severity="warning")

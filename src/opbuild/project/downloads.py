@@ -12,7 +12,7 @@ from opbuild.project.python import TargetPython
 from opbuild.tf.tree import SourceTree
 from opbuild.tools import places
 from opbuild.tools.python import interpreter
-from opbuild.tools.python.pip import Pip, is_address
+from opbuild.tools.python.pip import Pip, is_remote_url
 from opbuild.tools.python.wheelhouse import OfflinePip, Wheelhouse, offline_variables
 
 
@@ -35,7 +35,7 @@ class Downloads:
     def fetched_digests(self, requirements: Iterable[str], world: World) -> dict[str, str]:
         """Map the hash of each URL requirement to a hash of the wheels that `fetch` got for it."""
         found = {}
-        for address in filter(is_address, requirements):
+        for address in filter(is_remote_url, requirements):
             world.files(self.wheelhouse.listings_of(address))
             if wheels := self.wheelhouse.wheels_from(address):
                 found[digest_of(address)] = digest_of(list(map(world.digest, wheels)))

@@ -44,7 +44,7 @@ class Layout:
     """The venv that opbuild installs TensorFlow into, or None if it uses no venv."""
     variant: str | None = None
     profile: Profile = Profile.RELEASE
-    family: Sequence["Layout"] = ()
+    all_layouts: Sequence["Layout"] = ()
     """The layouts of the base config and of every variant, including those not selected."""
 
     @classmethod
@@ -85,7 +85,7 @@ class Layout:
         return replace(self, profile=profile)
 
     @property
-    def is_plain(self) -> bool:
+    def is_base_release(self) -> bool:
         """Whether this is the base config's release build, which the config's paths refer to."""
         return self.variant is None and self.profile is Profile.RELEASE
 
@@ -106,12 +106,12 @@ class Layout:
     @property
     def configured_dirs(self) -> set[Path]:
         """The output folders of the base config and of every variant."""
-        return {self.configured_dir, *(member.configured_dir for member in self.family)}
+        return {self.configured_dir, *(member.configured_dir for member in self.all_layouts)}
 
     @property
     def is_first_variant(self) -> bool:
         """Whether this variant is the first of the config's variants in alphabetical order."""
-        names = [each.variant for each in self.family if each.variant]
+        names = [each.variant for each in self.all_layouts if each.variant]
         configured = [name for name in names if not name.startswith("_")]  # Skip the build for pip.
         return self.variant == min(configured, default="")
 
@@ -126,7 +126,7 @@ class Layout:
 
     def library_path(self, name: str, output: str | None) -> Path:
         """Return the path of a built library. `output` is the `output` key of its [ops] table."""
-        if self.is_plain:
+        if self.is_base_release:
             return self.configured_library_path(name, output)
         return self.output_dir / f"{name}.so"
 

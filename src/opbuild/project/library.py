@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import OpTable
-from opbuild.config.values import is_free_module_name
+from opbuild.config.values import is_usable_module_name
 from opbuild.engine.api import Output
 from opbuild.engine.records import file_name
 from opbuild.model import Failure, Finding, Profile
@@ -21,7 +21,7 @@ from opbuild.tools.bazel.buildfile import Label
 def default_module_name(library: str) -> str:
     """Return a library's default import name: the library's name in snake case."""
     name = re.sub(r"\W", "_", naming.function_name(library))
-    if is_free_module_name(name):
+    if is_usable_module_name(name):
         return name
     return f"{name}_op"
 
@@ -98,7 +98,7 @@ class LoadableLibrary(Library):
         return self.layout.library_path(self.name, self.table.output)
 
     @property
-    def plain_path(self) -> Path:
+    def configured_path(self) -> Path:
         """The library's path in the base config's release build, as the config refers to it."""
         return self.layout.configured_library_path(self.name, self.table.output)
 

@@ -39,7 +39,7 @@ class Project:
         self.python = TargetPython(config.tensorflow, layout, world, dotted)
         self.machine = Machine.detect()
         self.budget = Budget.of(self.machine, config.build.ram, config.build.jobs)
-        venvs = filter(None, (member.venv_dir for member in layout.family))
+        venvs = filter(None, (member.venv_dir for member in layout.all_layouts))
         hidden = [folder for folder in venvs if Venv(folder, world).is_ours]
         self.scope = Scope(config, origin, layout, world, hidden, tree.root if tree else None)
         self.generators = {
@@ -99,7 +99,7 @@ class Project:
         paths = [layout.config_file, *self.outputs]
         paths += [state.store.folder, places.downloads_dir(layout.cache_dir)]
         paths += filter(None, [layout.optional_path(bazel.disk_cache)])
-        for member in layout.family:
+        for member in layout.all_layouts:
             paths += filter(None, [member.venv_dir])
             if member.variant:
                 paths.append(member.in_profile(Profile.RELEASE).output_dir)

@@ -20,18 +20,18 @@ def artifact(path: Path, fix: str = "Move it away.") -> Output:
 
 
 def build_record(artifact: Path) -> Output:
-    return Output(record_path(artifact), looks_made=_is_build_record)
+    return Output(record_path(artifact), has_our_format=_is_build_record)
 
 
 def module(path: Path, library: str) -> Output:
     """Describe a generated module or stub, recognised by the checksum in its first line."""
     fix = f"Move the file, or set `module` in [ops.{library}]."
-    return Output(path, _has_checksum, fix, looks_made=_has_old_header)
+    return Output(path, _has_checksum, fix, has_our_format=_has_old_header)
 
 
 def compile_commands(path: Path) -> Output:
     """Describe compile_commands.json. If another tool wrote that file, it is kept without error."""
-    return Output(path, is_optional=True, looks_made=_names_our_objects)
+    return Output(path, is_optional=True, has_our_format=_names_our_objects)
 
 
 def wheel_of_ops(path: Path) -> Output:
@@ -80,7 +80,7 @@ def has_manifest(wheel: Path) -> bool:
     return _manifest_member(wheel) is not None
 
 
-def tensorflows_served(wheel: Path) -> set[str]:
+def supported_tensorflows(wheel: Path) -> set[str]:
     """Return the TensorFlow versions that an op wheel supports; an empty set for any other file."""
     member = _manifest_member(wheel)
     if not member:

@@ -37,7 +37,7 @@ class Pins:
     @cached_property
     def request(self) -> dict[str, str]:
         """What the config asks to install, in the form of the lock's [request] table."""
-        if not self.python.is_installed_into:
+        if not self.python.is_managed:
             return {}
         asked = {
             "package": self.table.package,
@@ -50,7 +50,7 @@ class Pins:
         return {name: redact(value) for name, value in asked.items() if value}
 
     @property
-    def followed(self) -> Lock | None:
+    def matching_lock(self) -> Lock | None:
         """The lock if its [request] table matches the current config, or else None."""
         if self.lock and self.lock.request == self.request:
             return self.lock
@@ -67,7 +67,7 @@ class Pins:
 
     def packages(self) -> list[str]:
         """Return the pins as NAME==VERSION. The list is empty unless opbuild manages the venv."""
-        lock = self.followed
+        lock = self.matching_lock
         if not (lock and lock.packages and self.python.own_venv):
             return []
         return [f"{name}=={version}" for name, version in lock.packages.items()]
@@ -77,7 +77,7 @@ class Pins:
 
         `distribution` is the installed name, which may differ from the name in the config.
         """
-        lock = self.followed
+        lock = self.matching_lock
         if not (lock and lock.tensorflow and self.table.package):
             return []
         name = pip.project_name(self.table.package)

@@ -21,7 +21,7 @@ class TargetPython:
         self, table: TensorFlowTable, layout: Layout, world: World, modules: Sequence[str] = ()
     ) -> None:
         """`modules` are the ops' dotted module names, which are inside the user's packages."""
-        self.is_installed_into = bool(table.source or table.package)
+        self.is_managed = bool(table.source or table.package)
         """True if opbuild installs TensorFlow; False if it uses an existing installation."""
         self.is_configured = bool(table.python)
         self.venv = Venv(layout.venv_dir, world) if layout.venv_dir else None
@@ -67,7 +67,7 @@ class TargetPython:
 
     def current(self) -> Interpreter:
         """Describe the target Python as it is now."""
-        if not self.is_installed_into:
+        if not self.is_managed:
             return self.base
         return self._world.remember(self, lambda: interpreter.inspect(self.executable, self._world))
 

@@ -60,7 +60,7 @@ class Scope:
     @cached_property
     def moved(self) -> dict[Path, Path]:
         """Maps each library's configured path to its path in this variant or profile."""
-        if self.layout.is_plain:
+        if self.layout.is_base_release:
             return {}
         paths = {}
         for name, table in self.config.ops.items():

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from opbuild.config.toml_file import spell_key
 from opbuild.engine.api import World
 from opbuild.model import Failure
 from opbuild.project.generator import dependencies
@@ -26,10 +25,10 @@ def validate(project: Project, world: World) -> None:
         if isinstance(library, LoadableLibrary):
             _validate_outputs(library, makers)
     _validate_generators(project, makers)
-    require_no_circles(project)
+    require_no_cycles(project)
 
 
-def require_no_circles(project: Project) -> None:
+def require_no_cycles(project: Project) -> None:
     """Raise if the generators or libraries have a dependency cycle, so no build order exists."""
     if cycle := _cycle(dependencies(list(project.generators.values()))):
         message = f"the generators read each other's outputs in a cycle: {', '.join(cycle)}."
@@ -45,7 +44,7 @@ def validate_variant(variant: Project, others: Iterable[Project]) -> None:
     """Raise if a variant would modify a venv or a source tree that one of `others` uses."""
     if not variant.origin.variant:
         return
-    table = f"[variants.{spell_key(variant.origin.variant)}]"
+    table = f"[variants.{quote_key(variant.origin.variant)}]"
     for other in others:
         user = "the base config"
         if other.origin.variant:
@@ -55,7 +54,7 @@ def validate_variant(variant: Project, others: Iterable[Project]) -> None:
             message = f"this variant would configure and build the tree {root}, which {user} uses."
             fix = f"In {table}, set tensorflow.source to another tree, or set tensorflow.package."
             raise variant.invalid("tensorflow.source", message, fix)
-        if variant.python.is_installed_into and _share_an_environment(variant, other):
+        if variant.python.is_managed and _share_an_environment(variant, other):
             environment = variant.python.environment
             message = f"this variant would install into {environment}, which {user} uses."
             fix = f"In {table}, set tensorflow.venv to a separate folder."

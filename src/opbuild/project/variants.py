@@ -64,7 +64,7 @@ class Variants:
     def state_of(self, project: Project) -> BuildState:
         return self.state.of_variant(project.layout.variant)
 
-    def outputs_on_file(self, options: Options) -> set[Path] | None:
+    def outputs_without_overrides(self, options: Options) -> set[Path] | None:
         """Return the config's outputs without any --set. None if it is invalid without them."""
         projects = self.all
         if options.assignments:
@@ -129,11 +129,11 @@ def _projects(
 ) -> list[Project]:
     names = [origin.variant for _, origin in configs]
     names[0] = folder_name or names[0]
-    family = []
+    all_layouts = []
     for (config, origin), name in zip(configs, names, strict=True):
-        family.append(Layout.of(config, origin.document.path, world, name))
+        all_layouts.append(Layout.of(config, origin.document.path, world, name))
     projects = []
-    for (config, origin), layout in zip(configs, family, strict=True):
-        layout = replace(layout, profile=profile, family=family)
+    for (config, origin), layout in zip(configs, all_layouts, strict=True):
+        layout = replace(layout, profile=profile, all_layouts=all_layouts)
         projects.append(Project(config, origin, layout, world))
     return projects

@@ -106,7 +106,7 @@ class LockFollowedCheck(LockCheck):
 
     def evaluate(self, context: Context) -> Outcome[None]:
         pins = self._pins
-        if pins.python.is_installed_into and pins.lock and not pins.followed:
+        if pins.python.is_managed and pins.lock and not pins.matching_lock:
             return Outcome(None, findings=[drift.lock_ignored(pins.lock, pins.request)])
         return Outcome(None)
 

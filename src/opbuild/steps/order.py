@@ -61,6 +61,6 @@ COMES_AFTER: Order = {
 }
 """A node of a key's class waits for every node in the run whose class is listed for that key."""
 
-TAKE_TURNS = (CleanStep, GenerateStep, TargetStep, FetchRepositoriesStep)
+SERIAL_ACROSS_VARIANTS = (CleanStep, GenerateStep, TargetStep, FetchRepositoriesStep)
 """If two variants share a Bazel workspace or a generated file, these steps of the later variant
 wait until the earlier variant has finished."""

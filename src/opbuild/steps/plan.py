@@ -112,7 +112,7 @@ class Plan:
             preflight.MachineCheck(
                 project.machine,
                 project.budget,
-                installs=project.python.is_installed_into,
+                installs=project.python.is_managed,
                 has_tree=bool(project.tree),
             ),
         ]
@@ -175,7 +175,7 @@ class Plan:
             goals.append(self.sources.compile_commands())
         return [*goals, self.proof.clashes(libraries)]
 
-    def for_a_wheel(self) -> VariantBuild:
+    def variant_build(self) -> VariantBuild:
         """Return this variant's libraries and settings, for packaging into the user's wheel."""
         project = self._project
         libraries = {}

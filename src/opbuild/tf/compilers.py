@@ -66,7 +66,7 @@ def official_clang(tree: SourceTree) -> int:
     return 18
 
 
-def better_than(toolchain: Toolchain, tree: SourceTree) -> str | None:
+def recommended_instead(toolchain: Toolchain, tree: SourceTree) -> str | None:
     """Name the compilers to use instead, if this compiler is known to fail on the tree.
 
     The known conflicts come from Spack's recipe for TensorFlow.

@@ -28,11 +28,11 @@ def linkage(library: Path, tensorflow: TensorFlow, world: World, run: Run) -> Li
         framework=framework,
         framework_name=framework_name,
         absent_libraries=tuple(absent_libraries),
-        unresolved=_with_namesakes(missing, framework.exports),
+        unresolved=_with_overloads(missing, framework.exports),
     )
 
 
-def _with_namesakes(missing: frozenset[str], exports: frozenset[str]) -> tuple[Symbol, ...]:
+def _with_overloads(missing: frozenset[str], exports: frozenset[str]) -> tuple[Symbol, ...]:
     """Return the missing symbols, each with the exported symbols that have the same bare name."""
     if not missing:
         return ()
@@ -42,8 +42,8 @@ def _with_namesakes(missing: frozenset[str], exports: frozenset[str]) -> tuple[S
     found = []
     for mangled in sorted(missing):
         readable = symbols.demangle(mangled)
-        namesakes = sorted(exports_by_name[symbols.bare_name(readable)])
-        found.append(Symbol(mangled, readable, tuple(namesakes)))
+        overloads = sorted(exports_by_name[symbols.bare_name(readable)])
+        found.append(Symbol(mangled, readable, tuple(overloads)))
     return tuple(found)
 
 

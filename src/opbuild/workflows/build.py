@@ -33,7 +33,7 @@ def build_all(request: Request, *, clean: bool = False, dry_run: bool = False) -
                 *plan.proofs(list(variant.project.libraries.values()), with_tests=True),
             ]
 
-        if dry_run and (other := lock.run_at_work(run.context.state)):
+        if dry_run and (other := lock.lock_holder(run.context.state)):
             request.report.notes.append(f"{other} is running here now. Its steps show as stale.")
         passed = run.reach(goals)
         if dry_run and request.verbose:

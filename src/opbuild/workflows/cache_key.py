@@ -36,7 +36,7 @@ def _key_of(variant: VariantRun) -> str:
     config = project.config.model_dump(exclude=_KEYS_THAT_DO_NOT_AFFECT_OUTPUTS, warnings=False)
     config["variants"] = variant.name
     config["profile"] = project.layout.profile.value
-    config["bazel"]["flags"] = flags.influential(project.config.bazel.flags)
+    config["bazel"]["flags"] = flags.affecting_result(project.config.bazel.flags)
     settings = redact(json.dumps(config, indent=0))  # A token may differ in each CI job.
     contents = _contents(project, plan, context)
     tools = _tools(project, plan, context)

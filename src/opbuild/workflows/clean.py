@@ -52,14 +52,14 @@ def _clean_whole(opened: Variants) -> Iterator[str]:
     wheels_dir = layout.wheels_dir
     made = [path for path in state.gate.made if path.suffix != ".whl" and path.parent != wheels_dir]
     yield from _remove_outputs(made, layout, state)
-    venvs = [relative.venv_dir for relative in layout.family]
+    venvs = [relative.venv_dir for relative in layout.all_layouts]
     for venv in dict.fromkeys([*venvs, *sorted(state.folder.glob("venv*"))]):
         yield from _release_venv(venv, state.world)
     for wheel in wheels_dir.glob("*.whl"):
         state.gate.remove(outputs.artifact(wheel))
         state.gate.remove(outputs.build_record(wheel))
     disk.remove_if_empty(wheels_dir)
-    for relative in layout.family:
+    for relative in layout.all_layouts:
         for folder in (relative.linking_dir, *relative.linking_dir.parents[:2]):
             if state.folder in folder.parents:
                 disk.remove_if_empty(folder)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from opbuild.engine.graph import with_needs
+from opbuild.engine.graph import with_dependencies
 from opbuild.model import Finding
 from opbuild.project import packaging
 from opbuild.project.library import Library, LoadableLibrary
@@ -14,15 +14,15 @@ from opbuild.steps.dist.assemble import AssembleStep
 from opbuild.steps.dist.backend import BackendStep
 from opbuild.steps.dist.installed import InstalledWheelStep
 from opbuild.steps.dist.preflight import (
-    DistinctCheck,
+    DistinctVariantsCheck,
     PastFailuresCheck,
     ShippableCheck,
     VariantBuild,
-    failed_its_check,
+    last_check_failed,
 )
-from opbuild.steps.dist.proof_venv import ProofVenv
+from opbuild.steps.dist.proof_venv import WheelTestVenv
 from opbuild.steps.dist.publish import DEFAULT_FOLDER, DistStep
-from opbuild.steps.dist.python_part import BackendsWheel, PlainPackages, PythonPart
+from opbuild.steps.dist.python_part import BackendWheel, PlainPackages, PythonPart
 from opbuild.steps.dist.staged_project import StagedProject
 from opbuild.steps.dist.wheel_tests import WheelCheckerStep, WheelTestStep
 from opbuild.steps.plan import Goals
@@ -44,7 +44,7 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
         plain = run.opened.plain
         out_dir = resolve_path(str(out), Path.cwd()) if out else plain.layout.path(DEFAULT_FOLDER)
         rule, outputs = run.opened.shipping_rule, run.opened.library_outputs
-        build_of = {variant: variant.plan.for_a_wheel() for variant in run.variants}
+        build_of = {variant: variant.plan.variant_build() for variant in run.variants}
         builds = list(build_of.values())
         python_part = _python_part(run, builds, request)
 
@@ -57,12 +57,12 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
                 *variant.plan.proofs(list(variant.project.libraries.values()), with_tests=False),
                 *(_tests_of_the_build(variant, run) if with_tests else []),
             ]
-        must_pass = [*with_needs(chain(*before.values())), DistinctCheck(builds)]
+        must_pass = [*with_dependencies(chain(*before.values())), DistinctVariantsCheck(builds)]
         assemble = AssembleStep(python_part, builds, rule, outputs, must_pass)
 
         after: dict[VariantRun, Goals] = {}
         for variant, build in build_of.items():
-            installed = InstalledWheelStep(ProofVenv(assemble, build, cleanup))
+            installed = InstalledWheelStep(WheelTestVenv(assemble, build, cleanup))
             staged = StagedProject(installed.venv, outputs)
             after[variant] = [installed]
             for library in build.libraries if with_tests else ():
@@ -92,7 +92,7 @@ def _tests_of_the_build(variant: VariantRun, run: Session) -> Goals:
     own_states = dict.fromkeys([variant.context.state, run.opened.state])
     goals: Goals = [PastFailuresCheck(libraries, list(own_states))]
     for library in libraries:
-        if library.table.check or failed_its_check(library, states):
+        if library.table.check or last_check_failed(library, states):
             goals.append(proof.checks[library.name])
         if library.table.test and not _can_test_a_wheel(library):
             goals.append(TestStep(library, proof.verify[library.name]))
@@ -106,7 +106,7 @@ def _python_part(run: Session, builds: list[VariantBuild], request: Request) -> 
     if system:
         request.report.findings += _ignored_keys(project)
         layout = run.opened.plain.layout
-        return BackendsWheel(BackendStep(system, layout, is_offline=request.is_offline))
+        return BackendWheel(BackendStep(system, layout, is_offline=request.is_offline))
     if not {"name", "version"} <= table.model_fields_set:
         request.report.notes.append("Before you publish the wheel, set dist.name and dist.version.")
     modules = [library.module_name for build in builds for library in build.libraries]

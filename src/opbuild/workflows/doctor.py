@@ -26,7 +26,7 @@ from opbuild.model import Failure, Finding, Interpreter, TensorFlow
 from opbuild.model.formatting import gib
 from opbuild.model.report import Report
 from opbuild.project.opening import Project
-from opbuild.project.validation import require_no_circles
+from opbuild.project.validation import require_no_cycles
 from opbuild.steps.plan import Plan, Policy
 from opbuild.steps.tensorflow import inspection
 from opbuild.tf.loading import Loader
@@ -51,7 +51,7 @@ class ExaminedPython:
         venv, interpreter = project.python.venv, project.python.base
         if venv and venv.exists and not request.options.python:
             interpreter = project.python.current()
-        require_no_circles(project)
+        require_no_cycles(project)
         plan = Plan(project, state, Policy(is_offline=request.is_offline))
         return cls(interpreter, plan, state.world)
 

@@ -17,7 +17,7 @@ from opbuild.model.report import LibraryReport, ModelOp
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.opening import Project
 from opbuild.project.variants import open_project
-from opbuild.steps.proof.verify import examine, failed_import
+from opbuild.steps.proof.verify import failed_import, load_and_diagnose
 from opbuild.tf.installed import Prober
 from opbuild.tools.cxx import elf
 from opbuild.tools.places import resolve_path
@@ -65,10 +65,10 @@ def _examine_library(request: Request, path: Path) -> None:
     examined = ExaminedPython.of(project, state, request)
     facts = examined.describe_tensorflow(report, full_import=False)
 
-    gpu_suffices = facts.is_cuda_build or project.config.cuda.enabled
+    allows_gpu_only = facts.is_cuda_build or project.config.cuda.enabled
     with tempfile.TemporaryDirectory() as scratch:
         loader = examined.loader(facts, Path(scratch))
-        load, findings = examine(path, loader, gpu_suffices=gpu_suffices)
+        load, findings = load_and_diagnose(path, loader, allows_gpu_only=allows_gpu_only)
     if failed := failed_import(load, findings):
         raise examined.unimportable(failed)
     if record := _read_record(path.resolve(), report.notes):

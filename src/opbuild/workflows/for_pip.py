@@ -9,12 +9,12 @@ from opbuild.config.load import Options, load_all
 from opbuild.config.schema import TensorFlowTable
 from opbuild.engine import disk
 from opbuild.engine.api import World, query
-from opbuild.engine.graph import with_needs
+from opbuild.engine.graph import with_dependencies
 from opbuild.project import pymodule
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.variants import Variants, open_configs
 from opbuild.steps.dist.assemble import AssembleStep
-from opbuild.steps.dist.python_part import GivenWheel
+from opbuild.steps.dist.python_part import PrebuiltWheel
 from opbuild.steps.plan import Goals
 from opbuild.tools.python import interpreter, pip
 from opbuild.tools.python.own_tools import PackagingTools
@@ -48,15 +48,19 @@ def build_ops(request: Request, target: PipTarget) -> None:
         run.reach(_goals)
 
 
-def add_ops(request: Request, target: PipTarget, wheel: GivenWheel, out_dir: Path) -> Path | None:
+def add_ops(
+    request: Request, target: PipTarget, wheel: PrebuiltWheel, out_dir: Path
+) -> Path | None:
     """Add the ops to the wrapped backend's wheel. Return the new wheel, or None if a step fails."""
     with _session(request, target) as run:
         goals, opened = _goals(run.only), run.opened
-        builds = [run.only.plan.for_a_wheel()]
+        builds = [run.only.plan.variant_build()]
         rule = replace(opened.shipping_rule, scope=opened.only.scope)
         rule.validate()
         rule.require(builds[0].gradients)
-        assemble = AssembleStep(wheel, builds, rule, opened.library_outputs, with_needs(goals))
+        assemble = AssembleStep(
+            wheel, builds, rule, opened.library_outputs, with_dependencies(goals)
+        )
         run.reach(lambda _: [assemble])
         assembled = run.context.outcome(assemble)
         if not assembled:
@@ -66,7 +70,9 @@ def add_ops(request: Request, target: PipTarget, wheel: GivenWheel, out_dir: Pat
         return path
 
 
-def add_links_to_ops(request: Request, target: PipTarget, wheel: GivenWheel, out_dir: Path) -> Path:
+def add_links_to_ops(
+    request: Request, target: PipTarget, wheel: PrebuiltWheel, out_dir: Path
+) -> Path:
     """Make an editable wheel, whose modules forward to the project's output folder."""
     opened = _open(request.options, target)
     project, state = opened.only, opened.state

@@ -93,7 +93,7 @@ class _Draft:
         origin = load.ConfigOrigin(Document(self.path))
         config = load.apply(data, origin, replace(self.request.options, assignments=general))
         python = open_configs([(config, origin)]).only.python
-        if not python.is_installed_into and not python.base.tensorflow_dir:
+        if not python.is_managed and not python.base.tensorflow_dir:
             data["tensorflow"]["package"] = "tensorflow-cpu"
         return data
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from opbuild.engine import freshness
 from opbuild.engine.api import BuildState, Command, Context, Step
-from opbuild.engine.graph import with_needs
+from opbuild.engine.graph import with_dependencies
 from opbuild.model import Code, Failure, Finding
 from opbuild.model.events import Notice, Sink
 from opbuild.project.library import LoadableLibrary
 from opbuild.project.opening import Project
-from opbuild.project.validation import require_no_circles, validate
+from opbuild.project.validation import require_no_cycles, validate
 from opbuild.project.variants import open_project
 from opbuild.steps.ops.generate import GenerateStep
 from opbuild.steps.ops.sources import HelperStep
@@ -43,7 +43,7 @@ def _require_built(project: Project) -> None:
     paths = [
         found.path for found in project.libraries.values() if isinstance(found, LoadableLibrary)
     ]
-    if paths and not layout.is_plain and not any(map(Path.exists, paths)):
+    if paths and not layout.is_base_release and not any(map(Path.exists, paths)):
         options = shlex.join(layout.options)
         message = f"No library has been built with {options}."
         raise Failure.of(Code.CONFIG_INVALID, message, f"Run `opbuild all {options}`.")
@@ -53,7 +53,7 @@ def _with_sanitizer(command: Command, project: Project, state: BuildState) -> Co
     """If the libraries were last built with a sanitizer, make the command load its runtime."""
     context = Context(state)
     with suppress(Failure, OSError):  # The config no longer matches the sources.
-        require_no_circles(project)
+        require_no_cycles(project)
         for verify in Plan(project, state, Policy(builds_wheel=False)).proof.verify.values():
             step = verify.runtime.sanitizer
             if step and (last := context.last_outcome(step)):
@@ -77,7 +77,9 @@ def _warn_of_stale_libraries(project: Project, state: BuildState, sink: Sink) ->
 
 def _change_since_build(build: Step[Any], context: Context) -> str | None:
     """Return why a library, or a helper or generator that it uses, is stale. None means fresh."""
-    parts = [node for node in with_needs([build]) if isinstance(node, HelperStep | GenerateStep)]
+    parts = [
+        node for node in with_dependencies([build]) if isinstance(node, HelperStep | GenerateStep)
+    ]
     for step in (build, *parts):
         if reason := freshness.changed_since_last_run(step, context):
             return reason

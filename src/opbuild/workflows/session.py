@@ -17,7 +17,7 @@ from opbuild.model.report import State
 from opbuild.project.opening import Project
 from opbuild.project.validation import validate, validate_variant
 from opbuild.project.variants import Variants, open_variants, outputs_of
-from opbuild.steps.order import COMES_AFTER, TAKE_TURNS
+from opbuild.steps.order import COMES_AFTER, SERIAL_ACROSS_VARIANTS
 from opbuild.steps.plan import Goals, Plan, Policy
 from opbuild.workflows import summary
 from opbuild.workflows.cache_key import cache_key
@@ -69,7 +69,7 @@ class Session:
             nodes = graph.add(goals_of(variant), variant.context, order)
             for earlier in filter(variant.shares_files_with, added):
                 for node in nodes:
-                    if isinstance(node, TAKE_TURNS):
+                    if isinstance(node, SERIAL_ACROSS_VARIANTS):
                         graph.follows[node] += added[earlier]
             added[variant] = nodes
 
@@ -138,7 +138,7 @@ def shared_folders(projects: Sequence[Project]) -> list[Claim]:
     for project in projects:
         claims += [Claim(folder) for folder in project.workspaces if not folder.is_file()]
         with suppress(Failure):  # The Python does not exist. A step reports that later.
-            is_only_read = not project.python.is_installed_into
+            is_only_read = not project.python.is_managed
             claims.append(Claim(project.python.prefix, is_shared=is_only_read))
     return claims
 
@@ -180,7 +180,7 @@ def _allow_for_overrides(
     Return the outputs that the config defines with or without the overrides, or None if unknown.
     """
     chosen = outputs_of(opened.chosen)
-    on_file = opened.outputs_on_file(request.options) if is_on_file else None
+    on_file = opened.outputs_without_overrides(request.options) if is_on_file else None
     if on_file is None:
         opened.state.gate.one_offs = chosen - outputs_of(opened.others)
         return None

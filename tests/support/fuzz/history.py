@@ -232,7 +232,7 @@ class History:
 
     def takes_the_quick_path(self):
         with self.project.environment():
-            return quick.repeat_no_op(self.command_line())
+            return quick.replay_no_op(self.command_line())
 
     def make_a_full_no_op(self):
         """Build again, which must do nothing, and keep that run as the command line does."""
@@ -240,7 +240,7 @@ class History:
         started_ns, states = time.time_ns(), []
         again = self.project.build(*self.settings, on_open=lambda run: states.append(run.state))
         assert again.did_nothing, again
-        no_ops.keep(self.command_line(), self.project.root / CONFIG, *states, started_ns, [])
+        no_ops.save(self.command_line(), self.project.root / CONFIG, *states, started_ns, [])
 
     def build(self, library, *assignments):
         """Build, following the fix for each file in the way, and check the library."""

@@ -52,7 +52,7 @@ def of_text(project: CxxFiles, source: str, *, with_cuda: bool) -> Reading:
     return replace(reading, lacks_cuda=any(map(headers.is_of_cuda, unconditional)))
 
 
-def with_what_cuda_adds(reading: Reading, text: str) -> Reading:
+def with_cuda_registrations(reading: Reading, text: str) -> Reading:
     """Add the ops and kernels inside `#if GOOGLE_CUDA` to a reading made with CUDA off."""
     guarded = registrations.only_with_cuda(text)
     ops = registrations.ops(guarded)

@@ -52,7 +52,7 @@ class Reader:
         found = reading.of_own_text(self.project, source, text, included, needs.include_dirs)
         found = replace(found, quote_dirs=needs.quote_dirs)
         if not with_cuda:
-            found = reading.with_what_cuda_adds(found, self.project.text(source))
+            found = reading.with_cuda_registrations(found, self.project.text(source))
         return found, digest
 
     def recipe(self, found: Reading, *, with_openmp: bool = False) -> CompileRecipe:

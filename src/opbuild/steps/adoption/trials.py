@@ -88,7 +88,7 @@ class TrialCompiles:
         while True:
             recipe = self._reader.recipe(found, with_openmp=with_openmp)
             output = self._scratch / str(with_openmp) / recipe.object_of(path).name
-            self.job.gate.make_room(output)
+            self.job.gate.prepare_output(output)
             done = self.job.run(recipe.trial_command(path, output))
             named = [] if done.ok else self._macros_named_in(done.output, found.defines)
             if not named:
@@ -173,7 +173,7 @@ class _ReusingCompile(Compile):
         trial = self._trial
         if not trial or header_flags:
             return super()._compile(job, header_flags)
-        job.gate.make_room(self._depfile)
+        job.gate.prepare_output(self._depfile)
         text = _preprocessed_digest(self._recipe, self._source, job, self._depfile)
         if text != trial.preprocessed:
             return super()._compile(job, header_flags)

@@ -74,7 +74,7 @@ class Contents:
 
     def _library_name(self, library: LoadableLibrary, build: VariantBuild) -> Path:
         """Return a library's path in the wheel. With one variant, it can stay in its package."""
-        if len(self.builds) == 1 and (name := self._in_a_package(library.plain_path)):
+        if len(self.builds) == 1 and (name := self._in_a_package(library.configured_path)):
             return name
         return _own_folder(self.wheel) / (build.name or "default") / f"{library.name}.so"
 

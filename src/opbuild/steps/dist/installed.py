@@ -11,14 +11,14 @@ from opbuild.engine import disk
 from opbuild.engine.api import Command, Completed, Context, Job, Key, Outcome, Step
 from opbuild.model import Finding
 from opbuild.model.facts import Imported
-from opbuild.steps.dist.proof_venv import ProofVenv, is_tensorflow
+from opbuild.steps.dist.proof_venv import WheelTestVenv, is_tensorflow
 from opbuild.steps.proof.runtime import loading_key
 from opbuild.tf.installed import Prober
 from opbuild.tools.python import pip, uses
 
 
 class InstalledWheelStep(Step[None]):
-    def __init__(self, venv: ProofVenv) -> None:
+    def __init__(self, venv: WheelTestVenv) -> None:
         verifies = venv.build.libraries.values()
         super().__init__("dist:verify", [venv.assemble, venv.build.tensorflow, *verifies])
         self.venv = venv
@@ -55,6 +55,6 @@ def blame_left_out(finding: Finding, left_out: Mapping[str, Finding]) -> Finding
         patterns = [rf"/{re.escape(name)}\b"]
         if module:
             patterns.append(f"No module named '{re.escape(module)}'")
-        if finding.is_error and re.search("|".join(patterns), finding.account):
+        if finding.is_error and re.search("|".join(patterns), finding.full_text):
             return replace(refusal, detail=finding.detail, library=finding.library)
     return finding

@@ -57,7 +57,7 @@ class ShippableCheck(Preflight):
         return Outcome(None)
 
 
-class DistinctCheck(Check[None]):
+class DistinctVariantsCheck(Check[None]):
     """Checks that the variants' TensorFlows differ enough to choose a variant at import time."""
 
     def __init__(self, builds: Sequence[VariantBuild]) -> None:
@@ -66,10 +66,10 @@ class DistinctCheck(Check[None]):
 
     def evaluate(self, context: Context) -> Outcome[None]:
         found = {str(build.name): context.result(build.tensorflow).facts for build in self._builds}
-        return Outcome(None, findings=list(shipping.lookalikes(found)))
+        return Outcome(None, findings=list(shipping.indistinguishable_variants(found)))
 
 
-def failed_its_check(library: Library, states: Sequence[BuildState]) -> bool:
+def last_check_failed(library: Library, states: Sequence[BuildState]) -> bool:
     """Return whether a library's last check failed in any profile of these variants."""
     steps = [record_name(f"check:{library.name}", profile) for profile in Profile]
     return any(state.unfinished_since(step) for state in states for step in steps)

@@ -22,7 +22,7 @@ from opbuild.tools.python import pip
 from opbuild.tools.python.venv import Venv
 
 
-class ProofVenv:
+class WheelTestVenv:
     """A venv with the wheel installed, made on first use. It only reads the variant's packages."""
 
     def __init__(self, assemble: AssembleStep, build: VariantBuild, cleanup: ExitStack) -> None:
@@ -69,7 +69,7 @@ class ProofVenv:
         for number, site in enumerate(sites):
             hidden = _earlier_installs(site, name, job.world.root)
             views.append(_view(site, hidden, scratch / str(number) / site.name) if hidden else site)
-        venv.see_packages_of(views)
+        venv.append_import_path(views)
         for view in views:  # Another project's editable install may need its import hook.
             for hook in view.glob("__editable__*.pth"):
                 if files.read_text(hook).startswith("import "):

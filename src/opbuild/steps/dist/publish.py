@@ -34,7 +34,7 @@ class DistStep(Step[WheelReport]):
     def run(self, job: Job) -> Outcome[WheelReport]:
         wheel = job.result(self._assemble)
         path = self._out_dir / wheel.path.name
-        dropped = outputs.tensorflows_served(path) - outputs.tensorflows_served(wheel.path)
+        dropped = outputs.supported_tensorflows(path) - outputs.supported_tensorflows(wheel.path)
 
         # Keep the wheel out of the ledger, so `clean` leaves it. A release may be irreplaceable.
         Gate().copy(wheel.path, outputs.wheel_of_ops(path))

@@ -155,7 +155,7 @@ class PythonPart(ABC):
 
 
 @dataclass(frozen=True)
-class GivenWheel(PythonPart):
+class PrebuiltWheel(PythonPart):
     """A wheel that is already built. pip has seen its metadata, so that must not change."""
 
     takes_extras = False
@@ -171,7 +171,7 @@ class GivenWheel(PythonPart):
 
 
 @dataclass(frozen=True)
-class BackendsWheel(PythonPart):
+class BackendWheel(PythonPart):
     """The wheel that the project's own build backend builds."""
 
     step: BackendStep
@@ -183,7 +183,7 @@ class BackendsWheel(PythonPart):
     def unpack(self, folder: Path, rule: ShippingRule, job: Job) -> Selection:
         with job.scratch() as scratch:
             started_ns = job.state.filesystem_time_ns()
-            made = GivenWheel(self.step.backend(job).build_wheel(scratch), started_ns)
+            made = PrebuiltWheel(self.step.backend(job).build_wheel(scratch), started_ns)
             selection = made.unpack(folder, rule, job)
         if selection.wheel.name.lower() == "unknown":
             message = "The project's build backend does not know the package's name."

@@ -9,7 +9,7 @@ from pathlib import Path
 from opbuild.engine import disk, files
 from opbuild.engine.api import Command, Job
 from opbuild.project.packages import package_roots
-from opbuild.steps.dist.proof_venv import ProofVenv
+from opbuild.steps.dist.proof_venv import WheelTestVenv
 from opbuild.tools.python import uses
 from opbuild.tools.python.interpreter import PROBES
 from opbuild.tools.python.venv import ENVIRONMENT_MARKERS, Venv
@@ -118,7 +118,7 @@ def _is_script(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class StagedProject:
-    venv: ProofVenv
+    venv: WheelTestVenv
     built: Collection[Path]
     """The outputs of every variant's libraries."""
 
@@ -158,7 +158,9 @@ class StagedProject:
         )
         # A test that loads a library by its path gets the installed copy.
         installed = self.installed_libraries(job)
-        stage.fill({library.plain_path: installed[library.name] for library in build.libraries})
+        stage.fill(
+            {library.configured_path: installed[library.name] for library in build.libraries}
+        )
         return stage
 
     def _install_import_guard(self, venv: Venv, stages: Path, job: Job) -> None:

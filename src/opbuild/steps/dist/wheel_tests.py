@@ -11,7 +11,7 @@ from opbuild.model import Failure
 from opbuild.project.library import LoadableLibrary
 from opbuild.steps.dist.installed import InstalledWheelStep, blame_left_out
 from opbuild.steps.dist.staged_project import StagedProject
-from opbuild.steps.proof.check import Checked, CheckerStep, Setting
+from opbuild.steps.proof.check import CallEnvironment, Checked, CheckerStep
 from opbuild.steps.proof.test import TestStep
 
 
@@ -67,8 +67,8 @@ class WheelCheckerStep(CheckerStep):
         return Outcome({}, findings=[blame_left_out(each, left_out) for each in errors])
 
     @contextmanager
-    def _setting(self, job: Job) -> Iterator[Setting]:
+    def _setting(self, job: Job) -> Iterator[CallEnvironment]:
         with self._staged.running(["python"], job) as command:
             assert command.cwd
             library = self._staged.installed_libraries(job)[self._library.name]
-            yield Setting(Path(command.words[0]), command.env, command.cwd, library)
+            yield CallEnvironment(Path(command.words[0]), command.env, command.cwd, library)

@@ -69,7 +69,7 @@ class CleanStep(Step[None]):
         """Return the op outputs that opbuild made earlier and that the config no longer needs."""
         if self._wanted is None:
             return []
-        wheel_dirs = [layout.wheels_dir for layout in self._layout.family]
+        wheel_dirs = [layout.wheels_dir for layout in self._layout.all_layouts]
         leftovers = []
         for path, entry in context.state.gate.made.items():
             is_tensorflows = configure.is_output(path) or path.parent in wheel_dirs

@@ -58,8 +58,8 @@ class Compile(Step[int]):
         return self._outcome(done, compiler.parse_depfile(files.read_text(self._depfile)), header)
 
     def _compile(self, job: Job, header_flags: tuple[str, ...]) -> Completed:
-        job.gate.make_room(self._object)
-        job.gate.make_room(self._depfile)
+        job.gate.prepare_output(self._object)
+        job.gate.prepare_output(self._depfile)
         for suffix in _COVERAGE_SUFFIXES:
             job.gate.remove(self._object.with_suffix(suffix))
         return job.run(self._recipe.command(self._source, header_flags))

@@ -19,7 +19,7 @@ from opbuild.engine.api import (
     Step,
     run_parts,
 )
-from opbuild.engine.graph import with_needs
+from opbuild.engine.graph import with_dependencies
 from opbuild.model import Code, Failure, describe_exit, listing, tail
 from opbuild.project import placeholders
 from opbuild.project.generator import Generator
@@ -124,7 +124,7 @@ class GenerateStep(Step[None]):
         key.add("tensorflow", tensorflow.digest, label="the installed TensorFlow")
         key.add("environment", tensorflow.environment, label="the Python environment")
         key.add("folder", world.root, label="the project's folder")  # It may be in the output.
-        key.add_variables(world.variables(observing.INTERPRETERS_VARIABLES))
+        key.add_variables(world.variables(observing.STARTUP_VARIABLES))
         key.add_files(world.files(self._generator.inputs()))
         return key
 
@@ -182,7 +182,7 @@ class GenerateStep(Step[None]):
             job.gate.remove(path)
         backups = {}
         for output in self.outputs:
-            if backup := job.gate.make_room(output):
+            if backup := job.gate.prepare_output(output):
                 backups[output.path] = backup
             job.gate.expect(output.path)
         job.world.invalidate()
@@ -203,7 +203,7 @@ class GenerateStep(Step[None]):
             is_pending = step is not self and step not in job.outcomes
             if is_pending and any(str(output.path) in read for output in step.outputs):
                 producers.append(step)
-        steps = [node for node in with_needs(producers) if node not in job.outcomes]
+        steps = [node for node in with_dependencies(producers) if node not in job.outcomes]
         if self in steps:  # They read each other's outputs.
             return []
         return [step for step in steps if isinstance(step, Step)]

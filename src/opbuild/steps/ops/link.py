@@ -57,7 +57,7 @@ class Link(Step[str]):
     def _link(self, job: Job) -> Completed:
         recipe, gate = self._recipe, job.gate
         for path in (recipe.output, recipe.depfile, recipe.linker_output):
-            gate.make_room(path)
+            gate.prepare_output(path)
         try:
             done = job.run(recipe.command())
             if not done.ok and recipe.fallback_command() != recipe.command():
@@ -106,7 +106,7 @@ class DeviceLink(Step[None]):
         return key
 
     def run(self, job: Job) -> Outcome[None]:
-        job.gate.make_room(self.output)
+        job.gate.prepare_output(self.output)
         done = job.run(self.command)
         if not done.ok:
             what = f"Linking the device code of {self._recipe.code.name}"

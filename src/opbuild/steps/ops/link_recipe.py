@@ -28,7 +28,7 @@ class LinkRecipe:
     code: SourceSet
     objects: Sequence[Path]
     """The library's own objects, and then its helpers' archives."""
-    plain_path: Path | None = None
+    configured_path: Path | None = None
     """The library's path in a build without a variant or a profile."""
 
     @cached_property
@@ -138,9 +138,9 @@ class LinkRecipe:
     def _rebased_run_paths(self, words: Sequence[str]) -> list[str]:
         """Return the user's $ORIGIN run paths, adjusted for a variant's or profile's subfolder."""
         layout = self.tools.layout
-        if layout.is_plain or not self.plain_path:
+        if layout.is_base_release or not self.configured_path:
             return []
-        relative = os.path.relpath(self.plain_path.parent, layout.output_dir)
+        relative = os.path.relpath(self.configured_path.parent, layout.output_dir)
         rebased = []
         for word in flags.flatten(words, self.tools.world):
             for rest in _FROM_ORIGIN.findall(word):

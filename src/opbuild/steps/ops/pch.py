@@ -144,7 +144,7 @@ class PchStep(Step[str | None]):
         """Return the macros that are defined at the end of the directives."""
         request = self.request
         output = request.folder / "macros"
-        job.gate.make_room(output)
+        job.gate.prepare_output(output)
         words = ["-E", "-dM", *options, "-x", "c++", request.text_only, "-o", output]
         job.run(request.setup.command(*words))
         return sorted(files.read_text(output).splitlines())

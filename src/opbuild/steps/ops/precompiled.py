@@ -23,9 +23,9 @@ class Compilation:
     source: str
     """The source's path, as it is spelled on the compiler's command line."""
     setup: PchSetup
-    is_foreign: preamble.Test
+    is_foreign: preamble.HeaderPredicate
     """Tests whether a header comes from outside the op, and so may be precompiled."""
-    is_heavy: preamble.Test
+    is_heavy: preamble.HeaderPredicate
     """Tests whether a header is large enough to be worth precompiling."""
     pch_dir: Path
 

@@ -31,7 +31,7 @@ from opbuild.steps.ops import precompiled
 from opbuild.steps.ops.baseline import COMPILE, Baseline, NotReplayableError, Unit, files_in_depfile
 from opbuild.steps.ops.pch import PchSetup
 from opbuild.steps.ops.precompiled import Compilation
-from opbuild.steps.toolchain.compiler import Identified
+from opbuild.steps.toolchain.compiler import CompilerIdentity
 from opbuild.tools.bazel import execroot
 from opbuild.tools.bazel.actions import WORKING_FOLDER, Action
 from opbuild.tools.bazel.events import FailedAction
@@ -53,7 +53,7 @@ class CompileError(Exception):
 class Replay:
     library: TargetLibrary
     baseline: Baseline
-    compiler: Identified
+    compiler: CompilerIdentity
     client_environment: dict[str, str]
     """The environment of the Bazel client. Actions inherit some variables from it."""
 

@@ -55,5 +55,5 @@ class FetchRepositoriesStep(Step[None]):
             )
             fix = "Run `opbuild fetch` again after the wheel is installed."
             job.warnings.append(
-                Finding(Code.TENSORFLOW_STALE, message, fix, cause.account).as_warning()
+                Finding(Code.TENSORFLOW_STALE, message, fix, cause.full_text).as_warning()
             )

@@ -76,7 +76,7 @@ class Archive(Step[None]):
         return key
 
     def run(self, job: Job) -> Outcome[None]:
-        job.gate.make_room(self._code.archive)
+        job.gate.prepare_output(self._code.archive)
         archiver = archive.archiver(self._tools.compiler, job.world.root, job.run)
         done = job.run(archiver.with_arguments(self._arguments()))
         if not done.ok:
@@ -155,7 +155,7 @@ class SourcesStep(Step[None]):
         if compiling.needs_device_link:
             device_link = DeviceLink(compiling, objects + self._archives)
             objects.append(device_link.output)
-        linking = LinkRecipe(tools, code, objects + self._archives, self._library.plain_path)
+        linking = LinkRecipe(tools, code, objects + self._archives, self._library.configured_path)
         return compiling, device_link, linking
 
     def _record(

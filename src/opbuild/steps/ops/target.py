@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from opbuild.diagnose.install import tree_mismatch
 from opbuild.engine.api import Context, Discovered, Job, Key, Outcome, Snapshot, Step
-from opbuild.engine.execution import run_part_anyway
+from opbuild.engine.execution import force_run_part
 from opbuild.model import Failure, TensorFlow
 from opbuild.model.build_record import TREE_INPUT, BuiltFor
 from opbuild.project import build_record
@@ -81,7 +81,7 @@ class TargetStep(Step[None]):
         if replayed:
             outcome, repositories = replayed
         else:
-            built = run_part_anyway(job, build) if keeps_baseline else build.run(job)
+            built = force_run_part(job, build) if keeps_baseline else build.run(job)
             outcome = Outcome(None, built.discovered, changed_nothing=built.changed_nothing)
             repositories = _repository_digests(built.discovered, job)
 

@@ -14,8 +14,8 @@ from opbuild.model import Failure
 from opbuild.project import placeholders
 from opbuild.project.layout import Layout
 from opbuild.project.sources import SourceSet
-from opbuild.steps.tensorflow.inspection import Inspected, TensorFlowStep
-from opbuild.steps.toolchain.compiler import Identified, OpCompilerStep
+from opbuild.steps.tensorflow.inspection import InstalledTensorFlow, TensorFlowStep
+from opbuild.steps.toolchain.compiler import CompilerIdentity, OpCompilerStep
 from opbuild.steps.toolchain.op_tools import Nvcc, NvccStep, PkgConfigStep
 from opbuild.tf import versions
 from opbuild.tf.installed import CondaPrefix
@@ -42,9 +42,9 @@ class Toolset:
     config: Config
     layout: Layout
     world: World
-    tensorflow: Inspected
+    tensorflow: InstalledTensorFlow
     compiler: Compiler
-    identity: Identified
+    identity: CompilerIdentity
     cuda: Cuda | None
     packages: Mapping[str, PackageFlags]
 

@@ -35,7 +35,7 @@ _GPU_DRIVER = "/dev/nvidiactl"
 
 
 @dataclass(frozen=True)
-class Setting:
+class CallEnvironment:
     """The Python, environment variables and files used to call the ops."""
 
     python: Path
@@ -88,7 +88,7 @@ class CheckerStep(Step[Checked]):
         key.add("timeout", self._timeout(context), label=f"${TIMEOUT_VARIABLE}")
         key.add_variables(world.variables("CUDA_VISIBLE_DEVICES"))
         if self._gradient or self._examples:
-            key.add_variables(world.variables(f"{observing.INTERPRETERS_VARIABLES}|TF_\\w+"))
+            key.add_variables(world.variables(f"{observing.STARTUP_VARIABLES}|TF_\\w+"))
         self._runtime.add_sanitizer_to(key, context)
         own = filter(None, [self._binary, self._gradient, self._examples])
         key.add_files(world.files([*own, *verified.load.mapped]))
@@ -105,9 +105,11 @@ class CheckerStep(Step[Checked]):
         return Outcome(checked, discovered, findings)
 
     @contextmanager
-    def _setting(self, job: Job) -> Iterator[Setting]:
+    def _setting(self, job: Job) -> Iterator[CallEnvironment]:
         python, library = self._runtime.python, self._binary and job.world.resolve(self._binary)
-        yield Setting(python.executable, python.command(["python"]).env, self._layout.root, library)
+        yield CallEnvironment(
+            python.executable, python.command(["python"]).env, self._layout.root, library
+        )
 
     def _call_ops(self, job: Job) -> tuple[LibraryCheck, Reads | None]:
         ops = [op.name for op in job.result(self._verify).ops]
@@ -154,7 +156,7 @@ class CheckerStep(Step[Checked]):
             during = calls.call_phrase(op.name, fault)
             if report := self._runtime.memory_error(fault.output, during, job):
                 job.note(fault.output)
-                finding = calls.of_report(op.name, fault, report)
+                finding = calls.with_call_arguments(op.name, fault, report)
             if not calls.is_ignored(finding, table):
                 findings.append(self._with_script(finding, fault, number, job))
         unchecked = calls.of_unchecked(op, self._library.name)

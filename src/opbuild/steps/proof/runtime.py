@@ -32,7 +32,7 @@ def loading_key(tensorflow: TensorFlowStep, context: Context) -> Key:
 class Runtime:
     python: TargetPython
     tensorflow: TensorFlowStep
-    gpu_suffices: bool
+    allows_gpu_only: bool
     """Whether an op is allowed to have only GPU kernels."""
     source_dir: Path
     """The compiler's working folder. Source paths in debug information are relative to it."""

@@ -11,7 +11,7 @@ from typing import Any
 from opbuild.diagnose import builtins, summary
 from opbuild.diagnose import library as diagnose
 from opbuild.diagnose.clashes import clashes, links
-from opbuild.diagnose.drift import in_place_of_symptoms
+from opbuild.diagnose.drift import replace_symptoms
 from opbuild.diagnose.install import tree_mismatch, with_fix_for_bazel
 from opbuild.diagnose.kernels import with_cuda_fix
 from opbuild.engine.api import (
@@ -66,7 +66,7 @@ class VerifyStep(Step[Verified]):
     def _runtime_key(self, context: Context) -> Key:
         key = loading_key(self.runtime.tensorflow, context)
         key.add("provides", ", ".join(self._table.provides))
-        key.add("cuda.enabled", str(self.runtime.gpu_suffices).lower())
+        key.add("cuda.enabled", str(self.runtime.allows_gpu_only).lower())
         self.runtime.add_sanitizer_to(key, context)
         return key
 
@@ -109,12 +109,12 @@ class VerifyLibraryStep(VerifyStep):
         library, loader = self._library, self._loader(job)
         job.gate.remove(loader.scratch)
         loader.scratch.mkdir(parents=True)
-        load, findings = examine(
+        load, findings = load_and_diagnose(
             library.path,
             loader,
             baseline=self._baseline(job),
             provides=self._table.provides,
-            gpu_suffices=self.runtime.gpu_suffices,
+            allows_gpu_only=self.runtime.allows_gpu_only,
         )
         if report := self.runtime.memory_error(load.output, f"loading {library.name}", job):
             raise Failure(report)
@@ -154,7 +154,7 @@ class VerifyLibraryStep(VerifyStep):
         if not isinstance(library, TargetLibrary) or not library.has_own_workspace:
             return findings
         if mismatch := tree_mismatch(SourceTree(library.workspace, world), tensorflow.version):
-            return in_place_of_symptoms(mismatch, findings)
+            return replace_symptoms(mismatch, findings)
         return [with_fix_for_bazel(finding) for finding in findings]
 
     def _path_from_module(self, path: Path, context: Context) -> str:
@@ -208,7 +208,7 @@ class VerifyBuiltinStep(VerifyStep):
             facts, done = prober.builtins(self._ops, self._table.python_api)
         if not facts:
             raise self.runtime.tensorflow.unimportable(done, job)
-        findings = builtins.diagnose(facts, gpu_suffices=self.runtime.gpu_suffices)
+        findings = builtins.diagnose(facts, allows_gpu_only=self.runtime.allows_gpu_only)
         return Outcome(Verified(summary.of_builtins(facts)), findings=list(findings))
 
 
@@ -243,13 +243,13 @@ class ClashCheck(Check[None]):
         return Outcome(None, findings=findings or list(clashes(loads, self._in_this_run)))
 
 
-def examine(
+def load_and_diagnose(
     path: Path,
     loader: Loader,
     *,
     baseline: Load | None = None,
     provides: Sequence[str] = (),
-    gpu_suffices: bool,
+    allows_gpu_only: bool,
 ) -> tuple[Load, list[Finding]]:
     """Load a library built by any tool. Return what happened, and the findings."""
     if defect := elf.defect(path):
@@ -258,7 +258,7 @@ def examine(
     load = loader.load(path.resolve(), baseline)
     linkage = cache(lambda: linking.linkage(path.resolve(), tensorflow, loader.world, loader.run))
     evidence = diagnose.LoadEvidence(
-        load, loader.python, tensorflow, linkage, provides, gpu_suffices
+        load, loader.python, tensorflow, linkage, provides, allows_gpu_only
     )
     return load, diagnose.diagnose(evidence)
 

@@ -82,7 +82,7 @@ class PackBytecodeStep(Step[None]):
         return key
 
     def run(self, job: Job) -> Outcome[None]:
-        job.gate.make_room(self._archive)
+        job.gate.prepare_output(self._archive)
         _run_probe(job, self._python, "pack", self._records, self._archive, jobs=job.jobs)
         return Outcome(None)
 

@@ -109,7 +109,7 @@ class EnvironmentStep(Step[Fetched]):
             uv = Uv.find(venv, self._python.base, job)
             venv.create(self._python.base, job.run, uv.add_pip if uv else None)
             self._bytecode.write(job)  # pip itself starts slowly without bytecode.
-        pip.discard_half_done(self._python.current(), venv.gate)
+        pip.remove_partial_installs(self._python.current(), venv.gate)
         venv.set_users([self._user, *venv.other_users(self._layout.root)])
         if self._python.unmet([_PIP]):
             installer.install(_PIP_UPGRADE)

@@ -44,7 +44,7 @@ class ImportFailure:
                 "--prefer-binary", *trials.required, *downgrades.as_requirements(caps)
             )
         bytecode.write_after_pip(job)
-        job.announce(unimportable.mended(trials.installed, caps))
+        job.announce(unimportable.repair_notice(trials.installed, caps))
 
     def explain(
         self,
@@ -62,7 +62,7 @@ class ImportFailure:
             return self._explain_no_downgrade(done, trials)
         if not trials.tried:
             return unimportable.raw_error(python.executable, done)
-        return _diagnosis(done, trials).cured_by(caps)
+        return _diagnosis(done, trials).fixed_by_downgrade(caps)
 
     def _explain_no_downgrade(self, done: Completed, trials: "ImportTrials") -> Finding:
         """Explain why no downgrade helps: a requirement forbids it, or the cause is unknown."""
@@ -70,13 +70,13 @@ class ImportFailure:
         free = replace(trials, required=[owner.requirement for owner in trials.tensorflow])
         if free.required != trials.required and (caps := downgrades.DowngradeSearch(free).caps()):
             asked = self._pins.table.requirements
-            return diagnosis.held_back(
+            return diagnosis.downgrade_blocked(
                 caps,
                 _conflicts(caps, asked, trials),
                 _conflicts(caps, self._pins.packages(), trials),
             )
         trial = replace(trials, required=[]).attempt({})
-        return diagnosis.without_cure(trial.involved if trial else [])
+        return diagnosis.no_downgrade_helps(trial.involved if trial else [])
 
     def _trials(
         self, python: Interpreter, run: Run, progress: Callable[[str], None]
@@ -89,7 +89,7 @@ class ImportFailure:
         assert python.tensorflow_dir
         owners = pip.owners(installed, python.tensorflow_dir, world)
         required = [owner.requirement for owner in owners]
-        if self._python.is_installed_into and python.executable == self._python.executable:
+        if self._python.is_managed and python.executable == self._python.executable:
             by_name = requirements.parsed([*self._pins.table.requirements, *self._pins.packages()])
             required += [str(each) for each in by_name if not each.url]
             by_path = [each for each in installed if not each.is_from_index(world)]

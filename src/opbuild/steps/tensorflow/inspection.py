@@ -4,7 +4,11 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.diagnose.install import abi_contradiction, tensorflow_absent, tensorflow_contested
+from opbuild.diagnose.install import (
+    abi_contradiction,
+    tensorflow_absent,
+    tensorflow_installed_twice,
+)
 from opbuild.engine import freshness
 from opbuild.engine.api import (
     Completed,
@@ -30,7 +34,7 @@ from opbuild.tools.python import pip
 
 
 @dataclass(frozen=True)
-class Inspected:
+class InstalledTensorFlow:
     """An installed TensorFlow."""
 
     facts: TensorFlow
@@ -42,8 +46,8 @@ class Inspected:
     """The version of each installed package, by name."""
 
 
-class TensorFlowStep(Step[Inspected]):
-    result_type = Inspected
+class TensorFlowStep(Step[InstalledTensorFlow]):
+    result_type = InstalledTensorFlow
     shareable = True
     is_bookkeeping = True
 
@@ -66,7 +70,7 @@ class TensorFlowStep(Step[Inspected]):
         self._wheel = wheel
         self._cxx11_abi = cxx11_abi
         self.import_failure = import_failure
-        self._proves_import = python.is_installed_into or not verifies_ops
+        self._proves_import = python.is_managed or not verifies_ops
 
     def built_for(self, context: Context) -> BuiltFor:
         """Describe this TensorFlow for an op's build record."""
@@ -91,13 +95,13 @@ class TensorFlowStep(Step[Inspected]):
         key.add_files(self._plugins(context.world))
         return key
 
-    def drift(self, context: Context, result: Inspected) -> str | None:
+    def drift(self, context: Context, result: InstalledTensorFlow) -> str | None:
         """Report changed package versions. The key omits them, since `run` may downgrade some."""
         now = self._package_versions()
         labels = {name: f"package {name}" for name in (*now, *result.packages)}
         return freshness.summarise(freshness.setting_changes(result.packages, now, labels)) or None
 
-    def run(self, job: Job) -> Outcome[Inspected]:
+    def run(self, job: Job) -> Outcome[InstalledTensorFlow]:
         facts = self._inspect(job)
         interpreter = self._python.current()
         plugins = sorted(self._plugins(job.world).digests.values())
@@ -105,7 +109,7 @@ class TensorFlowStep(Step[Inspected]):
         environment = digest_of([interpreter.version, packages, plugins])
         digest = self._python.package_digest(_folder(interpreter))
         findings = list(abi_contradiction(self._cxx11_abi, facts))
-        return Outcome(Inspected(facts, digest, environment, packages), findings=findings)
+        return Outcome(InstalledTensorFlow(facts, digest, environment, packages), findings=findings)
 
     def unimportable(self, done: Completed, job: Job) -> Failure:
         """Return the error for a process that could not import this TensorFlow."""
@@ -120,7 +124,7 @@ class TensorFlowStep(Step[Inspected]):
             return inspect(python, job.world, job.run, full_import=self._proves_import)
 
         found = probe()
-        if isinstance(found, Completed) and self._python.is_installed_into:
+        if isinstance(found, Completed) and self._python.is_managed:
             self.import_failure.downgrade(found, job)
             found = probe()
         if isinstance(found, Completed):
@@ -144,7 +148,7 @@ def inspect(
     """Return the facts about a Python's TensorFlow, or the process that failed to import it."""
     owners = pip.owners(pip.distributions(python, world), _folder(python), world)
     if len(owners) > 1:
-        raise Failure(tensorflow_contested(python, owners))
+        raise Failure(tensorflow_installed_twice(python, owners))
     with tempfile.TemporaryDirectory() as scratch:
         prober = Prober(python.executable, run, Path(scratch))
         facts, done = prober.tensorflow(full_import=full_import)

@@ -69,7 +69,7 @@ class InstallStep(Step[Install]):
     def run(self, job: Job) -> Outcome[Install]:
         installer = self._bytecode.take_over_from(self._downloads.pip(job))
         if venv := self._python.own_venv:
-            pip.discard_half_done(self._python.current(), venv.gate)
+            pip.remove_partial_installs(self._python.current(), venv.gate)
         with job.scratch() as scratch:
             wheel = self._obtain(installer, scratch)
             requirements = tuple(wheelfile.requirements(wheel))
@@ -122,7 +122,7 @@ class InstallStep(Step[Install]):
             return
         with uv.unpacked(wheel) as is_unpacked:
             if not is_unpacked:
-                pip.discard_half_done(self._python.current(), uv.venv.gate)
+                pip.remove_partial_installs(self._python.current(), uv.venv.gate)
                 self._remove_tensorflow(installer)
             try:
                 yield is_unpacked
@@ -177,7 +177,7 @@ class InstallPackageStep(InstallStep):
         if not wheel:
             pinned = self._pins.tensorflow() or [self._package]
             wheel = installer.download(pinned[0], scratch)
-        if not _contains_tensorflow(wheel) and (real := wheelfile.stands_for(wheel)):
+        if not _contains_tensorflow(wheel) and (real := wheelfile.real_package(wheel)):
             wheel = installer.download(real, scratch / "real")
         if not _contains_tensorflow(wheel):
             message = f"{self._package} is not a wheel that contains tensorflow/."

@@ -74,13 +74,13 @@ class FetchPackagesStep(Step[None]):
         """Download TensorFlow without dependencies. Return a requirement for exactly that wheel."""
         package, extras = pip.split_extras(configured)
         package = (self._pins.tensorflow() or [package])[0]
-        if pip.is_address(package):
+        if pip.is_remote_url(package):
             (wheel,) = self._fetch_url(job, package)
         else:
             (wheel,) = self._fetch(job, "--no-deps", package)
         if name := pip.project_name(package):
             return f"{name}{extras}=={wheelfile.version(wheel)}"
-        if pip.is_address(package):
+        if pip.is_remote_url(package):
             package = str(wheel)
         return f"{package}{extras}"
 
@@ -89,7 +89,7 @@ class FetchPackagesStep(Step[None]):
 
         Such a wheel is not from the index, so other projects must not find it in the wheelhouse.
         """
-        if pip.is_address(requirement):
+        if pip.is_remote_url(requirement):
             wheels = self._fetch_url(job, requirement)
         elif _is_local_source(requirement):
             wheels = self._make_wheels(job, folder, "--no-deps", requirement)

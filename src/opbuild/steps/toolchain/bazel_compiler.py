@@ -16,7 +16,7 @@ from opbuild.diagnose.compiler import unsupported_cpu
 from opbuild.engine.api import Context, Discovered, Key, Outcome, Run, World
 from opbuild.model import Failure
 from opbuild.project.pins import Pins
-from opbuild.steps.toolchain.compiler import CompilerStep, Identified
+from opbuild.steps.toolchain.compiler import CompilerIdentity, CompilerStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.tf import compilers, versions
 from opbuild.tf.configure import ConfigureRc
@@ -29,7 +29,7 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
 
 @dataclass(frozen=True, kw_only=True)
-class BazelCompiler(Identified):
+class BazelCompiler(CompilerIdentity):
     choice: int | None
     """The compiler's index among the candidates, or None if the tree downloads its compiler.
 
@@ -148,7 +148,7 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
                 level = cpu.resolve(self._march, Compiler((str(program),)), run)
                 if level.missing:
                     raise Failure(unsupported_cpu(level))
-        return cpu.resolve_unasked(self._march)
+        return cpu.resolve_without_compiler(self._march)
 
     def _choose(self, candidates: list[Compiler], world: World, run: Run) -> tuple[int, Toolchain]:
         """Prefer the locked compiler, then one compatible with the tree, then any that works.
@@ -167,7 +167,7 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
             if toolchain.version == locked:
                 return choice, toolchain
             working.append((choice, toolchain))
-            if self._tree and compilers.better_than(toolchain, self._tree):
+            if self._tree and compilers.recommended_instead(toolchain, self._tree):
                 continue
             compatible.append((choice, toolchain))
             if configured == _configured_name(compiler, toolchain, world):

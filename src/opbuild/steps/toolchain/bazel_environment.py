@@ -41,7 +41,7 @@ class BazelEnvironment:
             context.result(self.bazel).program.parent,
         ]
         env["PATH"] = os.pathsep.join(map(str, folders))
-        if LIBRARY_PATH not in action_env.asked_for(self._options(context)):
+        if LIBRARY_PATH not in action_env.inherited_variables(self._options(context)):
             env[LIBRARY_PATH] = self._library_path(context)
         return env
 

@@ -118,7 +118,7 @@ class BuildFlags:
         if not self.setup.config.bazel.remote_executor:
             # Without the variable, a shared cache could return code for a different processor.
             return [f"--copt=-march={cpu.NATIVE}", f"--action_env=OPBUILD_CPU={level.expansion}"]
-        if not (spelled_out := cpu.native_flags_for_elsewhere()):
+        if not (spelled_out := cpu.native_flags_for_remote()):
             message = (
                 "build.cpu is native, but a remote executor would compile for its own processor."
             )

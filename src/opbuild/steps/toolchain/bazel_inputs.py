@@ -74,7 +74,7 @@ class BazelInputs:
 
     def _variables(self, read: RepositoryInputs) -> list[str]:
         """Return the shell's variables that Bazel passes to repository rules and actions."""
-        passed = action_env.asked_for(self.options.command)
+        passed = action_env.inherited_variables(self.options.command)
         inherited = {*read.variables, *passed} - self.bazel.env.keys()
         return sorted(name for name in inherited if not is_ambient_setting(name))
 
@@ -88,7 +88,7 @@ class BazelInputs:
             label = f"the repository {repository.strip('~+')}"
             for name in self._unkeyed_names(path):
                 folder = replace(self.setup.files.folder(path), path=name, label=label)
-                if world.holds_more_than(folder, _MOST_FILES):
+                if world.has_more_files_than(folder, _MOST_FILES):
                     return [], f"{label} has over {_MOST_FILES:,} files"
                 folders.append(folder)
         return folders, None

@@ -17,7 +17,7 @@ from opbuild.tools.cxx.cpu import CpuLevel
 
 
 @dataclass(frozen=True)
-class Identified:
+class CompilerIdentity:
     """A compiler's identity."""
 
     toolchain: Toolchain
@@ -47,7 +47,7 @@ class Identified:
         return self.toolchain.version
 
 
-Identity = TypeVar("Identity", bound=Identified)
+Identity = TypeVar("Identity", bound=CompilerIdentity)
 
 
 class CompilerStep(Tool[Identity]):
@@ -80,7 +80,9 @@ class CompilerStep(Tool[Identity]):
             key.add_files(world.files(compiler.fast_linkers(world).values()))
         return key
 
-    def _moved_helper(self, compiler: Compiler, result: Identified, world: World) -> str | None:
+    def _moved_helper(
+        self, compiler: Compiler, result: CompilerIdentity, world: World
+    ) -> str | None:
         """Return a message if a helper program of the compiler is now found at another path."""
         for name, path in result.toolchain.programs.items():
             if compiler.locate(name, world) != path:
@@ -89,7 +91,7 @@ class CompilerStep(Tool[Identity]):
 
     def _identify(
         self, compiler: Compiler, toolchain: Toolchain, world: World, run: Run
-    ) -> Outcome[Identified]:
+    ) -> Outcome[CompilerIdentity]:
         helpers = list(toolchain.programs.values())
         contents = sorted(set(world.files([*compiler.programs(world), *helpers]).digests.values()))
         digest = digest_of([toolchain.version, toolchain.target, compiler.argv[1:], contents])
@@ -97,7 +99,7 @@ class CompilerStep(Tool[Identity]):
         if toolchain.fast_linker:
             linker_digest = world.digest(compiler.fast_linkers(world)[toolchain.fast_linker])
         return Outcome(
-            Identified(toolchain, digest, linker_digest, self._cpu(compiler, run)),
+            CompilerIdentity(toolchain, digest, linker_digest, self._cpu(compiler, run)),
             Discovered(helpers),
         )
 
@@ -113,10 +115,10 @@ class CompilerStep(Tool[Identity]):
         return level
 
 
-class OpCompilerStep(CompilerStep[Identified]):
+class OpCompilerStep(CompilerStep[CompilerIdentity]):
     """The compiler for `sources` ops."""
 
-    result_type = Identified
+    result_type = CompilerIdentity
     lock_name = "compiler"
 
     def __init__(self, configured: str | None, march: str | None) -> None:
@@ -131,9 +133,9 @@ class OpCompilerStep(CompilerStep[Identified]):
     def key(self, context: Context) -> Key:
         return self._key_of([self.compiler(context.world)], context.world)
 
-    def drift(self, context: Context, result: Identified) -> str | None:
+    def drift(self, context: Context, result: CompilerIdentity) -> str | None:
         return self._moved_helper(self.compiler(context.world), result, context.world)
 
-    def identify(self, world: World, run: Run) -> Outcome[Identified]:
+    def identify(self, world: World, run: Run) -> Outcome[CompilerIdentity]:
         compiler = self.compiler(world)
         return self._identify(compiler, inspect(compiler, world, run), world, run)

@@ -101,7 +101,9 @@ class Workspace:
         key.add("build.cpu", context.result(self.compiler).cpu_name)
         key.add("cxx11_abi", self._setup.config.build.cxx11_abi)
         key.add("python", self._setup.python.planned().short_version, label="Python")
-        key.add_command(Command(flags.influential(command.words), env=variables), self._portable)
+        key.add_command(
+            Command(flags.affecting_result(command.words), env=variables), self._portable
+        )
         return key
 
     def build(
@@ -132,7 +134,7 @@ class Workspace:
     ) -> BuildRecord:
         """Return the build record. Read the tools from `library`, as Bazel may choose its own."""
         tools = {"bazel": bazel.version, "compiler": str(job.result(self.compiler))}
-        words = [self._relative(flag) for flag in flags.influential(bazel.build_flags)]
+        words = [self._relative(flag) for flag in flags.affecting_result(bazel.build_flags)]
         return BuildRecord(
             tensorflow=tensorflow,
             cpu=job.result(self.compiler).cpu_name,
@@ -207,7 +209,7 @@ class Workspace:
         """Return advice on installing a package for the Python that runs the build's generators."""
         if self.tree.has_hermetic_python:
             return ""
-        if self._setup.python.is_installed_into:
+        if self._setup.python.is_managed:
             return "Add its package to tensorflow.requirements."
         return f"Install its package with `{self._setup.python.executable} -m pip install`."
 

@@ -10,7 +10,7 @@ _FIRST_STRICT_BY_DEFAULT = 9
 _STRICT_PATH = "/bin:/usr/bin:/usr/local/bin"
 
 
-def asked_for(options: Sequence[str]) -> list[str]:
+def inherited_variables(options: Sequence[str]) -> list[str]:
     """Return the variables that Bazel takes from the shell, as with `--action_env=NAME`."""
     settings = flags.values(options, "action_env", "host_action_env", "repo_env")
     return [setting for setting in settings if "=" not in setting]

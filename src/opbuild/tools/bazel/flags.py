@@ -20,7 +20,7 @@ _FOR_REPOSITORIES = re.compile(
 _FOLDERS_WRITTEN = ("disk_cache", "repository_cache", "output_base", "output_user_root")
 
 
-def influential(words: Iterable[str]) -> list[str]:
+def affecting_result(words: Iterable[str]) -> list[str]:
     """Return a command line without the flags that cannot change a result."""
     kept = []
     remaining = iter(words)

@@ -65,7 +65,7 @@ def resolve(march: str, compiler: Compiler, run: Run) -> CpuLevel:
     return CpuLevel(march, march, missing=tuple(sorted(wanted - present)))
 
 
-def resolve_unasked(march: str) -> CpuLevel:
+def resolve_without_compiler(march: str) -> CpuLevel:
     """Describe a -march value for a compiler that Bazel has not downloaded yet."""
     if march != NATIVE:
         return CpuLevel(march, march)
@@ -74,7 +74,7 @@ def resolve_unasked(march: str) -> CpuLevel:
     return CpuLevel(NATIVE, model or NATIVE, digest_of([model, features]))
 
 
-def native_flags_for_elsewhere() -> list[str] | None:
+def native_flags_for_remote() -> list[str] | None:
     """Return -m flags that replace -march=native when the compiler runs on another machine.
 
     Every gcc and clang that can build TensorFlow supports them. Return None if this CPU is not x86.

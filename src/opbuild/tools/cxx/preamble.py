@@ -20,7 +20,7 @@ _ENDIF = re.compile(r"#\s*endif\b")
 # The directives, other than #include, that a precompiled header may repeat.
 _REPEATABLE = re.compile(r"#\s*(define|undef|if|ifdef|ifndef|elif|else|endif)\b")
 
-Test = Callable[[str], bool]
+HeaderPredicate = Callable[[str], bool]
 """A function that takes a header's absolute path and returns True or False."""
 
 
@@ -46,7 +46,9 @@ def unconditional_includes(text: str) -> Iterator[sourcefile.Include]:
             yield from sourcefile.includes(line)
 
 
-def prefix(source: Path, search: Sequence[str], is_foreign: Test, is_heavy: Test) -> str:
+def prefix(
+    source: Path, search: Sequence[str], is_foreign: HeaderPredicate, is_heavy: HeaderPredicate
+) -> str:
     """Return a source's leading directives, up to the last include of a third-party header.
 
     The user's own headers are replaced by their directives, so editing their code does not rebuild
@@ -66,7 +68,7 @@ class _PrefixReader:
     headers that `prefix` includes.
     """
 
-    def __init__(self, search: Sequence[str], is_foreign: Test) -> None:
+    def __init__(self, search: Sequence[str], is_foreign: HeaderPredicate) -> None:
         self.prefix: list[str] = []
         self.headers: list[str] = []
         self._search = search

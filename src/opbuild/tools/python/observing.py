@@ -10,7 +10,7 @@ from opbuild.engine import files
 from opbuild.engine.api import Command, Discovered, World
 from opbuild.tools.python import startup
 
-INTERPRETERS_VARIABLES = r"PYTHON(?!DONTWRITEBYTECODE|UNBUFFERED)\w+|LANG|LC_\w+|TZ"
+STARTUP_VARIABLES = r"PYTHON(?!DONTWRITEBYTECODE|UNBUFFERED)\w+|LANG|LC_\w+|TZ"
 """A regular expression for the variables that Python reads before the observer starts."""
 
 

@@ -79,7 +79,7 @@ def owners(installed: Iterable[Distribution], folder: Path, world: World) -> lis
     return [found for found in neighbours if claim in "\n" + world.text(found.metadata / "RECORD")]
 
 
-def discard_half_done(interpreter: Interpreter, gate: Gate) -> None:
+def remove_partial_installs(interpreter: Interpreter, gate: Gate) -> None:
     """Remove partial installs left by a killed pip, so that the next pip installs them again."""
     for stash in interpreter.purelib.glob("~*"):
         gate.remove(stash)
@@ -167,7 +167,7 @@ def extras(requirement: str) -> str:
     return ""
 
 
-def is_address(requirement: str) -> bool:
+def is_remote_url(requirement: str) -> bool:
     """Return whether a requirement has a remote URL, which pip fetches even with --no-index."""
     return bool(re.search(r"(?<!\bfile)://", requirement))
 

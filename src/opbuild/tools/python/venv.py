@@ -109,7 +109,7 @@ class Venv:
         disk.remove(self._marker_file)
         disk.remove_if_empty(self.folder)
 
-    def see_packages_of(self, site_dirs: Sequence[Path]) -> None:
+    def append_import_path(self, site_dirs: Sequence[Path]) -> None:
         """Append folders to the venv's import path, without processing their .pth files."""
         line = f"import sys; sys.path += {list(map(str, site_dirs))!a}\n"
         self._write_in_site("outer-packages.pth", line)

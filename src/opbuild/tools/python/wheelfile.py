@@ -60,7 +60,7 @@ def requirements(wheel: Path) -> list[str]:
     return [str(each) for each in _all_requirements(wheel) if not pip.needs_an_extra(each)]
 
 
-def stands_for(wheel: Path) -> str | None:
+def real_package(wheel: Path) -> str | None:
     """Return the real package behind a placeholder wheel: a dependency with the same version.
 
     On aarch64 some releases of `tensorflow` are empty, and require `tensorflow-cpu-aws`.

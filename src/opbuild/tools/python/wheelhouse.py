@@ -65,7 +65,7 @@ def _copy(wheels: Iterable[Path], folder: Path) -> None:
 def offline_variables(python: Path, wheel: Path | None, wheelhouse: Wheelhouse) -> dict[str, str]:
     """Return the variables that limit pip to the wheelhouse and the user's local find-links."""
     links = [folder.as_uri() for folder in wheelhouse.folders]
-    links += [link for link in pip_config.find_links(python, wheel) if not pip.is_address(link)]
+    links += [link for link in pip_config.find_links(python, wheel) if not pip.is_remote_url(link)]
     # --find-links would add to the user's setting, but the variable replaces it.
     return {"PIP_FIND_LINKS": " ".join(links), "PIP_NO_INDEX": "1", "PIP_RETRIES": "0"}
 
@@ -87,7 +87,7 @@ class OfflinePip(pip.Pip):
 
     def _replace_url(self, argument: str) -> list[str]:
         """Replace a URL requirement with the path of the wheel that was fetched for it."""
-        if not pip.is_address(argument):
+        if not pip.is_remote_url(argument):
             return [argument]
         wheels = self.wheelhouse.wheels_from(argument)
         if wheels is None:
