@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from opbuild.config.location import FILE_NAME, named_config, nearest_config
 from opbuild.config.mistakes import error_key, explain
 from opbuild.config.schema import Config, VariantTable
-from opbuild.config.toml_file import Document, KeyPath, invalid, parse
+from opbuild.config.toml_file import Document, KeyPath, invalid, parse, quote_key
 from opbuild.model import Code, Failure, Finding, Profile
 
 _MAX_ERRORS = 10

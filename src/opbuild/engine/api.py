@@ -16,7 +16,7 @@ from opbuild.engine.process import Command, Completed, Run
 from opbuild.engine.runner import query
 from opbuild.engine.stat_cache import Snapshot
 from opbuild.engine.state import BuildState
-from opbuild.engine.step import Check, Step
+from opbuild.engine.step import Check, Step, UncachedStep
 from opbuild.engine.world import World
 
 __all__ = [
@@ -36,6 +36,7 @@ __all__ = [
     "Run",
     "Snapshot",
     "Step",
+    "UncachedStep",
     "World",
     "digest_of",
     "hash_file",

@@ -51,6 +51,15 @@ class Step(Node[Result], ABC):
         return None
 
 
+class UncachedStep(Step[Result]):
+    """A step that runs every time, because its inputs cannot all be known."""
+
+    always_runs = True
+
+    def key(self, context: Context) -> Key:
+        return Key()
+
+
 class Check(Node[Result], ABC):
     """A quick test that is evaluated in every run, even a dry run. A pass is reported as fresh."""
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
+from opbuild.config.toml_file import quote_key
 from opbuild.engine.api import World
 from opbuild.model import Failure
 from opbuild.project.generator import dependencies

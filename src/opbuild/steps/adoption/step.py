@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from opbuild.config.schema import HelperTable, OpTable
-from opbuild.engine.api import Context, Job, Key, Outcome, Step
+from opbuild.engine.api import Job, Outcome, UncachedStep
 from opbuild.project.adoption import build_files, grouping, guessing, reading, tables
 from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.statement import Statements
@@ -18,11 +18,10 @@ from opbuild.steps.adoption.trials import TrialCompiles, build_libraries
 from opbuild.steps.ops.toolset import ShimsStep, ToolsetSteps
 
 
-class AdoptStep(Step[Adoption]):
+class AdoptStep(UncachedStep[Adoption]):
     """Finds a project's libraries. Compile and link errors are reported only as warnings."""
 
     result_type = Adoption
-    always_runs = True
 
     def __init__(
         self,
@@ -37,9 +36,6 @@ class AdoptStep(Step[Adoption]):
         self._name = name
         self._scope = scope
         self._tool_steps = tool_steps
-
-    def key(self, context: Context) -> Key:
-        return Key()
 
     def run(self, job: Job) -> Outcome[Adoption]:
         tools = self._tool_steps.toolset(job)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.diagnose import shipping
-from opbuild.engine.api import Context, Job, Key, Node, Outcome, Step
+from opbuild.engine.api import Context, Job, Node, Outcome, UncachedStep
 from opbuild.model import Finding, TensorFlow
 from opbuild.project.shipping_rule import ShippingRule
 from opbuild.steps.dist import contents
@@ -41,11 +41,10 @@ class Assembled:
     """For each omitted file, by its path in the wheel: the error to report if it is needed."""
 
 
-class AssembleStep(Step[Assembled]):
+class AssembleStep(UncachedStep[Assembled]):
     """Makes the wheel. It stays in the state folder until it has passed its tests."""
 
     result_type = Assembled
-    always_runs = True  # A build backend may read any file.
 
     def __init__(
         self,
@@ -61,9 +60,6 @@ class AssembleStep(Step[Assembled]):
         self._builds = builds
         self._rule = rule
         self._outputs = outputs
-
-    def key(self, context: Context) -> Key:
-        return Key()
 
     def run(self, job: Job) -> Outcome[Assembled]:
         tools = PackagingTools(Path(sys.executable), job.world, job.run)

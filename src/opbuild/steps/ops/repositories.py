@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 
-from opbuild.engine.api import Context, Job, Key, Outcome, Step
+from opbuild.engine.api import Job, Outcome, UncachedStep
 from opbuild.model import Code, Failure, Finding
 from opbuild.steps.tensorflow.configure import ConfigureStep
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.workspace import Workspace
 
 
-class FetchRepositoriesStep(Step[None]):
+class FetchRepositoriesStep(UncachedStep[None]):
     """Fetches by analysing the targets. `bazel fetch` would download for every platform."""
-
-    always_runs = True
 
     def __init__(
         self,
@@ -27,9 +25,6 @@ class FetchRepositoriesStep(Step[None]):
         self._workspace = workspace
         self._labels = labels
         self._tensorflow = tensorflow
-
-    def key(self, context: Context) -> Key:
-        return Key()
 
     def run(self, job: Job) -> Outcome[None]:
         workspace = self._workspace

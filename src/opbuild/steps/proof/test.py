@@ -8,15 +8,14 @@ from dataclasses import replace
 from typing import Any
 
 from opbuild.engine import files, lock
-from opbuild.engine.api import Command, Context, Job, Key, Node, Outcome, Step
+from opbuild.engine.api import Command, Job, Node, Outcome, UncachedStep
 from opbuild.model import Code, Failure, describe_exit, listing, tail
 from opbuild.project.library import Library
 from opbuild.steps.proof.verify import VerifyStep
 
 
-class TestStep(Step[None]):
+class TestStep(UncachedStep[None]):
     is_per_profile = True
-    always_runs = True  # A command may read anything.
     atomic = False  # A failure then leaves an unfinished record, which `dist` looks for.
 
     def __init__(
@@ -26,9 +25,6 @@ class TestStep(Step[None]):
         self._runtime = verify.runtime
         self._python = verify.runtime.python
         self._argv = library.table.test
-
-    def key(self, context: Context) -> Key:
-        return Key()
 
     def run(self, job: Job) -> Outcome[None]:
         # A test runner would capture a sanitizer's report and lose it, so write it to a file.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from opbuild.engine.api import Context, Job, Key, Outcome, Step
+from opbuild.engine.api import Job, Outcome, UncachedStep
 from opbuild.model import Failure
 from opbuild.project.downloads import Downloads
 from opbuild.project.pins import Pins
@@ -17,10 +17,8 @@ _IN_A_NEW_VENV = ("pip", "setuptools")
 _BUILD_TOOLS = ("setuptools", "wheel")
 
 
-class FetchPackagesStep(Step[None]):
+class FetchPackagesStep(UncachedStep[None]):
     """Downloads every wheel that the `environment` and `install` steps will ask pip for."""
-
-    always_runs = True
 
     def __init__(
         self,
@@ -37,9 +35,6 @@ class FetchPackagesStep(Step[None]):
         self._environment = environment
         self._wheel = wheel
         self._refreshes = refreshes
-
-    def key(self, context: Context) -> Key:
-        return Key()
 
     def run(self, job: Job) -> Outcome[None]:
         wanted = [*self._environment.requirements(), *self._pins.packages()]
@@ -122,22 +117,18 @@ class FetchPackagesStep(Step[None]):
         return self._downloads.pip(job).make_wheels(folder, *arguments)
 
 
-class FetchInstalledStep(Step[None]):
+class FetchInstalledStep(UncachedStep[None]):
     """Downloads the installed version of each of TensorFlow's dependencies.
 
     TensorFlow is known to import with these versions, while the newest ones may break it.
     """
 
-    always_runs = True
     is_bookkeeping = True
 
     def __init__(self, downloads: Downloads, tensorflow: TensorFlowStep) -> None:
         super().__init__("fetch:installed", [tensorflow])
         self._downloads = downloads
         self._tensorflow = tensorflow
-
-    def key(self, context: Context) -> Key:
-        return Key()
 
     def run(self, job: Job) -> Outcome[None]:
         from opbuild.tools.python import requirements  # Slow to import.
