@@ -76,6 +76,7 @@ def test_a_finding_has_the_smallest_input_and_what_was_expected(faulty):
     text = result.finding("gradient-wrong", "DoubledGradient")
     assert "is 5.171, but finite differences give 2.586" in text
     assert "with divisor=0" in result.finding("call-crash", "ZeroDivisor")
+    assert "4194304" in result.finding("call-crash", "CrashesByChance")
     assert "tf.float64" in result.finding("call-crash", "WrongTemplate")
     assert "access denied" in result.finding("op-unchecked", "Password")
 

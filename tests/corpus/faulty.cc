@@ -32,6 +32,18 @@ KERNEL(WildGather) {
   for (int i = 0; i < y.size(); ++i) y(i) = Flat<float>(c, 0)(Flat<int>(c, 1)(i));
 }
 
+// call-crash: as with a wild index, a large value crashes by chance, and a larger one every time.
+REGISTER_OP("CrashesByChance").Input("index: int32").Output("y: int32").SetShapeFn(UnchangedShape);
+KERNEL(CrashesByChance) {
+  static int calls = 0;
+  ++calls;
+  OUTPUT(int, y, 0, Shape(c, 0));
+  for (int i = 0; i < y.size(); ++i) {
+    y(i) = Flat<int>(c, 0)(i);
+    if (y(i) > 65536 || (y(i) == 65536 && calls > 25)) abort();
+  }
+}
+
 // call-crash: a negative size.
 REGISTER_OP("NegativeCount").Input("count: int32").Output("y: float")
     .SetShapeFn(SHAPE(c->set_output(0, c->Vector(c->UnknownDim()))));

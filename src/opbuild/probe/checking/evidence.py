@@ -70,11 +70,19 @@ class Evidence:
         if sum(case.fault.kind == "crash" for case in self.cases.values()) < _MOST_CRASHES:
             self._add(Fault.of_crash(crash), crashes, label, crash.history)
 
+    def is_known(self, fault: Fault) -> bool:
+        """Return whether there is a case for this cause. A crash counts only if it was reproduced.
+
+        An out-of-bounds access may crash by chance, and a later call may crash every time.
+        """
+        case = self.cases.get(fault.cause)
+        return bool(case and (case.was_seen_again or fault.kind != "crash"))
+
     def add_as_it_is(self, fault: Fault) -> None:
         self.cases.setdefault(fault.cause, Case(fault, ""))
 
     def _add(self, fault: Fault, check: Property, label: str, history: Sequence[Call]) -> None:
-        if fault.cause in self.cases:
+        if self.is_known(fault):
             return
         tries = [(fault.call, earlier) for earlier in _preludes(fault.call, history)]
         if fault.kind == "timeout":  # Timeouts are too slow to shrink, so try a small call first.
@@ -83,7 +91,7 @@ class Evidence:
         for call, earlier in attempts:
             again = self._in_new_process(check, call, earlier)
             if again and again.kind == fault.kind:
-                if again.cause not in self.cases:
+                if not self.is_known(again):
                     smallest = self._shrunk(again, check, earlier)
                     self.cases[again.cause] = Case(smallest, label, earlier)
                 break

@@ -214,13 +214,20 @@ class Examination:
             except Crash as crash:
                 is_out_of_time = crash.is_timeout and may_be_slow
                 is_out_of_memory = not crash.is_timeout and grows and _may_lack_memory(crash)
-                if not (is_out_of_time or is_out_of_memory):
-                    self._add_crash(crash, edge)
+                if is_out_of_time or is_out_of_memory:
+                    grows = True
+                    continue
+                self._add_crash(crash, edge)
+                if self.evidence.is_known(Fault.of_crash(crash)):
                     return
-                grows = True
             else:
-                grows |= result.seconds > _QUICK_SECONDS
+                grows = grows or (result.seconds > _QUICK_SECONDS and self._is_slow_again(edge))
                 self.evidence.examine(_shape_function_returns, edge.call, edge.label)
+
+    def _is_slow_again(self, edge: Edge) -> bool:
+        """Time a call once more. The first call in a new process is slow whatever its values."""
+        result = self._eager(edge, may_be_slow=True)
+        return not result or result.seconds > _QUICK_SECONDS
 
     def _accepts(self, call: Call) -> bool:
         try:
