@@ -2,15 +2,14 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
 from support import prebuilt, standin
 from support.first_release import fields
-from support.toolbox import script
+from support.toolbox import REPOSITORY, script
 
-SAMPLES = Path(__file__).with_name("released")
+SAMPLES = REPOSITORY / "tests/released"
 BUILT = {
     "record.json": "build/Scale.so.opbuild.json",
     "module.txt": "build/python/scale.py",
