@@ -18,7 +18,8 @@ from opbuild.model.findings import Code
 from support.project import OPBUILD
 from support.toolbox import OLD, REPOSITORY, call, script
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md"]
+PAGES += sorted((REPOSITORY / "docs").glob("*.md"))
 SCHEMA = json.loads((REPOSITORY / "docs/opbuild.schema.json").read_text())
 
 
@@ -113,3 +114,8 @@ def test_the_json_example_has_the_real_fields(project):
     assert shown.keys() == planned.keys()
     assert shown["steps"][0].keys() == planned["steps"][0].keys()
     assert shown["findings"][0].keys() == failed["findings"][0].keys()
+
+
+def test_the_index_lists_every_page():
+    listed = set(re.findall(r"\]\(([\w-]+\.md)\)", page("README.md")))
+    assert listed == {path.name for path in PAGES if path.parent.name == "docs"} - {"README.md"}
