@@ -40,7 +40,7 @@ def test_configs_are_valid_and_links_lead_somewhere(path):
 
 def commands_in(text):
     """The lines of its shell blocks."""
-    return "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
+    return "".join(re.findall(r"```sh\n(.*?) *```", text, re.DOTALL)).splitlines()
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
