@@ -1,6 +1,7 @@
 """Names, paths and permissions that are rare, and still get a plain answer."""
 
 import os
+import sys
 from unittest import mock
 
 import pytest
@@ -99,3 +100,14 @@ def test_a_read_only_project_that_was_built_can_be_examined(project, make_read_o
 def test_run_needs_no_workspace(project):
     project.write("opbuild.toml", '[ops.Lib]\ntarget = "//:lib"\nworkspace = "gone"\n')
     assert project.evaluate("print(1)") == "1"
+
+
+def test_text_that_the_locale_cannot_spell_is_explained(project):
+    config = f'[tensorflow]\npython = "{sys.executable}"\n[build]\noutput_dir = "café"\n'
+    project.write("opbuild.toml", config)
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    refused = project.plain("run", "true", env=ascii_locale)
+    assert refused.returncode == 2
+    assert "the locale's encoding, ascii" in refused.stderr
+    assert "PYTHONUTF8=1" in refused.stderr
+    assert project.plain("run", "true", env=ascii_locale | {"PYTHONUTF8": "1"}).returncode == 0

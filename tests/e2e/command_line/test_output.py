@@ -9,6 +9,7 @@ import pytest
 from opbuild.cli.ci import GitHubReporter, GitLabReporter
 from opbuild.cli.live import LiveReporter
 from opbuild.cli.reporter import Reporter, StepFilter
+from opbuild.model.credentials import redact
 from opbuild.model.events import Notice, StepEnded, StepProgress, StepStarted, ToolOutput
 from opbuild.model.findings import Code, Finding
 from opbuild.model.report import Report, State, StepReport
@@ -168,3 +169,19 @@ def test_a_second_run_has_nothing_to_do_and_status_lists_the_op(project):
     assert second.endswith("Done: nothing to do.\n")
     for arguments in (["status"], ["all", "--dry-run"], ["all", "-v"]):
         assert "verify:Softplus      fresh" in project.plain(*arguments).stdout
+
+
+@pytest.mark.parametrize(
+    "piece", ["://a:b/", "?a", "=a:", "Authorization", "x-", "'--a_header", " ", "key", "-u a"]
+)
+def test_a_huge_line_of_near_misses_is_passed_through(piece):
+    """With a pattern that took quadratic time, this would run for hours."""
+    text = "@a:1 -key\n" + piece * (500_000 // len(piece))
+    assert redact(text) == text
+
+
+def test_a_config_error_does_not_quote_a_credential(project):
+    project.write("opbuild.toml", f'[bazel]\nremote_cache = "{SECRET_URL}\n')
+    result = project.opbuild("all", status=2)
+    assert "line 2" in result.finding("config-invalid")
+    assert "hunter2" not in result.stderr + json.dumps(result.document)

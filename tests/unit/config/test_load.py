@@ -1,7 +1,6 @@
 """opbuild.toml as people write and save it."""
 
 import re
-import sys
 
 import pytest
 
@@ -152,14 +151,3 @@ def test_the_example_config_is_valid_and_shows_every_key(read):
     shown = set(re.findall(r"^(?:# )?(\w+) = ", text, re.MULTILINE))
     tables = [table for name, table in TABLES.items() if name != "variants"]
     assert shown == {key for table in tables for key in table.model_fields}
-
-
-def test_text_that_the_locale_cannot_spell_is_explained(project):
-    config = f'[tensorflow]\npython = "{sys.executable}"\n[build]\noutput_dir = "café"\n'
-    project.write("opbuild.toml", config)
-    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    refused = project.plain("run", "true", env=ascii_locale)
-    assert refused.returncode == 2
-    assert "the locale's encoding, ascii" in refused.stderr
-    assert "PYTHONUTF8=1" in refused.stderr
-    assert project.plain("run", "true", env=ascii_locale | {"PYTHONUTF8": "1"}).returncode == 0

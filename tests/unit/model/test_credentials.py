@@ -1,11 +1,10 @@
 """Credentials are masked, and nothing else is."""
 
-import json
-
 import pytest
 
+from opbuild.config.load import Options, load
 from opbuild.engine.process import Command
-from opbuild.model import credentials
+from opbuild.model import Failure, credentials
 from opbuild.model.credentials import redact, redact_json
 
 
@@ -57,11 +56,11 @@ def test_a_commands_header_is_masked_whatever_it_holds():
         'flags = "--remote_header=a=hunter2"',
     ],
 )
-def test_a_config_error_does_not_quote_a_credential(project, line):
-    project.write("opbuild.toml", f"[bazel]\n{line}\n")
-    result = project.opbuild("all", status=2)
-    assert "line 2" in result.finding("config-invalid")
-    assert "hunter2" not in result.stderr + json.dumps(result.document)
+def test_a_config_error_does_not_quote_a_credential(tmp_path, line):
+    (tmp_path / "opbuild.toml").write_text(f"[bazel]\n{line}\n")
+    with pytest.raises(Failure, match="line 2") as caught:
+        load(Options(tmp_path))
+    assert "hunter2" not in repr(caught.value.findings)
 
 
 # Each stands for itself with a secret at the mask, and with a scheme before it in place of `<>`.
@@ -206,12 +205,3 @@ def test_a_remembered_secret_is_masked_when_it_stands_alone(monkeypatch):
 def test_a_json_member_named_like_a_header_is_masked():
     value = {"Authorization": "Bearer hunter2", "cache_key": "5d41"}
     assert redact_json(value) == {"Authorization": "***", "cache_key": "5d41"}
-
-
-@pytest.mark.parametrize(
-    "piece", ["://a:b/", "?a", "=a:", "Authorization", "x-", "'--a_header", " ", "key", "-u a"]
-)
-def test_a_huge_line_of_near_misses_is_passed_through(piece):
-    """With a pattern that took quadratic time, this would run for hours."""
-    text = "@a:1 -key\n" + piece * (500_000 // len(piece))
-    assert redact(text) == text
