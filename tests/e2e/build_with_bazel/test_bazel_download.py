@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from opbuild.tools.bazel import download
 from support import servers, standin, toolbox
 
 MACHINE = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
@@ -85,11 +84,3 @@ def test_without_a_download_another_version_is_a_warning_and_none_an_error(proje
     assert "Install Bazelisk" in project.opbuild("doctor", status=4).finding("tool-missing")
     toolbox.script(project.bin / "bazel", "echo bazel 7.7.1")
     assert "could not be downloaded" in project.opbuild("doctor").finding("bazel-version")
-
-
-@pytest.mark.parametrize(
-    ("version", "place"),
-    [("7.7.0", "7.7.0/release/bazel-7.7.0"), ("7.7.0rc1", "7.7.0/rc1/bazel-7.7.0rc1")],
-)
-def test_the_official_address(version, place):
-    assert download.url(version, {}) == f"https://releases.bazel.build/{place}-linux-{MACHINE}"

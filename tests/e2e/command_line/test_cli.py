@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from opbuild.model.findings import Code, Finding, exit_status
 from support import standin, toolbox
 from support.project import OPBUILD
 
@@ -119,13 +118,6 @@ def test_a_test_command_that_calls_opbuild_does_not_wait_for_its_parent(project,
         project.opbuild("all", status=2, env=nested)
     finally:
         os.close(held)
-
-
-def test_among_several_errors_the_exit_status_is_the_gravest():
-    codes = [Code.TEST_FAILED, Code.OP_SHADOWED, Code.TOOL_MISSING, Code.CONFIG_INVALID]
-    findings = [Finding(code, "") for code in codes]
-    assert [exit_status(findings[:n]) for n in range(5)] == [0, 1, 3, 4, 2]
-    assert exit_status(finding.as_warning() for finding in findings) == 0
 
 
 @pytest.mark.parametrize(

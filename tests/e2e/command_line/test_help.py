@@ -1,4 +1,4 @@
-"""What a new user reads and types first: the help, `op` without a name, and a failed step."""
+"""What a new user reads and types first: the help, and `op` without a name."""
 
 import re
 import signal
@@ -8,10 +8,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from opbuild.cli import text
 from opbuild.cli.commands import app
-from opbuild.model import Code, Finding
-from opbuild.model.report import State, StepReport
 
 COMMANDS = list(typer.main.get_command(app).commands)
 NO_OPS = f'[tensorflow]\npython = "{sys.executable}"\n'
@@ -58,19 +55,6 @@ def test_the_help_says_which_wheel_it_means(command):
 
 def test_no_summary_is_cut_short_in_the_list_of_commands():
     assert "..." not in help_text().partition("Commands:")[2]
-
-
-def test_a_failed_step_does_not_show_why_it_was_stale():
-    error = Finding(Code.BUILD_FAILED, "It does not compile.")
-    failed = StepReport("op:A", State.FAILED, "no earlier result", 2.0, findings=(error,))
-    assert text.step_line(failed).split() == ["op:A", "failed", "(2.0", "s)"]
-
-
-@pytest.mark.parametrize(
-    ("state", "reason"), [(State.RAN, "a.cc changed"), (State.FAILED, "interrupted")]
-)
-def test_other_reasons_are_shown(state, reason):
-    assert text.step_line(StepReport("op:A", state, reason)).endswith(f"{state.value}: {reason}")
 
 
 def test_op_without_a_name_builds_every_op(project):

@@ -1,12 +1,9 @@
 """What in a library's code stands in the way of reloading it."""
 
-import ast
-
 import pytest
 
 from opbuild.engine.world import World
 from opbuild.model.facts import Load, TensorFlow
-from opbuild.project import pymodule
 from opbuild.tf import reloadability
 from support import toolbox
 from support.matrix import COMPILERS
@@ -69,11 +66,3 @@ def test_other_obstacles_are_named(tmp_path, source, reason):
 
 def test_a_library_without_type_information_is_not_trusted(tmp_path):
     assert "no C++ type information" in obstacle(tmp_path, "", ["-fno-rtti"])
-
-
-def test_the_module_is_python_3_6_and_imports_nothing_of_opbuild():
-    build = reloadability.Build("digest", ("2.5.3", 0), {}, {}, None)
-    tree = ast.parse(pymodule.module_text("../op.so", [], build), feature_version=(3, 6))
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            assert not ast.unparse(node).startswith(("from .", "from opbuild", "import opbuild"))

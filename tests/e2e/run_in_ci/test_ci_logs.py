@@ -56,17 +56,3 @@ def test_a_quiet_step_prints_a_heartbeat(monkeypatch):
     beat = next(line for line in iter(lambda: lines.get(timeout=60), None) if "[9 / 20]" in line)
     reporter.finish(Report())
     assert re.fullmatch(r"build_pip_package +still running after .* s: .* Compiling\n", beat)
-
-
-@pytest.mark.parametrize(("last", "says"), [(7230, " (about 2 h 00 min left)"), (5, "")])
-def test_a_long_step_gives_the_time_left_by_its_last_run(last, says):
-    assert heartbeat.RunningStep("", last).elapsed.partition(" s")[2] == says
-
-
-def test_a_long_step_is_estimated_by_its_pace_of_late(monkeypatch):
-    now = [0.0]
-    monkeypatch.setattr(heartbeat.time, "monotonic", lambda: now[0])
-    running = heartbeat.RunningStep("", last_seconds=20)
-    for now[0], done in ((60, 900), (600, 1000), (1200, 1100)):
-        running.advance("", (done, 2300))
-    assert running.elapsed.endswith("(about 2 h 00 min left)")

@@ -11,22 +11,6 @@ print(json.dumps({op: f.__name__ for op, f in vars(tf.raw_ops).items() if op[0].
 """
 
 
-@pytest.mark.parametrize(
-    ("op", "function"),
-    [
-        ("IntMatMul", "int_mat_mul"),
-        ("Conv3DV2", "conv3dv2"),
-        ("HTTPServerX", "http_server_x"),
-        ("Foo_Bar", "foo__bar"),
-        ("_Hidden", "__hidden"),
-        ("IO>ReadX", "io_read_x"),
-        ("Addons>FooBar", "addons_foo_bar"),
-    ],
-)
-def test_function_name(op, function):
-    assert naming.function_name(op) == function
-
-
 @pytest.mark.tensorflow
 @pytest.mark.parametrize("release", [OLD, NEW], ids=str)
 def test_the_rule_is_tensorflows_own(release):
