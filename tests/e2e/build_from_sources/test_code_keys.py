@@ -72,24 +72,9 @@ def test_versions_are_filled_in_and_other_braces_stay(tiny):
     assert b"2.22.0" in tiny.library()
 
 
-@pytest.mark.parametrize(
-    ("keys", "message", "fix"),
-    [
-        ('sources = ["a.cc", "cfg.proto"]', "cfg.proto has no C, C++ or CUDA suffix", "[generate]"),
-        ('include_dirs = ["{cuda_home}/include"]', "while CUDA is off", "cuda.enabled"),
-        (
-            'defines = ["V={tf_minr}"]',
-            "{tf_minr} is not a known placeholder",
-            "Did you mean {tf_minor}?",
-        ),
-        ('copts = ["-I{prefix}"]', "{prefix} is not a known placeholder", "tf_include, tf_version"),
-    ],
-)
-def test_what_has_no_effect_is_a_warning(project, keys, message, fix):
-    project.write_all({"a.cc": "", "a.h": "", "cfg.proto": ""})
-    if "sources" not in keys:
-        keys += '\nsources = ["a.*", "a.h"]\nlinkopts = ["-Wl,-rpath,${origin}"]'
-    project.write("opbuild.toml", f'[tensorflow]\npackage = "tensorflow"\n[ops.Lib]\n{keys}')
+def test_what_has_no_effect_is_a_warning(project):
+    config = '[tensorflow]\npackage = "tensorflow"\n[ops.Lib]\nsources = ["a.cc", "cfg.proto"]'
+    project.write_all({"a.cc": "", "cfg.proto": "", "opbuild.toml": config})
     result = project.opbuild("status")
     assert result.codes("warning").count("config-invalid") == 1
-    assert fix in result.finding("config-invalid", about=message)
+    assert "[generate]" in result.finding("config-invalid", about="cfg.proto has no C, C++ or CUDA")

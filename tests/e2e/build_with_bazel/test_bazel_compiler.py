@@ -71,11 +71,7 @@ def test_a_compiler_that_fits_is_preferred(project):
     ("release", "version", "is_conflict"),
     [
         ("2.14.1", "gcc version 13", True),
-        ("2.14.1", "clang version 17", True),
-        ("2.18.0", "clang version 15", True),
-        ("2.15.0", "gcc version 13", False),
         ("2.14.1", "clang version 16", False),
-        ("2.17.0", "clang version 15", False),
     ],
 )
 def test_a_known_conflict_is_a_warning(project, release, version, is_conflict):

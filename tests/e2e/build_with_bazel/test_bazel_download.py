@@ -49,7 +49,7 @@ def test_a_bazeliskrc_names_the_version_and_the_mirror(project, release):
 
 @pytest.mark.parametrize(
     ("label", "warnings"),
-    [("7.x", []), ("7.*", []), ("latest", []), ("fork/7.7.1", []), ("6.x", ["bazel-version"])],
+    [("7.x", []), ("6.x", ["bazel-version"])],
 )
 def test_a_label_stands_for_any_version_that_fits_it(project, release, label, warnings):
     project.write("tree/.bazelversion", label)

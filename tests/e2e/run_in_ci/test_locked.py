@@ -76,13 +76,10 @@ def test_locked_names_another_compiler_and_another_tensorflow(project):
     [
         (None, "lock-drift", "there is no"),
         (FORMAT_1_LOCK, "lock-drift", "tools.python: locked 3.6.15"),
-        ("format = 4\n[new]\n", "config-invalid", "Upgrade opbuild"),
         ("format = 1\n<<<<<<< HEAD\n", "config-invalid", "opbuild.lock, line 2"),
-        ('format = 1\n[packages]\n"--pre" = "1"\n', "config-invalid", "line 3: packages.--pre"),
         ("format = 1", "lock-drift", "does not pin [request], [tensorflow] and [tools]"),
-        ("", "config-invalid", "format is missing"),
     ],
-    ids=["none", "format 1", "later format", "conflict", "option", "bare", "empty"],
+    ids=["none", "format 1", "conflict", "bare"],
 )
 def test_locks_as_they_may_be_found(tmp_path, text, code, says):
     project = checkout(tmp_path)

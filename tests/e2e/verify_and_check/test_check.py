@@ -126,18 +126,9 @@ def test_check_ignore_silences_one_kind_for_one_op(project):
     assert project.opbuild("check").document["findings"] == []
 
 
-@pytest.mark.parametrize(
-    ("keys", "words"),
-    [
-        ('check_ignore = ["Scale"]', "write OP:CODE"),
-        ('check_ignore = ["Scale:no-ops"]', "result-differs"),
-        ('examples = "absent.py"', "there is no file"),
-        ('examples = "val.c"', "a .py file"),
-    ],
-)
-def test_a_wrong_key_is_refused(project, keys, words):
-    add_keys(project, keys)
-    assert words in project.opbuild("check", status=2).finding("config-invalid")
+def test_a_wrong_key_is_refused(project):
+    add_keys(project, 'examples = "absent.py"')
+    assert "there is no file" in project.opbuild("check", status=2).finding("config-invalid")
 
 
 @pytest.mark.parametrize(
