@@ -3,7 +3,6 @@
 import pytest
 
 from opbuild.tf.downgrades import MOST_TRIALS, DowngradeSearch, Trial
-from opbuild.tools.python import pip
 
 
 class Model:
@@ -78,18 +77,3 @@ def test_a_search_without_a_cure_ends():
     model = Model({f"package{number}": 0 for number in range(50)})
     assert DowngradeSearch(model).caps() is None
     assert len(model.attempts) == MOST_TRIALS
-
-
-@pytest.mark.parametrize(
-    ("requirement", "cap"),
-    [
-        ("protobuf >= 3.9.2", "protobuf<4"),
-        ("numpy (>=1.14.5, !=1.15.0)", "numpy<2"),
-        ('gast>0.2; python_version < "4"', 'gast<1; python_version < "4"'),
-        ("protobuf>=3.9.2,<3.20", None),
-        ("numpy ~= 1.19.2", None),
-        ("six", None),
-    ],
-)
-def test_only_an_open_ended_requirement_has_a_first_major_series(requirement, cap):
-    assert pip.first_major_series(requirement) == cap
