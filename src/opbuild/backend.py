@@ -152,7 +152,7 @@ def _config_file() -> Path:
 
 @contextmanager
 def _reporting(settings: Settings) -> Iterator[Request]:
-    """Yield a request, then print its report. On an error, exit without a traceback."""
+    """Yield a workflow's input, then print its report. On an error, exit with no traceback."""
     reporter = Reporter(sys.stderr, StepFilter.WORK, as_json=False, verbose=False)
     report = Report()
     variant = (settings or {}).get(_VARIANT)

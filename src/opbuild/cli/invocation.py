@@ -56,7 +56,7 @@ _Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Show commands a
 
 @dataclass
 class Invocation:
-    """One run of the program: its output settings, and the results that `main` reads at the end."""
+    """One run of the program: its output settings, and the values that `main` uses at the end."""
 
     as_json: bool
     verbose: bool = False

@@ -1,4 +1,4 @@
-"""Saves a run that had nothing to do (a no-op), so that `quick` can replay its output."""
+"""Saves a run that had nothing to do (a no-op), so that `quick.py` can replay its output."""
 
 import json
 import os

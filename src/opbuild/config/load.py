@@ -178,7 +178,7 @@ def _parse_assignment(assignment: str) -> tuple[tuple[str, ...], object]:
 
 
 def _parse_key(name: str) -> tuple[str, ...]:
-    """Return the parts of a dotted key. As in TOML, a quoted part may contain dots."""
+    """Split a dotted key into its names. As in TOML, a quoted name may contain dots."""
     try:
         node: Any = parse(f"{name} = 0")
     except ValueError:

@@ -41,7 +41,7 @@ class Lock(Table):
     """The pins of one variant. A section that is None is unknown, and is never compared."""
 
     request: dict[str, str] | None = None
-    """What the config asked to install. The pins are valid only for this request."""
+    """What the config asked to install. The pins are valid only while that is unchanged."""
     tensorflow: dict[str, _Word] | None = None
     tools: dict[str, str] | None = None
     packages: dict[_Word, _Word] | None = None

@@ -141,7 +141,7 @@ def out_of_memory(what: str, done: Completed) -> Finding | None:
 
 
 def own_words(output: str) -> str:
-    """Return a tool's own messages without the source code that it quotes, using ASCII quotes."""
+    """Return a tool's messages, without the source code that they quote, using ASCII quotes."""
     parsed = ParsedOutput(output)
     return _CURLY_QUOTE.sub("'", "\n".join(map(parsed.own_words, range(len(parsed.lines)))))
 

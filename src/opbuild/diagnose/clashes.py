@@ -1,4 +1,4 @@
-"""Findings for an op that is registered twice: by two libraries, or by one and by TensorFlow."""
+"""Findings for an op that is registered twice: by two libraries, or a library and TensorFlow."""
 
 import ast
 import itertools

@@ -40,7 +40,7 @@ def against_lock(lock: Lock | None, now: Lock, needed: Collection[str]) -> Itera
 
 
 def lock_ignored(lock: Lock, request: dict[str, str]) -> Finding:
-    """Return the warning that the lock is ignored, because the config has changed since locking."""
+    """Warn that opbuild.lock is ignored, because the config has changed since it was written."""
     message = f"{FILE_NAME} was written for a different config, so installs ignore it."
     detail = "\n".join(map(str, lock.differences(Lock(request=request))))
     return Finding(Code.LOCK_DRIFT, message, "Run `opbuild lock`.", detail).as_warning()

@@ -15,7 +15,7 @@ _TRACEBACK_LINES = 6
 def indistinguishable_variants(tensorflows: Mapping[str, TensorFlow]) -> Iterator[Finding]:
     """Yield an error if two variants have the same TensorFlow version, ABI and CUDA support.
 
-    The wheel uses only these three facts to choose a build when it is imported.
+    At import, the wheel of ops uses only these three facts to choose a build.
     """
     seen: dict[tuple[str, int, bool], str] = {}
     for name, facts in tensorflows.items():
@@ -72,7 +72,7 @@ def requirement_excludes(requirement: str, version: str) -> Finding:
 
 
 def with_install_fix(failure: Finding) -> Finding:
-    """Reword pip's failure to install the wheel. Add a fix if the Python version is the cause."""
+    """Reword pip's failure to install the wheel of ops. Add a fix if Python is the wrong one."""
     fix = ""
     if "requires a different Python" in failure.detail:
         fix = "Loosen the project's requires-python, or set tensorflow.python to a matching Python."
@@ -82,7 +82,7 @@ def with_install_fix(failure: Finding) -> Finding:
 
 
 def of_installed_wheel(failure: Finding) -> Finding:
-    """Reword the failure of a test or a check to say that it ran against the installed wheel."""
+    """Reword a failed test or check to say that it ran against the installed wheel of ops."""
     fix = _import_fix(failure.full_text) or (
         f"{failure.fix} If this passes inside the project, then the wheel is missing a file, or "
         "the test reads from the output folder. `opbuild dist -v` lists the files in the wheel."
@@ -94,7 +94,7 @@ def of_installed_wheel(failure: Finding) -> Finding:
 def of_import(
     imported: Imported, done: Completed, built: Mapping[str, Load], modules: Mapping[str, str]
 ) -> list[Finding]:
-    """Check that the installed wheel imports, and registers every op and kernel that was built.
+    """Check that the installed wheel of ops imports, and registers every built op and kernel.
 
     `built` says what each library registered. `modules` maps generated modules to libraries.
     """

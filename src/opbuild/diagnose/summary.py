@@ -9,7 +9,7 @@ from opbuild.tf import naming
 
 
 def of_load(load: Load) -> tuple[OpReport, ...]:
-    """Describe a library's own ops, then the TensorFlow ops that it only adds kernels to."""
+    """Describe the ops that a library defines, then TensorFlow's ops that it adds kernels to."""
     reports = []
     for op in load.ops:
         has_function = naming.function_name(op.name) in load.wrappers

@@ -59,7 +59,7 @@ class ParsedOutput:
         return Diagnostic(match["file"], match["severity"], match["message"])
 
     def own_words(self, index: int) -> str:
-        """Return the tool's own message on a line, without the location or any user text."""
+        """Return only what the tool says on a line, without the location or any user text."""
         if self.is_quoted_source(index):
             return ""
         diagnostic = self.diagnostic(index)

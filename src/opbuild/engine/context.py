@@ -1,4 +1,4 @@
-"""What a step may read to compute its key: the `World`, and the results of other steps."""
+"""What a step may use to compute its key: the `World`, and the values other steps returned."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +14,7 @@ from opbuild.engine.world import World
 class Context:
     state: BuildState
     is_forced: bool = False
-    """Whether the user asked for a rebuild that reads no cache."""
+    """Whether the user asked for a rebuild that uses no cache."""
     outcomes: dict[Node[Any], Outcome[Any]] = field(default_factory=dict)
     """The outcomes of the nodes that have succeeded in this run."""
     failed_outcomes: dict[Node[Any], Outcome[Any]] = field(default_factory=dict)
@@ -29,7 +29,7 @@ class Context:
         return self.state.world
 
     def result(self, node: Node[Result]) -> Result:
-        """Return the result of one of the caller's dependencies."""
+        """Return the `Outcome.result` of one of the caller's dependencies."""
         outcome: Outcome[Result] = self.outcomes[node]
         return outcome.result
 

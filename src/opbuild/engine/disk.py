@@ -17,9 +17,9 @@ TEMPORARY_SUFFIX = ".opbuild-tmp"
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, and rename it to `path` if the block succeeds.
+    """Yield a temporary path, and rename it to `path` if the `with` block succeeds.
 
-    A reader sees the old content or the new content, never a part. A rename is also safe for a
+    A reader sees the old content or the new content, never half a file. A rename is also safe for a
     process that has the old file mapped, which would crash if the file were overwritten.
     """
     path.parent.mkdir(parents=True, exist_ok=True)

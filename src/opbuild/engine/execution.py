@@ -69,7 +69,7 @@ def run_parts(job: Job, parts: Sequence[Step[Any]]) -> None:
 
 
 def force_run_part(job: Job, part: Step[Result]) -> Outcome[Result]:
-    """Run a sub-step and record its result, even if the sub-step is fresh."""
+    """Run a sub-step and record its outcome, even if the sub-step is fresh."""
     _restore_or_run(part, freshness.judge(part, job), job)
     return job.outcomes[part]
 

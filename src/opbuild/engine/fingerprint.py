@@ -1,7 +1,7 @@
 """A run's fingerprint: everything that the run observed, saved so that it is quick to compare.
 
 A fingerprint does not decide whether steps are stale. It only shows that a new run would observe
-the same things. Files are compared by their stamps, and are not hashed. The quick no-op imports
+the same things. Files are compared by their `stat`, and are not hashed. The quick no-op imports
 this module, so its imports must stay light.
 """
 
@@ -47,7 +47,7 @@ def take(world: "World", started_ns: int) -> Fingerprint | None:
 
 
 def answers_are_unchanged(fingerprint: Fingerprint, environment: Mapping[str, str]) -> bool:
-    """Return whether the variables and the answers are unchanged. This does not compare stamps."""
+    """Return whether the variables and the answers are unchanged. Files are not compared."""
     for pattern, digest in fingerprint["variables"].items():
         if digest_of(questions.variables(pattern, environment)) != digest:
             return False

@@ -18,11 +18,11 @@ _MIN_FILES_TO_CACHE = 1000
 
 @dataclass(frozen=True)
 class Folder:
-    """The files under `path`, except the skipped ones. It is plain data, so records can hold it."""
+    """The files under `path`, except the skipped ones. It is plain data, so it fits in a record."""
 
     path: str
     skip_names: str = ""
-    """A regular expression. A file or folder whose own name matches it is skipped."""
+    """A regular expression. A file or folder whose base name matches it is skipped."""
     skip_paths: tuple[str, ...] = ()
     """Files and folders to skip, relative to `path`."""
     skip_marker: str = ""
@@ -107,9 +107,9 @@ class KnownFolder(TypedDict):
 
 
 class FolderDigests:
-    """The digests of large folders, each cached with the stamps of everything in the folder.
+    """The digests of large folders, each cached with the `stat` of everything in the folder.
 
-    Comparing the stamps takes a third of the time of a walk, and a run asks about an installed
+    Comparing each `stat` takes a third of the time of a walk, and a run asks about an installed
     TensorFlow several times.
     """
 
@@ -120,7 +120,7 @@ class FolderDigests:
         self.unsaved: dict[Path, KnownFolder] = {}
 
     def recall(self, folder: Folder, top: Path) -> KnownFolder | None:
-        """Return a folder's cached digest and stamps, or None if missing or out of date."""
+        """Return a folder's cached digest and `stat` stamps, or None if missing or outdated."""
         name = _file_name(folder, top)
         if self._home and name not in self._known:
             self._known[name] = files.read_checked(self._home / name)

@@ -48,7 +48,7 @@ class Gate:
         self._private = [_resolve_parent(path) for path in private]
 
     def owns(self, target: OutputOrPath) -> bool:
-        """Return whether opbuild may replace or remove whatever is at the target now."""
+        """Return whether opbuild may replace or remove whatever is at the target's path."""
         output = _as_output(target)
         path = output.path
         if not os.path.lexists(path) or self._is_private(path):
@@ -267,7 +267,7 @@ class ProjectGate(Gate):
         return size > _MAX_LEDGER_BYTES_PER_ENTRY * (len(self._entries) + 10)
 
     def _name(self, path: Path) -> str:
-        """Return a relative name, so that a copied project does not own the original's files."""
+        """Return a path's name in the ledger. It is relative, in case the project is copied."""
         return os.path.relpath(path, self._root)
 
     def _path(self, name: str) -> Path:

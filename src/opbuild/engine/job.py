@@ -33,7 +33,7 @@ class Job(Context):
         self.commands_run = 0
         self.on_first_command: Callable[[], None] = lambda: None
         self.warnings: list[Finding] = []
-        """Warnings about this run only. Put warnings about the step's result in the `Outcome`."""
+        """Warnings about this run only. Put warnings that stay true in the `Outcome`."""
         self.actions: Counter[str] = Counter()
         """For a tool such as Bazel: how many actions ran locally, ran remotely or were cached."""
         self._step = step_label(step.name, context.variant)

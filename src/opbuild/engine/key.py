@@ -1,4 +1,4 @@
-"""A step's key: the commands that it runs, and the other inputs that are known before it runs."""
+"""A step's key: the commands that it runs, and the files and settings known before it runs."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ class Key:
         self.settings[name] = text
 
     def add_variables(self, variables: Mapping[str, str]) -> None:
-        """Add the inherited environment variables that the tool reads."""
+        """Add the inherited environment variables that affect the tool."""
         for name, value in variables.items():
             self.add(f"${name}", value)
 

@@ -25,7 +25,7 @@ new process must not wait for its own parent."""
 
 @dataclass(frozen=True)
 class Claim:
-    """A request to lock a folder."""
+    """A folder that a run needs to lock."""
 
     folder: Path
     is_shared: bool = False

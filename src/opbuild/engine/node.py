@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Discovered:
-    """The inputs that a tool reports having read. They are known only after the step has run."""
+    """The files, folders and variables that a tool read. They are known only after it has run."""
 
     files: Sequence[str | Path] = ()
     """Includes the paths where the tool looked for a file and found none."""
@@ -37,20 +37,20 @@ class Outcome(Generic[Result]):
     remark: str = ""
     """A short note about this run, shown next to the step's duration."""
     untrusted_reason: str | None = None
-    """Why the result may not match the current inputs. If set, the step stays stale."""
+    """Why this outcome may not match the current inputs. If set, the step stays stale."""
     shortcut: str | None = None
     """Why the outputs may not be byte for byte the same as those of a clean build.
 
-    If set, the result is not put in the store, and is stale in a run that forbids shortcuts.
+    If set, the outcome is not put in the store, and is stale in a run that forbids shortcuts.
     """
     reproducible: bool = True
     """If False, the same inputs may give another result later, so the store does not keep it."""
     changed_nothing: bool = False
-    """True if the tool found the last result up to date. The step is then reported as fresh."""
+    """True if the tool found its outputs up to date. The step is then reported as fresh."""
 
 
 class Node(Generic[Result]):
-    """A step or a check. The scheduler keeps each node's result; read it from the `Context`."""
+    """A step or a check. Get the value that a node returned from `Context.result`."""
 
     result_type: ClassVar[Any] = None
     """The type of `Outcome.result`, used to save the result as JSON in the step's record."""

@@ -48,7 +48,6 @@ class Command:
         return {name: value for name, value in merged.items() if value is not None}
 
     def with_arguments(self, arguments: Sequence[str | Path]) -> "Command":
-        """Return a copy of this command with `arguments` appended."""
         return replace(self, argv=[*self.argv, *arguments])
 
     def __str__(self) -> str:

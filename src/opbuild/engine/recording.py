@@ -1,4 +1,4 @@
-"""Saving a step's result in its record and in the store, and restoring it from the store."""
+"""Saving a step's outcome in its record and in the store, and restoring it from the store."""
 
 import os
 import stat

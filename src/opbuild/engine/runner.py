@@ -84,7 +84,7 @@ class Runner:
 
     @contextmanager
     def _slots(self, command: Command) -> Iterator[None]:
-        """Wait until enough job slots are free for the command, and hold them during the block."""
+        """Wait until the command has enough job slots, and hold them for a `with` block."""
 
         def wanted() -> int:
             return {"none": 0, "one": 1, "all": self.jobs}[command.jobs]

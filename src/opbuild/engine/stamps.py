@@ -12,13 +12,13 @@ from operator import attrgetter
 from typing import TypedDict
 
 PathGroup = tuple[str, str]
-"""A folder and the names of some paths in it, joined into one string to save space."""
+"""A folder, and the names of some paths in it. The names are one string, to save space."""
 _StampedGroup = tuple[str, str, int]
-"""A `PathGroup`, followed by the hash of the stamps of its paths."""
+"""A `PathGroup`, followed by the hash of the `stat` stamps of its paths."""
 
 
 class Stamps(TypedDict):
-    """The stamps of many paths at one moment. They can be saved as JSON."""
+    """The `stat` stamps of many paths at one moment. They can be saved as JSON."""
 
     paths: _StampedGroup
     folders: list[_StampedGroup]
@@ -36,7 +36,7 @@ stamp = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
 
 
 def is_old_enough(status: os.stat_result, moment_ns: int) -> bool:
-    """Return whether a file was old enough at `moment_ns` that a later edit changes its stamp."""
+    """Return whether a file is so old at `moment_ns` that any later edit changes its ctime."""
     margin_ns = _MARGIN_NS
     if status.st_ctime_ns % _SECOND_NS == 0:  # This file system may count in steps of two seconds.
         margin_ns = 2 * _SECOND_NS
@@ -48,7 +48,7 @@ def group(folder: str, names: Iterable[str]) -> PathGroup:
 
 
 def take(paths: Iterable[str]) -> Stamps:
-    """Return the stamps of some absolute paths, which need not exist."""
+    """Return the `stat` stamps of some absolute paths, which need not exist."""
     folder, names = group("/", paths)
     return Stamps(paths=(folder, names, _hash(_statuses(folder, names))), folders=[])
 
@@ -56,7 +56,7 @@ def take(paths: Iterable[str]) -> Stamps:
 def take_if_old_enough(
     paths: Iterable[str], folders: Iterable[PathGroup], moment_ns: int
 ) -> Stamps | None:
-    """Return the stamps of paths and folders, or None if any may have changed after `moment_ns`."""
+    """Return `stat` stamps of paths and folders; None if any may have changed since `moment_ns`."""
     stamped = []
     for folder, names in (group("/", paths), *folders):
         statuses = _statuses(folder, names)
@@ -74,7 +74,7 @@ def are_unchanged(stamps: Stamps) -> bool:
 
 @contextmanager
 def comparing(stamps: Stamps) -> Iterator[Callable[[], bool] | None]:
-    """Compare the stamps in parallel. Yield a function that waits and returns True if unchanged.
+    """Compare `stat` stamps in parallel. Yield a function that waits and returns True if equal.
 
     Yield None instead if one of `stamps["paths"]` has changed, which is the case after most edits.
     This function forks, so call it before any thread has started.

@@ -1,4 +1,4 @@
-"""A standby: a process that is started before it is needed, and later receives one request."""
+"""A standby: a process that is started before it is needed, and later gets its task on stdin."""
 
 import os
 import signal

@@ -31,7 +31,7 @@ class BuildState:
         step_folders: Sequence[Path],
         profile: Profile = Profile.RELEASE,
     ) -> None:
-        """`step_folders` are the private folders in which steps keep their own files."""
+        """`step_folders` are the private folders in which the steps keep their files."""
         self.profile = profile
         self.variant: str | None = None
         self.world = world

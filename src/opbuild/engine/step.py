@@ -16,9 +16,9 @@ class Step(Node[Result], ABC):
     """Work that runs again only if its key or one of its discovered inputs has changed."""
 
     atomic: ClassVar[bool] = True
-    """Whether the previous result stays intact if the step is interrupted."""
+    """Whether the previous outputs stay intact if the step is interrupted."""
     shareable: ClassVar[bool] = False
-    """Whether the store may cache the step. Its only effects must be its outputs and result."""
+    """Whether the store may cache the step. It must only write its outputs and return a value."""
     always_runs: ClassVar[bool] = False
     """Whether the step runs every time, even if no input has changed."""
     assembles: ClassVar[bool] = False
@@ -36,7 +36,7 @@ class Step(Node[Result], ABC):
         """Do the work, or raise `Failure`."""
 
     def drift(self, context: Context, result: Result) -> str | None:
-        """Return why an earlier result is out of date, or None. For effects other than files."""
+        """Return why an effect other than a file, such as an install, is outdated, or None."""
         return None
 
     def output_at(self, path: Path) -> Output | None:

@@ -1,4 +1,4 @@
-"""The store: results by the contents of their inputs, shared between projects.
+"""The store: a cache of steps' outputs, found by their inputs and shared between projects.
 
     entries/KEY/INPUTS    a step's record; a key has an entry for each set of discovered inputs
     blobs/XX/DIGEST       an output file

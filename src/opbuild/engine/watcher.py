@@ -1,4 +1,4 @@
-"""Waiting for a change to anything that a run has read.
+"""Waiting for a change to any file or folder that a run has read.
 
 The watcher polls. Polling also detects an editor that saves by renaming, and works in containers
 and on mounts that deliver no file events. To stay cheap on a large tree, each poll checks the most
@@ -65,7 +65,7 @@ class Watcher:
 
 
 def _stamps_by_age(paths: Iterable[str]) -> tuple[Stamps, list[Stamps]]:
-    """Return the stamps of the most recently changed paths, and batches of stamps for the rest."""
+    """Return the `stat` stamps of the most recently changed paths, and batches for the rest."""
     ordered = sorted(set(paths), key=_changed_ns, reverse=True)
     starts = range(_NEWEST, len(ordered), _OTHERS_IN_TURN)
     others = [stamps.take(ordered[start : start + _OTHERS_IN_TURN]) for start in starts]

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 @dataclass
 class Observations:
-    """Everything that a run has read, each with the first value that was seen."""
+    """The files, folders and variables that a run has read, each with the first value seen."""
 
     files: dict[str, str] = field(default_factory=dict)
     folders: dict[Folder, str] = field(default_factory=dict)
@@ -34,7 +34,7 @@ class Observations:
 
 @dataclass
 class _Cache:
-    """The reads that were cached since the last call of `World.invalidate`."""
+    """The answers that were cached since the last call of `World.invalidate`."""
 
     files: Snapshot = field(default_factory=Snapshot)
     values: dict[Hashable, Any] = field(default_factory=dict)
@@ -73,7 +73,7 @@ class World:
             self.observed.files.pop(self.name(path), None)
 
     def remember(self, subject: Hashable, compute: Callable[[], T]) -> T:
-        """Return `compute()`, cached under `subject`. It must read only through this `World`."""
+        """Return `compute()`, cached under `subject`. It may read files only via `World`."""
         values = self._cache.values
         if subject not in values:
             values[subject] = compute()

@@ -47,7 +47,7 @@ def record_path(artifact: Path) -> Path:
 
 @dataclass(frozen=True)
 class ShippedLibrary:
-    """One build of one library. Its paths are relative to the wheel's root."""
+    """One build of one library. Its paths are relative to the root of the wheel of ops."""
 
     name: str
     module: str

@@ -55,7 +55,7 @@ class Fault:
 class OpCheck:
     name: str
     obstacle: str | None = None
-    """Why the op cannot be called at all, worded as part of a sentence."""
+    """Why the op cannot be called at all, as a clause that can follow "because"."""
     checked: tuple[str, ...] = ()
     """The names of the checks that ran."""
     unchecked: dict[str, str] = field(default_factory=dict)

@@ -193,7 +193,7 @@ class SavedModel:
 
 @dataclass(frozen=True)
 class Imported:
-    """What happened when a new process imported TensorFlow and then a wheel's modules."""
+    """What happened when a new process imported TensorFlow and then a wheel of ops."""
 
     importing: str | None = "tensorflow"
     """The module whose import did not finish, or None if all imports finished."""

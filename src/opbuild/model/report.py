@@ -104,12 +104,12 @@ class VariantReport:
 class WheelReport:
     path: Path
     glibc: str | None
-    """The oldest glibc version that the wheel's platform tag allows."""
+    """The oldest glibc version that the platform tag of the wheel of ops allows."""
     carried: tuple[str, ...]
-    """The additional shared libraries that were bundled into the wheel."""
+    """The additional shared libraries that were bundled into the wheel of ops."""
     members: tuple[str, ...]
     left_out: tuple[str, ...]
-    """The files that were not allowed into the wheel, by the paths they would have had in it."""
+    """The files that were kept out of the wheel of ops, by the paths they would have had in it."""
 
 
 @dataclass

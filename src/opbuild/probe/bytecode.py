@@ -84,7 +84,7 @@ def compile_file(path: str) -> Optional[bytes]:
 
 
 def write_bytecode(source: str, code: bytes) -> str:
-    """Write a module's .pyc file, stamped with the source's mtime and size. Return its path."""
+    """Write a module's .pyc file, which holds the source's mtime and size. Return its path."""
     status = os.stat(source)
     stamp = struct.pack("<3I", 0, int(status.st_mtime) % 2**32, status.st_size % 2**32)
     path = importlib.util.cache_from_source(source, optimization="")

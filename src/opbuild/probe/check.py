@@ -7,7 +7,7 @@ from .registry import Save
 
 
 def library(save: Save, **request: Any) -> None:
-    """Check the ops of one library. `request` has the fields of `checking.library.CheckRequest`."""
+    """Check the ops of one library. The arguments are those of `checking.library.CheckRequest`."""
     import tensorflow  # noqa: F401
 
     sys.dont_write_bytecode = True  # Leave no .pyc files in opbuild's or the user's folders.

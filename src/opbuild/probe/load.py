@@ -1,7 +1,7 @@
 """Loads one op library, and saves the ops and kernels that it registers.
 
 The process loads TensorFlow first, so it can start while the library is still being built. It then
-reads the request as one line of JSON from standard input.
+reads the library's path and options as one line of JSON from standard input.
 """
 
 import hashlib
@@ -62,7 +62,7 @@ def examine(save: Save, folder: str) -> None:
 
 
 def await_request() -> Any:
-    """Read the request from standard input and start its timeout. Exit if the input is closed."""
+    """Wait for the arguments on standard input, then start the timeout. Exit if input is closed."""
     signal.alarm(0)
     line = sys.stdin.readline()
     if not line:

@@ -43,7 +43,7 @@ _TENSORFLOWS_FILE_ACCESS = re.compile(
 
 
 def ignore_bytecode_of_own_modules() -> None:
-    """Make Python compile the user's own modules from source, ignoring their .pyc files.
+    """Make Python compile the user's modules from source, ignoring their .pyc files.
 
     Python would use a stale .pyc file after an edit that keeps the size and is in the same second.
     """
@@ -97,7 +97,7 @@ class Observer:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Record the reads in a `with` block, and trace its calls into TensorFlow and packages."""
+        """Log the files and variables read in a `with` block, and its calls into packages."""
         self.is_watching = self._log >= 0
         sys.setprofile(self._on_call if self.is_watching else None)
         try:
@@ -107,7 +107,7 @@ class Observer:
             self.is_watching = False
 
     def note_loaded_modules(self) -> None:
-        """Record every loaded module as read, because importing it again opens no file."""
+        """Log each loaded module's file as read, because a second import opens no file."""
         for module in list(sys.modules.values()):
             self._note_file(getattr(module, "__dict__", {}).get("__file__"))
 

@@ -1,4 +1,4 @@
-"""Imports the modules of an installed wheel, and saves the ops and kernels that they register."""
+"""Imports an installed wheel of ops, and saves the ops and kernels that its modules register."""
 
 import importlib
 import os

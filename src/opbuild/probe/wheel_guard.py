@@ -1,4 +1,4 @@
-"""During tests, stops the installed wheel's code from importing modules from the project folder.
+"""During tests, stops the installed wheel of ops from importing modules in the project folder.
 
 A test itself may import them. The wheel's code must not, because its users do not have that folder.
 """
@@ -11,7 +11,7 @@ from typing import Any, List, Optional
 
 
 class Guard:
-    """An import hook that raises if the wheel's code imports a module that only the project has."""
+    """An import hook that raises if the wheel of ops imports a module that only the project has."""
 
     def __init__(self, wheel_files: List[str], project: str) -> None:
         self._wheel_files = set(wheel_files)

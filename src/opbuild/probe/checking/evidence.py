@@ -41,7 +41,7 @@ class Evidence:
         return any(case.fault.kind in kinds for case in self.cases.values())
 
     def worth_reporting(self) -> List[Case]:
-        """Return the cases to report. If one reproduces alone, drop those that appear by chance.
+        """Return the cases to report. If one is reproducible alone, drop the chance ones.
 
         An out-of-bounds read, for example, causes such chance symptoms.
         """

@@ -18,7 +18,7 @@ from .calls import Call, DType, PartialShape, Tensor
 IMPORT_SECONDS = 600
 
 observer = Observer(os.path.dirname(tf.__file__))
-"""Records what the user's examples and gradients read."""
+"""Logs the files and environment variables that the user's examples and gradients read."""
 
 _LARGEST_OUTPUT = 2**21
 # TensorFlow's wrapper generator renames parameters that are Python 2 keywords.
@@ -60,7 +60,7 @@ class OutputTensor(NamedTuple):
     array: Any = None
     """None if NumPy cannot represent the tensor, or if the tensor is too large to send."""
     filled: Any = None
-    """For each element, whether all its bytes equal the request's `fill` byte."""
+    """For each element, whether all its bytes equal the byte in `CallRequest.fill`."""
 
 
 class CallResult(NamedTuple):

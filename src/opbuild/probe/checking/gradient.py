@@ -101,9 +101,9 @@ def _wrong_element(subject: Subject, call: Call, pair: Pair, gradient: Any) -> O
 
 
 def _finer_steps_allow(subject: Subject, call: Call, pair: Pair, index: int, value: float) -> bool:
-    """Return whether smaller finite-difference steps agree with `value`, or give no answer.
+    """Return False only if finite differences with a smaller step also contradict `value`.
 
-    The first steps may have jumped over a pole near zero, or over whole periods of a wave.
+    The usual step can be too large: for 1/x near zero, or for a function that oscillates quickly.
     """
     tensor = call.tensors[pair.input]
     scale = min(1, abs(tensor.elements[index])) or 1

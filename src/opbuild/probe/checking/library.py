@@ -37,7 +37,7 @@ class CheckRequest(NamedTuple):
     """How long a call may take."""
     processes: int
     reads_log: str
-    """The path of the log that records what the user's examples and gradients read."""
+    """The log of the files and variables that the user's examples and gradients read."""
 
 
 def check(request: CheckRequest) -> Facts:

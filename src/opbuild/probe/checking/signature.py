@@ -108,7 +108,6 @@ class Signature:
         return call._replace(device=variant.device)
 
     def defaults(self) -> Dict[str, Any]:
-        """Return the value of each attribute that has a default."""
         return {
             name: _python_value(attribute.default_value, attribute.type)
             for name, attribute in self.attributes.items()

@@ -53,7 +53,7 @@ def of_library(library: Optional[str], ops: Sequence[str]) -> LibraryFacts:
 def of_users_files(
     root: str, examples_file: Optional[str], module: Optional[str], signatures: Dict[str, Signature]
 ) -> UsersFiles:
-    """Read the examples and import the gradients."""
+    """Run the user's examples file, and import the user's gradient file."""
     os.chdir(root)
     with execution.observer.watching():
         files = _run_users_files(examples_file, module, signatures)

@@ -1,4 +1,4 @@
-"""A forked process that runs functions on request. A new one starts if a function kills it."""
+"""A forked process that runs functions for its parent. It restarts if a function kills it."""
 
 import faulthandler
 import multiprocessing
@@ -16,18 +16,18 @@ _SECONDS_TO_REPORT = 120
 
 
 class Died(Exception):
-    """Raised when a request kills the worker process or times out."""
+    """Raised when a function kills the worker process or times out."""
 
     def __init__(self, returncode: Optional[int], output: str) -> None:
         super().__init__(returncode, output)
         self.returncode = returncode
         """Negative if a signal killed the process. None after a timeout."""
         self.output = output
-        """What the process printed during the request."""
+        """What the process printed while it ran the function."""
 
 
 class Worker:
-    """A child process that is forked at the first request. The parent must never have run an op."""
+    """A child process that is forked at the first `ask`. The parent must never have run an op."""
 
     def __init__(self, prepare: Callable[[], Any]) -> None:
         """`prepare` runs first in each new process. It does not count towards the timeout."""

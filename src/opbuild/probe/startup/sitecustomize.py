@@ -1,4 +1,4 @@
-"""A hook that runs when the user's Python starts. Environment variables turn on its parts.
+"""A hook that runs when the user's Python starts. Environment variables turn on its features.
 
 Python imports this file from PYTHONPATH, so it runs even if a script or a debugger starts Python.
 """
@@ -31,7 +31,7 @@ def restart_with_runtime() -> None:
 
 
 def observe() -> None:
-    """Log what the program reads. Only the first Python process of a command writes the log."""
+    """Log the files and variables that are read. Only a command's first Python writes the log."""
     path = os.path.join(os.path.dirname(os.path.dirname(__file__)), "observer.py")
     module = type(sys)("opbuild_observer")
     module.__file__ = path
