@@ -47,7 +47,7 @@ class Clone:
 
     @property
     def request(self) -> dict[str, str]:
-        """The config's `git` and `ref`, in the form that the lock and `Checkout` store."""
+        """The config's `git` and `ref`, in the form that opbuild.lock and `Checkout` store."""
         return {"git": redact(self.table.git or ""), "ref": self.table.ref or "HEAD"}
 
     @property

@@ -34,7 +34,7 @@ class Layout:
     notes_dir: Path
     """Small files that one step leaves for another step, or for a later run."""
     dist_dir: Path
-    """The build backend's venv, and a wheel that is not verified yet."""
+    """The build backend's venv, and the wheel of ops until it is verified."""
     own_bazel_dir: Path
     """The download folder for Bazel if the shared cache is not writable."""
     own_wheelhouse_dir: Path

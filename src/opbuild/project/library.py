@@ -41,7 +41,7 @@ class Library:
 
     @property
     def needs_current_wheel(self) -> bool:
-        """Whether it is built in the TensorFlow tree, so the installed wheel must be up to date."""
+        """Whether it is built in the TensorFlow tree, so TensorFlow's wheel must be up to date."""
         return not (self.table.sources or self.table.workspace)
 
     def in_profile(self, profile: Profile) -> "Library":

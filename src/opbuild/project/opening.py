@@ -21,7 +21,7 @@ from opbuild.tools.python.venv import Venv
 
 
 class Project:
-    """A config with its paths resolved. The plan gives each step only the parts that it needs."""
+    """A config with its paths resolved. The plan gives each step only the fields that it needs."""
 
     def __init__(self, config: Config, origin: ConfigOrigin, layout: Layout, world: World) -> None:
         self.config = config

@@ -27,7 +27,7 @@ class Pins:
     clone: Clone | None
     world: World
     are_enforced: bool = True
-    """If False, new installs still use the pins, but other installed versions are not replaced."""
+    """If False, the pins apply to new installs only, and installed packages are not replaced."""
 
     @cached_property
     def lock(self) -> Lock | None:

@@ -77,7 +77,7 @@ class WorkspaceFiles:
 
 @dataclass(frozen=True)
 class TreeFiles:
-    """The TensorFlow tree's files, divided into inputs of the wheel and inputs of in-tree ops."""
+    """The tree's files, divided into inputs of TensorFlow's wheel and inputs of in-tree ops."""
 
     tree: SourceTree
     workspaces: WorkspaceFiles
@@ -99,7 +99,7 @@ class TreeFiles:
         return self._all().without(self.ownership().op_owned)
 
     def of_op(self, library: Library) -> Snapshot:
-        """Return the op-owned files in the tree that building `library` can read."""
+        """Return the tree's files that only ops use, and that building `library` can read."""
         return self._all().only(self.ownership().inputs_of(library.in_tree(self.tree.root)))
 
     def _all(self) -> Snapshot:

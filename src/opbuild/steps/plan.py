@@ -61,7 +61,7 @@ class Policy:
 
 
 class Plan:
-    """Creates each step and gives it the parts of the project that it uses. Runs no step."""
+    """Creates each step and gives it the fields of `Project` that it uses. Runs no step."""
 
     def __init__(self, project: Project, state: BuildState, policy: Policy) -> None:
         config, layout = project.config, project.layout
@@ -176,7 +176,7 @@ class Plan:
         return [*goals, self.proof.clashes(libraries)]
 
     def variant_build(self) -> VariantBuild:
-        """Return this variant's libraries and settings, for packaging into the user's wheel."""
+        """Return this variant's libraries and settings, for packaging into the wheel of ops."""
         project = self._project
         libraries = {}
         for library in self._libraries:

@@ -68,7 +68,7 @@ class WorkspaceCheck(Check[None]):
         return list(known_conflict(compiler.toolchain, self._workspace.tree))
 
     def _capabilities(self, context: Context) -> list[Finding]:
-        """Return an error if the wheel's CUDA compiler does not support a configured GPU."""
+        """Return an error if the tree's CUDA compiler does not support a configured GPU."""
         workspace, config = self._workspace, self._config
         if not (workspace.is_tree and config.cuda.enabled):
             return []

@@ -32,7 +32,7 @@ class CompilerFlags:
 def of_source(
     tree: SourceTree, config: Config, cpu_flags: Sequence[str], *, is_clang: bool
 ) -> CompilerFlags:
-    """Return the compiler flags of the tree that opbuild configures and builds the wheel from."""
+    """Return the compiler flags of the tree that opbuild configures and builds TensorFlow from."""
     configure_rc = ConfigureRc(tree)
     assumed = {}
     if configure_rc.is_replaced(config.tensorflow.configure):

@@ -1,4 +1,4 @@
-"""The files that a tree's configure.py writes, and whether opbuild or the user owns them."""
+"""The files that a tree's configure.py writes, and whether opbuild may replace them."""
 
 import re
 from dataclasses import dataclass

@@ -30,7 +30,7 @@ _MAX_RULES = 300
 
 @dataclass(frozen=True)
 class Route:
-    """A dependency path from a file to the wheel. It starts at `rule`, in `build_file`."""
+    """A dependency path from a file to TensorFlow's wheel. It starts at `rule`, in `build_file`."""
 
     build_file: BuildFile
     rule: Rule | None = None
@@ -38,7 +38,7 @@ class Route:
     certain: bool = True
     """False if only Bazel could tell whether the route exists."""
     linked: bool = True
-    """False if the file is only shipped in the wheel, as data or as a header, and is not linked."""
+    """False if TensorFlow's wheel only ships the file, as data or a header, without linking it."""
 
 
 class BuildGraph:
@@ -76,11 +76,11 @@ class BuildGraph:
         return [name for name in self.names if name.startswith(prefix)]
 
     def route(self, name: str) -> Route | None:
-        """Return a file's route into the wheel. Prefer a linked route, then a certain route."""
+        """Return a file's route into TensorFlow's wheel. Prefer linked, then certain routes."""
         return max(self.routes(name), key=lambda route: (route.linked, route.certain), default=None)
 
     def routes(self, name: str) -> Iterator[Route]:
-        """Yield each route by which the wheel depends on a file, including uncertain routes."""
+        """Yield each route, even if uncertain, by which TensorFlow's wheel depends on a file."""
         label = self.label_of(name)
         build_file = self._build_file(label.package)
         if build_file and not build_file.understood:
@@ -122,7 +122,7 @@ class BuildGraph:
         return list(dict.fromkeys(packages))
 
     def _extend_to_wheel(self, start: Route) -> Route | None:
-        """Follow a rule's reverse dependencies to the wheel. Return None if none reaches it."""
+        """Follow a rule's reverse dependencies to TensorFlow's wheel. None if none gets there."""
         assert start.rule
         queue = deque([(start.rule, True)])
         seen = {(start.rule.label, True)}

@@ -24,7 +24,7 @@ class ImportTrials:
     python: Interpreter
     installed: Sequence[Distribution]
     tensorflow: Sequence[Distribution]
-    """The distributions that own tensorflow/. Empty if pip did not install TensorFlow."""
+    """The pip packages that installed tensorflow/. Empty if pip did not install it."""
     required: Sequence[str]
     """The requirements that every trial must meet."""
     run: Run

@@ -25,7 +25,7 @@ class Prober:
     scratch: Path
 
     def tensorflow(self, *, full_import: bool) -> tuple[TensorFlow | None, Completed]:
-        """Return a description of TensorFlow (None on failure), and the probe's process result.
+        """Return a description of TensorFlow (None on failure), and the finished process.
 
         `full_import` proves that TensorFlow imports, but takes several times as long. A full import
         is also tried if the quick probe fails.
@@ -38,16 +38,16 @@ class Prober:
     def builtins(
         self, ops: Sequence[str], python_api: Sequence[str]
     ) -> tuple[Builtins | None, Completed]:
-        """Return which of these ops and Python names TensorFlow has, and the process result."""
+        """Return which of these ops and Python names TensorFlow has, and the probe process."""
         names = {op: naming.function_name(op) for op in ops}
         return self._ask(Builtins, "install.builtins", names=names, python_api=python_api)
 
     def saved_model(self, path: Path) -> tuple[SavedModel | None, Completed]:
-        """Return the custom ops that a saved_model.pb needs, and the process result."""
+        """Return the custom ops that a saved_model.pb needs, and the probe process."""
         return self._ask(SavedModel, "saved_model.custom_ops", path=str(path))
 
     def imported(self, modules: Sequence[str]) -> tuple[Imported | None, Completed]:
-        """Return what importing the modules registers in TensorFlow, and the process result."""
+        """Return what importing the modules registers in TensorFlow, and the probe process."""
         return self._ask(Imported, "shipped.import_all", modules=modules)
 
     def _ask(self, kind: type[T], question: str, **arguments: object) -> tuple[T | None, Completed]:

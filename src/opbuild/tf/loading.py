@@ -54,7 +54,7 @@ class Loader:
         return self._command(_QUICK if baseline else _FULL)
 
     def load(self, library: Path, baseline: Load | None = None) -> Load:
-        """Load a library. `baseline` is the result of a full load of an earlier, passing build.
+        """Load a library. `baseline` has the facts from a full load of an earlier, passing build.
 
         A quick load cannot see what the import adds, or whether the Python wrappers compile. Both
         depend only on the registrations, so the baseline is reused if the registrations are the

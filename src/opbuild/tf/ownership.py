@@ -1,4 +1,4 @@
-"""Which files in a tree belong to a loadable op instead of the wheel, or wrongly to both."""
+"""Which files in a tree belong to a loadable op, to TensorFlow's wheel, or wrongly to both."""
 
 import posixpath
 import re
@@ -18,7 +18,7 @@ _REGISTRATION = re.compile(
 
 @dataclass(frozen=True)
 class TreeOp:
-    """The parts of a loadable op that are in the TensorFlow tree, as paths relative to the tree."""
+    """A loadable op's sources, target and include folders in the tree. Paths are relative to it."""
 
     library: str
     sources: tuple[str, ...] = ()
@@ -28,7 +28,7 @@ class TreeOp:
 
 @dataclass(frozen=True)
 class ShadowedSource:
-    """A file that registers a loadable op or its kernels, but is also linked into the wheel."""
+    """A file that registers a loadable op or kernel, but is also linked into TensorFlow's wheel."""
 
     op: TreeOp
     file: str
@@ -36,7 +36,7 @@ class ShadowedSource:
 
 
 class Ownership:
-    """Divides a tree's files between its ops and its wheel. `names` are relative to the tree."""
+    """Divides a tree's files between ops and TensorFlow's wheel. `names` are relative to it."""
 
     def __init__(self, tree: SourceTree, names: Collection[str], ops: Sequence[TreeOp]) -> None:
         self._tree = tree
@@ -46,14 +46,14 @@ class Ownership:
 
     @cached_property
     def op_owned(self) -> frozenset[str]:
-        """The files that only ops use. They are left out of the wheel's cache key."""
+        """The files that only ops use. They are not in the cache key of TensorFlow's wheel."""
         sources = self._sources_of_all(self._ops)
         candidates = sources | self._private_headers(sources) | self._files_of_op_packages()
         owned = {name for name in candidates if not self._route(name)}
         return frozenset(owned | self._unincluded_headers(candidates - owned, owned))
 
     def shadowed_sources(self) -> Iterator[ShadowedSource]:
-        """Yield each op source that has registrations and would be linked into the wheel."""
+        """Yield each op source with registrations that TensorFlow's wheel would also link."""
         for op in self._ops:
             sources = self._sources(op)
             for rule in self._rules_needed(op, lambda package: package.startswith(USER_OPS)):
@@ -66,14 +66,14 @@ class Ownership:
                     yield ShadowedSource(op, name, route)
 
     def exclusions(self) -> Iterator[tuple[BuildFile, Glob, str]]:
-        """Yield each glob that puts a shadowed source in the wheel, and the name to exclude."""
+        """Yield each glob that links an op's source into TensorFlow, and the name to exclude."""
         for name in self._files_to_exclude():
             for route in self._graph.routes(name):
                 if route.glob:
                     yield route.build_file, route.glob, self._graph.label_of(name).name
 
     def inputs_of(self, op: TreeOp) -> set[str]:
-        """Return the op-owned files that building an op's target can read."""
+        """Return the files in `op_owned` that building an op's target can read."""
         package_of = {name: self._graph.label_of(name).package for name in self.op_owned}
         op_packages = set(package_of.values())
         rules = self._rules_needed(op, lambda package: package in op_packages)
@@ -118,7 +118,7 @@ class Ownership:
         return found
 
     def _files_to_exclude(self) -> set[str]:
-        """Return the shadowed sources, plus their ops' other files that the wheel does not need."""
+        """Return the shadowed sources, and their ops' files that TensorFlow does not need."""
         shadowed = list(self.shadowed_sources())
         shadowed_files = {source.file for source in shadowed}
         sources = shadowed_files | self._sources_of_all(source.op for source in shadowed)
@@ -181,7 +181,7 @@ class Ownership:
     def _unincluded_headers(self, names: set[str], owned: set[str]) -> set[str]:
         """Return the user_ops headers in `names` that are included only by `owned` files.
 
-        A glob adds such a header to the wheel's rule, but no compile for the wheel reads the
+        A glob adds such a header to a TensorFlow rule, but no compile of TensorFlow reads the
         header.
         """
         headers = set()

@@ -51,7 +51,7 @@ class SourceTree:
 
     @property
     def packs_with_script(self) -> bool:
-        """Whether Bazel builds a script that packs the wheel (up to 2.16), instead of the wheel."""
+        """Whether Bazel builds only a script that packs TensorFlow's wheel, as up to 2.16."""
         return self.world.exists(self.root / PIP_PACKAGE / "build_pip_package.sh")
 
     @property
@@ -62,12 +62,12 @@ class SourceTree:
 
     @property
     def setup_script(self) -> Path | None:
-        """The wheel's setup.py, or from 2.20 on its template, setup.py.tpl."""
+        """TensorFlow's setup.py, or from 2.20 on its template, setup.py.tpl."""
         paths = [self.root / PIP_PACKAGE / name for name in ("setup.py", "setup.py.tpl")]
         return next(filter(self.world.is_file, paths), None)
 
     def packer_variables(self) -> list[str]:
-        """Return the environment variables that the wheel's packing script and setup.py read.
+        """Return the environment variables that TensorFlow's packing script and setup.py read.
 
         Both run outside Bazel, so scanning their text is the only way to find these inputs.
         """

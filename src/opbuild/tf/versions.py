@@ -66,7 +66,7 @@ def compile_flags(tensorflow: TensorFlow) -> list[str]:
 
 
 def include_shims(tensorflow: TensorFlow, cuda_include: Path | None) -> dict[str, Path]:
-    """Map each include prefix that sources use, but the wheel lacks, to the folder to link to."""
+    """Map each include prefix that TensorFlow's wheel lacks to the folder to link in its place."""
     include = tensorflow.include_dir
     wanted = {}
     if (include / "unsupported/Eigen").is_dir():

@@ -78,7 +78,7 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
 
 
 def _can_test_a_wheel(library: Library) -> bool:
-    """Return whether a library's test can use the installed wheel. Bazel tests rebuild the op."""
+    """Return whether a library's test can use the wheel of ops. A Bazel test rebuilds the op."""
     command = library.table.test
     if not command or not isinstance(library, LoadableLibrary):
         return False
@@ -86,7 +86,7 @@ def _can_test_a_wheel(library: Library) -> bool:
 
 
 def _tests_of_the_build(variant: VariantRun, run: Session) -> Goals:
-    """Return the checks and tests that must pass before the wheel is assembled."""
+    """Return the checks and tests that must pass before the wheel of ops is assembled."""
     libraries, proof = list(variant.project.libraries.values()), variant.plan.proof
     states = [run.opened.state_of(project) for project in run.opened.all]
     own_states = dict.fromkeys([variant.context.state, run.opened.state])

@@ -30,5 +30,4 @@ class Request:
         return replace(self, options=replace(self.options, profile=profile))
 
     def with_lock(self, locked: bool) -> "Request":
-        """Apply --locked."""
         return replace(self, locked=locked, wants_exact_bytes=locked)

@@ -54,7 +54,7 @@ class _Module:
                 yield node
 
     def attributes_read(self, call: ast.Call) -> frozenset[str]:
-        """Return the attributes read from a load's result. If it is the only load, return all."""
+        """Return the attributes used on a loaded library; all, if the file loads no other."""
         attributes = [node for node in self._nodes if isinstance(node, ast.Attribute)]
         if len(list(self.calls("load_op_library"))) == 1:
             return frozenset(node.attr for node in attributes)

@@ -53,7 +53,7 @@ def of_text(project: CxxFiles, source: str, *, with_cuda: bool) -> Reading:
 
 
 def with_cuda_registrations(reading: Reading, text: str) -> Reading:
-    """Add the ops and kernels inside `#if GOOGLE_CUDA` to a reading made with CUDA off."""
+    """Add the ops and kernels inside `#if GOOGLE_CUDA` to what was found with CUDA off."""
     guarded = registrations.only_with_cuda(text)
     ops = registrations.ops(guarded)
     kernels = [replace(kernel, is_for_gpu=True) for kernel in registrations.kernels(guarded)]
@@ -69,7 +69,7 @@ def of_own_text(
     included: Collection[str],
     include_dirs: Sequence[str],
 ) -> Reading:
-    """Make a reading from `text`, the code of a source and of the project headers it includes."""
+    """Describe a source from `text`: its code and the code of the project headers it includes."""
     spelled = [include.name for include in sourcefile.includes(project.text(source))]
     return Reading(
         ops=registrations.ops(text),

@@ -67,7 +67,7 @@ def _expand(line: str, variables: dict[str, str]) -> str:
 
 
 def _sources_of(word: str, root: Path, folder: str, sources: Sequence[str]) -> list[str]:
-    """Return the files that a word names. For an object file, return the matching source."""
+    """Return the sources that a command's argument names. For x.o, return the source of x.o."""
     if word.startswith("-"):
         return []
     if not word.endswith(".o"):

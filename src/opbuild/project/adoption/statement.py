@@ -39,7 +39,7 @@ class Statements:
     """The macros that any build file defines, as values for -D."""
 
     def add_flags(self, words: Iterable[str]) -> None:
-        """Record the -l and -D flags among `words`."""
+        """Record the -l and -D flags among a command's arguments."""
         for word in words:
             if word.startswith("-l"):
                 self.libs.append(word[2:])

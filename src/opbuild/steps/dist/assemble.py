@@ -38,11 +38,11 @@ class Assembled:
     libraries: dict[str, dict[str, str]]
     """Each library's path in the wheel, by variant name and then by library name."""
     left_out: dict[str, Finding]
-    """For each omitted file, by its path in the wheel: the error to report if it is needed."""
+    """For each file left out of the wheel of ops, by its path there: the error if it is needed."""
 
 
 class AssembleStep(UncachedStep[Assembled]):
-    """Makes the wheel. It stays in the state folder until it has passed its tests."""
+    """Makes the wheel of ops. It stays in the state folder until it has passed its tests."""
 
     result_type = Assembled
 
@@ -122,7 +122,7 @@ class AssembleStep(UncachedStep[Assembled]):
         return extras
 
     def _local_paths(self, wheel: UnpackedWheel, context: Context) -> Iterator[Finding]:
-        """Yield a warning if the wheel contains the absolute path of the project or TensorFlow."""
+        """Warn if the wheel of ops contains the absolute path of the project or TensorFlow."""
         folders = [self._rule.layout.root]
         folders += [context.result(build.tensorflow).facts.folder for build in self._builds]
         for folder in folders:

@@ -1,4 +1,4 @@
-"""Adds the op libraries, their Python modules and their gradients to a wheel."""
+"""Adds the op libraries, their Python modules and their gradients to the wheel of ops."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""`dist:verify`: install the wheel in a new venv, import it, and check that its ops register."""
+"""`dist:verify`: install the wheel of ops in a new venv, and check that its ops register."""
 
 import re
 import tempfile

@@ -1,4 +1,4 @@
-"""The builds that go into a wheel, and the checks that `dist` makes before it assembles one."""
+"""The builds that go into the wheel of ops, and the checks that `dist` makes before packing it."""
 
 import shlex
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The venv for testing a wheel. It is outside the project, and hides any earlier install."""
+"""The venv for testing the wheel of ops. It is outside the project, and hides earlier installs."""
 
 import json
 import os
@@ -23,7 +23,7 @@ from opbuild.tools.python.venv import Venv
 
 
 class WheelTestVenv:
-    """A venv with the wheel installed, made on first use. It only reads the variant's packages."""
+    """A venv with the wheel of ops, made on first use. It never changes the variant's packages."""
 
     def __init__(self, assemble: AssembleStep, build: VariantBuild, cleanup: ExitStack) -> None:
         self.assemble = assemble

@@ -1,4 +1,4 @@
-"""`dist`: copy the tested wheel to the output folder."""
+"""`dist`: copy the tested wheel of ops to the output folder."""
 
 import platform
 from collections.abc import Sequence

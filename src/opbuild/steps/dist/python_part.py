@@ -1,4 +1,4 @@
-"""The user's part of a wheel: their Python code and metadata, filtered by the shipping rule."""
+"""The user's Python code and metadata for the wheel of ops, filtered by the shipping rule."""
 
 import re
 import sys
@@ -114,7 +114,7 @@ class Selection:
         return {name: self.rule.refusal(*why, use) for name, why in self.left_out.items()}
 
     def _importers_and_readers(self) -> tuple[dict[str, str], dict[str, str]]:
-        """Return two maps: from a module to its importer, and from a file name to its reader."""
+        """Map each module to a file that imports it, and each data file to one that opens it."""
         importers, readers = {}, {}
         for member in self.wheel.members():
             if member.endswith(".py") and not uses.is_test(PurePath(member)):

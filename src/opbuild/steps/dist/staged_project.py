@@ -1,4 +1,4 @@
-"""Runs a command in a copy of the project, where the installed wheel replaces the build outputs."""
+"""Runs a command in a copy of the project, with the wheel of ops in place of the build outputs."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ _LARGEST_SCRIPT = 1 << 20
 
 @dataclass(frozen=True)
 class Stage:
-    """A copy of the project without build outputs, in which a test finds the installed wheel.
+    """A copy of the project without build outputs, so a test uses the installed wheel of ops.
 
     Scripts are copied, since Python imports from a script's real folder. Other files are symlinked.
     """
@@ -30,7 +30,7 @@ class Stage:
     scratch: Path
     """An empty folder to make the copy in."""
     site: Path
-    """Where the wheel is installed."""
+    """Where the wheel of ops is installed."""
     top_names: Collection[str]
     """The wheel's top-level packages and modules. They replace the project's copies."""
     hidden: Collection[Path]

@@ -1,4 +1,4 @@
-"""`test:NAME` and `dist:check:NAME`: test a library and its gradient in the installed wheel."""
+"""`test:NAME` and `dist:check:NAME`: test a library and its gradient in the wheel of ops."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,7 +40,7 @@ class WheelTestStep(TestStep):
 
 
 class WheelCheckerStep(CheckerStep):
-    """Checks a gradient in the installed wheel, which may lack a file that the gradient reads."""
+    """Checks a gradient in the installed wheel of ops, which may lack a file that it reads."""
 
     kind = "dist:check"
     shareable = False

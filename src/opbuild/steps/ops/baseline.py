@@ -34,7 +34,7 @@ class Unit:
 
     action: Action
     own_reads: list[str]
-    """The files in `Baseline.own_files` that this compile read."""
+    """The files in `Baseline.own_files` that the compiler read for this source."""
 
     @property
     def source(self) -> str:
@@ -51,7 +51,7 @@ class Baseline:
     own_files: list[str]
     """The C and C++ files in the target's `srcs` that no other rule in the build uses."""
     other_inputs: dict[str, str]
-    """The digest of each other file that the commands read."""
+    """The digest of each file that the commands read, except `own_files`."""
     driver: Driver | None
     """The compiler that the commands run. The workspace may supply its own compiler."""
 
@@ -80,7 +80,7 @@ class Edits:
 
 
 class BazelBuild(Step[Baseline | str]):
-    """Builds a target with Bazel. The result is the baseline, or the reason why none was saved."""
+    """Builds a target with Bazel. Returns a `Baseline`, or the reason why none was saved."""
 
     is_per_profile = True
     result_type = Baseline | str
@@ -122,7 +122,7 @@ class BazelBuild(Step[Baseline | str]):
         return Outcome(result, discovered, changed_nothing=not has_changed and not job.actions)
 
     def edits_since(self, context: Context) -> Edits:
-        """Return the edits since the last build. Raise if any other input has changed."""
+        """Return the target's edited sources. Raise if a flag, tool or other file changed."""
         record, last = context.record(self), context.last_outcome(self)
         if not (record and last):
             raise NotReplayableError("Bazel has not built the target in this project yet")

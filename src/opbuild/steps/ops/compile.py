@@ -1,4 +1,4 @@
-"""Compiles one source file to one object file, as a part of `op:NAME` or `helper:NAME`."""
+"""Compiles one source file to one object file, as a sub-step of `op:NAME` or `helper:NAME`."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _COVERAGE_SUFFIXES = (".gcno", ".gcda")
 
 
 class Compile(Step[int]):
-    """Compiles one source. The result is the number of hidden warnings in TensorFlow's headers."""
+    """Compiles one source. Returns how many warnings from TensorFlow's headers were not shown."""
 
     is_per_profile = True
     result_type = int

@@ -76,7 +76,7 @@ def last_written(step_name: str, state: BuildState) -> list[Path]:
 
 
 class GenerateStep(Step[None]):
-    """Runs a generator. Only a Python script is cached, since only its reads can be traced."""
+    """Runs a generator. Only Python scripts are cached: only their file reads can be traced."""
 
     shareable = True
 
@@ -153,7 +153,7 @@ class GenerateStep(Step[None]):
         return Outcome(None, discovered, outputs=outputs, reproducible=is_storable)
 
     def _run_command(self, job: Job) -> tuple[Completed, Reads | None, list[Path]]:
-        """Run the generator. Return its result, its traced reads, and its undeclared outputs."""
+        """Run the generator. Return its process, traced inputs and undeclared outputs."""
         command = self.command(job)
         is_python = observing.is_python(self._program(command, job), self._python.executable)
         backups = self._make_room(job)

@@ -1,4 +1,4 @@
-"""The library's link and CUDA's device link. Both are parts of `op:NAME`."""
+"""The library's link and CUDA's device link. Both are sub-steps of `op:NAME`."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _UNDEFINED = re.compile(r"undefined (reference|symbol)")
 
 
 class Link(Step[str]):
-    """Links a library. The result is the version of the linker that was used."""
+    """Links a library. Returns the version of the linker that was used."""
 
     is_per_profile = True
     result_type = str

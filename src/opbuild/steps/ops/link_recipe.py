@@ -27,7 +27,7 @@ class LinkRecipe:
     tools: Toolset
     code: SourceSet
     objects: Sequence[Path]
-    """The library's own objects, and then its helpers' archives."""
+    """The objects of the library's sources, and then its helpers' archives."""
     configured_path: Path | None = None
     """The library's path in a build without a variant or a profile."""
 

@@ -90,7 +90,7 @@ class PchRequest:
 
 
 class PchStep(Step[str | None]):
-    """Precompiles a source's leading directives. The result is None, or why that is impossible."""
+    """Precompiles a source's leading directives. Returns None, or why that is impossible."""
 
     result_type = str | None
 

@@ -63,7 +63,7 @@ def compile_source(
     last_read: Sequence[Path] | None,
     compile_with: Callable[[tuple[str, ...]], Completed],
 ) -> tuple[Completed, Precompiled | None]:
-    """Compile with a precompiled header if one is ready. Return the result and the header used.
+    """Compile, with a precompiled header if ready. Return the finished process and that header.
 
     `last_read` lists the files that the source's last compile read, or is None before the first
     compile. `compile_with` runs the compile with the given extra flags.

@@ -93,7 +93,7 @@ class TargetStep(Step[None]):
     def _replay(
         self, build: BazelBuild, bazel: Bazel, job: Job
     ) -> tuple[Outcome[None], dict[str, str]] | None:
-        """Build without Bazel if only the target's own files changed. Otherwise return None.
+        """Build without Bazel if only the target's `srcs` changed. Otherwise return None.
 
         Return the outcome, and the digests that the external repositories had before the replay.
         """
@@ -120,7 +120,7 @@ class TargetStep(Step[None]):
         return BuiltFor(str(tree.version), git.head(tree.root, context.world), installed.cxx11_abi)
 
     def _own_code(self) -> list[str]:
-        """Return the label prefixes or the paths that select the library's own sources."""
+        """Return the label prefixes or the paths that select only this library's sources."""
         if not self._library.has_own_workspace:
             return sorted(filter(sourcefile.is_cxx, self._own_files().digests))
         if self.workspace.tree.defect():  # The workspace is not a TensorFlow source tree.

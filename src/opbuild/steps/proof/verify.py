@@ -1,4 +1,4 @@
-"""`verify:NAME` checks in a new process that the ops load. `clashes` compares the libraries."""
+"""`verify:NAME` loads a library in a new process. `clashes` finds ops that two libraries share."""
 
 import os
 from abc import abstractmethod
@@ -168,7 +168,7 @@ class VerifyLibraryStep(VerifyStep):
         return pymodule.selector_text(self._library.module_name, relative)
 
     def _baseline(self, job: Job) -> Load | None:
-        """Return the result of the last full load, or None if the runtime has changed since."""
+        """Return the last full load's facts, or None if the runtime has changed since."""
         last = job.last_outcome(self)
         if job.is_forced or not last or not last.result.load.fingerprint:
             return None
@@ -213,9 +213,9 @@ class VerifyBuiltinStep(VerifyStep):
 
 
 class ClashCheck(Check[None]):
-    """Finds libraries that each load alone, but conflict when loaded into one process.
+    """Finds libraries that work separately, but conflict when they are loaded into one process.
 
-    For a library outside this run, it uses the last recorded result.
+    For a library outside this run, it uses the facts that its last `verify` recorded.
     """
 
     runs_after_failures = True  # One library's failure must not skip another library's tests.
@@ -264,7 +264,7 @@ def load_and_diagnose(
 
 
 def failed_import(load: Load, findings: Sequence[Finding]) -> Completed | None:
-    """Return the loading process's result if importing TensorFlow failed, and otherwise None."""
+    """Return the finished process if importing TensorFlow failed, and otherwise None."""
     if any(finding.code is Code.TENSORFLOW_BROKEN for finding in findings):
         return Completed(load.returncode, load.output, load.timed_out)
     return None

@@ -1,1 +1,1 @@
-"""Steps that provide TensorFlow: create the venv, build the wheel, and install the wheel."""
+"""Steps that provide TensorFlow: create the venv, build TensorFlow's wheel, and install it."""

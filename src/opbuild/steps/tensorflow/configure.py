@@ -25,7 +25,7 @@ _BAZEL_SHIM = '#!/bin/sh\nexec "$OPBUILD_BAZEL" "$@"\n'
 
 
 class ConfigureStep(Step[str]):
-    """Configures the source tree. The result is the digest of its .tf_configure.bazelrc."""
+    """Configures the source tree. Returns the digest of its .tf_configure.bazelrc."""
 
     result_type = str
     atomic = False

@@ -35,11 +35,9 @@ from opbuild.tools.python import pip
 
 @dataclass(frozen=True)
 class InstalledTensorFlow:
-    """An installed TensorFlow."""
-
     facts: TensorFlow
     digest: str
-    """The digest of TensorFlow's own files."""
+    """The digest of the files in the tensorflow/ package."""
     environment: str
     """The digest of everything else that affects the import: Python, packages and plug-ins."""
     packages: dict[str, str]

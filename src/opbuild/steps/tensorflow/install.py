@@ -89,10 +89,10 @@ class InstallStep(Step[Install]):
 
     @abstractmethod
     def _obtain(self, installer: Pip, scratch: Path) -> Path:
-        """Return the wheel to install."""
+        """Return the TensorFlow wheel to install."""
 
     def _extras(self) -> str:
-        """Return the extras to install with the wheel, such as "[and-cuda]"."""
+        """Return the extras to install with TensorFlow, such as "[and-cuda]"."""
         return self._package_extras
 
     def _install(self, installer: Pip, wheel: Path) -> None:
@@ -115,7 +115,7 @@ class InstallStep(Step[Install]):
 
     @contextmanager
     def _unpacked(self, installer: Pip, wheel: Path) -> Iterator[bool]:
-        """Yield whether uv installed the wheel. If the `with` block fails, uninstall the wheel."""
+        """Yield whether uv installed TensorFlow. If the `with` block fails, uninstall it."""
         uv = Uv.find(self._python.own_venv, self._python.base, installer.job)
         if not uv:
             yield False
@@ -143,7 +143,7 @@ class InstallStep(Step[Install]):
         return any(map(world.exists, folders)) or bool(self._owners())
 
     def _owners(self) -> list[Distribution]:
-        """Return the distributions that own the first tensorflow/ found in site-packages."""
+        """Return the pip packages that installed the first tensorflow/ in site-packages."""
         for site in self._python.current().site_dirs:
             if owners := self._python.owners(site / "tensorflow"):
                 return owners
@@ -186,7 +186,7 @@ class InstallPackageStep(InstallStep):
 
 
 class InstallWheelStep(InstallStep):
-    """Installs the wheel that was built from the tree."""
+    """Installs the TensorFlow wheel that was built from the tree."""
 
     def __init__(
         self,

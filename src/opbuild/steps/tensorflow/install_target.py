@@ -39,7 +39,7 @@ class InstallTarget:
 
     @contextmanager
     def recording_numpy_change(self, job: Job) -> Iterator[None]:
-        """Record how the block changes numpy's version, so that `numpy_for_key` can ignore it."""
+        """Record any change to numpy's version during a `with` block, for `numpy_for_key`."""
         before = self.numpy_for_key(job)
         try:
             yield

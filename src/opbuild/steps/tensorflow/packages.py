@@ -59,7 +59,7 @@ class FetchPackagesStep(UncachedStep[None]):
         return Outcome(None)
 
     def _fetch_fallbacks(self, job: Job, requirements: Sequence[str]) -> None:
-        """Download older releases too: the unbuilt wheel cannot be tried with the newest ones."""
+        """Download older releases too, since the unbuilt TensorFlow may reject the newest."""
         for requirement in requirements:
             if cap := pip.first_major_series(requirement):
                 with suppress(Failure):  # That series may have no wheel for this Python.

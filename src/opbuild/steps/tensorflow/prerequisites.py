@@ -50,7 +50,7 @@ class CudnnStep(Step[None]):
 
 
 class PythonHeadersCheck(Check[None]):
-    """Checks that Python.h exists. It is not needed if the wheel is up to date or cached."""
+    """Checks that Python.h exists, unless TensorFlow's wheel is up to date or cached."""
 
     def __init__(
         self, python: TargetPython, tree: SourceTree, source: SourceStep | None = None

@@ -50,7 +50,7 @@ class WheelStep(Step[Wheel]):
         files: TreeFiles,
         op_labels: Sequence[str],
     ) -> None:
-        """`op_labels` are the ops' Bazel targets in the tree, which are built after the wheel."""
+        """`op_labels` are the ops' Bazel targets in the tree, which are built after TensorFlow."""
         super().__init__("build_pip_package", [configure])
         self.workspace = workspace
         self._files = files
@@ -108,7 +108,7 @@ class WheelStep(Step[Wheel]):
         )
 
     def requirements(self, job: Job) -> list[str]:
-        """Return the wheel's requirements. They have conditions, so this runs setup.py."""
+        """Return TensorFlow's requirements. They have conditions, so this runs setup.py."""
         script = self.tree.setup_script
         if not script:
             return []
@@ -194,7 +194,7 @@ class WheelStep(Step[Wheel]):
 
 
 class LastWheel(Check[Wheel]):
-    """Replaces the `build_pip_package` step with the result of that step's last run."""
+    """Replaces the `build_pip_package` step, and returns the TensorFlow wheel it last built."""
 
     def __init__(self, step: WheelStep) -> None:
         super().__init__("last-wheel")
@@ -209,7 +209,7 @@ class LastWheel(Check[Wheel]):
 
 
 class WheelCurrentCheck(Check[None]):
-    """Checks whether the TensorFlow source tree has changed since the wheel was built."""
+    """Checks whether TensorFlow's source tree has changed since its wheel was built."""
 
     def __init__(self, step: WheelStep, *, is_required: bool) -> None:
         """A stale wheel is an error if `is_required` is True, and otherwise a warning."""

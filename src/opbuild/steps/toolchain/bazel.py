@@ -60,7 +60,7 @@ class BazelStep(Tool[ChosenBazel]):
         return None
 
     def identify(self, world: World, run: Run) -> Outcome[ChosenBazel]:
-        """Choose a Bazel. If it is not downloaded yet, the result has its future path."""
+        """Choose a Bazel. If it is not downloaded yet, its path is where it will be."""
         wanted = launcher.wanted_version(self._workspace, world)
         installed = self._installed(world, run)
         if installed and launcher.fits(installed.version, wanted):

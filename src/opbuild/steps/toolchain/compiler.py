@@ -18,8 +18,6 @@ from opbuild.tools.cxx.cpu import CpuLevel
 
 @dataclass(frozen=True)
 class CompilerIdentity:
-    """A compiler's identity."""
-
     toolchain: Toolchain
     digest: str
     """The digest of the compiler's programs, which changes if they are replaced in place.

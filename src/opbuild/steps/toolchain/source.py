@@ -71,7 +71,7 @@ class SourceStep(Step[Checkout]):
         return Outcome(checkout, remark=f"at {commit[:10]}")
 
     def _commit(self, repository: Repository, last: Checkout | None, job: Job) -> str:
-        """Return the locked commit, or else the ref's. Only --clean looks a ref up again."""
+        """Return the locked commit, or else the ref's. Only --clean resolves a ref again."""
         clone, request = self._clone, self._clone.request
         known = self._pins.commit()
         is_same_request = last and (last.url, last.ref) == (request["git"], request["ref"])

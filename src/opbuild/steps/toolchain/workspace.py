@@ -109,7 +109,7 @@ class Workspace:
     def build(
         self, job: Job, bazel: Bazel, target: str, keyed_folders: Sequence[Path] = ()
     ) -> tuple[Built, Discovered]:
-        """Build a target. Return the result, and the inputs that the step's key does not cover.
+        """Build a target. Return a `Built`, and the inputs that the step's key does not cover.
 
         The key covers `keyed_folders`, and the source files of this workspace and of TensorFlow.
         """

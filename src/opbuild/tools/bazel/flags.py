@@ -21,7 +21,7 @@ _FOLDERS_WRITTEN = ("disk_cache", "repository_cache", "output_base", "output_use
 
 
 def affecting_result(words: Iterable[str]) -> list[str]:
-    """Return a command line without the flags that cannot change a result."""
+    """Return a command line without the flags that cannot change what is built."""
     kept = []
     remaining = iter(words)
     for word in remaining:

@@ -126,7 +126,7 @@ def _lines(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _split(text: str) -> list[str]:
-    """Split a line into words. Return [] for a malformed line, and let Bazel report it."""
+    """Split a line into arguments. Return [] if it is malformed, and let Bazel report it."""
     if "\0" in text:
         return []
     try:

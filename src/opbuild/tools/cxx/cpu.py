@@ -44,7 +44,7 @@ class CpuLevel:
     name: str
     """The same as `march`, except that `native` is replaced by the CPU's name."""
     expansion: str | None = None
-    """For `native`, a hash of the CPU's features. Keys need it, as the flag is always the same."""
+    """For `native`, a hash of the CPU's features. It goes in cache keys: the flag never varies."""
     missing: tuple[str, ...] = ()
     """The instruction sets that this -march value enables but this machine does not support."""
 

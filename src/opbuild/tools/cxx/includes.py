@@ -1,7 +1,7 @@
 """Finding the paths where a compile looked for a header and found nothing.
 
 A depfile lists only the headers that were found. A new header with the same name, earlier on the
-search path, would change the result too. So each path that was tried without success is an input.
+search path, would change the object too. So each path that was tried without success is an input.
 """
 
 import os

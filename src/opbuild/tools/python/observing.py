@@ -1,4 +1,4 @@
-"""Finding what a user's Python program read, from the log that `probe/observer.py` writes."""
+"""Finding the files and variables that a user's Python read, from `probe/observer.py`'s log."""
 
 import os
 import re
@@ -21,7 +21,7 @@ class Reads:
     variables: list[str]
     written: list[Path]
     unseen: str | None
-    """Why the list of reads may be incomplete, as a clause that can follow "since"."""
+    """Why the list of inputs may be incomplete, as a clause that can follow "since"."""
 
     @classmethod
     def from_log(cls, log: Path) -> "Reads | None":
@@ -43,7 +43,7 @@ class Reads:
         )
 
     def discovered(self, subject: str) -> Discovered:
-        """Return these reads as a step's inputs. `subject` is the program's name in messages."""
+        """Return what was read as a step's inputs. `subject` is the program's name in messages."""
         incomplete = self.unseen and cannot_see(subject, self.unseen)
         return Discovered(self.files, variables=self.variables, incomplete=incomplete)
 
@@ -66,7 +66,7 @@ def is_python(program: Path, target: Path) -> bool:
 
 
 def observed(command: Command, log: Path | None, world: World) -> Command:
-    """Make a command ignore stale bytecode. Its first Python logs its reads to `log`, if given."""
+    """Make a command ignore stale bytecode. Its first Python lists its inputs in `log`, if set."""
     variables = {"OPBUILD_OBSERVE": str(log or ""), "PYTHONDONTWRITEBYTECODE": "1"}
     return startup.with_hook(command, variables, world)
 

@@ -46,7 +46,7 @@ class Uv:
     def unpacked(self, wheel: Path) -> Iterator[bool]:
         """Install a wheel without its dependencies, and yield whether that succeeded.
 
-        Removing uv's cache can take seconds, so that happens in the background during the block.
+        Removing uv's cache can take seconds, so a thread does that while the `with` block runs.
         """
         self.job.progress(f"Unpacking {wheel.name}")
         with self._cache() as cache, ThreadPoolExecutor(1) as pool:

@@ -76,7 +76,7 @@ class Venv:
 
     @property
     def gate(self) -> Gate:
-        """A gate for writing in the venv's `lib`. It owns nothing unless opbuild made the venv."""
+        """A gate for writing in the venv's `lib`. It replaces files only in opbuild's venvs."""
         if self.is_ours:
             return Gate(list(self.folder.glob("lib/python3*")))
         return Gate()

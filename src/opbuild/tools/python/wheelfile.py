@@ -16,7 +16,6 @@ _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 
 
 def version(wheel: Path) -> str:
-    """Return the version in a wheel's name."""
     return wheel.name.split("-")[1]
 
 
