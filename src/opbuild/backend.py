@@ -146,7 +146,7 @@ def _config_file() -> Path:
     path = Path.cwd() / FILE_NAME
     if not path.is_file():
         message = f"opbuild.backend needs an {FILE_NAME} beside pyproject.toml, in {path.parent}."
-        raise invalid(message, "Run `opbuild init` there.")
+        raise invalid(message, "Run `opbuild init` in that folder.")
     return path
 
 
@@ -181,9 +181,9 @@ def _target(settings: Settings, is_editable: bool) -> Iterator[PipTarget]:
         return
     raise Failure.of(
         Code.TOOL_MISSING,
-        f"{python} has no TensorFlow. The ops must be built against the one that they will run in.",
+        f"{python} has no TensorFlow. Ops must be built against the TensorFlow that loads them.",
         "Install TensorFlow first. If it is installed, build isolation is hiding it: pass "
-        f"--no-build-isolation, or --config-settings {_PYTHON}=PATH, where PATH is that Python.",
+        f"--no-build-isolation, or --config-settings {_PYTHON}=PATH, with your Python's path.",
     )
 
 

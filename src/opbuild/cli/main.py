@@ -68,7 +68,7 @@ def _run(arguments: Sequence[str], invocation: Invocation) -> int:
 def _dispatch(arguments: Sequence[str], invocation: Invocation) -> None:
     """Parse the arguments, and call the selected command."""
     if sys.platform != "linux":
-        raise Failure.of(Code.TOOL_MISSING, "opbuild runs on Linux only.", "Use a container.")
+        raise Failure.of(Code.TOOL_MISSING, "opbuild runs on Linux only.", "Use a Linux container.")
     app(list(arguments) or ["--help"], "opbuild", obj=invocation, standalone_mode=False)
     if invocation.exec_command:
         _replace_process(invocation.exec_command)

@@ -77,7 +77,7 @@ def find(given: Path | None) -> Path | None:
         return nearest_config()
     path = named_config(given)
     if not path.is_file():
-        raise invalid(f"There is no config file at {path}.", "Correct --config.")
+        raise invalid(f"There is no config file at {path}.", "Correct the path after --config.")
     return path.parent.resolve() / path.name
 
 

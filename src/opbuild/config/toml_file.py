@@ -117,7 +117,7 @@ def _syntax_fix(line: str) -> str:
     for pattern, fix in _SYNTAX_FIXES.items():
         if re.search(pattern, line):
             return fix
-    return "Correct that line. Text goes in quotes, and a list in [brackets]."
+    return "Correct the quoted line. Text goes in quotes, and a list in [brackets]."
 
 
 def _is_defined_by(lines: list[str], number: int, names: list[str]) -> bool:

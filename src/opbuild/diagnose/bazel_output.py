@@ -99,7 +99,7 @@ def _full_disk(build: FailedBuild) -> Finding | None:
     detail = excerpt(output.select(output.first_error()))
     if full:
         message = f"{build.what} failed, and the disk is full at {listing(full)}."
-        fix = "Free some space there, or make Bazel use a folder on a larger disk instead."
+        fix = "Free some space on that disk, or make Bazel use a folder on a larger disk instead."
         return Finding(Code.DISK_FULL, message, fix, detail)
     if _NO_SPACE.search(build_output.own_words(build.completed.output)):
         fix = "Free some space in the folder that the error names, or in the temporary folder."
@@ -115,8 +115,8 @@ def _failed_download(build: FailedBuild) -> Finding | None:
         return Finding(
             Code.DOWNLOAD_FAILED,
             f"Bazel needs the repository {turned_off[1]}, but Bazel's downloads are turned off.",
-            "Turn downloads on. Or put the repository's archive in a folder, and add "
-            "--distdir=FOLDER to bazel.flags.",
+            "Remove --nofetch or --repository_disable_download from bazel.flags or .bazelrc. Or "
+            "put the repository's archive in a folder, and add --distdir=FOLDER to bazel.flags.",
         )
     fetch, error = _FAILED_FETCH.search(output), _DOWNLOAD_ERROR.search(output)
     if fetch and build.is_offline and _GIT_IS_OFF.search(output):

@@ -74,7 +74,7 @@ _SOURCES_HINTS = API_HINTS | {
     r"(nvlink|ptxas) .*(Undefined reference|Unresolved extern)": (
         'If GPU code calls a function in another file, set nvcc_flags = ["-rdc=true"] for both.'
     ),
-    r"cannot find -l": "Install that library, or add its folder to lib_dirs.",
+    r"cannot find -l": "Install the missing library, or add its folder to lib_dirs.",
 }
 
 

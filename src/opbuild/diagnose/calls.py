@@ -19,9 +19,9 @@ class _Wording(NamedTuple):
 
 
 _STATEFUL = (
-    "If this is intended, add `.SetIsStateful()` to REGISTER_OP, so graphs do not merge calls."
+    "If the result may vary, add `.SetIsStateful()` to REGISTER_OP, so graphs do not merge calls."
 )
-_IF_INTENDED = 'If this is intended, add "{op}:{code}" to `check_ignore`.'
+_IF_INTENDED = 'If this behaviour is intended, add "{op}:{code}" to `check_ignore`.'
 _WORDINGS: dict[FaultKind, _Wording] = {
     "crash": _Wording(
         Code.CALL_CRASH,
@@ -128,11 +128,11 @@ def of_fault(op: str, fault: Fault, seconds: int) -> Finding:
     )
     fix = wording.fix.format(op=op, code=wording.code.value)
     if fault.follows_a_call:
-        message += " This happens only after another call in the same process."
+        message += " The fault appears only after another call in the same process."
     if not fault.script:
-        message += " This did not repeat in a new process, so an earlier call may be the cause."
+        message += " A new process did not show the fault, so an earlier call may be the cause."
     if fault.kind == "example-raises" and _ABOUT_A_FILE.search(fault.got):
-        fix = "Calls run in a temporary folder, so use absolute paths for files in the examples."
+        fix = "The op runs in a temporary folder, so use absolute paths for files in the examples."
     detail = _call_text(op, fault)
     if fault.kind == "crash":  # Prefer the fatal message: a stack trace may end the output.
         fix = _fix_for_crash(fault)
@@ -153,7 +153,7 @@ def of_unchecked(op: OpCheck, library: str) -> Finding | None:
     """Return a warning if an op, or some of its devices and types, could not be checked."""
     if op.obstacle:
         message = f"{op.name} was not called, because {op.obstacle}."
-        fix = f'Test it yourself, and add "{op.name}:op-unchecked" to `check_ignore`.'
+        fix = f'Test the op yourself, and add "{op.name}:op-unchecked" to `check_ignore`.'
         return Finding(Code.OP_UNCHECKED, message, fix, op=op.name).as_warning()
     if not op.unchecked:
         return None

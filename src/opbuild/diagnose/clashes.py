@@ -27,7 +27,7 @@ def in_the_wheel(shadowed: ShadowedSource) -> Finding:
         return Finding(
             Code.OP_SHADOWED,
             f"{rule} may link {shadowed.file} into TensorFlow's wheel. Only Bazel can tell.",
-            "If so, the verify step will report it. To be safe, move the op to its own package.",
+            "The verify step will report such a link. To be safe, move the op to its own package.",
             library=shadowed.op.library,
         ).as_warning()
 

@@ -41,7 +41,7 @@ def against_lock(lock: Lock | None, now: Lock, needed: Collection[str]) -> Itera
 
 def lock_ignored(lock: Lock, request: dict[str, str]) -> Finding:
     """Warn that opbuild.lock is ignored, because the config has changed since it was written."""
-    message = f"{FILE_NAME} was written for a different config, so installs ignore it."
+    message = f"{FILE_NAME} was written for a different config, so its package pins are ignored."
     detail = "\n".join(map(str, lock.differences(Lock(request=request))))
     return Finding(Code.LOCK_DRIFT, message, "Run `opbuild lock`.", detail).as_warning()
 
@@ -67,7 +67,7 @@ def no_wheel_to_lock() -> Finding:
 
 def packages_conflict(conflicts: list[str]) -> Finding:
     message = "The venv's packages conflict, so pip could not install a lock that pins them."
-    fix = "Install compatible versions, or run `opbuild clean`."
+    fix = "Use pip to install compatible versions, or run `opbuild clean` to remove the venv."
     return Finding(Code.TENSORFLOW_BROKEN, message, fix, "\n".join(conflicts))
 
 

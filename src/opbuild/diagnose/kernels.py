@@ -120,7 +120,7 @@ def _uncovered_dtypes(op: Op, kernels: Sequence[Kernel]) -> Iterator[Finding]:
             yield Finding(
                 Code.DTYPE_UNCOVERED,
                 f"{op.name} allows {attribute.name} = {listing(uncovered)}, but no kernel "
-                "is registered for that.",
+                "is registered for those types.",
                 f"Register a kernel for each type, or allow fewer types for {attribute.name}.",
             ).as_warning()
 

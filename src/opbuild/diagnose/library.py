@@ -86,7 +86,7 @@ def _load_failure(evidence: LoadEvidence) -> Finding:
     if error and error.type == "InvalidArgumentError":
         reason = excerpt(error.message.splitlines()[:3])
         message = f"TensorFlow rejects an op's definition: {reason}"
-        return Finding(Code.OP_INVALID, message, "Correct that REGISTER_OP.")
+        return Finding(Code.OP_INVALID, message, "Correct the op's REGISTER_OP.")
     if repeated := _PROTO_REPEATED.search(load.output):
         return _proto_repeated(repeated[1], load)
 

@@ -98,7 +98,7 @@ def _absent_library(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
     if any(map(_CUDA_LIBRARY.match, absent)):
         fix = "Install that CUDA version's runtime and put its folder in LD_LIBRARY_PATH."
     else:
-        fix = "Put that file's folder in linkopts (-Wl,-rpath,$ORIGIN/PATH) or in LD_LIBRARY_PATH."
+        fix = "Put each file's folder in linkopts (-Wl,-rpath,$ORIGIN/PATH) or in LD_LIBRARY_PATH."
     message = f"The library needs {listing(absent)}, which the dynamic loader cannot find."
     return Finding(Code.DEPENDENCY_MISSING, message, fix)
 
@@ -154,7 +154,7 @@ def _other_standard(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
                 Code.STD_MISMATCH,
                 "The library was compiled with a different C++ standard than TensorFlow "
                 f"{tensorflow.version}: it passes {used.strip(':')} where TensorFlow takes "
-                f"absl's {offered.strip(':')}.",
+                f"{offered.strip(':')}.",
                 f"Compile with exactly -std={versions.cxx_standard(tensorflow)}.",
                 _compare_with_tensorflow(suspects),
             )

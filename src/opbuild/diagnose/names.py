@@ -29,7 +29,7 @@ def _invalid_wrappers(load: Load) -> Finding:
     message = "The ops are registered, but TensorFlow generates invalid Python code for them"
     if causes:
         message += f": {listing(causes)}"
-    return Finding(Code.PYTHON_NAME, f"{message}.", "Change that name.", str(load.wrapper_error))
+    return Finding(Code.PYTHON_NAME, f"{message}.", "Change the bad name.", str(load.wrapper_error))
 
 
 def _invalid_names(op: Op) -> Iterator[str]:
@@ -52,7 +52,7 @@ def _missing_functions(load: Load) -> Iterator[Finding]:
     for function, names in sorted(ops_by_function.items()):
         if len(names) > 1:
             message = f"{listing(names)} both become {function}() in Python, so one is hidden."
-            yield Finding(Code.PYTHON_NAME, message, "Rename one of them.")
+            yield Finding(Code.PYTHON_NAME, message, "Rename one of the ops.")
         elif function not in load.wrappers:
             message = f"TensorFlow generates no Python function for {names[0]}"
             if naming.is_reserved(function):

@@ -26,9 +26,11 @@ def resources(
         message = (
             f"The machine has {gib(machine.memory)} of memory. Building TensorFlow needs more."
         )
-        yield _low(message, f"Give the machine or container {gib(_RAM_FOR_TREE)} or more.")
+        yield _low(message, f"Give the machine or container {gib(_RAM_FOR_TREE)} of RAM or more.")
     if free_disk is not None and free_disk < DISK_FOR_WHEEL:
-        yield _low(f"Only {gib(free_disk)} of disk is free.", f"Free about {gib(DISK_FOR_WHEEL)}.")
+        yield _low(
+            f"Only {gib(free_disk)} of disk is free.", f"Free about {gib(DISK_FOR_WHEEL)} of disk."
+        )
 
 
 def disk_for_bazel(*, for_wheel: bool) -> int:
@@ -40,7 +42,7 @@ def output_base_low(folder: Path, free: int, wanted: int) -> Iterator[Finding]:
     if free < wanted:
         yield _low(
             f"Only {gib(free)} of disk is free at {folder}, where Bazel builds.",
-            f"Free about {gib(wanted)} there, or choose a folder on a larger disk with "
+            f"Free about {gib(wanted)} on that disk, or choose a folder on a larger disk with "
             "--output_base=FOLDER in bazel.startup_flags.",
         )
 
@@ -53,7 +55,7 @@ def cache_unusable(folder: Path, problem: str) -> Finding:
     return Finding(
         Code.CACHE_UNUSABLE,
         f"Build results could not be saved to the cache in {folder}: {problem}.",
-        "Builds work without the cache. Set OPBUILD_CACHE_DIR to a writable folder with space.",
+        "Building works without the cache. Set OPBUILD_CACHE_DIR to a writable folder with space.",
     ).as_warning()
 
 

@@ -25,13 +25,13 @@ def indistinguishable_variants(tensorflows: Mapping[str, TensorFlow]) -> Iterato
             yield Finding(
                 Code.CONFIG_INVALID,
                 f"The variants {first} and {name} are both for TensorFlow {facts.version} "
-                f"({kind}, C++ ABI {facts.cxx11_abi}), so the wheel cannot tell them apart.",
-                "Leave one of them out: pass --variant for each variant to include in the wheel.",
+                f"({kind}, C++ ABI {facts.cxx11_abi}), so the wheel of ops cannot tell them apart.",
+                "Leave one variant out: pass --variant for each variant to include in the wheel.",
             )
 
 
 def native_cpu() -> Finding:
-    message = 'With build.cpu = "native", the wheel may crash on a machine with a different CPU.'
+    message = 'With build.cpu = "native", the wheel of ops may crash on a different CPU.'
     fix = 'Set build.cpu to a level that the CPUs of all your users support, such as "x86-64-v3".'
     return Finding(Code.CPU_UNSUPPORTED, message, fix).as_warning()
 
@@ -66,7 +66,7 @@ def package_is_left_out(module: str, library: str) -> Finding:
 
 
 def requirement_excludes(requirement: str, version: str) -> Finding:
-    message = f"The wheel requires {requirement}, so pip would replace TensorFlow {version}."
+    message = f"The wheel of ops requires {requirement}, so pip would replace TensorFlow {version}."
     fix = "Loosen that requirement, or leave this build out of the wheel."
     return Finding(Code.TENSORFLOW_MISMATCH, message, fix).as_warning()
 
@@ -77,14 +77,14 @@ def with_install_fix(failure: Finding) -> Finding:
     if "requires a different Python" in failure.detail:
         fix = "Loosen the project's requires-python, or set tensorflow.python to a matching Python."
     elif "not a supported wheel" in failure.detail:
-        fix = "The project's extension modules work with only one Python. Use it for every build."
-    return replace(failure, message="pip cannot install the wheel.", fix=fix)
+        fix = "The project's extension modules need one Python. Use that Python for every build."
+    return replace(failure, message="pip cannot install the wheel of ops.", fix=fix)
 
 
 def of_installed_wheel(failure: Finding) -> Finding:
     """Reword a failed test or check to say that it ran against the installed wheel of ops."""
     fix = _import_fix(failure.full_text) or (
-        f"{failure.fix} If this passes inside the project, then the wheel is missing a file, or "
+        f"{failure.fix} If nothing fails inside the project, then the wheel is missing a file, or "
         "the test reads from the output folder. `opbuild dist -v` lists the files in the wheel."
     )
     message = f"With the wheel installed: {failure.message}"

@@ -69,7 +69,7 @@ class Diagnosis:
             fix = f"{run}, and then `opbuild lock`."
         else:
             cause += ", which was installed from a local path, or is required by another package"
-            fix = f"{run}. If an entry in tensorflow.requirements undoes that, loosen the entry."
+            fix = f"{run}. If an entry in tensorflow.requirements undoes the change, loosen it."
         return _import_failure(self.python, self.done, cause, fix)
 
     def no_downgrade_helps(self, involved: Sequence[str]) -> Finding:

@@ -48,7 +48,7 @@ def locking(state: BuildState, claims: Iterable[Claim], sink: Sink) -> Iterator[
     inherited = held_by_parent(state.world)
     if root in inherited:
         message = "A test command cannot build or clean the project that is running it."
-        raise Failure.of(Code.CONFIG_INVALID, message, "Remove that command from `test`.")
+        raise Failure.of(Code.CONFIG_INVALID, message, "Remove the opbuild command from `test`.")
     wanted: dict[Path, bool] = {}
     for claim in (Claim(root), *claims):
         folder = Path(os.path.realpath(claim.folder))

@@ -47,7 +47,7 @@ class BuildInputs:
             self.needed.setdefault(path, use)
 
     def add_flags(self, words: Sequence[str], key: str) -> None:
-        self.need(flags.named_files(words, self._world), f"{key} names it.")
+        self.need(flags.named_files(words, self._world), f"{key} names this file.")
 
     def add_generator(self, generator: Generator, last_read: Iterable[str]) -> None:
         """Add a generator's inputs. `last_read` lists the files that it read in its last run."""
@@ -82,7 +82,7 @@ class BuildInputs:
         sources = [self._from_root(path) for path in code.matches() if path.name.endswith(suffixes)]
         sources += [world.path(name) for name in flags.values(words, "-include")]
         read, probed = includes.reachable(sources, search, words, world)
-        self.need(read, f"{code.name} is compiled from it.")
+        self.need(read, f"{code.name} is compiled from this file.")
         self.optional.update(self._own_files([*probed, *code.matches()]))
         self._add_libraries(code)
         if self._generators_text:  # Generated code may include any header that a generator names.
@@ -94,16 +94,16 @@ class BuildInputs:
     def add_python(self, library: Library) -> None:
         path = self.rule.layout.optional_path
         if gradient := path(library.table.gradient):
-            self.need([self._from_root(gradient)], f"It is the gradient of {library.name}.")
+            self.need([self._from_root(gradient)], f"This file is the gradient of {library.name}.")
         if examples := path(library.table.examples):  # The config is invalid without it.
-            self.need([self._from_root(examples)], f"It contains the examples of {library.name}.")
+            self.need([self._from_root(examples)], f"This file has the examples of {library.name}.")
 
     def add_workspace(self, folder: Path, names: Iterable[str]) -> None:
         self._workspaces.append(folder)
         paths = [self._from_root(folder / name) for name in names]
         self.optional.update(self._own_files(paths))
         if not folder.is_relative_to(self._world.root):
-            self.need(paths[:1], "It is part of a Bazel workspace that the ops are built in.")
+            self.need(paths[:1], "This file is in a Bazel workspace that the ops are built in.")
 
     def needed_among(self, left_out: LeftOut, shipped: Collection[Path]) -> dict[Path, str]:
         """Return the left-out files that a shipped file uses, or that describe the build."""
@@ -113,12 +113,12 @@ class BuildInputs:
             is_local_settings = path.name == ".bazelrc" and reason is Reason.IGNORED
             is_in_a_root = path.parent in (root, *self._workspaces)
             if is_in_a_root and _BUILD_FILE.fullmatch(path.name) and not is_local_settings:
-                needed[path] = "It describes how to build the project."
+                needed[path] = "This file describes how to build the project."
             elif _METADATA_FILE.fullmatch(path.name) and path.name in packaging:
-                needed[path] = "The package's metadata is read from it."
+                needed[path] = "The package's metadata is read from this file."
         for user in sorted(shipped) if left_out else ():
             for path in self._used_by(user) & left_out.keys():
-                needed[path] = f"{self._world.name(user)} uses it."
+                needed[path] = f"{self._world.name(user)} uses this file."
         return needed
 
     def _used_by(self, path: Path) -> set[Path]:
@@ -147,7 +147,7 @@ class BuildInputs:
             names = (lib.removeprefix(":"), f"lib{lib}.so", f"lib{lib}.a")
             candidates = [folder / name for folder in (world.root, *folders) for name in names]
             linked += [path for path in candidates if world.is_file(path)][:1]
-        self.need(linked, f"{code.name} is linked with it.")
+        self.need(linked, f"{code.name} is linked with this file.")
         for folder in self._inside({*folders, *(path.parent for path in linked)}):
             for pattern in _LIBRARY_PATTERNS:
                 self.optional.update(self._own_files(world.glob(pattern, folder)))

@@ -14,7 +14,7 @@ from opbuild.project.layout import Layout
 from opbuild.tools.python import wheelfile
 
 
-def artifact(path: Path, fix: str = "Move it away.") -> Output:
+def artifact(path: Path, fix: str = "Move the file away.") -> Output:
     """Describe a library or a TensorFlow wheel, recognised by the digest in its build record."""
     return Output(path, _matches_its_record, fix)
 

@@ -189,7 +189,7 @@ class SourceSet:
         for name in self.table.sources:
             path = self.scope.path(name)
             if not (glob.has_magic(name) or sourcefile.is_cxx(path.name)):
-                fix = "Remove it from `sources`. To generate code from it, use a [generate] table."
+                fix = "Remove the file from `sources`. To generate code from it, use [generate]."
                 message = f"{name} has no C, C++ or CUDA suffix, so it is not compiled."
                 yield self._warning("sources", message, fix)
         for key in _KEYS_WITH_PLACEHOLDERS:

@@ -90,7 +90,7 @@ def _validate_helpers(project: Project) -> None:
             raise code.invalid("uses", f"there is no helper named {name}.", fix)
     if cycle := _cycle({name: helper.table.uses for name, helper in helpers.items()}):
         message = f"the helpers use each other in a cycle: {', '.join(reversed(cycle))}."
-        raise helpers[cycle[0]].invalid("uses", message, "Merge them into one helper.")
+        raise helpers[cycle[0]].invalid("uses", message, "Merge these helpers into one.")
 
 
 def _validate_generators(project: Project, libraries: Mapping[Path, Library]) -> None:
@@ -106,7 +106,7 @@ def _validate_tensorflow(project: Project) -> None:
     cuda, tree, venv = project.config.cuda, project.tree, project.python.venv
     if cuda.enabled and tree and not cuda.compute_capabilities:
         message = "a CUDA build of a tree needs cuda.compute_capabilities."
-        raise project.invalid("cuda.enabled", message, 'For example, use ["8.0", "9.0"].')
+        raise project.invalid("cuda.enabled", message, 'List your GPUs, as in ["8.0", "9.0"].')
     if tree and not project.clone and (defect := tree.defect()):
         message = f"{tree.root} is not a TensorFlow source tree: {defect}."
         raise project.invalid("tensorflow.source", message)
@@ -119,7 +119,7 @@ def _validate_python_files(library: Library, project: Project, world: World) -> 
     for key, text in (("gradient", library.table.gradient), ("examples", library.table.examples)):
         path = project.layout.optional_path(text)
         if path and not (world.is_file(path) or path in project.scope.generated):
-            raise library.invalid(key, f"there is no file {path}.", f"Correct `{key}`.")
+            raise library.invalid(key, f"there is no file {path}.", f"Correct the path in `{key}`.")
 
 
 def _validate_workspace(library: TargetLibrary, world: World, *, has_tree: bool) -> None:

@@ -104,7 +104,7 @@ class TreeCheck(Preflight):
         folders = None if tree.packs_with_script else os.defpath
         if tree.needs_patchelf and not context.world.which("patchelf", folders):
             message = f"The last step of building TensorFlow needs patchelf in {folders or 'PATH'}."
-            fix = "Install it (`apt install patchelf`)."
+            fix = "Install patchelf (`apt install patchelf`)."
             findings.append(Finding(Code.TOOL_MISSING, message, fix))
         refused = cuda.refused_capabilities(tree, self._cuda.compute_capabilities)
         if self._cuda.enabled and refused:

@@ -56,7 +56,7 @@ def cache_limit(world: World) -> int:
     size = parse_size(text)
     if size is None:
         message = f"OPBUILD_CACHE_SIZE is {text!r}, which is not a valid size."
-        raise Failure.of(Code.CONFIG_INVALID, message, 'Set it to a size such as "10GB".')
+        raise Failure.of(Code.CONFIG_INVALID, message, 'Set the variable to a size such as "10GB".')
     return size
 
 

@@ -44,7 +44,7 @@ def init(request: Request, name: str | None) -> None:
     if path.suffix != ".toml":
         path /= location.FILE_NAME
     if os.path.lexists(path):
-        raise invalid(f"{path} exists already.", "Add an [ops.NAME] table to it.")
+        raise invalid(f"{path} exists already.", "Add an [ops.NAME] table to the existing config.")
     root = path.parent.resolve()
     is_tree = not SourceTree(root, World(root)).defect()
     files = CxxFiles(root, USER_OPS if is_tree else "")
@@ -130,7 +130,7 @@ class _Draft:
                 if run.reach(lambda _: [step]):
                     return run.context.result(step), report
             report.notes.append(
-                "Nothing could be compiled, so the config is a guess. Check its lists."
+                "Nothing could be compiled, so the config is a guess. Check its lists of files."
             )
         with_cuda = config.cuda.enabled
         return guessing.adopt(files, self.name, with_cuda=with_cuda, is_tree=self.is_tree), report
@@ -175,7 +175,7 @@ def scaffold(op: str, tables: dict[str, TableData], *, is_tree: bool) -> dict[st
     """Add a sample op's table to `tables`, and return the op's files as {path: text}."""
     function = naming.function_name(op)
     if not _OP_NAME.fullmatch(op) or naming.is_reserved(function) or keyword.iskeyword(function):
-        raise invalid(f"{op} cannot be an op's name.", "Write it in CamelCase, such as MyOp.")
+        raise invalid(f"{op} cannot be an op's name.", "Use a CamelCase name, such as MyOp.")
     library = short_name(op)
     module = default_module_name(library)
     source_dir, python_dir = "ops/", ""

@@ -71,7 +71,7 @@ def complete(request: Request, sdist: Path, started_ns: int, out_dir: Path) -> N
 def _inputs(opened: Variants) -> BuildInputs:
     state = opened.state
     inputs = BuildInputs(opened.shipping_rule)
-    inputs.need([opened.config_file], "It is needed to build the ops.")
+    inputs.need([opened.config_file], "This file is needed to build the ops.")
     for project in opened.all:
         inputs.add_flags(project.config.build.copts, "build.copts")
         for generator in project.generators.values():
@@ -101,7 +101,7 @@ def _require_inside(needed: Iterable[Path], root: Path) -> None:
             message = (
                 f"An sdist cannot hold {os.path.relpath(path, root)}: it is outside the project."
             )
-            fix = "Create a symlink to it inside the project, and use the symlink's path instead."
+            fix = "Create a symlink to the file inside the project, and use the symlink's path."
             raise Failure.of(Code.NOT_SHIPPED, message, fix)
 
 

@@ -102,8 +102,8 @@ def test_a_helpers_openmp_reaches_the_link(project):
     [
         ('ops.Lib.uses=["cor"]', "no helper named cor", "Did you mean core?"),
         ('helpers.base.uses=["zlib"]', "no helper named zlib", "Add a [helpers.zlib] table."),
-        ('helpers.base.uses=["core"]', "in a cycle: ", "Merge them into one helper."),
-        ('helpers.base.uses=["base"]', "in a cycle: base, base", "Merge them into one helper."),
+        ('helpers.base.uses=["core"]', "in a cycle: ", "Merge these helpers into one."),
+        ('helpers.base.uses=["base"]', "in a cycle: base, base", "Merge these helpers into one."),
     ],
 )
 def test_an_unknown_name_or_a_circle_is_a_config_error(project, assignment, message, fix):

@@ -83,4 +83,4 @@ def test_without_a_download_another_version_is_a_warning_and_none_an_error(proje
     release.unlink()
     assert "Install Bazelisk" in project.opbuild("doctor", status=4).finding("tool-missing")
     toolbox.script(project.bin / "bazel", "echo bazel 7.7.1")
-    assert "could not be downloaded" in project.opbuild("doctor").finding("bazel-version")
+    assert "The download failed" in project.opbuild("doctor").finding("bazel-version")

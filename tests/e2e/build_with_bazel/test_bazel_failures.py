@@ -165,7 +165,7 @@ def test_a_generator_that_cannot_import(workspace, tmp_path):
     workspace.edit("BUILD", '["main.c"], linkshared = 1)', f'["made.c"], linkshared = 1)\n{rule}')
     finding = failure(workspace, "build-failed")
     assert finding.message == "Building //:lib.so failed at //:make."
-    assert finding.fix.startswith("The build imports absent. Install its package with")
+    assert finding.fix.startswith("The build imports absent. Install the package with")
 
     wheel = write_wheel(tmp_path, "absent", "1", {"absent.py": ""})
     call(*finding.fix.split("`")[1].split(), "--no-index", wheel)

@@ -34,7 +34,7 @@ def version_in_use(project):
 
 def test_a_failed_download_is_tried_again(project, mirror):
     away = mirror.rename(mirror.with_name("away"))
-    assert "could not be downloaded" in project.opbuild("doctor").finding("bazel-version")
+    assert "The download failed" in project.opbuild("doctor").finding("bazel-version")
     assert version_in_use(project) == "7.7.1"
 
     away.rename(mirror)

@@ -70,10 +70,14 @@ def test_only_what_was_meant_is_packed_and_the_report_lists_it(project, backend)
 @pytest.mark.parametrize(
     ("name", "code", "use"),
     [
-        ("pkg/gradient.py", "", "It is the gradient of Scale."),
-        ("pkg/extra.py", "def later():\n    from . import extra", "pkg/__init__.py imports it."),
+        ("pkg/gradient.py", "", "This file is Scale's gradient."),
+        (
+            "pkg/extra.py",
+            "def later():\n    from . import extra",
+            "pkg/__init__.py imports this file.",
+        ),
         pytest.param(
-            *("pkg/w.bin", "W = __file__[:-11] + 'w.bin'", "pkg/__init__.py reads it."),
+            *("pkg/w.bin", "W = __file__[:-11] + 'w.bin'", "pkg/__init__.py reads this file."),
             marks=pytest.mark.full,
         ),
         pytest.param(

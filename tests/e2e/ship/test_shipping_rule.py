@@ -128,7 +128,9 @@ def test_an_sdist_of_a_workspace_leaves_out_what_was_not_meant(project, pack):
     names = make_sdist(project, pack).keys() - {"_version.py"}
     assert names == {"opbuild.toml", "WORKSPACE", "BUILD", "a.cc", ".gitignore"}
     project.write(".gitignore", "a.cc\n")
-    assert "a.cc cannot be shipped: git ignores it. BUILD uses it." in make_sdist(project, pack)
+    assert "a.cc cannot be shipped: git ignores it. BUILD uses this file." in make_sdist(
+        project, pack
+    )
 
 
 def test_what_the_backend_writes_is_built(project):
@@ -181,7 +183,7 @@ def test_a_header_outside_goes_in_through_a_link_that_is_named(project):
     project.write_all({"../common/c.h": "int c;", "a.cc": '#include "../common/c.h"'})
     assert "../common/c.h cannot be shipped: it is outside the project." in make_sdist(project)
     project.edit("opbuild.toml", "[ops.Lib]", 'dist.include = ["../common/c.h"]\n[ops.Lib]')
-    assert "Create a symlink to it inside the project" in make_sdist(project)
+    assert "Create a symlink to the file inside the project" in make_sdist(project)
     project.link("c.h", "../common/c.h")
     project.write("a.cc", '#include "c.h"')
     assert make_sdist(project)["c.h"] == b"int c;"

@@ -56,7 +56,7 @@ def test_a_named_configs_folder_is_resolved_but_not_a_link_to_the_file(tmp_path,
 def test_a_named_config_must_exist(tmp_path, refusal):
     finding = refusal(load, Options(tmp_path), required=False)
     assert finding.message == f"There is no config file at {tmp_path}/opbuild.toml."
-    assert finding.fix == "Correct --config."
+    assert finding.fix == "Correct the path after --config."
 
 
 def test_no_config_is_an_error_unless_none_is_required(tmp_path, monkeypatch, read, refusal):

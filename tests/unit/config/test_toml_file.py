@@ -32,7 +32,7 @@ jobs = 2
 jobs = 3
 last = 1"""
 BACKSLASH_FIX = "In double quotes a backslash starts an escape; use single quotes."
-USUAL_FIX = "Correct that line. Text goes in quotes, and a list in [brackets]."
+USUAL_FIX = "Correct the quoted line. Text goes in quotes, and a list in [brackets]."
 
 
 @pytest.fixture

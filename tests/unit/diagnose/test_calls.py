@@ -55,7 +55,7 @@ def test_each_kind_of_fault_has_its_code_and_its_facts(kind):
         ({"mode": "gradient"}, "gradient of Scale"),
         ({"returncode": -signal.SIGABRT}, "SIGABRT"),
         ({"follows_a_call": True}, "after another call"),
-        ({"script": None}, "did not repeat"),
+        ({"script": None}, "did not show the fault"),
         ({"label": "no x"}, "crashes with"),
     ],
 )

@@ -33,7 +33,7 @@ class VariantBuild:
     def gradients(self) -> dict[Path, str]:
         """Maps each gradient file to a sentence for error messages, which names its library."""
         found = {library.gradient: library.name for library in self.libraries}
-        return {path: f"It is the gradient of {name}." for path, name in found.items() if path}
+        return {path: f"This file is {name}'s gradient." for path, name in found.items() if path}
 
 
 class ShippableCheck(Preflight):

@@ -47,8 +47,8 @@ class DistStep(Step[WheelReport]):
             )
         if dropped:
             job.announce(
-                f"The earlier wheel also supported TensorFlow {listing(sorted(dropped))}, and this "
-                "one does not. To keep two wheels of one version, give each its own --out."
+                f"The earlier wheel of ops also supported TensorFlow {listing(sorted(dropped))}, "
+                "and the new wheel does not. To keep both wheels, give each its own --out."
             )
         contents = (wheel.carried, wheel.members, tuple(wheel.left_out))
         return Outcome(WheelReport(path, glibc_floor(path), *contents), outputs=[path])

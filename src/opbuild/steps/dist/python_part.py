@@ -97,13 +97,13 @@ class Selection:
         for name, (path, reason) in self.left_out.items():
             use = None
             if importer := importers.get(uses.module_name(PurePath(name)) or ""):
-                use = f"{importer} imports it."
+                use = f"{importer} imports this file."
             elif reader := readers.get(path.name):
-                use = f"{reader} reads it."
+                use = f"{reader} reads this file."
             elif _LICENCE.fullmatch(name):
-                use = "It is the package's licence."
+                use = "This file is the package's licence."
             elif reason is Reason.OUTSIDE and re.fullmatch(r"\w+/__init__\.py", name):
-                path, use = path.parent, "It is one of the wheel's packages."
+                path, use = path.parent, "This folder is a package in the wheel of ops."
             if use:
                 findings.append(self.rule.refusal(path, reason, use))
         if findings:

@@ -40,7 +40,7 @@ def _for_missing_header(header: str, includer: str, recipe: CompileRecipe) -> st
     if folder := project.locate(header, includer):
         return f'The header is in the project. Add "{folder}" to include_dirs.'
     if headers.is_of_cuda(header) and not tools.cuda:
-        return f"That is a CUDA header. {_ENABLE_CUDA}"
+        return f"The missing file is a CUDA header. {_ENABLE_CUDA}"
     for path in sorted(recipe.code.scope.generated):
         if str(path).endswith(f"/{header}") and path.is_relative_to(tools.layout.root):
             folder = include_dir(tools.world.name(path), header)

@@ -146,7 +146,7 @@ class BazelBuild(Step[Baseline | str]):
             raise self._library.invalid(
                 "target",
                 f"{label} makes {made}, but opbuild expects exactly one shared library.",
-                "Name the op's tf_custom_op_library rule.",
+                "Set `target` to the op's tf_custom_op_library rule.",
             )
         return candidates[0]
 

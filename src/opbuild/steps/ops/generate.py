@@ -247,7 +247,8 @@ class GenerateStep(Step[None]):
                 Code.TOOL_MISSING,
                 f"[generate.{self._generator.name}] runs {command.words[0]}, "
                 "and there is no such program.",
-                'Install it, or make it executable. For a Python script, write ["python", ...].',
+                "Install the program, or make it executable. "
+                'For a Python script, write ["python", ...].',
             )
         return program
 

@@ -45,10 +45,10 @@ class FetchRepositoriesStep(UncachedStep[None]):
             if cause.code is Code.DOWNLOAD_FAILED:
                 raise
             message = (
-                f"{self._workspace.folder} cannot be analysed before the wheel is built, "
+                f"{self._workspace.folder} cannot be analysed before TensorFlow is built, "
                 "so some of its repositories may be missing."
             )
-            fix = "Run `opbuild fetch` again after the wheel is installed."
+            fix = "Run `opbuild fetch` again after TensorFlow is installed."
             job.warnings.append(
                 Finding(Code.TENSORFLOW_STALE, message, fix, cause.full_text).as_warning()
             )

@@ -37,12 +37,12 @@ class TestStep(UncachedStep[None]):
         if reports:
             job.note(reports)
         if report := self._runtime.memory_error(reports, f"`{typed}`", job):
-            raise Failure(replace(report, fix=f"Run it again with `{again}`."))
+            raise Failure(replace(report, fix=f"Run the test again with `{again}`."))
         if not done.ok:
             raise Failure.of(
                 Code.TEST_FAILED,
                 f"`{typed}` {describe_exit(done.returncode)}.",
-                self._import_advice(done.output) or f"Run it again with `{again}`.",
+                self._import_advice(done.output) or f"Run the test again with `{again}`.",
                 tail(done.output, 20),
             )
         return Outcome(None)
@@ -63,6 +63,6 @@ class TestStep(UncachedStep[None]):
                 cause = f"it would hide the installed {listing(hidden)}"
             return (
                 f"{name} is in {folder}, which opbuild keeps off the import path because {cause}. "
-                "Fix that, or add the folder to PYTHONPATH."
+                "Fix that cause, or add the folder to PYTHONPATH."
             )
         return None

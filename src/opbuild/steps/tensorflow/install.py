@@ -76,8 +76,10 @@ class InstallStep(Step[Install]):
             self._install(installer, wheel)
         owners = self._owners()
         if len(owners) != 1:
-            message = f"After the install, {len(owners)} distributions own tensorflow/."
-            raise Failure.of(Code.TENSORFLOW_BROKEN, message, "Let opbuild create its own venv.")
+            message = f"After the install, {len(owners)} pip packages claim the tensorflow/ folder."
+            raise Failure.of(
+                Code.TENSORFLOW_BROKEN, message, "Unset tensorflow.venv to use opbuild's own venv."
+            )
         with ThreadPoolExecutor(1) as pool:  # Safe, because the digest ignores bytecode.
             digest = pool.submit(self._digest, owners[0])
             self._bytecode.write_after_pip(job)

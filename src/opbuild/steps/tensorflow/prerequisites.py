@@ -67,5 +67,5 @@ class PythonHeadersCheck(Check[None]):
         raise Failure.of(
             Code.TOOL_MISSING,
             f"Building TensorFlow needs Python's headers, but there is no {header}.",
-            f"Install them (Debian and Ubuntu: `apt install python{python.short_version}-dev`).",
+            f"Install Python.h (Debian, Ubuntu: `apt install python{python.short_version}-dev`).",
         )

@@ -123,7 +123,7 @@ class WheelStep(Step[Wheel]):
             ask = interpreter.probe(python, answer, "setup_script.requirements", path=str(runnable))
             done = job.run(replace(ask, cwd=scratch))  # setup.py scans its working folder.
             if not done.ok:
-                message = f"{script} failed to run, so the wheel's requirements are unknown."
+                message = f"{script} failed to run, so TensorFlow's requirements are unknown."
                 raise Failure.of(Code.BUILD_FAILED, message, "", tail(done.output))
             declared = json.loads(answer.read_text())
         required: list[str] = declared["required"]
@@ -144,14 +144,14 @@ class WheelStep(Step[Wheel]):
         scripts = [path for path in built if path.name == "build_pip_package"]
         if not scripts:
             return []
-        job.progress("packing the wheel")
+        job.progress("packing TensorFlow's wheel")
         env = self.workspace.environment.variables(job)
         env["PYTHON_BIN_PATH"] = str(self._python.current().executable)
         if patchelf := job.world.which("patchelf"):
             env["PATH"] = f"{env['PATH']}:{patchelf.parent}"
         done = job.stream(Command([scripts[0], scratch], self.tree.root, env))
         if not done.ok:
-            raise Failure(tool_failure("Packing the wheel", done, _PACKING_HINTS))
+            raise Failure(tool_failure("Packing TensorFlow's wheel", done, _PACKING_HINTS))
         return [scratch]
 
     def _only_wheel(self, built: list[Path]) -> Path:
@@ -221,7 +221,7 @@ class WheelCurrentCheck(Check[None]):
         reason = self._reason(context)
         if not reason:
             return Outcome(None)
-        message = f"The TensorFlow source tree has changed since the wheel was built: {reason}."
+        message = f"The TensorFlow source tree has changed since its wheel was built: {reason}."
         finding = Finding(Code.TENSORFLOW_STALE, message, _FIX)
         if not self._is_required:
             finding = finding.as_warning()

@@ -83,7 +83,7 @@ class BazelStep(Tool[ChosenBazel]):
         try:
             download.download(chosen.version, chosen.program, variables)
         except download.DownloadError as error:
-            return self._fall_back(job, chosen.version, f" It could not be downloaded: {error}.")
+            return self._fall_back(job, chosen.version, f" The download failed: {error}.")
         job.announce(f"Downloaded Bazel {chosen.version}.")
         return outcome
 

@@ -202,7 +202,7 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
             if re.search("cache|distcc|icecc", Path(found.argv[0]).name):
                 fix = "Give only the compiler. For a cache, set bazel.disk_cache."
             message = (
-                f"Bazel takes one program as its compiler, but this is {len(found.argv)} words."
+                f"Bazel takes one program as its compiler, but was given {len(found.argv)} words."
             )
             raise Failure(self._origin.problem(["bazel", "cc"], message, fix))
         program = Path(found.argv[0])

@@ -111,5 +111,5 @@ class SanitizerStep(Step[Path]):
             if toolchain.is_clang:
                 package = f"libclang-rt-{toolchain.major}-dev on Debian, compiler-rt in conda"
             message = f"{compiler.argv[0]} has no AddressSanitizer runtime."
-            raise Failure.of(Code.TOOL_MISSING, message, f"Install it: {package}.")
+            raise Failure.of(Code.TOOL_MISSING, message, f"Install the runtime: {package}.")
         return Outcome(runtime, Discovered([runtime]))

@@ -92,12 +92,12 @@ class SourceStep(Step[Checkout]):
             raise Failure.of(
                 Code.DOWNLOAD_FAILED,
                 f"git could not fetch {clone.url}.",
-                "Check tensorflow.git, and your proxy or credentials.",
+                "Check the config key tensorflow.git, your proxy and your git credentials.",
                 tail(str(error), 6),
             ) from error
         if commit:
             return commit
-        fix = "Correct tensorflow.ref."
+        fix = "Set tensorflow.ref to a tag, branch or commit that exists."
         if known:
             fix = "Delete opbuild.lock, and run `opbuild lock`."
         message = f"{clone.url} has no tag, branch or commit {wanted}."
@@ -117,7 +117,8 @@ class SourceStep(Step[Checkout]):
     def _does_not_apply(self, patch: Path, error: GitError) -> Failure:
         name, ref = self._clone.world.name(patch), self._clone.request["ref"]
         fix = (
-            "Recreate it for this ref with `git diff --binary`, or drop it from tensorflow.patches."
+            "Recreate the patch for this ref with `git diff --binary`, "
+            "or drop it from tensorflow.patches."
         )
         message = f"The patch {name} does not apply to {ref}."
         return Failure.of(Code.BUILD_FAILED, message, fix, tail(str(error), 6))

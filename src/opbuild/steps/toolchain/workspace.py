@@ -210,8 +210,8 @@ class Workspace:
         if self.tree.has_hermetic_python:
             return ""
         if self._setup.python.is_managed:
-            return "Add its package to tensorflow.requirements."
-        return f"Install its package with `{self._setup.python.executable} -m pip install`."
+            return "Add the module's package to tensorflow.requirements."
+        return f"Install the package with `{self._setup.python.executable} -m pip install`."
 
     def _portable(self, word: str) -> str:
         """Make an argument the same in any checkout, except user flags: they may affect output."""

@@ -159,7 +159,7 @@ def _exclude_by_hand(glob: Glob, names: Collection[str]) -> Finding:
     quoted = ", ".join(map(_quote, sorted(names)))
     return Finding(
         Code.OP_SHADOWED,
-        f"{glob.path}, line {glob.call.lineno}: this glob puts an op's files into the wheel. "
+        f"{glob.path}, line {glob.call.lineno}: this glob links an op's files into TensorFlow. "
         "opbuild cannot edit this BUILD file safely, and has not changed it.",
         f"Add {quoted} to the glob's `exclude` by hand.",
     )

@@ -63,7 +63,7 @@ class Compiler:
             raise Failure.of(
                 Code.TOOL_MISSING,
                 f"The compiler {text} was not found.",
-                f"Install it (Debian and Ubuntu: `apt install g++`), or choose another with {key}.",
+                f"Install a compiler (Debian and Ubuntu: `apt install g++`), or set {key}.",
             )
         return cls((str(program), *words[1:]))
 
@@ -167,7 +167,7 @@ def inspect(compiler: Compiler, world: World, run: Run) -> Toolchain:
         raise Failure.of(
             Code.TOOL_MISSING,
             f"{shlex.join(compiler.argv)} is not a working gcc or clang C++ compiler.",
-            "Install one (Debian and Ubuntu: `apt install g++`), or choose another compiler.",
+            "Install a compiler (Debian and Ubuntu: `apt install g++`), or choose another.",
             tail(done.output),
         )
     fast_linker, linker_version = _best_linker(compiler, world, run)

@@ -29,7 +29,7 @@ class PkgConfig:
         name = world.variable("PKG_CONFIG") or "pkg-config"
         program = find_program(name, world)
         if not program:
-            fix = "Install it (Debian and Ubuntu: `apt install pkg-config`)."
+            fix = "Install pkg-config (Debian and Ubuntu: `apt install pkg-config`)."
             message = f"The `pkg_config` setting needs the program {name}, which was not found."
             raise Failure.of(Code.TOOL_MISSING, message, fix)
         return cls(program, world)
@@ -42,8 +42,7 @@ class PkgConfig:
             raise Failure.of(
                 Code.TOOL_MISSING,
                 f"pkg-config cannot find {package}.",
-                "Install its development package, or add the folder of its .pc file to "
-                "PKG_CONFIG_PATH.",
+                "Install the development package, or add its .pc file's folder to PKG_CONFIG_PATH.",
                 exists.output,
             )
         return PackageFlags(

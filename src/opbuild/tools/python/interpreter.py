@@ -29,7 +29,7 @@ def find(configured: str | None, world: World) -> Path:
     raise Failure.of(
         Code.TOOL_MISSING,
         f"The Python interpreter {configured or 'python3'} was not found.",
-        "Install it, or choose another Python with tensorflow.python or --python.",
+        "Install that Python, or choose another with tensorflow.python or --python.",
     )
 
 

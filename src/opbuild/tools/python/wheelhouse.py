@@ -99,5 +99,5 @@ class OfflinePip(pip.Pip):
         if not absent:
             return super()._failure(verb, output)
         finding = not_fetched(f"the package {absent[1].strip()}")
-        fix = f"{finding.fix} If it is still missing, add it to tensorflow.requirements."
+        fix = f"{finding.fix} If the package is still missing, add it to tensorflow.requirements."
         return Failure(replace(finding, fix=fix))
