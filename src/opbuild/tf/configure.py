@@ -15,6 +15,7 @@ OUTPUTS = (CONFIGURE_RC, PYTHON_PATH_SCRIPT)
 """The files that configure.py writes, relative to the tree."""
 
 _SIGNATURE = "# Written by opbuild, which keeps its hands off once you edit it. Checksum: "
+_ASSIGNING_FLAGS = ("action_env", "host_action_env", "repo_env", "define")
 _TURNS_CUDA_ON = re.compile(r"""--config=cuda|TF_NEED_CUDA=["']?1""")
 # configure.py and TensorFlow's repository rules read these environment variables silently.
 _AMBIENT = (
@@ -103,7 +104,7 @@ class ConfigureRc:
     def _variable(self, name_pattern: str) -> str:
         """Return the last value that the file gives to a variable whose name matches."""
         value = ""
-        for assignment in flags.values(self._options.words("build"), "action_env", "repo_env"):
+        for assignment in flags.values(self._options.words("build"), *_ASSIGNING_FLAGS):
             if match := re.fullmatch(f"(?:{name_pattern})=(.*)", assignment):
                 value = match[1]
         return value

@@ -114,6 +114,13 @@ def test_a_failed_configure_puts_the_old_rc_back(project, rc):
     assert "Build with NEW_FEATURE support?" in report.findings[0].detail
 
 
+def test_a_failed_configure_keeps_a_link_to_an_rc_that_does_not_exist_yet(project, rc):
+    rc.symlink_to("shared.rc")
+    project.edit("tree/configure.py", "def main():", "def main():\n    raise SystemExit(1)")
+    assert configure(project).exit_code == 1
+    assert rc.is_symlink()
+
+
 def test_a_part_of_cuda_that_the_script_cannot_find_is_named(project, rc):
     toolbox.script(project.root / "toolkit/bin/nvcc", "")
     (finding,) = configure(project, *CUDA).findings

@@ -88,7 +88,7 @@ def test_the_wheels_name_reaches_the_installed_files(project):
     assert installed(project, "tensorflow/wheel_name").read_text() == "tensorflow"
 
 
-def test_a_hermetic_cuda_wheel_is_installed_with_its_libraries_which_are_no_drift(project):
+def test_a_hermetic_cuda_wheel_is_installed_with_libraries_that_the_lock_must_list(project):
     project.opbuild("lock")
     cuda = ("--set", "cuda.enabled=true", "--set", 'cuda.compute_capabilities=["8.0"]')
     edited = ("tree/configure.py", "tree/.bazelrc")
@@ -96,9 +96,10 @@ def test_a_hermetic_cuda_wheel_is_installed_with_its_libraries_which_are_no_drif
     project.edit("tree/configure.py", "def main", "# HERMETIC_CUDA_VERSION\ndef main")
     project.edit("tree/.bazelrc", "\ntry-import", "\nbuild:cuda --define=cuda=1\ntry-import")
     try:
-        result = project.opbuild("all", "--locked", *cuda)
+        result = project.opbuild("all", "--locked", *cuda, status=2)
     finally:  # The other tests count on the first wheel, which is the one in the store.
         project.write_all(before)
         (project.root / "opbuild.lock").unlink()
     assert installed(project, "nvidia_cudnn_cu12-*")
+    assert "nvidia-cudnn-cu12" in result.finding("lock-drift")
     assert not any("--config=cuda" in call for call in result.calls)  # The rc has it.

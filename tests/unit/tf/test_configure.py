@@ -56,3 +56,8 @@ def test_only_variables_that_configure_reads_are_ambient_settings():
     settings = ["TF_NEED_CUDA", "HERMETIC_PYTHON_VERSION", "PYTHONPATH", "CC"]
     others = ["PATH", "CCACHE_DIR", "MY_TF_DIR"]
     assert list(filter(configure.is_ambient_setting, settings + others)) == settings
+
+
+@pytest.mark.parametrize("flag", ["action_env", "host_action_env", "repo_env", "define"])
+def test_the_python_is_found_in_any_flag_that_assigns(tmp_path, flag):
+    assert configure_rc(tmp_path, f"build --{flag} PYTHON_BIN_PATH=/py\n").python == "/py"

@@ -118,7 +118,7 @@ class ConfigureStep(Step[str]):
             job.gate.edit(path, self._rc.signed_text())
         except BaseException:
             if before is None:
-                disk.remove(path)
+                disk.remove(path.resolve())  # If the path is a link, the link is the user's.
             else:
                 job.gate.edit(path, before)
             raise

@@ -1,5 +1,6 @@
 """Running pip, reading requirements, and listing installed packages."""
 
+import csv
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -68,7 +69,10 @@ def distributions(interpreter: Interpreter, world: World) -> list[Distribution]:
 
 def recorded_files(metadata: Path) -> list[PackagePath]:
     """Return the files in a .dist-info folder's RECORD, relative to site-packages."""
-    return PathDistribution(metadata).files or []
+    try:
+        return PathDistribution(metadata).files or []
+    except (TypeError, ValueError, csv.Error):  # The RECORD is damaged.
+        return []
 
 
 def owners(installed: Iterable[Distribution], folder: Path, world: World) -> list[Distribution]:

@@ -97,3 +97,9 @@ def test_a_requirement_is_a_name_a_path_or_a_url(requirement, path, archive, is_
 )
 def test_only_an_open_ended_requirement_has_a_first_major_series(requirement, cap):
     assert pip.first_major_series(requirement) == cap
+
+
+@pytest.mark.parametrize("record", [b"a.py,,\n\nb.py,,\n", b"a,b.py,,\n", b"\xff,,\n"], ids=ascii)
+def test_a_damaged_record_lists_no_file(tmp_path, record):
+    (tmp_path / "RECORD").write_bytes(record)
+    assert pip.recorded_files(tmp_path) == []
