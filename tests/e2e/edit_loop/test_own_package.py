@@ -39,7 +39,7 @@ def test_a_dotted_module_lies_in_the_package_and_is_removed_from_it(project):
 
 
 def test_a_dotted_module_needs_its_package_and_replaces_no_file(project):
-    assert "Make mypkg/__init__.py" in project.opbuild("all", *DOTTED, status=2).finding(
+    assert "Create mypkg/__init__.py" in project.opbuild("all", *DOTTED, status=2).finding(
         "config-invalid"
     )
     project.write_all({"mypkg/__init__.py": "", "mypkg/ops/gen_scale.py": "mine = 1"})

@@ -13,8 +13,6 @@ from functools import partial
 from pathlib import Path
 
 from opbuild.engine.api import (
-    Command,
-    Completed,
     Context,
     Discovered,
     Job,
@@ -23,9 +21,10 @@ from opbuild.engine.api import (
     Output,
     Step,
     World,
-    digest_of,
     run_parts,
 )
+from opbuild.engine.digests import digest_of
+from opbuild.engine.process import Command, Completed
 from opbuild.project.library import TargetLibrary
 from opbuild.steps.ops import precompiled
 from opbuild.steps.ops.baseline import COMPILE, Baseline, NotReplayableError, Unit, files_in_depfile

@@ -10,19 +10,9 @@ from opbuild.diagnose.install import (
     tensorflow_installed_twice,
 )
 from opbuild.engine import freshness
-from opbuild.engine.api import (
-    Completed,
-    Context,
-    Job,
-    Key,
-    Node,
-    Outcome,
-    Run,
-    Snapshot,
-    Step,
-    World,
-    digest_of,
-)
+from opbuild.engine.api import Context, Job, Key, Node, Outcome, Snapshot, Step, World
+from opbuild.engine.digests import digest_of
+from opbuild.engine.process import Completed, Run
 from opbuild.model import Failure, Interpreter, TensorFlow
 from opbuild.model.build_record import BuiltFor
 from opbuild.project.python import TargetPython
