@@ -50,6 +50,9 @@ class Command:
     def with_arguments(self, arguments: Sequence[str | Path]) -> "Command":
         return replace(self, argv=[*self.argv, *arguments])
 
+    def with_env(self, changes: Mapping[str, str | None]) -> "Command":
+        return replace(self, env={**self.env, **changes})
+
     def __str__(self) -> str:
         """Format the command for pasting into a shell, but with credentials masked."""
         text = ""

@@ -81,7 +81,7 @@ class Loader:
         paths = {"framework": str(self._framework), "library": str(library)}
         command = self.prepare(probe(self.python, result, "attempted.op_names", **paths))
         logging = {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(self.scratch / _LOADER_LOG)}
-        self.run(replace(command, env={**command.env, **logging}, timeout=self._timeout()))
+        self.run(replace(command, timeout=self._timeout()).with_env(logging))
         return typed_json.load(tuple[str, ...], result)
 
     def places_searched(self) -> list[Path]:

@@ -55,7 +55,7 @@ class WheelTestVenv:
             "LD_LIBRARY_PATH": os.pathsep.join(filter(is_kept, libraries)) or None,
             "PWD": str(cwd),
         }
-        return replace(command, cwd=cwd, env={**command.env, **variables})
+        return replace(command, cwd=cwd).with_env(variables)
 
     def _make(self, scratch: Path, job: Job) -> Venv:
         """Make the venv. Install the wheel, and those of its requirements that are missing."""

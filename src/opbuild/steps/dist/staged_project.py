@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine import disk, files
@@ -137,7 +137,7 @@ class StagedProject:
         with disk.scratch(stages) as scratch:
             stage = self._stage(scratch, argv, venv, job)
             command = self.venv.isolate(Command([program, *arguments]), stage.folder, job)
-            yield replace(command, env={**command.env, **self._paths(command, venv, stage, job)})
+            yield command.with_env(self._paths(command, venv, stage, job))
 
     def installed_libraries(self, job: Job) -> dict[str, Path]:
         """Return the path of each of the variant's libraries in the venv, by library name."""

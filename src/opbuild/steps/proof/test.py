@@ -29,7 +29,7 @@ class TestStep(UncachedStep[None]):
     def run(self, job: Job) -> Outcome[None]:
         # A test runner would capture a sanitizer's report and lose it, so write it to a file.
         with self._command(job) as plain, job.scratch() as scratch:
-            command = replace(plain, env={**plain.env, **lock.for_child(job.state)})
+            command = plain.with_env(lock.for_child(job.state))
             done = job.stream(self._runtime.prepared(command, job, reports=scratch / "report"))
             reports = "".join(map(files.read_text, sorted(scratch.iterdir())))
         typed = shlex.join(self._argv)

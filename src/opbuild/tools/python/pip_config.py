@@ -3,7 +3,6 @@
 import ast
 import os
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from opbuild.engine.api import query
@@ -28,8 +27,7 @@ def _setting(python: Path, name_pattern: str, wheel: Path | None = None) -> str:
     """Return the value that `pip install` would use, or "" if none is set."""
     command = pip.command(python, ["config", "list"], wheel=wheel)
     # The output may contain credentials, so keep it out of every log.
-    env = {**command.env, "PIP_LOG": os.devnull, "PIP_QUIET": "0"}
-    listing = query(replace(command, env=env)).output
+    listing = query(command.with_env({"PIP_LOG": os.devnull, "PIP_QUIET": "0"})).output
     value = ""
     for section in _SECTIONS_BY_RISING_PRIORITY:
         for quoted in re.findall(rf"^{section}\.{name_pattern}=(.+)$", listing, re.MULTILINE):

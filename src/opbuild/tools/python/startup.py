@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine.api import Command, World
@@ -22,8 +22,7 @@ def with_hook(command: Command, variables: Mapping[str, str], world: World) -> C
     """Add the start-up hook to a command's PYTHONPATH. `variables` tell the hook what to do."""
     path = command.env.get("PYTHONPATH", world.variable("PYTHONPATH")) or ""
     folders = dict.fromkeys(filter(None, [_FOLDER, *path.split(os.pathsep)]))
-    env = {**command.env, **variables, "PYTHONPATH": os.pathsep.join(folders)}
-    return replace(command, env=env)
+    return command.with_env({**variables, "PYTHONPATH": os.pathsep.join(folders)})
 
 
 def with_import_path(command: Command, folders: Sequence[Path], world: World) -> Command:
@@ -32,7 +31,7 @@ def with_import_path(command: Command, folders: Sequence[Path], world: World) ->
     if any(os.pathsep in name for name in names):  # PYTHONPATH cannot hold such a name.
         return with_hook(command, {"OPBUILD_IMPORT_PATH": json.dumps(names)}, world)
     path = os.pathsep.join(filter(None, [*names, world.variable("PYTHONPATH")]))
-    return replace(command, env={**command.env, "PYTHONPATH": path})
+    return command.with_env({"PYTHONPATH": path})
 
 
 @dataclass(frozen=True)

@@ -82,8 +82,7 @@ class OfflinePip(pip.Pip):
         words: list[str] = []
         for argument in map(str, arguments):
             words += self._replace_url(argument)
-        command = super()._command(words)
-        return replace(command, env={**command.env, **self._variables})
+        return super()._command(words).with_env(self._variables)
 
     def _replace_url(self, argument: str) -> list[str]:
         """Replace a URL requirement with the path of the wheel that was fetched for it."""
