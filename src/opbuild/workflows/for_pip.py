@@ -1,6 +1,5 @@
 """Workflows for `opbuild.backend`: build the ops for the TensorFlow in pip's target environment."""
 
-import sys
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -76,7 +75,7 @@ def add_links_to_ops(
     """Make an editable wheel, whose modules forward to the project's output folder."""
     opened = _open(request.options, target)
     project, state = opened.only, opened.state
-    tools = PackagingTools(Path(sys.executable), state.world, query)
+    tools = PackagingTools(state.world, query)
     output_dirs = list(map(str, project.layout.configured_dirs))
     with disk.scratch(out_dir) as folder, disk.scratch(out_dir) as packed_dir:
         unpacked = UnpackedWheel(tools.unpack(wheel.path, folder))

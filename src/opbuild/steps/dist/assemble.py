@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -62,7 +61,7 @@ class AssembleStep(UncachedStep[Assembled]):
         self._outputs = outputs
 
     def run(self, job: Job) -> Outcome[Assembled]:
-        tools = PackagingTools(Path(sys.executable), job.world, job.run)
+        tools = PackagingTools(job.world, job.run)
         with ExitStack() as stack:
 
             def scratch() -> Path:

@@ -1,7 +1,6 @@
 """The user's Python code and metadata for the wheel of ops, filtered by the shipping rule."""
 
 import re
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -164,7 +163,7 @@ class PrebuiltWheel(PythonPart):
     """When the build backend started to build the wheel."""
 
     def unpack(self, folder: Path, rule: ShippingRule, job: Job) -> Selection:
-        tools = PackagingTools(Path(sys.executable), job.world, job.run)
+        tools = PackagingTools(job.world, job.run)
         wheel = UnpackedWheel(tools.unpack(self.path, folder))
         rule.require_public(wheel.requirements)
         return Selection.prune(wheel, find_origins(wheel, rule.layout, self.started_ns), rule)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,8 +21,6 @@ _ERROR_LINES = 6
 class PackagingTools:
     """Runs wheel, auditwheel and patchelf. Methods return what they create in an empty `folder`."""
 
-    python: Path
-    """The Python that runs opbuild."""
     world: World
     run: Run
 
@@ -83,7 +82,7 @@ class PackagingTools:
         # In pip's isolated build, opbuild's dependencies are not in its Python's site-packages.
         site = Path(spec.origin).parents[1]
         env = {"PYTHONPATH": str(site), "SOURCE_DATE_EPOCH": build_time(self.world)}
-        argv = [self.python, "-m", name, *arguments]
+        argv: list[str | Path] = [sys.executable, "-m", name, *arguments]
         self._call(name, Command(argv, site, env | dict(variables or {})))
 
     def _call(self, name: str, command: Command) -> Completed:
