@@ -69,8 +69,9 @@ def remove_temporary_files(folder: Path) -> None:
 
 
 @contextmanager
-def scratch(parent: Path) -> Iterator[Path]:
-    """Create and yield an empty temporary folder in `parent`, and remove it afterwards."""
-    parent.mkdir(parents=True, exist_ok=True)
+def scratch(parent: Path | None = None) -> Iterator[Path]:
+    """Yield a new, empty folder in `parent` (default: $TMPDIR), and remove it afterwards."""
+    if parent:
+        parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(TEMPORARY_SUFFIX, dir=parent) as folder:
         yield Path(folder)

@@ -1,7 +1,6 @@
 """Finding which of a project's files git ignores, even if the project is not in a checkout."""
 
 import os
-import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import cache
@@ -52,7 +51,7 @@ def _checkout_root(root: Path, world: World) -> Path:
 def _ignored_below(top: Path, paths: Collection[Path], world: World) -> set[Path]:
     if not world.which("git"):
         return _ignored_without_git(top, paths, world)
-    with disk.scratch(Path(tempfile.gettempdir())) as scratch:
+    with disk.scratch() as scratch:
         names = scratch / "names"
         # The "./" prefix stops git from reading a name as pathspec magic.
         disk.write(names, "".join(f"./{path.relative_to(top)}\0" for path in paths))

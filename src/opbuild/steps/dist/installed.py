@@ -1,10 +1,9 @@
 """`dist:verify`: install the wheel of ops in a new venv, and check that its ops register."""
 
 import re
-import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 from opbuild.diagnose import shipping
 from opbuild.engine import disk
@@ -33,7 +32,7 @@ class InstalledWheelStep(Step[None]):
         modules = {library.module_name: library.name for library in build.libraries}
         built = {each.name: job.result(verify).load for each, verify in build.libraries.items()}
         python = self.venv.get(job).python
-        with disk.scratch(Path(tempfile.gettempdir())) as scratch:
+        with disk.scratch() as scratch:
 
             def run(command: Command) -> Completed:
                 return job.run(self.venv.isolate(command, scratch, job))

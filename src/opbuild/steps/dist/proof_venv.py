@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import tempfile
 import threading
 from collections.abc import Collection
 from contextlib import ExitStack
@@ -35,8 +34,8 @@ class WheelTestVenv:
     def get(self, job: Job) -> Venv:
         with self._lock:
             if not self._venv:
-                scratch = disk.scratch(Path(tempfile.gettempdir()))
-                self._venv = self._make(self._cleanup.enter_context(scratch), job)
+                scratch = self._cleanup.enter_context(disk.scratch())
+                self._venv = self._make(scratch, job)
             return self._venv
 
     def isolate(self, command: Command, cwd: Path, job: Job) -> Command:
