@@ -13,7 +13,7 @@ from opbuild.steps.toolchain.op_tools import SanitizerStep
 from opbuild.tools import machine
 from opbuild.tools.bazel.actions import WORKING_FOLDER
 from opbuild.tools.python import pip
-from opbuild.tools.python.startup import OPTIONS_VARIABLE, Sanitizer
+from opbuild.tools.python.startup import OPTIONS_VARIABLE, with_sanitizer
 
 
 def loading_key(tensorflow: TensorFlowStep, context: Context) -> Key:
@@ -43,8 +43,8 @@ class Runtime:
         """Return `command`, set up to load the sanitizer's runtime if the library needs it."""
         if not self.sanitizer:
             return command
-        sanitizer = Sanitizer(context.result(self.sanitizer), self.python.executable, context.world)
-        return sanitizer.applied_to(command, reports)
+        runtime = context.result(self.sanitizer)
+        return with_sanitizer(command, runtime, self.python.executable, context.world, reports)
 
     def add_sanitizer_to(self, key: Key, context: Context) -> None:
         if self.sanitizer:

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.engine.api import Command, World
@@ -34,23 +33,20 @@ def with_import_path(command: Command, folders: Sequence[Path], world: World) ->
     return command.with_env({"PYTHONPATH": path})
 
 
-@dataclass(frozen=True)
-class Sanitizer:
-    """Runs the target Python, and no other program, under AddressSanitizer."""
+def with_sanitizer(
+    command: Command, runtime: Path, python: Path, world: World, reports: Path | None
+) -> Command:
+    """Make `python`, and no other program that a command starts, preload AddressSanitizer.
 
-    runtime: Path
-    python: Path
-    world: World
-
-    def applied_to(self, command: Command, reports: Path | None = None) -> Command:
-        """Make a command's Python preload the sanitizer. `reports` is a prefix for log files."""
-        options = [*_OPTIONS, self.world.variable(OPTIONS_VARIABLE)]
-        if reports:
-            options.append(f'log_path="{reports}"')
-        variables = {
-            # Python does not link libstdc++, but the sanitizer needs C++ exceptions at start-up.
-            "OPBUILD_PRELOAD": f"{self.runtime} libstdc++.so.6",
-            "OPBUILD_PRELOAD_INTO": str(self.python),
-            OPTIONS_VARIABLE: ":".join(filter(None, options)),
-        }
-        return with_hook(command, variables, self.world)
+    `reports` is a prefix for the sanitizer's log files.
+    """
+    options = [*_OPTIONS, world.variable(OPTIONS_VARIABLE)]
+    if reports:
+        options.append(f'log_path="{reports}"')
+    variables = {
+        # Python does not link libstdc++, but the sanitizer needs C++ exceptions at start-up.
+        "OPBUILD_PRELOAD": f"{runtime} libstdc++.so.6",
+        "OPBUILD_PRELOAD_INTO": str(python),
+        OPTIONS_VARIABLE: ":".join(filter(None, options)),
+    }
+    return with_hook(command, variables, world)
