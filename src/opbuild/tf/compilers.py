@@ -16,16 +16,14 @@ LOCAL_CONFIG = "clang_local"
 _XNNPACK_FLAGS = {"-mavx512fp16": (2, 17), "-mavxvnniint8": (2, 18)}
 
 
-def is_hermetic(tree: SourceTree, config: Config, *, is_source: bool) -> bool:
-    """Return whether Bazel uses a compiler that the tree downloads, instead of a local one.
+def hermetic_clang(tree: SourceTree, config: Config, *, is_source: bool) -> Toolchain | None:
+    """Describe the clang that the tree downloads, or return None if Bazel uses a local compiler.
 
-    `is_source` is False if the tree is only an op's workspace. Then bazel.configs does not apply.
+    Only the tree's Bazel options are read. `is_source` is False if the tree is only an op's
+    workspace. Then bazel.configs does not apply.
     """
-    return not config.bazel.cc and _variable(tree, config, is_source, HERMETIC_VARIABLE) == "1"
-
-
-def hermetic_clang(tree: SourceTree, config: Config, *, is_source: bool) -> Toolchain:
-    """Describe the clang that the tree downloads, using only the tree's Bazel options."""
+    if config.bazel.cc or _variable(tree, config, is_source, HERMETIC_VARIABLE) != "1":
+        return None
     major = _variable(tree, config, is_source, "LLVM_VERSION") or official_clang(tree)
     return Toolchain(
         version=f"clang version {major}, which the tree downloads",

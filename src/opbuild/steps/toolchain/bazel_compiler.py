@@ -134,10 +134,7 @@ class BazelCompilerStep(CompilerStep[BazelCompiler]):
         return Outcome(result, Discovered([*outcome.discovered.files, *dict.fromkeys(beside)]))
 
     def _hermetic_toolchain(self) -> Toolchain | None:
-        is_source = bool(self._tree)
-        if compilers.is_hermetic(self._workspace, self._config, is_source=is_source):
-            return compilers.hermetic_clang(self._workspace, self._config, is_source=is_source)
-        return None
+        return compilers.hermetic_clang(self._workspace, self._config, is_source=bool(self._tree))
 
     def _hermetic_cpu(self, world: World, run: Run) -> CpuLevel | None:
         """Resolve build.cpu. A local compiler only checks that this processor supports it."""
