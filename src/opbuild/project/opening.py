@@ -9,7 +9,13 @@ from opbuild.model import Failure, Profile
 from opbuild.project.clone import Clone
 from opbuild.project.generator import Generator
 from opbuild.project.layout import Layout
-from opbuild.project.library import BuiltinLibrary, Library, SourcesLibrary, TargetLibrary
+from opbuild.project.library import (
+    BuiltinLibrary,
+    Library,
+    LoadableLibrary,
+    SourcesLibrary,
+    TargetLibrary,
+)
 from opbuild.project.python import TargetPython
 from opbuild.project.sources import Scope, SourceSet
 from opbuild.tf import configure
@@ -66,6 +72,10 @@ class Project:
             if isinstance(library, TargetLibrary):
                 folders.append(library.workspace)
         return list(dict.fromkeys(folders))
+
+    @property
+    def loadable_libraries(self) -> list[LoadableLibrary]:
+        return [found for found in self.libraries.values() if isinstance(found, LoadableLibrary)]
 
     @property
     def source_sets(self) -> list[SourceSet]:

@@ -10,7 +10,7 @@ from opbuild.engine.api import BuildState, Node
 from opbuild.model import Profile
 from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.downloads import Downloads
-from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary
+from opbuild.project.library import Library, SourcesLibrary, TargetLibrary
 from opbuild.project.opening import Project
 from opbuild.project.pins import Pins
 from opbuild.project.workspace_files import TreeFiles, WorkspaceFiles
@@ -179,9 +179,8 @@ class Plan:
         """Return this variant's libraries and settings, for packaging into the wheel of ops."""
         project = self._project
         libraries = {}
-        for library in self._libraries:
-            if isinstance(library, LoadableLibrary):
-                libraries[library] = self.proof.verify[library.name]
+        for library in project.loadable_libraries:
+            libraries[library] = self.proof.verify[library.name]
         return VariantBuild(
             project.origin.variant,
             libraries,

@@ -14,7 +14,6 @@ from opbuild.engine.api import hash_file, query
 from opbuild.model import Failure, Interpreter, TensorFlow
 from opbuild.model.build_record import MANIFEST, BuildRecord, Manifest, record_path
 from opbuild.model.report import LibraryReport, ModelOp
-from opbuild.project.library import LoadableLibrary
 from opbuild.project.opening import Project
 from opbuild.project.variants import open_project
 from opbuild.steps.proof.verify import failed_import, load_and_diagnose
@@ -129,7 +128,7 @@ def _examine_model(request: Request, file: Path) -> None:
     report.model_ops = [found.get(op, ModelOp(op)) for op in model.custom_ops]
     if not model.custom_ops:
         report.notes.append("The model needs no custom op.")
-    unbuilt = [library.name for library in _loadable(project) if not library.path.exists()]
+    unbuilt = [library.name for library in project.loadable_libraries if not library.path.exists()]
     for op in missing:
         promised = [each.name for each in project.libraries.values() if op in each.table.provides]
         finding = saved_model.op_missing(
@@ -138,15 +137,11 @@ def _examine_model(request: Request, file: Path) -> None:
         report.findings.append(finding.in_variant(project.origin.variant))
 
 
-def _loadable(project: Project) -> list[LoadableLibrary]:
-    return [each for each in project.libraries.values() if isinstance(each, LoadableLibrary)]
-
-
 def _candidates(
     project: Project, python: Interpreter, tensorflow: TensorFlow
 ) -> Iterator[_Candidate]:
     """Yield libraries to search: in the project, in wheels made by opbuild, then in any package."""
-    for library in _loadable(project):
+    for library in project.loadable_libraries:
         yield _Candidate(library.path, library.module_name)
     for site_dir in python.site_dirs:
         for path in sorted(site_dir.glob(f"*.dist-info/{MANIFEST}")):

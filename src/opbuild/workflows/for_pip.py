@@ -10,7 +10,6 @@ from opbuild.engine import disk
 from opbuild.engine.api import World, query
 from opbuild.engine.graph import with_dependencies
 from opbuild.project import pymodule
-from opbuild.project.library import LoadableLibrary
 from opbuild.project.variants import Variants, open_configs
 from opbuild.steps.dist.assemble import AssembleStep
 from opbuild.steps.dist.python_part import PrebuiltWheel
@@ -79,8 +78,8 @@ def add_links_to_ops(
     output_dirs = list(map(str, project.layout.configured_dirs))
     with disk.scratch(out_dir) as folder, disk.scratch(out_dir) as packed_dir:
         unpacked = UnpackedWheel(tools.unpack(wheel.path, folder))
-        for library in project.libraries.values():
-            if isinstance(library, LoadableLibrary) and not library.selector:
+        for library in project.loadable_libraries:
+            if not library.selector:
                 name = library.module_name
                 unpacked.write(f"{name}.py", pymodule.selector_text(name, output_dirs))
                 unpacked.add(f"{name}.pyi", library.stub.path)

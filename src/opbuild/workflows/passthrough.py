@@ -11,7 +11,6 @@ from opbuild.engine.api import BuildState, Command, Context, Step
 from opbuild.engine.graph import with_dependencies
 from opbuild.model import Code, Failure, Finding
 from opbuild.model.events import Notice, Sink
-from opbuild.project.library import LoadableLibrary
 from opbuild.project.opening import Project
 from opbuild.project.validation import require_no_cycles, validate
 from opbuild.project.variants import open_project
@@ -40,9 +39,7 @@ def run_command(request: Request, argv: Sequence[str]) -> Command:
 def _require_built(project: Project) -> None:
     """Raise if the selected variant or profile is not built: another build could be imported."""
     layout = project.layout
-    paths = [
-        found.path for found in project.libraries.values() if isinstance(found, LoadableLibrary)
-    ]
+    paths = [library.path for library in project.loadable_libraries]
     if paths and not layout.is_base_release and not any(map(Path.exists, paths)):
         options = shlex.join(layout.options)
         message = f"No library has been built with {options}."
