@@ -1,31 +1,30 @@
 """Compiles bytecode for opbuild's venv. pip would use one core, and repeat it for each venv."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from opbuild.engine.api import Context, Job, Key, Outcome, Output, Step, digest_of, run_parts
 from opbuild.model import Code, Failure, Interpreter
-from opbuild.project.layout import Layout
-from opbuild.project.python import TargetPython
+from opbuild.steps.tensorflow.install_target import InstallTarget
 from opbuild.tools.python import interpreter, pip_config
 from opbuild.tools.python.pip import Pip, recorded_files
 
 _OLDEST_PYTHON = (3, 7)  # Older versions use a different .pyc header.
 
 
-@dataclass(frozen=True)
 class Bytecode:
-    layout: Layout
-    python: TargetPython
+    def __init__(self, target: InstallTarget) -> None:
+        self._target = target
+        self._python = target.python
 
-    def take_over_from(self, installer: Pip) -> Pip:
-        """Return `installer`, set to skip bytecode if `write_after_pip` can compile it instead."""
-        return replace(installer, skips_bytecode=self._applies)
+    def installer(self, job: Job) -> Pip:
+        """Return the target's pip, set to skip bytecode if `write_after_pip` can compile it."""
+        return replace(self._target.downloads.pip(job), skips_bytecode=self._applies)
 
     def write_after_pip(self, job: Job) -> None:
         """Write the bytecode that pip skipped, unless the user's pip config disables bytecode."""
-        if self._uncompiled() and pip_config.wants_bytecode(self.python.executable):
+        if self._uncompiled() and pip_config.wants_bytecode(self._python.executable):
             self.write(job)
 
     def write(self, job: Job) -> None:
@@ -34,8 +33,8 @@ class Bytecode:
         if not records:
             return
         job.progress("compiling bytecode")
-        archive = self.layout.notes_dir / "bytecode.zip"
-        python = self.python.current()
+        archive = self._target.layout.notes_dir / "bytecode.zip"
+        python = self._python.current()
         try:
             run_parts(job, [PackBytecodeStep(python, records, archive)])
             _run_probe(job, python, "unpack", records, archive)
@@ -47,14 +46,14 @@ class Bytecode:
 
     @property
     def _applies(self) -> bool:
-        return bool(self.python.own_venv) and self.python.base.version >= _OLDEST_PYTHON
+        return bool(self._python.own_venv) and self._python.base.version >= _OLDEST_PYTHON
 
     def _uncompiled(self) -> list[Path]:
         """Return the RECORD files that list .py files but no .pyc files."""
         if not self._applies:
             return []
         found = []
-        for record in sorted(self.python.current().purelib.glob("*.dist-info/RECORD")):
+        for record in sorted(self._python.current().purelib.glob("*.dist-info/RECORD")):
             suffixes = {file.suffix for file in recorded_files(record.parent)}
             if ".py" in suffixes and ".pyc" not in suffixes:
                 found.append(record)

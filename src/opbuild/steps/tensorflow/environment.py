@@ -37,7 +37,7 @@ class EnvironmentStep(Step[Fetched]):
         self._downloads = target.downloads
         self._tree = target.pins.tree
         self._requirements = target.pins.table.requirements
-        self._bytecode = Bytecode(target.layout, target.python)
+        self._bytecode = Bytecode(target)
         self._user = VenvUser(target.layout.module_dir, target.layout.root)
 
     def requirements(self) -> list[str]:
@@ -89,7 +89,7 @@ class EnvironmentStep(Step[Fetched]):
         return unmet or self._pins.drift(self._pins.packages())
 
     def run(self, job: Job) -> Outcome[Fetched]:
-        installer = self._bytecode.take_over_from(self._downloads.pip(job))
+        installer = self._bytecode.installer(job)
         if venv := self._python.own_venv:
             self._prepare(venv, installer, job)
         if wanted := [*self.requirements(), *self._pins.packages()]:

@@ -37,8 +37,8 @@ class ImportFailure:
             raise Failure(self._explain_no_downgrade(done, trials))
         if not trials.tried:  # The import worked with no change, so no package is at fault.
             raise Failure(unimportable.raw_error(self._python.executable, done))
-        bytecode = Bytecode(self._target.layout, self._python)
-        installer = bytecode.take_over_from(self._downloads.pip(job))
+        bytecode = Bytecode(self._target)
+        installer = bytecode.installer(job)
         with self._target.recording_numpy_change(job):
             installer.install(
                 "--prefer-binary", *trials.required, *downgrades.as_requirements(caps)

@@ -47,7 +47,7 @@ class InstallStep(Step[Install]):
         self._downloads = target.downloads
         self._package, self._package_extras = pip.split_extras(target.downloads.package or "")
         self._environment = environment
-        self._bytecode = Bytecode(target.layout, target.python)
+        self._bytecode = Bytecode(target)
 
     def key(self, context: Context) -> Key:
         key = Key()
@@ -67,7 +67,7 @@ class InstallStep(Step[Install]):
         return unmet or self._pins.drift(self._pins.tensorflow(owners[0].name))
 
     def run(self, job: Job) -> Outcome[Install]:
-        installer = self._bytecode.take_over_from(self._downloads.pip(job))
+        installer = self._bytecode.installer(job)
         if venv := self._python.own_venv:
             pip.remove_partial_installs(self._python.current(), venv.gate)
         with job.scratch() as scratch:
