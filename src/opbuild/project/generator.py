@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from opbuild.config.schema import GenerateTable
@@ -125,6 +125,15 @@ def dependencies(generators: Sequence[Generator]) -> dict[str, list[str]]:
         makers = index.makers_of(reader.outputs_read(index))
         read[reader.name] = [name for name in makers if name != reader.name]
     return read
+
+
+def find_cycle(edges: Mapping[str, Iterable[str]]) -> list[str]:
+    """Return the nodes of a cycle, with the first repeated at the end, or an empty list."""
+    try:
+        TopologicalSorter(edges).prepare()
+    except CycleError as error:
+        return list(error.args[1])
+    return []
 
 
 def run_order(reads: Mapping[str, Iterable[str]]) -> list[str]:

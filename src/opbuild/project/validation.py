@@ -2,13 +2,12 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from opbuild.config.toml_file import quote_key
 from opbuild.engine.api import World
 from opbuild.model import Failure
-from opbuild.project.generator import dependencies
+from opbuild.project.generator import dependencies, find_cycle
 from opbuild.project.library import Library, LoadableLibrary, TargetLibrary
 from opbuild.project.opening import Project
 from opbuild.tools.bazel.client import WORKSPACE_FILES
@@ -31,11 +30,11 @@ def validate(project: Project, world: World) -> None:
 
 def require_no_cycles(project: Project) -> None:
     """Raise if the generators or libraries have a dependency cycle, so no build order exists."""
-    if cycle := _cycle(dependencies(list(project.generators.values()))):
+    if cycle := find_cycle(dependencies(list(project.generators.values()))):
         message = f"the generators read each other's outputs in a cycle: {', '.join(cycle)}."
         fix = "Make the `inputs` of one of these generators more specific."
         raise project.generators[cycle[0]].invalid("inputs", message, fix)
-    if cycle := _cycle(project.links()):
+    if cycle := find_cycle(project.links()):
         message = f"the libraries link against each other in a cycle: {', '.join(cycle)}."
         fix = "Move the shared code into one of these libraries."
         raise project.libraries[cycle[0]].invalid("libs", message, fix)
@@ -69,15 +68,6 @@ def _share_an_environment(first: Project, second: Project) -> bool:
         return False
 
 
-def _cycle(edges: Mapping[str, Iterable[str]]) -> list[str]:
-    """Return the nodes of a cycle, with the first repeated at the end, or an empty list."""
-    try:
-        TopologicalSorter(edges).prepare()
-    except CycleError as error:
-        return list(error.args[1])
-    return []
-
-
 def _validate_helpers(project: Project) -> None:
     helpers = project.scope.helpers
     for code in project.source_sets:
@@ -88,7 +78,7 @@ def _validate_helpers(project: Project) -> None:
             if close := difflib.get_close_matches(name, helpers, n=1):
                 fix = f"Did you mean {close[0]}?"
             raise code.invalid("uses", f"there is no helper named {name}.", fix)
-    if cycle := _cycle({name: helper.table.uses for name, helper in helpers.items()}):
+    if cycle := find_cycle({name: helper.table.uses for name, helper in helpers.items()}):
         message = f"the helpers use each other in a cycle: {', '.join(reversed(cycle))}."
         raise helpers[cycle[0]].invalid("uses", message, "Merge these helpers into one.")
 

@@ -1,11 +1,10 @@
 """The part of a plan that generates and compiles the sources of ops and helpers."""
 
 from collections.abc import Sequence
-from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from opbuild.engine.api import BuildState, Node
-from opbuild.project.generator import Generator, OutputIndex, dependencies, run_order
+from opbuild.project.generator import Generator, OutputIndex, dependencies, find_cycle, run_order
 from opbuild.project.library import SourcesLibrary
 from opbuild.project.python import TargetPython
 from opbuild.project.sources import SourceSet
@@ -95,8 +94,6 @@ def _generator_dependencies(
         name, record = generator.name, state.record(generator.step_name)
         seen = index.makers_of(map(state.world.absolute, record.discovered if record else ()))
         with_seen[name] = [other for other in dict.fromkeys([*named[name], *seen]) if other != name]
-    try:
-        TopologicalSorter(with_seen).prepare()
-    except CycleError:  # The recorded reads are out of date.
+    if find_cycle(with_seen):  # The recorded reads are out of date.
         return named
     return with_seen
