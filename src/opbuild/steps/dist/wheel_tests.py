@@ -1,7 +1,7 @@
 """`test:NAME` and `dist:check:NAME`: test a library and its gradient in the wheel of ops."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,10 +30,8 @@ class WheelTestStep(TestStep):
             findings = map(shipping.of_installed_wheel, failure.findings)
             raise Failure(*(blame_left_out(each, left_out) for each in findings)) from failure
 
-    @contextmanager
-    def _command(self, job: Job) -> Iterator[Command]:
-        with self._staged.running(self._argv, job) as command:
-            yield command
+    def _command(self, job: Job) -> AbstractContextManager[Command]:
+        return self._staged.running(self._argv, job)
 
     def _import_advice(self, output: str) -> str | None:
         return None

@@ -2,8 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -47,9 +47,8 @@ class TestStep(UncachedStep[None]):
             )
         return Outcome(None)
 
-    @contextmanager
-    def _command(self, job: Job) -> Iterator[Command]:
-        yield self._python.command(self._argv, job.world.root)
+    def _command(self, job: Job) -> AbstractContextManager[Command]:
+        return nullcontext(self._python.command(self._argv, job.world.root))
 
     def _import_advice(self, output: str) -> str | None:
         """If the test could not import one of the project's own packages, explain why."""
