@@ -24,6 +24,10 @@ class Interpreter:
     def short_version(self) -> str:
         return f"{self.version[0]}.{self.version[1]}"
 
+    @property
+    def full_version(self) -> str:
+        return ".".join(map(str, self.version))
+
 
 @dataclass(frozen=True)
 class TensorFlow:

@@ -71,7 +71,7 @@ class Lockable:
         return _redacted_entries(entries | {"cuda": tree.hermetic_cuda_version(self.cuda)})
 
     def _tools(self, context: Context) -> dict[str, str]:
-        entries = {"python": ".".join(map(str, self.pins.python.planned().version))}
+        entries = {"python": self.pins.python.planned().full_version}
         for tool in self.tools:
             entries |= tool.lock_entries(context.result(tool))
         return _redacted_entries(entries)

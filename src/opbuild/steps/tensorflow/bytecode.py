@@ -74,7 +74,7 @@ class PackBytecodeStep(Step[None]):
 
     def key(self, context: Context) -> Key:
         key = Key()
-        key.add("python", ".".join(map(str, self._python.version)), label="Python")
+        key.add("python", self._python.full_version, label="Python")
         key.add("archive", context.world.name(self._archive))
         for record in self._records:
             key.add(record.parent.name, digest_of(_module_rows(record)))

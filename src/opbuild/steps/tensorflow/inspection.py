@@ -79,7 +79,7 @@ class TensorFlowStep(Step[InstalledTensorFlow]):
         key.add("folder", folder, label="TensorFlow's folder")
         key.add("proves_import", self._proves_import, label="whether a full import is needed")
         key.add("cxx11_abi", self._cxx11_abi)
-        key.add("python", ".".join(map(str, interpreter.version)), label="Python")
+        key.add("python", interpreter.full_version, label="Python")
         key.add_files(self._plugins(context.world))
         return key
 

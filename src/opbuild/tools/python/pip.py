@@ -310,11 +310,10 @@ def _parse(text: str) -> "Requirement | None":
 
 def _applies(required: "Requirement", python: Interpreter) -> bool:
     """Evaluate a requirement's environment marker for `python` on this machine."""
-    full_version = ".".join(map(str, python.version))
     environment = {
         "python_version": python.short_version,
-        "python_full_version": full_version,
-        "implementation_version": full_version,
+        "python_full_version": python.full_version,
+        "implementation_version": python.full_version,
         "extra": "",
     }
     try:
