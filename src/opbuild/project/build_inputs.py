@@ -11,6 +11,7 @@ from pathlib import Path, PurePath
 from opbuild.engine.api import World
 from opbuild.project.generator import Generator
 from opbuild.project.library import Library
+from opbuild.project.packages import package_roots
 from opbuild.project.packaging import description_text
 from opbuild.project.shipping_rule import LeftOut, Reason, ShippingRule
 from opbuild.project.sources import SourceSet
@@ -78,7 +79,7 @@ class BuildInputs:
         folders = [*code.inherited("include_dirs"), *flags.values(words, *includes.FOLDER_FLAGS)]
         search = [world.path(name) for name in folders if not name.startswith(("/", "~"))]
         # Include CUDA sources even if CUDA is off: whoever builds the sdist may turn it on.
-        suffixes = (*sourcefile.SOURCE_SUFFIXES, *sourcefile.CUDA_SUFFIXES)
+        suffixes = sourcefile.COMPILED_SUFFIXES
         sources = [self._from_root(path) for path in code.matches() if path.name.endswith(suffixes)]
         sources += [world.path(name) for name in flags.values(words, "-include")]
         read, probed = includes.reachable(sources, search, words, world)
@@ -129,7 +130,7 @@ class BuildInputs:
             modules = Uses.of(path.read_bytes(), PurePath(path)).modules
             stems = [module.replace(".", "/").replace("//", "/") for module in modules]
             names = [f"{stem}{ending}" for stem in stems for ending in (".py", "/__init__.py")]
-            folders = [self._world.root, self._world.root / "src"]
+            folders = package_roots(self._world.root)
         elif self._workspaces and path.name in buildfile.NAMES:
             names = re.findall(r'":?([^"\s:*]+)"', self._world.text(path))
         elif self._workspaces and sourcefile.is_cxx(path.name):
@@ -192,7 +193,7 @@ def _used_by_command(words: Sequence[str], world: World) -> set[Path]:
 
 
 def _named_in(text: str, folder: Path, world: World) -> Iterator[Path]:
-    bases = list(dict.fromkeys([folder, world.root, world.root / "src"]))
+    bases = list(dict.fromkeys([folder, *package_roots(world.root)]))
     for quote, word in set(_WORD.findall(text)):
         for base in bases:
             path = Path(os.path.normpath(base / word.lstrip("/")))

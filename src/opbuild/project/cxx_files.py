@@ -42,8 +42,7 @@ class CxxFiles:
 
     @cached_property
     def sources(self) -> list[str]:
-        suffixes = (*sourcefile.SOURCE_SUFFIXES, *sourcefile.CUDA_SUFFIXES)
-        return [name for name in self.all_names if name.endswith(suffixes)]
+        return [name for name in self.all_names if name.endswith(sourcefile.COMPILED_SUFFIXES)]
 
     def find(self, ending: str, near: str) -> str | None:
         """Return the file whose path ends with `ending`. If several do, prefer one near `near`."""

@@ -12,6 +12,7 @@ from opbuild.config.values import LIBRARY_NAME
 from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.reading import Reading
 from opbuild.project.library import default_module_name
+from opbuild.project.packages import package_roots
 
 _HELPER = "common"
 OPENMP = "-fopenmp"
@@ -97,6 +98,6 @@ def _placement(
     if path and not is_taken and not os.path.lexists(root / path):
         table["output"] = path
     module = default_module_name(library)
-    if any((folder / module / "__init__.py").exists() for folder in (root, root / "src")):
+    if any((folder / module / "__init__.py").exists() for folder in package_roots(root)):
         table["module"] = f"{module}_ops"
     return table

@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")
 CUDA_SUFFIXES = (".cu", ".cu.cc")
+COMPILED_SUFFIXES = (*SOURCE_SUFFIXES, *CUDA_SUFFIXES)
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".cuh", ".inc")
 
 _INCLUDE = re.compile(
@@ -48,7 +49,7 @@ def is_cuda(path: str | PurePath) -> bool:
 
 def is_cxx(name: str) -> bool:
     """Return whether a file is a C, C++ or CUDA source or header."""
-    return name.endswith((*SOURCE_SUFFIXES, *CUDA_SUFFIXES, *HEADER_SUFFIXES))
+    return name.endswith((*COMPILED_SUFFIXES, *HEADER_SUFFIXES))
 
 
 def includes(text: str) -> list[Include]:
