@@ -89,7 +89,7 @@ class TargetPython:
 
     def owners(self, folder: Path) -> list[Distribution]:
         """Return the installed distributions whose RECORD lists the package in `folder`."""
-        return pip.owners(self.packages(), folder, self._world)
+        return pip.owners(self.current(), folder, self._world)
 
     def version_of(self, package: str) -> str | None:
         return next((found.version for found in self.packages() if found.name == package), None)

@@ -37,7 +37,7 @@ def find_target(python: str, *, is_editable: bool) -> PipTarget | None:
     facts = interpreter.inspect(interpreter.find(python, world), world)
     if not facts.tensorflow_dir:
         return None
-    owners = pip.owners(pip.distributions(facts, world), facts.tensorflow_dir, world)
+    owners = pip.owners(facts, facts.tensorflow_dir, world)
     return PipTarget(str(facts.executable), owners[0].version if owners else "unknown", is_editable)
 
 

@@ -87,7 +87,7 @@ class ImportFailure:
         world = self._pins.world
         installed = pip.distributions(python, world)
         assert python.tensorflow_dir
-        owners = pip.owners(installed, python.tensorflow_dir, world)
+        owners = pip.owners(python, python.tensorflow_dir, world)
         required = [owner.requirement for owner in owners]
         if self._python.is_managed and python.executable == self._python.executable:
             by_name = requirements.parsed([*self._pins.table.requirements, *self._pins.packages()])

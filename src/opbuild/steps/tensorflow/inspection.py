@@ -134,7 +134,7 @@ def inspect(
     python: Interpreter, world: World, run: Run, *, full_import: bool
 ) -> TensorFlow | Completed:
     """Return the facts about a Python's TensorFlow, or the process that failed to import it."""
-    owners = pip.owners(pip.distributions(python, world), _folder(python), world)
+    owners = pip.owners(python, _folder(python), world)
     if len(owners) > 1:
         raise Failure(tensorflow_installed_twice(python, owners))
     with tempfile.TemporaryDirectory() as scratch:

@@ -75,10 +75,11 @@ def recorded_files(metadata: Path) -> list[PackagePath]:
         return []
 
 
-def owners(installed: Iterable[Distribution], folder: Path, world: World) -> list[Distribution]:
+def owners(python: Interpreter, folder: Path, world: World) -> list[Distribution]:
     """Return the installed distributions whose RECORD lists the `__init__.py` in `folder`."""
     # Search the text. `recorded_files` is too slow for every run: TensorFlow has 15,000 files.
     claim = f"\n{folder.name}/__init__.py,"
+    installed = distributions(python, world)
     neighbours = [found for found in installed if found.metadata.parent == folder.parent]
     return [found for found in neighbours if claim in "\n" + world.text(found.metadata / "RECORD")]
 
