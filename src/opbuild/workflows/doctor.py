@@ -141,9 +141,8 @@ def _examine_tensorflow(run: VariantRun, report: Report) -> None:
         is_allowed = config.cuda.allow_mismatch
         if mismatch := toolkit_mismatch(nvcc.result.version, facts.cuda_version, is_allowed):
             findings.append(mismatch)
-    if (
-        project.tree
-    ):  # With a source tree, these findings only mean that TensorFlow's wheel is stale.
+    # With a source tree, these findings only mean that TensorFlow's wheel is stale.
+    if project.tree:
         findings = [finding.as_warning() for finding in findings]
     report.findings += [*findings, *_mismatched_trees(run, facts.version)]
     if any(not workspace.is_tree for workspace in run.plan.workspaces.values()):

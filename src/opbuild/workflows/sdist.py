@@ -60,9 +60,8 @@ def complete(request: Request, sdist: Path, started_ns: int, out_dir: Path) -> N
                 member = members.get(file)
                 if member and member.isfile():
                     new.addfile(member, old.extractfile(member))
-                elif (
-                    file.is_file()
-                ):  # Store a symlink's content, as it may point outside the archive.
+                elif file.is_file():
+                    # Store a symlink's content, as it may point outside the archive.
                     _add(new, file, f"{top}/{file.relative_to(root)}", old.getmembers()[0].mtime)
     if left_out:
         request.sink(Notice(rule.notice(left_out)))
