@@ -17,8 +17,7 @@ from opbuild.cli.reporter import Reporter, StepFilter
 from opbuild.cli.streams import Transcript
 from opbuild.config.load import Options
 from opbuild.engine.api import Command
-from opbuild.model.events import Event, StepEnded
-from opbuild.model.report import Report
+from opbuild.model.report import Event, Report, StepEnded
 from opbuild.project.variants import Variants
 from opbuild.workflows.request import Request
 

@@ -9,16 +9,18 @@ from typing import TextIO
 from opbuild.cli import heartbeat, json_report, text
 from opbuild.model import Finding, redact
 from opbuild.model.credentials import redact_json
-from opbuild.model.events import (
+from opbuild.model.report import (
     Event,
     Notice,
+    Report,
     RoundEnded,
+    State,
     StepEnded,
     StepProgress,
+    StepReport,
     StepStarted,
     ToolOutput,
 )
-from opbuild.model.report import Report, State, StepReport
 
 
 class StepFilter(Enum):

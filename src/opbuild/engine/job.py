@@ -16,8 +16,7 @@ from opbuild.engine.process import Command, Completed
 from opbuild.engine.runner import MemoryWatch, Runner
 from opbuild.engine.standby import Standby, Standbys
 from opbuild.model import Finding, redact
-from opbuild.model.events import Notice, Sink, StepProgress, ToolOutput
-from opbuild.model.report import step_label
+from opbuild.model.report import Notice, Sink, StepProgress, ToolOutput, step_label
 
 
 class Job(Context):

@@ -16,7 +16,7 @@ from opbuild.engine import files
 from opbuild.engine.state import BuildState
 from opbuild.engine.world import World
 from opbuild.model import Code, Failure
-from opbuild.model.events import Notice, Sink
+from opbuild.model.report import Notice, Sink
 
 _HELD_VARIABLE = "OPBUILD_LOCKED"
 """Passes the locked folders, one per line, to a test command. If that command starts opbuild, the

@@ -18,8 +18,7 @@ from opbuild.engine.standby import Standbys
 from opbuild.engine.step import Check, Step
 from opbuild.model import Failure
 from opbuild.model.errors import Interrupted
-from opbuild.model.events import Sink, StepEnded, StepStarted
-from opbuild.model.report import State, StepReport, step_label
+from opbuild.model.report import Sink, State, StepEnded, StepReport, StepStarted, step_label
 
 _Running = dict[Future[StepReport], Step[Any]]
 # Only the main thread handles signals, and it does not wake up if another thread receives one.

@@ -1,5 +1,9 @@
-"""The result of a command."""
+"""What a run reports: events while it runs, and the report at its end.
 
+The lower layers never print. They send the events to a `Sink` callback.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
@@ -134,3 +138,48 @@ class Report:
             return 128 + self.signal_number
         stale = any(step.state is State.STALE for step in self.steps)
         return exit_status(self.findings) or int(stale and self.stale_is_failure)
+
+
+@dataclass(frozen=True)
+class StepStarted:
+    step: str
+    reason: str
+    last_seconds: float | None = None
+    """How long the step took the last time it ran."""
+
+
+@dataclass(frozen=True)
+class StepProgress:
+    step: str
+    text: str
+    count: tuple[int, int] | None = None
+    """The number of finished actions, and the number of actions that are known so far."""
+
+
+@dataclass(frozen=True)
+class StepEnded:
+    report: StepReport
+
+
+@dataclass(frozen=True)
+class ToolOutput:
+    """A command line, or a line that the command printed."""
+
+    step: str
+    line: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+
+
+@dataclass(frozen=True)
+class RoundEnded:
+    """One build has ended in a command that builds repeatedly (`--watch`)."""
+
+    report: Report
+
+
+Event = RoundEnded | StepStarted | StepProgress | StepEnded | ToolOutput | Notice
+Sink = Callable[[Event], None]

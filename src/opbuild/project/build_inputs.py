@@ -11,8 +11,7 @@ from pathlib import Path, PurePath
 from opbuild.engine.api import World
 from opbuild.project.generator import Generator
 from opbuild.project.library import Library
-from opbuild.project.packages import package_roots
-from opbuild.project.packaging import description_text
+from opbuild.project.packaging import description_text, package_roots
 from opbuild.project.shipping_rule import LeftOut, Reason, ShippingRule
 from opbuild.project.sources import SourceSet
 from opbuild.tools.bazel import buildfile

@@ -10,7 +10,7 @@ from opbuild.config.schema import TensorFlowTable
 from opbuild.engine.api import Command, Folder, World
 from opbuild.model import Interpreter, profile
 from opbuild.project.layout import Layout
-from opbuild.project.packages import OwnPackages
+from opbuild.project.packaging import OwnPackages
 from opbuild.tools.python import interpreter, pip, startup
 from opbuild.tools.python.pip import Distribution
 from opbuild.tools.python.venv import Venv

@@ -1,15 +1,21 @@
 """`all`, `op`, `check` and `status`."""
 
 import difflib
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from opbuild.engine import lock
+from opbuild.engine.api import Context
 from opbuild.engine.scheduler import Mode
 from opbuild.model import Code, Failure
 from opbuild.project.library import Library
-from opbuild.steps.plan import Goals, Policy
-from opbuild.workflows import preview
+from opbuild.steps.ops.sources_plan import SourcesPlan
+from opbuild.steps.ops.target import TargetStep
+from opbuild.steps.plan import Goals, Plan, Policy
+from opbuild.steps.tensorflow.configure import ConfigureStep
+from opbuild.steps.tensorflow.wheel import WheelStep
+from opbuild.tf.tree import CONFIGURE_RC
 from opbuild.workflows.request import Request
 from opbuild.workflows.session import Session, session
 from opbuild.workflows.variant_run import VariantRun
@@ -38,7 +44,7 @@ def build_all(request: Request, *, clean: bool = False, dry_run: bool = False) -
         passed = run.reach(goals)
         if dry_run and request.verbose:
             for variant in passed:
-                commands = preview.commands(variant.plan, variant.context)
+                commands = dry_run_commands(variant.plan, variant.context)
                 request.report.notes += map(variant.note, commands)
 
 
@@ -122,3 +128,42 @@ def _no_such_op(name: str, known: Sequence[str]) -> Failure:
         fix = f"Did you mean {close[0]}?"
     message = f"The config has no op {name}. Known names: {', '.join(known) or 'none'}."
     return Failure.of(Code.CONFIG_INVALID, message, fix)
+
+
+def dry_run_commands(plan: Plan, context: Context) -> Iterator[str]:
+    """Yield a line for each command. The tool steps must already have results in `context`."""
+    if plan.install and (requirements := plan.environment.requirements()):
+        yield f"environment: pip install {shlex.join(requirements)}"
+    will_configure = False
+    if plan.configure and plan.wheel:
+        will_configure = plan.configure.will_run_script
+        yield from _tree_commands(plan.configure, plan.wheel, context)
+    tensorflow = context.outcome(plan.tensorflow)
+    facts = tensorflow.result.facts if tensorflow else None
+    if tensorflow:
+        yield from _shared_commands(plan.sources, context)
+    for step in plan.builds.values():
+        if isinstance(step, TargetStep):
+            bazel = step.bazel(context, facts, assume_configured=will_configure)
+            yield f"{step.name}: {bazel.command(['build', step.label])}"
+        elif tensorflow:  # The compiler flags are unknown until TensorFlow is installed.
+            for command in step.commands(context):
+                yield f"{step.name}: {command}"
+
+
+def _shared_commands(plan: SourcesPlan, context: Context) -> Iterator[str]:
+    for generator in plan.generators:
+        yield f"{generator.name}: {generator.command(context)}"
+    for helper in plan.helpers.values():
+        recipe = helper.recipe(context)
+        for source in helper.code.sources():
+            yield f"{helper.name}: {recipe.command(source)}"
+
+
+def _tree_commands(configure: ConfigureStep, wheel: WheelStep, context: Context) -> Iterator[str]:
+    if configure.will_run_script:
+        yield f"{configure.name}: {configure.command(context)}"
+    for line in wheel.tree.read(CONFIGURE_RC).splitlines():
+        yield f"{CONFIGURE_RC}: {line}"
+    bazel = wheel.workspace.bazel(context, assume_configured=configure.will_run_script)
+    yield f"{wheel.name}: {bazel.command(['build', wheel.tree.wheel_target])}"

@@ -12,7 +12,7 @@ from opbuild.project.library import Library, LoadableLibrary
 from opbuild.project.opening import Project
 from opbuild.steps.dist.assemble import AssembleStep
 from opbuild.steps.dist.backend import BackendStep
-from opbuild.steps.dist.installed import InstalledWheelStep
+from opbuild.steps.dist.installed import InstalledWheelStep, WheelCheckerStep, WheelTestStep
 from opbuild.steps.dist.preflight import (
     DistinctVariantsCheck,
     PastFailuresCheck,
@@ -24,7 +24,6 @@ from opbuild.steps.dist.proof_venv import WheelTestVenv
 from opbuild.steps.dist.publish import DEFAULT_FOLDER, DistStep
 from opbuild.steps.dist.python_part import BackendWheel, PlainPackages, PythonPart
 from opbuild.steps.dist.staged_project import StagedProject
-from opbuild.steps.dist.wheel_tests import WheelCheckerStep, WheelTestStep
 from opbuild.steps.plan import Goals
 from opbuild.steps.proof.test import TestStep
 from opbuild.tools.places import resolve_path

@@ -10,7 +10,7 @@ from opbuild.engine import freshness
 from opbuild.engine.api import BuildState, Command, Context, Step
 from opbuild.engine.graph import with_dependencies
 from opbuild.model import Code, Failure, Finding
-from opbuild.model.events import Notice, Sink
+from opbuild.model.report import Notice, Sink
 from opbuild.project.opening import Project
 from opbuild.project.validation import require_no_cycles, validate
 from opbuild.project.variants import open_project

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 from opbuild.config.load import Options
 from opbuild.model import Profile
-from opbuild.model.events import Sink
-from opbuild.model.report import Report
+from opbuild.model.report import Report, Sink
 from opbuild.project.variants import Variants
 
 

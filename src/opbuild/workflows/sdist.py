@@ -9,7 +9,7 @@ from pathlib import Path
 
 from opbuild.engine import disk
 from opbuild.model import Code, Failure
-from opbuild.model.events import Notice
+from opbuild.model.report import Notice
 from opbuild.project import outputs
 from opbuild.project.build_inputs import BuildInputs
 from opbuild.project.library import TargetLibrary

@@ -10,8 +10,7 @@ from opbuild.config.load import find, no_config
 from opbuild.engine.api import Folder, World
 from opbuild.engine.watcher import Watcher
 from opbuild.model import Failure
-from opbuild.model.events import Notice, RoundEnded
-from opbuild.model.report import OpReport, Report, step_label
+from opbuild.model.report import Notice, OpReport, Report, RoundEnded, step_label
 from opbuild.project.opening import Project
 from opbuild.project.variants import Variants, outputs_of
 from opbuild.tools.python import pip

@@ -10,9 +10,17 @@ from opbuild.cli.ci import GitHubReporter, GitLabReporter
 from opbuild.cli.live import LiveReporter
 from opbuild.cli.reporter import Reporter, StepFilter
 from opbuild.model.credentials import redact
-from opbuild.model.events import Notice, StepEnded, StepProgress, StepStarted, ToolOutput
 from opbuild.model.findings import Code, Finding
-from opbuild.model.report import Report, State, StepReport
+from opbuild.model.report import (
+    Notice,
+    Report,
+    State,
+    StepEnded,
+    StepProgress,
+    StepReport,
+    StepStarted,
+    ToolOutput,
+)
 from support.toolbox import OLD
 
 SECRET_URL = "https://me:hunter2@cache"

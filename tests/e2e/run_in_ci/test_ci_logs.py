@@ -8,8 +8,7 @@ import pytest
 
 from opbuild.cli import heartbeat
 from opbuild.cli.reporter import Reporter, StepFilter
-from opbuild.model.events import StepProgress, StepStarted
-from opbuild.model.report import Report
+from opbuild.model.report import Report, StepProgress, StepStarted
 from support.toolbox import OLD
 
 

@@ -8,8 +8,7 @@ import pytest
 from opbuild.engine.api import Command, Discovered, run_parts
 from opbuild.engine.execution import force_run_part
 from opbuild.model import Code, Failure
-from opbuild.model.events import Notice, StepProgress
-from opbuild.model.report import State
+from opbuild.model.report import Notice, State, StepProgress
 from support.fake_steps import ERROR, WARNING, FakeStep, raising
 
 INCOMPLETE = Discovered(incomplete="its inputs are unknown")

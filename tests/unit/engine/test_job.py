@@ -7,7 +7,7 @@ import pytest
 from opbuild.engine.api import Command
 from opbuild.engine.runner import MemoryWatch, Runner
 from opbuild.engine.standby import Standbys
-from opbuild.model.events import ToolOutput
+from opbuild.model.report import ToolOutput
 from support.fake_steps import SECRET_URL, FakeStep
 
 ANSWER = Command(["sh", "-c", 'read request; echo "got $request"'])

@@ -9,8 +9,7 @@ from opbuild.engine.api import Command, Outcome, Output
 from opbuild.engine.scheduler import Mode
 from opbuild.model import Code
 from opbuild.model.errors import Interrupted
-from opbuild.model.events import StepEnded, StepStarted
-from opbuild.model.report import State
+from opbuild.model.report import State, StepEnded, StepStarted
 from support.fake_steps import ERROR, WARNING, FakeCheck, FakeStep, raising
 
 

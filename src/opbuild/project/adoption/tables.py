@@ -12,7 +12,7 @@ from opbuild.config.values import LIBRARY_NAME
 from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.reading import Reading
 from opbuild.project.library import default_module_name
-from opbuild.project.packages import package_roots
+from opbuild.project.packaging import package_roots
 
 _HELPER = "common"
 OPENMP = "-fopenmp"

@@ -10,8 +10,7 @@ from typing import Any
 from opbuild.config.schema import DistTable
 from opbuild.engine.api import Job, Node
 from opbuild.model import Code, Failure, Finding, listing
-from opbuild.project.packages import OwnPackages
-from opbuild.project.packaging import name_in_wheel
+from opbuild.project.packaging import OwnPackages, name_in_wheel
 from opbuild.project.shipping_rule import Reason, ShippingRule, holds_credential
 from opbuild.steps.dist.backend import BackendStep
 from opbuild.steps.dist.contents import name_outside_packages

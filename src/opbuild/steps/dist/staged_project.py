@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opbuild.engine import disk, files
 from opbuild.engine.api import Command, Job
-from opbuild.project.packages import package_roots
+from opbuild.project.packaging import package_roots
 from opbuild.steps.dist.proof_venv import WheelTestVenv
 from opbuild.tools.python import uses
 from opbuild.tools.python.interpreter import PROBES

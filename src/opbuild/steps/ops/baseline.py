@@ -13,10 +13,11 @@ from opbuild.model.credentials import holds_credential
 from opbuild.project.library import TargetLibrary
 from opbuild.steps.toolchain.bazel_inputs import read_repositories
 from opbuild.steps.toolchain.workspace import Workspace
-from opbuild.tools.bazel import action_env, actions, flags, sandbox
+from opbuild.tools.bazel import action_env, actions, flags
 from opbuild.tools.bazel.actions import Action
 from opbuild.tools.bazel.client import Bazel
 from opbuild.tools.bazel.events import BazelOptions
+from opbuild.tools.bazel.execroot import hidden_file
 from opbuild.tools.bazel.repositories import RepositoryInputs
 from opbuild.tools.cxx import compiler, sourcefile
 from opbuild.tools.cxx.compiler import Driver
@@ -178,7 +179,7 @@ def _capture(
         if word in other_inputs and not is_digest(other_inputs[word]):
             raise NotReplayableError(f"{word} is only in Bazel's cache, not on disk")
     for action in [link, *compiles]:
-        if hidden := sandbox.hidden_file(action, read.get(action.output, []), execroot, job.world):
+        if hidden := hidden_file(action, read.get(action.output, []), execroot, job.world):
             raise NotReplayableError(f"a command could read {hidden}, which is not declared")
     commands = json.dumps([[action.arguments, action.variables] for action in [link, *compiles]])
     if holds_credential(commands):

@@ -13,7 +13,7 @@ from opbuild.config.memory import MIB
 from opbuild.engine import files
 from opbuild.engine.api import Command, Completed, Job
 from opbuild.engine.reaper import is_running
-from opbuild.tools.bazel import events, flags, terminal
+from opbuild.tools.bazel import events, flags
 from opbuild.tools.bazel.launcher import major
 from opbuild.tools.machine import Budget
 
@@ -32,6 +32,16 @@ _WAITING = re.compile(r"Another command \(pid=(\d+)\) is running.*server_pid=(\d
 _CACHE_TROUBLE = re.compile(
     r"^WARNING: (?:Remote Cache|Reading from Remote Cache|Writing to Remote Cache):\s*(.*)", re.M
 )
+# Without --curses=yes, progress reports slow down, to one every nine minutes after an hour. With
+# it, Bazel prints its progress below its messages, and later erases it line by line.
+_PROGRESS_FLAGS = (
+    "--curses=yes",
+    "--show_progress_rate_limit=2",
+    "--ui_actions_shown=1",
+    "--terminal_columns=1000",  # Otherwise Bazel cuts or wraps progress lines at 80 columns.
+)
+
+_ERASE_LINE_ABOVE = "\x1b[1A\x1b[K"
 
 
 @dataclass(frozen=True)
@@ -89,7 +99,7 @@ class Bazel:
             arguments = [
                 "build",
                 "--color=no",
-                *terminal.FLAGS,
+                *_PROGRESS_FLAGS,
                 f"--build_event_json_file={event_file}",
                 "--nobuild_event_json_file_path_conversion",
             ]
@@ -107,10 +117,10 @@ class Bazel:
     def run(self, arguments: Sequence[str], job: Job) -> Completed:
         command = replace(self.command(arguments), jobs="all")
         monitor = _OutputMonitor(job, self.workspace)
-        done = job.stream(command, monitor.read, terminal.printable)
+        done = job.stream(command, monitor.read, printable)
         if monitor.has_cancelled and not done.ok:  # The cancellation also hit our waiting command.
-            done = job.stream(command, monitor.read, terminal.printable)
-        return replace(done, output=terminal.left_on_screen(done.output))
+            done = job.stream(command, monitor.read, printable)
+        return replace(done, output=left_on_screen(done.output))
 
     def _flags_of(self, command: str) -> list[str]:
         if command in _BUILD_COMMANDS:
@@ -199,3 +209,17 @@ class _OutputMonitor:
             with suppress(OSError):
                 os.kill(server, signal.SIGINT)
                 self.has_cancelled = True
+
+
+def printable(output: str) -> str:
+    """Remove the terminal codes that erase lines, so that the progress lines stay visible."""
+    return output.replace(_ERASE_LINE_ABOVE, "").replace("\r", "")
+
+
+def left_on_screen(output: str) -> str:
+    """Return the text that a terminal would finally show, without the erased progress lines."""
+    lines: list[str] = []
+    for line in output.split("\n"):
+        del lines[max(0, len(lines) - line.count(_ERASE_LINE_ABOVE)) :]
+        lines.append(printable(line))
+    return "\n".join(lines)
