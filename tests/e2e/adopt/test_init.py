@@ -13,6 +13,7 @@ def config(project):
     return tomli.loads((project.root / "opbuild.toml").read_text())
 
 
+@pytest.mark.full
 @pytest.mark.tensorflow
 @pytest.mark.parametrize(
     "release",

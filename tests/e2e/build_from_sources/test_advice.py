@@ -128,6 +128,7 @@ class TestWithTensorFlow:
         advice = real.opbuild("all", status=1).finding("build-failed")
         assert "x.pb.h is from the wrong protoc version. Generate it with protoc 3.9.2," in advice
 
+    @pytest.mark.full
     @pytest.mark.download
     def test_a_proto_that_tensorflow_has(self, real):
         name = "tensorflow/core/framework/versions"

@@ -187,6 +187,7 @@ def test_mistakes_are_config_errors(tiny, assignments, message):
     assert message in finding.message
 
 
+@pytest.mark.full
 @pytest.mark.tensorflow
 def test_python_is_the_target_python_and_clean_removes_the_outputs(project):
     code = "import sys\nopen(sys.argv[1], 'w').write('#define VAL %d' % sys.version_info[1])"

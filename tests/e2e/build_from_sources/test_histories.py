@@ -44,6 +44,7 @@ def test_histories_of_a_sources_op(tmp_path, first):
     assert_histories_are_clean(tmp_path, first, 4)
 
 
+@pytest.mark.full
 @pytest.mark.bazel
 def test_histories_of_a_bazel_target(tmp_path):
     assert_histories_are_clean(tmp_path, 0, 2, "--bazel-every=1")

@@ -57,6 +57,7 @@ def test_a_profile_builds_beside_the_release_and_disturbs_nothing(project):
     assert not (project.root / "build").exists()
 
 
+@pytest.mark.full
 def test_run_refuses_a_profile_that_is_not_built_and_its_fix_works(project):
     done = project.plain("run", *DEBUG, "python", "-c", CALL)
     assert (done.returncode, "opbuild all --profile debug" in done.stderr) == (2, True)
@@ -64,6 +65,7 @@ def test_run_refuses_a_profile_that_is_not_built_and_its_fix_works(project):
     assert project.plain("run", *DEBUG, "python", "-c", CALL).stdout == "2.0\n"
 
 
+@pytest.mark.full
 def test_a_dotted_module_picks_the_profile_that_run_was_given(project):
     project.write("val.c", "int val() {\n#ifdef __OPTIMIZE__\nreturn 2;\n#endif\nreturn 3; }")
     project.write("mypkg/__init__.py", "")

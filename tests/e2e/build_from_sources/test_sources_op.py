@@ -173,6 +173,7 @@ def test_a_terminal_gets_a_live_list(project):
     assert "\x1b" not in project.plain("all").stdout
 
 
+@pytest.mark.full
 def test_clean_rebuilds_everything(project):
     result = project.opbuild("all", "--clean")
     assert result.compiles == ["one.c", "scale.cc", "scale.cc"]

@@ -396,6 +396,7 @@ def test_a_fast_linker_is_used_and_gives_way_to_the_default(lib):
     assert ["-fuse-ld=" in line for line in lib.calls] == [True, False]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("compiler", COMPILERS)
 @pytest.mark.parametrize("flag", ["-g", "-fuse-ld=bfd", "-fuse-ld=gold", "-gsplit-dwarf", "-flto"])
 def test_no_folder_or_temporary_name_reaches_the_library(lib, monkeypatch, compiler, flag):

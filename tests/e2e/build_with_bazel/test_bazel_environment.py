@@ -99,6 +99,7 @@ def test_another_library_path_runs_no_action_again(workspace, first):
     assert workspace.marks()["value"] == "two"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("flags", "rc"),
     [
@@ -116,6 +117,7 @@ def test_a_flag_that_asks_for_the_library_path_gets_the_shells(workspace, flags,
         assert workspace.marks()["value"] == value
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("rc", ["", "build --incompatible_strict_action_env"])
 def test_a_tool_that_lacks_a_library_gets_the_next_shells_path(workspace, tmp_path, rc):
     workspace.write(".bazelrc", rc)

@@ -71,6 +71,7 @@ def cure_with_a_distdir(workspace, url):
     assert workspace.marks() == {"value": "1"}
 
 
+@pytest.mark.full
 def test_a_refused_connection(workspace):
     with servers.closed_port() as port:
         url = f"http://127.0.0.1:{port}/value.c"
@@ -131,6 +132,7 @@ def test_offline_a_repository_rule_cannot_run_git_against_a_server(workspace):
     assert "opbuild fetch" in finding.fix
 
 
+@pytest.mark.full
 def test_a_flag_that_the_compiler_lacks(workspace):
     workspace.use_native_rules()
     workspace.edit("BUILD", "linkshared", 'copts = ["-mno-such"], linkshared')
@@ -156,6 +158,7 @@ def test_a_header_that_no_rule_declares(workspace, strategy):
     workspace.build()
 
 
+@pytest.mark.full
 @pytest.mark.venv
 def test_a_generator_that_cannot_import(workspace, tmp_path):
     call(sys.executable, "-m", "venv", tmp_path / "venv")

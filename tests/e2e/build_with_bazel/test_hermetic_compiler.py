@@ -96,6 +96,7 @@ def test_cuda_with_a_chosen_compiler_gets_cudas_toolchain(tree):
     assert toolchain not in shown(tree, *CUDA)[1] + shown(tree, "bazel.cc=gcc")[1]
 
 
+@pytest.mark.full
 @pytest.mark.venv
 @pytest.mark.parametrize(
     ("version", "wanted"),
@@ -146,6 +147,7 @@ def workspace(warm_workspace):
 @pytest.mark.clang
 @pytest.mark.xdist_group("hermetic")
 class TestWithBazel:
+    @pytest.mark.full
     def test_native_builds_and_a_new_gcc_builds_nothing(self, workspace):
         workspace.build("build.cpu=native")
         assert workspace.marks()["clang"] == "yes"

@@ -7,7 +7,12 @@ from support.project import Project
 from support.small_wheels import SmallRelease
 from support.toolbox import call
 
-pytestmark = [pytest.mark.bazel, pytest.mark.venv, pytest.mark.xdist_group("wheel-inputs")]
+pytestmark = [
+    pytest.mark.bazel,
+    pytest.mark.venv,
+    pytest.mark.full,
+    pytest.mark.xdist_group("wheel-inputs"),
+]
 
 WHEEL = "build_pip_package"
 XLA_BUILD = 'cc_library(name = "xla", hdrs = ["xla.h"], visibility = ["//visibility:public"])'

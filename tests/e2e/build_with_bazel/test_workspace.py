@@ -29,10 +29,8 @@ local_path_override(module_name = "helper", path = "../helper")
 """
 
 
-@pytest.mark.parametrize(
-    "version",
-    [pytest.param(each, marks=[] if each == "7.7.1" else pytest.mark.full) for each in OFFLINE],
-)
+@pytest.mark.full
+@pytest.mark.parametrize("version", OFFLINE)
 def test_a_target_in_the_users_workspace(project, tmp_path, request, version):
     bazel = toolbox.bazel(version, project.bin / "bazel", tmp_path / "bazel-root")
     files = {

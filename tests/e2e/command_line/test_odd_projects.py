@@ -86,6 +86,7 @@ def test_a_read_only_project_can_be_examined(project, make_read_only, command):
         assert project.opbuild(command).codes() == []
 
 
+@pytest.mark.full
 @pytest.mark.tensorflow
 def test_a_read_only_project_that_was_built_can_be_examined(project, make_read_only):
     prebuilt.declare(project)

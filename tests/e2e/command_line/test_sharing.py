@@ -98,6 +98,7 @@ def test_two_projects_with_one_tree(projects):
     assert str(projects[1].root) in rc.read_text()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("where", ["the same project", "another project"])
 def test_doctor_fix_edits_the_tree_only_once_it_has_the_lock(projects, where):
     first, second = projects
@@ -132,6 +133,7 @@ def in_one_venv(projects, tmp_path):
     return projects
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("command", ["all", "clean"])
 def test_two_projects_with_one_venv(in_one_venv, tmp_path, command):
     """The first run installs a package that holds it whenever it starts the venv's Python."""

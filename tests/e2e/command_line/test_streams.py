@@ -98,6 +98,7 @@ def test_a_full_pipe_that_does_not_block_is_waited_for(project):
             assert json.loads(pipe.read()[filled:])["ok"]
 
 
+@pytest.mark.full
 @pytest.mark.tensorflow
 @pytest.mark.parametrize(
     ("redirection", "said"), [(">/dev/full", f"warning [build-failed]: {FULL}"), (">&-", "")]

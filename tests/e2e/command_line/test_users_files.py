@@ -115,6 +115,7 @@ def test_clean_works_on_a_full_disk(project):
     assert sorted(path.name for path in project.root.iterdir()) == ["a.c", "opbuild.toml"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("override", ["build.output_dir=other", "ops.Lib.output=other/Lib.so"])
 @pytest.mark.tensorflow
 def test_an_override_for_one_run_deletes_nothing(project, override):
@@ -133,6 +134,7 @@ def test_an_override_for_one_run_deletes_nothing(project, override):
     assert contents(project.root / "build") == plain
 
 
+@pytest.mark.full
 @pytest.mark.tensorflow
 @pytest.mark.parametrize("kind", ["file", "link"])
 @pytest.mark.parametrize("name", [MODULE, STUB])
@@ -207,6 +209,7 @@ def test_a_users_compile_commands_are_kept(project, tmp_path):
     assert mine.read_text() == '[{"file": "by CMake"}]'
 
 
+@pytest.mark.full
 @pytest.mark.venv
 def test_compile_commands_that_the_user_has_added_to_are_kept(project, tmp_path):
     release = SmallRelease.make(tmp_path)
@@ -281,6 +284,7 @@ def test_a_venv_that_is_a_loop_of_links_is_an_error(installer):
     assert (done.returncode != 0, "/loop" in done.stderr) == (True, True)
 
 
+@pytest.mark.full
 @pytest.mark.venv
 def test_configure_backs_up_an_edited_python_bin_path_script(project, tmp_path):
     release = SmallRelease.make(tmp_path)

@@ -32,6 +32,7 @@ def project(built):
     return built.restore()
 
 
+@pytest.mark.full
 def test_the_module_names_another_tensorflow(project):
     env = {**os.environ, "PYTHONPATH": str(project.root / "build/python")}
     done = subprocess.run(

@@ -238,6 +238,7 @@ def test_a_resource_made_by_the_old_code_is_not_given_to_the_new(project):
         assert "Restart Python" in python.attempt("counter.count()").raised
 
 
+@pytest.mark.full
 @pytest.mark.download
 def test_autoreload_needs_no_asking(project):
     with LivePython(project, project.release, in_ipython=True) as python:

@@ -204,6 +204,7 @@ def test_a_file_that_a_local_repository_has_too_goes_to_bazel(workspace):
     assert workspace.marks()["vendor"] == "2"
 
 
+@pytest.mark.full
 def test_an_error_from_a_header_that_the_sandbox_hides_goes_to_bazel(workspace):
     lay_out(workspace, [SANDBOX])
     workspace.write("heavy.h", "")
@@ -255,6 +256,7 @@ def test_an_error_in_the_code_is_reported_as_bazel_would(workspace):
     assert replayed.errors[0].message == "Building //:lib.so failed at other.cc in //:lib.so."
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("command", [["clean"], ["build", "--copt=-g", "//:dep"]])
 def test_after_another_bazel_command(workspace, command):
     workspace.edit("main.cc", "main=1", "main=2")

@@ -92,6 +92,7 @@ def test_an_install_that_works_is_imported_once_and_tries_nothing(project, relea
     assert len(re.findall(r"^\$ ", log, re.MULTILINE)) == 1
 
 
+@pytest.mark.full
 def test_fetch_keeps_the_releases_that_work_for_an_offline_install(project, release):
     for name, code in (BREAKS["raises"], ("shapes", "")):
         publish(release, name, "2.0", code)
@@ -105,6 +106,7 @@ def test_fetch_keeps_the_releases_that_work_for_an_offline_install(project, rele
     assert own_versions(project, "colors", "shapes") == ["1.1", "1.1"]
 
 
+@pytest.mark.full
 def test_a_version_that_was_asked_for_stays_and_is_named(project, release):
     publish(release, "colors", "2.0", "")
     project.use_wheelhouse(release)
@@ -183,8 +185,9 @@ def test_without_a_cure_the_error_is_given_and_no_fix(project, tmp_path):
     assert not finding["fix"]
 
 
+@pytest.mark.full
 @pytest.mark.tensorflow
-@pytest.mark.parametrize("has_dates", [False, pytest.param(True, marks=pytest.mark.full)])
+@pytest.mark.parametrize("has_dates", [False, True])
 def test_a_real_tensorflow_ends_with_a_working_op(project, has_dates):
     project.write("op.cc", ops.scale_op("Scale"))
     project.write(

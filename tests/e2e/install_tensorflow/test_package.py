@@ -79,6 +79,7 @@ def test_the_module_imports_in_the_venv_without_opbuild(project):
     assert call(python(project), "-c", code, cwd="/", env=project.env) == "2.0\n"
 
 
+@pytest.mark.full
 def test_a_new_requirement_leaves_tensorflow_alone(project):
     project.opbuild("all")
     assert add_requirement(project).ran == ["environment", "verify:Scale"]
@@ -108,6 +109,7 @@ def test_a_package_that_has_drifted_is_refused_or_put_back(project):
     assert project.opbuild("all", "--locked").calls == []
 
 
+@pytest.mark.full
 def test_packages_that_conflict_are_not_locked(project, tmp_path):
     project.opbuild("lock")
     pip(project, "install", "--no-deps", make_wheel(tmp_path, "google_auth_oauthlib", "99.0", []))

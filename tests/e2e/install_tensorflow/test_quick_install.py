@@ -87,6 +87,7 @@ def test_the_venv_and_the_lock_are_those_of_pip_alone(project, tmp_path, release
     assert not (project.root / ".opbuild").exists()
 
 
+@pytest.mark.full
 def test_pips_settings_hold_and_uvs_do_not(project, tmp_path, release):
     write_wheel(release.wheelhouse, "termcolor", "10")
     write_wheel(tmp_path / "private", "numpy", "1.19.6rc1")
@@ -137,6 +138,7 @@ def test_bytecode_is_compiled_once_and_follows_the_source(project, tmp_path, rel
     assert bytecode.stat().st_ino == written  # Python has not had to write it again.
 
 
+@pytest.mark.full
 def test_a_refusal_is_pips_and_leaves_no_tensorflow(project, release):
     (release.wheelhouse / "termcolor-9-py3-none-any.whl").unlink()
     finding = project.opbuild("all", status=1).finding("build-failed")
@@ -144,6 +146,7 @@ def test_a_refusal_is_pips_and_leaves_no_tensorflow(project, release):
     assert not list(site(project).glob("tensorflow*"))
 
 
+@pytest.mark.full
 def test_a_kill_while_uv_unpacks_is_mended(project, tmp_path):
     half_done = (
         f'"{find_uv_bin()}" "$@"\n'

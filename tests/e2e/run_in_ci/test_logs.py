@@ -59,6 +59,7 @@ sys.exit("The bar was held back.")
     assert log.splitlines()[-3:] == ["1%", "2%", "3%"]
 
 
+@pytest.mark.full
 def test_a_huge_line_in_small_pieces_is_logged_whole(project):
     """If each piece cost a pass over those before it, opbuild would be given up as hung."""
     size = 64 << 20

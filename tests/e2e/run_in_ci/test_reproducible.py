@@ -109,6 +109,7 @@ def test_doctor_uses_the_record(project, tmp_path):
         assert (why in result.stderr, result.document["findings"]) == (True, [])
 
 
+@pytest.mark.full
 def test_the_cache_key_follows_what_could_change_the_cache(tmp_path):
     project = checkout(tmp_path, "project")
 

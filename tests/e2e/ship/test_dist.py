@@ -156,6 +156,7 @@ def test_a_wheel_that_the_user_has_added_to_is_not_replaced(built, project):
     assert project.opbuild("dist", status=2).codes() == ["file-in-the-way"]
 
 
+@pytest.mark.full
 def test_dist_and_clean_keep_wheels_of_other_versions_and_tags(built, project):
     first = wheel_of(built.result)
     from_a_container = first.with_name(re.sub(r"manylinux.*_x86", "manylinux_2_5_x86", first.name))
@@ -178,6 +179,7 @@ def test_a_wheel_that_fails_once_installed_is_not_left_and_the_fix_works(project
     project.opbuild("dist", *ONLY_OLD)
 
 
+@pytest.mark.full
 def test_two_variants_that_an_import_could_not_tell_apart_are_refused(project):
     twin = two_tensorflows.variant("twin", OLD)
     project.edit("opbuild.toml", "[variants.old]", f"{twin}[variants.old]")
@@ -186,6 +188,7 @@ def test_two_variants_that_an_import_could_not_tell_apart_are_refused(project):
     assert "twin and old are both for TensorFlow 2.5.3" in result.finding("config-invalid")
 
 
+@pytest.mark.full
 def test_a_package_with_the_modules_name_is_refused_and_the_fix_works(project):
     project.write("scale/__init__.py", "")
     advice = project.opbuild("dist", *ONLY_OLD, status=2).finding("file-in-the-way")
@@ -260,6 +263,7 @@ def test_a_gradient_in_a_namespace_package_is_registered_once(tmp_path):
     assert value_and_gradient(OLD.python, "acme.ops.gradients", site) == (2, 2)
 
 
+@pytest.mark.full
 def test_a_path_that_the_user_put_in_is_a_warning_and_doctor_knows_the_wheel(project, tmp_path):
     project.write("extras/paths.py", f"DATA = '{project.root}/data'")
     result = project.opbuild("dist", *ONLY_OLD)
@@ -282,6 +286,7 @@ def test_a_path_that_the_user_put_in_is_a_warning_and_doctor_knows_the_wheel(pro
     assert "Scale.so (import scale)" in found.stderr
 
 
+@pytest.mark.full
 def test_a_file_of_the_users_is_packed_where_a_module_once_was(project):
     project.write("val.c", "int val() { return 2; }")
     project.opbuild("op", "Scale", "--set", "ops.Scale.module=extras.ops")

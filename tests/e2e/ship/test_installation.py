@@ -20,9 +20,8 @@ def from_git(folder):
     return f"git+file://{REPOSITORY}"
 
 
-@pytest.mark.parametrize(
-    "requirement", [from_wheel, pytest.param(from_git, marks=pytest.mark.full)]
-)
+@pytest.mark.full
+@pytest.mark.parametrize("requirement", [from_wheel, from_git])
 def test_an_installed_opbuild_takes_an_empty_folder_to_a_wheel(project, tmp_path, requirement):
     call(sys.executable, "-m", "venv", tmp_path / "venv")
     call(tmp_path / "venv/bin/pip", "install", requirement(tmp_path / "dist"))

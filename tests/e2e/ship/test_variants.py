@@ -66,6 +66,7 @@ def test_the_module_in_the_package_picks_the_build_for_the_running_tensorflow(pr
     assert two_tensorflows.value_and_gradient(NEW.python, MODULE, project.root) == (3, 3)
 
 
+@pytest.mark.full
 def test_run_picks_its_own_variant_of_two_for_one_tensorflow(project):
     project.opbuild("all", "--set", 'ops.Scale.defines=["FACTOR=5"]')
     code = f"import {MODULE} as ops; print(float(ops.scale(1.0)))"
@@ -93,6 +94,7 @@ def test_all_variants_share_one_budget_of_jobs(project):
     ] * 2
 
 
+@pytest.mark.full
 def test_the_lock_covers_each_variant_and_its_advice_names_the_variant(project):
     lock = project.root / "opbuild.lock"
     assert "no pins for old and new" in project.opbuild("lock").stderr
@@ -110,6 +112,7 @@ def test_the_lock_covers_each_variant_and_its_advice_names_the_variant(project):
     assert [finding["variant"] for finding in drifted.document["findings"]] == ["new"]
 
 
+@pytest.mark.full
 def test_a_variant_is_cleaned_alone_or_when_it_leaves_the_config(project):
     project.opbuild("clean", "--variant", "new")
     assert sorted(path.name for path in (project.root / "build").iterdir()) == ["old"]
@@ -128,6 +131,7 @@ def test_a_variant_is_cleaned_alone_or_when_it_leaves_the_config(project):
     }
 
 
+@pytest.mark.full
 def test_variants_take_turns_with_a_file_that_each_generates_in_the_project(project):
     script = "import sys; open('factor.h', 'w').write('#define N ' + sys.argv[1])"
     command = json.dumps(["python", "-c", script, "{tf_minor}"])

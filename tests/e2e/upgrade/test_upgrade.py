@@ -125,6 +125,7 @@ def test_after_one_rebuild_it_works_and_is_fresh(released, project, library):
     assert files_of(project) == project.users_files
 
 
+@pytest.mark.full
 def test_before_a_rebuild_its_library_and_its_record_are_used(project, library):
     assert project.scaled(library["module"], library["ops"][0]["python"]) == 2
     assert "built for the installed TensorFlow" in project.opbuild("doctor", library["path"]).stderr
@@ -138,6 +139,7 @@ def test_lock_writes_the_same_file(project):
     assert lock.read_text() == before
 
 
+@pytest.mark.full
 @pytest.mark.venv
 def test_a_small_package_is_kept_and_installed_again_by_the_releases_lock(source, tmp_path):
     project, release = Project(tmp_path), SmallRelease.make(tmp_path)

@@ -73,6 +73,7 @@ def test_an_edit_to_a_file_that_the_gradient_imports_runs_it_again(project):
     assert project.opbuild("check", status=3).codes() == ["gradient-wrong"]
 
 
+@pytest.mark.full
 def test_what_a_gradient_imports_or_reads_in_its_function_is_an_input(project):
     body = "import lazy; return lazy.factor() * upstream"
     project.edit("scale_gradient.py", "return scale.scale(upstream)", body)
@@ -87,6 +88,7 @@ def test_what_a_gradient_imports_or_reads_in_its_function_is_an_input(project):
     assert project.opbuild("check", status=3).codes() == ["gradient-wrong"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("read", "is_seen"),
     [
@@ -116,6 +118,7 @@ def test_it_works_in_a_folder_with_a_colon_in_its_name(tmp_path):
     assert "gradient" in corpus.checked_by_op(result)["Scale"]
 
 
+@pytest.mark.full
 def test_check_ignore_silences_one_kind_for_one_op(project):
     project.write("val.c", COUNTS_CALLS)
     add_keys(project, 'check_ignore = ["Scale:call-crash", "Scales:result-differs"]')
@@ -131,6 +134,7 @@ def test_a_wrong_key_is_refused(project):
     assert "there is no file" in project.opbuild("check", status=2).finding("config-invalid")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("returned", "words"),
     [

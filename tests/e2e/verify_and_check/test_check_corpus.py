@@ -26,10 +26,9 @@ ENDINGS = {
     "does not set output": "Missing .-th output",
     "": "AssertionError",
 }
-# The default tier runs one script of each kind.
-SAMPLE = {"NoRankCheck", "OnePast", "NeedsConstant", "ZeroStep", "MisnamedAttr", "SwappedShape"}
-SAMPLE |= {"UnknownPlusOne", "RanksDisagree", "SkipsLast", "ForgetsOutput", "AddsToGarbage"}
-SAMPLE |= {"InPlace", "Noise", "ShardIndex", "ForwardedReverse", "NoUpstream", "GradientShape"}
+# The default tier runs one script for each way in which a script can fail.
+SAMPLE = {"NoRankCheck", "ZeroStep", "MisnamedAttr", "SwappedShape", "RanksDisagree"}
+SAMPLE |= {"ForgetsOutput", "SkipsLast", "NoUpstream"}
 
 
 def run_script(project, finding, *options):

@@ -269,11 +269,13 @@ def test_the_wrong_abi_at_link_and_at_load(project, release, build, doctor):
     assert "tensorflow::" in at_load.finding("abi-mismatch")
 
 
+@pytest.mark.full
 def test_debug_containers(build):
     result = build(ops.scale_op("Scale"), table='defines = ["_GLIBCXX_DEBUG"]')
     assert "_GLIBCXX_DEBUG" in result.finding("abi-mismatch")
 
 
+@pytest.mark.full
 def test_a_newer_standard(build, release):
     source = ops.scale_op("Scale") + 'Status Fail() { return errors::InvalidArgument("no"); }'
     newer = "c++17" if release is OLD else "c++20"
@@ -281,6 +283,7 @@ def test_a_newer_standard(build, release):
     assert f"exactly -std={release.standard}" in result.finding("std-mismatch")
 
 
+@pytest.mark.full
 def test_an_older_standard(build, release):
     if release is NEW:
         result = build(DEFINITIONS_ONLY, table='copts = ["-std=c++14"]')
@@ -290,6 +293,7 @@ def test_an_older_standard(build, release):
         assert result.codes() == []
 
 
+@pytest.mark.full
 def test_a_library_for_another_tensorflow(project, release, doctor, healthy_object):
     other = OLD if release is NEW else NEW
     library = link_by_hand(project, release, "healthy.so", healthy_object)

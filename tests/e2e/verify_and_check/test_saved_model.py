@@ -61,6 +61,7 @@ def test_a_model_of_tensorflows_own_ops_needs_nothing(project):
     assert "needs no custom op" in project.opbuild("doctor", "plain/saved_model.pb").stderr
 
 
+@pytest.mark.full
 def test_a_library_that_is_not_built_is_named_and_building_it_is_the_cure(project):
     project.opbuild("clean")
     assert "`opbuild op Scale`" in project.opbuild("doctor", "custom", status=3).finding(
@@ -70,6 +71,7 @@ def test_a_library_that_is_not_built_is_named_and_building_it_is_the_cure(projec
     project.opbuild("doctor", "custom")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("provides", ['["Scale"]', "[]"])
 def test_the_advice_for_a_variant_that_is_not_built_can_be_followed(project, provides):
     variant = f"provides = {provides}\n[variants.v]\nbuild.jobs = 1"
@@ -88,6 +90,7 @@ def test_a_folder_of_versions_leads_to_the_model_inside(project):
     assert "is a folder with no saved_model.pb" in other
 
 
+@pytest.mark.full
 def test_without_a_config_an_installed_packages_library_is_found(project):
     venv = project.root / "venv"
     call(OLD.base_python, "-m", "venv", "--without-pip", venv)
