@@ -20,7 +20,7 @@ def known_conflict(toolchain: Toolchain, tree: SourceTree) -> Iterator[Finding]:
 
 
 def kernels_left_out(lacking: Sequence[str]) -> str | None:
-    """Return a notice if XNNPACK kernels are disabled because the compiler is `lacking` flags."""
+    """Return a notice that XNNPACK kernels are off, if the compiler rejects any of its flags."""
     if defines := compilers.xnnpack_defines(lacking):
         return (
             f"The compiler does not support {listing(lacking)}, so the XNNPACK kernels that need "

@@ -167,7 +167,7 @@ def _mask_by_context(text: str) -> str:
 def redact_words(words: Sequence[str]) -> list[str]:
     """Return a command's arguments with their credentials masked.
 
-    This is more reliable than masking the joined command: a header's value ends with its argument.
+    This is safer than masking the joined command, where the end of an HTTP header is not visible.
     """
     masked = []
     previous = ""

@@ -135,7 +135,7 @@ class Finding:
         return replace(self, severity="warning")
 
     def in_variant(self, name: str | None) -> "Finding":
-        """Return a copy that belongs to a variant, with `--variant` added to commands in `fix`."""
+        """Return this finding for one variant, with `--variant` added to commands in `fix`."""
         if name is None:
             return self
         return replace(self, variant=name, fix=_COMMAND.sub(rf"\g<0> --variant {name}", self.fix))

@@ -111,7 +111,7 @@ class SourceSet:
 
     @property
     def label(self) -> str:
-        """A unique name. Helpers get a prefix, since a helper and a library may share a name."""
+        """A unique name. [helpers.X] gets a prefix, since there may be an [ops.X] too."""
         if self.kind == "helpers":
             return f"helper:{self.name}"
         return self.name

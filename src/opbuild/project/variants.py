@@ -65,7 +65,7 @@ class Variants:
         return self.state.of_variant(project.layout.variant)
 
     def outputs_without_overrides(self, options: Options) -> set[Path] | None:
-        """Return the config's outputs without any --set. None if it is invalid without them."""
+        """Return the files that the config builds without --set, or None if it is then invalid."""
         projects = self.all
         if options.assignments:
             try:

@@ -44,7 +44,7 @@ class Lockable:
         )
 
     def has_hermetic_compiler(self, context: Context) -> bool:
-        """Return whether the first Bazel workspace downloads its own compiler."""
+        """Return whether the workspace whose compiler the lock pins downloads that compiler."""
         steps = [tool for tool in self.tools if isinstance(tool, BazelCompilerStep)]
         return bool(steps) and context.result(steps[0]).is_hermetic
 

@@ -27,7 +27,7 @@ _LINKER_INPUT = re.compile(r".*\.(a|o|so(\.\d+)*)")
 
 @dataclass(frozen=True)
 class Selection:
-    """A wheel, with the project files that the shipping rule accepted and rejected."""
+    """The wheel of ops, and the project files that `ShippingRule` allowed in it or left out."""
 
     wheel: UnpackedWheel
     rule: ShippingRule

@@ -46,7 +46,7 @@ class FetchRepositoriesStep(UncachedStep[None]):
                 raise
             message = (
                 f"{self._workspace.folder} cannot be analysed before TensorFlow is built, "
-                "so some of its repositories may be missing."
+                "so some of its repositories may not be fetched yet."
             )
             fix = "Run `opbuild fetch` again after TensorFlow is installed."
             job.warnings.append(

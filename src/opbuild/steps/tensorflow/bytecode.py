@@ -1,4 +1,4 @@
-"""Compiles bytecode for opbuild's venv. pip would use one core, and repeat it for each venv."""
+"""Compiles bytecode for opbuild's venv. Unlike pip, it uses all cores and caches the result."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -29,7 +29,7 @@ class InstalledTensorFlow:
     digest: str
     """The digest of the files in the tensorflow/ package."""
     environment: str
-    """The digest of everything else that affects the import: Python, packages and plug-ins."""
+    """The digest of what else affects `import tensorflow`: Python, other packages and plug-ins."""
     packages: dict[str, str]
     """The version of each installed package, by name."""
 

@@ -38,7 +38,7 @@ class BazelCompiler(CompilerIdentity):
     locked: str | None = None
     """The compiler version in opbuild.lock when this compiler was chosen."""
     configured: str | None = None
-    """The compiler that the tree was configured for when this compiler was chosen."""
+    """The compiler that .tf_configure.bazelrc named at the time of this choice."""
     lacking: tuple[str, ...] = ()
     """The flags for XNNPACK's kernels that this compiler rejects."""
     has_strict_lld: bool = False

@@ -123,7 +123,7 @@ class BuildFlags:
                 "build.cpu is native, but a remote executor would compile for its own processor."
             )
             raise Failure.of(
-                Code.CONFIG_INVALID, message, "Set build.cpu to this processor's name."
+                Code.CONFIG_INVALID, message, "Set build.cpu to this processor's -march name."
             )
         return [f"--copt={flag}" for flag in spelled_out]
 

@@ -54,7 +54,7 @@ def parse_actions(
 ) -> list[Action]:
     """Parse the output of `actions_query`, and return the actions with these mnemonics.
 
-    `common` holds the variables that every action gets. `aquery` omits some (all, in Bazel 4).
+    `common` has the variables of every action, since `aquery` omits some or all of them.
     """
     graph = _Graph(json.loads(answer))
     found = []
