@@ -41,7 +41,7 @@ _STATUS_LINE = re.compile(
     r"FAILED:|ERROR: Build did NOT complete|Target .* failed to build"
     r"|ERROR: Analysis of target .* build aborted(: Analysis failed)?$"
     r"|(Loading|Analyzing|Computing main repo mapping|INFO):|\[[\d,]+ / "
-    r"| +(currently loading:|Fetching )"
+    r"| +(currently loading:|Fetching )|\s+(at \S+\(.*\)|\.\.\. \d+ more)$"
 )
 _MOST_LINES = 12
 _USE_DISTDIR = (
@@ -51,6 +51,8 @@ _HINTS = {
     r"Config value '.*' is not defined": "Correct the name in bazel.configs.",
     r"Unrecognized option: ": "Correct bazel.flags, or use the Bazel version in .bazelversion.",
     r"no such (target|package) '(?!@)": "Check the label against the BUILD file.",
+    r"InaccessibleObjectException": "This Bazel is too old for its Java. Install JDK 11, and add "
+    "--server_javabase=JDK_FOLDER to bazel.startup_flags.",
 }
 
 
@@ -249,5 +251,6 @@ def _bazels_own_error(what: str, completed: Completed) -> Finding:
             shown.append(line)
     detail = excerpt(shown[:_MOST_LINES] or lines[starts[0] :][:1])
     # Only the first error counts. It causes the rest, such as a missing target in a broken package.
-    fix = build_output.hint(lines[starts[0]], _HINTS)
+    causes = [line for line in shown if line.startswith("Caused by: ")]
+    fix = build_output.hint("\n".join([lines[starts[0]], *causes]), _HINTS)
     return Finding(Code.BUILD_FAILED, f"{what} failed.", fix, detail)

@@ -209,3 +209,12 @@ def test_bazels_error_is_shown_without_progress_repeats_or_load_chains():
     many = [f"ERROR: number {number}." for number in range(13)]
     assert diagnose("\n".join(many)).detail.splitlines() == many[:12]
     assert diagnose("\n".join(lines[6:8])).detail == lines[6]
+
+
+def test_a_crash_of_bazel_shows_its_cause_and_no_stack_frames():
+    frames = "".join(f"\tat com.google.A.method{number}(A.java:1)\n" for number in range(30))
+    cause = "Caused by: java.lang.reflect.InaccessibleObjectException: Unable to make accessible"
+    crash = "FATAL: bazel crashed due to an internal error.\njava.lang.ExceptionInInitializerError"
+    finding = diagnose(f"{crash}\n{frames}{cause}\n\t... 19 more")
+    assert finding.detail == f"{crash}\n{cause}"
+    assert "--server_javabase" in finding.fix
