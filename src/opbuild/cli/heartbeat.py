@@ -19,9 +19,9 @@ _RATE_KNOWN_AFTER_SECONDS = 300
 class RunningStep:
     """A step that has started: what it is doing, and when its next heartbeat is due."""
 
-    def __init__(self, activity: str, last_seconds: float | None = None) -> None:
+    def __init__(self, last_seconds: float | None = None) -> None:
         self._last_seconds = last_seconds or 0
-        self.activity = activity
+        self.activity = ""
         self._started = time.monotonic()
         self._next_beat = self._started + FIRST_SECONDS
         self._counts: deque[tuple[float, int]] = deque()

@@ -64,7 +64,7 @@ class Reporter:
                 case ToolOutput(step, output) if self._verbose:
                     self._show_tool_output(step, output)
                 case StepStarted(step, reason, last_seconds) if self._lists_steps:
-                    self._running[step] = heartbeat.RunningStep(reason, last_seconds)
+                    self._running[step] = heartbeat.RunningStep(last_seconds)
                     self._show_start(step, reason)
                 case StepProgress(step, progress, count) if step in self._running:
                     self._running[step].advance(progress, count)
@@ -154,7 +154,7 @@ class Reporter:
             for step, running in self._running.items():
                 if running.take_beat():
                     state = f"still running after {running.elapsed}: {running.activity}"
-                    self._print(text.labelled(step, state))
+                    self._print(text.labelled(step, state.removesuffix(": ")))
 
     def _stop_progress(self) -> None:
         if self._stop_heartbeat:

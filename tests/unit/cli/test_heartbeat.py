@@ -8,13 +8,20 @@ from opbuild.cli import heartbeat
 @pytest.mark.parametrize(("last", "says"), [(7200, " (about 2 h 00 min left)"), (5, "")])
 def test_a_long_step_gives_the_time_left_by_its_last_run(monkeypatch, last, says):
     monkeypatch.setattr(heartbeat.time, "monotonic", lambda: 0.0)
-    assert heartbeat.RunningStep("", last).elapsed.partition(" s")[2] == says
+    assert heartbeat.RunningStep(last).elapsed.partition(" s")[2] == says
 
 
 def test_a_long_step_is_estimated_by_its_pace_of_late(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(heartbeat.time, "monotonic", lambda: now[0])
-    running = heartbeat.RunningStep("", last_seconds=20)
+    running = heartbeat.RunningStep(last_seconds=20)
     for now[0], done in ((60, 900), (600, 1000), (1200, 1100)):
         running.advance("", (done, 2300))
     assert running.elapsed.endswith("(about 2 h 00 min left)")
+
+
+def test_a_step_has_no_activity_until_it_reports_progress():
+    running = heartbeat.RunningStep()
+    assert running.activity == ""
+    running.advance("Compiling", None)
+    assert running.activity == "Compiling"

@@ -258,7 +258,7 @@ class Pip:
 
     def _show(self, line: str) -> None:
         if line.strip().startswith(_PROGRESS):
-            self.job.progress(" ".join(line.split()[:3]))
+            self.job.progress(re.split(r" \(|: ", line.strip())[0])
 
     def _failure(self, verb: str, output: str) -> Failure:
         if "No module named pip" in output:
