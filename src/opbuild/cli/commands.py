@@ -19,7 +19,7 @@ from opbuild.workflows import watch as watching
 from opbuild.workflows.request import Request
 
 app = typer.Typer(
-    help="Build, check and ship TensorFlow custom ops.",
+    help="Build, check and ship TensorFlow custom ops. Start with `opbuild init MyOp`.",
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},

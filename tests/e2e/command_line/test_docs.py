@@ -119,3 +119,9 @@ def test_the_json_example_has_the_real_fields(project):
 def test_the_index_lists_every_page():
     listed = set(re.findall(r"\]\(([\w-]+\.md)\)", page("README.md")))
     assert listed == {path.name for path in PAGES if path.parent.name == "docs"} - {"README.md"}
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_each_table_has_as_many_rules_as_headings(path):
+    for headings, rules in re.findall(r"^(\|.*)\n(\|---.*)", path.read_text(), re.MULTILINE):
+        assert headings.count("|") == rules.count("|"), headings

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 
 from opbuild.diagnose import calls, shipping
 from opbuild.engine import disk
-from opbuild.engine.api import Command, Completed, Context, Job, Key, Outcome, Step
+from opbuild.engine.api import Command, Completed, Context, Job, Key, Outcome, Step, UncachedStep
 from opbuild.model import Failure, Finding
 from opbuild.model.facts import Imported
 from opbuild.project.library import LoadableLibrary
@@ -86,12 +86,11 @@ class WheelTestStep(TestStep):
         return None
 
 
-class WheelCheckerStep(CheckerStep):
+class WheelCheckerStep(UncachedStep[Checked], CheckerStep):
     """Checks a gradient in the installed wheel of ops, which may lack a file that it reads."""
 
     kind = "dist:check"
     shareable = False
-    always_runs = True
 
     def __init__(
         self, library: LoadableLibrary, installed: InstalledWheelStep, staged: StagedProject
@@ -99,9 +98,6 @@ class WheelCheckerStep(CheckerStep):
         verify = installed.venv.build.libraries[library]
         super().__init__(library, library.layout, verify, [installed])
         self._staged = staged
-
-    def key(self, context: Context) -> Key:
-        return Key()
 
     def run(self, job: Job) -> Outcome[Checked]:
         facts, _ = self._call_ops(job)
