@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import cache
 from pathlib import Path
 
 import opbuild
@@ -11,15 +12,21 @@ WRITES = {"write_text", "write_bytes", "symlink_to", "copyfile", "copytree", "re
 REMOVALS = {"unlink", "rmdir", "rmtree"}
 
 
-def modules_that_use(pattern):
-    """Return the modules in which some dotted name matches. Skip those that run elsewhere."""
-    found = set()
+@cache
+def dotted_names():
+    """Return the dotted names in each module, except those that run in the user's Python."""
+    names = {}
     for path in PACKAGE.rglob("*.py"):
-        name = str(path.relative_to(PACKAGE))
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Attribute) and re.fullmatch(pattern, ast.unparse(node)):
-                found.add(name)
-    return {name for name in found if not name.startswith(("probe/", "runtime/"))}
+        module = str(path.relative_to(PACKAGE))
+        if not module.startswith(("probe/", "runtime/")):
+            nodes = ast.walk(ast.parse(path.read_text()))
+            names[module] = {ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute)}
+    return names
+
+
+def modules_that_use(pattern):
+    matches = re.compile(pattern).fullmatch
+    return {module for module, names in dotted_names().items() if any(map(matches, names))}
 
 
 def test_only_two_modules_replace_and_remove_files():
