@@ -2,50 +2,15 @@
 
 import pytest
 
-from opbuild.config.load import Options
-from opbuild.project.variants import open_project
-from opbuild.steps.plan import Plan, Policy
-from support import standin, toolbox
+from support import toolbox, user_ops_tree
 from support.standin import USER_OPS
-
-GLOB = 'srcs = glob(["*.cc"])'
-REGISTERS = 'REGISTER_OP("Resample");\n'
+from support.user_ops_tree import GLOB, declare, owned
 
 
 @pytest.fixture
 def tree(project):
-    standin.lay_out(project.root / "tree", "script")
     toolbox.script(project.bin / "bazel", "echo bazel 7.7.1")  # Only its version is asked.
-    project.write(f"tree/{USER_OPS}/Resampler.cc", '#include "Resampler.h"\n' + REGISTERS)
-    project.write(f"tree/{USER_OPS}/Resampler.h", "")
-    append(
-        project, USER_OPS, 'op_rule(name = "Resampler.so", srcs = ["Resampler.cc", "Resampler.h"])'
-    )
-    declare(project, f'target = "//{USER_OPS}:Resampler.so"')
-    return project
-
-
-def append(project, package, text):
-    path = project.root / "tree" / package / "BUILD"
-    path.parent.mkdir(exist_ok=True)
-    with path.open("a") as stream:
-        stream.write(f"\n{text}\n")
-
-
-def declare(project, table):
-    project.write("opbuild.toml", f'[tensorflow]\nsource = "tree"\n[ops.Resampler]\n{table}\n')
-
-
-def tree_files(root):
-    return Plan(*open_project(Options(root)), Policy()).tree_files
-
-
-def ownership(project):
-    return tree_files(project.root).ownership()
-
-
-def owned(project):
-    return {name.removeprefix(f"{USER_OPS}/") for name in ownership(project).op_owned}
+    return user_ops_tree.lay_out(project)
 
 
 def test_a_build_file_that_cannot_be_read_is_a_warning(tree):
