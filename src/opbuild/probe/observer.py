@@ -13,7 +13,7 @@ import sysconfig
 from contextlib import contextmanager
 from importlib import machinery
 from types import FrameType
-from typing import Any, Callable, Dict, Iterator, Optional, Sequence, Set, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Set, Tuple
 
 _STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")
 _PROBE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "")
@@ -66,7 +66,7 @@ class Observer:
 
     def __init__(self, tensorflow: Optional[str] = None) -> None:
         """`tensorflow` is TensorFlow's folder, if `watching` will be used to trace its calls."""
-        self.is_watching = False
+        self._watchers: List[None] = []  # A count that threads can change without a lock.
         self._log = -1
         self._tensorflow = os.path.join(tensorflow, "") if tensorflow else "\0"
         self._noted: Set[Tuple[str, str]] = set()
@@ -97,17 +97,34 @@ class Observer:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Log the files and variables read in a `with` block, and its calls into packages."""
-        self.is_watching = self._log >= 0
-        sys.setprofile(self._on_call if self.is_watching else None)
+        """Log the files and variables read in a `with` block, and its calls into packages.
+
+        Blocks may nest, and may overlap in several threads.
+        """
+        if self._log < 0:
+            yield
+            return
+        outer_profiler = sys.getprofile()
+        self._watchers.append(None)
+        sys.setprofile(self._on_call)
         try:
             yield
         finally:
-            sys.setprofile(None)
-            self.is_watching = False
+            sys.setprofile(outer_profiler)
+            self._watchers.pop()
+
+    def watch_until_exit(self) -> None:
+        """Log the files and variables that the rest of the process reads."""
+        self._watchers.append(None)
+
+    @property
+    def is_watching(self) -> bool:
+        return bool(self._watchers)
 
     def note_loaded_modules(self) -> None:
         """Log each loaded module's file as read, because a second import opens no file."""
+        if self._log < 0:
+            return
         for module in list(sys.modules.values()):
             self._note_file(getattr(module, "__dict__", {}).get("__file__"))
 

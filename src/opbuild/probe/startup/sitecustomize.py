@@ -42,7 +42,7 @@ def observe() -> None:
         observer = module.Observer()
         observer.install(log)
         observer.note_loaded_modules()
-        observer.is_watching = True
+        observer.watch_until_exit()
 
 
 def import_next_sitecustomize() -> None:
