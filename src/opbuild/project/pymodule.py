@@ -49,7 +49,7 @@ def module_text(library: str, ops: Sequence[Op], build: Build, gradient: str | N
     ]
     if gradient:
         lines.append(_function("gradients", "import_gradients"))
-        lines.append(f"_import_gradients(__name__, __file__, {gradient!a})")
+        lines.append(f"_GRADIENT_FILE = _import_gradients(__name__, __file__, {gradient!a})")
     return _signed_lines(lines)
 
 

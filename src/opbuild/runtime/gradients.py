@@ -8,15 +8,16 @@ from types import ModuleType
 from typing import Optional
 
 
-def import_gradients(module_name: str, module_file: str, relative_path: str) -> None:
+def import_gradients(module_name: str, module_file: str, relative_path: str) -> str:
     """Import the gradient file once, and add it to `sys.modules` under all its possible names.
 
     A second import would register each gradient again, which TensorFlow rejects.
+    Return the file's path.
     """
     here = os.path.dirname(os.path.realpath(module_file))
     path = os.path.normpath(os.path.join(here, relative_path))
     if is_imported(path):
-        return
+        return path
     root = os.path.dirname(path)
     while os.path.exists(os.path.join(root, "__init__.py")):
         root = os.path.dirname(root)
@@ -33,6 +34,7 @@ def import_gradients(module_name: str, module_file: str, relative_path: str) -> 
         del sys.path[len(sys.path) - 1 - sys.path[::-1].index(root)]
     for name in names:
         sys.modules.setdefault(name, module)
+    return path
 
 
 def is_imported(path: str) -> bool:

@@ -52,4 +52,4 @@ def load_build(module: Dict[str, Any], build: ShippedBuild) -> None:
         module[function] = getattr(library, function)
     module["__all__"] = build["names"]
     if build["gradient"]:
-        import_gradients(name, file, build["gradient"])
+        module["_GRADIENT_FILE"] = import_gradients(name, file, build["gradient"])
