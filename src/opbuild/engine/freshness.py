@@ -72,7 +72,7 @@ def changed_since_last_run(step: Step[Any], context: Context) -> str | None:
             outcomes[need] = known
         else:
             return f"{need.name} has no result"
-    verdict = judge(step, replace(context, outcomes=outcomes))
+    verdict = judge(step, Context(context.state, outcomes=outcomes, variant=context.variant))
     if not verdict.inputs_changed:
         return None
     return verdict.reason
