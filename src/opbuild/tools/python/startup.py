@@ -14,6 +14,7 @@ _OPTIONS = (
     "detect_leaks=0",  # Python and TensorFlow do not free most memory at exit.
     "allocator_may_return_null=1",  # TensorFlow reports a failed allocation as an error.
     "allow_addr2line=1",  # For clang without llvm-symbolizer.
+    "protect_shadow_gap=0",  # CUDA maps memory there. Without this, TensorFlow finds no GPU.
 )
 
 
