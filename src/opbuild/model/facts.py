@@ -154,6 +154,20 @@ class Builtins:
     missing_names: tuple[str, ...]
 
 
+@dataclass(frozen=True, order=True)
+class GpuCode:
+    """One kind of GPU code in a library: machine code or PTX, for one compute capability."""
+
+    capability: int
+    """Without the dot: 86 for 8.6."""
+    is_ptx: bool
+    suffix: str = ""
+    """As in sm_90a and sm_100f: "a" for only this capability, or "f" for only its family."""
+
+    def __str__(self) -> str:
+        return f"{'compute' if self.is_ptx else 'sm'}_{self.capability}{self.suffix}"
+
+
 @dataclass(frozen=True)
 class Elf:
     """The dynamic section and symbols of a shared library."""

@@ -10,7 +10,7 @@ from opbuild.engine.api import BuildState, Node
 from opbuild.model import Profile
 from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.downloads import Downloads
-from opbuild.project.library import Library, SourcesLibrary, TargetLibrary
+from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary
 from opbuild.project.opening import Project
 from opbuild.project.pins import Pins
 from opbuild.project.workspace_files import TreeFiles, WorkspaceFiles
@@ -23,6 +23,7 @@ from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.sources_plan import SourcesPlan
 from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.ops.toolset import ToolsetSteps
+from opbuild.steps.proof.gpu_code import GpuCodeStep
 from opbuild.steps.proof.proof_plan import ProofPlan
 from opbuild.steps.tensorflow.configure import ConfigureStep
 from opbuild.steps.tensorflow.environment import EnvironmentStep
@@ -41,6 +42,7 @@ from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.steps.workspace_checks import InstalledCheck, TreeFlagsStep, WorkspaceCheck
+from opbuild.tools.gpu import gpu_description
 
 Goals = list[Node[Any]]
 
@@ -66,6 +68,7 @@ class Plan:
     def __init__(self, project: Project, state: BuildState, policy: Policy) -> None:
         config, layout = project.config, project.layout
         self._project = project
+        self._world = state.world
         self._libraries = list(project.libraries.values())
         self.files = WorkspaceFiles(state.world, project.not_sources(state))
         self.tree_files = None
@@ -165,6 +168,7 @@ class Plan:
         """Return the steps that build these libraries and verify that they work."""
         goals: Goals = [self.tensorflow, *self.sources.generators]
         goals += self.proof.goals(libraries, with_tests=with_tests)
+        goals += self._gpu_code(libraries)
         used = {library.workspace for library in libraries if isinstance(library, TargetLibrary)}
         for folder, workspace in self.workspaces.items():
             if folder in used and not workspace.is_tree:
@@ -216,6 +220,13 @@ class Plan:
             if needed:
                 goals.append(self._installed_check(workspace))
         return goals
+
+    def _gpu_code(self, libraries: Sequence[Library]) -> Goals:
+        """Return the steps that compare each library's GPU code with this machine's GPUs."""
+        if not (self.nvcc and gpu_description(self._world)):
+            return []
+        loadable = [library for library in libraries if isinstance(library, LoadableLibrary)]
+        return [GpuCodeStep(library, self.builds[library.name], self.nvcc) for library in loadable]
 
     def _labels_in(self, workspace: Workspace) -> list[str]:
         targets = [found for found in self._libraries if isinstance(found, TargetLibrary)]

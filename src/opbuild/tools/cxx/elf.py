@@ -150,7 +150,7 @@ def build_tools(path: Path) -> dict[str, str]:
     """Return the "compiler" and "linker" recorded in a library, or {} if none is recorded."""
     compilers = []
     linkers = []
-    for name in _try_reading(_tool_names, path) or []:
+    for name in _tool_names(path):
         if name.startswith(_LINKER_PREFIXES):
             linkers.append(name.removeprefix("Linker: "))
         else:
@@ -161,10 +161,18 @@ def build_tools(path: Path) -> dict[str, str]:
     return {"compiler": "; ".join(compilers), "linker": linkers[0] if linkers else "GNU ld"}
 
 
-def _tool_names(file: Any) -> list[str]:
+def section_data(path: Path, names: Sequence[str]) -> list[bytes]:
+    """Return the contents of the named sections that a file has. Empty if it is unreadable."""
+
+    def read_sections(file: Any) -> list[bytes]:
+        return [section.data() for section in map(file.get_section_by_name, names) if section]
+
+    return _try_reading(read_sections, path) or []
+
+
+def _tool_names(path: Path) -> list[str]:
     """Return the tool names and versions recorded in a library, without duplicates."""
-    sections = map(file.get_section_by_name, _TOOL_SECTIONS)
-    data = b"\0".join(section.data() for section in sections if section)
+    data = b"\0".join(section_data(path, _TOOL_SECTIONS))
     printable_runs = re.findall(r"[ -~]{6,}", data.decode("latin-1"))
     return list(dict.fromkeys(printable_runs))
 
