@@ -101,14 +101,14 @@ class Sandbox:
         store, folder = Store(self.root.parent / "cache", 1 << 20), self.root / ".opbuild"
         return BuildState(World(self.root), store, folder, [folder / "objects"], profile)
 
-    def build(self, *goals, mode=Mode.BUILD, order=None, jobs=1, **options):
+    def build(self, *goals, mode=Mode.BUILD, order=None, jobs=1, is_strict=False, **options):
         """Bring the goals up to date, and return the report of the last goal."""
         self.context = Context(self.state(), **options)
         self.context.state.prepare()
         graph = Graph()
         graph.add(goals, self.context, order)
         self.events, self.runner = [], Runner(jobs)
-        scheduler = Scheduler(self.runner, self.events.append, mode)
+        scheduler = Scheduler(self.runner, self.events.append, mode, is_strict=is_strict)
         self.reports = scheduler.reports
         scheduler.settle(graph)
         return self.reports[goals[-1]]

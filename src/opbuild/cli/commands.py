@@ -26,6 +26,8 @@ app = typer.Typer(
 )
 _PASS_THROUGH = {"allow_interspersed_args": False, "ignore_unknown_options": True}
 _Locked = Annotated[bool, typer.Option("--locked", help="Fail on any mismatch with opbuild.lock.")]
+# `with_common_options` puts this option's value into the request.
+_Strict = Annotated[bool, typer.Option("--strict", help="Fail on any warning.")]
 _Names = Annotated[
     list[str] | None,
     typer.Argument(metavar="[NAME...]", hidden=True, autocompletion=completion.op_names),
@@ -83,6 +85,7 @@ def _all(
     clean: Annotated[bool, typer.Option("--clean", help="Rebuild without any cache.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would run.")] = False,
     locked: _Locked = False,
+    strict: _Strict = False,
     profile: _Profile = Profile.RELEASE,
 ) -> None:
     """Install or build TensorFlow, then build and test every op.
@@ -99,6 +102,7 @@ def _op(
     test: Annotated[bool, typer.Option("--test", help="Also run the ops' tests.")] = False,
     watch: Annotated[bool, typer.Option("--watch", help="Rebuild when a file changes.")] = False,
     locked: _Locked = False,
+    strict: _Strict = False,
     profile: _Profile = Profile.RELEASE,
 ) -> None:
     """Build ops, and verify that TensorFlow can load them.
@@ -115,6 +119,7 @@ def _check(
     request: Request,
     names: _Names = None,
     locked: _Locked = False,
+    strict: _Strict = False,
     profile: _Profile = Profile.RELEASE,
 ) -> None:
     """Build ops, then call them to find crashes and wrong results.
@@ -132,6 +137,7 @@ def _dist(
         typer.Option(metavar="DIR", help="Output folder. Default: dist/ in the project."),
     ] = None,
     locked: _Locked = False,
+    strict: _Strict = False,
     no_test: Annotated[bool, typer.Option("--no-test", help="Skip tests and `check`.")] = False,
 ) -> None:
     """Package your ops as a wheel, then install and test that wheel.

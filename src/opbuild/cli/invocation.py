@@ -59,6 +59,7 @@ class Invocation:
 
     as_json: bool
     verbose: bool = False
+    is_strict: bool = False
     listing: StepFilter = StepFilter.NONE
     started: bool = False
     """False until the arguments have been parsed and a command has been called."""
@@ -120,6 +121,7 @@ def with_common_options(handler: Handler, listing: StepFilter) -> Callable[..., 
         invocation.started = True
         invocation.as_json = as_json
         invocation.verbose = verbose
+        invocation.is_strict = own_options.get("strict", False)
         invocation.listing = StepFilter.STATES if own_options.get("dry_run") else listing
         options = Options(
             config, python, assignments or (), variants=variants or (), all_variants=all_variants
@@ -131,6 +133,7 @@ def with_common_options(handler: Handler, listing: StepFilter) -> Callable[..., 
             as_json,
             verbose,
             offline,
+            is_strict=invocation.is_strict,
             on_open=invocation.note_session,
         )
         invocation.exec_command = handler(request, **own_options)

@@ -99,7 +99,8 @@ def _findings(error: Exception, verbose: bool) -> Sequence[Finding]:
 def _lost_output(stdout: streams.OutputFile, invocation: Invocation) -> Finding | None:
     """Return a finding if writing to stdout failed. A closed stdout matters only with --json.
 
-    Losing a build's progress lines is a warning. Losing any other output is an error.
+    Losing a build's progress lines is a warning, except with --strict. Losing any other output is
+    an error.
     """
     if stdout.error is None:
         return None
@@ -110,7 +111,7 @@ def _lost_output(stdout: streams.OutputFile, invocation: Invocation) -> Finding 
     if stdout.error.errno in (errno.EBADF, errno.EPIPE):  # Closed, as by `>&-` or `| head`.
         return None
     if invocation.listing is StepFilter.WORK:
-        return finding.as_warning()
+        return finding if invocation.is_strict else finding.as_warning()
     return finding
 
 

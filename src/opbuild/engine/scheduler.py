@@ -36,12 +36,14 @@ class Mode(Enum):
 class Scheduler:
     """Processes each node once. If a node fails, only the nodes that wait for it are skipped."""
 
-    def __init__(self, runner: Runner, sink: Sink, mode: Mode) -> None:
+    def __init__(self, runner: Runner, sink: Sink, mode: Mode, *, is_strict: bool = False) -> None:
+        """With `is_strict`, a warning fails its node in this run. The node's record is kept."""
         self.reports: dict[Node[Any], StepReport] = {}
         self._graph = Graph()
         self._runner = runner
         self._sink = sink
         self._mode = mode
+        self._is_strict = is_strict
         self._standbys = Standbys(runner)
 
     def settle(self, graph: Graph) -> None:
@@ -91,7 +93,7 @@ class Scheduler:
     def _blocker(self, node: Node[Any]) -> Node[Any] | None:
         """Return a failed, skipped or stale dependency that blocks this node, or None."""
         for need in node.needs:
-            if need not in self._context(node).outcomes:
+            if need not in self._context(node).outcomes or self._state(need) is State.FAILED:
                 return need
             if isinstance(node, Step) and self._state(need) is State.STALE:  # Only previewed.
                 return need
@@ -180,6 +182,8 @@ class Scheduler:
 
     def _report(self, node: Node[Any], report: StepReport) -> None:
         report = replace(report, is_bookkeeping=node.is_bookkeeping)
+        if self._is_strict:
+            report = report.under_strict()
         self.reports[node] = report.in_variant(self._context(node).variant)
         self._sink(StepEnded(self.reports[node]))
 

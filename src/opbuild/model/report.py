@@ -27,6 +27,14 @@ def step_label(name: str, variant: str | None) -> str:
     return name
 
 
+def under_strict(finding: Finding) -> Finding:
+    """Return a finding as `--strict` reports it: a warning becomes an error that says why."""
+    if finding.is_error:
+        return finding
+    message = f"{finding.message} (--strict makes this warning an error.)"
+    return replace(finding, severity="error", message=message)
+
+
 @dataclass(frozen=True)
 class StepReport:
     name: str
@@ -52,6 +60,12 @@ class StepReport:
     def in_variant(self, name: str | None) -> "StepReport":
         findings = tuple(finding.in_variant(name) for finding in self.findings)
         return replace(self, variant=name, findings=findings)
+
+    def under_strict(self) -> "StepReport":
+        """Return this report as `--strict` gives it: a step with any finding has failed."""
+        if not self.findings:
+            return self
+        return replace(self, state=State.FAILED, findings=tuple(map(under_strict, self.findings)))
 
 
 @dataclass(frozen=True)

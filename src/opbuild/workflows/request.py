@@ -20,6 +20,8 @@ class Request:
     verbose: bool = False
     is_offline: bool = False
     locked: bool = False
+    is_strict: bool = False
+    """Whether a warning fails the run."""
     wants_exact_bytes: bool = False
     """Whether each library must be byte-identical to the result of a clean build."""
     on_open: Callable[[Variants], None] | None = None

@@ -13,7 +13,7 @@ from opbuild.engine.lock import Claim
 from opbuild.engine.runner import Runner
 from opbuild.engine.scheduler import Mode, Scheduler
 from opbuild.model import Failure, Finding
-from opbuild.model.report import State
+from opbuild.model.report import State, under_strict
 from opbuild.project.opening import Project
 from opbuild.project.validation import validate, validate_variant
 from opbuild.project.variants import Variants, open_variants, outputs_of
@@ -114,7 +114,7 @@ def session(
         context = Context(state, is_forced, allows_shortcuts=not request.wants_exact_bytes)
         policy = replace(policy or Policy(), is_offline=request.is_offline)
         variants = [_prepare(project, opened, context, policy) for project in projects]
-        scheduler = Scheduler(runner, request.sink, mode)
+        scheduler = Scheduler(runner, request.sink, mode, is_strict=request.is_strict)
         workspaces = [folder for project in projects for folder in project.workspaces]
         report.folders = [state.world.root, *workspaces]
         try:
@@ -123,6 +123,8 @@ def session(
             yield Session(opened, variants, context, scheduler, wanted_outputs)
         finally:
             summary.complete(report, variants, refusals, scheduler.reports)
+            if request.is_strict:  # Some warnings come from no step.
+                report.findings[:] = dict.fromkeys(map(under_strict, report.findings))
 
 
 def sweep(opened: Variants) -> None:

@@ -35,6 +35,34 @@ def test_a_fresh_step_does_not_run_but_gives_its_result_log_and_warnings(box):
     assert box.events == [StepEnded(report)]
 
 
+def test_strict_fails_a_step_alike_when_it_ran_is_fresh_or_is_restored(box):
+    step = box.step(outcome={"findings": [WARNING]}, shareable=True)
+    goals = [FakeStep("child", [step]), FakeStep("other"), step]
+    ran = box.build(*goals, is_strict=True)
+    fresh = box.build(*goals, is_strict=True)
+    box.remove("out.txt")
+    restored = box.build(*goals, is_strict=True)
+    assert {report.state for report in (ran, fresh, restored)} == {State.FAILED}
+    assert ran.findings == fresh.findings == restored.findings
+    (finding,) = ran.findings
+    assert (finding.code, finding.is_error) == (WARNING.code, True)
+    assert finding.message == "It looks odd. (--strict makes this warning an error.)"
+    assert summary(box)["child"] == ("skipped", "after copy")
+    assert summary(box)["other"] == ("fresh", "")
+    assert (box.build(step).state, step.runs) == (State.FRESH, 1)
+
+
+def test_strict_stops_at_a_warning_of_an_early_check(box):
+    check = FakeCheck(findings=[WARNING])
+    report = box.build(check, Later(), order={Later: (FakeCheck,)}, is_strict=True)
+    assert (report.state, report.reason) == (State.SKIPPED, "after check")
+
+
+def test_strict_leaves_an_error_as_it_is(box):
+    step = FakeStep(outcome={"findings": [ERROR]})
+    assert box.build(step, is_strict=True).findings == box.build(step).findings
+
+
 def test_a_failure_skips_only_what_waits_for_it(box):
     bad = FakeStep("bad", outcome={"findings": [ERROR]})
     child = FakeStep("child", [bad])

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from opbuild.engine.api import Context, Gate, Job, Key, Node, Outcome, Step, digest_of
+from opbuild.diagnose.resources import cache_unusable
+from opbuild.engine.api import Check, Context, Gate, Job, Key, Node, Outcome, Step, digest_of
 from opbuild.model import listing
 from opbuild.model.report import WheelReport
 from opbuild.project import outputs
@@ -13,6 +14,19 @@ from opbuild.steps.dist.assemble import AssembleStep
 from opbuild.tools.python.unpacked_wheel import glibc_floor
 
 DEFAULT_FOLDER = "dist"
+
+
+class StoreCheck(Check[None]):
+    """Reports an unusable store before the wheel is copied, so that `--strict` can prevent that."""
+
+    def __init__(self, proofs: Sequence[Node[Any]]) -> None:
+        super().__init__("dist:store", proofs)
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        store = context.state.store
+        if not store.problem:
+            return Outcome(None)
+        return Outcome(None, findings=[cache_unusable(store.folder.parent, store.problem)])
 
 
 class DistStep(Step[WheelReport]):
