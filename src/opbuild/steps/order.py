@@ -9,6 +9,8 @@ from opbuild.steps.ops.repositories import FetchRepositoriesStep
 from opbuild.steps.ops.sources import HelperStep, SourcesStep
 from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.preflight import MachineCheck, Preflight, ToolkitCheck
+from opbuild.steps.proof.check import CheckerStep
+from opbuild.steps.proof.gradient import GradientStep
 from opbuild.steps.proof.test import TestStep
 from opbuild.steps.proof.verify import ClashCheck, VerifyStep
 from opbuild.steps.tensorflow.environment import EnvironmentStep
@@ -57,6 +59,10 @@ COMES_AFTER: Order = {
     CompileCommandsStep: (InstalledLockedCheck, GenerateStep),
     VerifyStep: (InstalledLockedCheck,),
     ClashCheck: (VerifyStep,),
+    # These may import any library's module. By waiting for `ClashCheck`, they come after every
+    # verify step, and still run if another library has failed.
+    GradientStep: (ClashCheck,),
+    CheckerStep: (ClashCheck,),
     TestStep: (ClashCheck,),
 }
 """A node of a key's class waits for every node in the run whose class is listed for that key."""

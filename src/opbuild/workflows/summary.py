@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from opbuild.diagnose.gradients import is_about_gradient_file
 from opbuild.diagnose.resources import cache_unusable
 from opbuild.engine.api import Node
 from opbuild.model import Finding
@@ -30,7 +31,7 @@ def complete(
     if store.problem:
         report.findings.append(cache_unusable(store.folder.parent, store.problem))
     for variant in variants:
-        report.libraries += _libraries(variant)
+        report.libraries += _libraries(variant, findings)
         if variant.name:
             report.variants.append(_row(variant.name, variant, steps))
     for project, finding in refusals:
@@ -38,13 +39,16 @@ def complete(
         report.variants.append(VariantReport(str(finding.variant), None, results))
 
 
-def _libraries(variant: VariantRun) -> list[LibraryReport]:
-    """Describe the libraries that have passed verify."""
+def _libraries(variant: VariantRun, findings: Sequence[Finding]) -> list[LibraryReport]:
+    """Describe the libraries that have passed verify. Omit a module with a wrong gradient file."""
+    own_findings = [finding for finding in findings if finding.variant == variant.name]
     proof, context = variant.plan.proof, variant.context
     libraries = []
     for name, step in proof.verify.items():
         if verified := context.outcome(step):
             library = proof.checks[name].report(step.report(verified.result), context)
+            if any(is_about_gradient_file(finding, library) for finding in own_findings):
+                library = replace(library, module=None)
             libraries.append(replace(library, variant=variant.name))
     return libraries
 

@@ -11,6 +11,8 @@ from opbuild.project.layout import Layout
 from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary
 from opbuild.project.python import TargetPython
 from opbuild.steps.proof.check import CheckerStep
+from opbuild.steps.proof.gradient import GradientStep
+from opbuild.steps.proof.project_ops import ProjectOps
 from opbuild.steps.proof.runtime import Runtime
 from opbuild.steps.proof.test import TestStep
 from opbuild.steps.proof.verify import ClashCheck, VerifyBuiltinStep, VerifyLibraryStep, VerifyStep
@@ -34,6 +36,7 @@ class ProofPlan:
         """`bazel_compilers` maps each workspace's folder to its compiler step."""
         self.verify: dict[str, VerifyStep] = {}
         self.checks: dict[str, CheckerStep] = {}
+        self._project_ops = ProjectOps(self.verify, config.ops)
         self._config = config
         self._layout = layout
         self._runtime = Runtime(python, tensorflow, config.cuda.enabled, layout.root)
@@ -60,7 +63,20 @@ class ProofPlan:
                 goals.append(self.checks[library.name])
             if with_tests and library.table.test:
                 goals.append(TestStep(library, verify))
+        if with_tests:
+            goals += self.gradients(libraries, goals)
         return goals
+
+    def gradients(
+        self, libraries: Sequence[Library], goals: Sequence[Node[Any]]
+    ) -> list[GradientStep]:
+        """Return the steps that import the gradient files which no check among `goals` imports."""
+        steps = []
+        for library in libraries:
+            is_checked = self.checks[library.name] in goals
+            if isinstance(library, LoadableLibrary) and library.gradient and not is_checked:
+                steps.append(GradientStep(library, self.verify[library.name], self._project_ops))
+        return steps
 
     def clashes(self, libraries: Sequence[Library]) -> ClashCheck:
         return ClashCheck(self.verify, [library.name for library in libraries])
