@@ -21,7 +21,7 @@ from opbuild.steps.dist.preflight import (
     last_check_failed,
 )
 from opbuild.steps.dist.proof_venv import WheelTestVenv
-from opbuild.steps.dist.publish import DEFAULT_FOLDER, DistStep
+from opbuild.steps.dist.publish import DEFAULT_FOLDER, DistStep, StoreCheck
 from opbuild.steps.dist.python_part import BackendWheel, PlainPackages, PythonPart
 from opbuild.steps.dist.staged_project import StagedProject
 from opbuild.steps.plan import Goals
@@ -46,6 +46,8 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
         build_of = {variant: variant.plan.variant_build() for variant in run.variants}
         builds = list(build_of.values())
         python_part = _python_part(run, builds, request)
+        if request.is_strict and request.report.findings:  # A warning about the [dist] table.
+            return
 
         before: dict[VariantRun, Goals] = {}
         for variant, build in build_of.items():
@@ -69,7 +71,8 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
                     after[variant].append(WheelTestStep(library, installed, staged))
                 if library.gradient and variant.plan.proof.checks[library.name] in before[variant]:
                     after[variant].append(WheelCheckerStep(library, installed, staged))
-        publish = DistStep(assemble, list(chain(*after.values())), out_dir)
+        proofs = list(chain(*after.values()))
+        publish = DistStep(assemble, [StoreCheck(proofs)] if request.is_strict else proofs, out_dir)
 
         run.reach(lambda each: before[each], [assemble], lambda each: after[each], [publish])
         if published := run.context.outcome(publish):
