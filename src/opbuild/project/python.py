@@ -116,5 +116,9 @@ class TargetPython:
     def import_path(self) -> list[Path]:
         """Return the folders to add to a command's PYTHONPATH."""
         folders = [self._module_dir, *filter(None, map(self.own_packages.folder_of, self._modules))]
+        # After `module` changes from "a" to "a.b", the earlier a.py must not hide the package.
+        hiding = [self._module_dir / f"{name.partition('.')[0]}.py" for name in self._modules]
+        if any(map(self._world.is_file, hiding)):
+            folders.append(folders.pop(0))
         folders += self.own_packages.importable_folders(self.current)
         return list(dict.fromkeys(folders))
