@@ -51,12 +51,15 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
 
         before: dict[VariantRun, Goals] = {}
         for variant, build in build_of.items():
+            libraries = list(variant.project.libraries.values())
+            tests = _tests_of_the_build(variant, run) if with_tests else []
             before[variant] = [
                 *variant.plan.preflight(),
                 ShippableCheck(build, rule, out_dir),
                 *variant.plan.lock_checks(locked=request.locked),
-                *variant.plan.proofs(list(variant.project.libraries.values()), with_tests=False),
-                *(_tests_of_the_build(variant, run) if with_tests else []),
+                *variant.plan.proofs(libraries, with_tests=False),
+                *variant.plan.proof.gradients(libraries, tests),
+                *tests,
             ]
         must_pass = [*with_dependencies(chain(*before.values())), DistinctVariantsCheck(builds)]
         assemble = AssembleStep(python_part, builds, rule, outputs, must_pass)
