@@ -1,0 +1,1 @@
+"""Checks ops by calling them. `docs/architecture.md` describes the parts."""
