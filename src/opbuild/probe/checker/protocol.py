@@ -1,0 +1,93 @@
+"""What opbuild asks the checker, and what the checker answers.
+
+opbuild and the checker both import this module, so it uses only the standard library.
+"""
+
+from typing import Dict, NamedTuple, Optional, Tuple
+
+PROGRESS = "checked {} / {} ops"
+"""The line that the checker prints when it has finished an op."""
+
+
+class CheckRequest(NamedTuple):
+    library: Optional[str]
+    """None for ops that are built into TensorFlow."""
+    ops: Dict[str, str]
+    """The name of each op, with the name of its Python function."""
+    root: str
+    """The working folder for importing the user's files."""
+    module: Optional[str]
+    """The module that registers the gradients."""
+    examples: Optional[str]
+    reference: Optional[str]
+    seconds: float
+    """How long a call may take."""
+    processes: int
+    reads_log: str
+    """The log of the files and variables that the user's Python code reads."""
+
+
+class Death(NamedTuple):
+    """How a process ended when a call crashed or hung."""
+
+    activity: str
+    """What the process was doing, such as "eager", "shapes" or "gradient"."""
+    returncode: Optional[int]
+    """Negative if a signal killed the process. None after a timeout."""
+    output: str
+    """What the process printed during the call."""
+    last_words: str
+    """The line of the output that says why the process died, if there is one."""
+
+
+class Fault(NamedTuple):
+    """A bug that the checker found in an op."""
+
+    kind: str
+    """A key of the wordings in `diagnose/faults.py`."""
+    facts: Dict[str, str]
+    """The values for the placeholders in the wording."""
+    calls: str
+    """The calls that show the bug, in Python syntax."""
+    circumstances: Tuple[str, ...] = ()
+    """What is special about the call, such as "an empty tensor for x" or "keep_dims=True"."""
+    follows_a_call: bool = False
+    """Whether the bug appears only after another call in the same process."""
+    script: Optional[str] = None
+    """The script that reproduces the bug, or None if a new process did not reproduce it."""
+    death: Optional[Death] = None
+
+
+class Coverage(NamedTuple):
+    """What was tested for one op."""
+
+    checked: Tuple[str, ...] = ()
+    """The checks that ran on an input where they could have failed."""
+    left_out: Dict[str, str] = {}  # noqa: RUF012
+    """The reason for each check that was left out, wholly or for some types."""
+    devices: Tuple[str, ...] = ()
+    """The devices on which the op ran."""
+
+
+class OpCheck(NamedTuple):
+    name: str
+    coverage: Coverage = Coverage()
+    faults: Tuple[Fault, ...] = ()
+    obstacle: str = ""
+    """Why the op cannot be called at all, as a phrase that can follow "because it"."""
+    without_input: Dict[str, str] = {}  # noqa: RUF012
+    """The op's error for each combination of device and types that has no known valid input."""
+    device_errors: Dict[str, str] = {}  # noqa: RUF012
+    """Why each device that could not be used is unavailable."""
+    reference_error: str = ""
+    """Why the op's reference function gave no result, if it gave none for any input."""
+    own_error: str = ""
+    """The traceback of a bug in the checker that stopped this op's check."""
+
+
+class LibraryCheck(NamedTuple):
+    ops: Tuple[OpCheck, ...]
+    file_errors: Dict[str, str] = {}  # noqa: RUF012
+    """The error, if any, for each of the config keys "examples", "gradient" and "reference"."""
+    unknown_gradients: Tuple[str, ...] = ()
+    """The names that have a registered gradient, but no op."""
