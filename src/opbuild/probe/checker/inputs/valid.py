@@ -1,0 +1,184 @@
+"""Finds a typical valid scenario for each of an op's overloads."""
+
+from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
+
+from ..core.scenario import Call, Scenario
+from ..core.signature import Overload, Signature
+from ..core.subject import OnCrash, Subject
+from . import sizes, variations
+from .handles import HandleSearch
+from .search import MOST_TRIES, Search, SearchResult, Stage
+from .sizes import Accepts, AxisGroup
+
+_TRIES_FOR_ANOTHER_TYPE = 200
+_TRIES_WITHOUT_SHAPE_FUNCTION = 100
+_TRIES_FOR_A_HIGHER_RANK = 30
+_MOST_ADDED_AXES = 2
+
+
+class ValidInput(NamedTuple):
+    overload: Overload
+    typical: Scenario
+    """A small scenario whose unrelated axes have different sizes."""
+    groups: List[AxisGroup]
+    """The axes of `typical` that can be resized, grouped by equal size."""
+    batch: List[int]
+    """The positions of the inputs whose first axis is the batch."""
+    others: List[Scenario]
+    """More valid scenarios: of other ranks, or with other earlier calls."""
+    other_makers: Sequence[Scenario] = ()
+    """Valid scenarios whose resource comes from another op."""
+
+
+class NoInput(NamedTuple):
+    overload: Overload
+    error: str
+    """The op's error for the call that passed the most of its checks."""
+    start: Optional[Scenario] = None
+    """The scenario that the search started from."""
+    kernel_accepts: Optional[Scenario] = None
+    """A scenario that only the shape function rejects."""
+
+
+class InputFinder:
+    def __init__(
+        self, subject: Subject, op: str, signatures: Dict[str, Signature], on_crash: OnCrash
+    ) -> None:
+        """`signatures` has the op, and the ops that may make its handles."""
+        self._subject = subject
+        self._signature = signatures[op]
+        self._on_crash = on_crash
+        self._handles = HandleSearch(subject, signatures)
+        self._first: Optional[ValidInput] = None
+        self._has_failed = False
+
+    def find(
+        self, overload: Overload, example: Optional[Scenario]
+    ) -> Tuple[Optional[ValidInput], Optional[NoInput]]:
+        """Return one of the two. The search starts from an earlier result, or from `example`."""
+        known = self._first.typical if self._first else example
+        if self._signature.handle_inputs:
+            scenarios, failure = self._with_handles(overload, known)
+        else:
+            scenarios, failure = self._without_handles(overload, known)
+        if not scenarios:
+            self._has_failed = True
+            return None, failure
+        valid = self._described(overload, scenarios)
+        if not self._first and valid.typical.earlier:
+            others = self._handles.with_other_makers(self._signature, overload, valid.typical)
+            valid = valid._replace(other_makers=list(others))
+        self._first = self._first or valid
+        return valid, None
+
+    def compacted(self, example: Scenario) -> Scenario:
+        return example.with_call(sizes.compacted(example.call, self._accepts(example)))
+
+    def _without_handles(
+        self, overload: Overload, known: Optional[Scenario]
+    ) -> Tuple[List[Scenario], Optional[NoInput]]:
+        call = self._signature.first_call(overload.types)
+        if known:
+            call = self._signature.converted(known.call, overload.types)
+        start = Scenario(call, device=overload.device)
+        is_first_search = not (known or self._has_failed)
+        result = self._search(start, MOST_TRIES if is_first_search else _TRIES_FOR_ANOTHER_TYPE)
+        if result.scenario:
+            return [result.scenario], None
+        failure = NoInput(overload, result.outcome.error, start)
+        if not known and result.outcome.stage is Stage.KERNEL_REFUSED:
+            search = Search(self._subject, self._signature, result.furthest, self._on_crash, False)
+            accepted = search.run(_TRIES_WITHOUT_SHAPE_FUNCTION).scenario
+            failure = failure._replace(kernel_accepts=accepted)
+        return [], failure
+
+    def _with_handles(
+        self, overload: Overload, known: Optional[Scenario]
+    ) -> Tuple[List[Scenario], Optional[NoInput]]:
+        if known:
+            converted = self._converted_with_handles(known, overload)
+            if self._subject.accepted(converted):
+                return [converted], None
+        pairing = self._handles.find(self._signature, overload)
+        for crash in pairing.crashes:
+            self._on_crash(crash)
+        if pairing.scenarios:
+            return pairing.scenarios, None
+        if pairing.furthest:
+            return [], NoInput(overload, pairing.furthest.outcome.error)
+        names = " and ".join(argument.name for argument in self._signature.handle_inputs)
+        return [], NoInput(overload, f"No op of the library makes a handle for {names}.")
+
+    def _converted_with_handles(self, known: Scenario, overload: Overload) -> Scenario:
+        """Convert every call to the overload's dtypes. An example keeps its own dtypes."""
+        if self._first:
+            for name, dtype in overload.types.items():
+                known = known.retyped(self._first.overload.types[name], dtype)
+        return known._replace(device=overload.device)
+
+    def _described(self, overload: Overload, scenarios: List[Scenario]) -> ValidInput:
+        typical, *others = scenarios
+        if self._first and typical.call.axes == self._first.typical.call.axes:
+            return ValidInput(overload, typical, self._first.groups, self._first.batch, others)
+        typical, groups = self._spread(typical)
+        higher = self._higher_ranks(typical)
+        if self._is_identity(typical):  # Such an input shows nothing of what the op computes.
+            better = next((each for each in higher if not self._is_identity(each)), None)
+            if better:
+                higher = [typical, *(each for each in higher if each is not better)]
+                typical, groups = self._spread(better)
+        attempt = self._subject.accepted(typical)
+        output = attempt.output_shapes[0] if attempt and attempt.output_shapes else ()
+        batch = sizes.batch_of(typical.call, groups, output)
+        return ValidInput(overload, typical, groups, batch, [*others, *higher])
+
+    def _spread(self, scenario: Scenario) -> Tuple[Scenario, List[AxisGroup]]:
+        accepts, defaults = self._accepts(scenario), self._signature.defaults
+        call, groups = sizes.spread(scenario.call, accepts)
+        ones = [
+            name for name, value in call.attributes.items() if type(value) is int and value == 1
+        ]
+        chosen_by_search = [name for name in ones if defaults.get(name) != 1]
+        call = sizes.with_larger_attributes(call, chosen_by_search, groups, accepts)
+        return scenario.with_call(call), groups
+
+    def _higher_ranks(self, scenario: Scenario) -> List[Scenario]:
+        """Return valid scenarios with one and two more axes, if the op accepts any."""
+        found: List[Scenario] = []
+        for _ in range(_MOST_ADDED_AXES):
+            raised = list(variations.of_one_more_axis(scenario.call))
+            call = next(filter(self._accepts(scenario), raised), None)
+            if not call and raised and self._is_identity(scenario):  # An attribute may have to fit.
+                result = self._search(scenario.with_call(raised[0]), _TRIES_FOR_A_HIGHER_RANK)
+                call = result.scenario.call if result.scenario else None
+            if not call or len(call.axes) <= len(scenario.call.axes):
+                break
+            scenario = scenario.with_call(call)
+            found.append(scenario)
+        return found
+
+    def _is_identity(self, scenario: Scenario) -> bool:
+        attempt = self._subject.accepted(scenario)
+        return bool(attempt and attempt.is_identity)
+
+    def _accepts(self, scenario: Scenario) -> Accepts:
+        """Return a test for other last calls. Their outputs must not be empty if these are not."""
+        own = self._subject.accepted(scenario)
+        may_be_empty = not own or own.is_empty
+
+        def accepts(call: Call) -> bool:
+            attempt = self._subject.accepted(scenario.with_call(call), self._on_crash)
+            return bool(attempt and (may_be_empty or not attempt.is_empty))
+
+        return accepts
+
+    def _search(self, start: Scenario, tries: int) -> SearchResult:
+        return Search(self._subject, self._signature, start, self._on_crash).run(tries)
+
+
+def usual_attributes(signature: Signature, valid: Sequence[ValidInput]) -> Dict[str, object]:
+    """Return each attribute's default, or else its value in the first typical call."""
+    usual = {**(valid[0].typical.call.attributes if valid else {}), **signature.defaults}
+    return {
+        name: value for name, value in usual.items() if signature.attributes[name].kind != "type"
+    }
