@@ -1,0 +1,58 @@
+"""Limits, fills and measures the memory of this process."""
+
+import ctypes
+import functools
+import os
+import resource
+from typing import Any
+
+import numpy as np
+
+FILL = 0x45
+OTHER_FILL = 0xC6
+"""Bytes that fill new memory. As floats they are large and of opposite sign, so max() shows one."""
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = (("before", ctypes.c_int * 8), ("free", ctypes.c_uint), ("after", ctypes.c_int))
+
+
+def mapped_memory() -> int:
+    """Return the size of this process's writable memory, whether or not it has been touched."""
+    with open("/proc/self/statm") as statm:
+        return int(statm.read().split()[5]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def memory_in_use() -> int:
+    """Return the mapped memory without malloc's free blocks. It is exact to a few bytes."""
+    return mapped_memory() - int(_glibc(b"mallinfo", _MallocInfo)().free)
+
+
+def limit_memory(more: int) -> Any:
+    """Let this process map only `more` further bytes. Return the earlier limits."""
+    limits = soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    limit = mapped_memory() + more
+    if soft == resource.RLIM_INFINITY or limit < soft:
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
+    return limits
+
+
+def fill_new_memory(byte: int) -> None:
+    """Make malloc fill every new block with `byte`. Passing 0 turns the filling off."""
+    m_perturb = -6
+    _glibc(b"mallopt", ctypes.c_int, ctypes.c_int, ctypes.c_int)(m_perturb, byte and byte ^ 0xFF)
+
+
+@functools.lru_cache(maxsize=None)
+def has_glibcs_malloc() -> bool:
+    """Return whether memory can be filled and measured. With a sanitizer's malloc it cannot."""
+    fill_new_memory(FILL)
+    return bool(np.all(np.empty(4096, np.uint8) == FILL))
+
+
+@functools.lru_cache(maxsize=None)
+def _glibc(name: bytes, *types: Any) -> Any:
+    find = ctypes.CDLL(None).dlvsym  # A plain lookup would skip glibc's debugging malloc.
+    find.restype = ctypes.c_void_p
+    address = find(None, name, b"GLIBC_2.2.5") or find(None, name, b"GLIBC_2.17")
+    return ctypes.CFUNCTYPE(*types)(address)
