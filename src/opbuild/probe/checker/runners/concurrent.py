@@ -1,0 +1,79 @@
+"""Calls an op from several threads at once, as `Dataset.map` and a server do."""
+
+import threading
+import time
+from typing import Any, Callable, Dict, List, Sequence
+
+import tensorflow as tf
+
+from ..core.verdicts import Refused
+from .eager import make_tensors
+from .heap import fill_new_memory
+from .program import Program, refusal
+
+Caller = Callable[[], List[Any]]
+"""Calls an op once, and returns its output tensors."""
+
+
+def eager_caller(program: Program, handles: Dict[str, Any]) -> Caller:
+    """Return a caller that shares its kernel with every other eager caller of the op."""
+    tensors = make_tensors(program)
+    return lambda: program.call(tensors, handles)
+
+
+def caller_with_own_kernel(program: Program, handles: Dict[str, Any]) -> Caller:
+    tensors = make_tensors(program)
+    function = tf.function(
+        lambda *inputs: _only_tensors(program.call(inputs, handles)), autograph=False
+    )
+    traced = function.get_concrete_function(*tensors)
+
+    def call() -> List[Any]:
+        try:
+            return list(traced(*tensors))
+        except tf.errors.OpError as error:
+            raise refusal(error) from error
+
+    return call
+
+
+def run_at_once(program: Program, callers: Sequence[Caller], rounds: int) -> List[List[Any]]:
+    """Run each caller `rounds` times in its own thread. Return each one's outputs or refusals.
+
+    The threads do nothing else, so that they spend as much time as possible inside the kernel.
+    """
+    results: List[List[Any]] = [[] for _ in callers]
+    barrier = threading.Barrier(len(callers))
+
+    def work(caller: Caller, own: List[Any]) -> None:
+        barrier.wait()
+        for _ in range(rounds):
+            try:
+                own.append(caller())
+            except Refused as refused:
+                own.append(refused)
+
+    fill_new_memory(0)
+    threads = [threading.Thread(target=work, args=pair) for pair in zip(callers, results)]
+    program.announce("concurrent")
+    for thread in threads:
+        thread.start()
+    finished = 0
+    for thread in threads:
+        while thread.is_alive():
+            thread.join(0.05)
+            if finished < sum(map(len, results)):
+                finished = sum(map(len, results))
+                program.announce("concurrent")
+    return results
+
+
+def seconds_for(caller: Caller) -> float:
+    fill_new_memory(0)
+    started = time.process_time()
+    caller()
+    return max(time.process_time() - started, 1e-5)
+
+
+def _only_tensors(outputs: Sequence[Any]) -> List[Any]:
+    return [output for output in outputs if tf.is_tensor(output)]
