@@ -1,0 +1,113 @@
+"""Tests that a kernel writes all of its outputs, and nothing else, from memory that it may read."""
+
+import re
+from typing import Callable, Optional
+
+import numpy as np
+
+from ..core.comparison import (
+    Mismatch,
+    Outputs,
+    first_mismatch,
+    place_of,
+    require_elements,
+    rounding_of_sum,
+)
+from ..core.verdicts import NotTested, Refused, Violation
+from ..runners.devices import reread
+from ..runners.eager import can_have_margins, make_inputs, run_eagerly, run_on_filled_memory
+from ..runners.graph import run_in_graph
+from ..runners.heap import FILL, OTHER_FILL
+from ..runners.program import Program, as_array
+
+# This sequence is long and not periodic, so a random op or a counter cannot match it by chance.
+_UNEVEN_FILLS = [(FILL, OTHER_FILL)[bin(turn).count("1") % 2] for turn in range(32)]
+_MISSING_OUTPUT = re.compile(r"Missing (\d+)-th output")
+
+
+def outputs_are_set(program: Program) -> None:
+    """An eager call returns an empty vector for an output that was never set. A graph raises."""
+    if not any(each is not None and each.shape == (0,) for each in run_eagerly(program)):
+        return
+    try:
+        run_in_graph(program)
+    except Refused as refused:
+        missing = _MISSING_OUTPUT.search(str(refused))
+        if missing:
+            raise Violation("output-missing", output=int(missing.group(1))) from refused
+
+
+def outputs_are_written(program: Program) -> None:
+    def run(fill: int) -> Outputs:
+        return run_on_filled_memory(program, fill)
+
+    first = run(FILL)
+    require_elements(first)
+    if not first_mismatch(first, run(OTHER_FILL), rounding_of_sum(0)):
+        return
+    _require_no_filled_element(run)
+    mismatch = _dependence_on_fill(program, run)
+    if mismatch:
+        raise mismatch.violation("output-garbage")
+
+
+def inputs_are_kept(program: Program) -> None:
+    """Test that the kernel writes neither into an input that the caller holds, nor next to one."""
+    if not any(values.size for values in program.inputs):
+        raise NotTested("its inputs are empty")
+    inputs = make_inputs(program)
+    run_eagerly(program, FILL, inputs)
+    for position, (before, after) in enumerate(zip(program.inputs, inputs)):
+        if first_mismatch([before], [as_array(reread(after.tensor).numpy())], lambda *_: 0):
+            raise Violation("input-modified", input=position)
+        if any(np.any(margin != FILL) for margin in after.margins):
+            raise Violation("writes-outside", input=position)
+
+
+def reads_stay_inside_inputs(program: Program) -> None:
+    """Test that no output depends on the bytes just before or after an input."""
+    count = len(program.inputs)
+
+    def runner(*positions: int) -> Callable[[int], Outputs]:
+        def run(fill: int) -> Outputs:
+            fills = [fill if position in positions else FILL for position in range(count)]
+            return run_eagerly(program, FILL, make_inputs(program, fills))
+
+        return run
+
+    guarded = [at for at, values in enumerate(program.inputs) if can_have_margins(program, values)]
+    if guarded and _dependence_on_fill(program, runner(*guarded)):
+        for position in guarded:
+            mismatch = _dependence_on_fill(program, runner(position))
+            if mismatch:
+                raise Violation("reads-outside", input=position)
+
+
+def _dependence_on_fill(program: Program, run: Callable[[int], Outputs]) -> Optional[Mismatch]:
+    """Return a mismatch if two fill bytes give different results, and each always gives its own."""
+    tolerance = rounding_of_sum(sum(values.size for values in program.inputs))
+    results = {fill: run(fill) for fill in (FILL, OTHER_FILL)}
+    mismatch = first_mismatch(results[FILL], results[OTHER_FILL], tolerance)
+    if mismatch and any(first_mismatch(results[f], run(f), tolerance) for f in _UNEVEN_FILLS):
+        return None
+    return mismatch
+
+
+def _require_no_filled_element(run: Callable[[int], Outputs]) -> None:
+    """Raise a violation if some element of an output holds the fill byte in each of many calls."""
+    runs = [(fill, run(fill)) for fill in _UNEVEN_FILLS[:8]]
+    for position, first in enumerate(runs[0][1]):
+        if first is None or first.dtype == object:
+            continue
+        is_filled = np.ones(first.size, bool)
+        for fill, outputs in runs:
+            output = outputs[position]
+            if output is None or output.shape != first.shape:
+                is_filled[:] = False
+                break
+            element_bytes = np.frombuffer(output.tobytes(), np.uint8)
+            is_filled &= np.all(element_bytes.reshape(output.size, output.itemsize) == fill, axis=1)
+        unwritten = np.flatnonzero(is_filled)
+        if unwritten.size:
+            place, got = place_of(unwritten[0], first.shape), f"{unwritten.size} of {first.size}"
+            raise Violation("output-unwritten", output=position, place=place, got=got)
