@@ -1,0 +1,219 @@
+"""Tests that two implementations of an op compute the same function, within their precision.
+
+The other implementation is a kernel for another dtype or device, an XLA kernel, or the reference.
+"""
+
+import functools
+from typing import Any, Callable, List
+
+import numpy as np
+import tensorflow as tf
+
+from ..core.comparison import (
+    EPSILONS,
+    Outputs,
+    Tolerance,
+    epsilon_of,
+    first_mismatch,
+    is_inexact,
+    magnitude,
+    require_elements,
+    widened,
+)
+from ..core.verdicts import NotTested, ReferenceFailed, Refused, Violation
+from ..runners.eager import run_eagerly
+from ..runners.graph import run_under_xla, shape_error
+from ..runners.program import Program, as_array, constant, message_of
+from .agreement import require_steady, rounding
+
+Runner = Callable[[Program], Outputs]
+
+_ACROSS_DEVICES = 2.0**-9  # A GPU may multiply floats with a mantissa of 10 bits.
+_FROM_THE_REFERENCE = 1e-4
+_EPSILONS_OF_A_FEW_STEPS = 8
+_ERROR_OF_A_LONG_SUM = 0.1
+_LARGEST_VALUES = {"float16": 65504.0, "bfloat16": 3e38, "float32": 3e38}
+_SMALLEST_FLOAT16 = 2.0**-24
+
+
+def devices_agree(program: Program) -> None:
+    try:
+        on_cpu = run_eagerly(program._replace(device="CPU"))
+    except Refused as refused:
+        raise NotTested("no kernel for the CPU takes the same call") from refused
+    got = run_eagerly(program)
+    _require_close("devices", program, on_cpu, got, _ACROSS_DEVICES, device=program.device)
+
+
+def xla_agrees(program: Program) -> None:
+    expected = run_eagerly(program)
+    try:
+        got = run_under_xla(program)
+    except Refused as refused:
+        raise NotTested(f"XLA rejects the call: {str(refused).splitlines()[0]}") from refused
+    _require_close("xla", program, expected, got, _ACROSS_DEVICES)
+
+
+def values_match(program: Program, reference: Callable[..., Any]) -> None:
+    got = run_eagerly(program)
+    if shape_error(program):
+        raise Refused("the shape function rejects the call")
+    expected = _run_reference(program, reference, len(got))
+    if len(expected) != len(got):
+        raise Violation("values-count", expected=len(expected), got=len(got))
+    pairs = [_where_defined(one, other) for one, other in zip(expected, got)]
+    expected, got = [one for one, _ in pairs], [other for _, other in pairs]
+    _require_close("values", program, expected, got, _FROM_THE_REFERENCE)
+
+
+def types_agree(
+    narrow: Program, wide: Program, run: Runner = run_eagerly, kind: str = "types", steps: int = 1
+) -> None:
+    """Compare a kernel for a narrow floating-point type with the kernel for a wider one."""
+
+    def allowed(epsilon: float, expected: Any) -> float:
+        inputs = [magnitude(values) for values in narrow.inputs if is_inexact(values)]
+        return steps * _EPSILONS_OF_A_FEW_STEPS * epsilon * max(1, magnitude(expected), *inputs)
+
+    _compare_types(kind, narrow, wide, run, allowed)
+
+
+def long_sums_agree(narrow: Program, wide: Program, small: Program, small_wide: Program) -> None:
+    """Test that the error does not grow with the input, as it does for a sum held in half."""
+    usual = 0.0
+    for got, expected in zip(run_eagerly(small), run_eagerly(_with_inputs_of(small, small_wide))):
+        if _are_comparable(expected, got):
+            error = magnitude(widened(got) - widened(expected))
+            usual = max(usual, error / (magnitude(expected) or 1))
+    relative = max(_ERROR_OF_A_LONG_SUM, 4 * usual)
+    _compare_types("types", narrow, wide, run_eagerly, lambda _, each: relative * magnitude(each))
+
+
+def _compare_types(
+    kind: str, narrow: Program, wide: Program, run: Runner, allowed: Callable[[float, Any], float]
+) -> None:
+    wide = _with_inputs_of(narrow, wide)
+    pairs = zip(narrow.inputs, wide.inputs)
+    names = next((a.dtype.name, b.dtype.name) for a, b in pairs if a.dtype != b.dtype)
+    epsilon = EPSILONS.get(
+        names[0], EPSILONS["float16"]
+    )  # For float32, look for gross errors only.
+    expected, got = run(wide), run(narrow)
+    for position, (one, other) in enumerate(zip(expected, got)):
+        is_comparable = _are_comparable(one, other)  # An index or a size may depend on rounding.
+        expected[position], got[position] = (
+            _where_defined(one, other) if is_comparable else (None, None)
+        )
+
+    def tolerance(_: int, output: Any) -> float:
+        return allowed(epsilon, output) + 4 * _SMALLEST_FLOAT16
+
+    mismatch = _beyond_sensitivity(wide, run, expected, got, tolerance, 2 * epsilon)
+    if mismatch:
+        raise mismatch.violation(kind, narrow=names[0], wide=names[1])
+
+
+def _require_close(
+    kind: str, program: Program, expected: Outputs, got: Outputs, relative: float, **facts: Any
+) -> None:
+    epsilon = max(map(epsilon_of, [*program.inputs, np.float32(0)]))
+    relative = max(relative, _EPSILONS_OF_A_FEW_STEPS * epsilon)
+
+    def tolerance(position: int, output: Any) -> Any:
+        if not is_inexact(got[position]):
+            return 0
+        of_sum = rounding(program)(position, got[position])
+        return of_sum + relative * (np.abs(widened(output)) + magnitude(output) / 4)
+
+    mismatch = _beyond_sensitivity(program, run_eagerly, expected, got, tolerance, 4 * epsilon)
+    if mismatch:
+        raise mismatch.violation(kind, **facts)
+
+
+def _beyond_sensitivity(
+    program: Program,
+    run: Runner,
+    expected: Outputs,
+    got: Outputs,
+    tolerance: Tolerance,
+    step: float,
+) -> Any:
+    """Return a mismatch that rounding the inputs by a relative `step` cannot explain.
+
+    A steep or discontinuous function turns a small rounding error into a large one.
+    """
+    require_elements(expected)
+    if not first_mismatch(expected, got, tolerance):
+        return None
+    require_steady(program)
+    changes = _sensitivity(program, run, step)
+    return first_mismatch(expected, got, lambda at, each: tolerance(at, each) + 4 * changes[at])
+
+
+def _sensitivity(program: Program, run: Runner, step: float) -> List[Any]:
+    """Return how far each output element moves when every input moves by a relative `step`."""
+    centre = run(program)
+    changes: List[Any] = [0.0] * len(centre)
+    generator = np.random.RandomState(0)
+    for signs in ([1], [-1], *[[1, -1]] * 4):
+        moved = [
+            (widened(each) * (1 + step * generator.choice(signs, each.shape))).astype(each.dtype)
+            if is_inexact(each)
+            else each
+            for each in program.inputs
+        ]
+        try:
+            outputs = run(program.with_inputs(moved))
+        except NotTested:
+            continue
+        for position, (one, other) in enumerate(zip(centre, outputs)):
+            if one is None or other is None or one.dtype == object:
+                continue
+            change = np.inf if one.shape != other.shape else np.abs(widened(one) - widened(other))
+            changes[position] = np.fmax(changes[position], change)
+    return changes
+
+
+def _with_inputs_of(narrow: Program, wide: Program) -> Program:
+    """Give the wide program exactly the narrow one's numbers."""
+    return wide.with_inputs(a.astype(b.dtype) for a, b in zip(narrow.inputs, wide.inputs))
+
+
+def _are_comparable(expected: Any, got: Any) -> bool:
+    if expected is None or got is None or expected.shape != got.shape:
+        return False
+    return is_inexact(expected) and is_inexact(got)
+
+
+def _where_defined(expected: Any, got: Any) -> Any:
+    """Set both outputs to 0 wherever the expected value is NaN or out of the dtype's range."""
+    if not _are_comparable(expected, got):
+        return expected, got
+    is_defined = np.abs(widened(expected)) <= _LARGEST_VALUES.get(got.dtype.name, 1e308)
+    expected, got = np.array(expected), np.array(got)
+    expected[~is_defined] = got[~is_defined] = 0
+    return expected, got
+
+
+def _run_reference(program: Program, reference: Callable[..., Any], count: int) -> Outputs:
+    arguments = program.arguments_with(map(constant, program.inputs))
+    decoded = functools.partial(tf.nest.map_structure, _decoded)
+    program.announce("reference")
+    try:
+        result = reference(**{name: decoded(value) for name, value in arguments.items()})
+        is_one_output = count == 1 and not isinstance(result, tuple)
+        results = tf.nest.flatten(result) if result is None or not is_one_output else [result]
+        return [_as_output(each) for each in results if each is not None]
+    except Exception as error:
+        raise ReferenceFailed(f"{type(error).__name__}: {message_of(error)}") from error
+
+
+def _decoded(value: Any) -> Any:
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _as_output(value: Any) -> Any:
+    output = as_array(value.numpy() if tf.is_tensor(value) else value)
+    if output.dtype.kind in "SUO":
+        return as_array(tf.constant(value, tf.string).numpy())
+    return output

@@ -1,0 +1,178 @@
+"""Tests an op's registered gradient: its value, its shape, and that it works as Keras takes it."""
+
+from typing import Any, NamedTuple, Optional, Sequence
+
+import numpy as np
+
+from ..core.comparison import FLOAT_EPSILON, first_mismatch, place_of, rounding_of_sum
+from ..core.verdicts import NotTested, Refused, Violation
+from ..runners.backward import GradientError, run_gradient, run_gradient_in_graph, weights_for
+from ..runners.eager import run_eagerly
+from ..runners.graph import shape_error, with_unknown_batch
+from ..runners.program import Program
+from .agreement import require_steady
+from .equivalence import types_agree
+
+_STEPS = (2.0**-8, 2.0**-10)
+_MOST_ELEMENTS = 8
+_RELATIVE_TOLERANCE = 0.01
+_DOUBLE_EPSILON = 2.0**-52
+_TERMS_IN_ANOTHER_ORDER = 2**15  # A graph's optimiser may rearrange the arithmetic.
+_STEPS_OF_A_GRADIENT = 4
+
+
+class Slope(NamedTuple):
+    """An estimate of a derivative, from finite differences."""
+
+    estimate: float
+    spread: float
+    """How far the estimates from both sides and both steps differ. It is large at a kink."""
+    rounding: float
+
+    def holds(self, value: float) -> bool:
+        if not np.isfinite(value):  # Where there is no derivative, NaN is an honest answer.
+            return self.spread > self.rounding + abs(self.estimate) / 10
+        tolerance = self.spread + self.rounding + _RELATIVE_TOLERANCE * abs(self.estimate)
+        return abs(value - self.estimate) <= tolerance
+
+
+def gradient_does_not_raise(program: Program) -> None:
+    try:
+        run_gradient(program)
+    except GradientError as error:
+        if error.is_deliberate:
+            raise
+        raise Violation("gradient-raises", got=str(error)) from error
+
+
+def gradient_works_in_graph(program: Program, batch: Sequence[int]) -> None:
+    expected = run_gradient(program)
+    try:
+        got = run_gradient_in_graph(program, with_unknown_batch(program, batch))
+    except GradientError as error:
+        _require_graph_for_known_sizes(program)
+        raise Violation("gradient-raises-for-batch", got=str(error)) from error
+    mismatch = first_mismatch(expected, got, rounding_of_sum(_TERMS_IN_ANOTHER_ORDER))
+    if mismatch:
+        require_steady(program)
+        if first_mismatch(expected, run_gradient(program), rounding_of_sum(0)):
+            raise NotTested("its gradient varies from call to call")
+        position, place, *texts = mismatch
+        raise Violation(
+            "gradient-graph", input=position, place=place, expected=texts[0], got=texts[1]
+        )
+
+
+def gradient_types_agree(narrow: Program, wide: Program) -> None:
+    run_gradient(wide)
+    try:
+        types_agree(narrow, wide, run_gradient, "gradient-types", _STEPS_OF_A_GRADIENT)
+    except GradientError as error:
+        raise Violation("gradient-raises", got=str(error)) from error
+    except Violation as violation:
+        violation.facts["input"] = violation.facts.pop("output")
+        raise
+
+
+def gradient_is_reduced(program: Program) -> None:
+    """If the op broadcasts an input, the gradient must be summed back to that input's shape."""
+    if shape_error(program):
+        raise Refused("the shape function rejects the call")
+    for position, gradient in enumerate(run_gradient(program)):
+        if gradient is not None and gradient.size > program.inputs[position].size:
+            raise _shape_violation(program, position, gradient)
+
+
+def gradient_matches_differences(program: Program, is_stateful: bool = False) -> None:
+    if is_stateful:
+        require_steady(program)
+    outputs = [at for at, output in enumerate(run_eagerly(program)) if _is_precise(output)]
+    has_compared = False
+    for output in outputs:
+        for position, gradient in enumerate(run_gradient(program, output)):
+            if gradient is None or not _is_precise(program.inputs[position]):
+                continue
+            if gradient.shape != program.inputs[position].shape:
+                raise _shape_violation(program, position, gradient)
+            # Later outputs often just save values for the backward pass, and have a zero gradient.
+            if output == outputs[0] or np.any(gradient):
+                has_compared |= _compare_elements(program, position, output, gradient)
+    if not has_compared:
+        raise NotTested("no finite output changes with a float32 or float64 input")
+
+
+def _require_graph_for_known_sizes(program: Program) -> None:
+    try:
+        run_gradient_in_graph(program, with_unknown_batch(program, ()))
+    except GradientError as error:
+        raise Violation("gradient-raises-in-graph", got=str(error)) from error
+
+
+def _shape_violation(program: Program, position: int, gradient: Any) -> Violation:
+    shapes = {"expected": list(program.inputs[position].shape), "got": list(gradient.shape)}
+    return Violation("gradient-shape", input=position, **shapes)
+
+
+def _compare_elements(program: Program, position: int, output: int, gradient: Any) -> bool:
+    """Compare a sample of the gradient's elements. Return whether any could have been wrong."""
+    values = program.inputs[position]
+    slopes = {}
+    for index in sorted(set(np.linspace(0, values.size - 1, _MOST_ELEMENTS, dtype=int).tolist())):
+        scale = max(1, abs(values.flat[index]))
+        slope = _slope(program, position, output, index, scale, FLOAT_EPSILON)
+        if slope:
+            slopes[index] = slope
+    if all(slope.holds(0) for slope in slopes.values()):
+        return False  # For a step function, any gradient is a surrogate, chosen on purpose.
+    for index, slope in slopes.items():
+        registered = float(gradient.flat[index])
+        if slope.holds(registered) or _finer_steps_allow(
+            program, position, output, index, registered
+        ):
+            continue
+        texts = {"expected": f"{slope.estimate:.4g}", "got": f"{registered:.4g}"}
+        raise Violation("gradient", input=position, place=place_of(index, values.shape), **texts)
+    return True
+
+
+def _finer_steps_allow(
+    program: Program, position: int, output: int, index: int, value: float
+) -> bool:
+    """Return False only if finite differences with a smaller step also contradict `value`.
+
+    The usual step can be too large: for 1/x near zero, or for a function that oscillates quickly.
+    """
+    values = program.inputs[position]
+    scale = min(1, abs(values.flat[index])) or 1
+    slopes = [_slope(program, position, output, index, scale, FLOAT_EPSILON)]
+    if values.dtype == np.float64:
+        slopes.append(_slope(program, position, output, index, scale / 1024, _DOUBLE_EPSILON))
+    return any(slope is None or slope.holds(value) for slope in slopes)
+
+
+def _slope(
+    program: Program, position: int, output: int, index: int, scale: float, epsilon: float
+) -> Optional[Slope]:
+    """Estimate a derivative from two step sizes on each side. None if an output is not finite."""
+    steps = [sign * size * scale for size in _STEPS for sign in (1, -1)]
+    results = []
+    for step in [0, *steps]:
+        inputs = [np.array(values) for values in program.inputs]
+        inputs[position].flat[index] += step
+        try:
+            results.append(run_eagerly(program.with_inputs(inputs))[output])
+        except Refused:
+            return None
+    if not all(_is_precise(each) and each.shape == results[0].shape for each in results):
+        return None
+    centre, *moved = [result.astype(np.float64).ravel() for result in results]
+    weights = weights_for(centre.size)
+    slopes = [float(np.dot(each - centre, weights)) / step for each, step in zip(moved, steps)]
+    rounding = 4 * epsilon * (1 + float(np.linalg.norm(centre))) / (_STEPS[-1] * scale)
+    return Slope(float(np.mean(slopes[-2:])), max(slopes) - min(slopes), rounding)
+
+
+def _is_precise(values: Any) -> bool:
+    if values is None or values.dtype not in (np.float32, np.float64) or not values.size:
+        return False
+    return bool(np.all(np.isfinite(values)))
