@@ -1,0 +1,197 @@
+"""Says which ops a property applies to, and chooses the arguments for its test."""
+
+from typing import Any, List, Tuple
+
+from ..core import values
+from ..core.scenario import Call, Scenario
+from ..core.signature import Overload, Signature
+from ..core.verdicts import NotTested
+from ..inputs import variations
+from .entry import Situation
+
+Arguments = Tuple[Any, ...]
+
+_SIBLINGS = (1, 2, 3)
+
+
+def has_inputs(signature: Signature, _: Overload) -> bool:
+    return bool(signature.data_inputs)
+
+
+def has_outputs(signature: Signature, _: Overload) -> bool:
+    return bool(signature.outputs)
+
+
+def has_data_outputs(signature: Signature, _: Overload) -> bool:
+    return bool(signature.data_outputs)
+
+
+def is_stateful(signature: Signature, _: Overload) -> bool:
+    return signature.is_stateful and bool(signature.data_outputs)
+
+
+def takes_a_resource(signature: Signature, _: Overload) -> bool:
+    has_resource = any(each.dtype == "resource" for each in signature.handle_inputs)
+    return has_resource and bool(signature.data_outputs)
+
+
+def computes_on_the_cpu(signature: Signature, overload: Overload) -> bool:
+    return overload.device == "CPU" and bool(signature.data_inputs and signature.data_outputs)
+
+
+def is_on_another_device(signature: Signature, overload: Overload) -> bool:
+    return overload.device != "CPU" and bool(signature.data_outputs)
+
+
+def has_an_xla_kernel(signature: Signature, overload: Overload) -> bool:
+    return overload.device in signature.xla_devices and bool(signature.data_outputs)
+
+
+def is_differentiable(signature: Signature, overload: Overload) -> bool:
+    inexact = {*values.FLOATS, *values.COMPLEX}
+    sides = (signature.inputs, signature.outputs)
+    return all(inexact & signature.dtypes_of(side, overload) for side in sides)
+
+
+def is_precisely_differentiable(signature: Signature, overload: Overload) -> bool:
+    sides = (signature.inputs, signature.outputs)
+    return all({"float32", "float64"} & signature.dtypes_of(side, overload) for side in sides)
+
+
+def has_another_float_type(signature: Signature, overload: Overload) -> bool:
+    return bool(_type_pairs(signature, overload)) and is_differentiable(signature, overload)
+
+
+def has_a_half_type(signature: Signature, overload: Overload) -> bool:
+    is_half = any(narrow in values.HALVES for narrow, _ in _type_pairs(signature, overload))
+    return is_half and is_differentiable(signature, overload)
+
+
+def if_stateless(situation: Situation) -> Arguments:
+    if situation.signature.is_stateful:
+        raise NotTested("the op is stateful")
+    return (situation.scenario,)
+
+
+def with_statefulness(situation: Situation) -> Arguments:
+    return situation.scenario, situation.signature.is_stateful
+
+
+def with_batch(situation: Situation) -> Arguments:
+    return situation.scenario, situation.valid.batch
+
+
+def with_attribute_names(situation: Situation) -> Arguments:
+    """Also say whether the search had to guess an attribute's value."""
+    attributes = situation.signature.attributes.values()
+    are_guessed = any(each.kind == "string" or not each.has_default for each in attributes)
+    return situation.scenario, [each.name for each in attributes], are_guessed
+
+
+def only_for_ranks(situation: Situation) -> Arguments:
+    return situation.scenario, "rank"
+
+
+def for_leaks(situation: Situation) -> Arguments:
+    """A stateful op may rightly keep every new value, as a vocabulary does."""
+    return situation.scenario, not situation.signature.is_stateful
+
+
+def with_reference(situation: Situation) -> Arguments:
+    if not situation.reference:
+        raise NotTested("it has no reference function")
+    if situation.scenario.call.handles:
+        raise NotTested("a reference function cannot take a handle")
+    return situation.scenario, situation.reference
+
+
+def with_siblings(situation: Situation) -> Arguments:
+    """Add scenarios of the same shapes, with other elements."""
+    scenario = situation.scenario
+    calls = [variations.sibling(scenario.call, number, situation.accepts) for number in _SIBLINGS]
+    return (scenario, *map(scenario.with_call, calls))
+
+
+def with_siblings_of_other_sizes(situation: Situation) -> Arguments:
+    scenarios = list(with_siblings(situation))
+    for group in situation.valid.groups:
+        for number in _SIBLINGS:
+            call = scenarios[number].call
+            shorter = call.resized(group, max(1, call.size_of(group[0]) >> number))
+            if call.size_of(group[0]) > 2 ** len(_SIBLINGS) and situation.accepts(shorter):
+                scenarios[number] = situation.scenario.with_call(shorter)
+    return tuple(scenarios)
+
+
+def with_another_call(situation: Situation) -> Arguments:
+    """Add a very different scenario, and the result so far. Then start a new process."""
+    (scenario,) = if_stateless(situation)
+    expected = situation.subject.outputs(scenario)
+    groups, accepts = situation.valid.groups, situation.accepts
+    other = variations.most_different(scenario.call, situation.signature, groups, accepts)
+    if other == scenario.call:
+        raise NotTested("no other valid call was found")
+    situation.subject.restart()
+    return scenario, scenario.with_call(other), expected
+
+
+def with_a_second_handle(situation: Situation) -> Arguments:
+    """Add the scenario with one more call of its maker, which gets other arguments."""
+    scenario = situation.scenario
+    maker = scenario.earlier[0]
+    if maker.op not in situation.signatures or _names_its_resource(maker):
+        raise NotTested("its resource is shared by name")
+
+    def with_second(call: Call) -> Scenario:
+        return scenario._replace(earlier=(*scenario.earlier, call))
+
+    def accepts(call: Call) -> bool:
+        return not _names_its_resource(call) and bool(situation.subject.accepted(with_second(call)))
+
+    # An eager call with other attributes gets another kernel, so try other inputs alone first.
+    second = variations.sibling(maker, 1, accepts)
+    if second == maker:
+        second = variations.most_different(maker, situation.signatures[maker.op], [], accepts)
+    if second == maker:
+        raise NotTested(f"{maker.op} has no argument that can be changed")
+    return scenario, with_second(second), maker.op, scenario.call.op
+
+
+def in_both_types(situation: Situation) -> Arguments:
+    """Return the scenario in a narrow and in a wide floating-point type."""
+    return _in_both_types(situation, situation.scenario)
+
+
+def in_both_types_with_typical(situation: Situation) -> Arguments:
+    typical = situation.valid.typical
+    call = typical.call._replace(attributes=situation.scenario.call.attributes)
+    return (*in_both_types(situation), *_in_both_types(situation, typical.with_call(call)))
+
+
+def _in_both_types(situation: Situation, scenario: Scenario) -> Arguments:
+    dtypes = {tensor.dtype for tensor in scenario.call.tensors}
+    for narrow, wide in _type_pairs(situation.signature, situation.valid.overload):
+        if narrow in dtypes:
+            return scenario, scenario.retyped(narrow, wide)
+        if wide in dtypes:
+            return scenario.retyped(wide, narrow), scenario
+    raise NotTested("no input has the type")
+
+
+def _type_pairs(signature: Signature, overload: Overload) -> List[Tuple[str, str]]:
+    """Return a narrow and a wide type for each input type of an overload that can be compared."""
+    overloads = signature.overloads([overload.device])
+    pairs: List[Tuple[str, str]] = []
+    for name in sorted({each.type_attribute for each in signature.inputs} & overload.types.keys()):
+        own, supported = overload.types[name], {other.types[name] for other in overloads}
+        wider = [dtype for dtype in ("float32", "float64") if dtype in supported]
+        if own in values.HALVES and wider:
+            pairs.append((own, wider[0]))
+        elif own == "float64" and "float32" in supported:
+            pairs.append(("float32", own))
+    return pairs
+
+
+def _names_its_resource(maker: Call) -> bool:
+    names = [value for name, value in maker.attributes.items() if "name" in name]
+    return any(names) or any("name" in tensor.name for tensor in maker.tensors)
