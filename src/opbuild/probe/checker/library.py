@@ -1,0 +1,119 @@
+"""Checks all ops of a library in parallel."""
+
+import gc
+import multiprocessing
+import sys
+import traceback
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from typing import Dict, List, Optional, Sequence
+
+import numpy as np
+
+from ..observer import ignore_bytecode_of_own_modules
+from . import reporting
+from .core.scenario import Scenario
+from .core.signature import Signature
+from .core.subject import Reference
+from .examination import Examination
+from .processes import execution, survey
+from .processes.forked_subject import IMPORT_SECONDS, ForkedSubject
+from .processes.survey import LibraryFacts, UsersFiles
+from .processes.worker import Died, Worker, within
+from .properties.table import TABLE
+from .protocol import PROGRESS, CheckRequest, LibraryCheck, OpCheck
+
+_MOST_PROCESSES_ON_A_GPU = 2
+
+_facts: LibraryFacts
+"""The processes of the pool inherit this. Sending it with every op would take quadratic time."""
+
+
+def check(request: CheckRequest) -> LibraryCheck:
+    global _facts
+    np.seterr(all="ignore")
+    if hasattr(gc, "freeze"):  # Python 3.7+. Without it, a forked child's GC copies every page.
+        gc.freeze()
+    if request.examples or request.module or request.reference:
+        ignore_bytecode_of_own_modules()
+        execution.observer.install(request.reads_log)
+    worker = Worker(prepare=lambda: None)
+    _facts = worker.ask(within(IMPORT_SECONDS), survey.of_library, request.library, request.ops)
+    files = _users_files(worker, request, _facts.signatures)
+    worker.stop()
+    if "gradient" in files.errors:
+        request = request._replace(module=None)
+    if not _facts.starts_threads:
+        execution.functions(request.library)
+
+    processes = request.processes
+    if "GPU" in _facts.devices:
+        processes = min(processes, _MOST_PROCESSES_ON_A_GPU)
+    multiprocessing.set_start_method("fork")
+    with ProcessPoolExecutor(processes) as pool:
+        futures = [
+            pool.submit(
+                _check_op,
+                op,
+                request._replace(ops={}),
+                files.examples.get(op, []),
+                files.references.get(op),
+            )
+            for op in request.ops
+        ]
+        for count, _ in enumerate(as_completed(futures), 1):
+            sys.stdout.write(PROGRESS.format(count, len(futures)) + "\n")
+            sys.stdout.flush()
+    ops = reporting.with_makers_blamed([future.result() for future in futures])
+    return LibraryCheck(ops, files.errors, tuple(files.unknown_gradients))
+
+
+def _users_files(
+    worker: Worker, request: CheckRequest, signatures: Dict[str, Signature]
+) -> UsersFiles:
+    try:
+        files: UsersFiles = worker.ask(
+            within(IMPORT_SECONDS), survey.of_users_files, request, signatures
+        )
+    except Died as died:
+        error = f"{died.output}\nThe process exited while running this file."
+        return UsersFiles({}, {}, [], {died.activity: error})
+    return files
+
+
+def _check_op(
+    op: str, request: CheckRequest, examples: Sequence[Scenario], reference: Optional[Reference]
+) -> OpCheck:
+    signature = _facts.signatures.get(op)
+    if not signature:
+        return OpCheck(op, obstacle="has no Python function")
+    if signature.obstacle():
+        return OpCheck(op, obstacle=f"takes {signature.obstacle()}")
+    overloads = signature.overloads(_facts.devices)
+    never_called = _never_called(signature, _facts.devices)
+    if not overloads:
+        kernels = " and ".join(never_called) or "another label"
+        return OpCheck(op, obstacle=f"has kernels only for {kernels}")
+
+    subject = ForkedSubject(request.library, request.module, request.seconds)
+    examination = Examination(subject, op, _facts.signatures, TABLE, reference)
+    own_error = ""
+    try:
+        examination.run(overloads, examples)
+    except Exception:
+        own_error = traceback.format_exc()
+    finally:
+        subject.restart()
+    return reporting.op_check(examination, signature, never_called, request)._replace(
+        own_error=own_error
+    )
+
+
+def _never_called(signature: Signature, devices: Sequence[str]) -> List[str]:
+    """Name the devices that this machine lacks, and the dtypes that the checker cannot generate."""
+    names = []
+    for kernel in signature.kernels:
+        if kernel.device not in devices:
+            names += [kernel.device] if kernel.device == "GPU" else []
+        elif not signature._replace(kernels=[kernel]).overloads(devices):
+            names += signature.unusable_dtypes(kernel)
+    return sorted(set(names))
