@@ -152,11 +152,11 @@ KERNEL(IntSize) {
   RepeatAtoms(c, size);
 }
 
-// call-crash: no rank check, and only rank 6 works, so it crashes before a valid input is found.
-UNARY_OP(AssumesRankSix).SetShapeFn(UnchangedShape);
-KERNEL(AssumesRankSix) {
+// call-crash: no rank check, and only rank 9 works, so it crashes before a valid input is found.
+UNARY_OP(AssumesRankNine).SetShapeFn(UnchangedShape);
+KERNEL(AssumesRankNine) {
   OUTPUT(float, y, 0, Shape(c, 0));
-  std::copy_n(c->input(0).tensor<float, 6>().data(), y.size(), y.data());
+  std::copy_n(c->input(0).tensor<float, 9>().data(), y.size(), y.data());
 }
 
 // shape-wrong: the shape function ignores keep_dims, so it is right only for the default.

@@ -121,7 +121,7 @@ KERNEL(WideSize) {
   RepeatAtoms(c, size);
 }
 
-// The twin of AssumesRankSix.
+// The twin of AssumesRankNine.
 UNARY_OP(RequiresRankSix).SetShapeFn(SHAPE(RANKS(6); c->set_output(0, c->input(0))));
 KERNEL(RequiresRankSix) {
   REQUIRE(Rank(c, 0) == 6, "x must have rank 6");

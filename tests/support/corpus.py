@@ -12,12 +12,15 @@ _PLANTED = re.compile(
 )
 
 
-def declare(project, release, name):
-    """Give a project one library, of corpus/NAME.cc and its gradients."""
-    for file in ("corpus.h", f"{name}.cc", f"{name}_gradients.py"):
-        shutil.copy(FOLDER / file, project.root)
-    table = f'sources = ["{name}.cc"]\ngradient = "{name}_gradients.py"\n'
-    project.configure(release, f"[ops.{name.title()}]\n{table}")
+def declare(project, release, name, keys=""):
+    """Give a project one library, of corpus/NAME.cc and its Python files."""
+    for file in (*FOLDER.glob("*.h"), FOLDER / f"{name}.cc", *FOLDER.glob(f"{name}_*.py")):
+        shutil.copy(file, project.root)
+    table = f'sources = ["{name}.cc"]\n{keys}'
+    for key, file in (("gradient", f"{name}_gradients.py"), ("reference", f"{name}_reference.py")):
+        if (FOLDER / file).exists():
+            table += f'{key} = "{file}"\n'
+    project.configure(release, f"[ops.{name.title().replace('_', '')}]\n{table}")
 
 
 def planted(name):

@@ -55,6 +55,7 @@ def _op(op: OpReport) -> dict[str, Any]:
         "signature": op.signature,
         "dtypes": op.dtypes,
         "checked": op.checked,
+        "not_checked": op.not_checked,
     }
 
 

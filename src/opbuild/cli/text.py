@@ -72,6 +72,11 @@ def library_text(library: LibraryReport) -> str:
             lines.append(f"    {op.python}{op.signature}")
         if op.checked:
             lines.append(f"    checked: {', '.join(op.checked)}")
+        by_reason: dict[str, list[str]] = {}
+        for check, reason in op.not_checked.items():
+            by_reason.setdefault(reason, []).append(check)
+        for reason, checks in by_reason.items():
+            lines.append(f"    not checked: {', '.join(checks)} ({reason})")
     return "\n".join(lines)
 
 

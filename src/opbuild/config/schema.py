@@ -192,7 +192,7 @@ class HelperTable(CodeTable):
 
 KINDS = ("sources", "target", "builtin")
 """The keys that say how a library is built. Each op's table has one of them."""
-_KEYS_OF_EVERY_KIND = {"provides", "test", "check", "check_ignore", "examples"}
+_KEYS_OF_EVERY_KIND = {"provides", "test", "check", "check_ignore", "examples", "reference"}
 _KEYS_OF_KIND = {
     "sources": {*CodeTable.model_fields, "output", "module", "gradient"},
     "target": {"workspace", "output", "module", "gradient"},
@@ -213,6 +213,9 @@ class OpTable(CodeTable):
     check: bool = _key(False, "Let `all` and `op --test` run `check` too.")
     check_ignore: list[Silenced] = _key([], 'Findings to ignore, like `"Noise:result-differs"`.')
     examples: PythonFile | None = _key(None, "A file whose `examples()` gives `check` valid calls.")
+    reference: PythonFile | None = _key(
+        None, "A file of Python functions. `check` compares each op with the function of its name."
+    )
     gradient: PythonFile | None = _key(None, "A file of gradients, which the op's module imports.")
     output: Text | None = _key(
         None, "The library's path. Variants and profiles ignore it. Default: `output_dir/NAME.so`."
@@ -223,6 +226,12 @@ class OpTable(CodeTable):
     )
     workspace: Text | None = _key(None, "With `target`: your own workspace, instead of the tree.")
     python_api: list[PythonName] = _key([], "With `builtin`: required names, like `tf.my_op`.")
+
+    @property
+    def python_files(self) -> dict[str, str]:
+        """The user's Python files that `check` runs, by their keys."""
+        files = {"gradient": self.gradient, "examples": self.examples, "reference": self.reference}
+        return {key: file for key, file in files.items() if file}
 
     @model_validator(mode="after")
     def _check_one_kind(self) -> "OpTable":

@@ -1,183 +1,64 @@
-"""Turns the faults that `opbuild check` found by calling ops into findings."""
+"""Reports what `opbuild check` could not test, and mistakes in the files and keys that steer it."""
 
 import difflib
 import re
 import signal
-import textwrap
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from opbuild.config.schema import OpTable
-from opbuild.model import Code, Finding, describe_exit, excerpt, listing, tail
-from opbuild.model.checks import Fault, FaultKind, LibraryCheck, OpCheck
+from opbuild.diagnose.faults import WORDINGS
+from opbuild.model import Code, Failure, Finding, describe_exit, excerpt, listing, tail
+from opbuild.probe.checker.protocol import LibraryCheck, OpCheck
+
+REPORT_THE_BUG = "This is a bug in opbuild. Please report it, with this output."
+_NO_CODE_FOR_THE_GPU = re.compile("no kernel image|invalid device function|NO_BINARY_FOR_GPU")
 
 
-class _Wording(NamedTuple):
-    code: Code
-    message: str
-    fix: str = ""
+def valid_answer(answer: LibraryCheck | None, returncode: int, output: str) -> LibraryCheck:
+    """Return the checker's answer. Raise if it is missing or malformed, which is no op's fault."""
+    if answer and all(fault.kind in WORDINGS for op in answer.ops for fault in op.faults):
+        return answer
+    if returncode == -signal.SIGKILL:
+        message = "The checker was killed, probably because the machine ran out of memory."
+        raise Failure.of(Code.OUT_OF_MEMORY, message, "Run it again with `--set build.jobs=1`.")
+    message = f"Internal error: the checker {describe_exit(returncode)}, and gave no valid answer."
+    raise Failure.of(Code.BUILD_FAILED, message, REPORT_THE_BUG, tail(output))
 
 
-_STATEFUL = (
-    "If the result may vary, add `.SetIsStateful()` to REGISTER_OP, so graphs do not merge calls."
-)
-_IF_INTENDED = 'If this behaviour is intended, add "{op}:{code}" to `check_ignore`.'
-_WORDINGS: dict[FaultKind, _Wording] = {
-    "crash": _Wording(
-        Code.CALL_CRASH,
-        "{who} crashes{when}, instead of returning a result or an error: the process {exit}.",
-    ),
-    "timeout": _Wording(
-        Code.CALL_TIMEOUT,
-        "{who} does not return within {seconds} s{when}.",
-        "If the call is just slow, increase OPBUILD_CALL_TIMEOUT (seconds).",
-    ),
-    "example-raises": _Wording(Code.CALL_FAILED, "{op} rejects one of its examples: {got}"),
-    "not-constructed": _Wording(
-        Code.CALL_FAILED, "The kernel of {op} cannot be constructed: {got}"
-    ),
-    "shape": _Wording(
-        Code.SHAPE_WRONG,
-        "The shape function of {op} says that output {tensor} is {expected}{when}, "
-        "but the kernel produces {got}.",
-    ),
-    "shape-of-unknown": _Wording(
-        Code.SHAPE_WRONG,
-        "Given unknown sizes, the shape function of {op} says that output {tensor} is {expected}, "
-        "but the kernel produces {got}.",
-        "An unknown size is -1. Compute sizes with InferenceContext's Add, Multiply and similar.",
-    ),
-    "shape-refuses": _Wording(
-        Code.SHAPE_WRONG,
-        "The shape function of {op} rejects a call that the kernel accepts, so the call works "
-        "eagerly but fails in tf.function: {got}",
-    ),
-    "output-missing": _Wording(
-        Code.OUTPUT_UNSET,
-        "{op} does not set output {tensor}{when}. An eager call returns an empty vector for that "
-        "output, and a call in a graph fails.",
-        "Allocate every output before Compute returns.",
-    ),
-    "output-unwritten": _Wording(
-        Code.OUTPUT_UNSET,
-        "Output {tensor} of {op} is left uninitialised in {got} elements{when}.",
-        "allocate_output does not clear memory. Write every element, using only in-bounds data. "
-        + _IF_INTENDED,
-    ),
-    "output-garbage": _Wording(
-        Code.OUTPUT_UNSET,
-        "{op} computes output {tensor} from uninitialised memory{when}. "
-        "The result is {expected} or {got}, depending on what the memory held before.",
-    ),
-    "input-modified": _Wording(
-        Code.INPUT_MODIFIED,
-        "{op} writes into its input {tensor}, which the caller may still use.",
-        "A copy of a Tensor shares the original's memory. To work in place, use "
-        "forward_input_or_allocate_output.",
-    ),
-    "repeats": _Wording(
-        Code.RESULT_DIFFERS,
-        "Output {tensor} of {op} is {expected} in one call, and {got} in the next.",
-        _STATEFUL,
-    ),
-    "graph": _Wording(
-        Code.RESULT_DIFFERS,
-        "Output {tensor} of {op} is {expected} in an eager call, and {got} in a graph.",
-    ),
-    "threads": _Wording(
-        Code.RESULT_DIFFERS,
-        "Output {tensor} of {op} is {expected} with one thread, and {got} with several.",
-    ),
-    "devices": _Wording(
-        Code.RESULT_DIFFERS,
-        "Output {tensor} of {op} is {expected} on the CPU, and {got} on the {device}.",
-    ),
-    "gradient": _Wording(
-        Code.GRADIENT_WRONG,
-        "The gradient of {op} for {tensor} is {got}, but finite differences give {expected}.",
-        "If the input should have no gradient, return None for it. " + _IF_INTENDED,
-    ),
-    "gradient-shape": _Wording(
-        Code.GRADIENT_WRONG,
-        "The gradient of {op} for {tensor} has the shape {got}, but should have {expected}.",
-    ),
-    "gradient-raises": _Wording(Code.GRADIENT_WRONG, "The gradient of {op} raises {got}"),
-}
-_WHO = {
-    "shapes": "The shape function of {}",
-    "graph": "In a graph, {}",
-    "gradient": "The gradient of {}",
-}
-_ABOUT_A_FILE = re.compile(r"not found|no such file|(cannot|could not|failed to) open", re.I)
-_DAMAGED_HEAP = re.compile(r"(free|malloc|realloc)\(\): |corrupt")
-_TRY_THE_SANITIZER = "Run `opbuild check --profile asan` to find the source line."
+def of_gaps(ops: Sequence[OpCheck], table: OpTable, library: str) -> list[Finding]:
+    """Return findings for the ops, types and devices that could not be checked.
 
-
-def of_fault(op: str, fault: Fault, seconds: int) -> Finding:
-    wording = _WORDINGS[fault.kind]
-    message = wording.message.format(
-        op=op,
-        who=_WHO.get(fault.mode, "{}").format(op),
-        when=f" with {fault.label}" if fault.label else "",
-        exit=describe_exit(fault.returncode or 0),
-        seconds=seconds,
-        tensor=fault.tensor,
-        expected=fault.expected,
-        got=excerpt(fault.got.splitlines()[:3]),
-        device=fault.device,
-    )
-    fix = wording.fix.format(op=op, code=wording.code.value)
-    if fault.follows_a_call:
-        message += " The fault appears only after another call in the same process."
-    if not fault.script:
-        message += " A new process did not show the fault, so an earlier call may be the cause."
-    if fault.kind == "example-raises" and _ABOUT_A_FILE.search(fault.got):
-        fix = "The op runs in a temporary folder, so use absolute paths for files in the examples."
-    detail = _call_text(op, fault)
-    if fault.kind == "crash":  # Prefer the fatal message: a stack trace may end the output.
-        fix = _fix_for_crash(fault)
-        detail = f"{detail}\n{tail(fault.got or fault.output, 3)}".strip()
-    return Finding(wording.code, message, fix, detail, op=op)
-
-
-def call_phrase(op: str, fault: Fault) -> str:
-    return f"a call of {op} with {fault.label}" if fault.label else f"a call of {op}"
-
-
-def with_call_arguments(op: str, fault: Fault, report: Finding) -> Finding:
-    """Add the arguments of the failing call to a sanitizer's finding."""
-    return replace(report, detail=f"{report.detail}\n{_call_text(op, fault)}", op=op)
-
-
-def of_unchecked(op: OpCheck, library: str) -> Finding | None:
-    """Return a warning if an op, or some of its devices and types, could not be checked."""
-    if op.obstacle:
-        message = f"{op.name} was not called, because {op.obstacle}."
-        fix = f'Test the op yourself, and add "{op.name}:op-unchecked" to `check_ignore`.'
-        return Finding(Code.OP_UNCHECKED, message, fix, op=op.name).as_warning()
-    if not op.unchecked:
-        return None
-    message = f"No valid input was found for {op.name}."
-    if op.checked:
-        message = f"No valid input was found for {op.name} on {listing(op.unchecked)}."
-    fix = f"Provide a valid input with `examples` in [ops.{library}]."
-    detail = excerpt(next(iter(op.unchecked.values())).splitlines()[:3])
-    return Finding(Code.OP_UNCHECKED, message, fix, detail, op=op.name).as_warning()
+    Ops that were left out for the same reason share one finding.
+    """
+    by_obstacle: dict[str, list[str]] = {}
+    by_device: dict[str, dict[str, str]] = {}
+    findings = []
+    for op in ops:
+        for device, error in op.device_errors.items():
+            if not is_ignored(op.name, Code.DEVICE_UNAVAILABLE, table):
+                by_device.setdefault(device, {})[op.name] = error
+        if is_ignored(op.name, Code.OP_UNCHECKED, table):
+            continue
+        if op.obstacle:
+            by_obstacle.setdefault(op.obstacle, []).append(op.name)
+        findings += [each.as_warning() for each in _partly_checked(op, table, library)]
+    findings += [_not_called(names, obstacle) for obstacle, names in by_obstacle.items()]
+    return findings + [_unavailable(device, errors) for device, errors in by_device.items()]
 
 
 def of_users_files(facts: LibraryCheck, table: OpTable, library: str) -> list[Finding]:
-    """Return the problems in a library's `examples`, `gradient` and `check_ignore` settings."""
+    """Return the problems in a library's `examples`, `reference` and `check_ignore` settings."""
     findings = []
-    if error := facts.file_errors.get("gradient"):
-        message = f"{table.gradient} cannot be imported."
-        findings.append(Finding(Code.GRADIENT_WRONG, message, detail=tail(error, 6)))
     if error := facts.file_errors.get("examples"):
         message = f"The examples in {table.examples} cannot be used."
+        findings.append(Finding(Code.CONFIG_INVALID, message, detail=tail(error, 6)))
+    if error := facts.file_errors.get("reference"):
+        message = f"The reference in {table.reference} cannot be used."
         findings.append(Finding(Code.CONFIG_INVALID, message, detail=tail(error, 6)))
     names = [op.name for op in facts.ops]
     for entry in table.check_ignore:
         op = entry.partition(":")[0]
-        if op not in names:
+        if op not in names and op not in facts.unknown_gradients:
             message = (
                 f"`check_ignore` in [ops.{library}] names {op}, but the library has no such op."
             )
@@ -188,29 +69,64 @@ def of_users_files(facts: LibraryCheck, table: OpTable, library: str) -> list[Fi
     return findings
 
 
-def is_ignored(finding: Finding, table: OpTable) -> bool:
-    return f"{finding.op}:{finding.code.value}" in table.check_ignore
+def is_ignored(op: str | None, code: Code, table: OpTable) -> bool:
+    return f"{op}:{code.value}" in table.check_ignore
 
 
-def script_text(finding: Finding, script: str) -> str:
-    """Return the reproducing script, with a comment at the top that describes the failure."""
-    words = finding.message.encode("ascii", "backslashreplace").decode()
-    heading = textwrap.wrap(f"{finding.code.value}: {words}", 98)
-    # Keep the message out of the first two lines, where Python reads "coding:" as an encoding.
-    return "# Written by opbuild check.\n#\n" + "".join(f"# {line}\n" for line in heading) + script
-
-
-def _call_text(op: str, fault: Fault) -> str:
-    return excerpt([f"{op}(", *(f"    {argument}," for argument in fault.arguments), ")"])
-
-
-def _fix_for_crash(fault: Fault) -> str:
-    if _DAMAGED_HEAP.search(fault.output):
-        return f"The op wrote outside a buffer, or freed memory twice. {_TRY_THE_SANITIZER}"
-    if re.search("Check failed|Non-OK-status", fault.output) and fault.label:
-        return (
-            "Reject this input with OP_REQUIRES in the kernel. Eager calls skip the shape function."
+def _partly_checked(op: OpCheck, table: OpTable, library: str) -> list[Finding]:
+    findings = []
+    if op.own_error:
+        message = f"The check of {op.name} stopped early, because of an error in the checker."
+        detail = tail(op.own_error)
+        findings.append(Finding(Code.OP_UNCHECKED, message, REPORT_THE_BUG, detail, op=op.name))
+    if op.without_input:
+        where = f" on {listing(op.without_input)}" if op.coverage.devices else ""
+        message = f"No valid input was found for {op.name}{where}, so its results were not checked."
+        fix = f"Provide a valid input with `examples` in [ops.{library}]."
+        if op.faults:
+            fix = f"Fix the op's errors first. If this warning stays, p{fix[1:]}"
+        detail = _first_lines(next(iter(op.without_input.values())))
+        findings.append(Finding(Code.OP_UNCHECKED, message, fix, detail, op=op.name))
+    if op.reference_error:
+        message = (
+            f"The values of {op.name} were not checked, because its function in {table.reference} "
+            "fails for every input."
         )
-    if fault.returncode in (-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGFPE):
-        return _TRY_THE_SANITIZER
-    return ""
+        fix = (
+            "Give the function a parameter for each of the op's inputs and attributes, or provide "
+            f"an input that it accepts with `examples` in [ops.{library}]."
+        )
+        detail = _first_lines(op.reference_error)
+        findings.append(Finding(Code.OP_UNCHECKED, message, fix, detail, op=op.name))
+    return findings
+
+
+def _not_called(names: Sequence[str], obstacle: str) -> Finding:
+    entry = f'"{names[0]}:{Code.OP_UNCHECKED.value}"'
+    if len(names) == 1:
+        message = f"{names[0]} was not called, because it {obstacle}."
+        fix = f"Test the op yourself, and add {entry} to `check_ignore`."
+        return Finding(Code.OP_UNCHECKED, message, fix, op=names[0]).as_warning()
+    message = f"{listing(names, most=10)} were not called, because each {obstacle}."
+    fix = f"Test the ops yourself, and add {entry} and so on to `check_ignore`."
+    return Finding(Code.OP_UNCHECKED, message, fix).as_warning()
+
+
+def _unavailable(device: str, errors: dict[str, str]) -> Finding:
+    error = next(iter(errors.values()))
+    message = f"{listing(errors)} could not be checked, because the {device} cannot be used."
+    fix = (
+        "If another program is using the GPU, wait, or choose another with CUDA_VISIBLE_DEVICES. "
+        "With CUDA_VISIBLE_DEVICES=-1, only the CPU kernels are checked."
+    )
+    if _NO_CODE_FOR_THE_GPU.search(error):
+        message = f"{listing(errors)} cannot run here: the library has no code for this {device}."
+        fix = (
+            "Add the GPU's compute capability to `cuda.compute_capabilities`. To see it, run "
+            "`nvidia-smi --query-gpu=compute_cap --format=csv`."
+        )
+    return Finding(Code.DEVICE_UNAVAILABLE, message, fix, tail(error, 6))
+
+
+def _first_lines(text: str) -> str:
+    return excerpt(text.splitlines()[:3])

@@ -24,6 +24,7 @@ class Code(str, Enum):
     CPU_UNSUPPORTED = "cpu-unsupported"
     CUDA_MISMATCH = "cuda-mismatch"
     DEPENDENCY_MISSING = "dependency-missing"
+    DEVICE_UNAVAILABLE = "device-unavailable"
     DISK_FULL = "disk-full"
     DOWNLOAD_FAILED = "download-failed"
     DTYPE_UNCOVERED = "dtype-uncovered"
@@ -39,6 +40,7 @@ class Code(str, Enum):
     LOAD_TIMEOUT = "load-timeout"
     LOCK_DRIFT = "lock-drift"
     MEMORY_ERROR = "memory-error"
+    MEMORY_LEAK = "memory-leak"
     NO_OPS = "no-ops"
     NOT_A_LIBRARY = "not-a-library"
     NOT_SHIPPED = "not-shipped"
@@ -62,6 +64,7 @@ class Code(str, Enum):
     TENSORFLOW_STALE = "tensorflow-stale"
     TEST_FAILED = "test-failed"
     TOOL_MISSING = "tool-missing"
+    VALUE_WRONG = "value-wrong"
 
     @property
     def exit_status(self) -> int:
@@ -73,13 +76,16 @@ CHECK_CODES = (
     Code.CALL_CRASH,
     Code.CALL_FAILED,
     Code.CALL_TIMEOUT,
+    Code.DEVICE_UNAVAILABLE,
     Code.GRADIENT_WRONG,
     Code.INPUT_MODIFIED,
     Code.MEMORY_ERROR,
+    Code.MEMORY_LEAK,
     Code.OP_UNCHECKED,
     Code.OUTPUT_UNSET,
     Code.RESULT_DIFFERS,
     Code.SHAPE_WRONG,
+    Code.VALUE_WRONG,
 )
 """The codes that `opbuild check` can report when it calls an op."""
 
@@ -94,6 +100,7 @@ _EXIT_STATUS = {
     Code.LOCK_DRIFT: 2,
     Code.NOT_SHIPPED: 2,
     Code.CPU_UNSUPPORTED: 4,
+    Code.DEVICE_UNAVAILABLE: 4,
     Code.TENSORFLOW_BROKEN: 4,
     Code.TOOL_MISSING: 4,
 }

@@ -77,13 +77,17 @@ class OpReport:
     dtypes: dict[str, tuple[str, ...]]
     """For each type attribute, the dtypes that have a kernel."""
     checked: tuple[str, ...] = ()
-    """The names of the checks that were run on the op."""
+    """The names of the checks that could have failed for the op."""
+    not_checked: dict[str, str] = field(default_factory=dict)
+    """The reason for each check that was left out, wholly or for some types."""
+    ran_on: tuple[str, ...] = ()
+    """The devices on which `check` called the op."""
 
     @property
     def support(self) -> str:
         dtypes = (f"{name}: {', '.join(types)}" for name, types in self.dtypes.items() if types)
         devices = list(self.devices)
-        if "GPU" in devices and "devices" not in self.checked:
+        if "GPU" in devices and "GPU" not in self.ran_on:
             devices[devices.index("GPU")] = "GPU (registered, not run)"
         return "; ".join([", ".join(devices) or "no device", *dtypes])
 

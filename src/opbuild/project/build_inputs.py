@@ -92,11 +92,9 @@ class BuildInputs:
                 self.optional.update(self._own_files(paths))
 
     def add_python(self, library: Library) -> None:
-        path = self.rule.layout.optional_path
-        if gradient := path(library.table.gradient):
-            self.need([self._from_root(gradient)], f"This file is the gradient of {library.name}.")
-        if examples := path(library.table.examples):  # The config is invalid without it.
-            self.need([self._from_root(examples)], f"This file has the examples of {library.name}.")
+        for key, file in library.table.python_files.items():  # The config is invalid without them.
+            path = self._from_root(self.rule.layout.path(file))
+            self.need([path], f"This file is the `{key}` of {library.name}.")
 
     def add_workspace(self, folder: Path, names: Iterable[str]) -> None:
         self._workspaces.append(folder)

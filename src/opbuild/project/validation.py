@@ -106,9 +106,9 @@ def _validate_tensorflow(project: Project) -> None:
 
 
 def _validate_python_files(library: Library, project: Project, world: World) -> None:
-    for key, text in (("gradient", library.table.gradient), ("examples", library.table.examples)):
-        path = project.layout.optional_path(text)
-        if path and not (world.is_file(path) or path in project.scope.generated):
+    for key, text in library.table.python_files.items():
+        path = project.layout.path(text)
+        if not (world.is_file(path) or path in project.scope.generated):
             raise library.invalid(key, f"there is no file {path}.", f"Correct the path in `{key}`.")
 
 

@@ -13,6 +13,7 @@ from opbuild.engine.api import Command, Run, World
 from opbuild.engine.standby import Standby
 from opbuild.model import Code, Failure, TensorFlow
 from opbuild.model.facts import Load
+from opbuild.probe.checker.protocol import CheckRequest
 from opbuild.tf import versions
 from opbuild.tools.python.interpreter import probe
 
@@ -133,10 +134,10 @@ def seconds_from(variable: str, default: int, world: World) -> int:
 
 
 def command(
-    python: Path, result: Path, world: World, *, checks_heap: bool, **request: object
+    python: Path, result: Path, world: World, request: CheckRequest, *, checks_heap: bool
 ) -> Command:
     """Return the command that checks ops, run in `result`'s folder. Each op call has a timeout."""
-    asked = probe(python, result, "check.library", **request)
+    asked = probe(python, result, "check.library", **request._asdict())
     variables = {**asked.env, **_SETTINGS}
     if checks_heap and _has_separate_heap_checker():
         preloaded = filter(None, [world.variable("LD_PRELOAD"), _HEAP_CHECKER])

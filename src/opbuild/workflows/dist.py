@@ -73,7 +73,9 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
                 if _can_test_a_wheel(library):
                     after[variant].append(WheelTestStep(library, installed, staged))
                 if library.gradient and variant.plan.proof.checks[library.name] in before[variant]:
-                    after[variant].append(WheelCheckerStep(library, installed, staged))
+                    after[variant].append(
+                        WheelCheckerStep(library, variant.plan.proof.project_ops, installed, staged)
+                    )
         proofs = list(chain(*after.values()))
         publish = DistStep(assemble, [StoreCheck(proofs)] if request.is_strict else proofs, out_dir)
 

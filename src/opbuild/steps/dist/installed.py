@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePath
 
-from opbuild.diagnose import calls, shipping
+from opbuild.diagnose import shipping
 from opbuild.engine import disk
 from opbuild.engine.api import Command, Completed, Context, Job, Key, Outcome, Step, UncachedStep
 from opbuild.model import Failure, Finding
@@ -15,6 +15,7 @@ from opbuild.project.library import LoadableLibrary
 from opbuild.steps.dist.proof_venv import WheelTestVenv, is_tensorflow
 from opbuild.steps.dist.staged_project import StagedProject
 from opbuild.steps.proof.check import CallEnvironment, Checked, CheckerStep
+from opbuild.steps.proof.project_ops import ProjectOps
 from opbuild.steps.proof.runtime import loading_key
 from opbuild.steps.proof.test import TestStep
 from opbuild.tf.installed import Prober
@@ -93,21 +94,25 @@ class WheelCheckerStep(UncachedStep[Checked], CheckerStep):
     shareable = False
 
     def __init__(
-        self, library: LoadableLibrary, installed: InstalledWheelStep, staged: StagedProject
+        self,
+        library: LoadableLibrary,
+        project_ops: ProjectOps,
+        installed: InstalledWheelStep,
+        staged: StagedProject,
     ) -> None:
         verify = installed.venv.build.libraries[library]
-        super().__init__(library, library.layout, verify, [installed])
+        super().__init__(library, library.layout, verify, project_ops, [installed])
         self._staged = staged
 
     def run(self, job: Job) -> Outcome[Checked]:
         facts, _ = self._call_ops(job)
-        table, left_out = self._library.table, job.result(self._staged.venv.assemble).left_out
-        found = calls.of_users_files(facts, table, self._library.name)
+        left_out = job.result(self._staged.venv.assemble).left_out
+        found: list[Finding | None] = [*self._file_findings(facts, job)]
         for op in facts.ops:
-            found += [calls.of_fault(op.name, fault, self._timeout(job)) for fault in op.faults]
-        errors = [each for each in found if each.is_error and not calls.is_ignored(each, table)]
-        errors = [shipping.of_installed_wheel(replace(each, fix="")) for each in errors]
-        return Outcome({}, findings=[blame_left_out(each, left_out) for each in errors])
+            found += [self._finding_of(op.name, fault, job) for fault in op.faults]
+        errors = [replace(each, fix="") for each in found if each and each.is_error]
+        errors = [blame_left_out(shipping.of_installed_wheel(each), left_out) for each in errors]
+        return Outcome(Checked({}), findings=errors)
 
     @contextmanager
     def _setting(self, job: Job) -> Iterator[CallEnvironment]:

@@ -92,7 +92,7 @@ class PastFailuresCheck(Preflight):
 
     def _failures(self, library: Library, state: BuildState, context: Context) -> list[Finding]:
         findings = []
-        own = [name for name in (library.table.gradient, library.table.examples) if name]
+        own = library.table.python_files.values()
         for profile in (each for each in Profile if each is not Profile.RELEASE):
             for kind, command in (("check", "check"), ("test", "all")):
                 since_ns = state.unfinished_since(record_name(f"{kind}:{library.name}", profile))

@@ -8,30 +8,37 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from opbuild.diagnose import calls
+from opbuild.diagnose import calls, faults
+from opbuild.diagnose.gradients import of_gradient_file
 from opbuild.engine import typed_json
 from opbuild.engine.api import Context, Discovered, Job, Key, Node, Outcome, Step
 from opbuild.engine.records import file_name
-from opbuild.model import Code, Failure, Finding, describe_exit, tail
-from opbuild.model.checks import Fault, LibraryCheck, OpCheck
+from opbuild.model import Finding
 from opbuild.model.report import LibraryReport
+from opbuild.probe.checker.protocol import PROGRESS, CheckRequest, Coverage, Fault, LibraryCheck
 from opbuild.project.layout import Layout
 from opbuild.project.library import Library, LoadableLibrary
+from opbuild.steps.proof.project_ops import ProjectOps
 from opbuild.steps.proof.runtime import loading_key
 from opbuild.steps.proof.verify import VerifyStep
-from opbuild.tf import loading
+from opbuild.tf import loading, naming
 from opbuild.tf.loading import seconds_from
+from opbuild.tools.gpu import gpu_description
 from opbuild.tools.python import observing
 from opbuild.tools.python.observing import Reads
-
-Checked = dict[str, tuple[str, ...]]
-"""For each op, the names of the checks that ran."""
 
 TIMEOUT_VARIABLE = "OPBUILD_CALL_TIMEOUT"
 _DEFAULT_TIMEOUT = 5
 _TIMEOUT_WITH_SANITIZER = 30  # A sanitizer takes seconds to write its report.
-_PROGRESS = re.compile(r"checked (\d+ / \d+ ops)")
-_GPU_DRIVER = "/dev/nvidiactl"
+_PROGRESS = re.compile(PROGRESS.format(r"\d+", r"\d+"))
+
+
+@dataclass(frozen=True)
+class Checked:
+    coverage: dict[str, Coverage]
+    """What was tested for each op."""
+    unknown_gradients: tuple[str, ...] = ()
+    """The names that the gradient file registers, and for which this library has no op."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,12 @@ class CheckerStep(Step[Checked]):
     atomic = False  # A failure then leaves an unfinished record, which `dist` looks for.
 
     def __init__(
-        self, library: Library, layout: Layout, verify: VerifyStep, needs: Sequence[Node[Any]] = ()
+        self,
+        library: Library,
+        layout: Layout,
+        verify: VerifyStep,
+        project_ops: ProjectOps,
+        needs: Sequence[Node[Any]] = (),
     ) -> None:
         runtime = verify.runtime
         name = f"{self.kind}:{library.name}"
@@ -66,43 +78,56 @@ class CheckerStep(Step[Checked]):
         self._runtime = runtime
         self._verify = verify
         self._binary = library.path if isinstance(library, LoadableLibrary) else None
-        self._gradient = layout.optional_path(library.table.gradient)
-        self._examples = layout.optional_path(library.table.examples)
+        self._files = {key: layout.path(file) for key, file in library.table.python_files.items()}
+        self._project_ops = project_ops
 
     def report(self, library: LibraryReport, context: Context) -> LibraryReport:
-        """Return the library's report, with the names of the checks that covered each op."""
+        """Return the library's report, with what was and was not checked for each op."""
         outcome = context.outcome(self) or context.failed_outcomes.get(self)
         if not outcome:
             return library
-        ops = [replace(op, checked=outcome.result.get(op.name, ())) for op in library.ops]
+        ops = []
+        for op in library.ops:
+            checked, left_out, devices = outcome.result.coverage.get(op.name, Coverage())
+            ops.append(replace(op, checked=checked, not_checked=left_out, ran_on=devices))
         return replace(library, ops=tuple(ops))
 
     def key(self, context: Context) -> Key:
         world, verified = context.world, context.result(self._verify)
         key = loading_key(self._runtime.tensorflow, context)
-        key.add("gpu", world.exists(_GPU_DRIVER), label="whether there is a GPU")
+        key.add("gpu", gpu_description(world), label="the GPU or its driver")
         key.add("ops", ", ".join(op.name for op in verified.ops), label="the ops")
         key.add("check_ignore", ", ".join(self._library.table.check_ignore))
-        key.add("gradient", self._library.table.gradient)
-        key.add("examples", self._library.table.examples)
+        for name, file in self._library.table.python_files.items():
+            key.add(name, file)
         key.add("timeout", self._timeout(context), label=f"${TIMEOUT_VARIABLE}")
         key.add_variables(world.variables("CUDA_VISIBLE_DEVICES"))
-        if self._gradient or self._examples:
+        if self._files:
             key.add_variables(world.variables(f"{observing.STARTUP_VARIABLES}|TF_\\w+"))
         self._runtime.add_sanitizer_to(key, context)
-        own = filter(None, [self._binary, self._gradient, self._examples])
+        own = filter(None, [self._binary, *self._files.values()])
         key.add_files(world.files([*own, *verified.load.mapped]))
         return key
+
+    def drift(self, context: Context, result: Checked) -> str | None:
+        """Judge the gradients' names again, because another library's ops may have changed."""
+        names = result.unknown_gradients
+        if names and (findings := self._gradient_findings(None, names, context)):
+            return f"no op is named {findings[0].op}"
+        return None
 
     def run(self, job: Job) -> Outcome[Checked]:
         facts, reads = self._call_ops(job)
         job.gate.remove(self._scripts_dir)
-        findings = calls.of_users_files(facts, self._library.table, self._library.name)
+        findings = self._file_findings(facts, job)
         for op in facts.ops:
-            findings += self._findings_of(op, job)
-        checked = {op.name: op.checked for op in facts.ops}
-        discovered = reads.discovered("the examples or the gradient") if reads else Discovered()
-        return Outcome(checked, discovered, findings)
+            for number, fault in enumerate(op.faults, 1):
+                if finding := self._finding_of(op.name, fault, job):
+                    findings.append(self._with_script(finding, fault, number, job))
+        findings += calls.of_gaps(facts.ops, self._library.table, self._library.name)
+        checked = Checked({op.name: op.coverage for op in facts.ops}, facts.unknown_gradients)
+        code = "the examples, the gradient or the reference"
+        return Outcome(checked, reads.discovered(code) if reads else Discovered(), findings)
 
     @contextmanager
     def _setting(self, job: Job) -> Iterator[CallEnvironment]:
@@ -112,57 +137,64 @@ class CheckerStep(Step[Checked]):
         )
 
     def _call_ops(self, job: Job) -> tuple[LibraryCheck, Reads | None]:
-        ops = [op.name for op in job.result(self._verify).ops]
-        processes = min(job.jobs, len(ops)) or 1
-        module = None
-        if self._gradient and isinstance(self._library, LoadableLibrary):
-            module = self._library.module_name
-
         def show_progress(line: str) -> None:
-            if progress := _PROGRESS.fullmatch(line):
-                job.progress(progress[1])
+            if _PROGRESS.fullmatch(line):
+                job.progress(line.removeprefix("checked "))
 
         with self._setting(job) as setting, job.scratch() as scratch:
-            result = scratch / "check.json"
+            result, request = scratch / "check.json", self._request(setting, scratch, job)
+            checks_heap = not self._runtime.sanitizer
             command = loading.command(
-                setting.python,
-                result,
-                job.world,
-                checks_heap=not self._runtime.sanitizer,
-                library=setting.library and str(setting.library),
-                ops=ops,
-                root=str(setting.root),
-                module=module,
-                examples=self._examples and str(setting.root / job.world.name(self._examples)),
-                seconds=self._timeout(job),
-                processes=processes,
-                reads_log=str(scratch / "reads"),
+                setting.python, result, job.world, request, checks_heap=checks_heap
             )
             variables = {**setting.variables, **command.env}
-            command = replace(command, env=variables, jobs="all" if processes > 1 else "one")
+            command = replace(
+                command, env=variables, jobs="all" if request.processes > 1 else "one"
+            )
             done = job.stream(self._runtime.prepared(command, job), show_progress)
             facts = typed_json.load(LibraryCheck, result)
-            reads = Reads.from_log(scratch / "reads")
-        if not facts:
-            message = f"The process that checks the ops {describe_exit(done.returncode)}."
-            raise Failure.of(Code.CALL_CRASH, message, "", tail(done.output))
-        return facts, reads
+            reads = Reads.from_log(Path(request.reads_log))
+        return calls.valid_answer(facts, done.returncode, done.output), reads
 
-    def _findings_of(self, op: OpCheck, job: Job) -> list[Finding]:
-        table = self._library.table
-        findings = []
-        for number, fault in enumerate(op.faults, 1):
-            finding = calls.of_fault(op.name, fault, self._timeout(job))
-            during = calls.call_phrase(op.name, fault)
-            if report := self._runtime.memory_error(fault.output, during, job):
-                job.note(fault.output)
-                finding = calls.with_call_arguments(op.name, fault, report)
-            if not calls.is_ignored(finding, table):
-                findings.append(self._with_script(finding, fault, number, job))
-        unchecked = calls.of_unchecked(op, self._library.name)
-        if unchecked and not findings and not calls.is_ignored(unchecked, table):
-            findings.append(unchecked)
-        return findings
+    def _request(self, setting: CallEnvironment, scratch: Path, job: Job) -> CheckRequest:
+        ops = [op.name for op in job.result(self._verify).ops]
+        files = {key: str(setting.root / job.world.name(path)) for key, path in self._files.items()}
+        module = None
+        if "gradient" in files and isinstance(self._library, LoadableLibrary):
+            module = self._library.module_name
+        return CheckRequest(
+            library=str(setting.library) if setting.library else None,
+            ops={op: naming.function_name(op) for op in ops},
+            root=str(setting.root),
+            module=module,
+            examples=files.get("examples"),
+            reference=files.get("reference"),
+            seconds=self._timeout(job),
+            processes=min(job.jobs, len(ops)) or 1,
+            reads_log=str(scratch / "reads"),
+        )
+
+    def _file_findings(self, facts: LibraryCheck, context: Context) -> list[Finding]:
+        error = facts.file_errors.get("gradient")
+        findings = self._gradient_findings(error, facts.unknown_gradients, context)
+        return findings + calls.of_users_files(facts, self._library.table, self._library.name)
+
+    def _gradient_findings(
+        self, error: str | None, unknown_names: Sequence[str], context: Context
+    ) -> list[Finding]:
+        if not (error or unknown_names):
+            return []
+        known, library = self._project_ops.known(context), self._library
+        return of_gradient_file(error, unknown_names, known, library.table, library.name)
+
+    def _finding_of(self, op: str, fault: Fault, job: Job) -> Finding | None:
+        """Return a fault's finding, or None if `check_ignore` names it."""
+        finding = faults.finding_of(op, fault, self._timeout(job))
+        output = fault.death.output if fault.death else ""
+        if report := self._runtime.memory_error(output, faults.call_phrase(op, fault), job):
+            job.note(output)
+            finding = faults.with_call_arguments(op, fault, report)
+        return None if calls.is_ignored(op, finding.code, self._library.table) else finding
 
     def _with_script(self, finding: Finding, fault: Fault, number: int, job: Job) -> Finding:
         """Write a script that reproduces the finding, and add its command to the finding's fix."""
@@ -170,7 +202,7 @@ class CheckerStep(Step[Checked]):
             return finding
         name = re.sub(r"\W", "_", f"{finding.op}_{number}_{finding.code.value}")
         path = self._scripts_dir / f"{name}.py"
-        job.gate.write(path, calls.script_text(finding, fault.script))
+        job.gate.write(path, faults.script_text(finding, fault.script))
         command = shlex.join(["opbuild", "run", *job.state.profile.option, "python", str(path)])
         return replace(
             finding, fix=f"{finding.fix} To reproduce: {command}".strip(), script=str(path)

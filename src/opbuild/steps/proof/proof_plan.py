@@ -36,7 +36,7 @@ class ProofPlan:
         """`bazel_compilers` maps each workspace's folder to its compiler step."""
         self.verify: dict[str, VerifyStep] = {}
         self.checks: dict[str, CheckerStep] = {}
-        self._project_ops = ProjectOps(self.verify, config.ops)
+        self.project_ops = ProjectOps(self.verify, config.ops)
         self._config = config
         self._layout = layout
         self._runtime = Runtime(python, tensorflow, config.cuda.enabled, layout.root)
@@ -52,7 +52,7 @@ class ProofPlan:
         if build and isinstance(library, LoadableLibrary):
             verify = VerifyLibraryStep(library, runtime, build)
         self.verify[library.name] = verify
-        self.checks[library.name] = CheckerStep(library, self._layout, verify)
+        self.checks[library.name] = CheckerStep(library, self._layout, verify, self.project_ops)
 
     def goals(self, libraries: Sequence[Library], *, with_tests: bool) -> list[Node[Any]]:
         goals: list[Node[Any]] = []
@@ -75,7 +75,7 @@ class ProofPlan:
         for library in libraries:
             is_checked = self.checks[library.name] in goals
             if isinstance(library, LoadableLibrary) and library.gradient and not is_checked:
-                steps.append(GradientStep(library, self.verify[library.name], self._project_ops))
+                steps.append(GradientStep(library, self.verify[library.name], self.project_ops))
         return steps
 
     def clashes(self, libraries: Sequence[Library]) -> ClashCheck:
