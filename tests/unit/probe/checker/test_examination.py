@@ -1,0 +1,205 @@
+import pytest
+
+from opbuild.probe.checker.core.comparison import require_agreement, rounding_of_sum
+from opbuild.probe.checker.core.subject import DeviceUnavailable
+from opbuild.probe.checker.core.verdicts import ReferenceFailed, Violation
+from opbuild.probe.checker.examination import Examination
+from opbuild.probe.checker.inputs.trials import Role
+from opbuild.probe.checker.properties import arguments
+from opbuild.probe.checker.properties.entry import UNSTEADY, Property
+from support.fake_ops import FakeSubject, Killed, check, fake_op, hang, require
+
+TYPICAL = frozenset({Role.TYPICAL})
+ACCEPTED = TYPICAL | {Role.EXAMPLE, Role.ORDINARY, Role.LARGE, Role.EDGE}
+BOTH_TYPES = {"arguments": "x: T -> y: T", "T": ("float32", "float64")}
+
+
+def repeats_agree(program):
+    require_agreement("repeats", program.run(), program.run(), rounding_of_sum(1))
+
+
+def values_match(program, reference):
+    got = program.run()
+    expected = reference(program.inputs[0])
+    require_agreement("values", [expected], got, rounding_of_sum(1))
+
+
+def always_fails(program):
+    raise Violation("broken")
+
+
+TABLE = (
+    Property("repeats", repeats_agree, TYPICAL, TYPICAL, shared_cause=UNSTEADY),
+    Property(
+        "values", values_match, ACCEPTED, TYPICAL, arguments=arguments.with_reference, compares=True
+    ),
+)
+
+
+def twice(x):
+    return x + x
+
+
+def examined(op, table=TABLE, reference=twice, examples=()):
+    subject = FakeSubject(op)
+    examination = Examination(subject, op.signature.name, subject.signatures, table, reference)
+    examination.run(op.signature.overloads(["CPU", "GPU"]), examples)
+    return examination
+
+
+def vector_op(kernel, **definition):
+    """Return an op that takes only a vector. It is slow, so that its inputs stay small."""
+
+    @fake_op(seconds_per_element=1e-4, **definition)
+    def op(x, process):
+        require(x.ndim == 1, "x must be a vector")
+        return kernel(x, process)
+
+    return op
+
+
+double = vector_op(lambda x, _: x * 2)
+
+
+def kinds(examination):
+    return [case.kind for case in examination.evidence.worth_reporting()]
+
+
+def test_a_healthy_op_has_no_fault_and_lists_every_check():
+    examination = examined(double)
+    assert kinds(examination) == []
+    assert examination.coverage.summary() == (("edges", "repeats", "values"), {}, ("CPU",))
+
+
+def test_a_check_that_could_not_run_is_not_listed_and_says_why():
+    coverage = examined(double, reference=None).coverage.summary()
+    assert coverage[:2] == (("edges", "repeats"), {"values": "it has no reference function"})
+
+
+def test_a_fault_in_the_second_dtype_alone_is_found():
+    op = vector_op(lambda x, _: x * (3 if x.dtype == "float64" else 2), **BOTH_TYPES)
+    (case,) = examined(op).evidence.worth_reporting()
+    assert (case.kind, case.experiment.scenario.call.tensors[0].dtype) == ("values", "float64")
+
+
+def test_a_fault_that_every_input_and_dtype_shows_is_reported_once():
+    assert kinds(examined(vector_op(lambda x, _: x * 3, **BOTH_TYPES))) == ["values"]
+
+
+def test_results_that_vary_are_not_also_reported_as_wrong_values():
+    def counting(x, process):
+        process.state["calls"] = process.state.get("calls", 0) + 1
+        return x + process.state["calls"]
+
+    examination = examined(vector_op(counting))
+    assert kinds(examination) == ["repeats"]
+    assert examination.coverage.summary().left_out == {
+        "values": "another fault must be fixed first"
+    }
+
+
+def test_nothing_is_claimed_for_inputs_on_which_a_precondition_fails():
+    first = Property("inputs", always_fails, ACCEPTED, is_a_precondition=True)
+    examination = examined(double, (first, *TABLE))
+    assert kinds(examination) == ["broken"]
+    assert examination.coverage.summary().checked == ("edges", "inputs")
+
+
+def test_a_crash_in_one_property_is_a_fault_and_the_others_are_still_tested():
+    def crashes(program):
+        raise Killed(activity="gradient")
+
+    examination = examined(double, (Property("gradient", crashes, TYPICAL), *TABLE))
+    (case,) = examination.evidence.worth_reporting()
+    assert (case.experiment.test, case.crash.death.activity) == (crashes, "gradient")
+    assert examination.coverage.summary().checked == ("edges", "gradient", "repeats", "values")
+
+
+def test_a_property_that_is_too_slow_on_a_large_input_is_left_out_and_is_no_fault():
+    slow = Property("threads", lambda program: hang(), frozenset({Role.LONGEST}))
+    examination = examined(double, [slow])
+    assert kinds(examination) == []
+    assert examination.coverage.summary().left_out == {"threads": "a call was too slow"}
+
+
+@pytest.mark.parametrize(
+    ("failure", "reason"),
+    [
+        (ReferenceFailed("TypeError: no such argument"), "TypeError: no such argument"),
+        (Killed(activity="reference"), "It ended the process."),
+        (Killed(activity="reference", returncode=None), "It was too slow."),
+    ],
+)
+def test_a_reference_that_always_fails_is_not_the_ops_fault(failure, reason):
+    def reference(x):
+        raise failure
+
+    examination = examined(double, reference=reference)
+    assert kinds(examination) == []
+    assert examination.coverage.summary()[:2] == (
+        ("edges", "repeats"),
+        {"values": "the reference fails for every input"},
+    )
+    assert list(map(str, examination.coverage.unbroken_reasons("values"))) == [reason]
+
+
+def test_an_input_outside_the_references_domain_is_passed_over():
+    def only_positive(x):
+        if (x <= 0).any():
+            raise ReferenceFailed("ValueError")
+        return x + x
+
+    op = vector_op(lambda x, _: abs(x) * 2)
+    assert kinds(examined(op)) == ["values"]
+    examination = examined(op, reference=only_positive)
+    assert kinds(examination) == []
+    assert "values" in examination.coverage.summary().checked
+
+
+def test_an_unavailable_gpu_is_tried_once_is_no_fault_and_is_not_listed():
+    devices = []
+
+    def kernel(x, process):
+        devices.append(process.device)
+        if process.device == "GPU":
+            raise DeviceUnavailable("all CUDA-capable devices are busy or unavailable")
+        return x * 2
+
+    examination = examined(vector_op(kernel, devices=("CPU", "GPU"), **BOTH_TYPES))
+    assert examination.device_errors == {"GPU": "all CUDA-capable devices are busy or unavailable"}
+    assert (kinds(examination), examination.without_input, devices.count("GPU")) == ([], {}, 1)
+    assert examination.coverage.summary() == (("edges", "repeats", "values"), {}, ("CPU",))
+
+
+def test_an_op_that_crashes_in_every_call_gets_a_fault_and_is_also_unchecked():
+    examination = examined(fake_op()(lambda x: check(False)))
+    assert kinds(examination) == ["crash"]
+    assert list(examination.without_input) == ["CPU"]
+    assert examination.coverage.summary().checked == ()
+
+
+def test_an_op_that_always_hangs_is_not_waited_for_in_every_dtype():
+    dtypes = set()
+
+    @fake_op(**BOTH_TYPES)
+    def endless(x):
+        dtypes.add(x.dtype.name)
+        hang()
+
+    examination = examined(endless)
+    assert (kinds(examination), dtypes) == (["timeout"], {"float32"})
+    assert list(examination.without_input) == ["CPU, T=float32", "CPU, T=float64"]
+
+
+def test_an_op_that_rejects_every_call_is_tested_for_the_reason(short_search):
+    table = [Property("edges", always_fails, frozenset({Role.UNCALLABLE}), is_essential=False)]
+    examination = examined(fake_op()(lambda x: require(False, "No attr named 'n'")), table)
+    assert kinds(examination) == ["broken"]
+    assert examination.without_input == {"CPU": "No attr named 'n'"}
+
+
+def test_an_example_is_tested_at_its_full_size():
+    op = vector_op(lambda x, _: x * (3 if x.size == 2500 else 2))
+    assert kinds(examined(op)) == []
+    (case,) = examined(op, examples=[op.scenario((2500,))]).evidence.worth_reporting()
+    assert (case.kind, case.label) == ("values", "an example")
