@@ -48,7 +48,7 @@ def judge(step: Step[Any], context: Context) -> Verdict:
     if step.always_runs:
         return replace(verdict, reason="runs every time")
     if record and not record.is_finished:
-        return replace(verdict, reason="its last run did not finish")
+        return replace(verdict, reason="its last run failed or was stopped")
     if not record or not last:
         return replace(verdict, reason="no earlier result")
     if reason := changed_inputs(record, key, context.world):

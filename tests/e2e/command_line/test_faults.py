@@ -220,6 +220,9 @@ def test_a_kill_in_the_middle_of_the_install(project):
         for process in (*psutil.Process(run.pid).children(recursive=True), run):
             process.kill()
     result = project.opbuild("all")
-    assert (result.ran, result.reasons["install"]) == (["install"], "its last run did not finish")
+    assert (result.ran, result.reasons["install"]) == (
+        ["install"],
+        "its last run failed or was stopped",
+    )
     (installed,) = project.root.glob(".opbuild/venv/lib/*/*/tensorflow")
     call("diff", "--recursive", "--brief", "--exclude=__pycache__", installed, OLD.folder)

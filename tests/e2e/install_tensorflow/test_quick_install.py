@@ -157,7 +157,7 @@ def test_a_kill_while_uv_unpacks_is_mended(project, tmp_path):
     )
     assert project.plain("all", env=with_uv_as(tmp_path, half_done)).returncode < 0
 
-    assert project.opbuild("all").reasons["install"] == "its last run did not finish"
+    assert project.opbuild("all").reasons["install"] == "its last run failed or was stopped"
     assert (site(project) / "tensorflow/python/__init__.py").exists()
     assert list(site(project).parent.iterdir()) == [site(project)]
     assert {path.stat().st_nlink for path in site(project).rglob("*.py")} == {1}

@@ -45,7 +45,9 @@ def test_an_input_that_changes_during_the_run_leaves_the_step_stale(box, name):
         assert box.why_stale(step) == (reason or "")
 
 
-@pytest.mark.parametrize(("atomic", "reason"), [(True, ""), (False, "its last run did not finish")])
+@pytest.mark.parametrize(
+    ("atomic", "reason"), [(True, ""), (False, "its last run failed or was stopped")]
+)
 def test_a_failed_run_spoils_the_last_result_unless_the_step_is_atomic(box, atomic, reason):
     step = FakeStep(atomic=atomic)
     box.build(step)
