@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from opbuild.model import Finding
 from opbuild.model.report import (
     LibraryReport,
+    OpReport,
     Report,
     State,
     StepReport,
@@ -66,18 +67,25 @@ def library_text(library: LibraryReport) -> str:
     if library.module:
         heading += f" (import {library.module})"
     lines = [heading]
+    shared = _gaps(library.ops[0]) if len(library.ops) > 1 else []
+    shared = [line for line in shared if all(line in _gaps(op) for op in library.ops)]
     for op in library.ops:
         lines.append(f"  {op.name} on {op.support}")
         if op.python:
             lines.append(f"    {op.python}{op.signature}")
         if op.checked:
             lines.append(f"    checked: {', '.join(op.checked)}")
-        by_reason: dict[str, list[str]] = {}
-        for check, reason in op.not_checked.items():
-            by_reason.setdefault(reason, []).append(check)
-        for reason, checks in by_reason.items():
-            lines.append(f"    not checked: {', '.join(checks)} ({reason})")
+        lines += [f"    {line}" for line in _gaps(op) if line not in shared]
+    lines += [f"  For every op, {line}" for line in shared]
     return "\n".join(lines)
+
+
+def _gaps(op: OpReport) -> list[str]:
+    """Return a line for each reason why checks were left out."""
+    by_reason: dict[str, list[str]] = {}
+    for check, reason in op.not_checked.items():
+        by_reason.setdefault(reason, []).append(check)
+    return [f"not checked: {', '.join(checks)} ({reason})" for reason, checks in by_reason.items()]
 
 
 def finding_text(finding: Finding) -> str:
