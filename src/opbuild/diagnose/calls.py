@@ -11,6 +11,7 @@ from opbuild.model import Code, Failure, Finding, describe_exit, excerpt, listin
 from opbuild.probe.checker.protocol import LibraryCheck, OpCheck
 
 REPORT_THE_BUG = "This is a bug in opbuild. Please report it, with this output."
+_DRIVER_TOO_OLD = re.compile("unsupported toolchain|UNSUPPORTED_PTX_VERSION")
 _NO_CODE_FOR_THE_GPU = re.compile("no kernel image|invalid device function|NO_BINARY_FOR_GPU")
 
 
@@ -125,6 +126,8 @@ def _unavailable(device: str, errors: dict[str, str]) -> Finding:
             "Add the GPU's compute capability to `cuda.compute_capabilities`. To see it, run "
             "`nvidia-smi --query-gpu=compute_cap --format=csv`."
         )
+    elif _DRIVER_TOO_OLD.search(error):
+        fix = "Update the GPU's driver, or add this GPU to `cuda.compute_capabilities`."
     return Finding(Code.DEVICE_UNAVAILABLE, message, fix, tail(error, 6))
 
 

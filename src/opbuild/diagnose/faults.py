@@ -76,7 +76,7 @@ WORDINGS = {
     ),
     "output-unwritten": Wording(
         Code.OUTPUT_UNSET,
-        "Output {tensor} of {op} is left uninitialised in {got} elements{when}.",
+        "{op} does not write output {tensor}{when}. Unwritten elements: {got}.",
         "allocate_output does not clear memory. Write every element, using only in-bounds data. "
         + _IF_INTENDED,
     ),
@@ -179,7 +179,7 @@ WORDINGS = {
     "gradient": Wording(
         Code.GRADIENT_WRONG,
         "The gradient of {op} for {tensor}{when} is {got}, but finite differences give {expected}.",
-        "If the input should have no gradient, return None for it. " + _IF_INTENDED,
+        "Correct the gradient, or return None for an input that should have none. " + _IF_INTENDED,
     ),
     "gradient-shape": Wording(
         Code.GRADIENT_WRONG,
@@ -252,7 +252,7 @@ def with_call_arguments(op: str, fault: Fault, report: Finding) -> Finding:
 
 def script_text(finding: Finding, script: str) -> str:
     """Return the reproducing script, with a comment at the top that describes the failure."""
-    words = finding.message.encode("ascii", "backslashreplace").decode()
+    words = " ".join(finding.message.split()).encode("unicode_escape").decode()
     heading = textwrap.wrap(f"{finding.code.value}: {words}", 98)
     # Keep the message out of the first two lines, where Python reads "coding:" as an encoding.
     return "# Written by opbuild check.\n#\n" + "".join(f"# {line}\n" for line in heading) + script
@@ -275,10 +275,12 @@ def _fix_for_crash(fault: Fault, death: Death) -> str:
         " " + fault.calls.replace("=", " ")
     ):
         return WORDINGS["overflow"].fix
-    if _FAILED_CHECK.search(death.output) and fault.circumstances:
+    if death.returncode == -signal.SIGFPE:
+        return "The op divides an integer by zero. Reject this input with OP_REQUIRES."
+    if _FAILED_CHECK.search(death.output) and "expected_dtype" not in death.output:
         return (
             "Reject this input with OP_REQUIRES in the kernel. Eager calls skip the shape function."
         )
-    if death.returncode in (-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGFPE):
+    if death.returncode in (-signal.SIGSEGV, -signal.SIGBUS):
         return _TRY_THE_SANITIZER
     return ""

@@ -16,13 +16,14 @@ OP_KEYS = {
     "check": True,
     "check_ignore": ["A:call-crash"],
     "examples": "a.py",
+    "reference": "a.py",
     "gradient": "a.py",
     "output": "a.so",
     "module": "a",
     "workspace": ".",
     "python_api": ["tf.a"],
 }
-OF_EVERY_KIND = {"provides", "test", "check", "check_ignore", "examples"}
+OF_EVERY_KIND = {"provides", "test", "check", "check_ignore", "examples", "reference"}
 
 
 def test_a_key_is_unset_empty_or_off_unless_it_has_one_of_these_defaults():

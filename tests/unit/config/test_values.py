@@ -70,8 +70,8 @@ CASES = {
         ["Noise:result-differs", "A>B:call-crash"],
         {
             "write OP:CODE, with one of the codes call-crash, call-failed, call-timeout, "
-            "gradient-wrong, input-modified, memory-error, op-unchecked, output-unset, "
-            "result-differs, shape-wrong": [
+            "device-unavailable, gradient-wrong, input-modified, memory-error, memory-leak, "
+            "op-unchecked, output-unset, result-differs, shape-wrong, value-wrong": [
                 *("Scale", "Scale:no-ops", ":call-crash", "call-crash", "A:B:call-crash"),
             ]
         },

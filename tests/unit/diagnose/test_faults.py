@@ -158,10 +158,10 @@ def test_a_circumstance_of_a_crash_is_mentioned_only_if_it_applies(changes, word
         ({"output": "Check failed: size >= 0 (-1690304512 vs. 0)"}, "int64_t"),
         ({"output": "Check failed: a", "circumstances": ("no x",)}, "OP_REQUIRES"),
         ({"output": "Non-OK-status: a", "circumstances": ("no x",)}, "OP_REQUIRES"),
-        ({"output": "Check failed: a"}, ""),
+        ({"output": "Check failed: dtype() == expected_dtype"}, ""),
         ({"returncode": -SIGSEGV}, "opbuild check --profile asan"),
         ({"returncode": -SIGBUS}, "asan"),
-        ({"returncode": -SIGFPE}, "asan"),
+        ({"returncode": -SIGFPE}, "divides an integer by zero"),
         ({"circumstances": ("no x",)}, ""),
     ],
 )
@@ -197,7 +197,7 @@ def test_a_sanitizers_report_names_the_call():
 
 
 def test_any_message_is_only_a_comment_in_the_script():
-    message = "coding: \xe9\nfirst()\rsecond()" + " word" * 40
+    message = "coding: \xe9\nfirst()\rsecond()\0" + " word" * 40
     text = faults.script_text(Finding(Code.CALL_CRASH, message), "run()")
     assert ast.unparse(ast.parse(text.encode("ascii"))) == "run()"
     assert "# call-crash: coding: \\xe9 first()" in text

@@ -9,6 +9,7 @@ from .protocol import Coverage
 
 EDGES = "edges"
 """The check that every call of an edge case takes part in."""
+_MOST_NAMES = 3
 _NO_INPUT = "no suitable input was found"
 
 
@@ -59,14 +60,15 @@ class CoverageLog:
             if reasons and check not in self._failed:
                 first = next(iter(reasons.values()))
                 is_partial = check in checked
-                left_out[check] = f"for {' and '.join(reasons)}: {first}" if is_partial else first
+                left_out[check] = f"for {_few(list(reasons))}: {first}" if is_partial else first
         has_arguments = self._signature.data_inputs or self._signature.attributes
         if self._overloads and has_arguments:
             checked.add(EDGES)
-        if self._stopped:
-            left_out[EDGES] = f"the remaining cases: {next(iter(self._stopped.values()))}"
+        for overload, _ in self._overloads:
+            if str(overload) in self._stopped:
+                left_out[EDGES] = f"the remaining cases: {self._stopped[str(overload)]}"
         if never_called:
-            left_out["kernels"] = "those for " + ", ".join(never_called)
+            left_out["kernels"] = f"those for {_few(never_called)}"
         devices = sorted({overload.device for overload, _ in self._overloads})
         return Coverage(tuple(sorted(checked)), left_out, tuple(devices))
 
@@ -95,3 +97,9 @@ def _text(reason: Union[str, NotTested]) -> str:
         return "the reference fails for every input"
     first_line = str(reason).partition("\n")[0]
     return f"a call was refused: {first_line}" if isinstance(reason, Refused) else first_line
+
+
+def _few(names: Sequence[str]) -> str:
+    shown = [name.replace("CPU, ", "").replace(", ", " ") for name in names[:_MOST_NAMES]]
+    more = len(names) - len(shown)
+    return ", ".join(shown) + (f" and {more} more" if more else "")

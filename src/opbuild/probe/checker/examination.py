@@ -1,7 +1,7 @@
 """Checks one op: finds its valid inputs, and tests each property on the scenarios that suit it."""
 
 import math
-from typing import Dict, List, Optional, Sequence
+from typing import Dict, List, Optional, Sequence, Tuple
 
 from .core.evidence import Evidence, Plan
 from .core.scenario import Scenario
@@ -39,7 +39,9 @@ class Examination:
         self._reference = reference
         self._finder = InputFinder(subject, op, signatures, self.evidence.add_crash)
         self._explorer = Explorer(subject, self._signature, self.evidence)
-        self._too_slow_from: Dict[Property, int] = {}
+        self._unsound: List[Scenario] = []
+        self._results_vary = False
+        self._too_slow_from: Dict[Tuple[Property, str], int] = {}
 
     def run(self, overloads: Sequence[Overload], examples: Sequence[Scenario]) -> None:
         self.evidence.usual_attributes = usual_attributes(self._signature, [])
@@ -53,6 +55,7 @@ class Examination:
                 self._check_overload(overload, example)
             except DeviceUnavailable as error:
                 self.device_errors[overload.device] = str(error)
+                self.coverage.stop_early(overload, f"the {overload.device} cannot be used")
 
     def _check_examples(
         self, overload: Overload, examples: Sequence[Scenario]
@@ -104,7 +107,7 @@ class Examination:
         """Test the properties that suit a trial, in the order of the table."""
         signatures, overload = self._signatures, valid.overload
         situation = Situation(self._subject, signatures, trial.scenario, valid, self._reference)
-        can_go_on = True
+        can_go_on = trial.scenario not in self._unsound
         for entry in self._table:
             if not (
                 trial.roles & entry.roles(is_first) and entry.applies(self._signature, overload)
@@ -114,17 +117,19 @@ class Examination:
                 can_go_on = self._test_one(entry, trial, situation)
             else:
                 self.coverage.add_reason(entry, overload, "another fault must be fixed first")
+        if not can_go_on:
+            self._unsound.append(trial.scenario)
 
     def _is_obscured(self, entry: Property) -> bool:
         """Return whether a test could only show a known fault again."""
-        if entry.compares and self.evidence.has_cause(UNSTEADY):
+        if entry.compares and self._results_vary:
             return True
         return self.evidence.has_cause(entry.cause) and not entry.is_a_precondition
 
     def _test_one(self, entry: Property, trial: Trial, situation: Situation) -> bool:
         """Test a property, and record the outcome. Return whether the later ones can be tested."""
         overload, size = situation.valid.overload, trial.scenario.call.size
-        if size >= self._too_slow_from.get(entry, math.inf):
+        if size >= self._too_slow_from.get((entry, str(overload)), math.inf):
             return True
         plan = Plan(
             lambda scenario: entry.experiment(situation._replace(scenario=scenario)),
@@ -140,10 +145,11 @@ class Examination:
         except Violation as violation:
             self.coverage.add_failure(entry)
             self.evidence.add_violation(violation, experiment, plan, trial.label)
+            self._results_vary |= entry.cause == UNSTEADY and not entry.is_a_precondition
             return not entry.is_a_precondition
         except Crash as crash:
             if crash.death.activity == "reference" or (crash.is_timeout and may_be_slow):
-                self._too_slow_from[entry] = size
+                self._too_slow_from[entry, str(overload)] = size
                 self.coverage.add_reason(entry, overload, _why_it_stopped(crash))
                 return True
             self.coverage.add_failure(entry)

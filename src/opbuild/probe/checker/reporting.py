@@ -22,7 +22,9 @@ def op_check(
     reasons = examination.coverage.unbroken_reasons("values")
     return OpCheck(
         signature.name,
-        examination.coverage.summary(never_called),
+        examination.coverage.summary(
+            [*never_called, *examination.without_input, *examination.device_errors]
+        ),
         tuple(_fault(case, examination, signature, request) for case in cases),
         without_input=examination.without_input,
         device_errors=examination.device_errors,

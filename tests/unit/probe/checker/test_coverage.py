@@ -54,7 +54,7 @@ def test_a_check_that_was_left_out_for_one_dtype_names_that_dtype():
     log = log_of(EAGER, overloads=(FLOAT, HALF), passed=[EAGER])
     log.add_reason(EAGER, HALF, NotTested("the result is NaN"))
     assert "gradient" in log.summary().checked
-    assert log.summary().left_out == {"gradient": "for CPU, T=float16: the result is NaN"}
+    assert log.summary().left_out == {"gradient": "for T=float16: the result is NaN"}
 
 
 def test_a_check_that_failed_is_listed_and_needs_no_excuse():

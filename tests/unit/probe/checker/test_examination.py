@@ -203,3 +203,15 @@ def test_an_example_is_tested_at_its_full_size():
     assert kinds(examined(op)) == []
     (case,) = examined(op, examples=[op.scenario((2500,))]).evidence.worth_reporting()
     assert (case.kind, case.label) == ("values", "an example")
+
+
+def test_a_fault_in_an_edge_case_does_not_hide_the_other_checks():
+    def writes_empty_outputs(program):
+        if not program.inputs[0].size:
+            raise Violation("output-unwritten")
+
+    written = Property("outputs", writes_empty_outputs, ACCEPTED, ACCEPTED, is_a_precondition=True)
+    op = vector_op(lambda x, _: twice(x), **BOTH_TYPES)
+    examination = examined(op, (written, *TABLE))
+    assert [case.kind for case in examination.evidence.worth_reporting()] == ["output-unwritten"]
+    assert examination.coverage.summary().left_out == {}

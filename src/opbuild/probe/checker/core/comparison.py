@@ -31,15 +31,27 @@ class Mismatch(NamedTuple):
 def require_agreement(
     kind: str, expected: Outputs, got: Outputs, tolerance: Tolerance, **facts: Any
 ) -> None:
-    require_elements(expected)
     mismatch = first_mismatch(expected, got, tolerance)
     if mismatch:
         raise mismatch.violation(kind, **facts)
+    require_elements(expected)
+    require_elements(got)
 
 
 def require_elements(outputs: Outputs) -> None:
     if not any(output is not None and output.size for output in outputs):
         raise NotTested("it has no output with elements to compare")
+
+
+def require_telling(outputs: Outputs) -> None:
+    """Raise `NotTested` for outputs on which two runs would agree whatever the op computes."""
+    require_elements(outputs)
+    if all(output is None or is_zero(output) for output in outputs):
+        raise NotTested("its outputs were zero for every input")
+
+
+def is_zero(array: Any) -> bool:
+    return array.dtype != object and not np.any(np.frombuffer(array.tobytes(), np.uint8))
 
 
 def first_mismatch(expected: Outputs, got: Outputs, tolerance: Tolerance) -> Optional[Mismatch]:
@@ -118,7 +130,7 @@ def _are_close(expected: Any, got: Any, tolerance: Any) -> Any:
 def _element_texts(one: Any, other: Any) -> Tuple[str, str]:
     """Return two elements as text. Long strings are cut to the part where they first differ."""
     if not (isinstance(one, bytes) and isinstance(other, bytes)):
-        return str(one), str(other)
+        return _number_text(one), _number_text(other)
     differences = (index for index, pair in enumerate(zip(one, other)) if pair[0] != pair[1])
     start = max(0, next(differences, min(len(one), len(other))) - _SHOWN_BYTES // 2)
     end = start + _SHOWN_BYTES
@@ -127,3 +139,8 @@ def _element_texts(one: Any, other: Any) -> Tuple[str, str]:
         return ("..." if start else "") + ascii(text[start:end]) + ("..." if text[end:] else "")
 
     return shown(one), shown(other)
+
+
+def _number_text(number: Any) -> str:
+    is_half = np.asarray(number).dtype.name in EPSILONS
+    return f"{float(number):.5g}" if is_half else str(number)

@@ -52,7 +52,10 @@ def constant_text(tensor: Tensor) -> str:
     if not tensor.size:
         return f"tf.zeros({list(tensor.shape)}, tf.{tensor.dtype})"
     if tensor.size > _LONGEST_LITERAL:
-        values = f"np.resize({literal(list(tensor.values[: tensor.size]))}, {list(tensor.shape)})"
+        values = literal(list(tensor.values[: tensor.size]))
+        if tensor.dtype == "string":  # NumPy's own strings lose their trailing null bytes.
+            values = f"np.array({values}, object)"
+        values = f"np.resize({values}, {list(tensor.shape)})"
     else:
         values = literal(np.array(tensor.elements, object).reshape(tensor.shape).tolist())
     return f"tf.constant({values}, tf.{tensor.dtype})"

@@ -42,11 +42,18 @@ class Attempt(NamedTuple):
     """The shapes of the outputs that are not handles."""
     is_identity: bool = False
     """Whether the first output equals one of the inputs."""
+    is_zero: bool = False
+    """Whether the first output has only zeros."""
 
     @property
     def size(self) -> int:
         """The number of elements in the largest output."""
         return max((int(np.prod(shape)) for shape in self.output_shapes), default=0)
+
+    @property
+    def is_degenerate(self) -> bool:
+        """Whether the outputs are empty or zero, and so show little of what the op computes."""
+        return self.is_empty or self.is_zero
 
     @property
     def is_empty(self) -> bool:

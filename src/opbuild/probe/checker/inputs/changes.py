@@ -72,7 +72,7 @@ def suggested(call: Call, hints: Hints, signature: Signature) -> Iterator[Call]:
 def every(call: Call, hints: Hints, signature: Signature) -> Iterator[Call]:
     """Yield every call that differs by one change. Inputs that the error names come first."""
     inputs = sorted(call.input_names, key=lambda name: name not in hints.names)
-    yield from (_with_rank(call, inputs, rank) for rank in RANKS)
+    yield from of_all_ranks(call, hints)
     yield from _rank_changes(call, inputs, RANKS)
     for name in inputs:
         yield from _value_changes(call, name, hints)
@@ -85,6 +85,12 @@ def every(call: Call, hints: Hints, signature: Signature) -> Iterator[Call]:
     yield from _rank_and_size_changes(call, inputs, hints.numbers[:2])
     for length in _distinct([1, 3, *hints.numbers]):
         yield from _length_changes(call, length)
+
+
+def of_all_ranks(call: Call, hints: Hints) -> Iterator[Call]:
+    """Yield calls in which all inputs have the same rank."""
+    ranks = _distinct([*(number for number in hints.numbers if number in RANKS), *RANKS])
+    return (_with_rank(call, call.input_names, rank) for rank in ranks)
 
 
 def at_random(call: Call, hints: Hints, signature: Signature, rng: random.Random) -> Call:
@@ -201,7 +207,11 @@ def _value_changes(call: Call, name: str, hints: Hints) -> Iterator[Call]:
         choices = [each for each in choices if each and values.fits(tensor.dtype, max(each))]
     elif tensor.dtype in values.FLOATS:
         ascending = tuple(round(x, 4) for x in np.linspace(0.1, 0.9, tensor.size or 1).tolist())
-        choices = [ascending, *((fraction,) for fraction in _USUAL_FRACTIONS)]
+        choices = [
+            ascending,
+            values.varied(tensor.dtype, 0)[0],
+            *((fraction,) for fraction in _USUAL_FRACTIONS),
+        ]
     elif tensor.dtype == "string":
         choices = [(text,) for text in (*_USUAL_TEXTS, *hints.words)]
     elif tensor.dtype == "bool":

@@ -11,7 +11,7 @@ from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 from ..core.scenario import Call, Handle, Scenario
 from ..core.signature import Overload, Signature
 from ..core.subject import Crash, Subject, ignore_crash
-from .search import Search, SearchResult, is_wrong_handle
+from .search import Search, SearchResult, Stage, is_wrong_handle
 
 VARIABLE_OPS = ("VarHandleOp", "AssignVariableOp")
 """TensorFlow's maker and writer for a tf.Variable, which any op may take."""
@@ -51,6 +51,7 @@ class HandleSearch:
         """Try each maker briefly, and then search further with the most promising one."""
         failures: List[Tuple[SearchResult, List[Source]]] = []
         crashes: List[Crash] = []
+        poor: List[Scenario] = []
         for made in self._made_handles(signature, overload):
             first = self._search(signature, overload, made, 1, [])
             if is_wrong_handle(first.outcome.error):
@@ -61,12 +62,15 @@ class HandleSearch:
                 self._search(signature, overload, source, _FIRST_TRIES, own_crashes)
                 for source in sources
             ]
-            if any(result.scenario for result in results):
-                return Pairing([each.scenario for each in results if each.scenario], None, [])
+            results.sort(key=lambda result: result.outcome.stage is not Stage.ACCEPTED)
+            scenarios = [result.scenario for result in results if result.scenario]
+            if results[0].outcome.stage is Stage.ACCEPTED:
+                return Pairing(scenarios, None, [])
+            poor = poor or scenarios
             failures.append((max(results, key=_stage), sources))
             crashes += own_crashes
-        if not failures:
-            return Pairing([], None, [])
+        if poor or not failures:
+            return Pairing(poor, None, [])
         furthest, sources = max(failures, key=lambda failure: _stage(failure[0]))
         for source in sources:
             scenario = self._search(signature, overload, source, _FURTHER_TRIES, crashes).scenario

@@ -21,6 +21,7 @@ MOST_TRIES = 2500
 LARGEST_CALL = 2**17
 """The most elements in the inputs of a call that the search tries, or in a useful output."""
 _MOST_CRASHES = 24
+_MOST_REPEATS = 200  # If so many random calls in a row were tried before, there are no others.
 _TRIES_FOR_BETTER_OUTPUTS = 60
 _WRONG_KIND_OF_HANDLE = re.compile("resource using the wrong type")
 
@@ -32,7 +33,7 @@ class Stage(IntEnum):
     CRASHED = 1
     KERNEL_REFUSED = 2
     POOR_OUTPUTS = 3
-    """The call is valid, but its outputs are empty or huge, and so of little use for testing."""
+    """The call is valid, but its outputs are empty, zero or huge, and so show little."""
     ACCEPTED = 4
 
 
@@ -107,9 +108,12 @@ class Search:
     def _candidates(self) -> Iterator[Tuple[int, Call]]:
         """Yield each untried call, with the number of errors that led to it."""
         yield 0, self._fitted(self._start.call) if self._heeds_shape_function else self._start.call
-        for _ in range(10 * MOST_TRIES):
+        repeats = 0
+        while repeats < _MOST_REPEATS:
             depth, call = self._next_change()
+            repeats += not self._queue
             if call.size <= LARGEST_CALL and repr(call) not in self._outcomes:
+                repeats = 0
                 yield depth + 1, call
 
     def _next_change(self) -> Tuple[int, Call]:
@@ -130,6 +134,9 @@ class Search:
         hints = Hints.of(lead.outcome.error, lead.call)
         if lead.outcome.stage is Stage.POOR_OUTPUTS:  # An input may give the output's size.
             hints = hints._replace(names=lead.call.input_names)
+        if lead.outcome.stage is Stage.CRASHED:  # Crashes are slow, and most are due to a rank.
+            calls = changes.of_all_ranks(lead.call, hints)
+            heapq.heappush(self._queue, (-1, -lead.depth, next(self._order), calls))
         for tier, change in enumerate([changes.suggested, changes.every]):
             calls = change(lead.call, hints, self._signature)
             heapq.heappush(self._queue, (tier, -lead.depth, next(self._order), calls))
@@ -147,7 +154,7 @@ class Search:
         if attempt.error:
             return Outcome(Stage.KERNEL_REFUSED, attempt.error)
         is_huge = attempt.size > LARGEST_CALL
-        return Outcome(Stage.POOR_OUTPUTS if attempt.is_empty or is_huge else Stage.ACCEPTED)
+        return Outcome(Stage.POOR_OUTPUTS if attempt.is_degenerate or is_huge else Stage.ACCEPTED)
 
     def _progress(self, lead: Lead) -> Tuple[Stage, int, float, int]:
         """Estimate how many of the op's checks a call passed.

@@ -14,7 +14,8 @@ from .edges import Edge
 from .sizes import AxisGroup
 from .valid import ValidInput
 
-_MOST_CRASHES = 8
+_MOST_CRASHES = 24
+_MOST_CRASHES_FOR_ANOTHER_OVERLOAD = 8
 _MOST_MODES = 4
 # 64 ends exactly at an allocation's boundary. The primes never divide evenly among threads, and
 # each has a power of two to fall back on.
@@ -22,7 +23,7 @@ _LARGE_SIZES = ((64,), (1031, 1024), (16411, 16384), (65537, 65536))
 _LARGEST_CALL = 2**19
 _LARGEST_OUTPUT = 2**21
 _LONG = 1024
-_NARROW = 2
+_NARROW_SIZES = (2, 3)
 _SECONDS_TO_GROW_FURTHER = (0.01, 0.01, 0.0005, 0)
 _SLOW_SECONDS = 0.2
 _SECONDS_TO_OVERSIZE_FURTHER = 0.02
@@ -79,20 +80,23 @@ class Explorer:
         self._subject = subject
         self._signature = signature
         self._evidence = evidence
-        self._crashes = 0
+        self._crashes_left = _MOST_CRASHES
+        self._has_hung = False
 
     @property
     def has_given_up(self) -> bool:
-        """Whether so many calls have crashed that the remaining ones are left out."""
-        return self._crashes >= _MOST_CRASHES
+        """Whether a call hung, or so many crashed that the overload's other calls are left out."""
+        return self._has_hung or self._crashes_left <= 0
 
     def add_crash(self, crash: Crash, label: str = "", plan: Optional[Plan] = None) -> None:
-        self._crashes += _MOST_CRASHES if crash.is_timeout else 1
+        self._crashes_left -= 1
+        self._has_hung |= crash.is_timeout
         self._evidence.add_crash(crash, label, plan)
 
     def trials(self, valid: ValidInput, is_first: bool) -> Iterator[Trial]:
         """Yield the ordinary trials first, because a fault is easiest to understand on those."""
         typical, groups = valid.typical, valid.groups
+        self._crashes_left = _MOST_CRASHES if is_first else _MOST_CRASHES_FOR_ANOTHER_OVERLOAD
         yield Trial.of(typical, Role.TYPICAL)
         yield from self._with_other_inputs(valid)
         modes = []
@@ -106,8 +110,11 @@ class Explorer:
         for scenario in modes[:_MOST_MODES] if is_first else ():
             yield from self._large(scenario, groups, groups[:1])
         yield from self._edge_cases(valid)
-        for group in groups if is_first and typical.device == "CPU" else ():
-            yield from self._oversized(typical.with_call(_narrowed(typical.call, groups)), group)
+        if is_first and typical.device == "CPU":
+            narrow = map(typical.with_call, _narrowed(typical.call, groups))
+            base = next(filter(self._subject.accepted, narrow), typical)
+            for group in groups:
+                yield from self._oversized(base, group)
 
     def _with_other_inputs(self, valid: ValidInput) -> Iterator[Trial]:
         typical = valid.typical
@@ -158,9 +165,9 @@ class Explorer:
         ladder: List[Scenario] = []
         rungs = _LARGE_SIZES if goes_further else _LARGE_SIZES[:-1]
         for sizes, seconds_to_go_on in zip(rungs, _SECONDS_TO_GROW_FURTHER):
-            bases = [scenario.call, _narrowed(scenario.call, groups)]
+            bases = [scenario.call, *_narrowed(scenario.call, groups)]
             if sizes[0] > 2 * _LONG:  # With narrow other axes, a sum still fits in a float16.
-                bases.reverse()
+                bases.append(bases.pop(0))
             for call in (base.resized(group, size) for size in sizes for base in bases):
                 if call.size > _LARGEST_CALL:
                     continue
@@ -247,8 +254,9 @@ class Explorer:
             return None
 
 
-def _narrowed(call: Call, groups: Sequence[AxisGroup]) -> Call:
-    return call.resized([axis for group in groups for axis in group], _NARROW)
+def _narrowed(call: Call, groups: Sequence[AxisGroup]) -> List[Call]:
+    axes = [axis for group in groups for axis in group]
+    return [call.resized(axes, size) for size in _NARROW_SIZES]
 
 
 def _is_another_mode(call: Call, other: Call) -> bool:

@@ -4,7 +4,7 @@ from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from ..core.scenario import Call, Scenario
 from ..core.signature import Overload, Signature
-from ..core.subject import OnCrash, Subject
+from ..core.subject import Attempt, OnCrash, Subject
 from . import sizes, variations
 from .handles import HandleSearch
 from .search import MOST_TRIES, Search, SearchResult, Stage
@@ -140,7 +140,7 @@ class InputFinder:
         ]
         chosen_by_search = [name for name in ones if defaults.get(name) != 1]
         call = sizes.with_larger_attributes(call, chosen_by_search, groups, accepts)
-        return scenario.with_call(call), groups
+        return scenario.with_call(variations.with_larger_integers(call, accepts)), groups
 
     def _higher_ranks(self, scenario: Scenario) -> List[Scenario]:
         """Return valid scenarios with one and two more axes, if the op accepts any."""
@@ -162,13 +162,14 @@ class InputFinder:
         return bool(attempt and attempt.is_identity)
 
     def _accepts(self, scenario: Scenario) -> Accepts:
-        """Return a test for other last calls. Their outputs must not be empty if these are not."""
-        own = self._subject.accepted(scenario)
-        may_be_empty = not own or own.is_empty
+        """Return a test for other last calls. They must be no more degenerate than this one."""
+        own = self._subject.accepted(scenario) or Attempt()
 
         def accepts(call: Call) -> bool:
             attempt = self._subject.accepted(scenario.with_call(call), self._on_crash)
-            return bool(attempt and (may_be_empty or not attempt.is_empty))
+            if not attempt:
+                return False
+            return own.is_empty >= attempt.is_empty and own.is_degenerate >= attempt.is_degenerate
 
         return accepts
 

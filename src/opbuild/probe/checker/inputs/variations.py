@@ -10,6 +10,7 @@ from .sizes import Accepts, AxisGroup
 
 _INSERTED_SIZE = 3
 _SIZES_FOR_EARLIER_CALLS = (3, 1, 0, 67)
+_SMALL_INTEGERS = ((2, 0, 1), (2, 3), (2,))
 _HIGHEST_RANK = 5
 # The squares of fractions times this exceed the largest float16, but the numbers themselves do not.
 _MAGNIFICATION = 512
@@ -63,6 +64,15 @@ def of_one_more_axis(call: Call) -> Iterator[Call]:
             yield raised
 
 
+def with_larger_integers(call: Call, accepts: Accepts) -> Call:
+    """Replace integer inputs of only 0 and 1. With such a length, most loops do nothing."""
+    for position, tensor in enumerate(call.tensors):
+        if tensor.dtype in values.INTEGERS and set(tensor.values) <= {0, 1}:
+            changed = (call.changed([position], values=each) for each in _SMALL_INTEGERS)
+            call = next(filter(accepts, changed), call)
+    return call
+
+
 def magnified(call: Call) -> Call:
     return _scaled(call, _MAGNIFICATION)
 
@@ -73,7 +83,8 @@ def sibling(call: Call, number: int, accepts: Accepts) -> Call:
     Each `number` from 1 to 3 gives other elements.
     """
     for position, tensor in enumerate(call.tensors):
-        changed = (call.changed([position], values=each) for each in _others(tensor, number))
+        others = _others(tensor, number, bool(call.handles))
+        changed = (call.changed([position], values=each) for each in others)
         call = next(filter(accepts, changed), call)
     return call
 
@@ -95,16 +106,16 @@ def most_different(
     return call
 
 
-def _others(tensor: Tensor, number: int) -> Iterator[values.Values]:
+def _others(tensor: Tensor, number: int, has_handles: bool = False) -> Iterator[values.Values]:
     """Yield other elements for a tensor, from the most different to the most likely to be valid."""
     own = tensor.values
-    could_be_keys = own == values.plain("int32", 0) and tensor.size > _DISTINCT_KEYS
-    if could_be_keys and values.fits(tensor.dtype, 4 * _DISTINCT_KEYS):
+    could_be_keys = has_handles and tensor.dtype in ("int32", "int64")
+    if could_be_keys and tensor.size > _DISTINCT_KEYS:  # New keys make a table grow.
         yield tuple(range(number * _DISTINCT_KEYS, (number + 1) * _DISTINCT_KEYS))
     if tensor.dtype == "string":
         yield tuple(text + b"x" * number for text in own)
-    if tensor.dtype in values.FLOATS and number == 1:
-        yield values.varied(tensor.dtype, number)[0]
+    if tensor.dtype in values.FLOATS and number < 3:
+        yield values.varied(tensor.dtype, number)[number - 1]
     if tensor.dtype in values.FLOATS + values.COMPLEX:
         scaled = tuple(value * (1 - number / 8) for value in own)
         yield scaled[number:] + scaled[:number]

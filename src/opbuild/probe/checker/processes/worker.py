@@ -9,6 +9,7 @@ import signal
 import tempfile
 import time
 import traceback
+from contextlib import suppress
 from typing import Any, Callable, Optional, Tuple
 
 _LONGEST_OUTPUT = 100_000
@@ -56,7 +57,8 @@ class Worker:
         if not self._pid:
             self._start()
         printed_before = self._printed()
-        self._pipe.send((function, arguments))
+        with suppress(BrokenPipeError):  # A thread of the op has crashed since the last answer.
+            self._pipe.send((function, arguments))
         return self._answer("", patience, printed_before)
 
     def stop(self) -> int:

@@ -1,6 +1,13 @@
 """Tests that two ways of running the same kernel give the same result."""
 
-from ..core.comparison import Outputs, Tolerance, first_mismatch, require_agreement, rounding_of_sum
+from ..core.comparison import (
+    Outputs,
+    Tolerance,
+    first_mismatch,
+    require_agreement,
+    require_telling,
+    rounding_of_sum,
+)
 from ..core.verdicts import NotTested
 from ..runners.devices import CALLERS
 from ..runners.eager import run_eagerly
@@ -15,6 +22,7 @@ def repeats_agree(program: Program) -> None:
     first = run_eagerly(program)
     for _ in range(_REPEATS - 1):
         require_agreement("repeats", first, run_eagerly(program), rounding(program))
+    require_telling(first)
 
 
 def graph_agrees(program: Program) -> None:
@@ -23,12 +31,14 @@ def graph_agrees(program: Program) -> None:
     for outputs in later:
         require_agreement("repeats", first, outputs, rounding(program))
     require_agreement("graph", run_eagerly(program), first, rounding(program))
+    require_telling(first)
 
 
 def threads_agree(program: Program) -> None:
     with_one = run_in_graph(program, threads=1)
     for outputs in runs_in_graph(program, _REPEATS, threads=CALLERS):
         require_agreement("threads", with_one, outputs, rounding(program))
+    require_telling(with_one)
 
 
 def other_call_leaves_no_trace(program: Program, other: Program, expected: Outputs) -> None:
@@ -44,12 +54,13 @@ def second_handle_leaves_first_alone(
     require_steady(program)
     expected, got = run_eagerly(program), run_eagerly(with_second_handle)
     require_agreement("handle-shared", expected, got, rounding(program), maker=maker, user=user)
+    require_telling(expected)
 
 
-def require_steady(program: Program) -> None:
+def require_steady(program: Program, calls: int = _CALLS_TO_SEE_CHANCE) -> None:
     """Raise `NotTested` unless the op always gives the same result. A random op can repeat."""
     first = run_eagerly(program)
-    for _ in range(_CALLS_TO_SEE_CHANCE):
+    for _ in range(calls):
         if first_mismatch(first, run_eagerly(program), rounding(program)):
             raise NotTested("its result varies from call to call")
 

@@ -44,7 +44,8 @@ def is_on_another_device(signature: Signature, overload: Overload) -> bool:
 
 
 def has_an_xla_kernel(signature: Signature, overload: Overload) -> bool:
-    return overload.device in signature.xla_devices and bool(signature.data_outputs)
+    is_compilable = bool(signature.data_outputs) and not signature.handle_inputs
+    return is_compilable and overload.device in signature.xla_devices
 
 
 def is_differentiable(signature: Signature, overload: Overload) -> bool:

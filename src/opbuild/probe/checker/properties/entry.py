@@ -9,7 +9,7 @@ from ..inputs.trials import Role
 from ..inputs.valid import ValidInput
 
 UNSTEADY = "unsteady"
-"""The shared cause of all varying results. Garbage or hidden state fails every comparison."""
+"""The shared cause of all varying results. Hidden state or a wild read fails every comparison."""
 
 
 class Situation(NamedTuple):

@@ -17,7 +17,7 @@ from ..core.comparison import (
     first_mismatch,
     is_inexact,
     magnitude,
-    require_elements,
+    require_telling,
     widened,
 )
 from ..core.verdicts import NotTested, ReferenceFailed, Refused, Violation
@@ -142,8 +142,9 @@ def _beyond_sensitivity(
 
     A steep or discontinuous function turns a small rounding error into a large one.
     """
-    require_elements(expected)
     if not first_mismatch(expected, got, tolerance):
+        require_telling(expected)
+        require_steady(program, 1)
         return None
     require_steady(program)
     changes = _sensitivity(program, run, step)

@@ -43,9 +43,10 @@ TABLE = (
     Property("inputs", memory.inputs_are_kept, ACCEPTED, ACCEPTED, arguments.has_inputs,
              is_a_precondition=True),
     Property("inputs", memory.reads_stay_inside_inputs, ACCEPTED, ACCEPTED,
-             arguments.computes_on_the_cpu, is_essential=False, shared_cause=UNSTEADY),
+             arguments.computes_on_the_cpu, is_essential=False, shared_cause=UNSTEADY,
+             is_a_precondition=True),
     Property("outputs", memory.outputs_are_written, ACCEPTED, ACCEPTED, arguments.has_data_outputs,
-             shared_cause=UNSTEADY),
+             is_a_precondition=True),
 
     # The shape function.
     Property("shapes", shapes.shape_function_accepts, EXAMPLE, is_essential=False),

@@ -89,5 +89,5 @@ def _backward(
 
 def _arrays(gradients: Sequence[Any]) -> Outputs:
     if all(gradient is None for gradient in gradients):
-        raise NotTested("the gradient is None for every input")
+        raise NotTested("it is declared to have no gradient")
     return [None if gradient is None else arrays_of([gradient])[0] for gradient in gradients]

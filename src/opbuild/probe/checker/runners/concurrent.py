@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from ..core.verdicts import Refused
 from .eager import make_tensors
-from .heap import fill_new_memory
+from .heap import FILL, fill_new_memory
 from .program import Program, refusal
 
 Caller = Callable[[], List[Any]]
@@ -18,6 +18,7 @@ Caller = Callable[[], List[Any]]
 def eager_caller(program: Program, handles: Dict[str, Any]) -> Caller:
     """Return a caller that shares its kernel with every other eager caller of the op."""
     tensors = make_tensors(program)
+    fill_new_memory(FILL)  # An unwritten element then has the same value in every call.
     return lambda: program.call(tensors, handles)
 
 
@@ -53,7 +54,6 @@ def run_at_once(program: Program, callers: Sequence[Caller], rounds: int) -> Lis
             except Refused as refused:
                 own.append(refused)
 
-    fill_new_memory(0)
     threads = [threading.Thread(target=work, args=pair) for pair in zip(callers, results)]
     program.announce("concurrent")
     for thread in threads:
@@ -69,7 +69,6 @@ def run_at_once(program: Program, callers: Sequence[Caller], rounds: int) -> Lis
 
 
 def seconds_for(caller: Caller) -> float:
-    fill_new_memory(0)
     started = time.process_time()
     caller()
     return max(time.process_time() - started, 1e-5)

@@ -8,7 +8,7 @@ from typing import Any, List, NamedTuple, Optional, Sequence, Tuple
 import numpy as np
 import tensorflow as tf
 
-from ..core.comparison import Outputs
+from ..core.comparison import Outputs, is_zero
 from ..core.subject import Attempt
 from ..core.verdicts import NotTested, Refused
 from .devices import copy_to, fill_free_blocks, synchronise
@@ -81,8 +81,10 @@ def attempt(program: Program) -> Attempt:
         first = arrays_of(outputs[:1])[0] if outputs else None
     except Refused as refused:
         return Attempt(str(refused), refused.is_cxx_exception)
-    equals_first = (np.array_equal(first, values) for values in program.inputs if values.size)
-    return outcome._replace(is_identity=first is not None and any(equals_first))
+    if first is None:
+        return outcome
+    is_identity = any(np.array_equal(first, values) for values in program.inputs if values.size)
+    return outcome._replace(is_identity=is_identity, is_zero=is_zero(first))
 
 
 def attempt_oversized(program: Program) -> Attempt:

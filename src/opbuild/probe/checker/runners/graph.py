@@ -41,12 +41,12 @@ def runs_in_graph(program: Program, count: int, threads: int = 1) -> List[Output
 
 
 def run_under_xla(program: Program) -> Outputs:
-    handles, tensors = program.start(), make_tensors(program)
-    compiled = tf.function(program.call, autograph=False, jit_compile=True)
+    tensors = make_tensors(program)
+    compiled = tf.function(lambda *x: program.call(x, {}), autograph=False, jit_compile=True)
     program.announce("xla")
     try:
         with tf.device(f"/device:{program.device}:0"):
-            return arrays_of(compiled(tensors, handles))
+            return arrays_of(compiled(*tensors))
     except tf.errors.OpError as error:
         raise refusal(error) from error
 

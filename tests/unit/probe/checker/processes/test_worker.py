@@ -74,3 +74,10 @@ def test_a_process_that_cannot_be_prepared_does_not_blame_the_call(tmp_path, mon
     monkeypatch.chdir(tmp_path)
     died = death_of(Worker(prepare), PATIENT, os.getpid)
     assert (died.activity, died.returncode, died.output) == ("start", 3, "the device is busy")
+
+
+def test_a_death_between_two_calls_is_seen_in_the_second(worker):
+    os.kill(worker.ask(PATIENT, os.getpid), signal.SIGKILL)
+    time.sleep(0.02)
+    with pytest.raises(Died):
+        worker.ask(PATIENT, os.getpid)
