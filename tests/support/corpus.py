@@ -2,7 +2,9 @@
 
 import re
 import shutil
+import signal
 
+from opbuild.diagnose.faults import WORDINGS
 from support.toolbox import REPOSITORY
 
 FOLDER = REPOSITORY / "tests/corpus"
@@ -39,3 +41,31 @@ def findings_by_op(result):
 def checked_by_op(result):
     libraries = result.document["libraries"]
     return {op["name"]: op["checked"] for library in libraries for op in library["ops"]}
+
+
+def not_checked_by_op(result):
+    libraries = result.document["libraries"]
+    return {op["name"]: op["not_checked"] for library in libraries for op in library["ops"]}
+
+
+def errors_by_op(result):
+    errors = {
+        op: [finding for finding in findings if finding["severity"] == "error"]
+        for op, findings in findings_by_op(result).items()
+    }
+    return {op: findings for op, findings in errors.items() if findings}
+
+
+def run_script(project, finding):
+    """Follow a finding's fix, and see that its script fails as the finding says."""
+    assert finding["fix"].endswith(f"opbuild run python {finding['script']}")
+    done = project.plain("run", "python", finding["script"])
+    if killed := re.search(r"killed by (SIG\w+)", finding["message"]):
+        assert done.returncode == -signal.Signals[killed[1]], done.stderr
+    elif finding["code"] == "call-timeout":
+        assert (done.returncode, "Timeout" in done.stderr) == (1, True), done.stderr
+    else:
+        assert done.returncode == 1, done.stdout
+        kind = re.search(r"^(?:__main__\.)?Violation: ([\w-]+)", done.stderr, re.MULTILINE)
+        assert kind, done.stderr
+        assert WORDINGS[kind[1]].code.value == finding["code"]

@@ -5,7 +5,7 @@ import pytest
 from support import corpus, prebuilt
 from support.checkpoint import Checkpoint
 from support.project import Project
-from support.toolbox import OLD
+from support.toolbox import NEW, OLD
 
 pytestmark = [pytest.mark.tensorflow, pytest.mark.xdist_group("check")]
 
@@ -52,7 +52,9 @@ def add_keys(project, text):
 def test_it_is_cached_with_the_checks_that_ran(project, built):
     first, second = built.result, project.opbuild("check", "Scale")
     assert (first.states["check:Scale"], second.states["check:Scale"]) == ("ran", "fresh")
-    everything = ["edges", "gradient", "graph", "inputs", "outputs", "repeats", "shapes", "threads"]
+    everything = ["concurrency", "edges", "gradient", "graph", "inputs", "leaks", "outputs"]
+    everything += ["repeats", "shapes", "threads"]
+    assert "not checked: values (it has no reference function)" in second.stderr
     assert corpus.checked_by_op(first) == corpus.checked_by_op(second) == {"Scale": everything}
 
 
@@ -172,6 +174,85 @@ def test_examples_cure_an_unchecked_op_and_one_that_raises_is_a_finding(project)
     assert "access denied" in project.plain("run", "python", script).stderr
 
 
+def test_a_reference_is_compared_and_an_edit_to_it_runs_the_check_again(project):
+    add_keys(project, 'reference = "reference.py"')
+    project.write("reference.py", "def scale(x):\n    return x.numpy() * 2\n")
+    assert "values" in corpus.checked_by_op(project.opbuild("check"))["Scale"]
+    assert project.opbuild("check").states["check:Scale"] == "fresh"
+    project.edit("reference.py", "* 2", "* 2.001")
+    assert "but the reference gives" in project.opbuild("check", status=3).finding("value-wrong")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("text", "status", "code", "words"),
+    [
+        ("def scale(y): return y", 0, "op-unchecked", "unexpected keyword argument 'x'"),
+        ("import os\ndef scale(x): os._exit(1)", 0, "op-unchecked", "It ended the process."),
+        ("def scale(x): return x * 2, x", 3, "value-wrong", "the reference returns 2"),
+        ("def scale(x): x * 2", 3, "value-wrong", "the reference returns 0"),
+        ("def Scale(x): return x * 2", 2, "config-invalid", "no function with an op's name: scale"),
+        ("def scale(x) x", 2, "config-invalid", "SyntaxError"),
+    ],
+)
+def test_a_mistake_in_a_reference_is_named(project, text, status, code, words):
+    add_keys(project, 'reference = "reference.py"')
+    project.write("reference.py", text)
+    result = project.opbuild("check", status=status)
+    assert words in result.finding(code)
+    assert ("values" in corpus.checked_by_op(result)["Scale"]) == (code == "value-wrong")
+
+
+LOCKED_TABLE = """
+REGISTER_OP("OpenWithKey").Input("key: string").Output("table: resource").SetShapeFn(ScalarShape);
+KERNEL(OpenWithKey) {
+  REQUIRE(Rank(c, 0) == 0 && Flat<tstring>(c, 0)(0) == "sesame", "access denied");
+  Open<Table>(c, UniqueName(c->op_kernel()), [](Table&) {});
+}
+REGISTER_OP("Put").Input("table: resource").Input("keys: int64").Input("values: float")
+    .SetShapeFn(NoOutputs);
+KERNEL(Put) { Insert(c); }
+REGISTER_OP("Get").Input("table: resource").Input("keys: int64").Output("values: float")
+    .SetShapeFn(UnchangedShape);
+KERNEL(Get) { Find(c); }
+REGISTER_OP("AddTo").Input("variable: resource").Input("x: float").Output("y: float")
+    .SetShapeFn(LikeSecondInput);
+KERNEL(AddTo) { UpdateVariable(c, [](float old, float x, float& y) { y = old + x; }); }
+"""
+EXAMPLES_WITH_HANDLES = """
+import tensorflow as tf
+
+import tables
+
+
+def examples():
+    table = tables.open_with_key("sesame")
+    tables.put(table, [7, 8], [0.5, 1.5])
+    return {
+        "OpenWithKey": [{"key": "sesame"}],
+        "Put": [{"table": table, "keys": [1], "values": [2.0]}],
+        "Get": [{"table": table, "keys": [8, 9]}],
+        "AddTo": [{"variable": tf.Variable([1.0, 2.0]), "x": [3.0, 4.0]}],
+    }
+"""
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("release", [OLD, NEW], ids=str)
+def test_examples_may_make_handles_by_calling_ops(tmp_path, release):
+    project = Project(tmp_path)
+    project.write("tables.cc", f'#include "{corpus.FOLDER}/training.h"\n{LOCKED_TABLE}')
+    project.write("examples.py", EXAMPLES_WITH_HANDLES)
+    project.configure(release, '[ops.Tables]\nsources = ["tables.cc"]\n')
+    assert "`examples`" in project.opbuild("check").finding("op-unchecked", "Get")
+
+    result = project.opbuild("check", "--set", "ops.Tables.examples=examples.py", status=3)
+    (finding,) = result.document["findings"]
+    assert (finding["op"], finding["code"]) == ("Get", "shape-wrong")
+    assert "Put(table=made_0[0], keys=tf.constant([7, 8], tf.int64)" in finding["message"]
+    corpus.run_script(project, finding)
+
+
 def test_a_gradient_file_that_cannot_be_imported_is_named(project):
     project.write("scale_gradient.py", "import absent")
     text = project.opbuild("check", status=3).finding("gradient-wrong")
@@ -206,16 +287,40 @@ ELEMENTWISE(Same, 3 * x)
 REGISTER_KERNEL_BUILDER(ON_XLA(Same), Kernel<Triple>);
 ELEMENTWISE(Other, 2 * x)
 REGISTER_KERNEL_BUILDER(ON_XLA(Other), Kernel<Triple>);
+void Forward(Context* c) { c->set_output(0, c->input(0)); }
+REGISTER_OP("NotOnTheCpu").Input("x: T").Output("y: T").Attr("T: {float, double}")
+    .SetShapeFn(UnchangedShape);
+TYPED_KERNEL(NotOnTheCpu, double, Forward);
+REGISTER_KERNEL_BUILDER(ON_XLA(NotOnTheCpu).TypeConstraint<float>("T"), Kernel<Forward>);
+
+// These two return the errors that CUDA would.
+void WithoutImage(Context* c) {
+  c->SetStatus(errors::Internal("no kernel image is available for execution on the device"));
+}
+ELEMENTWISE(NoImage, 3 * x)
+REGISTER_KERNEL_BUILDER(ON_XLA(NoImage), Kernel<WithoutImage>);
+void WithIllegalAddress(Context* c) {
+  c->SetStatus(errors::Internal("an illegal memory access was encountered"));
+}
+ELEMENTWISE(IllegalAddress, 3 * x)
+REGISTER_KERNEL_BUILDER(ON_XLA(IllegalAddress), Kernel<WithIllegalAddress>);
 """
 
 
 @pytest.mark.full
-def test_another_devices_kernel_is_compared_with_the_cpus(project):
-    project.env["TF_XLA_FLAGS"] = "--tf_xla_enable_xla_devices"  # It stands for a GPU.
+def test_another_device_is_compared_with_the_cpu_and_its_failures_are_told_apart(project):
+    project.env["TF_XLA_FLAGS"] = "--tf_xla_enable_xla_devices"  # XLA_CPU replaces a GPU.
     project.write("two.cc", f'#include "{corpus.FOLDER}/corpus.h"\n{TWO_DEVICES}')
     project.configure(OLD, '[ops.Two]\nsources = ["two.cc"]\n')
-    result = project.opbuild("check", status=3)
-    assert "devices" in corpus.checked_by_op(result)["Same"]
-    (finding,) = result.document["findings"]
-    assert "of Other is 1.82 on the CPU, and 2.73 on the XLA_CPU" in finding["message"]
-    assert "AssertionError" in project.plain("run", "python", finding["script"]).stderr
+    result = project.opbuild("check", status=4)
+    checked, errors = corpus.checked_by_op(result), corpus.errors_by_op(result)
+    assert "devices" in checked["Same"]
+    assert "devices" not in checked["NotOnTheCpu"]
+    assert set(errors) == {"Other", "IllegalAddress"}
+    assert "of Other is 1.82 on the CPU, and 2.73 on the XLA_CPU" in errors["Other"][0]["message"]
+    corpus.run_script(project, errors["Other"][0])
+    assert "illegal memory access" in result.finding("call-crash", "IllegalAddress")
+    unavailable = result.finding("device-unavailable")
+    assert "NoImage cannot run here" in unavailable
+    assert "cuda.compute_capabilities" in unavailable
+    assert "shapes" in checked["NoImage"]

@@ -1,8 +1,6 @@
 """`check` finds each planted fault with no examples, and nothing in healthy ops."""
 
 import json
-import re
-import signal
 
 import pytest
 
@@ -16,34 +14,8 @@ pytestmark = pytest.mark.tensorflow
 RELEASES = {str(release): release for release in (OLD, NEW)}
 PLANTED = corpus.planted("faulty")
 ONLY_THE_SANITIZER_SEES = {op for op, code in PLANTED.items() if code == "memory-error"}
-# How a script must end, by the words of its finding.
-ENDINGS = {
-    "does not return": "Timeout",
-    "cannot be constructed": "Error: ",
-    "rejects a call": "ValueError: Shape must be rank",
-    "shape function": "ValueError: Shapes .* are incompatible",
-    "has the shape": "ValueError: Shapes .* are incompatible",
-    "does not set output": "Missing .-th output",
-    "": "AssertionError",
-}
 # The default tier runs one script for each way in which a script can fail.
-SAMPLE = {"NoRankCheck", "ZeroStep", "MisnamedAttr", "SwappedShape", "RanksDisagree"}
-SAMPLE |= {"ForgetsOutput", "SkipsLast", "NoUpstream"}
-
-
-def run_script(project, finding, *options):
-    """Follow a finding's fix, and see that its script fails as the finding says."""
-    assert finding["fix"].endswith(" ".join(["opbuild run", *options, "python", finding["script"]]))
-    done = project.plain("run", *options, "python", finding["script"])
-    if finding["code"] == "memory-error":
-        assert "ERROR: AddressSanitizer" in done.stderr
-    elif finding["code"] == "call-crash":
-        name = re.search(r"killed by (SIG\w+)", finding["message"])[1]
-        assert done.returncode == -signal.Signals[name], done.stderr
-    else:
-        ending = next(text for words, text in ENDINGS.items() if words in finding["message"])
-        assert done.returncode == 1
-        assert re.search(ending, done.stderr), done.stderr
+SAMPLE = {"NoRankCheck", "ZeroStep", "SwappedShape", "NoUpstream"}
 
 
 @pytest.fixture(scope="module", params=matrix("faulty", RELEASES, slower=NEW))
@@ -63,7 +35,7 @@ def test_each_planted_fault_is_found(faulty):
 
 
 def test_a_fault_draws_one_finding_unless_it_reads_out_of_bounds(faulty):
-    found = corpus.findings_by_op(faulty[1])
+    found = corpus.errors_by_op(faulty[1])
     assert {op for op in found if len(found[op]) > 1} <= {"WildGather", "UncheckedAdd"}
 
 
@@ -90,8 +62,8 @@ def test_a_finding_has_the_smallest_input_and_what_was_expected(faulty):
 )
 def test_the_script_fails_as_its_finding_says(faulty, op):
     project, result = faulty
-    for finding in corpus.findings_by_op(result)[op]:
-        run_script(project, finding)
+    for finding in corpus.errors_by_op(result)[op]:
+        corpus.run_script(project, finding)
 
 
 @pytest.mark.parametrize("release", matrix("healthy", RELEASES, slower=NEW))
@@ -101,18 +73,22 @@ def test_healthy_ops_draw_nothing(project, release):
     assert corpus.findings_by_op(result) == {}
     checked = corpus.checked_by_op(result)
     assert len(checked) >= 20
-    assert all({"shapes", "outputs", "inputs", "edges"} <= set(names) for names in checked.values())
     for op in ("Kink", "NanForNegatives", "Affine", "SumOfList", "ParallelSum", "Forwards"):
-        assert {"gradient", "repeats", "graph", "threads"} <= set(checked[op])
-    assert not {"gradient", "repeats", "graph", "threads"} & set(checked["RandomDrop"])
+        assert {"concurrency", "gradient", "repeats", "graph", "threads"} <= set(checked[op])
+    assert checked["RandomDrop"] == ["edges", "inputs", "leaks", "outputs", "shapes"]
+    assert checked["NoOutput"] == ["edges", "inputs", "leaks"]
+    left_out = corpus.not_checked_by_op(result)
+    assert left_out["RandomDrop"]["repeats"] == "the op is stateful"
+    assert left_out["Cubic"]["gradient"] == "no gradient is registered"
+    assert "no rank" in left_out["Affine"]["shapes"]
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("release", matrix("later", RELEASES, slower=NEW))
 def test_the_later_faults_are_found_and_their_scripts_fail(project, release):
     corpus.declare(project, release, "later")
-    found = corpus.findings_by_op(project.opbuild("check", status=3))
+    found = corpus.errors_by_op(project.opbuild("check", status=3))
     codes = {op: findings[0]["code"] for op, findings in found.items()}
     assert codes == corpus.planted("later")
     for findings in found.values():
-        run_script(project, findings[0])
+        corpus.run_script(project, findings[0])
