@@ -1,5 +1,7 @@
 // Ops that pass a single plain call, and fail in a model. Each has one fault, and the comment
-// before it names the finding that it must draw. training_healthy.cc has a twin of each.
+// before it names the finding that it must draw. training_healthy.cc has their twins.
+#include <fcntl.h>
+
 #include "training.h"
 
 // Sound ops, which make and use the handles and the variants that the faulty ops need.
@@ -239,4 +241,60 @@ KERNEL(ReverseSkipsMiddle) {
     y(left) = items(right);
     y(right) = items(left);
   }
+}
+
+// gradient-wrong: the gradient of a complex function must be conjugated.
+REGISTER_OP("UnconjugatedGradient").Input("x: complex64").Output("y: complex64")
+    .SetShapeFn(UnchangedShape);
+KERNEL(UnconjugatedGradient) {
+  OUTPUT(complex64, y, 0, Shape(c, 0));
+  y = Flat<complex64>(c, 0) * Flat<complex64>(c, 0);
+}
+
+// result-differs: every call returns the same buffer, so the next call overwrites the result.
+struct ReusesOutputKernel : OpKernel {
+  using OpKernel::OpKernel;
+  void Compute(Context* c) override {
+    Lock held(lock);
+    if (buffer.shape() != Shape(c, 0)) buffer = Tensor(DT_FLOAT, Shape(c, 0));
+    buffer.flat<float>() = Flat<float>(c, 0) * 2.f;
+    c->set_output(0, buffer);
+  }
+  std::mutex lock;
+  Tensor buffer;
+};
+UNARY_OP(ReusesOutput).SetShapeFn(UnchangedShape);
+CPU_KERNEL(ReusesOutput, ReusesOutputKernel);
+
+// result-differs: two threads read the same total, so one of their updates is lost.
+struct LosesUpdatesKernel : OpKernel {
+  using OpKernel::OpKernel;
+  void Compute(Context* c) override {
+    OUTPUT(int64, total, 0, {});
+    const int64 before = count;
+    const auto x = Flat<float>(c, 0);
+    total(0) = count = before + std::count_if(x.data(), x.data() + x.size(), [](float value) {
+      return std::tanh(value) > 0;
+    });
+  }
+  std::atomic<int64> count{0};
+};
+REGISTER_OP("LosesUpdates").Input("x: float").Output("total: int64").SetIsStateful()
+    .SetShapeFn(ScalarShape);
+CPU_KERNEL(LosesUpdates, LosesUpdatesKernel);
+
+// call-crash: a size that overflows an int makes std::vector throw.
+UNARY_OP(IntScratchSize).SetShapeFn(UnchangedShape);
+KERNEL(IntScratchSize) {
+  const int size = Shape(c, 0).num_elements() * kFeatures;
+  std::vector<char> scratch;
+  scratch.reserve(size);
+  Scale(c, 2);
+}
+
+// memory-leak: it never closes the file that it opens.
+UNARY_OP(LeaksFile).SetShapeFn(UnchangedShape);
+KERNEL(LeaksFile) {
+  REQUIRE(open("/dev/null", O_RDONLY) >= 0, "cannot open the log");
+  Scale(c, 2);
 }

@@ -23,3 +23,8 @@ def _unmirrored(op, upstream):
     flat = tf.reshape(upstream, [shape[0], tf.reduce_prod(shape[1:-1]), shape[-1]])
     previous = tf.pad(flat, [[0, 0], [1, 0], [0, 0]])[:, :-1]
     return upstream + tf.reshape(previous, shape) / 2
+
+
+@tf.RegisterGradient("UnconjugatedGradient")
+def _unconjugated(op, upstream):
+    return 2 * op.inputs[0] * upstream

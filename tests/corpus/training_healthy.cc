@@ -302,3 +302,78 @@ KERNEL(SizedByAttrs) {
   const auto left = Flat<float>(c, 0), right = Flat<float>(c, 1), weights = Flat<float>(c, 2);
   for (long i = 0; i < y.size(); ++i) y(i) = left(i / columns) * right(i % columns) * weights(i);
 }
+
+// Sound ops that have no faulty twin.
+
+// Its scratch matrix of n by n exceeds the memory of a call when n is large.
+UNARY_OP(Farthest).SetShapeFn(UnchangedShape);
+KERNEL(Farthest) {
+  REQUIRE(Rank(c, 0) == 1, "x must be a vector");
+  OUTPUT(float, y, 0, Shape(c, 0));
+  const long n = y.size();
+  const Eigen::Map<const Eigen::ArrayXf> x(Flat<float>(c, 0).data(), n);
+  std::unique_ptr<double[]> distances(new double[n * n]);
+  for (long i = 0; i < n; ++i) {
+    Eigen::Map<Eigen::ArrayXd> row(distances.get() + i * n, n);
+    row = (x - x(i)).abs().cast<double>();
+    y(i) = row.maxCoeff();
+  }
+}
+
+// It orders equal elements differently from its reference.
+REGISTER_OP("UnstableSort").Input("x: float").Output("order: int32").SetShapeFn(UnchangedShape);
+KERNEL(UnstableSort) {
+  REQUIRE(Rank(c, 0) == 1, "x must be a vector");
+  const auto x = Flat<float>(c, 0);
+  for (long i = 0; i < x.size(); ++i) REQUIRE(!std::isnan(x(i)), "x cannot have NaN");
+  OUTPUT(int, order, 0, Shape(c, 0));
+  std::iota(order.data(), order.data() + order.size(), 0);
+  std::sort(order.data(), order.data() + order.size(), [&](int a, int b) { return x(a) < x(b); });
+}
+
+// Its reference returns a list, also when the list has one member.
+REGISTER_OP("PassAll").Input("xs: T").Output("ys: T").Attr("T: list(type)")
+    .SetShapeFn(SHAPE(for (int i = 0; i < c->num_outputs(); ++i) c->set_output(i, c->input(i))));
+KERNEL(PassAll) {
+  for (int i = 0; i < c->num_outputs(); ++i) c->set_output(i, c->input(i));
+}
+
+// It is random, but a few small calls will most likely agree.
+template <typename T>
+void DropRarely(Context* c) {
+  static thread_local std::mt19937 random(std::random_device{}());
+  OUTPUT(T, y, 0, Shape(c, 0));
+  y = Flat<T>(c, 0);
+  if (std::bernoulli_distribution(0.03)(random)) y.setZero();
+}
+REGISTER_OP("RareDrop").Input("x: T").Output("y: T").Attr("T: {half, float}").SetIsStateful()
+    .SetShapeFn(UnchangedShape);
+TYPED_KERNEL(RareDrop, half, DropRarely<half>);
+TYPED_KERNEL(RareDrop, float, DropRarely<float>);
+
+// The variable's dtype is not among the op's attributes.
+template <typename Index>
+void GatherFromVariable(Context* c) {
+  RESOURCE(Var, variable);
+  mutex_lock held(*variable->mu());
+  REQUIRE(variable->is_initialized && variable->tensor()->dtype() == DT_FLOAT, "it has no floats");
+  OUTPUT(float, y, 0, Shape(c, 1));
+  const auto stored = variable->tensor()->flat<float>();
+  for (long i = 0; i < y.size(); ++i) {
+    const Index index = Flat<Index>(c, 1)(i);
+    REQUIRE(index >= 0 && index < stored.size(), "an index is out of range");
+    y(i) = stored(index);
+  }
+}
+REGISTER_OP("VariableGather").Input("variable: resource").Input("indices: T").Output("y: float")
+    .Attr("T: {int32, int64}").SetShapeFn(LikeSecondInput);
+TYPED_KERNEL(VariableGather, int32, GatherFromVariable<int32>);
+TYPED_KERNEL(VariableGather, int64, GatherFromVariable<int64>);
+
+// The twin of UnconjugatedGradient.
+REGISTER_OP("ComplexSquare").Input("x: complex64").Output("y: complex64")
+    .SetShapeFn(UnchangedShape);
+KERNEL(ComplexSquare) {
+  OUTPUT(complex64, y, 0, Shape(c, 0));
+  y = Flat<complex64>(c, 0) * Flat<complex64>(c, 0);
+}

@@ -28,3 +28,13 @@ def _mirrored(op, upstream):
     flat = tf.reshape(upstream, [shape[0], tf.reduce_prod(shape[1:-1]), shape[-1]])
     following = tf.pad(flat, [[0, 0], [0, 1], [0, 0]])[:, 1:]
     return upstream + tf.reshape(following, shape) / 2
+
+
+@tf.RegisterGradient("RareDrop")
+def _rare_drop(op, upstream):
+    return tf.where(tf.equal(op.outputs[0], op.inputs[0]), upstream, tf.zeros_like(upstream))
+
+
+@tf.RegisterGradient("ComplexSquare")
+def _complex_square(op, upstream):
+    return 2 * tf.math.conj(op.inputs[0]) * upstream

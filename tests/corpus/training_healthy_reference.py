@@ -31,3 +31,11 @@ def gather_below_size(x, indices):
 def sized_by_attrs(left, right, weights, rows, columns):
     products = tf.reshape(left, [rows, 1]) * tf.reshape(right, [1, columns])
     return tf.reshape(products, [-1]) * weights
+
+
+def unstable_sort(x):
+    return tf.argsort(x, stable=True)
+
+
+def pass_all(xs):
+    return tf.identity_n(xs)

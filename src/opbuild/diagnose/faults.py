@@ -21,7 +21,7 @@ _TRY_THE_SANITIZER = "Run `opbuild check --profile asan` to find the source line
 _IF_INTENDED = 'If this behaviour is intended, add "{op}:{code}" to `check_ignore`.'
 _CHECK_THE_BOUNDS = "Check each index and size with OP_REQUIRES. " + _TRY_THE_SANITIZER
 _NO_STATIC_STATE = "Keep attributes in members of the kernel, and keep nothing from earlier calls."
-_USE_THE_DYNAMIC_SHAPE = "Use tf.shape(x) for a size: x.shape has None for the batch."
+_USE_THE_DYNAMIC_SHAPE = "Use tf.shape(x) for a size: x.shape has None for the batch. "
 _OUTPUT_IS = "Output {tensor} of {op}{when} is {expected}"
 
 WORDINGS = {
@@ -171,7 +171,7 @@ WORDINGS = {
         Code.MEMORY_LEAK,
         "Memory grows by about {got} with each call of {op}{when}, and does not level off.",
         "Free what Compute allocates, Unref each resource that it looks up, and limit the size of "
-        "each cache.",
+        "each cache. " + _IF_INTENDED,
     ),
     "leak-of-files": Wording(
         Code.MEMORY_LEAK, "{calls} calls of {op}{when} leave {got} files open."
@@ -195,7 +195,7 @@ WORDINGS = {
         Code.GRADIENT_WRONG,
         "The gradient of {op}{when} fails if the batch size is unknown, as it is in model.fit. "
         "It raises {got}",
-        _USE_THE_DYNAMIC_SHAPE,
+        _USE_THE_DYNAMIC_SHAPE + _IF_INTENDED,
     ),
     "gradient-graph": Wording(
         Code.GRADIENT_WRONG,
@@ -217,7 +217,6 @@ _WHO = {
 _ABOUT_A_FILE = re.compile(r"not found|no such file|(cannot|could not|failed to) open", re.I)
 _DAMAGED_HEAP = re.compile(r"(free|malloc|realloc)\(\): |corrupt")
 _FAILED_CHECK = re.compile("Check failed|Non-OK-status")
-_OVERFLOWED_SIZE = re.compile(r"[ \[(,]-\d{7,}\b")
 
 
 def finding_of(op: str, fault: Fault, seconds: int) -> Finding:
@@ -271,10 +270,10 @@ def _fix_for_crash(fault: Fault, death: Death) -> str:
         return WORDINGS["concurrency"].fix
     if _DAMAGED_HEAP.search(death.output):
         return f"The op wrote outside a buffer, or freed memory twice. {_TRY_THE_SANITIZER}"
-    if _OVERFLOWED_SIZE.search(death.output) and not _OVERFLOWED_SIZE.search(
-        " " + fault.calls.replace("=", " ")
-    ):
+    if death.activity == "oversized":
         return WORDINGS["overflow"].fix
+    if "terminate called" in death.output:
+        return "TensorFlow does not catch C++ exceptions. Reject this input with OP_REQUIRES."
     if death.returncode == -signal.SIGFPE:
         return "The op divides an integer by zero. Reject this input with OP_REQUIRES."
     if _FAILED_CHECK.search(death.output) and "expected_dtype" not in death.output:

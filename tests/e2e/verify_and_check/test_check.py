@@ -192,6 +192,7 @@ def test_a_reference_is_compared_and_an_edit_to_it_runs_the_check_again(project)
         ("def scale(x): return x * 2, x", 3, "value-wrong", "the reference returns 2"),
         ("def scale(x): x * 2", 3, "value-wrong", "the reference returns 0"),
         ("def Scale(x): return x * 2", 2, "config-invalid", "no function with an op's name: scale"),
+        ("from scale import scale", 2, "config-invalid", "no function with an op's name"),
         ("def scale(x) x", 2, "config-invalid", "SyntaxError"),
     ],
 )
@@ -228,11 +229,12 @@ import tables
 def examples():
     table = tables.open_with_key("sesame")
     tables.put(table, [7, 8], [0.5, 1.5])
+    first, second = tf.Variable([1.0, 2.0]), tf.Variable([5.0, 6.0])
     return {
         "OpenWithKey": [{"key": "sesame"}],
         "Put": [{"table": table, "keys": [1], "values": [2.0]}],
         "Get": [{"table": table, "keys": [8, 9]}],
-        "AddTo": [{"variable": tf.Variable([1.0, 2.0]), "x": [3.0, 4.0]}],
+        "AddTo": [{"variable": variable, "x": [3.0, 4.0]} for variable in (first, second.handle)],
     }
 """
 

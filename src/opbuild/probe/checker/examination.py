@@ -67,7 +67,7 @@ class Examination:
             own = Overload(overload.device, self._signature.types_of(example.call))
             about = ValidInput(own, example, [], [], [])
             self._test(Trial.of(example, Role.EXAMPLE, label="an example"), about, True)
-            if self._subject.accepted(example):
+            if self._subject.accepted(example, self.evidence.add_crash):
                 valid.append(self._finder.compacted(example))
                 self._test(Trial.of(valid[-1], Role.TYPICAL, label="an example"), about, True)
         return next(iter(valid), None)

@@ -51,11 +51,7 @@ def _fault(
     case: Case, examination: Examination, signature: Signature, request: CheckRequest
 ) -> Fault:
     scenario = case.experiment.scenario
-    calls = source.calls_text(scenario)
-    if case.kind == "handle-shared":
-        calls = source.calls_text(case.experiment.arguments[0])
-    elif case.kind.startswith("history"):
-        calls = f"{source.calls_text(case.experiment.arguments[0])}\n{calls}"
+    calls = "\n".join(map(source.calls_text, case.experiment.shown or [scenario]))
     return Fault(
         case.kind,
         _facts(case, signature),

@@ -20,7 +20,7 @@ from .core.verdicts import NotTested
 from .protocol import CheckRequest
 from .runners.devices import start_device
 from .runners.eager import attempt
-from .runners.program import Program, array, dtype_of
+from .runners.program import Program, array, dtype_of, kept
 
 # TensorFlow reads these when it is imported or makes a session, and glibc when a process starts.
 _VARIABLES = ("TF_ENABLE_ONEDNN_OPTS", "TF_OVERRIDE_GLOBAL_THREADPOOL", "TF_FORCE_GPU_ALLOW_GROWTH")
@@ -64,6 +64,7 @@ def script(case: Case, request: CheckRequest) -> str:
 
     used: List[Any] = [NotTested, Program, array, start_device, experiment.test]
     used += [attempt] if case.earlier else []
+    used += [kept] if experiment.scenario.earlier else []
     copied = excerpt([(inspect.getfile(each), each.__name__) for each in used])
     imports = {"import faulthandler", "import os", "import runpy", "import sys", *copied.imports}
     late = {"import numpy as np", "import tensorflow as tf"}
@@ -109,7 +110,7 @@ class _Writer:
         if scenario.device != "CPU":
             fields.append(f"device={scenario.device!a}")
         if call.handles:
-            lines = source.earlier_calls(scenario, self._function)
+            lines = source.earlier_calls(scenario, self._function, kept.__name__)
             handles = source.assignments(call.handle_inputs(), source.constant_text)
             lines.append(f"return dict({', '.join(handles)})")
             statements += [

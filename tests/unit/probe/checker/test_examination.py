@@ -18,7 +18,7 @@ def repeats_agree(program):
     require_agreement("repeats", program.run(), program.run(), rounding_of_sum(1))
 
 
-def values_match(program, reference):
+def values_match(program, reference, has_one_output):
     got = program.run()
     expected = reference(program.inputs[0])
     require_agreement("values", [expected], got, rounding_of_sum(1))

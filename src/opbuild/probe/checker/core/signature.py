@@ -113,12 +113,12 @@ class Signature(NamedTuple):
 
     @property
     def free_types(self) -> List[str]:
-        """The `type` attributes that neither the definition nor a kernel restricts."""
-        restricted = {name for kernel in self.kernels for name in kernel.constraints}
+        """The `type` attributes that neither the definition nor every kernel restricts."""
         return [
             name
             for name, attribute in self.all_attributes.items()
-            if attribute.kind == "type" and not attribute.allowed and name not in restricted
+            if attribute.kind == "type" and not attribute.allowed
+            if any(name not in kernel.constraints for kernel in self.kernels)
         ]
 
     def obstacle(self) -> str:

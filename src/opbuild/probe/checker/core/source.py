@@ -24,20 +24,20 @@ def parameter_name(argument: str) -> str:
 
 def calls_text(scenario: Scenario) -> str:
     """Return a scenario as plain TensorFlow calls, for a person to read."""
-    lines = earlier_calls(scenario, lambda op: op)
+    lines = earlier_calls(scenario, lambda op: op, "tf.nest.flatten")
     arguments = assignments(_all_arguments(scenario.call), constant_text)
     lines += [f"{scenario.call.op}(", *(f"    {each}," for each in arguments), ")"]
     return "\n".join(lines)
 
 
-def earlier_calls(scenario: Scenario, function_name: Callable[[str], str]) -> List[str]:
-    """Return a statement for each earlier call. It keeps the outputs that later calls use."""
-    used = {handle.call for call in (*scenario.earlier, scenario.call) for handle in call.handles}
+def earlier_calls(
+    scenario: Scenario, function_name: Callable[[str], str], flatten: str
+) -> List[str]:
+    """Return a statement for each earlier call. `flatten` names a function that lists outputs."""
     lines = []
     for position, call in enumerate(scenario.earlier):
         arguments = ", ".join(assignments(_all_arguments(call), constant_text))
-        text = f"{function_name(call.op)}({arguments})"
-        lines.append(f"made_{position} = tf.nest.flatten({text})" if position in used else text)
+        lines.append(f"made_{position} = {flatten}({function_name(call.op)}({arguments}))")
     return lines
 
 

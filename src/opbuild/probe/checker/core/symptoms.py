@@ -1,6 +1,7 @@
 """Reads the cause of a failed call from its error message, or from what a dying process printed."""
 
 import re
+import signal
 from typing import Any, Iterator, List, Optional
 
 from ..protocol import Death
@@ -26,6 +27,7 @@ _NEGATIVE_SIZE = re.compile(
     r"[ \[(,]-\d{7,}\b|\b18446744\d{12}\b|length_error|max_size|_M_default_append"
     r"|bad_array_new_length"
 )
+_LARGE_INPUTS = 1000
 _MANY_ELEMENTS = 2**24
 _LARGEST_USUAL_SIZE = 2**16
 _LARGEST_RANK = 254
@@ -60,13 +62,20 @@ def reached_memory_limit(death: Death, call: Call) -> bool:
     """Return whether a crash is due only to the checker's own limit on memory."""
     if _NO_ROOM_FOR_A_THREAD.search(death.output):
         return True
-    return may_lack_memory(death, call) and _describes_a_large_shape(call)
+    has_large_inputs = call.size >= _LARGE_INPUTS and _OUT_OF_MEMORY.search(death.output)
+    return may_lack_memory(death, call) and bool(has_large_inputs or _describes_a_large_shape(call))
+
+
+def may_hide_an_exception(death: Death) -> bool:
+    """A C++ exception in an eager call ends the process with SIGSEGV, and prints nothing."""
+    is_eager = death.activity in ("eager", "oversized")
+    return is_eager and death.returncode == -signal.SIGSEGV and not death.last_words
 
 
 def may_lack_memory(death: Death, call: Call) -> bool:
     """Return whether a crash could be a failed allocation that a large machine would grant.
 
-    A failed `new` or `malloc` often kills an eager call without printing anything.
+    A failed `malloc` kills a kernel that does not test for it, without printing anything.
     """
     if death.returncode is None:
         return False

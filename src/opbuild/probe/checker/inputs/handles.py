@@ -19,6 +19,7 @@ _FIRST_TRIES = 30
 _FURTHER_TRIES = 300
 _MOST_TYPE_CHOICES = 4
 _MOST_WRITERS = 3
+_MOST_FURTHER_SEARCHES = 4
 
 
 class Source(NamedTuple):
@@ -48,8 +49,8 @@ class HandleSearch:
         self._made: Dict[str, Optional[Scenario]] = {}
 
     def find(self, signature: Signature, overload: Overload) -> Pairing:
-        """Try each maker briefly, and then search further with the most promising one."""
-        failures: List[Tuple[SearchResult, List[Source]]] = []
+        """Try each maker briefly, and then search further with the most promising ones."""
+        failures: List[Tuple[SearchResult, Source]] = []
         crashes: List[Crash] = []
         poor: List[Scenario] = []
         for made in self._made_handles(signature, overload):
@@ -62,21 +63,21 @@ class HandleSearch:
                 self._search(signature, overload, source, _FIRST_TRIES, own_crashes)
                 for source in sources
             ]
+            failures += zip(results, sources)
             results.sort(key=lambda result: result.outcome.stage is not Stage.ACCEPTED)
             scenarios = [result.scenario for result in results if result.scenario]
             if results[0].outcome.stage is Stage.ACCEPTED:
                 return Pairing(scenarios, None, [])
             poor = poor or scenarios
-            failures.append((max(results, key=_stage), sources))
             crashes += own_crashes
         if poor or not failures:
             return Pairing(poor, None, [])
-        furthest, sources = max(failures, key=lambda failure: _stage(failure[0]))
-        for source in sources:
+        failures.sort(key=lambda failure: -_stage(failure[0]))
+        for _, source in failures[:_MOST_FURTHER_SEARCHES]:
             scenario = self._search(signature, overload, source, _FURTHER_TRIES, crashes).scenario
             if scenario:  # The crashes may come from handles that were never meant for this op.
                 return Pairing([scenario], None, [])
-        return Pairing([], furthest, crashes)
+        return Pairing([], failures[0][0], crashes)
 
     def with_other_makers(
         self, signature: Signature, overload: Overload, scenario: Scenario
@@ -100,16 +101,19 @@ class HandleSearch:
             outputs = [at for at, each in enumerate(maker.outputs) if {each.dtype} == kinds]
             if maker.handle_inputs or not outputs or not maker.overloads(["CPU"]):
                 continue
-            types = _makers_types(maker, signature, overload)
-            start = Scenario(maker.first_call(types))
-            if maker.name in VARIABLE_OPS:  # Let the variable take a value of any shape.
-                start = start.with_call(start.call.with_attribute("shape", None))
-            if repr(start) not in self._made:
-                result = Search(self._subject, maker, start, ignore_crash).run(_FURTHER_TRIES)
-                self._made[repr(start)] = result.scenario
-            made = self._made[repr(start)]
-            if made:
-                yield Source((made.call,), 0, outputs[0], types)
+            for types in _makers_types(maker, signature, overload):
+                made = self._valid_call(maker, types)
+                if made:
+                    yield Source((made.call,), 0, outputs[0], types)
+
+    def _valid_call(self, maker: Signature, types: Dict[str, str]) -> Optional[Scenario]:
+        start = Scenario(maker.first_call(types))
+        if maker.name in VARIABLE_OPS:  # Let the variable take a value of any shape.
+            start = start.with_call(start.call.with_attribute("shape", None))
+        if repr(start) not in self._made:
+            search = Search(self._subject, maker, start, ignore_crash)
+            self._made[repr(start)] = search.run(_FURTHER_TRIES).scenario
+        return self._made[repr(start)]
 
     def _written(self, signature: Signature, made: Source) -> List[Source]:
         """Return the handle as it is after each of a few writers."""
@@ -180,13 +184,16 @@ def _most_alike(overloads: Sequence[Overload], types: Dict[str, str]) -> Overloa
     return max(overloads, key=likeness)
 
 
-def _makers_types(maker: Signature, user: Signature, overload: Overload) -> Dict[str, str]:
-    """Choose a maker's dtypes to match those of the op that will use its handle."""
+def _makers_types(maker: Signature, user: Signature, overload: Overload) -> List[Dict[str, str]]:
+    """Return likely dtypes for a maker, given those of the op that will use its handle."""
     wanted = {name: dtype for name, dtype in overload.types.items() if name not in user.free_types}
-    types = dict(_most_alike(maker.overloads(["CPU"]), wanted).types)
-    for name in maker.free_types:
-        types[name] = overload.types.get(name) or next(iter(overload.types.values()), types[name])
-    return types
+    types = _most_alike(maker.overloads(["CPU"]), wanted).types
+    guesses = [*overload.types.values(), "float32", *(each.dtype for each in user.data_inputs)]
+    choices: List[Dict[str, str]] = []
+    for guess in filter(None, guesses):
+        choice = {**types, **{name: overload.types.get(name, guess) for name in maker.free_types}}
+        choices += [choice] if choice not in choices else []
+    return choices[:_MOST_TYPE_CHOICES]
 
 
 def _type_choices(signature: Signature, overload: Overload, source: Source) -> List[Dict[str, str]]:

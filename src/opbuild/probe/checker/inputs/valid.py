@@ -1,6 +1,6 @@
 """Finds a typical valid scenario for each of an op's overloads."""
 
-from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from ..core.scenario import Call, Scenario
 from ..core.signature import Overload, Signature
@@ -58,7 +58,7 @@ class InputFinder:
         """Return one of the two. The search starts from an earlier result, or from `example`."""
         known = self._first.typical if self._first else example
         if self._signature.handle_inputs:
-            scenarios, failure = self._with_handles(overload, known)
+            scenarios, failure = self._with_handles(overload, example)
         else:
             scenarios, failure = self._without_handles(overload, known)
         if not scenarios:
@@ -93,12 +93,12 @@ class InputFinder:
         return [], failure
 
     def _with_handles(
-        self, overload: Overload, known: Optional[Scenario]
+        self, overload: Overload, example: Optional[Scenario]
     ) -> Tuple[List[Scenario], Optional[NoInput]]:
-        if known:
-            converted = self._converted_with_handles(known, overload)
-            if self._subject.accepted(converted):
-                return [converted], None
+        for known in filter(None, [self._first and self._first.typical, example]):
+            for converted in self._conversions(known._replace(device=overload.device), overload):
+                if self._subject.accepted(converted, self._on_crash):
+                    return [converted], None
         pairing = self._handles.find(self._signature, overload)
         for crash in pairing.crashes:
             self._on_crash(crash)
@@ -109,12 +109,23 @@ class InputFinder:
         names = " and ".join(argument.name for argument in self._signature.handle_inputs)
         return [], NoInput(overload, f"No op of the library makes a handle for {names}.")
 
-    def _converted_with_handles(self, known: Scenario, overload: Overload) -> Scenario:
-        """Convert every call to the overload's dtypes. An example keeps its own dtypes."""
-        if self._first:
-            for name, dtype in overload.types.items():
-                known = known.retyped(self._first.overload.types[name], dtype)
-        return known._replace(device=overload.device)
+    def _conversions(self, known: Scenario, overload: Overload) -> Iterator[Scenario]:
+        """Yield a scenario in an overload's dtypes: with its earlier calls converted, and not."""
+        signature, types = self._signature, self._signature.types_of(known.call)
+        if not self._first:  # Any dtype will do for an unrestricted attribute.
+            overload = overload._replace(
+                types={**overload.types, **{name: types[name] for name in signature.free_types}}
+            )
+        call = (
+            signature.converted(known.call, overload.types)
+            if types != overload.types
+            else known.call
+        )
+        retyped = known
+        for name, dtype in overload.types.items():
+            retyped = retyped.retyped(types[name], dtype)
+        yield retyped.with_call(call)
+        yield known.with_call(call)
 
     def _described(self, overload: Overload, scenarios: List[Scenario]) -> ValidInput:
         typical, *others = scenarios

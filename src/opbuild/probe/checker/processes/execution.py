@@ -18,7 +18,7 @@ from ..core.subject import Experiment, Reference
 from ..core.verdicts import NotTested, Violation
 from ..runners.devices import start_device
 from ..runners.heap import mapped_memory
-from ..runners.program import Program, array, constant
+from ..runners.program import Program, array, constant, kept
 from .worker import announce
 
 observer = Observer(os.path.dirname(tf.__file__))
@@ -97,9 +97,9 @@ def _program(library: Optional[str], scenario: Scenario) -> Program:
     def setup() -> Dict[str, Any]:
         results: List[List[Any]] = []
         for earlier in scenario.earlier:
-            given = _data_arguments(earlier, lambda values: constant(values))
+            given = _data_arguments(earlier, constant)
             result = function_of(library, earlier.op)(**given, **_handles(earlier, results))
-            results.append(tf.nest.flatten(result))
+            results.append(kept(result))
         return _handles(call, results)
 
     arguments = _data_arguments(call, lambda values: values)

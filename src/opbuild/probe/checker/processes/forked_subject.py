@@ -10,7 +10,7 @@ from ..core.verdicts import Refused
 from ..runners import eager, graph
 from . import execution
 from .execution import Answer
-from .worker import Died, Worker
+from .worker import Died, Worker, within
 
 IMPORT_SECONDS = 600
 _SECONDS_TO_COMPILE = 120
@@ -116,6 +116,9 @@ class ForkedSubject(Subject):
 
     def _explained(self, died: Died, experiment: Experiment, history: List[Scenario]) -> Exception:
         death = symptoms.death_of(died.activity, died.returncode, died.output)
+        if symptoms.may_hide_an_exception(death):
+            output = died.output + self._exception_text(experiment, died.activity == "oversized")
+            death = symptoms.death_of(died.activity, died.returncode, output)
         if died.activity == "start":
             error = CheckerError if self._device == "CPU" else DeviceUnavailable
             return error(death.output.strip() or "A process for the device could not be started.")
@@ -127,6 +130,17 @@ class ForkedSubject(Subject):
         if symptoms.reached_memory_limit(death, experiment.scenario.call):
             return Refused("it needs more memory than a call may have")
         return Crash(experiment, death, history)
+
+    def _exception_text(self, experiment: Experiment, is_oversized: bool) -> str:
+        """Return what a graph prints about the call's C++ exception, or "" if there is none."""
+        again = Experiment(graph.show_exception, experiment.scenario, (is_oversized,))
+        try:
+            self._worker.ask(within(self._seconds), execution.execute, self._library, None, again)
+        except Died as died:
+            return died.output if "terminate called" in died.output else ""
+        finally:
+            self.restart()
+        return ""
 
     def _require_device(self, text: str) -> None:
         error = self._device != "CPU" and symptoms.device_error(text)

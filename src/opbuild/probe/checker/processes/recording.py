@@ -25,7 +25,8 @@ def recording() -> Iterator[List[RecordedCall]]:
 
     def record(op: Any, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any) -> None:
         tensors = [each for each in (*inputs, *outputs) if tf.is_tensor(each)]
-        if tf.executing_eagerly() and any(map(is_handle, tensors)):
+        is_collected = tf.compat.as_str(op) == "DestroyResourceOp"  # A tf.Variable's last call.
+        if tf.executing_eagerly() and any(map(is_handle, tensors)) and not is_collected:
             by_name = dict(zip(attributes[::2], attributes[1::2])) if attributes else {}
             calls.append(RecordedCall(tf.compat.as_str(op), list(inputs), by_name, list(outputs)))
 

@@ -97,7 +97,9 @@ def _read_gradients(module: str, _: CheckRequest, __: Any, files: UsersFiles) ->
 def _read_references(path: str, request: CheckRequest, _: Any, files: UsersFiles) -> None:
     defined = execution.users_file(path)
     for op, name in request.ops.items():
-        if callable(defined.get(name)):
+        function = defined.get(name)
+        is_the_op = function is getattr(execution.functions(request.library), name, None)
+        if callable(function) and not is_the_op:  # The file may import the op's own function.
             files.references[op] = Reference(path, name)
     if not files.references:
         names = ", ".join(request.ops.values())

@@ -1,5 +1,7 @@
 """Tests that two ways of running the same kernel give the same result."""
 
+import time
+
 from ..core.comparison import (
     Outputs,
     Tolerance,
@@ -15,7 +17,9 @@ from ..runners.graph import run_in_graph, runs_in_graph
 from ..runners.program import Program
 
 _REPEATS = 3
-_CALLS_TO_SEE_CHANCE = 16
+CALLS_TO_SEE_CHANCE = 16
+_CALLS_TO_SEE_RARE_CHANCE = 1000
+_SECONDS_TO_SEE_RARE_CHANCE = 0.2
 
 
 def repeats_agree(program: Program) -> None:
@@ -51,18 +55,21 @@ def other_call_leaves_no_trace(program: Program, other: Program, expected: Outpu
 def second_handle_leaves_first_alone(
     program: Program, with_second_handle: Program, maker: str, user: str
 ) -> None:
-    require_steady(program)
     expected, got = run_eagerly(program), run_eagerly(with_second_handle)
+    if first_mismatch(expected, got, rounding(program)):
+        require_steady(program)
     require_agreement("handle-shared", expected, got, rounding(program), maker=maker, user=user)
     require_telling(expected)
 
 
-def require_steady(program: Program, calls: int = _CALLS_TO_SEE_CHANCE) -> None:
+def require_steady(program: Program, calls: int = _CALLS_TO_SEE_RARE_CHANCE) -> None:
     """Raise `NotTested` unless the op always gives the same result. A random op can repeat."""
-    first = run_eagerly(program)
-    for _ in range(calls):
+    first, deadline = run_eagerly(program), time.process_time() + _SECONDS_TO_SEE_RARE_CHANCE
+    for done in range(calls):
         if first_mismatch(first, run_eagerly(program), rounding(program)):
             raise NotTested("its result varies from call to call")
+        if done >= CALLS_TO_SEE_CHANCE and time.process_time() > deadline:
+            return
 
 
 def rounding(program: Program) -> Tolerance:

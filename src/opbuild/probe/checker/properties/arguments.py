@@ -48,24 +48,28 @@ def has_an_xla_kernel(signature: Signature, overload: Overload) -> bool:
     return is_compilable and overload.device in signature.xla_devices
 
 
-def is_differentiable(signature: Signature, overload: Overload) -> bool:
+def has_float_input_and_output(signature: Signature, overload: Overload) -> bool:
     inexact = {*values.FLOATS, *values.COMPLEX}
     sides = (signature.inputs, signature.outputs)
     return all(inexact & signature.dtypes_of(side, overload) for side in sides)
 
 
-def is_precisely_differentiable(signature: Signature, overload: Overload) -> bool:
-    sides = (signature.inputs, signature.outputs)
-    return all({"float32", "float64"} & signature.dtypes_of(side, overload) for side in sides)
+def needs_finite_differences(signature: Signature, overload: Overload) -> bool:
+    """A gradient in a half type is compared with the float32 gradient instead, if there is one."""
+    return has_float_input_and_output(signature, overload) and not has_a_half_type(
+        signature, overload
+    )
 
 
 def has_another_float_type(signature: Signature, overload: Overload) -> bool:
-    return bool(_type_pairs(signature, overload)) and is_differentiable(signature, overload)
+    return bool(_type_pairs(signature, overload)) and has_float_input_and_output(
+        signature, overload
+    )
 
 
 def has_a_half_type(signature: Signature, overload: Overload) -> bool:
-    is_half = any(narrow in values.HALVES for narrow, _ in _type_pairs(signature, overload))
-    return is_half and is_differentiable(signature, overload)
+    is_half = any(narrow in values.HALVES for _, narrow, _ in _type_pairs(signature, overload))
+    return is_half and has_float_input_and_output(signature, overload)
 
 
 def if_stateless(situation: Situation) -> Arguments:
@@ -103,7 +107,12 @@ def with_reference(situation: Situation) -> Arguments:
         raise NotTested("it has no reference function")
     if situation.scenario.call.handles:
         raise NotTested("a reference function cannot take a handle")
-    return situation.scenario, situation.reference
+    outputs = situation.signature.outputs
+    return (
+        situation.scenario,
+        situation.reference,
+        len(outputs) == 1 and not outputs[0].length_attribute,
+    )
 
 
 def with_siblings(situation: Situation) -> Arguments:
@@ -170,26 +179,32 @@ def in_both_types_with_typical(situation: Situation) -> Arguments:
 
 
 def _in_both_types(situation: Situation, scenario: Scenario) -> Arguments:
-    dtypes = {tensor.dtype for tensor in scenario.call.tensors}
-    for narrow, wide in _type_pairs(situation.signature, situation.valid.overload):
-        if narrow in dtypes:
-            return scenario, scenario.retyped(narrow, wide)
-        if wide in dtypes:
-            return scenario.retyped(wide, narrow), scenario
-    raise NotTested("no input has the type")
+    signature = situation.signature
+    name, narrow, wide = _type_pairs(signature, situation.valid.overload)[0]
+    types = signature.types_of(scenario.call)
+
+    def in_type(dtype: str) -> Scenario:
+        if scenario.earlier:  # The handle's contents must change too.
+            return scenario.retyped(types[name], dtype)
+        same = {key: dtype if each == types[name] else each for key, each in types.items()}
+        return scenario.with_call(signature.converted(scenario.call, same))
+
+    if not any(tensor.dtype == types[name] for tensor in scenario.call.tensors):
+        raise NotTested("no input has the type")
+    return in_type(narrow), in_type(wide)
 
 
-def _type_pairs(signature: Signature, overload: Overload) -> List[Tuple[str, str]]:
-    """Return a narrow and a wide type for each input type of an overload that can be compared."""
+def _type_pairs(signature: Signature, overload: Overload) -> List[Tuple[str, str, str]]:
+    """Return the name, a narrow and a wide dtype for each type attribute that can be compared."""
     overloads = signature.overloads([overload.device])
-    pairs: List[Tuple[str, str]] = []
+    pairs: List[Tuple[str, str, str]] = []
     for name in sorted({each.type_attribute for each in signature.inputs} & overload.types.keys()):
         own, supported = overload.types[name], {other.types[name] for other in overloads}
         wider = [dtype for dtype in ("float32", "float64") if dtype in supported]
         if own in values.HALVES and wider:
-            pairs.append((own, wider[0]))
+            pairs.append((name, own, wider[0]))
         elif own == "float64" and "float32" in supported:
-            pairs.append(("float32", own))
+            pairs.append((name, "float32", own))
     return pairs
 
 

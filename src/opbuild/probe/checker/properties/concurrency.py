@@ -92,7 +92,7 @@ def _compare(kind: str, programs: Sequence[Program], callers: Sequence[Caller]) 
 
 def _rounds(programs: Sequence[Program], callers: Sequence[Caller], bytes_of_a_round: int) -> int:
     programs[0].announce("eager")
-    seconds = min(seconds_for(callers[0]) for _ in range(2)) * CALLERS
+    seconds = min(seconds_for(callers[0]) for _ in range(3)) * CALLERS
     fitting = _MOST_KEPT_BYTES // max(1, bytes_of_a_round)
     return max(_FEWEST_ROUNDS, min(int(_SECONDS_FOR_ALL_THREADS / seconds), fitting))
 
@@ -106,7 +106,7 @@ def _one_by_one(programs: Sequence[Program], callers: Sequence[Caller]) -> List[
         results.append(arrays_of(held[-1]))
     now = arrays_of([reread(tensor) for tensor in held[0]])
     overwritten = first_mismatch(results[0], now, lambda *_: 0)
-    if overwritten and programs[0].setup is dict:  # An output may be the resource's own buffer.
+    if overwritten and not programs[0].has_handles:  # An output may be the resource's own buffer.
         raise overwritten.violation("output-reused")
     return results
 
@@ -122,7 +122,7 @@ def _require_expected(
 
     def mismatch(number: int, result: Any) -> Optional[Mismatch]:
         if isinstance(result, Refused):
-            is_excused = "OOM" in str(result) or programs[number].setup is not dict
+            is_excused = "OOM" in str(result) or programs[number].has_handles
             return None if is_excused else Mismatch(0, "", "a result", f'the error "{result}"')
         return first_mismatch(
             expected[number], arrays_of(result, False), rounding(programs[number])

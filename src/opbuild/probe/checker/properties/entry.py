@@ -59,6 +59,8 @@ class Property(NamedTuple):
     can_shrink: bool = True
     tries: int = 1
     """How often to run the test to reproduce a fault that depends on chance."""
+    shows: Tuple[int, ...] = (0,)
+    """The positions of the arguments that a finding prints."""
 
     @property
     def cause(self) -> str:
@@ -68,6 +70,7 @@ class Property(NamedTuple):
         return self.on if is_first_overload else self.on_other_overloads
 
     def experiment(self, situation: Situation) -> Experiment:
-        scenario, *arguments = self.arguments(situation)
+        given = self.arguments(situation)
+        shown = tuple(given[position] for position in self.shows)
         uses_gradients = self.check == "gradient"
-        return Experiment(self.test, scenario, tuple(arguments), uses_gradients, self.tries)
+        return Experiment(self.test, given[0], given[1:], uses_gradients, self.tries, shown)

@@ -3,14 +3,13 @@
 The other implementation is a kernel for another dtype or device, an XLA kernel, or the reference.
 """
 
-import functools
-from typing import Any, Callable, List
+from typing import Any, Callable, List, Optional, Tuple
 
 import numpy as np
-import tensorflow as tf
 
 from ..core.comparison import (
     EPSILONS,
+    Mismatch,
     Outputs,
     Tolerance,
     epsilon_of,
@@ -20,16 +19,20 @@ from ..core.comparison import (
     require_telling,
     widened,
 )
-from ..core.verdicts import NotTested, ReferenceFailed, Refused, Violation
+from ..core.verdicts import NotTested, Refused, Violation
 from ..runners.eager import run_eagerly
 from ..runners.graph import run_under_xla, shape_error
-from ..runners.program import Program, as_array, constant, message_of
+from ..runners.program import Program
+from ..runners.reference import run_reference
 from .agreement import require_steady, rounding
 
 Runner = Callable[[Program], Outputs]
+BothRuns = Callable[[Program], Tuple[Outputs, Outputs]]
+"""Returns the expected outputs, and those of the implementation under test."""
 
 _ACROSS_DEVICES = 2.0**-9  # A GPU may multiply floats with a mantissa of 10 bits.
 _FROM_THE_REFERENCE = 1e-4
+_ROOM_BETWEEN_VALUES = 0.009
 _EPSILONS_OF_A_FEW_STEPS = 8
 _ERROR_OF_A_LONG_SUM = 0.1
 _LARGEST_VALUES = {"float16": 65504.0, "bfloat16": 3e38, "float32": 3e38}
@@ -37,33 +40,39 @@ _SMALLEST_FLOAT16 = 2.0**-24
 
 
 def devices_agree(program: Program) -> None:
-    try:
-        on_cpu = run_eagerly(program._replace(device="CPU"))
-    except Refused as refused:
-        raise NotTested("no kernel for the CPU takes the same call") from refused
-    got = run_eagerly(program)
-    _require_close("devices", program, on_cpu, got, _ACROSS_DEVICES, device=program.device)
+    def run_both(each: Program) -> Tuple[Outputs, Outputs]:
+        try:
+            on_cpu = run_eagerly(each._replace(device="CPU"))
+        except Refused as refused:
+            raise NotTested("no kernel for the CPU takes the same call") from refused
+        return on_cpu, run_eagerly(each)
+
+    _require_close("devices", program, run_both, _ACROSS_DEVICES, device=program.device)
 
 
 def xla_agrees(program: Program) -> None:
-    expected = run_eagerly(program)
-    try:
-        got = run_under_xla(program)
-    except Refused as refused:
-        raise NotTested(f"XLA rejects the call: {str(refused).splitlines()[0]}") from refused
-    _require_close("xla", program, expected, got, _ACROSS_DEVICES)
+    def run_both(each: Program) -> Tuple[Outputs, Outputs]:
+        expected = run_eagerly(each)
+        try:
+            return expected, run_under_xla(each)
+        except Refused as refused:
+            raise NotTested(f"XLA rejects the call: {refused}") from refused
+
+    _require_close("xla", program, run_both, _ACROSS_DEVICES)
 
 
-def values_match(program: Program, reference: Callable[..., Any]) -> None:
-    got = run_eagerly(program)
+def values_match(program: Program, reference: Callable[..., Any], has_one_output: bool) -> None:
+    def run_both(each: Program) -> Tuple[Outputs, Outputs]:
+        got = run_eagerly(each)
+        expected = run_reference(each, reference, has_one_output)
+        if len(expected) != len(got):
+            raise Violation("values-count", expected=len(expected), got=len(got))
+        pairs = [_where_defined(one, other) for one, other in zip(expected, got)]
+        return [one for one, _ in pairs], [other for _, other in pairs]
+
     if shape_error(program):
         raise Refused("the shape function rejects the call")
-    expected = _run_reference(program, reference, len(got))
-    if len(expected) != len(got):
-        raise Violation("values-count", expected=len(expected), got=len(got))
-    pairs = [_where_defined(one, other) for one, other in zip(expected, got)]
-    expected, got = [one for one, _ in pairs], [other for _, other in pairs]
-    _require_close("values", program, expected, got, _FROM_THE_REFERENCE)
+    _require_close("values", program, run_both, _FROM_THE_REFERENCE)
 
 
 def types_agree(
@@ -114,8 +123,20 @@ def _compare_types(
 
 
 def _require_close(
-    kind: str, program: Program, expected: Outputs, got: Outputs, relative: float, **facts: Any
+    kind: str, program: Program, run_both: BothRuns, relative: float, **facts: Any
 ) -> None:
+    """Compare two implementations. They may break a tie differently, as two sorts do."""
+    mismatch = _mismatch(program, run_both, relative)
+    if mismatch and any(map(_has_ties, program.inputs)):
+        distinct = program.with_inputs(map(_without_ties, program.inputs))
+        if any(map(_has_ties, distinct.inputs)) or not _mismatch(distinct, run_both, relative):
+            raise NotTested("the results differ only where inputs are equal")
+    if mismatch:
+        raise mismatch.violation(kind, **facts)
+
+
+def _mismatch(program: Program, run_both: BothRuns, relative: float) -> Optional[Mismatch]:
+    expected, got = run_both(program)
     epsilon = max(map(epsilon_of, [*program.inputs, np.float32(0)]))
     relative = max(relative, _EPSILONS_OF_A_FEW_STEPS * epsilon)
 
@@ -125,9 +146,19 @@ def _require_close(
         of_sum = rounding(program)(position, got[position])
         return of_sum + relative * (np.abs(widened(output)) + magnitude(output) / 4)
 
-    mismatch = _beyond_sensitivity(program, run_eagerly, expected, got, tolerance, 4 * epsilon)
-    if mismatch:
-        raise mismatch.violation(kind, **facts)
+    return _beyond_sensitivity(program, run_eagerly, expected, got, tolerance, 4 * epsilon)
+
+
+def _has_ties(values: Any) -> bool:
+    return is_inexact(values) and np.unique(widened(values)).size < values.size
+
+
+def _without_ties(values: Any) -> Any:
+    """Move equal elements slightly apart. They stay between their neighbours in size."""
+    if not _has_ties(values):
+        return values
+    offsets = np.linspace(0, _ROOM_BETWEEN_VALUES, values.size).reshape(values.shape)
+    return (widened(values) + offsets * max(1, magnitude(values))).astype(values.dtype)
 
 
 def _beyond_sensitivity(
@@ -137,7 +168,7 @@ def _beyond_sensitivity(
     got: Outputs,
     tolerance: Tolerance,
     step: float,
-) -> Any:
+) -> Optional[Mismatch]:
     """Return a mismatch that rounding the inputs by a relative `step` cannot explain.
 
     A steep or discontinuous function turns a small rounding error into a large one.
@@ -194,27 +225,3 @@ def _where_defined(expected: Any, got: Any) -> Any:
     expected, got = np.array(expected), np.array(got)
     expected[~is_defined] = got[~is_defined] = 0
     return expected, got
-
-
-def _run_reference(program: Program, reference: Callable[..., Any], count: int) -> Outputs:
-    arguments = program.arguments_with(map(constant, program.inputs))
-    decoded = functools.partial(tf.nest.map_structure, _decoded)
-    program.announce("reference")
-    try:
-        result = reference(**{name: decoded(value) for name, value in arguments.items()})
-        is_one_output = count == 1 and not isinstance(result, tuple)
-        results = tf.nest.flatten(result) if result is None or not is_one_output else [result]
-        return [_as_output(each) for each in results if each is not None]
-    except Exception as error:
-        raise ReferenceFailed(f"{type(error).__name__}: {message_of(error)}") from error
-
-
-def _decoded(value: Any) -> Any:
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
-
-
-def _as_output(value: Any) -> Any:
-    output = as_array(value.numpy() if tf.is_tensor(value) else value)
-    if output.dtype.kind in "SUO":
-        return as_array(tf.constant(value, tf.string).numpy())
-    return output

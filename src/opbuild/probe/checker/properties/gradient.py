@@ -1,5 +1,6 @@
 """Tests an op's registered gradient: its value, its shape, and that it works as Keras takes it."""
 
+import itertools
 from typing import Any, NamedTuple, Optional, Sequence
 
 import numpy as np
@@ -10,15 +11,26 @@ from ..runners.backward import GradientError, run_gradient, run_gradient_in_grap
 from ..runners.eager import run_eagerly
 from ..runners.graph import shape_error, with_unknown_batch
 from ..runners.program import Program
-from .agreement import require_steady
+from .agreement import CALLS_TO_SEE_CHANCE, require_steady
 from .equivalence import types_agree
 
+_PRECISE_DTYPES = ("float32", "float64", "complex64", "complex128")
 _STEPS = (2.0**-8, 2.0**-10)
 _MOST_ELEMENTS = 8
 _RELATIVE_TOLERANCE = 0.01
 _DOUBLE_EPSILON = 2.0**-52
 _TERMS_IN_ANOTHER_ORDER = 2**15  # A graph's optimiser may rearrange the arithmetic.
 _STEPS_OF_A_GRADIENT = 4
+
+
+class Move(NamedTuple):
+    """One element of an input to move, and the output to watch."""
+
+    input: int
+    element: int
+    direction: complex
+    """1, or 1j for the imaginary part."""
+    output: int
 
 
 class Slope(NamedTuple):
@@ -85,7 +97,7 @@ def gradient_is_reduced(program: Program) -> None:
 
 def gradient_matches_differences(program: Program, is_stateful: bool = False) -> None:
     if is_stateful:
-        require_steady(program)
+        require_steady(program, CALLS_TO_SEE_CHANCE)
     outputs = [at for at, output in enumerate(run_eagerly(program)) if _is_precise(output)]
     has_compared = False
     for output in outputs:
@@ -98,7 +110,7 @@ def gradient_matches_differences(program: Program, is_stateful: bool = False) ->
             if output == outputs[0] or np.any(gradient):
                 has_compared |= _compare_elements(program, position, output, gradient)
     if not has_compared:
-        raise NotTested("no finite output changes with a float32 or float64 input")
+        raise NotTested("finite differences are flat, not finite, or too imprecise in this dtype")
 
 
 def _require_graph_for_known_sizes(program: Program) -> None:
@@ -116,56 +128,57 @@ def _shape_violation(program: Program, position: int, gradient: Any) -> Violatio
 def _compare_elements(program: Program, position: int, output: int, gradient: Any) -> bool:
     """Compare a sample of the gradient's elements. Return whether any could have been wrong."""
     values = program.inputs[position]
+    indices = sorted(set(np.linspace(0, values.size - 1, _MOST_ELEMENTS, dtype=int).tolist()))
     slopes = {}
-    for index in sorted(set(np.linspace(0, values.size - 1, _MOST_ELEMENTS, dtype=int).tolist())):
-        scale = max(1, abs(values.flat[index]))
-        slope = _slope(program, position, output, index, scale, FLOAT_EPSILON)
+    for index, direction in itertools.product(
+        indices, (1, 1j) if values.dtype.kind == "c" else (1,)
+    ):
+        move = Move(position, index, direction, output)
+        slope = _slope(program, move, max(1, abs(values.flat[index])), FLOAT_EPSILON)
         if slope:
-            slopes[index] = slope
+            slopes[move] = slope
     if all(slope.holds(0) for slope in slopes.values()):
         return False  # For a step function, any gradient is a surrogate, chosen on purpose.
-    for index, slope in slopes.items():
-        registered = float(gradient.flat[index])
-        if slope.holds(registered) or _finer_steps_allow(
-            program, position, output, index, registered
-        ):
+    for move, slope in slopes.items():
+        element = gradient.flat[move.element]
+        registered = float(element.real if move.direction == 1 else element.imag)
+        if slope.holds(registered) or _finer_steps_allow(program, move, registered):
             continue
-        texts = {"expected": f"{slope.estimate:.4g}", "got": f"{registered:.4g}"}
-        raise Violation("gradient", input=position, place=place_of(index, values.shape), **texts)
+        require_steady(program)
+        unit = "" if move.direction == 1 else "j"
+        texts = {"expected": f"{slope.estimate:.4g}{unit}", "got": f"{registered:.4g}{unit}"}
+        place = place_of(move.element, values.shape)
+        raise Violation("gradient", input=position, place=place, **texts)
     return True
 
 
-def _finer_steps_allow(
-    program: Program, position: int, output: int, index: int, value: float
-) -> bool:
+def _finer_steps_allow(program: Program, move: Move, value: float) -> bool:
     """Return False only if finite differences with a smaller step also contradict `value`.
 
     The usual step can be too large: for 1/x near zero, or for a function that oscillates quickly.
     """
-    values = program.inputs[position]
-    scale = min(1, abs(values.flat[index])) or 1
-    slopes = [_slope(program, position, output, index, scale, FLOAT_EPSILON)]
+    values = program.inputs[move.input]
+    scale = min(1, abs(values.flat[move.element])) or 1
+    slopes = [_slope(program, move, scale, FLOAT_EPSILON)]
     if values.dtype == np.float64:
-        slopes.append(_slope(program, position, output, index, scale / 1024, _DOUBLE_EPSILON))
+        slopes.append(_slope(program, move, scale / 1024, _DOUBLE_EPSILON))
     return any(slope is None or slope.holds(value) for slope in slopes)
 
 
-def _slope(
-    program: Program, position: int, output: int, index: int, scale: float, epsilon: float
-) -> Optional[Slope]:
+def _slope(program: Program, move: Move, scale: float, epsilon: float) -> Optional[Slope]:
     """Estimate a derivative from two step sizes on each side. None if an output is not finite."""
     steps = [sign * size * scale for size in _STEPS for sign in (1, -1)]
     results = []
     for step in [0, *steps]:
         inputs = [np.array(values) for values in program.inputs]
-        inputs[position].flat[index] += step
+        inputs[move.input].flat[move.element] += step * move.direction
         try:
-            results.append(run_eagerly(program.with_inputs(inputs))[output])
+            results.append(run_eagerly(program.with_inputs(inputs))[move.output])
         except Refused:
             return None
     if not all(_is_precise(each) and each.shape == results[0].shape for each in results):
         return None
-    centre, *moved = [result.astype(np.float64).ravel() for result in results]
+    centre, *moved = [result.real.astype(np.float64).ravel() for result in results]
     weights = weights_for(centre.size)
     slopes = [float(np.dot(each - centre, weights)) / step for each, step in zip(moved, steps)]
     rounding = 4 * epsilon * (1 + float(np.linalg.norm(centre))) / (_STEPS[-1] * scale)
@@ -173,6 +186,6 @@ def _slope(
 
 
 def _is_precise(values: Any) -> bool:
-    if values is None or values.dtype not in (np.float32, np.float64) or not values.size:
+    if values is None or values.dtype.name not in _PRECISE_DTYPES or not values.size:
         return False
     return bool(np.all(np.isfinite(values)))

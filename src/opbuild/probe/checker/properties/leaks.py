@@ -12,13 +12,15 @@ import tensorflow as tf
 from ..core.verdicts import NotTested, Refused, Violation
 from ..runners.eager import make_tensors, run_eagerly
 from ..runners.heap import fill_new_memory, has_glibcs_malloc, memory_in_use
-from ..runners.program import Program, constant, destroy, refusal
+from ..runners.program import Program, constant, destroy_resources, kept, refusal
 
 _FIRST_CALLS = 16
 _MOST_CALLS = 2**17
 _ENOUGH_CALLS = 2**14
 """If an op is too slow for `_MOST_CALLS`, it leaks if it still grows after this many."""
 _MOST_SECONDS = 15
+_SLOWEST_CALL = 0.05
+_MOST_SECONDS_ON_THE_CLOCK = 120
 _MOST_BYTES = 640 * 2**20
 _MOST_FILES = 512
 _SMALLEST_LEAK = 16  # Bytes for each call. malloc's smallest block is larger.
@@ -31,13 +33,14 @@ def does_not_leak(program: Program, varies_inputs: bool) -> None:
     """With `varies_inputs`, every call gets new values, so a cache that never evicts grows too."""
     if not has_glibcs_malloc():
         raise NotTested("memory cannot be measured under a sanitizer or another malloc")
-    run_eagerly(program)
+    if min(_seconds_for_a_call(program) for _ in range(3)) > _SLOWEST_CALL:
+        raise NotTested("its calls are too slow to repeat often enough")
     fill_new_memory(0)
     varies_inputs = varies_inputs and _accepts_new_values(program)
     try:
         _require_level_memory(program, _stepper(program, varies_inputs), varies_inputs)
     except Refused:
-        if program.setup is dict:
+        if not program.has_handles:
             raise
         _does_not_leak_on_one_resource(program)
 
@@ -47,7 +50,7 @@ def _does_not_leak_on_one_resource(program: Program) -> None:
     handles, tensors = program.start(), make_tensors(program)
     at_start = memory_in_use()
     try:
-        _require_level_memory(program, lambda: destroy(program.call(tensors, handles)), False)
+        _require_level_memory(program, lambda: program.call(tensors, handles), False)
     except Violation:
         growth = memory_in_use() - at_start
         program.start()
@@ -56,12 +59,15 @@ def _does_not_leak_on_one_resource(program: Program) -> None:
         raise
 
 
-def _require_level_memory(program: Program, step: Callable[[], None], varies_inputs: bool) -> None:
+def _require_level_memory(program: Program, step: Callable[[], Any], varies_inputs: bool) -> None:
     """Measure the growth in windows that double in length, until it stops or passes a limit."""
     _growth(program, step, _FIRST_CALLS, _MOST_BYTES)
     at_start, files, deadline = memory_in_use(), _open_files(), time.process_time() + _MOST_SECONDS
     calls, tensorflows, rates = _FIRST_CALLS, 0.0, []
+    started = time.monotonic()
     while calls < _MOST_CALLS and time.process_time() < deadline:
+        if time.monotonic() - started > _MOST_SECONDS_ON_THE_CLOCK:
+            raise NotTested(f"memory still grew after {calls} calls, when the time ran out")
         rate = _growth(program, step, calls, at_start + _MOST_BYTES - memory_in_use())
         if calls == _CALLS_FOR_TENSORFLOWS_SHARE:  # Some releases leak in every eager call.
             control = _stepper(program._replace(op=_builtin_op, setup=dict), varies_inputs)
@@ -74,7 +80,8 @@ def _require_level_memory(program: Program, step: Callable[[], None], varies_inp
             raise Violation("leak", got=_size_text(rate))
         if _open_files() - files >= _MOST_FILES:
             raise Violation("leak-of-files", got=_open_files() - files, calls=calls)
-        if len(rates) >= 2 and max(rates[-2:]) < _SMALLEST_LEAK:
+        is_level = len(rates) >= 2 and max(rates[-2:]) < _SMALLEST_LEAK
+        if is_level and _open_files() - files < calls / 4:
             return
     if calls < _ENOUGH_CALLS:
         raise NotTested(f"memory still grew after {calls} slow calls, too few to rule out a cache")
@@ -82,7 +89,7 @@ def _require_level_memory(program: Program, step: Callable[[], None], varies_inp
         raise Violation("leak", got=_size_text(rates[-1]))
 
 
-def _growth(program: Program, step: Callable[[], None], calls: int, most_bytes: int) -> float:
+def _growth(program: Program, step: Callable[[], Any], calls: int, most_bytes: int) -> float:
     """Return the growth in bytes for each call. Stop early once it exceeds `most_bytes`."""
     before, between = _memory(program), max(1, calls // _MEASUREMENTS_IN_A_WINDOW)
     announced = 0.0
@@ -110,9 +117,16 @@ def _stepper(program: Program, varies_inputs: bool) -> Callable[[], None]:
             handles = program.setup()
         except Exception as error:
             raise refusal(error) from error
-        destroy([*program.call(tensors, handles), *tf.nest.flatten(handles)])
+        kept(program.call(tensors, handles))
+        destroy_resources()
 
     return step
+
+
+def _seconds_for_a_call(program: Program) -> float:
+    started = time.monotonic()
+    run_eagerly(program)
+    return time.monotonic() - started
 
 
 def _accepts_new_values(program: Program) -> bool:

@@ -69,9 +69,9 @@ def run_at_once(program: Program, callers: Sequence[Caller], rounds: int) -> Lis
 
 
 def seconds_for(caller: Caller) -> float:
-    started = time.process_time()
+    started = time.perf_counter()
     caller()
-    return max(time.process_time() - started, 1e-5)
+    return max(time.perf_counter() - started, 1e-5)
 
 
 def _only_tensors(outputs: Sequence[Any]) -> List[Any]:

@@ -1,7 +1,6 @@
 """Runs a program eagerly, with known bytes around its inputs and in its new memory."""
 
 import mmap
-import resource
 import time
 from typing import Any, List, NamedTuple, Optional, Sequence, Tuple
 
@@ -12,13 +11,12 @@ from ..core.comparison import Outputs, is_zero
 from ..core.subject import Attempt
 from ..core.verdicts import NotTested, Refused
 from .devices import copy_to, fill_free_blocks, synchronise
-from .heap import FILL, fill_new_memory, has_glibcs_malloc, limit_memory
+from .heap import FILL, fill_new_memory, has_glibcs_malloc, little_memory
 from .program import Program, arrays_of, constant, is_handle, refusal
 
 _MARGIN = 2**13
 _ALIGNMENT = 64  # TensorFlow uses an array's own memory only if the array is aligned like this.
 _OVERSIZED_ELEMENTS = 2**15
-_BYTES_FOR_AN_OVERSIZED_CALL = 2**25
 
 
 class Input(NamedTuple):
@@ -88,29 +86,32 @@ def attempt(program: Program) -> Attempt:
 
 
 def attempt_oversized(program: Program) -> Attempt:
-    """Call the op with little memory to spare. Its huge inputs are zeros, which take no memory."""
-    fill_new_memory(0)
+    """Call the op on huge inputs, with little memory to spare."""
     try:
         handles = program.start()
-        tensors = [
-            _lazy_zeros(values) if values.size > _OVERSIZED_ELEMENTS else constant(values)
-            for values in program.inputs
-        ]
-        limits = limit_memory(_BYTES_FOR_AN_OVERSIZED_CALL)
-        try:
-            return _timed_call(program, tensors, handles)[0]
-        finally:
-            resource.setrlimit(resource.RLIMIT_DATA, limits)
+        arrays = oversized_inputs(program)
+        tensors = [_sharing_memory(each) if _is_huge(each) else constant(each) for each in arrays]
+        with little_memory():
+            return _timed_call(program, tensors, handles, "oversized")[0]
     except Refused as refused:
         return Attempt(str(refused), refused.is_cxx_exception)
 
 
+def oversized_inputs(program: Program) -> List[Any]:
+    """Return a program's inputs. The huge ones are zeros, in pages that take no memory."""
+    return [_lazy_zeros(values) if _is_huge(values) else values for values in program.inputs]
+
+
+def _is_huge(values: Any) -> bool:
+    return bool(values.size > _OVERSIZED_ELEMENTS and values.dtype != object)
+
+
 def _timed_call(
-    program: Program, tensors: Sequence[Any], handles: Any
+    program: Program, tensors: Sequence[Any], handles: Any, activity: str = "eager"
 ) -> Tuple[Attempt, List[Any]]:
     """On the CPU, count only this process's time, so that other programs do not affect it."""
     clock = time.process_time if program.device == "CPU" else time.perf_counter
-    program.announce("eager")
+    program.announce(activity)
     started = clock()
     outputs = program.call(tensors, handles)
     if program.device != "CPU":
@@ -135,7 +136,7 @@ def _with_margins(values: Any, fill: int) -> Input:
 
 def _lazy_zeros(like: Any) -> Any:
     pages = mmap.mmap(-1, like.nbytes, mmap.MAP_PRIVATE)
-    return _sharing_memory(np.frombuffer(pages, np.uint8).view(like.dtype).reshape(like.shape))
+    return np.frombuffer(pages, np.uint8).view(like.dtype).reshape(like.shape)
 
 
 def _sharing_memory(values: Any) -> Any:

@@ -1,5 +1,6 @@
 """Runs a program in a graph or under XLA, and runs its shape function."""
 
+from contextlib import ExitStack, suppress
 from typing import Any, List, Optional, Sequence
 
 import tensorflow as tf
@@ -8,8 +9,8 @@ from ..core.comparison import Outputs
 from ..core.scenario import PartialShape
 from ..core.verdicts import Refused
 from .devices import session_config
-from .eager import make_tensors
-from .heap import FILL, fill_new_memory
+from .eager import make_tensors, oversized_inputs
+from .heap import FILL, fill_new_memory, little_memory
 from .program import Program, arrays_of, as_array, constant, dtype_of, is_handle, refusal
 
 
@@ -23,10 +24,7 @@ def runs_in_graph(program: Program, count: int, threads: int = 1) -> List[Output
     with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
         program.announce("graph")
         tensors = [_own_copy(constant(values)) for values in program.inputs]
-        handles = {}
-        if program.setup is not dict:  # A function keeps its calls in order.
-            handles = tf.function(program.setup, autograph=False)()
-        outputs = program.call(tensors, handles)
+        outputs = program.call(tensors, _handles_in_graph(program))
         fetches = [each.op if tf.is_tensor(each) and is_handle(each) else each for each in outputs]
         fill_new_memory(FILL)
         runs = []
@@ -38,6 +36,18 @@ def runs_in_graph(program: Program, count: int, threads: int = 1) -> List[Output
                 raise refusal(error) from error
             runs.append([None if result is None else as_array(result) for result in results])
         return runs
+
+
+def show_exception(program: Program, is_oversized: bool) -> None:
+    """Run a call that crashed eagerly. If a C++ exception was the cause, a graph prints it."""
+    inputs = oversized_inputs(program) if is_oversized else program.inputs
+    with tf.Graph().as_default(), tf.compat.v1.Session(config=session_config()) as session:
+        program.announce("graph")
+        placeholders = [tf.compat.v1.placeholder(dtype_of(each), each.shape) for each in inputs]
+        outputs = program.call(placeholders, _handles_in_graph(program))
+        targets = [getattr(output, "op", output) for output in outputs]
+        with little_memory() if is_oversized else ExitStack(), suppress(tf.errors.OpError):
+            session.run(targets, dict(zip(placeholders, inputs)))
 
 
 def run_under_xla(program: Program) -> Outputs:
@@ -97,6 +107,11 @@ def with_unknown_batch(program: Program, batch: Sequence[int]) -> List[PartialSh
         is_batched = position in batch and values.ndim
         shapes.append([None, *values.shape[1:]] if is_batched else list(values.shape))
     return shapes
+
+
+def _handles_in_graph(program: Program) -> Any:
+    """Add the earlier calls to the graph in a function, which keeps them in order."""
+    return tf.function(program.setup, autograph=False)() if program.has_handles else {}
 
 
 def _own_copy(tensor: Any) -> Any:

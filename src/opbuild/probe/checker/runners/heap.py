@@ -4,13 +4,15 @@ import ctypes
 import functools
 import os
 import resource
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, Iterator
 
 import numpy as np
 
 FILL = 0x45
 OTHER_FILL = 0xC6
 """Bytes that fill new memory. As floats they are large and of opposite sign, so max() shows one."""
+_LITTLE_BYTES = 2**25
 
 
 class _MallocInfo(ctypes.Structure):
@@ -28,13 +30,24 @@ def memory_in_use() -> int:
     return mapped_memory() - int(_glibc(b"mallinfo", _MallocInfo)().free)
 
 
-def limit_memory(more: int) -> Any:
-    """Let this process map only `more` further bytes. Return the earlier limits."""
-    limits = soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+def limit_memory(more: int) -> None:
+    """Let this process map only `more` further bytes."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
     limit = mapped_memory() + more
     if soft == resource.RLIM_INFINITY or limit < soft:
         resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
-    return limits
+
+
+@contextmanager
+def little_memory() -> Iterator[None]:
+    """Make every large allocation in the block fail at once."""
+    limits = resource.getrlimit(resource.RLIMIT_DATA)
+    fill_new_memory(0)
+    limit_memory(_LITTLE_BYTES)
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, limits)
 
 
 def fill_new_memory(byte: int) -> None:

@@ -23,7 +23,7 @@ _DEVICE_FAULT = re.compile(
     "illegal (memory access|instruction)|misaligned address|unspecified launch failure"
     "|CUDA_ERROR_(ILLEGAL_|MISALIGNED_ADDRESS|LAUNCH_FAILED)"
 )
-_open_handles: List[Any] = []
+_resources: List[Any] = []
 
 
 def _tell_nobody(activity: str) -> None:
@@ -42,6 +42,10 @@ class Program(NamedTuple):
     """Is told what the process does next. This restarts the clock for the time limit."""
 
     @property
+    def has_handles(self) -> bool:
+        return self.setup is not dict
+
+    @property
     def inputs(self) -> List[Any]:
         members = []
         for value in self.arguments.values():
@@ -58,18 +62,15 @@ class Program(NamedTuple):
 
     def start(self) -> Dict[str, Any]:
         """Make the earlier calls eagerly, on new resources. Return the handle arguments."""
-        if self.setup is dict:
+        if not self.has_handles:
             return {}
         self.announce("setup")
         try:
             forget_kernels()
-            destroy(_open_handles)
-            _open_handles.clear()
-            handles = self.setup()
+            destroy_resources()
+            return self.setup()
         except Exception as error:
             raise Refused(message_of(error)) from error
-        _open_handles.extend(tf.nest.flatten(handles))
-        return handles
 
     def call(self, tensors: Sequence[Any], handles: Dict[str, Any]) -> List[Any]:
         """Call the op, eagerly or in the current graph. Return its outputs as one flat list."""
@@ -138,10 +139,19 @@ def forget_kernels() -> None:
     tf.random.set_seed(None)
 
 
-def destroy(handles: Iterable[Any]) -> None:
-    for handle in handles:
-        if handle.dtype == tf.resource:
-            tf.raw_ops.DestroyResourceOp(resource=handle, ignore_lookup_error=True)
+def kept(result: Any) -> List[Any]:
+    """Return a call's outputs as a flat list. Keep its resources for `destroy_resources`."""
+    outputs = list(tf.nest.flatten(result))
+    if tf.executing_eagerly():
+        _resources.extend(
+            each for each in outputs if each is not None and each.dtype == tf.resource
+        )
+    return outputs
+
+
+def destroy_resources() -> None:
+    while _resources:
+        tf.raw_ops.DestroyResourceOp(resource=_resources.pop(), ignore_lookup_error=True)
 
 
 def refusal(error: Exception) -> Refused:

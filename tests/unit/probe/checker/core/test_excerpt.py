@@ -15,6 +15,7 @@ IN_EVERY_SCRIPT = [
     (CHECKER / "core/verdicts.py", "NotTested"),
     (CHECKER / "runners/program.py", "Program"),
     (CHECKER / "runners/program.py", "array"),
+    (CHECKER / "runners/program.py", "kept"),
     (CHECKER / "runners/devices.py", "start_device"),
     (CHECKER / "runners/eager.py", "attempt"),
 ]

@@ -72,7 +72,7 @@ def test_earlier_calls_come_first_and_pass_on_their_handles():
     earlier = (Call("Open", (), {"size": 3}), Call("Clear", (), {}, handles=table))
     assert source.calls_text(Scenario(call()._replace(handles=table), earlier)).splitlines() == [
         "made_0 = tf.nest.flatten(Open(size=3))",
-        "Clear(table=made_0[1])",
+        "made_1 = tf.nest.flatten(Clear(table=made_0[1]))",
         "Op(",
         "    table=made_0[1],",
         ")",

@@ -42,10 +42,10 @@ def dtypes_where(applies, op=scale.signature):
 
 
 def test_a_gradient_is_checked_only_from_floats_to_floats():
-    assert dtypes_where(arguments.is_differentiable) == {"float16", "float32", "float64"}
-    assert dtypes_where(arguments.is_precisely_differentiable) == {"float32", "float64"}
-    assert not arguments.is_differentiable(signature("x: float32 -> index: int32"), CPU)
-    assert not arguments.is_differentiable(signature("seed: int32 -> y: float32"), CPU)
+    assert dtypes_where(arguments.has_float_input_and_output) == {"float16", "float32", "float64"}
+    assert dtypes_where(arguments.needs_finite_differences) == {"float32", "float64"}
+    assert not arguments.has_float_input_and_output(signature("x: float32 -> index: int32"), CPU)
+    assert not arguments.has_float_input_and_output(signature("seed: int32 -> y: float32"), CPU)
 
 
 def test_types_are_compared_only_if_the_op_has_a_second_float_type():
