@@ -4,7 +4,7 @@ import re
 import signal
 import textwrap
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from opbuild.model import Code, Finding, describe_exit, excerpt, listing, tail
 from opbuild.probe.checker.protocol import Death, Fault
@@ -15,12 +15,12 @@ class Wording(NamedTuple):
     message: str
     """The placeholders are `op`, `when`, and the facts of the violation."""
     fix: str = ""
+    severity: Literal["error", "warning"] = "error"
 
 
 _TRY_THE_SANITIZER = "Run `opbuild check --profile asan` to find the source line."
 _IF_INTENDED = 'If this behaviour is intended, add "{op}:{code}" to `check_ignore`.'
 _CHECK_THE_BOUNDS = "Check each index and size with OP_REQUIRES. " + _TRY_THE_SANITIZER
-_NO_STATIC_STATE = "Keep attributes in members of the kernel, and keep nothing from earlier calls."
 _USE_THE_DYNAMIC_SHAPE = "Use tf.shape(x) for a size: x.shape has None for the batch. "
 _OUTPUT_IS = "Output {tensor} of {op}{when} is {expected}"
 
@@ -91,6 +91,13 @@ WORDINGS = {
         "A copy of a Tensor shares the original's memory. To work in place, use "
         "forward_input_or_allocate_output.",
     ),
+    "variable-shared": Wording(
+        Code.INPUT_MODIFIED,
+        "{op} updates its variable in place{when}, so a value that was read from the variable "
+        "earlier changes too.",
+        "Unless the variable's tensor has RefCountIsOne(), replace it with a copy before writing.",
+        "warning",
+    ),
     "reads-outside": Wording(
         Code.MEMORY_ERROR,
         "{op} reads outside its input {tensor}{when}: the result depends on the bytes next to it.",
@@ -108,14 +115,9 @@ WORDINGS = {
     ),
     "history": Wording(
         Code.RESULT_DIFFERS,
-        _OUTPUT_IS + ", but {got} if a call with other arguments comes first.",
-        _NO_STATIC_STATE,
-    ),
-    "history-of-other": Wording(
-        Code.RESULT_DIFFERS,
-        "Output {tensor} of the first call of {op} is {expected}, but {got} if that call is "
-        "repeated after the second one.",
-        _NO_STATIC_STATE,
+        _OUTPUT_IS + " at first, but {got} after calls with other arguments.",
+        "Keep attributes in members of the kernel, not in static variables. The key of a cache "
+        "must have every attribute, size and value that its entries depend on.",
     ),
     "graph": Wording(Code.RESULT_DIFFERS, _OUTPUT_IS + " in an eager call, and {got} in a graph."),
     "threads": Wording(
@@ -181,6 +183,18 @@ WORDINGS = {
         "The gradient of {op} for {tensor}{when} is {got}, but finite differences give {expected}.",
         "Correct the gradient, or return None for an input that should have none. " + _IF_INTENDED,
     ),
+    "gradient-not-finite": Wording(
+        Code.GRADIENT_WRONG,
+        "The gradient of {op} for {tensor}{when} is {got}, but finite differences give {expected}.",
+        "Rewrite the gradient so that no intermediate value overflows or is divided by zero.",
+    ),
+    "gradient-nan-at-kink": Wording(
+        Code.GRADIENT_WRONG,
+        "The gradient of {op} for {tensor}{when} is NaN. The function has a kink there, but one "
+        "NaN spreads to every weight of a model.",
+        "Return 0 there, for example with tf.math.divide_no_nan. " + _IF_INTENDED,
+        "warning",
+    ),
     "gradient-shape": Wording(
         Code.GRADIENT_WRONG,
         "The gradient of {op} for {tensor}{when} has the shape {got}, but should have {expected}.",
@@ -213,6 +227,7 @@ _WHO = {
     "xla": "Under XLA, {}",
     "concurrent": "When several threads call it at once, {}",
     "gradient": "The gradient of {}",
+    "after-an-error": "After it has rejected a call, {}",
 }
 _ABOUT_A_FILE = re.compile(r"not found|no such file|(cannot|could not|failed to) open", re.I)
 _DAMAGED_HEAP = re.compile(r"(free|malloc|realloc)\(\): |corrupt")
@@ -237,7 +252,7 @@ def finding_of(op: str, fault: Fault, seconds: int) -> Finding:
         message += " The fault appears only after another call in the same process."
     if not fault.script:
         message += " A new process did not show the fault, so an earlier call may be the cause."
-    return Finding(wording.code, message, fix, detail, op=op)
+    return Finding(wording.code, message, fix, detail, wording.severity, op=op)
 
 
 def call_phrase(op: str, fault: Fault) -> str:

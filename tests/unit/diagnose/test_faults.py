@@ -89,7 +89,8 @@ def test_every_violation_has_the_facts_for_its_wording_and_its_values_are_shown(
         if names & {"input", "output"}:  # The checker reports the position as a name.
             facts["tensor"] = "<tensor>"
         found = finding(kind, facts)
-        assert (found.op, found.detail, found.is_error) == ("Scale", CALL, True), kind
+        assert (found.op, found.detail) == ("Scale", CALL), kind
+        assert found.is_error == (kind not in ("variable-shared", "gradient-nan-at-kink"))
         for name in facts.keys() & {"tensor", "expected", "got"}:
             assert facts[name] in found.message, kind
 

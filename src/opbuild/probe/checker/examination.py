@@ -106,7 +106,10 @@ class Examination:
     def _test(self, trial: Trial, valid: ValidInput, is_first: bool) -> None:
         """Test the properties that suit a trial, in the order of the table."""
         signatures, overload = self._signatures, valid.overload
-        situation = Situation(self._subject, signatures, trial.scenario, valid, self._reference)
+        is_fragile = self.evidence.has_kind("crash", "reads-outside", "writes-outside")
+        situation = Situation(
+            self._subject, signatures, trial.scenario, valid, self._reference, is_fragile
+        )
         can_go_on = trial.scenario not in self._unsound
         for entry in self._table:
             if not (

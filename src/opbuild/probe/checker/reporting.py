@@ -50,12 +50,12 @@ def with_makers_blamed(ops: Sequence[OpCheck]) -> Tuple[OpCheck, ...]:
 def _fault(
     case: Case, examination: Examination, signature: Signature, request: CheckRequest
 ) -> Fault:
-    scenario = case.experiment.scenario
-    calls = "\n".join(map(source.calls_text, case.experiment.shown or [scenario]))
+    about = case.violation.facts.get("about", 0) if case.violation else 0
+    scenario = (case.experiment.scenario, *case.experiment.arguments)[about]
     return Fault(
         case.kind,
         _facts(case, signature),
-        calls,
+        source.calls_text(scenario),
         tuple(filter(None, [case.label, *_unusual_attributes(scenario, examination, signature)])),
         bool(case.earlier),
         scripts.script(case, request) if case.was_seen_again else None,

@@ -146,13 +146,13 @@ class Signature(NamedTuple):
                     overloads.append(Overload(kernel.device, types))
         return sorted(overloads, key=_usual_first)
 
-    def first_call(self, types: Dict[str, str]) -> Call:
+    def first_call(self, types: Dict[str, str], seed: int = 0) -> Call:
         """Return the call that a search starts from: 2x2 inputs, default attributes, no handles."""
         tensors: List[Tensor] = []
         for argument in self.data_inputs:
             for _ in range(self.first_length(argument)):
                 dtype = argument.dtype or types[argument.type_attribute]
-                elements = values.plain(dtype, seed=len(tensors))
+                elements = values.plain(dtype, seed + len(tensors))
                 tensors.append(Tensor(argument.name, dtype, (FIRST_SIZE, FIRST_SIZE), elements))
         attributes = {name: _first_value(each, types) for name, each in self.attributes.items()}
         return Call(self.name, tuple(tensors), attributes, self.lists)

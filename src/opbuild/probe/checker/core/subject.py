@@ -30,8 +30,6 @@ class Experiment(NamedTuple):
     uses_gradients: bool = False
     tries: int = 1
     """How often to run the test to reproduce a fault that depends on chance."""
-    shown: Tuple[Scenario, ...] = ()
-    """The scenarios to print in a finding, if they are not just the first argument."""
 
 
 class Attempt(NamedTuple):

@@ -44,6 +44,8 @@ def cause_of(death: Death) -> str:
     """Return a key for grouping crashes: crashes from the same bug have the same key."""
     if "SUMMARY:" in death.last_words:  # A sanitizer's summary names the source line.
         return death.last_words
+    if death.activity == "concurrent" and death.returncode is not None:
+        return "a race"  # One race can end a process in many ways.
     return f"{death.returncode} {re.sub(r'[^A-Za-z]', '', death.last_words)}"
 
 

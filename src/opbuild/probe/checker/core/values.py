@@ -16,8 +16,10 @@ DTYPES = (*FLOATS, *INTEGERS, *COMPLEX, "bool", "string")
 HANDLES = ("resource", "variant")
 """The dtypes that only an op can produce."""
 
+HUGE_ID = 2**40 + 1
 # Each is at most 512 times the previous one, so after a fast call the next must finish in time.
-_HUGE_INTEGERS = (2**16, 2**22, 2**31 - 1, 2**40)
+_HUGE_INTEGERS = (2**16, 2**22, 2**31 - 1, HUGE_ID)
+_WORDS_IN_LONG_STRINGS = (2**7, 2**11, 2**15)
 
 
 def plain(dtype: str, seed: int) -> Values:
@@ -45,7 +47,7 @@ def varied(dtype: str, seed: int) -> List[Values]:
     if dtype == "bool":
         return [(False,), (True,)]
     if dtype == "string":
-        return [("h\u00e9llo, World 42 ".encode() * 5, b"x")]
+        return [("h\u00e9llo, World 42 ".encode() * 5, b"x", b"a\0b")]
     return []
 
 
@@ -63,8 +65,10 @@ def fits(dtype: str, number: float) -> bool:
     return abs(number) <= 60000 or dtype != "float16"
 
 
-def huge(dtype: str) -> Sequence[float]:
-    """Return very large numbers of a dtype, in increasing order."""
+def huge(dtype: str) -> Sequence[Any]:
+    """Return very large elements of a dtype, in increasing order."""
+    if dtype == "string":
+        return [b"a" * words + b" ab" * words for words in _WORDS_IN_LONG_STRINGS]
     if dtype in INTEGERS:
         largest = int(np.iinfo(dtype).max)
         return sorted({min(number, largest) for number in _HUGE_INTEGERS})

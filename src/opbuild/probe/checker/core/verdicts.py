@@ -6,7 +6,8 @@ from typing import Any
 class Violation(AssertionError):
     """The op has a bug. `kind` selects the wording, and `facts` fill it in.
 
-    The facts `input` and `output` are positions. The wording gets their names as `tensor`.
+    The facts `input` and `output` are positions. The wording gets their names as `tensor`. The fact
+    `about` is the position of the test's argument that the finding prints, if not the first.
     """
 
     def __init__(self, kind: str, **facts: Any) -> None:

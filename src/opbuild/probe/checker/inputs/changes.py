@@ -224,11 +224,22 @@ def _integer_choices(call: Call, count: int, hints: Hints) -> List[values.Values
     """Return likely values for an integer input: indices, segment lengths, row splits, shapes."""
     choices: List[values.Values] = [(number,) for number in (*_USUAL_NUMBERS, *hints.numbers)]
     choices += [tuple(range(count)), tuple(range(1, count + 1))]
+    return [*choices, *_partitions(call, count), *(tensor.shape for tensor in call.tensors)]
+
+
+def partitions(call: Call, name: str) -> Iterator[Call]:
+    """Yield calls in which an integer input divides one of the axes, as lengths or as splits."""
+    positions = call.positions_of(name)
+    tensor = call.tensors[positions[0]]
+    for choice in _partitions(call, tensor.size) if tensor.dtype in values.INTEGERS else ():
+        if choice and values.fits(tensor.dtype, max(choice)):
+            yield call.changed(positions, values=choice)
+
+
+def _partitions(call: Call, count: int) -> Iterator[values.Values]:
     for size in _distinct([call.size_of(axis) for axis in call.axes]):
-        splits = np.linspace(0, size, count + 1, dtype=int)
-        choices.append(tuple(np.diff(splits).tolist()))
-        choices.append(tuple(np.linspace(0, size, count, dtype=int).tolist()))
-    return choices + [tensor.shape for tensor in call.tensors]
+        yield tuple(np.diff(np.linspace(0, size, count + 1, dtype=int)).tolist())
+        yield tuple(np.linspace(0, size, count, dtype=int).tolist())
 
 
 def _attribute_changes(call: Call, name: str, hints: Hints, signature: Signature) -> Iterator[Call]:

@@ -19,6 +19,7 @@ _FIRST_TRIES = 30
 _FURTHER_TRIES = 300
 _MOST_TYPE_CHOICES = 4
 _MOST_WRITERS = 3
+_SEED_OF_MAKERS = 100  # The calls of a scenario get different floats.
 _MOST_FURTHER_SEARCHES = 4
 
 
@@ -107,7 +108,7 @@ class HandleSearch:
                     yield Source((made.call,), 0, outputs[0], types)
 
     def _valid_call(self, maker: Signature, types: Dict[str, str]) -> Optional[Scenario]:
-        start = Scenario(maker.first_call(types))
+        start = Scenario(maker.first_call(types, _SEED_OF_MAKERS))
         if maker.name in VARIABLE_OPS:  # Let the variable take a value of any shape.
             start = start.with_call(start.call.with_attribute("shape", None))
         if repr(start) not in self._made:
@@ -218,7 +219,7 @@ def _scenario(signature: Signature, types: Dict[str, str], source: Source) -> Sc
             offset = len(earlier)
             handles.append(Handle(argument.name, offset + source.call, source.output))
             earlier += [_moved(call, offset) for call in source.calls]
-    call = signature.first_call(types)._replace(handles=tuple(handles))
+    call = signature.first_call(types, seed=len(earlier))._replace(handles=tuple(handles))
     return Scenario(call, tuple(earlier))
 
 

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import FrozenSet, Iterator, List, NamedTuple, Optional, Sequence
 
-from ..core import symptoms
+from ..core import symptoms, values
 from ..core.evidence import Evidence, Plan
 from ..core.scenario import Call, Scenario
 from ..core.signature import Signature
@@ -11,21 +11,13 @@ from ..core.subject import PATIENCE_SECONDS, Attempt, Crash, Subject
 from . import edges, variations
 from .changes import Hints
 from .edges import Edge
+from .growth import LONG, Grower, narrowed
 from .sizes import AxisGroup
 from .valid import ValidInput
 
 _MOST_CRASHES = 24
 _MOST_CRASHES_FOR_ANOTHER_OVERLOAD = 8
 _MOST_MODES = 4
-# 64 ends exactly at an allocation's boundary. The primes never divide evenly among threads, and
-# each has a power of two to fall back on.
-_LARGE_SIZES = ((64,), (1031, 1024), (16411, 16384), (65537, 65536))
-_LARGEST_CALL = 2**19
-_LARGEST_OUTPUT = 2**21
-_LONG = 1024
-_NARROW_SIZES = (2, 3)
-_SECONDS_TO_GROW_FURTHER = (0.01, 0.01, 0.0005, 0)
-_SLOW_SECONDS = 0.2
 _SECONDS_TO_OVERSIZE_FURTHER = 0.02
 # If a call is this fast, the call with the next larger value must not time out.
 _QUICK_SECONDS = 0.001
@@ -50,8 +42,12 @@ class Role(Enum):
     """The scenario that keeps a kernel running for the longest. Each mode has one."""
     EDGE = auto()
     """An edge case that the kernel accepts."""
-    ODD = auto()
-    """An edge case that the kernel rejects, or one with a huge value."""
+    REFUSED = auto()
+    """An edge case that the kernel rejects."""
+    HUGE_VALUE = auto()
+    """A valid scenario with one huge value, or NaN."""
+    HUGE_ID = auto()
+    """A valid scenario with an int64 that fits in neither an int32 nor a float32."""
     THROWS = auto()
     """An edge case on which the kernel throws a C++ exception."""
     OVERFLOWS = auto()
@@ -106,12 +102,18 @@ class Explorer:
                 yield trial
                 modes += [trial.scenario] if _is_another_mode(typical.call, call) else []
 
-        yield from self._large(typical, groups, groups)
+        busiest: List[Scenario] = []
+        yield from self._large(typical, groups, groups, busiest)
         for scenario in modes[:_MOST_MODES] if is_first else ():
-            yield from self._large(scenario, groups, groups[:1])
+            yield from self._large(scenario, groups, groups[:1], busiest)
+        if is_first:
+            yield from (
+                Trial.of(each, Role.LARGE) for each in self._grower(typical, groups).broad()
+            )
         yield from self._edge_cases(valid)
+        yield from (Trial.of(scenario, Role.BUSIEST) for scenario in busiest)
         if is_first and typical.device == "CPU":
-            narrow = map(typical.with_call, _narrowed(typical.call, groups))
+            narrow = map(typical.with_call, narrowed(typical.call, groups))
             base = next(filter(self._subject.accepted, narrow), typical)
             for group in groups:
                 yield from self._oversized(base, group)
@@ -124,7 +126,8 @@ class Explorer:
             yield Trial.of(scenario, Role.ORDINARY, Role.OTHER_MAKER)
         for scenario in variations.of_earlier_calls(typical):
             yield from self._ordinary(scenario, Role.ORDINARY)
-        for call in variations.of_elements(typical.call):
+        of_size_one = [typical.call.resized(group, 1) for group in valid.groups]
+        for call in [*variations.of_elements(typical.call), *of_size_one]:
             yield from self._ordinary(typical.with_call(call), Role.ORDINARY)
         magnified = typical.with_call(variations.magnified(typical.call))
         if magnified != typical and self._subject.accepted(magnified):
@@ -146,40 +149,31 @@ class Explorer:
                 yield from (wrong.with_attribute(name, word) for word in words if word != value)
 
     def _large(
-        self, scenario: Scenario, groups: Sequence[AxisGroup], to_grow: Sequence[AxisGroup]
+        self,
+        scenario: Scenario,
+        groups: Sequence[AxisGroup],
+        to_grow: Sequence[AxisGroup],
+        busiest: List[Scenario],
     ) -> Iterator[Trial]:
-        busiest = None
+        """Yield large trials, and append the one that keeps the kernel busiest to `busiest`."""
+        grower = self._grower(scenario, groups)
+        longest: List[Scenario] = []
         for group in to_grow:
-            ladder = self._ladder(scenario, group, groups, goes_further=not busiest)
-            for larger in ladder:
-                yield Trial.of(larger, Role.LARGE)
-            if ladder and ladder[-1].call.size_of(group[0]) >= _LONG:
+            ladder = grower.ladder(group, to_the_top=not longest)
+            yield from (Trial.of(larger, Role.LARGE) for larger in ladder)
+            size = ladder[-1].call.size_of(group[0]) if ladder else 0
+            if size >= LONG:
+                longest.append(ladder[-1])
                 yield Trial.of(ladder[-1], Role.LONGEST)
-                busiest = busiest or ladder[-1]
-        yield Trial.of(busiest or scenario, Role.BUSIEST)
+                reaching = grower.with_long_reach(ladder[-1], size)
+                yield from [Trial.of(reaching, Role.LARGE, Role.LONGEST)] if reaching else []
+        ragged = None if longest else grower.ragged()
+        if ragged:
+            yield Trial.of(ragged, Role.LARGE, Role.LONGEST)
+        busiest.append(longest[0] if longest else ragged or scenario)
 
-    def _ladder(
-        self, scenario: Scenario, group: AxisGroup, groups: Sequence[AxisGroup], goes_further: bool
-    ) -> List[Scenario]:
-        """Return larger and larger valid scenarios, as long as the calls are fast."""
-        ladder: List[Scenario] = []
-        rungs = _LARGE_SIZES if goes_further else _LARGE_SIZES[:-1]
-        for sizes, seconds_to_go_on in zip(rungs, _SECONDS_TO_GROW_FURTHER):
-            bases = [scenario.call, *_narrowed(scenario.call, groups)]
-            if sizes[0] > 2 * _LONG:  # With narrow other axes, a sum still fits in a float16.
-                bases.append(bases.pop(0))
-            for call in (base.resized(group, size) for size in sizes for base in bases):
-                if call.size > _LARGEST_CALL:
-                    continue
-                attempt = self._attempt(scenario.with_call(call), may_be_slow=True)
-                if not attempt or attempt.seconds > _SLOW_SECONDS or attempt.size > _LARGEST_OUTPUT:
-                    return ladder
-                if not attempt.error and not attempt.is_empty:
-                    ladder.append(scenario.with_call(call))
-                    if attempt.seconds > seconds_to_go_on:
-                        return ladder
-                    break
-        return ladder
+    def _grower(self, scenario: Scenario, groups: Sequence[AxisGroup]) -> Grower:
+        return Grower(lambda large: self._attempt(large, may_be_slow=True), scenario, groups)
 
     def _edge_cases(self, valid: ValidInput) -> Iterator[Trial]:
         typical, call = valid.typical, valid.typical.call
@@ -188,9 +182,9 @@ class Explorer:
             scenario = typical.with_call(edge.call)
             attempt = self._attempt(scenario, edge.label)
             if attempt and attempt.is_cxx_exception:
-                yield Trial.of(scenario, Role.THROWS, Role.ODD, label=edge.label)
+                yield Trial.of(scenario, Role.THROWS, Role.REFUSED, label=edge.label)
             elif attempt:
-                role = Role.ODD if attempt.error else Role.EDGE
+                role = Role.REFUSED if attempt.error else Role.EDGE
                 yield Trial.of(scenario, role, label=edge.label)
         for ladder in edges.ladders_of_values(call, self._signature):
             yield from self._huge_values(typical, ladder)
@@ -217,7 +211,9 @@ class Explorer:
                     return
             else:
                 grows = grows or (attempt.seconds > _QUICK_SECONDS and self._is_slow(scenario))
-                yield Trial.of(scenario, Role.ODD, label=edge.label)
+                role = Role.REFUSED if attempt.error else Role.HUGE_VALUE
+                is_id = not (attempt.error or grows) and _has_a_huge_id(edge.call)
+                yield Trial.of(scenario, role, *[Role.HUGE_ID] * is_id, label=edge.label)
 
     def _is_slow(self, scenario: Scenario) -> bool:
         """Time a call once more. The first call in a new process is slow whatever its values."""
@@ -254,9 +250,8 @@ class Explorer:
             return None
 
 
-def _narrowed(call: Call, groups: Sequence[AxisGroup]) -> List[Call]:
-    axes = [axis for group in groups for axis in group]
-    return [call.resized(axes, size) for size in _NARROW_SIZES]
+def _has_a_huge_id(call: Call) -> bool:
+    return any(each.dtype == "int64" and values.HUGE_ID in each.values for each in call.tensors)
 
 
 def _is_another_mode(call: Call, other: Call) -> bool:

@@ -14,13 +14,17 @@ _SMALL_INTEGERS = ((2, 0, 1), (2, 3), (2,))
 _HIGHEST_RANK = 5
 # The squares of fractions times this exceed the largest float16, but the numbers themselves do not.
 _MAGNIFICATION = 512
-_DISTINCT_KEYS = 1021
+_DISTINCT_KEYS = 2039
 
 
 def of_elements(call: Call) -> Iterator[Call]:
     for position, tensor in enumerate(call.tensors):
         for elements in values.varied(tensor.dtype, position):
             yield call.changed([position], values=elements)
+    for first, second in zip(range(len(call.tensors)), call.tensors[1:]):
+        tensor = call.tensors[first]
+        if tensor.dtype == second.dtype and tensor.values != second.values:  # As a perfect match.
+            yield call.changed([first + 1], values=tensor.values)
 
 
 def of_attributes(call: Call, signature: Signature) -> Iterator[Call]:
@@ -77,16 +81,32 @@ def magnified(call: Call) -> Call:
     return _scaled(call, _MAGNIFICATION)
 
 
-def sibling(call: Call, number: int, accepts: Accepts) -> Call:
+def sibling(call: Call, number: int, accepts: Accepts, with_new_keys: bool = False) -> Call:
     """Return a call of the same shapes and attributes, with other elements wherever possible.
 
-    Each `number` from 1 to 3 gives other elements.
+    Each `number` from 1 to 3 gives other elements. `with_new_keys` tries thousands of distinct
+    integers and strings, which make a table or a cache grow.
     """
     for position, tensor in enumerate(call.tensors):
-        others = _others(tensor, number, bool(call.handles))
+        others = [*_keys(tensor, number * with_new_keys), *_others(tensor, number)]
         changed = (call.changed([position], values=each) for each in others)
         call = next(filter(accepts, changed), call)
     return call
+
+
+def neighbours(call: Call, signature: Signature, groups: Sequence[AxisGroup]) -> Iterator[Call]:
+    """Yield calls that differ in only one attribute, one input's elements, or one or two sizes."""
+    for name, value in call.attributes.items():
+        for other in _other_values(signature.attributes[name], value)[-1:]:
+            yield call.with_attribute(name, other)
+        if isinstance(value, float) and value:
+            yield call.with_attribute(name, value / 2)
+    for position, tensor in enumerate(call.tensors):
+        yield call.changed([position], values=next(_others(tensor, 3)))
+    for group in groups:
+        yield call.resized(group, call.size_of(group[0]) + 1)
+    for one, other in zip(groups, groups[1:]):  # The number of elements stays the same.
+        yield call.resized(one, call.size_of(other[0])).resized(other, call.size_of(one[0]))
 
 
 def most_different(
@@ -106,12 +126,17 @@ def most_different(
     return call
 
 
-def _others(tensor: Tensor, number: int, has_handles: bool = False) -> Iterator[values.Values]:
+def _keys(tensor: Tensor, number: int) -> Iterator[values.Values]:
+    keys = range(number * _DISTINCT_KEYS, (number + 1) * _DISTINCT_KEYS)
+    if number and tensor.size > _DISTINCT_KEYS and tensor.dtype in ("int32", "int64"):
+        yield tuple(keys)
+    if number and tensor.size > _DISTINCT_KEYS and tensor.dtype == "string":
+        yield tuple(tensor.values[0] + b"%d" % key for key in keys)
+
+
+def _others(tensor: Tensor, number: int) -> Iterator[values.Values]:
     """Yield other elements for a tensor, from the most different to the most likely to be valid."""
     own = tensor.values
-    could_be_keys = has_handles and tensor.dtype in ("int32", "int64")
-    if could_be_keys and tensor.size > _DISTINCT_KEYS:  # New keys make a table grow.
-        yield tuple(range(number * _DISTINCT_KEYS, (number + 1) * _DISTINCT_KEYS))
     if tensor.dtype == "string":
         yield tuple(text + b"x" * number for text in own)
     if tensor.dtype in values.FLOATS and number < 3:

@@ -101,7 +101,14 @@ class ForkedSubject(Subject):
                 limit = IMPORT_SECONDS
             elif activity == "xla" or may_compile:
                 limit = max(limit, _SECONDS_TO_COMPILE)
-            return limit, _SECONDS_TO_WAIT_ON_A_RESOURCE if may_wait and limit < 100 else limit
+            can_block = may_wait and activity in (
+                "setup",
+                "eager",
+                "concurrent",
+                "graph",
+                "oversized",
+            )
+            return limit, _SECONDS_TO_WAIT_ON_A_RESOURCE if can_block else limit
 
         request = (self._library, self._module, experiment)
         try:

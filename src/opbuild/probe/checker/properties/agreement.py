@@ -12,11 +12,13 @@ from ..core.comparison import (
 )
 from ..core.verdicts import NotTested
 from ..runners.devices import CALLERS
-from ..runners.eager import run_eagerly
+from ..runners.eager import attempt, run_eagerly
 from ..runners.graph import run_in_graph, runs_in_graph
 from ..runners.program import Program
 
 _REPEATS = 3
+_SECONDS_FOR_A_RACE = 0.02
+_MOST_RUNS_FOR_A_RACE = 20
 CALLS_TO_SEE_CHANCE = 16
 _CALLS_TO_SEE_RARE_CHANCE = 1000
 _SECONDS_TO_SEE_RARE_CHANCE = 0.2
@@ -40,16 +42,25 @@ def graph_agrees(program: Program) -> None:
 
 def threads_agree(program: Program) -> None:
     with_one = run_in_graph(program, threads=1)
-    for outputs in runs_in_graph(program, _REPEATS, threads=CALLERS):
+    for outputs in runs_in_graph(program, _runs_for_a_race(program), threads=CALLERS):
         require_agreement("threads", with_one, outputs, rounding(program))
     require_telling(with_one)
 
 
-def other_call_leaves_no_trace(program: Program, other: Program, expected: Outputs) -> None:
-    """Run this in a new process. `expected` is from a process that did not call `other` first."""
-    first_of_other = run_eagerly(other)
+def other_calls_leave_no_trace(
+    program: Program, expected: Outputs, different: Program, *similar: Program
+) -> None:
+    """Run this in a new process. `expected` is from a process that called `program` first.
+
+    A cache whose key lacks an argument confuses `program` with one of the `similar` programs.
+    """
+    others = [different, *similar]
+    at_first = [run_eagerly(other) for other in others]
     require_agreement("history", expected, run_eagerly(program), rounding(program))
-    require_agreement("history-of-other", first_of_other, run_eagerly(other), rounding(other))
+    for position, (other, first) in enumerate(zip(others, at_first), 2):
+        run_eagerly(different)  # This empties a cache of one entry.
+        require_agreement("history", first, run_eagerly(other), rounding(other), about=position)
+        require_agreement("history", expected, run_eagerly(program), rounding(program))
 
 
 def second_handle_leaves_first_alone(
@@ -58,7 +69,9 @@ def second_handle_leaves_first_alone(
     expected, got = run_eagerly(program), run_eagerly(with_second_handle)
     if first_mismatch(expected, got, rounding(program)):
         require_steady(program)
-    require_agreement("handle-shared", expected, got, rounding(program), maker=maker, user=user)
+    require_agreement(
+        "handle-shared", expected, got, rounding(program), maker=maker, user=user, about=1
+    )
     require_telling(expected)
 
 
@@ -70,6 +83,11 @@ def require_steady(program: Program, calls: int = _CALLS_TO_SEE_RARE_CHANCE) -> 
             raise NotTested("its result varies from call to call")
         if done >= CALLS_TO_SEE_CHANCE and time.process_time() > deadline:
             return
+
+
+def _runs_for_a_race(program: Program) -> int:
+    runs = int(_SECONDS_FOR_A_RACE / max(attempt(program).seconds, 1e-4))
+    return min(max(runs, _REPEATS), _MOST_RUNS_FOR_A_RACE)
 
 
 def rounding(program: Program) -> Tolerance:

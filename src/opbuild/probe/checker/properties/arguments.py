@@ -7,6 +7,7 @@ from ..core.scenario import Call, Scenario
 from ..core.signature import Overload, Signature
 from ..core.verdicts import NotTested
 from ..inputs import variations
+from ..inputs.handles import VARIABLE_OPS
 from .entry import Situation
 
 Arguments = Tuple[Any, ...]
@@ -30,9 +31,12 @@ def is_stateful(signature: Signature, _: Overload) -> bool:
     return signature.is_stateful and bool(signature.data_outputs)
 
 
+def reads_a_resource(signature: Signature, overload: Overload) -> bool:
+    return takes_a_resource(signature, overload) and bool(signature.data_outputs)
+
+
 def takes_a_resource(signature: Signature, _: Overload) -> bool:
-    has_resource = any(each.dtype == "resource" for each in signature.handle_inputs)
-    return has_resource and bool(signature.data_outputs)
+    return any(each.dtype == "resource" for each in signature.handle_inputs)
 
 
 def computes_on_the_cpu(signature: Signature, overload: Overload) -> bool:
@@ -97,6 +101,12 @@ def only_for_ranks(situation: Situation) -> Arguments:
     return situation.scenario, "rank"
 
 
+def if_on_a_variable(situation: Situation) -> Arguments:
+    if any(call.op not in VARIABLE_OPS for call in situation.scenario.earlier):
+        raise NotTested("its resource is not a variable")
+    return situation.scenario, str(situation.scenario.earlier[0].attributes["dtype"])
+
+
 def for_leaks(situation: Situation) -> Arguments:
     """A stateful op may rightly keep every new value, as a vocabulary does."""
     return situation.scenario, not situation.signature.is_stateful
@@ -118,7 +128,8 @@ def with_reference(situation: Situation) -> Arguments:
 def with_siblings(situation: Situation) -> Arguments:
     """Add scenarios of the same shapes, with other elements."""
     scenario = situation.scenario
-    calls = [variations.sibling(scenario.call, number, situation.accepts) for number in _SIBLINGS]
+    accepts, with_new_keys = situation.accepts, not situation.is_fragile
+    calls = [variations.sibling(scenario.call, each, accepts, with_new_keys) for each in _SIBLINGS]
     return (scenario, *map(scenario.with_call, calls))
 
 
@@ -133,16 +144,21 @@ def with_siblings_of_other_sizes(situation: Situation) -> Arguments:
     return tuple(scenarios)
 
 
-def with_another_call(situation: Situation) -> Arguments:
-    """Add a very different scenario, and the result so far. Then start a new process."""
+def with_other_calls(situation: Situation) -> Arguments:
+    """Add the result so far, a very different scenario, and similar ones. Start a new process."""
     (scenario,) = if_stateless(situation)
     expected = situation.subject.outputs(scenario)
-    groups, accepts = situation.valid.groups, situation.accepts
-    other = variations.most_different(scenario.call, situation.signature, groups, accepts)
-    if other == scenario.call:
+    signature, groups, accepts = situation.signature, situation.valid.groups, situation.accepts
+    different = variations.most_different(scenario.call, signature, groups, accepts)
+    if different == scenario.call:
         raise NotTested("no other valid call was found")
+    similar = list(filter(accepts, variations.neighbours(scenario.call, signature, groups)))
     situation.subject.restart()
-    return scenario, scenario.with_call(other), expected
+    return (scenario, expected, *map(scenario.with_call, [different, *similar]))
+
+
+def with_typical(situation: Situation) -> Arguments:
+    return situation.scenario, situation.valid.typical
 
 
 def with_a_second_handle(situation: Situation) -> Arguments:

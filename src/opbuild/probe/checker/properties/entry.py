@@ -21,6 +21,8 @@ class Situation(NamedTuple):
     valid: ValidInput
     """The typical input that the scenario was derived from."""
     reference: Optional[Reference] = None
+    is_fragile: bool = False
+    """Whether the op has crashed or left its bounds, so that a large index might do harm."""
 
     @property
     def signature(self) -> Signature:
@@ -59,8 +61,6 @@ class Property(NamedTuple):
     can_shrink: bool = True
     tries: int = 1
     """How often to run the test to reproduce a fault that depends on chance."""
-    shows: Tuple[int, ...] = (0,)
-    """The positions of the arguments that a finding prints."""
 
     @property
     def cause(self) -> str:
@@ -71,6 +71,5 @@ class Property(NamedTuple):
 
     def experiment(self, situation: Situation) -> Experiment:
         given = self.arguments(situation)
-        shown = tuple(given[position] for position in self.shows)
         uses_gradients = self.check == "gradient"
-        return Experiment(self.test, given[0], given[1:], uses_gradients, self.tries, shown)
+        return Experiment(self.test, given[0], given[1:], uses_gradients, self.tries)

@@ -7,7 +7,13 @@ import numpy as np
 
 from ..core.comparison import FLOAT_EPSILON, first_mismatch, place_of, rounding_of_sum
 from ..core.verdicts import NotTested, Refused, Violation
-from ..runners.backward import GradientError, run_gradient, run_gradient_in_graph, weights_for
+from ..runners.backward import (
+    GradientError,
+    is_differentiable,
+    run_gradient,
+    run_gradient_in_graph,
+    weights_for,
+)
 from ..runners.eager import run_eagerly
 from ..runners.graph import shape_error, with_unknown_batch
 from ..runners.program import Program
@@ -41,9 +47,13 @@ class Slope(NamedTuple):
     """How far the estimates from both sides and both steps differ. It is large at a kink."""
     rounding: float
 
+    @property
+    def is_smooth(self) -> bool:
+        return self.spread <= self.rounding + abs(self.estimate) / 10
+
     def holds(self, value: float) -> bool:
-        if not np.isfinite(value):  # Where there is no derivative, NaN is an honest answer.
-            return self.spread > self.rounding + abs(self.estimate) / 10
+        if np.isnan(value) or (np.isinf(value) and not self.is_smooth):
+            return True  # `gradient_is_finite` judges NaN.
         tolerance = self.spread + self.rounding + _RELATIVE_TOLERANCE * abs(self.estimate)
         return abs(value - self.estimate) <= tolerance
 
@@ -93,6 +103,27 @@ def gradient_is_reduced(program: Program) -> None:
     for position, gradient in enumerate(run_gradient(program)):
         if gradient is not None and gradient.size > program.inputs[position].size:
             raise _shape_violation(program, position, gradient)
+
+
+def gradient_is_finite(program: Program) -> None:
+    """Where the output is finite, NaN comes from an overflow or from 0/0 inside the gradient."""
+    outputs = run_eagerly(program)
+    output = next((at for at, each in enumerate(outputs) if is_differentiable(each)), 0)
+    for position, gradient in enumerate(run_gradient(program)):
+        values = program.inputs[position]
+        if gradient is None or gradient.shape != values.shape or not _is_precise(values):
+            continue
+        for element in np.flatnonzero(np.isnan(gradient))[:1]:
+            move, scale = Move(position, element, 1, output), max(1, abs(values.flat[element]))
+            slope = _slope(program, move, scale, FLOAT_EPSILON)
+            if not slope or shape_error(program):
+                continue
+            facts = {"input": position, "place": place_of(element, values.shape)}
+            if slope.is_smooth:
+                raise Violation(
+                    "gradient-not-finite", expected=f"{slope.estimate:.4g}", got="NaN", **facts
+                )
+            raise Violation("gradient-nan-at-kink", **facts)
 
 
 def gradient_matches_differences(program: Program, is_stateful: bool = False) -> None:

@@ -45,6 +45,15 @@ def does_not_leak(program: Program, varies_inputs: bool) -> None:
         _does_not_leak_on_one_resource(program)
 
 
+def does_not_leak_on_this_path(program: Program) -> None:
+    """A quicker test, for the many inputs that may take another path through the kernel."""
+    step = _stepper(program, False)
+    if has_glibcs_malloc() and all(
+        _growth(program, step, 2, _MOST_BYTES) >= _SMALLEST_LEAK for _ in range(3)
+    ):
+        does_not_leak(program, False)
+
+
 def _does_not_leak_on_one_resource(program: Program) -> None:
     """Repeat only the last call. Some kernels cannot make their resource a second time."""
     handles, tensors = program.start(), make_tensors(program)

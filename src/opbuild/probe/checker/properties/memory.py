@@ -4,6 +4,7 @@ import re
 from typing import Callable, Optional
 
 import numpy as np
+import tensorflow as tf
 
 from ..core.comparison import (
     Mismatch,
@@ -15,13 +16,20 @@ from ..core.comparison import (
 )
 from ..core.verdicts import NotTested, Refused, Violation
 from ..runners.devices import reread
-from ..runners.eager import can_have_margins, make_inputs, run_eagerly, run_on_filled_memory
+from ..runners.eager import (
+    can_have_margins,
+    make_inputs,
+    make_tensors,
+    run_eagerly,
+    run_on_filled_memory,
+)
 from ..runners.graph import run_in_graph
-from ..runners.heap import FILL, OTHER_FILL
-from ..runners.program import Program, as_array
+from ..runners.heap import FILL, NAN_FILL, OTHER_FILL
+from ..runners.program import Program, arrays_of, as_array
 
 # This sequence is long and not periodic, so a random op or a counter cannot match it by chance.
-_UNEVEN_FILLS = [(FILL, OTHER_FILL)[bin(turn).count("1") % 2] for turn in range(32)]
+_UNEVEN_TURNS = [bin(turn).count("1") % 2 for turn in range(32)]
+_OTHER_FILLS = (OTHER_FILL, NAN_FILL)
 _MISSING_OUTPUT = re.compile(r"Missing (\d+)-th output")
 
 
@@ -43,7 +51,7 @@ def outputs_are_written(program: Program) -> None:
 
     first = run(FILL)
     require_elements(first)
-    if not first_mismatch(first, run(OTHER_FILL), rounding_of_sum(0)):
+    if not any(first_mismatch(first, run(fill), rounding_of_sum(0)) for fill in _OTHER_FILLS):
         return
     _require_no_filled_element(run)
     mismatch = _dependence_on_fill(program, run)
@@ -62,6 +70,23 @@ def inputs_are_kept(program: Program) -> None:
             raise Violation("input-modified", input=position)
         if any(np.any(margin != FILL) for margin in after.margins):
             raise Violation("writes-outside", input=position)
+
+
+def earlier_reads_are_kept(program: Program, dtype: str) -> None:
+    """A read of a variable shares the variable's memory, until an op copies it to write to it."""
+    handles = program.start()
+    try:
+        reads = [
+            tf.raw_ops.ReadVariableOp(resource=each, dtype=dtype)
+            for each in tf.nest.flatten(handles)
+        ]
+    except tf.errors.OpError as error:
+        raise NotTested("its variable cannot be read") from error
+    before = arrays_of(reads)
+    program.announce("eager")
+    program.call(make_tensors(program), handles)
+    if first_mismatch(before, arrays_of(list(map(reread, reads))), lambda *_: 0):
+        raise Violation("variable-shared")
 
 
 def reads_stay_inside_inputs(program: Program) -> None:
@@ -86,16 +111,21 @@ def reads_stay_inside_inputs(program: Program) -> None:
 def _dependence_on_fill(program: Program, run: Callable[[int], Outputs]) -> Optional[Mismatch]:
     """Return a mismatch if two fill bytes give different results, and each always gives its own."""
     tolerance = rounding_of_sum(sum(values.size for values in program.inputs))
-    results = {fill: run(fill) for fill in (FILL, OTHER_FILL)}
-    mismatch = first_mismatch(results[FILL], results[OTHER_FILL], tolerance)
-    if mismatch and any(first_mismatch(results[f], run(f), tolerance) for f in _UNEVEN_FILLS):
-        return None
-    return mismatch
+    usual = run(FILL)
+    for fill in _OTHER_FILLS:
+        unusual = run(fill)
+        mismatch = first_mismatch(usual, unusual, tolerance)
+        if mismatch:
+            again = ((unusual, fill) if is_other else (usual, FILL) for is_other in _UNEVEN_TURNS)
+            is_chance = any(first_mismatch(first, run(each), tolerance) for first, each in again)
+            return None if is_chance else mismatch
+    return None
 
 
 def _require_no_filled_element(run: Callable[[int], Outputs]) -> None:
     """Raise a violation if some element of an output holds the fill byte in each of many calls."""
-    runs = [(fill, run(fill)) for fill in _UNEVEN_FILLS[:8]]
+    fills = [OTHER_FILL if is_other else FILL for is_other in _UNEVEN_TURNS[:8]]
+    runs = [(fill, run(fill)) for fill in fills]
     for position, first in enumerate(runs[0][1]):
         if first is None or first.dtype == object:
             continue

@@ -4,7 +4,7 @@ import re
 from typing import Sequence
 
 from ..core.verdicts import NotTested, Refused, Violation
-from ..runners.eager import attempt, attempt_oversized, run_eagerly
+from ..runners.eager import attempt, attempt_oversized, make_tensors, run_eagerly
 from ..runners.graph import construction_error, run_in_graph, shape_error
 from ..runners.program import Program
 
@@ -31,6 +31,17 @@ def can_be_constructed(program: Program, attributes: Sequence[str], are_guessed:
 
 def shape_function_returns(program: Program) -> None:
     shape_error(program)
+
+
+def returns_after_an_error(refused: Program, valid: Program) -> None:
+    """OP_REQUIRES returns at once, and may leave a lock held."""
+    handles = valid.start()
+    refused.announce("eager")
+    try:
+        refused.call(make_tensors(refused), handles)
+    except Refused:
+        valid.announce("after-an-error")
+        valid.call(make_tensors(valid), handles)
 
 
 def returns_in_graph(program: Program) -> None:

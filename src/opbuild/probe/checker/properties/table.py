@@ -57,7 +57,17 @@ TABLE = (
         can_shrink=False,
     ),
     Property(
-        "edges", returning.shape_function_returns, on=frozenset({Role.ODD}), is_essential=False
+        "edges",
+        returning.shape_function_returns,
+        on=frozenset({Role.REFUSED, Role.HUGE_VALUE}),
+        is_essential=False,
+    ),
+    Property(
+        "edges",
+        returning.returns_after_an_error,
+        on=frozenset({Role.REFUSED}),
+        arguments=arguments.with_typical,
+        is_essential=False,
     ),
     # Memory.
     Property(
@@ -94,6 +104,15 @@ TABLE = (
         on_other_overloads=ACCEPTED,
         applies=arguments.has_outputs,
         is_a_precondition=True,
+    ),
+    Property(
+        "inputs",
+        memory.earlier_reads_are_kept,
+        on=TYPICAL,
+        applies=arguments.takes_a_resource,
+        arguments=arguments.if_on_a_variable,
+        is_essential=False,
+        shared_cause="variable",
     ),
     # The shape function.
     Property("shapes", shapes.shape_function_accepts, on=EXAMPLE, is_essential=False),
@@ -147,11 +166,10 @@ TABLE = (
     ),
     Property(
         "repeats",
-        agreement.other_call_leaves_no_trace,
+        agreement.other_calls_leave_no_trace,
         on=TYPICAL,
         applies=arguments.has_data_outputs,
-        arguments=arguments.with_another_call,
-        shows=(1, 0),
+        arguments=arguments.with_other_calls,
         is_essential=False,
         shared_cause=UNSTEADY,
         can_shrink=False,
@@ -171,9 +189,8 @@ TABLE = (
         "handles",
         agreement.second_handle_leaves_first_alone,
         on=TYPICAL | {Role.OTHER_MAKER},
-        applies=arguments.takes_a_resource,
+        applies=arguments.reads_a_resource,
         arguments=arguments.with_a_second_handle,
-        shows=(1,),
         compares=True,
         can_shrink=False,
     ),
@@ -225,8 +242,8 @@ TABLE = (
     Property(
         "values",
         equivalence.values_match,
-        on=ACCEPTED,
-        on_other_overloads=ACCEPTED,
+        on=ACCEPTED | {Role.HUGE_ID},
+        on_other_overloads=ACCEPTED | {Role.HUGE_ID},
         applies=arguments.has_data_outputs,
         arguments=arguments.with_reference,
         compares=True,
@@ -311,7 +328,23 @@ TABLE = (
         is_essential=False,
         compares=True,
     ),
+    Property(
+        "gradient",
+        gradient.gradient_is_finite,
+        on=MAGNIFIED | {Role.EDGE},
+        applies=arguments.has_float_input_and_output,
+        is_essential=False,
+        shared_cause="NaN",
+        compares=True,
+    ),
     # Repeated calls.
+    Property(
+        "leaks",
+        leaks.does_not_leak_on_this_path,
+        on=frozenset({Role.ORDINARY, Role.EDGE, Role.LONGEST}),
+        is_essential=False,
+        can_shrink=False,
+    ),
     Property(
         "leaks",
         leaks.does_not_leak,

@@ -12,6 +12,8 @@ import numpy as np
 FILL = 0x45
 OTHER_FILL = 0xC6
 """Bytes that fill new memory. As floats they are large and of opposite sign, so max() shows one."""
+NAN_FILL = 0xFF
+"""As a float this is NaN, which shows even if the kernel multiplies it by zero."""
 _LITTLE_BYTES = 2**25
 
 
@@ -52,8 +54,10 @@ def little_memory() -> Iterator[None]:
 
 def fill_new_memory(byte: int) -> None:
     """Make malloc fill every new block with `byte`. Passing 0 turns the filling off."""
-    m_perturb = -6
-    _glibc(b"mallopt", ctypes.c_int, ctypes.c_int, ctypes.c_int)(m_perturb, byte and byte ^ 0xFF)
+    m_perturb = -6  # It takes the complement in its low byte. The ninth bit keeps it from being 0.
+    _glibc(b"mallopt", ctypes.c_int, ctypes.c_int, ctypes.c_int)(
+        m_perturb, byte and 0x100 | byte ^ 0xFF
+    )
 
 
 @functools.lru_cache(maxsize=None)

@@ -43,7 +43,7 @@ def test_a_healthy_op_gets_its_ordinary_trials_first_and_no_fault():
     assert [trial.roles for trial in explored.trials[:2]] == [{Role.TYPICAL}, {Role.ORDINARY}]
     assert all(min(call.tensors[0].elements) >= 0 for call in explored.calls(Role.ORDINARY))
     assert "an empty tensor for x" in explored.labels(Role.EDGE)
-    assert {"rank 0 for x", "negative values in x"} <= set(explored.labels(Role.ODD))
+    assert {"rank 0 for x", "negative values in x"} <= set(explored.labels(Role.REFUSED))
 
 
 @pytest.mark.parametrize(("seconds", "longest"), [(1e-9, 65537), (1e-4, 1031), (1e-2, None)])
@@ -160,7 +160,7 @@ def descriptors(bits, fail):
         size = (x.size * 1656 + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
         if size < 0:
             raise fail(f"Check failed: size >= 0 ({size} vs. 0)")
-        if size > 2**28:
+        if size > 2**30:
             raise fail(BAD_ALLOC)
         return x
 

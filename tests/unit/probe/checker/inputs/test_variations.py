@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from opbuild.probe.checker.core.scenario import Handle, Scenario
+from opbuild.probe.checker.core.scenario import Scenario
 from opbuild.probe.checker.core.signature import Attribute
 from opbuild.probe.checker.inputs import variations
 from support.fake_ops import call, shapes_of, signature, tensor
@@ -55,14 +55,14 @@ def test_concurrent_callers_get_the_same_shapes_and_distinct_elements(dtype):
 
 
 def test_concurrent_callers_get_keys_of_their_own_unless_the_op_takes_only_small_indices():
-    def keys(number, accepts, handles=(Handle("table", 0, 0),)):  # noqa: B008
-        own = call(tensor("keys", (2000,), "int64"))._replace(handles=handles)
-        return set(variations.sibling(own, number, accepts).tensors[0].values)
+    def keys(number, accepts, with_new_keys=True):
+        own = call(tensor("keys", (3000,), "int64"))
+        return set(variations.sibling(own, number, accepts, with_new_keys).tensors[0].values)
 
     assert len(keys(1, anything)) > 1000
     assert keys(1, anything).isdisjoint(keys(2, anything))
     assert keys(1, lambda each: max(each.tensors[0].values) < 2) == {0, 1}
-    assert keys(1, anything, handles=()) == {0, 1}  # A gather that checks nothing would crash.
+    assert keys(1, anything, with_new_keys=False) == {0, 1}
 
 
 def test_the_most_different_call_changes_all_that_the_op_allows():

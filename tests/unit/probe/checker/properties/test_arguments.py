@@ -109,9 +109,10 @@ def test_four_concurrent_callers_get_valid_calls_with_other_elements_and_sizes()
 
 def test_hidden_state_is_tested_in_a_new_process_against_the_result_so_far():
     given = situation(scale, scale.scenario((3,)))
-    scenario, other, expected = arguments.with_another_call(given)
+    scenario, expected, other, *similar = arguments.with_other_calls(given)
     assert given.subject.history == []
     assert other.call.attributes != scenario.call.attributes
+    assert any(each.call.tensors == scenario.call.tensors and each != scenario for each in similar)
     assert expected[0].tolist() == given.subject.outputs(scenario)[0].tolist()
 
 
@@ -121,7 +122,7 @@ def test_hidden_state_is_not_tested_for_an_op_with_only_one_call():
         return 1.0
 
     with pytest.raises(NotTested, match="no other valid call"):
-        arguments.with_another_call(situation(constant, constant.scenario()))
+        arguments.with_other_calls(situation(constant, constant.scenario()))
 
 
 def test_a_second_resource_is_opened_with_other_arguments_after_the_first():
