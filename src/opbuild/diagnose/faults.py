@@ -119,6 +119,13 @@ WORDINGS = {
         "Keep attributes in members of the kernel, not in static variables. The key of a cache "
         "must have every attribute, size and value that its entries depend on.",
     ),
+    "never-varies": Wording(
+        Code.RESULT_DIFFERS,
+        "{op} is stateful and has a seed, but every call gives the same result.",
+        "Seed the generator once, in the kernel's constructor. If the op is meant to repeat, "
+        "remove `.SetIsStateful()`.",
+        "warning",
+    ),
     "graph": Wording(Code.RESULT_DIFFERS, _OUTPUT_IS + " in an eager call, and {got} in a graph."),
     "threads": Wording(
         Code.RESULT_DIFFERS, _OUTPUT_IS + " with one thread, and {got} with several."
@@ -198,6 +205,11 @@ WORDINGS = {
     "gradient-shape": Wording(
         Code.GRADIENT_WRONG,
         "The gradient of {op} for {tensor}{when} has the shape {got}, but should have {expected}.",
+    ),
+    "gradient-dtype": Wording(
+        Code.GRADIENT_WRONG,
+        "The gradient of {op} for {tensor}{when} is {got}, but should be {expected}.",
+        "Cast the result to the input's dtype.",
     ),
     "gradient-raises": Wording(Code.GRADIENT_WRONG, "The gradient of {op}{when} raises {got}"),
     "gradient-raises-in-graph": Wording(

@@ -13,6 +13,7 @@ from opbuild.probe import checker
 from opbuild.probe.checker.protocol import Death, Fault
 from support.facts import Words, error
 
+WARNINGS = ("variable-shared", "never-varies", "gradient-nan-at-kink")
 CALL = "Scale(\n    x=[],\n    n=1,\n)"
 OF_A_MISMATCH = {"output", "expected", "got"}
 KINDS_OF_CODE = {
@@ -90,7 +91,7 @@ def test_every_violation_has_the_facts_for_its_wording_and_its_values_are_shown(
             facts["tensor"] = "<tensor>"
         found = finding(kind, facts)
         assert (found.op, found.detail) == ("Scale", CALL), kind
-        assert found.is_error == (kind not in ("variable-shared", "gradient-nan-at-kink"))
+        assert found.is_error == (kind not in WARNINGS)
         for name in facts.keys() & {"tensor", "expected", "got"}:
             assert facts[name] in found.message, kind
 

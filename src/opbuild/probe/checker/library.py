@@ -26,6 +26,7 @@ _MOST_PROCESSES_ON_A_GPU = 2
 
 _facts: LibraryFacts
 """The processes of the pool inherit this. Sending it with every op would take quadratic time."""
+_turnstile = multiprocessing.get_context("fork").Lock()
 
 
 def check(request: CheckRequest) -> LibraryCheck:
@@ -94,7 +95,7 @@ def _check_op(
         kernels = " and ".join(never_called) or "another label"
         return OpCheck(op, obstacle=f"has kernels only for {kernels}")
 
-    subject = ForkedSubject(request.library, request.module, request.seconds)
+    subject = ForkedSubject(request.library, request.module, request.seconds, _turnstile)
     examination = Examination(subject, op, _facts.signatures, TABLE, reference)
     own_error = ""
     try:

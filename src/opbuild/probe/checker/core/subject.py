@@ -30,6 +30,7 @@ class Experiment(NamedTuple):
     uses_gradients: bool = False
     tries: int = 1
     """How often to run the test to reproduce a fault that depends on chance."""
+    needs_idle_cores: bool = False
 
 
 class Attempt(NamedTuple):

@@ -23,8 +23,11 @@ class CheckerError(Exception):
 
 
 class ForkedSubject(Subject):
-    def __init__(self, library: Optional[str], module: Optional[str], seconds: float) -> None:
-        """`module` registers the gradients. `seconds` is how long a call may take."""
+    def __init__(
+        self, library: Optional[str], module: Optional[str], seconds: float, turnstile: Any
+    ) -> None:
+        """`seconds` limits each call. `turnstile` is a lock that the checks of all ops share."""
+        self._turnstile = turnstile
         self.history: List[Scenario] = []
         self._library = library
         self._module = module
@@ -35,7 +38,7 @@ class ForkedSubject(Subject):
         self._warm_types: Set[Tuple[str, ...]] = set()
 
     def run(self, experiment: Experiment, seconds: Optional[float] = None) -> Any:
-        answer = self._ask(experiment, seconds)
+        answer = self._ask_in_turn(experiment, seconds)
         if answer.own_error:  # The op may have damaged this process, so ask a new one.
             self.restart()
             answer = self._ask(experiment, seconds)
@@ -86,6 +89,13 @@ class ForkedSubject(Subject):
         except Refused as refused:
             return Attempt(str(refused))
         return attempt
+
+    def _ask_in_turn(self, experiment: Experiment, seconds: Optional[float]) -> Answer:
+        """Start no experiment while another op runs one that needs idle cores."""
+        with self._turnstile:
+            if experiment.needs_idle_cores:
+                return self._ask(experiment, seconds)
+        return self._ask(experiment, seconds)
 
     def _ask(self, experiment: Experiment, seconds: Optional[float]) -> Answer:
         if experiment.scenario.device != self._device:

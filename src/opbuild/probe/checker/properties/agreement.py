@@ -10,7 +10,7 @@ from ..core.comparison import (
     require_telling,
     rounding_of_sum,
 )
-from ..core.verdicts import NotTested
+from ..core.verdicts import NotTested, Violation
 from ..runners.devices import CALLERS
 from ..runners.eager import attempt, run_eagerly
 from ..runners.graph import run_in_graph, runs_in_graph
@@ -73,6 +73,18 @@ def second_handle_leaves_first_alone(
         "handle-shared", expected, got, rounding(program), maker=maker, user=user, about=1
     )
     require_telling(expected)
+
+
+def draws_new_numbers(program: Program) -> None:
+    """Test that a random op does not start from its seed again in every call."""
+    if attempt(program).is_identity:
+        raise NotTested("it changes nothing")
+    require_telling(run_eagerly(program))
+    try:
+        require_steady(program)
+    except NotTested:
+        return
+    raise Violation("never-varies")
 
 
 def require_steady(program: Program, calls: int = _CALLS_TO_SEE_RARE_CHANCE) -> None:

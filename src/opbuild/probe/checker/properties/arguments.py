@@ -35,6 +35,11 @@ def reads_a_resource(signature: Signature, overload: Overload) -> bool:
     return takes_a_resource(signature, overload) and bool(signature.data_outputs)
 
 
+def is_seeded(signature: Signature, overload: Overload) -> bool:
+    has_seed = "seed" in signature.attributes and not signature.handle_inputs
+    return has_seed and is_stateful(signature, overload)
+
+
 def takes_a_resource(signature: Signature, _: Overload) -> bool:
     return any(each.dtype == "resource" for each in signature.handle_inputs)
 

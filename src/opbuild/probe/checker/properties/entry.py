@@ -61,6 +61,8 @@ class Property(NamedTuple):
     can_shrink: bool = True
     tries: int = 1
     """How often to run the test to reproduce a fault that depends on chance."""
+    needs_idle_cores: bool = False
+    """Whether the checks of other ops must pause. Short threads overlap only on idle cores."""
 
     @property
     def cause(self) -> str:
@@ -72,4 +74,6 @@ class Property(NamedTuple):
     def experiment(self, situation: Situation) -> Experiment:
         given = self.arguments(situation)
         uses_gradients = self.check == "gradient"
-        return Experiment(self.test, given[0], given[1:], uses_gradients, self.tries)
+        return Experiment(
+            self.test, given[0], given[1:], uses_gradients, self.tries, self.needs_idle_cores
+        )

@@ -58,13 +58,18 @@ class Slope(NamedTuple):
         return abs(value - self.estimate) <= tolerance
 
 
-def gradient_does_not_raise(program: Program) -> None:
+def gradient_has_the_inputs_types(program: Program) -> None:
+    """A tape accepts a gradient of another dtype. The layer before the op does not."""
     try:
-        run_gradient(program)
+        gradients = run_gradient(program)
     except GradientError as error:
         if error.is_deliberate:
             raise
         raise Violation("gradient-raises", got=str(error)) from error
+    for position, (values, gradient) in enumerate(zip(program.inputs, gradients)):
+        if gradient is not None and gradient.dtype != values.dtype:
+            names = {"expected": values.dtype.name, "got": gradient.dtype.name}
+            raise Violation("gradient-dtype", input=position, **names)
 
 
 def gradient_works_in_graph(program: Program, batch: Sequence[int]) -> None:

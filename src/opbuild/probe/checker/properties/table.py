@@ -184,6 +184,7 @@ TABLE = (
         shared_cause=UNSTEADY,
         can_shrink=False,
         tries=_RACE_TRIES,
+        needs_idle_cores=True,
     ),
     Property(
         "handles",
@@ -192,6 +193,15 @@ TABLE = (
         applies=arguments.reads_a_resource,
         arguments=arguments.with_a_second_handle,
         compares=True,
+        can_shrink=False,
+    ),
+    Property(
+        "repeats",
+        agreement.draws_new_numbers,
+        on=BUSIEST,
+        applies=arguments.is_seeded,
+        is_essential=False,
+        shared_cause="seed",
         can_shrink=False,
     ),
     # Concurrent callers.
@@ -287,7 +297,7 @@ TABLE = (
     # The gradient.
     Property(
         "gradient",
-        gradient.gradient_does_not_raise,
+        gradient.gradient_has_the_inputs_types,
         on=TYPICAL,
         on_other_overloads=TYPICAL,
         applies=arguments.has_float_input_and_output,
@@ -341,7 +351,7 @@ TABLE = (
     Property(
         "leaks",
         leaks.does_not_leak_on_this_path,
-        on=frozenset({Role.ORDINARY, Role.EDGE, Role.LONGEST}),
+        on=frozenset({Role.ORDINARY, Role.MAGNIFIED, Role.EDGE, Role.LARGE}),
         is_essential=False,
         can_shrink=False,
     ),

@@ -7,7 +7,7 @@ SITUATION = Situation(subject=None, signatures={}, scenario=Scenario(call()), va
 
 def test_an_experiment_has_the_entrys_test_arguments_and_tries():
     entry = Property("threads", print, frozenset(), arguments=lambda _: ("scenario", 4), tries=10)
-    assert entry.experiment(SITUATION) == (print, "scenario", (4,), False, 10)
+    assert entry.experiment(SITUATION) == (print, "scenario", (4,), False, 10, False)
 
 
 def test_only_a_test_of_the_gradient_imports_the_users_gradients():
