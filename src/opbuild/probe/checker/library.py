@@ -21,6 +21,7 @@ from .processes.survey import LibraryFacts, UsersFiles
 from .processes.worker import Died, Worker, within
 from .properties.table import TABLE
 from .protocol import PROGRESS, CheckRequest, LibraryCheck, OpCheck
+from .runners.devices import show_gpus
 
 _MOST_PROCESSES_ON_A_GPU = 2
 
@@ -40,11 +41,11 @@ def check(request: CheckRequest) -> LibraryCheck:
     worker = Worker(prepare=lambda: None)
     _facts = worker.ask(within(IMPORT_SECONDS), survey.of_library, request.library, request.ops)
     files = _users_files(worker, request, _facts.signatures)
+    _facts = worker.ask(within(IMPORT_SECONDS), survey.with_xla_kernels, request.library, _facts)
     worker.stop()
     if "gradient" in files.errors:
         request = request._replace(module=None)
-    if not _facts.starts_threads:
-        execution.functions(request.library)
+    _load_before_forking(request, files)
 
     processes = request.processes
     if "GPU" in _facts.devices:
@@ -68,6 +69,16 @@ def check(request: CheckRequest) -> LibraryCheck:
     return LibraryCheck(ops, files.errors, tuple(files.unknown_gradients))
 
 
+def _load_before_forking(request: CheckRequest, files: UsersFiles) -> None:
+    """Load the library and the gradients once for all workers, if that starts nothing."""
+    if _facts.starts_threads:
+        return
+    execution.functions(request.library)
+    if request.module and files.can_fork_after_import and "GPU" not in _facts.devices:
+        show_gpus(False)  # The import may ask for the list of GPUs, which starts CUDA.
+        execution.import_gradients(request.module, request.root)
+
+
 def _users_files(
     worker: Worker, request: CheckRequest, signatures: Dict[str, Signature]
 ) -> UsersFiles:
@@ -76,8 +87,8 @@ def _users_files(
             within(IMPORT_SECONDS), survey.of_users_files, request, signatures
         )
     except Died as died:
-        error = f"{died.output}\nThe process exited while running this file."
-        return UsersFiles({}, {}, [], {died.activity: error})
+        files = UsersFiles()
+        files.errors[died.activity] = f"{died.output}\nThe process exited while running this file."
     return files
 
 
@@ -95,7 +106,7 @@ def _check_op(
         kernels = " and ".join(never_called) or "another label"
         return OpCheck(op, obstacle=f"has kernels only for {kernels}")
 
-    subject = ForkedSubject(request.library, request.module, request.seconds, _turnstile)
+    subject = ForkedSubject(request, _turnstile)
     examination = Examination(subject, op, _facts.signatures, TABLE, reference)
     own_error = ""
     try:

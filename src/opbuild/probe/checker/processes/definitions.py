@@ -9,21 +9,22 @@ from ..core.scenario import DType
 from ..core.signature import Argument, Attribute, Kernel, Signature
 
 _FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s", "type": "type", "shape": "shape"}
-_XLA_DEVICES = {"XLA_CPU_JIT": "CPU", "XLA_GPU_JIT": "GPU"}
 
 
-def signature_of(definition: Any, kernels: Sequence[Any]) -> Signature:
-    """`definition` is an OpDef, and `kernels` are the KernelDefs to check."""
-    devices = {kernel.device_type for kernel in kernels}
-    ordinary = [each for each in kernels if not each.label and each.device_type not in _XLA_DEVICES]
+def signature_of(op: str, kernels: Sequence[Any]) -> Signature:
+    """`kernels` are the KernelDefs to check. Raise ValueError if no op has this name."""
+    from tensorflow.python.framework import op_def_registry
+
+    definition = op_def_registry.get(op)
+    if definition is None:
+        raise ValueError(f"a handle comes from a function, and not from an op: {op}")
     return Signature(
-        definition.name,
+        op,
         [_argument(argument) for argument in definition.input_arg],
         [_argument(argument) for argument in definition.output_arg],
         {attribute.name: _attribute(attribute) for attribute in definition.attr},
-        [_kernel(kernel) for kernel in ordinary],
+        [_kernel(each) for each in kernels if not each.label and "_JIT" not in each.device_type],
         definition.is_stateful,
-        [device for xla_device, device in _XLA_DEVICES.items() if xla_device in devices],
     )
 
 

@@ -58,11 +58,8 @@ def _scenario(example: Any, signature: Signature, recorded: Sequence[RecordedCal
 
 
 def _replayed(call: RecordedCall, earlier: Sequence[RecordedCall]) -> Call:
-    from tensorflow.python.framework import op_def_registry
-
-    definition = op_def_registry.get(call.op)
-    signature = definition and signature_of(definition, [])
-    if not signature or signature.obstacle():
+    signature = signature_of(call.op, [])
+    if signature.obstacle():
         raise InvalidExample(f"a handle comes from {call.op}, which the checker cannot call again")
     example = {name: value for name, value in call.attributes.items() if value is not None}
     inputs = list(call.inputs)

@@ -5,7 +5,8 @@ import os
 import runpy
 import sys
 import traceback
-from typing import Any, Callable, Dict, List, NamedTuple, Optional
+from contextlib import contextmanager
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional
 
 import numpy as np
 import tensorflow as tf
@@ -16,6 +17,7 @@ from ..core.scenario import Call, DType, Handle, Scenario, Tensor
 from ..core.source import parameter_name, raw_name
 from ..core.subject import Experiment, Reference
 from ..core.verdicts import NotTested, Violation
+from ..protocol import CheckRequest
 from ..runners.devices import start_device
 from ..runners.heap import mapped_memory
 from ..runners.program import Program, array, constant, kept
@@ -54,20 +56,35 @@ def users_file(path: str) -> Dict[str, Any]:
         return runpy.run_path(path)
 
 
+def import_gradients(module: str, root: str) -> None:
+    if module not in sys.modules:
+        with _working_in(root):
+            gradient_file.import_gradients(module, observer)
+
+
+@contextmanager
+def _working_in(folder: str) -> Iterator[None]:
+    """The user's files run in the project's folder, and the ops in a temporary one."""
+    previous = os.getcwd()
+    os.chdir(folder)
+    try:
+        yield
+    finally:
+        os.chdir(previous)
+
+
 def prepare(library: Optional[str], device: str) -> None:
     np.seterr(all="ignore")
     functions(library)
     start_device(device)
 
 
-def execute(library: Optional[str], module: Optional[str], experiment: Experiment) -> Answer:
-    """`module` is the module that registers the gradients."""
+def execute(request: CheckRequest, experiment: Experiment) -> Answer:
     try:
-        announce("import")
-        if module and experiment.uses_gradients and module not in sys.modules:
-            gradient_file.import_gradients(module, observer)
+        if request.module and experiment.uses_gradients:
+            import_gradients(request.module, request.root)
         given = (experiment.scenario, *experiment.arguments)
-        answer = Answer(experiment.test(*[_argument(library, each) for each in given]))
+        answer = Answer(experiment.test(*[_argument(request, each) for each in given]))
     except (Violation, NotTested) as verdict:
         answer = Answer(verdict=verdict)
     except Exception:
@@ -75,20 +92,19 @@ def execute(library: Optional[str], module: Optional[str], experiment: Experimen
     return answer._replace(memory=mapped_memory())
 
 
-def _argument(library: Optional[str], value: Any) -> Any:
+def _argument(request: CheckRequest, value: Any) -> Any:
     if isinstance(value, Scenario):
-        return _program(library, value)
-    if isinstance(value, Reference):
-        return _watched(users_file(value.file)[value.function])
-    return value
+        return _program(request.library, value)
+    if not isinstance(value, Reference):
+        return value
+    with _working_in(request.root):
+        function = users_file(value.file)[value.function]
 
-
-def _watched(function: Callable[..., Any]) -> Callable[..., Any]:
-    def watched(**arguments: Any) -> Any:
-        with observer.watching():
+    def reference(**arguments: Any) -> Any:
+        with _working_in(request.root), observer.watching():
             return function(**arguments)
 
-    return watched
+    return reference
 
 
 def _program(library: Optional[str], scenario: Scenario) -> Program:
@@ -108,15 +124,16 @@ def _program(library: Optional[str], scenario: Scenario) -> Program:
 
 
 def _data_arguments(call: Call, convert: Callable[[Any], Any]) -> Dict[str, Any]:
-    def value_of(item: Any) -> Any:
-        if isinstance(item, list):
-            return [value_of(member) for member in item]
-        if isinstance(item, Tensor):
-            return convert(array(item.values, tf.as_dtype(item.dtype), item.shape))
-        return tf.as_dtype(str(item)) if isinstance(item, DType) else item
-
     given = {**call.data_inputs(), **call.attributes}
-    return {parameter_name(name): value_of(value) for name, value in given.items()}
+    return {parameter_name(name): _value(item, convert) for name, item in given.items()}
+
+
+def _value(item: Any, convert: Callable[[Any], Any]) -> Any:
+    if isinstance(item, list):
+        return [_value(member, convert) for member in item]
+    if isinstance(item, Tensor):
+        return convert(array(item.values, tf.as_dtype(item.dtype), item.shape))
+    return tf.as_dtype(str(item)) if isinstance(item, DType) else item
 
 
 def _handles(call: Call, results: List[List[Any]]) -> Dict[str, Any]:

@@ -1,12 +1,13 @@
 """The op under test, called in a worker process that may crash."""
 
-from typing import Any, List, Optional, Sequence, Set, Tuple
+from typing import Any, Dict, List, Optional, Sequence, Set, Tuple
 
 from ..core import symptoms
 from ..core.comparison import Outputs
 from ..core.scenario import PartialShape, Scenario
 from ..core.subject import Attempt, Crash, DeviceUnavailable, Experiment, Subject
 from ..core.verdicts import Refused
+from ..protocol import CheckRequest
 from ..runners import eager, graph
 from . import execution
 from .execution import Answer
@@ -23,18 +24,15 @@ class CheckerError(Exception):
 
 
 class ForkedSubject(Subject):
-    def __init__(
-        self, library: Optional[str], module: Optional[str], seconds: float, turnstile: Any
-    ) -> None:
-        """`seconds` limits each call. `turnstile` is a lock that the checks of all ops share."""
-        self._turnstile = turnstile
+    def __init__(self, request: CheckRequest, turnstile: Any) -> None:
+        """`turnstile` is a lock that the checks of all ops share."""
         self.history: List[Scenario] = []
-        self._library = library
-        self._module = module
-        self._seconds = seconds
+        self._request = request
+        self._turnstile = turnstile
         self._device = "CPU"
-        self._worker = Worker(lambda: execution.prepare(library, self._device))
+        self._worker = Worker(lambda: execution.prepare(request.library, self._device))
         self._first_memory = 0
+        self._shape_errors: Dict[int, str] = {}
         self._warm_types: Set[Tuple[str, ...]] = set()
 
     def run(self, experiment: Experiment, seconds: Optional[float] = None) -> Any:
@@ -69,10 +67,14 @@ class ForkedSubject(Subject):
     def shape_error(
         self, scenario: Scenario, shapes: Optional[Sequence[PartialShape]] = None
     ) -> str:
-        try:
-            return str(self.run(Experiment(graph.shape_error, scenario, (shapes,))))
-        except Refused as refused:
-            return str(refused)
+        key = hash(repr((scenario, shapes)))
+        if key not in self._shape_errors:
+            try:
+                error = self.run(Experiment(graph.shape_error, scenario, (shapes,)))
+            except Refused as refused:
+                error = str(refused)
+            self._shape_errors[key] = error
+        return self._shape_errors[key]
 
     def outputs(self, scenario: Scenario) -> Outputs:
         return list(self.run(Experiment(eager.run_eagerly, scenario)))
@@ -106,8 +108,8 @@ class ForkedSubject(Subject):
         may_wait = bool(experiment.scenario.call.handles)  # As on an empty queue.
 
         def patience(activity: str) -> Tuple[float, float]:
-            limit = seconds or self._seconds
-            if activity in ("", "import"):
+            limit = seconds or self._request.seconds
+            if not activity:  # The worker may be importing the user's files.
                 limit = IMPORT_SECONDS
             elif activity == "xla" or may_compile:
                 limit = max(limit, _SECONDS_TO_COMPILE)
@@ -120,9 +122,10 @@ class ForkedSubject(Subject):
             )
             return limit, _SECONDS_TO_WAIT_ON_A_RESOURCE if can_block else limit
 
-        request = (self._library, self._module, experiment)
         try:
-            answer: Answer = self._worker.ask(patience, execution.execute, *request)
+            answer: Answer = self._worker.ask(
+                patience, execution.execute, self._request, experiment
+            )
         except Died as died:
             history = self.history
             self.restart()
@@ -152,7 +155,7 @@ class ForkedSubject(Subject):
         """Return what a graph prints about the call's C++ exception, or "" if there is none."""
         again = Experiment(graph.show_exception, experiment.scenario, (is_oversized,))
         try:
-            self._worker.ask(within(self._seconds), execution.execute, self._library, None, again)
+            self._worker.ask(within(self._request.seconds), execution.execute, self._request, again)
         except Died as died:
             return died.output if "terminate called" in died.output else ""
         finally:

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from typing import Any, Dict, List, NamedTuple, Optional, Sequence
+from typing import Callable, Dict, List, NamedTuple, Optional, Sequence
 
 import tensorflow as tf
 
@@ -26,62 +26,69 @@ class LibraryFacts(NamedTuple):
     """Whether loading the library starts threads, which a forked child would not have."""
 
 
-class UsersFiles(NamedTuple):
-    examples: Dict[str, List[Scenario]]
-    references: Dict[str, Reference]
-    unknown_gradients: List[str]
-    errors: Dict[str, str]
-    """The error, if any, for each of the config keys "examples", "gradient" and "reference"."""
+class UsersFiles:
+    """What the user's gradient, reference and examples files hold."""
+
+    def __init__(self) -> None:
+        self.examples: Dict[str, List[Scenario]] = {}
+        self.references: Dict[str, Reference] = {}
+        self.unknown_gradients: List[str] = []
+        self.can_fork_after_import = False
+        """Whether importing the gradients starts neither TensorFlow's runtime nor a thread."""
+        self.errors: Dict[str, str] = {}
+        """The error, if any, for each of the config keys "examples", "gradient", "reference"."""
 
 
 def of_library(library: Optional[str], ops: Sequence[str]) -> LibraryFacts:
-    built_in = registry.all_kernels()
-    threads = len(os.listdir("/proc/self/task"))
+    from tensorflow.python.framework.kernels import get_registered_kernels_for_op
+
+    built_in, threads = registry.all_kernels(), _thread_count()
     execution.functions(library)
-    starts_threads = len(os.listdir("/proc/self/task")) > threads
+    starts_threads = _thread_count() > threads
     own = registry.all_kernels() - built_in if library else built_in
     kernels = [kernel for kernel in registry.parse_kernels(own) if kernel.op in ops]
-
     show_gpus(any(kernel.device_type == "GPU" for kernel in kernels))
     devices = [device.device_type for device in tf.config.list_physical_devices()]
     tf.config.set_visible_devices([], "GPU")
-    kernels += _other_kernels(ops)
-    definitions = registry.all_ops()
+
+    for op in set(VARIABLE_OPS).difference(ops):
+        kernels += get_registered_kernels_for_op(op).kernel
     signatures = {
-        op: signature_of(definitions[op], [kernel for kernel in kernels if kernel.op == op])
+        op: signature_of(op, [kernel for kernel in kernels if kernel.op == op])
         for op in [*ops, *VARIABLE_OPS]
         if execution.function_of(library, op)
     }
     return LibraryFacts(signatures, devices, starts_threads)
 
 
-def _other_kernels(ops: Sequence[str]) -> List[Any]:
-    """Return the ops' XLA kernels, and the kernels of `VARIABLE_OPS`."""
-    from tensorflow.python.framework import kernels
+def with_xla_kernels(library: Optional[str], facts: LibraryFacts) -> LibraryFacts:
+    """Add the devices for which each op has an XLA kernel. This starts TensorFlow's runtime."""
+    from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 
+    execution.functions(library)  # This is a new process if a user's file has ended the last one.
     with suppress(tf.errors.OpError):  # XLA registers its kernels when it first compiles.
         tf.function(lambda x: -x, autograph=False, jit_compile=True)(tf.constant(1.0))
-    found = []
-    for op in {*ops, *VARIABLE_OPS}:
-        registered = kernels.get_registered_kernels_for_op(op).kernel
-        found += [each for each in registered if op not in ops or "_JIT" in each.device_type]
-    return found
+    signatures = {}
+    for op, signature in facts.signatures.items():
+        registered = {kernel.device_type for kernel in get_registered_kernels_for_op(op).kernel}
+        devices = [device for device in ("CPU", "GPU") if f"XLA_{device}_JIT" in registered]
+        signatures[op] = signature._replace(xla_devices=devices)
+    return facts._replace(signatures=signatures)
 
 
 def of_users_files(request: CheckRequest, signatures: Dict[str, Signature]) -> UsersFiles:
     """Import the user's gradient file, and run the reference and examples files."""
     os.chdir(request.root)
-    files = UsersFiles({}, {}, [], {})
-    readers = [
-        ("gradient", request.module, _read_gradients),
-        ("reference", request.reference, _read_references),
-        ("examples", request.examples, _read_examples),
-    ]
-    for key, name, read in readers:
+    files = UsersFiles()
+    readers: Dict[str, Callable[[], None]] = {
+        "gradient": lambda: _read_gradients(request, files),
+        "reference": lambda: _read_references(request, files),
+        "examples": lambda: _read_examples(request, signatures, files),
+    }
+    for key, read in readers.items():
         announce(key)
         try:
-            if name:
-                read(name, request, signatures, files)
+            read()
         except examples.InvalidExample as error:
             files.errors[key] = str(error)
         except BaseException as error:  # This includes a call of `sys.exit`.
@@ -90,24 +97,35 @@ def of_users_files(request: CheckRequest, signatures: Dict[str, Signature]) -> U
     return files
 
 
-def _read_gradients(module: str, _: CheckRequest, __: Any, files: UsersFiles) -> None:
-    files.unknown_gradients.extend(gradient_file.import_gradients(module, execution.observer))
+def _read_gradients(request: CheckRequest, files: UsersFiles) -> None:
+    if request.module:
+        threads = _thread_count()
+        files.unknown_gradients = gradient_file.import_gradients(request.module, execution.observer)
+        is_idle = not gradient_file.has_runtime_started()
+        files.can_fork_after_import = is_idle and _thread_count() == threads
 
 
-def _read_references(path: str, request: CheckRequest, _: Any, files: UsersFiles) -> None:
-    defined = execution.users_file(path)
+def _read_references(request: CheckRequest, files: UsersFiles) -> None:
+    if not request.reference:
+        return
+    defined = execution.users_file(request.reference)
     for op, name in request.ops.items():
         function = defined.get(name)
         is_the_op = function is getattr(execution.functions(request.library), name, None)
         if callable(function) and not is_the_op:  # The file may import the op's own function.
-            files.references[op] = Reference(path, name)
+            files.references[op] = Reference(request.reference, name)
     if not files.references:
         names = ", ".join(request.ops.values())
         files.errors["reference"] = f"the file defines no function with an op's name: {names}"
 
 
 def _read_examples(
-    path: str, request: CheckRequest, signatures: Dict[str, Signature], files: UsersFiles
+    request: CheckRequest, signatures: Dict[str, Signature], files: UsersFiles
 ) -> None:
-    own = {op: signature for op, signature in signatures.items() if op in request.ops}
-    files.examples.update(examples.read(path, own))
+    if request.examples:
+        own = {op: signature for op, signature in signatures.items() if op in request.ops}
+        files.examples = examples.read(request.examples, own)
+
+
+def _thread_count() -> int:
+    return len(os.listdir("/proc/self/task"))

@@ -17,11 +17,13 @@ _LARGEST_FILE = 2**28
 _SECONDS_TO_START = 300
 _SECONDS_TO_REPORT = 120
 _POLL_SECONDS = 0.05
+_SECONDS_BETWEEN_REPEATS = 0.02  # Waking the parent for every short call would be slow.
 
 Patience = Callable[[str], Tuple[float, float]]
 """Given an activity, it returns how many seconds the worker may take, and how many it may sleep."""
 
 _parent: Any = None
+_announced = "", 0.0
 
 
 class Died(Exception):
@@ -41,7 +43,11 @@ class Died(Exception):
 
 def announce(activity: str) -> None:
     """In a worker, tell the parent what happens next. The time limit starts again."""
-    _parent.send(("activity", activity))
+    global _announced
+    last_activity, last_time = _announced
+    if activity != last_activity or time.monotonic() > last_time + _SECONDS_BETWEEN_REPEATS:
+        _parent.send(("activity", activity))
+        _announced = activity, time.monotonic()
 
 
 class Worker:
@@ -90,7 +96,7 @@ class Worker:
         self._answer("start", within(_SECONDS_TO_START), 0)
 
     def _serve(self, pipe: Any) -> None:
-        global _parent
+        global _parent, _announced
         _parent = pipe
         faulthandler.disable()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -103,6 +109,7 @@ class Worker:
         pipe.send(("result", None))
         while True:
             function, arguments = pipe.recv()
+            _announced = "", 0.0
             pipe.send(("result", function(*arguments)))
 
     def _answer(self, activity: str, patience: Patience, printed_before: int) -> Any:

@@ -17,6 +17,7 @@ from ..runners.graph import run_in_graph, runs_in_graph
 from ..runners.program import Program
 
 _REPEATS = 3
+_ELEMENTS_TO_SHARE = 1024
 _SECONDS_FOR_A_RACE = 0.02
 _MOST_RUNS_FOR_A_RACE = 20
 CALLS_TO_SEE_CHANCE = 16
@@ -41,6 +42,8 @@ def graph_agrees(program: Program) -> None:
 
 
 def threads_agree(program: Program) -> None:
+    if sum(values.size for values in program.inputs) < _ELEMENTS_TO_SHARE:
+        raise NotTested("no input was found that is large enough to share among threads")
     with_one = run_in_graph(program, threads=1)
     for outputs in runs_in_graph(program, _runs_for_a_race(program), threads=CALLERS):
         require_agreement("threads", with_one, outputs, rounding(program))

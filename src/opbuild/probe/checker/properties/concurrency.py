@@ -20,7 +20,7 @@ from .agreement import rounding
 # threads one after the other.
 _SECONDS_FOR_ALL_THREADS = 0.05
 _FEWEST_ROUNDS = 2
-_MOST_KEPT_BYTES = 2**26
+_MOST_KEPT_BYTES = 2**25
 _MOST_BATCHES = 2
 _FIRST_CALLS = 4
 

@@ -101,11 +101,8 @@ def _require_level_memory(program: Program, step: Callable[[], Any], varies_inpu
 def _growth(program: Program, step: Callable[[], Any], calls: int, most_bytes: int) -> float:
     """Return the growth in bytes for each call. Stop early once it exceeds `most_bytes`."""
     before, between = _memory(program), max(1, calls // _MEASUREMENTS_IN_A_WINDOW)
-    announced = 0.0
     for done in range(1, calls + 1):
-        if time.monotonic() > announced + 0.05:
-            program.announce("eager")
-            announced = time.monotonic()
+        program.announce("eager")
         step()
         if (
             done % between == 0

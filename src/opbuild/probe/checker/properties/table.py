@@ -178,7 +178,7 @@ TABLE = (
         "threads",
         agreement.threads_agree,
         on=LONGEST,
-        on_other_overloads=LONGEST,
+        on_other_overloads=BUSIEST,
         applies=arguments.computes_on_the_cpu,
         arguments=arguments.if_stateless,
         shared_cause=UNSTEADY,

@@ -6,7 +6,7 @@ from typing import Any, Sequence
 import numpy as np
 import tensorflow as tf
 
-from .heap import limit_memory
+from .heap import keep_freed_memory, limit_memory
 
 CALLERS = 4
 """How many threads call an op at once, and how many threads a kernel may use."""
@@ -25,6 +25,7 @@ def start_device(device: str) -> None:
     if device == "GPU":  # The first session's options decide the allocator for the whole process.
         tf.compat.v1.Session(config=session_config()).close()
     synchronise(device)
+    keep_freed_memory()
     stacks = (2 * CALLERS + (os.cpu_count() or 1)) * _STACK_BYTES
     limit_memory(stacks + (_HOST_BYTES_WITH_A_GPU if device == "GPU" else _HOST_BYTES))
 

@@ -13,6 +13,8 @@ from .eager import make_tensors, oversized_inputs
 from .heap import FILL, fill_new_memory, little_memory
 from .program import Program, arrays_of, as_array, constant, dtype_of, is_handle, refusal
 
+_LARGEST_CONSTANT = 4096
+
 
 def run_in_graph(program: Program, threads: int = 1) -> Outputs:
     return runs_in_graph(program, 1, threads)[0]
@@ -70,7 +72,7 @@ def static_outputs(program: Program, shapes: Optional[Sequence[PartialShape]] = 
         except Exception as error:
             raise refusal(error) from error
         if shapes is None:
-            tensors = [constant(values) for values in program.inputs]
+            tensors = list(map(_constant_if_small, program.inputs))
         else:
             tensors = list(map(tf.compat.v1.placeholder, map(dtype_of, program.inputs), shapes))
         program.announce("shapes")
@@ -107,6 +109,13 @@ def with_unknown_batch(program: Program, batch: Sequence[int]) -> List[PartialSh
         is_batched = position in batch and values.ndim
         shapes.append([None, *values.shape[1:]] if is_batched else list(values.shape))
     return shapes
+
+
+def _constant_if_small(values: Any) -> Any:
+    """A shape function reads only small inputs, and a large constant is slow to put in a graph."""
+    if values.size <= _LARGEST_CONSTANT:
+        return constant(values)
+    return tf.compat.v1.placeholder(dtype_of(values), values.shape)
 
 
 def _handles_in_graph(program: Program) -> Any:

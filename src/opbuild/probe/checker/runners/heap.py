@@ -14,7 +14,10 @@ OTHER_FILL = 0xC6
 """Bytes that fill new memory. As floats they are large and of opposite sign, so max() shows one."""
 NAN_FILL = 0xFF
 """As a float this is NaN, which shows even if the kernel multiplies it by zero."""
-_LITTLE_BYTES = 2**25
+_LITTLE_BYTES = 2**24
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_M_PERTURB = -6
 
 
 class _MallocInfo(ctypes.Structure):
@@ -45,6 +48,7 @@ def little_memory() -> Iterator[None]:
     """Make every large allocation in the block fail at once."""
     limits = resource.getrlimit(resource.RLIMIT_DATA)
     fill_new_memory(0)
+    _glibc(b"malloc_trim", ctypes.c_int, ctypes.c_size_t)(0)
     limit_memory(_LITTLE_BYTES)
     try:
         yield
@@ -54,10 +58,18 @@ def little_memory() -> Iterator[None]:
 
 def fill_new_memory(byte: int) -> None:
     """Make malloc fill every new block with `byte`. Passing 0 turns the filling off."""
-    m_perturb = -6  # It takes the complement in its low byte. The ninth bit keeps it from being 0.
-    _glibc(b"mallopt", ctypes.c_int, ctypes.c_int, ctypes.c_int)(
-        m_perturb, byte and 0x100 | byte ^ 0xFF
-    )
+    # glibc takes the complement of the low byte. The ninth bit keeps the value from being 0.
+    _set_malloc_option(_M_PERTURB, byte and 0x100 | byte ^ 0xFF)
+
+
+def keep_freed_memory() -> None:
+    """Let malloc reuse large blocks. Fresh pages for every tensor would be much slower."""
+    _set_malloc_option(_M_MMAP_THRESHOLD, 2**22)
+    _set_malloc_option(_M_TRIM_THRESHOLD, 2**27)
+
+
+def _set_malloc_option(option: int, value: int) -> None:
+    _glibc(b"mallopt", ctypes.c_int, ctypes.c_int, ctypes.c_int)(option, value)
 
 
 @functools.lru_cache(maxsize=None)
