@@ -39,4 +39,5 @@ def record_checksum(records):
 def csr_times_vector(values, columns, row_splits, dense):
     terms = values.numpy().astype(np.float64) * dense.numpy()[columns.numpy()]
     splits = row_splits.numpy()
-    return np.array([terms[a:b].sum() for a, b in zip(splits, splits[1:])], np.float32)
+    sums = [terms[splits[row] : splits[row + 1]].sum() for row in range(len(splits) - 1)]
+    return np.array(sums, np.float32)
