@@ -1,5 +1,6 @@
 """Runs a program in a graph or under XLA, and runs its shape function."""
 
+import os
 from contextlib import ExitStack, suppress
 from typing import Any, List, Optional, Sequence
 
@@ -14,6 +15,7 @@ from .heap import FILL, fill_new_memory, little_memory
 from .program import Program, arrays_of, as_array, constant, dtype_of, is_handle, refusal
 
 _LARGEST_CONSTANT = 4096
+_BYTES_FOR_A_SESSIONS_THREADS = 2**27 + (os.cpu_count() or 1) * 2**24
 
 
 def run_in_graph(program: Program, threads: int = 1) -> Outputs:
@@ -48,7 +50,8 @@ def show_exception(program: Program, is_oversized: bool) -> None:
         placeholders = [tf.compat.v1.placeholder(dtype_of(each), each.shape) for each in inputs]
         outputs = program.call(placeholders, _handles_in_graph(program))
         targets = [getattr(output, "op", output) for output in outputs]
-        with little_memory() if is_oversized else ExitStack(), suppress(tf.errors.OpError):
+        limit = little_memory(_BYTES_FOR_A_SESSIONS_THREADS) if is_oversized else ExitStack()
+        with limit, suppress(tf.errors.OpError):
             session.run(targets, dict(zip(placeholders, inputs)))
 
 

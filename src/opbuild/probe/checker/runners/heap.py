@@ -44,12 +44,12 @@ def limit_memory(more: int) -> None:
 
 
 @contextmanager
-def little_memory() -> Iterator[None]:
+def little_memory(more: int = _LITTLE_BYTES) -> Iterator[None]:
     """Make every large allocation in the block fail at once."""
     limits = resource.getrlimit(resource.RLIMIT_DATA)
     fill_new_memory(0)
     _glibc(b"malloc_trim", ctypes.c_int, ctypes.c_size_t)(0)
-    limit_memory(_LITTLE_BYTES)
+    limit_memory(more)
     try:
         yield
     finally:
