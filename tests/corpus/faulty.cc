@@ -40,7 +40,7 @@ KERNEL(CrashesByChance) {
   OUTPUT(int, y, 0, Shape(c, 0));
   for (int i = 0; i < y.size(); ++i) {
     y(i) = Flat<int>(c, 0)(i);
-    if (y(i) > 65536 || (y(i) == 65536 && calls > 25)) abort();
+    if (y(i) > 1000000 || (y(i) == 65536 && calls > 25)) abort();
   }
 }
 

@@ -128,7 +128,7 @@ def test_check_under_asan_names_the_line_of_a_read_and_a_write(tmp_path, compile
     project.write("ops.cc", source)
     project.configure(release, '[ops.Lib]\nsources = ["ops.cc"]\n')
     project.env["CXX"] = str(toolbox.compiler(compiler))
-    found = corpus.findings_by_op(project.opbuild("check", *ASAN, status=3))
+    found = corpus.errors_by_op(project.opbuild("check", *ASAN, status=3))
     assert set(found) == {"OnePast", "ReadsPast"}
     for op, statement in (("OnePast", "y.data()[y.size()]"), ("ReadsPast", "x[y.size()]")):
         (finding,) = found[op]
