@@ -65,6 +65,16 @@ struct WrongAttrTypeKernel : OpKernel {
 UNARY_OP(WrongAttrType).Attr("power: int").SetShapeFn(UnchangedShape);
 REGISTER_KERNEL_BUILDER(Name("WrongAttrType").Device(DEVICE_CPU), WrongAttrTypeKernel);
 
+// shape-wrong: for an unknown size, the shape function computes a size below -1.
+UNARY_OP(NegativeStaticSize).SetShapeFn(
+    SHAPE(RANKS(1); const auto size = c->Value(c->Dim(c->input(0), 0));
+          c->set_output(0, c->Vector(3 * size))));
+KERNEL(NegativeStaticSize) {
+  REQUIRE(Rank(c, 0) == 1, "x must be a vector");
+  OUTPUT(float, y, 0, TensorShape({3 * Size(c, 0, 0)}));
+  y.setConstant(1);
+}
+
 // shape-wrong: the shape function overlooks `keep_dims`.
 UNARY_OP(RowSums).Attr("keep_dims: bool = false")
     .SetShapeFn(SHAPE(RANKS(2); c->set_output(0, c->Vector(c->Dim(c->input(0), 0)))));

@@ -78,11 +78,10 @@ def second_handle_leaves_first_alone(
     require_telling(expected)
 
 
-def draws_new_numbers(program: Program) -> None:
+def draws_new_numbers(program: Program, with_another_seed: Program) -> None:
     """Test that a random op does not start from its seed again in every call."""
-    if attempt(program).is_identity:
-        raise NotTested("it changes nothing")
-    require_telling(run_eagerly(program))
+    if not first_mismatch(run_eagerly(program), run_eagerly(with_another_seed), rounding(program)):
+        raise NotTested("its result does not depend on the seed")
     try:
         require_steady(program)
     except NotTested:

@@ -36,8 +36,9 @@ def reads_a_resource(signature: Signature, overload: Overload) -> bool:
 
 
 def is_seeded(signature: Signature, overload: Overload) -> bool:
-    has_seed = "seed" in signature.attributes and not signature.handle_inputs
-    return has_seed and is_stateful(signature, overload)
+    seed = signature.attributes.get("seed")
+    has_seed = bool(seed and seed.kind == "int" and not seed.is_list)
+    return has_seed and not signature.handle_inputs and is_stateful(signature, overload)
 
 
 def takes_a_resource(signature: Signature, _: Overload) -> bool:
@@ -160,6 +161,12 @@ def with_other_calls(situation: Situation) -> Arguments:
     similar = list(filter(accepts, variations.neighbours(scenario.call, signature, groups)))
     situation.subject.restart()
     return (scenario, expected, *map(scenario.with_call, [different, *similar]))
+
+
+def with_another_seed(situation: Situation) -> Arguments:
+    scenario = situation.scenario
+    seed = scenario.call.attributes["seed"]
+    return scenario, scenario.with_call(scenario.call.with_attribute("seed", seed + 1))
 
 
 def with_typical(situation: Situation) -> Arguments:

@@ -39,7 +39,12 @@ def _compare_with_kernel(
     program.announce("eager")
     outputs = program.call(tensors, handles)
     for position, (claim, output) in enumerate(zip(claims, outputs)):
-        if not claim.shape.is_compatible_with(output.shape):
+        try:
+            claimed = claim.shape
+        except ValueError as error:  # Python rejects a negative size.
+            expected = f"invalid ({error})"
+            raise Violation(kind, output=position, expected=expected, got=_text(output)) from error
+        if not claimed.is_compatible_with(output.shape):
             raise Violation(kind, output=position, expected=_text(claim), got=_text(output))
         if claim.dtype.base_dtype != output.dtype:
             names = {"expected": claim.dtype.name, "got": output.dtype.name}

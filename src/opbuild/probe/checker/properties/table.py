@@ -200,6 +200,7 @@ TABLE = (
         agreement.draws_new_numbers,
         on=BUSIEST,
         applies=arguments.is_seeded,
+        arguments=arguments.with_another_seed,
         is_essential=False,
         shared_cause="seed",
         can_shrink=False,
