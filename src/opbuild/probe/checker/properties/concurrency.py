@@ -1,10 +1,11 @@
 """Tests that calls from several threads at once give what the same calls give one by one."""
 
 import random
+import time
 from typing import Any, List, Optional, Sequence
 
-from ..core.comparison import Mismatch, Outputs, first_mismatch, require_agreement, require_elements
-from ..core.verdicts import NotTested, Refused, Violation
+from ..core.comparison import Mismatch, Outputs, first_mismatch, require_elements
+from ..core.verdicts import NotTested, Refused
 from ..runners.concurrent import (
     Caller,
     caller_with_own_kernel,
@@ -23,6 +24,10 @@ _FEWEST_ROUNDS = 2
 _MOST_KEPT_BYTES = 2**25
 _MOST_BATCHES = 2
 _FIRST_CALLS = 4
+_LOSSES_TO_BE_SURE = 3
+_SERIAL_RUNS = 8
+_SERIAL_CALLS = 1000  # Enough to see that an op is random, even if it rarely is.
+_SECONDS_FOR_SERIAL_CALLS = 2
 
 
 def one_kernel_agrees(*programs: Program) -> None:
@@ -69,12 +74,14 @@ def no_update_is_lost(program: Program) -> None:
     require_elements(serial)
     if first_mismatch(serial, result_after(1), tolerance):
         raise NotTested("its result varies from run to run")
-    try:
-        require_agreement("lost-update", serial, result_after(CALLERS), tolerance)
-    except Violation:
-        if any(first_mismatch(serial, result_after(1), tolerance) for _ in range(_FIRST_CALLS)):
-            raise NotTested("its result varies from run to run") from None
-        raise
+    for _ in range(_LOSSES_TO_BE_SURE):  # A random op may differ once by chance.
+        loss = first_mismatch(serial, result_after(CALLERS), tolerance)
+        if not loss:
+            return
+    if any(first_mismatch(serial, result_after(1), tolerance) for _ in range(_SERIAL_RUNS)):
+        raise NotTested("its result varies from run to run")
+    assert loss
+    raise loss.violation("lost-update")
 
 
 def _compare(kind: str, programs: Sequence[Program], callers: Sequence[Caller]) -> None:
@@ -132,8 +139,12 @@ def _require_expected(
     found = next(filter(None, mismatches), None)
     if not found:
         return
-    order = list(range(len(callers))) * max(8, 2 * len(results[0]))
-    for number in random.Random(0).sample(order, len(order)):
+    fewest = 2 * sum(map(len, results))
+    generator, deadline = random.Random(0), time.process_time() + _SECONDS_FOR_SERIAL_CALLS
+    for done in range(max(fewest, _SERIAL_CALLS)):
+        if done >= fewest and time.process_time() > deadline:
+            break
+        number = generator.randrange(len(callers))
         programs[number].announce("eager")
         if mismatch(number, callers[number]()):
             raise NotTested("its result depends on earlier calls, or on chance")
