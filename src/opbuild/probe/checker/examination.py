@@ -73,11 +73,8 @@ class Examination:
         return next(iter(valid), None)
 
     def _check_overload(self, overload: Overload, example: Optional[Scenario]) -> None:
-        if (
-            self.without_input
-            and not self.valid
-            and self.evidence.has_kind("timeout", "not-constructed")
-        ):
+        is_hopeless = not self.valid and self.evidence.has_kind("timeout", "not-constructed")
+        if is_hopeless and self.without_input:  # Another search would fail in the same way.
             self.without_input[str(overload)] = next(iter(self.without_input.values()))
             return
         valid, failure = self._finder.find(overload, example)
@@ -112,9 +109,8 @@ class Examination:
         )
         can_go_on = trial.scenario not in self._unsound
         for entry in self._table:
-            if not (
-                trial.roles & entry.roles(is_first) and entry.applies(self._signature, overload)
-            ):
+            suits_the_trial = trial.roles & entry.roles(is_first)
+            if not suits_the_trial or not entry.applies(self._signature, overload):
                 continue
             if can_go_on and not self._is_obscured(entry):
                 can_go_on = self._test_one(entry, trial, situation)

@@ -211,9 +211,10 @@ class Explorer:
                     return
             else:
                 grows = grows or (attempt.seconds > _QUICK_SECONDS and self._is_slow(scenario))
-                role = Role.REFUSED if attempt.error else Role.HUGE_VALUE
-                is_id = not (attempt.error or grows) and _has_a_huge_id(edge.call)
-                yield Trial.of(scenario, role, *[Role.HUGE_ID] * is_id, label=edge.label)
+                roles = [Role.REFUSED if attempt.error else Role.HUGE_VALUE]
+                if not (attempt.error or grows) and _has_a_huge_id(edge.call):
+                    roles.append(Role.HUGE_ID)
+                yield Trial.of(scenario, *roles, label=edge.label)
 
     def _is_slow(self, scenario: Scenario) -> bool:
         """Time a call once more. The first call in a new process is slow whatever its values."""

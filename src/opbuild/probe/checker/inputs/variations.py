@@ -21,10 +21,10 @@ def of_elements(call: Call) -> Iterator[Call]:
     for position, tensor in enumerate(call.tensors):
         for elements in values.varied(tensor.dtype, position):
             yield call.changed([position], values=elements)
-    for first, second in zip(range(len(call.tensors)), call.tensors[1:]):
-        tensor = call.tensors[first]
-        if tensor.dtype == second.dtype and tensor.values != second.values:  # As a perfect match.
-            yield call.changed([first + 1], values=tensor.values)
+    # Give an input the previous input's elements, as when a prediction equals its label.
+    for position, (previous, tensor) in enumerate(zip(call.tensors, call.tensors[1:]), 1):
+        if previous.dtype == tensor.dtype and previous.values != tensor.values:
+            yield call.changed([position], values=previous.values)
 
 
 def of_attributes(call: Call, signature: Signature) -> Iterator[Call]:
@@ -88,7 +88,8 @@ def sibling(call: Call, number: int, accepts: Accepts, with_new_keys: bool = Fal
     integers and strings, which make a table or a cache grow.
     """
     for position, tensor in enumerate(call.tensors):
-        others = [*_keys(tensor, number * with_new_keys), *_others(tensor, number)]
+        keys = _keys(tensor, number) if with_new_keys else ()
+        others = [*keys, *_others(tensor, number)]
         changed = (call.changed([position], values=each) for each in others)
         call = next(filter(accepts, changed), call)
     return call
@@ -128,9 +129,9 @@ def most_different(
 
 def _keys(tensor: Tensor, number: int) -> Iterator[values.Values]:
     keys = range(number * _DISTINCT_KEYS, (number + 1) * _DISTINCT_KEYS)
-    if number and tensor.size > _DISTINCT_KEYS and tensor.dtype in ("int32", "int64"):
+    if tensor.size > _DISTINCT_KEYS and tensor.dtype in ("int32", "int64"):
         yield tuple(keys)
-    if number and tensor.size > _DISTINCT_KEYS and tensor.dtype == "string":
+    if tensor.size > _DISTINCT_KEYS and tensor.dtype == "string":
         yield tuple(tensor.values[0] + b"%d" % key for key in keys)
 
 
