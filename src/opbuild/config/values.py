@@ -85,7 +85,8 @@ def _check_variant_name(value: str) -> str:
     """Validate a variant's name, which also names an output subfolder and a pip extra."""
     if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,58}[A-Za-z0-9])?", value):
         raise ValueError("a name is up to 60 letters and digits, with _ . - between them")
-    if value == "python" or value in [profile.value for profile in Profile]:
+    # Released configs may have a variant named "profiling". `validate` refuses only a real clash.
+    if value in ("python", Profile.RELEASE, Profile.DEBUG, Profile.ASAN):
         raise ValueError(f"opbuild uses {value}/ in the output folder, so choose another name")
     return value
 

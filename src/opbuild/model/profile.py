@@ -1,4 +1,4 @@
-"""Build profiles: release, debug and asan. Builds with different profiles can exist together."""
+"""The build profiles. Builds with different profiles can exist together."""
 
 from enum import Enum
 
@@ -10,6 +10,7 @@ class Profile(str, Enum):
     RELEASE = "release"
     DEBUG = "debug"
     ASAN = "asan"
+    PROFILING = "profiling"
 
     @property
     def compiler_flags(self) -> list[str]:
@@ -38,4 +39,5 @@ _COMPILER_FLAGS = {
         "-fsanitize=address",
         "-fno-omit-frame-pointer",
     ],
+    Profile.PROFILING: ["-g1", "-fno-omit-frame-pointer"],
 }

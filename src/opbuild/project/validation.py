@@ -15,6 +15,7 @@ from opbuild.tools.bazel.client import WORKSPACE_FILES
 
 def validate(project: Project, world: World) -> None:
     """Raise on the first error in the project's config."""
+    _validate_profile(project)
     _validate_tensorflow(project)
     _validate_helpers(project)
     makers: dict[Path, Library] = {}
@@ -66,6 +67,14 @@ def _share_an_environment(first: Project, second: Project) -> bool:
         return first.python.environment == second.python.environment
     except Failure:  # The Python was not found. A step that needs it will report that.
         return False
+
+
+def _validate_profile(project: Project) -> None:
+    layout = project.layout
+    name = layout.profile.value
+    if not layout.variant and name in project.config.variants:
+        message = f"this variant and `--profile {name}` would both build into {layout.output_dir}."
+        raise project.invalid(f"variants.{name}", message, "Rename the variant.")
 
 
 def _validate_helpers(project: Project) -> None:

@@ -52,3 +52,12 @@ def test_a_variant_may_not_build_anothers_tree_and_the_rest_goes_on(project):
 def test_a_deeply_nested_key_in_a_variant_is_named(project):
     project.write("opbuild.toml", "[variants.a]\nbuild" + ".a" * 990 + " = 1")
     assert "unknown key" in project.opbuild("status", "--variant", "a", status=2).stderr
+
+
+def test_a_variant_named_profiling_still_opens_and_excludes_only_that_profile(project):
+    project.write("opbuild.toml", f"{PACKAGES.format('', '', '')}[variants.profiling]")
+    project.opbuild("status", "--variant", "profiling")
+    result = project.opbuild("status", "--profile", "profiling", status=2)
+    assert "Rename the variant" in result.finding("config-invalid")
+    project.edit("opbuild.toml", "variants.profiling", "variants.other")
+    project.opbuild("status", "--profile", "profiling")
