@@ -44,18 +44,12 @@ def of_gaps(ops: Sequence[OpCheck], table: OpTable, library: str) -> list[Findin
             by_obstacle.setdefault(op.obstacle, []).append(op.name)
         findings += [each.as_warning() for each in _partly_checked(op, table, library)]
     findings += [_not_called(names, obstacle) for obstacle, names in by_obstacle.items()]
-    return findings + [_unavailable(device, errors) for device, errors in by_device.items()]
+    return findings + [unavailable(device, errors) for device, errors in by_device.items()]
 
 
 def of_users_files(facts: LibraryCheck, table: OpTable, library: str) -> list[Finding]:
     """Return the problems in a library's `examples`, `reference` and `check_ignore` settings."""
-    findings = []
-    if error := facts.file_errors.get("examples"):
-        message = f"The examples in {table.examples} cannot be used."
-        findings.append(Finding(Code.CONFIG_INVALID, message, detail=tail(error, 6)))
-    if error := facts.file_errors.get("reference"):
-        message = f"The reference in {table.reference} cannot be used."
-        findings.append(Finding(Code.CONFIG_INVALID, message, detail=tail(error, 6)))
+    findings = of_file_errors(facts.file_errors, table)
     names = [op.name for op in facts.ops]
     for entry in table.check_ignore:
         op = entry.partition(":")[0]
@@ -67,6 +61,18 @@ def of_users_files(facts: LibraryCheck, table: OpTable, library: str) -> list[Fi
             if close := difflib.get_close_matches(op, names, 1):
                 fix = f"Did you mean {close[0]}?"
             findings.append(Finding(Code.CONFIG_INVALID, message, fix).as_warning())
+    return findings
+
+
+def of_file_errors(errors: dict[str, str], table: OpTable) -> list[Finding]:
+    """Return the errors in a library's `examples` and `reference` files."""
+    findings = []
+    if error := errors.get("examples"):
+        message = f"The examples in {table.examples} cannot be used."
+        findings.append(Finding(Code.CONFIG_INVALID, message, detail=tail(error, 6)))
+    if error := errors.get("reference"):
+        message = f"The reference in {table.reference} cannot be used."
+        findings.append(Finding(Code.CONFIG_INVALID, message, detail=tail(error, 6)))
     return findings
 
 
@@ -113,12 +119,13 @@ def _not_called(names: Sequence[str], obstacle: str) -> Finding:
     return Finding(Code.OP_UNCHECKED, message, fix).as_warning()
 
 
-def _unavailable(device: str, errors: dict[str, str]) -> Finding:
+def unavailable(device: str, errors: dict[str, str], done: str = "checked") -> Finding:
+    """`errors` has the error of each op. `done` says what could not be done to those ops."""
     error = next(iter(errors.values()))
-    message = f"{listing(errors)} could not be checked, because the {device} cannot be used."
+    message = f"{listing(errors)} could not be {done}, because the {device} cannot be used."
     fix = (
         "If another program is using the GPU, wait, or choose another with CUDA_VISIBLE_DEVICES. "
-        "With CUDA_VISIBLE_DEVICES=-1, only the CPU kernels are checked."
+        f"With CUDA_VISIBLE_DEVICES=-1, only the CPU kernels are {done}."
     )
     if _NO_CODE_FOR_THE_GPU.search(error):
         message = f"{listing(errors)} cannot run here: the library has no code for this {device}."

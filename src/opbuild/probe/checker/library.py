@@ -32,15 +32,13 @@ _turnstile = multiprocessing.get_context("fork").Lock()
 
 def check(request: CheckRequest) -> LibraryCheck:
     global _facts
-    np.seterr(all="ignore")
-    if hasattr(gc, "freeze"):  # Python 3.7+. Without it, a forked child's GC copies every page.
-        gc.freeze()
+    prepare_to_fork()
     if request.examples or request.module or request.reference:
         ignore_bytecode_of_own_modules()
         execution.observer.install(request.reads_log)
     worker = Worker(prepare=lambda: None)
     _facts = worker.ask(within(IMPORT_SECONDS), survey.of_library, request.library, request.ops)
-    files = _users_files(worker, request, _facts.signatures)
+    files = users_files(worker, request, _facts.signatures)
     _facts = worker.ask(within(IMPORT_SECONDS), survey.with_xla_kernels, request.library, _facts)
     worker.stop()
     if "gradient" in files.errors:
@@ -69,6 +67,12 @@ def check(request: CheckRequest) -> LibraryCheck:
     return LibraryCheck(ops, files.errors, tuple(files.unknown_gradients))
 
 
+def prepare_to_fork() -> None:
+    np.seterr(all="ignore")
+    if hasattr(gc, "freeze"):  # Python 3.7+. Without it, a forked child's GC copies every page.
+        gc.freeze()
+
+
 def _load_before_forking(request: CheckRequest, files: UsersFiles) -> None:
     """Load the library and the gradients once for all workers, if that starts nothing."""
     if _facts.starts_threads:
@@ -79,7 +83,7 @@ def _load_before_forking(request: CheckRequest, files: UsersFiles) -> None:
         execution.import_gradients(request.module, request.root)
 
 
-def _users_files(
+def users_files(
     worker: Worker, request: CheckRequest, signatures: Dict[str, Signature]
 ) -> UsersFiles:
     try:
@@ -95,16 +99,12 @@ def _users_files(
 def _check_op(
     op: str, request: CheckRequest, examples: Sequence[Scenario], reference: Optional[Reference]
 ) -> OpCheck:
-    signature = _facts.signatures.get(op)
-    if not signature:
-        return OpCheck(op, obstacle="has no Python function")
-    if signature.obstacle():
-        return OpCheck(op, obstacle=f"takes {signature.obstacle()}")
+    obstacle = obstacle_to_calling(_facts.signatures.get(op), _facts.devices)
+    if obstacle:
+        return OpCheck(op, obstacle=obstacle)
+    signature = _facts.signatures[op]
     overloads = signature.overloads(_facts.devices)
     never_called = _never_called(signature, _facts.devices)
-    if not overloads:
-        kernels = " and ".join(never_called) or "another label"
-        return OpCheck(op, obstacle=f"has kernels only for {kernels}")
 
     subject = ForkedSubject(request, _turnstile)
     examination = Examination(subject, op, _facts.signatures, TABLE, reference)
@@ -118,6 +118,18 @@ def _check_op(
     return reporting.op_check(examination, signature, never_called, request)._replace(
         own_error=own_error
     )
+
+
+def obstacle_to_calling(signature: Optional[Signature], devices: Sequence[str]) -> str:
+    """Return why an op cannot be called at all, as a phrase that can follow "because it"."""
+    if not signature:
+        return "has no Python function"
+    if signature.obstacle():
+        return f"takes {signature.obstacle()}"
+    if not signature.overloads(devices):
+        kernels = " and ".join(_never_called(signature, devices)) or "another label"
+        return f"has kernels only for {kernels}"
+    return ""
 
 
 def _never_called(signature: Signature, devices: Sequence[str]) -> List[str]:

@@ -19,7 +19,7 @@ from opbuild.probe.checker.protocol import PROGRESS, CheckRequest, Coverage, Fau
 from opbuild.project.layout import Layout
 from opbuild.project.library import Library, LoadableLibrary
 from opbuild.steps.proof.project_ops import ProjectOps
-from opbuild.steps.proof.runtime import loading_key
+from opbuild.steps.proof.runtime import Runtime, loading_key
 from opbuild.steps.proof.verify import VerifyStep
 from opbuild.tf import loading, naming
 from opbuild.tf.loading import seconds_from
@@ -100,7 +100,7 @@ class CheckerStep(Step[Checked]):
         key.add("check_ignore", ", ".join(self._library.table.check_ignore))
         for name, file in self._library.table.python_files.items():
             key.add(name, file)
-        key.add("timeout", self._timeout(context), label=f"${TIMEOUT_VARIABLE}")
+        key.add("timeout", call_timeout(self._runtime, context), label=f"${TIMEOUT_VARIABLE}")
         key.add_variables(world.variables("CUDA_VISIBLE_DEVICES"))
         if self._files:
             key.add_variables(world.variables(f"{observing.STARTUP_VARIABLES}|TF_\\w+"))
@@ -169,7 +169,7 @@ class CheckerStep(Step[Checked]):
             module=module,
             examples=files.get("examples"),
             reference=files.get("reference"),
-            seconds=self._timeout(job),
+            seconds=call_timeout(self._runtime, job),
             processes=min(job.jobs, len(ops)) or 1,
             reads_log=str(scratch / "reads"),
         )
@@ -189,7 +189,7 @@ class CheckerStep(Step[Checked]):
 
     def _finding_of(self, op: str, fault: Fault, job: Job) -> Finding | None:
         """Return a fault's finding, or None if `check_ignore` names it."""
-        finding = faults.finding_of(op, fault, self._timeout(job))
+        finding = faults.finding_of(op, fault, call_timeout(self._runtime, job))
         output = fault.death.output if fault.death else ""
         if report := self._runtime.memory_error(output, faults.call_phrase(op, fault), job):
             job.note(output)
@@ -208,6 +208,8 @@ class CheckerStep(Step[Checked]):
             finding, fix=f"{finding.fix} To reproduce: {command}".strip(), script=str(path)
         )
 
-    def _timeout(self, context: Context) -> int:
-        default = _TIMEOUT_WITH_SANITIZER if self._runtime.sanitizer else _DEFAULT_TIMEOUT
-        return seconds_from(TIMEOUT_VARIABLE, default, context.world)
+
+def call_timeout(runtime: Runtime, context: Context) -> int:
+    """Return how many seconds one call of an op may take."""
+    default = _TIMEOUT_WITH_SANITIZER if runtime.sanitizer else _DEFAULT_TIMEOUT
+    return seconds_from(TIMEOUT_VARIABLE, default, context.world)

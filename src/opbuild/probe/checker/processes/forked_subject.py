@@ -14,7 +14,7 @@ from .execution import Answer
 from .worker import Died, Worker, within
 
 IMPORT_SECONDS = 600
-_SECONDS_TO_COMPILE = 120
+SECONDS_TO_COMPILE = 120
 _SECONDS_TO_WAIT_ON_A_RESOURCE = 0.25
 _MOST_MEMORY_TO_KEEP = 2**28
 
@@ -112,7 +112,7 @@ class ForkedSubject(Subject):
             if not activity:  # The worker may be importing the user's files.
                 limit = IMPORT_SECONDS
             elif activity == "xla" or may_compile:
-                limit = max(limit, _SECONDS_TO_COMPILE)
+                limit = max(limit, SECONDS_TO_COMPILE)
             can_block = may_wait and activity in (
                 "setup",
                 "eager",
