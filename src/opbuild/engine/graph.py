@@ -40,6 +40,14 @@ class Graph:
                     self.order_only[node] += earlier
         return nodes
 
+    def run_last_and_alone(self, kinds: tuple[type[Node[Any]], ...]) -> None:
+        """Make the nodes of these classes wait for all other nodes, and then run one at a time."""
+        earlier = [node for node in self.contexts if not isinstance(node, kinds)]
+        for node in self.contexts:
+            if isinstance(node, kinds):
+                self.follows[node] += earlier
+                earlier = [node]
+
     def waits_for(self, node: Node[Any]) -> list[Node[Any]]:
         return [*node.needs, *self.order_only[node], *self.follows[node]]
 

@@ -71,6 +71,11 @@ class Runner:
                     break
         return Completed(child.returncode, output.text().removesuffix("\n"), timed_out)
 
+    def sleep(self, seconds: float) -> None:
+        """Pause a step that is polling. Raise `Interrupted` if the run has been stopped."""
+        time.sleep(seconds)
+        self._check_stopped()
+
     def limit(self, jobs: int) -> None:
         self.jobs = min(self.jobs, jobs)
 

@@ -20,3 +20,13 @@ def test_order_applies_within_a_variant_and_following_only_to_nodes_in_the_run()
     graph.add([step, check], "second", {FakeStep: (FakeCheck,)})
     assert graph.waits_for(step) == [need, check, other]
     assert graph.waits_for(check) == []
+
+
+def test_nodes_that_run_alone_wait_for_every_other_variant_and_for_each_other():
+    first, second, graph = FakeCheck(), FakeCheck(), Graph()
+    builds = [FakeStep(), FakeStep()]
+    graph.add([first, builds[0]], "first")
+    graph.add([second, builds[1]], "second")
+    graph.run_last_and_alone((FakeCheck,))
+    assert (graph.waits_for(first), graph.waits_for(second)) == (builds, [first])
+    assert graph.order_only[second] == []  # So it runs even if the first has failed.

@@ -64,6 +64,14 @@ def test_stopping_the_runner_ends_its_command_and_starts_no_other(endless):
     assert list(map(reaper.is_running, [os.getpid(), *pids])) == [True, False]
 
 
+def test_stopping_the_runner_ends_a_step_that_is_polling():
+    polling = Runner()
+    polling.sleep(0)
+    polling.stop(15)
+    with pytest.raises(Interrupted):
+        polling.sleep(0)
+
+
 @pytest.mark.parametrize(
     ("jobs", "first", "second", "waits"),
     [
