@@ -1,12 +1,14 @@
-"""What opbuild asks the checker, and what the checker answers.
+"""What opbuild asks for in `check` and `bench`, and what the probe answers.
 
-opbuild and the checker both import this module, so it uses only the standard library.
+opbuild and the probe both import this module, so it uses only the standard library.
 """
 
-from typing import Dict, NamedTuple, Optional, Tuple
+from typing import Dict, NamedTuple, Optional, Sequence, Tuple
 
 PROGRESS = "checked {} / {} ops"
 """The line that the checker prints when it has finished an op."""
+BENCH_PROGRESS = "timing {} ({} / {})"
+"""The line that is printed before an op is timed."""
 
 
 class CheckRequest(NamedTuple):
@@ -91,3 +93,65 @@ class LibraryCheck(NamedTuple):
     """The error, if any, for each of the config keys "examples", "gradient" and "reference"."""
     unknown_gradients: Tuple[str, ...] = ()
     """The names that have a registered gradient, but no op."""
+
+
+class BenchRequest(NamedTuple):
+    calls: CheckRequest
+    """The current build, with all of its ops."""
+    ops: Sequence[str]
+    """The ops to time."""
+    previous: Optional[str]
+    """The build to compare with."""
+    risk: float
+    """The accepted chance that any row shows a false difference from the previous build."""
+
+
+class FailedCall(NamedTuple):
+    calls: str
+    """The calls, in Python syntax."""
+    error: str
+    """What went wrong if the process survived, as a clause that can follow "because"."""
+    death: Optional[Death] = None
+
+
+class Comparison(NamedTuple):
+    """An op against its reference or its previous build. See `model.report.Rival`."""
+
+    seconds: float
+    ratio: float
+    noise: float
+    is_real: bool
+
+
+class Timing(NamedTuple):
+    """One op on one input. See `model.report.Benchmark`."""
+
+    device: str
+    inputs: str
+    seconds: float
+    spread: float
+    overhead_seconds: float
+    is_overhead: bool
+    reference: Optional[Comparison] = None
+    previous: Optional[Comparison] = None
+    reference_failure: Optional[FailedCall] = None
+    previous_failure: Optional[FailedCall] = None
+
+
+class OpBench(NamedTuple):
+    """The fields that `OpCheck` has too mean the same here."""
+
+    name: str
+    timings: Tuple[Timing, ...] = ()
+    failure: Optional[FailedCall] = None
+    """The first call of the current build that crashed, hung or was rejected."""
+    obstacle: str = ""
+    without_input: Dict[str, str] = {}  # noqa: RUF012
+    device_errors: Dict[str, str] = {}  # noqa: RUF012
+    own_error: str = ""
+
+
+class LibraryBench(NamedTuple):
+    ops: Tuple[OpBench, ...]
+    file_errors: Dict[str, str] = {}  # noqa: RUF012
+    """The error, if any, for each of the config keys "examples" and "reference"."""
