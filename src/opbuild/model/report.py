@@ -103,6 +103,49 @@ class LibraryReport:
 
 
 @dataclass(frozen=True)
+class Rival:
+    """How an op compares with its reference, or with its previous build."""
+
+    seconds: float
+    """The median time of one call of the rival."""
+    ratio: float
+    """The op's time divided by the rival's, from calls that were made in turn."""
+    noise: float
+    """The fraction by which the two times may differ by chance."""
+    is_real: bool
+
+    @property
+    def verdict(self) -> str:
+        """Whether the op is "faster", "slower" or, within the noise, the "same"."""
+        if not self.is_real:
+            return "same"
+        return "slower" if self.ratio > 1 else "faster"
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """The time of one op on one input."""
+
+    op: str
+    library: str
+    variant: str | None
+    device: str
+    inputs: str
+    seconds: float
+    """The median time of one call."""
+    spread: float
+    """Half of the interquartile range of the calls' times, as a fraction of the median."""
+    overhead_seconds: float
+    """The time of a call that does next to nothing. It is a part of every other time."""
+    is_overhead: bool
+    """Whether `seconds` is mostly that overhead."""
+    reference: Rival | None = None
+    previous: Rival | None = None
+    notes: tuple[str, ...] = ()
+    """Why the reference or the previous build is missing."""
+
+
+@dataclass(frozen=True)
 class ModelOp:
     """A custom op that a SavedModel needs, and the library that defines it, if one was found."""
 
@@ -138,6 +181,7 @@ class WheelReport:
 class Report:
     steps: list[StepReport] = field(default_factory=list)
     libraries: list[LibraryReport] = field(default_factory=list)
+    benchmarks: list[Benchmark] = field(default_factory=list)
     variants: list[VariantReport] = field(default_factory=list)
     wheel: WheelReport | None = None
     model_ops: list[ModelOp] = field(default_factory=list)

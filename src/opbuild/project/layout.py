@@ -173,9 +173,15 @@ class Layout:
         return self.private_dir / "reproduce" / self.profile.value
 
     @property
+    def timed_dir(self) -> Path:
+        """The folder of the builds that `bench` compares with."""
+        return self.private_dir / "timed" / self.profile.value
+
+    @property
     def step_folders(self) -> list[Path]:
         """The folders that contain only files made by steps. `clean` removes them."""
         downloads = [self.own_bazel_dir, self.own_wheelhouse_dir]
         compiled = [self.in_profile(profile).objects_dir for profile in Profile]
         compiled += [self.pch_dir, self.shims_dir, self.generated_dir]
-        return [*compiled, self.notes_dir, self.scripts_dir.parent, self.dist_dir, *downloads]
+        kept = [self.notes_dir, self.scripts_dir.parent, self.timed_dir.parent]
+        return [*compiled, *kept, self.dist_dir, *downloads]

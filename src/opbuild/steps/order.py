@@ -9,6 +9,7 @@ from opbuild.steps.ops.repositories import FetchRepositoriesStep
 from opbuild.steps.ops.sources import HelperStep, SourcesStep
 from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.preflight import MachineCheck, Preflight, ToolkitCheck
+from opbuild.steps.proof.bench import BenchStep
 from opbuild.steps.proof.check import CheckerStep
 from opbuild.steps.proof.gradient import GradientStep
 from opbuild.steps.proof.test import TestStep
@@ -63,6 +64,7 @@ COMES_AFTER: Order = {
     # verify step, and still run if another library has failed.
     GradientStep: (ClashCheck,),
     CheckerStep: (ClashCheck,),
+    BenchStep: (ClashCheck,),
     TestStep: (ClashCheck,),
 }
 """A node of a key's class waits for every node in the run whose class is listed for that key."""
@@ -70,3 +72,6 @@ COMES_AFTER: Order = {
 SERIAL_ACROSS_VARIANTS = (CleanStep, GenerateStep, TargetStep, FetchRepositoriesStep)
 """If two variants share a Bazel workspace or a generated file, these steps of the later variant
 wait until the earlier variant has finished."""
+
+RUNS_ALONE = (BenchStep,)
+"""These run last and one at a time, even across variants. No node may depend on them."""

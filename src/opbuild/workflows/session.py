@@ -17,7 +17,7 @@ from opbuild.model.report import State, under_strict
 from opbuild.project.opening import Project
 from opbuild.project.validation import validate, validate_variant
 from opbuild.project.variants import Variants, open_variants, outputs_of
-from opbuild.steps.order import COMES_AFTER, SERIAL_ACROSS_VARIANTS
+from opbuild.steps.order import COMES_AFTER, RUNS_ALONE, SERIAL_ACROSS_VARIANTS
 from opbuild.steps.plan import Goals, Plan, Policy
 from opbuild.workflows import summary
 from opbuild.workflows.cache_key import cache_key
@@ -55,6 +55,7 @@ class Session:
                 self._add_to_each_variant(graph, phase, {} if despite_failures else COMES_AFTER)
             else:
                 graph.add(phase, self.context)
+        graph.run_last_and_alone(RUNS_ALONE)
         self.scheduler.settle(graph)
         steps = self.scheduler.reports.values()
         failed = {step.variant for step in steps if step.state is State.FAILED}

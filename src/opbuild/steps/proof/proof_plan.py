@@ -10,6 +10,7 @@ from opbuild.engine.api import Node
 from opbuild.project.layout import Layout
 from opbuild.project.library import Library, LoadableLibrary, SourcesLibrary, TargetLibrary
 from opbuild.project.python import TargetPython
+from opbuild.steps.proof.bench import BenchStep
 from opbuild.steps.proof.check import CheckerStep
 from opbuild.steps.proof.gradient import GradientStep
 from opbuild.steps.proof.project_ops import ProjectOps
@@ -77,6 +78,9 @@ class ProofPlan:
             if isinstance(library, LoadableLibrary) and library.gradient and not is_checked:
                 steps.append(GradientStep(library, self.verify[library.name], self.project_ops))
         return steps
+
+    def bench(self, library: Library, ops: Sequence[str], risk: float) -> BenchStep:
+        return BenchStep(library, self._layout, self.verify[library.name], ops, risk)
 
     def clashes(self, libraries: Sequence[Library]) -> ClashCheck:
         return ClashCheck(self.verify, [library.name for library in libraries])
