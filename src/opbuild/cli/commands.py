@@ -129,6 +129,15 @@ def _check(
     build.check_ops(request.in_profile(profile).with_lock(locked), names or ())
 
 
+@_command("bench Resampler", StepFilter.WORK)
+def _bench(request: Request, names: _Names = None, profile: _Profile = Profile.RELEASE) -> None:
+    """Build ops, then time them against their reference and last build.
+
+    NAME is the name of an [ops.NAME] table, or of one op to time. The default is every op.
+    """
+    build.bench_ops(request.in_profile(profile), names or ())
+
+
 @_command("dist --out wheelhouse", StepFilter.WORK)
 def _dist(
     request: Request,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from opbuild.model import Finding
-from opbuild.model.report import LibraryReport, ModelOp, OpReport, Report, StepReport
+from opbuild.model.report import Benchmark, LibraryReport, ModelOp, OpReport, Report, StepReport
 
 
 def document(report: Report) -> dict[str, Any]:
@@ -20,6 +20,7 @@ def document(report: Report) -> dict[str, Any]:
         "model_ops": [_model_op(op) for op in report.model_ops],
         "steps": [_step(step) for step in report.steps],
         "libraries": [_library(library) for library in report.libraries],
+        "benchmarks": [_benchmark(row) for row in report.benchmarks],
         "findings": [_finding(finding) for finding in report.findings],
     }
 
@@ -56,6 +57,25 @@ def _op(op: OpReport) -> dict[str, Any]:
         "dtypes": op.dtypes,
         "checked": op.checked,
         "not_checked": op.not_checked,
+    }
+
+
+def _benchmark(row: Benchmark) -> dict[str, Any]:
+    return {
+        "op": row.op,
+        "library": row.library,
+        "variant": row.variant,
+        "device": row.device,
+        "inputs": row.inputs,
+        "seconds": row.seconds,
+        "spread": row.spread,
+        "overhead_seconds": row.overhead_seconds,
+        "only_overhead": row.is_overhead,
+        "reference_seconds": row.reference.seconds if row.reference else None,
+        "against_reference": row.reference.verdict if row.reference else None,
+        "previous_seconds": row.previous.seconds if row.previous else None,
+        "against_previous": row.previous.verdict if row.previous else None,
+        "notes": row.notes,
     }
 
 

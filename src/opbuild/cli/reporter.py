@@ -119,10 +119,9 @@ class Reporter:
             for step in stale:
                 self._show_step(step, was_running=False)
                 listed.append(step)
-        for note in report.notes:
-            self._print(note)
-        for library in report.libraries:
-            self._print(text.library_text(library))
+        libraries = map(text.library_text, report.libraries)
+        for paragraph in (*report.notes, *libraries, *text.benchmark_tables(report.benchmarks)):
+            self._print(paragraph)
         for finding in sorted(report.findings, key=lambda finding: finding.is_error):
             if finding not in self._already_shown:
                 self.show_finding(finding, report)

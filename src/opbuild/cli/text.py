@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 from opbuild.model import Finding
 from opbuild.model.report import (
+    Benchmark,
     LibraryReport,
     OpReport,
     Report,
+    Rival,
     State,
     StepReport,
     VariantReport,
@@ -112,9 +114,54 @@ def variant_table(variants: Sequence[VariantReport]) -> str:
     for variant in variants:
         results = [variant.libraries.get(name, "-") for name in libraries]
         rows.append([variant.name, variant.tensorflow or "-", *results])
+    return "\n".join(_aligned(rows))
+
+
+def benchmark_tables(benchmarks: Sequence[Benchmark]) -> list[str]:
+    """Return a table for each op and device."""
+    groups: dict[tuple[str, str], list[Benchmark]] = {}
+    for row in benchmarks:
+        groups.setdefault((step_label(row.op, row.variant), row.device), []).append(row)
+    return [_benchmark_table(f"{op} on {device}", rows) for (op, device), rows in groups.items()]
+
+
+def _benchmark_table(title: str, rows: Sequence[Benchmark]) -> str:
+    columns = {
+        "inputs": [row.inputs for row in rows],
+        "time": [_short_time(row.seconds) + " *" * row.is_overhead for row in rows],
+        "spread": [f"{row.spread:.0%}" for row in rows],
+        "against the reference": [_against(row.reference) for row in rows],
+        "against the previous build": [_against(row.previous) for row in rows],
+    }
+    shown = [[name, *cells] for name, cells in columns.items() if set(cells) != {"-"}]
+    lines = _aligned(list(zip(*shown, strict=True)))
+    if any(row.is_overhead for row in rows):
+        overhead = _short_time(rows[0].overhead_seconds)
+        lines.append(f"* This size measures only TensorFlow's overhead, about {overhead} a call.")
+    lines += dict.fromkeys(note for row in rows for note in row.notes)
+    return "\n  ".join([title, *lines])
+
+
+def _against(rival: Rival | None) -> str:
+    if not rival:
+        return "-"
+    difference = f"within {rival.noise:.0%} noise"
+    if rival.is_real:
+        difference = f"{max(rival.ratio, 1 / rival.ratio):.2f}x {rival.verdict}"
+    return f"{difference} ({_short_time(rival.seconds)})"
+
+
+def _short_time(seconds: float) -> str:
+    """Return the time of a call to three digits: "85.3 us", "1.20 ms" or "2.50 s"."""
+    for unit, size in (("us", 1e-6), ("ms", 1e-3)):
+        if seconds < 999.5 * size:
+            return f"{seconds / size:#.3g}".rstrip(".") + f" {unit}"
+    return f"{seconds:.2f} s"
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join(lines)
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def wheel_text(wheel: WheelReport) -> str:

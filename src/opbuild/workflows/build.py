@@ -1,4 +1,4 @@
-"""`all`, `op`, `check` and `status`."""
+"""`all`, `op`, `check`, `bench` and `status`."""
 
 import difflib
 import shlex
@@ -19,6 +19,8 @@ from opbuild.tf.tree import CONFIGURE_RC
 from opbuild.workflows.request import Request
 from opbuild.workflows.session import Session, session
 from opbuild.workflows.variant_run import VariantRun
+
+_RISK_OF_A_FALSE_DIFFERENCE = 0.05  # For a whole run of `bench`, however many rows it has.
 
 
 def build_all(request: Request, *, clean: bool = False, dry_run: bool = False) -> None:
@@ -72,6 +74,36 @@ def check_ops(request: Request, names: Sequence[str]) -> None:
             return [*_edit_loop(variant, libraries[variant], request, with_tests=False), *checks]
 
         run.reach(goals)
+
+
+def bench_ops(request: Request, names: Sequence[str]) -> None:
+    with session(request, policy=Policy(builds_wheel=False)) as run:
+        libraries = _find_libraries(run, names)
+        risk = _RISK_OF_A_FALSE_DIFFERENCE / sum(map(len, libraries.values()))
+        steps = {
+            variant: [
+                variant.plan.proof.bench(library, _named_ops(variant, library, names), risk)
+                for library in libraries[variant]
+            ]
+            for variant in run.variants
+        }
+
+        def goals(variant: VariantRun) -> Goals:
+            building = _edit_loop(variant, libraries[variant], request, with_tests=False)
+            return [*building, *steps[variant]]
+
+        run.reach(goals)
+        for variant in run.variants:
+            for step in steps[variant]:
+                request.report.benchmarks += step.benchmarks(variant.context)
+
+
+def _named_ops(variant: VariantRun, library: Library, names: Sequence[str]) -> list[str]:
+    """Return the library's ops that are in `names`, or [] if the whole library is meant."""
+    if not names or library.name in names:
+        return []
+    by_name = _by_op_name(variant)
+    return [name for name in dict.fromkeys(names) if by_name.get(name) is library]
 
 
 def _edit_loop(

@@ -31,6 +31,7 @@ def test_the_help_shows_no_python_types_or_braces(command):
     [
         ("op", "[NAME...]"),
         ("check", "[NAME...]"),
+        ("bench", "[NAME...]"),
         ("doctor", "[PATH]"),
         ("init", "[NAME]"),
         ("run", "CMD..."),
