@@ -184,12 +184,14 @@ def scaffold(op: str, tables: dict[str, TableData], *, is_tree: bool) -> dict[st
     names = {
         "op.cc": f"{source_dir}{module}.cc",
         "gradient.py": f"{python_dir}{module}_gradient.py",
+        "reference.py": f"{python_dir}{module}_reference.py",
         "test.py": f"{python_dir}test_{module}.py",
     }
     tables[library] = {
         "sources": [names["op.cc"]],
         "provides": [op],
         "gradient": names["gradient.py"],
+        "reference": names["reference.py"],
         "test": ["python", names["test.py"]],
     }
     values = {"op": op, "library": library, "module": module, "function": function}

@@ -26,6 +26,9 @@ def test_a_new_op_builds_and_passes_its_test_of_the_gradient(project, release):
     assert result.ran == ["clean", "op:MyOp", "verify:MyOp", "test:MyOp"]
     assert result.document["findings"] == []
     assert "Ran 2 tests" in (project.root / ".opbuild/logs/test-MyOp.log").read_text()
+    checked = project.opbuild("check", "--strict").document["libraries"][0]["ops"][0]["checked"]
+    assert "values" in checked
+    assert all(row["reference_seconds"] for row in project.opbuild("bench").document["benchmarks"])
     project.edit("ops/my_op.cc", ".square()", ".cube()")
     assert project.opbuild("op", "MyOp", "--test", status=1).codes() == ["test-failed"]
     assert "load.examine" not in (project.root / ".opbuild/logs/verify-MyOp.log").read_text()
