@@ -5,7 +5,18 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import check, cold, first_run, loop, regression, reload, scale, tree, workloads
+from benchmarks import (
+    bench,
+    check,
+    cold,
+    first_run,
+    loop,
+    regression,
+    reload,
+    scale,
+    tree,
+    workloads,
+)
 
 # Each is a library and the compiler to build it with.
 CASES = {
@@ -25,6 +36,7 @@ SECTIONS = {
     "scale": scale.run,
     "reload": reload.run,
     "check": check.run,
+    "bench": bench.run,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark")
