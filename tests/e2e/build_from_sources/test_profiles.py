@@ -1,4 +1,4 @@
-"""--profile debug and asan, and the compiler flags that must reach the link."""
+"""--profile debug, asan and profiling, and the compiler flags that must reach the link."""
 
 import shutil
 
@@ -91,6 +91,17 @@ def test_gdb_stops_at_a_breakpoint_in_the_kernel(project):
     assert "$1 = 2" in done.stdout
 
 
+def test_the_profiling_build_is_optimised_and_has_the_kernels_lines(project):
+    project.opbuild("all", "--profile", "profiling")
+    library = "build/profiling/Scale.so"
+    flags = project.record(library)["flags"]["compile"]
+    release = project.record("build/Scale.so")["flags"]["compile"]
+    assert [flag for flag in flags if flag not in release] == ["-g1", "-fno-omit-frame-pointer"]
+    symbols = call("nm", library, cwd=project.root).splitlines()
+    (address,) = [line.split()[0] for line in symbols if line.endswith(" val")]
+    assert "val.c:2" in call("addr2line", "-e", library, address, cwd=project.root)
+
+
 def test_under_asan_a_test_behind_a_shell_reports_the_users_line(project):
     project.write("test.sh", f'echo "preload: $LD_PRELOAD."; python -c "{CALL}" 2>/dev/null')
     project.edit("opbuild.toml", "sources", 'test = ["sh", "test.sh"]\nsources')
@@ -152,7 +163,7 @@ def test_a_profile_of_a_target_compiles_only_its_own_sources(tmp_path_factory):
         project.opbuild("all")
         result = project.opbuild("check", *ASAN, status=3)
         assert all(
-            each["message"].startswith(name) for each in corpus.findings_by_op(result)["Resample"]
+            each["message"].startswith(name) for each in corpus.errors_by_op(result)["Resample"]
         )
         assert result.actions("op:Resampler") == {"local": 2}
         assert project.opbuild("all", *DEBUG).states["build_pip_package"] == "fresh"
@@ -163,3 +174,7 @@ def test_a_profile_of_a_target_compiles_only_its_own_sources(tmp_path_factory):
             ["op:Resampler", "verify:Resampler"],
             {"local": 2},
         )
+
+        assert project.opbuild("bench", "--profile", "profiling").document["benchmarks"]
+        library = project.root / "build/profiling/Resampler.so"
+        assert "Resampler.cc" in call("objdump", "--dwarf=decodedline", library)
