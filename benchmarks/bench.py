@@ -19,7 +19,7 @@ KERNEL(Distance) {{
   OUTPUT(float, y, 0, Shape(c, 0));
   const auto x = Flat<float>(c, 0);
   for (const long count : {{y.size(), y.size() * REPEATED_TENTHS / 10}}) {{
-    for (long i = 0; i < count; ++i) y(i) = std::sqrt(x(i) * x(i) + OFFSET);
+    for (long i = 0; i < count; ++i) y(i) = std::sqrt(x(i) * x(i) + ADDED_NUMBER);
   }}
 }}
 """
@@ -48,7 +48,7 @@ def run(base, _runs):
 
 
 def _configure(project, tenths, offset):
-    defines = json.dumps([f"REPEATED_TENTHS={tenths}", f"OFFSET={offset}"])
+    defines = json.dumps([f"REPEATED_TENTHS={tenths}", f"ADDED_NUMBER={offset}"])
     table = f'[ops.Distance]\nsources = ["op.cc"]\ndefines = {defines}\n'
     project.configure(NEW, f"{table}[build]\npch = false\n")
 
