@@ -4,14 +4,11 @@ A crash or a hang on such inputs is not reported as a bug. So the shape function
 process, and an op that crashes or hangs is skipped.
 """
 
-import faulthandler
-import os
-import signal
 from typing import Any, List, Sequence, Tuple
 
+from . import forked
 from .capi import CApi, Inputs
 
-SECONDS_PER_OP = 5
 RANKS = range(5)
 DT_FLOAT = 1
 
@@ -35,32 +32,9 @@ def plan(op: Any) -> ShapePlan:
 
 def shapeless_ops(api: CApi, plans: Sequence[ShapePlan]) -> List[str]:
     """Return the ops whose outputs have an unknown rank for every rank of input."""
-    names = []
-    while plans:
-        verdicts = try_in_child(api, plans)
-        for (name, _), verdict in zip(plans, verdicts):
-            if verdict:
-                names.append(name)
-        # If the child stopped early, the first op without a verdict crashed or hung. Skip it.
-        plans = plans[len(verdicts) + 1 :]
-    return names
-
-
-def try_in_child(api: CApi, plans: Sequence[ShapePlan]) -> bytes:
-    """Test ops in a forked process. Return a byte for each finished op: 1 if shapeless, else 0."""
-    reader, writer = os.pipe()
-    if os.fork() == 0:
-        try:
-            faulthandler.disable()
-            for name, inputs in plans:
-                signal.alarm(SECONDS_PER_OP)
-                os.write(writer, bytes([is_shapeless(api, name, inputs)]))
-            os.close(writer)
-        finally:
-            os._exit(0)
-    os.close(writer)
-    with open(reader, "rb") as stream:
-        return stream.read()
+    inputs = dict(plans)
+    verdicts = forked.answers(lambda name: is_shapeless(api, name, inputs[name]), list(inputs))
+    return [name for name, verdict in verdicts.items() if verdict]
 
 
 def is_shapeless(api: CApi, name: str, inputs: Inputs) -> bool:
