@@ -194,8 +194,8 @@ KINDS = ("sources", "target", "builtin")
 """The keys that say how a library is built. Each op's table has one of them."""
 _KEYS_OF_EVERY_KIND = {"provides", "test", "check", "check_ignore", "examples", "reference"}
 _KEYS_OF_KIND = {
-    "sources": {*CodeTable.model_fields, "output", "module", "gradient"},
-    "target": {"workspace", "output", "module", "gradient"},
+    "sources": {*CodeTable.model_fields, "output", "module", "gradient", "xla"},
+    "target": {"workspace", "output", "module", "gradient", "xla"},
     "builtin": {"python_api"},
 }
 
@@ -217,6 +217,11 @@ class OpTable(CodeTable):
         None, "A file of Python functions. `check` compares each op with the function of its name."
     )
     gradient: PythonFile | None = _key(None, "A file of gradients, which the op's module imports.")
+    xla: bool = _key(
+        False,
+        "Let the kernels run under `jit_compile=True`. Writing `false` silences the warning that "
+        "Keras will ask for XLA.",
+    )
     output: Text | None = _key(
         None, "The library's path. Variants and profiles ignore it. Default: `output_dir/NAME.so`."
     )

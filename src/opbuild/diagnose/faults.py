@@ -18,6 +18,8 @@ class Wording(NamedTuple):
     severity: Literal["error", "warning"] = "error"
 
 
+TURN_XLA_OFF = "set `self.supports_jit = False` in the op's Keras layer"
+WITHOUT_XLA = f"Call the op outside jit_compile=True, or {TURN_XLA_OFF}."
 _TRY_THE_SANITIZER = "Run `opbuild check --profile asan` to find the source line."
 _IF_INTENDED = 'If this behaviour is intended, add "{op}:{code}" to `check_ignore`.'
 _CHECK_THE_BOUNDS = "Check each index and size with OP_REQUIRES. " + _TRY_THE_SANITIZER
@@ -167,6 +169,12 @@ WORDINGS = {
     "devices": Wording(Code.RESULT_DIFFERS, _OUTPUT_IS + " on the CPU, and {got} on the {device}."),
     "xla": Wording(
         Code.RESULT_DIFFERS, _OUTPUT_IS + " from the ordinary kernel, and {got} under XLA."
+    ),
+    "xla-unsupported": Wording(
+        Code.XLA_UNSUPPORTED,
+        "{op} cannot run under XLA{when}, because {got}.",
+        WITHOUT_XLA,
+        "warning",
     ),
     "values": Wording(
         Code.VALUE_WRONG,

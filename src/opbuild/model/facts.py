@@ -130,6 +130,12 @@ class Load:
     """A hash of everything that the library registered. Computing it needs no TensorFlow import."""
     shape_plans: tuple[tuple[str, tuple[tuple[int, bool], ...]], ...] = ()
     """The inputs with which the probe tests each op's shape function. Only the probe reads them."""
+    xla_constants: dict[str, str] = field(default_factory=dict)
+    """With `xla = true`: each op, with its inputs that must be constants, separated by spaces."""
+    xla_obstacles: dict[str, str] = field(default_factory=dict)
+    """Why the XLA bridge cannot serve an op, as a phrase that can follow "because"."""
+    xla_error: str = ""
+    """Why the XLA bridge did not load."""
 
     def redefines(self, prior: Op) -> bool:
         """Return whether the library defines an op that TensorFlow already had."""

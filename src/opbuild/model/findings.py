@@ -65,6 +65,7 @@ class Code(str, Enum):
     TEST_FAILED = "test-failed"
     TOOL_MISSING = "tool-missing"
     VALUE_WRONG = "value-wrong"
+    XLA_UNSUPPORTED = "xla-unsupported"
 
     @property
     def exit_status(self) -> int:
@@ -86,6 +87,7 @@ CHECK_CODES = (
     Code.RESULT_DIFFERS,
     Code.SHAPE_WRONG,
     Code.VALUE_WRONG,
+    Code.XLA_UNSUPPORTED,
 )
 """The codes that `opbuild check` can report when it calls an op."""
 
@@ -105,7 +107,7 @@ _EXIT_STATUS = {
     Code.TOOL_MISSING: 4,
 }
 _PRECEDENCE = (2, 4, 3, 1)
-_COMMAND = re.compile(r"\bopbuild (all|op|check|run|bazel|lock|fetch|doctor|clean|status)\b")
+_COMMAND = re.compile(r"\bopbuild (all|op|check|bench|run|bazel|lock|fetch|doctor|clean|status)\b")
 _PLACE = re.compile(r"^(\S.*?)(?::|, line |\()(\d+)[:)]", re.MULTILINE)
 
 

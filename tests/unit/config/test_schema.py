@@ -18,6 +18,7 @@ OP_KEYS = {
     "examples": "a.py",
     "reference": "a.py",
     "gradient": "a.py",
+    "xla": True,
     "output": "a.so",
     "module": "a",
     "workspace": ".",
@@ -160,8 +161,8 @@ def test_keys_that_do_not_go_together_are_refused(read, refusal, table, keys, ca
 @pytest.mark.parametrize(
     ("kind", "own_keys"),
     [
-        ("sources", {*CODE_KEYS, "output", "module", "gradient"}),
-        ("target", {"workspace", "output", "module", "gradient"}),
+        ("sources", {*CODE_KEYS, "output", "module", "gradient", "xla"}),
+        ("target", {"workspace", "output", "module", "gradient", "xla"}),
         ("builtin", {"python_api"}),
     ],
 )

@@ -71,7 +71,8 @@ CASES = {
         {
             "write OP:CODE, with one of the codes call-crash, call-failed, call-timeout, "
             "device-unavailable, gradient-wrong, input-modified, memory-error, memory-leak, "
-            "op-unchecked, output-unset, result-differs, shape-wrong, value-wrong": [
+            "op-unchecked, output-unset, result-differs, shape-wrong, value-wrong, "
+            "xla-unsupported": [
                 *("Scale", "Scale:no-ops", ":call-crash", "call-crash", "A:B:call-crash"),
             ]
         },

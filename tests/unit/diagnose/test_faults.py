@@ -13,7 +13,7 @@ from opbuild.probe import checker
 from opbuild.probe.checker.protocol import Death, Fault
 from support.facts import Words, error
 
-WARNINGS = ("variable-shared", "never-varies", "gradient-nan-at-kink")
+WARNINGS = ("variable-shared", "never-varies", "gradient-nan-at-kink", "xla-unsupported")
 CALL = "Scale(\n    x=[],\n    n=1,\n)"
 OF_A_MISMATCH = {"output", "expected", "got"}
 KINDS_OF_CODE = {
