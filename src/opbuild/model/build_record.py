@@ -58,6 +58,9 @@ class ShippedLibrary:
     path: str
     gradient: str | None
     ops: tuple[str, ...]
+    xla_bridge: str | None = None
+    xla_constants: dict[str, str] = field(default_factory=dict)
+    """Each op that the bridge serves, with its constant inputs separated by spaces."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ import sys
 from collections import Counter
 from typing import Any, Dict, List, Optional, Set
 
-from . import registry, shapes
+from . import registry, shapes, xla
 from .capi import CApi
 from .registry import Facts, Save
 
@@ -24,7 +24,7 @@ def quick_load(save: Save, folder: str) -> None:
     signal.alarm(IMPORT_SECONDS)
     fingerprinter = Fingerprinter(CApi(folder))
     request = await_request()
-    save(fingerprinter.fingerprint(request, request["shape_plans"]))
+    save(fingerprinter.fingerprint(request, request["shape_plans"], request["ops"]))
 
 
 def examine(save: Save, folder: str) -> None:
@@ -57,7 +57,8 @@ def examine(save: Save, folder: str) -> None:
         facts["wrappers"] = dir(tf.load_op_library(request["path"]))
     except Exception as error:
         facts["wrapper_error"] = exception_facts(error)
-    facts.update(fingerprinter.fingerprint(request, facts["shape_plans"]))
+    names = [op["name"] for op in facts["ops"]]
+    facts.update(fingerprinter.fingerprint(request, facts["shape_plans"], names))
     save(facts)
 
 
@@ -103,23 +104,24 @@ class Fingerprinter:
         self._kernels_before = api.kernels() if api else Counter()
         self._mapped_before = mapped_libraries()
 
-    def fingerprint(self, request: Any, shape_plans: List[shapes.ShapePlan]) -> Facts:
-        """Load the library. Return the libraries it pulled in, and a hash of its registrations."""
+    def fingerprint(
+        self, request: Any, shape_plans: List[shapes.ShapePlan], names: List[str]
+    ) -> Facts:
+        """Load the library. Return the libraries it pulled in, and a hash of its registrations.
+
+        The hash also covers what the shape functions of the ops in `names` answer.
+        """
         ops = self._api.load(request["path"]) if self._api else None
         mapped = sorted(mapped_libraries() - self._mapped_before - {request["path"]})
-        if self._api is None or ops is None:
-            return {"mapped": mapped}
-
-        kernels = sorted((self._api.kernels() - self._kernels_before).elements())
         signal.alarm(0)  # Shape functions have a timeout of their own.
-        shapeless = shapes.shapeless_ops(self._api, shape_plans)
+        facts = xla.examine(request["xla_bridge"], names) if request["xla_bridge"] else {}
+        if self._api and ops is not None:
+            facts["shapeless"] = shapes.shapeless_ops(self._api, shape_plans)
+            kernels = sorted((self._api.kernels() - self._kernels_before).elements())
+            registered = repr([sorted(ops), kernels, facts])
+            facts["fingerprint"] = hashlib.sha256(registered.encode()).hexdigest()
         signal.alarm(request["timeout"])
-        registered = repr([sorted(ops), kernels, shapeless])
-        return {
-            "mapped": mapped,
-            "shapeless": shapeless,
-            "fingerprint": hashlib.sha256(registered.encode()).hexdigest(),
-        }
+        return {"mapped": mapped, **facts}
 
 
 def mapped_libraries() -> Set[str]:

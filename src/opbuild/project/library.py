@@ -17,6 +17,9 @@ from opbuild.tf import naming
 from opbuild.tf.ownership import TreeOp
 from opbuild.tools.bazel.buildfile import Label
 
+XLA_BRIDGE = "_xla_bridge.so"
+"""The bridge's file name. No library's name begins with an underscore."""
+
 
 def default_module_name(library: str) -> str:
     """Return a library's default import name: the library's name in snake case."""
@@ -113,6 +116,13 @@ class LoadableLibrary(Library):
     @property
     def gradient(self) -> Path | None:
         return self.layout.optional_path(self.table.gradient)
+
+    @property
+    def xla_bridge(self) -> Path | None:
+        """With `xla = true`: the bridge. A variant's libraries and profiles all share one."""
+        if not self.table.xla:
+            return None
+        return self.layout.in_profile(Profile.RELEASE).output_dir / XLA_BRIDGE
 
     @property
     def binary(self) -> Output:

@@ -6,6 +6,7 @@ from opbuild.config.load import ConfigOrigin
 from opbuild.config.schema import Config, OpTable
 from opbuild.engine.api import BuildState, World
 from opbuild.model import Failure, Profile
+from opbuild.model.build_record import record_path
 from opbuild.project.clone import Clone
 from opbuild.project.generator import Generator
 from opbuild.project.layout import Layout
@@ -62,6 +63,8 @@ class Project:
                 paths.update(output.path for output in library.in_profile(profile).outputs)
                 if isinstance(library, SourcesLibrary):
                     paths.add(self.layout.in_profile(profile).compile_commands)
+        for bridge in filter(None, (library.xla_bridge for library in self.loadable_libraries)):
+            paths.update([bridge, record_path(bridge)])
         return paths
 
     @property

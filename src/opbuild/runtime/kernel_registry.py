@@ -36,7 +36,12 @@ def registered_kernels(ops: Iterable[str]) -> List[Any]:
     found: List[Any] = []
     for op in ops:
         found += kernels.get_registered_kernels_for_op(op).kernel
-    return found
+    return [kernel for kernel in found if not is_from_the_xla_bridge(kernel)]
+
+
+def is_from_the_xla_bridge(kernel: Any) -> bool:
+    """The bridge calls whichever ordinary kernel is current, so a reload must leave it alone."""
+    return bool(kernel.device_type.endswith("_JIT") and kernel.priority < 0)
 
 
 def next_priority(ops: Iterable[str]) -> int:

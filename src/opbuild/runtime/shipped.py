@@ -4,6 +4,7 @@ import os
 from typing import Any, Dict, List
 
 from .gradients import import_gradients
+from .xla import serve_under_xla
 
 ShippedBuild = Dict[str, Any]
 
@@ -51,5 +52,7 @@ def load_build(module: Dict[str, Any], build: ShippedBuild) -> None:
             raise ImportError(message % (function, path), name=name)
         module[function] = getattr(library, function)
     module["__all__"] = build["names"]
+    if build["xla_bridge"]:
+        serve_under_xla(file, build["xla_bridge"], build["xla_constants"])
     if build["gradient"]:
         module["_GRADIENT_FILE"] = import_gradients(name, file, build["gradient"])

@@ -8,7 +8,8 @@ from opbuild.steps.ops.generate import GeneratedFolderStep, GenerateStep
 from opbuild.steps.ops.repositories import FetchRepositoriesStep
 from opbuild.steps.ops.sources import HelperStep, SourcesStep
 from opbuild.steps.ops.target import TargetStep
-from opbuild.steps.preflight import MachineCheck, Preflight, ToolkitCheck
+from opbuild.steps.ops.xla_bridge import XlaBridgeStep
+from opbuild.steps.preflight import InstalledHasXlaCheck, MachineCheck, Preflight, ToolkitCheck
 from opbuild.steps.proof.bench import BenchStep
 from opbuild.steps.proof.check import CheckerStep
 from opbuild.steps.proof.gradient import GradientStep
@@ -54,9 +55,10 @@ COMES_AFTER: Order = {
     FetchRepositoriesStep: _QUICK,
     GeneratedFolderStep: (*_QUICK, CleanStep),
     GenerateStep: (InstalledLockedCheck,),
-    HelperStep: (InstalledLockedCheck, GenerateStep),
-    SourcesStep: (InstalledLockedCheck, GenerateStep),
-    TargetStep: (InstalledLockedCheck, InstalledCheck, GenerateStep),
+    HelperStep: (InstalledLockedCheck, InstalledHasXlaCheck, GenerateStep),
+    SourcesStep: (InstalledLockedCheck, InstalledHasXlaCheck, GenerateStep),
+    TargetStep: (InstalledLockedCheck, InstalledHasXlaCheck, InstalledCheck, GenerateStep),
+    XlaBridgeStep: (InstalledLockedCheck,),
     CompileCommandsStep: (InstalledLockedCheck, GenerateStep),
     VerifyStep: (InstalledLockedCheck,),
     ClashCheck: (VerifyStep,),

@@ -23,6 +23,7 @@ from opbuild.steps.ops.sources import SourcesStep
 from opbuild.steps.ops.sources_plan import SourcesPlan
 from opbuild.steps.ops.target import TargetStep
 from opbuild.steps.ops.toolset import ToolsetSteps
+from opbuild.steps.ops.xla_bridge import XlaBridgeStep
 from opbuild.steps.proof.gpu_code import GpuCodeStep
 from opbuild.steps.proof.proof_plan import ProofPlan
 from opbuild.steps.tensorflow.configure import ConfigureStep
@@ -70,6 +71,7 @@ class Plan:
         self._project = project
         self._world = state.world
         self._libraries = list(project.libraries.values())
+        self._bridged = [library for library in project.loadable_libraries if library.xla_bridge]
         self.files = WorkspaceFiles(state.world, project.not_sources(state))
         self.tree_files = None
         if project.tree:
@@ -102,7 +104,7 @@ class Plan:
         needs: Goals = []
         if self.wheel:
             needs += self.wheel.workspace.tools
-        for build in self.builds.values():
+        for build in filter(None, [*self.builds.values(), self.xla_bridge]):
             needs += build.needs
         return [step for step in dict.fromkeys(needs) if isinstance(step, Tool)]
 
@@ -122,6 +124,10 @@ class Plan:
         if self.tree_files:
             cuda = project.config.cuda
             goals.append(preflight.TreeCheck(self.tree_files, cuda, project.origin, self.source))
+        if project.tree and self._bridged:
+            goals.append(
+                preflight.TreeHasXlaCheck(project.tree, self._bridged[0].name, self.source)
+            )
         if self.wheel and self.configure and project.config.cuda.enabled:
             goals.append(CudnnStep(self.wheel.workspace, self.configure))
         for workspace in self.workspaces.values():
@@ -305,6 +311,10 @@ class Plan:
         self.sources = SourcesPlan(
             project.source_sets, generators, project.python, tool_steps, state
         )
+        self.xla_bridge = None
+        if self._bridged and (path := self._bridged[0].xla_bridge):
+            check = preflight.InstalledHasXlaCheck(self.tensorflow, self._bridged[0].name)
+            self.xla_bridge = XlaBridgeStep(path, tool_steps, check)
         self.proof = ProofPlan(
             config,
             project.layout,
@@ -324,4 +334,5 @@ class Plan:
                 builds[name] = TargetStep(library, workspace, self.tree_files, self.tensorflow)
         self.builds = {name: builds[name] for name in project.libraries if name in builds}
         for name, library in project.libraries.items():
-            self.proof.add(library, builds.get(name))
+            bridge = self.xla_bridge if library in self._bridged else None
+            self.proof.add(library, [step for step in (builds.get(name), bridge) if step])

@@ -8,15 +8,17 @@ from opbuild.config.schema import CudaTable
 from opbuild.diagnose.clashes import in_the_wheel
 from opbuild.diagnose.install import toolkit_mismatch
 from opbuild.diagnose.resources import DISK_FOR_WHEEL, resources
+from opbuild.diagnose.xla import too_old
 from opbuild.engine.api import Check, Context, Outcome
 from opbuild.model import Code, Failure, Finding, listing
 from opbuild.project.generator import Generator
 from opbuild.project.library import Library
 from opbuild.project.python import TargetPython
 from opbuild.project.workspace_files import TreeFiles
+from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.op_tools import NvccStep
 from opbuild.steps.toolchain.source import SourceStep
-from opbuild.tf import cuda
+from opbuild.tf import cuda, xla
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.machine import Budget, Machine
 
@@ -147,4 +149,34 @@ class ToolkitCheck(Check[None]):
         of_tree = self._tree.hermetic_cuda_version(self._cuda)
         if mismatch := toolkit_mismatch(of_toolkit, of_tree, self._cuda.allow_mismatch):
             raise Failure(mismatch)
+        return Outcome(None)
+
+
+class TreeHasXlaCheck(Preflight):
+    """Refuses `xla = true` before a source tree that is too old for it is compiled."""
+
+    def __init__(self, tree: SourceTree, library: str, source: SourceStep | None) -> None:
+        super().__init__("preflight:xla", [source])
+        self._tree = tree
+        self._library_name = library
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        version = self._tree.version
+        if version and not xla.can_have_bridge(version):
+            raise Failure(too_old(version, self._library_name))
+        return Outcome(None)
+
+
+class InstalledHasXlaCheck(Check[None]):
+    """Refuses `xla = true` before anything is compiled for a TensorFlow that is too old for it."""
+
+    def __init__(self, tensorflow: TensorFlowStep, library: str) -> None:
+        super().__init__("xla-version", [tensorflow])
+        self._tensorflow = tensorflow
+        self._library_name = library
+
+    def evaluate(self, context: Context) -> Outcome[None]:
+        version = context.result(self._tensorflow).facts.version
+        if not xla.can_have_bridge(version):
+            raise Failure(too_old(version, self._library_name))
         return Outcome(None)

@@ -49,6 +49,8 @@ class Loader:
     scratch: Path
     prepare: Callable[[Command], Command] = lambda command: command
     """Adds the settings that Python needs to load the library to a command."""
+    xla_bridge: Path | None = None
+    """The bridge that examines the library's ops, if they are to run under XLA."""
 
     def first_command(self, baseline: Load | None) -> Command:
         """Return the command that `load` runs first. Start it early to hide its start-up time."""
@@ -63,7 +65,8 @@ class Loader:
         """
         process = self.start(self.first_command(baseline))
         if baseline:
-            process.send(self._request(library, shape_plans=baseline.shape_plans))
+            ops = [op.name for op in baseline.ops]
+            process.send(self._request(library, shape_plans=baseline.shape_plans, ops=ops))
         attempted = self.defined_ops(library)
         if baseline:
             seen = self._collect(process, _QUICK)
@@ -107,7 +110,10 @@ class Loader:
         return self.prepare(command)
 
     def _request(self, library: Path, **more: object) -> str:
-        return json.dumps({"path": str(library), "timeout": self._timeout(), **more})
+        bridge = self.xla_bridge and str(self.xla_bridge)
+        return json.dumps(
+            {"path": str(library), "timeout": self._timeout(), "xla_bridge": bridge, **more}
+        )
 
     def _collect(self, process: Standby, question: str) -> Load:
         done = process.result(_HARD_LIMIT_SECONDS + 2 * self._timeout())

@@ -174,6 +174,8 @@ def dry_run_commands(plan: Plan, context: Context) -> Iterator[str]:
     facts = tensorflow.result.facts if tensorflow else None
     if tensorflow:
         yield from _shared_commands(plan.sources, context)
+    if tensorflow and plan.xla_bridge:
+        yield f"{plan.xla_bridge.name}: {plan.xla_bridge.command(context)}"
     for step in plan.builds.values():
         if isinstance(step, TargetStep):
             bazel = step.bazel(context, facts, assume_configured=will_configure)

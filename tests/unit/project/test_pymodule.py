@@ -5,7 +5,7 @@ import ast
 import pytest
 
 from opbuild.model.build_record import ShippedLibrary
-from opbuild.model.facts import Argument, Attribute, Op
+from opbuild.model.facts import Argument, Attribute, Load, Op
 from opbuild.project import pymodule
 from opbuild.tf.reloadability import Build
 
@@ -13,8 +13,10 @@ OPS = [Op("ZeroOut"), Op("Addons>Scale")]
 BUILD = Build("digest", ("2.5.3", 0), {"ZeroOut": "1"}, {}, 'it\'s "odd"\n')
 SHIPPED = ShippedLibrary("A", "pkg.a", "2.5.3", 0, False, "pkg/lib/é.so", "pkg/g.py", ("ZeroOut",))
 MODULES = {
-    "plain": lambda: pymodule.module_text("../op.so", [], BUILD),
-    "with gradients": lambda: pymodule.module_text("../é.so", OPS, BUILD, "../g.py"),
+    "plain": lambda: pymodule.module_text("../op.so", Load(), BUILD),
+    "with gradients": lambda: pymodule.module_text(
+        "../é.so", Load(ops=OPS), BUILD, "../g.py", "../x.so"
+    ),
     "selector": lambda: pymodule.selector_text("ops", ["../build"]),
     "shipped": lambda: pymodule.shipped_text([SHIPPED], "my-ops"),
     "stub": lambda: pymodule.stub_text(OPS),

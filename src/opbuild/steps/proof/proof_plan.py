@@ -46,12 +46,12 @@ class ProofPlan:
             folder: SanitizerStep(step) for folder, step in bazel_compilers.items()
         }
 
-    def add(self, library: Library, build: Node[Any] | None) -> None:
-        """Create a library's verify and check steps. `build` is None for a built-in library."""
+    def add(self, library: Library, builds: Sequence[Node[Any]]) -> None:
+        """Create a library's verify and check steps. A built-in library has no `builds`."""
         runtime = self._runtime_of(library)
         verify: VerifyStep = VerifyBuiltinStep(library, runtime)
-        if build and isinstance(library, LoadableLibrary):
-            verify = VerifyLibraryStep(library, runtime, build)
+        if isinstance(library, LoadableLibrary):
+            verify = VerifyLibraryStep(library, runtime, builds)
         self.verify[library.name] = verify
         self.checks[library.name] = CheckerStep(library, self._layout, verify, self.project_ops)
 

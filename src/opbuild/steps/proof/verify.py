@@ -8,7 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from opbuild.diagnose import builtins, summary
+from opbuild.diagnose import builtins, summary, xla
 from opbuild.diagnose import library as diagnose
 from opbuild.diagnose.clashes import clashes, links
 from opbuild.diagnose.drift import replace_symptoms
@@ -28,6 +28,7 @@ from opbuild.steps.proof.runtime import Runtime, loading_key
 from opbuild.tf import installed, linking, reloadability
 from opbuild.tf.loading import Loader
 from opbuild.tf.tree import SourceTree
+from opbuild.tf.xla import registers_xla_kernels
 from opbuild.tools.cxx import elf
 
 
@@ -43,8 +44,10 @@ class VerifyStep(Step[Verified]):
     result_type = Verified
     shareable = True
 
-    def __init__(self, library: Library, runtime: Runtime, build: Node[Any] | None = None) -> None:
-        needs = [build, runtime.tensorflow, runtime.sanitizer]
+    def __init__(
+        self, library: Library, runtime: Runtime, builds: Sequence[Node[Any]] = ()
+    ) -> None:
+        needs = [*builds, runtime.tensorflow, runtime.sanitizer]
         super().__init__(f"verify:{library.name}", needs, library.name)
         self._table = library.table
         self.runtime = runtime
@@ -66,8 +69,11 @@ class VerifyLibraryStep(VerifyStep):
 
     is_per_profile = True
 
-    def __init__(self, library: LoadableLibrary, runtime: Runtime, build: Node[Any]) -> None:
-        super().__init__(library, runtime, build)
+    def __init__(
+        self, library: LoadableLibrary, runtime: Runtime, builds: Sequence[Node[Any]]
+    ) -> None:
+        """`builds` are the steps of the library and, with `xla = true`, of the bridge."""
+        super().__init__(library, runtime, builds)
         self.outputs = library.python_files
         self._library = library
 
@@ -87,7 +93,11 @@ class VerifyLibraryStep(VerifyStep):
             key.add("selector", described, label="the module in the package")
         if gradient := self._library.gradient:
             key.add("gradient", self._path_from_module(gradient, context))
-        key.add_files(context.world.files([self._library.path]))
+        if bridge := self._library.xla_bridge:
+            key.add("bridge", self._path_from_module(bridge, context), label="the XLA bridge")
+            key.add("check_ignore", ", ".join(self._table.check_ignore))
+        key.add("xla", self._table.xla if self._has_chosen_for_xla else None)
+        key.add_files(context.world.files(filter(None, [self._library.path, bridge])))
         return key
 
     def warm_up(self, job: Job) -> None:
@@ -110,13 +120,16 @@ class VerifyLibraryStep(VerifyStep):
             raise Failure(report)
         if failed := failed_import(load, findings):
             raise self.runtime.tensorflow.unimportable(failed, job)
+        if not any(finding.is_error for finding in findings):
+            findings += self._xla_findings(load, loader.tensorflow)
         if any(finding.is_error for finding in findings):
             raise Failure(*self._explained(findings, loader.tensorflow, job.world))
         searched = loader.places_searched()
         build = reloadability.describe(library.path, load, searched, loader.tensorflow, job.world)
         binary = self._path_from_module(library.path, job)
         gradient = self._path_from_module(library.gradient, job) if library.gradient else None
-        job.gate.write(library.module, pymodule.module_text(binary, load.ops, build, gradient))
+        bridge = self._path_from_module(library.xla_bridge, job) if library.xla_bridge else None
+        job.gate.write(library.module, pymodule.module_text(binary, load, build, gradient, bridge))
         if library.selector:  # Another variant's check may be reading it.
             job.gate.update(library.selector, self._selector_text(library.selector.path, job))
         job.gate.write(library.stub, pymodule.stub_text(load.ops))
@@ -132,6 +145,18 @@ class VerifyLibraryStep(VerifyStep):
         key = super()._runtime_key(context)
         key.add("template", pymodule.runtime_digest(), label="the module's template")
         return key
+
+    @property
+    def _has_chosen_for_xla(self) -> bool:
+        return "xla" in self._table.model_fields_set
+
+    def _xla_findings(self, load: Load, tensorflow: TensorFlow) -> list[Finding]:
+        if self._has_chosen_for_xla:
+            return list(xla.of_bridged(load, self._table))
+        findings = list(xla.keras_will_ask(load, tensorflow.version, self._library.name))
+        if findings and registers_xla_kernels(self._library.path):
+            return []
+        return findings
 
     def _explained(
         self, findings: list[Finding], tensorflow: TensorFlow, world: World
@@ -172,7 +197,8 @@ class VerifyLibraryStep(VerifyStep):
         scratch = job.state.scratch_parent / f"{file_name(self.name)}{TEMPORARY_SUFFIX}"
         python = self.runtime.python.executable
         prepare = partial(self.runtime.prepared, context=job)
-        return Loader(python, tensorflow, job.world, job.run, job.start, scratch, prepare)
+        bridge = self._library.xla_bridge
+        return Loader(python, tensorflow, job.world, job.run, job.start, scratch, prepare, bridge)
 
 
 class VerifyBuiltinStep(VerifyStep):
