@@ -10,9 +10,9 @@ from opbuild.diagnose import shipping
 from opbuild.engine.api import Context, World
 from opbuild.model import Failure
 from opbuild.model.build_record import MANIFEST, Manifest, ShippedLibrary
-from opbuild.model.facts import Op
+from opbuild.model.facts import Load, Op
 from opbuild.project import outputs, pymodule
-from opbuild.project.library import LoadableLibrary
+from opbuild.project.library import XLA_BRIDGE, LoadableLibrary
 from opbuild.project.packaging import name_in_wheel
 from opbuild.steps.dist.preflight import VariantBuild
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
@@ -51,6 +51,9 @@ class Contents:
             name = self._library_name(library, build)
             self.wheel.add(name, library.path)
             copies[library.path] = self.wheel.folder / name
+            if library.xla_bridge and library.xla_bridge not in copies:
+                self.wheel.add(self._bridge_name(build), library.xla_bridge)
+                copies[library.xla_bridge] = self.wheel.folder / self._bridge_name(build)
         return copies
 
     def add_python(self) -> None:
@@ -62,9 +65,9 @@ class Contents:
                 module = library.module_name
                 if module not in shipped:
                     self._require_module_fits(library)
-                own_ops = {op.name: op for op in self.context.result(verify).load.ops}
-                shipped.setdefault(module, []).append(self._add(library, build, own_ops))
-                ops.setdefault(module, {}).update(own_ops)
+                load = self.context.result(verify).load
+                shipped.setdefault(module, []).append(self._add(library, build, load))
+                ops.setdefault(module, {}).update({op.name: op for op in load.ops})
         for module, builds in shipped.items():
             stem = module.replace(".", "/")
             self.wheel.write(f"{stem}.py", pymodule.shipped_text(builds, self.wheel.name))
@@ -76,11 +79,15 @@ class Contents:
         """Return a library's path in the wheel. With one variant, it can stay in its package."""
         if len(self.builds) == 1 and (name := self._in_a_package(library.configured_path)):
             return name
-        return _own_folder(self.wheel) / (build.name or "default") / f"{library.name}.so"
+        return self._variant_folder(build) / f"{library.name}.so"
 
-    def _add(
-        self, library: LoadableLibrary, build: VariantBuild, ops: Collection[str]
-    ) -> ShippedLibrary:
+    def _bridge_name(self, build: VariantBuild) -> Path:
+        return self._variant_folder(build) / XLA_BRIDGE
+
+    def _variant_folder(self, build: VariantBuild) -> Path:
+        return _own_folder(self.wheel) / (build.name or "default")
+
+    def _add(self, library: LoadableLibrary, build: VariantBuild, load: Load) -> ShippedLibrary:
         """Add a library's gradient file to the wheel, and return the library's manifest entry."""
         gradient = None
         if library.gradient:
@@ -95,7 +102,9 @@ class Contents:
             cuda=tensorflow.is_cuda_build,
             path=str(self._library_name(library, build)),
             gradient=str(gradient) if gradient else None,
-            ops=tuple(ops),
+            ops=tuple(op.name for op in load.ops),
+            xla_bridge=str(self._bridge_name(build)) if library.xla_bridge else None,
+            xla_constants=load.xla_constants,
         )
 
     def _gradient_name(self, path: Path) -> Path:
