@@ -39,7 +39,7 @@ def check(request: CheckRequest) -> LibraryCheck:
     worker = Worker(prepare=lambda: None)
     _facts = worker.ask(within(IMPORT_SECONDS), survey.of_library, request.library, request.ops)
     files = users_files(worker, request, _facts.signatures)
-    _facts = worker.ask(within(IMPORT_SECONDS), survey.with_xla_kernels, request.library, _facts)
+    _facts = worker.ask(within(IMPORT_SECONDS), survey.with_xla_kernels, request, _facts)
     worker.stop()
     if "gradient" in files.errors:
         request = request._replace(module=None)
@@ -54,7 +54,7 @@ def check(request: CheckRequest) -> LibraryCheck:
             pool.submit(
                 _check_op,
                 op,
-                request._replace(ops={}),
+                request._replace(ops={}, xla_constants={}, xla_obstacles={}),
                 files.examples.get(op, []),
                 files.references.get(op),
             )

@@ -27,6 +27,10 @@ class CheckRequest(NamedTuple):
     processes: int
     reads_log: str
     """The log of the files and variables that the user's Python code reads."""
+    xla_bridge: Optional[str] = None
+    """With `xla = true`: the bridge. The next two fields are those of `model.facts.Load`."""
+    xla_constants: Dict[str, str] = {}  # noqa: RUF012
+    xla_obstacles: Dict[str, str] = {}  # noqa: RUF012
 
 
 class Death(NamedTuple):

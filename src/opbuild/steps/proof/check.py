@@ -78,6 +78,7 @@ class CheckerStep(Step[Checked]):
         self._runtime = runtime
         self._verify = verify
         self._binary = library.path if isinstance(library, LoadableLibrary) else None
+        self._xla_bridge = library.xla_bridge if isinstance(library, LoadableLibrary) else None
         self._files = {key: layout.path(file) for key, file in library.table.python_files.items()}
         self._project_ops = project_ops
 
@@ -105,7 +106,7 @@ class CheckerStep(Step[Checked]):
         if self._files:
             key.add_variables(world.variables(f"{observing.STARTUP_VARIABLES}|TF_\\w+"))
         self._runtime.add_sanitizer_to(key, context)
-        own = filter(None, [self._binary, *self._files.values()])
+        own = filter(None, [self._binary, self._xla_bridge, *self._files.values()])
         key.add_files(world.files([*own, *verified.load.mapped]))
         return key
 
@@ -157,7 +158,8 @@ class CheckerStep(Step[Checked]):
         return calls.valid_answer(facts, done.returncode, done.output), reads
 
     def _request(self, setting: CallEnvironment, scratch: Path, job: Job) -> CheckRequest:
-        ops = [op.name for op in job.result(self._verify).ops]
+        verified = job.result(self._verify)
+        ops = [op.name for op in verified.ops]
         files = {key: str(setting.root / job.world.name(path)) for key, path in self._files.items()}
         module = None
         if "gradient" in files and isinstance(self._library, LoadableLibrary):
@@ -172,6 +174,9 @@ class CheckerStep(Step[Checked]):
             seconds=call_timeout(self._runtime, job),
             processes=min(job.jobs, len(ops)) or 1,
             reads_log=str(scratch / "reads"),
+            xla_bridge=str(self._xla_bridge) if self._xla_bridge else None,
+            xla_constants=verified.load.xla_constants,
+            xla_obstacles=verified.load.xla_obstacles,
         )
 
     def _file_findings(self, facts: LibraryCheck, context: Context) -> list[Finding]:

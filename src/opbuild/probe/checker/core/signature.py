@@ -78,6 +78,10 @@ class Signature(NamedTuple):
     is_stateful: bool = False
     xla_devices: Sequence[str] = ()
     """The devices for which the op has an XLA kernel."""
+    xla_bridge: Sequence[str] = ()
+    """With `xla = true`: the bridge's path, the op's name, and the op's constant inputs."""
+    xla_obstacle: str = ""
+    """Why the bridge cannot serve the op, if the library's verification has found a reason."""
 
     @property
     def attributes(self) -> Dict[str, Attribute]:

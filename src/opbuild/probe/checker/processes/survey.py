@@ -61,11 +61,11 @@ def of_library(library: Optional[str], ops: Sequence[str]) -> LibraryFacts:
     return LibraryFacts(signatures, devices, starts_threads)
 
 
-def with_xla_kernels(library: Optional[str], facts: LibraryFacts) -> LibraryFacts:
-    """Add the devices for which each op has an XLA kernel. This starts TensorFlow's runtime."""
+def with_xla_kernels(request: CheckRequest, facts: LibraryFacts) -> LibraryFacts:
+    """Add how each op can run under XLA. This starts TensorFlow's runtime."""
     from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 
-    execution.functions(library)  # This is a new process if a user's file has ended the last one.
+    execution.functions(request.library)  # A user's file may have ended the last process.
     with suppress(tf.errors.OpError):  # XLA registers its kernels when it first compiles.
         tf.function(lambda x: -x, autograph=False, jit_compile=True)(tf.constant(1.0))
     signatures = {}
@@ -73,6 +73,12 @@ def with_xla_kernels(library: Optional[str], facts: LibraryFacts) -> LibraryFact
         registered = {kernel.device_type for kernel in get_registered_kernels_for_op(op).kernel}
         devices = [device for device in ("CPU", "GPU") if f"XLA_{device}_JIT" in registered]
         signatures[op] = signature._replace(xla_devices=devices)
+        if request.xla_bridge and op in request.xla_constants:
+            signatures[op] = signature._replace(
+                xla_devices=["CPU", "GPU"],
+                xla_bridge=[request.xla_bridge, op, request.xla_constants[op]],
+                xla_obstacle=request.xla_obstacles.get(op, ""),
+            )
     return facts._replace(signatures=signatures)
 
 

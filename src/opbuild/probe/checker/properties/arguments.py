@@ -58,6 +58,10 @@ def has_an_xla_kernel(signature: Signature, overload: Overload) -> bool:
     return is_compilable and overload.device in signature.xla_devices
 
 
+def has_the_xla_bridge(signature: Signature, overload: Overload) -> bool:
+    return bool(signature.xla_bridge) and not signature.handle_inputs
+
+
 def has_float_input_and_output(signature: Signature, overload: Overload) -> bool:
     inexact = {*values.FLOATS, *values.COMPLEX}
     sides = (signature.inputs, signature.outputs)
@@ -116,6 +120,13 @@ def if_on_a_variable(situation: Situation) -> Arguments:
 def for_leaks(situation: Situation) -> Arguments:
     """A stateful op may rightly keep every new value, as a vocabulary does."""
     return situation.scenario, not situation.signature.is_stateful
+
+
+def with_the_xla_bridge(situation: Situation) -> Arguments:
+    signature = situation.signature
+    if signature.xla_obstacle:
+        raise NotTested(signature.xla_obstacle)
+    return situation.scenario, list(signature.xla_bridge)
 
 
 def with_reference(situation: Situation) -> Arguments:

@@ -3,7 +3,8 @@
 The other implementation is a kernel for another dtype or device, an XLA kernel, or the reference.
 """
 
-from typing import Any, Callable, List, Optional, Tuple
+import re
+from typing import Any, Callable, List, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -37,6 +38,7 @@ _EPSILONS_OF_A_FEW_STEPS = 8
 _ERROR_OF_A_LONG_SUM = 0.1
 _LARGEST_VALUES = {"float16": 65504.0, "bfloat16": 3e38, "float32": 3e38}
 _SMALLEST_FLOAT16 = 2.0**-24
+_UNSUPPORTED = re.compile("cannot run under XLA, because (.+)")
 
 
 def devices_agree(program: Program) -> None:
@@ -50,11 +52,22 @@ def devices_agree(program: Program) -> None:
     _require_close("devices", program, run_both, _ACROSS_DEVICES, device=program.device)
 
 
-def xla_agrees(program: Program) -> None:
+def bridge_serves_the_op(program: Program, bridge: Sequence[str]) -> None:
+    """Look for what only a call can show, such as a kernel that keeps its input."""
+    try:
+        run_under_xla(program, bridge)
+    except Refused as refused:
+        reason = _UNSUPPORTED.search(str(refused))
+        if reason:
+            raise Violation("xla-unsupported", got=reason.group(1)) from refused
+        raise
+
+
+def xla_agrees(program: Program, bridge: Sequence[str]) -> None:
     def run_both(each: Program) -> Tuple[Outputs, Outputs]:
         expected = run_eagerly(each)
         try:
-            return expected, run_under_xla(each)
+            return expected, run_under_xla(each, bridge)
         except Refused as refused:
             raise NotTested(f"XLA rejects the call: {refused}") from refused
 

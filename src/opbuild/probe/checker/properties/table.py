@@ -289,10 +289,20 @@ TABLE = (
     ),
     Property(
         "xla",
+        equivalence.bridge_serves_the_op,
+        on=SETTINGS,
+        applies=arguments.has_the_xla_bridge,
+        arguments=arguments.with_the_xla_bridge,
+        is_essential=False,
+        can_shrink=False,
+    ),
+    Property(
+        "xla",
         equivalence.xla_agrees,
         on=ORDINARY,
         on_other_overloads=TYPICAL,
         applies=arguments.has_an_xla_kernel,
+        arguments=arguments.with_the_xla_bridge,
         compares=True,
     ),
     # The gradient.

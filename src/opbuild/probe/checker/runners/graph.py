@@ -1,5 +1,6 @@
 """Runs a program in a graph or under XLA, and runs its shape function."""
 
+import ctypes
 import os
 from contextlib import ExitStack, suppress
 from typing import Any, List, Optional, Sequence
@@ -55,7 +56,11 @@ def show_exception(program: Program, is_oversized: bool) -> None:
             session.run(targets, dict(zip(placeholders, inputs)))
 
 
-def run_under_xla(program: Program) -> Outputs:
+def run_under_xla(program: Program, bridge: Sequence[str]) -> Outputs:
+    """`bridge` is empty, or has the XLA bridge's path, the op's name and its constant inputs."""
+    if bridge:
+        path, op, constants = bridge
+        ctypes.CDLL(path).OpbuildServeUnderXla(op.encode(), constants.encode())
     tensors = make_tensors(program)
     compiled = tf.function(lambda *x: program.call(x, {}), autograph=False, jit_compile=True)
     program.announce("xla")
