@@ -22,8 +22,8 @@ def scale_object(release=OLD):
     return once(f"scale-by-val-{release}", compile_it) / "op.o"
 
 
-def declare(project, source=DEFINES_VAL, linkopts=(), keys=""):
+def declare(project, source=DEFINES_VAL, linkopts=(), keys="", release=OLD):
     """Give a project the library `Scale`, of val.c and the prebuilt object."""
     project.write("val.c", source)
-    flags = json.dumps([str(scale_object()), *linkopts])
-    project.configure(OLD, f'[ops.Scale]\nsources = ["val.c"]\nlinkopts = {flags}\n{keys}')
+    flags = json.dumps([str(scale_object(release)), *linkopts])
+    project.configure(release, f'[ops.Scale]\nsources = ["val.c"]\nlinkopts = {flags}\n{keys}')
