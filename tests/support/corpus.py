@@ -8,6 +8,11 @@ from opbuild.diagnose.faults import WORDINGS
 from support.toolbox import REPOSITORY
 
 FOLDER = REPOSITORY / "tests/corpus"
+XLA_KEYS = """\
+include_dirs = ["{tf_include}/external/highwayhash", "{tf_include}/external/farmhash_archive/src"]
+linkopts = ["-l:libtensorflow_cc.so.2"]
+"""
+"""What the table of corpus/xla.cc needs."""
 _PLANTED = re.compile(
     r"^// ([a-z]+-[a-z]+)[:,].*?^(?:REGISTER_OP\(\"|UNARY_OP\(|ELEMENTWISE\()(\w+)",
     re.MULTILINE | re.DOTALL,

@@ -15,10 +15,6 @@ RELEASES = {str(release): release for release in (OLD, NEW)}
 PLANTED = corpus.planted("training_faulty")
 # The default tier runs a script with several programs, one with handles and one with a reference.
 SAMPLE = {"MemberScratch", "OpenOverwrites", "TruncatingFloor"}
-XLA_KEYS = """\
-include_dirs = ["{tf_include}/external/highwayhash", "{tf_include}/external/farmhash_archive/src"]
-linkopts = ["-l:libtensorflow_cc.so.2"]
-"""
 
 
 @pytest.fixture(scope="module", params=matrix("training", RELEASES, slower=NEW))
@@ -124,7 +120,7 @@ def test_it_works_on_the_oldest_python(project):
 
 @pytest.mark.full
 def test_an_xla_kernel_must_agree_with_the_ordinary_one(project):
-    corpus.declare(project, NEW, "xla", XLA_KEYS)
+    corpus.declare(project, NEW, "xla", corpus.XLA_KEYS)
     result = project.opbuild("check", status=3)
     assert codes_by_op(result) == {"CompiledAsSum": ["result-differs"]}
     assert "xla" in corpus.checked_by_op(result)["CompiledSquare"]
