@@ -4,7 +4,7 @@ import ast
 import keyword
 import posixpath
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
@@ -61,9 +61,9 @@ def module_text(
     return _signed_lines(lines)
 
 
-def selector_text(module: str, output_dirs: Sequence[str]) -> str:
+def selector_text(module: str, output_dirs: Sequence[str], variants: Collection[str] = ()) -> str:
     """Generate the selector: a module that finds the right build's module and executes it."""
-    profiles = [profile.value for profile in Profile]
+    profiles = [profile.value for profile in Profile if profile.value not in variants]
     arguments = ", ".join(map(ascii, [f"{module}.py", sorted(output_dirs), profiles, VARIABLE]))
     lines = [
         _DOCSTRING,

@@ -52,3 +52,8 @@ def test_a_stub_has_inputs_then_required_and_then_optional_attributes():
     rest = "in_: Any, sizes: Sequence[int], rate: float = ..., name: Optional[str] = ...)"
     rest += " -> Tuple[tf.Tensor, Sequence[tf.Tensor]]: ..."
     assert stub.splitlines()[-2:] == [f"def zero_out({rest}", f"def ZeroOut(*, {rest}"]
+
+
+def test_a_selector_searches_a_variant_that_has_a_profiles_name():
+    assert "'profiling'" in pymodule.selector_text("ops", ["../build"])
+    assert "'profiling'" not in pymodule.selector_text("ops", ["../build"], ["profiling"])

@@ -180,7 +180,8 @@ class VerifyLibraryStep(VerifyStep):
         folder = context.world.resolve(selector.parent)
         output_dirs = map(context.world.resolve, self._library.layout.configured_dirs)
         relative = [os.path.relpath(output_dir, folder) for output_dir in output_dirs]
-        return pymodule.selector_text(self._library.module_name, relative)
+        variants = [each.variant for each in self._library.layout.all_layouts if each.variant]
+        return pymodule.selector_text(self._library.module_name, relative, variants)
 
     def _baseline(self, job: Job) -> Load | None:
         """Return the last full load's facts, or None if the runtime has changed since."""
