@@ -13,6 +13,7 @@
 #include "examine.h"
 #include "handler.h"
 #include "lowering.h"
+#include "tensorflow/core/common_runtime/optimization_registry.h"
 
 namespace opbuild {
 namespace {
@@ -54,13 +55,23 @@ void RegisterConstants(const std::string& op, absl::string_view names) {
   tf::XlaOpRegistrar{entry.Build(NewLowering)};
 }
 
-// An op that takes a string or a resource gets no XLA kernel, so automatic clustering leaves it
-// out.
-bool CanHaveKernel(const std::string& name) {
-  const tf::OpDef* op = nullptr;
-  return tf::OpRegistry::Global()->LookUpOpDef(name, &op).ok() &&
-         !absl::IsUnimplemented(RequirePlainTypes(MadeUpNode(*op, 1), *op));
-}
+// Keeps served ops out of the clusters that TensorFlow compiles of its own accord. It runs such a
+// cluster sometimes with XLA and sometimes without, which would give a stateful op two kernels.
+class KeepOutOfClusters : public tf::GraphOptimizationPass {
+ public:
+  absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {
+    if (!options.graph) return absl::OkStatus();
+    for (tf::Node* node : (*options.graph)->op_nodes()) {
+      const tf::KernelDef* kernel = nullptr;
+      const tf::DeviceType device(tf::DEVICE_CPU_XLA_JIT);
+      if (!tf::FindKernelDef(device, node->def(), &kernel, nullptr).ok()) continue;
+      if (kernel->priority() == kPriority) node->AddAttr("_XlaCompile", false);
+    }
+    return absl::OkStatus();
+  }
+};
+// The pass that makes clusters has the phase 10.
+REGISTER_OPTIMIZATION(tf::OptimizationPassRegistry::POST_REWRITE_FOR_EXEC, 8, KeepOutOfClusters);
 
 std::string Verdict(const std::string& name) {
   const tf::OpDef* op = nullptr;
@@ -89,7 +100,7 @@ OPBUILD_EXPORT const char* OpbuildExamineForXla(const char* op) {
 OPBUILD_EXPORT bool OpbuildServeUnderXla(const char* op, const char* constants) {
   using namespace opbuild;
   if (*constants && !IsInXlaRegistry(op)) RegisterConstants(op, constants);
-  if (IsServed(op) || !CanHaveKernel(op)) return true;
+  if (IsServed(op)) return true;
   if (!RegisterHandler(HandlerName(op), "Host", HandleOnHost)) return false;
   if (!RegisterHandler(HandlerName(op), "CUDA", HandleOnGpu)) return false;
   RegisterKernel(op, tf::DEVICE_CPU_XLA_JIT);

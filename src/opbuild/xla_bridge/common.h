@@ -16,7 +16,6 @@ namespace opbuild {
 namespace tf = ::tensorflow;
 
 // Returns the error for an op that the bridge cannot serve. `opbuild check` looks for these words.
-// With this status code, automatic clustering runs the op without XLA and does not fail.
 template <typename... Parts>
 absl::Status Unsupported(absl::string_view op, const Parts&... reason) {
   return absl::UnimplementedError(absl::StrCat(op, " cannot run under XLA, because ", reason...));
