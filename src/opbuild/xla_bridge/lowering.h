@@ -52,6 +52,7 @@ class Lowering : public tf::XlaOpKernel {
     // result, which the next such call takes as one more operand. The kernels see neither.
     const bool has_side_effect = op->is_stateful() || num_outputs() == 0;
     int earlier_calls = 0;
+    if (op->is_stateful()) TF_RETURN_IF_ERROR(RequireOneGraphWithState(context));
     if (has_side_effect) {
       while (context->compiler()->GetNodeToken(LinkName(earlier_calls)).ok()) ++earlier_calls;
       result_shapes.push_back(RowMajor(tf::DT_INT32, tf::PartialTensorShape({1})));
@@ -72,6 +73,20 @@ class Lowering : public tf::XlaOpKernel {
     if (!has_side_effect) return absl::OkStatus();
     const xla::XlaOp link = xla::GetTupleElement(call, num_outputs());
     return context->compiler()->SetNodeToken(LinkName(earlier_calls), link);
+  }
+
+  // The body of a loop and the branch of a cond are graphs of their own. The extra operand cannot
+  // reach into them, so XLA would reorder stateful calls in different graphs.
+  absl::Status RequireOneGraphWithState(tf::XlaOpKernelContext* context) const {
+    // This table of the compiler's serves as a set of names that lasts for the whole compile.
+    auto add_name = [&](const std::string& name) {
+      return context->compiler()->SetHostComputeControlDependency(name, xla::XlaOp()).ok();
+    };
+    const bool is_first_in_program = add_name("opbuild state");
+    const bool is_first_in_graph = add_name("opbuild state in " + context->builder()->name());
+    if (is_first_in_program || !is_first_in_graph) return absl::OkStatus();
+    return Unsupported(type_string(), "a loop or a cond separates it from another stateful call, ",
+                       "and XLA would not keep the calls in order");
   }
 
   absl::StatusOr<PartialShapes> InputShapes(tf::XlaOpKernelContext* context) const {
