@@ -4,6 +4,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -21,14 +22,26 @@ const XLA_FFI_Api* GetXlaFfiApi();  // Its header includes files that some wheel
 
 namespace opbuild {
 
-// Returns TensorFlow's own devices. So a kernel has the memory and the resources that it has
-// without XLA.
+// Returns the eager context's devices, so that a kernel has the memory and the resources of an
+// eager call.
 inline std::vector<tf::Device*> Devices() {
   if (tf::EagerContext* context = tf::GetCEagerContext()) return context->ListLocalTfDevices();
   // A program that uses only sessions has no eager context.
   static tf::Device* const cpu =
       tf::DeviceFactory::NewDevice(tf::DEVICE_CPU, {}, "/job:localhost/replica:0/task:0").release();
   return {cpu};
+}
+
+// TensorFlow drops its kernels in tf.random.set_seed(), so that seeded ops start again. It empties
+// its cache of devices at the same time, so a marker in that cache shows when to follow suit.
+inline void ForgetKernelsIfTensorFlowHas(tf::Device* any_device) {
+  static auto& mutex = *new std::mutex;
+  const tsl::Fprint128 marker{reinterpret_cast<uintptr_t>(&mutex), 0};  // Unique to this copy.
+  tf::EagerContext* context = tf::GetCEagerContext();
+  std::lock_guard lock(mutex);
+  if (!context || context->GetCachedDevice(marker)) return;
+  CachedNode::ForgetAllKernels();
+  context->AddDeviceToCache(marker, any_device);
 }
 
 // `stream` is the program's CUDA stream, or null for a program on the host.
@@ -62,6 +75,7 @@ inline absl::Status RunFrame(const XLA_FFI_CallFrame& frame, void* stream) {
   const auto* encoded = static_cast<const XLA_FFI_ByteSpan*>(frame.attrs.attrs[0]);
   TF_ASSIGN_OR_RETURN(CachedNode * node, CachedNode::Find({encoded->ptr, encoded->len}));
   TF_ASSIGN_OR_RETURN(Platform platform, PlatformOf(stream));
+  ForgetKernelsIfTensorFlowHas(platform.cpu());
   return RunNode(*node, platform, BuffersOf(frame.args.args, node->input_types()),
                  BuffersOf(frame.rets.rets, node->output_types()));
 }

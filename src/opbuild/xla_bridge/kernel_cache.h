@@ -53,14 +53,12 @@ inline absl::StatusOr<KernelChoice> ChooseKernel(const tf::NodeDef& node, bool p
   return choice;
 }
 
-// A node with its kernels. Like TensorFlow's own cache of eager kernels, it lasts until exit.
+// A node with its kernels.
 class CachedNode {
  public:
   static absl::StatusOr<CachedNode*> Find(absl::string_view encoded) {
-    static auto& mutex = *new std::mutex;
-    static auto& nodes = *new std::map<std::string, CachedNode, std::less<>>;
-    std::lock_guard lock(mutex);
-    if (auto found = nodes.find(encoded); found != nodes.end()) return &found->second;
+    std::lock_guard lock(all_mutex_);
+    if (auto found = all_.find(encoded); found != all_.end()) return found->second.get();
 
     std::string bytes;
     tf::NodeDef node;
@@ -70,7 +68,14 @@ class CachedNode {
     std::shared_ptr<const tf::NodeProperties> properties;
     TF_RETURN_IF_ERROR(
         tf::NodeProperties::CreateFromNodeDef(node, tf::OpRegistry::Global(), &properties));
-    return &nodes.try_emplace(std::string(encoded), std::move(properties)).first->second;
+    auto& entry = all_[std::string(encoded)];
+    entry = std::make_unique<CachedNode>(std::move(properties));
+    return entry.get();
+  }
+
+  static void ForgetAllKernels() {
+    std::lock_guard lock(all_mutex_);
+    for (auto& [encoded, node] : all_) node->ForgetKernels();
   }
 
   explicit CachedNode(std::shared_ptr<const tf::NodeProperties> properties)
@@ -106,6 +111,10 @@ class CachedNode {
     const tf::KernelDef* registration = nullptr;
     std::shared_ptr<tf::OpKernel> kernel;
   };
+
+  // These are never destroyed, because a program may still be running at exit.
+  static inline std::mutex& all_mutex_ = *new std::mutex;
+  static inline auto& all_ = *new std::map<std::string, std::unique_ptr<CachedNode>, std::less<>>;
 
   const std::shared_ptr<const tf::NodeProperties> properties_;
   std::mutex mutex_;
