@@ -94,6 +94,33 @@ KERNEL(Pick) {
   y(0) = Flat<float>(c, 0)(index);
 }
 
+// Its shape function takes only five strides and a matrix, and needs a positive `channels`.
+REGISTER_OP("Canvas")
+    .Input("x: float")
+    .Input("size: int32")
+    .Output("y: float")
+    .Attr("strides: list(int)")
+    .Attr("channels: int = -1")
+    .SetShapeFn([](InferenceContext* c) {
+      std::vector<int> strides;
+      int channels;
+      TF_RETURN_IF_ERROR(c->GetAttr("strides", &strides));
+      TF_RETURN_IF_ERROR(c->GetAttr("channels", &channels));
+      if (strides.size() != 5) return errors::InvalidArgument("It needs five strides");
+      if (channels < 0 || c->Rank(c->input(0)) != 2) return UnknownShape(c);
+      ShapeHandle shape;
+      TF_RETURN_IF_ERROR(c->MakeShapeFromShapeTensor(1, &shape));
+      c->set_output(0, shape);
+      return Status();
+    });
+KERNEL(Canvas) {
+  REQUIRE(Rank(c, 0) == 2 && Shape(c, 1) == TensorShape({1}), "x must be a matrix, and size [n]");
+  const int size = Flat<int32_t>(c, 1)(0);
+  REQUIRE(size >= 0 && size < 1000, "size is out of range");
+  OUTPUT(float, y, 0, {size});
+  y.setConstant(1);
+}
+
 // It would overwrite its input if it were allowed to.
 UNARY_OP(NegatedInPlace).SetShapeFn(UnchangedShape);
 KERNEL(NegatedInPlace) {

@@ -75,6 +75,11 @@ def case_a_size_from_a_constant_an_argument_or_a_shape():
     assert [function(one, tf.constant([n])).shape for n in (2, 5)] == [[2], [5]]
 
 
+def case_a_size_that_matters_only_with_certain_attributes_and_ranks():
+    function = compiled(lambda x, size: ops.canvas(x, size, strides=[1] * 5, channels=3))
+    assert function(tf.eye(2), tf.constant([7])).shape == [7]
+
+
 def case_a_size_from_the_data_is_refused():
     with fails("depends on its input size, which is not a constant"):
         compiled(lambda x: ops.repeated(x[0], [ops.count_calls(x)]))(X)
@@ -186,6 +191,36 @@ def case_a_stateful_op_runs_in_every_turn_of_a_loop():
 
     compiled(lambda turns: tf.while_loop(lambda turn: turn < turns, body, [0]))(tf.constant(4))
     assert ops.take_digits() == 7777  # This eager call shares the resource manager.
+
+
+def case_stateful_calls_on_both_sides_of_a_loop_are_refused():
+    def fill_then_read(turns):
+        def body(turn):
+            ops.append(X, digit=7)
+            return turn + 1
+
+        tf.while_loop(lambda turn: turn < turns, body, [0])
+        return ops.take_digits()
+
+    with fails("XLA would not keep the calls in order"):
+        compiled(fill_then_read)(tf.constant(4))
+
+
+def case_set_seed_resets_a_kernels_state():
+    function = compiled(lambda x: ops.count_calls(x))
+    for _ in range(2):
+        tf.random.set_seed(1)
+        assert [int(function(X)), int(function(X))] == [1, 2]
+
+
+def case_automatic_clustering_leaves_the_ops_out():
+    def in_a_cluster(x):
+        with tf.xla.experimental.jit_scope():
+            return ops.count_calls(ops.keeps_input(tf.sin(x) + 1) * 2 + 1) * 2 - 1
+
+    function = tf.function(in_a_cluster, input_signature=[tf.TensorSpec([None])], autograph=False)
+    counts = [int(function(tf.ones([size]))) for size in (4, 4, 4, 4, 3, 4, 3)]
+    assert counts == [1, 3, 5, 7, 9, 11, 13]
 
 
 def case_a_kernels_state_survives_a_new_batch_size():

@@ -58,21 +58,42 @@ inline tf::DataType TypeFor(const tf::OpDef::AttrDef& attribute) {
   return allowed.empty() ? tf::DT_FLOAT : tf::DataType(allowed[0]);
 }
 
-// Returns a plausible value for an attribute. `length` is the length for a list.
-inline tf::AttrValue ValueFor(const tf::OpDef::AttrDef& attribute, int length) {
+// The choices that make up one call.
+struct Guess {
+  bool uses_defaults;
+  int list_length;
+  int rank;  // The rank to try first for an input that holds data.
+};
+
+// Returns every guess, the most likely first. Too high a rank is the safer guess, because a shape
+// function may index an axis unchecked.
+inline std::vector<Guess> Guesses() {
+  std::vector<Guess> guesses;
+  for (bool uses_defaults : {true, false}) {
+    for (int rank : {4, 5, 3, 2, 1, 0}) {
+      for (int length : {2, 4, 1, 3, 5, 6, 8}) guesses.push_back({uses_defaults, length, rank});
+    }
+  }
+  return guesses;
+}
+
+// Returns a plausible value for an attribute.
+inline tf::AttrValue ValueFor(const tf::OpDef::AttrDef& attribute, const Guess& guess) {
   const std::string& kind = attribute.type();
   const int minimum = attribute.has_minimum() ? attribute.minimum() : 0;
   const auto& strings = attribute.allowed_values().list().s();
-  if (attribute.has_default_value() && kind != "type") return attribute.default_value();
+  const bool has_default = attribute.has_default_value() && kind != "type";
+  if (has_default && guess.uses_defaults) return attribute.default_value();
 
   tf::AttrValue value;
   if (kind == "type") value.set_type(TypeFor(attribute));
   if (kind == "int") value.set_i(std::max(minimum, 1));
   if (kind == "float") value.set_f(1);
-  if (kind == "bool") value.set_b(false);
-  if (kind == "string") value.set_s(strings.empty() ? std::string() : std::string(strings[0]));
+  if (kind == "bool") value.set_b(!attribute.default_value().b());
+  if (kind == "string")
+    value.set_s(strings.empty() ? std::string() : std::string(*strings.rbegin()));
   if (kind == "shape") value.mutable_shape()->add_dim()->set_size(2);
-  for (int i = 0; i < std::max(minimum, length); ++i) {
+  for (int i = 0; i < std::max(minimum, guess.list_length); ++i) {
     if (kind == "list(type)") value.mutable_list()->add_type(TypeFor(attribute));
     if (kind == "list(int)") value.mutable_list()->add_i(1);
     if (kind == "list(float)") value.mutable_list()->add_f(1);
@@ -81,22 +102,19 @@ inline tf::AttrValue ValueFor(const tf::OpDef::AttrDef& attribute, int length) {
   return value;
 }
 
-inline tf::NodeDef MadeUpNode(const tf::OpDef& op, int list_length) {
+inline tf::NodeDef MadeUpNode(const tf::OpDef& op, const Guess& guess) {
   tf::NodeDef node;
   node.set_name(op.name());
   node.set_op(op.name());
   for (const tf::OpDef::AttrDef& attribute : op.attr()) {
-    (*node.mutable_attr())[attribute.name()] = ValueFor(attribute, list_length);
+    (*node.mutable_attr())[attribute.name()] = ValueFor(attribute, guess);
   }
   return node;
 }
 
 // Gives an input the first shape that the shape function accepts. Returns false if there is none.
-inline bool ChooseShape(const tf::NodeDef& node, bool holds_sizes, int position,
+inline bool ChooseShape(const tf::NodeDef& node, const std::vector<int>& ranks, int position,
                         PartialShapes& inputs) {
-  // Too high a rank is the safer guess for data: a shape function may index an axis unchecked.
-  const std::vector<int> ranks =
-      holds_sizes ? std::vector<int>{1, 0, 2, 3, 4, 5} : std::vector<int>{4, 3, 2, 5, 1, 0};
   for (int64_t size : {2, 4, 3, 1}) {
     for (int rank : ranks) {
       inputs[position] = tf::PartialTensorShape(std::vector<int64_t>(rank, size));
@@ -118,13 +136,15 @@ inline tf::Tensor MadeUpValue(tf::DataType type, const tf::PartialTensorShape& s
 
 // Adds the positions of the inputs that must be constants. Fails with Unimplemented if an output's
 // shape stays unknown, and with another code if the shape function rejects the made-up call.
-inline absl::Status FindConstants(const tf::NodeDef& node, const tf::OpDef& op,
+inline absl::Status FindConstants(const tf::NodeDef& node, const tf::OpDef& op, int data_rank,
                                   std::set<int>& positions) {
   tf::DataTypeVector types;
   TF_RETURN_IF_ERROR(tf::InputTypesForNode(node, op, &types));
   PartialShapes inputs(types.size());
   for (size_t i = 0; i < types.size(); ++i) {
-    if (!ChooseShape(node, tf::DataTypeIsInteger(types[i]), i, inputs)) {
+    std::vector<int> ranks{data_rank, 4, 3, 2, 5, 1, 0};
+    if (tf::DataTypeIsInteger(types[i])) ranks = {std::min(data_rank, 1), 1, 0, 2, 3, 4, 5};
+    if (!ChooseShape(node, ranks, i, inputs)) {
       return absl::NotFoundError("The shape function rejects every made-up shape.");
     }
   }
@@ -135,17 +155,21 @@ inline absl::Status FindConstants(const tf::NodeDef& node, const tf::OpDef& op,
   return OutputShapes(node, inputs, value_of).status();
 }
 
-// Returns the names of the inputs that must be constants, or why the op is unsupported.
-// If no made-up call is accepted, the op counts as supported. XLA's compile then decides.
+// Returns the names of the inputs that must be constants, or why the op is unsupported. An unknown
+// shape is a reason only if no made-up call gives a full one. If the shape function accepts no
+// call at all, the op counts as supported, and XLA's compile decides.
 inline absl::StatusOr<std::set<std::string>> ConstantInputs(const tf::OpDef& op) {
   TF_RETURN_IF_ERROR(RequireNoFunctions(op));
-  for (int list_length : {2, 4, 1, 3}) {
-    const tf::NodeDef node = MadeUpNode(op, list_length);
+  absl::Status unknown_shape;
+  for (const Guess& guess : Guesses()) {
+    const tf::NodeDef node = MadeUpNode(op, guess);
     TF_RETURN_IF_ERROR(RequirePlainTypes(node, op));
     std::set<int> positions;
-    const absl::Status status = FindConstants(node, op, positions);
-    if (absl::IsUnimplemented(status)) return status;
-    if (!status.ok() && positions.empty()) continue;
+    const absl::Status status = FindConstants(node, op, guess.rank, positions);
+    if (absl::IsUnimplemented(status)) unknown_shape.Update(status);
+    // A shape function that asks for a value and then rejects the made-up one has still asked.
+    const bool has_answer = status.ok() || (!absl::IsUnimplemented(status) && !positions.empty());
+    if (!has_answer) continue;
 
     tf::NameRangeMap ranges;
     TF_RETURN_IF_ERROR(tf::NameRangesForNode(node, op, &ranges, nullptr));
@@ -156,6 +180,7 @@ inline absl::StatusOr<std::set<std::string>> ConstantInputs(const tf::OpDef& op)
     }
     return names;
   }
+  TF_RETURN_IF_ERROR(unknown_shape);
   return std::set<std::string>();
 }
 

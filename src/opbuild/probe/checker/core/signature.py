@@ -80,8 +80,8 @@ class Signature(NamedTuple):
     """The devices for which the op has an XLA kernel."""
     xla_bridge: Sequence[str] = ()
     """With `xla = true`: the bridge's path, the op's name, and the op's constant inputs."""
-    xla_obstacle: str = ""
-    """Why the bridge cannot serve the op, if the library's verification has found a reason."""
+    has_xla_obstacle: bool = False
+    """Whether the library's verification has already said that the bridge cannot serve the op."""
 
     @property
     def attributes(self) -> Dict[str, Attribute]:

@@ -77,7 +77,7 @@ def with_xla_kernels(request: CheckRequest, facts: LibraryFacts) -> LibraryFacts
             signatures[op] = signature._replace(
                 xla_devices=["CPU", "GPU"],
                 xla_bridge=[request.xla_bridge, op, request.xla_constants[op]],
-                xla_obstacle=request.xla_obstacles.get(op, ""),
+                has_xla_obstacle=op in request.xla_obstacles,
             )
     return facts._replace(signatures=signatures)
 

@@ -58,8 +58,8 @@ def has_an_xla_kernel(signature: Signature, overload: Overload) -> bool:
     return is_compilable and overload.device in signature.xla_devices
 
 
-def has_the_xla_bridge(signature: Signature, overload: Overload) -> bool:
-    return bool(signature.xla_bridge) and not signature.handle_inputs
+def seems_fit_for_the_xla_bridge(signature: Signature, overload: Overload) -> bool:
+    return bool(signature.xla_bridge) and not signature.has_xla_obstacle
 
 
 def has_float_input_and_output(signature: Signature, overload: Overload) -> bool:
@@ -123,10 +123,7 @@ def for_leaks(situation: Situation) -> Arguments:
 
 
 def with_the_xla_bridge(situation: Situation) -> Arguments:
-    signature = situation.signature
-    if signature.xla_obstacle:
-        raise NotTested(signature.xla_obstacle)
-    return situation.scenario, list(signature.xla_bridge)
+    return situation.scenario, list(situation.signature.xla_bridge)
 
 
 def with_reference(situation: Situation) -> Arguments:

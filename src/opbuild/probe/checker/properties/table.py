@@ -291,7 +291,7 @@ TABLE = (
         "xla",
         equivalence.bridge_serves_the_op,
         on=SETTINGS,
-        applies=arguments.has_the_xla_bridge,
+        applies=arguments.seems_fit_for_the_xla_bridge,
         arguments=arguments.with_the_xla_bridge,
         is_essential=False,
         can_shrink=False,
