@@ -79,7 +79,8 @@ def bring_up_to_date(
     notice = (
         "Reloaded the kernels of {}. Shape functions still come from the first build that this "
         "process loaded. Dataset iterators and sessions that are already open keep their old "
-        "kernels. Restart Python to update these too.".format(path)
+        "kernels, and XLA keeps results that it computed from constants. Restart Python to update "
+        "these too.".format(path)
     )
     # Unlike `warn`, this shows the notice every time, and does not print a source line.
     warnings.warn_explicit(notice, UserWarning, module_path, lineno=0)
