@@ -9,7 +9,20 @@ from support.toolbox import NEW
 pytestmark = [pytest.mark.tensorflow, pytest.mark.full]
 
 TENSOR_UTIL = '#include "tensorflow/core/framework/tensor_util.h"'
-UNSUPPORTED = {"healthy": set(), "training_healthy": set()}
+# For each file of the corpus: the words of a reason, and the ops that it is true of.
+UNSUPPORTED = {
+    "healthy": {
+        "the type string": "Backwards ParseDigits",
+        "does not give the full shape": "Affine OnesOf Positives RaggedSum",
+    },
+    "training_healthy": {
+        "the type string": "PlainBanner",
+        "the type variant": "ListOf ListReversed",
+        "the type resource": "ChannelBatch ChannelClose ChannelDequeue ChannelEnqueue ChannelOpen "
+        "MaxKeepsOld RecordsClose RecordsNext RecordsOpen TableFind TableInsert TableOpen "
+        "VariableGather",
+    },
+}
 
 
 def check(base, name, keys="", status=0):
@@ -22,8 +35,10 @@ def check(base, name, keys="", status=0):
 def test_every_healthy_op_agrees_or_is_unsupported_for_a_true_reason(tmp_path, name):
     _, result = check(tmp_path, name)
     findings = corpus.findings_by_op(result)
-    assert {each["code"] for found in findings.values() for each in found} <= {"xla-unsupported"}
-    assert set(findings) == UNSUPPORTED[name]
+    reasons = {op: reason for reason, ops in UNSUPPORTED[name].items() for op in ops.split()}
+    assert findings.keys() == reasons.keys()
+    for op, (finding,) in findings.items():
+        assert (finding["code"], reasons[op] in finding["message"]) == ("xla-unsupported", True)
     left_out = corpus.not_checked_by_op(result)
     for op, checks in corpus.checked_by_op(result).items():
         if "graph" in checks and op not in findings:

@@ -59,7 +59,8 @@ def has_an_xla_kernel(signature: Signature, overload: Overload) -> bool:
 
 
 def seems_fit_for_the_xla_bridge(signature: Signature, overload: Overload) -> bool:
-    return bool(signature.xla_bridge) and not signature.has_xla_obstacle
+    is_bridged = bool(signature.xla_bridge) and not signature.has_xla_obstacle
+    return is_bridged and has_an_xla_kernel(signature, overload)
 
 
 def has_float_input_and_output(signature: Signature, overload: Overload) -> bool:
