@@ -16,6 +16,7 @@ from benchmarks import (
     scale,
     tree,
     workloads,
+    xla,
 )
 
 # Each is a library and the compiler to build it with.
@@ -37,6 +38,7 @@ SECTIONS = {
     "reload": reload.run,
     "check": check.run,
     "bench": bench.run,
+    "xla": xla.run,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark")
