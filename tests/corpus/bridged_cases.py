@@ -252,6 +252,20 @@ def case_a_gradient_that_calls_another_op():
     assert_agrees(gradient, X)
 
 
+def case_a_layer_that_turns_xla_off_can_use_an_unsupported_op():
+    class Layer(tf.keras.layers.Layer):
+        def __init__(self):
+            super().__init__()
+            self.supports_jit = False
+
+        def call(self, x):
+            return x * tf.reduce_sum(ops.positives(x))
+
+    model = tf.keras.Sequential([tf.keras.Input([3]), Layer()])
+    model.compile(jit_compile=True)
+    np.testing.assert_array_equal(model.predict_on_batch(X[None]), [X * 4])
+
+
 def case_a_saved_model():
     model = tf.Module()
     signature = [tf.TensorSpec([]), tf.TensorSpec([1], tf.int32)]

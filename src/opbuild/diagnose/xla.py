@@ -9,6 +9,10 @@ from opbuild.model import Code, Finding, listing
 from opbuild.model.facts import Load
 from opbuild.tf import versions, xla
 
+_COMPLETE_THE_SHAPE = (
+    "If the size follows from shapes, attributes or a constant input, set it in the shape function."
+)
+
 
 def too_old(version: str, library: str) -> Finding:
     oldest = ".".join(map(str, xla.OLDEST_RELEASE))
@@ -25,6 +29,8 @@ def unsupported(op: str, reason: str) -> Finding:
     message = f"{op} cannot run under XLA, because {reason}."
     entry = f"{op}:{Code.XLA_UNSUPPORTED.value}"
     fix = f'{WITHOUT_XLA} Then add "{entry}" to `check_ignore`.'
+    if reason.startswith("its shape function"):
+        fix = f"{_COMPLETE_THE_SHAPE} If it depends on the data: {fix}"
     return Finding(Code.XLA_UNSUPPORTED, message, fix, op=op).as_warning()
 
 

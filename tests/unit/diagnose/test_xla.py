@@ -43,6 +43,12 @@ def test_check_ignore_silences_only_the_op_that_it_names():
     assert '"Sharpen:xla-unsupported"' in finding.fix
 
 
+def test_an_unknown_shape_is_first_of_all_a_reason_to_complete_the_shape_function():
+    finding = xla.unsupported("Blur", "its shape function does not give the full shape of output y")
+    assert finding.fix.startswith("If the size follows from shapes")
+    assert "supports_jit = False" in finding.fix
+
+
 def test_a_bridge_that_does_not_load_is_an_error():
     (finding,) = xla.of_bridged(Load(xla_error="undefined symbol"), OpTable(sources=["a.cc"]))
     assert (finding.is_error, finding.detail) == (True, "undefined symbol")
