@@ -10,7 +10,7 @@ from .scenario import Call, Scenario
 from .subject import Crash, Experiment, Subject
 from .verdicts import NotTested, Violation
 
-_MOST_CRASHES = 3
+_MOST_CRASHES_TO_REPORT = 3
 _CALLS_TO_CRASH = 20  # Heap corruption may need several calls.
 
 
@@ -86,7 +86,7 @@ class Evidence:
 
     def add_crash(self, crash: Crash, label: str = "", plan: Optional[Plan] = None) -> None:
         """`plan` is the plan of the property that was being tested, if there is one."""
-        if sum(case.kind == "crash" for case in self._cases.values()) >= _MOST_CRASHES:
+        if sum(case.kind == "crash" for case in self._cases.values()) >= _MOST_CRASHES_TO_REPORT:
             return
         experiment, subject = crash.experiment, self._subject
         plain = Plan(lambda scenario: subject.plain_call(scenario)._replace(tries=_CALLS_TO_CRASH))

@@ -18,7 +18,7 @@ _USUAL_NUMBERS = (1, 2, 0, 3, 4)
 _USUAL_FRACTIONS = (0.5, 1.0, 0.0, 2.0)
 _USUAL_TEXTS = (b"1", b"", b"a b")
 _LARGEST_SIZE = 1024
-_HIGHEST_RANK = 8
+_HIGHEST_RANK_FROM_A_HINT = 8
 _MOST_INTEGER_ATTRIBUTES = 4
 _MOST_WORDS = 12
 _RANK_WORDS = {"scalar": 0, "one element": 0, "vector": 1, "matri": 2}
@@ -60,7 +60,7 @@ def suggested(call: Call, hints: Hints, signature: Signature) -> Iterator[Call]:
         if name in call.attributes:
             yield from _attribute_changes(call, name, hints, signature)
     if hints.is_about_shapes:
-        ranks = [number for number in hints.numbers if number <= _HIGHEST_RANK]
+        ranks = [number for number in hints.numbers if number <= _HIGHEST_RANK_FROM_A_HINT]
         yield from _rank_changes(call, inputs, ranks)
         yield from _size_changes(call, inputs, hints.numbers)
         yield from _shapes_from_attributes(call, inputs)

@@ -20,7 +20,7 @@ from .changes import Hints
 MOST_TRIES = 2500
 LARGEST_CALL = 2**17
 """The most elements in the inputs of a call that the search tries, or in a useful output."""
-_MOST_CRASHES = 24
+_MOST_CRASHES_IN_A_SEARCH = 24
 _MOST_REPEATS = 200  # If so many random calls in a row were tried before, there are no others.
 _TRIES_FOR_BETTER_OUTPUTS = 60
 _WRONG_KIND_OF_HANDLE = re.compile("resource using the wrong type")
@@ -99,7 +99,9 @@ class Search:
                 found = self._start.with_call(call)
                 most_tries = min(most_tries, len(self._outcomes) + _TRIES_FOR_BETTER_OUTPUTS)
             self._follow(Lead(depth, call, outcome))
-            is_hopeless = self._crashes >= _MOST_CRASHES or is_wrong_handle(outcome.error)
+            is_hopeless = self._crashes >= _MOST_CRASHES_IN_A_SEARCH or is_wrong_handle(
+                outcome.error
+            )
             if is_hopeless or len(self._outcomes) >= most_tries:
                 break
         furthest = max(self._leads.values(), key=self._progress)
@@ -148,7 +150,7 @@ class Search:
                 return Outcome(Stage.SHAPE_FUNCTION_REFUSED, error)
             attempt = self._subject.attempt(scenario)
         except Crash as crash:
-            self._crashes += _MOST_CRASHES // 2 if crash.is_timeout else 1
+            self._crashes += _MOST_CRASHES_IN_A_SEARCH // 2 if crash.is_timeout else 1
             self._on_crash(crash)
             return Outcome(Stage.CRASHED, crash.death.last_words.rpartition("] ")[2])
         if attempt.error:

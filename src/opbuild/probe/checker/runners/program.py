@@ -11,7 +11,7 @@ from ..core.comparison import Outputs
 from ..core.verdicts import Refused
 
 _LARGEST_OUTPUT = 2**21
-_HIGHEST_RANK = 32
+_HIGHEST_RANK_IN_NUMPY = 32
 _ERROR_BOILERPLATE = re.compile(
     r"^Graph execution error:.*?\nNode: '.*?'\n|\{\{function_node .*?\}\} "
     r"|( for '\{\{node|\s*\[\[| \[Op:).*",
@@ -127,7 +127,11 @@ def _fits_an_array(tensor: Any) -> bool:
     shape, elements = tensor.shape.as_list(), 1
     for size in shape:
         elements *= size or 1  # NumPy also fails for an empty array with huge other sizes.
-    return not is_handle(tensor) and len(shape) <= _HIGHEST_RANK and elements <= _LARGEST_OUTPUT
+    return (
+        not is_handle(tensor)
+        and len(shape) <= _HIGHEST_RANK_IN_NUMPY
+        and elements <= _LARGEST_OUTPUT
+    )
 
 
 def as_array(value: Any) -> Any:
