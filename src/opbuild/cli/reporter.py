@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+from dataclasses import replace
 from enum import Enum, auto
 from typing import TextIO
 
@@ -71,7 +72,7 @@ class Reporter:
                 case StepEnded(report):
                     was_running = self._running.pop(report.label, None) is not None
                     if self._is_listed(report):
-                        self._show_step(report, was_running)
+                        self._show_step(self._with_early_cause(report), was_running)
                     if report.is_bookkeeping and self._listing is StepFilter.WORK:
                         self._warn_at_once(report)
                 case RoundEnded(round_report):
@@ -101,6 +102,14 @@ class Reporter:
         if step.is_bookkeeping:
             return False
         return self._listing is StepFilter.STATES or step.state in (State.RAN, State.RESTORED)
+
+    def _with_early_cause(self, step: StepReport) -> StepReport:
+        """Put a step's error on its line if the summary must wait for other steps, maybe hours."""
+        error = next((finding for finding in step.findings if finding.is_error), None)
+        if not (error and self._running):
+            return step
+        cause = error.message.partition("\n")[0]
+        return replace(step, remark=f"{cause} See {error.log}" if error.log else cause)
 
     def _warn_at_once(self, check: StepReport) -> None:
         """Show a check's warnings immediately, so that the user can cancel a long build early."""
