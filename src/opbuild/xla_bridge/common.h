@@ -10,6 +10,15 @@
 #include "tensorflow/core/framework/node_def_util.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/public/version.h"
+
+// This header of 2.19 needs LLVM's headers, which the wheel lacks. The bridge never uses its class.
+#if TF_MAJOR_VERSION == 2 && TF_MINOR_VERSION == 19
+#define XLA_STREAM_EXECUTOR_GPU_TMA_METADATA_H_
+namespace stream_executor::gpu {
+class TmaDescriptor {};
+}  // namespace stream_executor::gpu
+#endif
 
 namespace opbuild {
 
