@@ -8,7 +8,7 @@ import pytest
 
 from support import corpus, prebuilt
 from support.bridge import bridged_project
-from support.toolbox import NEW, OLD, Release
+from support.toolbox import NEW, OLD, Release, conda
 
 pytestmark = [pytest.mark.tensorflow, pytest.mark.xdist_group("xla")]
 
@@ -92,6 +92,16 @@ def test_an_old_tensorflow_is_refused_before_any_compile(project):
 @pytest.mark.parametrize("release", EARLIER, ids=str)
 def test_earlier_releases(tmp_path, release):
     project, _ = build(tmp_path, release)
+    assert run_cases(project) == {}
+
+
+@pytest.mark.full
+def test_conda_forges_tensorflow(tmp_path):
+    prefix = conda("conda-tensorflow", "tensorflow 2.19.* cpu*", "python=3.11")
+    project = bridged_project(tmp_path)
+    corpus.declare(project, NEW, "bridged", "xla = true\n")
+    project.edit("opbuild.toml", str(NEW.python), str(prefix / "bin/python"))
+    project.opbuild("all")
     assert run_cases(project) == {}
 
 
