@@ -15,7 +15,7 @@ _LOOKED_AT = re.compile(r'^\w+\((?:(?:AT_FDCWD|\d+)<([^>]*)>, )?"([^"]+)"', re.M
 # other profiles' folders, which are only swept, and what Bazel's own links lead to.
 _NO_INPUT = re.compile(
     r"/\.opbuild/(digests|no-ops|holder|tmp|wheels$|step-notes/library-path)"
-    r"|/cache($|/store-)|\.opbuild-tmp|/__pycache__|/build/(debug|asan)"
+    r"|/cache($|/store-)|\.opbuild-tmp|/__pycache__|/build/(debug|asan|profiling)"
     r"|/bazel-(bin|out|testlogs|genfiles|tree|project)$"
 )
 
