@@ -5,6 +5,7 @@ import os
 import pytest
 
 from support import ops, prebuilt, toolbox
+from support.bridge import bridged_project
 from support.checkpoint import Checkpoint
 from support.live_python import LivePython
 from support.project import Project
@@ -372,20 +373,37 @@ def test_a_changed_dependency_is_refused(tmp_path, file_name):
         assert_refused(python, "its dependency libhelper.so has changed")
 
 
-@pytest.mark.full
-@pytest.mark.bazel
-def test_a_target_is_reloaded(tmp_path, request):
-    project = Project(tmp_path)
-    bazel = toolbox.bazel(toolbox.BAZEL, project.bin / "bazel", tmp_path / "bazel-root")
+def build_target(project, request, release, keys=""):
+    bazel = toolbox.bazel(toolbox.BAZEL, project.bin / "bazel", project.bin.parent / "bazel-root")
     for name, text in offline(toolbox.BAZEL).items():
         project.write(name, text)
     project.write("WORKSPACE", WORKSPACE)
-    project.write("BUILD", BUILD.format(object=prebuilt.scale_object()))
-    project.configure(OLD, '[ops.Scale]\ntarget = "//:scale"\nworkspace = "."')
+    project.write("BUILD", BUILD.format(object=prebuilt.scale_object(release)))
+    project.configure(release, f'[ops.Scale]\ntarget = "//:scale"\nworkspace = "."\n{keys}')
     request.addfinalizer(lambda: call(bazel, "shutdown", cwd=project.root))
     project.write("val.cc", 'extern "C" int val() { return 2; }')
     project.opbuild("all")
 
+
+@pytest.mark.full
+@pytest.mark.bazel
+def test_a_target_is_reloaded_under_xla(tmp_path, request):
+    project = bridged_project(tmp_path)
+    build_target(project, request, NEW, "xla = true")
+    with LivePython(project, NEW) as python:
+        python.run(START)
+        python.run("import tensorflow as tf; f = tf.function(scale.scale, jit_compile=True)")
+        assert python.number("f(tf.ones([]))") == 2
+        project.edit("val.cc", "return 2", "return 3")
+        project.opbuild("all")
+        assert reloaded_factor(python) == python.number("f(tf.ones([]))") == 3
+
+
+@pytest.mark.full
+@pytest.mark.bazel
+def test_a_target_is_reloaded(tmp_path, request):
+    project = Project(tmp_path)
+    build_target(project, request, OLD)
     with LivePython(project, OLD) as python:
         python.run(START)
         for old, new in ((2, 3), (3, 4)):
