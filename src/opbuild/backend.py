@@ -18,8 +18,10 @@ from opbuild.config.load import Options, load
 from opbuild.config.location import FILE_NAME
 from opbuild.config.toml_file import invalid
 from opbuild.engine import disk
+from opbuild.engine.api import World
 from opbuild.model import Code, Failure
 from opbuild.model.report import Report
+from opbuild.project import packaging
 from opbuild.steps.dist.python_part import PrebuiltWheel
 from opbuild.workflows import for_pip, sdist
 from opbuild.workflows.for_pip import PipTarget
@@ -117,7 +119,7 @@ def _requirements(hook_name: str, settings: Settings) -> list[str]:
 
 def _wrapped_name() -> str:
     config, _ = load(Options(_config_file()))
-    return config.dist.backend
+    return packaging.wrapped_backend(config.dist, World(Path.cwd()))
 
 
 def _wrapped() -> Any:

@@ -1,5 +1,6 @@
 """The user's own Python packages: where they are, and which backend builds their wheel."""
 
+import re
 import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -15,7 +16,11 @@ from opbuild.tools.python import pip
 from opbuild.tools.python.build_backend import BuildSystem
 
 PYPROJECT = "pyproject.toml"
-_OWN_BACKEND = "opbuild.backend"
+OWN_BACKEND = "opbuild.backend"
+PLAIN_BACKEND = "opbuild.workflows.plain_backend"
+"""The backend of an sdist whose project has no backend."""
+CARRIED_FOLDER = ".opbuild-backend"
+"""The folder of an sdist that has a copy of opbuild. The dot hides it from package discovery."""
 _DEVELOPMENT_ONLY = {
     *("test", "tests", "testing", "benchmark", "benchmarks", "doc", "docs", "example", "examples"),
     *("scripts", "tools", "third_party", "build", "dist", "src"),
@@ -24,16 +29,38 @@ _DEVELOPMENT_ONLY = {
 
 def build_system(table: DistTable, world: World) -> BuildSystem | None:
     """Return the project's build backend, or None if opbuild must pack the Python files itself."""
-    document = Document(world.path(PYPROJECT))
-    if world.is_file(document.path):
-        world.digest(document.path)
-        document = Document.read(document.path)
+    document = pyproject(world)
     data = document.parse()
     if "build-system" in data:
-        return _declared(data["build-system"], document, table)
+        system = _declared(data["build-system"], document)
+        return _wrapped(system, table, world) if system.backend == OWN_BACKEND else system
     if "project" in data or (world.is_file("setup.py") and not table.name):
         return BuildSystem()
     return None
+
+
+def declared_system(world: World) -> BuildSystem | None:
+    """Return the [build-system] table of pyproject.toml as it is written, if there is one."""
+    document = pyproject(world)
+    data = document.parse()
+    return _declared(data["build-system"], document) if "build-system" in data else None
+
+
+def wrapped_backend(table: DistTable, world: World) -> str:
+    """Return the backend that `opbuild.backend` wraps. `dist --sdist` may have written its name."""
+    value: Any = pyproject(world).parse()
+    for key in ("tool", "opbuild", "wraps"):
+        value = value.get(key) if isinstance(value, dict) else None
+    return str(value or table.backend)
+
+
+def pyproject(world: World) -> Document:
+    """Return the project's pyproject.toml, or an empty document if there is no such file."""
+    path = world.path(PYPROJECT)
+    if not world.is_file(path):
+        return Document(path)
+    world.digest(path)
+    return Document.read(path)
 
 
 def description_text(root: Path) -> str:
@@ -41,8 +68,7 @@ def description_text(root: Path) -> str:
     return " ".join(files.read_text(root / name) for name in (PYPROJECT, "setup.py", "setup.cfg"))
 
 
-def _declared(declared: Any, document: Document, table: DistTable) -> BuildSystem:
-    """Parse a [build-system] table. If it names opbuild's backend, return the wrapped backend."""
+def _declared(declared: Any, document: Document) -> BuildSystem:
     if not isinstance(declared, dict):
         raise invalid(f"{document.place_of(['build-system'])}: build-system must be a table.")
     requires = _strings(declared.get("requires"), "requires", document)
@@ -53,12 +79,24 @@ def _declared(declared: Any, document: Document, table: DistTable) -> BuildSyste
         if Path(folder).is_absolute() or not (root / folder).resolve().is_relative_to(root):
             place = document.place_of(["build-system", "backend-path"])
             raise invalid(f"{place}: {folder} must be a relative path inside the project.")
-    if backend != _OWN_BACKEND:
-        return BuildSystem(backend, requires, backend_path)
-    requires = [text for text in requires if pip.required_name(text) != "opbuild"]
-    if table.backend.startswith("setuptools."):
+    return BuildSystem(backend, requires, backend_path)
+
+
+def _wrapped(own: BuildSystem, table: DistTable, world: World) -> BuildSystem | None:
+    """Return the backend that `opbuild.backend` wraps, or None if opbuild packs the files."""
+    backend = wrapped_backend(table, world)
+    if backend == PLAIN_BACKEND:
+        return None
+    requires = [text for text in own.requires if pip.required_name(text) != "opbuild"]
+    if backend.startswith("setuptools."):
         requires += BuildSystem.requires
-    return BuildSystem(table.backend, requires)
+    # With a `backend-path`, the backend must be in it. The path may be only for opbuild's backend.
+    module = re.split(r"[.:]", backend)[0]
+    places = [
+        Path(folder, name) for folder in own.backend_path for name in (module, f"{module}.py")
+    ]
+    is_in_tree = any(map(world.exists, places))
+    return BuildSystem(backend, requires, own.backend_path if is_in_tree else ())
 
 
 def _strings(value: Any, key: str, document: Document) -> list[str]:

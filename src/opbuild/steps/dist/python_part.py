@@ -200,7 +200,10 @@ class PlainPackages(PythonPart):
     """The names of the libraries' Python modules."""
 
     def unpack(self, folder: Path, rule: ShippingRule, job: Job) -> Selection:
-        root, world = self.packages.root, job.world
+        return self.fill(folder, rule)
+
+    def fill(self, folder: Path, rule: ShippingRule) -> Selection:
+        root, world = self.packages.root, self.packages.world
         name = self.table.name or self.modules[0].partition(".")[0].strip("_")
         readme = root / "README.md"
         description = "" if rule.left_out([readme]) else world.text(readme)
