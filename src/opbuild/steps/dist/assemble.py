@@ -13,6 +13,7 @@ from opbuild.project.shipping_rule import ShippingRule
 from opbuild.steps.dist import contents
 from opbuild.steps.dist.bundling import Bundler
 from opbuild.steps.dist.contents import Contents
+from opbuild.steps.dist.dependencies import DependencyFinder
 from opbuild.steps.dist.extras import tensorflow_extras
 from opbuild.steps.dist.preflight import VariantBuild
 from opbuild.steps.dist.python_part import PythonPart
@@ -75,14 +76,23 @@ class AssembleStep(UncachedStep[Assembled]):
 
             # Repair per variant: each may need a different shared library with the same name.
             excluded: set[str] = set()
+            bundlers = []
             for build in self._builds:
-                bundler = Bundler(job.result(build.tensorflow).facts, tools, job, scratch())
-                bundler.prepare(Contents(wheel, self._builds, job).add_libraries(build))
+                copies = Contents(wheel, self._builds, job).add_libraries(build)
+                # A variant's `linkopts` may name the base config's build of another library.
+                configured = {each.configured_path: copies[each.path] for each in build.libraries}
+                tensorflow = job.result(build.tensorflow).facts
+                finder = DependencyFinder(tensorflow, copies | configured, job)
+                bundler = Bundler(finder, tools, job, scratch())
+                bundler.prepare(copies, wheel)
+                bundlers.append(bundler)
                 excluded |= bundler.excluded
                 wheel.tag_for_this_machine(python_tags)
                 packed = tools.pack(wheel.folder, scratch())
                 repaired = tools.repair(packed, scratch(), bundler.folder, sorted(excluded))
                 wheel = UnpackedWheel(tools.unpack(repaired, scratch()))
+            for bundler in bundlers:
+                bundler.add_run_paths(wheel)
 
             packed = tools.pack(wheel.folder, scratch())
             path = self._rule.layout.dist_dir / packed.name

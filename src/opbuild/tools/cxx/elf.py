@@ -117,6 +117,11 @@ def read(path: Path) -> Elf:
     return _try_reading(_dynamic_interface, path) or Elf()
 
 
+def needed(path: Path) -> list[str]:
+    """Return the shared libraries that a library names. Faster than `read`, for a large library."""
+    return _try_reading(_needed, path) or []
+
+
 def _try_reading(reader: Callable[[Any], T], path: Path) -> T | None:
     """Call `reader` with the file as an `ELFFile`. Return None if the file cannot be parsed."""
     # pyelftools is slow to import, and a no-op run does not need it.
@@ -177,11 +182,15 @@ def _tool_names(path: Path) -> list[str]:
     return list(dict.fromkeys(printable_runs))
 
 
+def _needed(file: Any) -> list[str]:
+    names = []
+    for section in file.iter_sections("SHT_DYNAMIC"):
+        names += [tag.needed for tag in section.iter_tags("DT_NEEDED")]
+    return names
+
+
 def _dynamic_interface(file: Any) -> Elf:
     imports, exports, _ = _symbols(file, "SHT_DYNSYM")
-    needed = []
-    for section in file.iter_sections("SHT_DYNAMIC"):
-        needed += [tag.needed for tag in section.iter_tags("DT_NEEDED")]
     versions_needed = {}
     for section in file.iter_sections("SHT_GNU_verneed"):
         for library, versions in section.iter_versions():
@@ -191,7 +200,7 @@ def _dynamic_interface(file: Any) -> Elf:
         for _, names in section.iter_versions():
             versions_defined.append(next(names).name)
     return Elf(
-        needed=tuple(needed),
+        needed=tuple(_needed(file)),
         imports=imports,
         exports=exports,
         versions_needed=versions_needed,

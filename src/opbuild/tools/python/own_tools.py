@@ -51,14 +51,24 @@ class PackagingTools:
         return next(folder.iterdir())
 
     def run_path(self, library: Path) -> str:
-        return self._patch(["--print-rpath"], library).output.strip()
+        return self._patch(["--print-rpath"], library).output.strip().removesuffix(" (legacy)")
 
     def blank_run_path(self, library: Path) -> None:
         """Set a library's rpath to $ORIGIN. Removing the rpath would leave its text in the file."""
-        self._patch(["--set-rpath", "$ORIGIN"], library)
+        self._set_run_path(library, ["$ORIGIN"])
+
+    def extend_run_path(self, library: Path, folders: Sequence[str]) -> None:
+        if folders:
+            self._set_run_path(
+                library, [*filter(None, self.run_path(library).split(":")), *folders]
+            )
 
     def replace_needed(self, library: Path, old: str, new: str) -> None:
         self._patch(["--replace-needed", old, new], library)
+
+    def _set_run_path(self, library: Path, folders: Sequence[str]) -> None:
+        # Like auditwheel, use DT_RPATH. It also applies to the dependencies of dependencies.
+        self._patch(["--force-rpath", "--set-rpath", ":".join(dict.fromkeys(folders))], library)
 
     @cached_property
     def _patchelf(self) -> Path:
