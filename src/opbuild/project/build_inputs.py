@@ -3,15 +3,15 @@
 import glob
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import Path, PurePath
 
 from opbuild.engine.api import World
 from opbuild.project.generator import Generator
 from opbuild.project.library import Library
 from opbuild.project.packaging import description_text, package_roots
+from opbuild.project.script_inputs import used_by_command
 from opbuild.project.shipping_rule import LeftOut, Reason, ShippingRule
 from opbuild.project.sources import SourceSet
 from opbuild.tools.bazel import buildfile
@@ -24,10 +24,6 @@ _METADATA_FILE = re.compile(r"README.*|LICEN[CS]E.*|VERSION.*|requirements.*")
 _BUILD_FILE = re.compile(
     r"(BUILD|WORKSPACE)(\.bazel)?|MODULE\.bazel|.*\.bzl|\.bazelrc|pyproject\.toml|setup\.(py|cfg)"
 )
-_SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".pl", "")
-_LARGEST_SCRIPT = 1 << 20
-_WORD = re.compile(r"""(["']?)([\w.+/-]*\w)""")
-_IMPORT = re.compile(r"^\s*(?:from\s+(\.*)([\w.]*)\s+)?import\s+(\([^)]*|[^\n#;]+)", re.MULTILINE)
 
 
 @dataclass
@@ -52,7 +48,7 @@ class BuildInputs:
     def add_generator(self, generator: Generator, last_read: Iterable[str]) -> None:
         """Add a generator's inputs. `last_read` lists the files that it read in its last run."""
         use, scope = f"[generate.{generator.name}] reads it.", generator.scope
-        named = _used_by_command(generator.table.command, self._world)
+        named = used_by_command(generator.table.command, self._world)
         files = [*generator.inputs(), *(file for path in named for file in self._files_at(path))]
         files += [self._world.path(name) for name in last_read if "-packages/" not in name]
         files = self._own_files(files)
@@ -168,44 +164,3 @@ class BuildInputs:
     @property
     def _world(self) -> World:
         return self.rule.world
-
-
-def _used_by_command(words: Sequence[str], world: World) -> set[Path]:
-    """Return the files and folders named by a command or, recursively, by the scripts it names."""
-    found = set(_named_in(" ".join(words), world.root, world))
-    for option, value in pairwise(words):
-        if option == "-m":
-            found.update(_module_files(f"{value}.__main__", world.root, world))
-        elif option == "-c":
-            found.update(_named_in(value.replace(";", "\n"), world.root, world))
-    pending = list(found)
-    while pending:
-        path = pending.pop()
-        is_script = path.suffix in _SCRIPT_SUFFIXES and world.is_file(path)
-        if is_script and path.stat().st_size <= _LARGEST_SCRIPT:
-            new = set(_named_in(world.text(path), path.parent, world)) - found
-            found |= new
-            pending += new
-    return found
-
-
-def _named_in(text: str, folder: Path, world: World) -> Iterator[Path]:
-    bases = list(dict.fromkeys([folder, *package_roots(world.root)]))
-    for quote, word in set(_WORD.findall(text)):
-        for base in bases:
-            path = Path(os.path.normpath(base / word.lstrip("/")))
-            is_inside = world.root in path.parents
-            # An unquoted word may be part of a comment, so it never counts as a folder.
-            if is_inside and (os.path.isfile(path) or (quote and os.path.isdir(path))):  # noqa: PTH112, PTH113
-                yield path
-    for dots, package, names in _IMPORT.findall(text):
-        for name in re.findall(r"[\w.]+", names):
-            for base in [[folder, *folder.parents][: len(dots)][-1]] if dots else bases:
-                yield from _module_files(f"{package}.{name}", base, world)
-
-
-def _module_files(module: str, base: Path, world: World) -> Iterator[Path]:
-    """Yield the files that Python runs to import the dotted name `module` from folder `base`."""
-    for part in filter(None, module.split(".")):
-        base /= part
-        yield from filter(world.is_file, [base.with_name(f"{part}.py"), base / "__init__.py"])
