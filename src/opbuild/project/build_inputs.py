@@ -1,25 +1,31 @@
-"""Finding the files that a build of the ops reads, without running the build."""
+"""Finding the files that a build of the ops reads: from the config, and from what steps read."""
 
 import glob
 import os
 import re
+import shlex
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from opbuild.engine.api import World
 from opbuild.project.generator import Generator
 from opbuild.project.library import Library
-from opbuild.project.packaging import description_text, package_roots
+from opbuild.project.packaging import PYPROJECT, declared_system, description_text, package_roots
 from opbuild.project.script_inputs import used_by_command
 from opbuild.project.shipping_rule import LeftOut, Reason, ShippingRule
 from opbuild.project.sources import SourceSet
 from opbuild.tools.bazel import buildfile
 from opbuild.tools.cxx import flags, includes, sourcefile
+from opbuild.tools.python.interpreter import PROBES
 from opbuild.tools.python.uses import Uses
+from opbuild.tools.python.venv import ENVIRONMENT_MARKERS
 
 _LIBRARY_PATTERNS = ("*.a", "*.so", "*.so.[0-9]*")
 _LARGEST_TEMPLATE = 1 << 20
+_SYSTEM_FILE = re.compile(r"/(bin|dev|etc|lib\w*|proc|sbin|sys|usr)/.*")
+_NEVER_A_SOURCE = re.compile(r".*/(\.git|__pycache__|(site|dist)-packages|lib/python3[\d.t]*)/.*")
 _METADATA_FILE = re.compile(r"README.*|LICEN[CS]E.*|VERSION.*|requirements.*")
 _BUILD_FILE = re.compile(
     r"(BUILD|WORKSPACE)(\.bazel)?|MODULE\.bazel|.*\.bzl|\.bazelrc|pyproject\.toml|setup\.(py|cfg)"
@@ -35,12 +41,63 @@ class BuildInputs:
     """The files that the build requires, each with a sentence that says why."""
     optional: set[Path] = field(default_factory=set)
     """The files that the build may read."""
+    elsewhere: set[Path] = field(default_factory=set)
+    """The files and folders that the config names by absolute paths, except the system's own."""
     _workspaces: list[Path] = field(default_factory=list)
     _generators_text: str = ""
 
     def need(self, paths: Iterable[Path], use: str) -> None:
+        paths = list(paths)
+        self._note_elsewhere(paths)
         for path in self._own_files(paths):
             self.needed.setdefault(path, use)
+
+    def add_observed(self, names: Iterable[str | Path], use: str | None = None) -> None:
+        """Add the project's files that a step has read. With a `use`, the build requires them."""
+        files = list(filter(self.is_source, self._own_files(map(self._world.path, names))))
+        if use:
+            self.need(files, use)
+        else:
+            self.optional.update(files)
+
+    def is_source(self, path: Path) -> bool:
+        """Return whether a file is the user's, and not Python's, git's or opbuild's own."""
+        root = self._world.root
+        is_inside = path.is_relative_to(root)
+        if _NEVER_A_SOURCE.fullmatch(f"/{self._world.name(path)}"):
+            return False
+        if not is_inside and (_SYSTEM_FILE.fullmatch(str(path)) or PROBES in path.parents):
+            return False
+        folders = [folder for folder in path.parents if not root.is_relative_to(folder)]
+        markers = (folder / name for folder in folders for name in ENVIRONMENT_MARKERS)
+        return self.rule.layout.state_dir not in folders and not any(
+            map(self._world.exists, markers)
+        )
+
+    def add_program(self, text: str, key: str) -> None:
+        """Add a compiler that is a script of the project, with the files that the script names."""
+        words = [text]
+        with suppress(ValueError):  # A quote is not closed.
+            words += shlex.split(text)
+        named = [self._world.path(word) for word in words if "/" in word]
+        self.need(filter(self.is_source, named), f"{key} names this file.")
+        used = [path for path in used_by_command(words, self._world) if self.is_source(path)]
+        self.need(used, f"The compiler that {key} names uses this file.")
+        self.optional.update(
+            self._own_files(file for path in used for file in self._files_at(path))
+        )
+
+    def add_packaging(self, *, has_backend: bool) -> None:
+        """Add the files that describe the package, and those that setup.py and a backend read."""
+        world = self._world
+        declared = declared_system(world)
+        described_by = [PYPROJECT] if has_backend else [PYPROJECT, "README.md"]
+        self.optional.update(self._own_files(map(world.path, described_by)))
+        for folder in map(world.path, declared.backend_path if declared else ()):
+            files = world.glob("*.py", folder) if folder == world.root else self._files_at(folder)
+            self.optional.update(self._own_files(files))
+        if has_backend:
+            self._add_named_files(["setup.py"])
 
     def add_flags(self, words: Sequence[str], key: str) -> None:
         self.need(flags.named_files(words, self._world), f"{key} names this file.")
@@ -50,8 +107,8 @@ class BuildInputs:
         use, scope = f"[generate.{generator.name}] reads it.", generator.scope
         named = used_by_command(generator.table.command, self._world)
         files = [*generator.inputs(), *(file for path in named for file in self._files_at(path))]
-        files += [self._world.path(name) for name in last_read if "-packages/" not in name]
-        files = self._own_files(files)
+        read = filter(self._world.is_file, map(self._world.path, last_read))
+        files = self._own_files([*files, *map(self._from_root, filter(self.is_source, read))])
         self.optional.update(files)
         small = [path for path in files if path.stat().st_size <= _LARGEST_TEMPLATE]
         self._generators_text += " ".join([*generator.table.command, *map(self._world.text, small)])
@@ -73,6 +130,7 @@ class BuildInputs:
         words = [*flags.flatten(words, world), *(f"-D{macro}" for macro in table.defines)]
         folders = [*code.inherited("include_dirs"), *flags.values(words, *includes.FOLDER_FLAGS)]
         search = [world.path(name) for name in folders if not name.startswith(("/", "~"))]
+        self._note_elsewhere(map(world.path, [*folders, *code.inherited("lib_dirs")]))
         # Include CUDA sources even if CUDA is off: whoever builds the sdist may turn it on.
         suffixes = sourcefile.COMPILED_SUFFIXES
         sources = [self._from_root(path) for path in code.matches() if path.name.endswith(suffixes)]
@@ -91,6 +149,11 @@ class BuildInputs:
         for key, file in library.table.python_files.items():  # The config is invalid without them.
             path = self._from_root(self.rule.layout.path(file))
             self.need([path], f"This file is the `{key}` of {library.name}.")
+            self._add_named_files([file])
+        self._add_named_files(library.table.test)
+        for path in map(self.rule.layout.path, library.table.test[1:]):
+            if self._world.root in path.parents and os.path.isdir(path):  # noqa: PTH112
+                self.optional.update(filter(self.is_source, self._files_at(path)))
 
     def add_workspace(self, folder: Path, names: Iterable[str]) -> None:
         self._workspaces.append(folder)
@@ -124,6 +187,8 @@ class BuildInputs:
             stems = [module.replace(".", "/").replace("//", "/") for module in modules]
             names = [f"{stem}{ending}" for stem in stems for ending in (".py", "/__init__.py")]
             folders = package_roots(self._world.root)
+            if not self._world.is_file(path.with_name("__init__.py")):
+                folders.append(path.parent)
         elif self._workspaces and path.name in buildfile.NAMES:
             names = re.findall(r'":?([^"\s:*]+)"', self._world.text(path))
         elif self._workspaces and sourcefile.is_cxx(path.name):
@@ -145,6 +210,15 @@ class BuildInputs:
         for folder in self._inside({*folders, *(path.parent for path in linked)}):
             for pattern in _LIBRARY_PATTERNS:
                 self.optional.update(self._own_files(world.glob(pattern, folder)))
+
+    def _add_named_files(self, command: Sequence[str]) -> None:
+        """Add the files that a command's scripts import or name. A named folder is too vague."""
+        files = self._own_files(used_by_command(command, self._world))
+        self.optional.update(filter(self.is_source, files))
+
+    def _note_elsewhere(self, paths: Iterable[Path]) -> None:
+        outside = [path for path in paths if not path.is_relative_to(self._world.root)]
+        self.elsewhere.update(filter(self._world.exists, filter(self.is_source, outside)))
 
     def _inside(self, paths: Iterable[Path]) -> list[Path]:
         return [path for path in paths if path.is_relative_to(self._world.root)]

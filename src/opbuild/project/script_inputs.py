@@ -18,6 +18,8 @@ _IMPORT = re.compile(r"^\s*(?:from\s+(\.*)([\w.]*)\s+)?import\s+(\([^)]*|[^\n#;]
 def used_by_command(words: Sequence[str], world: World) -> set[Path]:
     """Return the files and folders named by a command or, recursively, by the scripts it names."""
     found = set(_named_in(" ".join(words), world.root, world))
+    whole = (Path(os.path.normpath(world.root / word)) for word in words)  # They may have spaces.
+    found.update(path for path in whole if world.root in path.parents and os.path.isfile(path))  # noqa: PTH113
     for option, value in pairwise(words):
         if option == "-m":
             found.update(_module_files(f"{value}.__main__", world.root, world))
