@@ -177,6 +177,14 @@ class WheelReport:
     """The files that were kept out of the wheel of ops, by the paths they would have had in it."""
 
 
+@dataclass(frozen=True)
+class SdistReport:
+    path: Path
+    members: tuple[str, ...]
+    left_out: tuple[str, ...]
+    """The files that were kept out of the sdist, by their paths in the project."""
+
+
 @dataclass
 class Report:
     steps: list[StepReport] = field(default_factory=list)
@@ -184,6 +192,7 @@ class Report:
     benchmarks: list[Benchmark] = field(default_factory=list)
     variants: list[VariantReport] = field(default_factory=list)
     wheel: WheelReport | None = None
+    sdist: SdistReport | None = None
     model_ops: list[ModelOp] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -38,6 +38,10 @@ class BuildBackend:
         with self._hooks() as hooks:
             return folder / hooks.build_wheel(str(folder))
 
+    def build_sdist(self, folder: Path) -> Path:
+        with self._hooks() as hooks:
+            return folder / hooks.build_sdist(str(folder))
+
     @contextmanager
     def _hooks(self) -> Iterator[BuildBackendHookCaller]:
         job, system = self.job, self.system
