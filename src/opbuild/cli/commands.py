@@ -148,6 +148,9 @@ def _dist(
     locked: _Locked = False,
     strict: _Strict = False,
     no_test: Annotated[bool, typer.Option("--no-test", help="Skip tests and `check`.")] = False,
+    sdist: Annotated[
+        bool, typer.Option("--sdist", help="Also write an sdist, and test that it builds.")
+    ] = False,
 ) -> None:
     """Package your ops as a wheel, then install and test that wheel.
 
@@ -155,7 +158,7 @@ def _dist(
     """
     from opbuild.workflows import dist  # The packaging libraries are slow to import.
 
-    dist.make_wheel(request.with_lock(locked), out, with_tests=not no_test)
+    dist.make_wheel(request.with_lock(locked), out, with_tests=not no_test, with_sdist=sdist)
 
 
 @_command("fetch", StepFilter.WORK)

@@ -139,6 +139,8 @@ class Reporter:
             self._print(text.variant_table(report.variants))
         if report.wheel:
             self._print(text.wheel_text(report.wheel))
+        if report.sdist:
+            self._print(text.sdist_text(report.sdist))
         if report.steps and self._lists_steps:
             self._print(text.closing_line(report, listed))
 

@@ -11,6 +11,7 @@ from opbuild.model.report import (
     OpReport,
     Report,
     Rival,
+    SdistReport,
     State,
     StepReport,
     VariantReport,
@@ -171,6 +172,10 @@ def wheel_text(wheel: WheelReport) -> str:
     if wheel.carried:
         lines.append(f"  bundles {', '.join(wheel.carried)}")
     return "\n".join(lines)
+
+
+def sdist_text(sdist: SdistReport) -> str:
+    return f"Sdist: {sdist.path}"
 
 
 def closing_line(report: Report, listed: Sequence[StepReport]) -> str:

@@ -23,16 +23,18 @@ from opbuild.steps.dist.preflight import (
 from opbuild.steps.dist.proof_venv import WheelTestVenv
 from opbuild.steps.dist.publish import DEFAULT_FOLDER, DistStep, StoreCheck
 from opbuild.steps.dist.python_part import BackendWheel, PlainPackages, PythonPart
+from opbuild.steps.dist.sdist import PublishSdistStep
 from opbuild.steps.dist.staged_project import StagedProject
 from opbuild.steps.plan import Goals
 from opbuild.steps.proof.test import TestStep
 from opbuild.tools.places import resolve_path
+from opbuild.workflows import sdist
 from opbuild.workflows.request import Request
-from opbuild.workflows.session import Session, session
+from opbuild.workflows.session import Phase, Session, session
 from opbuild.workflows.variant_run import VariantRun
 
 
-def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
+def make_wheel(request: Request, out: Path | None, *, with_tests: bool, with_sdist: bool) -> None:
     options = request.options
     if not options.variants:
         options = replace(options, all_variants=True)
@@ -56,6 +58,7 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
             before[variant] = [
                 *variant.plan.preflight(),
                 ShippableCheck(build, rule, out_dir),
+                *([sdist.preflight(variant, run.opened)] if with_sdist else []),
                 *variant.plan.lock_checks(locked=request.locked),
                 *variant.plan.proofs(libraries, with_tests=False),
                 *variant.plan.proof.gradients(libraries, tests),
@@ -67,21 +70,28 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool) -> None:
         after: dict[VariantRun, Goals] = {}
         for variant, build in build_of.items():
             installed = InstalledWheelStep(WheelTestVenv(assemble, build, cleanup))
-            staged = StagedProject(installed.venv, outputs)
             after[variant] = [installed]
-            for library in build.libraries if with_tests else ():
-                if _can_test_a_wheel(library):
-                    after[variant].append(WheelTestStep(library, installed, staged))
-                if library.gradient and variant.plan.proof.checks[library.name] in before[variant]:
-                    after[variant].append(
-                        WheelCheckerStep(library, variant.plan.proof.project_ops, installed, staged)
-                    )
+            if with_tests:
+                staged = StagedProject(installed.venv, outputs)
+                after[variant] += _tests_of_the_wheel(variant, installed, staged, before[variant])
         proofs = list(chain(*after.values()))
-        publish = DistStep(assemble, [StoreCheck(proofs)] if request.is_strict else proofs, out_dir)
+        phases: list[Phase] = [lambda each: before[each], [assemble], lambda each: after[each]]
+        pack = None
+        if with_sdist:
+            backend = python_part.step if isinstance(python_part, BackendWheel) else None
+            pack = sdist.pack_step(run, assemble, backend, proofs, out_dir)
+            from_sdist = sdist.proof_steps(run, pack)
+            phases += [[pack], lambda each: [from_sdist[each]]]
+            proofs = [*proofs, *from_sdist.values()]
 
-        run.reach(lambda each: before[each], [assemble], lambda each: after[each], [publish])
+        # Neither file is published unless both have passed.
+        publish = DistStep(assemble, [StoreCheck(proofs)] if request.is_strict else proofs, out_dir)
+        publish_sdist = PublishSdistStep(pack, [publish], out_dir) if pack else None
+        run.reach(*phases, [publish_sdist or publish])
         if published := run.context.outcome(publish):
             request.report.wheel = published.result
+        if published_sdist := run.context.outcome(publish_sdist):
+            request.report.sdist = published_sdist.result
 
 
 def _can_test_a_wheel(library: Library) -> bool:
@@ -103,6 +113,20 @@ def _tests_of_the_build(variant: VariantRun, run: Session) -> Goals:
             goals.append(proof.checks[library.name])
         if library.table.test and not _can_test_a_wheel(library):
             goals.append(TestStep(library, proof.verify[library.name]))
+    return goals
+
+
+def _tests_of_the_wheel(
+    variant: VariantRun, installed: InstalledWheelStep, staged: StagedProject, before: Goals
+) -> Goals:
+    """Return the tests of the installed wheel. `before` are the goals that it is built after."""
+    proof = variant.plan.proof
+    goals: Goals = []
+    for library in installed.venv.build.libraries:
+        if _can_test_a_wheel(library):
+            goals.append(WheelTestStep(library, installed, staged))
+        if library.gradient and proof.checks[library.name] in before:
+            goals.append(WheelCheckerStep(library, proof.project_ops, installed, staged))
     return goals
 
 

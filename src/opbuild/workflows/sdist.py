@@ -1,22 +1,29 @@
-"""Adds the ops' build inputs to an sdist, and removes files that must not be shipped."""
+"""Making an sdist, for `dist --sdist` and for `opbuild.backend`."""
 
-import email
-import io
-import os
-import tarfile
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 
-from opbuild.engine import disk
-from opbuild.model import Code, Failure
+from opbuild.diagnose.sdist import needs_a_tree
+from opbuild.model import Failure
 from opbuild.model.report import Notice
-from opbuild.project import outputs
+from opbuild.project import packaging
 from opbuild.project.build_inputs import BuildInputs
 from opbuild.project.library import TargetLibrary
+from opbuild.project.opening import Project
 from opbuild.project.variants import Variants, open_variants
 from opbuild.project.workspace_files import WorkspaceFiles
-from opbuild.steps.dist.origins import was_written_since
+from opbuild.steps.dist.assemble import AssembleStep
+from opbuild.steps.dist.backend import BackendStep
+from opbuild.steps.dist.sdist import PackSdistStep, SdistCheck
+from opbuild.steps.dist.sdist_contents import SdistContents
+from opbuild.steps.dist.sdist_proof import SdistProofStep
+from opbuild.steps.plan import Goals
+from opbuild.tools.python.own_tools import build_time
+from opbuild.tools.python.sdist_file import Sdist
 from opbuild.workflows.request import Request
+from opbuild.workflows.session import Session
+from opbuild.workflows.variant_run import VariantRun
 
 
 def complete(request: Request, sdist: Path, started_ns: int, out_dir: Path) -> None:
@@ -25,90 +32,76 @@ def complete(request: Request, sdist: Path, started_ns: int, out_dir: Path) -> N
     `started_ns` is the time when the wrapped backend started.
     """
     opened = open_variants(request.options)
-    root, rule = opened.state.world.root, opened.shipping_rule
-    rule.validate()
-    with tarfile.open(sdist) as old:
-        top = Path(old.getmembers()[0].name).parts[0]
-        members = {root / Path(member.name).relative_to(top): member for member in old}
-        members = {path: member for path, member in members.items() if not member.isdir()}
-        if metadata := members.get(root / "PKG-INFO"):
-            headers = email.message_from_binary_file(old.extractfile(metadata) or io.BytesIO())
-            rule.require_public(headers.get_all("Requires-Dist", []))
-        built, project_name = opened.built_files, top.rpartition("-")[0]
-
-        def sources(paths: Iterable[Path]) -> set[Path]:
-            found = {path for path in paths if not path.is_relative_to(opened.state.folder)}
-            return {path for path in found - built if not _is_a_release(path, project_name)}
-
-        inputs = _inputs(opened)
-        needed = {path: inputs.needed[path] for path in sorted(sources(inputs.needed))}
-        rule.require(needed)
-        _require_inside(needed, root)
-        wanted = sources([*needed, *inputs.optional, *rule.included()])
-        wanted = {path for path in wanted if path.is_relative_to(root)}
-        packed = sources(members)
-        own = {path for path in packed if path.exists() and not was_written_since(started_ns, path)}
-        left_out = rule.left_out(own | wanted)
-        rule.require(inputs.needed_among(left_out, (packed | wanted) - left_out.keys()))
-
-        path = out_dir / sdist.name
-        with (
-            disk.replacing(path) as temporary,
-            tarfile.open(temporary, "w:gz", format=tarfile.PAX_FORMAT) as new,
-        ):
-            for file in sorted((packed | wanted) - left_out.keys()):
-                member = members.get(file)
-                if member and member.isfile():
-                    new.addfile(member, old.extractfile(member))
-                elif file.is_file():
-                    # Store a symlink's content, as it may point outside the archive.
-                    _add(new, file, f"{top}/{file.relative_to(root)}", old.getmembers()[0].mtime)
-    if left_out:
-        request.sink(Notice(rule.notice(left_out)))
+    opened.shipping_rule.validate()
+    contents = SdistContents(_inputs(opened, opened.all, are_records_current=False))
+    archive = Sdist.read(sdist)
+    left_out = contents.complete(archive, started_ns)
+    archive.write(out_dir / sdist.name, int(build_time(opened.state.world)))
+    for notice in contents.notices(left_out):
+        request.sink(Notice(notice))
 
 
-def _inputs(opened: Variants) -> BuildInputs:
+def preflight(variant: VariantRun, opened: Variants) -> SdistCheck:
+    """Return the check of what the config names. Raise if no sdist could build the variant."""
+    for library in variant.project.libraries.values():
+        if isinstance(library, TargetLibrary) and not library.has_own_workspace:
+            raise Failure(needs_a_tree(library.name))
+    return SdistCheck(partial(_inputs, opened, (), are_records_current=False))
+
+
+def pack_step(
+    run: Session, assemble: AssembleStep, backend: BackendStep | None, after: Goals, out_dir: Path
+) -> PackSdistStep:
+    built = [variant.project for variant in run.variants]
+    find_inputs = partial(_inputs, run.opened, built, are_records_current=True)
+    return PackSdistStep(assemble, backend, find_inputs, out_dir, after)
+
+
+def proof_steps(run: Session, pack: PackSdistStep) -> dict[VariantRun, SdistProofStep]:
+    """Return the steps that build each variant from the sdist, one after another."""
+    proofs: dict[VariantRun, SdistProofStep] = {}
+    for variant in run.variants:
+        project = variant.project
+        steps = ["compiler", *(code.step_name for code in project.source_sets)]
+        steps += [generator.step_name for generator in project.generators.values()]
+        build = variant.plan.variant_build()
+        proofs[variant] = SdistProofStep(pack, build, steps, follows=list(proofs.values()))
+    return proofs
+
+
+def _inputs(
+    opened: Variants, observed: Collection[Project], *, are_records_current: bool
+) -> BuildInputs:
+    """Find the inputs of every variant. For the `observed` ones, add what their steps last read."""
     state = opened.state
     inputs = BuildInputs(opened.shipping_rule)
     inputs.need([opened.config_file], "This file is needed to build the ops.")
+    system = packaging.build_system(opened.chosen[0].config.dist, state.world)
+    inputs.add_packaging(has_backend=bool(system))
     for project in opened.all:
-        inputs.add_flags(project.config.build.copts, "build.copts")
+        last_read = partial(_last_read, opened, project if project in observed else None)
+        config = project.config
+        inputs.add_flags(config.build.copts, "build.copts")
+        for key, text in (("build.compiler", config.build.compiler), ("bazel.cc", config.bazel.cc)):
+            if text:
+                inputs.add_program(text, key)
+        inputs.add_observed(project.scope.expand(config.tensorflow.patches))
         for generator in project.generators.values():
-            last_run = opened.state_of(project).record(f"generate:{generator.name}")
-            inputs.add_generator(generator, last_run.discovered if last_run else ())
+            inputs.add_generator(generator, last_read(generator.step_name))
         for code in project.source_sets:
-            inputs.add_code(code, project.config.build.copts)
+            inputs.add_code(code, config.build.copts)
+            use = f"{code.name} is built from this file." if are_records_current else None
+            inputs.add_observed(last_read(code.step_name), use)
         for library in project.libraries.values():
             inputs.add_python(library)
+            if not are_records_current:  # `dist` takes what a gradient reads from its wheel.
+                inputs.add_observed(last_read(f"gradient:{library.name}"))
             if isinstance(library, TargetLibrary) and library.has_own_workspace:
                 files = WorkspaceFiles(state.world, [state.store.folder])
                 inputs.add_workspace(library.workspace, files.snapshot(library.workspace).digests)
     return inputs
 
 
-def _is_a_release(path: Path, project_name: str) -> bool:
-    """Return whether a file is an earlier sdist of the project, or a wheel of ops."""
-    if path.suffix == ".whl":
-        return outputs.has_manifest(path)
-    return path.name.startswith(f"{project_name}-") and path.name.endswith(".tar.gz")
-
-
-def _require_inside(needed: Iterable[Path], root: Path) -> None:
-    """Raise if a needed file is outside the project, even if `dist.include` allows the file."""
-    for path in needed:
-        if not path.is_relative_to(root):
-            message = (
-                f"An sdist cannot hold {os.path.relpath(path, root)}: it is outside the project."
-            )
-            fix = "Create a symlink to the file inside the project, and use the symlink's path."
-            raise Failure.of(Code.NOT_SHIPPED, message, fix)
-
-
-def _add(archive: tarfile.TarFile, path: Path, name: str, mtime: float) -> None:
-    """Add a file as a regular archive member, without its local owner or modification time."""
-    member = tarfile.TarInfo(name)
-    status = path.stat()
-    member.size, member.mtime = status.st_size, mtime
-    member.mode = 0o755 if status.st_mode & 0o100 else 0o644
-    with path.open("rb") as content:
-        archive.addfile(member, content)
+def _last_read(opened: Variants, project: Project | None, step: str) -> Sequence[str]:
+    record = opened.state_of(project).record(step) if project else None
+    return list(record.discovered) if record else []
