@@ -65,6 +65,7 @@ class Code(str, Enum):
     TEST_FAILED = "test-failed"
     TOOL_MISSING = "tool-missing"
     VALUE_WRONG = "value-wrong"
+    WHEEL_MISMATCH = "wheel-mismatch"
     XLA_UNSUPPORTED = "xla-unsupported"
 
     @property
