@@ -47,7 +47,7 @@ def module_text(
         _function("loader", "load"),
         "# The build is described in a call. If only constants changed, IPython would not reload.",
         "_library = _load(",
-        "    __file__, _LIBRARY, __all__,",
+        "    __file__, _LIBRARY,",
         *(f"    {field}={value!a}," for field, value in asdict(build).items()),
         ")",
         *(f"{name} = _library.{name}" for name in names if _is_valid_name(name)),
@@ -90,6 +90,7 @@ def shipped_text(builds: Sequence[ShippedLibrary], distribution: str) -> str:
             "gradient": build.gradient and posixpath.relpath(build.gradient, folder),
             "xla_bridge": build.xla_bridge and posixpath.relpath(build.xla_bridge, folder),
             "xla_constants": build.xla_constants,
+            "ops": list(build.ops),
             "names": _function_names(build.ops),
         }
         lines.append(f"    {entry!a},")

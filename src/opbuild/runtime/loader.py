@@ -7,10 +7,12 @@ from typing import Any, Dict, List, Tuple
 
 import tensorflow as tf
 
+from .op_library import load_op_library
+
 REBUILD = " Run `opbuild all` with this Python."
 
 
-def load(module_file: str, relative_path: str, names: List[str], **build: Any) -> Any:
+def load(module_file: str, relative_path: str, **build: Any) -> Any:
     """Return an object with the library's functions. `build` describes the library for a reload."""
     module_path = os.path.realpath(module_file)
     path = os.path.realpath(os.path.join(os.path.dirname(module_path), relative_path))
@@ -19,7 +21,7 @@ def load(module_file: str, relative_path: str, names: List[str], **build: Any) -
     if module_path in loaded_by_module:
         return reload(loaded_by_module[module_path], module_path, path, build)
 
-    library = load_first(path, build["built_for"], names)
+    library = load_first(path, build["built_for"], list(build["ops"]))
     loaded_by_module[module_path] = SimpleNamespace(
         functions=library,
         ops=list(build["ops"]),
@@ -34,7 +36,7 @@ def load(module_file: str, relative_path: str, names: List[str], **build: Any) -
     return library
 
 
-def load_first(path: str, built_for: Tuple[str, int], names: List[str]) -> Any:
+def load_first(path: str, built_for: Tuple[str, int], ops: List[str]) -> Any:
     running = (tf.__version__, int(tf.sysconfig.CXX11_ABI_FLAG))
     if running != built_for:
         message = "%s was built for TensorFlow %s (C++ ABI %d), but this is %s (C++ ABI %d)."
@@ -47,18 +49,10 @@ def load_first(path: str, built_for: Tuple[str, int], names: List[str]) -> Any:
     if not os.path.exists(path):
         raise ImportError("%s does not exist." % path + REBUILD)
     try:
-        library = tf.load_op_library(path)
+        return load_op_library(path, ops)
     except tf.errors.OpError as error:
         message = "This build of TensorFlow cannot load %s. Run `opbuild doctor %s` to see why."
         raise ImportError(message % (path, path)) from error
-    missing = [name for name in names if not hasattr(library, name)]
-    if missing:
-        raise ImportError(
-            "TensorFlow dropped %s from %s, because it already has an op of that name. That op "
-            "is built in, or comes from another copy of the library. If it comes from a copy, "
-            "restart Python." % (missing[0], path)
-        )
-    return library
 
 
 def is_older_build_loaded(path: str) -> bool:

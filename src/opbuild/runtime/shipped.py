@@ -39,17 +39,16 @@ def load_shipped(module: Dict[str, Any], distribution: str, builds: List[Shipped
 def load_build(module: Dict[str, Any], build: ShippedBuild) -> None:
     import tensorflow as tf
 
+    from .op_library import load_op_library
+
     name, file = module["__name__"], module["__file__"]
     path = os.path.normpath(os.path.join(os.path.dirname(os.path.realpath(file)), build["library"]))
     try:
-        library = tf.load_op_library(path)
+        library = load_op_library(path, build["ops"])
     except tf.errors.OpError as error:
         message = "%s cannot be loaded by this build of TensorFlow %s: %s"
         raise ImportError(message % (path, tf.__version__, error.message), name=name) from None
     for function in build["names"]:
-        if not hasattr(library, function):
-            message = "TensorFlow dropped %s from %s, because it already has an op of that name."
-            raise ImportError(message % (function, path), name=name)
         module[function] = getattr(library, function)
     module["__all__"] = build["names"]
     if build["xla_bridge"]:
