@@ -51,16 +51,21 @@ def in_the_wheel(shadowed: ShadowedSource) -> Finding:
 def links(
     libraries: Mapping[str, Load], names_by_file: Mapping[Path, str], involving: Collection[str]
 ) -> Iterator[Finding]:
-    """Yield an error for each op library that links another, and so registers its ops too."""
+    """Yield an error for each op library that registers another's ops too, by linking it.
+
+    A library that `libs` names is loaded first, so its ops do not count as the linking library's.
+    """
     for name, load in libraries.items():
         for linked in filter(None, map(names_by_file.get, load.mapped)):
-            if name in involving or linked in involving:
+            shares_ops = _defined_ops(load) & _defined_ops(libraries[linked])
+            if shares_ops and (name in involving or linked in involving):
                 yield Finding(
                     Code.OP_DUPLICATE,
-                    f"{name} links {linked}, so both libraries register {linked}'s ops. Each "
-                    "works alone, but one process cannot import both.",
-                    f"Do not link {linked}. Compile the shared code, without any op, into both "
-                    "libraries. With `sources`, put it in [helpers.NAME] and add NAME to `uses`.",
+                    f"{name} links {linked} without naming it in `libs`, so both libraries "
+                    f"register {linked}'s ops.",
+                    f"With `sources`, name {linked}'s file in `libs` of [ops.{name}], instead of "
+                    "linking it by a flag. With a `target`, compile the shared code, without any "
+                    "op, into both libraries.",
                     library=name,
                 )
 

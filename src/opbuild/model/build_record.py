@@ -61,6 +61,8 @@ class ShippedLibrary:
     xla_bridge: str | None = None
     xla_constants: dict[str, str] = field(default_factory=dict)
     """Each op that the bridge serves, with its constant inputs separated by spaces."""
+    linked: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The path and the ops of each op library that this one links, in the order to load them."""
 
 
 @dataclass(frozen=True, kw_only=True)

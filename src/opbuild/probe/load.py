@@ -46,6 +46,10 @@ def examine(save: Save, folder: str) -> None:
 
     save({"stage": "load"})
     try:
+        if request["linked"]:  # Their ops are not this library's.
+            for path in request["linked"]:
+                pywrap_tf_session.TF_LoadLibrary(path)
+            ops_before, kernels_before = registry.all_ops(), registry.all_kernels()
         pywrap_tf_session.TF_LoadLibrary(request["path"])
     except Exception as error:
         save({"stage": "load", "error": exception_facts(error)})
@@ -111,6 +115,7 @@ class Fingerprinter:
 
         The hash also covers what the shape functions of the ops in `names` answer.
         """
+        linked_ops = [self._api.load(path) for path in request["linked"]] if self._api else []
         ops = self._api.load(request["path"]) if self._api else None
         mapped = sorted(mapped_libraries() - self._mapped_before - {request["path"]})
         signal.alarm(0)  # Shape functions have a timeout of their own.
@@ -118,7 +123,7 @@ class Fingerprinter:
         if self._api and ops is not None:
             facts["shapeless"] = shapes.shapeless_ops(self._api, shape_plans)
             kernels = sorted((self._api.kernels() - self._kernels_before).elements())
-            registered = repr([sorted(ops), kernels, facts])
+            registered = repr([sorted(ops), linked_ops, kernels, facts])
             facts["fingerprint"] = hashlib.sha256(registered.encode()).hexdigest()
         signal.alarm(request["timeout"])
         return {"mapped": mapped, **facts}

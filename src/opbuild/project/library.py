@@ -201,7 +201,7 @@ class SourcesLibrary(LoadableLibrary):
 
     def linked_files(self) -> list[Path]:
         scope = self.code.scope
-        return [scope.moved.get(path, path) for path in self.code.linked_files()]
+        return [scope.library_paths.get(path, path) for path in self.code.linked_files()]
 
     def in_tree(self, tree: Path) -> TreeOp:
         return self.code.in_tree(tree)

@@ -4,7 +4,7 @@ import ast
 import keyword
 import posixpath
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
@@ -31,11 +31,16 @@ def signed(body: str) -> str:
 
 
 def module_text(
-    library: str, load: Load, build: Build, gradient: str | None = None, bridge: str | None = None
+    library: str,
+    load: Load,
+    build: Build,
+    gradient: str | None = None,
+    bridge: str | None = None,
+    linked: Mapping[str, list[str]] | None = None,
 ) -> str:
     """Generate the module that loads a library, its gradients and the XLA bridge.
 
-    The three paths are relative to the module.
+    `linked` has the ops of each op library that it links. All paths are relative to the module.
     """
     names = _function_names([op.name for op in load.ops])
     lines = [
@@ -47,7 +52,7 @@ def module_text(
         _function("loader", "load"),
         "# The build is described in a call. If only constants changed, IPython would not reload.",
         "_library = _load(",
-        "    __file__, _LIBRARY,",
+        f"    __file__, _LIBRARY, {dict(linked or {})!a},",
         *(f"    {field}={value!a}," for field, value in asdict(build).items()),
         ")",
         *(f"{name} = _library.{name}" for name in names if _is_valid_name(name)),
@@ -91,6 +96,9 @@ def shipped_text(builds: Sequence[ShippedLibrary], distribution: str) -> str:
             "xla_bridge": build.xla_bridge and posixpath.relpath(build.xla_bridge, folder),
             "xla_constants": build.xla_constants,
             "ops": list(build.ops),
+            "linked": {
+                posixpath.relpath(path, folder): list(ops) for path, ops in build.linked.items()
+            },
             "names": _function_names(build.ops),
         }
         lines.append(f"    {entry!a},")

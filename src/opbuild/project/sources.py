@@ -58,10 +58,8 @@ class Scope:
         return {self.path(name) for table in tables for name in table.outputs}
 
     @cached_property
-    def moved(self) -> dict[Path, Path]:
+    def library_paths(self) -> dict[Path, Path]:
         """Maps each library's configured path to its path in this variant or profile."""
-        if self.layout.is_base_release:
-            return {}
         paths = {}
         for name, table in self.config.ops.items():
             if table.sources or table.target:

@@ -12,15 +12,21 @@ from .op_library import load_op_library
 REBUILD = " Run `opbuild all` with this Python."
 
 
-def load(module_file: str, relative_path: str, **build: Any) -> Any:
-    """Return an object with the library's functions. `build` describes the library for a reload."""
+def load(module_file: str, relative_path: str, linked: Dict[str, List[str]], **build: Any) -> Any:
+    """Return an object with the library's functions. `build` describes the library for a reload.
+
+    `linked` maps each op library that this library links to its ops, in the order to load them.
+    """
     module_path = os.path.realpath(module_file)
-    path = os.path.realpath(os.path.join(os.path.dirname(module_path), relative_path))
+    folder = os.path.dirname(module_path)
+    path = os.path.realpath(os.path.join(folder, relative_path))
     # Stored on `sys`, because IPython clears a module's globals before it reloads the module.
     loaded_by_module = vars(sys).setdefault("_opbuild_held_builds_1", {})
     if module_path in loaded_by_module:
         return reload(loaded_by_module[module_path], module_path, path, build)
 
+    for other, ops in linked.items():  # Otherwise their ops would count as this library's.
+        load_first(os.path.realpath(os.path.join(folder, other)), build["built_for"], ops)
     library = load_first(path, build["built_for"], list(build["ops"]))
     loaded_by_module[module_path] = SimpleNamespace(
         functions=library,

@@ -42,12 +42,14 @@ def load_build(module: Dict[str, Any], build: ShippedBuild) -> None:
     from .op_library import load_op_library
 
     name, file = module["__name__"], module["__file__"]
-    path = os.path.normpath(os.path.join(os.path.dirname(os.path.realpath(file)), build["library"]))
-    try:
-        library = load_op_library(path, build["ops"])
-    except tf.errors.OpError as error:
-        message = "%s cannot be loaded by this build of TensorFlow %s: %s"
-        raise ImportError(message % (path, tf.__version__, error.message), name=name) from None
+    # Linked op libraries come first. Otherwise their ops would count as this library's.
+    for relative_path, ops in [*build["linked"].items(), (build["library"], build["ops"])]:
+        path = beside(file, relative_path)
+        try:
+            library = load_op_library(path, ops)
+        except tf.errors.OpError as error:
+            message = "%s cannot be loaded by this build of TensorFlow %s: %s"
+            raise ImportError(message % (path, tf.__version__, error.message), name=name) from None
     for function in build["names"]:
         module[function] = getattr(library, function)
     module["__all__"] = build["names"]
@@ -55,3 +57,8 @@ def load_build(module: Dict[str, Any], build: ShippedBuild) -> None:
         serve_under_xla(file, build["xla_bridge"], build["xla_constants"])
     if build["gradient"]:
         module["_GRADIENT_FILE"] = import_gradients(name, file, build["gradient"])
+
+
+def beside(module_file: str, relative_path: str) -> str:
+    folder = os.path.dirname(os.path.realpath(module_file))
+    return os.path.normpath(os.path.join(folder, relative_path))

@@ -194,6 +194,7 @@ class Plan:
         return VariantBuild(
             project.origin.variant,
             libraries,
+            self._linked,
             self.tensorflow,
             project.python,
             self._downloads,
@@ -325,6 +326,7 @@ class Plan:
         )
         links = project.links()
         builds: dict[str, SourcesStep | TargetStep] = {}
+        self._linked: dict[str, list[LoadableLibrary]] = {}
         for name in TopologicalSorter(links).static_order():
             library = project.libraries[name]
             if isinstance(library, SourcesLibrary):
@@ -332,7 +334,15 @@ class Plan:
             elif isinstance(library, TargetLibrary):
                 workspace = self.workspaces[library.workspace]
                 builds[name] = TargetStep(library, workspace, self.tree_files, self.tensorflow)
-        self.builds = {name: builds[name] for name in project.libraries if name in builds}
-        for name, library in project.libraries.items():
+            self._linked[name] = self._in_load_order(links[name])
             bridge = self.xla_bridge if library in self._bridged else None
-            self.proof.add(library, [step for step in (builds.get(name), bridge) if step])
+            steps = [step for step in (builds.get(name), bridge) if step]
+            self.proof.add(library, steps, self._linked[name])
+        self.builds = {name: builds[name] for name in project.libraries if name in builds}
+
+    def _in_load_order(self, names: Sequence[str]) -> list[LoadableLibrary]:
+        """Return these libraries and all that they link. Each comes after those that it links."""
+        found = []
+        for name in names:
+            found += [*self._linked[name], self._project.libraries[name]]
+        return [each for each in dict.fromkeys(found) if isinstance(each, LoadableLibrary)]

@@ -4,8 +4,8 @@ import json
 import os
 import re
 import signal
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opbuild.engine import files, typed_json
@@ -51,6 +51,8 @@ class Loader:
     """Adds the settings that Python needs to load the library to a command."""
     xla_bridge: Path | None = None
     """The bridge that examines the library's ops, if they are to run under XLA."""
+    linked: Mapping[Path, Sequence[str]] = field(default_factory=dict)
+    """The op libraries that the library links, in load order, each with its ops."""
 
     def first_command(self, baseline: Load | None) -> Command:
         """Return the command that `load` runs first. Start it early to hide its start-up time."""
@@ -86,7 +88,9 @@ class Loader:
         command = self.prepare(probe(self.python, result, "attempted.op_names", **paths))
         logging = {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(self.scratch / _LOADER_LOG)}
         self.run(replace(command, timeout=self._timeout()).with_env(logging))
-        return typed_json.load(tuple[str, ...], result)
+        names = typed_json.load(tuple[str, ...], result)
+        of_others = {op for ops in self.linked.values() for op in ops}
+        return names and tuple(name for name in names if name not in of_others)
 
     def places_searched(self) -> list[Path]:
         """Return the paths at which the dynamic loader searched for the library's dependencies.
@@ -111,9 +115,8 @@ class Loader:
 
     def _request(self, library: Path, **more: object) -> str:
         bridge = self.xla_bridge and str(self.xla_bridge)
-        return json.dumps(
-            {"path": str(library), "timeout": self._timeout(), "xla_bridge": bridge, **more}
-        )
+        paths = {"path": str(library), "linked": list(map(str, self.linked)), "xla_bridge": bridge}
+        return json.dumps({**paths, "timeout": self._timeout(), **more})
 
     def _collect(self, process: Standby, question: str) -> Load:
         done = process.result(_HARD_LIMIT_SECONDS + 2 * self._timeout())

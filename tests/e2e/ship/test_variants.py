@@ -168,25 +168,6 @@ def test_a_library_that_links_another_of_the_project_gets_its_own_variants(proje
 
 
 @pytest.mark.full
-def test_a_link_between_two_libraries_is_named_and_a_helper_cures_it(project):
-    project.write("val.c", "int shared(); int val() { return shared(); }")
-    project.write("shared.c", "int shared() { return 7; }")
-    project.write("other.cc", ops.scale_op("Other"))
-    linked = (
-        '[ops.Other]\nsources = ["other.cc", "shared.c"]\n[ops.Scale]\nlibs = ["build/Other.so"]'
-    )
-    project.edit("opbuild.toml", "[ops.Scale]", linked)
-    result = project.opbuild("all", "--variant", "old", status=3)
-    assert result.codes() == ["op-duplicate"]
-    assert "Scale links Other" in result.finding("op-duplicate")
-
-    helper = '[helpers.core]\nsources = ["shared.c"]\n[ops.Other]\nsources = ["other.cc"]\n'
-    project.edit("opbuild.toml", linked, f'{helper}uses = ["core"]\n[ops.Scale]\nuses = ["core"]')
-    project.opbuild("all", "--variant", "old")
-    assert two_tensorflows.value_and_gradient(OLD.python, MODULE, project.root) == (7, 7)
-
-
-@pytest.mark.full
 def test_each_package_gets_its_own_venv_and_pins(project):
     project.env["PIP_FIND_LINKS"] = f"{OLD.wheelhouse} {NEW.wheelhouse}"
     project.env |= {"PIP_NO_INDEX": "1", "PIP_COMPILE": "0"}

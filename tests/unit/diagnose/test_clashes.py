@@ -24,13 +24,16 @@ def test_a_source_in_the_wheel_is_an_error_only_if_the_route_is_certain():
     assert in_the_wheel(glob=glob) == error("op-shadowed", *texts)
 
 
-def test_a_library_must_not_link_another_op_library():
-    libraries = {"One": loaded(mapped=(Path("libz.so"), Path("two.so"))), "Two": loaded()}
+def test_a_library_must_not_register_the_ops_of_one_that_it_links():
+    mapped = (Path("libz.so"), Path("two.so"))
+    libraries = {"One": loaded(op(), op("Shift"), mapped=mapped), "Two": loaded(op("Shift"))}
     files = {Path("two.so"): "Two"}
-    expected = [error("op-duplicate", "One links Two", "link Two ... uses", library="One")]
+    expected = [error("op-duplicate", "One links Two", "Two's file in `libs`", library="One")]
     assert list(clashes.links(libraries, files, ["One"])) == expected
     assert list(clashes.links(libraries, files, ["Two"])) == expected
     assert list(clashes.links(libraries, files, ["Three"])) == []
+    libraries["One"] = loaded(op(), mapped=mapped)
+    assert list(clashes.links(libraries, files, ["One"])) == []
 
 
 def between(one, two, involving=("One",)):

@@ -93,6 +93,10 @@ class Contents:
         if library.gradient:
             gradient = self._gradient_name(library.gradient)
             self.wheel.add(gradient, library.gradient)
+        linked = {}
+        for other in build.linked[library.name]:
+            ops = self.context.result(build.libraries[other]).load.ops
+            linked[str(self._library_name(other, build))] = tuple(op.name for op in ops)
         tensorflow = self.context.result(build.tensorflow).facts
         return ShippedLibrary(
             name=library.name,
@@ -105,6 +109,7 @@ class Contents:
             ops=tuple(op.name for op in load.ops),
             xla_bridge=str(self._bridge_name(build)) if library.xla_bridge else None,
             xla_constants=load.xla_constants,
+            linked=linked,
         )
 
     def _gradient_name(self, path: Path) -> Path:

@@ -1,7 +1,7 @@
 """The builds that go into the wheel of ops, and the checks that `dist` makes before packing it."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +24,8 @@ class VariantBuild:
 
     name: str | None
     libraries: dict[LoadableLibrary, VerifyStep]
+    linked: Mapping[str, Sequence[LoadableLibrary]]
+    """By a library's name: the op libraries that it links, directly or not, in load order."""
     tensorflow: TensorFlowStep
     python: TargetPython
     downloads: Downloads

@@ -62,9 +62,7 @@ class LinkRecipe:
         """The flags that go after the objects. A linker drops any library listed before them."""
         tools, code = self.tools, self.code
         words = [f"-L{tools.folder(name)}" for name in code.inherited("lib_dirs")]
-        if not code.scope.moved.keys().isdisjoint(code.linked_files()):
-            beside = f"-L{tools.operand(tools.layout.output_dir)}"
-            words = [beside, *linker.run_path("$ORIGIN"), *words]
+        words = [*self._project_library_flags(), *words]
         for name in code.inherited("libs"):
             words += self._library_flags(tools.fill(name))
         for package in tools.package_flags(code):
@@ -135,6 +133,19 @@ class LinkRecipe:
             options.append(f"-Wl,--dependency-file={self.tools.operand(self.depfile)}")
         return self.bare_command(options, self.linker_output)
 
+    def _project_library_flags(self) -> list[str]:
+        """Return the flags with which the linker and the loader find the project's libraries."""
+        tools, paths = self.tools, self.code.scope.library_paths
+        folders = [paths[path].parent for path in self.code.linked_files() if path in paths]
+        own = paths.get(self.configured_path) if self.configured_path else None
+        words = []
+        for folder in dict.fromkeys(folders):
+            origin = tools.world.resolve(own.parent if own else tools.layout.output_dir)
+            relative = os.path.relpath(tools.world.resolve(folder), origin)
+            run_path = "$ORIGIN" if relative == "." else f"$ORIGIN/{relative}"
+            words += [f"-L{tools.operand(folder)}", *linker.run_path(run_path)]
+        return words
+
     def _rebased_run_paths(self, words: Sequence[str]) -> list[str]:
         """Return the user's $ORIGIN run paths, adjusted for a variant's or profile's subfolder."""
         layout = self.tools.layout
@@ -153,10 +164,10 @@ class LinkRecipe:
 
     def _library_flags(self, name: str) -> list[str]:
         """Return the flags for an entry of `libs`, which is a path or a name for -l."""
-        world, moved = self.tools.world, self.code.scope.moved
+        world, built = self.tools.world, self.code.scope.library_paths
 
         def exists(path: Path) -> bool:
-            return path in moved or world.is_file(path)
+            return path in built or world.is_file(path)
 
         lib_dirs = self.code.inherited("lib_dirs")
         folders = [world.path(self.tools.folder(text)) for text in lib_dirs]
@@ -169,8 +180,8 @@ class LinkRecipe:
                 name = f":{name}"
             found = next(filter(exists, _library_paths(name, folders)), None)
             words = [f"-l{name}"]
-        if found and found in moved:  # A project library: use this variant's or profile's build.
-            return [f"-l:{moved[found].name}"]
+        if found and found in built:  # A project library: use this variant's or profile's build.
+            return [f"-l:{built[found].name}"]
         if found and found.suffix == ".a" and self._registers_ops(found):
             # No code refers to an op's registration, so the linker would otherwise drop it.
             return ["-Wl,--whole-archive", *words, "-Wl,--no-whole-archive"]

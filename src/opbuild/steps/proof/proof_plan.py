@@ -46,12 +46,18 @@ class ProofPlan:
             folder: SanitizerStep(step) for folder, step in bazel_compilers.items()
         }
 
-    def add(self, library: Library, builds: Sequence[Node[Any]]) -> None:
-        """Create a library's verify and check steps. A built-in library has no `builds`."""
+    def add(
+        self, library: Library, builds: Sequence[Node[Any]], linked: Sequence[LoadableLibrary]
+    ) -> None:
+        """Create a library's verify and check steps. A built-in library has no `builds`.
+
+        The op libraries that it links must have been added already.
+        """
         runtime = self._runtime_of(library)
         verify: VerifyStep = VerifyBuiltinStep(library, runtime)
         if isinstance(library, LoadableLibrary):
-            verify = VerifyLibraryStep(library, runtime, builds)
+            verified_first = {other: self.verify[other.name] for other in linked}
+            verify = VerifyLibraryStep(library, runtime, builds, verified_first)
         self.verify[library.name] = verify
         self.checks[library.name] = CheckerStep(library, self._layout, verify, self.project_ops)
 

@@ -3,7 +3,7 @@
 import os
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -70,11 +70,19 @@ class VerifyLibraryStep(VerifyStep):
     is_per_profile = True
 
     def __init__(
-        self, library: LoadableLibrary, runtime: Runtime, builds: Sequence[Node[Any]]
+        self,
+        library: LoadableLibrary,
+        runtime: Runtime,
+        builds: Sequence[Node[Any]],
+        linked: Mapping[LoadableLibrary, VerifyStep],
     ) -> None:
-        """`builds` are the steps of the library and, with `xla = true`, of the bridge."""
-        super().__init__(library, runtime, builds)
+        """`builds` are the steps of the library and, with `xla = true`, of the bridge.
+
+        `linked` has the op libraries that it links, directly or not, in the order to load them.
+        """
+        super().__init__(library, runtime, [*builds, *linked.values()])
         self.outputs = library.python_files
+        self._linked = linked
         self._library = library
 
     def report(self, verified: Verified) -> LibraryReport:
@@ -96,6 +104,8 @@ class VerifyLibraryStep(VerifyStep):
         if bridge := self._library.xla_bridge:
             key.add("bridge", self._path_from_module(bridge, context), label="the XLA bridge")
             key.add("check_ignore", ", ".join(self._table.check_ignore))
+        if linked := self._linked_from_module(context):
+            key.add("linked", digest_of(list(linked.items())), label="the linked op libraries")
         key.add("xla", self._table.xla if self._has_chosen_for_xla else None)
         key.add_files(context.world.files(filter(None, [self._library.path, bridge])))
         return key
@@ -106,7 +116,8 @@ class VerifyLibraryStep(VerifyStep):
         elf.import_reader_early()
 
     def run(self, job: Job) -> Outcome[Verified]:
-        library, loader = self._library, self._loader(job)
+        library = self._library
+        loader = replace(self._loader(job), linked=self._linked_ops(job))
         job.gate.remove(loader.scratch)
         loader.scratch.mkdir(parents=True)
         load, findings = load_and_diagnose(
@@ -129,7 +140,9 @@ class VerifyLibraryStep(VerifyStep):
         binary = self._path_from_module(library.path, job)
         gradient = self._path_from_module(library.gradient, job) if library.gradient else None
         bridge = self._path_from_module(library.xla_bridge, job) if library.xla_bridge else None
-        job.gate.write(library.module, pymodule.module_text(binary, load, build, gradient, bridge))
+        linked = self._linked_from_module(job)
+        text = pymodule.module_text(binary, load, build, gradient, bridge, linked)
+        job.gate.write(library.module, text)
         if library.selector:  # Another variant's check may be reading it.
             job.gate.update(library.selector, self._selector_text(library.selector.path, job))
         job.gate.write(library.stub, pymodule.stub_text(load.ops))
@@ -171,6 +184,18 @@ class VerifyLibraryStep(VerifyStep):
         if mismatch := tree_mismatch(SourceTree(library.workspace, world), tensorflow.version):
             return replace_symptoms(mismatch, findings)
         return [with_fix_for_bazel(finding) for finding in findings]
+
+    def _linked_ops(self, context: Context) -> dict[Path, list[str]]:
+        """Return the real path of each linked op library, with its ops."""
+        found = {}
+        for library, verify in self._linked.items():
+            ops = context.result(verify).load.ops
+            found[context.world.resolve(library.path)] = [op.name for op in ops]
+        return found
+
+    def _linked_from_module(self, context: Context) -> dict[str, list[str]]:
+        linked = self._linked_ops(context)
+        return {self._path_from_module(path, context): ops for path, ops in linked.items()}
 
     def _path_from_module(self, path: Path, context: Context) -> str:
         module_dir = context.world.resolve(self._library.module.path.parent)
@@ -255,7 +280,7 @@ class ClashCheck(Check[None]):
             loads[name] = outcome.result.load
             if path := step.report(outcome.result).path:
                 names_by_file[Path(path).resolve()] = name
-        # If one library links to another, all shared ops look like clashes. Report only the link.
+        # With a link that `libs` does not name, all shared ops look like clashes. Report the link.
         findings = list(links(loads, names_by_file, self._in_this_run))
         return Outcome(None, findings=findings or list(clashes(loads, self._in_this_run)))
 
