@@ -6,7 +6,7 @@ import signal
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opbuild.config.memory import MIB
@@ -15,6 +15,7 @@ from opbuild.engine.api import Command, Completed, Job
 from opbuild.engine.reaper import is_running
 from opbuild.tools.bazel import events, flags
 from opbuild.tools.bazel.launcher import major
+from opbuild.tools.bazel.progress import Progress
 from opbuild.tools.machine import Budget
 
 WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
@@ -27,7 +28,6 @@ _COMMANDS = {"analyze-profile", "canonicalize-flags", "clean", "config", "dump",
 _COMMANDS |= {"shutdown", "version", *_BUILD_COMMANDS, *_LOADING_COMMANDS}
 _READ_NO_CACHE = ("--disk_cache=", "--noremote_accept_cached")
 _REMOTE_ERROR = 34
-_PROGRESS = re.compile(r"\[([\d,]+ / [\d,]+)\]\s*(.*)|(Loading|Analyzing|Computing)\b")
 _WAITING = re.compile(r"Another command \(pid=(\d+)\) is running.*server_pid=(\d+)")
 _CACHE_TROUBLE = re.compile(
     r"^WARNING: (?:Remote Cache|Reading from Remote Cache|Writing to Remote Cache):\s*(.*)", re.M
@@ -173,16 +173,13 @@ class _OutputMonitor:
 
     job: Job
     workspace: Path
+    progress: Progress = field(default_factory=Progress)
     has_looked_for_server: bool = False
     has_cancelled: bool = False
 
     def read(self, line: str) -> None:
-        if match := _PROGRESS.match(line):
-            if match[3]:
-                self.job.progress(match[3])
-            else:
-                done, known = map(int, match[1].replace(",", "").split(" / "))
-                self.job.progress(f"[{match[1]}] {match[2]}", (done, known))
+        if self.progress.read(line):
+            self.job.progress(str(self.progress), self.progress.count)
             self._watch_server()
         elif not self.has_cancelled and (match := _WAITING.search(line)):
             self._handle_busy_server(client=int(match[1]), server=int(match[2]))
