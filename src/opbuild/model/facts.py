@@ -59,6 +59,7 @@ class FailedImport:
 class Argument:
     name: str
     type: str
+    description: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Attribute:
     has_default: bool = False
     inferred: bool = False
     """Whether the value is inferred from an input, so the Python function has no such parameter."""
+    description: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ class Op:
     attributes: tuple[Attribute, ...] = ()
     digest: str = field(default="", compare=False)
     """The digest of the op's whole definition, including defaults and constraints."""
+    description: str = field(default="", compare=False)
+    """The text of the op's `.Doc()`, without the parts that describe arguments and attributes."""
 
 
 @dataclass(frozen=True)

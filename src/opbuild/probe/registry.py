@@ -53,6 +53,7 @@ def op_facts(op: Any) -> Facts:
         "outputs": list(map(argument_facts, op.output_arg)),
         "attributes": [attribute_facts(attr, attr.name in inferred) for attr in op.attr],
         "digest": definition_digest(op.name),
+        "description": "\n\n".join(filter(None, [op.summary, op.description])),
     }
 
 
@@ -68,7 +69,7 @@ def argument_facts(arg: Any) -> Facts:
     type_name = arg.type_attr or arg.type_list_attr or dtype_name(arg.type)
     if arg.number_attr:
         type_name = arg.number_attr + " * " + type_name
-    return {"name": arg.name, "type": type_name}
+    return {"name": arg.name, "type": type_name, "description": arg.description}
 
 
 def attribute_facts(attr: Any, is_inferred: bool) -> Facts:
@@ -79,6 +80,7 @@ def attribute_facts(attr: Any, is_inferred: bool) -> Facts:
         "allowed_dtypes": list(map(dtype_name, attr.allowed_values.list.type)),
         "has_default": attr.HasField("default_value"),
         "inferred": is_inferred,
+        "description": attr.description,
     }
 
 

@@ -13,7 +13,7 @@ import opbuild
 from opbuild.engine.api import digest_of
 from opbuild.model import Profile
 from opbuild.model.build_record import ShippedLibrary
-from opbuild.model.facts import Attribute, Load, Op
+from opbuild.model.facts import Argument, Attribute, Load, Op
 from opbuild.model.profile import VARIABLE
 from opbuild.tf import naming
 from opbuild.tf.reloadability import Build
@@ -123,10 +123,11 @@ def stub_text(ops: Sequence[Op]) -> str:
     for op in ops:
         parameters = _parameters(op)
         return_type = _return_type(op)
-        lines.append(f"def {naming.function_name(op.name)}({parameters}) -> {return_type}: ...")
+        body = _stub_body(op)
+        lines.append(f"def {naming.function_name(op.name)}({parameters}) -> {return_type}:{body}")
         raw_name = naming.raw_name(op.name)
         if _is_valid_name(raw_name):
-            lines.append(f"def {raw_name}(*, {parameters}) -> {return_type}: ...")
+            lines.append(f"def {raw_name}(*, {parameters}) -> {return_type}:{body}")
     return _signed_lines(lines)
 
 
@@ -168,6 +169,43 @@ def _function_names(ops: Sequence[str]) -> list[str]:
 
 def _is_valid_name(name: str) -> bool:
     return name.isidentifier() and not keyword.iskeyword(name)
+
+
+def _stub_body(op: Op) -> str:
+    """Return what follows a stub function's colon: the op's documentation, or else an ellipsis."""
+    attributes = [attribute for attribute in op.attributes if not attribute.inferred]
+    parameters: list[Argument | Attribute] = [*op.inputs, *attributes]
+    sections = [
+        op.description,
+        _section("Args", {_parameter_name(each.name): each.description for each in parameters}),
+        _section("Returns", {each.name: each.description for each in op.outputs}),
+    ]
+    text = "\n\n".join(filter(None, sections)).strip()
+    if not text:
+        return " ..."
+    ending = '\n"""' if "\n" in text else '"""'
+    return "\n" + textwrap.indent(f'"""{_escaped(text)}{ending}', "    ")
+
+
+def _section(title: str, descriptions: Mapping[str, str]) -> str:
+    entries = []
+    for name, description in descriptions.items():
+        if description:
+            entries.append(f"    {name}: " + description.strip().replace("\n", "\n        "))
+    return "\n".join([f"{title}:", *entries]) if entries else ""
+
+
+def _escaped(text: str) -> str:
+    """Escape text for a docstring, so that no character can end the string or be lost."""
+    characters = []
+    for character in text:
+        if character in '\\"':
+            characters.append(f"\\{character}")
+        elif character == "\n" or character.isprintable():
+            characters.append(character)
+        else:
+            characters.append(ascii(character)[1:-1])
+    return "".join(characters)
 
 
 def _parameters(op: Op) -> str:

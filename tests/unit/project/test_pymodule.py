@@ -54,6 +54,34 @@ def test_a_stub_has_inputs_then_required_and_then_optional_attributes():
     assert stub.splitlines()[-2:] == [f"def zero_out({rest}", f"def ZeroOut(*, {rest}"]
 
 
+def docstrings(op):
+    functions = ast.parse(pymodule.stub_text([op]).encode()).body[-2:]
+    return [ast.get_docstring(function) for function in functions]
+
+
+def test_a_stub_has_the_documentation_of_the_op_and_of_its_parameters():
+    attributes = (
+        Attribute("T", "type", inferred=True, description="Not a parameter."),
+        Attribute("rate", "float", description="How fast,\nin hertz."),
+    )
+    inputs = (Argument("in", "T", "The signal."), Argument("bare", "T"))
+    outputs = (Argument("out", "T", "The result."),)
+    op = Op("Filter", inputs, outputs, attributes, description="Filters.\n\nAt length.")
+    expected = (
+        "Filters.\n\nAt length.\n\nArgs:\n    in_: The signal.\n    rate: How fast,\n"
+        "        in hertz.\n\nReturns:\n    out: The result."
+    )
+    assert docstrings(op) == [expected, expected]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['Ends with "', '"""\nimport os\n"""', "C:\\new\\N{x}\\", "a\0b\rc\x0cd\u2028e", "π ≈ 3"],
+)
+def test_any_documentation_stays_text(text):
+    assert docstrings(Op("Odd", description=text)) == [text, text]
+
+
 def test_a_selector_searches_a_variant_that_has_a_profiles_name():
     assert "'profiling'" in pymodule.selector_text("ops", ["../build"])
     assert "'profiling'" not in pymodule.selector_text("ops", ["../build"], ["profiling"])

@@ -30,6 +30,20 @@ def remove_outputs(wheel: UnpackedWheel, made: Collection[Path], world: World) -
             wheel.remove(member)
 
 
+def add_stub(wheel: UnpackedWheel, module: str, text: str) -> None:
+    """Add a module's type stub, and what a type checker needs before it uses one (PEP 561)."""
+    path = Path(module.replace(".", "/"))
+    wheel.write(f"{path}.pyi", text)
+    packages = list(reversed(path.parents[:-1]))
+    if not packages:  # Only a package can have the marker, so use a stub-only package.
+        wheel.write(f"{module}-stubs/__init__.pyi", text)
+        return
+    # Other distributions share a namespace package, so the marker must not speak for it.
+    own = next((each for each in packages if wheel.has(each / "__init__.py")), packages[-1])
+    if not wheel.has(own / "py.typed"):
+        wheel.write(own / "py.typed", "")
+
+
 @dataclass(frozen=True)
 class Contents:
     wheel: UnpackedWheel
@@ -71,7 +85,7 @@ class Contents:
         for module, builds in shipped.items():
             stem = module.replace(".", "/")
             self.wheel.write(f"{stem}.py", pymodule.shipped_text(builds, self.wheel.name))
-            self.wheel.write(f"{stem}.pyi", pymodule.stub_text(list(ops[module].values())))
+            add_stub(self.wheel, module, pymodule.stub_text(list(ops[module].values())))
         manifest = Manifest(libraries=tuple(each for found in shipped.values() for each in found))
         self.wheel.write(f"{self.wheel.info}/{MANIFEST}", json.dumps(asdict(manifest), indent=2))
 
