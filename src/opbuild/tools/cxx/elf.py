@@ -24,6 +24,8 @@ _SYMBOL = struct.Struct("<IBxH16x")  # st_name, st_info, st_shndx
 _LOCAL_BINDING, _GLOBAL_BINDING = 0, 1
 # The sections in which compilers and linkers record their names and versions.
 _TOOL_SECTIONS = (".comment", ".note.gnu.gold-version")
+_VERSION_INDEX = struct.Struct("<H")
+_ISA_LEVELS = {8: "x86-64-v4", 4: "x86-64-v3", 2: "x86-64-v2"}  # By their bit in an ISA note.
 _LINKER_PREFIXES = ("Linker: ", "mold ", "gold ")
 
 
@@ -122,6 +124,17 @@ def needed(path: Path) -> list[str]:
     return _try_reading(_needed, path) or []
 
 
+def imports_by_version(path: Path) -> dict[str, list[str]]:
+    """Return the symbol versions that a library needs, each with its imports of that version."""
+    return _try_reading(_imports_by_version, path) or {}
+
+
+def isa_level(path: Path) -> str | None:
+    """Return the level that a library's ISA note requires, if it is above the x86-64 baseline."""
+    bits = _try_reading(_needed_isa_bits, path) or 0
+    return next((level for bit, level in _ISA_LEVELS.items() if bits & bit), None)
+
+
 def _try_reading(reader: Callable[[Any], T], path: Path) -> T | None:
     """Call `reader` with the file as an `ELFFile`. Return None if the file cannot be parsed."""
     # pyelftools is slow to import, and a no-op run does not need it.
@@ -187,6 +200,31 @@ def _needed(file: Any) -> list[str]:
     for section in file.iter_sections("SHT_DYNAMIC"):
         names += [tag.needed for tag in section.iter_tags("DT_NEEDED")]
     return names
+
+
+def _imports_by_version(file: Any) -> dict[str, list[str]]:
+    version_at = {}
+    for section in file.iter_sections("SHT_GNU_verneed"):
+        for _, versions in section.iter_versions():
+            version_at.update({version["vna_other"]: version.name for version in versions})
+    imports: dict[str, list[str]] = {version: [] for version in version_at.values()}
+    for section in file.iter_sections("SHT_GNU_versym"):
+        table = file.get_section(section["sh_link"])
+        for number, (index,) in enumerate(_VERSION_INDEX.iter_unpack(section.data())):
+            if index in version_at:
+                imports[version_at[index]].append(table.get_symbol(number).name)
+    return imports
+
+
+def _needed_isa_bits(file: Any) -> int:
+    bits = 0
+    for section in file.iter_sections("SHT_NOTE"):
+        for note in section.iter_notes():
+            if note["n_type"] == "NT_GNU_PROPERTY_TYPE_0" and note["n_name"] == "GNU":
+                for entry in note["n_desc"]:
+                    if entry.pr_type == "GNU_PROPERTY_X86_ISA_1_NEEDED":
+                        bits |= entry.pr_data
+    return bits
 
 
 def _dynamic_interface(file: Any) -> Elf:

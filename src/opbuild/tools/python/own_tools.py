@@ -63,6 +63,9 @@ class PackagingTools:
                 library, [*filter(None, self.run_path(library).split(":")), *folders]
             )
 
+    def set_soname(self, library: Path, name: str) -> None:
+        self._patch(["--set-soname", name], library)
+
     def replace_needed(self, library: Path, old: str, new: str) -> None:
         self._patch(["--replace-needed", old, new], library)
 
@@ -86,11 +89,8 @@ class PackagingTools:
     def _module(
         self, name: str, arguments: Sequence[str | Path], variables: Mapping[str, str] | None = None
     ) -> None:
-        spec = util.find_spec(name)
-        if not (spec and spec.origin):
-            raise _not_installed(name)
         # In pip's isolated build, opbuild's dependencies are not in its Python's site-packages.
-        site = Path(spec.origin).parents[1]
+        site = package_folder(name).parent
         env = {"PYTHONPATH": str(site), "SOURCE_DATE_EPOCH": build_time(self.world)}
         argv: list[str | Path] = [sys.executable, "-m", name, *arguments]
         self._call(name, Command(argv, site, env | dict(variables or {})))
@@ -101,6 +101,14 @@ class PackagingTools:
             detail = tail(done.output, _ERROR_LINES)
             raise Failure.of(Code.BUILD_FAILED, f"{name} failed.", detail=detail)
         return done
+
+
+def package_folder(name: str) -> Path:
+    """Return the folder of one of opbuild's own dependencies, without importing the package."""
+    spec = util.find_spec(name)
+    if not (spec and spec.origin):
+        raise _not_installed(name)
+    return Path(spec.origin).parent
 
 
 def build_time(world: World) -> str:
