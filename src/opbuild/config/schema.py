@@ -24,6 +24,7 @@ from opbuild.config.values import (
     PythonName,
     Ref,
     Requirement,
+    SharedLibrary,
     Silenced,
     Text,
     VariantName,
@@ -277,6 +278,12 @@ class DistTable(Table):
     )
     include: list[Text] = _key(
         [], "Files, folders or globs to ship even if git-ignored or outside the project."
+    )
+    external: list[SharedLibrary] = _key(
+        [], "File names or globs of shared libraries that the wheel does not carry."
+    )
+    manylinux: bool = _key(
+        True, "If false, the wheel's tag is `linux_ARCH`, for systems like the one that built it."
     )
 
 

@@ -118,6 +118,9 @@ PackageName = Annotated[
     ),
 ]
 PackageVersion = Annotated[str, AfterValidator(_check_version)]
+SharedLibrary = Annotated[
+    Text, _matching(r"[^/]+", "write a library's file name without its folder: libmkl_rt.so.2")
+]
 Backend = Annotated[
     str,
     _matching(r"(?!opbuild\b)[\w.]+(:[\w.]+)?", "name the backend to wrap: hatchling.build"),
