@@ -45,6 +45,14 @@ def path_in_wheel(folder: Path, members: Sequence[str]) -> Finding:
     ).as_warning()
 
 
+def external_is_unused(entry: str, carried: Sequence[str]) -> Finding:
+    message = f'"{entry}" in dist.external has no effect: nothing in the wheel loads that library.'
+    fix = "Remove that entry."
+    if carried:
+        fix = f"Remove that entry, or write the library's whole name: {listing(carried)}."
+    return Finding(Code.CONFIG_INVALID, message, fix).as_warning()
+
+
 def module_is_hidden(module: str, library: str) -> Finding:
     return Finding(
         Code.FILE_IN_THE_WAY,

@@ -57,7 +57,7 @@ def add_ops(
         rule.validate()
         rule.require(builds[0].gradients)
         assemble = AssembleStep(
-            wheel, builds, rule, opened.library_outputs, with_dependencies(goals)
+            wheel, builds, rule, opened.library_outputs, with_dependencies(goals), is_for_pip=True
         )
         run.reach(lambda _: [assemble])
         assembled = run.context.outcome(assemble)

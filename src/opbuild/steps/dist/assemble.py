@@ -10,13 +10,13 @@ from opbuild.diagnose import shipping
 from opbuild.engine.api import Context, Job, Node, Outcome, UncachedStep
 from opbuild.model import Finding
 from opbuild.project.shipping_rule import ShippingRule
-from opbuild.steps.dist import contents
-from opbuild.steps.dist.bundling import Bundler
+from opbuild.steps.dist import contents, platform_tag
 from opbuild.steps.dist.contents import Contents
-from opbuild.steps.dist.dependencies import DependencyFinder
 from opbuild.steps.dist.extras import tensorflow_extras
 from opbuild.steps.dist.preflight import VariantBuild
 from opbuild.steps.dist.python_part import PythonPart
+from opbuild.steps.dist.repair import Repairer
+from opbuild.tools.python import manylinux
 from opbuild.tools.python.own_tools import PackagingTools
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 
@@ -27,12 +27,18 @@ class Assembled:
     packages: tuple[str, ...]
     requirements: tuple[str, ...]
     carried: tuple[str, ...]
-    """The shared libraries that auditwheel has copied in."""
+    """The shared libraries that were copied in, because the ops load them."""
     members: tuple[str, ...]
     libraries: dict[str, dict[str, str]]
     """Each library's path in the wheel, by variant name and then by library name."""
     left_out: dict[str, Finding]
     """For each file left out of the wheel of ops, by its path there: the error if it is needed."""
+    external: dict[str, dict[str, Path | None]]
+    """Where the build found each shared library that users install, by variant and by name."""
+    tensorflow_glibc: str | None
+    """The oldest glibc that a variant's TensorFlow allows."""
+    newer_symbols: tuple[str, ...]
+    """The symbols for which the wheel needs a newer system than that TensorFlow does."""
 
 
 class AssembleStep(UncachedStep[Assembled]):
@@ -47,6 +53,8 @@ class AssembleStep(UncachedStep[Assembled]):
         rule: ShippingRule,
         outputs: Collection[Path],
         proofs: Sequence[Node[Any]],
+        *,
+        is_for_pip: bool = False,
     ) -> None:
         """`outputs` are the files built for all variants. All `proofs` must pass first."""
         super().__init__("dist:assemble", [*proofs, *python_part.needs])
@@ -54,6 +62,7 @@ class AssembleStep(UncachedStep[Assembled]):
         self._builds = builds
         self._rule = rule
         self._outputs = outputs
+        self._is_for_pip = is_for_pip
 
     def run(self, job: Job) -> Outcome[Assembled]:
         tools = PackagingTools(job.world, job.run)
@@ -74,25 +83,9 @@ class AssembleStep(UncachedStep[Assembled]):
             if self._python_part.takes_extras:
                 wheel.add_extras(tensorflow_extras(self._builds, job))
 
-            # Repair per variant: each may need a different shared library with the same name.
-            excluded: set[str] = set()
-            bundlers = []
-            for build in self._builds:
-                copies = Contents(wheel, self._builds, job).add_libraries(build)
-                # A variant's `linkopts` may name the base config's build of another library.
-                configured = {each.configured_path: copies[each.path] for each in build.libraries}
-                tensorflow = job.result(build.tensorflow).facts
-                finder = DependencyFinder(tensorflow, copies | configured, job)
-                bundler = Bundler(finder, tools, job, scratch())
-                bundler.prepare(copies, wheel)
-                bundlers.append(bundler)
-                excluded |= bundler.excluded
-                wheel.tag_for_this_machine(python_tags)
-                packed = tools.pack(wheel.folder, scratch())
-                repaired = tools.repair(packed, scratch(), bundler.folder, sorted(excluded))
-                wheel = UnpackedWheel(tools.unpack(repaired, scratch()))
-            for bundler in bundlers:
-                bundler.add_run_paths(wheel)
+            table = self._rule.scope.config.dist
+            repairer = Repairer(self._builds, table, self._is_for_pip, tools, job, scratch)
+            wheel = repairer.add_libraries(wheel, python_tags)
 
             packed = tools.pack(wheel.folder, scratch())
             path = self._rule.layout.dist_dir / packed.name
@@ -100,6 +93,7 @@ class AssembleStep(UncachedStep[Assembled]):
             carried = sorted(library.name for library in wheel.folder.glob("*.libs/*"))
             members = wheel.members()
             job.note("\n".join(f"packed {name}" for name in members))
+            floor = platform_tag.tensorflow_floor(self._builds, job)
             result = Assembled(
                 path,
                 tuple(wheel.packages),
@@ -108,8 +102,11 @@ class AssembleStep(UncachedStep[Assembled]):
                 tuple(members),
                 Contents(wheel, self._builds, job).library_names(),
                 selection.refusals("The installed wheel fails without this file."),
+                repairer.external_libraries(),
+                manylinux.dotted(floor) if floor else None,
+                tuple(platform_tag.symbols_above(floor, wheel.elf_files()) if floor else ()),
             )
-            findings = list(self._local_paths(wheel, job))
+            findings = [*self._local_paths(wheel, job), *repairer.unused_external_entries(wheel)]
         return Outcome(result, findings=findings, outputs=[path])
 
     def _local_paths(self, wheel: UnpackedWheel, context: Context) -> Iterator[Finding]:

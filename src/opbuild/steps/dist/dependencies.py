@@ -2,7 +2,7 @@
 
 import filecmp
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from opbuild.engine.api import Job
 from opbuild.model import TensorFlow
-from opbuild.tf import versions
+from opbuild.tf import cuda_libraries, versions
 from opbuild.tools.cxx import elf
 
 # auditwheel derives the platform tag from these libraries' symbol versions, so do not exclude them.
@@ -26,6 +26,8 @@ class Dependencies:
     """The wheel's copies of other op libraries, by the name that a dependent has recorded."""
     carried: dict[str, Path] = field(default_factory=dict)
     """The libraries to copy into the wheel, by the file name that the loader looks for."""
+    external: dict[str, Path | None] = field(default_factory=dict)
+    """The libraries that the wheel's users install, each with its path in this build."""
     provided: set[str] = field(default_factory=set)
     """The names of the libraries that the running TensorFlow or the GPU's driver provides."""
 
@@ -35,7 +37,11 @@ class DependencyFinder:
     tensorflow: TensorFlow
     shipped: Mapping[Path, Path]
     """Maps each of the variant's built libraries to its copy in the wheel."""
+    external: Sequence[str]
+    """The names and patterns in dist.external."""
     job: Job
+    seen_names: set[str] = field(default_factory=set)
+    """The file names of all the libraries that the loader has looked for so far."""
 
     @cached_property
     def provided_patterns(self) -> set[str]:
@@ -47,6 +53,7 @@ class DependencyFinder:
     def dependencies_of(self, library: Path) -> Dependencies:
         found = Dependencies()
         located = self._locate(library)
+        self.seen_names.update(located)
         pending = [library]
         while pending:
             for spelling in elf.needed(pending.pop()):
@@ -58,6 +65,8 @@ class DependencyFinder:
                     found.siblings[spelling] = sibling
                 elif self._is_provided(name, path):
                     found.provided.add(name)
+                elif cuda_libraries.pip_folders(name) or is_named_by(self.external, name):
+                    found.external[name] = path
                 elif path and name not in found.carried:
                     found.carried[name] = path
                     pending.append(path)
@@ -88,7 +97,11 @@ class DependencyFinder:
     def _is_provided(self, name: str, path: Path | None) -> bool:
         if path and path.resolve().is_relative_to(self.tensorflow.folder.resolve()):
             return True
-        return any(fnmatchcase(name, pattern) for pattern in self.provided_patterns)
+        return is_named_by(self.provided_patterns, name)
+
+
+def is_named_by(patterns: Iterable[str], name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def _is_path(spelling: str) -> bool:

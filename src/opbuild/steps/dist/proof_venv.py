@@ -15,6 +15,7 @@ from opbuild.engine import disk, files
 from opbuild.engine.api import Command, Job
 from opbuild.model import Failure
 from opbuild.steps.dist.assemble import AssembleStep
+from opbuild.steps.dist.external import is_system_folder
 from opbuild.steps.dist.preflight import VariantBuild
 from opbuild.tf import versions
 from opbuild.tools.python import pip
@@ -48,13 +49,20 @@ class WheelTestVenv:
             is_installed = real.is_relative_to(world.resolve(tensorflow.parent))
             return is_installed or not real.is_relative_to(world.resolve(world.root))
 
-        libraries = (world.variable("LD_LIBRARY_PATH") or "").split(os.pathsep)
+        inherited = (world.variable("LD_LIBRARY_PATH") or "").split(os.pathsep)
+        libraries = [*filter(is_kept, inherited), *self._external_folders(job)]
         variables = {
             **dict.fromkeys(("PYTHONPATH", "PYTHONHOME")),
-            "LD_LIBRARY_PATH": os.pathsep.join(filter(is_kept, libraries)) or None,
+            "LD_LIBRARY_PATH": os.pathsep.join(dict.fromkeys(libraries)) or None,
             "PWD": str(cwd),
         }
         return replace(command, cwd=cwd).with_env(variables)
+
+    def _external_folders(self, job: Job) -> list[str]:
+        """Return the folders of the shared libraries that the wheel leaves its users to install."""
+        external = job.result(self.assemble).external[self.build.name or ""]
+        folders = [path.parent.resolve() for path in external.values() if path]
+        return [str(folder) for folder in folders if not is_system_folder(folder)]
 
     def _make(self, scratch: Path, job: Job) -> Venv:
         """Make the venv. Install the wheel, and those of its requirements that are missing."""

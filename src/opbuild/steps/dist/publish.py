@@ -11,7 +11,7 @@ from opbuild.model import listing
 from opbuild.model.report import WheelReport
 from opbuild.project import outputs
 from opbuild.steps.dist.assemble import AssembleStep
-from opbuild.tools.python.unpacked_wheel import glibc_floor
+from opbuild.tools.python import manylinux
 
 DEFAULT_FOLDER = "dist"
 
@@ -65,4 +65,6 @@ class DistStep(Step[WheelReport]):
                 "and the new wheel does not. To keep both wheels, give each its own --out."
             )
         contents = (wheel.carried, wheel.members, tuple(wheel.left_out))
-        return Outcome(WheelReport(path, glibc_floor(path), *contents), outputs=[path])
+        floor = manylinux.glibc_floor([path.name.rpartition("-")[2]])
+        glibc = manylinux.dotted(floor) if floor else None
+        return Outcome(WheelReport(path, glibc, *contents), outputs=[path])

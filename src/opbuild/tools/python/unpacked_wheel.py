@@ -14,6 +14,7 @@ from opbuild.tools.python import pip
 
 _WHEEL = "Wheel-Version: 1.0\nGenerator: opbuild {version}\nRoot-Is-Purelib: false\n"
 _PURE = ("py3", "none")
+_ELF_MAGIC = b"\x7fELF"
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,15 @@ class UnpackedWheel:
     def members(self) -> list[str]:
         paths = filter(Path.is_file, self.folder.rglob("*"))
         return sorted(str(path.relative_to(self.folder)) for path in paths)
+
+    def elf_files(self) -> list[Path]:
+        """Return the wheel's shared libraries and programs."""
+        found = []
+        for name in self.members():
+            with (self.folder / name).open("rb") as stream:
+                if stream.read(len(_ELF_MAGIC)) == _ELF_MAGIC:
+                    found.append(self.folder / name)
+        return found
 
     def members_naming(self, folder: Path) -> list[str]:
         """Return the files whose content has the path `folder`, not as part of a longer name."""
@@ -114,11 +124,3 @@ class UnpackedWheel:
 
     def _headers(self, name: str) -> Message:
         return message_from_bytes((self.folder / self.info / name).read_bytes())
-
-
-def glibc_floor(wheel: Path) -> str | None:
-    """Return the minimum glibc version in a wheel's manylinux tags, or None without such tags."""
-    floors = re.findall(r"manylinux_(\d+)_(\d+)_", wheel.name.rpartition("-")[2])
-    if not floors:
-        return None
-    return ".".join(min(floors, key=lambda floor: tuple(map(int, floor))))
