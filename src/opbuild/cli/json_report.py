@@ -15,6 +15,8 @@ def document(report: Report) -> dict[str, Any]:
         "cache_key": report.cache_key,
         "wheel": str(report.wheel.path) if report.wheel else None,
         "glibc": report.wheel.glibc if report.wheel else None,
+        "glibc_symbols": report.wheel.newer_symbols if report.wheel else [],
+        "external": report.wheel.external if report.wheel else [],
         "packed": report.wheel.members if report.wheel else [],
         "left_out": report.wheel.left_out if report.wheel else [],
         "sdist": str(report.sdist.path) if report.sdist else None,

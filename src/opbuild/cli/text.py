@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
-from opbuild.model import Finding
+from opbuild.model import Finding, listing
 from opbuild.model.report import (
     Benchmark,
     LibraryReport,
@@ -169,8 +169,15 @@ def wheel_text(wheel: WheelReport) -> str:
     lines = [f"Wheel: {wheel.path}"]
     if wheel.glibc:
         lines.append(f"  needs glibc {wheel.glibc} or later")
+    if wheel.glibc and wheel.newer_symbols:
+        lines.append(
+            f"  TensorFlow needs only glibc {wheel.tensorflow_glibc}. "
+            f"The wheel needs more for {listing(wheel.newer_symbols)}"
+        )
     if wheel.carried:
         lines.append(f"  bundles {', '.join(wheel.carried)}")
+    if wheel.external:
+        lines.append(f"  does not bundle {', '.join(wheel.external)}")
     return "\n".join(lines)
 
 

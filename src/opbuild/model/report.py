@@ -175,6 +175,12 @@ class WheelReport:
     members: tuple[str, ...]
     left_out: tuple[str, ...]
     """The files that were kept out of the wheel of ops, by the paths they would have had in it."""
+    external: tuple[str, ...] = ()
+    """The shared libraries that the ops load, and that the wheel's users must install."""
+    tensorflow_glibc: str | None = None
+    """The oldest glibc version that TensorFlow's own wheel allows."""
+    newer_symbols: tuple[str, ...] = ()
+    """The symbols that raise `glibc` above `tensorflow_glibc`, with the newest first."""
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ class DistStep(Step[WheelReport]):
         key = Key()
         key.add("wheel", context.world.digest(wheel.path), "the wheel")
         key.add("left_out", digest_of(list(wheel.left_out)), "the list of omitted files")
+        key.add("glibc", wheel.tensorflow_glibc, label="TensorFlow's oldest glibc")
         key.add("out", self._out_dir, label="the folder")
         return key
 
@@ -64,7 +65,15 @@ class DistStep(Step[WheelReport]):
                 f"The earlier wheel of ops also supported TensorFlow {listing(sorted(dropped))}, "
                 "and the new wheel does not. To keep both wheels, give each its own --out."
             )
-        contents = (wheel.carried, wheel.members, tuple(wheel.left_out))
         floor = manylinux.glibc_floor([path.name.rpartition("-")[2]])
-        glibc = manylinux.dotted(floor) if floor else None
-        return Outcome(WheelReport(path, glibc, *contents), outputs=[path])
+        report = WheelReport(
+            path,
+            manylinux.dotted(floor) if floor else None,
+            wheel.carried,
+            wheel.members,
+            tuple(wheel.left_out),
+            tuple(sorted({name for names in wheel.external.values() for name in names})),
+            wheel.tensorflow_glibc,
+            wheel.newer_symbols,
+        )
+        return Outcome(report, outputs=[path])
