@@ -26,7 +26,7 @@ from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.library import default_module_name
 from opbuild.project.variants import open_configs
 from opbuild.steps.plan import Policy
-from opbuild.tf import naming, versions
+from opbuild.tf import naming, packages, versions
 from opbuild.tf.graph import USER_OPS
 from opbuild.tf.tree import SourceTree
 from opbuild.tools.cxx import sourcefile
@@ -94,7 +94,7 @@ class _Draft:
         config = load.apply(data, origin, replace(self.request.options, assignments=general))
         python = open_configs([(config, origin)]).only.python
         if not python.is_managed and not python.base.tensorflow_dir:
-            data["tensorflow"]["package"] = "tensorflow-cpu"
+            data["tensorflow"]["package"] = packages.smallest()
         return data
 
     def adopt(self, data: Data) -> Adoption:
