@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from opbuild.config.lockfile import FILE_NAME, Lock
+from opbuild.diagnose import linkage
 from opbuild.model import Code, Finding, TensorFlow, listing
 from opbuild.model.build_record import BuildRecord
 
@@ -91,6 +92,8 @@ def with_version_mismatch(
     any errors that it explains. If it explains none, it is only a warning.
     """
     if record.tensorflow.version == tensorflow.version:
+        if record.tensorflow.cuda:
+            return with_package_needed(findings, tensorflow)
         return list(findings)
     mismatch = Finding(
         Code.TENSORFLOW_MISMATCH,
@@ -101,6 +104,20 @@ def with_version_mismatch(
     if not any(finding.code in _SYMPTOMS for finding in findings):
         return [mismatch.as_warning(), *findings]
     return replace_symptoms(mismatch, findings)
+
+
+def with_package_needed(findings: Sequence[Finding], tensorflow: TensorFlow) -> list[Finding]:
+    """Explain the undefined symbols of a library that loaded under this release's CUDA build."""
+    if tensorflow.is_cuda_build:
+        return list(findings)
+    fix = linkage.install_full_package(tensorflow)
+    reason = "The library was built for the package `tensorflow`, and this is a CPU build."
+    return [
+        replace(finding, message=f"{finding.message} {reason}", fix=fix)
+        if finding.code is Code.SYMBOL_UNDEFINED and finding.fix != fix
+        else finding
+        for finding in findings
+    ]
 
 
 def replace_symptoms(mismatch: Finding, findings: Sequence[Finding]) -> list[Finding]:

@@ -4,11 +4,11 @@ The dynamic loader is no help here: it says "undefined symbol" for every cause.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from opbuild.model import Code, Finding, TensorFlow, excerpt, listing
 from opbuild.model.facts import Linkage, Symbol
-from opbuild.tf import versions
+from opbuild.tf import packages, versions
 
 _ABSL_TAG = re.compile(r"lts_(?:\d{4}_\d\d_\d\d|20\d{6})")
 _CXX11 = re.compile(r"__cxx11|\[abi:cxx11\]")
@@ -35,6 +35,7 @@ def explain(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
         _other_abi,
         _other_standard,
         _needs_cuda,
+        _needs_full_package,
         _not_linked,
         _undefined,
     )
@@ -169,9 +170,48 @@ def _needs_cuda(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
         Code.CUDA_MISMATCH,
         "The library expects TensorFlow to supply the CUDA runtime, and the installed "
         f"{tensorflow.version} is a CPU build.",
-        "Install a CUDA build of TensorFlow, or rebuild the library without CUDA.",
+        "Install a CUDA build of TensorFlow (the package `tensorflow`, not `tensorflow-cpu`), or "
+        "rebuild the library without CUDA.",
         _list_undefined(suspects),
     )
+
+
+def _needs_full_package(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
+    suspects = []
+    for symbol in linkage.unresolved:
+        is_left_out = packages.is_left_out_of_cpu_package(symbol.mangled, tensorflow.version)
+        if is_left_out or packages.is_gpu_code(symbol.mangled):
+            suspects.append(symbol)
+    if not suspects or tensorflow.is_cuda_build:
+        return None
+    return Finding(
+        Code.SYMBOL_UNDEFINED,
+        f"The library uses code that the package `tensorflow` {tensorflow.version} exports, but "
+        "`tensorflow-cpu` does not. The installed TensorFlow is a CPU build.",
+        install_full_package(tensorflow),
+        _list_undefined(suspects),
+    )
+
+
+def install_full_package(tensorflow: TensorFlow) -> str:
+    """Return the advice to replace `tensorflow-cpu` with `tensorflow`."""
+    requirement = f"tensorflow=={tensorflow.version}"
+    return (
+        f"Run `pip uninstall -y tensorflow-cpu`, then `pip install {requirement}`. "
+        f'If opbuild installs TensorFlow, set tensorflow.package = "{requirement}" instead.'
+    )
+
+
+def ships_for_full_package(library: str, used: Collection[str], tensorflow: TensorFlow) -> Finding:
+    """Warn that a wheel's library will not load under `tensorflow-cpu`. `used` is demangled."""
+    return Finding(
+        Code.SYMBOL_UNDEFINED,
+        f"{library} uses code that the package `tensorflow` {tensorflow.version} exports, but "
+        "`tensorflow-cpu` does not. The wheel will not import under `tensorflow-cpu`.",
+        "Add `tensorflow` to the dependencies in pyproject.toml, or tell your users to install it.",
+        excerpt(f"uses: {name}" for name in sorted(used, key=len)[:2]),
+        library=library,
+    ).as_warning()
 
 
 def _not_linked(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:

@@ -71,3 +71,11 @@ def test_another_version_in_the_record_replaces_the_errors_that_it_explains(code
 def test_a_mismatch_that_explains_nothing_is_at_most_a_warning():
     assert against("2.15.0", OTHER) == [warning("tensorflow-mismatch", detail=""), OTHER]
     assert drift.replace_symptoms(Finding(Code.TENSORFLOW_MISMATCH, ""), [OTHER]) == [OTHER]
+
+
+def test_a_symbol_that_only_a_cpu_build_of_the_same_release_lacks_names_the_package():
+    undefined = Finding(Code.SYMBOL_UNDEFINED, "It uses f.", "Add the source.")
+    for_cuda, for_cpu = (BuildRecord(tensorflow=BuiltFor("2.15.1", cuda=c)) for c in ("12", None))
+    named = error("symbol-undefined", "It uses f. ... CPU build", "tensorflow==2.15.1")
+    assert drift.with_version_mismatch([undefined, OTHER], for_cuda, tensorflow()) == [named, OTHER]
+    assert drift.with_version_mismatch([undefined], for_cpu, tensorflow()) == [undefined]

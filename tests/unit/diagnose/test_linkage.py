@@ -149,3 +149,14 @@ def test_the_most_basic_cause_wins():
         facts |= more_facts
         unresolved += more_symbols
         assert explain(linkage(*unresolved, **facts), tensorflow()) == expected
+
+
+@pytest.mark.parametrize(
+    "name", ["_ZNK6tflite4shim5Shape3DimEi", "_ZN10tensorflow13BaseGPUDevice4SyncEv"]
+)
+def test_code_that_only_the_full_package_exports_names_that_package(name):
+    facts = linkage(symbol(name))
+    expected = error("symbol-undefined", "`tensorflow-cpu` does not", "tensorflow==2.19.1", name)
+    assert explain(facts, tensorflow("2.19.1")) == expected
+    under_full_package = explain(facts, tensorflow("2.19.1", is_cuda_build=True))
+    assert under_full_package == error("symbol-undefined", name, "Add the source")
