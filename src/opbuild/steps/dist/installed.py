@@ -12,6 +12,7 @@ from opbuild.engine.api import Command, Completed, Context, Job, Key, Outcome, S
 from opbuild.model import Failure, Finding
 from opbuild.model.facts import Imported
 from opbuild.project.library import LoadableLibrary
+from opbuild.steps.dist import needed_package
 from opbuild.steps.dist.proof_venv import WheelTestVenv, is_tensorflow
 from opbuild.steps.dist.staged_project import StagedProject
 from opbuild.steps.proof.check import CallEnvironment, Checked, CheckerStep
@@ -46,7 +47,9 @@ class InstalledWheelStep(Step[None]):
             imported, done = Prober(python, run, scratch).imported([*modules, *wheel.packages])
         findings = shipping.of_import(imported or Imported(), done, built, modules)
         findings = [blame_left_out(finding, wheel.left_out) for finding in findings]
-        version = job.result(build.tensorflow).facts.version
+        tensorflow = job.result(build.tensorflow).facts
+        findings += needed_package.warnings(build.libraries, tensorflow, wheel.requirements)
+        version = tensorflow.version
         for requirement in filter(is_tensorflow, wheel.requirements):
             if pip.excludes(requirement, version, build.python.current()):
                 findings.append(shipping.requirement_excludes(requirement, version))
