@@ -1,5 +1,6 @@
 """Findings for the wheel that `opbuild dist` makes, before it is built and after its install."""
 
+import platform
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -32,7 +33,8 @@ def indistinguishable_variants(tensorflows: Mapping[str, TensorFlow]) -> Iterato
 
 def native_cpu() -> Finding:
     message = 'With build.cpu = "native", the wheel of ops may crash on a different CPU.'
-    fix = 'Set build.cpu to a level that the CPUs of all your users support, such as "x86-64-v3".'
+    level = "armv8-a" if platform.machine() == "aarch64" else "x86-64-v3"
+    fix = f'Set build.cpu to a level that the CPUs of all your users support, such as "{level}".'
     return Finding(Code.CPU_UNSUPPORTED, message, fix).as_warning()
 
 

@@ -1,6 +1,7 @@
 """Running pip, reading requirements, and listing installed packages."""
 
 import csv
+import platform
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -269,7 +270,10 @@ class Pip:
             message = f"{self.python} has neither pip nor ensurepip."
             return Failure.of(Code.TOOL_MISSING, message, fix)
         fix = ""
-        if re.search("No matching distribution|not a supported wheel", output):
+        lacks_cpu_package = re.search(r"distribution found for tensorflow[-_]cpu(?![\w-])", output)
+        if lacks_cpu_package and platform.machine() != "x86_64":
+            fix = "tensorflow-cpu exists only for x86-64. Name `tensorflow` in tensorflow.package."
+        elif re.search("No matching distribution|not a supported wheel", output):
             fix = (
                 f"Check that the version exists for {self.python}. --python selects another Python."
             )

@@ -1,3 +1,8 @@
+from unittest import mock
+
+from opbuild.engine.api import Completed
+from opbuild.model import Failure
+
 """Reading requirements, and comparing them with what is installed."""
 
 from pathlib import Path
@@ -103,3 +108,16 @@ def test_only_an_open_ended_requirement_has_a_first_major_series(requirement, ca
 def test_a_damaged_record_lists_no_file(tmp_path, record):
     (tmp_path / "RECORD").write_bytes(record)
     assert pip.recorded_files(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("machine", "advice"), [("aarch64", "only for x86-64"), ("x86_64", "Check")]
+)
+def test_a_missing_cpu_package_is_blamed_on_arm_only_there(monkeypatch, machine, advice):
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    job = mock.Mock()
+    output = "ERROR: No matching distribution found for tensorflow-cpu==2.22.0"
+    job.stream.return_value = Completed(1, output)
+    with pytest.raises(Failure) as raised:
+        pip.Pip(Path("python"), Path(), job).install("tensorflow-cpu==2.22.0")
+    assert advice in raised.value.findings[0].fix
