@@ -211,3 +211,4 @@ CUDA = Release("2.20.0", None, abi=1, standard="c++17", distribution="tensorflow
 OLDEST_PYTHON = Release("2.5.2", "3.6", abi=0, standard="c++14", caps=("protobuf<3.21",))
 NEW = Release("2.22.0", None, abi=1, standard="c++17")
 OLD = Release("2.5.3", "3.9", abi=0, standard="c++14", caps=("protobuf<3.21",))
+NEW_PATCH = Release("2.22.1", None, abi=1, standard="c++17")
