@@ -1,8 +1,8 @@
 """Compiles one source file to one object file, as a sub-step of `op:NAME` or `helper:NAME`."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,18 +15,27 @@ from opbuild.project.sources import SourceSet
 from opbuild.steps.ops import advice, precompiled
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.precompiled import Precompiled
+from opbuild.steps.ops.toolset import Toolset
 from opbuild.tools.cxx import compiler, flags, includes
 from opbuild.tools.cxx.probes import Probes
 
 _READS_THE_CLOCK = re.compile(r"\b__(DATE|TIME|TIMESTAMP)__\b")
 _COVERAGE_SUFFIXES = (".gcno", ".gcda")
 
+TensorFlowHeaders = tuple[str, ...]
+"""TensorFlow's headers that a compile read or tested for, by their paths from its folder."""
 
-class Compile(Step[int]):
-    """Compiles one source. Returns how many warnings from TensorFlow's headers were not shown."""
 
+@dataclass(frozen=True)
+class Compiled:
+    hidden_warnings: int
+    """How many warnings from TensorFlow's headers were not shown."""
+    headers: TensorFlowHeaders
+
+
+class Compile(Step[Compiled]):
     is_per_profile = True
-    result_type = int
+    result_type = Compiled
     shareable = True
 
     def __init__(self, recipe: CompileRecipe, source: Path) -> None:
@@ -44,7 +53,7 @@ class Compile(Step[int]):
         key.add_files(context.world.files([self._source]))
         return key
 
-    def run(self, job: Job) -> Outcome[int]:
+    def run(self, job: Job) -> Outcome[Compiled]:
         last_read = None
         if last := job.last_outcome(self):
             last_read = [job.world.path(name) for name in last.discovered.files]
@@ -66,7 +75,7 @@ class Compile(Step[int]):
 
     def _outcome(
         self, done: Completed, read: Sequence[str], header: Precompiled | None
-    ) -> Outcome[int]:
+    ) -> Outcome[Compiled]:
         """Return the compile's outcome. Its inputs are the headers it read or searched for."""
         tools, layout = self._recipe.tools, self._recipe.tools.layout
         used = [includes.absolute(name, layout.root) for name in read]
@@ -76,8 +85,10 @@ class Compile(Step[int]):
         probes = Probes.of(texts.values(), list(flags.flatten(self._recipe.all_flags, tools.world)))
         search_path = self._recipe.search_path()
         inputs = {*used, *includes.missed(used, texts, probes, search_path, layout.root)}
+        headers = [*used, *(f"{tools.tensorflow.facts.include_dir}/{n}" for n in probes.probed)]
         shortcut = None
         if header:
+            headers += [includes.absolute(n, layout.root) for n in header.request.headers_read()]
             inputs.update(header.inputs)
             if not header.is_exact:
                 shortcut = "it was compiled with a precompiled header"
@@ -92,7 +103,7 @@ class Compile(Step[int]):
         is_portable = not self._object.with_suffix(_COVERAGE_SUFFIXES[0]).exists()
         reads_the_clock = any(map(_READS_THE_CLOCK.search, texts.values()))
         return Outcome(
-            hidden,
+            Compiled(hidden, tensorflow_headers(headers, tools)),
             Discovered(discovered, incomplete=probes.reason_to_rerun),
             warnings,
             untrusted_reason=untrusted_reason,
@@ -101,7 +112,15 @@ class Compile(Step[int]):
         )
 
 
-def combined_outcome(job: Job, compiles: Sequence[Compile], last: Step[Any]) -> Outcome[None]:
+def tensorflow_headers(paths: Iterable[str], tools: Toolset) -> TensorFlowHeaders:
+    """Return those of these absolute paths that are TensorFlow's."""
+    prefix = tools.tensorflow_prefix
+    return tuple(sorted({path.removeprefix(prefix) for path in paths if path.startswith(prefix)}))
+
+
+def combined_outcome(
+    job: Job, compiles: Sequence[Compile], last: Step[Any]
+) -> Outcome[TensorFlowHeaders]:
     """Merge the inputs and findings of the compiles and of the `last` step (link or archive)."""
     read: dict[str | Path, None] = {}
     findings: list[Finding] = []
@@ -114,10 +133,11 @@ def combined_outcome(job: Job, compiles: Sequence[Compile], last: Step[Any]) -> 
         incomplete = incomplete or outcome.discovered.incomplete
         shortcut = shortcut or outcome.shortcut
     remark = ""
-    if hidden := sum(map(job.result, compiles)):
+    results = list(map(job.result, compiles))
+    if hidden := sum(result.hidden_warnings for result in results):
         remark = f"{hidden} warnings from TensorFlow's headers not shown"
     return Outcome(
-        None,
+        tuple(sorted({header for result in results for header in result.headers})),
         Discovered(list(read), incomplete=incomplete),
         findings,
         remark=remark,

@@ -13,7 +13,7 @@ from opbuild.model.build_record import BuildRecord
 from opbuild.project import build_record
 from opbuild.project.library import SourcesLibrary
 from opbuild.project.sources import SourceSet
-from opbuild.steps.ops.compile import Compile, combined_outcome, remove_strays
+from opbuild.steps.ops.compile import Compile, TensorFlowHeaders, combined_outcome, remove_strays
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.link import DeviceLink, Link
 from opbuild.steps.ops.link_recipe import LinkRecipe
@@ -21,9 +21,10 @@ from opbuild.steps.ops.toolset import Toolset, ToolsetSteps
 from opbuild.tools.cxx import archive
 
 
-class HelperStep(Step[None]):
+class HelperStep(Step[TensorFlowHeaders]):
     """Compiles shared code once, into an archive for the libraries that use it."""
 
+    result_type = TensorFlowHeaders
     is_per_profile = True
     assembles = True
 
@@ -46,7 +47,7 @@ class HelperStep(Step[None]):
         key.add_files(context.world.files(sources))
         return key
 
-    def run(self, job: Job) -> Outcome[None]:
+    def run(self, job: Job) -> Outcome[TensorFlowHeaders]:
         recipe, sources = self.recipe(job), self.code.sources()
         compiles = [Compile(recipe, source) for source in sources]
         run_parts(job, compiles)
@@ -87,7 +88,8 @@ class Archive(Step[None]):
         return [archive.CREATE, *map(self._tools.operand, [self._code.archive, *self._objects])]
 
 
-class SourcesStep(Step[None]):
+class SourcesStep(Step[TensorFlowHeaders]):
+    result_type = TensorFlowHeaders
     is_per_profile = True
     assembles = True
 
@@ -123,7 +125,7 @@ class SourcesStep(Step[None]):
         key.add_files(context.world.files([*sources, *self._archives]))
         return key
 
-    def run(self, job: Job) -> Outcome[None]:
+    def run(self, job: Job) -> Outcome[TensorFlowHeaders]:
         sources = self._library.code.sources()
         compiling, device_link, linking = self._recipes(job)
         compiles = [Compile(compiling, source) for source in sources]

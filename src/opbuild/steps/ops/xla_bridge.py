@@ -20,6 +20,7 @@ from opbuild.engine.api import (
 from opbuild.model import Failure
 from opbuild.model.build_record import BuildRecord
 from opbuild.project import build_record, outputs
+from opbuild.steps.ops.compile import TensorFlowHeaders, tensorflow_headers
 from opbuild.steps.ops.toolset import Toolset, ToolsetSteps
 from opbuild.tf import xla
 from opbuild.tools.cxx import compiler, includes
@@ -27,9 +28,10 @@ from opbuild.tools.cxx import compiler, includes
 _SOURCE_ALIAS = "opbuild/xla_bridge"
 
 
-class XlaBridgeStep(Step[None]):
+class XlaBridgeStep(Step[TensorFlowHeaders]):
     """The key has nothing of the project, so the store serves every project from one compile."""
 
+    result_type = TensorFlowHeaders
     shareable = True
 
     def __init__(self, path: Path, tool_steps: ToolsetSteps, check: Node[Any]) -> None:
@@ -55,7 +57,7 @@ class XlaBridgeStep(Step[None]):
         key.add_command(self.command(context), lambda word: _portable(word, tools))
         return key
 
-    def run(self, job: Job) -> Outcome[None]:
+    def run(self, job: Job) -> Outcome[TensorFlowHeaders]:
         tools = self._tool_steps.toolset(job)
         job.progress("compiling once for this TensorFlow")
         with job.scratch() as scratch:
@@ -75,7 +77,8 @@ class XlaBridgeStep(Step[None]):
         build_record.write(self._path, record, job.gate)
         read = {includes.absolute(name, job.world.root) for name in names}
         in_the_key = (tools.tensorflow_prefix, f"{xla.SOURCE_DIR}/")
-        return Outcome(None, Discovered(sorted(p for p in read if not p.startswith(in_the_key))))
+        discovered = Discovered(sorted(path for path in read if not path.startswith(in_the_key)))
+        return Outcome(tensorflow_headers(read, tools), discovered)
 
 
 def _compile_flags(tools: Toolset) -> list[str]:
