@@ -18,7 +18,7 @@ from opbuild.project.layout import Layout
 from opbuild.tf.ownership import TreeOp
 from opbuild.tools.cxx import sourcefile
 
-_KEYS_WITH_PLACEHOLDERS = (
+KEYS_WITH_PLACEHOLDERS = (
     "include_dirs",
     "defines",
     "copts",
@@ -190,7 +190,7 @@ class SourceSet:
                 fix = "Remove the file from `sources`. To generate code from it, use [generate]."
                 message = f"{name} has no C, C++ or CUDA suffix, so it is not compiled."
                 yield self._warning("sources", message, fix)
-        for key in _KEYS_WITH_PLACEHOLDERS:
+        for key in KEYS_WITH_PLACEHOLDERS:
             texts = getattr(self.table, key)
             for message, fix in placeholders.unfilled(texts, with_cuda=self.scope.with_cuda):
                 yield self._warning(key, message, fix)

@@ -195,6 +195,8 @@ class Plan:
             project.origin.variant,
             libraries,
             self._linked,
+            self.builds,
+            self.xla_bridge,
             self.tensorflow,
             project.python,
             self._downloads,

@@ -64,6 +64,7 @@ def _warn_of_stale_libraries(project: Project, state: BuildState, sink: Sink) ->
     with suppress(Failure, OSError):  # The sources are gone, or no longer match the config.
         validate(project, state.world)
         context = Context(state)
+        step: Step[Any]
         for name, step in Plan(project, state, Policy(builds_wheel=False)).builds.items():
             if not context.last_outcome(step):
                 continue

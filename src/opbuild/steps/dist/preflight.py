@@ -4,15 +4,17 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from opbuild.diagnose import shipping
-from opbuild.engine.api import BuildState, Check, Context, Outcome
+from opbuild.engine.api import BuildState, Check, Context, Outcome, Step
 from opbuild.engine.state import record_name
 from opbuild.model import Code, Failure, Finding, Profile
 from opbuild.project.downloads import Downloads
 from opbuild.project.library import Library, LoadableLibrary
 from opbuild.project.python import TargetPython
 from opbuild.project.shipping_rule import ShippingRule
+from opbuild.steps.ops.xla_bridge import XlaBridgeStep
 from opbuild.steps.preflight import Preflight
 from opbuild.steps.proof.verify import VerifyStep
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
@@ -26,10 +28,20 @@ class VariantBuild:
     libraries: dict[LoadableLibrary, VerifyStep]
     linked: Mapping[str, Sequence[LoadableLibrary]]
     """By a library's name: the op libraries that it links, directly or not, in load order."""
+    steps: Mapping[str, Step[Any]]
+    """By a library's name: the step that builds it."""
+    xla_bridge: XlaBridgeStep | None
     tensorflow: TensorFlowStep
     python: TargetPython
     downloads: Downloads
     cpu: str | None
+
+    def package(self, context: Context) -> tuple[str, str] | None:
+        """Return the name and version of TensorFlow's package, or None if pip cannot get it."""
+        owners = self.python.owners(context.result(self.tensorflow).facts.folder)
+        if not owners or self.downloads.tree:
+            return None
+        return owners[0].name, owners[0].version
 
     @property
     def gradients(self) -> dict[Path, str]:
