@@ -63,6 +63,15 @@ class ShippedLibrary:
     """Each op that the bridge serves, with its constant inputs separated by spaces."""
     linked: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The path and the ops of each op library that this one links, in the order to load them."""
+    requirement: str | None = None
+    """The pip package that the library was built against, such as "tensorflow-cpu==2.22.0"."""
+    headers: str | None = None
+    """The file that lists the TensorFlow headers it was compiled from, and their digests.
+
+    With it, the library runs on each patch release that has the same headers.
+    """
+    exact_because: str | None = None
+    """Why the library has no `headers`, and so runs only on the release in `tensorflow`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -95,6 +95,9 @@ def shipped_text(builds: Sequence[ShippedLibrary], distribution: str) -> str:
             "gradient": build.gradient and posixpath.relpath(build.gradient, folder),
             "xla_bridge": build.xla_bridge and posixpath.relpath(build.xla_bridge, folder),
             "xla_constants": build.xla_constants,
+            "headers": build.headers and posixpath.relpath(build.headers, folder),
+            "exact_because": build.exact_because,
+            "requirement": build.requirement,
             "ops": list(build.ops),
             "linked": {
                 posixpath.relpath(path, folder): list(ops) for path, ops in build.linked.items()

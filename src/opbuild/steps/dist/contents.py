@@ -14,7 +14,9 @@ from opbuild.model.facts import Load, Op
 from opbuild.project import outputs, pymodule
 from opbuild.project.library import XLA_BRIDGE, LoadableLibrary
 from opbuild.project.packaging import name_in_wheel
+from opbuild.steps.dist.evidence import evidence_for
 from opbuild.steps.dist.preflight import VariantBuild
+from opbuild.tf.patch_releases import comparable_flags
 from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 
 
@@ -102,7 +104,7 @@ class Contents:
         return _own_folder(self.wheel) / (build.name or "default")
 
     def _add(self, library: LoadableLibrary, build: VariantBuild, load: Load) -> ShippedLibrary:
-        """Add a library's gradient file to the wheel, and return the library's manifest entry."""
+        """Add a library's gradient file and its list of headers. Return its manifest entry."""
         gradient = None
         if library.gradient:
             gradient = self._gradient_name(library.gradient)
@@ -112,6 +114,12 @@ class Contents:
             ops = self.context.result(build.libraries[other]).load.ops
             linked[str(self._library_name(other, build))] = tuple(op.name for op in ops)
         tensorflow = self.context.result(build.tensorflow).facts
+        evidence, headers = evidence_for(library, build, self.context), None
+        if not evidence.obstacle:  # A file of its own, which an exact match never reads.
+            headers = str(self._variant_folder(build) / f"{library.name}.headers.json")
+            listed = {"flags": comparable_flags(tensorflow), "headers": evidence.headers}
+            self.wheel.write(headers, json.dumps(listed, indent=0))
+        package = build.package(self.context)
         return ShippedLibrary(
             name=library.name,
             module=library.module_name,
@@ -124,6 +132,9 @@ class Contents:
             xla_bridge=str(self._bridge_name(build)) if library.xla_bridge else None,
             xla_constants=load.xla_constants,
             linked=linked,
+            requirement="==".join(package) if package else None,
+            headers=headers,
+            exact_because=evidence.obstacle,
         )
 
     def _gradient_name(self, path: Path) -> Path:
