@@ -10,6 +10,7 @@ from benchmarks import (
     check,
     cold,
     first_run,
+    importing,
     loop,
     regression,
     reload,
@@ -39,6 +40,7 @@ SECTIONS = {
     "check": check.run,
     "bench": bench.run,
     "xla": xla.run,
+    "import": importing.run,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark")
