@@ -68,6 +68,7 @@ def patch_obstacle(module_file: str, build: ShippedBuild) -> Optional[str]:
 def load_build(module: Dict[str, Any], build: ShippedBuild) -> None:
     import tensorflow as tf
 
+    from .nvidia import load_with_nvidia_libraries
     from .op_library import load_op_library
 
     name, file = module["__name__"], module["__file__"]
@@ -75,7 +76,7 @@ def load_build(module: Dict[str, Any], build: ShippedBuild) -> None:
     for relative_path, ops in [*build["linked"].items(), (build["library"], build["ops"])]:
         path = beside(file, relative_path)
         try:
-            library = load_op_library(path, ops)
+            library = load_with_nvidia_libraries(load_op_library, path, ops)
         except tf.errors.OpError as error:  # The dynamic loader binds every symbol at once.
             message = "%s cannot be loaded by this build of TensorFlow %s: %s"
             message %= (path, tf.__version__, error.message)
