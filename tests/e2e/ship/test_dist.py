@@ -90,6 +90,12 @@ def test_its_tag_is_true_and_the_report_gives_the_floor(built, project):
     assert_the_ecosystem_accepts(wheel)
 
 
+def test_the_report_names_the_symbols_that_raise_the_floor_above_tensorflows(built):
+    newest = built.result.document["glibc_symbols"][0]
+    assert re.fullmatch(r".+@(GLIBC|GLIBCXX|CXXABI)_[\d.]+ in Scale.so", newest)
+    assert f"only glibc 2.12. The wheel needs more for {newest}" in built.result.stderr
+
+
 def test_it_holds_the_users_packages_and_nothing_of_this_machine(built, project):
     files = members(wheel_of(built.result))
     names = [re.sub(r"-[0-9a-f]{8}", "", name) for name in files if "dist-info" not in name]
