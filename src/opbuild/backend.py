@@ -19,20 +19,18 @@ from opbuild.config.location import FILE_NAME
 from opbuild.config.toml_file import invalid
 from opbuild.engine import disk
 from opbuild.engine.api import World
-from opbuild.model import Code, Failure
+from opbuild.model import Failure
 from opbuild.model.report import Report
 from opbuild.project import packaging
 from opbuild.steps.dist.python_part import PrebuiltWheel
-from opbuild.workflows import for_pip, sdist
+from opbuild.tools.places import find_program
+from opbuild.workflows import for_pip, frontends, sdist
 from opbuild.workflows.for_pip import PipTarget
+from opbuild.workflows.frontends import OwnSettings, Settings, without_own_settings
 from opbuild.workflows.request import Request
 
-Settings = Mapping[str, Any] | None
-
-_PYTHON, _VARIANT = "opbuild.python", "opbuild.variant"
 _SETUPTOOLS = "setuptools>=70.1"  # The first version that does not need the `wheel` package.
 _OPTIONAL_HOOKS = ("prepare_metadata_for_build_wheel", "prepare_metadata_for_build_editable")
-_PIPS_ISOLATION = "pip-build-env-"
 
 
 def get_requires_for_build_wheel(config_settings: Settings = None) -> list[str]:
@@ -64,9 +62,9 @@ def build_editable(
 def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:
     """Make an sdist that contains the config and the ops' sources. This needs no TensorFlow."""
     # The wrapped backend's sdist may contain secrets, so it is never written to `sdist_directory`.
-    with _reporting(None) as request, tempfile.TemporaryDirectory() as scratch:
+    with _reporting() as request, tempfile.TemporaryDirectory() as scratch:
         started_ns = time.time_ns()
-        name: str = _hook("build_sdist")(scratch, _without_own_settings(config_settings))
+        name: str = _hook("build_sdist")(scratch, without_own_settings(config_settings))
         sdist.complete(request, Path(scratch, name), started_ns, Path(sdist_directory).absolute())
     return name
 
@@ -75,12 +73,12 @@ def __getattr__(name: str) -> Any:
     """Provide the optional metadata hooks, but only if the wrapped backend has them."""
     if name not in _OPTIONAL_HOOKS:
         raise AttributeError(name)
-    with _reporting(None):
+    with _reporting():
         wrapped = _wrapped()
     hook = getattr(wrapped, name)
 
     def prepare_metadata(metadata_directory: str, config_settings: Settings = None) -> Any:
-        return hook(metadata_directory, _without_own_settings(config_settings))
+        return hook(metadata_directory, without_own_settings(config_settings))
 
     return prepare_metadata
 
@@ -91,10 +89,12 @@ def _build(
     out_dir = Path(wheel_directory).absolute()
     is_editable = hook_name == "build_editable"
     finish = for_pip.add_links_to_ops if is_editable else for_pip.add_ops
+    with _reporting():
+        own = OwnSettings.parse(settings)
     # Build the ops first, so that the wrapped backend finds the generated files.
-    with _reporting(settings) as request:
+    with _reporting(own.variant) as request:
         hook = _hook(hook_name)
-        with _target(settings, is_editable) as target:
+        with _target(own.python, is_editable) as target:
             for_pip.build_ops(request, target)
     with tempfile.TemporaryDirectory() as scratch:
         # Without this, setuptools would work in build/, and pack whatever it finds in build/lib.
@@ -102,19 +102,20 @@ def _build(
         disk.write(setup_cfg, f"[build]\nbuild_base={scratch}/build\n")
         started_ns = time.time_ns()
         with _variables({} if is_editable else {"DIST_EXTRA_CONFIG": str(setup_cfg)}):
-            name = hook(scratch, _without_own_settings(settings), metadata_directory)
-        with _reporting(settings) as request, _target(settings, is_editable) as target:
+            name = hook(scratch, without_own_settings(settings), metadata_directory)
+        with _reporting(own.variant) as request, _target(own.python, is_editable) as target:
             wheel = finish(request, target, PrebuiltWheel(Path(scratch, name), started_ns), out_dir)
+            request.report.findings += frontends.cibuildwheel_warnings(World(Path.cwd()))
     assert wheel  # On failure, `_reporting` has already exited.
     return wheel.name
 
 
 def _requirements(hook_name: str, settings: Settings) -> list[str]:
-    with _reporting(None):
+    with _reporting():
         if _wrapped_name().startswith("setuptools.") and not util.find_spec("setuptools"):
             return [_SETUPTOOLS]
         hook = getattr(_wrapped(), hook_name, None)
-    return list(hook(_without_own_settings(settings))) if hook else []
+    return list(hook(without_own_settings(settings))) if hook else []
 
 
 def _wrapped_name() -> str:
@@ -138,12 +139,6 @@ def _hook(name: str) -> Any:
     return hook
 
 
-def _without_own_settings(settings: Settings) -> Settings:
-    if settings is None:
-        return None
-    return {name: value for name, value in settings.items() if name not in (_PYTHON, _VARIANT)}
-
-
 def _config_file() -> Path:
     path = Path.cwd() / FILE_NAME
     if not path.is_file():
@@ -153,12 +148,11 @@ def _config_file() -> Path:
 
 
 @contextmanager
-def _reporting(settings: Settings) -> Iterator[Request]:
+def _reporting(variant: str | None = None) -> Iterator[Request]:
     """Yield a workflow's input, then print its report. On an error, exit with no traceback."""
     reporter = Reporter(sys.stderr, StepFilter.WORK, as_json=False, verbose=False)
     report = Report()
-    variant = (settings or {}).get(_VARIANT)
-    options = Options(Path.cwd(), variants=[str(variant)] if variant else [])
+    options = Options(Path.cwd(), variants=[variant] if variant else [])
     try:
         yield Request(options, reporter.handle, report)
     except (Failure, OSError) as error:
@@ -169,24 +163,20 @@ def _reporting(settings: Settings) -> Iterator[Request]:
 
 
 @contextmanager
-def _target(settings: Settings, is_editable: bool) -> Iterator[PipTarget]:
+def _target(named: str | None, is_editable: bool) -> Iterator[PipTarget]:
     """Yield the Python that pip installs into, with the environment variables set to run it."""
-    named = (settings or {}).get(_PYTHON)
-    python = str(named or sys.executable)
+    if named and not find_program(named, World(Path.cwd())):
+        raise frontends.python_not_found(named)
+    python = named or frontends.python_of_pip()
     with _variables(_without_pips_isolation()):
         if target := for_pip.find_target(python, is_editable=is_editable):
             yield target
             return
     # TensorFlow may also be in the isolated environment, from `requires` in pyproject.toml.
-    if target := for_pip.find_target(python, is_editable=is_editable):
+    if target := for_pip.find_target(named or sys.executable, is_editable=is_editable):
         yield target
         return
-    raise Failure.of(
-        Code.TOOL_MISSING,
-        f"{python} has no TensorFlow. Ops must be built against the TensorFlow that loads them.",
-        "Install TensorFlow first. If it is installed, build isolation is hiding it: pass "
-        f"--no-build-isolation, or --config-settings {_PYTHON}=PATH, with your Python's path.",
-    )
+    raise frontends.no_tensorflow(python, is_named=bool(named))
 
 
 def _without_pips_isolation() -> dict[str, str]:
@@ -194,7 +184,7 @@ def _without_pips_isolation() -> dict[str, str]:
 
     pip runs the build in the target Python, and uses these two variables to hide its packages.
     """
-    if _PIPS_ISOLATION in os.environ.get("PYTHONPATH", ""):
+    if frontends.PIPS_ISOLATION in os.environ.get("PYTHONPATH", ""):
         return {"PYTHONPATH": "", "PYTHONNOUSERSITE": ""}
     return {}
 

@@ -1,14 +1,17 @@
 """`opbuild.backend`: pip builds the ops against the TensorFlow that it installs beside."""
 
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
 import tarfile
+from pathlib import Path
 
 import pytest
 
-from support import prebuilt
+from support import prebuilt, system_traits
 from support.project import Project
 from support.toolbox import NEW, REPOSITORY, call
 from support.two_tensorflows import GRADIENT, value_and_gradient
@@ -143,16 +146,76 @@ def test_an_sdist_has_the_sources_and_nothing_that_was_built(tmp_path, opbuild_w
     }
 
 
-@pytest.mark.full
-def test_where_isolation_hides_tensorflow_the_error_says_what_to_pass(tmp_path, opbuild_wheel):
-    project = declare(tmp_path, opbuild_wheel)
-    build = [sys.executable, "-m", "build", "--wheel", project.root]
-    done = subprocess.run(build, env=project.env, capture_output=True, text=True)
+def output_of(project, *command, fails=False):
+    command = list(map(str, command))
+    done = subprocess.run(
+        command, cwd=project.root, env=project.env, capture_output=True, text=True
+    )
     output = done.stdout + done.stderr
-    assert "--no-build-isolation, or --config-settings opbuild.python=PATH" in output
-    assert "Traceback" not in output
-    call(*build, f"--config-setting=opbuild.python={NEW.python}", env=project.env)
+    assert (done.returncode != 0, "Traceback" in output) == (fails, False), output
+    return " ".join(output.split())
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("frontend", ["pip", "uv", "build"])
+def test_the_advice_for_a_hidden_tensorflow_works_in_each_frontend(
+    tmp_path, opbuild_wheel, frontend
+):
+    project = declare(tmp_path, opbuild_wheel)
+    python = make_venv(tmp_path / "venv", with_tensorflow=False)
+    command = {
+        "pip": [python, "-m", "pip", "wheel", "--wheel-dir", "dist", "."],
+        "uv": [sys.executable, "-m", "uv", "build", "--wheel", "--python", python],
+        "build": [sys.executable, "-m", "build", "--wheel"],
+    }[frontend]
+    advice = re.search(
+        r"add (-C) (\S+)PATH to the command", output_of(project, *command, fails=True)
+    )
+    output_of(project, *command, advice[1], f"{advice[2]}{NEW.python}")
     assert [*project.root.glob("dist/my_ops-1.0-py3-none-manylinux_*.whl")]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("pip", [["python", "-m", "pip"], ["pip"]], ids=["module", "script"])
+def test_pips_venv_isolation_finds_the_target_python(tmp_path, opbuild_wheel, pip):
+    project, python = declare(tmp_path, opbuild_wheel), make_venv(tmp_path / "venv")
+    project.env["PATH"] = f"{python.parent}:{project.env['PATH']}"
+    output_of(project, *pip, "install", "--use-feature=venv-isolation", ".")
+    assert value_and_gradient(python, "my_ops") == (4, 4)
+
+
+@pytest.mark.full
+def test_pip_installs_what_no_manylinux_tag_allows(tmp_path, opbuild_wheel):
+    """`support.system_traits` stands in for a newer glibc and for RHEL 9, with a real library."""
+    project, python = declare(tmp_path, opbuild_wheel), make_venv(tmp_path / "venv")
+    linkopts = json.dumps(system_traits.library_of_a_new_glibc(project, system_traits.ISA_NOTE))
+    project.edit("opbuild.toml", "linkopts = [", f"linkopts = {linkopts[:-1]}, ")
+    project.write("ops/val.c", system_traits.CALLS_TWO)
+    output = output_of(project, python, "-m", "pip", "install", "--verbose", ".")
+    assert "my_ops-1.0-py3-none-linux_x86_64.whl" in output
+    assert system_traits.NEW_SYMBOL in output
+    shutil.rmtree(project.root)
+    assert value_and_gradient(python, "my_ops") == (2, 2)
+
+
+@pytest.mark.full
+def test_under_cibuildwheel_the_default_repair_is_warned_of_with_a_cure(tmp_path, opbuild_wheel):
+    """These are cibuildwheel's own variable and commands, without its container."""
+    project = declare(tmp_path, opbuild_wheel)
+    project.env |= {"CIBUILDWHEEL": "1", "PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
+    build = [sys.executable, "-m", "build", "--wheel", f"-Copbuild.python={NEW.python}"]
+    warning = output_of(project, *build)
+    (wheel,) = project.root.glob("dist/*-manylinux_*.whl")
+    repair = ["auditwheel", "repair", "-w", tmp_path / "repaired", wheel]
+    failure = subprocess.run(repair, env=project.env, capture_output=True, text=True).stderr
+    assert '"libtensorflow_framework.so.2" could not be located' in failure
+
+    key, table = re.search(r'Set (\S+ = "") under (\S+)', warning).groups()
+    project.edit("pyproject.toml", "[project]", f"{table}\n{key}\n[project]")
+    assert "cibuildwheel" not in output_of(project, *build).replace(str(tmp_path), "")
+    python = make_venv(tmp_path / "venv")
+    pip_install(project, python, wheel)
+    assert value_and_gradient(python, "my_ops") == (4, 4)
 
 
 def test_a_hook_without_tensorflow_or_a_config_fails_without_a_traceback(tmp_path):
