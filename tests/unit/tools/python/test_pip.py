@@ -1,15 +1,12 @@
-from unittest import mock
-
-from opbuild.engine.api import Completed
-from opbuild.model import Failure
-
 """Reading requirements, and comparing them with what is installed."""
 
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
-from opbuild.model import Interpreter
+from opbuild.engine.api import Completed
+from opbuild.model import Failure, Interpreter
 from opbuild.tools.python import pip
 
 PYTHON = Interpreter(Path(), Path(), (3, 8, 2), (), Path(), None, Path())
@@ -119,5 +116,5 @@ def test_a_missing_cpu_package_is_blamed_on_arm_only_there(monkeypatch, machine,
     output = "ERROR: No matching distribution found for tensorflow-cpu==2.22.0"
     job.stream.return_value = Completed(1, output)
     with pytest.raises(Failure) as raised:
-        pip.Pip(Path("python"), Path(), job).install("tensorflow-cpu==2.22.0")
+        pip.Pip(Path("/venv/bin/python"), Path(), job).install("tensorflow-cpu==2.22.0")
     assert advice in raised.value.findings[0].fix
