@@ -10,7 +10,7 @@ from opbuild.diagnose import shipping
 from opbuild.engine.api import Context, Job, Node, Outcome, UncachedStep
 from opbuild.model import Finding
 from opbuild.project.shipping_rule import ShippingRule
-from opbuild.steps.dist import contents, platform_tag
+from opbuild.steps.dist import contents, evidence, platform_tag
 from opbuild.steps.dist.contents import Contents
 from opbuild.steps.dist.extras import tensorflow_extras
 from opbuild.steps.dist.preflight import VariantBuild
@@ -80,6 +80,8 @@ class AssembleStep(UncachedStep[Assembled]):
             selection.require_what_is_used()
             if selection.left_out:
                 job.announce(self._rule.notice(dict(selection.left_out.values())))
+            for notice in evidence.notices(self._builds, job):
+                job.announce(notice)
             if self._python_part.takes_extras:
                 wheel.add_extras(tensorflow_extras(self._builds, job))
 
