@@ -45,6 +45,11 @@ def _named_in(text: str, folder: Path, world: World) -> Iterator[Path]:
             # An unquoted word may be part of a comment, so it never counts as a folder.
             if is_inside and (os.path.isfile(path) or (quote and os.path.isdir(path))):  # noqa: PTH112, PTH113
                 yield path
+    yield from imported_by(text, folder, bases, world)
+
+
+def imported_by(text: str, folder: Path, bases: Sequence[Path], world: World) -> Iterator[Path]:
+    """Yield the files that a module in `folder` imports, if its import path is `bases`."""
     for dots, package, names in _IMPORT.findall(text):
         for name in re.findall(r"[\w.]+", names):
             for base in [[folder, *folder.parents][: len(dots)][-1]] if dots else bases:

@@ -13,6 +13,7 @@ from opbuild.project.shipping_rule import ShippingRule
 from opbuild.steps.dist import contents, evidence, platform_tag
 from opbuild.steps.dist.contents import Contents
 from opbuild.steps.dist.extras import tensorflow_extras
+from opbuild.steps.dist.gradient_modules import add_modules_beside
 from opbuild.steps.dist.preflight import VariantBuild
 from opbuild.steps.dist.python_part import PythonPart
 from opbuild.steps.dist.repair import Repairer
@@ -74,6 +75,8 @@ class AssembleStep(UncachedStep[Assembled]):
             selection = self._python_part.unpack(scratch(), self._rule, job)
             wheel = selection.wheel
             selection.add_included_and_generated()
+            for gradient in sorted({path for build in self._builds for path in build.gradients}):
+                add_modules_beside(gradient, wheel, self._rule)
             contents.remove_outputs(wheel, self._outputs, job.world)
             requirements, python_tags = wheel.requirements, wheel.python_tags()
             Contents(wheel, self._builds, job).add_python()
