@@ -41,6 +41,7 @@ def test_a_key_is_unset_empty_or_off_unless_it_has_one_of_these_defaults():
         "bazel.configs": ["opt"],
         "dist.version": "0.0.0",
         "dist.backend": "setuptools.build_meta",
+        "dist.manylinux": True,
     }
 
 
