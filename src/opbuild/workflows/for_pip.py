@@ -12,6 +12,7 @@ from opbuild.engine.graph import with_dependencies
 from opbuild.project import pymodule
 from opbuild.project.variants import Variants, open_configs
 from opbuild.steps.dist.assemble import AssembleStep
+from opbuild.steps.dist.contents import add_stub
 from opbuild.steps.dist.python_part import PrebuiltWheel
 from opbuild.steps.plan import Goals
 from opbuild.tools.python import interpreter, pip
@@ -82,7 +83,7 @@ def add_links_to_ops(
             if not library.selector:
                 name = library.module_name
                 unpacked.write(f"{name}.py", pymodule.selector_text(name, output_dirs))
-                unpacked.add(f"{name}.pyi", library.stub.path)
+                add_stub(unpacked, name, state.world.text(library.stub.path))
         packed = tools.pack(unpacked.folder, packed_dir)
         path = out_dir / packed.name
         disk.copy(packed, path)
