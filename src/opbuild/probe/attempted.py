@@ -16,12 +16,21 @@ LOAD_DYNAMIC_LIBRARY = "_ZN10tensorflow18LoadDynamicLibraryEPKcPPvPPKvPm"
 UNTOUCHED = 2**64 - 1
 
 
+class Status(ctypes.Structure):
+    """Room for a returned Status. It is too large for registers, so it gets a hidden pointer."""
+
+    _fields_ = (("words", ctypes.c_uint64 * 8),)
+
+
 def op_names(save: Save, framework: str, library: str) -> None:
     """Load an op library with only TensorFlow's framework library, and save its ops' names."""
     load = ctypes.CDLL(framework, os.RTLD_GLOBAL)[LOAD_DYNAMIC_LIBRARY]
-    # Whether the returned Status comes back in a register or through a hidden first argument
-    # depends on the compiler that built TensorFlow. These arguments are valid either way, and
-    # the last one is written only if all were shifted by one.
+    # Whether the returned Status comes back in a register or through a hidden pointer depends on
+    # the compiler that built TensorFlow. On aarch64 that pointer has a register of its own, x8,
+    # which ctypes must fill. Elsewhere it is the first argument. These arguments are valid either
+    # way, and the last one is written only if all were shifted by one.
+    if os.uname().machine == "aarch64":
+        load.restype = Status
     paths = [ctypes.create_string_buffer(os.fsencode(library), 8192) for _ in range(2)]
     slots = [ctypes.c_uint64(UNTOUCHED) for _ in range(3)]
     load(*paths, *map(ctypes.byref, slots))
