@@ -55,7 +55,7 @@ class RiegeliFile:
 
 
 def chunked_model(parts, with_brotli=False):
-    """Return a saved_model.cpb. `parts` has each record, after the field numbers that lead to it."""
+    """Return a saved_model.cpb. `parts` pairs each path of field numbers with its record."""
     file = RiegeliFile(with_brotli)
     metadata, root = b"", b""
     for index, (numbers, record) in enumerate(parts):

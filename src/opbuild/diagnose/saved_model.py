@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from opbuild.model import Code, Finding, TensorFlow, listing, tail
-from opbuild.model.facts import SavedModel
 from opbuild.tf import versions
 
 
@@ -14,20 +13,29 @@ def not_a_model(folder: Path, models_inside: Sequence[Path]) -> Finding:
 
     TensorFlow Serving keeps each version of a model in a subfolder.
     """
-    fix = "Pass the folder that tf.saved_model.save wrote, or the path of an op library."
+    fix = "Pass the folder that tf.saved_model.save wrote, or the path of a file."
     if models_inside:
         fix = f"Run `{shlex.join(['opbuild', 'doctor', str(models_inside[-1])])}`."
     return Finding(Code.NOT_A_LIBRARY, f"{folder} is a folder with no saved_model.pb.", fix)
 
 
-def unreadable(file: Path, error: str) -> Finding:
-    message = f"{file} is damaged, or is not a SavedModel file."
-    return Finding(Code.CONFIG_INVALID, message, detail=tail(error, 3))
+def chunked_is_refused(file: Path, refusal: str, tensorflow: TensorFlow) -> Finding:
+    message = (
+        f"{file} is a chunked SavedModel. tf.saved_model.load in TensorFlow {tensorflow.version} "
+        "does not read that format."
+    )
+    fix = "Save the model again without experimental_image_format."
+    return Finding(Code.LOAD_FAILED, message, fix, tail(refusal, 3))
+
+
+def checkpoint_missing(index: Path) -> Finding:
+    message = f"The model's checkpoint is incomplete: {index} does not exist."
+    return Finding(Code.LOAD_FAILED, message, "Copy the whole folder that the model was saved to.")
 
 
 def op_missing(
     op: str,
-    model: SavedModel,
+    saved_by: str,
     tensorflow: TensorFlow,
     unloadable: Path | None,
     promised_by: Sequence[str],
@@ -48,8 +56,8 @@ def op_missing(
     elif unbuilt:
         message = f"The model needs {op}, but none of the libraries built so far provides it."
         fix = f"If the op is in {listing(unbuilt)}, run `opbuild all`."
-    elif _is_newer(model.saved_by, tensorflow.version):
-        message += f" The op may be part of TensorFlow {model.saved_by}, which saved the model."
+    elif _is_newer(saved_by, tensorflow.version):
+        message += f" The op may be part of TensorFlow {saved_by}, which saved the model."
     return Finding(Code.OP_MISSING, message, fix, op=op)
 
 

@@ -1,40 +1,112 @@
 """Lists the ops that a SavedModel uses and the installed TensorFlow does not have."""
 
-from typing import Any, Set
+import ctypes
+import os
+from typing import Any, Iterable, Iterator, List, Optional, Set
 
-from . import registry
-from .registry import Save
+from . import chunked_model, registry, riegeli
+from .registry import Facts, Save
 
 
-def custom_ops(save: Save, path: str) -> None:
-    """Save a `model.facts.SavedModel`. The model is only parsed, so none of its code runs."""
+def custom_ops(save: Save, path: str, form: str, framework: str) -> None:
+    """Save a `model.deployment.SavedModel`. The model is only parsed, so none of its code runs.
+
+    `form` is "binary", "text" or "chunked".
+    """
+    import tensorflow  # noqa: F401
     from google.protobuf import message, text_format
-    from tensorflow.core.protobuf import saved_model_pb2
 
-    model = saved_model_pb2.SavedModel()
+    facts: Facts = {"refusal": refusal(os.path.dirname(path))} if form == "chunked" else {}
+    save({"error": "reading it ended the process", **facts})
+    damage = (message.DecodeError, text_format.ParseError, ValueError, IndexError, TypeError)
+    try:
+        parts = chunked_parts(path, framework) if form == "chunked" else [parse(path, form)]
+        facts.update(describe(parts))
+    except (NotImplementedError, RecursionError, *damage) as error:
+        facts["error"] = str(error)
+    save(facts)
+
+
+def unknown_ops(save: Save, names: List[str]) -> None:
+    """Save those of the ops that TensorFlow does not have."""
+    save(sorted(set(names) - registry.all_ops().keys()))
+
+
+def refusal(folder: str) -> Optional[str]:
+    """Return why the reader behind `tf.saved_model.load` does not open a model, if it does not."""
+    from tensorflow.python.saved_model import loader_impl
+
+    try:
+        loader_impl.parse_saved_model(folder)
+    except OSError as error:
+        return str(error)
+    return None
+
+
+def parse(path: str, form: str) -> Any:
+    """Return the SavedModel in a file. A file of another name may hold a bare GraphDef instead."""
+    from google.protobuf import message, text_format
+    from tensorflow.core.framework.graph_pb2 import GraphDef
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
     with open(path, "rb") as stream:
         content = stream.read()
-    try:
-        if path.endswith(".pbtxt"):
-            text_format.Parse(content, model, allow_unknown_field=True)
-        else:
-            model.ParseFromString(content)
-    except (message.DecodeError, text_format.ParseError, UnicodeDecodeError) as error:
-        save({"error": str(error)})
-        return
+
+    def parsed_as(kind: Any) -> Any:
+        if form == "text":
+            return text_format.Parse(content.decode(), kind(), allow_unknown_field=True)
+        return kind.FromString(content)
+
+    if not os.path.basename(path).startswith("saved_model."):
+        try:
+            graph = parsed_as(GraphDef)
+            if graph.node and all(node.op for node in graph.node):
+                return graph
+        except (message.DecodeError, text_format.ParseError):
+            pass
+    model = parsed_as(SavedModel)
     if not model.meta_graphs:
-        save({"error": "the file contains no graph"})
-        return
+        raise ValueError("the file contains no graph")
+    return model
+
+
+def chunked_parts(path: str, framework: str) -> Iterator[Any]:
+    from tensorflow.core.framework import function_pb2, graph_pb2, node_def_pb2
+    from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
+
+    classes = {}
+    for module in (function_pb2, graph_pb2, node_def_pb2, meta_graph_pb2, saved_model_pb2):
+        classes.update(vars(module))
+    with open(path, "rb") as stream:
+        reader = riegeli.Reader(stream, riegeli.decompressor(ctypes.CDLL(framework)))
+        for kind, serialized in chunked_model.parts(reader):
+            yield classes[kind].FromString(serialized)
+
+
+def describe(parts: Iterable[Any]) -> Facts:
+    """Describe a model from its parts. A call of one of the model's functions is not an op."""
+    facts: Facts = {"is_bare_graph": True}
     used: Set[str] = set()
-    for meta_graph in model.meta_graphs:
-        used |= ops_in(meta_graph.graph_def)
-    saved_by = model.meta_graphs[0].meta_info_def.tensorflow_version
-    save({"custom_ops": sorted(used - registry.all_ops().keys()), "saved_by": saved_by})
+    functions = {""}
+    for part in parts:
+        for each in messages_in(part):
+            kind = each.DESCRIPTOR.name
+            if kind == "NodeDef":
+                used.add(each.op)
+            elif kind == "FunctionDef":
+                functions.add(each.signature.name)
+            elif kind == "MetaGraphDef":
+                facts["is_bare_graph"] = False
+                facts["has_checkpoint"] = each.HasField("object_graph_def")
+                facts.setdefault("saved_by", each.meta_info_def.tensorflow_version)
+    facts["custom_ops"] = sorted(used - functions - registry.all_ops().keys())
+    return facts
 
 
-def ops_in(graph: Any) -> Set[str]:
-    """Return the ops used by a graph and its functions. Calls of those functions are not ops."""
-    ops = {node.op for node in graph.node}
-    for function in graph.library.function:
-        ops.update(node.op for node in function.node_def)
-    return ops - {function.signature.name for function in graph.library.function}
+def messages_in(part: Any) -> Iterator[Any]:
+    """Yield a message, and each message inside it that is on the way to an op's name."""
+    yield part
+    for number in chunked_model.FIELDS[part.DESCRIPTOR.name]:
+        value = getattr(part, part.DESCRIPTOR.fields_by_number[number].name)
+        for inner in [value] if hasattr(value, "DESCRIPTOR") else value:
+            yield from messages_in(inner)

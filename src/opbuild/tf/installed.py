@@ -1,14 +1,15 @@
 """Gathering facts about an installed TensorFlow."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from opbuild.engine import typed_json
 from opbuild.engine.api import Completed, Run, World
 from opbuild.model import TensorFlow
-from opbuild.model.facts import Builtins, Imported, SavedModel
+from opbuild.model.deployment import ImportAttempt, LiteAttempt, SavedModel, SearchPath
+from opbuild.model.facts import Builtins, Imported
 from opbuild.tf import naming
 from opbuild.tools.cxx import linker
 from opbuild.tools.python.interpreter import probe
@@ -42,9 +43,40 @@ class Prober:
         names = {op: naming.function_name(op) for op in ops}
         return self._ask(Builtins, "install.builtins", names=names, python_api=python_api)
 
-    def saved_model(self, path: Path) -> tuple[SavedModel | None, Completed]:
-        """Return the custom ops that a saved_model.pb needs, and the probe process."""
-        return self._ask(SavedModel, "saved_model.custom_ops", path=str(path))
+    def saved_model(
+        self, path: Path, form: str, framework: Path
+    ) -> tuple[SavedModel | None, Completed]:
+        """Return the custom ops that a "binary", "text" or "chunked" graph needs."""
+        arguments = {"path": str(path), "form": form, "framework": str(framework)}
+        return self._ask(SavedModel, "saved_model.custom_ops", **arguments)
+
+    def unknown_ops(self, names: Sequence[str]) -> tuple[tuple[str, ...] | None, Completed]:
+        """Return those of the ops that TensorFlow does not have, and the probe process."""
+        return self._ask(tuple[str, ...], "saved_model.unknown_ops", names=names)
+
+    def lite_model(
+        self, path: Path, modules: Sequence[str], folders: Sequence[Path], libraries: Sequence[Path]
+    ) -> tuple[LiteAttempt | None, Completed]:
+        """Load some ops, and let the Lite interpreter prepare a model. The model does not run."""
+        places = {"folders": list(map(str, folders)), "libraries": list(map(str, libraries))}
+        return self._ask(LiteAttempt, "lite.prepare", path=str(path), modules=modules, **places)
+
+    def search_path(self) -> SearchPath:
+        """Return the places from which this Python imports. TensorFlow is not imported."""
+        return self._ask(SearchPath, "modules.search_path")[0] or SearchPath()
+
+    def attempt_import(
+        self, modules: Sequence[str], folders: Sequence[Path], timeout: int
+    ) -> ImportAttempt:
+        """Import modules with `folders` first on `sys.path`. Each may take `timeout` seconds."""
+        arguments = {"modules": modules, "folders": list(map(str, folders)), "timeout": timeout}
+        attempt, done = self._ask(ImportAttempt, "modules.attempt", **arguments)
+        return replace(
+            attempt or ImportAttempt(),
+            returncode=done.returncode,
+            timed_out=done.timed_out,
+            output=done.output,
+        )
 
     def imported(self, modules: Sequence[str]) -> tuple[Imported | None, Completed]:
         """Return what importing the modules registers in TensorFlow, and the probe process."""

@@ -2,14 +2,12 @@ from pathlib import Path
 
 import pytest
 
-from opbuild.diagnose import saved_model
-from opbuild.model.facts import SavedModel
+from opbuild.diagnose import model_files, saved_model
 from support.facts import error, tensorflow
 
 
 def op_missing(unloadable=None, promised_by=(), unbuilt=(), saved_by="2.20.0"):
-    model = SavedModel(saved_by=saved_by)
-    return saved_model.op_missing("Scale", model, tensorflow(), unloadable, promised_by, unbuilt)
+    return saved_model.op_missing("Scale", saved_by, tensorflow(), unloadable, promised_by, unbuilt)
 
 
 def test_a_folder_without_a_model_suggests_the_last_model_inside():
@@ -20,7 +18,7 @@ def test_a_folder_without_a_model_suggests_the_last_model_inside():
 
 
 def test_a_damaged_model_shows_the_end_of_the_error():
-    finding = saved_model.unreadable(Path("m.pb"), "1\n2\n3\n4")
+    finding = model_files.damaged(Path("m.pb"), "a SavedModel", "1\n2\n3\n4")
     assert (finding, finding.detail) == (error("config-invalid", "m.pb"), "2\n3\n4")
 
 
