@@ -210,16 +210,6 @@ class Linkage:
 
 
 @dataclass(frozen=True)
-class SavedModel:
-    custom_ops: tuple[str, ...] = ()
-    """The ops that the model uses and that the installed TensorFlow does not have."""
-    saved_by: str = ""
-    """The version of TensorFlow that saved the model."""
-    error: str | None = None
-    """Why the model cannot be parsed."""
-
-
-@dataclass(frozen=True)
 class Imported:
     """What happened when a new process imported TensorFlow and then a wheel of ops."""
 
