@@ -192,12 +192,13 @@ def _doctor(
         bool, typer.Option("--fix", help="Edit BUILD files to keep ops out of TensorFlow's wheel.")
     ] = False,
 ) -> None:
-    """Diagnose the project and machine, an op library or a SavedModel.
+    """Diagnose the project and machine, or say why a file does not load here.
 
-    PATH is any op library (a .so file) or a SavedModel's folder. With PATH, no config is needed.
+    PATH is any op library (a .so file), a wheel, a SavedModel's folder, or a .keras or .tflite
+    file. With PATH, no config is needed.
     """
     if path and fix:
-        raise typer.BadParameter("--fix edits a project, so it takes no library or SavedModel.")
+        raise typer.BadParameter("--fix edits a project, so it takes no PATH.")
     if path:
         doctor_path.examine_path(request, path)
     else:
