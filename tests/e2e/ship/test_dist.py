@@ -107,6 +107,7 @@ def test_it_holds_the_users_packages_and_nothing_of_this_machine(built, project)
         "my_ops.ops/new/Scale.so",
         "my_ops.ops/old/Scale.so",
         "my_ops.ops/python/scale_gradient.py",
+        "scale-stubs/__init__.pyi",
         "scale.py",
         "scale.pyi",
     ]
