@@ -98,5 +98,5 @@ def lite_refused(ops: Sequence[str], error: str, tensorflow: TensorFlow) -> Find
         return Finding(Code.LOAD_FAILED, f"{interpreter} rejects the model.", detail=tail(error, 3))
     flex = listing(op for op in ops if op.startswith(lite_file.FLEX_PREFIX))
     message = f"{interpreter} has no Flex delegate, which the model needs for {flex}."
-    fix = "Use an interpreter that has the delegate, such as the one in TensorFlow 2.19."
+    fix = "Use an interpreter that has the delegate, such as the one in TensorFlow 2.18."
     return Finding(Code.OP_MISSING, message, fix)
