@@ -84,6 +84,8 @@ class SavedModel:
     """The version of TensorFlow that saved the model."""
     error: str | None = None
     """Why the model cannot be parsed."""
+    unsupported: str | None = None
+    """Why the ops of a chunked model cannot be listed, though the file may be intact."""
     is_bare_graph: bool = False
     """Whether the file is a GraphDef, such as a frozen graph."""
     has_checkpoint: bool = False

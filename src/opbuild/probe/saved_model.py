@@ -22,7 +22,9 @@ def custom_ops(save: Save, path: str, form: str, framework: str) -> None:
     try:
         parts = chunked_parts(path, framework) if form == "chunked" else [parse(path, form)]
         facts.update(describe(parts))
-    except (NotImplementedError, RecursionError, *damage) as error:
+    except NotImplementedError as error:
+        facts["unsupported"] = str(error)
+    except (RecursionError, *damage) as error:
         facts["error"] = str(error)
     save(facts)
 

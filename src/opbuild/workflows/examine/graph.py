@@ -31,6 +31,9 @@ def examine(exam: Examination, file: Path, kind: Kind) -> None:
         report.findings.append(saved_model.chunked_is_refused(file, model.refusal, tensorflow))
     if model.error is not None:
         raise Failure(model_files.damaged(file, f"{what} file", model.error))
+    if model.unsupported:
+        report.notes.append(f"The model's ops cannot be listed, because {model.unsupported}.")
+        return
 
     saved_by = f", saved by TensorFlow {model.saved_by}" if model.saved_by else ""
     report.notes.append(f"model: {'a GraphDef' if model.is_bare_graph else what}{saved_by}")
