@@ -6,10 +6,11 @@ import shutil
 
 import pytest
 
-from support import prebuilt
+from support import model_files, prebuilt
 from support.checkpoint import Checkpoint
+from support.model_files import field
 from support.project import Project
-from support.toolbox import OLD, call
+from support.toolbox import NEW, OLD, call
 
 pytestmark = [pytest.mark.tensorflow, pytest.mark.xdist_group("saved-model")]
 
@@ -112,3 +113,43 @@ def test_without_a_config_an_installed_packages_library_is_found(project):
 def test_a_damaged_model_is_named(project):
     project.write("custom/saved_model.pb", "version https://git-lfs.example/spec/v1\n")
     assert "is damaged" in project.opbuild("doctor", "custom", status=2).finding("config-invalid")
+
+
+@pytest.mark.full
+def test_a_chunked_model_is_named_with_its_ops_and_with_tensorflows_refusal(project):
+    """No pip package of TensorFlow can write this format, so the test writes it."""
+    whole = (project.root / "custom/saved_model.pb").read_bytes()
+    in_a_function = field(3, field(2, b"InAChunk"))
+    parts = [((), whole), ((2, 2, 2, 1), in_a_function), ((2, 2, 1, 5), b"\xff a constant")]
+    shutil.copytree(project.root / "custom/variables", project.root / "chunked/variables")
+    path = project.root / "chunked/saved_model.cpb"
+    for release, with_brotli in ((OLD, False), (NEW, True)):
+        path.write_bytes(model_files.chunked_model(parts, with_brotli))
+        result = project.opbuild("doctor", "chunked", "--python", release.python, status=3)
+        assert [op["name"] for op in result.document["model_ops"]] == ["InAChunk", "Scale"]
+        assert "without experimental_image_format" in result.finding("load-failed", "is a chunked")
+    path.write_bytes(path.read_bytes()[:-9])
+    assert "truncated" in project.opbuild("doctor", path, status=2).finding("config-invalid")
+
+
+@pytest.mark.full
+def test_a_graph_is_recognised_in_each_form_and_under_any_name(project):
+    project.evaluate(
+        "from tensorflow.python.saved_model.loader_impl import parse_saved_model as parse\n"
+        "model = parse('custom'); graph = model.meta_graphs[0].graph_def\n"
+        "open('text.txt', 'w').write(str(model))\n"
+        "open('renamed.so', 'wb').write(model.SerializeToString())\n"
+        "open('frozen.pb', 'wb').write(graph.SerializeToString())\n"
+    )
+    for name, kind in [("text.txt", "Saved"), ("renamed.so", "Saved"), ("frozen.pb", "GraphDef")]:
+        result = project.opbuild("doctor", name)
+        assert f"model: a {kind}" in result.stderr
+        assert result.document["model_ops"][0]["module"] == "scale"
+
+
+@pytest.mark.full
+def test_a_model_without_its_checkpoint_does_not_load(project):
+    shutil.rmtree(project.root / "plain/variables")
+    assert "variables.index" in project.opbuild("doctor", "plain", status=3).finding("load-failed")
+    code = "import tensorflow as tf; tf.saved_model.load('plain')"
+    assert "variables" in project.plain("run", "python", "-c", code).stderr
