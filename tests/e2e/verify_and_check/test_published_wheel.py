@@ -10,14 +10,19 @@ pytestmark = [pytest.mark.tensorflow, pytest.mark.download, pytest.mark.xdist_gr
 
 
 @pytest.fixture(scope="module")
-def libraries():
+def published():
     def fetch(folder):
         download = ["download", "--no-deps", "--dest", folder, "tensorflow-text==2.5.0"]
         call(OLD.python, "-m", "pip", *download)
         with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
             wheel.extractall(folder)
 
-    return sorted(once("tensorflow-text", fetch).rglob("*.so"))
+    return once("tensorflow-text", fetch)
+
+
+@pytest.fixture(scope="module")
+def libraries(published):
+    return sorted(published.rglob("*.so"))
 
 
 @pytest.fixture(params=["one", pytest.param("all", marks=pytest.mark.full)])
@@ -36,3 +41,22 @@ def test_built_for_another_tensorflow(project, chosen):
     for library in chosen:
         result = project.opbuild("doctor", library, "--python", NEW.python, status=3)
         assert result.codes() == ["tensorflow-mismatch"]
+
+
+@pytest.mark.full
+def test_the_wheel_itself(project, published):
+    wheel = next(published.glob("*.whl"))
+    result = project.opbuild("doctor", wheel, "--python", NEW.python, status=3)
+    assert "cp39" in result.finding("wheel-mismatch")
+    result = project.opbuild("doctor", wheel, "--python", OLD.python, status=3)
+    assert "tensorflow-hub is not installed" in result.finding("dependency-missing")
+    env = {"PYTHONPATH": str(project.write("site/tensorflow_hub.py", "").parent)}
+    result = project.opbuild("doctor", wheel, "--python", OLD.python, env=env)
+    paths = [library["path"] for library in result.document["libraries"]]
+    assert f"{wheel}/tensorflow_text/python/ops/_whitespace_tokenizer.so" in paths
+
+    any_python = project.root / "tensorflow_text-2.5.0-py3-none-any.whl"
+    any_python.write_bytes(wheel.read_bytes())
+    result = project.opbuild("doctor", any_python, "--python", NEW.python, env=env, status=3)
+    assert result.codes() == ["tensorflow-mismatch"]
+    assert "pip would replace" in result.finding("tensorflow-mismatch", "requires")
