@@ -1,7 +1,7 @@
 """`run` and `bazel`: prepare the command that will replace the opbuild process."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -64,8 +64,8 @@ def _warn_of_stale_libraries(project: Project, state: BuildState, sink: Sink) ->
     with suppress(Failure, OSError):  # The sources are gone, or no longer match the config.
         validate(project, state.world)
         context = Context(state)
-        step: Step[Any]
-        for name, step in Plan(project, state, Policy(builds_wheel=False)).builds.items():
+        builds: Mapping[str, Step[Any]] = Plan(project, state, Policy(builds_wheel=False)).builds
+        for name, step in builds.items():
             if not context.last_outcome(step):
                 continue
             if reason := _change_since_build(step, context):
