@@ -241,6 +241,15 @@ def test_the_library_goes_where_the_projects_python_looks_and_hides_no_package(p
     }
 
 
+def test_a_path_that_is_given_to_the_projects_own_loader_is_the_output(project):
+    files = {"pkg/__init__.py": "", "pkg/image/__init__.py": 'ops = Lazy("native/image/_a.so")'}
+    files["pkg/native/image/BUILD"] = 'cc_binary(name = "_a.so", srcs = ["a.cc"])'
+    files["pkg/text.py"] = 'ctypes.CDLL("native/other.so")'
+    config = project.adopt(files | {"pkg/native/image/a.cc": op("A"), "b.cc": op("B")})
+    assert config["ops"]["_a"]["output"] == "pkg/native/image/_a.so"
+    assert "output" not in config["ops"]["B"]
+
+
 def test_a_library_that_was_built_by_hand_stays_out_of_the_way(project):
     loader = 'tf.load_op_library(os.path.dirname(__file__) + "/a.so")'
     config = project.adopt({"a.cc": op("A"), "use.py": loader, "a.so": "mine"})

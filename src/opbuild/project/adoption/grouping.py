@@ -134,10 +134,12 @@ def _group_of(
 
 
 def _loader_of(found: SourceGroup, statements: Statements) -> LoadedLibrary | None:
-    """Return the `load_op_library` call in the project's Python that loads the group's ops."""
-    loaded = sorted(statements.loaded, key=lambda library: not library.path)
+    """Return the call in the project's Python that loads the group's ops."""
     if found.built:
-        return next((library for library in loaded if library.name == found.built.name), None)
+        candidates = (*statements.loaded, *statements.mentioned)
+        namesakes = [library for library in candidates if library.name == found.built.name]
+        return min(namesakes, key=lambda library: not library.path, default=None)
+    loaded = sorted(statements.loaded, key=lambda library: not library.path)
     functions = {*map(naming.function_name, found.ops), *map(naming.raw_name, found.ops)}
     for library in loaded:
         if functions & {*library.attributes, library.name}:

@@ -16,19 +16,22 @@ from opbuild.project.adoption.statement import (
 )
 
 _KEEP_THE_PATH = ("abspath", "realpath", "normpath", "fspath", "str", "resolve", "absolute")
+_LIBRARY_PATH = re.compile(r"(.*/)?\w[\w.+-]*\.so")
 
 
 def read(root: Path, name: str, statements: Statements) -> None:
     """Add the libraries that one Python file loads or builds to `statements`."""
     try:
         content = (root / name).read_bytes()
-        if b"load_op_library" not in content and b"Extension" not in content:
+        if not re.search(rb"load_op_library|Extension|\.so\b", content):
             return
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             module = _Module(ast.parse(content), root / name)
         for call in module.calls("load_op_library"):
             statements.loaded += _loaded(call, module, root)
+        for call in module.calls(""):
+            statements.mentioned += _mentioned(call, root, name)
         for call in module.calls("Extension"):
             statements.built += _built(call, module, root, posixpath.dirname(name))
     except (OSError, SyntaxError, ValueError, RecursionError):
@@ -116,9 +119,24 @@ def _loaded(call: ast.Call, module: _Module, root: Path) -> Iterator[LoadedLibra
             spellings = [posixpath.normpath(module.path(argument))]
         except (ValueError, RecursionError):
             spellings = module.strings(argument)
-        for path in filter(re.compile(r"(.*/)?\w[\w.+-]*\.so").fullmatch, spellings):
+        for path in filter(_LIBRARY_PATH.fullmatch, spellings):
             in_project = path.removeprefix(f"{root}/") if path.startswith(f"{root}/") else None
             yield LoadedLibrary(library_name(path), in_project, module.attributes_read(call))
+
+
+def _mentioned(call: ast.Call, root: Path, file: str) -> Iterator[LoadedLibrary]:
+    """Yield the library of a call like `Loader("ops/a.so")`, if a package has the folder `ops`."""
+    match call.args:
+        case [ast.Constant(value=str(text)), *_] if _LIBRARY_PATH.fullmatch(text):
+            path = Path(text)
+            if len(path.parts) == 1 or path.is_absolute() or ".." in path.parts:
+                return
+            packages = [
+                each for each in Path(file).parents if (root / each / "__init__.py").exists()
+            ]
+            paths = [each / path for each in packages if (root / each / path.parent).is_dir()]
+            if len(paths) == 1:
+                yield LoadedLibrary(library_name(text), str(paths[0]), frozenset())
 
 
 def _built(call: ast.Call, module: _Module, root: Path, folder: str) -> Iterator[BuiltLibrary]:

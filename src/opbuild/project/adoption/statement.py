@@ -20,7 +20,7 @@ class BuiltLibrary:
 
 @dataclass(frozen=True, eq=False)
 class LoadedLibrary:
-    """A library that one of the project's Python files passes to `load_op_library`."""
+    """A library that one of the project's Python files loads."""
 
     name: str
     path: str | None
@@ -33,6 +33,8 @@ class LoadedLibrary:
 class Statements:
     built: list[BuiltLibrary] = field(default_factory=list)
     loaded: list[LoadedLibrary] = field(default_factory=list)
+    mentioned: list[LoadedLibrary] = field(default_factory=list)
+    """The libraries whose paths are passed to any function, such as the project's own loader."""
     libs: list[str] = field(default_factory=list)
     """The libraries that any build file links with, as names for -l."""
     defines: list[str] = field(default_factory=list)
