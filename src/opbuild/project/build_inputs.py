@@ -153,7 +153,7 @@ class BuildInputs:
         self._add_named_files(library.table.test)
         for path in map(self.rule.layout.path, library.table.test[1:]):
             if self._world.root in path.parents and os.path.isdir(path):  # noqa: PTH112
-                self.optional.update(filter(self.is_source, self._files_at(path)))
+                self.optional.update(self._files_at(path))
 
     def add_workspace(self, folder: Path, names: Iterable[str]) -> None:
         self._workspaces.append(folder)
@@ -233,7 +233,9 @@ class BuildInputs:
         return self._world.path(os.path.relpath(path, self._world.root))
 
     def _files_at(self, path: Path) -> list[Path]:
-        return list(self.rule.files_in(path)) if self._world.is_folder(path) else [path]
+        if not self._world.is_folder(path):
+            return [path]
+        return list(filter(self.is_source, self.rule.files_in(path)))
 
     @property
     def _world(self) -> World:

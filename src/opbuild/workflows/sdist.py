@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 
+from opbuild.config.location import FILE_NAME
 from opbuild.diagnose.sdist import needs_a_tree
-from opbuild.model import Failure
+from opbuild.model import Code, Failure
 from opbuild.model.report import Notice
 from opbuild.project import packaging
 from opbuild.project.build_inputs import BuildInputs
@@ -43,6 +44,9 @@ def complete(request: Request, sdist: Path, started_ns: int, out_dir: Path) -> N
 
 def preflight(variant: VariantRun, opened: Variants) -> SdistCheck:
     """Return the check of what the config names. Raise if no sdist could build the variant."""
+    if opened.config_file.name != FILE_NAME:
+        message = f"An sdist is built from its {FILE_NAME}, and not from {opened.config_file.name}."
+        raise Failure.of(Code.NOT_SHIPPED, message, f"Rename the file to {FILE_NAME}.")
     for library in variant.project.libraries.values():
         if isinstance(library, TargetLibrary) and not library.has_own_workspace:
             raise Failure(needs_a_tree(library.name))

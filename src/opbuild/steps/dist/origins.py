@@ -1,25 +1,25 @@
-"""Finds the project file that each file in a build backend's wheel was copied from."""
+"""Finds the project file that each file in a build backend's wheel or sdist was copied from."""
 
 import filecmp
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, takewhile
 from pathlib import Path
 
 from opbuild.project.layout import Layout
 from opbuild.project.packaging import description_text
+from opbuild.project.shipping_rule import Reason, ShippingRule, holds_credential
 from opbuild.tools.places import resolve_path
-from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 from opbuild.tools.python.venv import ENVIRONMENT_MARKERS
 
 Origins = dict[str, list[Path]]
-"""Maps a path in the wheel to the files it may be a copy of. Generated files have no entry."""
+"""Maps a path in the archive to the files it may be a copy of. Generated files have no entry."""
 
 
-def find_origins(wheel: UnpackedWheel, layout: Layout, started_ns: int) -> Origins:
-    """Match the wheel's files to project files with equal content, preferring similar paths.
+def find_origins(folder: Path, members: Iterable[str], layout: Layout, started_ns: int) -> Origins:
+    """Match the members unpacked in `folder` to project files with equal content.
 
     The longest common path suffix wins. A file that the backend wrote after `started_ns`, such as
     _version.py, counts as generated and is not matched.
@@ -32,7 +32,7 @@ def find_origins(wheel: UnpackedWheel, layout: Layout, started_ns: int) -> Origi
             yield from (link.joinpath(*member.parts[position:]) for link in folder_links[part])
 
     origins = {}
-    for name in wheel.members():
+    for name in members:
         by_suffix_length = defaultdict(list)
         for path in candidates(Path(name)):
             pairs = zip(reversed(path.parts), reversed(Path(name).parts), strict=False)
@@ -41,15 +41,28 @@ def find_origins(wheel: UnpackedWheel, layout: Layout, started_ns: int) -> Origi
             )
         for length in sorted(by_suffix_length, reverse=True):
             if same := [
-                path
-                for path in by_suffix_length[length]
-                if _same_content(path, wheel.folder / name)
+                path for path in by_suffix_length[length] if _same_content(path, folder / name)
             ]:
                 if not any(was_written_since(started_ns, path) for path in same):
                     depth = min(len(path.parts) for path in same)  # A deeper file is a copy.
                     origins[name] = [path for path in same if len(path.parts) == depth]
                 break
     return origins
+
+
+def refusals(
+    folder: Path, members: Iterable[str], origins: Origins, rule: ShippingRule
+) -> dict[str, tuple[Path, Reason]]:
+    """Map each member that must not be shipped to the file that it came from, and the reason."""
+    reasons = rule.left_out({path for paths in origins.values() for path in paths})
+    refused = {}
+    for name in members:
+        paths = origins.get(name)
+        if paths and all(path in reasons for path in paths):
+            refused[name] = (paths[0], reasons[paths[0]])
+        elif not paths and holds_credential(folder / name):
+            refused[name] = (rule.layout.root / name, Reason.CREDENTIAL)
+    return refused
 
 
 def was_written_since(moment_ns: int, path: Path) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
@@ -11,10 +11,10 @@ from opbuild.config.schema import DistTable
 from opbuild.engine.api import Job, Node
 from opbuild.model import Code, Failure, Finding, listing
 from opbuild.project.packaging import OwnPackages, name_in_wheel
-from opbuild.project.shipping_rule import Reason, ShippingRule, holds_credential
+from opbuild.project.shipping_rule import Reason, ShippingRule
 from opbuild.steps.dist.backend import BackendStep
 from opbuild.steps.dist.contents import name_outside_packages
-from opbuild.steps.dist.origins import Origins, find_origins
+from opbuild.steps.dist.origins import Origins, find_origins, refusals
 from opbuild.tools.cxx import sourcefile
 from opbuild.tools.python import uses
 from opbuild.tools.python.own_tools import PackagingTools
@@ -41,7 +41,7 @@ class Selection:
         cls, wheel: UnpackedWheel, files: Mapping[str, Path], rule: ShippingRule
     ) -> "Selection":
         """Add the files that may be shipped to a wheel. `files` is keyed by path in the wheel."""
-        selection = cls._of(wheel, {name: [path] for name, path in files.items()}, rule)
+        selection = cls._of(wheel, files, {name: [path] for name, path in files.items()}, rule)
         for name, path in files.items():
             if name not in selection.left_out:
                 wheel.add(name, path)
@@ -50,24 +50,18 @@ class Selection:
     @classmethod
     def prune(cls, wheel: UnpackedWheel, origins: Origins, rule: ShippingRule) -> "Selection":
         """Remove the files that must not be shipped from a wheel."""
-        selection = cls._of(wheel, origins, rule)
-        for name in set(wheel.members()) - origins.keys():  # Files of unknown origin.
-            if holds_credential(wheel.folder / name):
-                selection.left_out[name] = (rule.layout.root / name, Reason.CREDENTIAL)
+        selection = cls._of(wheel, wheel.members(), origins, rule)
         for name in selection.left_out:
             wheel.remove(name)
         return selection
 
     @classmethod
-    def _of(cls, wheel: UnpackedWheel, origins: Origins, rule: ShippingRule) -> "Selection":
-        reasons = rule.left_out({path for paths in origins.values() for path in paths})
-        selection = cls(wheel, rule, set(), {})
-        for name, paths in origins.items():
-            if all(path in reasons for path in paths):
-                selection.left_out[name] = (paths[0], reasons[paths[0]])
-            else:
-                selection.packed.update(path.resolve() for path in paths)
-        return selection
+    def _of(
+        cls, wheel: UnpackedWheel, members: Iterable[str], origins: Origins, rule: ShippingRule
+    ) -> "Selection":
+        left_out = refusals(wheel.folder, members, origins, rule)
+        packed = {path.resolve() for name in origins.keys() - left_out for path in origins[name]}
+        return cls(wheel, rule, packed, left_out)
 
     def add_included_and_generated(self) -> None:
         """Add `dist.include` and the generated files in packages. A backend may skip both."""
@@ -165,7 +159,8 @@ class PrebuiltWheel(PythonPart):
         tools = PackagingTools(job.world, job.run)
         wheel = UnpackedWheel(tools.unpack(self.path, folder))
         rule.require_public(wheel.requirements)
-        return Selection.prune(wheel, find_origins(wheel, rule.layout, self.started_ns), rule)
+        origins = find_origins(wheel.folder, wheel.members(), rule.layout, self.started_ns)
+        return Selection.prune(wheel, origins, rule)
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,7 @@ def _copied_files(
 ) -> dict[str, list[Path]]:
     """Map each member of the wheel of ops that is a copy of a user's file to that file."""
     rule = contents.rule
-    origins = find_origins(wheel, rule.layout, now_ns)
+    origins = find_origins(wheel.folder, wheel.members(), rule.layout, now_ns)
     refused = rule.left_out({path for paths in origins.values() for path in paths})
     copied = {}
     for name, paths in origins.items():

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opbuild.diagnose import sdist as diagnose
+from opbuild.engine import disk
 from opbuild.model import Failure, Finding, listing
 from opbuild.project import outputs, packaging
 from opbuild.project.build_inputs import BuildInputs
 from opbuild.project.shipping_rule import LeftOut, Reason, ShippingRule
-from opbuild.steps.dist.origins import was_written_since
+from opbuild.steps.dist.origins import find_origins, refusals, was_written_since
 from opbuild.tools.python import pip, sdist_file
 from opbuild.tools.python.sdist_file import METADATA, Member, Sdist
 
@@ -55,6 +56,7 @@ class SdistContents:
         outside = {path for path in wanted if not path.is_relative_to(self._root)}
         wanted -= outside | (packed - own)
         left_out = self.rule.left_out(own | wanted)
+        left_out |= self._refused_copies(sdist, packed - own, started_ns)
         kept = (packed | wanted) - left_out.keys()
         self.rule.require(self.inputs.needed_among(left_out, kept))
 
@@ -87,8 +89,23 @@ class SdistContents:
         return notices
 
     def _sources(self, paths: Iterable[Path]) -> set[Path]:
-        state_dir = self.rule.layout.state_dir
-        return {path for path in paths if not path.is_relative_to(state_dir)} - {*self.rule.built}
+        """Return these paths, except opbuild's own files and git's."""
+        sources = {path for path in paths if not path.is_relative_to(self.rule.layout.state_dir)}
+        of_git = {path for path in sources if "/.git/" in f"/{os.path.relpath(path, self._root)}/"}
+        return sources - of_git - {*self.rule.built}
+
+    def _refused_copies(self, sdist: Sdist, paths: Collection[Path], started_ns: int) -> LeftOut:
+        """Apply the rule to the members at `paths`, which the backend made or copied there."""
+        members = {}
+        for name, member in sdist.files.items():
+            if self._root / name in paths and name != METADATA and ".." not in Path(name).parts:
+                members[name] = member
+        with disk.scratch() as folder:
+            for name, member in members.items():
+                disk.write(folder / name, member.content)
+            origins = find_origins(folder, members, self.rule.layout, started_ns)
+            refused = refusals(folder, members, origins, self.rule)
+        return {self._root / name: reason for name, (_, reason) in refused.items()}
 
     def _remove_egg_info(self, sdist: Sdist) -> str | None:
         """Remove the folder in which setuptools describes the package, and return its usual path.
