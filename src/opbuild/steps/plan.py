@@ -196,6 +196,7 @@ class Plan:
             libraries,
             self._linked,
             self.builds,
+            self.sources.generators,
             self.xla_bridge,
             self.tensorflow,
             project.python,

@@ -13,16 +13,20 @@ from pathlib import Path
 
 from opbuild.engine import files
 from opbuild.engine.api import Context, Outcome
-from opbuild.project.generator import Generator
 from opbuild.project.library import LoadableLibrary, SourcesLibrary
+from opbuild.project.script_inputs import used_by_command
 from opbuild.project.sources import KEYS_WITH_PLACEHOLDERS
 from opbuild.steps.dist.preflight import VariantBuild
 from opbuild.steps.ops.compile import TensorFlowHeaders
+from opbuild.steps.ops.generate import GenerateStep
 from opbuild.steps.ops.sources import SourcesStep
 from opbuild.tf import patch_releases
 from opbuild.tf.installed import CondaPrefix
+from opbuild.tools.cxx import flags
 
-_IMPORTS_TENSORFLOW = re.compile(r"\b(import|from)\s+tensorflow\b")
+_NAMES_TENSORFLOW = re.compile(r"\btensorflow|\{tf_include\}")
+_PACKAGE_FOLDERS = ("tensorflow", "tf_nightly")
+"""How the names of TensorFlow's folder and of its metadata's folder begin."""
 _CONDA_HEADERS_OF_TENSORFLOW = ("absl", "google/protobuf")
 
 
@@ -114,10 +118,13 @@ class _Gatherer:
         return sorted(headers), sorted(others)
 
     def _in_settings(self, library: SourcesLibrary) -> Iterator[str]:
-        settings = list(library.code.scope.config.build.copts)
-        for key in KEYS_WITH_PLACEHOLDERS:
-            settings += library.code.inherited(key)
-        for use in filter(None, map(patch_releases.patch_use_in, settings)):
+        table = library.code.scope.config.build
+        settings = [*table.copts, *self._command_texts([table.compiler or ""])]
+        for code in (library.code, *library.code.helpers):
+            for key in KEYS_WITH_PLACEHOLDERS:
+                settings += code.inherited(key)
+        words = flags.flatten(settings, self._world)
+        for use in filter(None, map(patch_releases.patch_use_in, words)):
             yield f"the flags of {library.name} use {use}"
 
     def _in_sources(self, library: SourcesLibrary, sources: Sequence[Path]) -> Iterator[str]:
@@ -135,14 +142,28 @@ class _Gatherer:
         for path in generated:
             if self._tensorflow.version in self._world.text(path):
                 yield f"the generated file {path.name} contains TensorFlow's version"
-        for name, table in scope.config.generate.items() if generated else ():
-            command = " ".join(table.command)
-            if use := patch_releases.patch_use_in(command):
-                yield f"the generator {name} uses {use}"
-            inputs = Generator(name, table, scope).inputs()
-            scripts = [self._world.text(path) for path in inputs if path.suffix in (".py", ".sh")]
-            if any(map(_IMPORTS_TENSORFLOW.search, [command, *scripts])):
-                yield f"the generator {name} imports TensorFlow"
+        for step in self._build.generators if generated else ():
+            generator = step.generator
+            if use := patch_releases.patch_use_in(" ".join(generator.table.command)):
+                yield f"the generator {generator.name} uses {use}"
+            if self._may_read_tensorflow(step):
+                yield f"the generator {generator.name} may read TensorFlow's files"
+
+    def _may_read_tensorflow(self, step: GenerateStep) -> bool:
+        """Judge by what a generator was seen to read. If that is incomplete, also by its text."""
+        outcome = self._context.outcome(step)
+        prefixes = tuple(f"{self._tensorflow.folder.parent}/{name}" for name in _PACKAGE_FOLDERS)
+        read = outcome.discovered.files if outcome else ()
+        if any(str(self._world.path(name)).startswith(prefixes) for name in read):
+            return True
+        if outcome and not outcome.discovered.incomplete:
+            return False
+        return any(map(_NAMES_TENSORFLOW.search, self._command_texts(step.generator.table.command)))
+
+    def _command_texts(self, command: Sequence[str]) -> list[str]:
+        """Return a command's words, and the text of the project's files that it uses."""
+        used = filter(self._world.is_file, sorted(used_by_command(command, self._world)))
+        return [*command, *map(self._world.text, used)]
 
     def _in_headers(self, headers: Sequence[str]) -> Iterator[str]:
         for name in headers:

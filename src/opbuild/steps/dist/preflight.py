@@ -14,6 +14,7 @@ from opbuild.project.downloads import Downloads
 from opbuild.project.library import Library, LoadableLibrary
 from opbuild.project.python import TargetPython
 from opbuild.project.shipping_rule import ShippingRule
+from opbuild.steps.ops.generate import GenerateStep
 from opbuild.steps.ops.xla_bridge import XlaBridgeStep
 from opbuild.steps.preflight import Preflight
 from opbuild.steps.proof.verify import VerifyStep
@@ -30,6 +31,7 @@ class VariantBuild:
     """By a library's name: the op libraries that it links, directly or not, in load order."""
     steps: Mapping[str, Step[Any]]
     """By a library's name: the step that builds it."""
+    generators: Sequence[GenerateStep]
     xla_bridge: XlaBridgeStep | None
     tensorflow: TensorFlowStep
     python: TargetPython

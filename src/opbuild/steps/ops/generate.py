@@ -88,7 +88,7 @@ class GenerateStep(Step[None]):
         super().__init__(generator.step_name, [folder, tools.tensorflow, *needs], follows=previous)
         self._all_steps = all_steps
         self.outputs = generator.outputs
-        self._generator = generator
+        self.generator = generator
         self._tools = tools
         self._folder = folder
         self._python = python
@@ -99,11 +99,11 @@ class GenerateStep(Step[None]):
         cuda_home = nvcc.toolkit(context.world).home if nvcc else None
         facts = context.result(self._tools.tensorflow).facts
         known = placeholders.values(facts, cuda_home, layout.generated)
-        argv = [placeholders.fill(word, known) for word in self._generator.table.command]
+        argv = [placeholders.fill(word, known) for word in self.generator.table.command]
         return self._python.command(argv, layout.root)
 
     def key(self, context: Context) -> Key:
-        self._generator.validate()
+        self.generator.validate()
         world, command = context.world, self.command(context)
         tensorflow = context.result(self._tools.tensorflow)
         outputs = [world.name(output.path) for output in self.outputs]
@@ -115,7 +115,7 @@ class GenerateStep(Step[None]):
         key.add("environment", tensorflow.environment, label="the Python environment")
         key.add("folder", world.root, label="the project's folder")  # It may be in the output.
         key.add_variables(world.variables(observing.STARTUP_VARIABLES))
-        key.add_files(world.files(self._generator.inputs()))
+        key.add_files(world.files(self.generator.inputs()))
         return key
 
     def run(self, job: Job) -> Outcome[None]:
@@ -199,7 +199,7 @@ class GenerateStep(Step[None]):
         return [step for step in steps if isinstance(step, Step)]
 
     def _discovered(self, reads: Reads | None, outputs: list[Path], job: Job) -> Discovered:
-        subject = f"`{self._generator.table.command[0]}`"
+        subject = f"`{self.generator.table.command[0]}`"
         if not reads:
             because = "only a Python script that starts normally can be observed"
             return Discovered(incomplete=observing.cannot_see(subject, because))
@@ -212,7 +212,7 @@ class GenerateStep(Step[None]):
         return reads.discovered("the script")
 
     def _failure(self, done: Completed, undeclared: list[Path], job: Job) -> Failure | None:
-        command_line = shlex.join(self._generator.table.command)
+        command_line = shlex.join(self.generator.table.command)
         detail = tail(done.output, _TAIL_LINES)
         if not done.ok:
             message = f"`{command_line}` {describe_exit(done.returncode)}."
@@ -223,7 +223,7 @@ class GenerateStep(Step[None]):
         message = f"`{command_line}` did not write {listing(map(job.world.name, absent))}."
         if undeclared:
             message += f" It wrote {listing(map(job.world.name, undeclared))}."
-        fix = f"In [generate.{self._generator.name}], make `outputs` match what `command` writes."
+        fix = f"In [generate.{self.generator.name}], make `outputs` match what `command` writes."
         return Failure.of(Code.BUILD_FAILED, message, fix, detail)
 
     def _program(self, command: Command, context: Context) -> Path:
@@ -235,7 +235,7 @@ class GenerateStep(Step[None]):
         if not program:
             raise Failure.of(
                 Code.TOOL_MISSING,
-                f"[generate.{self._generator.name}] runs {command.words[0]}, "
+                f"[generate.{self.generator.name}] runs {command.words[0]}, "
                 "and there is no such program.",
                 "Install the program, or make it executable. "
                 'For a Python script, write ["python", ...].',
