@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import first_release, prebuilt, small_wheels
+from support import first_release, prebuilt, small_wheels, system_traits
 from support.project import Project
 from support.toolbox import NEW, OLD, OLDEST_PYTHON, call
 from support.two_tensorflows import install, members, wheel_of
@@ -126,6 +126,19 @@ def test_under_another_tensorflow_every_verdict_is_the_imports(project, shipped,
     for path in (shipped.wheel, shipped.model, site / "my_ops.ops/default/Scale.so"):
         result = doctor(project, path, release.python, site, status=3 if error else 0)
         assert not error or error in result.finding("tensorflow-mismatch")
+
+
+@pytest.mark.full
+def test_an_external_library_is_found_in_the_examined_environment(project, tmp_path):
+    python, site = venv_with_tensorflow(tmp_path / "venv")
+    author = Project(tmp_path, "author")
+    system_traits.library(author)
+    folder = shutil.copytree(author.root / "vendor", site / "vendor/lib")
+    linkopts = [str(folder / "libtwo.so.1"), f"-Wl,-rpath,{folder}"]
+    prebuilt.declare(author, system_traits.CALLS_TWO, linkopts, f'{DIST}external = ["libtwo.so.1"]')
+    wheel = wheel_of(author.opbuild("dist", "--python", python))
+    assert doctor(project, wheel, python).codes() == []
+    assert doctor(project, wheel, status=3).codes() == ["dependency-missing"]
 
 
 @pytest.mark.full

@@ -124,6 +124,11 @@ def needed(path: Path) -> list[str]:
     return _try_reading(_needed, path) or []
 
 
+def run_path(path: Path) -> list[str]:
+    """Return the folders that a library names for its dependencies. They may have $ORIGIN."""
+    return _try_reading(_run_path, path) or []
+
+
 def imports_by_version(path: Path) -> dict[str, list[str]]:
     """Return the symbol versions that a library needs, each with its imports of that version."""
     return _try_reading(_imports_by_version, path) or {}
@@ -200,6 +205,14 @@ def _needed(file: Any) -> list[str]:
     for section in file.iter_sections("SHT_DYNAMIC"):
         names += [tag.needed for tag in section.iter_tags("DT_NEEDED")]
     return names
+
+
+def _run_path(file: Any) -> list[str]:
+    lists = []
+    for section in file.iter_sections("SHT_DYNAMIC"):
+        lists += [tag.rpath for tag in section.iter_tags("DT_RPATH")]
+        lists += [tag.runpath for tag in section.iter_tags("DT_RUNPATH")]
+    return [folder for text in lists for folder in text.split(":")]
 
 
 def _imports_by_version(file: Any) -> dict[str, list[str]]:

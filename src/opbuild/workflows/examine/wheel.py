@@ -3,6 +3,7 @@
 The wheel is unpacked into a temporary folder and imported from there. Nothing is installed.
 """
 
+import os
 import re
 import shutil
 from collections.abc import Collection, Iterator, Sequence
@@ -18,11 +19,13 @@ from opbuild.model.formatting import gib
 from opbuild.model.report import LibraryReport
 from opbuild.project.importable import Importable
 from opbuild.tf import naming, versions
+from opbuild.tools.cxx import elf
 from opbuild.tools.python import given_wheel, pip
 from opbuild.workflows.examine import providers
 from opbuild.workflows.examine.examination import Examination
 
 _LARGEST_UNPACKED = 4 << 30
+_SITE_FOLDER = "lib/python/site-packages"
 
 
 def examine(exam: Examination, path: Path) -> None:
@@ -38,11 +41,13 @@ def examine(exam: Examination, path: Path) -> None:
     if versions.is_distribution(pip.canonical(wheel.name)):
         report.notes.append("The wheel is TensorFlow itself, and its tags fit this Python.")
         return
-    folder = _unpack(path, wheel, exam.new_folder())
+    prefix = exam.new_folder()
+    folder = _unpack(path, wheel, prefix / _SITE_FOLDER)
     contents = Importable.scan(SearchPath((folder,)))
     if not (contents.modules or contents.libraries()):
         raise Failure(wheel_fit.no_op_library(path))
 
+    _link_installed_libraries(prefix, exam.tensorflow.folder.parent)
     python, version = exam.python.interpreter, exam.tensorflow.version
     requirements = []
     for requirement in wheel.requirements:
@@ -85,6 +90,7 @@ def _why_pip_refuses(exam: Examination, path: Path, wheel: WheelInfo) -> Iterato
 def _unpack(path: Path, wheel: WheelInfo, folder: Path) -> Path:
     if not any(re.search(r"\.so(\.\d+)*$", member) for member in wheel.members):
         raise Failure(wheel_fit.no_op_library(path))
+    folder.mkdir(parents=True)
     room = min(_LARGEST_UNPACKED, shutil.disk_usage(folder).free)
     if wheel.unpacked_size > room:
         reason = f"it unpacks to {gib(wheel.unpacked_size)}, and there is room for {gib(room)}"
@@ -95,6 +101,20 @@ def _unpack(path: Path, wheel: WheelInfo, folder: Path) -> Path:
     except ValueError as error:
         raise Failure(model_files.damaged(path, "a wheel", str(error))) from error
     return folder
+
+
+def _link_installed_libraries(prefix: Path, real_site: Path) -> None:
+    """Link the libraries of other packages to where the wheel's run paths expect them."""
+    site = prefix / _SITE_FOLDER
+    expected = set()
+    for library in site.rglob("*.so*"):
+        relative = [entry for entry in elf.run_path(library) if entry.startswith("$ORIGIN")]
+        expected |= {os.path.normpath(e.replace("$ORIGIN", str(library.parent))) for e in relative}
+    for folder in map(Path, expected):
+        if folder.is_relative_to(prefix) and not any(folder.glob("*.so*")):
+            for installed in (real_site / os.path.relpath(folder, site)).glob("*.so*"):
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / installed.name).symlink_to(installed)
 
 
 def _import_generated_modules(exam: Examination, folder: Path, modules: Sequence[OpModule]) -> None:
