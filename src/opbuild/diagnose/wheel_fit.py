@@ -7,9 +7,9 @@ from pathlib import Path
 
 from opbuild.model import Code, Finding, Interpreter, listing
 from opbuild.model.deployment import WheelInfo
+from opbuild.tools.python import manylinux
 
-_OLD_MANYLINUX = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
-_LINUX_TAG = re.compile(r"(linux|manylinux\d+|manylinux_(\d+)_(\d+))_(.+)")
+_MANYLINUX_TAG = re.compile(r"manylinux(?:\d+|_\d+_\d+)_(?P<architecture>.+)")
 
 
 def of_tags(
@@ -32,7 +32,7 @@ def _other_platform(given: Sequence[str], accepted: Sequence[str]) -> Finding:
     here = _glibc_versions(accepted)
     for architecture, needed in _glibc_versions(given).items():
         if architecture in here:
-            floor, glibc = ("{}.{}".format(*v) for v in (min(needed), max(here[architecture])))
+            floor, glibc = map(manylinux.dotted, (min(needed), max(here[architecture])))
             message = (
                 f"The wheel needs glibc {floor} or later, but this machine has glibc {glibc}. "
                 "pip will not install it."
@@ -51,10 +51,9 @@ def _other_platform(given: Sequence[str], accepted: Sequence[str]) -> Finding:
 def _glibc_versions(platforms: Sequence[str]) -> dict[str, list[tuple[int, int]]]:
     """Return the glibc versions in some platform tags, by architecture."""
     found: dict[str, list[tuple[int, int]]] = {}
-    for match in filter(None, map(_LINUX_TAG.fullmatch, platforms)):
-        version = (int(match[2]), int(match[3])) if match[2] else _OLD_MANYLINUX.get(match[1])
-        if version:
-            found.setdefault(match[4], []).append(version)
+    for match in filter(None, map(_MANYLINUX_TAG.fullmatch, platforms)):
+        if version := manylinux.glibc_floor([match[0]]):
+            found.setdefault(match["architecture"], []).append(version)
     return found
 
 

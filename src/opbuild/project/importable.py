@@ -4,7 +4,7 @@ import mmap
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
@@ -27,7 +27,7 @@ _STUB_FUNCTION = re.compile(r"^def (\w+)\(", re.MULTILINE)
 class Imports:
     found: set[str] = field(default_factory=set)
     missing: set[str] = field(default_factory=set)
-    """The top-level modules that are imported outside a `try` block, but do not exist."""
+    """The top-level modules that are always imported, but do not exist."""
 
 
 @dataclass
@@ -89,10 +89,13 @@ class Importable:
         return next(filter(os.path.exists, [*candidates, *stems]), None)
 
     def imports_of(self, module: str) -> Imports:
-        """Return what importing `module` would import, judging by the sources.
+        """Return what using `module` may import, judging by the sources."""
+        possible = self._follow(module, lambda uses: uses.modules)
+        certain = self._follow(module, lambda uses: uses.always_imported)
+        return Imports(possible.found, certain.missing)
 
-        Other packages are entered only if they are single files, or have an op module.
-        """
+    def _follow(self, module: str, imported: Callable[[Uses], Iterable[str]]) -> Imports:
+        """Other packages are entered only if they are single files, or have an op module."""
         entered = {name.partition(".")[0] for name in (module, *(m.name for m in self.modules))}
         imports = Imports()
         pending = [module]
@@ -112,7 +115,7 @@ class Importable:
             is_entered = name.partition(".")[0] in entered or not (is_package or parent)
             if is_entered and source.suffix == ".py" and not outputs.is_module(source):
                 relative = PurePath(*name.split("."), *["__init__"] * is_package)
-                pending += Uses.of(source.read_bytes(), relative).modules
+                pending += imported(Uses.of(source.read_bytes(), relative))
         return imports
 
 
@@ -121,7 +124,7 @@ def wheel_modules(folder: Path) -> list[OpModule]:
     modules = []
     for distribution in _distributions(folder):
         manifest = typed_json.load(Manifest, distribution.metadata / MANIFEST)
-        builds = manifest.libraries if manifest else ()
+        builds = [each for each in manifest.libraries if "\0" not in each.path] if manifest else ()
         for name in dict.fromkeys(build.module for build in builds):
             own = {(folder / each.path).resolve(): each for each in builds if each.module == name}
             functions = {naming.function_name(op) for each in own.values() for op in each.ops}

@@ -33,9 +33,9 @@ def test_only_what_python_would_import_is_listed(tmp_path):
 
 def test_imports_are_followed_by_reading_the_sources(tmp_path):
     sources = {
-        "mine/__init__.py": "import os, large",
         "mine/layers.py": "from . import near\nfrom helper import f\nimport absent",
         "mine/near.py": "try:\n import optional\nexcept ImportError:\n pass",
+        "mine/__init__.py": "import os, large\nif TYPE_CHECKING:\n import typed",
         "mine/unused.py": "import other",
         "helper.py": "import scale",
         "large/__init__.py": "import other",

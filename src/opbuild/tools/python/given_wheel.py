@@ -63,7 +63,11 @@ def unpack(path: Path, folder: Path) -> None:
     with archives.open_zip(path) as archive:
         for member in archive.infolist():
             member.filename = _LIBRARY_FOLDER.sub("", member.filename)
-            archive.extract(member, folder)
+            try:
+                archive.extract(member, folder)
+            except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+                message = f"{member.filename} needs one path as a file and a folder"
+                raise ValueError(message) from error
 
 
 def platforms() -> list[str]:

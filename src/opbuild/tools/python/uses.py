@@ -16,6 +16,8 @@ class Uses:
     modules: frozenset[str] = frozenset()
     file_names: frozenset[str] = frozenset()
     """The last path component of each string that may name a data file next to the module."""
+    always_imported: frozenset[str] = frozenset()
+    """Those of `modules` that are imported outside any function or `if`."""
 
     @classmethod
     def of(cls, source: bytes, name: PurePath) -> "Uses":
@@ -23,15 +25,17 @@ class Uses:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                nodes = list(_nodes_outside_try(ast.parse(source)))
+                tree = ast.parse(source)
+                nodes = list(_nodes_outside_try(tree))
         except (SyntaxError, ValueError, RecursionError):
             return cls()
         modules = {module for node in nodes for module in _imported(node, name)}
+        always = frozenset(module for node in tree.body for module in _imported(node, name))
         if not _READS_PACKAGE_DATA.search(source) or _CHECKS_EXISTENCE.search(source):
-            return cls(frozenset(modules))
+            return cls(frozenset(modules), always_imported=always)
         texts = [node.value for node in nodes if isinstance(node, ast.Constant)]
         names = {text.rpartition("/")[2] for text in texts if isinstance(text, str)}
-        return cls(frozenset(modules), frozenset(names))
+        return cls(frozenset(modules), frozenset(names), always)
 
 
 def module_name(name: PurePath) -> str | None:

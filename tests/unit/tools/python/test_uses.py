@@ -18,4 +18,5 @@ from opbuild.tools.python.uses import Uses
     ],
 )
 def test_what_a_module_plainly_needs(source, modules, files):
-    assert Uses.of(source.encode(), PurePath("pkg/m.py")) == Uses(modules, files)
+    uses = Uses.of(source.encode(), PurePath("pkg/m.py"))
+    assert (uses.modules, uses.file_names) == (modules, files)
