@@ -17,6 +17,7 @@ from opbuild.steps.dist.extras import extras_of
             True,
             ["tensorflow-cpu==2.23.0rc1", "tensorflow==2.23.0rc1"],
         ),
+        ("tensorflow-rocm", "2.19.1", True, ["tensorflow-rocm==2.19.*"]),
         ("tf-nightly", "2.23.0.dev20270101", True, ["tf-nightly==2.23.0.dev20270101"]),
     ],
 )

@@ -32,6 +32,5 @@ def extras_of(
     if variant:
         return {variant: package + versions}
     # `tensorflow` has every symbol of `tensorflow-cpu`. The reverse is not true.
-    has_full_package = final or package == "tensorflow-cpu"
-    names = [package, "tensorflow"] if has_full_package else [package]
+    names = [package, "tensorflow"] if package == "tensorflow-cpu" else [package]
     return {name: name + versions for name in names}
