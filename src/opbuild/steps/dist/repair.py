@@ -76,7 +76,8 @@ class Repairer:
         finder = DependencyFinder(tensorflow, copies | configured, self.table.external, self.job)
         sites = [tensorflow.folder.parent, *build.python.current().site_dirs]
         unpacked_sdist = world.resolve(world.root) if world.is_file("PKG-INFO") else None
-        folders = ExternalFolders(sites, self.is_for_pip, unpacked_sdist)
+        is_for_this_machine = self.is_for_pip and not world.variable("CIBUILDWHEEL")
+        folders = ExternalFolders(sites, is_for_this_machine, unpacked_sdist)
         return Bundler(finder, folders, self.tools, self.job, self.scratch())
 
     def _with_manylinux_tag(self, wheel: UnpackedWheel, bundler: Bundler) -> UnpackedWheel | None:
