@@ -1,5 +1,6 @@
 """Explains the platform tag of the wheel of ops: what prevents one, and what raises its floor."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -33,14 +34,16 @@ def tensorflow_floor(builds: Sequence[VariantBuild], context: Context) -> Glibc 
 
 
 def symbols_above(floor: Glibc, libraries: Iterable[Path]) -> list[str]:
-    """Describe the symbols that no system with the glibc `floor` has. The newest come first."""
-    first_glibc = {}
+    """Name each symbol that needs a glibc above `floor`, and a library that uses it."""
+    first_glibc, users = {}, defaultdict(list)
     for library in libraries:
         for symbol, version in _versioned_symbols(library):
             glibc = manylinux.first_glibc_with(version)
             if glibc and glibc > floor:
-                first_glibc[f"{symbol} in {library.name}"] = glibc
-    return sorted(sorted(first_glibc), key=first_glibc.__getitem__, reverse=True)
+                first_glibc[symbol] = glibc
+                users[symbol].append(library.name)
+    newest_first = sorted(sorted(first_glibc), key=first_glibc.__getitem__, reverse=True)
+    return [f"{symbol} in {min(users[symbol])}" for symbol in newest_first]
 
 
 def _obstacles(name: str, path: Path, *, is_dependency: bool) -> Obstacles:
