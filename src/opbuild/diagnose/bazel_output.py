@@ -8,6 +8,7 @@ from pathlib import Path
 
 from opbuild.config.memory import MIB
 from opbuild.diagnose import build_output
+from opbuild.diagnose.hints import API_HINTS, hint
 from opbuild.diagnose.tool_output import ParsedOutput
 from opbuild.engine.api import Completed
 from opbuild.model import Code, Finding, excerpt, listing
@@ -179,7 +180,7 @@ def _failed_action(build: FailedBuild) -> Finding | None:
     if not action:
         return None
     done = Completed(1, action.output or action.message)
-    finding = build_output.tool_failure(build.what, done, hints=build_output.API_HINTS)
+    finding = build_output.tool_failure(build.what, done, hints=API_HINTS)
     if finding.code is Code.OUT_OF_MEMORY:
         return finding
     detail = finding.detail
@@ -252,5 +253,5 @@ def _bazels_own_error(what: str, completed: Completed) -> Finding:
     detail = excerpt(shown[:_MOST_LINES] or lines[starts[0] :][:1])
     # Only the first error counts. It causes the rest, such as a missing target in a broken package.
     causes = [line for line in shown if line.startswith("Caused by: ")]
-    fix = build_output.hint("\n".join([lines[starts[0]], *causes]), _HINTS)
+    fix = hint("\n".join([lines[starts[0]], *causes]), _HINTS)
     return Finding(Code.BUILD_FAILED, f"{what} failed.", fix, detail)

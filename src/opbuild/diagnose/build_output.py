@@ -4,6 +4,7 @@ import re
 import signal
 from collections.abc import Mapping, Sequence
 
+from opbuild.diagnose.hints import SOURCES_HINTS, hint
 from opbuild.diagnose.tool_output import Diagnostic, ParsedOutput
 from opbuild.engine.api import Completed
 from opbuild.model import Code, Finding, describe_exit, excerpt, tail
@@ -38,47 +39,9 @@ _MISSING_HEADER = re.compile(
     r"fatal error: ((?P<gcc>.+): No such file or directory|'(?P<clang>.+)' file not found)"
 )
 _CURLY_QUOTE = re.compile("[\u2018\u2019]")
-# TensorFlow's C++ API changes over time. Each replacement offered here compiles on 2.5 to 2.22.
-API_HINTS = {
-    r"'OK' is not a member of '.*Status'|no member named 'OK' in '.*Status'": (
-        "This TensorFlow has no Status::OK(). Write Status(), which works in every version."
-    ),
-    r"'OkStatus' (was not|is not)|(identifier|named) 'OkStatus'|OkStatus\(\)' from": (
-        "This TensorFlow has no OkStatus(). Write Status(), which works in every version."
-    ),
-    r"no member named 'error_message'": "TensorFlow 2.13 renamed error_message() to message().",
-    r"Status.* no member named 'message'|no member named 'message' in '.*Status": (
-        "Before TensorFlow 2.13, write error_message(), not message()."
-    ),
-    r"no matching (function for call to '.*Status::Status\(.*error::Code|constructor.*Status)": (
-        "This Status accepts no error::Code. Write errors::InvalidArgument(...) or similar."
-    ),
-    r"'Is\w+' is not a member of '.*errors'|no member named 'Is\w+' in namespace '.*errors'": (
-        "errors::IsNotFound and similar were removed. Write status.code() == error::NOT_FOUND."
-    ),
-    r"third_party/eigen3/\S+ (No such file|file not found)": (
-        "This TensorFlow has no third_party/eigen3/. Remove that prefix from the #include."
-    ),
-    r"TF_M\w+_VERSION'? (was not declared|is not defined)": (
-        "Include tensorflow/core/public/version.h, or define the TF_*_VERSION macros."
-    ),
-    r"icu4c/source/\S+ (No such file|file not found)": (
-        "ICU's headers moved from external/icu/icu4c/source to external/icu/source."
-    ),
-    r"cannot derive from 'final' base|base '.*' is marked 'final'": (
-        "The source derives from a final class (newer protobuf makes all generated classes final). "
-        "Store an object of that class in a member variable instead."
-    ),
-}
-_SOURCES_HINTS = API_HINTS | {
-    r"(nvlink|ptxas) .*(Undefined reference|Unresolved extern)": (
-        'If GPU code calls a function in another file, set nvcc_flags = ["-rdc=true"] for both.'
-    ),
-    r"cannot find -l": "Install the missing library, or add its folder to lib_dirs.",
-}
 
 
-def tool_failure(what: str, done: Completed, hints: Mapping[str, str] = _SOURCES_HINTS) -> Finding:
+def tool_failure(what: str, done: Completed, hints: Mapping[str, str] = SOURCES_HINTS) -> Finding:
     """Return the error for a failed tool. `what` describes its job: "Compiling kernel.cc".
 
     `hints` maps error patterns to advice. The default hints are for an op built from `sources`.
@@ -178,12 +141,4 @@ def _out_of_memory_line(output: ParsedOutput) -> str:
     for index, line in enumerate(output.lines):
         if _OUT_OF_MEMORY.match(line) and output.own_words(index) == line:
             return line
-    return ""
-
-
-def hint(error: str, hints: Mapping[str, str]) -> str:
-    """Return the advice of the first pattern in `hints` that matches the error text, or ""."""
-    for pattern, advice in hints.items():
-        if re.search(pattern, error, re.MULTILINE):
-            return advice
     return ""
