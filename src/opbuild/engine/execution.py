@@ -11,7 +11,7 @@ from opbuild.engine.freshness import Verdict
 from opbuild.engine.job import Job
 from opbuild.engine.node import Outcome, Result
 from opbuild.engine.step import Step
-from opbuild.model import Code, Failure
+from opbuild.model import Code, Failure, Finding
 from opbuild.model.report import State, StepReport
 
 _MOST_RETRIES = 3
@@ -49,7 +49,11 @@ def execute(step: Step[Any], verdict: Verdict, job: Job) -> StepReport:
 
 
 def run_parts(job: Job, parts: Sequence[Step[Any]]) -> None:
-    """Bring sub-steps up to date in parallel. They share the log and the report of `job`."""
+    """Bring sub-steps up to date in parallel. They share the log and the report of `job`.
+
+    If a part fails, the others still run, so that the user sees all the errors at once.
+    """
+    errors: dict[Step[Any], Sequence[Finding]] = {}
 
     def update(part: Step[Any]) -> None:
         verdict = freshness.judge(part, job)
@@ -58,14 +62,25 @@ def run_parts(job: Job, parts: Sequence[Step[Any]]) -> None:
             job.outcomes[part] = verdict.last
         else:
             job.note(f"# {part.name}: {reason}")
-            _restore_or_run(part, verdict, job)
+            try:
+                _restore_or_run(part, verdict, job)
+            except Failure as failure:
+                if any(finding.code is Code.OUT_OF_MEMORY for finding in failure.findings):
+                    raise
+                errors[part] = failure.findings
         if len(parts) > 1:
-            finished = sum(other in job.outcomes for other in parts)
+            finished = sum(other in job.outcomes or other in errors for other in parts)
             job.progress(f"{finished} / {len(parts)}")
 
     with ThreadPoolExecutor(job.jobs) as pool:
-        # `map` cancels the parts that have not started once one has failed.
+        # `map` cancels the parts that have not started once one has raised.
         list(pool.map(update, parts))
+    if errors:
+        # An error in a shared header comes from every part that includes the header.
+        distinct: dict[str, Finding] = {}
+        for finding in (each for part in parts for each in errors.get(part, ())):
+            distinct.setdefault(finding.detail or finding.message, finding)
+        raise Failure(*distinct.values())
 
 
 def force_run_part(job: Job, part: Step[Result]) -> Outcome[Result]:
