@@ -5,6 +5,7 @@ import sys
 import threading
 from dataclasses import replace
 from enum import Enum, auto
+from itertools import zip_longest
 from typing import TextIO
 
 from opbuild.cli import heartbeat, json_report, text
@@ -131,9 +132,11 @@ class Reporter:
         libraries = map(text.library_text, report.libraries)
         for paragraph in (*report.notes, *libraries, *text.benchmark_tables(report.benchmarks)):
             self._print(paragraph)
-        for finding in sorted(report.findings, key=lambda finding: finding.is_error):
-            if finding not in self._already_shown:
-                self.show_finding(finding, report)
+        findings = [finding for finding in report.findings if finding not in self._already_shown]
+        findings.sort(key=lambda finding: finding.is_error)
+        for finding, following in zip_longest(findings, findings[1:]):
+            shares_log = following and following.log == finding.log
+            self.show_finding(replace(finding, log=None) if shares_log else finding, report)
         self._already_shown.clear()
         if report.variants and self._lists_steps:
             self._print(text.variant_table(report.variants))

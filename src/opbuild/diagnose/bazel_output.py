@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.config.memory import MIB
-from opbuild.diagnose import build_output
+from opbuild.diagnose import build_output, compile_errors
 from opbuild.diagnose.hints import API_HINTS, hint
 from opbuild.diagnose.tool_output import ParsedOutput
 from opbuild.engine.api import Completed
@@ -18,6 +18,7 @@ from opbuild.tools.cxx import flags
 from opbuild.tools.cxx.compiler import UNKNOWN_FLAG
 
 # Bazel deletes a failed action's outputs, so a disk that was full has a little free space again.
+_NOT_THE_USERS = ("external/", "bazel-out/")
 _NEARLY_FULL = 64 * MIB
 _NO_SPACE = re.compile(r"No space left on device\)?$", re.MULTILINE)
 _FAILED_FETCH = re.compile(r"error occurred during the fetch of repository '@*([^']+)'")
@@ -87,6 +88,21 @@ def diagnose(build: FailedBuild) -> Finding:
         or _failed_action(build)
         or _bazels_own_error(build.what, build.completed)
     )
+
+
+def later_errors(build: FailedBuild) -> list[Finding]:
+    """Return the other distinct errors of a failed compile. `diagnose` reports the first."""
+    action = build.action
+    sources = flags.values(action.command, "-c") if action else []
+    if not (action and action.mnemonic == "CppCompile" and sources):
+        return []
+    folder = Path(sources[-1]).parent
+
+    def is_own(file: str) -> bool:
+        return Path(file).is_relative_to(folder) and not file.startswith(("/", *_NOT_THE_USERS))
+
+    what, done = f"Compiling {sources[-1]}", Completed(1, action.output)
+    return compile_errors.findings(what, done, is_own, API_HINTS)[1:]
 
 
 def missing_library(output: str) -> str | None:

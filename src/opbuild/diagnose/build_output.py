@@ -38,7 +38,6 @@ _NVCC_REFUSES_THE_COMPILER = re.compile(r"crt/host_config\.h\W.*unsupported (GNU
 _MISSING_HEADER = re.compile(
     r"fatal error: ((?P<gcc>.+): No such file or directory|'(?P<clang>.+)' file not found)"
 )
-_CURLY_QUOTE = re.compile("[\u2018\u2019]")
 
 
 def tool_failure(what: str, done: Completed, hints: Mapping[str, str] = SOURCES_HINTS) -> Finding:
@@ -59,7 +58,7 @@ def tool_failure(what: str, done: Completed, hints: Mapping[str, str] = SOURCES_
         message = f"{what} failed: it {describe_exit(done.returncode)} and printed nothing."
         return Finding(Code.BUILD_FAILED, message)
 
-    words = _CURLY_QUOTE.sub("'", excerpt(map(output.own_words, shown)))
+    words = excerpt([*map(output.own_words, shown), *map(output.evidence, output.errors()[:1])])
     abseil_needs_newer = any(map(_ABSL_NEEDS_NEWER_STANDARD.search, output.select(shown)))
     if abseil_needs_newer or _STANDARD_TOO_OLD.search(words):
         return Finding(
@@ -90,6 +89,12 @@ def missing_header(error: Diagnostic) -> str | None:
     return match["gcc"] or match["clang"]
 
 
+def header_not_found(output: str) -> str | None:
+    """Return the header at which a compile stopped, or None if it failed for another reason."""
+    error = first_error(output)
+    return missing_header(error) if error else None
+
+
 def out_of_memory(what: str, done: Completed) -> Finding | None:
     """Return an error if a tool was killed by SIGKILL or reported that it ran out of memory."""
     evidence = _out_of_memory_line(ParsedOutput(done.output))
@@ -106,7 +111,7 @@ def out_of_memory(what: str, done: Completed) -> Finding | None:
 def own_words(output: str) -> str:
     """Return a tool's messages, without the source code that they quote, using ASCII quotes."""
     parsed = ParsedOutput(output)
-    return _CURLY_QUOTE.sub("'", "\n".join(map(parsed.own_words, range(len(parsed.lines)))))
+    return "\n".join(map(parsed.own_words, range(len(parsed.lines))))
 
 
 def warnings(

@@ -21,6 +21,33 @@ API_HINTS = {
     r"'Is\w+' is not a member of '.*errors'|no member named 'Is\w+' in namespace '.*errors'": (
         "errors::IsNotFound and similar were removed. Write status.code() == error::NOT_FOUND."
     ),
+    r"near the macro (PT_)?GUARDED_BY|near the macro \w*LOCKS?_(REQUIRED|EXCLUDED)": (
+        "TensorFlow's thread annotations now begin with TF_. For GUARDED_BY, write TF_GUARDED_BY."
+    ),
+    r"'PersistentTensor'": (
+        "PersistentTensor was removed. Use a Tensor, and write &tensor for "
+        "tensor.AccessTensor(context)."
+    ),
+    r"no member named 'allocate_persistent'": (
+        "allocate_persistent was removed. Write allocate_temp(dtype, shape, &tensor), "
+        "with a member of type Tensor."
+    ),
+    r"(?=.*(string_view|StringPiece)).*no member named '(starts_with|ends_with|contains)'": (
+        "StringPiece is now a string_view. Include absl/strings/match.h, and write "
+        "absl::StartsWith(text, part), absl::EndsWith or absl::StrContains."
+    ),
+    r"(?=.*(string_view|StringPiece)).*no member named 'ToString'": (
+        "StringPiece is now a string_view. For text.ToString(), write std::string(text)."
+    ),
+    r"(?s)call to '(min|max)\b.*conflicting types(?=[^\n]*'long long)(?=[^\n]*'long( int)?')": (
+        "TensorFlow's int64 is long, and not long long. Name the type: std::max<int64_t>(a, b)."
+    ),
+    r"GetAttr\b.*(T = |<)(std::vector<)?long long": (
+        "TensorFlow's int64 is long, and not long long. Declare the variable as tensorflow::int64."
+    ),
+    r"DataTypeToEnum<std::(__cxx11::)?basic_string": (
+        "A string tensor holds tensorflow::tstring, and not std::string. Write flat<tstring>()."
+    ),
     r"third_party/eigen3/\S+ (No such file|file not found)": (
         "This TensorFlow has no third_party/eigen3/. Remove that prefix from the #include."
     ),

@@ -37,6 +37,7 @@ def explain(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
         _needs_cuda,
         _needs_full_package,
         _not_linked,
+        _needs_cc_library,
         _undefined,
     )
     for check in checks:
@@ -225,6 +226,18 @@ def _not_linked(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
         f"The library is not linked with {linkage.framework_name}, which defines all of its "
         f"undefined symbols. It is linked with: {listing(linkage.library.needed) or 'nothing'}.",
         f"Put `{' '.join(tensorflow.link_flags)}` on the link line, after the objects.",
+    )
+
+
+def _needs_cc_library(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
+    symbols = [symbol for symbol in linkage.unresolved if symbol.is_in_cc_library]
+    if not symbols:
+        return None
+    return Finding(
+        Code.SYMBOL_UNDEFINED,
+        f"The library uses {listing((symbol.readable for symbol in symbols), most=2)}. TensorFlow "
+        f"{tensorflow.version} defines that in {versions.CC_LIBRARY}, which is not linked.",
+        f'Add "-l:{versions.CC_LIBRARY}" to linkopts.',
     )
 
 

@@ -195,6 +195,8 @@ class Symbol:
     readable: str
     overloads: tuple[str, ...] = ()
     """The demangled symbols that TensorFlow exports with the same name but another signature."""
+    is_in_cc_library: bool = False
+    """Whether libtensorflow_cc has the symbol. An op does not link that library by default."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Searching an installed TensorFlow's headers, to give advice about a missing header."""
 
 import difflib
+import glob
 import os
 import re
 from collections.abc import Sequence
@@ -33,12 +34,25 @@ def nearest(header: str, include_dir: Path) -> str | None:
                 path = os.path.relpath(Path(folder, name), include_dir)
                 by_base_name.setdefault(name, []).append(path)
     base_name = Path(header).name
-    similar = difflib.get_close_matches(base_name, by_base_name, 1, _SIMILAR_NAME)
+    # A similar name in another folder is nearly always an unrelated header.
+    neighbours = [path.name for path in (include_dir / header).parent.glob("*.h")]
+    similar = difflib.get_close_matches(base_name, neighbours, 1, _SIMILAR_NAME)
     # TensorFlow renamed cuda_*.h to gpu_*.h when it added ROCm support.
     for name in (base_name, base_name.replace("cuda", "gpu"), *similar):
         if name in by_base_name:
             return difflib.get_close_matches(header, sorted(by_base_name[name]), 1, cutoff=0)[0]
     return None
+
+
+def bundled_folder(header: str, include_dir: Path) -> str | None:
+    """Find a header among the third-party code in the wheel. Return the folder to search."""
+    if Path(header).is_absolute() or ".." in Path(header).parts:
+        return None
+    found = include_dir.glob(f"external/**/{glob.escape(header)}")
+    folders = [str(path.relative_to(include_dir)).removesuffix(f"/{header}") for path in found]
+    # A bare name such as config.h is in many packages, and says nothing about which is meant.
+    packages = {Path(folder).parts[1:2] for folder in folders} - {()}
+    return min(folders, key=len) if len(packages) == 1 else None
 
 
 def protoc_version(include_dirs: Sequence[Path]) -> str | None:

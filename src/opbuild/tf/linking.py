@@ -28,22 +28,27 @@ def linkage(library: Path, tensorflow: TensorFlow, world: World, run: Run) -> Li
         framework=framework,
         framework_name=framework_name,
         absent_libraries=tuple(absent_libraries),
-        unresolved=_with_overloads(missing, framework.exports),
+        unresolved=_describe(missing, framework.exports, tensorflow),
     )
 
 
-def _with_overloads(missing: frozenset[str], exports: frozenset[str]) -> tuple[Symbol, ...]:
+def _describe(
+    missing: frozenset[str], exports: frozenset[str], tensorflow: TensorFlow
+) -> tuple[Symbol, ...]:
     """Return the missing symbols, each with the exported symbols that have the same bare name."""
     if not missing:
         return ()
     exports_by_name = defaultdict(list)
     for readable in map(symbols.demangle, exports):
         exports_by_name[symbols.bare_name(readable)].append(readable)
+    # That library has too many symbols to parse, so search its table of names.
+    cc_names = b"".join(elf.section_data(tensorflow.folder / versions.CC_LIBRARY, [".dynstr"]))
     found = []
     for mangled in sorted(missing):
         readable = symbols.demangle(mangled)
         overloads = sorted(exports_by_name[symbols.bare_name(readable)])
-        found.append(Symbol(mangled, readable, tuple(overloads)))
+        is_in_cc = mangled.startswith("_Z") and f"{mangled}\0".encode() in cc_names
+        found.append(Symbol(mangled, readable, tuple(overloads), is_in_cc))
     return tuple(found)
 
 

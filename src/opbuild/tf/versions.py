@@ -19,6 +19,9 @@ ABSL_RELEASES = {
 }
 """Maps Abseil's inline namespace to the official TensorFlow releases that use it."""
 
+CC_LIBRARY = "libtensorflow_cc.so.2"
+"""The library with most of TensorFlow's kernels, and with XLA. Older wheels lack it."""
+
 OFFICIAL_CPU = {"x86_64": "sandybridge"}
 """The -march level of the official wheels for each architecture. On x86 they use -mavx."""
 

@@ -35,4 +35,4 @@ def compile_flags(tensorflow: TensorFlow) -> list[str]:
 
 
 def link_flags(tensorflow: TensorFlow) -> list[str]:
-    return ["-shared", "-Wl,-z,defs", *tensorflow.link_flags, "-l:libtensorflow_cc.so.2", "-ldl"]
+    return ["-shared", "-Wl,-z,defs", *tensorflow.link_flags, f"-l:{versions.CC_LIBRARY}", "-ldl"]

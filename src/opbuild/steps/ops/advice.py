@@ -1,31 +1,67 @@
 """Suggests fixes for a failed compile or link, by searching the project and TensorFlow."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from opbuild.diagnose import build_output
+from opbuild.diagnose import build_output, compile_errors
+from opbuild.diagnose.hints import SOURCES_HINTS, hint
 from opbuild.diagnose.tool_output import Diagnostic
-from opbuild.engine.api import Job
-from opbuild.model import listing
+from opbuild.engine import files
+from opbuild.engine.api import Completed, Job
+from opbuild.model import Code, Finding, listing
 from opbuild.model.facts import Symbol
 from opbuild.project.cxx_files import CxxFiles, include_dir
 from opbuild.project.sources import SourceSet
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.tf import headers
-from opbuild.tools.cxx import elf, sourcefile
+from opbuild.tools.cxx import compiler, elf, includes, sourcefile
 
 _MAX_SYMBOLS = 20
 _MAX_COMPILES = 4
+_MAX_HEADERS = 10
 _ENABLE_CUDA = "Set cuda.enabled."
 
 
-def for_compile(output: str, recipe: CompileRecipe) -> str:
+def for_failed_compile(
+    done: Completed, source: Path, recipe: CompileRecipe, job: Job
+) -> list[Finding]:
+    """Return a finding for each distinct error of a compile, with a fix if one is known."""
+    name = job.world.name(source)
+
+    def is_own(file: str) -> bool:
+        return not includes.absolute(file, job.world.root).startswith(recipe.tools.foreign_prefixes)
+
+    advise = partial(_for_error, recipe=recipe)
+    findings = compile_errors.findings(f"Compiling {name}", done, is_own, advise=advise)
+    if first := build_output.header_not_found(done.output):
+        # A compiler stops at the first missing header, so ask for the others.
+        by_fix = defaultdict(list)
+        others = [header for header in _missing_headers(source, recipe, job) if header != first]
+        for header in others[:_MAX_HEADERS]:
+            fix = hint(f"{header}: No such file", SOURCES_HINTS)
+            by_fix[fix or _for_missing_header(header, name, recipe)].append(header)
+        for fix, missing in by_fix.items():
+            message = f"Compiling {name} will also fail for lack of {listing(missing)}."
+            findings.append(Finding(Code.BUILD_FAILED, message, fix))
+    return findings
+
+
+def _missing_headers(source: Path, recipe: CompileRecipe, job: Job) -> list[str]:
+    if sourcefile.is_cuda(source):  # nvcc has no -MG.
+        return []
+    with job.scratch() as scratch:
+        depfile = scratch / "all.d"
+        options = ["-MG", "-MT", "all", "-MF", str(depfile)]
+        job.run(recipe.bare_command(source, options, action="-M"))
+        names = compiler.parse_depfile(files.read_text(depfile))
+    return [name for name in names if not job.world.path(name).exists()]
+
+
+def _for_error(error: Diagnostic, recipe: CompileRecipe) -> str:
     """Return the fix for a missing header or a wrong protoc version. Otherwise return ""."""
-    error = build_output.first_error(output)
-    if not error:
-        return ""
     header = build_output.missing_header(error)
     if _is_protoc_mismatch(error, header, recipe):
         return f"{error.file} is from the wrong protoc version. Generate it with {_protoc(recipe)}."
@@ -52,18 +88,20 @@ def _for_missing_header(header: str, includer: str, recipe: CompileRecipe) -> st
             return (
                 f"Generate that header from {proto} in a [generate] table, with {_protoc(recipe)}."
             )
+    facts = tools.tensorflow.facts
     if not header.startswith(headers.PREFIXES):
+        if folder := headers.bundled_folder(header, facts.include_dir):
+            return f'TensorFlow has that header. Add "{{tf_include}}/{folder}" to include_dirs.'
         return (
             "Neither the project nor TensorFlow has that header. Install the package that "
             "provides it. Then add the package to pkg_config, or its folder to include_dirs."
         )
-    facts = tools.tensorflow.facts
     fix = f"TensorFlow {facts.version} has no such header."
     if nearest := headers.nearest(header, facts.include_dir):
         return f"{fix} The closest match is {nearest}."
     return (
-        f"{fix} The pip package omits many internal headers. "
-        "Build against TensorFlow's source, or copy the header."
+        f"{fix} Remove the #include if the code uses nothing from it. The pip package omits many "
+        "internal headers, so otherwise build against TensorFlow's source, or copy the header."
     )
 
 
@@ -111,6 +149,18 @@ def for_undefined(symbols: Sequence[Symbol], recipe: CompileRecipe, job: Job) ->
         return ""
     fixes = [fix for name in definers for fix in _how_to_link(name, code)]
     return f"The definition is in {listing(definers)}. {' '.join(dict.fromkeys(fixes))}"
+
+
+def users_of(symbols: Sequence[Symbol], recipe: CompileRecipe) -> list[str]:
+    """Return the sources of a library and of its helpers whose objects need these symbols."""
+    wanted = {symbol.mangled for symbol in symbols}
+    users = []
+    for code in (recipe.code, *recipe.code.helpers):
+        for source in code.sources():
+            compiled = CompileRecipe(recipe.tools, code).object_of(source)
+            if wanted & elf.undefined_in_object(compiled):
+                users.append(recipe.tools.world.name(source))
+    return users
 
 
 def _defined_by(name: str, recipe: CompileRecipe, job: Job) -> frozenset[str] | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -61,9 +61,7 @@ class Compile(Step[Compiled]):
             self._recipe.compilation(self._source), job, last_read, partial(self._compile, job)
         )
         if not (done.ok and self._depfile.exists() and self._object.exists()):
-            finding = build_output.tool_failure(f"Compiling {self._source_name}", done)
-            fix = finding.fix or advice.for_compile(done.output, self._recipe)
-            raise Failure(replace(finding, fix=fix))
+            raise Failure(*advice.for_failed_compile(done, self._source, self._recipe, job))
         return self._outcome(done, compiler.parse_depfile(files.read_text(self._depfile)), header)
 
     def _compile(self, job: Job, header_flags: tuple[str, ...]) -> Completed:

@@ -8,7 +8,7 @@ from pathlib import Path
 from opbuild.diagnose import build_output, linkage
 from opbuild.engine import disk, files
 from opbuild.engine.api import Completed, Context, Discovered, Job, Key, Outcome, Output, Step
-from opbuild.model import Code, Failure, Finding
+from opbuild.model import Code, Failure, Finding, listing
 from opbuild.steps.ops import advice
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.link_recipe import LinkRecipe
@@ -81,6 +81,8 @@ class Link(Step[str]):
         cause = linkage.explain(facts, tensorflow)
         if cause and cause.code is Code.SYMBOL_UNDEFINED:
             compiling = CompileRecipe(recipe.tools, recipe.code)
+            if users := advice.users_of(facts.unresolved, compiling):
+                cause = replace(cause, message=f"{cause.message} The use is in {listing(users)}.")
             if fix := advice.for_undefined(facts.unresolved, compiling, job):
                 return replace(cause, fix=fix)
         if cause and cause.code is Code.CUDA_MISMATCH and not recipe.tools.cuda:

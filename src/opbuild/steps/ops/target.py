@@ -104,7 +104,7 @@ class TargetStep(Step[None]):
             replay = Replay(self._library, edits.baseline, compiler, bazel.command([]).environment)
             replay.build(edits.files, job)
         except CompileError as error:
-            raise Failure(self.workspace.explain(job, self.label, error.action)) from error
+            raise Failure(*self.workspace.explain(job, self.label, error.action)) from error
         except (NotReplayableError, Failure, OSError) as reason:
             job.note(f"# no replay: {reason}")
             return None

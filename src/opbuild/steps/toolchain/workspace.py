@@ -147,7 +147,7 @@ class Workspace:
         if not done.ok:
             raise Failure(tool_failure("bazel clean", done, hints={}))
 
-    def explain(self, job: Job, target: str, action: FailedAction) -> Finding:
+    def explain(self, job: Job, target: str, action: FailedAction) -> list[Finding]:
         """Return the finding for a Bazel action that failed when opbuild ran it without Bazel."""
         built = Built(Completed(1, action.output), [], BazelOptions([], [], []), action)
         return self._diagnose(job, f"Building {target}", built)
@@ -163,7 +163,7 @@ class Workspace:
         if bazel_output.missing_library(built.completed.output):
             self.environment.forget_library_path(job)
         doing = "Analysing" if "--nobuild" in more_flags else "Building"
-        raise Failure(self._diagnose(job, f"{doing} {listing(targets)}", built))
+        raise Failure(*self._diagnose(job, f"{doing} {listing(targets)}", built))
 
     def _build_with_cache_fallback(
         self, job: Job, bazel: Bazel, targets: Sequence[str], more_flags: Sequence[str]
@@ -183,7 +183,7 @@ class Workspace:
             job.warnings.append(remote_cache_unusable(trouble))
         return built
 
-    def _diagnose(self, job: Job, what: str, built: Built) -> Finding:
+    def _diagnose(self, job: Job, what: str, built: Built) -> list[Finding]:
         if built.failed_action:
             job.note(f"# The command that failed: {Command(built.failed_action.command)}")
         written = flags.folders_written(
@@ -191,19 +191,18 @@ class Workspace:
         )
         free_disk = {path: shutil.disk_usage(path).free for path in written if path.is_dir()}
         version = job.result(self.bazel_step).version
-        return bazel_output.diagnose(
-            bazel_output.FailedBuild(
-                what,
-                built.completed,
-                built.failed_action,
-                self.folder,
-                self._table.flags,
-                free_disk,
-                self._how_to_install(),
-                self.is_offline,
-                action_env.flags_to_pass(LIBRARY_PATH, built.options.command, version),
-            )
+        failed = bazel_output.FailedBuild(
+            what,
+            built.completed,
+            built.failed_action,
+            self.folder,
+            self._table.flags,
+            free_disk,
+            self._how_to_install(),
+            self.is_offline,
+            action_env.flags_to_pass(LIBRARY_PATH, built.options.command, version),
         )
+        return [bazel_output.diagnose(failed), *bazel_output.later_errors(failed)]
 
     def _how_to_install(self) -> str:
         """Return advice on installing a package for the Python that runs the build's generators."""

@@ -161,6 +161,11 @@ def object_symbols(path: Path) -> ObjectSymbols:
         return _symbols(ELFFile(stream), "SHT_SYMTAB")
 
 
+def undefined_in_object(path: Path) -> frozenset[str]:
+    """Return the symbols that an object file needs. Empty if the file is absent, or is bitcode."""
+    return _try_reading(lambda file: _symbols(file, "SHT_SYMTAB").undefined, path) or frozenset()
+
+
 def has_initialiser(path: Path) -> bool:
     """Return whether an object file has code that runs when its library is loaded."""
     from elftools.elf.elffile import ELFFile
