@@ -84,6 +84,25 @@ def test_one_is_built_once_a_file_is_being_edited(loop):
     assert "build.pch is false" in log(loop.root)
 
 
+def test_a_file_that_has_never_compiled_gets_one(loop):
+    loop.write("own.h", "")
+    loop.write("a.cc", f'#include "heavy.h"\n#include "own.h"\nint a = unknown;\n{BODY}')
+    assert loop.edit().exit_code == 1
+    assert loop.edit().exit_code == 1
+    assert loop.used_header
+    loop.edit()
+    assert " -E " not in log(loop.root)
+    loop.write("own.h", "#define unknown 1")
+    assert loop.edit().exit_code == 0
+    assert loop.used_header
+    assert " -E " in log(loop.root)
+
+
+def test_none_is_built_while_a_header_is_missing(loop):
+    loop.warm('#include "heavy.h"\n#include "absent.h"\n' + BODY)
+    assert not (loop.root / ".opbuild/pch").exists()
+
+
 def test_none_is_built_in_ci(loop, monkeypatch):
     monkeypatch.setenv("CI", "true")
     loop.warm('#include "heavy.h"\n' + BODY)

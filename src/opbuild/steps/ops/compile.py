@@ -54,11 +54,11 @@ class Compile(Step[Compiled]):
         return key
 
     def run(self, job: Job) -> Outcome[Compiled]:
-        last_read = None
-        if last := job.last_outcome(self):
-            last_read = [job.world.path(name) for name in last.discovered.files]
         done, header = precompiled.compile_source(
-            self._recipe.compilation(self._source), job, last_read, partial(self._compile, job)
+            self._recipe.compilation(self._source),
+            job,
+            partial(self._compile, job),
+            is_edited=job.last_outcome(self) is not None,
         )
         if not (done.ok and self._depfile.exists() and self._object.exists()):
             raise Failure(*advice.for_failed_compile(done, self._source, self._recipe, job))

@@ -2,13 +2,27 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
+from opbuild.diagnose import build_output
 from opbuild.engine import files, freshness, store
-from opbuild.engine.api import Completed, Context, Job, Key, Outcome, Step, digest_of, run_parts
+from opbuild.engine.api import (
+    Completed,
+    Context,
+    Discovered,
+    Job,
+    Key,
+    Outcome,
+    Step,
+    digest_of,
+    run_parts,
+)
 from opbuild.steps.ops.pch import NO_TIMESTAMP, PchCache, PchRequest, PchSetup, PchStep
-from opbuild.tools.cxx import flags, preamble, sourcefile
+from opbuild.tools.cxx import compiler, flags, includes, preamble, sourcefile
+from opbuild.tools.cxx.probes import Probes
 
 # Errors that may be caused by the precompiled header instead of the source.
 _PCH_ERROR = re.compile(r"precompiled header|PCH|\.gch|after instantiation")
@@ -60,19 +74,24 @@ class _UnavailableError(Exception):
 def compile_source(
     compilation: Compilation,
     job: Job,
-    last_read: Sequence[Path] | None,
     compile_with: Callable[[tuple[str, ...]], Completed],
+    *,
+    is_edited: bool,
 ) -> tuple[Completed, Precompiled | None]:
     """Compile, with a precompiled header if ready. Return the finished process and that header.
 
-    `last_read` lists the files that the source's last compile read, or is None before the first
-    compile. `compile_with` runs the compile with the given extra flags.
+    `compile_with` runs the compile with the given extra flags.
     """
     try:
-        header = _find(compilation, job, last_read)
+        header = _find(compilation, job, is_edited=is_edited)
     except _UnavailableError as reason:
         job.note(f"# {compilation.source}: no precompiled header: {reason}")
-        return compile_with(()), None
+        done = compile_with(())
+        # An edit will follow an error. After a missing header, that edit changes the includes.
+        if not (done.ok or is_edited or build_output.header_not_found(done.output)):
+            with suppress(_UnavailableError):
+                _find(compilation, job, is_edited=True)
+        return done, None
     done = compile_with(header.flags)
     if _PCH_ERROR.search(done.output):
         job.note(f"# {compilation.source}: the compiler rejected the precompiled header")
@@ -85,21 +104,21 @@ def is_in_ci(context: Context) -> bool:
     return (context.world.variable("CI") or "").lower() not in ("", "0", "false")
 
 
-def _find(compilation: Compilation, job: Job, last_read: Sequence[Path] | None) -> Precompiled:
+def _find(compilation: Compilation, job: Job, *, is_edited: bool) -> Precompiled:
     """Return the source's precompiled header. If it is missing, start building it and raise."""
     _require_eligible(compilation, job)
     request = _request(compilation)
     step = PchStep(request)
     verdict = freshness.judge(step, job)
     if verdict.reason or not verdict.last:
-        raise _UnavailableError(_start(step, job, is_edited=last_read is not None))
+        raise _UnavailableError(_start(step, job, is_edited=is_edited))
     if verdict.last.result:
         raise _UnavailableError(verdict.last.result)
 
     inputs = [job.world.absolute(name) for name in verdict.last.discovered.files]
-    check = SameTokens(compilation, request, job.world.files(inputs).digest, last_read or ())
+    check = SameTokens(compilation, request, job.world.files(inputs).digest)
     run_parts(job, [check])
-    if not job.result(check):
+    if not job.result(check).is_same:
         raise _UnavailableError("the precompiled header would change the preprocessor's output")
     store.mark_used(request.folder)
     return Precompiled(request, inputs)
@@ -137,7 +156,7 @@ def _request(compilation: Compilation) -> PchRequest:
 def _start(step: PchStep, job: Job, *, is_edited: bool) -> str:
     """Start building a precompiled header if that is useful. Return a status for the log."""
     if not is_edited:
-        return "it will be built after the file is first edited"
+        return "it will be built after the file is first edited, or fails to compile"
     if is_in_ci(job):
         return "it is not built in CI"
     if PchCache(step.request.folder.parent).start(step, job.state):
@@ -145,43 +164,62 @@ def _start(step: PchStep, job: Job, *, is_edited: bool) -> str:
     return "a background build is still running"
 
 
-class SameTokens(Step[bool]):
+@dataclass(frozen=True)
+class Comparison:
+    is_same: bool
+    own_files: tuple[str, ...] = ()
+    """The user's files that the preprocessor read, or would have read if they existed."""
+    directives: str = ""
+    """The digest of the directives in those files."""
+
+
+class SameTokens(Step[Comparison]):
     """Checks that a precompiled header does not change the tokens of the preprocessed source.
 
     Only preprocessor directives can affect that, so other edits do not repeat the check.
     """
 
     is_per_profile = True
-    result_type = bool
+    result_type = Comparison
 
-    def __init__(
-        self,
-        compilation: Compilation,
-        request: PchRequest,
-        header_inputs: str,
-        last_read: Sequence[Path],
-    ) -> None:
+    def __init__(self, compilation: Compilation, request: PchRequest, header_inputs: str) -> None:
         """`header_inputs` is the digest of the files that were precompiled."""
         super().__init__(f"pch-check:{compilation.library}:{compilation.source}")
         self._source = compilation.source
+        self._is_foreign = compilation.is_foreign
         self._request = request
         self._header_digest = digest_of([request.folder.name, header_inputs])
-        known = [request.setup.cwd / compilation.source, *last_read]
-        self._own = [path for path in known if not compilation.is_foreign(str(path))]
 
     def key(self, context: Context) -> Key:
-        directives = {}
-        for path in filter(context.world.is_file, self._own):
-            directives[str(path)] = preamble.directives(files.read_text(path))
         key = Key()
         key.add("header", self._header_digest, label="the header")
-        key.add("directives", digest_of(directives), label="the directives")
         return key
 
-    def run(self, job: Job) -> Outcome[bool]:
-        plain = self._tokens(job)
+    def drift(self, context: Context, result: Comparison) -> str | None:
+        if _directives_digest(result.own_files, context) != result.directives:
+            return "the directives changed"
+        return None
+
+    def run(self, job: Job) -> Outcome[Comparison]:
+        with job.scratch() as scratch:
+            depfile = scratch / "source.d"
+            plain = self._tokens(job, "-MD", "-MT", "source", "-MF", str(depfile))
+            read = compiler.parse_depfile(files.read_text(depfile))
+        if plain is None:
+            unknown = Discovered(incomplete="the source could not be preprocessed")
+            return Outcome(Comparison(is_same=False), unknown)
+        own_files = self._own_files(read, job)
+        directives = _directives_digest(own_files, job)
         with_header = self._tokens(job, "-include", str(self._request.text_only))
-        return Outcome(plain is not None and plain == with_header)
+        return Outcome(Comparison(plain == with_header, own_files, directives))
+
+    def _own_files(self, read: Sequence[str], job: Job) -> tuple[str, ...]:
+        setup = self._request.setup
+        used = [includes.absolute(name, setup.cwd) for name in read]
+        texts = {path: files.read_text(Path(path)) for path in used if not self._is_foreign(path)}
+        probes = Probes.of(texts.values(), list(flags.flatten(setup.flags, job.world)))
+        missed = includes.missed(used, texts, probes, setup.search_path, setup.cwd)
+        return tuple(sorted({*texts, *filterfalse(self._is_foreign, missed)}))
 
     def _tokens(self, job: Job, *options: str) -> list[bytes] | None:
         with job.scratch() as scratch:
@@ -190,3 +228,8 @@ class SameTokens(Step[bool]):
             if not job.run(self._request.setup.command(*words, "-o", output)).ok:
                 return None
             return output.read_bytes().split()
+
+
+def _directives_digest(names: Sequence[str], context: Context) -> str:
+    existing = filter(context.world.exists, names)
+    return digest_of({name: preamble.directives(files.read_text(Path(name))) for name in existing})

@@ -131,9 +131,8 @@ class _CompileStep(Step[None]):
         return key
 
     def run(self, job: Job) -> Outcome[None]:
-        last_read = [self._execroot / name for name in self._unit.own_reads]
         done, header = precompiled.compile_source(
-            self._compilation(job.world), job, last_read, partial(self._compile, job)
+            self._compilation(job.world), job, partial(self._compile, job), is_edited=True
         )
         if not self._read:
             raise NotReplayableError(f"the compile of {self._source} failed")
