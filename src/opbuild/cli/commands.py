@@ -205,7 +205,7 @@ def _doctor(
         doctor.examine_project(request, fix=fix)
 
 
-@_command("init MyOp")
+@_command("init MyOp", StepFilter.PROGRESS)
 def _init(
     request: Request,
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", hidden=True)] = None,

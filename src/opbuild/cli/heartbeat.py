@@ -11,6 +11,7 @@ FIRST_SECONDS = 10.0
 """How long a step runs before its first heartbeat."""
 SECONDS = 30.0
 """The time between a step's later heartbeats."""
+_FREQUENT_SECONDS = 3.0
 _CHECKS_BEFORE_FIRST = 10
 _MIN_ESTIMATE_SECONDS = 30
 _RATE_KNOWN_AFTER_SECONDS = 300
@@ -19,11 +20,12 @@ _RATE_KNOWN_AFTER_SECONDS = 300
 class RunningStep:
     """A step that has started: what it is doing, and when its next heartbeat is due."""
 
-    def __init__(self, last_seconds: float | None = None) -> None:
+    def __init__(self, last_seconds: float | None = None, *, is_frequent: bool = False) -> None:
         self._last_seconds = last_seconds or 0
         self.activity = ""
         self._started = time.monotonic()
-        self._next_beat = self._started + FIRST_SECONDS
+        self._period = _FREQUENT_SECONDS if is_frequent else SECONDS
+        self._next_beat = self._started + min(self._period, FIRST_SECONDS)
         self._counts: deque[tuple[float, int]] = deque()
         """(seconds elapsed, actions completed) samples from the second half of the run so far."""
         self._total = 0
@@ -61,7 +63,7 @@ class RunningStep:
         """Return whether a heartbeat is due. If so, schedule the next heartbeat."""
         is_due = time.monotonic() >= self._next_beat
         if is_due:
-            self._next_beat = time.monotonic() + SECONDS
+            self._next_beat = time.monotonic() + self._period
         return is_due
 
 

@@ -30,6 +30,8 @@ class StepFilter(Enum):
 
     NONE = auto()
     """No steps, as in `doctor`."""
+    PROGRESS = auto()
+    """No steps, but frequent heartbeats, as in `init`."""
     WORK = auto()
     """Steps that ran, were restored or failed, as in `all`."""
     STATES = auto()
@@ -48,7 +50,7 @@ class Reporter:
     ) -> None:
         self._stream = stream
         self._listing = listing
-        self._lists_steps = listing is not StepFilter.NONE
+        self._lists_steps = listing in (StepFilter.WORK, StepFilter.STATES)
         self._as_json = as_json
         self._verbose = verbose
         self._lock = threading.RLock()
@@ -65,6 +67,9 @@ class Reporter:
                     self._print(message, sys.stderr)
                 case ToolOutput(step, output) if self._verbose:
                     self._show_tool_output(step, output)
+                case StepStarted(step) if self._listing is StepFilter.PROGRESS:
+                    self._running.setdefault(step, heartbeat.RunningStep(is_frequent=True))
+                    self._start_heartbeat()
                 case StepStarted(step, reason, last_seconds) if self._lists_steps:
                     self._running[step] = heartbeat.RunningStep(last_seconds)
                     self._show_start(step, reason)
@@ -150,6 +155,9 @@ class Reporter:
     def _show_start(self, step: str, reason: str) -> None:
         if self._verbose:
             self._print(text.labelled(step, f"running: {reason}"))
+        self._start_heartbeat()
+
+    def _start_heartbeat(self) -> None:
         if not self._stop_heartbeat:
             self._stop_heartbeat = heartbeat.start(self._beat)
 
