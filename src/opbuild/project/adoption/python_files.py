@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+from opbuild.engine import files
 from opbuild.project.adoption.statement import (
     BuiltLibrary,
     LoadedLibrary,
@@ -16,26 +17,38 @@ from opbuild.project.adoption.statement import (
 )
 
 _KEEP_THE_PATH = ("abspath", "realpath", "normpath", "fspath", "str", "resolve", "absolute")
+_PRINT_STATEMENT = re.compile(r"((?:^|:)[ \t]*)print [^(\n](?:.*\\\n)*.*", re.MULTILINE)
+_OLD_EXCEPT = re.compile(r"^([ \t]*except\b.*), *\w+:", re.MULTILINE)
 _LIBRARY_PATH = re.compile(r"(.*/)?\w[\w.+-]*\.so")
 
 
 def read(root: Path, name: str, statements: Statements) -> None:
     """Add the libraries that one Python file loads or builds to `statements`."""
+    text = files.read_text(root / name)
+    if not re.search(r"load_op_library|Extension|\.so\b", text):
+        return
     try:
-        content = (root / name).read_bytes()
-        if not re.search(rb"load_op_library|Extension|\.so\b", content):
-            return
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            module = _Module(ast.parse(content), root / name)
+        module = _Module(_parse(text), root / name)
         for call in module.calls("load_op_library"):
             statements.loaded += _loaded(call, module, root)
         for call in module.calls(""):
             statements.mentioned += _mentioned(call, root, name)
         for call in module.calls("Extension"):
             statements.built += _built(call, module, root, posixpath.dirname(name))
-    except (OSError, SyntaxError, ValueError, RecursionError):
-        return  # Skip a file that cannot be parsed, such as Python 2 code.
+    except (SyntaxError, ValueError, RecursionError):
+        if "load_op_library" in text:
+            statements.unreadable.append(name)
+
+
+def _parse(text: str) -> ast.Module:
+    """Parse a module. If it is Python 2, leave out the statements that Python 3 rejects."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return ast.parse(text)
+        except SyntaxError:
+            text = _PRINT_STATEMENT.sub(r"\1pass", text)
+            return ast.parse(_OLD_EXCEPT.sub(r"\1:", text))
 
 
 class _Module:
@@ -149,4 +162,5 @@ def _built(call: ast.Call, module: _Module, root: Path, folder: str) -> Iterator
     for pattern in module.strings(arguments["sources"]):
         sources += expand(root, folder, pattern)
     for name in module.strings(arguments["name"])[-1:]:
-        yield BuiltLibrary(name.rpartition(".")[2], frozenset(sources))
+        package, _, last = name.rpartition(".")
+        yield BuiltLibrary(last, frozenset(sources), module=name if package else None)

@@ -16,6 +16,8 @@ class BuiltLibrary:
     sources: frozenset[str]
     target: str | None = None
     """The Bazel label, if the rule is a tf_custom_op_library."""
+    module: str | None = None
+    """The dotted name, if the library is an `Extension` in a package."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,8 @@ class Statements:
     """The libraries that any build file links with, as names for -l."""
     defines: list[str] = field(default_factory=list)
     """The macros that any build file defines, as values for -D."""
+    unreadable: list[str] = field(default_factory=list)
+    """The Python files that call `load_op_library`, but that could not be parsed."""
 
     def add_flags(self, words: Iterable[str]) -> None:
         """Record the -l and -D flags among a command's arguments."""

@@ -30,6 +30,8 @@ class Adoption:
     """The sources with ops or kernels that may be in no table, each with the reason."""
     need_cuda: list[str] = field(default_factory=list)
     """The libraries that need CUDA, if CUDA is off."""
+    unreadable: list[str] = field(default_factory=list)
+    """The Python files that may load a library, but that could not be parsed."""
 
 
 def adopt(
@@ -91,13 +93,24 @@ def _free_name(group: SourceGroup, taken: Collection[str]) -> str:
 def _placement(
     group: SourceGroup, library: str, root: Path, others: Mapping[str, TableData]
 ) -> TableData:
-    """Return `output` if Python code loads a fixed path, and `module` if a package has the name."""
+    """Return `output` if Python code loads a fixed path, and `module` if the default is wrong."""
     table = {}
     path = group.loaded.path if group.loaded else None
     is_taken = path in (other.get("output") for other in others.values())
     if path and not is_taken and not os.path.lexists(root / path):
         table["output"] = path
     module = default_module_name(library)
-    if any((folder / module / "__init__.py").exists() for folder in package_roots(root)):
+    if (dotted := group.built and group.built.module) and _is_free(dotted, path, root):
+        table["module"] = dotted
+    elif any((folder / module / "__init__.py").exists() for folder in package_roots(root)):
         table["module"] = f"{module}_ops"
     return table
+
+
+def _is_free(module: str, output: str | None, root: Path) -> bool:
+    """Return whether a dotted module can be written into a package of the project."""
+    paths = [folder / module.replace(".", "/") for folder in package_roots(root)]
+    if output and root / output.partition(".")[0] in paths:  # Python would import the library.
+        return False
+    is_taken = any(path.exists() or path.with_suffix(".py").exists() for path in paths)
+    return not is_taken and any(path.parent.is_dir() for path in paths)
