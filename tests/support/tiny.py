@@ -15,7 +15,7 @@ from opbuild.engine.key import Key
 from opbuild.engine.node import Outcome
 from opbuild.engine.scheduler import Mode
 from opbuild.model.facts import TensorFlow
-from opbuild.model.report import Report
+from opbuild.model.report import Notice, Report
 from opbuild.steps.tensorflow.inspection import InstalledTensorFlow, TensorFlowStep
 from opbuild.workflows import init as init_workflow
 from opbuild.workflows.request import Request
@@ -58,10 +58,11 @@ def build(
 
 
 def init(root, *assignments, tensorflow, name=None):
-    report = Report()
+    """Return the report of `init`, and the messages that it showed while it ran."""
+    report, events = Report(), []
     with _as_installed(tensorflow):
-        init_workflow.init(Request(Options(root, None, assignments), lambda _: None, report), name)
-    return report
+        init_workflow.init(Request(Options(root, None, assignments), events.append, report), name)
+    return report, [event.text for event in events if isinstance(event, Notice)]
 
 
 def clean_build(root, **options):

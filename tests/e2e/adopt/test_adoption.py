@@ -1,43 +1,12 @@
 """`init` among existing sources. The compiler and the linker are real, and TensorFlow is tiny."""
 
-from collections import Counter
-from pathlib import Path
 
 import pytest
-import tomli
 
-from support import tiny, tiny_tensorflow
-from support.tiny_project import TinyProject, marked, marks_in
+from support import tiny_tensorflow
+from support.adopter import Adopter
+from support.tiny_project import marked, marks_in
 from support.tiny_tensorflow import INCLUDE, calling, kernel, op
-
-
-class Adopter(TinyProject):
-    def __init__(self, base, tensorflow):
-        super().__init__(base)
-        self.tensorflow = tensorflow
-        self.env["PYTHONPATH"] = str(tensorflow.parent)
-
-    def init(self, files, *assignments, name=None):
-        """Write some files, run `init`, and return the config."""
-        self.write_all(files)
-        with self.environment():
-            self.report = tiny.init(self.root, *assignments, tensorflow=self.tensorflow, name=name)
-        assert self.report.exit_code == 0
-        return tomli.loads((self.root / "opbuild.toml").read_text())
-
-    def adopt(self, files, **options):
-        """Return the config, having checked that it builds with the objects that `init` made."""
-        config = self.init(files, **options)
-        assert self.report.findings == []
-        compiles = Counter()
-        for line in Path(self.env["TOOL_CALLS"]).read_text().splitlines():
-            before, _, after = line.partition(" -o ")
-            if " -c " in after:
-                compiles[before, after.partition(" -c ")[2]] += 1
-        assert set(compiles.values()) == {1}
-        self.compiled = sorted(source for _, source in compiles)
-        assert self.build(tensorflow=self.tensorflow).compiled == []
-        return config
 
 
 @pytest.fixture(scope="module")
