@@ -19,7 +19,8 @@ from opbuild.config.toml_file import Document, invalid
 from opbuild.engine import disk
 from opbuild.engine.api import World
 from opbuild.model import Code, Finding, listing
-from opbuild.model.report import Report, State
+from opbuild.model.errors import Interrupted
+from opbuild.model.report import Report, State, StepStarted
 from opbuild.project.adoption import guessing, reading
 from opbuild.project.adoption.tables import Adoption, TableData, short_name
 from opbuild.project.cxx_files import CxxFiles
@@ -36,6 +37,7 @@ from opbuild.workflows.session import session
 
 Data = dict[str, Any]
 _TEMPLATES = Path(__file__).with_name("templates")
+_GUESSED = "so the config is a guess. Check its lists of files."
 _OP_NAME = re.compile(r"[A-Z][A-Za-z0-9_]*(>[A-Z][A-Za-z0-9_]*)*")
 
 
@@ -45,6 +47,7 @@ def init(request: Request, name: str | None) -> None:
         path /= location.FILE_NAME
     if os.path.lexists(path):
         raise invalid(f"{path} exists already.", "Add an [ops.NAME] table to the existing config.")
+    request.sink(StepStarted("init", "", None))  # Reading a large project takes a while.
     root = path.parent.resolve()
     is_tree = not SourceTree(root, World(root)).defect()
     files = CxxFiles(root, USER_OPS if is_tree else "")
@@ -68,9 +71,11 @@ def init(request: Request, name: str | None) -> None:
         request.report.findings.append(Finding(Code.NO_OPS, message, fix).as_warning())
     else:
         request.report.notes.append("Next: opbuild all")
+    if draft.interruption:
+        raise draft.interruption
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Draft:
     """The config that `init` is preparing and has not written yet."""
 
@@ -79,6 +84,8 @@ class _Draft:
     files: CxxFiles
     name: str | None
     is_tree: bool
+    interruption: Interrupted | None = None
+    """Set after a Ctrl-C. The config is then written with what is known so far."""
 
     def settings(self) -> Data:
         """Return the config's tables except the ops, with command-line overrides applied."""
@@ -101,13 +108,15 @@ class _Draft:
         """Find the op libraries, and enable CUDA in `data` if they need it and that is safe."""
         adoption, report = self._find(data)
         is_our_choice = "enabled" not in data.get("cuda", {}) and "source" not in data["tensorflow"]
-        if adoption.need_cuda and is_our_choice:
+        if adoption.need_cuda and is_our_choice and not self.interruption:
             with_cuda = deepcopy(data)
             with_cuda.setdefault("cuda", {})["enabled"] = True
             second, second_report = self._find(with_cuda)
             has_toolkit = all(step.state is not State.FAILED for step in second_report.steps)
             all_need_cuda = len(adoption.need_cuda) == len(adoption.ops)
-            if has_toolkit or all_need_cuda:
+            if self.interruption:
+                report.notes += second_report.notes
+            elif has_toolkit or all_need_cuda:
                 data.update(with_cuda)
                 adoption, report = second, second_report
         shown = self.request.report
@@ -125,13 +134,18 @@ class _Draft:
         if may_have_ops and not config.tensorflow.source:
             draft = open_configs([(config, load.ConfigOrigin(Document(self.path)))])
             request = replace(self.request, report=report, wants_cache_key=False, on_open=None)
-            with session(request, policy=Policy(expects_ops=True), opened=draft) as run:
-                step = run.only.plan.adoption(files, self.name)
-                if run.reach(lambda _: [step]):
-                    return run.context.result(step), report
-            report.notes.append(
-                "Nothing could be compiled, so the config is a guess. Check its lists of files."
-            )
+            step = None
+            try:
+                with session(request, policy=Policy(expects_ops=True), opened=draft) as run:
+                    step = adopting = run.only.plan.adoption(files, self.name)
+                    if run.reach(lambda _: [adopting]):
+                        return run.context.result(step), report
+                report.notes.append(f"Nothing could be compiled, {_GUESSED}")
+            except Interrupted as interruption:
+                self.interruption = interruption
+                report.notes.append(f"`init` was interrupted, {_GUESSED}")
+                if step and (partial := step.adoption_so_far()):
+                    return partial, report
         with_cuda = config.cuda.enabled
         return guessing.adopt(files, self.name, with_cuda=with_cuda, is_tree=self.is_tree), report
 
@@ -151,6 +165,8 @@ def _notes(adoption: Adoption, *, with_cuda: bool) -> Iterator[str]:
     for source, reason in adoption.left_out.items():
         if not any(source in table.get("sources", ()) for table in adoption.ops.values()):
             yield f"Left out {source}: {reason}"
+    for file in adoption.unreadable:
+        yield f"Could not parse {file}. If it loads a library from a fixed path, set `output`."
     if with_cuda:
         yield "CUDA is on. To run GPU kernels, TensorFlow must be a CUDA build."
     elif names := [name for name in optional_cuda if name not in adoption.need_cuda]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from opbuild.project.adoption import build_files, grouping, reading, tables
+from opbuild.project.adoption import grouping, narrowing, reading, tables
 from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.tables import Adoption
 from opbuild.project.cxx_files import CxxFiles, likely_first
@@ -52,11 +52,8 @@ def _named_after(name: str, project: CxxFiles) -> list[str]:
 
 def adopt(project: CxxFiles, name: str | None, *, with_cuda: bool, is_tree: bool) -> Adoption:
     """Guess the config's tables from the text. In a TensorFlow tree, use Bazel targets if found."""
-    statements = build_files.read(project)
-    readings = {}
-    for source in project.sources:
-        if reading.may_register(project, source):
-            readings[source] = reading.of_text(project, source, with_cuda=with_cuda)
+    sources, statements = narrowing.candidates(project, name, with_cuda=with_cuda)
+    readings = {each: reading.of_text(project, each, with_cuda=with_cuda) for each in sources}
     if is_tree:
         readings = {source: found for source, found in readings.items() if found.ops != _STOCK_OPS}
     used, copies = grouping.in_use(readings, statements)
@@ -70,6 +67,7 @@ def adopt(project: CxxFiles, name: str | None, *, with_cuda: bool, is_tree: bool
 
     adoption = tables.adopt(groups, (), project.root, name)
     adoption.left_out = grouping.left_out(readings, used, copies)
+    adoption.unreadable = statements.unreadable
     for library, group, target in zip(list(adoption.ops), groups, targets, strict=True):
         if target:
             adoption.ops[library] = {"target": target, "provides": group.ops}

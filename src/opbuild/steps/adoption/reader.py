@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opbuild.config.schema import CodeTable
 from opbuild.diagnose import build_output
 from opbuild.engine import files
-from opbuild.engine.api import Job, hash_file
+from opbuild.engine.api import Completed, Job, hash_file
+from opbuild.model import excerpt
 from opbuild.project.adoption import reading, tables
 from opbuild.project.adoption.reading import Reading
 from opbuild.project.cxx_files import CxxFiles
@@ -20,6 +21,7 @@ from opbuild.tf import headers
 from opbuild.tools.cxx import sourcefile
 
 _LINE_MARKER = re.compile(r'^# \d+ "(.*)".*\n', re.MULTILINE)
+_MOST_CAUSES = 5
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,14 @@ class Reader:
     scope: Scope
     tools: Toolset
     job: Job
+    _announced: set[str] = field(default_factory=set)
+
+    def announce_failure(self, source: str, done: Completed) -> None:
+        """Say at once why a source fails. The user may then prefer to stop `init`."""
+        error = build_output.first_error(done.output)
+        if error and error.message not in self._announced and len(self._announced) < _MOST_CAUSES:
+            self._announced.add(error.message)
+            self.job.announce(f"{source} does not compile: {excerpt([error.message])}")
 
     def read(self, source: str) -> tuple[Reading, str | None]:
         """Analyse a source. Also return its preprocessed text's digest, or None if that failed."""
@@ -78,6 +88,9 @@ class Reader:
                 return needs, ""
             folder = self.project.locate(header, os.path.normpath(error.file))
             if not folder or folder in needs.include_dirs:
+                is_for_cuda = headers.is_of_cuda(header) and not self.scope.with_cuda
+                if not is_for_cuda and (needs.ops or needs.kernels) and not needs.is_program:
+                    self.announce_failure(source, done)
                 return needs, header
             names = [name for name in self.job.world.listing(folder) if name.endswith(".h")]
             if folder not in needs.quote_dirs and self._any_system_header(names):

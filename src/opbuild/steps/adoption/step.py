@@ -1,11 +1,12 @@
 """`init`: find a project's libraries, with the preprocessor and the linker."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import chain
 
 from opbuild.config.schema import HelperTable, OpTable
 from opbuild.engine.api import Job, Outcome, UncachedStep
-from opbuild.project.adoption import build_files, grouping, guessing, reading, tables
+from opbuild.project.adoption import grouping, guessing, narrowing, tables
 from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.statement import Statements
 from opbuild.project.adoption.tables import Adoption
@@ -36,23 +37,32 @@ class AdoptStep(UncachedStep[Adoption]):
         self._name = name
         self._scope = scope
         self._tool_steps = tool_steps
+        self._groups: list[SourceGroup] = []
+        self._searches: list[SymbolSearch] = []
+        """The finished searches. A group has none if it needs CUDA, or if a source of it fails."""
+        self._left_out: dict[str, str] = {}
+
+    def adoption_so_far(self) -> Adoption | None:
+        """Return the tables after an interruption, or None if no library has been found yet."""
+        return self._adoption() if self._groups else None
 
     def run(self, job: Job) -> Outcome[Adoption]:
         tools = self._tool_steps.toolset(job)
         tools.require_matching_toolkit()
         with job.scratch() as scratch:
-            statements = build_files.read(self._project)
+            suspects, statements = narrowing.candidates(
+                self._project, self._name, with_cuda=self._scope.with_cuda
+            )
             reader = Reader(self._project, self._scope, tools, job)
             trials = TrialCompiles(reader, statements.defines, scratch)
-            groups, searches, left_out = self._find_libraries(trials, statements, job)
-            self._add_guesses(groups, searches)
-            adoption = tables.adopt(groups, _shared(searches), self._project.root, self._name)
-            adoption.left_out = left_out
+            self._find_libraries(suspects, trials, statements)
+            adoption = self._adoption()
+            adoption.unreadable = statements.unreadable
 
             helpers = {name: HelperTable(**table) for name, table in adoption.helpers.items()}
             scope = self._scope.with_helpers(helpers)
             libraries = []
-            for (name, table), group in zip(adoption.ops.items(), groups, strict=True):
+            for (name, table), group in zip(adoption.ops.items(), self._groups, strict=True):
                 if group.needs_cuda and not scope.with_cuda:
                     adoption.need_cuda.append(name)
                 else:
@@ -61,12 +71,11 @@ class AdoptStep(UncachedStep[Adoption]):
         return Outcome(adoption, findings=[finding.as_warning() for finding in findings])
 
     def _find_libraries(
-        self, trials: TrialCompiles, statements: Statements, job: Job
-    ) -> tuple[list[SourceGroup], list[SymbolSearch], dict[str, str]]:
-        """Return the source groups, the compilable groups' symbol searches, and omitted files."""
-        project = self._project
+        self, suspects: Sequence[str], trials: TrialCompiles, statements: Statements
+    ) -> None:
+        """Group the sources that register ops, and add the sources that define their symbols."""
+        project, job = self._project, trials.job
         definitions = Definitions(trials, statements)
-        suspects = [source for source in project.sources if reading.may_register(project, source)]
         mode = ", with CUDA on" if self._scope.with_cuda else ""
         job.announce(f"Looking for ops in {len(suspects)} of {len(project.sources)} sources{mode}.")
         readings = trials.read(suspects)
@@ -76,46 +85,66 @@ class AdoptStep(UncachedStep[Adoption]):
         while True:  # Group again after finding a failing source, or sources that need each other.
             used, copies = grouping.in_use(readings, statements, failing)
             groups = grouping.selected(grouping.group(used, statements, inseparable), self._name)
+            self._groups, self._searches = groups, []
+            self._left_out = grouping.left_out(readings, used, copies)
             ready = [group for group in groups if self._scope.with_cuda or not group.needs_cuda]
-            failed = _compile_registering(ready, trials)
+            failed = _compile_registering(ready, set(copies.values()) - failing, trials)
             if failed_originals := failed.intersection(copies.values()) - failing:
                 failing |= failed_originals
                 continue
             candidates = [source for source in project.sources if source not in copies]
-            searches = [SymbolSearch(group, definitions, candidates) for group in ready]
+            compiled = [group for group in ready if failed.isdisjoint(group.registering)]
+            searches = [SymbolSearch(group, definitions, candidates) for group in compiled]
             while wanted := [attempt for search in searches for attempt in search.advance()]:
                 trials.compile(wanted)
+            self._searches = searches
             found = [sources for search in searches for sources in search.inseparable]
             new = [each for each in found if each <= used.keys() and each not in inseparable]
             if not new:
-                return groups, searches, grouping.left_out(readings, used, copies)
+                return
             inseparable += new
 
-    def _add_guesses(self, groups: Sequence[SourceGroup], searches: Sequence[SymbolSearch]) -> None:
-        """Guess a group's other sources from their text, if its symbols cannot reveal them."""
+    def _adoption(self) -> Adoption:
+        """Make the tables. Guess a group's other sources if its symbols have not revealed them."""
         with_cuda = self._scope.with_cuda
         proven = []
-        for search in searches:
+        for search in self._searches:
             if all(trial.symbols for trial in search.objects.values()):
                 proven.append(search.group)
-        for group in groups:
-            if group not in proven:  # It was not compiled, or a compile failed.
+        for group in self._groups:
+            if group not in proven:
                 guessing.add_support(group, self._project, with_cuda=with_cuda)
             elif not with_cuda:
                 guessing.add_support(group, self._project, with_cuda=False, cuda_only=True)
+        shared = _shared(self._searches)
+        adoption = tables.adopt(self._groups, shared, self._project.root, self._name)
+        adoption.left_out = self._left_out
+        return adoption
 
 
-def _compile_registering(groups: Sequence[SourceGroup], trials: TrialCompiles) -> set[str]:
-    """Compile the sources that register ops or kernels, and return those that fail."""
-    wanted = []
+def _compile_registering(
+    groups: Sequence[SourceGroup], replaceable: Collection[str], trials: TrialCompiles
+) -> set[str]:
+    """Compile the sources that register ops or kernels, and return those that fail.
+
+    After a failure, skip the rest of that group, unless the source is `replaceable` by a copy.
+    """
+    attempts: dict[str, list[tuple[str, bool]]] = {}  # Each source's whole group.
     for group in groups:
-        sources = filter(trials.can_compile, group.registering)
-        wanted += [(source, symbols.uses_openmp(group)) for source in sources]
+        sources = list(filter(trials.can_compile, group.registering))
+        of_group = [(source, symbols.uses_openmp(group)) for source in sources]
+        attempts.update(dict.fromkeys(sources, of_group))
+    wanted = list(dict.fromkeys(chain.from_iterable(attempts.values())))
     if count := len(set(wanted) - trials.compiled.keys()):
         message = f"Compiling {count} of them. The first `opbuild all` will use the objects."
         trials.job.announce(message)
-    trials.compile(wanted)
-    return {attempt[0] for attempt in wanted if not trials.compiled[attempt].symbols}
+
+    def is_pointless(source: str) -> bool:
+        failed = {attempt[0] for attempt in attempts[source] if trials.has_failed(attempt)}
+        return not failed.issubset(replaceable)
+
+    trials.compile(wanted, is_pointless)
+    return {attempt[0] for attempt in wanted if trials.has_failed(attempt)}
 
 
 def _shared(searches: Sequence[SymbolSearch]) -> set[str]:

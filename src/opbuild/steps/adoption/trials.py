@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -60,15 +61,29 @@ class TrialCompiles:
         self.readings.update(zip(new, self.in_parallel("reading", self._read, new), strict=True))
         return {source: self.readings[source] for source in sources}
 
-    def compile(self, wanted: Sequence[tuple[str, bool]]) -> None:
-        """Compile each (source, use OpenMP) pair, with the include folders that it needs."""
+    def compile(
+        self,
+        wanted: Sequence[tuple[str, bool]],
+        is_pointless: Callable[[str], bool] = lambda source: False,
+    ) -> None:
+        """Compile each (source, use OpenMP) pair, unless `is_pointless` says so when it is due."""
+
+        def compile_one(attempt: tuple[str, bool]) -> None:
+            if not is_pointless(attempt[0]):
+                self.compiled[attempt] = self._compile(attempt)
+
         self.read([source for source, _ in wanted])
         new = [attempt for attempt in dict.fromkeys(wanted) if attempt not in self.compiled]
-        trials = self.in_parallel("compiling", self._compile, new)
-        self.compiled.update(zip(new, trials, strict=True))
+        # A source that could not be preprocessed fails at once, and may make others pointless.
+        new.sort(key=lambda attempt: attempt[0] in self._preprocessed)
+        self.in_parallel("compiling", compile_one, new)
+
+    def has_failed(self, attempt: tuple[str, bool]) -> bool:
+        return attempt in self.compiled and not self.compiled[attempt].symbols
 
     def in_parallel(self, verb: str, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         results: list[R] = []
+        self.job.progress(f"{verb} 0 / {len(items)}")
         with ThreadPoolExecutor(self.job.jobs) as pool:
             for result in pool.map(work, items):
                 results.append(result)
@@ -94,6 +109,8 @@ class TrialCompiles:
             if not named:
                 break
             found.defines.extend(named)
+        if not done.ok and (found.ops or found.kernels):
+            self._reader.announce_failure(source, done)
         preprocessed = self._preprocessed.get(source)
         if with_openmp or found.defines:
             preprocessed = _preprocessed_digest(recipe, path, self.job)
@@ -128,6 +145,7 @@ def build_libraries(
     """Compile and link each library in the same way as `all`, and return the errors."""
     compiles: dict[tuple[str, Path], _ReusingCompile] = {}
     members: dict[SourceSet, list[_ReusingCompile]] = {}
+    incomplete = set()
     for library, group in libraries:
         members[library] = []
         for code in (library, *library.helpers):
@@ -136,12 +154,17 @@ def build_libraries(
                 if job.world.name(source) in group.readings:
                     part = _ReusingCompile(recipe, source, trials)
                     members[library].append(compiles.setdefault((code.label, source), part))
-    trials.in_parallel("keeping", lambda part: part.attempt(job), list(compiles.values()))
+        # The library cannot be linked, so only report the failures, and keep what was compiled.
+        if any(part.trial and not part.trial.symbols for part in members[library]):
+            members[library] = [part for part in members[library] if part.trial]
+            incomplete.add(library)
+    needed = list(dict.fromkeys(chain.from_iterable(members.values())))
+    trials.in_parallel("keeping", lambda part: part.attempt(job), needed)
 
     findings = []
     for library, parts in members.items():
         failures = [part.failure for part in parts if part.failure]
-        if not failures:
+        if not failures and library not in incomplete:
             objects = [part.outputs[0].path for part in parts]
             try:
                 Link(LinkRecipe(trials.tools, library, objects)).run(job)
@@ -161,7 +184,7 @@ class _ReusingCompile(Compile):
         super().__init__(recipe, source)
         self.failure: Finding | None = None
         attempt = (self._source_name, OPENMP in recipe.code.table.copts)
-        self._trial = trials.compiled.get(attempt)
+        self.trial = trials.compiled.get(attempt)
 
     def attempt(self, job: Job) -> None:
         try:
@@ -170,7 +193,7 @@ class _ReusingCompile(Compile):
             self.failure = failure.findings[0]
 
     def _compile(self, job: Job, header_flags: tuple[str, ...]) -> Completed:
-        trial = self._trial
+        trial = self.trial
         if not trial or header_flags:
             return super()._compile(job, header_flags)
         job.gate.prepare_output(self._depfile)
