@@ -23,6 +23,7 @@ class Adopter(TinyProject):
                 self.root, *assignments, tensorflow=self.tensorflow, name=name
             )
         assert self.report.exit_code == 0
+        self.calls = Path(self.env["TOOL_CALLS"]).read_text().splitlines()
         return tomli.loads((self.root / "opbuild.toml").read_text())
 
     def adopt(self, files, **options):
@@ -30,7 +31,7 @@ class Adopter(TinyProject):
         config = self.init(files, **options)
         assert self.report.findings == []
         compiles = Counter()
-        for line in Path(self.env["TOOL_CALLS"]).read_text().splitlines():
+        for line in self.calls:
             before, _, after = line.partition(" -o ")
             if " -c " in after:
                 compiles[before, after.partition(" -c ")[2]] += 1
@@ -41,5 +42,5 @@ class Adopter(TinyProject):
 
     def sources_given(self, action):
         """Return the project's sources that the compiler got with -c or with -E."""
-        calls = [line.split() for line in Path(self.env["TOOL_CALLS"]).read_text().splitlines()]
+        calls = map(str.split, self.calls)
         return {words[-1] for words in calls if action in words and words[-1].endswith(".cc")}

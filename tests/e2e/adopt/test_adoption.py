@@ -1,6 +1,5 @@
 """`init` among existing sources. The compiler and the linker are real, and TensorFlow is tiny."""
 
-
 import pytest
 
 from support import tiny_tensorflow

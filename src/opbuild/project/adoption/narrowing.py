@@ -1,10 +1,11 @@
 """Choosing, from the text alone, which sources `init` must examine."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from opbuild.project.adoption import build_files, grouping, reading
-from opbuild.project.adoption.statement import Statements
+from opbuild.project.adoption.statement import BuiltLibrary, Statements
 from opbuild.project.cxx_files import CxxFiles
 
 _LARGEST_WHOLE_LIBRARY = 10
@@ -26,13 +27,17 @@ def candidates(
         return sources, statements
 
     if len(found.registering) > _LARGEST_WHOLE_LIBRARY:
+        kept = _mentioning([name, f"{name}Grad"], sources, project)
         # This part of the library must not take the name or the path of the whole.
-        statements = replace(statements, built=[], loaded=[], mentioned=[])
-        ops, listed = [op for op in found.ops if op in (name, f"{name}Grad")], frozenset[str]()
-    elif len(groups) > 1:
-        ops, listed = found.ops, found.built.sources if found.built else frozenset()
-    else:
+        part = BuiltLibrary(name, frozenset(kept))
+        return kept, replace(statements, built=[part], loaded=[], mentioned=[])
+    if len(groups) == 1:
         return sources, statements
-    pattern = "|".join(rf'"{re.escape(op)}"' for op in ops)
-    kept = [each for each in sources if each in listed or project.mentions(each, pattern)]
-    return kept, statements
+    wanted = set(_mentioning(found.ops, sources, project))
+    wanted.update(found.built.sources if found.built else ())
+    return [source for source in sources if source in wanted], statements
+
+
+def _mentioning(ops: Sequence[str], sources: Sequence[str], project: CxxFiles) -> list[str]:
+    pattern = "|".join(f'"{re.escape(op)}"' for op in ops)
+    return [source for source in sources if project.mentions(source, pattern)]
