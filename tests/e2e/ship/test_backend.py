@@ -148,6 +148,7 @@ def test_an_sdist_has_the_sources_and_nothing_that_was_built(tmp_path, opbuild_w
 
 def output_of(project, *command, fails=False):
     command = list(map(str, command))
+    project.env.pop("PIP_LOG", None)  # With a log, pip does not print a backend's error.
     done = subprocess.run(
         command, cwd=project.root, env=project.env, capture_output=True, text=True
     )

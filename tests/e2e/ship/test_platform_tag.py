@@ -10,7 +10,7 @@ import pytest
 
 from support import prebuilt, system_traits
 from support.system_traits import CALLS_TWO, ISA_NOTE, NEW_SYMBOL
-from support.toolbox import CUDA, OLD, call, once
+from support.toolbox import NEW, OLD, call, once
 from support.two_tensorflows import install, members, wheel_of
 
 pytestmark = [pytest.mark.tensorflow]
@@ -75,18 +75,19 @@ def test_a_library_with_a_note_can_be_left_to_the_users(project, tmp_path):
 @pytest.mark.download
 @pytest.mark.parametrize("package", ["nvidia-cuda-runtime-cu12", "nvidia-cuda-runtime"])
 def test_cudas_runtime_is_left_out_and_found_in_nvidias_package(project, tmp_path, package):
-    packages = once(package, lambda folder: install(package, CUDA, folder))
+    """TensorFlow is a CPU build, because a CUDA build would answer the op's call itself."""
+    packages = once(package, lambda folder: install(package, NEW, folder))
     (runtime,) = packages.glob("nvidia/*/lib/libcudart.so.*")
     toolkit = shutil.copytree(runtime.parent, tmp_path / "toolkit")
     source = "const char *cudaGetErrorName(int); int val() { return *cudaGetErrorName(0); }"
     linkopts = [str(toolkit / runtime.name), f"-Wl,-rpath,{toolkit}"]
-    prebuilt.declare(project, source, linkopts, release=CUDA)
+    prebuilt.declare(project, source, linkopts)
     result = project.opbuild("dist")
     assert (carried(result), result.document["external"]) == ([], [runtime.name])
     shutil.rmtree(toolkit)
 
-    site = install(wheel_of(result), CUDA, tmp_path / "site")
-    assert value(CUDA.python, f"{site}:{packages}") == ord("c")  # Of "cudaSuccess".
+    site = install(wheel_of(result), OLD, tmp_path / "site")
+    assert value(OLD.python, f"{site}:{packages}") == ord("c")  # Of "cudaSuccess".
     # Beside the ops, the run path is enough, so a package's own loader finds the library too.
     shutil.copytree(packages / "nvidia", site / "nvidia")
     assert f"{site}/" in call("ldd", *site.glob("*.ops/*/Scale.so")).partition(runtime.name)[2]
