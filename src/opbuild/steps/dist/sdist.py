@@ -83,6 +83,7 @@ class PackSdistStep(UncachedStep[Packed]):
             tools = PackagingTools(job.world, job.run)
             wheel = UnpackedWheel(tools.unpack(job.result(self.assemble).path, unpacked))
             metadata = (wheel.folder / wheel.info / "METADATA").read_bytes()
+            packages = wheel.packages
             started_ns = job.state.filesystem_time_ns()
             copied = _copied_files(wheel, contents, started_ns)
             sdist = Sdist(wheel.info.removesuffix(".dist-info"), {METADATA: Member(metadata)})
@@ -95,7 +96,7 @@ class PackSdistStep(UncachedStep[Packed]):
 
         # A backend may leave a file out of its sdist that it puts into its wheel.
         contents.inputs.optional.update(path for paths in copied.values() for path in paths)
-        left_out = contents.complete(sdist, started_ns, metadata)
+        left_out = contents.complete(sdist, started_ns, metadata, packages)
         declared = packaging.declared_system(job.world)
         if not declared or declared.backend != packaging.OWN_BACKEND:
             sdist.members |= carried_backend.members(packaging.pyproject(job.world).parse(), system)

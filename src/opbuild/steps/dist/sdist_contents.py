@@ -37,14 +37,21 @@ class SdistContents:
             return self.rule.refusal(path, reason, use)
         return diagnose.outside(os.path.relpath(path, self._root), use)
 
-    def complete(self, sdist: Sdist, started_ns: int, of_wheel: bytes | None = None) -> LeftOut:
+    def complete(
+        self,
+        sdist: Sdist,
+        started_ns: int,
+        of_wheel: bytes | None = None,
+        packages: Collection[str] = (),
+    ) -> LeftOut:
         """Add the build's inputs to a backend's sdist, and remove what must not be shipped.
 
-        `started_ns` is when the backend started. `of_wheel` is the metadata of the wheel of ops.
+        `started_ns` is when the backend started. `of_wheel` is the metadata of the wheel of ops,
+        and `packages` are that wheel's top-level packages.
         """
         self.rule.require_public(sdist_file.requirements(sdist.files))
         self.require_needed()
-        egg_info = self._remove_egg_info(sdist)
+        egg_info = self._remove_egg_info(sdist, packages)
         project_name = sdist.top.rpartition("-")[0]
 
         def sources(paths: Iterable[Path]) -> set[Path]:
@@ -107,22 +114,22 @@ class SdistContents:
             refused = refusals(folder, members, origins, self.rule)
         return {self._root / name: reason for name, (_, reason) in refused.items()}
 
-    def _remove_egg_info(self, sdist: Sdist) -> str | None:
+    def _remove_egg_info(self, sdist: Sdist, packages: Collection[str]) -> str | None:
         """Remove the folder in which setuptools describes the package, and return its usual path.
 
         Its list of files has the names of files that are left out, and of temporary files.
         """
         lists = [Path(name) for name in sdist.members if name.endswith(".egg-info/SOURCES.txt")]
-        top_level = lists and sdist.members.get(str(lists[0].with_name("top_level.txt")))
-        if not top_level:
+        if not lists:
             return None
+        if top_level := sdist.members.get(str(lists[0].with_name("top_level.txt"))):
+            packages = top_level.content.decode(errors="replace").split()
         folders = {path.parent for path in lists}
         sdist.members = {
             name: member
             for name, member in sdist.members.items()
             if Path(name).parent not in folders
         }
-        packages = top_level.content.decode(errors="replace").split()
         return str(_package_root(packages, sdist.members) / lists[0].parent.name)
 
     @property
