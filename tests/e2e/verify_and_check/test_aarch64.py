@@ -48,7 +48,7 @@ def test_a_librarys_ops_are_listed_though_the_status_is_returned_through_x8(tmp_
         "python-aarch64", lambda prefix: call(sys.executable, "-c", INSTALL_PYTHON, prefix)
     )
     folder = once("tensorflow-aarch64", fetch_libraries)
-    emulator = [qemu / "bin/qemu-aarch64", "-L", qemu / "aarch64-conda-linux-gnu/sysroot"]
+    emulator = [qemu / "bin/qemu-execve-aarch64", "-L", qemu / "aarch64-conda-linux-gnu/sysroot"]
     paths = json.dumps({"framework": str(folder / FRAMEWORK), "library": str(folder / LIBRARY)})
     probe = [python / "bin/python3.11", PROBES, tmp_path / "ops.json", "attempted.op_names", paths]
     call(*emulator, *probe, env=os.environ | {"LD_LIBRARY_PATH": str(python / "lib")})

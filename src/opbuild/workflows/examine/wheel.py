@@ -47,7 +47,8 @@ def examine(exam: Examination, path: Path) -> None:
     if not (contents.modules or contents.libraries()):
         raise Failure(wheel_fit.no_op_library(path))
 
-    _link_installed_libraries(prefix, exam.tensorflow.folder.parent)
+    for site in filter(pip.is_site_dir, exam.search_path.folders):
+        _link_installed_libraries(prefix, site)
     python, version = exam.python.interpreter, exam.tensorflow.version
     requirements = []
     for requirement in wheel.requirements:
