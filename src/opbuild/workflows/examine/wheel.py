@@ -49,23 +49,29 @@ def examine(exam: Examination, path: Path) -> None:
 
     for site in filter(pip.is_site_dir, exam.search_path.folders):
         _link_installed_libraries(prefix, site)
+    requirements = _other_requirements(exam, wheel)
+    if contents.modules:
+        _import_generated_modules(exam, folder, contents.modules)
+    else:
+        _import_packages(exam, folder, [each.path for each in contents.libraries()])
+    if unmet := pip.unmet(requirements, exam.installed.distributions(), exam.python.interpreter):
+        report.findings = [wheel_fit.with_unmet_requirement(f, unmet) for f in report.findings]
+    ops = [op.name for library in report.libraries for op in library.ops if op.python]
+    own = {library.package for library in contents.libraries()}
+    providers.report_rivals(exam, ops, f"{pip.canonical(wheel.name)} {wheel.version}", own)
+    _name_files_by_the_wheel(exam, folder, path)
+
+
+def _other_requirements(exam: Examination, wheel: WheelInfo) -> list[str]:
+    """Return the requirements except TensorFlow. Report any that excludes this TensorFlow."""
     python, version = exam.python.interpreter, exam.tensorflow.version
     requirements = []
     for requirement in wheel.requirements:
         if not versions.is_distribution(pip.required_name(requirement)):
             requirements.append(requirement)
         elif pip.excludes(requirement, version, python):
-            report.findings.append(wheel_fit.tensorflow_excluded(requirement, version))
-    if contents.modules:
-        _import_generated_modules(exam, folder, contents.modules)
-    else:
-        _import_packages(exam, folder, [each.path for each in contents.libraries()])
-    if unmet := pip.unmet(requirements, exam.installed.distributions(), python):
-        report.findings = [wheel_fit.with_unmet_requirement(f, unmet) for f in report.findings]
-    ops = [op.name for library in report.libraries for op in library.ops if op.python]
-    own = {library.package for library in contents.libraries()}
-    providers.report_rivals(exam, ops, f"{pip.canonical(wheel.name)} {wheel.version}", own)
-    _name_files_by_the_wheel(exam, folder, path)
+            exam.report.findings.append(wheel_fit.tensorflow_excluded(requirement, version))
+    return requirements
 
 
 def _describe(wheel: WheelInfo) -> Iterator[str]:
