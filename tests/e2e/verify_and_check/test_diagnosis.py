@@ -373,13 +373,12 @@ def test_files_that_are_not_libraries(project, release, doctor, healthy_object):
     assert "does not exist" in doctor("nowhere.so").finding("not-a-library")
 
 
-def test_api_drift_gets_a_hint_after_the_first_error(build, release):
+def test_api_drift_gets_a_hint_on_its_own_error(build, release):
     spelling = "Status::OK()" if release is NEW else "OkStatus()"
     source = f"using namespace tensorflow;\nStatus One() {{ return {spelling}; }}\nint two = ;"
-    text = build(DEFINITIONS_ONLY + source, status=1).finding("build-failed")
-    assert text.splitlines()[1].startswith("op.cc:3:")
-    assert "op.cc:4" not in text
-    assert "Write Status()" in text
+    result = build(DEFINITIONS_ONLY + source, status=1)
+    assert "Write Status()" in result.finding("build-failed", "op.cc:3:")
+    assert "Write Status()" not in result.finding("build-failed", "op.cc:4:")
 
 
 def test_a_configured_abi_that_tensorflow_contradicts(project, release):

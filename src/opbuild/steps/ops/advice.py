@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -36,16 +37,22 @@ def for_failed_compile(
 
     advise = partial(_for_error, recipe=recipe)
     findings = compile_errors.findings(f"Compiling {name}", done, is_own, advise=advise)
-    if first := build_output.header_not_found(done.output):
-        # A compiler stops at the first missing header, so ask for the others.
-        by_fix = defaultdict(list)
-        others = [header for header in _missing_headers(source, recipe, job) if header != first]
-        for header in others[:_MAX_HEADERS]:
-            fix = hint(f"{header}: No such file", SOURCES_HINTS)
-            by_fix[fix or _for_missing_header(header, name, recipe)].append(header)
-        for fix, missing in by_fix.items():
-            message = f"Compiling {name} will also fail for lack of {listing(missing)}."
-            findings.append(Finding(Code.BUILD_FAILED, message, fix))
+    error = build_output.first_error(done.output)
+    if not (error and (first := build_output.missing_header(error))):
+        return findings
+
+    # A compiler stops at the first missing header, so ask for the others.
+    by_fix = defaultdict(list)
+    others = [header for header in _missing_headers(source, recipe, job) if header != first]
+    for header in others[:_MAX_HEADERS]:
+        later = replace(error, message=error.message.replace(first, header))
+        by_fix[hint(later.message, SOURCES_HINTS) or advise(later)].append(header)
+    if alike := by_fix.pop(findings[0].fix, None):
+        message = f"{findings[0].message} It also lacks {listing(alike)}."
+        findings[0] = replace(findings[0], message=message)
+    for fix, missing in by_fix.items():
+        message = f"Compiling {name} will also fail for lack of {listing(missing)}."
+        findings.append(Finding(Code.BUILD_FAILED, message, fix))
     return findings
 
 
