@@ -91,9 +91,10 @@ def test_the_warning_comes_before_the_first_long_step_and_once(project):
 def test_a_locked_compiler_beats_a_newly_preferred_one(project):
     compiler(tree(project, "2.16.1").bin / "gcc", "gcc version 12")
     project.opbuild("lock")
+    locked = chosen(project)  # gcc, unless the machine has a clang in /usr/lib.
     compiler(project.bin / "clang-17", "clang version 17")
     project.opbuild("doctor")
-    assert chosen(project) is None
+    assert chosen(project) == locked
     (project.root / "opbuild.lock").unlink()
     assert chosen(project) == str(project.bin / "clang-17")
 
@@ -101,8 +102,9 @@ def test_a_locked_compiler_beats_a_newly_preferred_one(project):
 def test_another_version_of_the_tree_makes_the_choice_again(project):
     compiler(tree(project, "2.15.1").bin / "gcc", "gcc version 13")
     compiler(project.bin / "gcc-12", "gcc version 12")
-    assert "bazel-cc: gcc version 13" in project.opbuild("doctor").stderr
-    assert "bazel-cc: gcc version 12" in tree(project, "2.14.1").opbuild("doctor").stderr
+    for version, expected in (("2.15.1", 13), ("2.14.1", 12)):
+        tree(project, version).write("tree/configure.py", "")  # Ignore the machine's clang.
+        assert f"bazel-cc: gcc version {expected}" in project.opbuild("doctor").stderr
 
 
 def test_a_configured_tree_keeps_its_compiler(project):
