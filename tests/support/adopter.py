@@ -5,6 +5,7 @@ from pathlib import Path
 
 import tomli
 
+from opbuild.engine.files import read_text
 from support import tiny
 from support.tiny_project import TinyProject
 
@@ -23,7 +24,7 @@ class Adopter(TinyProject):
                 self.root, *assignments, tensorflow=self.tensorflow, name=name
             )
         assert self.report.exit_code == 0
-        self.calls = Path(self.env["TOOL_CALLS"]).read_text().splitlines()
+        self.calls = read_text(Path(self.env["TOOL_CALLS"])).splitlines()
         return tomli.loads((self.root / "opbuild.toml").read_text())
 
     def adopt(self, files, **options):

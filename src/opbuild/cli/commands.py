@@ -192,10 +192,10 @@ def _doctor(
         bool, typer.Option("--fix", help="Edit BUILD files to keep ops out of TensorFlow's wheel.")
     ] = False,
 ) -> None:
-    """Diagnose the project and machine, or say why a file does not load here.
+    """Diagnose the project and machine, or a file that does not load.
 
-    PATH is any op library (a .so file), a wheel, a SavedModel's folder, or a .keras or .tflite
-    file. With PATH, no config is needed.
+    PATH is any op library (a .so file), a SavedModel's folder, or a .whl, .keras or .tflite file.
+    With PATH, no config is needed.
     """
     if path and fix:
         raise typer.BadParameter("--fix edits a project, so it takes no PATH.")

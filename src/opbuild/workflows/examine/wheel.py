@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from opbuild.diagnose import model_files, op_packages, summary, wheel_fit
-from opbuild.engine import files
+from opbuild.engine import disk, files
 from opbuild.model import Failure, Finding, listing
 from opbuild.model.deployment import ImportAttempt, OpModule, SearchPath, WheelInfo
 from opbuild.model.facts import Load
@@ -120,8 +120,7 @@ def _link_installed_libraries(prefix: Path, real_site: Path) -> None:
     for folder in map(Path, expected):
         if folder.is_relative_to(prefix) and not any(folder.glob("*.so*")):
             for installed in (real_site / os.path.relpath(folder, site)).glob("*.so*"):
-                folder.mkdir(parents=True, exist_ok=True)
-                (folder / installed.name).symlink_to(installed)
+                disk.link(folder / installed.name, installed)
 
 
 def _import_generated_modules(exam: Examination, folder: Path, modules: Sequence[OpModule]) -> None:
