@@ -27,9 +27,18 @@ def _invalid_wrappers(load: Load) -> Finding:
     for op in load.ops:
         causes += _invalid_names(op)
     message = "The ops are registered, but TensorFlow generates invalid Python code for them"
+    fix = ""
     if causes:
         message += f": {listing(causes)}"
-    return Finding(Code.PYTHON_NAME, f"{message}.", "Change the bad name.", str(load.wrapper_error))
+        fix = "Change the bad name."
+    elif documented := [op.name for op in load.ops if _ends_a_docstring(op)]:
+        message += f": the documentation of {listing(documented)} has triple quotes"
+        fix = "Remove them from .Doc(). TensorFlow copies that text into a docstring."
+    return Finding(Code.PYTHON_NAME, f"{message}.", fix, str(load.wrapper_error))
+
+
+def _ends_a_docstring(op: Op) -> bool:
+    return any('"""' in each.description for each in (op, *op.inputs, *op.outputs, *op.attributes))
 
 
 def _invalid_names(op: Op) -> Iterator[str]:

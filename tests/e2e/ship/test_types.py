@@ -12,12 +12,12 @@ from support.two_tensorflows import install, wheel_of
 
 pytestmark = [pytest.mark.tensorflow, pytest.mark.full]
 
-DOCUMENTED = r'''.Input("x: float").Output("y: float").Attr("rate: int = 1").Doc(R"doc(
-Doubles """x""", as in C:\new.
+DOCUMENTED = r""".Input("x: float").Output("y: float").Attr("rate: int = 1").Doc(R"doc(
+Doubles "x", as in C:\new.
 
 x: Any tensor.
 rate: Not used.
-)doc")'''
+)doc")"""
 USE = """\
 import scale
 from pkg import twice
@@ -44,5 +44,5 @@ def test_mypy_checks_calls_of_a_top_level_module_and_of_one_in_a_package(project
     assert errors == [["use.py", "5"], ["use.py", "6"]], output
 
     function = ast.parse((site / "pkg/twice.pyi").read_text()).body[-1]
-    expected = 'Doubles """x""", as in C:\\new.\n\nArgs:\n    x: Any tensor.\n    rate: Not used.'
+    expected = 'Doubles "x", as in C:\\new.\n\nArgs:\n    x: Any tensor.\n    rate: Not used.'
     assert ast.get_docstring(function) == expected

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from opbuild.diagnose import names
@@ -23,9 +25,15 @@ def check(*ops, **changes):
 )
 def test_invalid_wrappers_are_traced_to_the_name_that_causes_them(bad, cause):
     (finding,) = check(bad, op("Fine"), wrappers=(), wrapper_error=Raised("SyntaxError", "bad"))
-    assert finding == error("python-name", cause, "name", "SyntaxError: bad")
+    assert finding == error("python-name", cause, "name" if cause else "", "SyntaxError: bad")
     assert (":" in finding.message) == bool(cause)
     assert "Fine" not in finding.message
+
+
+def test_triple_quotes_in_an_ops_documentation_are_named():
+    bad = replace(op("Bad"), description='Doubles """x""".')
+    (finding,) = check(bad, op("Fine"), wrappers=(), wrapper_error=Raised("SyntaxError", "bad"))
+    assert finding == error("python-name", "documentation of Bad has triple quotes", ".Doc()")
 
 
 def test_each_op_needs_a_python_function_of_its_own():
