@@ -245,8 +245,12 @@ def _fix_for_header(header: str, rule: str, sources: Sequence[str], workspace: P
 
 
 def _declare(headers: Sequence[str], rule: str) -> str:
+    # Bazel names a header from the execution root, but `srcs` start from the rule's package.
+    repository, _, package = rule.partition(":")[0].lstrip("@").partition("//")
+    folder = Path("external", repository, package) if repository else Path(package)
+    names = [header.removeprefix(f"{folder}/") for header in headers]
     return (
-        f"Add {listing(headers)} to the srcs of {rule}. "
+        f"Add {listing(names)} to the srcs of {rule}. "
         "If another library declares the header, add that library to the rule's deps instead."
     )
 

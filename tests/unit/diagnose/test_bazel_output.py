@@ -113,11 +113,16 @@ def test_a_blocked_repository_is_traced_to_its_declaration():
     assert other == "other is missing"
 
 
-@pytest.mark.parametrize(("header", "fix"), [("p/b.h", "p/a.h and p/b.h ... //p:op"), ("/b.h", "")])
+@pytest.mark.parametrize(("header", "fix"), [("p/b.h", "Add a.h and b.h ... //p:op"), ("/b.h", "")])
 def test_an_undeclared_header_can_be_declared_unless_its_path_is_absolute(header, fix):
     output = f"ERROR: undeclared inclusion(s) in rule '//p:op':\nmissing:\n  'p/a.h'\n  '{header}'"
     expected = error("build-failed", f"{WHAT} ... //p:op ... p/a.h and {header}", fix)
     assert diagnose(output, action=COMPILE) == expected
+
+
+def test_an_undeclared_header_of_another_repository_is_named_from_its_package():
+    output = "ERROR: undeclared inclusion(s) in rule '@icu//:uc':\nmissing:\n  'external/icu/c/a.h'"
+    assert diagnose(output, action=COMPILE).fix.startswith("Add c/a.h to the srcs of @icu//:uc.")
 
 
 def test_a_failed_action_shows_its_place_its_output_and_its_command():
