@@ -173,7 +173,7 @@ def test_a_header_that_the_sandbox_hides_must_be_declared(tmp_path):
     (tmp_path / "p/b.h").touch()
     for header in ("b.h", "p/b.h"):
         finding = of_action(NO_HEADER.format(header), workspace=tmp_path)
-        assert finding == error("build-failed", fix=f"Add {header} ... srcs of //p:op")
+        assert finding == error("build-failed", fix="Add b.h ... srcs of //p:op")
 
 
 @pytest.mark.parametrize(
