@@ -38,7 +38,9 @@ def _invalid_wrappers(load: Load) -> Finding:
 
 
 def _ends_a_docstring(op: Op) -> bool:
-    return any('"""' in each.description for each in (op, *op.inputs, *op.outputs, *op.attributes))
+    texts = [op.description, *(each.description for each in (*op.inputs, *op.outputs))]
+    texts += [attribute.description for attribute in op.attributes]
+    return any('"""' in text for text in texts)
 
 
 def _invalid_names(op: Op) -> Iterator[str]:

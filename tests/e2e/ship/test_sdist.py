@@ -259,9 +259,9 @@ def test_gits_folder_and_a_venv_are_not_packed_because_a_script_names_them(proje
 def test_the_rule_applies_to_files_that_the_backend_copies_from_elsewhere(project):
     prebuilt.declare(project, release=NEW)
     pyproject = PYPROJECTS["hatchling"]["pyproject.toml"]
-    pyproject += '[tool.hatch.build.targets.sdist.force-include]\n"../shared" = "extra"\n'
+    pyproject += '[tool.hatch.build.targets.sdist.force-include]\n"../elsewhere" = "extra"\n'
     project.write_all({"pyproject.toml": pyproject, "my_ops/__init__.py": ""})
-    project.write_all({"../shared/.env": "KEY=1", "../shared/notes.txt": "private"})
+    project.write_all({"../elsewhere/.env": "KEY=1", "../elsewhere/notes.txt": "private"})
     result = project.opbuild("dist", "--sdist")
     assert not [name for name in users_files(result) if name.startswith("extra/")]
     assert {"extra/.env", "extra/notes.txt"} <= set(result.document["sdist_left_out"])
