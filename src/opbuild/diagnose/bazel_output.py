@@ -240,7 +240,7 @@ def _fix_for_header(header: str, rule: str, sources: Sequence[str], workspace: P
         return "Install the headers of the build's Python (Debian and Ubuntu: python3-dev)."
     for folder in (Path(), *(Path(source).parent for source in sources)):
         if (workspace / folder / header).is_file():  # Bazel's sandbox hides undeclared files.
-            return _declare([header], rule)
+            return _declare([str(folder / header)], rule)
     return f"Correct the #include, or add the library that provides {header} to the deps of {rule}."
 
 
@@ -249,6 +249,8 @@ def _declare(headers: Sequence[str], rule: str) -> str:
     repository, _, package = rule.partition(":")[0].lstrip("@").partition("//")
     folder = Path("external", repository, package) if repository else Path(package)
     names = [header.removeprefix(f"{folder}/") for header in headers]
+    if folder != Path() and set(names) & set(headers):  # `srcs` cannot reach another package.
+        return f"Add the library that declares {listing(headers)} to the deps of {rule}."
     return (
         f"Add {listing(names)} to the srcs of {rule}. "
         "If another library declares the header, add that library to the rule's deps instead."

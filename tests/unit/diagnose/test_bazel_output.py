@@ -113,7 +113,10 @@ def test_a_blocked_repository_is_traced_to_its_declaration():
     assert other == "other is missing"
 
 
-@pytest.mark.parametrize(("header", "fix"), [("p/b.h", "Add a.h and b.h ... //p:op"), ("/b.h", "")])
+@pytest.mark.parametrize(
+    ("header", "fix"),
+    [("p/b.h", "Add a.h and b.h ... //p:op"), ("q/b.h", "q/b.h to the deps"), ("/b.h", "")],
+)
 def test_an_undeclared_header_can_be_declared_unless_its_path_is_absolute(header, fix):
     output = f"ERROR: undeclared inclusion(s) in rule '//p:op':\nmissing:\n  'p/a.h'\n  '{header}'"
     expected = error("build-failed", f"{WHAT} ... //p:op ... p/a.h and {header}", fix)
