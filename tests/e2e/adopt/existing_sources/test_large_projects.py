@@ -6,24 +6,12 @@ import subprocess
 import pytest
 import tomli
 
-from support import tiny_tensorflow
-from support.adopter import Adopter
 from support.project import OPBUILD
 from support.tiny_tensorflow import INCLUDE, calling, kernel, op
 from support.toolbox import OLD, script
 
 ONE_LIBRARY = {"CMakeLists.txt": "file(GLOB S *.cc)\nadd_library(all SHARED ${S})"}
 LOADER = 'ops = tf.load_op_library(os.path.dirname(__file__) + "/a.so")\n'
-
-
-@pytest.fixture(scope="module")
-def tensorflow(tmp_path_factory):
-    return tiny_tensorflow.make(tmp_path_factory.mktemp("site"))
-
-
-@pytest.fixture
-def project(tmp_path, tensorflow):
-    return Adopter(tmp_path, tensorflow)
 
 
 def test_after_a_kernel_fails_nothing_else_of_its_library_is_compiled(project):
