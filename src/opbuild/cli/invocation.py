@@ -94,8 +94,7 @@ class Invocation:
         if os.environ.get("GITLAB_CI") == "true":
             return GitLabReporter
         can_redraw = stream.isatty() and os.environ.get("TERM") != "dumb"
-        lists_steps = self.listing in (StepFilter.WORK, StepFilter.STATES)
-        if can_redraw and lists_steps and not self.verbose:
+        if can_redraw and self.listing.lists_steps and not self.verbose:
             from opbuild.cli.live import LiveReporter  # rich is slow to import.
 
             return LiveReporter

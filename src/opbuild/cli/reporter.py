@@ -37,6 +37,10 @@ class StepFilter(Enum):
     STATES = auto()
     """Every step with its state, as in `status`."""
 
+    @property
+    def lists_steps(self) -> bool:
+        return self in (StepFilter.WORK, StepFilter.STATES)
+
 
 class Reporter:
     """Prints plain lines, for logs and pipes. Subclasses handle terminals and CI services.
@@ -50,7 +54,7 @@ class Reporter:
     ) -> None:
         self._stream = stream
         self._listing = listing
-        self._lists_steps = listing in (StepFilter.WORK, StepFilter.STATES)
+        self._lists_steps = listing.lists_steps
         self._as_json = as_json
         self._verbose = verbose
         self._lock = threading.RLock()

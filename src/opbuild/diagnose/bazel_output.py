@@ -18,8 +18,8 @@ from opbuild.tools.cxx import flags
 from opbuild.tools.cxx.compiler import UNKNOWN_FLAG
 
 # Bazel deletes a failed action's outputs, so a disk that was full has a little free space again.
-_NOT_THE_USERS = ("external/", "bazel-out/")
 _NEARLY_FULL = 64 * MIB
+_NOT_THE_USERS = ("external/", "bazel-out/")
 _NO_SPACE = re.compile(r"No space left on device\)?$", re.MULTILINE)
 _FAILED_FETCH = re.compile(r"error occurred during the fetch of repository '@*([^']+)'")
 _DOWNLOAD_ERROR = re.compile(r"Error downloading \[(?P<urls>.*?)\] to .*?: (?P<reason>.*)")

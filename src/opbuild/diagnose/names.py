@@ -31,13 +31,13 @@ def _invalid_wrappers(load: Load) -> Finding:
     if causes:
         message += f": {listing(causes)}"
         fix = "Change the bad name."
-    elif documented := [op.name for op in load.ops if _ends_a_docstring(op)]:
+    elif documented := [op.name for op in load.ops if _has_triple_quotes(op)]:
         message += f": the documentation of {listing(documented)} has triple quotes"
         fix = "Remove them from .Doc(). TensorFlow copies that text into a docstring."
     return Finding(Code.PYTHON_NAME, f"{message}.", fix, str(load.wrapper_error))
 
 
-def _ends_a_docstring(op: Op) -> bool:
+def _has_triple_quotes(op: Op) -> bool:
     texts = [op.description, *(each.description for each in (*op.inputs, *op.outputs))]
     texts += [attribute.description for attribute in op.attributes]
     return any('"""' in text for text in texts)

@@ -100,7 +100,8 @@ class ParsedOutput:
     def evidence(self, error: ToolError) -> str:
         """Return what the tool says about an error.
 
-        A syntax error does not name the unknown macro that caused it, so that line's are added.
+        A syntax error does not name the unknown macro that caused it. So for a syntax error, the
+        result also names each macro on the quoted source line.
         """
         words = list(map(self.own_words, [error.index, *error.notes]))
         if words[0].startswith("error: expected"):

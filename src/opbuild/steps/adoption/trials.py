@@ -66,7 +66,7 @@ class TrialCompiles:
         wanted: Sequence[tuple[str, bool]],
         is_pointless: Callable[[str], bool] = lambda source: False,
     ) -> None:
-        """Compile each (source, use OpenMP) pair, unless `is_pointless` says so when it is due."""
+        """Compile each (source, use OpenMP) pair. `is_pointless` is asked before each compile."""
 
         def compile_one(attempt: tuple[str, bool]) -> None:
             if not is_pointless(attempt[0]):

@@ -150,7 +150,7 @@ class _Gatherer:
                 yield f"the generator {generator.name} may read TensorFlow's files"
 
     def _may_read_tensorflow(self, step: GenerateStep) -> bool:
-        """Judge by what a generator was seen to read. If that is incomplete, also by its text."""
+        """Check the files that a generator read. If some are unknown, also search its scripts."""
         outcome = self._context.outcome(step)
         prefixes = tuple(f"{self._tensorflow.folder.parent}/{name}" for name in _PACKAGE_FOLDERS)
         read = outcome.discovered.files if outcome else ()
