@@ -46,9 +46,11 @@ class RunningStep:
         left = self._seconds_left(seconds)
         if left < _MIN_ESTIMATE_SECONDS:
             return text.duration(seconds)
+        estimate = f"about {text.duration(left)} left"
         # Bazel's total counts only the actions that it has reached, so it may still grow tenfold.
-        bound = "at least" if self._counts and seconds >= _RATE_KNOWN_AFTER_SECONDS else "about"
-        return f"{text.duration(seconds)} ({bound} {text.duration(left)} left)"
+        if self._counts and seconds >= _RATE_KNOWN_AFTER_SECONDS:
+            estimate += " for the known actions"
+        return f"{text.duration(seconds)} ({estimate})"
 
     def _seconds_left(self, seconds: float) -> float:
         """Estimate the time left from the recent rate of actions, or else from the last run."""

@@ -17,7 +17,7 @@ def test_a_long_step_is_estimated_by_its_pace_of_late(monkeypatch):
     running = heartbeat.RunningStep(last_seconds=20)
     for now[0], done in ((60, 900), (600, 1000), (1200, 1100)):
         running.advance("", (done, 2300))
-    assert running.elapsed.endswith("(at least 2 h 00 min left)")
+    assert running.elapsed.endswith("(about 2 h 00 min left for the known actions)")
 
 
 def test_a_step_has_no_activity_until_it_reports_progress():
