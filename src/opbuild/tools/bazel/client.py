@@ -13,6 +13,8 @@ from opbuild.config.memory import MIB
 from opbuild.engine import files
 from opbuild.engine.api import Command, Completed, Job
 from opbuild.engine.reaper import is_running
+from opbuild.model import excerpt
+from opbuild.model.errors import Interrupted
 from opbuild.tools.bazel import events, flags
 from opbuild.tools.bazel.launcher import major
 from opbuild.tools.bazel.progress import Progress
@@ -117,9 +119,17 @@ class Bazel:
     def run(self, arguments: Sequence[str], job: Job) -> Completed:
         command = replace(self.command(arguments), jobs="all")
         monitor = _OutputMonitor(job, self.workspace)
-        done = job.stream(command, monitor.read, printable)
-        if monitor.has_cancelled and not done.ok:  # The cancellation also hit our waiting command.
+        try:
             done = job.stream(command, monitor.read, printable)
+            if monitor.has_cancelled and not done.ok:  # The cancellation also hit our own command.
+                done = job.stream(command, monitor.read, printable)
+        except Interrupted:
+            if failures := monitor.progress.failures:
+                job.announce(
+                    f"Before Bazel was stopped, {len(failures)} of its actions had failed. "
+                    f"The first was:\n{excerpt(failures[:1])}\nThe errors are in {job.log.path}"
+                )
+            raise
         return replace(done, output=left_on_screen(done.output))
 
     def _flags_of(self, command: str) -> list[str]:

@@ -29,5 +29,5 @@ def test_a_compilers_indented_output_is_not_an_action():
 def test_a_failed_action_shows_while_the_build_keeps_going():
     failure = "ERROR: /tree/BUILD:5:1: Compiling a.cc failed: (Exit 1): gcc failed: error executing"
     assert shown(failure, "[5 / 9] Compiling b.cc; 1s local") == [
-        ("[5 / 9] 1 failed, see the log; Compiling b.cc; 1s local", (5, 9))
+        ("[5 / 9] 1 failed; Compiling b.cc; 1s local", (5, 9))
     ]
