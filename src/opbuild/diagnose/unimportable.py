@@ -31,11 +31,11 @@ def _import_failure(python: Path, done: Completed, cause: str, fix: str) -> Find
     return Finding(Code.TENSORFLOW_BROKEN, message, fix, detail)
 
 
-def repair_notice(before: Sequence[Distribution], caps: Caps) -> str:
+def repair_notice(before: Sequence[Distribution], after: Sequence[Distribution], caps: Caps) -> str:
     """Return a notice that says which packages opbuild installed to make the import work."""
     if not caps:
         return "Installed TensorFlow's missing dependencies."
-    faulty, older = _versions(before, caps), listing(as_requirements(caps))
+    faulty, older = _versions(before, caps), _versions(after, caps)
     return f"TensorFlow cannot be imported with {faulty}, so opbuild installed {older}."
 
 

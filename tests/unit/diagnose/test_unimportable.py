@@ -41,8 +41,9 @@ def test_an_old_libstdcxx_explains_a_failed_import():
 
 
 def test_a_repair_says_what_was_installed():
-    assert unimportable.repair_notice(NUMPY, CAPS) == Words("numpy 2.0 ... numpy<=1.26")
-    assert unimportable.repair_notice(NUMPY, {}) == Words("missing dependencies")
+    after = [Distribution("numpy", "1.25.2", Path())]
+    assert unimportable.repair_notice(NUMPY, after, CAPS) == Words("numpy 2.0 ... numpy 1.25.2")
+    assert unimportable.repair_notice(NUMPY, NUMPY, {}) == Words("missing dependencies")
 
 
 def test_a_downgrade_that_helps_is_given_as_a_command_for_pip_or_uv():

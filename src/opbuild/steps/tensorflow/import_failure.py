@@ -44,7 +44,9 @@ class ImportFailure:
                 "--prefer-binary", *trials.required, *downgrades.as_requirements(caps)
             )
         bytecode.write_after_pip(job)
-        job.announce(unimportable.repair_notice(trials.installed, caps))
+        job.world.invalidate()
+        installed = pip.distributions(trials.python, job.world)
+        job.announce(unimportable.repair_notice(trials.installed, installed, caps))
 
     def explain(
         self,
