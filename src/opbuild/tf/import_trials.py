@@ -1,6 +1,7 @@
 """Test imports of TensorFlow with older dependencies, in a temporary venv on top of its Python."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -62,7 +63,8 @@ class ImportTrials:
     def _trace(self, venv: Overlay) -> Trial:
         answer, log = venv.folder / "failure.json", venv.folder / "modules.txt"
         command = interpreter.probe(venv.venv.python, answer, "importing.trace", log=str(log))
-        if self.run(replace(command, timeout=_IMPORT_SECONDS)).ok:
+        done = self.run(replace(command, timeout=_IMPORT_SECONDS))
+        if done.ok:
             return Trial(is_imported=True)
         modules = files.read_text(log).splitlines()
         last = modules[-1] if modules else ""
@@ -77,8 +79,10 @@ class ImportTrials:
             return list(dict.fromkeys(filter(None, names)))
 
         assert self.python.tensorflow_dir
-        involved = packages_of(failure.involved)
-        others = [*packages_of(reversed(modules)), *(each.name for each in self._dependencies)]
+        imported = packages_of(reversed(modules))
+        named = _named_in_errors(imported, done.output)
+        involved = list(dict.fromkeys([*packages_of(failure.involved), *named]))
+        others = [*imported, *(each.name for each in self._dependencies)]
         return Trial(
             is_imported=False,
             depth=sum(Path(path).is_relative_to(self.python.tensorflow_dir) for path in modules),
@@ -94,6 +98,16 @@ class ImportTrials:
     @cached_property
     def _owners(self) -> dict[str, str]:
         return _owners_of_files(each for each in self.installed if each not in self.tensorflow)
+
+
+def _named_in_errors(packages: Sequence[str], output: str) -> list[str]:
+    """Return the packages that any printed exception names.
+
+    A C extension may print the true cause and carry on. The import then fails somewhere else.
+    """
+    errors = re.findall(r"^[\w.]*Error: (.*)", output, re.MULTILINE)
+    words = set(map(pip.canonical, re.findall(r"[\w-]+", " ".join(errors))))
+    return [name for name in packages if name in words]
 
 
 def _owners_of_files(packages: Iterable[Distribution]) -> dict[str, str]:

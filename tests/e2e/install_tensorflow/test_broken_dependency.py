@@ -78,10 +78,30 @@ def test_a_broken_release_is_replaced_by_the_newest_that_works(project, release,
 
     result = project.opbuild("all")
 
-    assert f"cannot be imported with {name} 2.0, so opbuild installed {name}<=1.1" in result.stderr
+    assert f"cannot be imported with {name} 2.0, so opbuild installed {name} 1.1" in result.stderr
     assert own_versions(project, "colors", "shapes") == ["1.1", "1.1"]
     again = project.opbuild("all")
     assert (again.calls, set(again.states.values())) == ([], {"fresh"})
+
+
+@pytest.mark.full
+def test_a_package_that_an_earlier_error_names_is_tried_first(project, tmp_path):
+    """As with NumPy 2 under TensorFlow 2.7: the last error names nothing of the package."""
+    code = "import os, colors, shapes\nif os.getenv('BROKEN'):\n"
+    code += "    print('ImportError: colors.core failed to import', flush=True)\n"
+    code += "    raise TypeError('Unable to convert function return value')\n"
+    release = SmallRelease.make(tmp_path, code, ["colors", "shapes"])
+    for name in WORKING:
+        for version in ("1.0", "1.1"):
+            publish(release, name, version, "")
+    publish(release, "colors", "2.0", "import os\nos.environ['BROKEN'] = '1'")
+    project.use_wheelhouse(release)
+    configure(project)
+
+    project.opbuild("all")
+
+    assert own_versions(project, "colors") == ["1.1"]
+    assert "shapes<=" not in (project.root / ".opbuild/logs/tensorflow.log").read_text()
 
 
 def test_an_install_that_works_is_imported_once_and_tries_nothing(project, release):
