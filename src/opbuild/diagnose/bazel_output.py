@@ -14,7 +14,7 @@ from opbuild.engine.api import Completed
 from opbuild.model import Code, Finding, excerpt, listing
 from opbuild.model.errors import not_fetched
 from opbuild.tools.bazel.events import FailedAction
-from opbuild.tools.cxx import flags
+from opbuild.tools.cxx import flags, symbols
 from opbuild.tools.cxx.compiler import UNKNOWN_FLAG
 
 # Bazel deletes a failed action's outputs, so a disk that was full has a little free space again.
@@ -38,6 +38,7 @@ _MISSING_MODULE = re.compile(r"^(?:ModuleNotFound|Import)Error: No module named 
 _MISSING_LIBRARY = re.compile(
     r"([\w.+-]+\.so[\d.]*): (?:cannot open shared object file|version `[^']*' not found)"
 )
+_UNDEFINED_AT_LOAD = re.compile(r"([^\s/]+): undefined symbol: (\w+)")
 _LOAD_CHAIN = re.compile(r"(?:(?:at|in) \S+: )+(?=(?:at|in) \S+: )")
 _STATUS_LINE = re.compile(
     r"FAILED:|ERROR: Build did NOT complete|Target .* failed to build"
@@ -210,8 +211,14 @@ def _failed_action(build: FailedBuild) -> Finding | None:
     if action.mnemonic == "CppCompile":
         sources = flags.values(action.command, "-c")[-1:]
     place = f"{sources[0]} in {action.label}" if sources else action.label
+    message = f"{build.what} failed at {place}."
     fix = finding.fix or _fix_for_action(action, sources, build)
-    return Finding(Code.BUILD_FAILED, f"{build.what} failed at {place}.", fix, detail)
+    # TensorFlow's libraries link with undefined symbols. Its generators are the first to load them.
+    if action.mnemonic != "CppLink" and (undefined := _UNDEFINED_AT_LOAD.search(action.output)):
+        library, symbol = undefined[1], symbols.demangle(undefined[2])
+        message += f" It loads {library}, which uses `{symbol}`, and nothing defines that symbol."
+        fix = "Define the symbol, or add the library that defines it to the deps of its user."
+    return Finding(Code.BUILD_FAILED, message, fix, detail)
 
 
 def _fix_for_action(action: FailedAction, sources: Sequence[str], build: FailedBuild) -> str:

@@ -3,7 +3,9 @@
 import hashlib
 import re
 import shutil
+import signal
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from support import servers
 from support.small_wheels import write_wheel
 from support.tiny_project import marked
 from support.tiny_workspace import TinyWorkspace
-from support.toolbox import call, script
+from support.toolbox import NEW, call, conda, script
 
 pytestmark = [pytest.mark.bazel, pytest.mark.xdist_group("bazel-failures")]
 
@@ -175,6 +177,54 @@ def test_a_generator_that_cannot_import(workspace, tmp_path):
     workspace.build()
 
 
+def test_a_generator_that_loads_a_library_with_an_undefined_symbol(workspace):
+    workspace.use_native_rules()
+    load = f"{sys.executable} -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1])' $< && touch $@"
+    rules = f"""
+cc_library(name = "answer", srcs = ["answer.cc"])
+cc_binary(name = "core.so", srcs = ["core.cc"], deps = [], linkshared = 1)
+genrule(name = "api", srcs = ["core.so"], outs = ["api.c"], cmd = "{load}")
+cc_binary(name = "lib.so", srcs = ["main.c", "api.c"], linkshared = 1)
+"""
+    workspace.write("BUILD", rules)
+    workspace.write("core.cc", "int answer(float); int twice = 2 * answer(1);")
+    workspace.write("answer.cc", "int answer(float) { return 42; }")
+    finding = failure(workspace, "build-failed")
+    assert "at //:api. It loads core.so, which uses `answer(float)`" in finding.message
+    assert "deps" in finding.fix
+    workspace.edit("BUILD", "deps = []", 'deps = [":answer"]')
+    workspace.build()
+
+
+@pytest.mark.tensorflow
+def test_ctrl_c_shows_the_failure_that_bazel_went_past(workspace):
+    workspace.use_native_rules(flags=["--keep_going", "--jobs=2"])
+    workspace.write("main.c", '#include "hidden.h"')
+    workspace.write("hidden.h", "")
+    rule = 'genrule(name = "slow", outs = ["slow.c"], cmd = "sleep 600")'
+    workspace.edit("BUILD", '"], linkshared = 1)', f'", "slow.c"], linkshared = 1)\n{rule}')
+    log = workspace.root / ".opbuild/logs/op-Lib.log"
+    with workspace.start("all", "--python", NEW.python) as process:
+        while process.poll() is None and not (log.exists() and "hidden.h" in log.read_text()):
+            time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+        _, stderr = process.communicate()
+    assert "Before Bazel was stopped, 1 of its actions had failed." in stderr
+    assert "undeclared inclusion(s)" in stderr
+    assert f"The errors are in {log}" in stderr
+
+
+def test_a_header_in_a_package_is_named_as_its_rule_would_name_it(workspace):
+    workspace.use_native_rules()
+    workspace.write("ops/BUILD", 'cc_binary(name = "lib.so", srcs = ["op.c"], linkshared = 1)')
+    workspace.write("ops/op.c", '#include "ops/detail/op.h"')
+    workspace.write("ops/detail/op.h", marked(1))
+    workspace.edit("opbuild.toml", "//:lib.so", "//ops:lib.so")
+    header = re.match(r"Add (\S+) to the srcs", failure(workspace, "build-failed").fix)[1]
+    workspace.edit("ops/BUILD", '"op.c"', f'"op.c", "{header}"')
+    workspace.build()
+
+
 def test_a_command_that_fails_without_a_known_cause_gets_no_fix(workspace):
     workspace.target(":odd", rules='printed(name = "odd", text = "")')
     workspace.edit(
@@ -243,3 +293,24 @@ def test_a_remote_downloader_is_dropped_with_the_remote_cache(workspace):
         workspace.write("main.c", marked(2))
         assert [found.code for found in workspace.build().report.findings] == ["cache-unusable"]
     assert workspace.marks()["value"] == "2"
+
+
+@pytest.mark.full
+def test_an_old_bazel_on_a_new_java(tmp_path):
+    """conda-forge's Bazel 4.0.0 takes any Java, and crashes on a new one."""
+    bazel = conda("bazel-4.0.0", "bazel=4.0.0")
+    with TinyWorkspace(tmp_path, "4.2.2") as workspace:
+        program = f"exec env JAVA_HOME={bazel}/lib/jvm {bazel}/bin/bazel"
+        version = f'[ "$1" = --version ] && {program} --version'
+        script(workspace.bin / "bazel", f'{version}\n{program} --output_base={tmp_path}/old "$@"')
+        workspace.use_native_rules()
+        workspace.write("downloader.cfg", "block *\n")
+        offline = "--experimental_downloader_config=downloader.cfg"
+        workspace.edit("opbuild.toml", "--experimental_repository_disable_download", offline)
+        finding = failure(workspace, "build-failed")
+        assert "\tat " not in finding.detail
+
+        java = conda("jdk-11", "openjdk=11") / "lib/jvm"
+        flag = re.search(r"JDK 11, and add (\S+=)JDK_FOLDER", finding.fix)[1]
+        workspace.edit("opbuild.toml", "startup_flags = []", f'startup_flags = ["{flag}{java}"]')
+        workspace.build()
