@@ -29,6 +29,8 @@ class Trial:
     """The packages involved in the error, with the most likely cause first."""
     others: Sequence[str] = ()
     """The other packages that could be the cause, with the most recently imported first."""
+    named: Sequence[str] = ()
+    """The packages that any printed error names. The error may be harmless."""
 
     def got_past(self, earlier: "Trial", suspect: str) -> bool:
         """Return whether changing `suspect` fixed the earlier error, even if a new one follows."""
@@ -68,7 +70,7 @@ class DowngradeSearch:
                 if trial.is_imported:
                     return caps
                 # A package that was already downgraded may be broken in another way.
-                likely = list(dict.fromkeys([*trial.involved, *caps]))
+                likely = list(dict.fromkeys([*trial.involved, *trial.named, *caps]))
                 others = [name for name in trial.others if name not in likely]
                 cap = self._find_cap(trial, likely, caps) or self._find_cap(trial, others, caps)
                 if not cap:

@@ -80,11 +80,11 @@ class ImportTrials:
 
         assert self.python.tensorflow_dir
         imported = packages_of(reversed(modules))
-        named = _named_in_errors(imported, done.output)
-        involved = list(dict.fromkeys([*packages_of(failure.involved), *named]))
+        involved = packages_of(failure.involved)
         others = [*imported, *(each.name for each in self._dependencies)]
         return Trial(
             is_imported=False,
+            named=_named_in_errors(imported, done.output),
             depth=sum(Path(path).is_relative_to(self.python.tensorflow_dir) for path in modules),
             place=f"{failure.file.rpartition('-packages/')[2]}:{failure.line}",
             involved=involved,

@@ -104,6 +104,21 @@ def test_a_package_that_an_earlier_error_names_is_tried_first(project, tmp_path)
     assert "shapes<=" not in (project.root / ".opbuild/logs/tensorflow.log").read_text()
 
 
+@pytest.mark.full
+def test_a_harmless_error_that_names_a_package_does_not_hide_its_repair(project, tmp_path):
+    code = "import colors, shapes\nprint('AttributeError: colors has no old', flush=True)\n"
+    release = SmallRelease.make(tmp_path, code + "colors.draw()\nshapes.draw()\n", list(WORKING))
+    for name in WORKING:
+        publish(release, name, "1.0", "def draw(): pass")
+        publish(release, name, "2.0", "")
+    project.use_wheelhouse(release)
+    configure(project)
+
+    project.opbuild("all")
+
+    assert own_versions(project, "colors", "shapes") == ["1.0", "1.0"]
+
+
 def test_an_install_that_works_is_imported_once_and_tries_nothing(project, release):
     project.use_wheelhouse(release)
     configure(project)
