@@ -38,7 +38,7 @@ _MISSING_MODULE = re.compile(r"^(?:ModuleNotFound|Import)Error: No module named 
 _MISSING_LIBRARY = re.compile(
     r"([\w.+-]+\.so[\d.]*): (?:cannot open shared object file|version `[^']*' not found)"
 )
-_UNDEFINED_AT_LOAD = re.compile(r"([^\s/]+): undefined symbol: (\w+)")
+_UNDEFINED_AT_LOAD = re.compile(r"bazel-out/\S*/([^\s/]+\.so[\d.]*): undefined symbol: (\w+)")
 _LOAD_CHAIN = re.compile(r"(?:(?:at|in) \S+: )+(?=(?:at|in) \S+: )")
 _STATUS_LINE = re.compile(
     r"FAILED:|ERROR: Build did NOT complete|Target .* failed to build"
@@ -214,10 +214,11 @@ def _failed_action(build: FailedBuild) -> Finding | None:
     message = f"{build.what} failed at {place}."
     fix = finding.fix or _fix_for_action(action, sources, build)
     # TensorFlow's libraries link with undefined symbols. Its generators are the first to load them.
-    if action.mnemonic != "CppLink" and (undefined := _UNDEFINED_AT_LOAD.search(action.output)):
+    undefined = _UNDEFINED_AT_LOAD.search(action.output)
+    if undefined and not fix and not _MISSING_MODULE.search(action.output):
         library, symbol = undefined[1], symbols.demangle(undefined[2])
-        message += f" It loads {library}, which uses `{symbol}`, and nothing defines that symbol."
-        fix = "Define the symbol, or add the library that defines it to the deps of its user."
+        message += f" It loads {library}, which uses `{symbol}`. No loaded library defines that."
+        fix = "Define the symbol, or add its library to the deps of the rule that uses the symbol."
     return Finding(Code.BUILD_FAILED, message, fix, detail)
 
 

@@ -226,3 +226,17 @@ def test_a_crash_of_bazel_shows_its_cause_and_no_stack_frames():
     finding = diagnose(f"{crash}\n{frames}{cause}\n\t... 19 more")
     assert finding.detail == f"{crash}\n{cause}"
     assert "--server_javabase" in finding.fix
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "ld.lld: error: undefined symbol: tensorflow::Foo(int)",
+        "ImportError: /site-packages/numpy/_umath.so: undefined symbol: cblas_sgemm",
+        f"Ignored: bazel-out/k8/bin/core.so: undefined symbol: answer\n{NO_MODULE}",
+    ],
+)
+def test_only_a_library_that_bazel_built_is_blamed_for_an_undefined_symbol(output):
+    finding = of_action(output)
+    assert "It loads" not in finding.message
+    assert not finding.fix
