@@ -43,23 +43,22 @@ class RunningStep:
     def elapsed(self) -> str:
         """How long the step has run, and the time left, as text."""
         seconds = time.monotonic() - self._started
-        left = self._seconds_left(seconds)
+        left = self._seconds_left_at_recent_rate(seconds)
+        # Bazel's total counts only the actions that it has reached, so it may still grow tenfold.
+        scope = " for the known actions"
+        if left is None:
+            left, scope = self._last_seconds - seconds, ""
         if left < _MIN_ESTIMATE_SECONDS:
             return text.duration(seconds)
-        estimate = f"about {text.duration(left)} left"
-        # Bazel's total counts only the actions that it has reached, so it may still grow tenfold.
-        if self._counts and seconds >= _RATE_KNOWN_AFTER_SECONDS:
-            estimate += " for the known actions"
-        return f"{text.duration(seconds)} ({estimate})"
+        return f"{text.duration(seconds)} (about {text.duration(left)} left{scope})"
 
-    def _seconds_left(self, seconds: float) -> float:
-        """Estimate the time left from the recent rate of actions, or else from the last run."""
+    def _seconds_left_at_recent_rate(self, seconds: float) -> float | None:
         # The first actions are unusually fast, so the rate is only used after some time.
         if seconds >= _RATE_KNOWN_AFTER_SECONDS and self._counts:
             (since, done_then), (_, done) = self._counts[0], self._counts[-1]
             if done > done_then:
                 return (self._total - done) * (seconds - since) / (done - done_then)
-        return self._last_seconds - seconds
+        return None
 
     def take_beat(self) -> bool:
         """Return whether a heartbeat is due. If so, schedule the next heartbeat."""

@@ -20,6 +20,15 @@ def test_a_long_step_is_estimated_by_its_pace_of_late(monkeypatch):
     assert running.elapsed.endswith("(about 2 h 00 min left for the known actions)")
 
 
+def test_without_recent_progress_the_last_run_gives_the_estimate(monkeypatch):
+    now = [0]
+    monkeypatch.setattr(heartbeat.time, "monotonic", lambda: now[0])
+    running = heartbeat.RunningStep(last_seconds=3 * 3600)
+    now[0] = 1200
+    running.advance("", (1000, 1001))
+    assert running.elapsed.endswith("(about 2 h 40 min left)")
+
+
 def test_a_step_has_no_activity_until_it_reports_progress():
     running = heartbeat.RunningStep()
     assert running.activity == ""
