@@ -205,12 +205,14 @@ def test_ctrl_c_shows_the_failure_that_bazel_went_past(workspace):
     workspace.edit("BUILD", '"], linkshared = 1)', f'", "slow.c"], linkshared = 1)\n{rule}')
     log = workspace.root / ".opbuild/logs/op-Lib.log"
     with workspace.start("all", "--python", NEW.python) as process:
-        while process.poll() is None and not (log.exists() and "hidden.h" in log.read_text()):
+        deadline = time.monotonic() + 200
+        while time.monotonic() < deadline and not (log.exists() and "hidden.h" in log.read_text()):
             time.sleep(0.1)
         process.send_signal(signal.SIGINT)
         _, stderr = process.communicate()
     assert "Before Bazel was stopped, 1 of its actions had failed." in stderr
-    assert "undeclared inclusion(s)" in stderr
+    assert process.returncode == 130
+    assert "hidden.h" in stderr.partition("undeclared inclusion(s)")[2]
     assert f"The errors are in {log}" in stderr
 
 

@@ -125,9 +125,10 @@ class Bazel:
                 done = job.stream(command, monitor.read, printable)
         except Interrupted:
             if failures := monitor.progress.failures:
+                first = excerpt(monitor.progress.first_failure)
                 job.announce(
-                    f"Before Bazel was stopped, {len(failures)} of its actions had failed. "
-                    f"The first was:\n{excerpt(failures[:1])}\nThe errors are in {job.log.path}"
+                    f"Before Bazel was stopped, {failures} of its actions had failed. "
+                    f"The first was:\n{first}\nThe errors are in {job.log.path}"
                 )
             raise
         return replace(done, output=left_on_screen(done.output))

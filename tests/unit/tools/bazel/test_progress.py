@@ -31,3 +31,12 @@ def test_a_failed_action_shows_while_the_build_keeps_going():
     assert shown(failure, "[5 / 9] Compiling b.cc; 1s local") == [
         ("[5 / 9] 1 failed; Compiling b.cc; 1s local", (5, 9))
     ]
+
+
+def test_the_first_failure_is_kept_with_its_errors_and_without_its_command():
+    failed = "ERROR: /tree/BUILD:5:1: Compiling a.cc failed"
+    error = "a.cc:1:16: error: 'nope' undeclared"
+    progress = Progress()
+    for line in [f"{failed}: (Exit 1): gcc failed: gcc -O2", "", error, "[5 / 9] b", "other"] * 2:
+        progress.read(line)
+    assert (progress.failures, progress.first_failure) == (2, [failed, error])
