@@ -6,7 +6,7 @@ not spend time on importing the rest.
 
 from opbuild.engine.context import Context
 from opbuild.engine.digests import digest_of, hash_file
-from opbuild.engine.execution import run_parts
+from opbuild.engine.execution import reuse_parts, run_parts
 from opbuild.engine.folders import Folder
 from opbuild.engine.gate import Gate, Output
 from opbuild.engine.job import Job
@@ -41,5 +41,6 @@ __all__ = [
     "digest_of",
     "hash_file",
     "query",
+    "reuse_parts",
     "run_parts",
 ]

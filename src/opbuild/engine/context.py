@@ -1,5 +1,7 @@
 """What a step may use to compute its key: the `World`, and the values other steps returned."""
 
+import threading
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +25,10 @@ class Context:
     """The variant that this context's nodes belong to, as it is named in messages."""
     allows_shortcuts: bool = False
     """Whether precompiled headers and replays may be used. They can change a library's bytes."""
+    part_locks: defaultdict[str, threading.Lock] = field(
+        default_factory=lambda: defaultdict(threading.Lock)
+    )
+    """A lock for each sub-step that `runs_once`, by the sub-step's name."""
 
     @property
     def world(self) -> World:

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from opbuild.engine import freshness, recording
 from opbuild.engine.freshness import Verdict
@@ -15,6 +16,8 @@ from opbuild.model import Code, Failure, Finding
 from opbuild.model.report import State, StepReport
 
 _MOST_RETRIES = 3
+
+Part = TypeVar("Part", bound=Step[Any])
 
 
 def execute(step: Step[Any], verdict: Verdict, job: Job) -> StepReport:
@@ -48,29 +51,35 @@ def execute(step: Step[Any], verdict: Verdict, job: Job) -> StepReport:
     )
 
 
+def reuse_parts(job: Job, parts: Sequence[Part]) -> list[Part]:
+    """Take sub-steps' outcomes from their records or the store. Return those that must run."""
+    left = []
+    for part in parts:
+        verdict = freshness.judge(part, job)
+        if not (_reuse(part, verdict, job) or _restore(part, verdict, job)):
+            left.append(part)
+    return left
+
+
 def run_parts(job: Job, parts: Sequence[Step[Any]]) -> None:
     """Bring sub-steps up to date in parallel. They share the log and the report of `job`.
 
-    If a part fails, the others still run, so that the user sees all the errors at once.
+    They start in the given order. If a part fails, the others still run, so that the user sees all
+    the errors at once.
     """
     errors: dict[Step[Any], Sequence[Finding]] = {}
+    counted = [part for part in parts if not part.is_bookkeeping]
 
     def update(part: Step[Any]) -> None:
-        verdict = freshness.judge(part, job)
-        reason = verdict.reason or verdict.reason_to_rerun
-        if verdict.last and not reason:
-            job.outcomes[part] = verdict.last
-        else:
-            job.note(f"# {part.name}: {reason}")
-            try:
-                _restore_or_run(part, verdict, job)
-            except Failure as failure:
-                if any(finding.code is Code.OUT_OF_MEMORY for finding in failure.findings):
-                    raise
-                errors[part] = failure.findings
-        if len(parts) > 1:
-            finished = sum(other in job.outcomes or other in errors for other in parts)
-            job.progress(f"{finished} / {len(parts)}")
+        try:
+            _update_part(part, job)
+        except Failure as failure:
+            if any(finding.code is Code.OUT_OF_MEMORY for finding in failure.findings):
+                raise
+            errors[part] = failure.findings
+        if len(counted) > 1:
+            finished = sum(other in job.outcomes or other in errors for other in counted)
+            job.progress(f"{finished} / {len(counted)}")
 
     with ThreadPoolExecutor(job.jobs) as pool:
         # `map` cancels the parts that have not started once one has raised.
@@ -87,6 +96,33 @@ def force_run_part(job: Job, part: Step[Result]) -> Outcome[Result]:
     """Run a sub-step and record its outcome, even if the sub-step is fresh."""
     _restore_or_run(part, freshness.judge(part, job), job)
     return job.outcomes[part]
+
+
+def _update_part(part: Step[Any], job: Job) -> None:
+    with job.part_locks[part.name] if part.runs_once else nullcontext():
+        if part.runs_once and part in job.outcomes:
+            return
+        verdict = freshness.judge(part, job)
+        if not _reuse(part, verdict, job):
+            job.note(f"# {part.name}: {verdict.reason or verdict.reason_to_rerun}")
+            _restore_or_run(part, verdict, job)
+
+
+def _reuse(step: Step[Any], verdict: Verdict, job: Job) -> bool:
+    """Take a step's outcome from its record. Return False if the step is stale."""
+    if verdict.reason or verdict.reason_to_rerun or not verdict.last:
+        return False
+    job.outcomes[step] = verdict.last
+    return True
+
+
+def _restore(step: Step[Any], verdict: Verdict, job: Job) -> bool:
+    """Take a step's outputs and outcome from the store. Return False if it has none."""
+    restored = recording.restore(step, job, verdict)
+    if restored:
+        job.note(f"# {step.name}: restored from the cache")
+        job.outcomes[step] = restored
+    return bool(restored)
 
 
 def _retry_on_oom(step: Step[Any], verdict: Verdict, job: Job) -> State:
@@ -108,9 +144,7 @@ def _retry_on_oom(step: Step[Any], verdict: Verdict, job: Job) -> State:
 
 
 def _restore_or_run(step: Step[Any], verdict: Verdict, job: Job) -> State:
-    if restored := recording.restore(step, job, verdict):
-        job.note(f"# {step.name}: restored from the cache")
-        job.outcomes[step] = restored
+    if _restore(step, verdict, job):
         return State.RESTORED
     started_ns = recording.begin(step, job)
     started = time.monotonic()

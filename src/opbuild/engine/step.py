@@ -23,6 +23,8 @@ class Step(Node[Result], ABC):
     """Whether the step runs every time, even if no input has changed."""
     assembles: ClassVar[bool] = False
     """Whether sub-steps do all the work. If no command ran, the step is reported as restored."""
+    runs_once: ClassVar[bool] = False
+    """Whether this sub-step runs only for the first step that asks. The others wait for it."""
 
     outputs: Sequence[Output] = ()
     """The files that the step writes. The step is stale if any of them is changed or deleted."""

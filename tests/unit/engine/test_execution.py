@@ -1,11 +1,12 @@
 """Running one step: its report, its retries and its parts."""
 
 import errno
+import time
 from pathlib import Path
 
 import pytest
 
-from opbuild.engine.api import Command, Discovered, run_parts
+from opbuild.engine.api import Command, Discovered, reuse_parts, run_parts
 from opbuild.engine.execution import force_run_part
 from opbuild.model import Code, Failure
 from opbuild.model.report import Notice, State, StepProgress
@@ -91,3 +92,30 @@ def test_only_stale_parts_run_and_their_step_is_restored_if_no_command_ran(box):
 def test_a_failed_part_fails_its_step(box):
     part = FakeStep("part", outcome={"findings": [ERROR]})
     assert box.build(FakeStep(action=lambda job: run_parts(job, [part]))).state is State.FAILED
+
+
+def test_a_part_that_runs_once_is_waited_for_by_the_others_that_need_it(box):
+    common = FakeStep("common", runs_once=True, action=lambda job: time.sleep(0.05))
+    seen = []
+
+    def use_common(job):
+        run_parts(job, [common])
+        seen.append(job.result(common))
+
+    def run_users(job):
+        job.runner.jobs = 3
+        run_parts(job, [FakeStep(name, action=use_common) for name in "abc"])
+
+    box.build(FakeStep(action=run_users), is_forced=True)
+    assert (common.runs, seen) == (1, ["one"] * 3)
+
+
+def test_reusing_parts_leaves_those_that_are_neither_fresh_nor_stored(box):
+    fresh, stored, new = FakeStep("fresh"), FakeStep("stored", shareable=True), FakeStep("new")
+    box.build(fresh)
+    for stored.words in (["-O1"], ["-O2"]):
+        box.build(stored)
+    stored.words = ["-O1"]
+    left = []
+    box.build(FakeStep(action=lambda job: left.extend(reuse_parts(job, [fresh, stored, new]))))
+    assert (left, fresh.runs, stored.runs, new.runs) == ([new], 1, 2, 0)
