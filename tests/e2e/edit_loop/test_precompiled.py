@@ -232,8 +232,9 @@ def test_the_walk(project, source, expected):
     def is_tensorflows(path):
         return path.startswith(folder)
 
-    found = preamble.prefix(project.write("a.cc", source), [folder], is_tensorflows, is_tensorflows)
-    assert found.splitlines() == expected
+    path = project.write("a.cc", source)
+    found = preamble.prefixes(path, [folder], is_tensorflows, is_tensorflows)
+    assert (found[-1].splitlines() if found else []) == expected
 
 
 THREADED = ops.scale_op("Threaded", "7").replace(

@@ -139,16 +139,17 @@ def _require_eligible(compilation: Compilation, job: Job) -> None:
 
 def _request(compilation: Compilation) -> PchRequest:
     setup = compilation.setup
-    directives = preamble.prefix(
+    prefixes = preamble.prefixes(
         setup.cwd / compilation.source,
         setup.search_path,
         compilation.is_foreign,
         compilation.is_heavy,
     )
-    if not directives:
+    if not prefixes:
         raise _UnavailableError(
             "it has code, or a directive that is not understood, before TensorFlow's headers"
         )
+    directives = prefixes[-1]
     name = digest_of([directives, setup.flags, setup.settings, str(setup.cwd)])
     return PchRequest(compilation.pch_dir / name, directives, setup)
 

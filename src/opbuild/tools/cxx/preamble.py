@@ -1,7 +1,7 @@
 """Finding the preprocessor directives that come before the first code in a source file.
 
 A precompiled header may contain only what the source would read first anyway, in the same order.
-This scan is a guess, which steps/ops/precompiled.py verifies with the real preprocessor.
+This scan is a guess, which opbuild verifies with the real preprocessor.
 """
 
 import os
@@ -46,38 +46,36 @@ def unconditional_includes(text: str) -> Iterator[sourcefile.Include]:
             yield from sourcefile.includes(line)
 
 
-def prefix(
+def prefixes(
     source: Path, search: Sequence[str], is_foreign: HeaderPredicate, is_heavy: HeaderPredicate
-) -> str:
-    """Return a source's leading directives, up to the last include of a third-party header.
+) -> list[str]:
+    """Return each run of a source's leading directives that could be precompiled, shortest first.
 
+    Each run ends with the include of a third-party header, and has a header that passes `is_heavy`.
     The user's own headers are replaced by their directives, so editing their code does not rebuild
-    the precompiled header. Return "" if no header passes `is_heavy`. `search` is the include path.
+    the precompiled header. `search` is the include path.
     """
-    reader = _PrefixReader(search, is_foreign)
+    reader = _PrefixReader(search, is_foreign, is_heavy)
     reader.read(str(source))
-    if not any(map(is_heavy, filter(None, reader.headers))):
-        return ""
-    return "".join(f"{line}\n" for line in reader.prefix)
+    return reader.prefixes
 
 
 class _PrefixReader:
-    """Collects directives in the preprocessor's order, and stops at the first unsupported line.
+    """Collects directives in the preprocessor's order, and stops at the first unsupported line."""
 
-    `prefix` always ends after an include and outside any `#if`. `headers` lists the third-party
-    headers that `prefix` includes.
-    """
-
-    def __init__(self, search: Sequence[str], is_foreign: HeaderPredicate) -> None:
-        self.prefix: list[str] = []
-        self.headers: list[str] = []
+    def __init__(
+        self, search: Sequence[str], is_foreign: HeaderPredicate, is_heavy: HeaderPredicate
+    ) -> None:
+        self.prefixes: list[str] = []
+        """Each ends after an include and outside any `#if`."""
         self._search = search
         self._is_foreign = is_foreign
+        self._is_heavy = is_heavy
         self._files_read: set[str] = set()
         self._conditional_depth = 0
-        # What has been read since the last point at which the prefix could end.
-        self._pending_lines: list[str] = []
-        self._pending_headers: list[str] = []
+        self._text = ""
+        self._has_heavy_header = False
+        self._has_new_header = False
 
     def read(self, path: str) -> bool:
         """Read a file. Return False if reading must stop because of an unsupported line."""
@@ -95,18 +93,17 @@ class _PrefixReader:
             # Within a conditional, a missing header may be one for another platform.
             if not header and self._conditional_depth == 0:
                 return False
-            self._pending_headers.append(header)
+            self._has_new_header = True
+            self._has_heavy_header |= bool(header) and self._is_heavy(header)
         elif _REPEATABLE.match(line) and "__has_include" not in line:
             self._conditional_depth += _depth_change(line)
         else:
             return False
 
-        self._pending_lines.append(line)
-        if self._pending_headers and self._conditional_depth == 0:
-            self.prefix += self._pending_lines
-            self.headers += self._pending_headers
-            self._pending_lines = []
-            self._pending_headers = []
+        self._text += f"{line}\n"
+        if self._has_heavy_header and self._has_new_header and self._conditional_depth == 0:
+            self.prefixes.append(self._text)
+            self._has_new_header = False
         return True
 
     def _find(self, include: sourcefile.Include, includer: str) -> str:
