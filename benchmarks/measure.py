@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from opbuild.steps.ops.pch import PchCache
+from opbuild.steps.ops.pch.header import PchCache
 from support.project import Project
 from support.toolbox import NEW, call
 

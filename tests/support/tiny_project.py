@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-from opbuild.steps.ops.pch import PchCache
+from opbuild.steps.ops.pch.header import PchCache
 from support import tiny
 from support.project import Project
 from support.toolbox import call

@@ -12,7 +12,7 @@ from opbuild.engine.store import Store
 from opbuild.project import outputs
 from opbuild.project.layout import Layout
 from opbuild.project.variants import Variants, open_variants, outputs_of
-from opbuild.steps.ops.pch import PchCache
+from opbuild.steps.ops.pch.header import PchCache
 from opbuild.tools import places
 from opbuild.tools.python.venv import Venv
 from opbuild.workflows.request import Request

@@ -6,7 +6,7 @@ import time
 import pytest
 import tomli
 
-from opbuild.steps.ops.pch import PchCache
+from opbuild.steps.ops.pch.header import PchCache
 from support import standin, toolbox
 from support.offline import network
 from support.small_wheels import SmallRelease, write_wheel

@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from opbuild.steps.ops.pch import PchCache
+from opbuild.steps.ops.pch.header import PchCache
 from opbuild.tools.cxx import preamble
 from support import ops, tiny, toolbox
 from support.toolbox import NEW, OLD

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from opbuild.steps.ops.pch import PchCache
+from opbuild.steps.ops.pch.header import PchCache
 from support import toolbox
 from support.tiny_project import RECORD, marked
 from support.tiny_workspace import TinyWorkspace

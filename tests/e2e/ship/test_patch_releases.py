@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from opbuild.steps.ops.pch import PchCache
+from opbuild.steps.ops.pch.header import PchCache
 from support import ops, prebuilt, toolbox
 from support.bridge import bridged_project
 from support.checkpoint import Checkpoint

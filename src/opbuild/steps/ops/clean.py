@@ -10,7 +10,7 @@ from opbuild.engine.records import file_name
 from opbuild.model import Profile
 from opbuild.project import outputs
 from opbuild.project.layout import Layout
-from opbuild.steps.ops.pch import PchCache
+from opbuild.steps.ops.pch.header import PchCache
 from opbuild.steps.toolchain.workspace import Workspace
 from opbuild.tf import configure
 

@@ -12,9 +12,10 @@ from opbuild.engine import files
 from opbuild.engine.api import Completed, Context, Discovered, Job, Key, Outcome, Output, Step
 from opbuild.model import Failure, Finding
 from opbuild.project.sources import SourceSet
-from opbuild.steps.ops import advice, precompiled
+from opbuild.steps.ops import advice
 from opbuild.steps.ops.compile_recipe import CompileRecipe
-from opbuild.steps.ops.precompiled import Precompiled
+from opbuild.steps.ops.pch import precompiled
+from opbuild.steps.ops.pch.precompiled import Precompiled
 from opbuild.steps.ops.toolset import Toolset
 from opbuild.tools.cxx import compiler, flags, includes
 from opbuild.tools.cxx.probes import Probes

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from opbuild.engine.api import Command, digest_of
 from opbuild.project.sources import SourceSet
-from opbuild.steps.ops.pch import PchSetup
-from opbuild.steps.ops.precompiled import Compilation
+from opbuild.steps.ops.pch.header import Compilation, PchSetup
 from opbuild.steps.ops.toolset import Cuda, Toolset
 from opbuild.tf import versions
 from opbuild.tools.cxx import includes, nvcc, sourcefile

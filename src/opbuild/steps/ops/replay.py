@@ -26,10 +26,9 @@ from opbuild.engine.api import (
 from opbuild.engine.digests import digest_of
 from opbuild.engine.process import Command, Completed
 from opbuild.project.library import TargetLibrary
-from opbuild.steps.ops import precompiled
 from opbuild.steps.ops.baseline import COMPILE, Baseline, NotReplayableError, Unit, files_in_depfile
-from opbuild.steps.ops.pch import PchSetup
-from opbuild.steps.ops.precompiled import Compilation
+from opbuild.steps.ops.pch import precompiled
+from opbuild.steps.ops.pch.header import Compilation, PchSetup
 from opbuild.steps.toolchain.compiler import CompilerIdentity
 from opbuild.tools.bazel import execroot
 from opbuild.tools.bazel.actions import WORKING_FOLDER, Action

@@ -11,7 +11,7 @@ from opbuild.project import build_record
 from opbuild.project.library import TargetLibrary
 from opbuild.project.workspace_files import TreeFiles
 from opbuild.steps.ops.baseline import BazelBuild, NotReplayableError
-from opbuild.steps.ops.precompiled import is_in_ci
+from opbuild.steps.ops.pch.precompiled import is_in_ci
 from opbuild.steps.ops.replay import CompileError, Replay
 from opbuild.steps.tensorflow.inspection import TensorFlowStep
 from opbuild.steps.toolchain.workspace import Workspace

@@ -23,7 +23,7 @@ from opbuild.probe.checker.protocol import (
 )
 from opbuild.project.layout import Layout
 from opbuild.project.library import Library, LoadableLibrary
-from opbuild.steps.ops.pch import PchCache
+from opbuild.steps.ops.pch.header import PchCache
 from opbuild.steps.proof.check import call_timeout
 from opbuild.steps.proof.verify import VerifyStep
 from opbuild.tf import naming

@@ -11,7 +11,7 @@ from opbuild.engine import files, store
 from opbuild.engine.api import Command, Context, Discovered, Gate, Job, Key, Outcome, Step
 from opbuild.engine.background import Background
 from opbuild.model import Failure
-from opbuild.tools.cxx import compiler, includes
+from opbuild.tools.cxx import compiler, includes, preamble
 from opbuild.tools.cxx.probes import Probes
 
 NO_TIMESTAMP = ("-Xclang", "-fno-pch-timestamp")
@@ -55,6 +55,21 @@ class PchSetup:
 
     def command(self, *arguments: str | Path) -> Command:
         return self.compiler.with_arguments([*self.flags, *arguments])
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """The details of one source's compile that affect its precompiled header."""
+
+    library: str
+    source: str
+    """The source's path, as it is spelled on the compiler's command line."""
+    setup: PchSetup
+    is_foreign: preamble.HeaderPredicate
+    """Tests whether a header comes from outside the op, and so may be precompiled."""
+    is_heavy: preamble.HeaderPredicate
+    """Tests whether a header is large enough to be worth precompiling."""
+    pch_dir: Path
 
 
 @dataclass(frozen=True)

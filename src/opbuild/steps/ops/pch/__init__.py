@@ -1,0 +1,1 @@
+"""Precompiled headers: building them, choosing one for a compile, and proving it harmless."""
