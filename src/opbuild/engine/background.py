@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -77,6 +77,18 @@ class Background:
         deadline = time.monotonic() + _STOP_SECONDS
         while self.is_running() and time.monotonic() < deadline:
             time.sleep(0.02)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stop the detached process, and let none start during a `with` block."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            while True:  # Another thread may start a process just after this one has stopped it.
+                self.stop()
+                with suppress(BlockingIOError):
+                    stack.enter_context(self._locked(fcntl.LOCK_SH))
+                    break
+            yield
 
     @contextmanager
     def _locked(self, mode: int) -> Iterator[int]:
