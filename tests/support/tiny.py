@@ -39,17 +39,10 @@ def _as_installed(tensorflow):
         yield
 
 
-def build(
-    root, *assignments, force=False, dry_run=False, offline=False, tensorflow=_NOWHERE, on_open=None
-):
+def build(root, *assignments, force=False, dry_run=False, tensorflow=_NOWHERE, **request_fields):
     report = Report()
-    request = Request(
-        Options(root, None, assignments),
-        lambda event: None,
-        report,
-        is_offline=offline,
-        on_open=on_open,
-    )
+    options = Options(root, None, assignments)
+    request = Request(options, lambda event: None, report, **request_fields)
     mode = Mode.DRY_RUN if dry_run else Mode.BUILD
     with _as_installed(tensorflow), session(request, mode, is_forced=force) as run:
         run.reach(lambda variant: [*variant.plan.sources.generators, *variant.plan.builds.values()])

@@ -102,8 +102,8 @@ class BuildTable(Table):
     copts: list[Text] = _key([], "Compiler flags for every `sources` op.")
     pch: bool = _key(
         True,
-        "Precompile the leading headers of a file that is being edited, "
-        "and run Bazel's compile commands for that file directly.",
+        "Precompile the leading headers that files share, and those of a file that is being "
+        "edited. Run Bazel's compile commands for such a file directly.",
     )
     output_dir: Text = _key("build", "The folder for libraries. Modules go in its `python/`.")
 

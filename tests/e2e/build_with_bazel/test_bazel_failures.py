@@ -129,7 +129,7 @@ def test_offline_a_repository_rule_cannot_run_git_against_a_server(workspace):
         rule = f'git_repository(name = "dep", remote = "http://127.0.0.1:{port}/a", tag = "v1")'
         workspace.repositories(f"{load}\n{rule}")
         workspace.target("@dep//:value.c")
-        (finding,) = workspace.attempt(offline=True).errors
+        (finding,) = workspace.attempt(is_offline=True).errors
     assert finding.code.value == "download-failed"
     assert "opbuild fetch" in finding.fix
 
@@ -291,7 +291,7 @@ def test_a_remote_downloader_is_dropped_with_the_remote_cache(workspace):
         address = f"grpc://127.0.0.1:{port}"
         remote = [f"--remote_cache={address}", f"--experimental_remote_downloader={address}"]
         workspace.settings([*remote, "--remote_retries=0"])
-        assert workspace.build(offline=True).report.findings == []
+        assert workspace.build(is_offline=True).report.findings == []
         workspace.write("main.c", marked(2))
         assert [found.code for found in workspace.build().report.findings] == ["cache-unusable"]
     assert workspace.marks()["value"] == "2"

@@ -163,15 +163,14 @@ def test_where_it_would_differ_the_file_is_compiled_plainly(loop, source, why):
     assert why in log(loop.root)
 
 
-def test_turning_them_off_redoes_what_they_may_have_marked(loop):
-    """As --locked does."""
+def test_a_locked_build_redoes_what_they_may_have_marked(loop):
     loop.write("opbuild.toml", '[ops.Lib]\nsources = ["a.cc"]\ncopts = ["-g"]\n')
     for number in range(3):
         loop.write("a.cc", f"#include <heavy.h>\nint f() {{ return mode() + {number}; }}\n")
         tiny.build(loop.root, tensorflow=loop.tensorflow)
         wait_for_builder(loop.root)
     assert loop.used_header
-    step = tiny.build(loop.root, "build.pch=false", tensorflow=loop.tensorflow).steps[-1]
+    step = tiny.build(loop.root, wants_exact_bytes=True, tensorflow=loop.tensorflow).steps[-1]
     assert step.reason == "it was compiled with a precompiled header"
     clean = tiny.clean_build(loop.root, tensorflow=loop.tensorflow)
     assert (loop.root / tiny.LIBRARY).read_bytes() == clean

@@ -19,6 +19,7 @@ from opbuild.steps.ops.compile import Compile
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.link import Link
 from opbuild.steps.ops.link_recipe import LinkRecipe
+from opbuild.steps.ops.shared_headers import SharedHeaders
 from opbuild.tools.cxx import elf, sourcefile
 from opbuild.tools.cxx.elf import ObjectSymbols
 
@@ -181,7 +182,7 @@ class _ReusingCompile(Compile):
     shareable = False
 
     def __init__(self, recipe: CompileRecipe, source: Path, trials: TrialCompiles) -> None:
-        super().__init__(recipe, source)
+        super().__init__(recipe, source, SharedHeaders(recipe, []))
         self.failure: Finding | None = None
         attempt = (self._source_name, OPENMP in recipe.code.table.copts)
         self.trial = trials.compiled.get(attempt)
@@ -197,7 +198,7 @@ class _ReusingCompile(Compile):
         if not trial or header_flags:
             return super()._compile(job, header_flags)
         job.gate.prepare_output(self._depfile)
-        text = _preprocessed_digest(self._recipe, self._source, job, self._depfile)
+        text = _preprocessed_digest(self._recipe, self.source, job, self._depfile)
         if text != trial.preprocessed:
             return super()._compile(job, header_flags)
         if trial.symbols:

@@ -2,20 +2,33 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from opbuild.diagnose import build_output
 from opbuild.engine import files
-from opbuild.engine.api import Completed, Context, Discovered, Job, Key, Outcome, Output, Step
-from opbuild.model import Failure, Finding
+from opbuild.engine.api import (
+    Completed,
+    Context,
+    Discovered,
+    Job,
+    Key,
+    Outcome,
+    Output,
+    Step,
+    digest_of,
+    reuse_parts,
+    run_parts,
+)
+from opbuild.model import Code, Failure, Finding
 from opbuild.project.sources import SourceSet
 from opbuild.steps.ops import advice
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.pch import precompiled
 from opbuild.steps.ops.pch.precompiled import Precompiled
+from opbuild.steps.ops.shared_headers import SharedHeaders
 from opbuild.steps.ops.toolset import Toolset
 from opbuild.tools.cxx import compiler, flags, includes
 from opbuild.tools.cxx.probes import Probes
@@ -39,38 +52,63 @@ class Compile(Step[Compiled]):
     result_type = Compiled
     shareable = True
 
-    def __init__(self, recipe: CompileRecipe, source: Path) -> None:
+    def __init__(self, recipe: CompileRecipe, source: Path, shared: SharedHeaders) -> None:
         self._source_name = recipe.tools.world.name(source)
         super().__init__(f"compile:{recipe.code.label}:{self._source_name}")
         self._recipe = recipe
-        self._source = source
+        self._shared = shared
+        self.source = source
         self._object = recipe.object_of(source)
         self._depfile = recipe.depfile_of(source)
         self.outputs = [Output(self._object)]
 
     def key(self, context: Context) -> Key:
         recipe = self._recipe
-        key = recipe.tools.key([recipe.command(self._source)], recipe.all_flags)
-        key.add_files(context.world.files([self._source]))
+        key = recipe.tools.key([recipe.command(self.source)], recipe.all_flags)
+        key.add_files(context.world.files([self.source]))
+        if directives := self._shared.keyed_directives(self.source):
+            key.add("shared header", digest_of(directives), label="the shared header")
         return key
 
     def run(self, job: Job) -> Outcome[Compiled]:
         done, header = precompiled.compile_source(
-            self._recipe.compilation(self._source),
+            self._recipe.compilation(self.source),
             job,
             partial(self._compile, job),
             is_edited=job.last_outcome(self) is not None,
+            shared=self._shared.offers.get(self.source),
         )
         if not (done.ok and self._depfile.exists() and self._object.exists()):
-            raise Failure(*advice.for_failed_compile(done, self._source, self._recipe, job))
-        return self._outcome(done, compiler.parse_depfile(files.read_text(self._depfile)), header)
+            raise Failure(*advice.for_failed_compile(done, self.source, self._recipe, job))
+        outcome = self._outcome(
+            done, compiler.parse_depfile(files.read_text(self._depfile)), header
+        )
+        return replace(outcome, shortcut=self._shortcut(header, job))
+
+    def _shortcut(self, header: Precompiled | None, job: Job) -> str | None:
+        """Return why the object may differ from that of a clean build, or None."""
+        if self._recipe.pch_setup.is_exact:
+            return None
+        shared = self._shared.offers.get(self.source)
+        if header:
+            is_shared = shared and shared.header.request == header.request
+            return None if is_shared else "it was compiled with a precompiled header"
+        if not shared or not shared.has_failed_by_chance(job):
+            return None
+        if not job.allows_shortcuts:
+            raise Failure.of(
+                Code.BUILD_FAILED,
+                f"{self._source_name} needs a precompiled header, but there was no room for it.",
+                "Free some memory or disk space, or set build.pch to false.",
+            )
+        return "it was compiled without its shared header"
 
     def _compile(self, job: Job, header_flags: tuple[str, ...]) -> Completed:
         job.gate.prepare_output(self._object)
         job.gate.prepare_output(self._depfile)
         for suffix in _COVERAGE_SUFFIXES:
             job.gate.remove(self._object.with_suffix(suffix))
-        return job.run(self._recipe.command(self._source, header_flags))
+        return job.run(self._recipe.command(self.source, header_flags))
 
     def _outcome(
         self, done: Completed, read: Sequence[str], header: Precompiled | None
@@ -85,12 +123,9 @@ class Compile(Step[Compiled]):
         search_path = self._recipe.search_path()
         inputs = {*used, *includes.missed(used, texts, probes, search_path, layout.root)}
         headers = [*used, *(f"{tools.tensorflow.facts.include_dir}/{n}" for n in probes.probed)]
-        shortcut = None
         if header:
             headers += [includes.absolute(n, layout.root) for n in header.request.headers_read()]
             inputs.update(header.inputs)
-            if not header.is_exact:
-                shortcut = "it was compiled with a precompiled header"
         discovered = sorted(path for path in inputs if not path.startswith(tools.tensorflow_prefix))
 
         untrusted_reason = None
@@ -106,9 +141,20 @@ class Compile(Step[Compiled]):
             Discovered(discovered, incomplete=probes.reason_to_rerun),
             warnings,
             untrusted_reason=untrusted_reason,
-            shortcut=shortcut,
             reproducible=is_portable and not reads_the_clock,
         )
+
+
+def compile_all(recipe: CompileRecipe, sources: Sequence[Path], job: Job) -> list[Compile]:
+    """Bring the object of each source up to date, and return the sub-steps that did so."""
+    shared = SharedHeaders(recipe, sources)
+    compiles = [Compile(recipe, source, shared) for source in sources]
+    pending = reuse_parts(job, compiles)
+    with shared.preparing([part.source for part in pending], job) as preparations:
+        # The files that need not wait for a header go first.
+        pending.sort(key=lambda part: part.source in shared.offers)
+        run_parts(job, [*preparations, *pending])
+    return compiles
 
 
 def tensorflow_headers(paths: Iterable[str], tools: Toolset) -> TensorFlowHeaders:

@@ -118,21 +118,25 @@ class CompileRecipe:
         built_in = tools.identity.toolchain.include_dirs
         return includes.search_path(self.all_flags, built_in, tools.layout.root, tools.world)
 
+    @cached_property
+    def pch_setup(self) -> PchSetup:
+        tools = self.tools
+        return PchSetup(
+            compiler=tools.command([]),
+            flags=self.cxx_flags,
+            is_clang=tools.identity.toolchain.is_clang,
+            settings=tools.key([], self.cxx_flags).settings,
+            named_files=tools.named_files(self.cxx_flags),
+            search_path=self.search_path(),
+            keyed_prefixes=(tools.tensorflow_prefix,),
+        )
+
     def compilation(self, source: Path) -> Compilation:
         """Return the details of a source's compile that decide its precompiled header."""
         tools = self.tools
         return Compilation(
-            library=self.code.label,
             source=tools.operand(source),
-            setup=PchSetup(
-                compiler=tools.command([]),
-                flags=self.cxx_flags,
-                is_clang=tools.identity.toolchain.is_clang,
-                settings=tools.key([], self.cxx_flags).settings,
-                named_files=tools.named_files(self.cxx_flags),
-                search_path=self.search_path(),
-                keyed_prefixes=(tools.tensorflow_prefix,),
-            ),
+            setup=self.pch_setup,
             is_foreign=lambda path: path.startswith(tools.foreign_prefixes),
             is_heavy=lambda path: path.startswith(tools.tensorflow_prefix),
             pch_dir=tools.layout.pch_dir,

@@ -168,7 +168,6 @@ class _CompileStep(Step[None]):
         own_folders = {(root / name).parent for name in replay.baseline.own_files}
         system_folders = tuple(f"{root / folder}/" for folder in driver.include_dirs)
         return Compilation(
-            library=replay.library.name,
             source=self._source,
             setup=PchSetup(
                 compiler=replace(replay.command(self._action, root), argv=[program]),

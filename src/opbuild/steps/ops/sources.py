@@ -13,7 +13,12 @@ from opbuild.model.build_record import BuildRecord
 from opbuild.project import build_record
 from opbuild.project.library import SourcesLibrary
 from opbuild.project.sources import SourceSet
-from opbuild.steps.ops.compile import Compile, TensorFlowHeaders, combined_outcome, remove_strays
+from opbuild.steps.ops.compile import (
+    TensorFlowHeaders,
+    combined_outcome,
+    compile_all,
+    remove_strays,
+)
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.link import DeviceLink, Link
 from opbuild.steps.ops.link_recipe import LinkRecipe
@@ -45,12 +50,12 @@ class HelperStep(Step[TensorFlowHeaders]):
         recipe.tools.require_matching_toolkit()
         key = recipe.tools.key([recipe.command(source) for source in sources], recipe.all_flags)
         key.add_files(context.world.files(sources))
+        _add_pch_setting(key, recipe)
         return key
 
     def run(self, job: Job) -> Outcome[TensorFlowHeaders]:
         recipe, sources = self.recipe(job), self.code.sources()
-        compiles = [Compile(recipe, source) for source in sources]
-        run_parts(job, compiles)
+        compiles = compile_all(recipe, sources, job)
         objects = [recipe.object_of(source) for source in sources]
         archiving = Archive(recipe.tools, self.code, objects)
         run_parts(job, [archiving])
@@ -123,13 +128,13 @@ class SourcesStep(Step[TensorFlowHeaders]):
         key = linking.key(self.commands(context), compiling.all_flags)
         key.add("output", context.world.name(self._library.path), label="the output")
         key.add_files(context.world.files([*sources, *self._archives]))
+        _add_pch_setting(key, compiling)
         return key
 
     def run(self, job: Job) -> Outcome[TensorFlowHeaders]:
         sources = self._library.code.sources()
         compiling, device_link, linking = self._recipes(job)
-        compiles = [Compile(compiling, source) for source in sources]
-        run_parts(job, compiles)
+        compiles = compile_all(compiling, sources, job)
         if device_link:
             run_parts(job, [device_link])
         link = Link(linking)
@@ -183,3 +188,9 @@ class SourcesStep(Step[TensorFlowHeaders]):
             flags={name: list(map(tools.portable, words)) for name, words in flags.items()},
             inputs={name: digest for name, digest in digests.items() if is_digest(digest)},
         )
+
+
+def _add_pch_setting(key: Key, recipe: CompileRecipe) -> None:
+    """With clang, `build.pch` decides whether files share a header, which may change bytes."""
+    if recipe.tools.identity.toolchain.is_clang:
+        key.add("build.pch", recipe.tools.config.build.pch)

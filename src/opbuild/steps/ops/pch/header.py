@@ -1,23 +1,35 @@
-"""`pch:KEY`: a precompiled header. It is built in the background, and nothing waits for it."""
+"""`pch:KEY`: building a precompiled header."""
 
+import os
 import re
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.diagnose.build_output import tool_failure
 from opbuild.engine import files, store
-from opbuild.engine.api import Command, Context, Discovered, Gate, Job, Key, Outcome, Step
+from opbuild.engine.api import (
+    Command,
+    Context,
+    Discovered,
+    Gate,
+    Job,
+    Key,
+    Outcome,
+    Step,
+    World,
+    digest_of,
+)
 from opbuild.engine.background import Background
-from opbuild.model import Failure
-from opbuild.tools.cxx import compiler, includes, preamble
+from opbuild.tools.cxx import compiler, flags, includes, preamble, sourcefile
 from opbuild.tools.cxx.probes import Probes
 
 NO_TIMESTAMP = ("-Xclang", "-fno-pch-timestamp")
 """Without these flags, clang rejects a precompiled header if an input's timestamp changes."""
 
 _TRANSIENT_FAILURE = re.compile("Killed|Terminated|No space left|memory exhausted|out of memory")
+_DEBUG_INFORMATION = re.compile(r"-g(?!0$)")
 _MAX_BYTES = 2 << 30
 
 
@@ -53,15 +65,34 @@ class PchSetup:
         assert self.compiler.cwd
         return self.compiler.cwd
 
+    @property
+    def has_debug_information(self) -> bool:
+        return any(map(_DEBUG_INFORMATION.match, self.flags))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether an object has the same bytes with and without a precompiled header."""
+        # clang may reorder its output, and debug information records how headers were included.
+        return not self.is_clang and not self.has_debug_information
+
     def command(self, *arguments: str | Path) -> Command:
         return self.compiler.with_arguments([*self.flags, *arguments])
+
+    def preprocess(self, job: Job, directives: str, *arguments: str | Path) -> bytes | None:
+        """Return the preprocessor's output, or None if it fails. It reads `directives` first."""
+        with job.scratch() as scratch:
+            header, output = scratch / "prefix.h", scratch / "output"
+            if directives:
+                job.gate.write(header, directives)
+                arguments = ("-include", header, *arguments)
+            command = self.command("-w", "-E", *arguments, "-o", output)
+            return output.read_bytes() if job.run(command).ok else None
 
 
 @dataclass(frozen=True)
 class Compilation:
     """The details of one source's compile that affect its precompiled header."""
 
-    library: str
     source: str
     """The source's path, as it is spelled on the compiler's command line."""
     setup: PchSetup
@@ -70,6 +101,28 @@ class Compilation:
     is_heavy: preamble.HeaderPredicate
     """Tests whether a header is large enough to be worth precompiling."""
     pch_dir: Path
+
+    def obstacle(self, world: World) -> str | None:
+        """Return why the source can never use a precompiled header, or None."""
+        words = list(flags.flatten(self.setup.flags, world))
+        is_cuda = sourcefile.is_cuda(self.source) or "cuda" in flags.values(words, "-x")
+        if is_cuda or self.source.endswith(".c"):
+            return "it is C or CUDA"
+        if any(word.startswith(("-include", "-imacros", "@")) for word in words):
+            return "its flags make the compiler read another file first"
+        return None
+
+    def prefixes(self) -> list[str]:
+        """Return the runs of leading directives that could be precompiled, shortest first."""
+        path = self.setup.cwd / self.source
+        return preamble.prefixes(path, self.setup.search_path, self.is_foreign, self.is_heavy)
+
+    def request(self, directives: str, *, is_shared: bool = False) -> "PchRequest":
+        setup = self.setup
+        # Other files must not find a shared header by chance, if it could change their bytes.
+        is_private = is_shared and not setup.is_exact
+        name = digest_of([directives, setup.flags, setup.settings, str(setup.cwd), is_private])
+        return PchRequest(self.pch_dir / name, directives, setup)
 
 
 @dataclass(frozen=True)
@@ -90,11 +143,6 @@ class PchRequest:
         return self.folder / "prefix.h.gch"
 
     @property
-    def text_only(self) -> Path:
-        """A copy of `header` without a .gch file next to it, for running the preprocessor."""
-        return self.folder / "text.h"
-
-    @property
     def depfile(self) -> Path:
         return self.folder / "prefix.d"
 
@@ -108,10 +156,19 @@ class PchStep(Step[str | None]):
     """Precompiles a source's leading directives. Returns None, or why that is impossible."""
 
     result_type = str | None
+    is_bookkeeping = True
+    runs_once = True
 
     def __init__(self, request: PchRequest) -> None:
         super().__init__(f"pch:{request.folder.name}")
         self.request = request
+
+    # Libraries that ask for the same header get the same step, and so the same outcome.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PchStep) and other.name == self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     def key(self, context: Context) -> Key:
         key = Key(dict(self.request.setup.settings))
@@ -124,24 +181,25 @@ class PchStep(Step[str | None]):
         request, setup = self.request, self.request.setup
         job.gate.remove(request.folder)
         PchCache(request.folder.parent).evict(job.gate)
-        for path in (request.header, request.text_only):
-            job.gate.write(path, request.directives)
-        # The source repeats these directives after the header, which must not change any macro.
-        if self._macros(job) != self._macros(job, "-include", request.text_only):
-            return Outcome(
-                "its leading directives define different macros when they are read twice"
-            )
-        done = job.run(self._precompile_command())
+        job.gate.write(request.header, request.directives)
+        with ThreadPoolExecutor(1) as pool:
+            is_repeatable = pool.submit(self._is_repeatable, job)
+            done = job.run(self._precompile_command())
         if done.returncode < 0 or _TRANSIENT_FAILURE.search(done.output):
-            raise Failure(tool_failure("Precompiling", done))  # The next edit tries again.
+            job.gate.remove(request.folder)
+            reason = "precompiling was killed, or ran out of memory or disk space"
+            return Outcome(reason, untrusted_reason=reason)
         if not done.ok:
             return Outcome("its leading headers do not compile by themselves")
+        if not is_repeatable.result():
+            job.gate.remove(request.folder)
+            return Outcome("its leading directives define different macros when read twice")
 
         used = [includes.absolute(name, setup.cwd) for name in request.headers_read()]
         inputs = {*used, *includes.missed(used, {}, Probes(), setup.search_path, setup.cwd)}
         in_the_key = (*setup.keyed_prefixes, f"{request.folder}/")
         discovered = Discovered(sorted(path for path in inputs if not path.startswith(in_the_key)))
-        outputs = [request.header, request.text_only, request.binary, request.depfile]
+        outputs = [request.header, request.binary, request.depfile]
         return Outcome(None, discovered, outputs=outputs)
 
     def _precompile_command(self) -> Command:
@@ -155,11 +213,12 @@ class PchStep(Step[str | None]):
         words += ["-x", "c++-header", request.header, "-o", request.binary]
         return request.setup.command(*words)
 
-    def _macros(self, job: Job, *options: str | Path) -> list[str]:
-        """Return the macros that are defined at the end of the directives."""
-        request = self.request
-        output = request.folder / "macros"
-        job.gate.prepare_output(output)
-        words = ["-E", "-dM", *options, "-x", "c++", request.text_only, "-o", output]
-        job.run(request.setup.command(*words))
-        return sorted(files.read_text(output).splitlines())
+    def _is_repeatable(self, job: Job) -> bool:
+        """Return whether the source can repeat the directives without changing any macro."""
+
+        def macros(times: int) -> list[bytes]:
+            text = self.request.directives * times
+            output = self.request.setup.preprocess(job, text, "-dM", "-x", "c++", os.devnull)
+            return sorted((output or b"").splitlines())
+
+        return macros(1) == macros(2)

@@ -11,7 +11,7 @@ from opbuild.engine.api import (
     Completed,
     Context,
     Job,
-    digest_of,
+    Outcome,
     run_parts,
 )
 from opbuild.steps.ops.pch.header import (
@@ -22,11 +22,9 @@ from opbuild.steps.ops.pch.header import (
     PchStep,
 )
 from opbuild.steps.ops.pch.same_tokens import SameTokens
-from opbuild.tools.cxx import flags, preamble, sourcefile
 
 # Errors that may be caused by the precompiled header instead of the source.
 _PCH_ERROR = re.compile(r"precompiled header|PCH|\.gch|after instantiation")
-_DEBUG_INFORMATION = re.compile(r"-g(?!0$)")
 
 
 @dataclass(frozen=True)
@@ -44,12 +42,23 @@ class Precompiled:
             return (*words, *NO_TIMESTAMP)
         return words
 
-    @property
-    def is_exact(self) -> bool:
-        """Whether the object will be byte-identical to one compiled without this header."""
-        setup = self.request.setup
-        # clang may reorder its output, and debug information records how headers were included.
-        return not setup.is_clang and not any(map(_DEBUG_INFORMATION.match, setup.flags))
+
+@dataclass(frozen=True)
+class Offer:
+    """A header that a source may use, and the check that the source must pass first."""
+
+    header: PchStep
+    check: SameTokens
+
+    @classmethod
+    def of(cls, compilation: Compilation, request: PchRequest) -> "Offer":
+        return cls(PchStep(request), SameTokens(compilation, request))
+
+    def has_failed_by_chance(self, job: Job) -> bool:
+        """Return whether the header was lost in this run, though the source did nothing wrong."""
+        built = job.outcomes[self.header]
+        was_evicted = not built.result and not self.header.request.binary.exists()
+        return was_evicted or bool(built.result and built.untrusted_reason)
 
 
 class _UnavailableError(Exception):
@@ -62,23 +71,26 @@ def compile_source(
     compile_with: Callable[[tuple[str, ...]], Completed],
     *,
     is_edited: bool,
+    shared: Offer | None = None,
 ) -> tuple[Completed, Precompiled | None]:
     """Compile, with a precompiled header if ready. Return the finished process and that header.
 
-    `compile_with` runs the compile with the given extra flags.
+    `compile_with` runs the compile with the given extra flags. `shared` is used if the source has
+    no header of its own.
     """
     try:
-        header = _find(compilation, job, is_edited=is_edited)
+        header = _choose(compilation, shared, job, is_edited=is_edited)
     except _UnavailableError as reason:
         job.note(f"# {compilation.source}: no precompiled header: {reason}")
         done = compile_with(())
         # An edit will follow an error. After a missing header, that edit changes the includes.
         if not (done.ok or is_edited or build_output.header_not_found(done.output)):
             with suppress(_UnavailableError):
-                _find(compilation, job, is_edited=True)
+                _own_header(compilation, shared, job, is_edited=True)
         return done, None
     done = compile_with(header.flags)
-    if _PCH_ERROR.search(done.output):
+    was_evicted = not done.ok and not header.request.binary.exists()
+    if was_evicted or _PCH_ERROR.search(done.output):
         job.note(f"# {compilation.source}: the compiler rejected the precompiled header")
         return compile_with(()), None
     return done, header
@@ -89,54 +101,52 @@ def is_in_ci(context: Context) -> bool:
     return (context.world.variable("CI") or "").lower() not in ("", "0", "false")
 
 
-def _find(compilation: Compilation, job: Job, *, is_edited: bool) -> Precompiled:
-    """Return the source's precompiled header. If it is missing, start building it and raise."""
-    _require_eligible(compilation, job)
-    request = _request(compilation)
-    step = PchStep(request)
-    verdict = freshness.judge(step, job)
-    if verdict.reason or not verdict.last:
-        raise _UnavailableError(_start(step, job, is_edited=is_edited))
-    if verdict.last.result:
-        raise _UnavailableError(verdict.last.result)
-
-    inputs = [job.world.absolute(name) for name in verdict.last.discovered.files]
-    check = SameTokens(compilation, request, job.world.files(inputs).digest)
-    run_parts(job, [check])
-    if not job.result(check).is_same:
-        raise _UnavailableError("the precompiled header would change the preprocessor's output")
-    store.mark_used(request.folder)
-    return Precompiled(request, inputs)
+def _choose(
+    compilation: Compilation, shared: Offer | None, job: Job, *, is_edited: bool
+) -> Precompiled:
+    try:
+        return _own_header(compilation, shared, job, is_edited=is_edited)
+    except _UnavailableError:
+        if not shared:
+            raise
+    run_parts(job, [shared.header])
+    return _accept(shared, job.outcomes[shared.header], job)
 
 
-def _require_eligible(compilation: Compilation, job: Job) -> None:
+def _own_header(
+    compilation: Compilation, shared: Offer | None, job: Job, *, is_edited: bool
+) -> Precompiled:
+    """Return the header with all the source's leading directives. If it is missing, start it."""
     if job.is_forced:
         raise _UnavailableError("--clean was given")
     if not job.allows_shortcuts:
         raise _UnavailableError("build.pch is false, or this command needs a reproducible build")
-    words = list(flags.flatten(compilation.setup.flags, job.world))
-    source = compilation.source
-    if source.endswith(".c") or sourcefile.is_cuda(source) or "cuda" in flags.values(words, "-x"):
-        raise _UnavailableError("it is C or CUDA")
-    if any(word.startswith(("-include", "-imacros", "@")) for word in words):
-        raise _UnavailableError("its flags make the compiler read another file first")
-
-
-def _request(compilation: Compilation) -> PchRequest:
-    setup = compilation.setup
-    prefixes = preamble.prefixes(
-        setup.cwd / compilation.source,
-        setup.search_path,
-        compilation.is_foreign,
-        compilation.is_heavy,
-    )
+    if obstacle := compilation.obstacle(job.world):
+        raise _UnavailableError(obstacle)
+    prefixes = compilation.prefixes()
     if not prefixes:
         raise _UnavailableError(
             "it has code, or a directive that is not understood, before TensorFlow's headers"
         )
-    directives = prefixes[-1]
-    name = digest_of([directives, setup.flags, setup.settings, str(setup.cwd)])
-    return PchRequest(compilation.pch_dir / name, directives, setup)
+    if shared and shared.header.request.directives == prefixes[-1]:
+        raise _UnavailableError("the shared header has the same directives")
+    offer = Offer.of(compilation, compilation.request(prefixes[-1]))
+    verdict = freshness.judge(offer.header, job)
+    if verdict.reason or not verdict.last:
+        raise _UnavailableError(_start(offer.header, job, is_edited=is_edited))
+    return _accept(offer, verdict.last, job)
+
+
+def _accept(offer: Offer, built: Outcome[str | None], job: Job) -> Precompiled:
+    """Return the offered header, if it was built and does not change the source's tokens."""
+    if built.result:
+        raise _UnavailableError(built.result)
+    run_parts(job, [offer.check])
+    if not job.result(offer.check).is_same:
+        raise _UnavailableError("the precompiled header would change the preprocessor's output")
+    store.mark_used(offer.header.request.folder)
+    inputs = [job.world.absolute(name) for name in built.discovered.files]
+    return Precompiled(offer.header.request, inputs)
 
 
 def _start(step: PchStep, job: Job, *, is_edited: bool) -> str:
@@ -147,4 +157,4 @@ def _start(step: PchStep, job: Job, *, is_edited: bool) -> str:
         return "it is not built in CI"
     if PchCache(step.request.folder.parent).start(step, job.state):
         return "it is now being built in the background"
-    return "a background build is still running"
+    return "another header is still being built"

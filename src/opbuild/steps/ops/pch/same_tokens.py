@@ -1,4 +1,7 @@
-"""Proves that a precompiled header does not change what a source means."""
+"""Checks that a precompiled header does not change what a source means.
+
+The check reads the header's text, so it can run while the header is being precompiled.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,19 +9,8 @@ from itertools import filterfalse
 from pathlib import Path
 
 from opbuild.engine import files
-from opbuild.engine.api import (
-    Context,
-    Discovered,
-    Job,
-    Key,
-    Outcome,
-    Step,
-    digest_of,
-)
-from opbuild.steps.ops.pch.header import (
-    Compilation,
-    PchRequest,
-)
+from opbuild.engine.api import Context, Discovered, Job, Key, Outcome, Step, digest_of
+from opbuild.steps.ops.pch.header import Compilation, PchRequest
 from opbuild.tools.cxx import compiler, flags, includes, preamble
 from opbuild.tools.cxx.probes import Probes
 
@@ -33,25 +25,25 @@ class Comparison:
 
 
 class SameTokens(Step[Comparison]):
-    """Checks that a precompiled header does not change the tokens of the preprocessed source.
+    """Compares a source's preprocessed tokens, with and without a precompiled header's text first.
 
-    Only preprocessor directives can affect that, so other edits do not repeat the check.
+    Only preprocessor directives can affect the result, so other edits do not repeat the check.
     """
 
-    is_per_profile = True
     result_type = Comparison
+    is_bookkeeping = True
+    runs_once = True
 
-    def __init__(self, compilation: Compilation, request: PchRequest, header_inputs: str) -> None:
-        """`header_inputs` is the digest of the files that were precompiled."""
-        super().__init__(f"pch-check:{compilation.library}:{compilation.source}")
+    def __init__(self, compilation: Compilation, request: PchRequest) -> None:
+        super().__init__(f"pch-check:{request.folder.name}:{compilation.source}")
         self._source = compilation.source
         self._is_foreign = compilation.is_foreign
-        self._request = request
-        self._header_digest = digest_of([request.folder.name, header_inputs])
+        self._directives = request.directives
+        self._setup = request.setup
 
     def key(self, context: Context) -> Key:
-        key = Key()
-        key.add("header", self._header_digest, label="the header")
+        key = Key()  # The step's name covers the directives, the flags and the compiler.
+        key.add_files(context.world.files(self._setup.named_files))
         return key
 
     def drift(self, context: Context, result: Comparison) -> str | None:
@@ -62,31 +54,30 @@ class SameTokens(Step[Comparison]):
     def run(self, job: Job) -> Outcome[Comparison]:
         with job.scratch() as scratch:
             depfile = scratch / "source.d"
-            plain = self._tokens(job, "-MD", "-MT", "source", "-MF", str(depfile))
+            plain = self._tokens(job, "", "-MD", "-MT", "source", "-MF", str(depfile))
             read = compiler.parse_depfile(files.read_text(depfile))
         if plain is None:
             unknown = Discovered(incomplete="the source could not be preprocessed")
             return Outcome(Comparison(is_same=False), unknown)
-        own_files = self._own_files(read, job)
+        inputs = self._inputs(read, job)
+        own_files = tuple(filterfalse(self._is_foreign, inputs))
         directives = _directives_digest(own_files, job)
-        with_header = self._tokens(job, "-include", str(self._request.text_only))
-        return Outcome(Comparison(plain == with_header, own_files, directives))
+        is_same = plain == self._tokens(job, self._directives)
+        foreign = [path for path in inputs if self._is_foreign(path)]
+        unkeyed = [path for path in foreign if not path.startswith(self._setup.keyed_prefixes)]
+        return Outcome(Comparison(is_same, own_files, directives), Discovered(unkeyed))
 
-    def _own_files(self, read: Sequence[str], job: Job) -> tuple[str, ...]:
-        setup = self._request.setup
+    def _inputs(self, read: Sequence[str], job: Job) -> list[str]:
+        """Return the files that the preprocessor read or searched for."""
+        setup = self._setup
         used = [includes.absolute(name, setup.cwd) for name in read]
         texts = {path: files.read_text(Path(path)) for path in used if not self._is_foreign(path)}
         probes = Probes.of(texts.values(), list(flags.flatten(setup.flags, job.world)))
-        missed = includes.missed(used, texts, probes, setup.search_path, setup.cwd)
-        return tuple(sorted({*texts, *filterfalse(self._is_foreign, missed)}))
+        return sorted({*used, *includes.missed(used, texts, probes, setup.search_path, setup.cwd)})
 
-    def _tokens(self, job: Job, *options: str) -> list[bytes] | None:
-        with job.scratch() as scratch:
-            output = scratch / "source.ii"
-            words = [*options, "-w", "-E", "-P", self._source]
-            if not job.run(self._request.setup.command(*words, "-o", output)).ok:
-                return None
-            return output.read_bytes().split()
+    def _tokens(self, job: Job, directives: str, *options: str) -> list[bytes] | None:
+        output = self._setup.preprocess(job, directives, *options, "-P", self._source)
+        return None if output is None else output.split()
 
 
 def _directives_digest(names: Sequence[str], context: Context) -> str:
