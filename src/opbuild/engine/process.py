@@ -21,7 +21,7 @@ class Command:
     env: Mapping[str, str | None] = field(default_factory=dict)
     """Changes to the environment that is inherited from opbuild. None removes a variable."""
     timeout: float | None = None
-    jobs: Literal["none", "one", "all"] = "one"
+    jobs: int | Literal["all"] = 1
     """How many job slots the command takes. Use "all" for a tool that compiles in parallel."""
     stdin: int = subprocess.DEVNULL
     with_stderr: bool = True

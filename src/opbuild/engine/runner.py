@@ -92,7 +92,7 @@ class Runner:
         """Wait until the command has enough job slots, and hold them for a `with` block."""
 
         def wanted() -> int:
-            return {"none": 0, "one": 1, "all": self.jobs}[command.jobs]
+            return self.jobs if command.jobs == "all" else min(command.jobs, self.jobs)
 
         with self._changed:
             self._changed.wait_for(lambda: not wanted() or self._busy + wanted() <= self.jobs)

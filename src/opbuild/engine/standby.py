@@ -21,7 +21,7 @@ class Standby:
         self._started = threading.Event()
         self._future: Future[Completed] = Future()
         self.pid: int | None = None
-        waiting = replace(command, stdin=reader, jobs="none", timeout=None)
+        waiting = replace(command, stdin=reader, jobs=0, timeout=None)
         threading.Thread(target=self._supervise, args=(runner, waiting), daemon=True).start()
         self._started.wait()
         os.close(reader)

@@ -75,11 +75,11 @@ def test_stopping_the_runner_ends_a_step_that_is_polling():
 @pytest.mark.parametrize(
     ("jobs", "first", "second", "waits"),
     [
-        (1, "one", "one", True),
-        (2, "one", "one", False),
-        (2, "one", "all", True),
-        (2, "all", "one", True),
-        (1, "all", "none", False),
+        (1, 1, 1, True),
+        (2, 1, 1, False),
+        (2, 1, "all", True),
+        (2, "all", 1, True),
+        (1, "all", 0, False),
     ],
 )
 def test_a_command_waits_until_its_job_slots_are_free(monkeypatch, jobs, first, second, waits):

@@ -149,9 +149,7 @@ class CheckerStep(Step[Checked]):
                 setting.python, result, job.world, request, checks_heap=checks_heap
             )
             variables = {**setting.variables, **command.env}
-            command = replace(
-                command, env=variables, jobs="all" if request.processes > 1 else "one"
-            )
+            command = replace(command, env=variables, jobs="all" if request.processes > 1 else 1)
             done = job.stream(self._runtime.prepared(command, job), show_progress)
             facts = typed_json.load(LibraryCheck, result)
             reads = Reads.from_log(Path(request.reads_log))
