@@ -155,3 +155,10 @@ def test_init_turns_cuda_on_for_a_launcher_and_keeps_the_very_objects(tmp_path):
     kept = (project.root / "build/Paint.so").read_bytes()
     project.opbuild("all", "--clean")
     assert (project.root / "build/Paint.so").read_bytes() == kept
+
+
+def test_host_code_finds_thrust_where_cuda_13_keeps_it(project):
+    project.write("host.cc", "#include <thrust/version.h>\nint version = THRUST_VERSION;")
+    table = ("--set", 'ops.Host.sources=["host.cc"]', "--set", "cuda.allow_mismatch=true")
+    toolkit = ("--set", f"cuda.path={toolbox.cuda_toolkit('13.0')}")
+    assert project.opbuild("op", "Host", *table, *toolkit, status=3).codes() == ["no-ops"]

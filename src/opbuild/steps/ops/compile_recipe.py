@@ -80,7 +80,8 @@ class CompileRecipe:
         if tools.shims:
             words.append(f"-I{tools.operand(tools.layout.shims_dir)}")
         if tools.cuda:  # Host code needs these too, or it would not register the GPU kernels.
-            words += ["-DGOOGLE_CUDA=1", f"-I{tools.cuda.toolkit.include_dir}"]
+            words.append("-DGOOGLE_CUDA=1")
+            words += [f"-I{folder}" for folder in tools.cuda.toolkit.include_dirs(tools.world)]
         tree = self.code.scope.tree
         if tree and self.code.in_tree(tree).sources:
             # In-tree ops include headers relative to the tree's root. The wheel's headers go first.

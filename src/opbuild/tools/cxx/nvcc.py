@@ -59,6 +59,10 @@ class Toolkit:
     def programs(self) -> list[Path]:
         return [self.home / name for name in ("bin/nvcc", "bin/ptxas", "nvvm/bin/cicc")]
 
+    def include_dirs(self, world: World) -> list[Path]:
+        """Return the folders that nvcc searches by itself. CUDA 13 keeps Thrust in a subfolder."""
+        return [self.include_dir, *filter(world.exists, [self.include_dir / "cccl"])]
+
     @property
     def link_flags(self) -> list[str]:
         """Put these flags first, or the CUDA runtime that TensorFlow exports is linked instead."""
