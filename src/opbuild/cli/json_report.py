@@ -49,6 +49,7 @@ def _library(library: LibraryReport) -> dict[str, Any]:
         "variant": library.variant,
         "path": library.path,
         "module": library.module,
+        "gpu_code": list(library.gpu_code),
         "ops": [_op(op) for op in library.ops],
     }
 

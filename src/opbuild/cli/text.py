@@ -70,6 +70,11 @@ def library_text(library: LibraryReport) -> str:
     if library.module:
         heading += f" (import {library.module})"
     lines = [heading]
+    if library.is_narrowed:
+        code = ", ".join(library.gpu_code)
+        lines.append(f"  GPU code for the edit loop: {code}. `opbuild all` compiles the rest.")
+    elif library.gpu_code:
+        lines.append(f"  GPU code: {', '.join(library.gpu_code)}")
     shared = _gaps(library.ops[0]) if len(library.ops) > 1 else []
     shared = [line for line in shared if all(line in _gaps(op) for op in library.ops)]
     for op in library.ops:

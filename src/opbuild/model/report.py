@@ -100,6 +100,10 @@ class LibraryReport:
     ops: tuple[OpReport, ...]
     module: str | None = None
     variant: str | None = None
+    gpu_code: tuple[str, ...] = ()
+    """The kinds of GPU code in the library, such as sm_80 and compute_90."""
+    is_narrowed: bool = False
+    """Whether the edit loop left out some of the GPU architectures."""
 
 
 @dataclass(frozen=True)

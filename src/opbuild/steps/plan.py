@@ -38,7 +38,7 @@ from opbuild.steps.tensorflow.wheel import LastWheel, Wheel, WheelCurrentCheck, 
 from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.bazel_setup import BazelSetup
 from opbuild.steps.toolchain.compiler import OpCompilerStep
-from opbuild.steps.toolchain.op_tools import NvccStep, PkgConfigStep
+from opbuild.steps.toolchain.op_tools import LocalGpusStep, NvccStep, PkgConfigStep
 from opbuild.steps.toolchain.source import SourceStep
 from opbuild.steps.toolchain.tool import Tool
 from opbuild.steps.toolchain.workspace import Workspace
@@ -54,6 +54,8 @@ class Policy:
 
     builds_wheel: bool = True
     """If False, the last TensorFlow wheel is reused and no new wheel is built."""
+    is_edit_loop: bool = False
+    """Whether CUDA sources may be compiled for fewer GPU architectures than the config has."""
     enforces_pins: bool = True
     """If False, installed packages are kept even if their versions differ from the lock."""
     is_offline: bool = False
@@ -93,7 +95,7 @@ class Plan:
             self.source = SourceStep(project.clone, self.pins, is_offline=policy.is_offline)
         self._plan_tools(policy)
         self._plan_tensorflow(policy)
-        self._plan_libraries(state)
+        self._plan_libraries(state, policy)
         self.lockable = lock_check.Lockable(
             self.pins, config.cuda, self.tools, self.install, self.tensorflow
         )
@@ -233,10 +235,13 @@ class Plan:
 
     def _gpu_code(self, libraries: Sequence[Library]) -> Goals:
         """Return the steps that compare each library's GPU code with this machine's GPUs."""
-        if not (self.nvcc and gpu_description(self._world)):
+        if not (self.nvcc and self._gpus):
             return []
         loadable = [library for library in libraries if isinstance(library, LoadableLibrary)]
-        return [GpuCodeStep(library, self.builds[library.name], self.nvcc) for library in loadable]
+        return [
+            GpuCodeStep(library, self.builds[library.name], self.nvcc, self._gpus)
+            for library in loadable
+        ]
 
     def _labels_in(self, workspace: Workspace) -> list[str]:
         targets = [found for found in self._libraries if isinstance(found, TargetLibrary)]
@@ -251,6 +256,7 @@ class Plan:
         self.nvcc = None
         if config.cuda.enabled:
             self.nvcc = NvccStep(layout.optional_path(config.cuda.path))
+        self._gpus = LocalGpusStep() if self.nvcc and gpu_description(self._world) else None
         self.workspaces: dict[Path, Workspace] = {}
         self._tree_flags: dict[Path, TreeFlagsStep] = {}
         for folder in project.workspaces:
@@ -302,14 +308,21 @@ class Plan:
             project.python, self.install, wheel, abi, import_failure, verifies_ops=verifies_ops
         )
 
-    def _plan_libraries(self, state: BuildState) -> None:
+    def _plan_libraries(self, state: BuildState, policy: Policy) -> None:
         """Create the steps that build and verify each library."""
         project, config = self._project, self._project.config
         packages = {}
         for code in project.source_sets:
             packages.update({name: PkgConfigStep(name) for name in code.table.pkg_config})
         tool_steps = ToolsetSteps(
-            config, project.layout, self.tensorflow, self._compiler, self.nvcc, packages
+            config,
+            project.layout,
+            self.tensorflow,
+            self._compiler,
+            self.nvcc,
+            packages,
+            policy.is_edit_loop,
+            self._gpus if policy.is_edit_loop else None,
         )
         generators = list(project.generators.values())
         self.sources = SourcesPlan(

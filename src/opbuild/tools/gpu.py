@@ -5,6 +5,8 @@ from pathlib import Path
 
 from opbuild.engine.api import Command, Run, World
 
+VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
+
 _SYSTEM_ROOT = Path("/")
 _MODEL = re.compile(r"^Model:[ \t]*(.*\S)", re.MULTILINE)
 _DRIVER_VERSION = re.compile(r"^NVRM version:.*?\s(\d+(?:\.\d+)+)\s", re.MULTILINE)

@@ -60,13 +60,13 @@ def status(request: Request, *, check: bool) -> None:
 
 
 def build_ops(request: Request, names: Sequence[str], *, test: bool = False) -> None:
-    with session(request, policy=Policy(builds_wheel=False)) as run:
+    with session(request, policy=_edit_loop_policy(request)) as run:
         libraries = _find_libraries(run, names)
         run.reach(lambda variant: _edit_loop(variant, libraries[variant], request, with_tests=test))
 
 
 def check_ops(request: Request, names: Sequence[str]) -> None:
-    with session(request, policy=Policy(builds_wheel=False)) as run:
+    with session(request, policy=_edit_loop_policy(request)) as run:
         libraries = _find_libraries(run, names)
 
         def goals(variant: VariantRun) -> Goals:
@@ -77,7 +77,7 @@ def check_ops(request: Request, names: Sequence[str]) -> None:
 
 
 def bench_ops(request: Request, names: Sequence[str]) -> None:
-    with session(request, policy=Policy(builds_wheel=False)) as run:
+    with session(request, policy=_edit_loop_policy(request)) as run:
         libraries = _find_libraries(run, names)
         risk = _RISK_OF_A_FALSE_DIFFERENCE / sum(map(len, libraries.values()))
         steps = {
@@ -96,6 +96,10 @@ def bench_ops(request: Request, names: Sequence[str]) -> None:
         for variant in run.variants:
             for step in steps[variant]:
                 request.report.benchmarks += step.benchmarks(variant.context)
+
+
+def _edit_loop_policy(request: Request) -> Policy:
+    return Policy(builds_wheel=False, is_edit_loop=not request.wants_exact_bytes)
 
 
 def _named_ops(variant: VariantRun, library: Library, names: Sequence[str]) -> list[str]:

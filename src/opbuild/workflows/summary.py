@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from opbuild.diagnose.gradients import is_about_gradient_file
@@ -10,6 +11,8 @@ from opbuild.engine.api import Node
 from opbuild.model import Finding
 from opbuild.model.report import LibraryReport, Report, State, StepReport, VariantReport
 from opbuild.project.opening import Project
+from opbuild.steps.ops.sources import SourcesStep
+from opbuild.tools.cxx import fatbin, nvcc
 from opbuild.workflows.variant_run import VariantRun
 
 Steps = Mapping[Node[Any], StepReport]
@@ -49,8 +52,21 @@ def _libraries(variant: VariantRun, findings: Sequence[Finding]) -> list[Library
             library = proof.checks[name].report(step.report(verified.result), context)
             if any(is_about_gradient_file(finding, library) for finding in own_findings):
                 library = replace(library, module=None)
-            libraries.append(replace(library, variant=variant.name))
+            libraries.append(_with_gpu_code(replace(library, variant=variant.name), variant))
     return libraries
+
+
+def _with_gpu_code(library: LibraryReport, variant: VariantRun) -> LibraryReport:
+    if not (variant.plan.nvcc and library.path):
+        return library
+    code, build = fatbin.gpu_code(Path(library.path)), variant.plan.builds[library.name]
+    narrowed_to = (
+        variant.context.result(build).narrowed_to if isinstance(build, SourcesStep) else ()
+    )
+    if narrowed_to:
+        # Files that were not edited may have more, but the library as a whole does not.
+        code &= {each for capability in narrowed_to for each in nvcc.gpu_code(capability)}
+    return replace(library, gpu_code=tuple(map(str, sorted(code))), is_narrowed=bool(narrowed_to))
 
 
 def _row(name: str, variant: VariantRun, steps: Steps) -> VariantReport:

@@ -17,7 +17,7 @@ from opbuild.project.library import LoadableLibrary, SourcesLibrary
 from opbuild.project.script_inputs import used_by_command
 from opbuild.project.sources import KEYS_WITH_PLACEHOLDERS
 from opbuild.steps.dist.preflight import VariantBuild
-from opbuild.steps.ops.compile import TensorFlowHeaders
+from opbuild.steps.ops.compile import Compiled
 from opbuild.steps.ops.generate import GenerateStep
 from opbuild.steps.ops.sources import SourcesStep
 from opbuild.tf import patch_releases
@@ -95,9 +95,7 @@ class _Gatherer:
         folder = self._tensorflow.folder
         return Evidence({name: patch_releases.header_digest(folder, name) for name in headers})
 
-    def _inputs(
-        self, outcomes: Sequence[Outcome[TensorFlowHeaders]]
-    ) -> tuple[list[str], list[Path]]:
+    def _inputs(self, outcomes: Sequence[Outcome[Compiled]]) -> tuple[list[str], list[Path]]:
         """Return TensorFlow's headers, by their paths from its folder, and the other inputs."""
         world, folder = self._world, self._world.resolve(self._tensorflow.folder)
         owned = [world.resolve(self._tensorflow.include_dir)]
@@ -108,7 +106,7 @@ class _Gatherer:
         headers: set[str] = set()
         others = set()
         for outcome in outcomes:
-            headers.update(map(os.path.normpath, outcome.result))
+            headers.update(map(os.path.normpath, outcome.result.headers))
             for path in filter(world.is_file, map(world.path, outcome.discovered.files)):
                 real = real_folder(path.parent) / path.name  # A shim is a link into TensorFlow.
                 if any(map(real.is_relative_to, owned)):

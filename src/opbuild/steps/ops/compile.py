@@ -22,7 +22,7 @@ from opbuild.engine.api import (
     reuse_parts,
     run_parts,
 )
-from opbuild.model import Code, Failure, Finding
+from opbuild.model import Code, Failure, Finding, listing
 from opbuild.project.sources import SourceSet
 from opbuild.steps.ops import advice
 from opbuild.steps.ops.compile_recipe import CompileRecipe
@@ -30,21 +30,29 @@ from opbuild.steps.ops.pch import precompiled
 from opbuild.steps.ops.pch.precompiled import Precompiled
 from opbuild.steps.ops.shared_headers import SharedHeaders
 from opbuild.steps.ops.toolset import Toolset
-from opbuild.tools.cxx import compiler, flags, includes
+from opbuild.tools.cxx import compiler, flags, includes, sourcefile
 from opbuild.tools.cxx.probes import Probes
 
 _READS_THE_CLOCK = re.compile(r"\b__(DATE|TIME|TIMESTAMP)__\b")
 _COVERAGE_SUFFIXES = (".gcno", ".gcda")
 
-TensorFlowHeaders = tuple[str, ...]
-"""TensorFlow's headers that a compile read or tested for, by their paths from its folder."""
-
 
 @dataclass(frozen=True)
 class Compiled:
-    hidden_warnings: int
+    """The result of one compile, or of all the compiles of a library."""
+
+    headers: tuple[str, ...]
+    """TensorFlow's headers that were read or tested for, by their paths from its folder."""
+    hidden_warnings: int = 0
     """How many warnings from TensorFlow's headers were not shown."""
-    headers: TensorFlowHeaders
+    narrowed_to: tuple[str, ...] = ()
+    """If set, the edit loop compiled some GPU code only for these compute capabilities."""
+
+    def missing_architectures(self, recipe: CompileRecipe) -> str | None:
+        """Return why the current command needs more GPU code than was compiled, or None."""
+        if self.narrowed_to in ((), recipe.narrowed.narrowed_to):
+            return None
+        return f"its GPU code is only for {listing(self.narrowed_to)}"
 
 
 class Compile(Step[Compiled]):
@@ -58,6 +66,9 @@ class Compile(Step[Compiled]):
         self._recipe = recipe
         self._shared = shared
         self.source = source
+        self.is_cuda = sourcefile.is_cuda(source)
+        self.jobs = 1
+        """How many jobs nvcc may use."""
         self._object = recipe.object_of(source)
         self._depfile = recipe.depfile_of(source)
         self.outputs = [Output(self._object)]
@@ -69,6 +80,10 @@ class Compile(Step[Compiled]):
         if directives := self._shared.keyed_directives(self.source):
             key.add("shared header", digest_of(directives), label="the shared header")
         return key
+
+    def drift(self, context: Context, result: Compiled) -> str | None:
+        """The key has every GPU architecture, so that a full object serves the edit loop too."""
+        return result.missing_architectures(self._recipe)
 
     def run(self, job: Job) -> Outcome[Compiled]:
         done, header = precompiled.compile_source(
@@ -108,7 +123,10 @@ class Compile(Step[Compiled]):
         job.gate.prepare_output(self._depfile)
         for suffix in _COVERAGE_SUFFIXES:
             job.gate.remove(self._object.with_suffix(suffix))
-        return job.run(self._recipe.command(self.source, header_flags))
+        if not self.is_cuda:
+            return job.run(self._recipe.command(self.source, header_flags))
+        recipe = self._recipe.narrowed
+        return job.run(recipe.in_parallel(recipe.command(self.source), self.jobs))
 
     def _outcome(
         self, done: Completed, read: Sequence[str], header: Precompiled | None
@@ -136,12 +154,13 @@ class Compile(Step[Compiled]):
         # A coverage object contains its absolute folder and needs its .gcno file, so is not cached.
         is_portable = not self._object.with_suffix(_COVERAGE_SUFFIXES[0]).exists()
         reads_the_clock = any(map(_READS_THE_CLOCK.search, texts.values()))
+        narrowed_to = self._recipe.narrowed.narrowed_to if self.is_cuda else ()
         return Outcome(
-            Compiled(hidden, tensorflow_headers(headers, tools)),
+            Compiled(tensorflow_headers(headers, tools), hidden, narrowed_to),
             Discovered(discovered, incomplete=probes.reason_to_rerun),
             warnings,
             untrusted_reason=untrusted_reason,
-            reproducible=is_portable and not reads_the_clock,
+            reproducible=is_portable and not reads_the_clock and not narrowed_to,
         )
 
 
@@ -150,22 +169,31 @@ def compile_all(recipe: CompileRecipe, sources: Sequence[Path], job: Job) -> lis
     shared = SharedHeaders(recipe, sources)
     compiles = [Compile(recipe, source, shared) for source in sources]
     pending = reuse_parts(job, compiles)
+    for_nvcc = [part for part in pending if part.is_cuda]
+    for part in for_nvcc:
+        part.jobs = job.jobs // len(for_nvcc)
     with shared.preparing([part.source for part in pending], job) as preparations:
-        # The files that need not wait for a header go first.
-        pending.sort(key=lambda part: part.source in shared.offers)
+        # The slowest files go first, and the files that wait for a header go last.
+        pending.sort(key=lambda part: (not part.is_cuda, part.source in shared.offers))
         run_parts(job, [*preparations, *pending])
     return compiles
 
 
-def tensorflow_headers(paths: Iterable[str], tools: Toolset) -> TensorFlowHeaders:
+def tensorflow_headers(paths: Iterable[str], tools: Toolset) -> tuple[str, ...]:
     """Return those of these absolute paths that are TensorFlow's."""
     prefix = tools.tensorflow_prefix
     return tuple(sorted({path.removeprefix(prefix) for path in paths if path.startswith(prefix)}))
 
 
-def combined_outcome(
-    job: Job, compiles: Sequence[Compile], last: Step[Any]
-) -> Outcome[TensorFlowHeaders]:
+def merged(results: Sequence[Compiled]) -> Compiled:
+    return Compiled(
+        tuple(sorted({header for result in results for header in result.headers})),
+        sum(result.hidden_warnings for result in results),
+        max((result.narrowed_to for result in results), default=()),
+    )
+
+
+def combined_outcome(job: Job, compiles: Sequence[Compile], last: Step[Any]) -> Outcome[Compiled]:
     """Merge the inputs and findings of the compiles and of the `last` step (link or archive)."""
     read: dict[str | Path, None] = {}
     findings: list[Finding] = []
@@ -178,11 +206,11 @@ def combined_outcome(
         incomplete = incomplete or outcome.discovered.incomplete
         shortcut = shortcut or outcome.shortcut
     remark = ""
-    results = list(map(job.result, compiles))
-    if hidden := sum(result.hidden_warnings for result in results):
-        remark = f"{hidden} warnings from TensorFlow's headers not shown"
+    result = merged(list(map(job.result, compiles)))
+    if result.hidden_warnings:
+        remark = f"{result.hidden_warnings} warnings from TensorFlow's headers not shown"
     return Outcome(
-        tuple(sorted({header for result in results for header in result.headers})),
+        result,
         Discovered(list(read), incomplete=incomplete),
         findings,
         remark=remark,

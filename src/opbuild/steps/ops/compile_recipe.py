@@ -8,6 +8,7 @@ from pathlib import Path
 
 from opbuild.engine.api import Command, digest_of
 from opbuild.project.sources import SourceSet
+from opbuild.steps.ops import narrowing
 from opbuild.steps.ops.pch.header import Compilation, PchSetup
 from opbuild.steps.ops.toolset import Cuda, Toolset
 from opbuild.tf import versions
@@ -21,6 +22,8 @@ _CXX_STANDARD = re.compile(r"--?std=\w+\+\+")
 class CompileRecipe:
     tools: Toolset
     code: SourceSet
+    narrowed_to: tuple[str, ...] = ()
+    """If set, CUDA sources are compiled only for these compute capabilities."""
 
     def object_of(self, source: Path) -> Path:
         # The hash tells apart sources that have the same name in different folders.
@@ -34,6 +37,24 @@ class CompileRecipe:
         """Return the command that compiles a source and writes its depfile."""
         output_flags = self._output_flags(source, self.object_of(source), self.depfile_of(source))
         return self.bare_command(source, [*header_flags, *output_flags])
+
+    def in_parallel(self, command: Command, jobs: int) -> Command:
+        """Let an nvcc command compile up to `jobs` architectures at once. No byte changes."""
+        assert self.tools.cuda
+        threads = min(jobs, len(set(map(nvcc.architecture, self._capabilities(self.tools.cuda)))))
+        if threads < 2 or nvcc.sets_threads(self.code.table.nvcc_flags):
+            return command
+        return replace(command.with_arguments([f"--threads={threads}"]), jobs=threads)
+
+    @cached_property
+    def narrowed(self) -> "CompileRecipe":
+        """This recipe with only the GPU architectures that the current command needs."""
+        cuda = self.tools.cuda
+        if not cuda or cuda.only_for is None:
+            return self
+        return replace(
+            self, narrowed_to=narrowing.narrowed(self._capabilities(cuda), cuda.only_for)
+        )
 
     def trial_command(self, source: Path, output: Path) -> Command:
         """Return the command that compiles a source to `output`, without a depfile."""
@@ -158,7 +179,7 @@ class CompileRecipe:
 
     def _capabilities(self, cuda: Cuda) -> list[str]:
         """Return the configured compute capabilities, or else TensorFlow's that nvcc supports."""
-        if configured := self.tools.config.cuda.compute_capabilities:
-            return configured
+        if chosen := self.narrowed_to or self.tools.config.cuda.compute_capabilities:
+            return list(chosen)
         in_wheel = self.tools.tensorflow.facts.cuda_capabilities
         return [name for name in in_wheel if nvcc.architecture(name) in cuda.nvcc.architectures]

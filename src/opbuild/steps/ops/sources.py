@@ -14,9 +14,10 @@ from opbuild.project import build_record
 from opbuild.project.library import SourcesLibrary
 from opbuild.project.sources import SourceSet
 from opbuild.steps.ops.compile import (
-    TensorFlowHeaders,
+    Compiled,
     combined_outcome,
     compile_all,
+    merged,
     remove_strays,
 )
 from opbuild.steps.ops.compile_recipe import CompileRecipe
@@ -26,10 +27,10 @@ from opbuild.steps.ops.toolset import Toolset, ToolsetSteps
 from opbuild.tools.cxx import archive
 
 
-class HelperStep(Step[TensorFlowHeaders]):
+class HelperStep(Step[Compiled]):
     """Compiles shared code once, into an archive for the libraries that use it."""
 
-    result_type = TensorFlowHeaders
+    result_type = Compiled
     is_per_profile = True
     assembles = True
 
@@ -53,7 +54,10 @@ class HelperStep(Step[TensorFlowHeaders]):
         _add_pch_setting(key, recipe)
         return key
 
-    def run(self, job: Job) -> Outcome[TensorFlowHeaders]:
+    def drift(self, context: Context, result: Compiled) -> str | None:
+        return result.missing_architectures(self.recipe(context))
+
+    def run(self, job: Job) -> Outcome[Compiled]:
         recipe, sources = self.recipe(job), self.code.sources()
         compiles = compile_all(recipe, sources, job)
         objects = [recipe.object_of(source) for source in sources]
@@ -93,8 +97,8 @@ class Archive(Step[None]):
         return [archive.CREATE, *map(self._tools.operand, [self._code.archive, *self._objects])]
 
 
-class SourcesStep(Step[TensorFlowHeaders]):
-    result_type = TensorFlowHeaders
+class SourcesStep(Step[Compiled]):
+    result_type = Compiled
     is_per_profile = True
     assembles = True
 
@@ -114,7 +118,8 @@ class SourcesStep(Step[TensorFlowHeaders]):
 
     def commands(self, context: Context) -> list[Command]:
         """Return every command of a clean build, in order."""
-        compiling, device_link, linking = self._recipes(context)
+        compiling = self._compiling(context)
+        device_link, linking = self._links(compiling)
         commands = [compiling.command(source) for source in self._library.code.sources()]
         if device_link:
             commands.append(device_link.command)
@@ -123,7 +128,8 @@ class SourcesStep(Step[TensorFlowHeaders]):
     def key(self, context: Context) -> Key:
         self._library.code.validate()
         sources = self._library.code.sources()
-        compiling, _, linking = self._recipes(context)
+        compiling = self._compiling(context)
+        _, linking = self._links(compiling)
         compiling.tools.require_matching_toolkit()
         key = linking.key(self.commands(context), compiling.all_flags)
         key.add("output", context.world.name(self._library.path), label="the output")
@@ -131,10 +137,15 @@ class SourcesStep(Step[TensorFlowHeaders]):
         _add_pch_setting(key, compiling)
         return key
 
-    def run(self, job: Job) -> Outcome[TensorFlowHeaders]:
-        sources = self._library.code.sources()
-        compiling, device_link, linking = self._recipes(job)
+    def drift(self, context: Context, result: Compiled) -> str | None:
+        return result.missing_architectures(self._compiling(context))
+
+    def run(self, job: Job) -> Outcome[Compiled]:
+        sources, compiling = self._library.code.sources(), self._compiling(job)
         compiles = compile_all(compiling, sources, job)
+        narrowed_to = merged(list(map(job.result, [*compiles, *self.helpers]))).narrowed_to
+        compiling = replace(compiling, narrowed_to=narrowed_to)
+        device_link, linking = self._links(compiling)
         if device_link:
             run_parts(job, [device_link])
         link = Link(linking)
@@ -151,19 +162,22 @@ class SourcesStep(Step[TensorFlowHeaders]):
             inputs += map(job.world.path, job.outcomes[helper].discovered.files)
         record = self._record(job, compiling, linking, job.result(link), inputs)
         build_record.write(self._library.path, record, job.gate)
-        return replace(outcome, shortcut=shortcut)
+        result = replace(outcome.result, narrowed_to=narrowed_to)
+        return replace(outcome, result=result, shortcut=shortcut)
 
-    def _recipes(self, context: Context) -> tuple[CompileRecipe, DeviceLink | None, LinkRecipe]:
-        """Return the compile recipe, the CUDA device link step (or None), and the link recipe."""
-        code, tools = self._library.code, self._tool_steps.toolset(context)
-        compiling = CompileRecipe(tools, code)
+    def _compiling(self, context: Context) -> CompileRecipe:
+        return CompileRecipe(self._tool_steps.toolset(context), self._library.code)
+
+    def _links(self, compiling: CompileRecipe) -> tuple[DeviceLink | None, LinkRecipe]:
+        """Return the CUDA device link step (or None), and the link recipe."""
+        code, tools = compiling.code, compiling.tools
         objects = [compiling.object_of(source) for source in code.sources()]
         device_link = None
         if compiling.needs_device_link:
             device_link = DeviceLink(compiling, objects + self._archives)
             objects.append(device_link.output)
         linking = LinkRecipe(tools, code, objects + self._archives, self._library.configured_path)
-        return compiling, device_link, linking
+        return device_link, linking
 
     def _record(
         self,

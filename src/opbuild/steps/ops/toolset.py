@@ -16,7 +16,7 @@ from opbuild.project.layout import Layout
 from opbuild.project.sources import SourceSet
 from opbuild.steps.tensorflow.inspection import InstalledTensorFlow, TensorFlowStep
 from opbuild.steps.toolchain.compiler import CompilerIdentity, OpCompilerStep
-from opbuild.steps.toolchain.op_tools import Nvcc, NvccStep, PkgConfigStep
+from opbuild.steps.toolchain.op_tools import LocalGpusStep, Nvcc, NvccStep, PkgConfigStep
 from opbuild.tf import versions
 from opbuild.tf.installed import CondaPrefix
 from opbuild.tools import machine
@@ -33,6 +33,8 @@ _SEARCH_FLAG = re.compile(r"(-Xcompiler='?)?(-I|-L|-ffile-prefix-map=)")
 class Cuda:
     toolkit: Toolkit
     nvcc: Nvcc
+    only_for: tuple[int, ...] | None
+    """In the edit loop, the compute capabilities of this machine's GPUs. Otherwise None."""
 
 
 @dataclass(frozen=True)
@@ -164,16 +166,21 @@ class ToolsetSteps:
     nvcc: NvccStep | None
     packages: Mapping[str, PkgConfigStep]
     """The steps of all pkg-config packages. A build depends only on those that it uses."""
+    is_edit_loop: bool
+    gpus: LocalGpusStep | None
+    """None outside the edit loop, and if the machine has no GPU."""
 
     @property
     def all(self) -> list[Node[Any] | None]:
-        return [self.tensorflow, self.compiler, self.nvcc]
+        return [self.tensorflow, self.compiler, self.nvcc, self.gpus]
 
     def toolset(self, context: Context) -> Toolset:
         world = context.world
         cuda = None
         if self.nvcc:
-            cuda = Cuda(self.nvcc.toolkit(world), context.result(self.nvcc))
+            gpus = tuple(context.result(self.gpus).values()) if self.gpus else ()
+            only_for = gpus if self.is_edit_loop else None
+            cuda = Cuda(self.nvcc.toolkit(world), context.result(self.nvcc), only_for)
         packages = {}
         for package, step in self.packages.items():
             if known := context.outcome(step) or context.last_outcome(step):

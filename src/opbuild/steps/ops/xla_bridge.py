@@ -20,7 +20,7 @@ from opbuild.engine.api import (
 from opbuild.model import Failure
 from opbuild.model.build_record import BuildRecord
 from opbuild.project import build_record, outputs
-from opbuild.steps.ops.compile import TensorFlowHeaders, tensorflow_headers
+from opbuild.steps.ops.compile import Compiled, tensorflow_headers
 from opbuild.steps.ops.toolset import Toolset, ToolsetSteps
 from opbuild.tf import xla
 from opbuild.tools.cxx import compiler, includes
@@ -28,15 +28,15 @@ from opbuild.tools.cxx import compiler, includes
 _SOURCE_ALIAS = "opbuild/xla_bridge"
 
 
-class XlaBridgeStep(Step[TensorFlowHeaders]):
+class XlaBridgeStep(Step[Compiled]):
     """The key has nothing of the project, so the store serves every project from one compile."""
 
-    result_type = TensorFlowHeaders
+    result_type = Compiled
     shareable = True
 
     def __init__(self, path: Path, tool_steps: ToolsetSteps, check: Node[Any]) -> None:
         """`check` refuses a TensorFlow that is too old."""
-        self._tool_steps = replace(tool_steps, nvcc=None, packages={})
+        self._tool_steps = replace(tool_steps, nvcc=None, packages={}, gpus=None)
         super().__init__("xla-bridge", [*self._tool_steps.all, check])
         self.outputs = [outputs.artifact(path), outputs.build_record(path)]
         self._path = path
@@ -57,7 +57,7 @@ class XlaBridgeStep(Step[TensorFlowHeaders]):
         key.add_command(self.command(context), lambda word: _portable(word, tools))
         return key
 
-    def run(self, job: Job) -> Outcome[TensorFlowHeaders]:
+    def run(self, job: Job) -> Outcome[Compiled]:
         tools = self._tool_steps.toolset(job)
         job.progress("compiling once for this TensorFlow")
         with job.scratch() as scratch:
@@ -78,7 +78,7 @@ class XlaBridgeStep(Step[TensorFlowHeaders]):
         read = {includes.absolute(name, job.world.root) for name in names}
         in_the_key = (tools.tensorflow_prefix, f"{xla.SOURCE_DIR}/")
         discovered = Discovered(sorted(path for path in read if not path.startswith(in_the_key)))
-        return Outcome(tensorflow_headers(read, tools), discovered)
+        return Outcome(Compiled(tensorflow_headers(read, tools)), discovered)
 
 
 def _compile_flags(tools: Toolset) -> list[str]:

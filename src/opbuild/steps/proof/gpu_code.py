@@ -5,11 +5,9 @@ from typing import Any
 from opbuild.diagnose.gpu_code import no_kernel_image, unserved_gpus
 from opbuild.engine.api import Context, Job, Key, Node, Outcome, Step
 from opbuild.project.library import LoadableLibrary, SourcesLibrary, TargetLibrary
-from opbuild.steps.toolchain.op_tools import NvccStep
+from opbuild.steps.toolchain.op_tools import LocalGpusStep, NvccStep
 from opbuild.tools import gpu
 from opbuild.tools.cxx import fatbin
-
-_VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 class GpuCodeStep(Step[None]):
@@ -18,31 +16,32 @@ class GpuCodeStep(Step[None]):
     is_bookkeeping = True
     is_per_profile = True
 
-    def __init__(self, library: LoadableLibrary, build: Node[Any], nvcc: NvccStep) -> None:
+    def __init__(
+        self, library: LoadableLibrary, build: Node[Any], nvcc: NvccStep, gpus: LocalGpusStep
+    ) -> None:
         self._nvcc = nvcc if isinstance(library, SourcesLibrary) else None
-        super().__init__(f"gpu-code:{library.name}", [build, self._nvcc], library.name)
+        super().__init__(f"gpu-code:{library.name}", [build, self._nvcc, gpus], library.name)
+        self._gpus = gpus
         self._path = library.path
         self._has_own_workspace = isinstance(library, TargetLibrary) and library.has_own_workspace
 
     def key(self, context: Context) -> Key:
         world = context.world
         key = Key()
-        key.add("gpu", gpu.gpu_description(world), label="the GPU")
+        key.add("gpu", context.result(self._gpus), label="the GPU")
         key.add("nvcc", ", ".join(self._architectures(context)), label="nvcc's architectures")
         key.add("workspace", self._has_own_workspace, label="whether it has its own workspace")
-        key.add_variables(world.variables(_VISIBLE))
-        key.add_files(world.files(filter(None, [self._path, world.which("nvidia-smi")])))
+        key.add_variables(world.variables(gpu.VISIBLE_DEVICES))
+        key.add_files(world.files([self._path]))
         return key
 
     def run(self, job: Job) -> Outcome[None]:
-        visible, nvidia_smi = job.world.variable(_VISIBLE), job.world.which("nvidia-smi")
-        built = fatbin.gpu_code(self._path)
-        if visible in ("", "-1") or not nvidia_smi or not built:
+        built, gpus = fatbin.gpu_code(self._path), job.result(self._gpus)
+        if not built:
             return Outcome(None)
-        gpus = gpu.compute_capabilities(nvidia_smi, job.run)
         unserved = unserved_gpus(built, gpus)
         # CUDA and nvidia-smi number the GPUs differently, so the chosen GPUs may be the good ones.
-        if visible and unserved != gpus:
+        if job.world.variable(gpu.VISIBLE_DEVICES) and unserved != gpus:
             return Outcome(None)
         known, is_own = self._architectures(job), self._has_own_workspace
         findings = [

@@ -1,4 +1,4 @@
-"""Steps that find what an op needs besides a compiler: nvcc, pkg-config and AddressSanitizer."""
+"""Steps that find what an op needs besides a compiler: nvcc, GPUs, pkg-config and a sanitizer."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +8,7 @@ from opbuild.model import Code, Failure
 from opbuild.steps.toolchain.bazel_compiler import BazelCompilerStep
 from opbuild.steps.toolchain.compiler import OpCompilerStep
 from opbuild.steps.toolchain.tool import QueryStep, Tool
+from opbuild.tools import gpu
 from opbuild.tools.cxx import nvcc, sanitizers
 from opbuild.tools.cxx.compiler import Compiler, inspect
 from opbuild.tools.cxx.nvcc import Toolkit
@@ -54,6 +55,29 @@ class NvccStep(Tool[Nvcc]):
 
     def lock_entries(self, result: Nvcc) -> dict[str, str]:
         return {"cuda": result.version, "cuda-digest": result.digest}
+
+
+class LocalGpusStep(QueryStep[dict[str, int]]):
+    """Maps the model of each of this machine's GPUs to its compute capability, such as 86."""
+
+    result_type = dict[str, int]
+
+    def __init__(self) -> None:
+        super().__init__("gpus")
+
+    def key(self, context: Context) -> Key:
+        world = context.world
+        key = Key()
+        key.add("gpu", gpu.gpu_description(world), label="the GPU")
+        key.add_variables(world.variables(gpu.VISIBLE_DEVICES))
+        key.add_files(world.files(filter(None, [world.which("nvidia-smi")])))
+        return key
+
+    def identify(self, world: World, run: Run) -> Outcome[dict[str, int]]:
+        nvidia_smi = world.which("nvidia-smi")
+        if not nvidia_smi or world.variable(gpu.VISIBLE_DEVICES) in ("", "-1"):
+            return Outcome({})
+        return Outcome(gpu.compute_capabilities(nvidia_smi, run))
 
 
 class PkgConfigStep(QueryStep[PackageFlags]):

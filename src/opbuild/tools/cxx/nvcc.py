@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from opbuild.engine.api import Command, Run, World
 from opbuild.model import Code, Failure, tail
+from opbuild.model.facts import GpuCode
 
 VARIABLES = "NVCC_(PREPEND|APPEND)_FLAGS"
 """A regular expression for the environment variables that affect nvcc's output."""
@@ -18,6 +20,7 @@ DEVICE_RUNTIME = "-lcudadevrt"
 """The library that relocatable device code needs in order to launch kernels from the GPU."""
 
 _RELOCATABLE = re.compile(r"(^| )(-(rdc|-relocatable-device-code)[= ]true|-dc|--device-c)( |$)")
+_THREADS = re.compile(r"(-t|--threads)=?\d*")
 _TAKES_A_VALUE = re.compile(r"-(gencode|arch|code|Xnvlink|-generate-code|-gpu-architecture)")
 _FOR_DEVICE_LINK = re.compile(rf"{_TAKES_A_VALUE.pattern}|-(dlto|G)$")
 _ACCEPTED_BY_NVCC = re.compile(r"-[DUI].+|-O\d|-std=c\+\+\d+|-g|-w")
@@ -113,20 +116,30 @@ def flags(host_flags: Sequence[str], host_compiler: str, capabilities: Sequence[
     return ["-x", "cu", *target, *map(forward, host_flags)]
 
 
+def gpu_code(capability: str) -> list[GpuCode]:
+    """Return what is compiled for a capability. As in TensorFlow, only sm_80 has no PTX."""
+    name = architecture(capability)
+    digits = name.rstrip(string.ascii_letters)
+    kinds = (False,) if capability.startswith("sm_") else (False, True)
+    return [GpuCode(int(digits), is_ptx, name.removeprefix(digits)) for is_ptx in kinds]
+
+
 def target_flags(host_compiler: str, capabilities: Sequence[str]) -> list[str]:
-    """Return the GPU target flags. As in TensorFlow, 8.0 and compute_80 add PTX; sm_80 does not."""
+    """Return the flags that select the host compiler and the GPUs."""
     own = ["-ccbin", host_compiler, "--expt-relaxed-constexpr"]
     for capability in capabilities:
-        number = architecture(capability)
-        own.append(f"-gencode=arch=compute_{number},code=sm_{number}")
-        if not capability.startswith("sm_"):
-            own.append(f"-gencode=arch=compute_{number},code=compute_{number}")
+        virtual = f"compute_{architecture(capability)}"
+        own += [f"-gencode=arch={virtual},code={code}" for code in gpu_code(capability)]
     return own
 
 
 def is_relocatable(nvcc_flags: Sequence[str]) -> bool:
     """Return whether the flags ask for relocatable device code, which needs a device link."""
     return bool(_RELOCATABLE.search(" ".join(nvcc_flags)))
+
+
+def sets_threads(nvcc_flags: Sequence[str]) -> bool:
+    return any(map(_THREADS.fullmatch, nvcc_flags))
 
 
 def for_device_link(nvcc_flags: Sequence[str]) -> list[str]:
