@@ -1,4 +1,4 @@
-"""The warning for a GPU that cannot run a library. nvcc is real, and the GPU's driver is fake."""
+"""Which GPUs a library is compiled for. nvcc is real, and the GPU's driver is fake."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import pytest
 
 from opbuild.config.load import Options
 from opbuild.model.report import Report, State
+from opbuild.tools.cxx import fatbin
 from opbuild.workflows.build import build_ops
 from opbuild.workflows.request import Request
 from support import fake_gpu, prebuilt, toolbox
@@ -15,13 +16,80 @@ from support import fake_gpu, prebuilt, toolbox
 pytestmark = [pytest.mark.full, pytest.mark.tensorflow, pytest.mark.cuda]
 
 
-def test_the_warning_names_the_capability_that_cures_it(project, tmp_path, monkeypatch):
+KERNEL = "__global__ void k(int* p) { *p = 1; }"
+EVERY = ["sm_70", "sm_80", "sm_90", "compute_90"]
+
+
+@pytest.fixture
+def project(project):
     prebuilt.declare(project)
     project.edit("opbuild.toml", '"val.c"', '"val.c", "k.cu"')
     toolkit = f'path = "{toolbox.cuda_toolkit("12.6")}"\nallow_mismatch = true'
     project.edit("opbuild.toml", "[ops", f"[cuda]\nenabled = true\n{toolkit}\n[ops")
-    project.write("k.cu", "__global__ void k(int* p) { *p = 1; }")
+    project.write("k.cu", KERNEL)
     project.env.pop("CUDA_VISIBLE_DEVICES", None)
+    return project
+
+
+def with_three_capabilities(project):
+    setting = 'compute_capabilities = ["sm_80", "sm_70", "9.0"]'
+    project.edit("opbuild.toml", "enabled = true", f"enabled = true\n{setting}")
+
+
+def reported(result):
+    return result.document["libraries"][0]["gpu_code"]
+
+
+def in_the_library(project):
+    return list(map(str, sorted(fatbin.gpu_code(project.root / "build/Scale.so"))))
+
+
+@pytest.mark.parametrize("flags", ["[]", '["-rdc=true"]'])
+def test_the_edit_loop_compiles_one_architecture_and_all_the_rest(project, flags):
+    with_three_capabilities(project)
+    project.edit("opbuild.toml", '"k.cu"]', f'"k.cu"]\nnvcc_flags = {flags}')
+    edited = project.opbuild("op")
+    assert reported(edited) == in_the_library(project) == ["sm_70", "compute_70"]
+    assert "sm_70, compute_70. `opbuild all` compiles the rest" in edited.stderr
+    assert "code=sm_80" not in str(project.record("build/Scale.so"))
+    assert project.opbuild("op").states["op:Scale"] == "fresh"
+    assert "its GPU code is only for compute_70" in project.opbuild("status").stderr
+
+    assert reported(project.opbuild("all", "--set=build.jobs=2")) == EVERY
+    assert "--threads=2" in (project.root / ".opbuild/logs/op-Scale.log").read_text()
+    full = (project.root / "build/Scale.so").read_bytes()
+    assert project.opbuild("op").states["op:Scale"] == "fresh"
+    project.opbuild("all", "--clean", "--set=build.jobs=1")
+    assert (project.root / "build/Scale.so").read_bytes() == full
+
+    project.write("k.cu", KERNEL.replace("1", "2"))
+    project.opbuild("lock")
+    assert reported(project.opbuild("op")) == ["sm_70", "compute_70"]
+    assert reported(project.opbuild("op", "--locked")) == in_the_library(project) == EVERY
+
+
+def test_a_narrowed_helper_makes_its_library_narrowed(project):
+    with_three_capabilities(project)
+    project.opbuild("all")
+    project.write("shared.cu", "__global__ void h(int* p) {}\nvoid launch() { h<<<1, 1>>>(0); }")
+    project.edit("opbuild.toml", '"k.cu"]', '"k.cu"]\nuses = ["shared"]')
+    project.edit("opbuild.toml", "[ops", '[helpers.shared]\nsources = ["shared.cu"]\n[ops')
+    assert "`opbuild all` compiles the rest" in project.opbuild("op").stderr
+    result = project.opbuild("all")
+    assert (result.states["helper:shared"], reported(result)) == ("ran", EVERY)
+
+
+def test_the_edit_loop_follows_the_machines_gpu(project, tmp_path, monkeypatch):
+    with_three_capabilities(project)
+    fake_gpu.install(tmp_path / "system", monkeypatch, ["Big"])
+    for capability, code in (("8.6", ["sm_80"]), ("12.0", ["sm_90", "compute_90"])):
+        fake_gpu.nvidia_smi(project.bin, f"Big, {capability}")
+        with mock.patch.dict(os.environ, project.env, clear=True):
+            build_ops(Request(Options(project.root, None, []), lambda _: None, Report()), [])
+        assert in_the_library(project) == code
+
+
+def test_the_warning_names_the_capability_that_cures_it(project, tmp_path, monkeypatch):
     fake_gpu.install(tmp_path / "system", monkeypatch, ["Big"])
 
     def build(*capabilities, **variables):
