@@ -14,6 +14,10 @@ _ABI_FIX_FOR_BAZEL = (
     "with --cxxopt, using build.cxx11_abi or else TensorFlow's value. "
     "The rule must not ignore that option."
 )
+# A library uses the classes in these headers as soon as it is loaded.
+_REGISTRATION_HEADERS = [
+    f"tensorflow/core/framework/{name}.h" for name in ("op", "op_def_builder", "op_kernel")
+]
 
 
 def tensorflow_absent(python: Interpreter) -> Finding:
@@ -77,6 +81,22 @@ def tree_mismatch(tree: SourceTree, installed: str) -> Finding | None:
         f"Use TensorFlow {major}.{minor} (set tensorflow.package, or pass --python), "
         f"or use the source tree of TensorFlow {installed}.",
     )
+
+
+def with_header_mismatch(finding: Finding, tree: SourceTree, tensorflow: TensorFlow) -> Finding:
+    """Blame a crash on a source tree that has TensorFlow's version, but other headers."""
+    if finding.code is not Code.LOAD_CRASH:
+        return finding
+    for name in _REGISTRATION_HEADERS:
+        in_tree, installed = tree.read(name), tree.world.text(tensorflow.include_dir / name)
+        if in_tree and installed and in_tree != installed:
+            cause = f"{name} in the workspace differs from the installed TensorFlow's."
+            fix = (
+                f"Check out the tag v{tensorflow.version} in {tree.root}, or build TensorFlow "
+                "from that tree with tensorflow.source."
+            )
+            return replace(finding, message=f"{finding.message} {cause}", fix=fix)
+    return finding
 
 
 def toolkit_mismatch(toolkit: str, wheel: str | None, allowed: bool) -> Finding | None:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -5,7 +6,9 @@ import pytest
 
 from opbuild.diagnose import install
 from opbuild.diagnose.linkage import explain
+from opbuild.engine.api import World
 from opbuild.model import Code, Finding, Interpreter
+from opbuild.tf.tree import SourceTree
 from opbuild.tools.python.pip import Distribution
 from support.facts import PYTHON, error, linkage, symbol, tensorflow, warning
 
@@ -63,3 +66,19 @@ def test_a_toolkit_must_have_the_wheels_major_version():
     assert install.toolkit_mismatch("12.6", "11.8", False) == expected
     for wheel, allowed in [("11.8", True), ("12.2.1", False), (None, False)]:
         assert install.toolkit_mismatch("12.6", wheel, allowed) is None
+
+
+def test_a_crash_is_blamed_on_a_tree_only_if_its_headers_differ(tmp_path):
+    tree = SourceTree(tmp_path / "tree", World(tmp_path))
+    facts = replace(tensorflow(), include_dir=tmp_path / "include")
+    crash, other = Finding(Code.LOAD_CRASH, "It crashed."), Finding(Code.SYMBOL_UNDEFINED, "No f.")
+    for folder in (tree.root, facts.include_dir):
+        assert install.with_header_mismatch(crash, tree, facts) == crash
+        header = folder / "tensorflow/core/framework/op_def_builder.h"
+        header.parent.mkdir(parents=True)
+        header.write_text("class OpDefBuilder;")
+    assert install.with_header_mismatch(crash, tree, facts) == crash
+    header.write_text("class OpDefBuilder {};")
+    expected = error("load-crash", "It crashed. ... op_def_builder.h", f"tag v{facts.version}")
+    assert install.with_header_mismatch(crash, tree, facts) == expected
+    assert install.with_header_mismatch(other, tree, facts) == other

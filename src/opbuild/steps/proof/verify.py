@@ -12,7 +12,7 @@ from opbuild.diagnose import builtins, summary, xla
 from opbuild.diagnose import library as diagnose
 from opbuild.diagnose.clashes import clashes, links
 from opbuild.diagnose.drift import replace_symptoms
-from opbuild.diagnose.install import tree_mismatch, with_fix_for_bazel
+from opbuild.diagnose.install import tree_mismatch, with_fix_for_bazel, with_header_mismatch
 from opbuild.diagnose.kernels import with_cuda_fix
 from opbuild.engine.api import Check, Context, Discovered, Job, Key, Node, Outcome, Step, World
 from opbuild.engine.digests import digest_of
@@ -181,9 +181,12 @@ class VerifyLibraryStep(VerifyStep):
             return [with_cuda_fix(finding, texts) for finding in findings]
         if not isinstance(library, TargetLibrary) or not library.has_own_workspace:
             return findings
-        if mismatch := tree_mismatch(SourceTree(library.workspace, world), tensorflow.version):
+        tree = SourceTree(library.workspace, world)
+        if mismatch := tree_mismatch(tree, tensorflow.version):
             return replace_symptoms(mismatch, findings)
-        return [with_fix_for_bazel(finding) for finding in findings]
+        return [
+            with_header_mismatch(with_fix_for_bazel(each), tree, tensorflow) for each in findings
+        ]
 
     def _linked_ops(self, context: Context) -> dict[Path, list[str]]:
         """Return the real path of each linked op library, with its ops."""
