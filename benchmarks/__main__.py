@@ -9,9 +9,13 @@ from benchmarks import (
     bench,
     check,
     cold,
+    cuda,
+    failing,
     first_run,
     importing,
+    init,
     loop,
+    real_tree,
     regression,
     reload,
     scale,
@@ -25,12 +29,17 @@ CASES = {
     "one-file": (workloads.ONE_FILE, "g++"),
     "clang": (workloads.ONE_FILE, "clang++"),
     "resampler": (workloads.RESAMPLER, "g++"),
-    "ten-files": (workloads.TEN_FILES, "g++"),
+    "twelve-files": (workloads.TWELVE_FILES, "g++"),
 }
 # Each is called with a scratch folder and a number of runs.
 SECTIONS = {
     **{name: partial(loop.run, *case) for name, case in CASES.items()},
-    "cold": partial(cold.run, CASES),
+    "failing": failing.run,
+    "cold": partial(cold.run, workloads.ONE_FILE, "g++"),
+    "cold-twelve": partial(cold.run, workloads.TWELVE_FILES, "g++"),
+    "cold-twelve-clang": partial(cold.run, workloads.TWELVE_FILES, "clang++"),
+    "cuda": cuda.run,
+    "init": init.run,
     "first-edits": partial(loop.run_first_edits, *CASES["one-file"]),
     "target": partial(tree.run, "gcc"),
     "target-clang": partial(tree.run, "clang"),
@@ -46,10 +55,19 @@ SECTIONS = {
 parser = argparse.ArgumentParser(prog="scripts/benchmark")
 parser.add_argument("--runs", type=int, default=3, help="runs for each median")
 parser.add_argument("--against", type=Path, metavar="PROGRAM", help="compare with another opbuild")
+parser.add_argument(
+    "--real-tree",
+    type=Path,
+    nargs=2,
+    metavar=("PROJECT", "SOURCE"),
+    help="time a project that has one target op, by editing this source of the op",
+)
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
 arguments = parser.parse_args()
 if arguments.against:
     SECTIONS = {"regression": partial(regression.run, arguments.against.absolute())}
+if arguments.real_tree:
+    SECTIONS = {"real-tree": partial(real_tree.run, *map(Path.absolute, arguments.real_tree))}
 if unknown := set(arguments.sections) - SECTIONS.keys():
     parser.error(f"no such section: {', '.join(unknown)}")
 for name in arguments.sections or SECTIONS:

@@ -2,32 +2,20 @@
 
 from collections import defaultdict
 
-from benchmarks.loop import Bazel, Ccache, Guide, Opbuild
+from benchmarks.loop import Opbuild, Parallel
 from benchmarks.measure import medians, show, timed
 from support import toolbox
 
 
-def run(cases, base, runs):
-    """Print the time of each case's first build, by opbuild and by its peers."""
-    for case, (workload, compiler) in cases.items():
-        kinds = [Guide, Ccache, Bazel, Opbuild]
-        # The guide's command compiles one file at a time, so with more it cannot be the best.
-        if len(workload.sources) > 1:
-            kinds.remove(Guide)
-        times = defaultdict(list)
-        for number in range(runs):
-            for kind in kinds:
-                name = kind.__name__.lower()
-                folder = base / f"{case}-{number}" / f"{name}-project"
-                folder.mkdir(parents=True)
-                contender = kind(folder, workload, toolbox.compiler(compiler))
-                times[name].append(_time_first_build(contender))
-        show(case, medians(times))
-
-
-def _time_first_build(contender):
-    try:
-        return timed(contender.build)
-    finally:
-        if isinstance(contender, Bazel):
-            contender.run("shutdown")
+def run(workload, compiler, base, runs):
+    """Print the time of a first build in CI. With empty caches, ccache and Bazel only add time."""
+    times = defaultdict(list)
+    for number in range(runs):
+        for name, kind in {compiler: Parallel, "opbuild": Opbuild}.items():
+            folder = base / f"{name}-{number}"
+            folder.mkdir()
+            contender = kind(folder, workload, toolbox.compiler(compiler))
+            if kind is Opbuild:
+                contender.project.env["CI"] = "true"
+            times[name].append(timed(contender.build))
+    show("first build", medians(times))

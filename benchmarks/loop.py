@@ -84,22 +84,25 @@ class Guide(Contender):
         import_and_load(self.folder / "lib.so")
 
 
-class Ccache(Guide):
-    """The guide's flags, with each file compiled through ccache, in parallel."""
+class Parallel(Guide):
+    """The guide's flags, with the files compiled on every core."""
 
-    def __init__(self, *arguments):
-        super().__init__(*arguments)
-        self.ccache = toolbox.conda("ccache", "ccache") / "bin/ccache"
+    launcher = ()
 
     def build(self):
-        env = {**os.environ, "CCACHE_DIR": str(self.folder / "ccache")}
-
         def compile_one(name):
-            call(self.ccache, self.compiler, "-c", name, *self.flags, cwd=self.folder, env=env)
+            call(*self.launcher, self.compiler, "-c", name, *self.flags, cwd=self.folder)
             return name.replace(".cc", ".o")
 
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             self.link(list(pool.map(compile_one, self.workload.sources)))
+
+
+class Ccache(Parallel):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        ccache = toolbox.conda("ccache", "ccache") / "bin/ccache"
+        self.launcher = ("env", f"CCACHE_DIR={self.folder / 'ccache'}", ccache)
 
 
 class Bazel(Contender):

@@ -45,10 +45,10 @@ def wait_for_precompiled_header(project):
         time.sleep(0.2)
 
 
-def import_and_load(library):
+def import_and_load(library, python=None):
     """Load a library in a fresh TensorFlow, as a user would to see that it works."""
     code = f"import tensorflow as tf; tf.load_op_library({str(library)!r})"
-    call(NEW.python, "-c", code)
+    call(python or NEW.python, "-c", code)
 
 
 def in_turn(runs, **actions):

@@ -33,13 +33,21 @@ def _resampler():
     return Workload(files)
 
 
-def _ten_files():
+def _twelve_files():
     files = {"op0.cc": ops.scale_op("Scale0", NUMBER)}
-    for n in range(1, 10):
+    for n in range(1, 12):
         files[f"op{n}.cc"] = ops.scale_op(f"Scale{n}", n)
+    return Workload(files)
+
+
+def _leaky_relu():
+    files = {}
+    for path in (REPOSITORY / "examples/leaky_relu/ops").iterdir():
+        files[path.name] = path.read_text().replace("slope * x[i];\n}", f"{NUMBER} * x[i];\n}}")
     return Workload(files)
 
 
 ONE_FILE = Workload({"op.cc": ops.scale_op("Scale", NUMBER)})
 RESAMPLER = _resampler()
-TEN_FILES = _ten_files()
+TWELVE_FILES = _twelve_files()
+LEAKY_RELU = _leaky_relu()
