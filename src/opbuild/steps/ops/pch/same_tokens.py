@@ -75,9 +75,10 @@ class SameTokens(Step[Comparison]):
         probes = Probes.of(texts.values(), list(flags.flatten(setup.flags, job.world)))
         return sorted({*used, *includes.missed(used, texts, probes, setup.search_path, setup.cwd)})
 
-    def _tokens(self, job: Job, directives: str, *options: str) -> list[bytes] | None:
+    def _tokens(self, job: Job, directives: str, *options: str) -> bytes | None:
+        """Return the preprocessed source without whitespace, which depends on line numbers."""
         output = self._setup.preprocess(job, directives, *options, "-P", self._source)
-        return None if output is None else output.split()
+        return output and output.translate(None, b" \t\n")
 
 
 def _directives_digest(names: Sequence[str], context: Context) -> str:
