@@ -1,4 +1,7 @@
-"""The commands and their specific options. The docstring of a command is its help text."""
+"""The commands and their specific options. The docstring of a command is its help text.
+
+A command imports its own workflow, so that the edit loop does not wait for the others' imports.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,9 +16,7 @@ from opbuild.cli.invocation import Handler, with_common_options
 from opbuild.cli.reporter import StepFilter
 from opbuild.engine.api import Command
 from opbuild.model import Profile
-from opbuild.workflows import build, doctor, doctor_path, init, passthrough, pinning
-from opbuild.workflows import clean as cleaning
-from opbuild.workflows import watch as watching
+from opbuild.workflows import build
 from opbuild.workflows.request import Request
 
 app = typer.Typer(
@@ -110,7 +111,9 @@ def _op(
     NAME is the name of an [ops.NAME] table, or of an op in that library. The default is every op.
     This command never builds TensorFlow's wheel; `opbuild all` does.
     """
-    build_ops = watching.watch if watch else build.build_ops
+    build_ops = build.build_ops
+    if watch:
+        from opbuild.workflows.watch import watch as build_ops
     build_ops(request.in_profile(profile).with_lock(locked), names or (), test=test)
 
 
@@ -156,7 +159,7 @@ def _dist(
 
     One wheel contains the ops for all variants, unless you choose some with --variant.
     """
-    from opbuild.workflows import dist  # The packaging libraries are slow to import.
+    from opbuild.workflows import dist
 
     dist.make_wheel(request.with_lock(locked), out, with_tests=not no_test, with_sdist=sdist)
 
@@ -169,7 +172,7 @@ def _fetch(
     ] = False,
 ) -> None:
     """Download everything needed to build with --offline."""
-    from opbuild.workflows import fetch  # The packaging libraries are slow to import.
+    from opbuild.workflows import fetch
 
     fetch.fetch(request, refresh=refresh)
 
@@ -197,6 +200,8 @@ def _doctor(
     PATH is any op library (a .so file), a SavedModel's folder, or a .whl, .keras or .tflite file.
     With PATH, no config is needed.
     """
+    from opbuild.workflows import doctor, doctor_path
+
     if path and fix:
         raise typer.BadParameter("--fix edits a project, so it takes no PATH.")
     if path:
@@ -215,6 +220,8 @@ def _init(
     NAME is an op's name, in CamelCase. If the folder has no ops, a sample op gets that name.
     Otherwise NAME names the only library, or selects the library that contains that op.
     """
+    from opbuild.workflows import init
+
     init.init(request, name)
 
 
@@ -228,6 +235,8 @@ def _run(
 
     CMD is the command and its arguments. Put opbuild's own options before it.
     """
+    from opbuild.workflows import passthrough
+
     return passthrough.run_command(request.in_profile(profile), argv)
 
 
@@ -239,12 +248,16 @@ def _bazel(
 
     Each ARG is passed to Bazel. Put opbuild's own options before the first ARG.
     """
+    from opbuild.workflows import passthrough
+
     return passthrough.bazel_command(request, arguments)
 
 
 @_command("lock", StepFilter.WORK)
 def _lock(request: Request) -> None:
     """Pin TensorFlow, build tools and Python packages in opbuild.lock."""
+    from opbuild.workflows import pinning
+
     pinning.write_lock(request)
 
 
@@ -254,4 +267,6 @@ def _clean(
     cache: Annotated[bool, typer.Option("--cache", help="Also empty the shared cache.")] = False,
 ) -> None:
     """Remove the files that opbuild created, except wheels from `dist`."""
-    cleaning.clean(request, cache=cache)
+    from opbuild.workflows import clean
+
+    clean.clean(request, cache=cache)

@@ -30,7 +30,7 @@ class Job(Context):
         self.log = self.state.log(self.state.name_of(step))
         self.memory = MemoryWatch()
         self.commands_run = 0
-        self.on_first_command: Callable[[], None] = lambda: None
+        self.on_first_command: Callable[[], object] = lambda: None
         self.warnings: list[Finding] = []
         """Warnings about this run only. Put warnings that stay true in the `Outcome`."""
         self.actions: Counter[str] = Counter()

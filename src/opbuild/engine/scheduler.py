@@ -141,8 +141,9 @@ class Scheduler:
         label = step_label(step.name, context.variant)
         self._sink(StepStarted(label, reason, verdict.last_seconds))
         job = Job(step, context, self._runner, self._standbys, self._sink)
-        job.on_first_command = lambda: self._warm_up_after(step, job)
-        return execution.execute(step, verdict, job)
+        with ThreadPoolExecutor(1) as background:
+            job.on_first_command = lambda: background.submit(self._warm_up_after, step, job)
+            return execution.execute(step, verdict, job)
 
     def _warm_up_after(self, step: Step[Any], job: Job) -> None:
         """Call `warm_up` on every step whose only unfinished dependency is `step`."""

@@ -46,7 +46,7 @@ class Step(Node[Result], ABC):
         return next((output for output in self.outputs if output.path == path), None)
 
     def warm_up(self, job: Job) -> None:
-        """Start slow preparation early. `job` is running this step's last unfinished dependency."""
+        """Prepare in a thread, while `job` runs this step's last unfinished dependency."""
 
     def preview(self, context: Context) -> Outcome[Result] | None:
         """Predict the step's outcome. Return None if that would be slow or have side effects."""

@@ -49,7 +49,7 @@ def module_text(
         "# A selector module reads these two lines.",
         f"_LIBRARY = {library!a}",
         f"_BUILT_FOR = {build.built_for!a}  # TensorFlow's version and C++ ABI.",
-        _function("loader", "load"),
+        loader_function(),
         "# The build is described in a call. If only constants changed, IPython would not reload.",
         "_library = _load(",
         f"    __file__, _LIBRARY, {dict(linked or {})!a},",
@@ -64,6 +64,11 @@ def module_text(
         lines.append(_function("gradients", "import_gradients"))
         lines.append(f"_GRADIENT_FILE = _import_gradients(__name__, __file__, {gradient!a})")
     return _signed_lines(lines)
+
+
+def loader_function() -> str:
+    """Return the code that every module has for loading its library. The result is cached."""
+    return _function("loader", "load")
 
 
 def selector_text(module: str, output_dirs: Sequence[str], variants: Collection[str] = ()) -> str:

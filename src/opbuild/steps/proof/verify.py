@@ -111,9 +111,10 @@ class VerifyLibraryStep(VerifyStep):
         return key
 
     def warm_up(self, job: Job) -> None:
-        """Start importing TensorFlow in the background while the compiler runs."""
+        """Import TensorFlow, and do what else needs no library, while the compiler runs."""
         job.start_early(self._loader(job).first_command(self._baseline(job)))
         elf.import_reader_early()
+        pymodule.loader_function()
 
     def run(self, job: Job) -> Outcome[Verified]:
         library = self._library

@@ -4,7 +4,6 @@ import os
 import re
 import struct
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -110,8 +109,8 @@ def _is_truncated(header: _Header, stream: BinaryIO) -> bool:
 
 
 def import_reader_early() -> None:
-    """Import pyelftools in the background. The import takes longer than reading a library."""
-    threading.Thread(target=import_module, args=["elftools.elf.elffile"]).start()
+    """Import pyelftools in advance. The import takes longer than reading a library."""
+    import_module("elftools.elf.elffile")
 
 
 def read(path: Path) -> Elf:

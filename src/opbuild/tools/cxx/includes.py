@@ -15,7 +15,7 @@ from opbuild.tools.cxx.probes import Probes
 
 FOLDER_FLAGS = ("-iquote", "-I", "-isystem", "-idirafter")
 _SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
-_PLAIN_PATH = re.compile(r"(/[^/.][^/]*)+")
+_PLAIN_PATH = re.compile(r"(/\.?[^/.][^/]*)+")
 _BY_MACRO = re.compile(r"^\s*#\s*include\s+\w", re.MULTILINE)
 
 
