@@ -11,7 +11,7 @@ from opbuild.engine.folders import Folder
 from opbuild.engine.gate import Gate, Output
 from opbuild.engine.job import Job
 from opbuild.engine.key import Key
-from opbuild.engine.node import Discovered, Node, Outcome
+from opbuild.engine.node import CheckedInputs, Discovered, Node, Outcome
 from opbuild.engine.process import Command, Completed, Run
 from opbuild.engine.runner import query
 from opbuild.engine.stat_cache import Snapshot
@@ -22,6 +22,7 @@ from opbuild.engine.world import World
 __all__ = [
     "BuildState",
     "Check",
+    "CheckedInputs",
     "Command",
     "Completed",
     "Context",

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from opbuild.engine.folders import Folder
+from opbuild.engine.key import Key
+from opbuild.engine.records import Record
 from opbuild.model import Finding
 
 Result = TypeVar("Result")
@@ -21,6 +23,15 @@ class Discovered:
     variables: Sequence[str] = ()
     incomplete: str | None = None
     """Why inputs may be missing here. If set, the tool always runs, and the store is not used."""
+
+
+@dataclass(frozen=True)
+class CheckedInputs:
+    """A step's inputs at its start. The step has checked that those that it read did not change."""
+
+    key: Key
+    discovered: Record
+    """A record whose discovered inputs are the step's too."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,8 @@ class Outcome(Generic[Result]):
     """
     reproducible: bool = True
     """If False, the same inputs may give another result later, so the store does not keep it."""
+    checked_inputs: CheckedInputs | None = None
+    """If set, the inputs are not read again after the run. That is slow for a large tree."""
     changed_nothing: bool = False
     """True if the tool found its outputs up to date. The step is then reported as fresh."""
 

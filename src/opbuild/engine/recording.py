@@ -12,10 +12,13 @@ from opbuild.engine import freshness, records
 from opbuild.engine.context import Context, recorded_outcome
 from opbuild.engine.digests import digest_of
 from opbuild.engine.freshness import Verdict
-from opbuild.engine.node import Outcome
+from opbuild.engine.node import Discovered, Outcome
 from opbuild.engine.records import Record
 from opbuild.engine.step import Step
 from opbuild.engine.typed_json import to_json
+from opbuild.engine.world import World
+
+_CHANGED = "an input changed while it ran"
 
 
 def begin(step: Step[Any], context: Context) -> int:
@@ -39,12 +42,10 @@ def finish(
     if outputs is None:
         outputs = [output.path for output in step.outputs]
     world.invalidate(outputs)
-    read = outcome.discovered
-    record = Record(
-        discovered=world.files(read.files).digests,
-        folders=tuple((folder, world.folder_digest(folder)) for folder in read.folders),
-        variables={name: freshness.variable_digest(world, name) for name in read.variables},
-        incomplete=read.incomplete,
+    checked = outcome.checked_inputs
+    record = replace(
+        checked.discovered if checked else _discoveries(outcome.discovered, world),
+        incomplete=outcome.discovered.incomplete,
         outputs=world.files(outputs).digests,
         executables=tuple(world.name(path) for path in outputs if _is_executable(path)),
         result=to_json(step.result_type, outcome.result),
@@ -78,6 +79,14 @@ def restore(step: Step[Any], context: Context, verdict: Verdict) -> Outcome[Any]
             _save_record(step, context, verdict, record)
             return outcome
     return None
+
+
+def _discoveries(read: Discovered, world: World) -> Record:
+    return Record(
+        discovered=world.files(read.files).digests,
+        folders=tuple((folder, world.folder_digest(folder)) for folder in read.folders),
+        variables={name: freshness.variable_digest(world, name) for name in read.variables},
+    )
 
 
 def _copy_from_store(step: Step[Any], context: Context, store_key: str, record: Record) -> bool:
@@ -125,6 +134,8 @@ def _changed_during_run(
     step: Step[Any], context: Context, verdict: Verdict, outcome: Outcome[Any], started_ns: int
 ) -> str | None:
     """Describe the inputs that changed while the step ran, even if they were changed back."""
+    if outcome.checked_inputs:
+        return None if outcome.checked_inputs.key == verdict.key else _CHANGED
     world = context.world
     key = step.key(context)
     inputs = key.files | world.files(outcome.discovered.files)
@@ -137,9 +148,7 @@ def _changed_during_run(
         changed += world.changed_in(folder, started_ns)
     if changed:
         return f"{freshness.summarise(changed)} changed while it ran"
-    if key != verdict.key:
-        return "an input changed while it ran"
-    return None
+    return None if key == verdict.key else _CHANGED
 
 
 def _replaced_along(paths: Iterable[str], since_ns: int) -> list[str]:

@@ -18,7 +18,7 @@ from opbuild.workflows.build import build_ops
 from opbuild.workflows.request import Request
 
 
-def watch(request: Request, names: Sequence[str], *, test: bool) -> None:
+def watch(request: Request, names: Sequence[str], *, test: bool = False) -> None:
     """Rebuild on every change until interrupted. `request.report` holds the last build's report."""
     config = find(request.options.config)
     if config is None:

@@ -4,10 +4,12 @@ A replay is compared with the real Bazel's result, which `build.pch=false` asks 
 """
 
 import time
+from pathlib import Path
 
 import pytest
 
 from opbuild.steps.ops.pch.header import PchCache
+from opbuild.steps.ops.replay import Replay
 from support import toolbox
 from support.tiny_project import RECORD, marked
 from support.tiny_workspace import TinyWorkspace
@@ -98,6 +100,23 @@ def replay_with_a_precompiled_header(workspace):
     assert replay(workspace) == ["main.cc"]
     assert "-Winvalid-pch" in log(workspace)
     assert "compiler rejected" not in log(workspace)
+
+
+@pytest.mark.parametrize("name", ["other.cc", "dep/dep.cc"])
+def test_an_edit_during_a_replay_is_not_lost(workspace, monkeypatch, name):
+    def build_and_edit(*arguments, build=Replay.build):
+        workspace.edit(name, "=1", "=2")
+        build(*arguments)
+
+    workspace.edit("main.cc", "main=1", "main=2")
+    with monkeypatch.context() as patch:
+        patch.setattr(Replay, "build", build_and_edit)
+        workspace.build()
+    workspace.build()
+    assert workspace.marks()[Path(name).stem] == "2"
+    workspace.edit(name, "=2", "=1")
+    workspace.build()
+    assert workspace.marks()[Path(name).stem] == "1"
 
 
 def test_only_what_reads_an_edited_file_is_compiled(workspace):

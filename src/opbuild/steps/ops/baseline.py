@@ -7,7 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opbuild.engine import files, freshness
-from opbuild.engine.api import Context, Discovered, Job, Key, Outcome, Snapshot, Step, World
+from opbuild.engine.api import (
+    CheckedInputs,
+    Context,
+    Discovered,
+    Job,
+    Key,
+    Outcome,
+    Snapshot,
+    Step,
+    World,
+)
 from opbuild.engine.digests import is_digest
 from opbuild.model.credentials import holds_credential
 from opbuild.project.library import TargetLibrary
@@ -78,6 +88,17 @@ class Edits:
     """The files in `Baseline.own_files` that were edited."""
     discovered: Discovered
     """The inputs of that build that are not in its key."""
+    inputs: CheckedInputs
+    """The target's inputs when the edits were found."""
+
+    def require_no_more(self, workspace: Path, world: World) -> None:
+        """Raise if one of the target's own files was touched after the edits were found."""
+        before = self.inputs.key.files
+        for name in filter(before.digests.__contains__, self.baseline.own_files):
+            now = world.files([workspace / name])
+            found = (*now.digests.values(), *now.changed_ns.values())
+            if found != (before.digests[name], before.changed_ns[name]):
+                raise NotReplayableError(f"{name} changed during the replay")
 
 
 class BazelBuild(Step[Baseline | str]):
@@ -135,7 +156,7 @@ class BazelBuild(Step[Baseline | str]):
         unedited = key.files | Snapshot({name: record.files[name] for name in edited})
         if change := freshness.changed_inputs(record, replace(key, files=unedited), context.world):
             raise NotReplayableError(change)
-        return Edits(last.result, edited, last.discovered)
+        return Edits(last.result, edited, last.discovered, CheckedInputs(key, record))
 
     def _only_library(self, built: list[Path]) -> Path:
         label = self._library.label

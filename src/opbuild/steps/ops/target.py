@@ -103,14 +103,20 @@ class TargetStep(Step[None]):
             compiler = job.result(self.workspace.compiler)
             replay = Replay(self._library, edits.baseline, compiler, bazel.command([]).environment)
             replay.build(edits.files, job)
+            edits.require_no_more(self._library.workspace, job.world)
         except CompileError as error:
             raise Failure(*self.workspace.explain(job, self.label, error.action)) from error
         except (NotReplayableError, Failure, OSError) as reason:
             job.note(f"# no replay: {reason}")
             return None
-        remark = "replayed Bazel's commands"
-        shortcut = "it was made by a replay of Bazel's commands"
-        return Outcome(None, edits.discovered, remark=remark, shortcut=shortcut), repositories
+        outcome = Outcome(
+            None,
+            edits.discovered,
+            remark="replayed Bazel's commands",
+            shortcut="it was made by a replay of Bazel's commands",
+            checked_inputs=edits.inputs,
+        )
+        return outcome, repositories
 
     def _built_for(self, context: Context) -> BuiltFor:
         """Describe the installed TensorFlow, or the workspace if it is another version's source."""
