@@ -12,7 +12,10 @@ from opbuild.project.packaging import package_roots
 _SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".pl", "")
 _LARGEST_SCRIPT = 1 << 20
 _WORD = re.compile(r"""(["']?)([\w.+/-]*\w)""")
+# `Uses` finds what a valid module must import. This pattern finds what any script may import: also
+# in a `try` block, or in Python code that a shell script contains.
 _IMPORT = re.compile(r"^\s*(?:from\s+(\.*)([\w.]*)\s+)?import\s+(\([^)]*|[^\n#;]+)", re.MULTILINE)
+_COMMENT_OR_ALIAS = re.compile(r"#.*|\sas\s+\w+")
 
 
 def used_by_command(words: Sequence[str], world: World) -> set[Path]:
@@ -50,8 +53,9 @@ def _named_in(text: str, folder: Path, world: World) -> Iterator[Path]:
 
 def imported_by(text: str, folder: Path, bases: Sequence[Path], world: World) -> Iterator[Path]:
     """Yield the files that a module in `folder` imports, if its import path is `bases`."""
-    for dots, package, names in _IMPORT.findall(text):
-        for name in re.findall(r"[\w.]+", names):
+    for dots, package, names in _IMPORT.findall(re.sub(r"\\\r?\n", " ", text)):
+        # `from package import *` has no name, but imports the package.
+        for name in re.findall(r"[\w.]+", _COMMENT_OR_ALIAS.sub("", names)) or [""]:
             for base in [[folder, *folder.parents][: len(dots)][-1]] if dots else bases:
                 yield from _module_files(f"{package}.{name}", base, world)
 
