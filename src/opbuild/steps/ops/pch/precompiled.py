@@ -7,13 +7,7 @@ from dataclasses import dataclass
 
 from opbuild.diagnose import build_output
 from opbuild.engine import freshness, store
-from opbuild.engine.api import (
-    Completed,
-    Context,
-    Job,
-    Outcome,
-    run_parts,
-)
+from opbuild.engine.api import Completed, Context, Job, Outcome, run_parts
 from opbuild.steps.ops.pch.header import (
     NO_TIMESTAMP,
     Compilation,
@@ -42,6 +36,11 @@ class Precompiled:
             return (*words, *NO_TIMESTAMP)
         return words
 
+    def was_rejected(self, done: Completed) -> bool:
+        """Return whether a compile's errors may come from this header, and not from the source."""
+        was_evicted = not done.ok and not self.request.binary.exists()
+        return was_evicted or bool(_PCH_ERROR.search(done.output))
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -55,7 +54,7 @@ class Offer:
         return cls(PchStep(request), SameTokens(compilation, request))
 
     def has_failed_by_chance(self, job: Job) -> bool:
-        """Return whether the header was lost in this run, though the source did nothing wrong."""
+        """Return whether the header was evicted, or its build was killed or ran out of space."""
         built = job.outcomes[self.header]
         was_evicted = not built.result and not self.header.request.binary.exists()
         return was_evicted or bool(built.result and built.untrusted_reason)
@@ -76,7 +75,7 @@ def compile_source(
     """Compile, with a precompiled header if ready. Return the finished process and that header.
 
     `compile_with` runs the compile with the given extra flags. `shared` is used if the source has
-    no header of its own.
+    no usable header of its own.
     """
     try:
         header = _choose(compilation, shared, job, is_edited=is_edited)
@@ -89,11 +88,16 @@ def compile_source(
                 _own_header(compilation, shared, job, is_edited=True)
         return done, None
     done = compile_with(header.flags)
-    was_evicted = not done.ok and not header.request.binary.exists()
-    if was_evicted or _PCH_ERROR.search(done.output):
-        job.note(f"# {compilation.source}: the compiler rejected the precompiled header")
-        return compile_with(()), None
-    return done, header
+    if not header.was_rejected(done):
+        return done, header
+    job.note(f"# {compilation.source}: the compiler rejected the precompiled header")
+    if shared and shared.header.request != header.request:  # A clean build uses the shared header.
+        with suppress(_UnavailableError):
+            header = _shared_header(shared, job)
+            done = compile_with(header.flags)
+            if not header.was_rejected(done):
+                return done, header
+    return compile_with(()), None
 
 
 def is_in_ci(context: Context) -> bool:
@@ -109,6 +113,10 @@ def _choose(
     except _UnavailableError:
         if not shared:
             raise
+    return _shared_header(shared, job)
+
+
+def _shared_header(shared: Offer, job: Job) -> Precompiled:
     run_parts(job, [shared.header])
     return _accept(shared, job.outcomes[shared.header], job)
 
