@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from opbuild.diagnose import build_output
 from opbuild.engine import files
@@ -19,11 +18,8 @@ from opbuild.engine.api import (
     Output,
     Step,
     digest_of,
-    reuse_parts,
-    run_parts,
 )
-from opbuild.model import Code, Failure, Finding, listing
-from opbuild.project.sources import SourceSet
+from opbuild.model import Code, Failure, listing
 from opbuild.steps.ops import advice
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.pch import precompiled
@@ -34,7 +30,7 @@ from opbuild.tools.cxx import compiler, flags, includes, sourcefile
 from opbuild.tools.cxx.probes import Probes
 
 _READS_THE_CLOCK = re.compile(r"\b__(DATE|TIME|TIMESTAMP)__\b")
-_COVERAGE_SUFFIXES = (".gcno", ".gcda")
+COVERAGE_SUFFIXES = (".gcno", ".gcda")
 
 
 @dataclass(frozen=True)
@@ -121,7 +117,7 @@ class Compile(Step[Compiled]):
     def _compile(self, job: Job, header_flags: tuple[str, ...]) -> Completed:
         job.gate.prepare_output(self._object)
         job.gate.prepare_output(self._depfile)
-        for suffix in _COVERAGE_SUFFIXES:
+        for suffix in COVERAGE_SUFFIXES:
             job.gate.remove(self._object.with_suffix(suffix))
         if not self.is_cuda:
             return job.run(self._recipe.command(self.source, header_flags))
@@ -152,7 +148,7 @@ class Compile(Step[Compiled]):
         tensorflow_dirs = (tools.tensorflow_prefix, f"{tools.operand(layout.shims_dir)}/")
         warnings, hidden = build_output.warnings(self._source_name, done.output, tensorflow_dirs)
         # A coverage object contains its absolute folder and needs its .gcno file, so is not cached.
-        is_portable = not self._object.with_suffix(_COVERAGE_SUFFIXES[0]).exists()
+        is_portable = not self._object.with_suffix(COVERAGE_SUFFIXES[0]).exists()
         reads_the_clock = any(map(_READS_THE_CLOCK.search, texts.values()))
         narrowed_to = self._recipe.narrowed.narrowed_to if self.is_cuda else ()
         return Outcome(
@@ -164,63 +160,7 @@ class Compile(Step[Compiled]):
         )
 
 
-def compile_all(recipe: CompileRecipe, sources: Sequence[Path], job: Job) -> list[Compile]:
-    """Bring the object of each source up to date, and return the sub-steps that did so."""
-    shared = SharedHeaders(recipe, sources)
-    compiles = [Compile(recipe, source, shared) for source in sources]
-    pending = reuse_parts(job, compiles)
-    for_nvcc = [part for part in pending if part.is_cuda]
-    for part in for_nvcc:
-        part.jobs = job.jobs // len(for_nvcc)
-    with shared.preparing([part.source for part in pending], job) as preparations:
-        # The slowest files go first, and the files that wait for a header go last.
-        pending.sort(key=lambda part: (not part.is_cuda, part.source in shared.offers))
-        run_parts(job, [*preparations, *pending])
-    return compiles
-
-
 def tensorflow_headers(paths: Iterable[str], tools: Toolset) -> tuple[str, ...]:
     """Return those of these absolute paths that are TensorFlow's."""
     prefix = tools.tensorflow_prefix
     return tuple(sorted({path.removeprefix(prefix) for path in paths if path.startswith(prefix)}))
-
-
-def merged(results: Sequence[Compiled]) -> Compiled:
-    return Compiled(
-        tuple(sorted({header for result in results for header in result.headers})),
-        sum(result.hidden_warnings for result in results),
-        max((result.narrowed_to for result in results), default=()),
-    )
-
-
-def combined_outcome(job: Job, compiles: Sequence[Compile], last: Step[Any]) -> Outcome[Compiled]:
-    """Merge the inputs and findings of the compiles and of the `last` step (link or archive)."""
-    read: dict[str | Path, None] = {}
-    findings: list[Finding] = []
-    untrusted_reason = incomplete = shortcut = None
-    for part in (*compiles, last):
-        outcome = job.outcomes[part]
-        read.update(dict.fromkeys(outcome.discovered.files))
-        findings += outcome.findings
-        untrusted_reason = untrusted_reason or outcome.untrusted_reason
-        incomplete = incomplete or outcome.discovered.incomplete
-        shortcut = shortcut or outcome.shortcut
-    remark = ""
-    result = merged(list(map(job.result, compiles)))
-    if result.hidden_warnings:
-        remark = f"{result.hidden_warnings} warnings from TensorFlow's headers not shown"
-    return Outcome(
-        result,
-        Discovered(list(read), incomplete=incomplete),
-        findings,
-        remark=remark,
-        untrusted_reason=untrusted_reason,
-        shortcut=shortcut,
-    )
-
-
-def remove_strays(code: SourceSet, wanted: Sequence[Path], job: Job) -> None:
-    """Remove the depfiles, and the objects of sources that are no longer built."""
-    for stray in set(code.objects_dir.iterdir()).difference(wanted):
-        if stray.suffix not in _COVERAGE_SUFFIXES or stray.with_suffix(".o") not in wanted:
-            job.gate.remove(stray)

@@ -6,23 +6,30 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.diagnose import build_output
-from opbuild.engine.api import Command, Context, Job, Key, Node, Outcome, Output, Step, run_parts
+from opbuild.engine.api import (
+    Command,
+    Context,
+    Discovered,
+    Job,
+    Key,
+    Node,
+    Outcome,
+    Output,
+    Step,
+    reuse_parts,
+    run_parts,
+)
 from opbuild.engine.digests import is_digest
-from opbuild.model import Failure
+from opbuild.model import Failure, Finding
 from opbuild.model.build_record import BuildRecord
 from opbuild.project import build_record
 from opbuild.project.library import SourcesLibrary
 from opbuild.project.sources import SourceSet
-from opbuild.steps.ops.compile import (
-    Compiled,
-    combined_outcome,
-    compile_all,
-    merged,
-    remove_strays,
-)
+from opbuild.steps.ops.compile import COVERAGE_SUFFIXES, Compile, Compiled
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.link import DeviceLink, Link
 from opbuild.steps.ops.link_recipe import LinkRecipe
+from opbuild.steps.ops.shared_headers import SharedHeaders
 from opbuild.steps.ops.toolset import Toolset, ToolsetSteps
 from opbuild.tools.cxx import archive
 
@@ -59,12 +66,12 @@ class HelperStep(Step[Compiled]):
 
     def run(self, job: Job) -> Outcome[Compiled]:
         recipe, sources = self.recipe(job), self.code.sources()
-        compiles = compile_all(recipe, sources, job)
+        compiles = _compile_all(recipe, sources, job)
         objects = [recipe.object_of(source) for source in sources]
         archiving = Archive(recipe.tools, self.code, objects)
         run_parts(job, [archiving])
-        remove_strays(self.code, [*objects, self.code.archive], job)
-        return combined_outcome(job, compiles, archiving)
+        _remove_strays(self.code, [*objects, self.code.archive], job)
+        return _combined_outcome(job, compiles, archiving)
 
 
 class Archive(Step[None]):
@@ -142,8 +149,8 @@ class SourcesStep(Step[Compiled]):
 
     def run(self, job: Job) -> Outcome[Compiled]:
         sources, compiling = self._library.code.sources(), self._compiling(job)
-        compiles = compile_all(compiling, sources, job)
-        narrowed_to = merged(list(map(job.result, [*compiles, *self.helpers]))).narrowed_to
+        compiles = _compile_all(compiling, sources, job)
+        narrowed_to = _merged(list(map(job.result, [*compiles, *self.helpers]))).narrowed_to
         compiling = replace(compiling, narrowed_to=narrowed_to)
         device_link, linking = self._links(compiling)
         if device_link:
@@ -151,9 +158,9 @@ class SourcesStep(Step[Compiled]):
         link = Link(linking)
         run_parts(job, [link])
         job.gate.copy(linking.output, self._library.binary, mode=0o755)
-        remove_strays(self._library.code, [*linking.objects, linking.output], job)
+        _remove_strays(self._library.code, [*linking.objects, linking.output], job)
 
-        outcome = combined_outcome(job, compiles, link)
+        outcome = _combined_outcome(job, compiles, link)
         inputs = [*sources, *outcome.discovered.files]
         shortcut = outcome.shortcut
         for helper in self.helpers:
@@ -202,6 +209,62 @@ class SourcesStep(Step[Compiled]):
             flags={name: list(map(tools.portable, words)) for name, words in flags.items()},
             inputs={name: digest for name, digest in digests.items() if is_digest(digest)},
         )
+
+
+def _compile_all(recipe: CompileRecipe, sources: Sequence[Path], job: Job) -> list[Compile]:
+    """Bring the object of each source up to date, and return the sub-steps that did so."""
+    shared = SharedHeaders(recipe, sources)
+    compiles = [Compile(recipe, source, shared) for source in sources]
+    pending = reuse_parts(job, compiles)
+    for_nvcc = [part for part in pending if part.is_cuda]
+    for part in for_nvcc:
+        part.jobs = job.jobs // len(for_nvcc)
+    with shared.preparing([part.source for part in pending], job) as preparations:
+        # The slowest files go first, and the files that wait for a header go last.
+        pending.sort(key=lambda part: (not part.is_cuda, part.source in shared.offers))
+        run_parts(job, [*preparations, *pending])
+    return compiles
+
+
+def _merged(results: Sequence[Compiled]) -> Compiled:
+    return Compiled(
+        tuple(sorted({header for result in results for header in result.headers})),
+        sum(result.hidden_warnings for result in results),
+        max((result.narrowed_to for result in results), default=()),
+    )
+
+
+def _combined_outcome(job: Job, compiles: Sequence[Compile], last: Step[Any]) -> Outcome[Compiled]:
+    """Merge the inputs and findings of the compiles and of the `last` step (link or archive)."""
+    read: dict[str | Path, None] = {}
+    findings: list[Finding] = []
+    untrusted_reason = incomplete = shortcut = None
+    for part in (*compiles, last):
+        outcome = job.outcomes[part]
+        read.update(dict.fromkeys(outcome.discovered.files))
+        findings += outcome.findings
+        untrusted_reason = untrusted_reason or outcome.untrusted_reason
+        incomplete = incomplete or outcome.discovered.incomplete
+        shortcut = shortcut or outcome.shortcut
+    remark = ""
+    result = _merged(list(map(job.result, compiles)))
+    if result.hidden_warnings:
+        remark = f"{result.hidden_warnings} warnings from TensorFlow's headers not shown"
+    return Outcome(
+        result,
+        Discovered(list(read), incomplete=incomplete),
+        findings,
+        remark=remark,
+        untrusted_reason=untrusted_reason,
+        shortcut=shortcut,
+    )
+
+
+def _remove_strays(code: SourceSet, wanted: Sequence[Path], job: Job) -> None:
+    """Remove the depfiles, and the objects of sources that are no longer built."""
+    for stray in set(code.objects_dir.iterdir()).difference(wanted):
+        if stray.suffix not in COVERAGE_SUFFIXES or stray.with_suffix(".o") not in wanted:
+            job.gate.remove(stray)
 
 
 def _add_pch_setting(key: Key, recipe: CompileRecipe) -> None:
