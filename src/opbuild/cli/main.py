@@ -88,7 +88,8 @@ def _findings(error: Exception, verbose: bool) -> Sequence[Finding]:
     if isinstance(error, typer.TyperException):
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "opbuild"
-        return [Finding(Code.CONFIG_INVALID, error.format_message(), f"See `{command} --help`.")]
+        message = error.format_message().replace("Value error, ", "", 1)  # Pydantic's prefix.
+        return [Finding(Code.CONFIG_INVALID, message, f"See `{command} --help`.")]
     detail = ""
     if verbose:
         detail = "".join(traceback.format_exception(error))
