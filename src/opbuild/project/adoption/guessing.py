@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from opbuild.project.adoption import grouping, narrowing, reading, tables
+from opbuild.project.adoption import grouping, preselection, reading, tables
 from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.tables import Adoption
 from opbuild.project.cxx_files import CxxFiles, likely_first
@@ -52,7 +52,7 @@ def _named_after(name: str, project: CxxFiles) -> list[str]:
 
 def adopt(project: CxxFiles, name: str | None, *, with_cuda: bool, is_tree: bool) -> Adoption:
     """Guess the config's tables from the text. In a TensorFlow tree, use Bazel targets if found."""
-    sources, statements = narrowing.candidates(project, name, with_cuda=with_cuda)
+    sources, statements = preselection.candidates(project, name, with_cuda=with_cuda)
     readings = {each: reading.of_text(project, each, with_cuda=with_cuda) for each in sources}
     if is_tree:
         readings = {source: found for source, found in readings.items() if found.ops != _STOCK_OPS}

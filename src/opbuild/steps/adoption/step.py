@@ -6,7 +6,7 @@ from itertools import chain
 
 from opbuild.config.schema import HelperTable, OpTable
 from opbuild.engine.api import Job, Outcome, UncachedStep
-from opbuild.project.adoption import grouping, guessing, narrowing, tables
+from opbuild.project.adoption import grouping, guessing, preselection, tables
 from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.statement import Statements
 from opbuild.project.adoption.tables import Adoption
@@ -50,7 +50,7 @@ class AdoptStep(UncachedStep[Adoption]):
         tools = self._tool_steps.toolset(job)
         tools.require_matching_toolkit()
         with job.scratch() as scratch:
-            suspects, statements = narrowing.candidates(
+            suspects, statements = preselection.candidates(
                 self._project, self._name, with_cuda=self._scope.with_cuda
             )
             reader = Reader(self._project, self._scope, tools, job)
