@@ -159,7 +159,12 @@ def _by_op_name(variant: VariantRun) -> dict[str, Library]:
 
 
 def _no_such_op(name: str, known: Sequence[str]) -> Failure:
-    fix = f"Add an [ops.{name}] table."
+    fix = (
+        "Give one of the known names, or no name to select every op. The name of an op inside a "
+        "library is known once that library has been built."
+    )
+    if not known:
+        fix = "Add an [ops.NAME] table."
     if close := difflib.get_close_matches(name, known, n=1, cutoff=0.5):
         fix = f"Did you mean {close[0]}?"
     message = f"The config has no op {name}. Known names: {', '.join(known) or 'none'}."
