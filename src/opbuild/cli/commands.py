@@ -49,7 +49,7 @@ class _Subcommand(TyperCommand):
 
 
 def _command(
-    example: str, listing: StepFilter = StepFilter.NONE, *, passes_through: bool = False
+    example: str, step_filter: StepFilter = StepFilter.NONE, *, passes_through: bool = False
 ) -> Callable[[Handler], None]:
     """Return a decorator that registers a command under the first word of its example."""
 
@@ -60,7 +60,7 @@ def _command(
             epilog=f"Example: opbuild {example}",
             context_settings=_PASS_THROUGH if passes_through else None,
         )
-        add_to_app(with_common_options(handler, listing))
+        add_to_app(with_common_options(handler, step_filter))
 
     return register
 

@@ -60,7 +60,7 @@ class Invocation:
     as_json: bool
     verbose: bool = False
     is_strict: bool = False
-    listing: StepFilter = StepFilter.NONE
+    step_filter: StepFilter = StepFilter.NONE
     started: bool = False
     """False until the arguments have been parsed and a command has been called."""
     report: Report = field(default_factory=Report)
@@ -85,7 +85,7 @@ class Invocation:
         """The reporter. With --json it writes text to stderr, leaving stdout for the JSON."""
         stream = sys.stderr if self.as_json else sys.stdout
         reporter_class = self._reporter_class(stream)
-        return reporter_class(stream, self.listing, as_json=self.as_json, verbose=self.verbose)
+        return reporter_class(stream, self.step_filter, as_json=self.as_json, verbose=self.verbose)
 
     def _reporter_class(self, stream: TextIO) -> type[Reporter]:
         """Choose the reporter for a CI service, an interactive terminal or plain output."""
@@ -94,14 +94,14 @@ class Invocation:
         if os.environ.get("GITLAB_CI") == "true":
             return GitLabReporter
         can_redraw = stream.isatty() and os.environ.get("TERM") != "dumb"
-        if can_redraw and self.listing.lists_steps and not self.verbose:
+        if can_redraw and self.step_filter.lists_steps and not self.verbose:
             from opbuild.cli.live import LiveReporter  # rich is slow to import.
 
             return LiveReporter
         return Reporter
 
 
-def with_common_options(handler: Handler, listing: StepFilter) -> Callable[..., None]:
+def with_common_options(handler: Handler, step_filter: StepFilter) -> Callable[..., None]:
     """Wrap a handler as a Typer command that takes the handler's options and the shared options."""
 
     def command(
@@ -122,7 +122,7 @@ def with_common_options(handler: Handler, listing: StepFilter) -> Callable[..., 
         invocation.as_json = as_json
         invocation.verbose = verbose
         invocation.is_strict = own_options.get("strict", False)
-        invocation.listing = StepFilter.STATES if own_options.get("dry_run") else listing
+        invocation.step_filter = StepFilter.STATES if own_options.get("dry_run") else step_filter
         options = Options(
             config, python, assignments or (), variants=variants or (), all_variants=all_variants
         )
@@ -130,9 +130,9 @@ def with_common_options(handler: Handler, listing: StepFilter) -> Callable[..., 
             options,
             invocation.handle,
             invocation.report,
-            as_json,
-            verbose,
-            offline,
+            wants_cache_key=as_json,
+            verbose=verbose,
+            is_offline=offline,
             is_strict=invocation.is_strict,
             on_open=invocation.note_session,
         )

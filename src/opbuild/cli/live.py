@@ -24,9 +24,9 @@ class LiveReporter(Reporter):
     """Redraws a list of the running steps, and prints finished steps above that list."""
 
     def __init__(
-        self, stream: TextIO, listing: StepFilter, *, as_json: bool, verbose: bool
+        self, stream: TextIO, step_filter: StepFilter, *, as_json: bool, verbose: bool
     ) -> None:
-        super().__init__(stream, listing, as_json=as_json, verbose=verbose)
+        super().__init__(stream, step_filter, as_json=as_json, verbose=verbose)
         self._live = Live(console=Console(file=stream), get_renderable=self._render, transient=True)
 
     def _show_start(self, step: str, reason: str) -> None:

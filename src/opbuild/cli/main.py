@@ -37,7 +37,7 @@ def start() -> NoReturn:
         invocation.reporter.show_finding(lost_output, invocation.report)
         if lost_output.is_error and status == 0:
             status = lost_output.code.exit_status
-    is_repeatable = invocation.listing is StepFilter.WORK and arguments[0] in quick.COMMANDS
+    is_repeatable = invocation.step_filter is StepFilter.WORK and arguments[0] in quick.COMMANDS
     opened, pieces = invocation.opened, invocation.transcript.pieces
     if status == 0 and is_repeatable and opened and pieces:
         no_ops.save(arguments, opened.config_file, opened.state, started_ns, pieces)
@@ -111,7 +111,7 @@ def _lost_output(stdout: streams.OutputFile, invocation: Invocation) -> Finding 
         return finding
     if stdout.error.errno in (errno.EBADF, errno.EPIPE):  # Closed, as by `>&-` or `| head`.
         return None
-    if invocation.listing is StepFilter.WORK:
+    if invocation.step_filter is StepFilter.WORK:
         return finding if invocation.is_strict else finding.as_warning()
     return finding
 

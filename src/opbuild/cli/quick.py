@@ -28,7 +28,9 @@ class NoOp(TypedDict):
     """A run that had nothing to do."""
 
     circumstances: str
+    """The result of `untracked_inputs_digest`."""
     resources: str
+    """The result of `resources_digest`."""
     locked_folders: list[str]
     fingerprint: "Fingerprint"
     transcript: list[tuple[int, str]]

@@ -50,11 +50,10 @@ class Reporter:
     """
 
     def __init__(
-        self, stream: TextIO, listing: StepFilter, *, as_json: bool, verbose: bool
+        self, stream: TextIO, step_filter: StepFilter, *, as_json: bool, verbose: bool
     ) -> None:
         self._stream = stream
-        self._listing = listing
-        self._lists_steps = listing.lists_steps
+        self._step_filter = step_filter
         self._as_json = as_json
         self._verbose = verbose
         self._lock = threading.RLock()
@@ -71,10 +70,10 @@ class Reporter:
                     self._print(message, sys.stderr)
                 case ToolOutput(step, output) if self._verbose:
                     self._show_tool_output(step, output)
-                case StepStarted(step) if self._listing is StepFilter.PROGRESS:
+                case StepStarted(step) if self._step_filter is StepFilter.PROGRESS:
                     self._running.setdefault(step, heartbeat.RunningStep(is_frequent=True))
                     self._start_heartbeat()
-                case StepStarted(step, reason, last_seconds) if self._lists_steps:
+                case StepStarted(step, reason, last_seconds) if self._step_filter.lists_steps:
                     self._running[step] = heartbeat.RunningStep(last_seconds)
                     self._show_start(step, reason)
                 case StepProgress(step, progress, count) if step in self._running:
@@ -83,7 +82,7 @@ class Reporter:
                     was_running = self._running.pop(report.label, None) is not None
                     if self._is_listed(report):
                         self._show_step(self._with_early_cause(report), was_running)
-                    if report.is_bookkeeping and self._listing is StepFilter.WORK:
+                    if report.is_bookkeeping and self._step_filter is StepFilter.WORK:
                         self._warn_at_once(report)
                 case RoundEnded(round_report):
                     self._summarise(round_report)
@@ -105,16 +104,16 @@ class Reporter:
 
     def _is_listed(self, step: StepReport) -> bool:
         """Return whether to print a line for a step when it ends."""
-        if not self._lists_steps:
+        if not self._step_filter.lists_steps:
             return False
         if self._verbose or step.state is State.FAILED:
             return True
         if step.is_bookkeeping:
             return False
-        return self._listing is StepFilter.STATES or step.state in (State.RAN, State.RESTORED)
+        return self._step_filter is StepFilter.STATES or step.state in (State.RAN, State.RESTORED)
 
     def _with_early_cause(self, step: StepReport) -> StepReport:
-        """Put a step's error on its line if the summary must wait for other steps, maybe hours."""
+        """Add a step's error to its line if other steps still run. They may take hours."""
         error = next((finding for finding in step.findings if finding.is_error), None)
         if not (error and self._running):
             return step
@@ -134,7 +133,7 @@ class Reporter:
         listed = [step for step in report.steps if self._is_listed(step)]
         stale = [step for step in report.steps if step.state is State.STALE]
         # If only unlisted steps are stale, show them, to explain why `status --check` fails.
-        if self._listing is StepFilter.STATES and not any(map(self._is_listed, stale)):
+        if self._step_filter is StepFilter.STATES and not any(map(self._is_listed, stale)):
             for step in stale:
                 self._show_step(step, was_running=False)
                 listed.append(step)
@@ -147,13 +146,13 @@ class Reporter:
             shares_log = following and following.log == finding.log
             self.show_finding(replace(finding, log=None) if shares_log else finding, report)
         self._already_shown.clear()
-        if report.variants and self._lists_steps:
+        if report.variants and self._step_filter.lists_steps:
             self._print(text.variant_table(report.variants))
         if report.wheel:
             self._print(text.wheel_text(report.wheel))
         if report.sdist:
             self._print(text.sdist_text(report.sdist))
-        if report.steps and self._lists_steps:
+        if report.steps and self._step_filter.lists_steps:
             self._print(text.closing_line(report, listed))
 
     def _show_start(self, step: str, reason: str) -> None:

@@ -75,20 +75,27 @@ def library_text(library: LibraryReport) -> str:
         lines.append(f"  GPU code for the edit loop: {code}. `opbuild all` compiles the rest.")
     elif library.gpu_code:
         lines.append(f"  GPU code: {', '.join(library.gpu_code)}")
-    shared = _gaps(library.ops[0]) if len(library.ops) > 1 else []
-    shared = [line for line in shared if all(line in _gaps(op) for op in library.ops)]
+    shared = _lines_shared_by_all(library.ops)
     for op in library.ops:
         lines.append(f"  {op.name} on {op.support}")
         if op.python:
             lines.append(f"    {op.python}{op.signature}")
         if op.checked:
             lines.append(f"    checked: {', '.join(op.checked)}")
-        lines += [f"    {line}" for line in _gaps(op) if line not in shared]
+        lines += [f"    {line}" for line in _not_checked_lines(op) if line not in shared]
     lines += [f"  For every op, {line}" for line in shared]
     return "\n".join(lines)
 
 
-def _gaps(op: OpReport) -> list[str]:
+def _lines_shared_by_all(ops: Sequence[OpReport]) -> list[str]:
+    """Return the "not checked" lines that apply to every op, if there are several ops."""
+    if len(ops) < 2:
+        return []
+    first, *others = map(_not_checked_lines, ops)
+    return [line for line in first if all(line in other for other in others)]
+
+
+def _not_checked_lines(op: OpReport) -> list[str]:
     """Return a line for each reason why checks were left out."""
     by_reason: dict[str, list[str]] = {}
     for check, reason in op.not_checked.items():

@@ -11,11 +11,12 @@ def test_a_long_step_gives_the_time_left_by_its_last_run(monkeypatch, last, says
     assert heartbeat.RunningStep(last).elapsed.partition(" s")[2] == says
 
 
-def test_a_long_step_is_estimated_by_its_pace_of_late(monkeypatch):
+def test_a_long_step_is_estimated_from_its_recent_rate(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(heartbeat.time, "monotonic", lambda: now[0])
     running = heartbeat.RunningStep(last_seconds=20)
-    for now[0], done in ((60, 900), (600, 1000), (1200, 1100)):
+    for seconds, done in ((60, 900), (600, 1000), (1200, 1100)):
+        now[0] = seconds
         running.advance("", (done, 2300))
     assert running.elapsed.endswith("(about 2 h 00 min left for the known actions)")
 

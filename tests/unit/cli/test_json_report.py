@@ -1,3 +1,5 @@
+"""The fields that say which checks ran."""
+
 import json
 
 from opbuild.cli import json_report

@@ -1,3 +1,5 @@
+"""What is printed while a run is in progress."""
+
 import io
 
 import pytest
