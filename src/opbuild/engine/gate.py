@@ -43,6 +43,8 @@ OutputOrPath = Output | Path
 
 
 class Gate:
+    """A gate without a ledger. It recognises opbuild's files by their location or signature."""
+
     def __init__(self, private: Sequence[Path] = ()) -> None:
         """`private` lists the files and folders that belong entirely to opbuild."""
         self._private = [_resolve_parent(path) for path in private]
@@ -156,13 +158,12 @@ class Gate:
     def back_up(self, path: Path) -> Path:
         """Back up a file in the same folder, never overwriting a file. Return the backup's path."""
         content = path.read_bytes()
-        backup = path.with_name(f"{path.name}.backup")
-        numbers = itertools.count(2)
-        while os.path.lexists(backup):
+        for backup in _backup_paths(path, first_number=2):
+            if not os.path.lexists(backup):
+                self.edit(backup, content)
+                break
             if not backup.is_symlink() and backup.is_file() and backup.read_bytes() == content:
-                return backup
-            backup = path.with_name(f"{path.name}.backup-{next(numbers)}")
-        self.edit(backup, content)
+                break
         return backup
 
     def remove(self, target: OutputOrPath) -> bool:
@@ -183,13 +184,13 @@ class Gate:
         return any(place.is_relative_to(private) for private in self._private)
 
     def _check_or_set_aside(self, target: OutputOrPath) -> Path | None:
+        """Like `check`. Rename a file that a killed tool may have written, and return its path."""
         self.check(target)
         path = _as_output(target).path
         if self.owns(target):
             return None
-        names = (f"{path.name}.backup{-number or ''}" for number in itertools.count())
-        backup = next(name for name in map(path.with_name, names) if not os.path.lexists(name))
-        return path.rename(backup)
+        backups = _backup_paths(path, first_number=1)
+        return path.rename(next(backup for backup in backups if not os.path.lexists(backup)))
 
     def _has_made(self, path: Path) -> bool:
         entry = self._entry(path)
@@ -203,6 +204,7 @@ class Gate:
         return bool(entry and entry.digest == ledger.BEING_WRITTEN)
 
     def _entry(self, path: Path) -> ledger.Entry | None:
+        """Return a path's entry in the ledger. Only `ProjectGate` has a ledger."""
         return None
 
     def _record_written(self, path: Path, content: Path) -> None:
@@ -235,9 +237,7 @@ class ProjectGate(Gate):
         with self._lock:
             for path in paths:
                 self._entries.pop(self._name(path), None)
-            lines = [ledger.line(name, entry) for name, entry in self._entries.items()]
-            with suppress(OSError):  # The disk may be full. An extra entry does no harm.
-                self.write(self._ledger_path, "".join(lines))
+            self._rewrite_ledger()
 
     @cached_property
     def _entries(self) -> dict[str, ledger.Entry]:
@@ -254,13 +254,19 @@ class ProjectGate(Gate):
     def _add_entry(self, path: Path, digest: str) -> None:
         name = self._name(path)
         entry = ledger.Entry(digest, is_one_off=path in self.one_offs)
-        if self._is_ledger_bloated():  # A generator that always runs adds lines in every run.
-            self.forget([])
         with self._lock:
+            if self._is_ledger_bloated():  # A generator that always runs adds lines in every run.
+                self._rewrite_ledger()
             if self._entries.get(name) != entry:
                 with self.open(self._ledger_path, append=True) as stream:
                     stream.write(ledger.line(name, entry))
                 self._entries[name] = entry.after(self._entries.get(name))
+
+    def _rewrite_ledger(self) -> None:
+        """Write the ledger again, with one line for each file. The caller must hold the lock."""
+        lines = [ledger.line(name, entry) for name, entry in self._entries.items()]
+        with suppress(OSError):  # The disk may be full. An extra entry does no harm.
+            self.write(self._ledger_path, "".join(lines))
 
     def _is_ledger_bloated(self) -> bool:
         size = self._ledger_path.stat().st_size if self._ledger_path.exists() else 0
@@ -278,6 +284,13 @@ def _as_output(target: OutputOrPath) -> Output:
     if isinstance(target, Output):
         return target
     return Output(target)
+
+
+def _backup_paths(path: Path, first_number: int) -> Iterator[Path]:
+    """Yield NAME.backup, and then NAME.backup-N for each N from `first_number`."""
+    yield path.with_name(f"{path.name}.backup")
+    for number in itertools.count(first_number):
+        yield path.with_name(f"{path.name}.backup-{number}")
 
 
 def _content_digest(path: Path) -> str:
