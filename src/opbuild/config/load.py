@@ -97,16 +97,17 @@ def load_all(options: Options, *, required: bool = True) -> tuple[list[Loaded], 
     Command-line overrides apply only to the selected configs.
     """
     document = _read(options, required=required)
-    defining = [text for text in options.assignments if _parse_assignment(text)[0][0] == "variants"]
+    # `--set variants.NAME.KEY=VALUE` defines a variant, so it applies to every config.
+    defining = list(filter(_defines_a_variant, options.assignments))
     unchosen = Options(assignments=defining)
     has_variants = bool(defining or document.parse().get("variants"))
-    is_chosen = not (options.variants or (options.all_variants and has_variants))
-    config, origin = _with_overrides(document, options if is_chosen else unchosen)
+    is_base_chosen = not (options.variants or (options.all_variants and has_variants))
+    config, origin = _with_overrides(document, options if is_base_chosen else unchosen)
     _require_known_variants(options.variants, list(config.variants))
 
     chosen: list[Loaded] = []
     others: list[Loaded] = []
-    (chosen if is_chosen else others).append((config, origin))
+    (chosen if is_base_chosen else others).append((config, origin))
     for name, table in config.variants.items():
         if options.all_variants or name in options.variants:
             chosen.append(_with_overrides(document, options, name, table))
@@ -167,6 +168,11 @@ def _require_known_variants(names: Sequence[str], known: Sequence[str]) -> None:
             fix = f"Did you mean {close[0]}?"
         message = f"The config has no variant {name}. Known variants: {', '.join(known) or 'none'}."
         raise invalid(message, fix)
+
+
+def _defines_a_variant(assignment: str) -> bool:
+    key, _ = _parse_assignment(assignment)
+    return key[0] == "variants"
 
 
 def _parse_assignment(assignment: str) -> tuple[tuple[str, ...], object]:

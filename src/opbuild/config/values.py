@@ -65,7 +65,7 @@ def _check_module_name(value: str) -> str:
 def _check_silenced(value: str) -> str:
     """Validate a `check_ignore` entry: OP:CODE, where CODE is a finding code of `opbuild check`."""
     op, _, code = value.partition(":")
-    codes = [code.value for code in CHECK_CODES]
+    codes = [known.value for known in CHECK_CODES]
     if not op or code not in codes:
         raise ValueError(f"write OP:CODE, with one of the codes {', '.join(codes)}")
     return value

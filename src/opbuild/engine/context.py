@@ -14,6 +14,8 @@ from opbuild.engine.world import World
 
 @dataclass
 class Context:
+    """One variant's view of a run: its state folder, and the outcomes of the nodes so far."""
+
     state: BuildState
     is_forced: bool = False
     """Whether the user asked for a rebuild that uses no cache."""

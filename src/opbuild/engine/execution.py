@@ -117,7 +117,7 @@ def _reuse(step: Step[Any], verdict: Verdict, job: Job) -> bool:
 
 
 def _restore(step: Step[Any], verdict: Verdict, job: Job) -> bool:
-    """Take a step's outputs and outcome from the store. Return False if it has none."""
+    """Take a step's outputs and outcome from the store. Return False on a cache miss."""
     restored = recording.restore(step, job, verdict)
     if restored:
         job.note(f"# {step.name}: restored from the cache")

@@ -21,6 +21,8 @@ _MOST_SHOWN = 3
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether a step is stale and why, with its current key and its last recorded outcome."""
+
     key: Key
     reason: str | None = None
     """Why the step must run, or None if the step is fresh."""

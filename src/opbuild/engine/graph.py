@@ -26,7 +26,10 @@ class Graph:
     def add(
         self, goals: Iterable[Node[Any]], context: Context, order: Order | None = None
     ) -> list[Node[Any]]:
-        """Add goals and their dependencies, and return the new nodes. `order` applies to those."""
+        """Add goals and their dependencies, and return the new nodes.
+
+        `order` adds order-only dependencies among the new nodes only.
+        """
         nodes = [node for node in with_dependencies(goals) if node not in self.contexts]
         for node in nodes:
             self.contexts[node] = context

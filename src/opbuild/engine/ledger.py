@@ -22,6 +22,7 @@ class Entry:
     """False if a later line of the ledger is damaged. That line may have replaced this entry."""
 
     def after(self, previous: "Entry | None") -> "Entry":
+        """Return this entry, with the digests of the entry that it replaces in `earlier`."""
         if not previous:
             return self
         return replace(self, earlier=(previous.digest, *previous.earlier[:2]))

@@ -27,11 +27,11 @@ class Discovered:
 
 @dataclass(frozen=True)
 class CheckedInputs:
-    """A step's inputs at its start. The step has checked that those that it read did not change."""
+    """A step's inputs at its start, if the step has itself checked that they did not change."""
 
     key: Key
     discovered: Record
-    """A record whose discovered inputs are the step's too."""
+    """A record from which the step's discovered inputs are copied."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Node(Generic[Result]):
     ) -> None:
         """`needs` are the node's dependencies, and `library` names the library that it works on.
 
-        The node also waits for each node in `follows` that is in the run, even if that one fails.
+        The node also waits for each node in `follows` that is in the run, even if that node fails.
         """
         self.name = name
         self.needs = tuple(node for node in needs if node)

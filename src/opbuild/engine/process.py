@@ -26,7 +26,6 @@ class Command:
     stdin: int = subprocess.DEVNULL
     with_stderr: bool = True
     """If False, standard error is discarded, so that warnings do not mix with data output."""
-
     inherits: bool = True
     """If False, the child gets only the environment variables in `env`."""
 

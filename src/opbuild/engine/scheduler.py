@@ -47,6 +47,7 @@ class Scheduler:
         self._standbys = Standbys(runner)
 
     def settle(self, graph: Graph) -> None:
+        """Process every node of the graph, and put each node's report in `reports`."""
         self._graph = graph
         order = TopologicalSorter({node: graph.waits_for(node) for node in graph.contexts})
         order.prepare()

@@ -31,6 +31,7 @@ class Standby:
             self._requests.write(request + "\n")
 
     def result(self, timeout: float) -> Completed:
+        """Wait for the process to exit. Kill it if it still runs after `timeout` seconds."""
         try:
             timed_out = not wait([self._future], timeout).done
         finally:

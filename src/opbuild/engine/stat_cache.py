@@ -130,5 +130,5 @@ class StatCache:
 
 
 def signature(status: os.stat_result) -> str:
-    """Return a file's inode, size and times as one hex number: faster to format than a tuple."""
+    """Return a file's `stat` stamp as one hex number, which is faster to format than a tuple."""
     return hex(hash(stamp(status)))

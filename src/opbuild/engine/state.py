@@ -23,6 +23,8 @@ _OTHER_LOG_SUFFIX = ".opbuild.log"
 
 
 class BuildState:
+    """All that persists between a project's runs, and the world and the gate that access it."""
+
     def __init__(
         self,
         world: World,

@@ -66,9 +66,9 @@ class ShippedLibrary:
     requirement: str | None = None
     """The pip package that the library was built against, such as "tensorflow-cpu==2.22.0"."""
     headers: str | None = None
-    """The file that lists the TensorFlow headers it was compiled from, and their digests.
+    """The file that lists the TensorFlow headers that were compiled in, and their digests.
 
-    With it, the library runs on each patch release that has the same headers.
+    With this file, the library runs on each patch release that has the same headers.
     """
     exact_because: str | None = None
     """Why the library has no `headers`, and so runs only on the release in `tensorflow`."""

@@ -98,8 +98,8 @@ _OFTEN_HARMLESS = re.compile(
     r"(?i)(?<!api)(?<!access)(?<!secret)(?<!private)(?<!licen[cs]e)(?<!auth)[_-]key$|^-*pass$"
 )
 _WORD_OR_CONSTANT = re.compile(r"([a-z_:]+|\w+_t|0x[0-9a-fA-F]{1,16}[uUlL]*|\d{1,20}[uUlL]*)\W*")
-_USER_OPTION = r"(?P<kept>(?:^|\s)(?:-u|--user)[ =]['\"]?)"
-_USER_OPTION += r"[\w.@-]{1,64}:[^\s'\"\d][^\s'\"]{3,8191}"
+# curl's `-u USER:PASSWORD`. A digit after the colon is a group id, as in `docker run -u 1000:1000`.
+_USER_OPTION = r"(?P<kept>(?:^|\s)(?:-u|--user)[ =]['\"]?)[\w.@-]{1,64}:[^\s'\"\d][^\s'\"]{3,8191}"
 _SHORTEST_REMEMBERED = 8
 
 _remembered: list[str] = []
@@ -249,6 +249,7 @@ def _mask_named_values(text: str) -> str:
 
 
 def _is_secret(name: str, separator: str, value: str) -> bool:
+    """Return whether `value` is a secret, given a `name` that ends in a word such as "token"."""
     is_option = name.startswith("--")
     if _ORDINARY_NAME.search(name) or _ORDINARY_VALUE.fullmatch(value):
         return False

@@ -78,6 +78,8 @@ class Provider:
 
 @dataclass(frozen=True)
 class SavedModel:
+    """What the probe found in a SavedModel's graph file, or in a bare GraphDef."""
+
     custom_ops: tuple[str, ...] = ()
     """The ops that the model uses and that the installed TensorFlow does not have."""
     saved_by: str = ""
@@ -125,7 +127,7 @@ class WheelInfo:
     name: str
     version: str
     tags: tuple[str, ...]
-    """The tags that pip goes by: those in the file's name, or else those in its WHEEL file."""
+    """The tags that pip uses: those in the file's name, or else those in its WHEEL file."""
     has_valid_name: bool
     requires_python: str
     requirements: tuple[str, ...]

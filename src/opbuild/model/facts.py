@@ -127,7 +127,9 @@ class Load:
     """The ops that existed before the load, and that the library redefines or adds a kernel to."""
     prior_kernels: tuple[Kernel, ...] = ()
     wrappers: tuple[str, ...] = ()
+    """The names of the Python functions that TensorFlow generated for the ops."""
     shapeless: tuple[str, ...] = ()
+    """The ops whose shape function gives no output shape."""
     mapped: tuple[Path, ...] = ()
     """The other shared libraries that were loaded together with the library."""
     fingerprint: str | None = None

@@ -85,6 +85,7 @@ class OpReport:
 
     @property
     def support(self) -> str:
+        """The op's devices and dtypes, as text: "CPU; T: float32, float64"."""
         dtypes = (f"{name}: {', '.join(types)}" for name, types in self.dtypes.items() if types)
         devices = list(self.devices)
         if "GPU" in devices and "GPU" not in self.ran_on:

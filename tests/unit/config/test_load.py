@@ -100,7 +100,7 @@ def test_set_changes_only_its_key_and_the_last_one_wins(read):
     assert read(BASE, "build.jobs=4", "build.jobs=5") == read(BASE.replace("3", "5"))
 
 
-def test_set_replaces_a_value_that_stands_where_its_table_should(read):
+def test_set_replaces_a_value_that_should_be_a_table(read):
     assert read("build = 1", "build.jobs=4").build.jobs == 4
 
 

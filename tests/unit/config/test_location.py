@@ -5,7 +5,7 @@ from pathlib import Path
 from opbuild.config.location import STATE_FOLDER, named_config, nearest_config
 
 
-def test_a_folder_stands_for_the_config_in_it(tmp_path, monkeypatch):
+def test_a_folder_selects_the_config_inside_it(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     assert named_config(tmp_path) == named_config("~") == tmp_path / "opbuild.toml"
     assert named_config("~/absent.toml") == tmp_path / "absent.toml"

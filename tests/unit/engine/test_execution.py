@@ -113,7 +113,8 @@ def test_a_part_that_runs_once_is_waited_for_by_the_others_that_need_it(box):
 def test_reusing_parts_leaves_those_that_are_neither_fresh_nor_stored(box):
     fresh, stored, new = FakeStep("fresh"), FakeStep("stored", shareable=True), FakeStep("new")
     box.build(fresh)
-    for stored.words in (["-O1"], ["-O2"]):
+    for flag in ("-O1", "-O2"):
+        stored.words = [flag]
         box.build(stored)
     stored.words = ["-O1"]
     left = []

@@ -20,8 +20,11 @@ def test_only_a_change_to_what_the_run_read_ends_the_wait(box, world, monkeypatc
     for path in ("same", "inc/sub/a.h", "src/a.cc"):
         box.write(path, "two" if path == "same" else "one")
     world.files(["in.txt", "same", "missing.h", "outer", "out/file"])
-    world.folder(Folder("inc")), world.folder(Folder("out/folder"))
-    world.glob("src/*.cc", box.root), world.exists("asked"), world.exists("out/asked")
+    world.folder(Folder("inc"))
+    world.folder(Folder("out/folder"))
+    world.glob("src/*.cc", box.root)
+    world.exists("asked")
+    world.exists("out/asked")
     polls = iter(range(12))
     monkeypatch.setattr(watcher, "time", SimpleNamespace(sleep=pause))
     monkeypatch.setattr(watcher, "_NEWEST", 2)

@@ -63,7 +63,7 @@ def test_a_config_error_does_not_quote_a_credential(tmp_path, line):
     assert "hunter2" not in repr(caught.value.findings)
 
 
-# Each stands for itself with a secret at the mask, and with a scheme before it in place of `<>`.
+# The test replaces `***` with a secret, and `<>` with a scheme such as `Bearer`.
 HEADERS = [
     '{"Authorization": "<>***", "Accept": "*/*"}',
     "{'Authorization': '<>***', 'Accept': '*/*'}",

@@ -5,7 +5,7 @@ import pytest
 from opbuild.model.findings import Code, Finding, exit_status
 
 
-def test_among_several_errors_the_exit_status_is_the_gravest():
+def test_the_most_serious_error_decides_the_exit_status():
     codes = [Code.TEST_FAILED, Code.OP_SHADOWED, Code.TOOL_MISSING, Code.CONFIG_INVALID]
     findings = [Finding(code, "") for code in codes]
     assert [exit_status(findings[:n]) for n in range(5)] == [0, 1, 3, 4, 2]
