@@ -46,7 +46,7 @@ def build_all(request: Request, *, clean: bool = False, dry_run: bool = False) -
         passed = run.reach(goals)
         if dry_run and request.verbose:
             for variant in passed:
-                commands = dry_run_commands(variant.plan, variant.context)
+                commands = _dry_run_commands(variant.plan, variant.context)
                 request.report.notes += map(variant.note, commands)
 
 
@@ -171,7 +171,7 @@ def _no_such_op(name: str, known: Sequence[str]) -> Failure:
     return Failure.of(Code.CONFIG_INVALID, message, fix)
 
 
-def dry_run_commands(plan: Plan, context: Context) -> Iterator[str]:
+def _dry_run_commands(plan: Plan, context: Context) -> Iterator[str]:
     """Yield a line for each command. The tool steps must already have results in `context`."""
     if plan.install and (requirements := plan.environment.requirements()):
         yield f"environment: pip install {shlex.join(requirements)}"

@@ -16,7 +16,7 @@ from opbuild.steps.ops.pch.header import PchCache
 from opbuild.tools import places
 from opbuild.tools.python.venv import Venv
 from opbuild.workflows.request import Request
-from opbuild.workflows.session import shared_folders, sweep
+from opbuild.workflows.session import remove_leftovers, shared_folders
 
 
 def clean(request: Request, *, cache: bool) -> None:
@@ -37,7 +37,7 @@ def _clean_project(request: Request) -> None:
     projects = opened.all if is_whole else opened.chosen
     claims = [claim for claim in shared_folders(projects) if claim.folder.is_dir()]
     with locking(opened.state, claims, request.sink):  # Nothing is written: the disk may be full.
-        sweep(opened)
+        remove_leftovers(opened)
         if is_whole:
             request.report.notes += _clean_whole(opened)
         else:
@@ -52,15 +52,15 @@ def _clean_whole(opened: Variants) -> Iterator[str]:
     wheels_dir = layout.wheels_dir
     made = [path for path in state.gate.made if path.suffix != ".whl" and path.parent != wheels_dir]
     yield from _remove_outputs(made, layout, state)
-    venvs = [relative.venv_dir for relative in layout.all_layouts]
+    venvs = [each.venv_dir for each in layout.all_layouts]
     for venv in dict.fromkeys([*venvs, *sorted(state.folder.glob("venv*"))]):
         yield from _release_venv(venv, state.world)
     for wheel in wheels_dir.glob("*.whl"):
         state.gate.remove(outputs.artifact(wheel))
         state.gate.remove(outputs.build_record(wheel))
     disk.remove_if_empty(wheels_dir)
-    for relative in layout.all_layouts:
-        for folder in (relative.linking_dir, *relative.linking_dir.parents[:2]):
+    for each in layout.all_layouts:
+        for folder in (each.linking_dir, *each.linking_dir.parents[:2]):
             if state.folder in folder.parents:
                 disk.remove_if_empty(folder)
     state.erase()

@@ -51,6 +51,7 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool, with_sdi
         if request.is_strict and request.report.findings:  # A warning about the [dist] table.
             return
 
+        # Each variant has goals before the wheel is assembled, and goals after.
         before: dict[VariantRun, Goals] = {}
         for variant, build in build_of.items():
             libraries = list(variant.project.libraries.values())
@@ -119,7 +120,7 @@ def _tests_of_the_build(variant: VariantRun, run: Session) -> Goals:
 def _tests_of_the_wheel(
     variant: VariantRun, installed: InstalledWheelStep, staged: StagedProject, before: Goals
 ) -> Goals:
-    """Return the tests of the installed wheel. `before` are the goals that it is built after."""
+    """Return the tests of the installed wheel. `before` has the goals that precede assembly."""
     proof = variant.plan.proof
     goals: Goals = []
     for library in installed.venv.build.libraries:

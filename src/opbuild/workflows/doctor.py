@@ -98,11 +98,11 @@ def examine_project(request: Request, *, fix: bool) -> None:
             report.findings += [finding.in_variant(variant.name) for finding in own.findings]
 
 
-def _describe(run: VariantRun) -> Iterator[str]:
+def _describe(variant: VariantRun) -> Iterator[str]:
     """Yield lines that describe each tool, the machine and the TensorFlow source tree."""
-    project, plan = run.project, run.plan
+    project, plan = variant.project, variant.plan
     for tool in plan.tools:
-        if identified := run.context.outcome(tool):
+        if identified := variant.context.outcome(tool):
             yield f"{tool.name}: {identified.result}"
     jobs, memory = project.budget.jobs, gib(project.budget.ram)
     disk = gib(shutil.disk_usage(project.layout.root).free)
@@ -110,62 +110,62 @@ def _describe(run: VariantRun) -> Iterator[str]:
     if project.tree:
         version = project.tree.version or "of an unknown version"
         yield f"tree: TensorFlow {version}, built with {project.tree.wheel_target}"
-    compiler = plan.wheel and run.context.outcome(plan.wheel.workspace.compiler)
+    compiler = plan.wheel and variant.context.outcome(plan.wheel.workspace.compiler)
     if compiler and (notice := kernels_left_out(compiler.result.lacking)):
         yield f"xnnpack: {notice}"
     if project.tree and not project.config.build.cpu:
         yield "cpu: build.cpu is unset, so TensorFlow will be slower than an official wheel"
 
 
-def _is_still_to_be_installed(run: VariantRun) -> bool:
-    python, install = run.project.python, run.plan.install
+def _is_still_to_be_installed(variant: VariantRun) -> bool:
+    python, install = variant.project.python, variant.plan.install
     if not install:
         return False
     if python.venv and not python.venv.exists:
         return True
-    return not (python.current().tensorflow_dir and run.context.last_outcome(install))
+    return not (python.current().tensorflow_dir and variant.context.last_outcome(install))
 
 
-def _examine_tensorflow(run: VariantRun, report: Report) -> None:
-    project, config = run.project, run.project.config
-    if _is_still_to_be_installed(run):
+def _examine_tensorflow(variant: VariantRun, report: Report) -> None:
+    project, config = variant.project, variant.project.config
+    if _is_still_to_be_installed(variant):
         command = shlex.join(["opbuild", "all", *project.layout.options])
         report.notes.append(f"tensorflow: not installed yet; `{command}` will install it")
         if pinned := re.search(r"==\s*(\d+\.\d[\w.]*)", config.tensorflow.package or ""):
-            report.findings += _mismatched_trees(run, pinned[1])
+            report.findings += _mismatched_trees(variant, pinned[1])
         return
-    examined = ExaminedPython(project.python.current(), run.plan, run.context.world)
+    examined = ExaminedPython(project.python.current(), variant.plan, variant.context.world)
     facts = examined.describe_tensorflow(report, full_import=True)
     findings = list(abi_contradiction(config.build.cxx11_abi, facts))
-    if nvcc := run.context.outcome(run.plan.nvcc):
+    if nvcc := variant.context.outcome(variant.plan.nvcc):
         is_allowed = config.cuda.allow_mismatch
         if mismatch := toolkit_mismatch(nvcc.result.version, facts.cuda_version, is_allowed):
             findings.append(mismatch)
     # With a source tree, these findings only mean that TensorFlow's wheel is stale.
     if project.tree:
         findings = [finding.as_warning() for finding in findings]
-    report.findings += [*findings, *_mismatched_trees(run, facts.version)]
-    if any(not workspace.is_tree for workspace in run.plan.workspaces.values()):
+    report.findings += [*findings, *_mismatched_trees(variant, facts.version)]
+    if any(not workspace.is_tree for workspace in variant.plan.workspaces.values()):
         report.findings += flag_contradicts_abi(config.bazel.flags, facts)
 
 
-def _mismatched_trees(run: VariantRun, installed: str) -> list[Finding]:
+def _mismatched_trees(variant: VariantRun, installed: str) -> list[Finding]:
     """Warn about each workspace that is a TensorFlow tree of a version other than `installed`."""
-    if run.project.tree:  # The preflight has already compared the workspaces with this tree.
+    if variant.project.tree:  # The preflight has already compared the workspaces with this tree.
         return []
     findings = []
-    for workspace in run.plan.workspaces.values():
+    for workspace in variant.plan.workspaces.values():
         if mismatch := tree_mismatch(workspace.tree, installed):
             findings.append(mismatch.as_warning())
     return findings
 
 
-def _exclude_from_wheel(run: VariantRun) -> list[str]:
+def _exclude_from_wheel(variant: VariantRun) -> list[str]:
     """Exclude op sources from the BUILD globs that link them into TensorFlow. Return the diffs."""
-    if not run.plan.tree_files:
+    if not variant.plan.tree_files:
         return []
     wanted: dict[Path, dict[Glob, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for build_file, glob, name in run.plan.tree_files.ownership().exclusions():
+    for build_file, glob, name in variant.plan.tree_files.ownership().exclusions():
         wanted[build_file.path][glob].add(name)
     # Compute all edits before writing any file, because an edit may fail.
     edited = {path: buildedit.exclude(files.read_text(path), wanted[path]) for path in wanted}
@@ -175,6 +175,6 @@ def _exclude_from_wheel(run: VariantRun) -> list[str]:
         old, new = before.splitlines(), after.splitlines()
         diffs.append("\n".join(difflib.unified_diff(old, new, str(path), str(path), lineterm="")))
         byte_order_mark = path.read_bytes().removesuffix(os.fsencode(before))
-        run.context.state.gate.edit(path, byte_order_mark + os.fsencode(after))
-    run.context.world.invalidate()
+        variant.context.state.gate.edit(path, byte_order_mark + os.fsencode(after))
+    variant.context.world.invalidate()
     return diffs

@@ -58,7 +58,7 @@ def init(request: Request, name: str | None) -> None:
     notes = list(_notes(adoption, with_cuda=Config.model_validate(data).cuda.enabled))
     new_files = {}
     if not adoption.ops and (name or not (is_tree or files.sources)):
-        new_files = scaffold(name or "MyOp", adoption.ops, is_tree=is_tree)
+        new_files = _scaffold(name or "MyOp", adoption.ops, is_tree=is_tree)
     data |= {"helpers": adoption.helpers, "ops": adoption.ops}
     load.apply(data, load.ConfigOrigin(Document(path)), request.options)
     new_files[path.name] = _toml(data)
@@ -187,7 +187,7 @@ def _write(root: Path, texts: dict[str, str]) -> None:
         disk.write(root / name, text.encode())
 
 
-def scaffold(op: str, tables: dict[str, TableData], *, is_tree: bool) -> dict[str, str]:
+def _scaffold(op: str, tables: dict[str, TableData], *, is_tree: bool) -> dict[str, str]:
     """Add a sample op's table to `tables`, and return the op's files as {path: text}."""
     function = naming.function_name(op)
     if not _OP_NAME.fullmatch(op) or naming.is_reserved(function) or keyword.iskeyword(function):

@@ -17,6 +17,7 @@ class Request:
     sink: Sink
     report: Report
     wants_cache_key: bool = False
+    """Whether to compute the CI cache key, which only --json prints."""
     verbose: bool = False
     is_offline: bool = False
     locked: bool = False

@@ -43,7 +43,10 @@ def complete(request: Request, sdist: Path, started_ns: int, out_dir: Path) -> N
 
 
 def preflight(variant: VariantRun, opened: Variants) -> SdistCheck:
-    """Return the check of what the config names. Raise if no sdist could build the variant."""
+    """Return a check that the files named in the config can go into an sdist.
+
+    Raise `Failure` if no sdist could build the variant.
+    """
     if opened.config_file.name != FILE_NAME:
         message = f"An sdist is built from its {FILE_NAME}, and not from {opened.config_file.name}."
         raise Failure.of(Code.NOT_SHIPPED, message, f"Rename the file to {FILE_NAME}.")
@@ -76,7 +79,7 @@ def proof_steps(run: Session, pack: PackSdistStep) -> dict[VariantRun, SdistProo
 def _inputs(
     opened: Variants, observed: Collection[Project], *, are_records_current: bool
 ) -> BuildInputs:
-    """Find the inputs of every variant. For the `observed` ones, add what their steps last read."""
+    """Find every variant's inputs. For variants in `observed`, add what their steps last read."""
     state = opened.state
     inputs = BuildInputs(opened.shipping_rule)
     inputs.need([opened.config_file], "This file is needed to build the ops.")

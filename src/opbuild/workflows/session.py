@@ -90,7 +90,7 @@ def session(
     With `builds=False` the run only identifies tools, so it also works in a read-only project, or
     when a test command of another run starts it. If `opened` is given, it replaces the config file.
     """
-    is_on_file = opened is None
+    is_from_file = opened is None
     opened = opened or open_variants(request.options)
     state, report = opened.state, request.report
     if request.on_open:
@@ -107,11 +107,11 @@ def session(
             state.prepare()
             for project in opened.chosen:
                 opened.state_of(project).prepare()
-            sweep(opened)
+            remove_leftovers(opened)
             jobs = min(project.budget.jobs for project in projects)
             runner = stack.enter_context(closing(Runner(jobs, locks)))
             stack.callback(state.save)
-        wanted_outputs = _allow_for_overrides(opened, request, is_on_file=is_on_file)
+        wanted_outputs = _allow_for_overrides(opened, request, is_from_file=is_from_file)
         context = Context(state, is_forced, allows_shortcuts=not request.wants_exact_bytes)
         policy = replace(policy or Policy(), is_offline=request.is_offline)
         variants = [_prepare(project, opened, context, policy) for project in projects]
@@ -128,7 +128,7 @@ def session(
                 report.findings[:] = dict.fromkeys(map(under_strict, report.findings))
 
 
-def sweep(opened: Variants) -> None:
+def remove_leftovers(opened: Variants) -> None:
     """Remove temporary files that a killed run left in the output folders."""
     for project in opened.chosen:
         for folder in {project.layout.wheels_dir, *(path.parent for path in project.outputs)}:
@@ -176,16 +176,16 @@ def _prepare(project: Project, opened: Variants, shared: Context, policy: Policy
 
 
 def _allow_for_overrides(
-    opened: Variants, request: Request, *, is_on_file: bool
+    opened: Variants, request: Request, *, is_from_file: bool
 ) -> set[Path] | None:
     """Prevent a command-line override from causing outputs to be deleted, in this run or the next.
 
     Return the outputs that the config defines with or without the overrides, or None if unknown.
     """
     chosen = outputs_of(opened.chosen)
-    on_file = opened.outputs_without_overrides(request.options) if is_on_file else None
-    if on_file is None:
+    without_overrides = opened.outputs_without_overrides(request.options) if is_from_file else None
+    if without_overrides is None:
         opened.state.gate.one_offs = chosen - outputs_of(opened.others)
         return None
-    opened.state.gate.one_offs = chosen - on_file
-    return chosen | on_file
+    opened.state.gate.one_offs = chosen - without_overrides
+    return chosen | without_overrides

@@ -64,7 +64,7 @@ def _with_gpu_code(library: LibraryReport, variant: VariantRun) -> LibraryReport
         variant.context.result(build).narrowed_to if isinstance(build, SourcesStep) else ()
     )
     if narrowed_to:
-        # Files that were not edited may have more, but the library as a whole does not.
+        # Unedited files may have code for more GPUs, but the whole library cannot run on those.
         code &= {each for capability in narrowed_to for each in nvcc.gpu_code(capability)}
     return replace(library, gpu_code=tuple(map(str, sorted(code))), is_narrowed=bool(narrowed_to))
 

@@ -1,3 +1,5 @@
+"""The build backend's `-C` settings, and its warning about cibuildwheel."""
+
 import pytest
 
 from opbuild.engine.api import World

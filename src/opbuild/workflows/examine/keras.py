@@ -17,7 +17,7 @@ from opbuild.tf import keras_file
 from opbuild.workflows.examine.examination import Examination
 from opbuild.workflows.examine.providers import libraries_by_op
 
-_UNPLACED = ("", "__main__")
+_UNPLACED = ("", "__main__")  # These module names do not say where an object is defined.
 
 
 def examine(exam: Examination, path: Path) -> None:

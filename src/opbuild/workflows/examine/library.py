@@ -34,9 +34,9 @@ def examine(exam: Examination, path: Path) -> None:
         name, module_name = path.name.partition(".")[0], module.name if module else None
         report.libraries.append(LibraryReport(name, str(path), ops, module_name))
     if module:
-        providers.report_rivals(exam, module.builds[real_path].ops, module.distribution)
+        providers.report_duplicate_ops(exam, module.builds[real_path].ops, module.distribution)
     elif load.ops and (package := _installed_package(exam, real_path)):
-        providers.report_rivals(exam, [op.name for op in load.ops], package, [package])
+        providers.report_duplicate_ops(exam, [op.name for op in load.ops], package, [package])
 
 
 def _installed_package(exam: Examination, library: Path) -> str | None:

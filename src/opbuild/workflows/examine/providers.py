@@ -18,7 +18,7 @@ def report_model_ops(exam: Examination, ops: Sequence[str], saved_by: str = "") 
     """Report the library that defines each of a model's ops, or else why there is none."""
     if not ops:
         return []
-    search = Search(exam, ops)
+    search = _Search(exam, ops)
     search.in_installed_packages()
     search.in_the_project()
     report, chosen = exam.report, []
@@ -36,24 +36,23 @@ def report_model_ops(exam: Examination, ops: Sequence[str], saved_by: str = "") 
     return chosen
 
 
-def report_rivals(
+def report_duplicate_ops(
     exam: Examination, ops: Sequence[str], owner: str, packages: Collection[str] = ()
 ) -> None:
-    """Warn about each installed package, other than `owner`, that defines one of its ops too.
+    """Warn about each installed package, other than `owner`, that also defines one of `ops`.
 
-    `packages` are the top-level packages of `owner`. Its own installed copy is no rival.
+    `packages` are the top-level packages of `owner`. An installed copy of `owner` is ignored.
     """
-    search = Search(exam, ops)
-    name = owner.partition(" ")[0]
+    search = _Search(exam, ops)
     for module in exam.installed.modules:
-        if module.distribution.partition(" ")[0] != name:
+        if _without_version(module.distribution) != _without_version(owner):
             search.note_owner(module)
     for library in exam.installed.libraries():
         if library.package not in packages:
             search.try_library(library)
     for op in ops:
-        if rivals := list(search.owners[op].values()):
-            exam.report.findings.append(op_packages.defined_twice(op, [owner, *rivals]))
+        if others := list(search.owners[op].values()):
+            exam.report.findings.append(op_packages.defined_twice(op, [owner, *others]))
 
 
 def libraries_by_op(module: OpModule, attempt: ImportAttempt) -> dict[str, Path]:
@@ -67,13 +66,20 @@ def libraries_by_op(module: OpModule, attempt: ImportAttempt) -> dict[str, Path]
     return found
 
 
+def _without_version(owner: str) -> str:
+    """Return the name in "NAME VERSION". An owner may also be a bare package name."""
+    return owner.partition(" ")[0]
+
+
 @dataclass
-class Search:
+class _Search:
+    """A search for the libraries that define `ops`, in installed packages and in the project."""
+
     exam: Examination
     ops: Sequence[str]
     providers: dict[str, list[Provider]] = field(default_factory=lambda: defaultdict(list))
     owners: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
-    """For each op, the installed packages that define it: each one's name, and its description."""
+    """For each op, the installed packages that define it: a description of each, by name."""
     _failed: list[tuple[OpModule, ImportAttempt]] = field(default_factory=list)
     _unloadable: dict[str, Path] = field(default_factory=dict)
 
@@ -106,7 +112,7 @@ class Search:
         """Count a wheel as an owner of its ops, even if another wheel hides its module."""
         for op in self._claimed_by(module) if module.distribution else ():
             described = f"{module.distribution} (import {module.name})"
-            self.owners[op].setdefault(module.distribution.partition(" ")[0], described)
+            self.owners[op].setdefault(_without_version(module.distribution), described)
 
     def try_library(self, library: PackagedLibrary) -> None:
         named = names_in(library.path, self.ops)
@@ -134,8 +140,9 @@ class Search:
                 yield op_packages.defined_twice(op, list(self.owners[op].values()))
 
     def _claimed_by(self, module: OpModule) -> list[str]:
-        if module.builds:
-            return [op for op in self.ops if any(op in b.ops for b in module.builds.values())]
+        """Return the wanted ops that a module declares, in its wheel's manifest or in its stub."""
+        if builds := module.builds.values():
+            return [op for op in self.ops if any(op in build.ops for build in builds)]
         return [op for op in self.ops if naming.function_name(op) in module.functions]
 
     def _try_module(self, module: OpModule, owner: str) -> None:
@@ -151,7 +158,7 @@ class Search:
         if all(provider.library != known.library for known in self.providers[op]):
             self.providers[op].append(provider)
             if provider.owner:
-                self.owners[op].setdefault(provider.owner.partition(" ")[0], str(provider))
+                self.owners[op].setdefault(_without_version(provider.owner), str(provider))
 
     def _op_missing(self, op: str, saved_by: str) -> Finding:
         project = self.exam.project

@@ -58,7 +58,7 @@ def examine(exam: Examination, path: Path) -> None:
         report.findings = [wheel_fit.with_unmet_requirement(f, unmet) for f in report.findings]
     ops = [op.name for library in report.libraries for op in library.ops if op.python]
     own = {library.package for library in contents.libraries()}
-    providers.report_rivals(exam, ops, f"{pip.canonical(wheel.name)} {wheel.version}", own)
+    providers.report_duplicate_ops(exam, ops, f"{pip.canonical(wheel.name)} {wheel.version}", own)
     _name_files_by_the_wheel(exam, folder, path)
 
 
@@ -146,7 +146,7 @@ def _import_generated_modules(exam: Examination, folder: Path, modules: Sequence
 
 
 def _import_packages(exam: Examination, folder: Path, libraries: Sequence[Path]) -> None:
-    """Import the packages around the libraries. Then load the libraries that they left alone."""
+    """Import the packages around the libraries. Then load any library that no import loaded."""
     report = exam.report
     names = list(dict.fromkeys(name for path in libraries for name in _loaders(path, folder)))
     attempt = exam.attempt_import(names, [folder])
