@@ -127,9 +127,9 @@ class Load:
     """The ops that existed before the load, and that the library redefines or adds a kernel to."""
     prior_kernels: tuple[Kernel, ...] = ()
     wrappers: tuple[str, ...] = ()
-    """The names of the Python functions that TensorFlow generated for the ops."""
+    """The names in the module that `tf.load_op_library` returned, such as the ops' functions."""
     shapeless: tuple[str, ...] = ()
-    """The ops whose shape function gives no output shape."""
+    """The ops whose outputs have an unknown rank for every rank of input."""
     mapped: tuple[Path, ...] = ()
     """The other shared libraries that were loaded together with the library."""
     fingerprint: str | None = None
