@@ -116,9 +116,7 @@ class PastFailuresCheck(Preflight):
                     continue
                 if context.world.files([*library.inputs(), *own]).changed_after(since_ns):
                     continue  # The files changed, so the failure may have been fixed.
-                words = ["opbuild", command, *profile.option]
-                if state.variant:
-                    words += ["--variant", state.variant]
+                words = ["opbuild", command, *profile.option]  # The scheduler adds --variant.
                 message = f"The last {kind} of {library.name} under {profile.value} did not pass."
                 fix = f"Fix the errors that `{shlex.join(words)}` reports, or pass --no-test."
                 findings.append(Finding(Code.TEST_FAILED, message, fix, library=library.name))
