@@ -201,6 +201,7 @@ class Plan:
             self.sources.generators,
             self.xla_bridge,
             self.tensorflow,
+            project.layout,
             project.python,
             self._downloads,
             project.config.build.cpu,

@@ -11,6 +11,7 @@ from opbuild.engine.api import BuildState, Check, Context, Outcome, Step
 from opbuild.engine.state import record_name
 from opbuild.model import Code, Failure, Finding, Profile
 from opbuild.project.downloads import Downloads
+from opbuild.project.layout import Layout
 from opbuild.project.library import Library, LoadableLibrary
 from opbuild.project.python import TargetPython
 from opbuild.project.shipping_rule import ShippingRule
@@ -34,6 +35,7 @@ class VariantBuild:
     generators: Sequence[GenerateStep]
     xla_bridge: XlaBridgeStep | None
     tensorflow: TensorFlowStep
+    layout: Layout
     python: TargetPython
     downloads: Downloads
     cpu: str | None

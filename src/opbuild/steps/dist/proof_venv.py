@@ -97,7 +97,7 @@ class WheelTestVenv:
 
     def _import_path(self, job: Job) -> list[Path]:
         """Return the variant's `sys.path`, without the project's source and output folders."""
-        layout = self.build.downloads.layout
+        layout = self.build.layout
         own = [job.world.resolve(folder) for folder in (layout.root, *layout.configured_dirs)]
         return [
             folder

@@ -146,7 +146,7 @@ class StagedProject:
 
     def _stage(self, scratch: Path, argv: Sequence[str], venv: Venv, job: Job) -> Stage:
         build, members = self.venv.build, job.result(self.venv.assemble).members
-        layout, tree = build.downloads.layout, build.downloads.tree
+        layout, tree = build.layout, build.downloads.tree
         stage = Stage(
             layout.root,
             scratch,
@@ -173,7 +173,7 @@ class StagedProject:
 
     def _paths(self, command: Command, venv: Venv, stage: Stage, job: Job) -> dict[str, str]:
         """Return the path variables of `opbuild run`, adjusted to the venv and the project copy."""
-        python, module_dir = self.venv.build.python, self.venv.build.downloads.layout.module_dir
+        python, module_dir = self.venv.build.python, self.venv.build.layout.module_dir
         own = [stage.place_of(folder) for folder in python.import_path() if folder != module_dir]
         paths: dict[str, Sequence[object]] = {
             "PATH": [venv.python.parent, python.executable.parent, job.world.variable("PATH")],
