@@ -17,6 +17,7 @@ from opbuild.tf import naming
 from opbuild.tools.cxx import elf
 from opbuild.tools.python import pip
 from opbuild.tools.python.uses import Uses
+from opbuild.tools.python.venv import ENVIRONMENT_MARKERS
 
 _FRAMEWORK = b"libtensorflow_framework"
 _SHARED_LIBRARY = re.compile(r".+\.so(\.\d+)*")
@@ -203,7 +204,7 @@ def _files(top: Path, name: PurePath, pruned: Collection[Path]) -> Iterator[tupl
 
 def _is_no_package(subfolders: Collection[str], entries: Collection[str]) -> bool:
     """Recognise a Python environment or opbuild's output folder, as in a project on PYTHONPATH."""
-    if "pyvenv.cfg" in entries or "conda-meta" in subfolders:
+    if not ENVIRONMENT_MARKERS.isdisjoint([*subfolders, *entries]):
         return True
     has_record = any(entry.endswith(RECORD_SUFFIX) for entry in entries)
     return has_record and "python" in subfolders and "__init__.py" not in entries

@@ -118,9 +118,8 @@ class _Gatherer:
     def _in_settings(self, library: SourcesLibrary) -> Iterator[str]:
         table = library.code.scope.config.build
         settings = [*table.copts, *self._command_texts([table.compiler or ""])]
-        for code in (library.code, *library.code.helpers):
-            for key in KEYS_WITH_PLACEHOLDERS:
-                settings += code.inherited(key)
+        for key in KEYS_WITH_PLACEHOLDERS:
+            settings += library.code.inherited(key)
         words = flags.flatten(settings, self._world)
         for use in filter(None, map(patch_releases.patch_use_in, words)):
             yield f"the flags of {library.name} use {use}"

@@ -7,9 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from opbuild.engine import disk
-from opbuild.engine.api import BuildState, Context, Discovered, Job, Key, Outcome, Step, run_parts
+from opbuild.engine.api import (
+    BuildState,
+    Command,
+    Completed,
+    Context,
+    Discovered,
+    Job,
+    Key,
+    Outcome,
+    Step,
+    run_parts,
+)
 from opbuild.engine.graph import with_dependencies
-from opbuild.engine.process import Command, Completed
 from opbuild.model import Code, Failure, describe_exit, listing, tail
 from opbuild.project import placeholders
 from opbuild.project.generator import Generator

@@ -13,6 +13,8 @@ from functools import partial
 from pathlib import Path
 
 from opbuild.engine.api import (
+    Command,
+    Completed,
     Context,
     Discovered,
     Job,
@@ -21,10 +23,9 @@ from opbuild.engine.api import (
     Output,
     Step,
     World,
+    digest_of,
     run_parts,
 )
-from opbuild.engine.digests import digest_of
-from opbuild.engine.process import Command, Completed
 from opbuild.project.library import TargetLibrary
 from opbuild.steps.ops.baseline import COMPILE, Baseline, NotReplayableError, Unit, files_in_depfile
 from opbuild.steps.ops.pch import precompiled

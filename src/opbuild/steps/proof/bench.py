@@ -9,8 +9,7 @@ from pathlib import Path
 
 from opbuild.diagnose import calls, timing
 from opbuild.engine import disk, typed_json
-from opbuild.engine.api import Context, Job, Outcome, UncachedStep
-from opbuild.engine.digests import hash_file
+from opbuild.engine.api import Context, Job, Outcome, UncachedStep, hash_file
 from opbuild.engine.records import file_name
 from opbuild.model import Code, Failure, listing
 from opbuild.model.report import Benchmark, Rival

@@ -14,10 +14,20 @@ from opbuild.diagnose.clashes import clashes, links
 from opbuild.diagnose.drift import replace_symptoms
 from opbuild.diagnose.install import tree_mismatch, with_fix_for_bazel, with_header_mismatch
 from opbuild.diagnose.kernels import with_cuda_fix
-from opbuild.engine.api import Check, Context, Discovered, Job, Key, Node, Outcome, Step, World
-from opbuild.engine.digests import digest_of
+from opbuild.engine.api import (
+    Check,
+    Completed,
+    Context,
+    Discovered,
+    Job,
+    Key,
+    Node,
+    Outcome,
+    Step,
+    World,
+    digest_of,
+)
 from opbuild.engine.disk import TEMPORARY_SUFFIX
-from opbuild.engine.process import Completed
 from opbuild.engine.records import file_name
 from opbuild.model import Code, Failure, Finding, TensorFlow
 from opbuild.model.facts import Load

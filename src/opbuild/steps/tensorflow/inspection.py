@@ -1,6 +1,5 @@
 """`tensorflow`: inspect the installed TensorFlow, whether opbuild or the user installed it."""
 
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +8,20 @@ from opbuild.diagnose.install import (
     tensorflow_absent,
     tensorflow_installed_twice,
 )
-from opbuild.engine import freshness
-from opbuild.engine.api import Context, Job, Key, Node, Outcome, Snapshot, Step, World
-from opbuild.engine.digests import digest_of
-from opbuild.engine.process import Completed, Run
+from opbuild.engine import disk, freshness
+from opbuild.engine.api import (
+    Completed,
+    Context,
+    Job,
+    Key,
+    Node,
+    Outcome,
+    Run,
+    Snapshot,
+    Step,
+    World,
+    digest_of,
+)
 from opbuild.model import Failure, Interpreter, TensorFlow
 from opbuild.model.build_record import BuiltFor
 from opbuild.project.python import TargetPython
@@ -137,8 +146,8 @@ def inspect(
     owners = pip.owners(python, _folder(python), world)
     if len(owners) > 1:
         raise Failure(tensorflow_installed_twice(python, owners))
-    with tempfile.TemporaryDirectory() as scratch:
-        prober = Prober(python.executable, run, Path(scratch))
+    with disk.scratch() as scratch:
+        prober = Prober(python.executable, run, scratch)
         facts, done = prober.tensorflow(full_import=full_import)
     return facts if facts and done.ok else done
 
