@@ -96,7 +96,10 @@ class Importable:
         return Imports(possible.found, certain.missing)
 
     def _follow(self, module: str, imported: Callable[[Uses], Iterable[str]]) -> Imports:
-        """Other packages are entered only if they are single files, or have an op module."""
+        """Follow a module's imports, recursively.
+
+        Another package is read only if it is a single file, or has an op module.
+        """
         entered = {name.partition(".")[0] for name in (module, *(m.name for m in self.modules))}
         imports = Imports()
         pending = [module]

@@ -157,7 +157,7 @@ class ShippingRule:
         )
 
     def _up_to_first_link(self, path: Path) -> Path:
-        """Return `path` up to its first symlink. git does not follow symlinks, so it sees that."""
+        """Return `path` up to its first symlink. git matches that part against .gitignore."""
         root = self.layout.root
         if not path.is_relative_to(root):
             return path.resolve()

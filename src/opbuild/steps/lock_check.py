@@ -86,11 +86,11 @@ class Lockable:
         if not (folder and context.last_outcome(self.install)):
             return None
         owners = python.owners(folder)
-        versions = {}
+        installed = {}
         for package in python.packages():
             if package.is_from_index(context.world) and package not in owners:
-                versions[package.name] = package.version
-        return dict(sorted(versions.items()))
+                installed[package.name] = package.version
+        return dict(sorted(installed.items()))
 
 
 class LockCheck(Check[None]):

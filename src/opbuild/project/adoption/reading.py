@@ -16,6 +16,8 @@ _TEST_FRAMEWORK = re.compile(r"g(test|mock)/|catch2?[./]|benchmark/|.*platform/t
 
 @dataclass(frozen=True)
 class Reading:
+    """The facts that `init` has read from one source file."""
+
     ops: Sequence[str]
     kernels: Sequence[KernelRegistration]
     headers: Collection[str]

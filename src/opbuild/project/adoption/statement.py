@@ -33,6 +33,8 @@ class LoadedLibrary:
 
 @dataclass
 class Statements:
+    """All that the project's build files and Python files state about its libraries."""
+
     built: list[BuiltLibrary] = field(default_factory=list)
     loaded: list[LoadedLibrary] = field(default_factory=list)
     mentioned: list[LoadedLibrary] = field(default_factory=list)

@@ -40,7 +40,7 @@ def add_stub(wheel: UnpackedWheel, module: str, text: str) -> None:
     if not packages:  # Only a package can have the marker, so use a stub-only package.
         wheel.write(f"{module}-stubs/__init__.pyi", text)
         return
-    # Other distributions share a namespace package, so the marker must not speak for it.
+    # Other distributions share a namespace package, so py.typed must not go into it.
     own = next((each for each in packages if wheel.has(each / "__init__.py")), packages[-1])
     if not wheel.has(own / "py.typed"):
         wheel.write(own / "py.typed", "")

@@ -10,7 +10,7 @@ from opbuild.tools.python.unpacked_wheel import UnpackedWheel
 
 
 def add_modules_beside(gradient: Path, wheel: UnpackedWheel, rule: ShippingRule) -> None:
-    """Add them beside the wheel's copy of the file. In a package, its backend has added them."""
+    """Add the modules that a gradient file imports, unless they are in the wheel's packages."""
     world = rule.world
 
     def is_in_the_wheel(path: Path) -> bool:

@@ -118,7 +118,7 @@ class WheelCheckerStep(UncachedStep[Checked], CheckerStep):
         return Outcome(Checked({}), findings=errors)
 
     @contextmanager
-    def _setting(self, job: Job) -> Iterator[CallEnvironment]:
+    def _call_environment(self, job: Job) -> Iterator[CallEnvironment]:
         with self._staged.running(["python"], job) as command:
             assert command.cwd
             library = self._staged.installed_libraries(job)[self._library.name]

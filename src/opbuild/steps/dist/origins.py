@@ -35,14 +35,10 @@ def find_origins(folder: Path, members: Iterable[str], layout: Layout, started_n
     for name in members:
         by_suffix_length = defaultdict(list)
         for path in candidates(Path(name)):
-            pairs = zip(reversed(path.parts), reversed(Path(name).parts), strict=False)
-            by_suffix_length[len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))].append(
-                path
-            )
+            by_suffix_length[_common_suffix_length(path, Path(name))].append(path)
         for length in sorted(by_suffix_length, reverse=True):
-            if same := [
-                path for path in by_suffix_length[length] if _same_content(path, folder / name)
-            ]:
+            same = [path for path in by_suffix_length[length] if _same_content(path, folder / name)]
+            if same:
                 if not any(was_written_since(started_ns, path) for path in same):
                     depth = min(len(path.parts) for path in same)  # A deeper file is a copy.
                     origins[name] = [path for path in same if len(path.parts) == depth]
@@ -69,6 +65,12 @@ def was_written_since(moment_ns: int, path: Path) -> bool:
     """Return whether a file was written after `moment_ns`. A future mtime does not count."""
     status = path.stat()
     return moment_ns < status.st_mtime_ns <= status.st_ctime_ns
+
+
+def _common_suffix_length(first: Path, second: Path) -> int:
+    """Return how many components at the end of two paths are equal."""
+    pairs = zip(reversed(first.parts), reversed(second.parts), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def _same_content(path: Path, member: Path) -> bool:

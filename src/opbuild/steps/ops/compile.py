@@ -78,7 +78,7 @@ class Compile(Step[Compiled]):
         return key
 
     def drift(self, context: Context, result: Compiled) -> str | None:
-        """The key has every GPU architecture, so that a full object serves the edit loop too."""
+        """Detect missing GPU code. The key cannot: it always has every GPU architecture."""
         return result.missing_architectures(self._recipe)
 
     def run(self, job: Job) -> Outcome[Compiled]:
@@ -161,6 +161,6 @@ class Compile(Step[Compiled]):
 
 
 def tensorflow_headers(paths: Iterable[str], tools: Toolset) -> tuple[str, ...]:
-    """Return those of these absolute paths that are TensorFlow's."""
+    """Select TensorFlow's files from absolute paths. Return their paths from its folder."""
     prefix = tools.tensorflow_prefix
     return tuple(sorted({path.removeprefix(prefix) for path in paths if path.startswith(prefix)}))

@@ -89,7 +89,7 @@ class GenerateStep(Step[None]):
         needs: Sequence["GenerateStep"],
         all_steps: Collection["GenerateStep"],
     ) -> None:
-        """`needs` are the generators whose outputs it reads.
+        """`needs` are the generators whose outputs this generator reads.
 
         `all_steps` is a live view of every generator's step, in run order. Generators run one at
         a time, so that it is clear which of them wrote a file.

@@ -29,7 +29,7 @@ _SOURCE_ALIAS = "opbuild/xla_bridge"
 
 
 class XlaBridgeStep(Step[Compiled]):
-    """The key has nothing of the project, so the store serves every project from one compile."""
+    """The key does not depend on the project, so all projects share one cached compile."""
 
     result_type = Compiled
     shareable = True

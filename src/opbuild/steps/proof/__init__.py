@@ -1,1 +1,1 @@
-"""Steps that show that the ops work: `verify`, `clashes`, `check` and `test`."""
+"""Steps that examine the built ops: they load, check, test and time each library."""

@@ -131,7 +131,7 @@ class CheckerStep(Step[Checked]):
         return Outcome(checked, reads.discovered(code) if reads else Discovered(), findings)
 
     @contextmanager
-    def _setting(self, job: Job) -> Iterator[CallEnvironment]:
+    def _call_environment(self, job: Job) -> Iterator[CallEnvironment]:
         python, library = self._runtime.python, self._binary and job.world.resolve(self._binary)
         yield CallEnvironment(
             python.executable, python.command(["python"]).env, self._layout.root, library
@@ -142,30 +142,32 @@ class CheckerStep(Step[Checked]):
             if _PROGRESS.fullmatch(line):
                 job.progress(line.removeprefix("checked "))
 
-        with self._setting(job) as setting, job.scratch() as scratch:
-            result, request = scratch / "check.json", self._request(setting, scratch, job)
+        with self._call_environment(job) as environment, job.scratch() as scratch:
+            result, request = scratch / "check.json", self._request(environment, scratch, job)
             checks_heap = not self._runtime.sanitizer
             command = loading.command(
-                setting.python, result, job.world, request, checks_heap=checks_heap
+                environment.python, result, job.world, request, checks_heap=checks_heap
             )
-            variables = {**setting.variables, **command.env}
+            variables = {**environment.variables, **command.env}
             command = replace(command, env=variables, jobs="all" if request.processes > 1 else 1)
             done = job.stream(self._runtime.prepared(command, job), show_progress)
             facts = typed_json.load(LibraryCheck, result)
             reads = Reads.from_log(Path(request.reads_log))
         return calls.valid_answer(facts, done.returncode, done.output), reads
 
-    def _request(self, setting: CallEnvironment, scratch: Path, job: Job) -> CheckRequest:
+    def _request(self, environment: CallEnvironment, scratch: Path, job: Job) -> CheckRequest:
         verified = job.result(self._verify)
         ops = [op.name for op in verified.ops]
-        files = {key: str(setting.root / job.world.name(path)) for key, path in self._files.items()}
+        files = {
+            key: str(environment.root / job.world.name(path)) for key, path in self._files.items()
+        }
         module = None
         if "gradient" in files and isinstance(self._library, LoadableLibrary):
             module = self._library.module_name
         return CheckRequest(
-            library=str(setting.library) if setting.library else None,
+            library=str(environment.library) if environment.library else None,
             ops={op: naming.function_name(op) for op in ops},
-            root=str(setting.root),
+            root=str(environment.root),
             module=module,
             examples=files.get("examples"),
             reference=files.get("reference"),

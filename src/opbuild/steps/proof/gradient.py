@@ -22,8 +22,9 @@ UnknownNames = tuple[str, ...]
 
 
 class GradientStep(Step[UnknownNames]):
-    """The library's bytes are an input only if the import may have run the library's code.
+    """Imports a library's module, and with it the gradient file, in a new process.
 
+    The library's bytes are an input only if the import may have run the library's code.
     Otherwise the import only loads the library, and the verify step has shown that this works.
     """
 

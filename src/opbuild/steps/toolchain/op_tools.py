@@ -107,6 +107,8 @@ class PkgConfigStep(QueryStep[PackageFlags]):
 
 
 class SanitizerStep(Step[Path]):
+    """Finds the compiler's AddressSanitizer runtime, which Python must load before the op."""
+
     result_type = Path
     is_bookkeeping = True
 

@@ -119,7 +119,7 @@ class Compilation:
 
     def request(self, directives: str, *, is_shared: bool = False) -> "PchRequest":
         setup = self.setup
-        # Other files must not find a shared header by chance, if it could change their bytes.
+        # A shared header that can change an object's bytes must not double as a file's own header.
         is_private = is_shared and not setup.is_exact
         name = digest_of([directives, setup.flags, setup.settings, str(setup.cwd), is_private])
         return PchRequest(self.pch_dir / name, directives, setup)
