@@ -4,7 +4,7 @@ import gc
 import multiprocessing
 import sys
 import traceback
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from typing import Dict, List, Optional, Sequence
 
 import numpy as np
@@ -18,7 +18,7 @@ from .examination import Examination
 from .processes import execution, survey
 from .processes.forked_subject import IMPORT_SECONDS, ForkedSubject
 from .processes.survey import LibraryFacts, UsersFiles
-from .processes.worker import Died, Worker, within
+from .processes.worker import Died, Worker, forked_pool, within
 from .properties.table import TABLE
 from .protocol import PROGRESS, CheckRequest, LibraryCheck, OpCheck
 from .runners.devices import show_gpus
@@ -48,8 +48,7 @@ def check(request: CheckRequest) -> LibraryCheck:
     processes = request.processes
     if "GPU" in _facts.devices:
         processes = min(processes, _MOST_PROCESSES_ON_A_GPU)
-    multiprocessing.set_start_method("fork")
-    with ProcessPoolExecutor(processes) as pool:
+    with forked_pool(processes) as pool:
         futures = [
             pool.submit(
                 _check_op,

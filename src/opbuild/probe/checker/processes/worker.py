@@ -9,8 +9,9 @@ import signal
 import tempfile
 import time
 import traceback
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
-from typing import Any, Callable, Optional, Tuple
+from typing import Any, Callable, List, Optional, Tuple
 
 _LONGEST_OUTPUT = 100_000
 _LARGEST_FILE = 2**28
@@ -169,7 +170,14 @@ def within(seconds: float) -> Patience:
     return lambda _: (seconds, seconds)
 
 
-def _stat_fields(path: str) -> Any:
+def forked_pool(processes: int) -> ProcessPoolExecutor:
+    """Return a pool whose processes are forked, and so inherit what this process has loaded."""
+    # Python 3.6 has no `mp_context`. The user's gradient file may have set a start method already.
+    multiprocessing.set_start_method("fork", force=True)
+    return ProcessPoolExecutor(processes)
+
+
+def _stat_fields(path: str) -> List[str]:
     """Return the fields of a process's or a thread's `stat` file that follow its name."""
     try:
         with open(path, errors="replace") as stat:

@@ -1,12 +1,13 @@
 """These tests really fork, and a time limit takes at least 0.1 s to reach. Keep them few."""
 
+import multiprocessing
 import os
 import signal
 import time
 
 import pytest
 
-from opbuild.probe.checker.processes.worker import Died, Worker, announce, within
+from opbuild.probe.checker.processes.worker import Died, Worker, announce, forked_pool, within
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 PATIENT = within(60)
@@ -81,3 +82,10 @@ def test_a_death_between_two_calls_is_seen_in_the_second(worker):
     time.sleep(0.02)
     with pytest.raises(Died):
         worker.ask(PATIENT, os.getpid)
+
+
+def test_the_pool_forks_even_if_the_users_code_has_set_another_start_method(monkeypatch):
+    monkeypatch.setattr(multiprocessing.context._default_context, "_actual_context", None)
+    multiprocessing.set_start_method("spawn")
+    with forked_pool(1) as pool:
+        assert pool.submit(multiprocessing.get_start_method).result() == "fork"
