@@ -8,8 +8,8 @@ import ctypes
 import os
 import sys
 
+from . import Save
 from .capi import leading_fields
-from .registry import Save
 
 # tensorflow::LoadDynamicLibrary(const char* path, void** handle, const void** ops, size_t* size)
 LOAD_DYNAMIC_LIBRARY = "_ZN10tensorflow18LoadDynamicLibraryEPKcPPvPPKvPm"

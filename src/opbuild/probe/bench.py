@@ -3,7 +3,7 @@
 import sys
 from typing import Any, Dict
 
-from .registry import Save
+from . import Save
 
 
 def library(save: Save, calls: Dict[str, Any], **request: Any) -> None:

@@ -16,12 +16,14 @@ import warnings
 import zipfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, Callable, List, Optional
+from typing import List, Optional
+
+from . import Save
 
 _SOURCES_PER_TASK = 16
 
 
-def pack(save: Callable[[Any], None], records: List[str], archive: str, jobs: int) -> None:
+def pack(save: Save, records: List[str], archive: str, jobs: int) -> None:
     """Compile the modules that these RECORD files list, in parallel, into an archive."""
     by_entry = {}
     for record in records:
@@ -36,7 +38,7 @@ def pack(save: Callable[[Any], None], records: List[str], archive: str, jobs: in
                 packed.writestr(zipfile.ZipInfo(name), code)
 
 
-def unpack(save: Callable[[Any], None], records: List[str], archive: str) -> None:
+def unpack(save: Save, records: List[str], archive: str) -> None:
     """Write a .pyc file for each module in these RECORD files, and list it there as pip does."""
     with zipfile.ZipFile(archive) as packed:
         for record in records:

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from .registry import Save
+from . import Save
 
 
 def library(save: Save, **request: Any) -> None:

@@ -11,8 +11,8 @@ import traceback
 from contextlib import contextmanager
 from typing import Any, Callable, Dict, Iterator, List, Optional
 
+from . import Facts, Save
 from .observer import Observer, ignore_bytecode_of_own_modules
-from .registry import Facts, Save
 
 _INSTALLED_PACKAGE = re.compile(r".*/(?:site|dist)-packages/([^/]+)")
 _STANDARD_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")

@@ -9,7 +9,7 @@ from importlib.machinery import PathFinder
 from types import FrameType, ModuleType
 from typing import IO, Any, List, Optional, Sequence
 
-from .registry import Save
+from . import Save
 
 
 class ImportLog:

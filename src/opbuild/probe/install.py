@@ -8,7 +8,8 @@ import sys
 from types import ModuleType
 from typing import Any, Dict, List
 
-from .registry import Save, all_kernels, all_ops, kernel_facts, op_facts, parse_kernels
+from . import Save
+from .registry import all_kernels, all_ops, kernel_facts, op_facts, parse_kernels
 
 
 def describe(save: Save, full_import: bool) -> None:

@@ -4,8 +4,8 @@ import importlib
 import os
 from typing import List
 
+from . import Save
 from .modules import prepare_imports
-from .registry import Save
 
 
 def prepare(

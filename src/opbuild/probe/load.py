@@ -12,9 +12,8 @@ import sys
 from collections import Counter
 from typing import Any, Dict, List, Optional, Set
 
-from . import registry, shapes, xla
+from . import Facts, Save, registry, shapes, xla
 from .capi import CApi
-from .registry import Facts, Save
 
 IMPORT_SECONDS = 600
 

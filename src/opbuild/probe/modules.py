@@ -12,9 +12,8 @@ import traceback
 from typing import Iterator, List
 from urllib.parse import unquote, urlsplit
 
-from . import registry
+from . import Facts, Save, registry
 from .load import mapped_libraries
-from .registry import Facts, Save
 
 
 def search_path(save: Save) -> None:

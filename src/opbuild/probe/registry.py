@@ -2,10 +2,9 @@
 
 import hashlib
 from collections import Counter
-from typing import Any, Callable, Dict, List
+from typing import Any, Dict, List
 
-Facts = Dict[str, Any]
-Save = Callable[[Any], None]
+from . import Facts
 
 
 def all_ops() -> Dict[str, Any]:

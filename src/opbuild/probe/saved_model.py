@@ -4,8 +4,7 @@ import ctypes
 import os
 from typing import Any, Iterable, Iterator, List, Optional, Set
 
-from . import chunked_model, registry, riegeli
-from .registry import Facts, Save
+from . import Facts, Save, chunked_model, registry, riegeli
 
 
 def custom_ops(save: Save, path: str, form: str, framework: str) -> None:

@@ -4,10 +4,11 @@ import glob
 import os
 import sys
 import sysconfig
-from typing import Any, Callable
+
+from . import Save
 
 
-def wheels(save: Callable[[Any], None]) -> None:
+def wheels(save: Save) -> None:
     """Save the paths of the seed wheels, or an empty list if they are not in the usual folder."""
     import ensurepip
 

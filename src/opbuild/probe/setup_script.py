@@ -1,11 +1,12 @@
 """Finds the packages that the setup.py of TensorFlow's source requires for this Python."""
 
 import runpy
-from typing import Any, Callable
 from unittest import mock
 
+from . import Save
 
-def requirements(save: Callable[[Any], None], path: str) -> None:
+
+def requirements(save: Save, path: str) -> None:
     """Run setup.py with `setup()` disabled, and save its requirements and extras."""
     with mock.patch("setuptools.setup", create=True):
         names = runpy.run_path(path)

@@ -5,8 +5,7 @@ import os
 import traceback
 from typing import List
 
-from . import registry
-from .registry import Save
+from . import Save, registry
 
 
 def import_all(save: Save, modules: List[str]) -> None:

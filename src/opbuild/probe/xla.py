@@ -3,8 +3,7 @@
 import ctypes
 from typing import Sequence
 
-from . import forked
-from .registry import Facts
+from . import Facts, forked
 
 BECAUSE = " cannot run under XLA, because "
 """The words before the reason, in the bridge's message for an unsupported op."""
