@@ -9,7 +9,7 @@ from pathlib import Path
 
 LARGEST_TEXT = 64 << 20
 # zipfile raises RuntimeError for an encrypted member, or for an unknown kind of compression.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
+DAMAGE_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 
 
 @contextmanager
@@ -18,7 +18,7 @@ def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             yield archive
-    except _DAMAGE as error:
+    except DAMAGE_ERRORS as error:
         raise ValueError(str(error) or "the file ends too early") from error
 
 

@@ -2,11 +2,11 @@
 
 import re
 import zipfile
-import zlib
 from email.parser import BytesHeaderParser
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from opbuild.tools import archives
 from opbuild.tools.python import pip
 
 if TYPE_CHECKING:
@@ -20,19 +20,23 @@ def version(wheel: Path) -> str:
 
 
 def contents(wheel: Path) -> dict[str, tuple[int, int]]:
-    """Map each file in a wheel to its size and CRC. Return {} if `wheel` is not a wheel."""
-    if not zipfile.is_zipfile(wheel) or wheel.name.count("-") < 4:
+    """Map each file in a wheel to its size and CRC. Return {} unless it is a readable wheel."""
+    if wheel.name.count("-") < 4:
         return {}
-    with zipfile.ZipFile(wheel) as archive:
-        return {member.filename: (member.file_size, member.CRC) for member in archive.infolist()}
+    try:
+        with archives.open_zip(wheel) as archive:
+            members = archive.infolist()
+    except (OSError, ValueError):
+        return {}
+    return {member.filename: (member.file_size, member.CRC) for member in members}
 
 
 def read(wheel: Path, member: str) -> bytes:
     """Return the content of a file in a wheel. Raise ValueError if it is damaged."""
     try:
-        with zipfile.ZipFile(wheel) as archive:
+        with archives.open_zip(wheel) as archive:
             return archive.read(member)
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except ValueError as error:
         raise ValueError(f"{member} in {wheel} is damaged") from error
 
 
@@ -44,7 +48,7 @@ def is_intact(wheel: Path) -> bool:
         with WheelFile(wheel) as archive:
             for member in archive.infolist():
                 archive.read(member)  # This raises if the hash is wrong or missing.
-    except (WheelError, zipfile.BadZipFile, zlib.error, EOFError):
+    except (WheelError, *archives.DAMAGE_ERRORS):
         return False
     return True
 

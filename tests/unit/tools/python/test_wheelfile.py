@@ -8,6 +8,7 @@ from wheel.wheelfile import WheelFile
 from opbuild.tools.python import wheelfile
 
 CODE = b"value = 'original'"
+CENTRAL_DIRECTORY_ENTRY = b"PK\x01\x02"
 
 
 @pytest.fixture
@@ -46,6 +47,12 @@ def test_a_file_without_a_wheels_name_or_format_has_no_contents(make_wheel, tmp_
     assert wheelfile.contents(wheel.rename(tmp_path / "a-1.whl")) == {}
     wheel.write_text("Not found")
     assert (wheelfile.contents(wheel), wheelfile.real_package(wheel)) == ({}, None)
+
+
+def test_a_wheel_with_a_damaged_list_of_files_has_no_contents(make_wheel):
+    wheel = make_wheel()
+    wheel.write_bytes(b"LOST".join(wheel.read_bytes().rsplit(CENTRAL_DIRECTORY_ENTRY, 1)))
+    assert wheelfile.contents(wheel) == {}
 
 
 def test_requirements_keep_their_markers_and_leave_out_extras(make_wheel):
