@@ -31,7 +31,7 @@ def read(path: Path) -> KerasModel:
 def _texts(path: Path) -> list[bytes]:
     if not path.is_dir():
         with archives.open_zip(path) as archive:
-            return [archives.read_text(archive, name) for name in KERAS_FILES]
+            return [archives.read_metadata(archive, name) for name in KERAS_FILES]
     for name in KERAS_FILES:
         if (path / name).stat().st_size > archives.LARGEST_TEXT:
             raise ValueError(f"its {name} is larger than {archives.LARGEST_TEXT >> 20} MiB")

@@ -22,8 +22,8 @@ def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
         raise ValueError(str(error) or "the file ends too early") from error
 
 
-def read_text(archive: zipfile.ZipFile, member: str) -> bytes:
-    """Return a member that holds metadata. Raise ValueError if it is absent or far too large."""
+def read_metadata(archive: zipfile.ZipFile, member: str) -> bytes:
+    """Return a small member's bytes. Raise ValueError if the member is absent or too large."""
     if member not in archive.namelist():
         raise ValueError(f"it has no {member}")
     size = archive.getinfo(member).file_size

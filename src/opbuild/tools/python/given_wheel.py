@@ -31,8 +31,8 @@ def read(path: Path) -> WheelInfo:
         if len(folders) != 1:
             raise ValueError(f"it has {len(folders)} .dist-info folders with a WHEEL file")
         parser = BytesHeaderParser()
-        metadata = parser.parsebytes(archives.read_text(archive, f"{folders[0]}/METADATA"))
-        wheel = parser.parsebytes(archives.read_text(archive, f"{folders[0]}/WHEEL"))
+        metadata = parser.parsebytes(archives.read_metadata(archive, f"{folders[0]}/METADATA"))
+        wheel = parser.parsebytes(archives.read_metadata(archive, f"{folders[0]}/WHEEL"))
         named = _FILE_NAME.fullmatch(path.name)
         stated = [named[1]] if named else [str(tag).strip() for tag in wheel.get_all("Tag", [])]
         parsed = [tag for text in stated if _TAG.fullmatch(text) for tag in tags.parse_tag(text)]
@@ -53,7 +53,7 @@ def read(path: Path) -> WheelInfo:
 
 def _builds(archive: zipfile.ZipFile, manifest: str) -> tuple[ShippedLibrary, ...]:
     with suppress(ValueError):  # The manifest is absent, or has a newer format.
-        data = json.loads(archives.read_text(archive, manifest))
+        data = json.loads(archives.read_metadata(archive, manifest))
         return typed_json.from_json(Manifest, data).libraries
     return ()
 
