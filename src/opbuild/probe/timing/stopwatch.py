@@ -7,7 +7,7 @@ from typing import Any, Callable, List, Optional
 
 import tensorflow as tf
 
-from ..checker.core.comparison import first_mismatch
+from ..checker.core.comparison import first_mismatch, no_tolerance
 from ..checker.core.subject import Reference
 from ..checker.core.verdicts import Refused
 from ..checker.processes import execution
@@ -89,7 +89,7 @@ def repeats_its_result(program: Program) -> bool:
     handles, tensors = program.start(), list(map(constant, program.inputs))
     program.announce("eager")
     first, *others = (arrays_of(program.call(tensors, handles)) for _ in range(3))
-    differs = any(first_mismatch(first, other, lambda *_: 0) for other in others)
+    differs = any(first_mismatch(first, other, no_tolerance) for other in others)
     return not differs and any(output is not None for output in first)
 
 

@@ -71,6 +71,10 @@ def first_mismatch(expected: Outputs, got: Outputs, tolerance: Tolerance) -> Opt
     return None
 
 
+def no_tolerance(position: int, expected: Any) -> float:
+    return 0
+
+
 def rounding_of_sum(terms: int) -> Tolerance:
     """Return a tolerance for a sum of `terms` numbers that are added in another order."""
 

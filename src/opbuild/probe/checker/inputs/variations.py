@@ -78,7 +78,12 @@ def with_larger_integers(call: Call, accepts: Accepts) -> Call:
 
 
 def magnified(call: Call) -> Call:
-    return _scaled(call, _MAGNIFICATION)
+    for position in _float_positions(call):
+        elements = tuple(
+            round(_MAGNIFICATION * value, 2) for value in call.tensors[position].values
+        )
+        call = call.changed([position], values=elements)
+    return call
 
 
 def sibling(call: Call, number: int, accepts: Accepts, with_new_keys: bool = False) -> Call:
@@ -160,13 +165,6 @@ def _other_values(attribute: Attribute, value: Any) -> List[Any]:
     if attribute.kind == "string":
         return [other for other in attribute.allowed if other != value]
     return []
-
-
-def _scaled(call: Call, factor: float) -> Call:
-    for position in _float_positions(call):
-        elements = tuple(round(factor * value, 2) for value in call.tensors[position].values)
-        call = call.changed([position], values=elements)
-    return call
 
 
 def _float_positions(call: Call) -> List[int]:

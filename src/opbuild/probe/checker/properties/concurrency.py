@@ -4,7 +4,7 @@ import random
 import time
 from typing import Any, List, Optional, Sequence
 
-from ..core.comparison import Mismatch, Outputs, first_mismatch, require_elements
+from ..core.comparison import Mismatch, Outputs, first_mismatch, no_tolerance, require_elements
 from ..core.verdicts import NotTested, Refused
 from ..runners.concurrent import (
     Caller,
@@ -112,7 +112,7 @@ def _one_by_one(programs: Sequence[Program], callers: Sequence[Caller]) -> List[
         held.append(caller())
         results.append(arrays_of(held[-1]))
     now = arrays_of([reread(tensor) for tensor in held[0]])
-    overwritten = first_mismatch(results[0], now, lambda *_: 0)
+    overwritten = first_mismatch(results[0], now, no_tolerance)
     if overwritten and not programs[0].has_handles:  # An output may be the resource's own buffer.
         raise overwritten.violation("output-reused")
     return results

@@ -10,6 +10,7 @@ from ..core.comparison import (
     Mismatch,
     Outputs,
     first_mismatch,
+    no_tolerance,
     place_of,
     require_elements,
     rounding_of_sum,
@@ -26,6 +27,7 @@ from ..runners.eager import (
 from ..runners.graph import run_in_graph
 from ..runners.heap import FILL, NAN_FILL, OTHER_FILL
 from ..runners.program import Program, arrays_of, as_array
+from .agreement import rounding
 
 # This sequence is long and not periodic, so a random op or a counter cannot match it by chance.
 _UNEVEN_TURNS = [bin(turn).count("1") % 2 for turn in range(32)]
@@ -66,7 +68,7 @@ def inputs_are_kept(program: Program) -> None:
     inputs = make_inputs(program)
     run_eagerly(program, FILL, inputs)
     for position, (before, after) in enumerate(zip(program.inputs, inputs)):
-        if first_mismatch([before], [as_array(reread(after.tensor).numpy())], lambda *_: 0):
+        if first_mismatch([before], [as_array(reread(after.tensor).numpy())], no_tolerance):
             raise Violation("input-modified", input=position)
         if any(np.any(margin != FILL) for margin in after.margins):
             raise Violation("writes-outside", input=position)
@@ -85,7 +87,7 @@ def earlier_reads_are_kept(program: Program, dtype: str) -> None:
     before = arrays_of(reads)
     program.announce("eager")
     program.call(make_tensors(program), handles)
-    if first_mismatch(before, arrays_of(list(map(reread, reads))), lambda *_: 0):
+    if first_mismatch(before, arrays_of(list(map(reread, reads))), no_tolerance):
         raise Violation("variable-shared")
 
 
@@ -103,14 +105,13 @@ def reads_stay_inside_inputs(program: Program) -> None:
     guarded = [at for at, values in enumerate(program.inputs) if can_have_margins(program, values)]
     if guarded and _dependence_on_fill(program, runner(*guarded)):
         for position in guarded:
-            mismatch = _dependence_on_fill(program, runner(position))
-            if mismatch:
+            if _dependence_on_fill(program, runner(position)):
                 raise Violation("reads-outside", input=position)
 
 
 def _dependence_on_fill(program: Program, run: Callable[[int], Outputs]) -> Optional[Mismatch]:
     """Return a mismatch if two fill bytes give different results, and each always gives its own."""
-    tolerance = rounding_of_sum(sum(values.size for values in program.inputs))
+    tolerance = rounding(program)
     usual = run(FILL)
     for fill in _OTHER_FILLS:
         unusual = run(fill)
