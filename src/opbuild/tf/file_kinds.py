@@ -9,7 +9,6 @@ from opbuild.tools import archives
 MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.cpb")
 """The names of a SavedModel's graph, in the order in which TensorFlow looks for them."""
 KERAS_FILES = ("config.json", "metadata.json")
-_WHEEL_FILE = re.compile(r"[^/]+\.dist-info/WHEEL")
 
 
 class Kind(Enum):
@@ -62,7 +61,7 @@ def _of_zip(path: Path) -> Kind | None:
             names = archive.namelist()
     except ValueError:
         return None if path.suffix.lower() in _SUFFIXES else Kind.ARCHIVE
-    if any(map(_WHEEL_FILE.fullmatch, names)):
+    if any(map(archives.WHEEL_MEMBER.fullmatch, names)):
         return Kind.WHEEL
     if set(KERAS_FILES) <= set(names):
         return Kind.KERAS

@@ -1,6 +1,7 @@
 """Reading a zip file that may be damaged, or may unpack to far more than its size."""
 
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -8,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 LARGEST_TEXT = 64 << 20
+WHEEL_MEMBER = re.compile(r"([^/]+\.dist-info)/WHEEL")
+"""Matches the member that makes a zip file a wheel. The group is the .dist-info folder."""
 # zipfile raises RuntimeError for an encrypted member, or for an unknown kind of compression.
 DAMAGE_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 

@@ -16,7 +16,7 @@ from opbuild.model.build_record import MANIFEST, Manifest, ShippedLibrary
 from opbuild.model.deployment import WheelInfo
 from opbuild.tools import archives
 
-_INFO_FOLDER = re.compile(r"([^/]+\.dist-info)/WHEEL")
+# packaging's parse_wheel_filename accepts a renamed download, such as "a-1-py3-none-any (1).whl".
 _FILE_NAME = re.compile(r"[\w.]+-[\w.!+]+(?:-\d[\w.]*)?-([\w.]+-[\w.]+-[\w.]+)\.whl")
 _TAG = re.compile(r"[\w.]+-[\w.]+-[\w.]+")
 # pip installs the files of these folders beside the wheel's other packages.
@@ -27,7 +27,7 @@ def read(path: Path) -> WheelInfo:
     """Describe a wheel without unpacking it. Raise ValueError if it is damaged."""
     with archives.open_zip(path) as archive:
         members = archive.namelist()
-        folders = [match[1] for match in map(_INFO_FOLDER.fullmatch, members) if match]
+        folders = [match[1] for match in map(archives.WHEEL_MEMBER.fullmatch, members) if match]
         if len(folders) != 1:
             raise ValueError(f"it has {len(folders)} .dist-info folders with a WHEEL file")
         parser = BytesHeaderParser()
