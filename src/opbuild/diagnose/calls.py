@@ -76,8 +76,13 @@ def of_file_errors(errors: dict[str, str], table: OpTable) -> list[Finding]:
     return findings
 
 
+def ignore_entry(op: str | None, code: Code) -> str:
+    """Return the entry of `check_ignore` that silences an op's findings with this code."""
+    return f"{op}:{code.value}"
+
+
 def is_ignored(op: str | None, code: Code, table: OpTable) -> bool:
-    return f"{op}:{code.value}" in table.check_ignore
+    return ignore_entry(op, code) in table.check_ignore
 
 
 def _partly_checked(op: OpCheck, table: OpTable, library: str) -> list[Finding]:
@@ -109,7 +114,7 @@ def _partly_checked(op: OpCheck, table: OpTable, library: str) -> list[Finding]:
 
 
 def _not_called(names: Sequence[str], obstacle: str) -> Finding:
-    entry = f'"{names[0]}:{Code.OP_UNCHECKED.value}"'
+    entry = f'"{ignore_entry(names[0], Code.OP_UNCHECKED)}"'
     if len(names) == 1:
         message = f"{names[0]} was not called, because it {obstacle}."
         fix = f"Test the op yourself, and add {entry} to `check_ignore`."

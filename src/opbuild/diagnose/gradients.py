@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from opbuild.config.schema import OpTable
+from opbuild.diagnose.calls import ignore_entry
 from opbuild.model import Code, Finding, excerpt
 from opbuild.model.gradients import KnownOps
 from opbuild.model.report import LibraryReport
@@ -30,7 +31,8 @@ def of_gradient_file(
     return [
         _unknown_name(name, known, table, library)
         for name in unknown_names
-        if name not in known.names and _ignore_entry(name) not in known.check_ignore
+        if name not in known.names
+        and ignore_entry(name, Code.GRADIENT_WRONG) not in known.check_ignore
     ]
 
 
@@ -50,8 +52,9 @@ def _unknown_name(name: str, known: KnownOps, table: OpTable, library: str) -> F
     by_spelling = {_spelling(op): op for op in known.names}
     if close := difflib.get_close_matches(_spelling(name), by_spelling, 1):
         fix = f"Did you mean {by_spelling[close[0]]}?"
+    entry = ignore_entry(name, Code.GRADIENT_WRONG)
     fix += (
-        f' If the name is meant for gradient_override_map, add "{_ignore_entry(name)}" '
+        f' If the name is meant for gradient_override_map, add "{entry}" '
         f"to `check_ignore` in [ops.{library}]."
     )
     return Finding(Code.GRADIENT_WRONG, message, fix, op=name)
@@ -60,10 +63,6 @@ def _unknown_name(name: str, known: KnownOps, table: OpTable, library: str) -> F
 def _spelling(name: str) -> str:
     """Return a name in a form that is the same for an op and for its Python function."""
     return name.replace("_", "").lower()
-
-
-def _ignore_entry(name: str) -> str:
-    return f"{name}:{Code.GRADIENT_WRONG.value}"
 
 
 def _fix_for(error: str, known: KnownOps) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from opbuild.config.schema import OpTable
-from opbuild.diagnose.calls import is_ignored
+from opbuild.diagnose.calls import ignore_entry, is_ignored
 from opbuild.diagnose.faults import TURN_XLA_OFF, WITHOUT_XLA
 from opbuild.model import Code, Finding, listing
 from opbuild.model.facts import Load
@@ -27,7 +27,7 @@ def too_old(version: str, library: str) -> Finding:
 def unsupported(op: str, reason: str) -> Finding:
     """Return the warning for an op that the bridge cannot serve. `reason` follows "because"."""
     message = f"{op} cannot run under XLA, because {reason}."
-    entry = f"{op}:{Code.XLA_UNSUPPORTED.value}"
+    entry = ignore_entry(op, Code.XLA_UNSUPPORTED)
     fix = f'{WITHOUT_XLA} Then add "{entry}" to `check_ignore`.'
     if reason.startswith("its shape function"):
         fix = f"{_COMPLETE_THE_SHAPE} If it depends on the data: {fix}"
