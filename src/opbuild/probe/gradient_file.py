@@ -96,7 +96,7 @@ def _recording_registrations(observer: Observer) -> Iterator[Dict[str, str]]:
         if self is gradients:
             # Frame 1 is `tf.RegisterGradient` or `tf.no_gradient`, and frame 2 is its caller.
             file = sys._getframe(2).f_code.co_filename
-            if not _is_tensorflows(file):
+            if not _is_in_tensorflow(file):
                 files[name or candidate.__name__] = file
                 candidate = candidate and _watched(candidate, observer)
         register(self, candidate, name)
@@ -123,13 +123,13 @@ def _installed_package(file: str) -> Optional[str]:
     return match.group(1) if match else None
 
 
-def _is_tensorflows(file: str) -> bool:
+def _is_in_tensorflow(file: str) -> bool:
     folder = os.path.dirname(vars(sys.modules["tensorflow"])["__file__"])
     return file.startswith(os.path.join(folder, ""))
 
 
 def _is_machinery(file: str) -> bool:
-    if file.startswith(("<", _PROBE)) or _is_tensorflows(file):
+    if file.startswith(("<", _PROBE)) or _is_in_tensorflow(file):
         return True
     if file.startswith(_STANDARD_LIBRARY) and not _installed_package(file):
         return True

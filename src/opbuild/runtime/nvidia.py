@@ -11,7 +11,7 @@ import tensorflow as tf
 
 
 def load_with_nvidia_libraries(load: Callable[..., Any], *arguments: Any) -> Any:
-    """Call `load`. While it fails for lack of one of NVIDIA's libraries, open that one and retry.
+    """Call `load`. Each time that an NVIDIA library is missing, open the library and try again.
 
     An op library's run path leads only to the `nvidia` folder in its own site-packages.
     """
@@ -21,12 +21,13 @@ def load_with_nvidia_libraries(load: Callable[..., Any], *arguments: Any) -> Any
             return load(*arguments)
         except tf.errors.NotFoundError as error:
             missing = re.match(r"(lib[\w-]+\.so[.\d]*): ", error.message)
-            if not missing or missing.group(1) in opened or not open_nvidias(missing.group(1)):
+            name = missing.group(1) if missing else None
+            if not name or name in opened or not open_nvidia_library(name):
                 raise
-            opened.add(missing.group(1))
+            opened.add(name)
 
 
-def open_nvidias(name: str) -> bool:
+def open_nvidia_library(name: str) -> bool:
     """Load a library from an `nvidia` package on the import path. Return whether that worked."""
     for folder in sys.path:
         for path in sorted(glob.glob(os.path.join(glob.escape(str(folder)), "nvidia/*/lib", name))):

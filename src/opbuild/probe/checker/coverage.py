@@ -43,7 +43,7 @@ class CoverageLog:
     def stop_early(self, overload: Overload, reason: str) -> None:
         self._stopped[str(overload)] = reason
 
-    def unbroken_reasons(self, check: str) -> List[Union[str, NotTested]]:
+    def reasons_if_never_tested(self, check: str) -> List[Union[str, NotTested]]:
         """Return the reasons why a check was left out, if it never passed and never failed."""
         if check in self._failed or any(entry.check == check for entry, _ in self._passed):
             return []

@@ -19,7 +19,7 @@ def op_check(
     request: CheckRequest,
 ) -> OpCheck:
     cases = examination.evidence.worth_reporting()
-    reasons = examination.coverage.unbroken_reasons("values")
+    reasons = examination.coverage.reasons_if_never_tested("values")
     return OpCheck(
         signature.name,
         examination.coverage.summary(
@@ -57,7 +57,7 @@ def _fault(
         _facts(case, signature),
         source.calls_text(scenario),
         tuple(filter(None, [case.label, *_unusual_attributes(scenario, examination, signature)])),
-        bool(case.earlier),
+        bool(case.earlier_scenarios),
         scripts.script(case, request) if case.was_seen_again else None,
         case.crash.death if case.crash else None,
     )

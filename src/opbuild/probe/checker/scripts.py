@@ -52,7 +52,7 @@ def script(case: Case, request: CheckRequest) -> str:
     main = [f"start_device({experiment.scenario.device!a})"]
     if request.module and experiment.uses_gradients:
         main.append(f"import {request.module}  # It registers the gradient.")
-    for scenario in case.earlier:
+    for scenario in case.earlier_scenarios:
         main.append(
             f"attempt({writer.expression(scenario, main)})  # The fault needs this call first."
         )
@@ -63,7 +63,7 @@ def script(case: Case, request: CheckRequest) -> str:
     main.append(_RUN.format(tries=experiment.tries, call=call))
 
     used: List[Any] = [NotTested, Program, array, start_device, experiment.test]
-    used += [attempt] if case.earlier else []
+    used += [attempt] if case.earlier_scenarios else []
     used += [kept] if experiment.scenario.earlier else []
     copied = excerpt([(inspect.getfile(each), each.__name__) for each in used])
     imports = {"import faulthandler", "import os", "import runpy", "import sys", *copied.imports}

@@ -95,7 +95,7 @@ def test_a_reference_is_blamed_only_if_it_failed_for_every_input():
     values, failure = entry("values"), ReferenceFailed("TypeError")
     log = log_of(values, overloads=(FLOAT, HALF))
     log.add_reason(values, FLOAT, failure)
-    assert log.unbroken_reasons("values") == [failure]
+    assert log.reasons_if_never_tested("values") == [failure]
     assert log.summary().left_out == {"values": "the reference fails for every input"}
     log.add_pass(values, HALF)
-    assert log.unbroken_reasons("values") == []
+    assert log.reasons_if_never_tested("values") == []

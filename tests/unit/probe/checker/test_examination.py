@@ -140,7 +140,7 @@ def test_a_reference_that_always_fails_is_not_the_ops_fault(failure, reason):
         ("edges", "repeats"),
         {"values": "the reference fails for every input"},
     )
-    assert list(map(str, examination.coverage.unbroken_reasons("values"))) == [reason]
+    assert list(map(str, examination.coverage.reasons_if_never_tested("values"))) == [reason]
 
 
 def test_an_input_outside_the_references_domain_is_passed_over():

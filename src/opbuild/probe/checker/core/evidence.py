@@ -32,7 +32,7 @@ class Case(NamedTuple):
     crash: Optional[Crash] = None
     label: str = ""
     """What is special about the call."""
-    earlier: Sequence[Scenario] = ()
+    earlier_scenarios: Sequence[Scenario] = ()
     """The scenarios that must run first to reproduce the fault in a new process."""
     was_seen_again: bool = True
 
@@ -48,7 +48,7 @@ class Case(NamedTuple):
 
     @property
     def shows_by_itself(self) -> bool:
-        return self.was_seen_again and not self.earlier
+        return self.was_seen_again and not self.earlier_scenarios
 
 
 class Evidence:
@@ -113,7 +113,8 @@ class Evidence:
             if again and again.kind == case.kind:
                 if not self._is_known(again):
                     smallest = again if earlier else self._shrunk(again, plan)
-                    self._cases[again.cause] = smallest._replace(label=case.label, earlier=earlier)
+                    confirmed = smallest._replace(label=case.label, earlier_scenarios=earlier)
+                    self._cases[again.cause] = confirmed
                 break
         else:
             # Ignore a single timeout or SIGKILL: the machine may be busy or short of memory.

@@ -9,7 +9,7 @@ from ..core.scenario import Call, Handle, Scenario, Tensor
 from ..core.signature import Argument, Signature
 from . import execution
 from .definitions import plain_value, signature_of
-from .recording import RecordedCall, calls_behind, recording
+from .recording import RecordedCall, calls_leading_to, recording
 
 _LARGEST_TENSOR = 10**6
 _MOST_EARLIER_CALLS = 200
@@ -50,11 +50,11 @@ def _scenario(example: Any, signature: Signature, recorded: Sequence[RecordedCal
         members = [getattr(each, "handle", each) for each in _members(example, argument)]
         example[argument.name] = members if argument.length_attribute else members[0]
     handles = [each for argument in signature.handle_inputs for each in _members(example, argument)]
-    behind = calls_behind(handles, recorded)
-    if len(behind) > _MOST_EARLIER_CALLS:
+    earlier = calls_leading_to(handles, recorded)
+    if len(earlier) > _MOST_EARLIER_CALLS:
         raise InvalidExample(f"its handles are used by more than {_MOST_EARLIER_CALLS} calls")
-    earlier = [_replayed(call, behind) for call in behind]
-    return Scenario(_call(example, signature, behind), tuple(earlier))
+    replayed = [_replayed(call, earlier) for call in earlier]
+    return Scenario(_call(example, signature, earlier), tuple(replayed))
 
 
 def _replayed(call: RecordedCall, earlier: Sequence[RecordedCall]) -> Call:

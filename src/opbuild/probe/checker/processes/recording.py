@@ -37,7 +37,7 @@ def recording() -> Iterator[List[RecordedCall]]:
         op_callbacks.remove_op_callback(record)
 
 
-def calls_behind(handles: Sequence[Any], calls: Sequence[RecordedCall]) -> List[RecordedCall]:
+def calls_leading_to(handles: Sequence[Any], calls: Sequence[RecordedCall]) -> List[RecordedCall]:
     """Return the calls that made these handles or used one of their resources, in their order."""
     needed: Set[int] = {id(handle) for handle in handles}
     chosen: Set[int] = set()

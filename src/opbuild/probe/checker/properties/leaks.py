@@ -25,7 +25,7 @@ _MOST_BYTES = 640 * 2**20
 _MOST_FILES = 512
 _SMALLEST_LEAK = 16  # Bytes for each call. malloc's smallest block is larger.
 _STEADY_SHARE = 0.85
-_CALLS_FOR_TENSORFLOWS_SHARE = 256
+_CALLS_FOR_THE_BASELINE = 256
 _MEASUREMENTS_IN_A_WINDOW = 16
 
 
@@ -72,18 +72,17 @@ def _require_level_memory(program: Program, step: Callable[[], Any], varies_inpu
     """Measure the growth in windows that double in length, until it stops or passes a limit."""
     _growth(program, step, _FIRST_CALLS, _MOST_BYTES)
     at_start, files, deadline = memory_in_use(), _open_files(), time.process_time() + _MOST_SECONDS
-    calls, tensorflows, rates = _FIRST_CALLS, 0.0, []
+    calls, baseline, rates = _FIRST_CALLS, 0.0, []
     started = time.monotonic()
     while calls < _MOST_CALLS and time.process_time() < deadline:
         if time.monotonic() - started > _MOST_SECONDS_ON_THE_CLOCK:
             raise NotTested(f"memory still grew after {calls} calls, when the time ran out")
         rate = _growth(program, step, calls, at_start + _MOST_BYTES - memory_in_use())
-        if calls == _CALLS_FOR_TENSORFLOWS_SHARE:  # Some releases leak in every eager call.
+        if calls == _CALLS_FOR_THE_BASELINE:  # Some releases leak in every eager call.
             control = _stepper(program._replace(op=_builtin_op, setup=dict), varies_inputs)
-            tensorflows = max(
-                0, min(_growth(program, control, calls, _MOST_BYTES) for _ in range(2))
-            )
-        rates.append(rate - tensorflows)
+            control_rates = [_growth(program, control, calls, _MOST_BYTES) for _ in range(2)]
+            baseline = max(0, min(control_rates))
+        rates.append(rate - baseline)
         calls *= 2
         if memory_in_use() - at_start > _MOST_BYTES:
             raise Violation("leak", got=_size_text(rate))

@@ -111,7 +111,7 @@ def test_a_fault_that_needs_an_earlier_call_comes_with_just_that_call(position):
     scenarios = [poisoned_by_a_scalar.scenario(shape) for shape in (*shapes, (2, 2))]
     (case,) = cases(poisoned_by_a_scalar, *scenarios)
     assert case.was_seen_again
-    assert case.earlier == [scenarios[position]]
+    assert case.earlier_scenarios == [scenarios[position]]
 
 
 def test_a_damaged_heap_that_crashes_only_after_several_calls_is_confirmed():
