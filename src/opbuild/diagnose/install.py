@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from opbuild.diagnose import linkage
 from opbuild.model import Code, Finding, Interpreter, TensorFlow, listing
 from opbuild.tf import versions
 from opbuild.tf.tree import SourceTree
@@ -63,7 +64,7 @@ def flag_contradicts_abi(bazel_flags: Sequence[str], tensorflow: TensorFlow) -> 
 
 def with_fix_for_bazel(finding: Finding) -> Finding:
     """For a library that Bazel built, replace an ABI error's fix with advice on bazel.flags."""
-    if finding.code is Code.ABI_MISMATCH and "_GLIBCXX_USE_CXX11_ABI" in finding.fix:
+    if finding.code is Code.ABI_MISMATCH and finding.fix in linkage.FIX_FOR_ABI.values():
         return replace(finding, fix=_ABI_FIX_FOR_BAZEL)
     return finding
 

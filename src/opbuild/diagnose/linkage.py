@@ -10,6 +10,9 @@ from opbuild.model import Code, Finding, TensorFlow, excerpt, listing
 from opbuild.model.facts import Linkage, Symbol
 from opbuild.tf import packages, versions
 
+FIX_FOR_ABI = {abi: f"Compile every source with -D_GLIBCXX_USE_CXX11_ABI={abi}." for abi in (0, 1)}
+"""The advice for a library with the wrong C++ ABI, by TensorFlow's ABI."""
+
 _ABSL_TAG = re.compile(r"lts_(?:\d{4}_\d\d_\d\d|20\d{6})")
 _CXX11 = re.compile(r"__cxx11|\[abi:cxx11\]")
 # Pairs of equivalent types. The C++ standard decides which of the two a function takes.
@@ -129,7 +132,7 @@ def _other_abi(linkage: Linkage, tensorflow: TensorFlow) -> Finding | None:
         Code.ABI_MISMATCH,
         f"The library was compiled with _GLIBCXX_USE_CXX11_ABI={1 - abi}, but TensorFlow "
         f"{tensorflow.version} with {abi}: only {tagged}'s symbols have the cxx11 tag.",
-        f"Compile every source with -D_GLIBCXX_USE_CXX11_ABI={abi}.",
+        FIX_FOR_ABI[abi],
         _compare_with_tensorflow(suspects),
     )
 
