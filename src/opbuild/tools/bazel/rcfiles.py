@@ -44,6 +44,13 @@ class RcOptions:
         """Return the rest of each line that begins with `scope`, such as `build` or `build:opt`."""
         return self._lines[scope]
 
+    def words(self, *scopes: str) -> list[str]:
+        words = []
+        for scope in scopes:
+            for line in self._lines[scope]:
+                words += _split(line)
+        return words
+
     def of_build(self, command_line: Sequence[str] = ()) -> list[str]:
         """Return all options of a Linux build with this command line, with --config expanded."""
         options = self._expand([*self.words(*_BUILD_SCOPES), *command_line])
@@ -91,13 +98,6 @@ class RcOptions:
                 definition = self.words(*(f"{scope}:{name}" for scope in _BUILD_SCOPES))
                 expanded += self._expand(definition, [*open_configs, name])
         return expanded
-
-    def words(self, *scopes: str) -> list[str]:
-        words = []
-        for scope in scopes:
-            for line in self._lines[scope]:
-                words += _split(line)
-        return words
 
 
 def _top_files(workspace: Path, startup_flags: Sequence[str]) -> list[Path]:
