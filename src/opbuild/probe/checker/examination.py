@@ -65,11 +65,12 @@ class Examination:
         for example in examples:
             example = example._replace(device=overload.device)
             own = Overload(overload.device, self._signature.types_of(example.call))
-            about = ValidInput(own, example, [], [], [])
-            self._test(Trial.of(example, Role.EXAMPLE, label="an example"), about, True)
+            as_input = ValidInput(own, example, [], [], [])
+            self._test(Trial.of(example, Role.EXAMPLE, label="an example"), as_input, is_first=True)
             if self._subject.accepted(example, self.evidence.add_crash):
                 valid.append(self._finder.compacted(example))
-                self._test(Trial.of(valid[-1], Role.TYPICAL, label="an example"), about, True)
+                trial = Trial.of(valid[-1], Role.TYPICAL, label="an example")
+                self._test(trial, as_input, is_first=True)
         return next(iter(valid), None)
 
     def _check_overload(self, overload: Overload, example: Optional[Scenario]) -> None:
@@ -97,8 +98,8 @@ class Examination:
         suspects = [(failure.start, Role.UNCALLABLE), (failure.kernel_accepts, Role.KERNEL_ONLY)]
         for scenario, role in suspects:
             if scenario:
-                about = ValidInput(failure.overload, scenario, [], [], [])
-                self._test(Trial.of(scenario, role), about, True)
+                as_input = ValidInput(failure.overload, scenario, [], [], [])
+                self._test(Trial.of(scenario, role), as_input, is_first=True)
 
     def _test(self, trial: Trial, valid: ValidInput, is_first: bool) -> None:
         """Test the properties that suit a trial, in the order of the table."""

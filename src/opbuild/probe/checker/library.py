@@ -114,9 +114,8 @@ def _check_op(
         own_error = traceback.format_exc()
     finally:
         subject.restart()
-    return reporting.op_check(examination, signature, never_called, request)._replace(
-        own_error=own_error
-    )
+    result = reporting.op_check(examination, signature, never_called, request)
+    return result._replace(own_error=own_error)
 
 
 def obstacle_to_calling(signature: Optional[Signature], devices: Sequence[str]) -> str:
@@ -136,7 +135,8 @@ def _never_called(signature: Signature, devices: Sequence[str]) -> List[str]:
     names = []
     for kernel in signature.kernels:
         if kernel.device not in devices:
-            names += [kernel.device] if kernel.device == "GPU" else []
+            if kernel.device == "GPU":
+                names.append(kernel.device)
         elif not signature._replace(kernels=[kernel]).overloads(devices):
             names += signature.unusable_dtypes(kernel)
     return sorted(set(names))

@@ -193,7 +193,8 @@ def _makers_types(maker: Signature, user: Signature, overload: Overload) -> List
     choices: List[Dict[str, str]] = []
     for guess in filter(None, guesses):
         choice = {**types, **{name: overload.types.get(name, guess) for name in maker.free_types}}
-        choices += [choice] if choice not in choices else []
+        if choice not in choices:
+            choices.append(choice)
     return choices[:_MOST_TYPE_CHOICES]
 
 

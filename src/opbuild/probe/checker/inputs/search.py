@@ -99,10 +99,12 @@ class Search:
                 found = self._start.with_call(call)
                 most_tries = min(most_tries, len(self._outcomes) + _TRIES_FOR_BETTER_OUTPUTS)
             self._follow(Lead(depth, call, outcome))
-            is_hopeless = self._crashes >= _MOST_CRASHES_IN_A_SEARCH or is_wrong_handle(
-                outcome.error
-            )
-            if is_hopeless or len(self._outcomes) >= most_tries:
+            crashes_too_often = self._crashes >= _MOST_CRASHES_IN_A_SEARCH
+            if (
+                crashes_too_often
+                or is_wrong_handle(outcome.error)
+                or len(self._outcomes) >= most_tries
+            ):
                 break
         furthest = max(self._leads.values(), key=self._progress)
         return SearchResult(found, self._start.with_call(furthest.call), furthest.outcome)

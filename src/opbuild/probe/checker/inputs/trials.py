@@ -100,16 +100,16 @@ class Explorer:
         for call in [*settings, *self._named_modes(typical)]:
             for trial in self._ordinary(typical.with_call(call), Role.ORDINARY, Role.SETTING):
                 yield trial
-                modes += [trial.scenario] if _is_another_mode(typical.call, call) else []
+                if _is_another_mode(typical.call, call):
+                    modes.append(trial.scenario)
 
         busiest: List[Scenario] = []
         yield from self._large(typical, groups, groups, busiest)
         for scenario in modes[:_MOST_MODES] if is_first else ():
             yield from self._large(scenario, groups, groups[:1], busiest)
         if is_first:
-            yield from (
-                Trial.of(each, Role.LARGE) for each in self._grower(typical, groups).broad()
-            )
+            for scenario in self._grower(typical, groups).broad():
+                yield Trial.of(scenario, Role.LARGE)
         yield from self._edge_cases(valid)
         yield from (Trial.of(scenario, Role.BUSIEST) for scenario in busiest)
         if is_first and typical.device == "CPU":
@@ -166,7 +166,8 @@ class Explorer:
                 longest.append(ladder[-1])
                 yield Trial.of(ladder[-1], Role.LONGEST)
                 reaching = grower.with_long_reach(ladder[-1], size)
-                yield from [Trial.of(reaching, Role.LARGE, Role.LONGEST)] if reaching else []
+                if reaching:
+                    yield Trial.of(reaching, Role.LARGE, Role.LONGEST)
         ragged = None if longest else grower.ragged()
         if ragged:
             yield Trial.of(ragged, Role.LARGE, Role.LONGEST)

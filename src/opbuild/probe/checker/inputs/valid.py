@@ -87,7 +87,13 @@ class InputFinder:
             return [result.scenario], None
         failure = NoInput(overload, result.outcome.error, start)
         if not known and result.outcome.stage is Stage.KERNEL_REFUSED:
-            search = Search(self._subject, self._signature, result.furthest, self._on_crash, False)
+            search = Search(
+                self._subject,
+                self._signature,
+                result.furthest,
+                self._on_crash,
+                heeds_shape_function=False,
+            )
             accepted = search.run(_TRIES_WITHOUT_SHAPE_FUNCTION).scenario
             failure = failure._replace(kernel_accepts=accepted)
         return [], failure

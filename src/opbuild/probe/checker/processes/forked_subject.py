@@ -16,6 +16,7 @@ from .worker import Died, Worker, within
 IMPORT_SECONDS = 600
 SECONDS_TO_COMPILE = 120
 _SECONDS_TO_WAIT_ON_A_RESOURCE = 0.25
+_ACTIVITIES_THAT_MAY_BLOCK = ("setup", "eager", "concurrent", "graph", "oversized")
 _MOST_MEMORY_TO_KEEP = 2**28
 
 
@@ -113,13 +114,7 @@ class ForkedSubject(Subject):
                 limit = IMPORT_SECONDS
             elif activity == "xla" or may_compile:
                 limit = max(limit, SECONDS_TO_COMPILE)
-            can_block = may_wait and activity in (
-                "setup",
-                "eager",
-                "concurrent",
-                "graph",
-                "oversized",
-            )
+            can_block = may_wait and activity in _ACTIVITIES_THAT_MAY_BLOCK
             return limit, _SECONDS_TO_WAIT_ON_A_RESOURCE if can_block else limit
 
         try:

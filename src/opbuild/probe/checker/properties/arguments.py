@@ -71,15 +71,13 @@ def has_float_input_and_output(signature: Signature, overload: Overload) -> bool
 
 def needs_finite_differences(signature: Signature, overload: Overload) -> bool:
     """A gradient in a half type is compared with the float32 gradient instead, if there is one."""
-    return has_float_input_and_output(signature, overload) and not has_a_half_type(
-        signature, overload
-    )
+    is_differentiable = has_float_input_and_output(signature, overload)
+    return is_differentiable and not has_a_half_type(signature, overload)
 
 
 def has_another_float_type(signature: Signature, overload: Overload) -> bool:
-    return bool(_type_pairs(signature, overload)) and has_float_input_and_output(
-        signature, overload
-    )
+    has_a_pair = bool(_type_pairs(signature, overload))
+    return has_a_pair and has_float_input_and_output(signature, overload)
 
 
 def has_a_half_type(signature: Signature, overload: Overload) -> bool:
@@ -133,11 +131,8 @@ def with_reference(situation: Situation) -> Arguments:
     if situation.scenario.call.handles:
         raise NotTested("a reference function cannot take a handle")
     outputs = situation.signature.outputs
-    return (
-        situation.scenario,
-        situation.reference,
-        len(outputs) == 1 and not outputs[0].length_attribute,
-    )
+    has_one_output = len(outputs) == 1 and not outputs[0].length_attribute
+    return situation.scenario, situation.reference, has_one_output
 
 
 def with_siblings(situation: Situation) -> Arguments:

@@ -1,5 +1,6 @@
 """Tests that calls from several threads at once give what the same calls give one by one."""
 
+import math
 import random
 import time
 from typing import Any, List, Optional, Sequence
@@ -58,7 +59,7 @@ def first_calls_agree(*programs: Program) -> None:
 
 def no_update_is_lost(program: Program) -> None:
     """Equal calls from several threads must leave the state that serial calls leave."""
-    rounds = _rounds([program], [eager_caller(program, program.start())], 0)
+    rounds = _rounds([program], [eager_caller(program, program.start())])
 
     def result_after(threads: int) -> Outputs:
         forget_kernels()
@@ -87,9 +88,9 @@ def no_update_is_lost(program: Program) -> None:
 def _compare(kind: str, programs: Sequence[Program], callers: Sequence[Caller]) -> None:
     expected = _one_by_one(programs, callers)
     size = sum(each.nbytes for outputs in expected for each in outputs if each is not None)
-    wanted = _rounds(programs, callers, 0)
+    wanted = _rounds(programs, callers)
     rounds = _rounds(programs, callers, size)
-    for _ in range(min(_MOST_BATCHES, -(-wanted // rounds))):
+    for _ in range(min(_MOST_BATCHES, math.ceil(wanted / rounds))):
         results = run_at_once(programs[0], callers, rounds)
         _require_expected(kind, programs, callers, expected, results)
     require_elements(expected[0])
@@ -97,7 +98,9 @@ def _compare(kind: str, programs: Sequence[Program], callers: Sequence[Caller]) 
         raise NotTested("no inputs with different results were found")
 
 
-def _rounds(programs: Sequence[Program], callers: Sequence[Caller], bytes_of_a_round: int) -> int:
+def _rounds(
+    programs: Sequence[Program], callers: Sequence[Caller], bytes_of_a_round: int = 0
+) -> int:
     programs[0].announce("eager")
     seconds = min(seconds_for(callers[0]) for _ in range(3)) * CALLERS
     fitting = _MOST_KEPT_BYTES // max(1, bytes_of_a_round)
@@ -131,9 +134,8 @@ def _require_expected(
         if isinstance(result, Refused):
             is_excused = "OOM" in str(result) or programs[number].has_handles
             return None if is_excused else Mismatch(0, "", "a result", f'the error "{result}"')
-        return first_mismatch(
-            expected[number], arrays_of(result, False), rounding(programs[number])
-        )
+        got = arrays_of(result, copies=False)
+        return first_mismatch(expected[number], got, rounding(programs[number]))
 
     mismatches = (mismatch(number, each) for number, own in enumerate(results) for each in own)
     found = next(filter(None, mismatches), None)

@@ -117,9 +117,8 @@ def _compare_types(
     wide = _with_inputs_of(narrow, wide)
     pairs = zip(narrow.inputs, wide.inputs)
     names = next((a.dtype.name, b.dtype.name) for a, b in pairs if a.dtype != b.dtype)
-    epsilon = EPSILONS.get(
-        names[0], EPSILONS["float16"]
-    )  # For float32, look for gross errors only.
+    # For float32, look for gross errors only.
+    epsilon = EPSILONS.get(names[0], EPSILONS["float16"])
     expected, got = run(wide), run(narrow)
     for position, (one, other) in enumerate(zip(expected, got)):
         is_comparable = _are_comparable(one, other)  # An index or a size may depend on rounding.
@@ -230,7 +229,7 @@ def _are_comparable(expected: Any, got: Any) -> bool:
     return is_inexact(expected) and is_inexact(got)
 
 
-def _where_defined(expected: Any, got: Any) -> Any:
+def _where_defined(expected: Any, got: Any) -> Tuple[Any, Any]:
     """Set both outputs to 0 wherever the expected value is NaN or out of the dtype's range."""
     if not _are_comparable(expected, got):
         return expected, got

@@ -47,11 +47,11 @@ def does_not_leak(program: Program, varies_inputs: bool) -> None:
 
 def does_not_leak_on_this_path(program: Program) -> None:
     """A quicker test, for the many inputs that may take another path through the kernel."""
-    step = _stepper(program, False)
+    step = _stepper(program, varies_inputs=False)
     if has_glibcs_malloc() and all(
         _growth(program, step, 2, _MOST_BYTES) >= _SMALLEST_LEAK for _ in range(3)
     ):
-        does_not_leak(program, False)
+        does_not_leak(program, varies_inputs=False)
 
 
 def _does_not_leak_on_one_resource(program: Program) -> None:
@@ -59,7 +59,7 @@ def _does_not_leak_on_one_resource(program: Program) -> None:
     handles, tensors = program.start(), make_tensors(program)
     at_start = memory_in_use()
     try:
-        _require_level_memory(program, lambda: program.call(tensors, handles), False)
+        _require_level_memory(program, lambda: program.call(tensors, handles), varies_inputs=False)
     except Violation:
         growth = memory_in_use() - at_start
         program.start()

@@ -1,6 +1,6 @@
 """Runs an op's registered gradient, eagerly or as Keras does."""
 
-from typing import Any, Dict, List, Sequence
+from typing import Any, Dict, List, Sequence, Tuple
 
 import numpy as np
 import tensorflow as tf
@@ -56,7 +56,8 @@ def is_differentiable(values: Any) -> bool:
     return bool(dtype_of(values).is_floating or dtype_of(values).is_complex)
 
 
-def _upstream(program: Program, output: int) -> Any:
+def _upstream(program: Program, output: int) -> Tuple[int, Any]:
+    """Return the position of the output to differentiate, and its upstream gradient."""
     outputs = run_eagerly(program)
     if output < 0:
         output = next((at for at, each in enumerate(outputs) if is_differentiable(each)), -1)
