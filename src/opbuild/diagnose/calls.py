@@ -1,4 +1,4 @@
-"""Reports what `opbuild check` could not test, and mistakes in the files and keys that steer it."""
+"""Reports what `opbuild check` could not test, and mistakes in the check's files and settings."""
 
 import difflib
 import re
@@ -94,9 +94,10 @@ def _partly_checked(op: OpCheck, table: OpTable, library: str) -> list[Finding]:
     if op.without_input:
         where = f" on {listing(op.without_input)}" if op.coverage.devices else ""
         message = f"No valid input was found for {op.name}{where}, so its results were not checked."
-        fix = f"Provide a valid input with `examples` in [ops.{library}]."
+        an_input = f"a valid input with `examples` in [ops.{library}]"
+        fix = f"Provide {an_input}."
         if op.faults:
-            fix = f"Fix the op's errors first. If this warning stays, p{fix[1:]}"
+            fix = f"Fix the op's errors first. If this warning stays, provide {an_input}."
         detail = _first_lines(next(iter(op.without_input.values())))
         findings.append(Finding(Code.OP_UNCHECKED, message, fix, detail, op=op.name))
     if op.reference_error:
@@ -125,7 +126,10 @@ def _not_called(names: Sequence[str], obstacle: str) -> Finding:
 
 
 def unavailable(device: str, errors: dict[str, str], done: str = "checked") -> Finding:
-    """`errors` has the error of each op. `done` says what could not be done to those ops."""
+    """Return the error for a device that cannot be used.
+
+    `errors` maps each op to the device's error. `done` is "checked" or "timed".
+    """
     error = next(iter(errors.values()))
     message = f"{listing(errors)} could not be {done}, because the {device} cannot be used."
     fix = (

@@ -11,7 +11,7 @@ from opbuild.engine.api import Completed
 from opbuild.model import Code, Finding, excerpt, listing
 
 _MOST_ERRORS = 20
-# After any error in a shape function or in a kernel's class, these follow, and only mislead.
+# Any error in a shape function or a kernel's class also causes these errors, which only mislead.
 _CONSEQUENCE = re.compile(
     r"lambda.* to .*OpShapeInferenceFn|cannot initialize return object of type '.*OpKernel \*'"
 )
@@ -66,7 +66,7 @@ def _by_place(output: ParsedOutput, is_own: Callable[[str], bool]) -> dict[str, 
         if place in by_place:
             by_place[place].evidence += f"\n{evidence}"
         elif not by_place or (place and not _CONSEQUENCE.search(evidence)):
-            # A later error that no line of the user's explains follows from an earlier one.
+            # A later error outside the user's code is skipped, as the result of an earlier error.
             by_place[place or ""] = _Distinct(diagnostic, shown, evidence)
     return by_place
 

@@ -169,6 +169,7 @@ def with_cuda_fix(finding: Finding, sources: Mapping[str, str]) -> Finding:
 
 
 def _registers_what_is_missing(text: str, finding: Finding) -> bool:
+    # `Finding.op` is documented as null for these findings. Their first sentence names the op.
     subject = set(re.findall(r"[\w>]+", finding.message.partition(". ")[0]))
     if finding.code is Code.NO_OPS:
         return bool(registrations.ops(text))

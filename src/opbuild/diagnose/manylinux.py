@@ -24,7 +24,7 @@ class Obstacles:
 
 
 def untaggable(obstacles: Obstacles, newest_glibc: str) -> list[Finding]:
-    """Return an error for each kind of obstacle. `newest_glibc` is that of the newest known tag."""
+    """Return an error for each kind of obstacle. `newest_glibc` is the newest tag's glibc."""
     library = obstacles.library
     problems = []
     if obstacles.new_symbols:
@@ -36,23 +36,23 @@ def untaggable(obstacles: Obstacles, newest_glibc: str) -> list[Finding]:
     if obstacles.isa_level:
         level = obstacles.isa_level
         cause = f"has an ISA note that requires {level}, and the tag promises any x86-64 processor"
-        cure = (
+        fix = (
             f"Build {library} without -mneeded and -Wl,-z,{level}. If the system adds the note, "
             f"as RHEL 9 does, use another system, {_OLDER_SYSTEM}."
         )
-        problems.append((cause, cure))
+        problems.append((cause, fix))
     if obstacles.private_symbols:
         cause = f"needs {listing(obstacles.private_symbols)}, which only some systems export"
         problems.append((cause, f"Build {library} without those symbols, or link them statically."))
 
-    other_cures = [_NO_TAG]
+    other_fixes = [_NO_TAG]
     if obstacles.is_dependency:
-        other_cures.insert(0, f'Or add "{library}" to dist.external, and let users install it.')
+        other_fixes.insert(0, f'Or add "{library}" to dist.external, and let users install it.')
     return [
         Finding(
             Code.BUILD_FAILED,
             f"The wheel of ops cannot get a manylinux tag: {library} {cause}.",
-            " ".join([cure, *other_cures]),
+            " ".join([fix, *other_fixes]),
         )
-        for cause, cure in problems
+        for cause, fix in problems
     ]

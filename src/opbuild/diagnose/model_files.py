@@ -68,7 +68,7 @@ def keras_objects_unplaced(objects: Sequence[KerasObject]) -> Finding:
 
 
 def keras_obstacles(model: KerasModel, installed: str | None) -> Iterator[Finding]:
-    """Yield what stops Keras itself. `installed` is the version of the `keras` package, if any."""
+    """Yield why Keras cannot load the model. `installed` is the `keras` package's version."""
     if versions.release(model.saved_by)[0] >= 3 > versions.release(installed or "")[0]:
         has = f"Keras {installed}" if installed else "no keras package"
         message = f"Keras {model.saved_by} saved the model, but this Python has {has}."

@@ -62,7 +62,7 @@ def _is_refusal(module: OpModule, attempt: ImportAttempt, tensorflow: TensorFlow
 
 
 def _fix_for_patch(module: OpModule, tensorflow: TensorFlow) -> str:
-    """Explain why an older wheel refuses another patch release. A newer wheel says so itself."""
+    """Explain why an older wheel refuses a patch release. A newer wheel gives its own reason."""
     series = versions.release(tensorflow.version)[:2]
     for build in module.builds.values():
         is_close = versions.release(build.tensorflow)[:2] == series
@@ -81,7 +81,7 @@ def is_exact_only(module: OpModule) -> bool:
 
 
 def defined_twice(op: str, owners: Sequence[str]) -> Finding:
-    """Warn that several packages define one op. Each of `owners` describes one of them."""
+    """Warn that several packages define one op. `owners` describes each package."""
     message = (
         f"{listing(owners)} each define {op}. A process can have only one op of that name, "
         "so it cannot import more than one of them."

@@ -11,7 +11,10 @@ _INCLUDE = "`include` in [dist]"
 
 
 def outside(name: str, use: str) -> Finding:
-    """`name` is relative to the project. An sdist has no place for such a file."""
+    """Return the error for a needed file outside the project, which an sdist cannot contain.
+
+    `name` is relative to the project. `use` is a sentence that says why the file is needed.
+    """
     folder = os.path.dirname(name)  # noqa: PTH120
     linked = name if Path(folder).name == ".." else folder
     return Finding(

@@ -34,7 +34,7 @@ class ImportTrials:
     releases: dict[str, list[str]] = field(default_factory=dict)
     """A cache of the releases that pip has listed for each package."""
     tried: set[str] = field(default_factory=set)
-    """The packages that any trial has installed."""
+    """The .dist-info folder's name of each package that any trial has installed."""
 
     def older_releases(self, name: str) -> list[str]:
         package = next((each for each in self.installed if each.name == name), None)

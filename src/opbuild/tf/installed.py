@@ -51,7 +51,7 @@ class Prober:
         return self._ask(SavedModel, "saved_model.custom_ops", **arguments)
 
     def unknown_ops(self, names: Sequence[str]) -> tuple[tuple[str, ...] | None, Completed]:
-        """Return those of the ops that TensorFlow does not have, and the probe process."""
+        """Return the ops in `names` that TensorFlow does not have, and the probe process."""
         return self._ask(tuple[str, ...], "saved_model.unknown_ops", names=names)
 
     def lite_model(

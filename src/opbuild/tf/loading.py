@@ -48,7 +48,7 @@ class Loader:
     start: Callable[[Command], Standby]
     scratch: Path
     prepare: Callable[[Command], Command] = lambda command: command
-    """Adds the settings that Python needs to load the library to a command."""
+    """Changes a command so that its Python can load the library."""
     xla_bridge: Path | None = None
     """The bridge that examines the library's ops, if they are to run under XLA."""
     linked: Mapping[Path, Sequence[str]] = field(default_factory=dict)

@@ -21,7 +21,7 @@ _FROM_HEADERS = re.compile(
     r"tensorflow::(Var|LegacyVar|Variant::Value<"
     r"(bool|int|long|float|double|tensorflow::(Tensor|TensorList|VariantTensorDataProto))>)"
 )
-# If something is registered twice, TensorFlow, protobuf and Abseil abort or ignore the second.
+# If something is registered twice, TensorFlow, protobuf and Abseil abort or ignore the repeat.
 _REGISTERS = re.compile(r"_ZNK?(10tensorflow|3tsl|4absl|6google).*(Regist|AddDescriptors)")
 _REGISTERS_OPS_OR_KERNELS = re.compile(r"OpKernelRegistrar|OpRegistrationData|10OpRegistry")
 

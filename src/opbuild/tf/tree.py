@@ -135,9 +135,15 @@ class SourceTree:
         own = [text for text in users if pip.required_name(text) == "numpy"]
         if all(map(pip.project_name, own)):  # Otherwise the user installs numpy from a URL.
             numpy += [cap for cap in caps if pip.can_be_met([cap, *numpy, *own], python)]
-        return [*numpy, "wheel", "setuptools", "packaging", *self._generators_imports(setup)]
+        return [
+            *numpy,
+            "wheel",
+            "setuptools",
+            "packaging",
+            *self._api_generator_requirements(setup),
+        ]
 
-    def _generators_imports(self, setup: str) -> list[str]:
+    def _api_generator_requirements(self, setup: str) -> list[str]:
         """Return what the API generator needs, since it imports the TensorFlow being built.
 
         Bazel provides its other imports. With a hermetic Python, Bazel provides all of them.

@@ -27,7 +27,7 @@ def registers_xla_kernels(library: Path) -> bool:
 
 
 def compile_flags(tensorflow: TensorFlow) -> list[str]:
-    """Return the bridge's flags. The user's are left out, so that every project gets one build."""
+    """Return the bridge's flags. Without the user's flags, all projects can share one build."""
     flags = [f"-std={versions.cxx_standard(tensorflow)}", "-O2", "-fPIC", "-w"]
     flags.append("-fvisibility=hidden")  # Two wheels may each load a bridge of their own.
     flags += versions.compile_flags(tensorflow)

@@ -27,7 +27,7 @@ def gpu_description(world: World) -> str:
             models += _MODEL.findall(_driver_text(path, world))
         version = _DRIVER_VERSION.search(_driver_text(driver / "version", world))
         return _describe(models, version[1] if version else "unknown")
-    # WSL has neither of those. It mounts this library from the driver of Windows.
+    # WSL has neither the device nor /proc/driver. It mounts this library from Windows.
     wsl_driver = _SYSTEM_ROOT / "usr/lib/wsl/lib/libcuda.so.1"
     if world.exists(wsl_driver):
         return _describe([], world.digest(wsl_driver)[:8])

@@ -131,7 +131,7 @@ class Bazel:
                     f"The first was:\n{first}\nThe errors are in {job.log.path}"
                 )
             raise
-        return replace(done, output=left_on_screen(done.output))
+        return replace(done, output=_left_on_screen(done.output))
 
     def _flags_of(self, command: str) -> list[str]:
         if command in _BUILD_COMMANDS:
@@ -224,7 +224,7 @@ def printable(output: str) -> str:
     return output.replace(_ERASE_LINE_ABOVE, "").replace("\r", "")
 
 
-def left_on_screen(output: str) -> str:
+def _left_on_screen(output: str) -> str:
     """Return the text that a terminal would finally show, without the erased progress lines."""
     lines: list[str] = []
     for line in output.split("\n"):

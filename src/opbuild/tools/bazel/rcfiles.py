@@ -45,6 +45,7 @@ class RcOptions:
         return self._lines[scope]
 
     def words(self, *scopes: str) -> list[str]:
+        """Return the arguments on the lines of these scopes, without expanding --config."""
         words = []
         for scope in scopes:
             for line in self._lines[scope]:

@@ -44,7 +44,7 @@ class CpuLevel:
     name: str
     """The same as `march`, except that `native` is replaced by the CPU's name."""
     expansion: str | None = None
-    """For `native`, a hash of the CPU's features. It goes in cache keys: the flag never varies."""
+    """For `native`, a hash of the CPU's features. It tells CPUs apart in a step's key."""
     missing: tuple[str, ...] = ()
     """The instruction sets that this -march value enables but this machine does not support."""
 

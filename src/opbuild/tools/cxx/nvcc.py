@@ -117,7 +117,10 @@ def flags(host_flags: Sequence[str], host_compiler: str, capabilities: Sequence[
 
 
 def gpu_code(capability: str) -> list[GpuCode]:
-    """Return what is compiled for a capability. As in TensorFlow, only sm_80 has no PTX."""
+    """Return the kinds of GPU code that are compiled for a compute capability.
+
+    As in TensorFlow, "sm_80" gives only machine code. "8.0" and "compute_80" give PTX too.
+    """
     name = architecture(capability)
     digits = name.rstrip(string.ascii_letters)
     kinds = (False,) if capability.startswith("sm_") else (False, True)

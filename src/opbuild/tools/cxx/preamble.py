@@ -67,7 +67,7 @@ class _PrefixReader:
         self, search: Sequence[str], is_foreign: HeaderPredicate, is_heavy: HeaderPredicate
     ) -> None:
         self.prefixes: list[str] = []
-        """Each ends after an include and outside any `#if`."""
+        """Each prefix ends after an include, and outside any `#if`."""
         self._search = search
         self._is_foreign = is_foreign
         self._is_heavy = is_heavy

@@ -17,7 +17,7 @@ class Uses:
     file_names: frozenset[str] = frozenset()
     """The last path component of each string that may name a data file next to the module."""
     always_imported: frozenset[str] = frozenset()
-    """Those of `modules` that are imported outside any function or `if`."""
+    """The modules that are imported at the top level, outside any function or `if`."""
 
     @classmethod
     def of(cls, source: bytes, name: PurePath) -> "Uses":

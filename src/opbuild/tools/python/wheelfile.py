@@ -1,4 +1,4 @@
-"""Reading a wheel file."""
+"""Reading the wheels that opbuild builds and installs. `given_wheel` reads any other wheel."""
 
 import re
 import zipfile

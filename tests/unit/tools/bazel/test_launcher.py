@@ -6,7 +6,7 @@ from opbuild.tools.bazel import launcher
 
 
 @pytest.mark.parametrize("label", ["7.x", "7.*", "latest", "fork/7.7.1", "7.7.1", None])
-def test_a_label_stands_for_any_version_that_fits_it(label):
+def test_a_label_accepts_any_version_that_matches_it(label):
     assert launcher.fits("7.7.1", label)
 
 

@@ -60,7 +60,7 @@ def test_requirements_keep_their_markers_and_leave_out_extras(make_wheel):
     assert wheelfile.requirements(wheel) == ["a>=1", 'b; python_version < "3"']
 
 
-def test_a_placeholder_stands_for_the_package_of_its_own_version_that_applies(make_wheel):
+def test_a_placeholders_real_package_is_the_applicable_dependency_of_the_same_version(make_wheel):
     others = ["a==2.15.1", "b>=2.15.0", 'c==2.15.0; python_version < "3"']
     assert wheelfile.real_package(make_wheel(*others)) is None
     assert wheelfile.real_package(make_wheel(*others, "real==2.15.0")) == "real==2.15.0"
