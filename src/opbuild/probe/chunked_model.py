@@ -23,7 +23,7 @@ VARINT, LENGTH_DELIMITED = 0, 2
 
 
 def parts(reader: Reader) -> Iterator[Tuple[str, bytes]]:
-    """Yield such parts, each with the name of its message type. Large constants are not read."""
+    """Yield (message type, bytes) for each part that can name an op. Constants are not read."""
     metadata = fields(reader.last_record())
     positions = [last(fields(info)[3], 0) for info in metadata[2]]  # ChunkInfo.offset
     pending = [("SavedModel", message) for message in metadata[3]]

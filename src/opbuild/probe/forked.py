@@ -1,4 +1,4 @@
-"""Asks a question about each op in a forked process, because the answer may crash or hang."""
+"""Calls a function for each op in a forked process, because the call may crash or hang."""
 
 import faulthandler
 import json

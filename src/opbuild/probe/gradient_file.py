@@ -1,4 +1,4 @@
-"""Imports a library's gradient file, and finds the names that it registers and no op has."""
+"""Imports a library's gradient file, and finds gradients registered for unknown ops."""
 
 import functools
 import importlib
@@ -54,7 +54,7 @@ def has_runtime_started() -> bool:
 
 
 def import_gradients(module: str, observer: Observer) -> List[str]:
-    """Import a generated module. Return the names that the user's code registers and no op has.
+    """Import a generated module. Return the unknown ops for which it registers a gradient.
 
     `observer` watches the import, and each later call of a gradient function that it registers.
     Call this before anything else imports the module. A failed import raises: see `error_text`.

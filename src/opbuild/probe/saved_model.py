@@ -29,12 +29,12 @@ def custom_ops(save: Save, path: str, form: str, framework: str) -> None:
 
 
 def unknown_ops(save: Save, names: List[str]) -> None:
-    """Save those of the ops that TensorFlow does not have."""
+    """Save the names for which TensorFlow has no op."""
     save(sorted(set(names) - registry.all_ops().keys()))
 
 
 def refusal(folder: str) -> Optional[str]:
-    """Return why the reader behind `tf.saved_model.load` does not open a model, if it does not."""
+    """Return the error with which the reader of `tf.saved_model.load` rejects a model, or None."""
     from tensorflow.python.saved_model import loader_impl
 
     try:

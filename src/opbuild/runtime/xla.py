@@ -6,7 +6,7 @@ from typing import Dict
 
 
 def serve_under_xla(module_file: str, relative_path: str, constants: Dict[str, str]) -> None:
-    """`constants` maps each op to its inputs that XLA must know when it compiles."""
+    """Load the bridge. `constants` maps each op to the inputs that XLA needs at compile time."""
     here = os.path.dirname(os.path.realpath(module_file))
     path = os.path.normpath(os.path.join(here, relative_path))
     try:

@@ -55,8 +55,8 @@ void RegisterConstants(const std::string& op, absl::string_view names) {
   tf::XlaOpRegistrar{entry.Build(NewLowering)};
 }
 
-// Keeps served ops out of the clusters that TensorFlow compiles of its own accord. It runs such a
-// cluster sometimes with XLA and sometimes without, which would give a stateful op two kernels.
+// Keeps served ops out of auto-clustering. TensorFlow runs such a cluster sometimes with XLA and
+// sometimes without, which would give a stateful op two kernels.
 class KeepOutOfClusters : public tf::GraphOptimizationPass {
  public:
   absl::Status Run(const tf::GraphOptimizationPassOptions& options) override {

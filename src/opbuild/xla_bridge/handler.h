@@ -33,7 +33,8 @@ inline std::vector<tf::Device*> Devices() {
 }
 
 // TensorFlow drops its kernels in tf.random.set_seed(), so that seeded ops start again. It empties
-// its cache of devices at the same time, so a marker in that cache shows when to follow suit.
+// its cache of devices at the same time. So if the bridge's marker is gone from that cache, the
+// bridge drops its kernels too.
 inline void ForgetKernelsIfTensorFlowHas(tf::Device* any_device) {
   static auto& mutex = *new std::mutex;
   const tsl::Fprint128 marker{reinterpret_cast<uintptr_t>(&mutex), 0};  // Unique to this copy.

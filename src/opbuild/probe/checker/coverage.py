@@ -8,7 +8,7 @@ from .properties.entry import Property
 from .protocol import Coverage
 
 EDGES = "edges"
-"""The check that every call of an edge case takes part in."""
+"""The name of the check for edge cases. It needs no property, because each call could crash."""
 _MOST_NAMES = 3
 _NO_INPUT = "no suitable input was found"
 

@@ -18,6 +18,8 @@ _SECONDS_FOR_A_LARGE_CALL = 2 * PATIENCE_SECONDS
 
 
 class Examination:
+    """The check of one op. Call `run`, and then read the results from the public attributes."""
+
     def __init__(
         self,
         subject: Subject,
@@ -40,8 +42,10 @@ class Examination:
         self._finder = InputFinder(subject, op, signatures, self.evidence.add_crash)
         self._explorer = Explorer(subject, self._signature, self.evidence)
         self._unsound: List[Scenario] = []
+        """The scenarios that failed a precondition or crashed. They are not tested further."""
         self._results_vary = False
         self._too_slow_from: Dict[Tuple[Property, str], int] = {}
+        """For a property and an overload, the input size from which the test is skipped."""
 
     def run(self, overloads: Sequence[Overload], examples: Sequence[Scenario]) -> None:
         self.evidence.usual_attributes = usual_attributes(self._signature, [])

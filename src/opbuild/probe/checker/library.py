@@ -28,6 +28,7 @@ _MOST_PROCESSES_ON_A_GPU = 2
 _facts: LibraryFacts
 """The processes of the pool inherit this. Sending it with every op would take quadratic time."""
 _turnstile = multiprocessing.get_context("fork").Lock()
+"""Pauses the checks of other ops while one op runs a test that needs idle cores."""
 
 
 def check(request: CheckRequest) -> LibraryCheck:
@@ -73,7 +74,7 @@ def prepare_to_fork() -> None:
 
 
 def _load_before_forking(request: CheckRequest, files: UsersFiles) -> None:
-    """Load the library and the gradients once for all workers, if that starts nothing."""
+    """Load the library and the gradients once for all workers, unless that starts threads."""
     if _facts.starts_threads:
         return
     execution.functions(request.library)

@@ -143,7 +143,7 @@ class Timing(NamedTuple):
 
 
 class OpBench(NamedTuple):
-    """The fields that `OpCheck` has too mean the same here."""
+    """The timings of one op. `OpCheck` describes the fields that both classes have."""
 
     name: str
     timings: Tuple[Timing, ...] = ()

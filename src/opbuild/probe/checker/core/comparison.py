@@ -44,7 +44,7 @@ def require_elements(outputs: Outputs) -> None:
 
 
 def require_telling(outputs: Outputs) -> None:
-    """Raise `NotTested` for outputs on which two runs would agree whatever the op computes."""
+    """Raise `NotTested` for empty or all-zero outputs. Two runs agree on those even with a bug."""
     require_elements(outputs)
     if all(output is None or is_zero(output) for output in outputs):
         raise NotTested("its outputs were zero for every input")

@@ -52,6 +52,8 @@ class Case(NamedTuple):
 
 
 class Evidence:
+    """The faults of one op. Each fault is reproduced and shrunk when it is added."""
+
     def __init__(self, subject: Subject) -> None:
         self.usual_attributes: Dict[str, Any] = {}
         """Shrinking tries to set each attribute back to its value in here."""
@@ -68,9 +70,10 @@ class Evidence:
         return self._is_known(Case.of_crash(crash))
 
     def worth_reporting(self) -> List[Case]:
-        """Return the cases to report. If one is reproducible alone, drop the chance ones.
+        """Return the cases to report.
 
-        An out-of-bounds access, for example, causes such chance symptoms.
+        If any case reproduces by itself, drop the cases that appeared by chance. They are probably
+        symptoms of the same bug, such as an out-of-bounds access.
         """
         cases = list(self._cases.values())
         if not any(case.shows_by_itself for case in cases):
@@ -142,7 +145,7 @@ class Evidence:
                 yield first, scenario, culprit
 
     def _culprit(self, plan: Plan, scenario: Scenario, suspects: List[Scenario]) -> List[Scenario]:
-        """Bisect the earlier scenarios. Return a list of the one that triggers the fault, or []."""
+        """Bisect the earlier scenarios. Return [the scenario that triggers the fault], or []."""
         while len(suspects) > 1:
             middle = len(suspects) // 2
             halves = (suspects[:middle], suspects[middle:])

@@ -120,7 +120,7 @@ class Call(NamedTuple):
         return call
 
     def data_inputs(self) -> Dict[str, Any]:
-        """Return the `Tensor` for each input that is no handle, or the list of them."""
+        """Return the `Tensor` for each input, or a list for a list input. Handles are left out."""
         given = self._by_name(self.tensors)
         empty = self.lists - {member.name for member in self.tensors} - self.handle_inputs().keys()
         return {**given, **{name: [] for name in sorted(empty)}}

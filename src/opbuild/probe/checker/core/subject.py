@@ -122,7 +122,10 @@ class Subject(ABC):
         """Make the next call run in a new process."""
 
     def accepted(self, scenario: Scenario, on_crash: OnCrash = ignore_crash) -> Optional[Attempt]:
-        """Return a call's outcome if both the shape function and the kernel accept the call."""
+        """Return a call's outcome if both the shape function and the kernel accept the call.
+
+        Without `on_crash`, a timeout is not reported, so the call gets only a short time limit.
+        """
         seconds = PATIENCE_SECONDS if on_crash is ignore_crash else None
         try:
             if self.shape_error(scenario):

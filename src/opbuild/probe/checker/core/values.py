@@ -17,7 +17,8 @@ HANDLES = ("resource", "variant")
 """The dtypes that only an op can produce."""
 
 HUGE_ID = 2**40 + 1
-# Each is at most 512 times the previous one, so after a fast call the next must finish in time.
+# Each number is at most 512 times the previous number. So if the cost is linear and one call is
+# fast, the next call must also finish in time.
 _HUGE_INTEGERS = (2**16, 2**22, 2**31 - 1, HUGE_ID)
 _WORDS_IN_LONG_STRINGS = (2**7, 2**11, 2**15)
 

@@ -9,7 +9,7 @@ from .sizes import AxisGroup
 
 _LONGEST_TO_SPELL_OUT = 4096
 _LARGEST_INPUT = 2**25
-# Each size is twice the previous one, so any large multiple of them is once a negative `int`.
+# The sizes double, so if a kernel multiplies them by a large number, one product is a negative int.
 _OVERSIZES = [3 * 2**exponent for exponent in range(14, 24)]
 _ODD_ATTRIBUTES: Dict[str, List[Any]] = {
     "int": [0, -1, 100],

@@ -23,6 +23,8 @@ _RAGGED_SIZE = 16411
 
 
 class Grower:
+    """Makes large scenarios from one valid scenario."""
+
     def __init__(
         self,
         attempt: Callable[[Scenario], Optional[Attempt]],
@@ -35,7 +37,10 @@ class Grower:
         self._groups = groups
 
     def ladder(self, group: AxisGroup, to_the_top: bool) -> List[Scenario]:
-        """Return scenarios in which one group of axes is larger and larger."""
+        """Return scenarios in which one group of axes is larger and larger.
+
+        The largest size is tried only with `to_the_top`.
+        """
         ladder: List[Scenario] = []
         rungs = _SIZES if to_the_top else _SIZES[:-1]
         for sizes, seconds_to_go_on in zip(rungs, _SECONDS_TO_GROW_FURTHER):
@@ -118,6 +123,7 @@ class Grower:
 
 
 def narrowed(call: Call, groups: Sequence[AxisGroup]) -> List[Call]:
+    """Return calls in which every resizable axis is short."""
     axes = [axis for group in groups for axis in group]
     return [call.resized(axes, size) for size in _NARROW_SIZES]
 

@@ -29,7 +29,7 @@ class Source(NamedTuple):
     calls: Tuple[Call, ...]
     call: int
     output: int
-    """The handle is this output of that call."""
+    """The handle is output number `output` of `calls[call]`."""
     types: Dict[str, str]
     """The maker's dtypes. The op probably needs the same."""
 

@@ -55,7 +55,10 @@ class InputFinder:
     def find(
         self, overload: Overload, example: Optional[Scenario]
     ) -> Tuple[Optional[ValidInput], Optional[NoInput]]:
-        """Return one of the two. The search starts from an earlier result, or from `example`."""
+        """Return (valid input, None) or (None, failure).
+
+        The search starts from the first overload's valid input, or else from `example`.
+        """
         known = self._first.typical if self._first else example
         if self._signature.handle_inputs:
             scenarios, failure = self._with_handles(overload, example)

@@ -1,1 +1,1 @@
-"""The processes of a check. The one that chooses the calls never runs an op: a forked one does."""
+"""The processes of a check. A parent process chooses the calls, and a forked worker runs them."""

@@ -20,7 +20,7 @@ from .worker import announce
 
 class LibraryFacts(NamedTuple):
     signatures: Dict[str, Signature]
-    """Those of the requested ops that have a Python function, and of `VARIABLE_OPS`."""
+    """The signatures of `VARIABLE_OPS`, and of the requested ops that have a Python function."""
     devices: List[str]
     starts_threads: bool
     """Whether loading the library starts threads, which a forked child would not have."""

@@ -155,7 +155,10 @@ def with_siblings_of_other_sizes(situation: Situation) -> Arguments:
 
 
 def with_other_calls(situation: Situation) -> Arguments:
-    """Add the result so far, a very different scenario, and similar ones. Start a new process."""
+    """Add the scenario's outputs, a very different scenario, and some similar scenarios.
+
+    Then restart the worker, so that the test runs in a process that has made no calls.
+    """
     (scenario,) = if_stateless(situation)
     expected = situation.subject.outputs(scenario)
     signature, groups, accepts = situation.signature, situation.valid.groups, situation.accepts

@@ -1,4 +1,4 @@
-"""Tests an op's registered gradient: its value, its shape, and that it works as Keras takes it."""
+"""Tests an op's registered gradient: its value, its shape, and that it works in a Keras graph."""
 
 import itertools
 from typing import Any, NamedTuple, Optional, Sequence
@@ -51,7 +51,8 @@ class Slope(NamedTuple):
     def is_smooth(self) -> bool:
         return self.spread <= self.rounding + abs(self.estimate) / 10
 
-    def holds(self, value: float) -> bool:
+    def allows(self, value: float) -> bool:
+        """Return whether `value` could be the true derivative."""
         if np.isnan(value) or (np.isinf(value) and not self.is_smooth):
             return True  # `gradient_is_finite` judges NaN.
         tolerance = self.spread + self.rounding + _RELATIVE_TOLERANCE * abs(self.estimate)
@@ -173,12 +174,12 @@ def _compare_elements(program: Program, position: int, output: int, gradient: An
         slope = _slope(program, move, max(1, abs(values.flat[index])), FLOAT_EPSILON)
         if slope:
             slopes[move] = slope
-    if all(slope.holds(0) for slope in slopes.values()):
+    if all(slope.allows(0) for slope in slopes.values()):
         return False  # For a step function, any gradient is a surrogate, chosen on purpose.
     for move, slope in slopes.items():
         element = gradient.flat[move.element]
         registered = float(element.real if move.direction == 1 else element.imag)
-        if slope.holds(registered) or _finer_steps_allow(program, move, registered):
+        if slope.allows(registered) or _finer_steps_allow(program, move, registered):
             continue
         require_steady(program)
         unit = "" if move.direction == 1 else "j"
@@ -198,7 +199,7 @@ def _finer_steps_allow(program: Program, move: Move, value: float) -> bool:
     slopes = [_slope(program, move, scale, FLOAT_EPSILON)]
     if values.dtype == np.float64:
         slopes.append(_slope(program, move, scale / 1024, _DOUBLE_EPSILON))
-    return any(slope is None or slope.holds(value) for slope in slopes)
+    return any(slope is None or slope.allows(value) for slope in slopes)
 
 
 def _slope(program: Program, move: Move, scale: float, epsilon: float) -> Optional[Slope]:

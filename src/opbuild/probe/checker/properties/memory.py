@@ -75,7 +75,7 @@ def inputs_are_kept(program: Program) -> None:
 
 
 def earlier_reads_are_kept(program: Program, dtype: str) -> None:
-    """A read of a variable shares the variable's memory, until an op copies it to write to it."""
+    """A read of a variable shares the variable's memory, so an op must copy before it writes."""
     handles = program.start()
     try:
         reads = [

@@ -1,4 +1,4 @@
-"""Tests that a call ends with a result or an error. For most of them, only a crash is a failure."""
+"""Tests that a call ends with a result or an error. Most of these tests fail only by a crash."""
 
 import re
 from typing import Sequence

@@ -34,12 +34,12 @@ class Program(NamedTuple):
     op: Callable[..., Any]
     """The op's Python function."""
     arguments: Dict[str, Any]
-    """The attributes, and a NumPy array or a list of arrays for each input that is no handle."""
+    """The attributes, and a NumPy array or a list of arrays for each input except the handles."""
     device: str = "CPU"
     setup: Callable[[], Dict[str, Any]] = dict
     """Makes the scenario's earlier calls, and returns the op's handle arguments."""
     announce: Callable[[str], None] = _tell_nobody
-    """Is told what the process does next. This restarts the clock for the time limit."""
+    """Tells the checker what happens next, such as "eager". This restarts the time limit."""
 
     @property
     def has_handles(self) -> bool:
