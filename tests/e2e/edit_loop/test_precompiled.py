@@ -98,6 +98,14 @@ def test_a_file_that_has_never_compiled_gets_one(loop):
     assert " -E " in log(loop.root)
 
 
+def test_after_an_include_is_added_the_old_header_serves_until_the_new_is_built(loop):
+    loop.warm('#include "heavy.h"\n' + BODY)
+    loop.write("a.cc", '#include "heavy.h"\n#include <stddef.h>\n' + BODY)
+    loop.edit()
+    assert loop.used_header
+    assert "now being built in the background" in log(loop.root)
+
+
 def test_none_is_built_while_a_header_is_missing(loop):
     loop.warm('#include "heavy.h"\n#include "absent.h"\n' + BODY)
     assert not (loop.root / ".opbuild/pch").exists()

@@ -43,6 +43,12 @@ class Library:
         for name in names:
             self.project.write(f"{name}.cc", f"{start}int {name}() {{ return {value}; }}\n")
 
+    def before(self, words, action, monkeypatch):
+        """Run a shell command before each compiler command that has these words."""
+        real = toolbox.compiler("clang++" if self.is_clang else "g++")
+        text = f'case "$*" in *"{words}"*) {action};; esac\nexec {real} "$@"'
+        monkeypatch.setenv("CXX", str(toolbox.script(self.project.cxx, text)))
+
     def build(self, *assignments, **options):
         return tiny.build(self.root, *assignments, tensorflow=self.tensorflow, **options)
 
@@ -164,19 +170,39 @@ def test_two_libraries_build_one_header_once(library):
     assert (library.precompiles, library.users) == (1, "abcdefghijklmn")
 
 
-def test_if_precompiling_is_killed_the_build_goes_on(library, monkeypatch):
-    real = toolbox.compiler("clang++" if library.is_clang else "g++")
-    killed = f'case "$*" in *c++-header*) [ -e full ] && kill -9 $$;; esac\nexec {real} "$@"'
-    monkeypatch.setenv("CXX", str(toolbox.script(library.project.cxx, killed)))
+@pytest.mark.parametrize("command", ["c++-header", "-dM", "prefix.h -P"])
+def test_if_preparing_the_header_is_killed_the_build_goes_on(library, monkeypatch, command):
+    library.before(command, "[ -e full ] && kill -9 $$", monkeypatch)
     full = library.project.write("full", "")
     assert library.build().exit_code == 0
     assert library.users == ""
     locked = library.build(wants_exact_bytes=True)
-    assert ["no room" in found.message for found in locked.findings][:1] == [
+    assert ["was killed" in found.message for found in locked.findings][:1] == [
         True
     ] * library.is_clang
     full.unlink()
     library.build_and_compare(wants_exact_bytes=True)
+
+
+@pytest.mark.parametrize("edited", ["common.h", "d.cc", "include/sysexits.h"])
+def test_an_edit_after_the_header_was_built_is_not_lost(library, monkeypatch, edited):
+    start = f"#define MODE 1\n{HEAVY}"
+    library.project.write_all({"common.h": start, "include/sysexits.h": "#define EX_OK 1\n"})
+    library.write("abc", '#include "common.h"\n')
+    library.write("d", start)
+    library.before("-c b.cc", f"rm once 2>/dev/null && sed -i 's/ 1$/ 2/' {edited}", monkeypatch)
+    library.project.write("once", "")
+    library.build()
+    assert " 2\n" in (library.root / edited).read_text()
+    library.build_and_compare(wants_exact_bytes=True)
+
+
+def test_a_header_that_once_failed_to_compile_is_tried_again(library):
+    broken = library.project.write("include/sysexits.h", "#error\n")
+    assert library.build().exit_code == 1
+    broken.unlink()
+    library.build_and_compare()
+    assert library.users == "abcd"
 
 
 def test_the_longest_start_that_enough_files_have_is_chosen():

@@ -91,10 +91,14 @@ class Compile(Step[Compiled]):
         )
         if not (done.ok and self._depfile.exists() and self._object.exists()):
             raise Failure(*advice.for_failed_compile(done, self.source, self._recipe, job))
-        outcome = self._outcome(
-            done, compiler.parse_depfile(files.read_text(self._depfile)), header
+        outdated = header.outdated_by(job) if header else None
+        read = compiler.parse_depfile(files.read_text(self._depfile))
+        outcome = self._outcome(done, read, header)
+        return replace(
+            outcome,
+            shortcut=self._shortcut(header, job),
+            untrusted_reason=outcome.untrusted_reason or outdated,
         )
-        return replace(outcome, shortcut=self._shortcut(header, job))
 
     def _shortcut(self, header: Precompiled | None, job: Job) -> str | None:
         """Return why the object may differ from that of a clean build, or None."""
@@ -104,13 +108,14 @@ class Compile(Step[Compiled]):
         if header:
             is_shared = shared and shared.header.request == header.request
             return None if is_shared else "it was compiled with a precompiled header"
-        if not shared or not shared.has_failed_by_chance(job):
+        accident = shared.accident(job) if shared else None
+        if not accident:
             return None
         if not job.allows_shortcuts:
             raise Failure.of(
                 Code.BUILD_FAILED,
-                f"{self._source_name} needs a precompiled header, but there was no room for it.",
-                "Free some memory or disk space, or set build.pch to false.",
+                f"{self._source_name} could not use its precompiled header: {accident}.",
+                "Run again. If memory or disk space is short, set build.pch to false.",
             )
         return "it was compiled without its shared header"
 

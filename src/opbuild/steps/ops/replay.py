@@ -149,8 +149,9 @@ class _CompileStep(Step[None]):
                 raise NotReplayableError(f"the compile of {self._source} failed")
             failed = FailedAction(library.label, COMPILE, self._action.arguments, done.output, "")
             raise CompileError(failed)
-        own = sorted(read.intersection(baseline.own_files))
-        return Outcome(None, Discovered([library.workspace / name for name in own]))
+        own = [library.workspace / name for name in sorted(read.intersection(baseline.own_files))]
+        outdated = header.outdated_by(job) if header else None
+        return Outcome(None, Discovered(own), untrusted_reason=outdated)
 
     def _compile(self, job: Job, header_flags: tuple[str, ...]) -> Completed:
         action, depfile = self._action, self._action.value_of("-MF")

@@ -18,7 +18,7 @@ from opbuild.steps.ops.pch.precompiled import Offer
 
 # Precompiling takes clang as long as 1.2 ordinary compiles, and g++ as long as 2.5.
 _FEWEST_FILES_FOR_CLANG = 4
-_MOST_ROUNDS_WITHOUT_GAIN_FOR_GCC = 3
+_BREAK_EVEN_FILES_PER_JOB_FOR_GCC = 3
 # TensorFlow's other headers may be too small to repay the check that each file needs.
 _LARGE_HEADERS = "tensorflow/core/framework/"
 
@@ -45,7 +45,7 @@ class SharedHeaders:
     def preparing(self, pending: Sequence[Path], job: Job) -> Iterator[list[Step[Any]]]:
         """Yield the sub-steps to start first, given the sources that must be compiled."""
         if self._setup.is_exact:
-            self._offer(pending, _MOST_ROUNDS_WITHOUT_GAIN_FOR_GCC * job.jobs + 1)
+            self._offer(pending, _BREAK_EVEN_FILES_PER_JOB_FOR_GCC * job.jobs + 1)
         offers = [self.offers[source] for source in pending if source in self.offers]
         unbuilt = reuse_parts(job, list(dict.fromkeys(offer.header for offer in offers)))
         if not unbuilt:

@@ -33,6 +33,20 @@ _DEBUG_INFORMATION = re.compile(r"-g(?!0$)")
 _MAX_BYTES = 2 << 30
 
 
+class KilledError(Exception):
+    """The compiler failed for a reason that says nothing about the code."""
+
+    def __init__(self) -> None:
+        super().__init__("the compiler was killed, or ran out of memory or disk space")
+
+
+def _succeeds(command: Command, job: Job) -> bool:
+    done = job.run(command)
+    if done.returncode < 0 or (not done.ok and _TRANSIENT_FAILURE.search(done.output)):
+        raise KilledError
+    return done.ok
+
+
 class PchCache(Background):
     """The folder with a project's precompiled headers. Each header has its own subfolder."""
 
@@ -86,7 +100,7 @@ class PchSetup:
                 job.gate.write(header, directives)
                 arguments = ("-include", header, *arguments)
             command = self.command("-w", "-E", *arguments, "-o", output)
-            return output.read_bytes() if job.run(command).ok else None
+            return output.read_bytes() if _succeeds(command, job) else None
 
 
 @dataclass(frozen=True)
@@ -182,23 +196,26 @@ class PchStep(Step[str | None]):
         job.gate.remove(request.folder)
         PchCache(request.folder.parent).evict(job.gate)
         job.gate.write(request.header, request.directives)
-        with ThreadPoolExecutor(1) as pool:
-            is_repeatable = pool.submit(self._is_repeatable, job)
-            done = job.run(self._precompile_command())
-        if done.returncode < 0 or _TRANSIENT_FAILURE.search(done.output):
+        try:
+            with ThreadPoolExecutor(1) as pool:
+                repeating = pool.submit(self._is_repeatable, job)
+                is_built = _succeeds(self._precompile_command(), job)
+            is_repeatable = repeating.result()
+        except KilledError as error:
             job.gate.remove(request.folder)
-            reason = "precompiling was killed, or ran out of memory or disk space"
-            return Outcome(reason, untrusted_reason=reason)
-        if not done.ok:
-            return Outcome("its leading headers do not compile by themselves")
-        if not is_repeatable.result():
-            job.gate.remove(request.folder)
-            return Outcome("its leading directives define different macros when read twice")
+            return Outcome(str(error), untrusted_reason=str(error))
+        if not is_built:
+            reason = "its leading headers do not compile by themselves"
+            return Outcome(reason, Discovered(incomplete=reason))
 
         used = [includes.absolute(name, setup.cwd) for name in request.headers_read()]
         inputs = {*used, *includes.missed(used, {}, Probes(), setup.search_path, setup.cwd)}
         in_the_key = (*setup.keyed_prefixes, f"{request.folder}/")
         discovered = Discovered(sorted(path for path in inputs if not path.startswith(in_the_key)))
+        if not is_repeatable:
+            job.gate.remove(request.folder)
+            reason = "its leading directives define different macros when read twice"
+            return Outcome(reason, discovered)
         outputs = [request.header, request.binary, request.depfile]
         return Outcome(None, discovered, outputs=outputs)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from opbuild.engine import files
 from opbuild.engine.api import Context, Discovered, Job, Key, Outcome, Step, digest_of
-from opbuild.steps.ops.pch.header import Compilation, PchRequest
+from opbuild.steps.ops.pch.header import Compilation, KilledError, PchRequest
 from opbuild.tools.cxx import compiler, flags, includes, preamble
 from opbuild.tools.cxx.probes import Probes
 
@@ -52,6 +52,12 @@ class SameTokens(Step[Comparison]):
         return None
 
     def run(self, job: Job) -> Outcome[Comparison]:
+        try:
+            return self._compare(job)
+        except KilledError as error:
+            return Outcome(Comparison(is_same=False), untrusted_reason=str(error))
+
+    def _compare(self, job: Job) -> Outcome[Comparison]:
         with job.scratch() as scratch:
             depfile = scratch / "source.d"
             plain = self._tokens(job, "", "-MD", "-MT", "source", "-MF", str(depfile))
