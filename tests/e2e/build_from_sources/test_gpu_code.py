@@ -68,6 +68,17 @@ def test_the_edit_loop_compiles_one_architecture_and_all_the_rest(project, flags
     assert reported(project.opbuild("op", "--locked")) == in_the_library(project) == EVERY
 
 
+def test_a_narrowed_file_links_with_a_full_one_through_thrusts_types(project):
+    with_three_capabilities(project)
+    declaration = "#include <thrust/complex.h>\nfloat real(thrust::complex<float> x)"
+    project.write("k.cu", f"{KERNEL}\n{declaration} {{ return x.real(); }}")
+    project.write("user.cu", f"{declaration};\nfloat one() {{ return real(1); }}")
+    project.edit("opbuild.toml", '"k.cu"', '"k.cu", "user.cu"')
+    project.opbuild("all")
+    project.edit("k.cu", "x.real()", "x.imag()")
+    assert reported(project.opbuild("op")) == ["sm_70", "compute_70"]
+
+
 def test_a_narrowed_helper_makes_its_library_narrowed(project):
     with_three_capabilities(project)
     project.opbuild("all")

@@ -52,6 +52,8 @@ class CompileRecipe:
         cuda = self.tools.cuda
         if not cuda or cuda.only_for is None:
             return self
+        if nvcc.sets_architectures(self.code.inherited("nvcc_flags")):
+            return self
         return replace(
             self, narrowed_to=narrowing.narrowed(self._capabilities(cuda), cuda.only_for)
         )
@@ -119,7 +121,10 @@ class CompileRecipe:
 
     def nvcc_flags(self, cuda: Cuda) -> list[str]:
         own = map(self.tools.fill, self.code.table.nvcc_flags)
-        return [*nvcc.flags(self.cxx_flags, self._host_compiler, self._capabilities(cuda)), *own]
+        words = nvcc.flags(self.cxx_flags, self._host_compiler, self._capabilities(cuda))
+        if self.narrowed_to:
+            words += nvcc.architecture_list_flags(self._all_capabilities(cuda))
+        return [*words, *own]
 
     @property
     def needs_device_link(self) -> bool:
@@ -178,8 +183,11 @@ class CompileRecipe:
         return programs[-1]  # A launcher such as ccache comes before it.
 
     def _capabilities(self, cuda: Cuda) -> list[str]:
+        return list(self.narrowed_to) or self._all_capabilities(cuda)
+
+    def _all_capabilities(self, cuda: Cuda) -> list[str]:
         """Return the configured compute capabilities, or else TensorFlow's that nvcc supports."""
-        if chosen := self.narrowed_to or self.tools.config.cuda.compute_capabilities:
-            return list(chosen)
+        if configured := self.tools.config.cuda.compute_capabilities:
+            return configured
         in_wheel = self.tools.tensorflow.facts.cuda_capabilities
         return [name for name in in_wheel if nvcc.architecture(name) in cuda.nvcc.architectures]

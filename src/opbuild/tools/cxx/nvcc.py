@@ -21,7 +21,8 @@ DEVICE_RUNTIME = "-lcudadevrt"
 
 _RELOCATABLE = re.compile(r"(^| )(-(rdc|-relocatable-device-code)[= ]true|-dc|--device-c)( |$)")
 _THREADS = re.compile(r"(-t|--threads)=?\d*")
-_TAKES_A_VALUE = re.compile(r"-(gencode|arch|code|Xnvlink|-generate-code|-gpu-architecture)")
+_ARCHITECTURE = re.compile(r"-(gencode|arch|code|-generate-code|-gpu-architecture)")
+_TAKES_A_VALUE = re.compile(rf"{_ARCHITECTURE.pattern}|-Xnvlink")
 _FOR_DEVICE_LINK = re.compile(rf"{_TAKES_A_VALUE.pattern}|-(dlto|G)$")
 _ACCEPTED_BY_NVCC = re.compile(r"-[DUI].+|-O\d|-std=c\+\+\d+|-g|-w")
 _RUNTIME = ("-lcudart_static", "-ldl", "-lrt", "-lpthread")
@@ -139,6 +140,20 @@ def target_flags(host_compiler: str, capabilities: Sequence[str]) -> list[str]:
 def is_relocatable(nvcc_flags: Sequence[str]) -> bool:
     """Return whether the flags ask for relocatable device code, which needs a device link."""
     return bool(_RELOCATABLE.search(" ".join(nvcc_flags)))
+
+
+def architecture_list_flags(capabilities: Sequence[str]) -> list[str]:
+    """Return flags that make code see these architectures, whichever are being compiled.
+
+    Thrust and CUB put that list in their symbols' names, so all of a library's files must agree.
+    """
+    numbers = sorted({gpu_code(capability)[0].capability * 10 for capability in capabilities})
+    macro = "__CUDA_ARCH_LIST__"
+    return [f"-Xcompiler=-U{macro}", forward(f"-D{macro}={','.join(map(str, numbers))}")]
+
+
+def sets_architectures(nvcc_flags: Sequence[str]) -> bool:
+    return any(map(_ARCHITECTURE.match, nvcc_flags))
 
 
 def sets_threads(nvcc_flags: Sequence[str]) -> bool:
