@@ -55,7 +55,7 @@ class CountPrefixedOp : public OpKernel {
   string prefix_;
   int64 limit_;
   mutex mu_;
-  PersistentTensor total_;
+  PersistentTensor total_ GUARDED_BY(mu_);
   string last_ GUARDED_BY(mu_);
   int64 calls_ GUARDED_BY(mu_) = 0;
 };

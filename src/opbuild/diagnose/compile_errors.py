@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from opbuild.diagnose import build_output
-from opbuild.diagnose.hints import SOURCES_HINTS, hint
+from opbuild.diagnose.hints import SOURCE_LINE_HINTS, SOURCES_HINTS, hint
 from opbuild.diagnose.tool_output import Diagnostic, ParsedOutput, ToolError
 from opbuild.engine.api import Completed
 from opbuild.model import Code, Finding, excerpt, listing
@@ -50,6 +50,8 @@ def findings(
         repeats = f" The same error is at {listing(error.same_at)}." if error.same_at else ""
         fix = (number == 1 and first.fix) or hint(error.evidence, hints) or advise(error.first)
         detail = excerpt(output.select(error.shown))
+        if (hidden := hint(detail, SOURCE_LINE_HINTS)) not in fix:
+            fix = f"{fix} {hidden}".lstrip()
         message = f"{what} failed{count}.{repeats}"
         found.append(replace(first, message=message, fix=fix, detail=detail))
     return found

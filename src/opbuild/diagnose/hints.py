@@ -3,6 +3,20 @@
 import re
 from collections.abc import Mapping
 
+_OLD_ANNOTATION = r"((PT_)?GUARDED_BY|(EXCLUSIVE_|SHARED_)?LOCKS?_(REQUIRED|EXCLUDED))"
+_RENAME_THE_ANNOTATION = (
+    "TensorFlow's thread annotations now begin with TF_. For GUARDED_BY, write TF_GUARDED_BY."
+)
+_USE_A_TENSOR = (
+    "PersistentTensor was removed. Use a Tensor, and write (&tensor) for "
+    "tensor.AccessTensor(context)."
+)
+SOURCE_LINE_HINTS = {
+    rf"\b{_OLD_ANNOTATION}\(": _RENAME_THE_ANNOTATION,
+    r"\bAccessTensor\(": _USE_A_TENSOR,
+}
+"""Advice by the user's source line. A compiler reports only the first fault of a declaration."""
+
 # TensorFlow's C++ API changes over time. Each replacement offered here compiles on 2.5 to 2.22.
 API_HINTS = {
     r"'OK' is not a member of '.*Status'|no member named 'OK' in '.*Status'": (
@@ -21,12 +35,11 @@ API_HINTS = {
     r"'Is\w+' is not a member of '.*errors'|no member named 'Is\w+' in namespace '.*errors'": (
         "errors::IsNotFound and similar were removed. Write status.code() == error::NOT_FOUND."
     ),
-    r"near the macro (PT_)?GUARDED_BY|near the macro \w*LOCKS?_(REQUIRED|EXCLUDED)": (
-        "TensorFlow's thread annotations now begin with TF_. For GUARDED_BY, write TF_GUARDED_BY."
-    ),
-    r"'PersistentTensor'": (
-        "PersistentTensor was removed. Use a Tensor, and write &tensor for "
-        "tensor.AccessTensor(context)."
+    rf"near the macro {_OLD_ANNOTATION}": _RENAME_THE_ANNOTATION,
+    r"'PersistentTensor'": _USE_A_TENSOR,
+    r"'STLDelete(Elements|Values)'": (
+        "gtl::STLDeleteElements and similar were removed. Delete each pointer in a loop, "
+        "and then clear the container."
     ),
     r"no member named 'allocate_persistent'": (
         "allocate_persistent was removed. Write allocate_temp(dtype, shape, &tensor), "
@@ -43,7 +56,7 @@ API_HINTS = {
         "TensorFlow's int64 is long, and not long long. Name the type: std::max<int64_t>(a, b)."
     ),
     r"GetAttr\b.*(T = |<)(std::vector<)?long long": (
-        "TensorFlow's int64 is long, and not long long. Declare the variable as tensorflow::int64."
+        "TensorFlow's int64 is long, and not long long. Declare the variable as int64_t."
     ),
     r"DataTypeToEnum<std::(__cxx11::)?basic_string": (
         "A string tensor holds tensorflow::tstring, and not std::string. Write flat<tstring>()."

@@ -23,7 +23,7 @@ PORTING = {
     ],
     "std::string(text)": [("word.ToString()", "std::string(word)")],
     "std::max<int64_t>(a, b)": [("max(", "max<int64_t>("), ("min(", "min<int64_t>(")],
-    "as tensorflow::int64": [("long long limit", "tensorflow::int64 limit")],
+    "variable as int64_t": [("long long limit", "int64_t limit")],
     "flat<tstring>()": [("flat<string>", "flat<tstring>")],
     "error_message() to message()": [("error_message()", "message()")],
 }
@@ -66,6 +66,15 @@ def test_an_error_in_a_system_template_is_shown_at_the_line_that_uses_it(tiny, c
     sorts = "#include <algorithm>\nstruct A {} a[2];\nvoid f() { std::sort(a, a + 2); }\n"
     tiny.write("a.cc", f"{sorts}int b = c;")
     assert sorted(places(tiny, f"build.compiler={compiler}")) == ["a.cc:3", "a.cc:4"]
+
+
+def test_a_removed_name_that_an_earlier_error_hides_gets_its_hint_too(tiny, compiler):
+    member = "struct A { PersistentTensor total GUARDED_BY(mutex); };\n"
+    tiny.write("a.cc", f"{member}namespace gtl {{}}\nvoid f() {{ gtl::STLDeleteElements(0); }}")
+    first, second = tiny.attempt(f"build.compiler={compiler}").report.findings
+    assert "Use a Tensor" in first.fix
+    assert first.fix.count("write TF_GUARDED_BY") == 1
+    assert "in a loop" in second.fix
 
 
 def test_all_missing_headers_are_named_at_once(tiny, compiler):
