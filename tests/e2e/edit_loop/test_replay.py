@@ -119,6 +119,17 @@ def test_an_edit_during_a_replay_is_not_lost(workspace, monkeypatch, name):
     assert workspace.marks()[Path(name).stem] == "1"
 
 
+def test_a_header_that_changes_and_changes_back_ends_the_replay(workspace, monkeypatch):
+    def touch_and_run(*arguments, command=Replay.command):
+        (workspace.root / "dep/heavy.h").touch()
+        return command(*arguments)
+
+    workspace.edit("main.cc", "main=1", "main=2")
+    monkeypatch.setattr(Replay, "command", touch_and_run)
+    assert asks_bazel(workspace.build())
+    assert "dep/heavy.h was touched" in log(workspace)
+
+
 def test_only_what_reads_an_edited_file_is_compiled(workspace):
     workspace.edit("other.cc", "other=1", "other=2")
     assert replay(workspace) == ["other.cc"]

@@ -72,10 +72,16 @@ class Baseline:
         headers = {*self.own_files, *self.other_inputs} - sources
         return headers | {unit.source, *unit.own_reads}
 
-    def check_other_inputs(self, world: World) -> None:
-        """Raise if `bazel clean`, or a build with other flags, changed any of `other_inputs`."""
+    def check_other_inputs(self, world: World, since_ns: int) -> None:
+        """Raise if any of `other_inputs` differs, or was touched after `since_ns`.
+
+        `bazel clean`, or a build with other flags, changes them too.
+        """
         now = _digests(self.other_inputs, self.execroot, world)
-        if changes := freshness.file_changes(self.other_inputs, now):
+        changes = freshness.file_changes(self.other_inputs, now)
+        paths = [os.path.join(self.execroot, name) for name in self.other_inputs]  # noqa: PTH118
+        changes += [f"{name} was touched" for name in world.files(paths).changed_after(since_ns)]
+        if changes:
             raise NotReplayableError(f"in Bazel's execution root, {freshness.summarise(changes)}")
 
 
@@ -91,7 +97,7 @@ class Edits:
     inputs: CheckedInputs
     """The target's inputs when the edits were found."""
 
-    def require_no_more(self, workspace: Path, world: World) -> None:
+    def check_own_files(self, workspace: Path, world: World) -> None:
         """Raise if one of the target's own files was touched after the edits were found."""
         before = self.inputs.key.files
         for name in filter(before.digests.__contains__, self.baseline.own_files):

@@ -59,7 +59,8 @@ class Replay:
     def build(self, edited: Sequence[str], job: Job) -> None:
         """Recompile the sources that read an edited file, link, and copy out the library."""
         baseline = self.baseline
-        baseline.check_other_inputs(job.world)
+        started_ns = job.state.filesystem_time_ns()
+        baseline.check_other_inputs(job.world, started_ns)
         for name in baseline.own_files:
             self._require_known_reads(name, job.world, is_edited=name in edited)
         stale = [unit for unit in baseline.units if set(unit.own_reads) & set(edited)]
@@ -76,7 +77,7 @@ class Replay:
             if not job.run(self.command(baseline.link, root)).ok:
                 raise NotReplayableError("the link failed")
             job.world.invalidate()
-            baseline.check_other_inputs(job.world)  # Another Bazel command may have run meanwhile.
+            baseline.check_other_inputs(job.world, started_ns)
             job.gate.copy(root / baseline.link.output, self.library.binary, mode=0o755)
 
     def command(self, action: Action, cwd: Path) -> Command:

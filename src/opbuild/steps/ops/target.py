@@ -103,7 +103,7 @@ class TargetStep(Step[None]):
             compiler = job.result(self.workspace.compiler)
             replay = Replay(self._library, edits.baseline, compiler, bazel.command([]).environment)
             replay.build(edits.files, job)
-            edits.require_no_more(self._library.workspace, job.world)
+            edits.check_own_files(self._library.workspace, job.world)
         except CompileError as error:
             raise Failure(*self.workspace.explain(job, self.label, error.action)) from error
         except (NotReplayableError, Failure, OSError) as reason:
