@@ -142,7 +142,7 @@ def seconds_from(variable: str, default: int, world: World) -> int:
     return int(text)
 
 
-def command(
+def check_command(
     python: Path, result: Path, world: World, request: CheckRequest, *, checks_heap: bool
 ) -> Command:
     """Return the command that checks ops, run in `result`'s folder. Each op call has a timeout."""

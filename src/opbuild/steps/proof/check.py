@@ -145,7 +145,7 @@ class CheckerStep(Step[Checked]):
         with self._call_environment(job) as environment, job.scratch() as scratch:
             result, request = scratch / "check.json", self._request(environment, scratch, job)
             checks_heap = not self._runtime.sanitizer
-            command = loading.command(
+            command = loading.check_command(
                 environment.python, result, job.world, request, checks_heap=checks_heap
             )
             variables = {**environment.variables, **command.env}
