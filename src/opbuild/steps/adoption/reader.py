@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from opbuild.config.schema import CodeTable
@@ -57,7 +58,7 @@ class Reader:
                 lacks_cuda = headers.is_of_cuda(missing) and not with_cuda
                 return replace(needs, include_dirs=include_dirs, lacks_cuda=lacks_cuda), None
             digest = hash_file(output)
-            text, included = _own_part(files.read_text(output))
+            text, included = self._own_part(files.read_text(output))
         included.discard(source)
         found = reading.of_own_text(self.project, source, text, included, needs.include_dirs)
         found = replace(found, quote_dirs=needs.quote_dirs)
@@ -113,13 +114,20 @@ class Reader:
                 return True
         return False
 
+    def _own_part(self, preprocessed: str) -> tuple[str, set[str]]:
+        """Return the preprocessed text that comes from project files, and those files' names."""
+        _, *pieces = _LINE_MARKER.split(preprocessed)
+        texts, names = [], set()
+        for path, text in zip(pieces[::2], pieces[1::2], strict=True):
+            # A header that was found through the project's root has an absolute path.
+            name = self.job.world.name(os.path.normpath(path))
+            if not (name.startswith(("/", "<", ".opbuild/")) or path.startswith(self._installed)):
+                texts.append(text)
+                names.add(name)
+        return "".join(texts), names
 
-def _own_part(preprocessed: str) -> tuple[str, set[str]]:
-    """Return the preprocessed text that comes from project files, and those files' names."""
-    _, *pieces = _LINE_MARKER.split(preprocessed)
-    texts, names = [], set()
-    for name, text in zip(pieces[::2], pieces[1::2], strict=True):
-        if not name.startswith(("/", "<", ".opbuild/")):
-            texts.append(text)
-            names.add(os.path.normpath(name))
-    return "".join(texts), names
+    @cached_property
+    def _installed(self) -> tuple[str, ...]:
+        """The include folders of TensorFlow and the tools. They may be in the project's `.venv`."""
+        recipe = CompileRecipe(self.tools, SourceSet("ops", "init", CodeTable(), self.scope))
+        return tuple(f"{self.job.world.path(folder)}/" for folder in recipe.search_path())
