@@ -15,7 +15,7 @@ _STOCK_OPS = ["Fact"]
 def add_support(
     group: SourceGroup, project: CxxFiles, *, with_cuda: bool, cuda_only: bool = False
 ) -> None:
-    """Add supporting sources to a group: those in its build rule, or else those named alike."""
+    """Add supporting sources to a group: those in its build rule, and those named alike."""
     tried: set[str] = set()
     while names := _candidates(group, project, tried):
         for name in names:
@@ -31,11 +31,13 @@ def _candidates(group: SourceGroup, project: CxxFiles, tried: set[str]) -> list[
     files = set(group.readings).union(*(found.headers for found in group.readings.values()))
     new = sorted(files - tried)
     tried.update(new)
-    if new and group.built:
-        return sorted(group.built.sources.intersection(project.sources))
-    names = []
+    if not new:
+        return []
+    # A rule can be incomplete: it leaves out the sources of the shared libraries that it links.
+    names = sorted(group.built.sources.intersection(project.sources)) if group.built else []
+    in_rule = {Path(name).name for name in names if name not in group.registering}
     for name in new:
-        names += _named_after(name, project)
+        names += [each for each in _named_after(name, project) if Path(each).name not in in_rule]
     return names
 
 
