@@ -19,10 +19,12 @@ _INCLUDE = re.compile(
 _LITERAL_OR_COMMENT = re.compile(
     r"""(?P<literal>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTALL
 )
+# Matches balanced parentheses, nested up to five deep, that contain no statement or block.
+_PARENTHESES = r"\((?:[^;{}()]|" * 4 + r"\([^;{}()]*\)" + r")*\)" * 4
 # Matches a definition of NAME: a function with a body, a variable with a value, a class member, or
 # a template instantiation.
 _DEFINITION = (
-    r"\bNAME\s*(<[^;{}()]*>)?\s*\([^;{}]*\)[\w\s]*(\{|:(?!:)|->)"
+    rf"\bNAME\s*(<[^;{{}}()]*>)?\s*{_PARENTHESES}([\w\s]|{_PARENTHESES})*(\{{|:(?!:)|->)"
     r"|[\w*&>]\s+(\w+::)*NAME\s*(\[[^;]*\])?\s*=(?!=)"
     r"|\bNAME(<[^;{}()]*>)?::(operator|~)"
     r"|\btemplate\s+\w[^;{}]*\bNAME\b"
