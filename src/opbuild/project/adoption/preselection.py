@@ -21,13 +21,18 @@ def candidates(
     if not name:
         return sources, statements
     readings = {each: reading.of_text(project, each, with_cuda=with_cuda) for each in sources}
-    groups = grouping.group(grouping.in_use(readings, statements)[0], statements)
+    used, copies = grouping.in_use(readings, statements)
+    groups = grouping.group(used, statements)
     found = next((group for group in groups if name in group.ops), None)
     if not found:  # NAME is a new name, or a macro hides the op.
         return sources, statements
 
     if len(found.registering) > _LARGEST_WHOLE_LIBRARY:
-        kept = _mentioning([name, f"{name}Grad"], sources, project)
+        # Drop the duplicates that the real rules omit now, because `part` replaces those rules.
+        is_built = statements.is_built
+        dead = {copy for copy in copies if is_built(copies[copy]) and not is_built(copy)}
+        live = [source for source in sources if source not in dead]
+        kept = _mentioning([name, f"{name}Grad"], live, project)
         # This part of the library must not take the name or the path of the whole.
         part = BuiltLibrary(name, frozenset(kept))
         return kept, replace(statements, built=[part], loaded=[], mentioned=[])
