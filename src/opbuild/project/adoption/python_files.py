@@ -15,6 +15,7 @@ from opbuild.project.adoption.statement import (
     expand,
     library_name,
 )
+from opbuild.tools.bazel import buildfile
 
 _KEEP_THE_PATH = ("abspath", "realpath", "normpath", "fspath", "str", "resolve", "absolute")
 _PRINT_STATEMENT = re.compile(r"((?:^|:)[ \t]*)print [^(\n](?:.*\\\n)*.*", re.MULTILINE)
@@ -32,7 +33,7 @@ def read(root: Path, name: str, statements: Statements) -> None:
         for call in module.calls("load_op_library"):
             statements.loaded += _loaded(call, module, root)
         for call in module.calls(""):
-            statements.mentioned += _mentioned(call, root, name)
+            statements.mentioned += _mentioned(call, module, root, name)
         for call in module.calls("Extension"):
             statements.built += _built(call, module, root, posixpath.dirname(name))
     except (SyntaxError, ValueError, RecursionError):
@@ -137,19 +138,31 @@ def _loaded(call: ast.Call, module: _Module, root: Path) -> Iterator[LoadedLibra
             yield LoadedLibrary(library_name(path), in_project, module.attributes_read(call))
 
 
-def _mentioned(call: ast.Call, root: Path, file: str) -> Iterator[LoadedLibrary]:
-    """Yield the library of a call like `Loader("ops/a.so")`, if a package has the folder `ops`."""
-    match call.args:
-        case [ast.Constant(value=str(text)), *_] if _LIBRARY_PATH.fullmatch(text):
-            path = Path(text)
-            if len(path.parts) == 1 or path.is_absolute() or ".." in path.parts:
-                return
-            packages = [
-                each for each in Path(file).parents if (root / each / "__init__.py").exists()
-            ]
-            paths = [each / path for each in packages if (root / each / path.parent).is_dir()]
-            if len(paths) == 1:
-                yield LoadedLibrary(library_name(text), str(paths[0]), frozenset())
+def _mentioned(call: ast.Call, module: _Module, root: Path, file: str) -> Iterator[LoadedLibrary]:
+    """Yield the library of a call like `Loader("ops/a.so")`, if a package has the folder `ops`.
+
+    A bare name, as in `Loader("a.so")`, counts if a Bazel rule in the caller's folder has it.
+    """
+    try:
+        text = module.path(call.args[0]) if call.args else ""
+    except (ValueError, RecursionError):
+        return
+    path, folder = Path(text), Path(file).parent
+    if not _LIBRARY_PATH.fullmatch(text) or path.is_absolute() or ".." in path.parts:
+        return
+    if len(path.parts) == 1:
+        paths = [folder / path] if text in _bazel_rules(root / folder) else []
+    else:
+        packages = [each for each in Path(file).parents if (root / each / "__init__.py").exists()]
+        paths = [each / path for each in packages if (root / each / path.parent).is_dir()]
+    if len(paths) == 1:
+        yield LoadedLibrary(library_name(text), str(paths[0]), frozenset())
+
+
+def _bazel_rules(folder: Path) -> list[str]:
+    """Return the names of the rules in a folder's BUILD file."""
+    path = buildfile.find(folder)
+    return [rule.label.name for rule in buildfile.read(path, "").rules] if path else []
 
 
 def _built(call: ast.Call, module: _Module, root: Path, folder: str) -> Iterator[BuiltLibrary]:
