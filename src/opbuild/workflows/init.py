@@ -21,7 +21,8 @@ from opbuild.engine.api import World
 from opbuild.model import Code, Finding, listing
 from opbuild.model.errors import Interrupted
 from opbuild.model.report import Report, State, StepStarted
-from opbuild.project.adoption import guessing, reading
+from opbuild.project.adoption import guessing, python_files, reading
+from opbuild.project.adoption.statement import Statements
 from opbuild.project.adoption.tables import Adoption, TableData, short_name
 from opbuild.project.cxx_files import CxxFiles
 from opbuild.project.library import default_module_name
@@ -56,6 +57,7 @@ def init(request: Request, name: str | None) -> None:
     adoption = draft.adopt(data)
 
     notes = list(_notes(adoption, with_cuda=Config.model_validate(data).cuda.enabled))
+    notes += _setup_py_notes(root, adoption)
     new_files = {}
     if not adoption.ops and (name or not (is_tree or files.sources)):
         new_files = _scaffold(name or "MyOp", adoption.ops, is_tree=is_tree)
@@ -171,6 +173,23 @@ def _notes(adoption: Adoption, *, with_cuda: bool) -> Iterator[str]:
         yield "CUDA is on. To run GPU kernels, TensorFlow must be a CUDA build."
     elif names := [name for name in optional_cuda if name not in adoption.need_cuda]:
         yield f"To build the CUDA sources of {listing(names)} too, set cuda.enabled."
+
+
+def _setup_py_notes(root: Path, adoption: Adoption) -> Iterator[str]:
+    """Name the `Extension`s that opbuild builds. In `dist`, setuptools would fail on them."""
+    statements = Statements()
+    python_files.read(root, "setup.py", statements)
+    sources = {source for table in adoption.ops.values() for source in table.get("sources", ())}
+    names = [
+        extension.module or extension.name
+        for extension in statements.built
+        if extension.name in adoption.ops or extension.sources & sources
+    ]
+    if names:
+        yield (
+            f"Before `opbuild dist`, remove the Extension for {listing(names)} from setup.py, and "
+            "any import of TensorFlow. opbuild now builds the ops and adds them to the wheel."
+        )
 
 
 def _toml(data: Data) -> str:

@@ -259,6 +259,26 @@ def test_a_setup_py_project_keeps_its_library_where_its_own_loader_looks(tmp_pat
 
 @pytest.mark.full
 @pytest.mark.download
+def test_the_fixes_for_a_setup_py_that_builds_the_ops_give_a_whole_wheel(tmp_path):
+    project = Project(tmp_path)
+    prebuilt.declare(project, keys='module = "pkg.kernels"\n')
+    project.write_all({"pkg/__init__.py": "", "k.cc": '#include "tensorflow/core/framework/op.h"'})
+    extension = ", ext_modules=[Extension('pkg.kernels', ['k.cc'])]"
+    arguments = f"name='pkg', version='1.2.3', packages=['pkg']{extension}"
+    project.write("setup.py", f"import tensorflow\nfrom setuptools import *\nsetup({arguments})")
+    failed = project.opbuild("dist", status=1)
+    assert "remove the import of TensorFlow" in failed.finding("build-failed")
+    project.edit("setup.py", "import tensorflow\n", "")
+    failed = project.opbuild("dist", status=1)
+    assert "Remove the Extension pkg.kernels" in failed.finding("build-failed")
+    project.edit("setup.py", extension, "")
+    wheel = wheel_of(project.opbuild("dist"))
+    assert wheel.name.startswith("pkg-1.2.3-")
+    assert "pkg/__init__.py" in members(wheel)
+
+
+@pytest.mark.full
+@pytest.mark.download
 def test_a_gradient_in_a_namespace_package_is_registered_once(tmp_path):
     project = Project(tmp_path)
     two_tensorflows.declare(project, "acme.ops.gen_scale", "src/acme/ops/gradients.py")

@@ -1,5 +1,6 @@
 """Calling the hooks of a project's PEP 517 build backend, in a separate Python process."""
 
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,10 @@ from opbuild.engine.api import Command, Job
 from opbuild.model import Code, Failure, tail
 from opbuild.tools.places import path_with
 from opbuild.tools.python.own_tools import build_time
+
+_LACKS_TENSORFLOW = re.compile(r"^ModuleNotFoundError: No module named 'tensorflow'", re.MULTILINE)
+_LACKS_ITS_HEADER = re.compile(r"fatal error: '?(tensorflow|tsl|xla|third_party/eigen3)/")
+_EXTENSION = re.compile(r"^building '(.+)' extension", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,8 @@ class BuildBackend:
                 done = job.run(Command(cmd, job.world.root, {**variables, **(extra_environ or {})}))
                 if not done.ok:
                     message = f"The project's build backend, {system.backend}, failed."
-                    raise Failure.of(Code.BUILD_FAILED, message, detail=tail(done.output))
+                    fix = _fix_for(done.output)
+                    raise Failure.of(Code.BUILD_FAILED, message, fix, detail=tail(done.output))
 
             root, python = str(job.world.root), str(self.python)
             try:
@@ -75,3 +81,19 @@ class BuildBackend:
                 message = f"The build backend {system.backend} cannot be imported."
                 fix = "In pyproject.toml, correct the name or add its package to `requires`."
                 raise Failure.of(Code.CONFIG_INVALID, message, fix) from error
+
+
+def _fix_for(output: str) -> str:
+    """Return the fix for a backend that failed for lack of TensorFlow. Otherwise return ""."""
+    if _LACKS_TENSORFLOW.search(output):
+        return (
+            "The backend runs without TensorFlow. In setup.py or your build hook, remove the "
+            "import of TensorFlow, or of a package that imports it. Also remove any Extension "
+            "with ops: opbuild builds the ops in its config, and adds them to the wheel."
+        )
+    if _LACKS_ITS_HEADER.search(output) and (extensions := _EXTENSION.findall(output)):
+        return (
+            f"Remove the Extension {extensions[-1]} from setup.py or pyproject.toml. "
+            "opbuild builds the ops in its config, and adds them to the wheel."
+        )
+    return ""
