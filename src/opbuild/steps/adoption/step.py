@@ -136,8 +136,8 @@ def _compile_registering(
         attempts.update(dict.fromkeys(sources, of_group))
     wanted = list(dict.fromkeys(chain.from_iterable(attempts.values())))
     if count := len(set(wanted) - trials.compiled.keys()):
-        message = f"Compiling {count} of them. The first `opbuild all` will use the objects."
-        trials.job.announce(message)
+        reuse = "If you let `init` finish, the first `opbuild all` will use the objects."
+        trials.job.announce(f"Compiling {count} of them. {reuse}")
 
     def is_pointless(source: str) -> bool:
         failed = {attempt[0] for attempt in attempts[source] if trials.has_failed(attempt)}
