@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -14,6 +14,7 @@ from opbuild.project.adoption.grouping import SourceGroup
 from opbuild.project.adoption.reading import Reading
 from opbuild.project.adoption.tables import OPENMP
 from opbuild.project.sources import SourceSet
+from opbuild.steps.adoption import causes
 from opbuild.steps.adoption.reader import Reader
 from opbuild.steps.ops.compile import Compile
 from opbuild.steps.ops.compile_recipe import CompileRecipe
@@ -27,7 +28,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _SET_BY_OPBUILD = re.compile(r"GOOGLE_CUDA|NDEBUG|_GLIBCXX_|TF_M..OR_VERSION")
-_MAX_FAILURES = 3
 
 
 @dataclass(frozen=True)
@@ -83,13 +83,16 @@ class TrialCompiles:
         return attempt in self.compiled and not self.compiled[attempt].symbols
 
     def in_parallel(self, verb: str, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        results: list[R] = []
         self.job.progress(f"{verb} 0 / {len(items)}")
         with ThreadPoolExecutor(self.job.jobs) as pool:
-            for result in pool.map(work, items):
-                results.append(result)
-                self.job.progress(f"{verb} {len(results)} / {len(items)}")
-        return results
+            try:
+                futures = [pool.submit(work, item) for item in items]
+                for count, future in enumerate(as_completed(futures), 1):
+                    future.result()
+                    self.job.progress(f"{verb} {count} / {len(items)}")
+            finally:
+                pool.shutdown(cancel_futures=True)  # Start no more work after an exception.
+        return [future.result() for future in futures]
 
     def _read(self, source: str) -> Reading:
         found, digest = self._reader.read(source)
@@ -162,18 +165,17 @@ def build_libraries(
     needed = list(dict.fromkeys(chain.from_iterable(members.values())))
     trials.in_parallel("keeping", lambda part: part.attempt(job), needed)
 
-    findings = []
+    findings: list[tuple[str, Finding]] = []
     for library, parts in members.items():
-        failures = [part.failure for part in parts if part.failure]
+        failures = [(job.world.name(part.source), each) for part in parts for each in part.errors]
         if not failures and library not in incomplete:
             objects = [part.outputs[0].path for part in parts]
             try:
                 Link(LinkRecipe(trials.tools, library, objects)).run(job)
             except Failure as failure:
-                failures += failure.findings
-        for finding in failures[:_MAX_FAILURES]:
-            findings.append(replace(finding, library=library.name))
-    return findings
+                failures += [(library.name, finding) for finding in failure.findings]
+        findings += [(name, replace(finding, library=library.name)) for name, finding in failures]
+    return causes.merge(findings)
 
 
 class _ReusingCompile(Compile):
@@ -183,7 +185,7 @@ class _ReusingCompile(Compile):
 
     def __init__(self, recipe: CompileRecipe, source: Path, trials: TrialCompiles) -> None:
         super().__init__(recipe, source, SharedHeaders(recipe, []))
-        self.failure: Finding | None = None
+        self.errors: Sequence[Finding] = ()
         attempt = (self._source_name, OPENMP in recipe.code.table.copts)
         self.trial = trials.compiled.get(attempt)
 
@@ -191,7 +193,7 @@ class _ReusingCompile(Compile):
         try:
             run_parts(job, [self])
         except Failure as failure:
-            self.failure = failure.findings[0]
+            self.errors = failure.findings
 
     def _compile(self, job: Job, header_flags: tuple[str, ...]) -> Completed:
         trial = self.trial

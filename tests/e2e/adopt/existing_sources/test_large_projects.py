@@ -2,10 +2,13 @@
 
 import signal
 import subprocess
+import threading
+from types import SimpleNamespace
 
 import pytest
 import tomli
 
+from opbuild.steps.adoption.trials import TrialCompiles
 from support.project import OPBUILD
 from support.tiny_tensorflow import INCLUDE, calling, kernel, op
 from support.toolbox import OLD, script
@@ -57,6 +60,41 @@ def test_a_loader_that_cannot_be_parsed_is_named(project):
 def test_an_extension_stays_in_its_package(project):
     files = {"setup.py": 'Extension("pkg.kernels", ["a.cc"])', "pkg/__init__.py": ""}
     assert project.adopt(files | {"a.cc": op("A")})["ops"]["kernels"]["module"] == "pkg.kernels"
+    assert any("remove the Extension for pkg.kernels" in note for note in project.report.notes)
+
+
+def test_an_extension_without_ops_may_stay_in_setup_py(project):
+    project.adopt({"setup.py": 'Extension("fast", ["b.cc"])', "a.cc": op("A"), "b.cc": ""})
+    assert not any("Extension" in note for note in project.report.notes)
+
+
+def test_every_missing_header_is_named_in_one_warning_for_each_fix(project):
+    files = {
+        "a.cc": op("A", '#include <x.h>\n#include <y.h>\n#include "m.pb.h"'),
+        "b.cc": op("B", '#include <z.h>\n#include "m.pb.h"'),
+        "m.proto": "",
+    }
+    project.init(files)
+    absent, generated = project.report.findings
+    assert absent.message == "Compiling a.cc and b.cc fails for lack of x.h, y.h and z.h."
+    assert generated.message == "Compiling a.cc and b.cc fails for lack of m.pb.h."
+    assert "m.proto" in generated.fix
+
+
+def test_an_error_in_a_shared_header_is_one_warning(project):
+    files = {f"{name}.cc": op(name.upper(), '#include "bad.h"') for name in "ab"}
+    project.init(files | {"bad.h": "int x = absent;", "c.cc": op("C", "int y = other;")})
+    shared, own = project.report.findings
+    assert shared.message.endswith("The same error stops b.cc.")
+    assert (shared.library, own.library) == (None, "C")
+
+
+def test_progress_counts_work_that_overtakes_earlier_work():
+    overtaken = threading.Event()
+    job = SimpleNamespace(jobs=2, progress=lambda text: "1 / 2" in text and overtaken.set())
+    trials = TrialCompiles(SimpleNamespace(project=None, tools=None, job=job), [], None)
+    results = trials.in_parallel("reading", lambda slow: slow and overtaken.wait(5), [True, False])
+    assert results == [True, False]
 
 
 @pytest.mark.tensorflow
