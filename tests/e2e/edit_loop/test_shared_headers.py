@@ -5,10 +5,12 @@ Most of these use a tiny header in TensorFlow's place, with the real g++ and cla
 
 import re
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 
+from opbuild.steps.ops.pch.header import PchCache
 from opbuild.steps.ops.shared_headers import longest_shared
 from support import ops, tiny, toolbox
 from support.toolbox import NEW, OLD
@@ -195,6 +197,22 @@ def test_an_edit_after_the_header_was_built_is_not_lost(library, monkeypatch, ed
     library.build()
     assert " 2\n" in (library.root / edited).read_text()
     library.build_and_compare(wants_exact_bytes=True)
+
+
+def test_if_its_own_header_is_rejected_a_file_uses_the_shared_one(library, monkeypatch):
+    monkeypatch.delenv("CI")
+    rejects = (
+        'for w; do grep -qs other.h "$w" && case $w in *prefix.h) echo PCH; exit 1;; esac; done'
+    )
+    library.before("-Winvalid-pch", rejects, monkeypatch)
+    start = HEAVY + library.header("other.h", "#pragma once\n")
+    for value in "123":
+        library.write("a", start, value)
+        library.build_and_compare()
+        while PchCache(library.root / ".opbuild/pch").is_running():
+            time.sleep(0.05)
+    assert "the compiler rejected" in library.log
+    assert library.users == "aa"
 
 
 def test_a_header_that_once_failed_to_compile_is_tried_again(library):
