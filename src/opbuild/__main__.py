@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+from contextlib import nullcontext
 
 
 def main() -> None:
@@ -15,12 +16,14 @@ def main() -> None:
 
     if quick.replay_no_op(sys.argv[1:]):
         return
-    from opbuild.cli.main import start
+    head_start = quick.head_start(sys.argv[1:])
+    with head_start or nullcontext():
+        from opbuild.cli.main import start
 
-    gc.freeze()
-    gc.enable()
-    gc.set_threshold(100_000)
-    start()
+        gc.freeze()
+        gc.enable()
+        gc.set_threshold(100_000)
+        start(head_start)
 
 
 if __name__ == "__main__":

@@ -42,10 +42,11 @@ def test_only_the_world_reads_the_environment():
     assert outside_the_cli == {"engine/world.py", "engine/process.py"}
 
 
-def test_only_three_modules_start_processes():
+def test_only_four_modules_start_processes():
     starters = modules_that_use(r"subprocess\.(run|Popen|call|check_\w+)|os\.(system|popen)")
-    # The quick no-op asks Python about itself, and cannot afford to import the runner.
-    assert starters == {"engine/runner.py", "engine/background.py", "engine/questions.py"}
+    # The quick no-op and the head start cannot afford to import the runner.
+    early = {"engine/questions.py", "engine/head_start.py"}
+    assert starters == {"engine/runner.py", "engine/background.py", *early}
 
 
 def test_a_tree_and_its_rc_files_are_read_through_the_world():

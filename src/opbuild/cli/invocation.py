@@ -17,6 +17,7 @@ from opbuild.cli.reporter import Reporter, StepFilter
 from opbuild.cli.streams import Transcript
 from opbuild.config.load import Options
 from opbuild.engine.api import Command
+from opbuild.engine.head_start import HeadStart
 from opbuild.model.report import Event, Report, StepEnded
 from opbuild.project.variants import Variants
 from opbuild.workflows.request import Request
@@ -59,6 +60,7 @@ class Invocation:
 
     as_json: bool
     verbose: bool = False
+    head_start: HeadStart | None = None
     is_strict: bool = False
     step_filter: StepFilter = StepFilter.NONE
     started: bool = False
@@ -131,6 +133,7 @@ def with_common_options(handler: Handler, step_filter: StepFilter) -> Callable[.
             invocation.handle,
             invocation.report,
             wants_cache_key=as_json,
+            head_start=invocation.head_start,
             verbose=verbose,
             is_offline=offline,
             is_strict=invocation.is_strict,

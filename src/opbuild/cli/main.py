@@ -17,6 +17,7 @@ from opbuild.cli.commands import app
 from opbuild.cli.invocation import Invocation
 from opbuild.cli.reporter import StepFilter
 from opbuild.engine.api import Command
+from opbuild.engine.head_start import HeadStart
 from opbuild.engine.process import cannot_start
 from opbuild.model import Code, Failure, Finding
 from opbuild.model.errors import Interrupted
@@ -24,11 +25,11 @@ from opbuild.model.errors import Interrupted
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def start() -> NoReturn:
+def start(head_start: HeadStart | None = None) -> NoReturn:
     """Run the command in `sys.argv`, and exit with its status."""
     started_ns = time.time_ns()
     arguments = sys.argv[1:]
-    invocation = Invocation(as_json="--json" in arguments)
+    invocation = Invocation(as_json="--json" in arguments, head_start=head_start)
     stdout = streams.install(invocation.transcript)
     status = _run(arguments, invocation)
     sys.stdout.flush()

@@ -16,10 +16,11 @@ from typing import TYPE_CHECKING, TypedDict
 import opbuild
 from opbuild.config import location
 from opbuild.engine import files, stamps, state_layout
-from opbuild.engine.digests import digest_of
+from opbuild.engine.digests import digest_of, hash_file
 
 if TYPE_CHECKING:
     from opbuild.engine.fingerprint import Fingerprint
+    from opbuild.engine.head_start import HeadStart
 
 COMMANDS = ("all", "op", "check")
 
@@ -56,6 +57,20 @@ def replay_no_op(arguments: Sequence[str]) -> bool:
                 _write(descriptor, text)
             return True
     return False
+
+
+def head_start(arguments: Sequence[str]) -> "HeadStart | None":
+    """Start the compile that this command line probably needs. Use the result in a `with`."""
+    from opbuild.engine.head_start import HeadStart
+
+    with suppress(OSError):
+        if arguments and arguments[0] in COMMANDS and (config := _config(arguments)):
+            folder = config.parent.resolve() / location.STATE_FOLDER
+            known = [file_name(arguments), untracked_inputs_digest(config), hash_file(config)]
+            started = HeadStart(state_layout.head_start_file(folder), digest_of(known))
+            started.guess(os.environ)
+            return started
+    return None
 
 
 def file_name(arguments: Sequence[str]) -> str:

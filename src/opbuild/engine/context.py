@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from opbuild.engine.head_start import HeadStart
 from opbuild.engine.node import Discovered, Node, Outcome, Result
 from opbuild.engine.records import Record
 from opbuild.engine.state import BuildState
@@ -27,6 +28,7 @@ class Context:
     """The variant that this context's nodes belong to, as it is named in messages."""
     allows_shortcuts: bool = False
     """Whether precompiled headers and replays may be used. They can change a library's bytes."""
+    head_start: HeadStart | None = None
     part_locks: defaultdict[str, threading.Lock] = field(
         default_factory=lambda: defaultdict(threading.Lock)
     )

@@ -1,8 +1,9 @@
 """What a running step is given: a log, a way to run commands, and the gate."""
 
+import shlex
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import fields
 from pathlib import Path
@@ -11,11 +12,14 @@ from typing import Any
 from opbuild.engine import disk
 from opbuild.engine.context import Context
 from opbuild.engine.gate import ProjectGate
+from opbuild.engine.head_start import PlainCommand
 from opbuild.engine.node import Node
 from opbuild.engine.process import Command, Completed
 from opbuild.engine.runner import MemoryWatch, Runner
 from opbuild.engine.standby import Standby, Standbys
+from opbuild.engine.state_layout import head_start_file
 from opbuild.model import Finding, redact
+from opbuild.model.credentials import holds_credential
 from opbuild.model.report import Notice, Sink, StepProgress, ToolOutput, step_label
 
 
@@ -62,6 +66,40 @@ class Job(Context):
         completed = self.runner.run(command, on_start=self.memory.add)
         self._log_whole(command, completed)
         return completed
+
+    def run_for_edit(
+        self,
+        command: Command,
+        source: Path,
+        outputs: Sequence[str],
+        is_current: Callable[[int], bool],
+    ) -> Completed:
+        """Run a command that the next edit of `source` will repeat, and let that run start early.
+
+        `outputs` are the words that name the command's files. If this run has started the command
+        early, `is_current` is given the start's time, and says if the inputs are older than that.
+        """
+        head_start = self.head_start
+        if not head_start or holds_credential(shlex.join(command.words)):
+            return self.run(command)
+        plain = PlainCommand(
+            words=command.words, cwd=str(command.cwd), env=dict(command.env), outputs=list(outputs)
+        )
+        self._count_command()
+        saved = head_start.content_for(plain, source, self.world.digest(source))
+        self.gate.write(head_start_file(self.state.folder), saved)
+        if early := head_start.take(plain, self.runner.check_stopped):
+            for path, name in zip(early.files, outputs, strict=True):
+                if path.exists():
+                    self.gate.copy(path, self.world.path(name))
+            if is_current(early.started_ns):
+                completed = Completed(early.returncode, early.output)
+                self.note("# The next command had a head start.")
+                self._log_whole(command, completed)
+                return completed
+            for name in outputs:
+                self.gate.remove(self.world.path(name))
+        return self.run(command)
 
     def stream(
         self,

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -149,6 +149,12 @@ def _changed_during_run(
     if changed:
         return f"{freshness.summarise(changed)} changed while it ran"
     return None if key == verdict.key else _CHANGED
+
+
+def is_touched(paths: Collection[str], since_ns: int, world: World) -> bool:
+    """Return whether any of these absolute paths has been written or replaced after `since_ns`."""
+    world.invalidate()
+    return bool(world.files(paths).changed_after(since_ns) or _replaced_along(paths, since_ns))
 
 
 def _replaced_along(paths: Iterable[str], since_ns: int) -> list[str]:

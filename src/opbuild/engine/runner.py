@@ -62,7 +62,7 @@ class Runner:
                 on_start(child.pid)
             deadline = time.monotonic() + (command.timeout or math.inf)
             for lines in _whole_lines(_read_chunks(child), command):
-                self._check_stopped()
+                self.check_stopped()
                 output.add(lines)
                 if lines and on_output:
                     on_output(lines)
@@ -74,7 +74,7 @@ class Runner:
     def sleep(self, seconds: float) -> None:
         """Pause a step that is polling. Raise `Interrupted` if the run has been stopped."""
         time.sleep(seconds)
-        self._check_stopped()
+        self.check_stopped()
 
     def limit(self, jobs: int) -> None:
         self.jobs = min(self.jobs, jobs)
@@ -99,7 +99,7 @@ class Runner:
             taken = wanted()
             self._busy += taken
         try:
-            self._check_stopped()
+            self.check_stopped()
             yield
         finally:
             with self._changed:
@@ -149,7 +149,7 @@ class Runner:
             with suppress(BrokenPipeError):
                 self._reaper.stdin.write(b"%d\n" % pid)
 
-    def _check_stopped(self) -> None:
+    def check_stopped(self) -> None:
         if self._stopped_by:
             raise Interrupted(self._stopped_by)
 

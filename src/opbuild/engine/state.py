@@ -13,7 +13,7 @@ from opbuild.engine.folders import Folder
 from opbuild.engine.gate import Output, ProjectGate
 from opbuild.engine.node import Node
 from opbuild.engine.records import Record, file_name
-from opbuild.engine.state_layout import no_ops_dir, private_part, variants_dir
+from opbuild.engine.state_layout import head_start_file, no_ops_dir, private_part, variants_dir
 from opbuild.engine.store import Store
 from opbuild.engine.world import World
 from opbuild.model import Failure, Profile
@@ -54,7 +54,7 @@ class BuildState:
         self._stat_caches = private / "digests"
         self._ledger = private / "made.jsonl"
         self._own = [self.holder, self.no_ops, self._records, self._stat_caches, self._ledger]
-        self._own += [variants_dir(folder), *step_folders]
+        self._own += [head_start_file(folder), variants_dir(folder), *step_folders]
         self.gate = ProjectGate(world.root, self._ledger, self._own)
         world.keep_stat_caches_in(self._stat_caches, store.folder / "digests")
 

@@ -23,3 +23,8 @@ def no_ops_dir(folder: Path) -> Path:
 def variants_dir(folder: Path) -> Path:
     """Return the folder with one subfolder per variant, for its records, logs and other files."""
     return private_part(folder) / "variants"
+
+
+def head_start_file(folder: Path) -> Path:
+    """Return the file with the compile command that the next run may start at once."""
+    return private_part(folder) / "head-start.json"

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from opbuild.config.load import Options
+from opbuild.engine.head_start import HeadStart
 from opbuild.model import Profile
 from opbuild.model.report import Report, Sink
 from opbuild.project.variants import Variants
@@ -27,6 +28,7 @@ class Request:
     """Whether each library must be byte-identical to the result of a clean build."""
     on_open: Callable[[Variants], None] | None = None
     """Called once the config has been read."""
+    head_start: HeadStart | None = None
 
     def in_profile(self, profile: Profile) -> "Request":
         return replace(self, options=replace(self.options, profile=profile))

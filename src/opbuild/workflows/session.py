@@ -112,7 +112,12 @@ def session(
             runner = stack.enter_context(closing(Runner(jobs, locks)))
             stack.callback(state.save)
         wanted_outputs = _allow_for_overrides(opened, request, is_from_file=is_from_file)
-        context = Context(state, is_forced, allows_shortcuts=not request.wants_exact_bytes)
+        context = Context(
+            state,
+            is_forced,
+            allows_shortcuts=not request.wants_exact_bytes,
+            head_start=request.head_start,
+        )
         policy = replace(policy or Policy(), is_offline=request.is_offline)
         variants = [_prepare(project, opened, context, policy) for project in projects]
         scheduler = Scheduler(runner, request.sink, mode, is_strict=request.is_strict)

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from opbuild.diagnose import build_output
 from opbuild.engine import files
 from opbuild.engine.api import (
+    Command,
     Completed,
     Context,
     Discovered,
@@ -19,6 +21,7 @@ from opbuild.engine.api import (
     Step,
     digest_of,
 )
+from opbuild.engine.recording import is_touched
 from opbuild.model import Code, Failure, listing
 from opbuild.steps.ops import advice
 from opbuild.steps.ops.compile_recipe import CompileRecipe
@@ -29,6 +32,7 @@ from opbuild.steps.ops.toolset import Toolset
 from opbuild.tools.cxx import compiler, flags, includes, sourcefile
 from opbuild.tools.cxx.probes import Probes
 
+_USES_THE_OUTPUTS_PATH = re.compile(r"-f(auto-)?profile|-flto|-f.*coverage|--coverage|-gsplit")
 _READS_THE_CLOCK = re.compile(r"\b__(DATE|TIME|TIMESTAMP)__\b")
 COVERAGE_SUFFIXES = (".gcno", ".gcda")
 
@@ -49,6 +53,15 @@ class Compiled:
         if self.narrowed_to in ((), recipe.narrowed.narrowed_to):
             return None
         return f"its GPU code is only for {listing(self.narrowed_to)}"
+
+
+class _Inputs(NamedTuple):
+    used: list[str]
+    """The absolute paths of the files that the compiler read."""
+    own_texts: dict[str, str]
+    """The text of each of the user's files among them."""
+    probes: Probes
+    used_or_missed: set[str]
 
 
 class Compile(Step[Compiled]):
@@ -124,23 +137,47 @@ class Compile(Step[Compiled]):
         job.gate.prepare_output(self._depfile)
         for suffix in COVERAGE_SUFFIXES:
             job.gate.remove(self._object.with_suffix(suffix))
-        if not self.is_cuda:
-            return job.run(self._recipe.command(self.source, header_flags))
-        recipe = self._recipe.narrowed
-        return job.run(recipe.in_parallel(recipe.command(self.source), self.jobs))
+        if self.is_cuda:
+            recipe = self._recipe.narrowed
+            return job.run(recipe.in_parallel(recipe.command(self.source), self.jobs))
+        command = self._recipe.command(self.source, header_flags)
+        if not (header_flags and self._may_start_early(job)):
+            return job.run(command)
+        outputs = list(map(self._recipe.tools.operand, [self._object, self._depfile]))
+        is_current = partial(self._read_nothing_newer, command, job)
+        return job.run_for_edit(command, self.source, outputs, is_current)
 
-    def _outcome(
-        self, done: Completed, read: Sequence[str], header: Precompiled | None
-    ) -> Outcome[Compiled]:
-        """Return the compile's outcome. Its inputs are the headers it read or searched for."""
+    def _may_start_early(self, job: Job) -> bool:
+        """Return whether an edit may follow, and the object does not depend on its own path."""
+        words = flags.flatten(self._recipe.all_flags, job.world)
+        is_movable = not any(map(_USES_THE_OUTPUTS_PATH.match, words))
+        return is_movable and job.allows_shortcuts and not precompiled.is_in_ci(job)
+
+    def _read_nothing_newer(self, command: Command, job: Job, started_ns: int) -> bool:
+        """Return whether every input of a finished compile is older than the compile's start."""
+        used, _, _, inputs = self._inputs(compiler.parse_depfile(files.read_text(self._depfile)))
+        header = f"{flags.values(command.words, '-include')[-1]}.gch"
+        named = map(str, self._recipe.pch_setup.named_files)
+        is_whole = bool(used) and all(Path(path).exists() for path in used)
+        # A write in the same clock tick as the start may have come after it.
+        return is_whole and not is_touched({*inputs, header, *named}, started_ns - 1, job.world)
+
+    def _inputs(self, read: Sequence[str]) -> _Inputs:
         tools, layout = self._recipe.tools, self._recipe.tools.layout
         used = [includes.absolute(name, layout.root) for name in read]
         used = [path for path in used if not path.startswith(f"{layout.pch_dir}/")]
         own = [path for path in used if not path.startswith(tools.foreign_prefixes)]
         texts = {path: files.read_text(Path(path)) for path in own}
         probes = Probes.of(texts.values(), list(flags.flatten(self._recipe.all_flags, tools.world)))
-        search_path = self._recipe.search_path()
-        inputs = {*used, *includes.missed(used, texts, probes, search_path, layout.root)}
+        missed = includes.missed(used, texts, probes, self._recipe.search_path(), layout.root)
+        return _Inputs(used, texts, probes, {*used, *missed})
+
+    def _outcome(
+        self, done: Completed, read: Sequence[str], header: Precompiled | None
+    ) -> Outcome[Compiled]:
+        """Return the compile's outcome. Its inputs are the headers it read or searched for."""
+        tools, layout = self._recipe.tools, self._recipe.tools.layout
+        used, texts, probes, inputs = self._inputs(read)
         headers = [*used, *(f"{tools.tensorflow.facts.include_dir}/{n}" for n in probes.probed)]
         if header:
             headers += [includes.absolute(n, layout.root) for n in header.request.headers_read()]
@@ -148,7 +185,7 @@ class Compile(Step[Compiled]):
         discovered = sorted(path for path in inputs if not path.startswith(tools.tensorflow_prefix))
 
         untrusted_reason = None
-        if gone := [path for path in own if not Path(path).exists()]:
+        if gone := [path for path in texts if not Path(path).exists()]:
             untrusted_reason = f"{gone[0]} was removed while it was being compiled"
         tensorflow_dirs = (tools.tensorflow_prefix, f"{tools.operand(layout.shims_dir)}/")
         warnings, hidden = build_output.warnings(self._source_name, done.output, tensorflow_dirs)
