@@ -1,0 +1,121 @@
+"""A compile that starts before the config is read is used only if it is the right compile."""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from opbuild.cli import quick
+from opbuild.steps.ops.pch.header import PchCache
+from support import tiny, toolbox
+
+HEAVY = "#pragma once\ninline int heavy() { return 1; }\n"
+
+
+class Loop:
+    def __init__(self, project):
+        self.project, self.root = project, project.root
+        self.tensorflow = project.bin / "tensorflow"
+        project.write(self.tensorflow / "heavy.h", HEAVY)
+        project.write("opbuild.toml", '[ops.Lib]\nsources = ["a.cc"]\ninclude_dirs = ["include"]')
+        project.write("own.h", "const int own = 1;\n")
+
+    def edit(self, value, *assignments, meanwhile=lambda: None):
+        """Edit and build as the program does. `meanwhile` runs once the guess has finished."""
+        start = '#include "heavy.h"\n#include "own.h"\n#include <sysexits.h>\n'
+        self.project.write("a.cc", f"{start}int f() {{ return own + EX_OK + {value}; }}\n")
+        time.sleep(0.02)
+        with quick.head_start(["op"]) as head_start:
+            self.has_guessed = bool(compilers())
+            while any(each.status() != psutil.STATUS_ZOMBIE for each in compilers()):
+                time.sleep(0.01)
+            meanwhile()
+            options = {"tensorflow": self.tensorflow, "head_start": head_start}
+            report = tiny.build(self.root, *assignments, **options)
+        while PchCache(self.root / ".opbuild/pch").is_running():
+            time.sleep(0.05)
+        return report
+
+    @property
+    def used_the_guess(self):
+        return "had a head start" in (self.root / ".opbuild/logs/op-Lib.log").read_text()
+
+    def assert_equals_a_clean_build(self):
+        built = (self.root / tiny.LIBRARY).read_bytes()
+        assert built == tiny.clean_build(self.root, tensorflow=self.tensorflow)
+
+
+def compilers():
+    return [each for each in psutil.Process().children() if "++" in each.name()]
+
+
+@pytest.fixture(
+    params=["g++", pytest.param("clang++", marks=[pytest.mark.clang, pytest.mark.full])]
+)
+def loop(request, project, monkeypatch, tmp_path):
+    monkeypatch.setenv("CXX", str(toolbox.compiler(request.param)))
+    monkeypatch.setenv("OPBUILD_CACHE_DIR", project.env["OPBUILD_CACHE_DIR"])
+    monkeypatch.delenv("CI", raising=False)
+    monkeypatch.chdir(project.root)
+    monkeypatch.setattr(tempfile, "tempdir", tempfile.mkdtemp(dir=tmp_path))
+    loop = Loop(project)
+    for value in range(3):
+        loop.edit(value)
+    return loop
+
+
+def test_an_edit_uses_the_guess_and_so_does_an_error(loop):
+    loop.edit(10)
+    assert loop.used_the_guess
+    loop.assert_equals_a_clean_build()
+    assert "unknown" in loop.edit("unknown").findings[0].detail
+    assert list(Path(tempfile.gettempdir()).iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("own.h", "const int own = 2;\n"),
+        ("include/sysexits.h", "#define EX_OK 7\n"),
+        ("a.cc", '#include "heavy.h"\nint other() { return 5; }\n'),
+    ],
+)
+def test_a_guess_is_dropped_if_an_input_has_changed_since(loop, name, text):
+    loop.edit(10, meanwhile=lambda: loop.project.write(name, text))
+    assert loop.has_guessed
+    assert not loop.used_the_guess
+    loop.assert_equals_a_clean_build()
+
+
+def test_a_guess_is_dropped_if_a_header_that_it_read_is_gone(loop):
+    shadow = loop.project.write("include/sysexits.h", "#define EX_OK 7\n")
+    loop.edit(9)
+    loop.edit(10, meanwhile=shadow.unlink)
+    assert not loop.used_the_guess
+    loop.assert_equals_a_clean_build()
+
+
+def test_a_guess_with_other_flags_is_dropped(loop):
+    loop.edit(10, 'build.copts=["-O0"]')
+    assert (loop.has_guessed, loop.used_the_guess) == (True, False)
+
+
+def test_nothing_is_guessed_for_an_undone_edit_or_a_changed_config(loop):
+    loop.edit(10)
+    loop.edit(2)
+    assert not loop.has_guessed
+    loop.project.edit("opbuild.toml", "[ops", "# A change.\n[ops")
+    loop.edit(11)
+    assert not loop.has_guessed
+
+
+def test_an_unused_guess_is_stopped(loop):
+    os.mkfifo(loop.root / "never.h")
+    loop.project.write("a.cc", '#include "never.h"\n')
+    with quick.head_start(["op"]):
+        assert compilers()
+    assert not compilers()
+    assert list(Path(tempfile.gettempdir()).iterdir()) == []
