@@ -14,7 +14,7 @@ _LOOKED_AT = re.compile(r'^\w+\((?:(?:AT_FDCWD|\d+)<([^>]*)>, )?"([^"]+)"', re.M
 # What bears on no verdict: caches, the marks of a running command, what only a build reads, the
 # other profiles' folders, which are only swept, and what Bazel's own links lead to.
 _NO_INPUT = re.compile(
-    r"/\.opbuild/(digests|no-ops|holder|tmp|wheels$|step-notes/library-path)"
+    r"/\.opbuild/(digests|no-ops|head-start|holder|tmp|wheels$|step-notes/library-path)"
     r"|/cache($|/store-)|\.opbuild-tmp|/__pycache__|/build/(debug|asan|profiling)"
     r"|/bazel-(bin|out|testlogs|genfiles|tree|project)$"
 )
