@@ -202,6 +202,15 @@ def test_the_state_folder_may_be_removed_while_the_builder_starts(loop, tmp_path
     assert loop.edit().exit_code == 0
 
 
+def test_a_run_that_cleans_up_does_not_spoil_the_builders_work(loop, project, monkeypatch):
+    sweeps = 'case "$*" in *-dM*) rm once 2>/dev/null && rm -rf .opbuild/tmp/*;; esac'
+    monkeypatch.setenv("CXX", str(toolbox.script(project.cxx, f'{sweeps}\nexec g++ "$@"')))
+    loop.write("once", "")
+    loop.warm('#include "heavy.h"\n' + BODY)
+    assert not (loop.root / "once").exists()
+    assert loop.used_header
+
+
 def test_the_builder_is_nice_and_clean_stops_it(loop, project, monkeypatch):
     slow = 'case "$*" in *c++-header*) echo $$ > builder; sleep 600;; esac\nexec g++ "$@"'
     monkeypatch.setenv("CXX", str(toolbox.script(project.cxx, slow)))

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from opbuild.engine import files, store
+from opbuild.engine import disk, files, store
 from opbuild.engine.api import (
     Command,
     Context,
@@ -92,9 +92,14 @@ class PchSetup:
     def command(self, *arguments: str | Path) -> Command:
         return self.compiler.with_arguments([*self.flags, *arguments])
 
-    def preprocess(self, job: Job, directives: str, *arguments: str | Path) -> bytes | None:
-        """Return the preprocessor's output, or None if it fails. It reads `directives` first."""
-        with job.scratch() as scratch:
+    def preprocess(
+        self, job: Job, directives: str, *arguments: str | Path, folder: Path | None = None
+    ) -> bytes | None:
+        """Return the preprocessor's output, or None if it fails. It reads `directives` first.
+
+        A background process must give a `folder`, because each run empties the usual one.
+        """
+        with disk.scratch(folder or job.state.scratch_parent) as scratch:
             header, output = scratch / "prefix.h", scratch / "output"
             if directives:
                 job.gate.write(header, directives)
@@ -234,8 +239,9 @@ class PchStep(Step[str | None]):
         """Return whether the source can repeat the directives without changing any macro."""
 
         def macros(times: int) -> list[bytes]:
-            text = self.request.directives * times
-            output = self.request.setup.preprocess(job, text, "-dM", "-x", "c++", os.devnull)
+            request, words = self.request, ("-dM", "-x", "c++", os.devnull)
+            text = request.directives * times
+            output = request.setup.preprocess(job, text, *words, folder=request.folder)
             return sorted((output or b"").splitlines())
 
         return macros(1) == macros(2)
