@@ -236,7 +236,7 @@ def test_the_longest_start_that_enough_files_have_is_chosen():
 @pytest.mark.parametrize("release", [OLD, NEW], ids=str)
 @pytest.mark.parametrize("compiler", ["g++", pytest.param("clang++", marks=pytest.mark.clang)])
 def test_real_kernels_have_the_same_bytes_in_any_folder(project, compiler, release):
-    for name in "ABCD":
+    for name in ("One", "Two", "Three", "Four"):
         project.write(f"{name}.cc", "#define EIGEN_USE_THREADS\n" + ops.scale_op(name, "7"))
     project.configure(release, '[build]\njobs = 1\n[ops.Lib]\nsources = ["*.cc"]\n')
     other = shutil.copytree(project.root, project.root.with_name("elsewhere"))
