@@ -50,8 +50,9 @@ def findings(
         repeats = f" The same error is at {listing(error.same_at)}." if error.same_at else ""
         fix = (number == 1 and first.fix) or hint(error.evidence, hints) or advise(error.first)
         detail = excerpt(output.select(error.shown))
-        if (hidden := hint(detail, SOURCE_LINE_HINTS)) not in fix:
-            fix = f"{fix} {hidden}".lstrip()
+        for pattern, advice in SOURCE_LINE_HINTS.items():
+            if advice not in fix and re.search(pattern, detail):
+                fix = f"{fix} {advice}".lstrip()
         message = f"{what} failed{count}.{repeats}"
         found.append(replace(first, message=message, fix=fix, detail=detail))
     return found

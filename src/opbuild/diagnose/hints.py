@@ -13,7 +13,7 @@ _USE_A_TENSOR = (
 )
 SOURCE_LINE_HINTS = {
     rf"\b{_OLD_ANNOTATION}\(": _RENAME_THE_ANNOTATION,
-    r"\bAccessTensor\(": _USE_A_TENSOR,
+    r"\bPersistentTensor\b|\bAccessTensor\(": _USE_A_TENSOR,
 }
 """Advice by the user's source line. A compiler reports only the first fault of a declaration."""
 
