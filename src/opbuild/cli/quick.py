@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, TypedDict
 import opbuild
 from opbuild.config import location
 from opbuild.engine import files, stamps, state_layout
-from opbuild.engine.digests import digest_of, hash_file
+from opbuild.engine.digests import digest_of
 
 if TYPE_CHECKING:
     from opbuild.engine.fingerprint import Fingerprint
@@ -66,7 +66,8 @@ def head_start(arguments: Sequence[str]) -> "HeadStart | None":
     with suppress(OSError):
         if arguments and arguments[0] in COMMANDS and (config := _config(arguments)):
             folder = config.parent.resolve() / location.STATE_FOLDER
-            known = [file_name(arguments), untracked_inputs_digest(config), hash_file(config)]
+            config_stamp = stamps.stamp(config.stat())  # Reading could block, if it is a pipe.
+            known = [file_name(arguments), untracked_inputs_digest(config), config_stamp]
             started = HeadStart(state_layout.head_start_file(folder), digest_of(known))
             started.guess(os.environ)
             return started

@@ -74,10 +74,10 @@ class Job(Context):
         outputs: Sequence[str],
         is_current: Callable[[int], bool],
     ) -> Completed:
-        """Run a command that the next edit of `source` will repeat, and let that run start early.
+        """Run a command, and save it as the head start for the next edit of `source`.
 
-        `outputs` are the words that name the command's files. If this run has started the command
-        early, `is_current` is given the start's time, and says if the inputs are older than that.
+        `outputs` are the words that name the command's output files. If the command had a head
+        start in this run, its result is used only if `is_current(start_time)` returns True.
         """
         head_start = self.head_start
         if not head_start or holds_credential(shlex.join(command.words)):
