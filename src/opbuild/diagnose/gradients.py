@@ -36,6 +36,10 @@ def of_gradient_file(
     ]
 
 
+def lacks_a_module(error: str | None) -> bool:
+    return bool(error and _MISSING_MODULE.search(error))
+
+
 def is_about_gradient_file(finding: Finding, library: LibraryReport) -> bool:
     """Return whether a finding is about a library's gradient file, and not about one of its ops."""
     if finding.code is not Code.GRADIENT_WRONG or finding.library != library.name:

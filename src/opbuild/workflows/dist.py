@@ -62,7 +62,7 @@ def make_wheel(request: Request, out: Path | None, *, with_tests: bool, with_sdi
                 *([sdist.preflight(variant, run.opened)] if with_sdist else []),
                 *variant.plan.lock_checks(locked=request.locked),
                 *variant.plan.proofs(libraries, with_tests=False),
-                *variant.plan.proof.gradients(libraries, tests),
+                *variant.plan.proof.gradients(libraries, tests, for_a_wheel=True),
                 *tests,
             ]
         must_pass = [*with_dependencies(chain(*before.values())), DistinctVariantsCheck(builds)]

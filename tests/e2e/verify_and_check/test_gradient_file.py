@@ -167,6 +167,15 @@ def test_no_wheel_is_made_even_without_tests(project):
 
 
 @pytest.mark.full
+def test_a_module_that_the_wheel_does_not_require_stops_dist_and_all(project):
+    append(project, "g.py", "import absent\n")
+    result = project.opbuild("dist", "--no-test", status=3)
+    assert result.states["dist:verify"] == "failed"
+    assert "No module named 'absent'" in result.stderr
+    assert project.opbuild("all", status=3).codes() == ["gradient-wrong"]
+
+
+@pytest.mark.full
 def test_the_sanitizer_reports_a_call_during_the_import(project):
     assert project.opbuild("all", "--profile", "asan").states[STEP] == "ran"
     project.write("val.c", "int table[2]; volatile int at = 2; int val() { return table[at]; }")

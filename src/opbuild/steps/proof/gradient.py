@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from opbuild.diagnose.gradients import of_gradient_file
+from opbuild.diagnose.gradients import lacks_a_module, of_gradient_file
 from opbuild.engine import typed_json
 from opbuild.engine.api import Completed, Context, Job, Key, Outcome, Step, digest_of
 from opbuild.model import Failure, Finding, describe_exit, tail
@@ -32,7 +32,9 @@ class GradientStep(Step[UnknownNames]):
     result_type = UnknownNames
     shareable = True
 
-    def __init__(self, library: LoadableLibrary, verify: VerifyStep, ops: ProjectOps) -> None:
+    def __init__(
+        self, library: LoadableLibrary, verify: VerifyStep, ops: ProjectOps, *, is_for_a_wheel: bool
+    ) -> None:
         runtime = verify.runtime
         name = f"gradient:{library.name}"
         super().__init__(name, [verify, runtime.tensorflow, runtime.sanitizer], library.name)
@@ -40,6 +42,7 @@ class GradientStep(Step[UnknownNames]):
         self._verify = verify
         self._runtime = runtime
         self._project_ops = ops
+        self._is_for_a_wheel = is_for_a_wheel
 
     def key(self, context: Context) -> Key:
         world, library = context.world, self._library
@@ -66,6 +69,11 @@ class GradientStep(Step[UnknownNames]):
         facts, reads, done = self._import(job)
         if not facts.is_finished:
             raise Failure(*self._crash_findings(done, job))
+        if self._is_for_a_wheel and lacks_a_module(facts.error):
+            # The module may be a requirement of the wheel, which only `dist:verify` installs.
+            return Outcome(
+                (), remark="left to dist:verify", untrusted_reason="a module was missing"
+            )
         if findings := self._findings(facts.error, facts.unknown_names, job):
             raise Failure(*findings)
         assert reads

@@ -75,14 +75,15 @@ class ProofPlan:
         return goals
 
     def gradients(
-        self, libraries: Sequence[Library], goals: Sequence[Node[Any]]
+        self, libraries: Sequence[Library], goals: Sequence[Node[Any]], *, for_a_wheel: bool = False
     ) -> list[GradientStep]:
         """Return the steps that import the gradient files which no check among `goals` imports."""
         steps = []
         for library in libraries:
             is_checked = self.checks[library.name] in goals
             if isinstance(library, LoadableLibrary) and library.gradient and not is_checked:
-                steps.append(GradientStep(library, self.verify[library.name], self.project_ops))
+                verify, ops = self.verify[library.name], self.project_ops
+                steps.append(GradientStep(library, verify, ops, is_for_a_wheel=for_a_wheel))
         return steps
 
     def bench(self, library: Library, ops: Sequence[str], risk: float) -> BenchStep:
