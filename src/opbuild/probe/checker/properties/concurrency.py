@@ -10,6 +10,7 @@ from ..core.verdicts import NotTested, Refused
 from ..runners.concurrent import (
     Caller,
     caller_with_own_kernel,
+    callers_of_one_kernel,
     eager_caller,
     run_at_once,
     seconds_for,
@@ -33,7 +34,7 @@ _SECONDS_FOR_SERIAL_CALLS = 2
 
 def one_kernel_agrees(*programs: Program) -> None:
     handles = programs[0].start()
-    _compare("concurrency", programs, [eager_caller(each, handles) for each in programs])
+    _compare("concurrency", programs, callers_of_one_kernel(programs, handles))
 
 
 def two_kernels_agree(*programs: Program) -> None:
@@ -41,7 +42,7 @@ def two_kernels_agree(*programs: Program) -> None:
     *others, last = programs
     handles = last.start()
     last.announce("graph")
-    callers = [eager_caller(each, handles) for each in others]
+    callers = callers_of_one_kernel(others, handles)
     _compare("concurrency-of-kernels", programs, [*callers, caller_with_own_kernel(last, handles)])
 
 
@@ -50,7 +51,7 @@ def first_calls_agree(*programs: Program) -> None:
     for _ in range(_FIRST_CALLS):
         forget_kernels()
         handles = programs[0].start()
-        callers = [eager_caller(each, handles) for each in programs]
+        callers = callers_of_one_kernel(programs, handles)
         results = run_at_once(programs[0], callers, _FEWEST_ROUNDS)
         expected = _one_by_one(programs, callers)
         if not handles:  # A later call may rightly see what another thread did to the resource.

@@ -9,7 +9,7 @@ import tensorflow as tf
 from ..core.verdicts import Refused
 from .eager import make_tensors
 from .heap import FILL, fill_new_memory
-from .program import Program, refusal
+from .program import Program, dtype_of, refusal
 
 Caller = Callable[[], List[Any]]
 """Calls an op once, and returns its output tensors."""
@@ -22,13 +22,32 @@ def eager_caller(program: Program, handles: Dict[str, Any]) -> Caller:
     return lambda: program.call(tensors, handles)
 
 
+def callers_of_one_kernel(programs: Sequence[Program], handles: Dict[str, Any]) -> List[Caller]:
+    """Return a caller for each of some programs that have the same attributes.
+
+    On a GPU, TensorFlow itself mixes up the host inputs of eager calls in different threads. The
+    calls of a function are kept apart.
+    """
+    if programs[0].device != "GPU":
+        return [eager_caller(each, handles) for each in programs]
+    specs = [tf.TensorSpec([None] * each.ndim, dtype_of(each)) for each in programs[0].inputs]
+    traced = _traced(programs[0], handles, specs)
+    return [_function_caller(traced, make_tensors(each)) for each in programs]
+
+
 def caller_with_own_kernel(program: Program, handles: Dict[str, Any]) -> Caller:
     tensors = make_tensors(program)
+    return _function_caller(_traced(program, handles, tensors), tensors)
+
+
+def _traced(program: Program, handles: Dict[str, Any], like: Sequence[Any]) -> Any:
     function = tf.function(
         lambda *inputs: _only_tensors(program.call(inputs, handles)), autograph=False
     )
-    traced = function.get_concrete_function(*tensors)
+    return function.get_concrete_function(*like)
 
+
+def _function_caller(traced: Any, tensors: Sequence[Any]) -> Caller:
     def call() -> List[Any]:
         try:
             return list(traced(*tensors))
