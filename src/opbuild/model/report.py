@@ -81,7 +81,7 @@ class OpReport:
     not_checked: dict[str, str] = field(default_factory=dict)
     """The reason for each check that was left out, wholly or for some types."""
     ran_on: tuple[str, ...] = ()
-    """The devices on which `check` called the op."""
+    """The devices on which `check` or `bench` called the op."""
 
     @property
     def support(self) -> str:

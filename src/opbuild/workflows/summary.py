@@ -9,7 +9,7 @@ from opbuild.diagnose.gradients import is_about_gradient_file
 from opbuild.diagnose.resources import cache_unusable
 from opbuild.engine.api import Node
 from opbuild.model import Finding
-from opbuild.model.report import LibraryReport, Report, State, StepReport, VariantReport
+from opbuild.model.report import Benchmark, LibraryReport, Report, State, StepReport, VariantReport
 from opbuild.project.opening import Project
 from opbuild.steps.ops.sources import SourcesStep
 from opbuild.tools.cxx import fatbin, nvcc
@@ -34,7 +34,8 @@ def complete(
     if store.problem:
         report.findings.append(cache_unusable(store.folder.parent, store.problem))
     for variant in variants:
-        report.libraries += _libraries(variant, findings)
+        libraries = _libraries(variant, findings)
+        report.libraries += [_with_timed_devices(each, report.benchmarks) for each in libraries]
         if variant.name:
             report.variants.append(_row(variant.name, variant, steps))
     for project, finding in refusals:
@@ -54,6 +55,15 @@ def _libraries(variant: VariantRun, findings: Sequence[Finding]) -> list[Library
                 library = replace(library, module=None)
             libraries.append(_with_gpu_code(replace(library, variant=variant.name), variant))
     return libraries
+
+
+def _with_timed_devices(library: LibraryReport, rows: Sequence[Benchmark]) -> LibraryReport:
+    own = [row for row in rows if (row.library, row.variant) == (library.name, library.variant)]
+    ops = []
+    for op in library.ops:
+        devices = {*op.ran_on, *(row.device for row in own if row.op == op.name)}
+        ops.append(replace(op, ran_on=tuple(sorted(devices))))
+    return replace(library, ops=tuple(ops))
 
 
 def _with_gpu_code(library: LibraryReport, variant: VariantRun) -> LibraryReport:
