@@ -16,6 +16,8 @@ class Wording(NamedTuple):
     """The placeholders are `op`, `when`, and the facts of the violation."""
     fix: str = ""
     severity: Literal["error", "warning"] = "error"
+    fix_on_a_gpu: str = ""
+    """Replaces `fix` for a GPU kernel."""
 
 
 TURN_XLA_OFF = "set `self.supports_jit = False` in the op's Keras layer"
@@ -23,6 +25,13 @@ WITHOUT_XLA = f"Call the op outside jit_compile=True, or {TURN_XLA_OFF}."
 _TRY_THE_SANITIZER = "Run `opbuild check --profile asan` to find the source line."
 _IF_INTENDED = 'If this behaviour is intended, add "{op}:{code}" to `check_ignore`.'
 _CHECK_THE_BOUNDS = "Check each index and size with OP_REQUIRES. " + _TRY_THE_SANITIZER
+_CHECK_THE_THREADS_INDEX = (
+    "A launch is rounded up to whole blocks, so make each thread compare its index with the size."
+)
+_TRY_NVIDIAS_SANITIZER = (
+    'To find the source line, add "-lineinfo" to `nvcc_flags`, and run the script with '
+    "`opbuild run compute-sanitizer python`."
+)
 _USE_THE_DYNAMIC_SHAPE = "Use tf.shape(x) for a size: x.shape has None for the batch. "
 _OUTPUT_IS = "Output {tensor} of {op}{when} is {expected}"
 
@@ -104,9 +113,18 @@ WORDINGS = {
         Code.MEMORY_ERROR,
         "{op} reads outside its input {tensor}{when}: the result depends on the bytes next to it.",
         _CHECK_THE_BOUNDS,
+        fix_on_a_gpu=_CHECK_THE_THREADS_INDEX,
     ),
     "writes-outside": Wording(
-        Code.MEMORY_ERROR, "{op} writes next to its input {tensor}{when}.", _CHECK_THE_BOUNDS
+        Code.MEMORY_ERROR,
+        "{op} writes next to its input {tensor}{when}.",
+        _CHECK_THE_BOUNDS,
+        fix_on_a_gpu=_CHECK_THE_THREADS_INDEX,
+    ),
+    "writes-past-output": Wording(
+        Code.MEMORY_ERROR,
+        "{op} writes past the end of its output {tensor}{when}.",
+        _CHECK_THE_THREADS_INDEX,
     ),
     "repeats": Wording(
         Code.RESULT_DIFFERS,
@@ -131,6 +149,18 @@ WORDINGS = {
     "graph": Wording(Code.RESULT_DIFFERS, _OUTPUT_IS + " in an eager call, and {got} in a graph."),
     "threads": Wording(
         Code.RESULT_DIFFERS, _OUTPUT_IS + " with one thread, and {got} with several."
+    ),
+    "stream": Wording(
+        Code.RESULT_DIFFERS,
+        _OUTPUT_IS + " if the GPU is idle, and {got} if it is still computing the op's inputs.",
+        "Launch every kernel and copy on TensorFlow's stream: "
+        "context->eigen_gpu_device().stream().",
+    ),
+    "gpu-race": Wording(
+        Code.RESULT_DIFFERS,
+        _OUTPUT_IS + " in one call, and {got} in a later call with the same inputs.",
+        "The kernel's threads may race. Call __syncthreads() between a write to shared memory and "
+        "its reads, and use an atomic where threads update one element.",
     ),
     "handle-shared": Wording(
         Code.RESULT_DIFFERS,
@@ -251,6 +281,7 @@ _WHO = {
 }
 _ABOUT_A_FILE = re.compile(r"not found|no such file|(cannot|could not|failed to) open", re.I)
 _DAMAGED_HEAP = re.compile(r"(free|malloc|realloc)\(\): |corrupt")
+_BAD_GPU_ADDRESS = re.compile("illegal memory access|misaligned address|CUDA_ERROR_\\w+_ADDRESS")
 _FAILED_CHECK = re.compile("Check failed|Non-OK-status")
 
 
@@ -258,12 +289,13 @@ def finding_of(op: str, fault: Fault, seconds: int) -> Finding:
     wording = WORDINGS[fault.kind]
     facts = {name: excerpt(text.splitlines()[:3]) for name, text in fault.facts.items()}
     facts.update(op=op, code=wording.code.value, when=_when(fault))
-    fix, detail = wording.fix.format(**facts), _calls_text(fault)
+    advice = (fault.device == "GPU" and wording.fix_on_a_gpu) or wording.fix
+    fix, detail = advice.format(**facts), _calls_text(fault)
     if death := fault.death:
         who = _WHO.get(death.activity, "{}").format(op)
         facts.update(who=who, exit=describe_exit(death.returncode or 0), seconds=str(seconds))
     if death and fault.kind == "crash":  # Prefer the fatal message to the stack trace after it.
-        fix = _fix_for_crash(fault, death)
+        fix = _fix_for_gpu_crash(fault, death) or _fix_for_crash(death)
         detail = f"{detail}\n{tail(death.last_words or death.output, 3)}".strip()
     if fault.kind == "example-raises" and _ABOUT_A_FILE.search(facts["got"]):
         fix = "The op runs in a temporary folder, so use absolute paths for files in the examples."
@@ -293,14 +325,28 @@ def script_text(finding: Finding, script: str) -> str:
 
 
 def _when(fault: Fault) -> str:
-    return f" with {excerpt([listing(fault.circumstances)])}" if fault.circumstances else ""
+    where = " on the GPU" if fault.device == "GPU" and fault.kind != "devices" else ""
+    return where + (
+        f" with {excerpt([listing(fault.circumstances)])}" if fault.circumstances else ""
+    )
 
 
 def _calls_text(fault: Fault) -> str:
     return excerpt(fault.calls.splitlines())
 
 
-def _fix_for_crash(fault: Fault, death: Death) -> str:
+def _fix_for_gpu_crash(fault: Fault, death: Death) -> str:
+    if _BAD_GPU_ADDRESS.search(death.output):
+        return _TRY_NVIDIAS_SANITIZER
+    if fault.device == "GPU" and death.returncode == -signal.SIGSEGV:
+        return (
+            "Host code cannot read a tensor in the GPU's memory. To read an input there, register "
+            f'the kernel with .HostMemory("NAME"). {_TRY_THE_SANITIZER}'
+        )
+    return ""
+
+
+def _fix_for_crash(death: Death) -> str:
     if death.activity == "concurrent":
         return WORDINGS["concurrency"].fix
     if _DAMAGED_HEAP.search(death.output):

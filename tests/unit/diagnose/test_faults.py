@@ -205,3 +205,18 @@ def test_any_message_is_only_a_comment_in_the_script():
     assert ast.unparse(ast.parse(text.encode("ascii"))) == "run()"
     assert "# call-crash: coding: \\xe9 first()" in text
     assert max(map(len, text.splitlines())) <= 100
+
+
+def test_a_fault_of_a_gpu_kernel_names_the_gpu_once():
+    reads = finding("reads-outside", {"tensor": "x"}, device="GPU", circumstances=("n=0",))
+    assert "its input x on the GPU with n=0:" in reads.message
+    facts = {"tensor": "y", "expected": "1", "got": "2", "device": "GPU"}
+    assert finding("devices", facts, device="GPU").message.count("GPU") == 1
+
+
+def test_the_advice_for_a_gpu_kernel_is_about_the_gpu():
+    assert "thread" in finding("reads-outside", {"tensor": "x"}, device="GPU").fix
+    assert "asan" in finding("reads-outside", {"tensor": "x"}).fix
+    assert "compute-sanitizer" in crash("CUDA_ERROR_ILLEGAL_ADDRESS", device="GPU").fix
+    assert "HostMemory" in crash(returncode=-SIGSEGV, device="GPU").fix
+    assert "HostMemory" not in crash(returncode=-SIGSEGV).fix

@@ -14,6 +14,7 @@ from .inputs.valid import InputFinder, NoInput, ValidInput, usual_attributes
 from .properties.entry import UNSTEADY, Property, Situation
 
 _MAY_BE_SLOW = {Role.LARGE, Role.LONGEST, Role.MAGNIFIED}
+_LEAVES_ITS_BOUNDS = ("reads-outside", "writes-outside", "writes-past-output")
 _SECONDS_FOR_A_LARGE_CALL = 2 * PATIENCE_SECONDS
 
 
@@ -108,7 +109,7 @@ class Examination:
     def _test(self, trial: Trial, valid: ValidInput, is_first: bool) -> None:
         """Test the properties that suit a trial, in the order of the table."""
         signatures, overload = self._signatures, valid.overload
-        is_fragile = self.evidence.has_kind("crash", "reads-outside", "writes-outside")
+        is_fragile = self.evidence.has_kind("crash", *_LEAVES_ITS_BOUNDS)
         situation = Situation(
             self._subject, signatures, trial.scenario, valid, self._reference, is_fragile
         )

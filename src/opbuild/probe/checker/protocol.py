@@ -62,6 +62,7 @@ class Fault(NamedTuple):
     script: Optional[str] = None
     """The script that reproduces the bug, or None if a new process did not reproduce it."""
     death: Optional[Death] = None
+    device: str = "CPU"
 
 
 class Coverage(NamedTuple):

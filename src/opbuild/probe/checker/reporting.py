@@ -20,11 +20,14 @@ def op_check(
 ) -> OpCheck:
     cases = examination.evidence.worth_reporting()
     reasons = examination.coverage.reasons_if_never_tested("values")
+    coverage = examination.coverage.summary(
+        [*never_called, *examination.without_input, *examination.device_errors]
+    )
+    # A GPU kernel that crashes in every call has no valid input, but it did run.
+    crashed_on = {case.experiment.scenario.device for case in cases if case.crash} - {"CPU"}
     return OpCheck(
         signature.name,
-        examination.coverage.summary(
-            [*never_called, *examination.without_input, *examination.device_errors]
-        ),
+        coverage._replace(devices=tuple(sorted({*coverage.devices, *crashed_on}))),
         tuple(_fault(case, examination, signature, request) for case in cases),
         without_input=examination.without_input,
         device_errors=examination.device_errors,
@@ -60,6 +63,7 @@ def _fault(
         bool(case.earlier_scenarios),
         scripts.script(case, request) if case.was_seen_again else None,
         case.crash.death if case.crash else None,
+        scenario.device,
     )
 
 

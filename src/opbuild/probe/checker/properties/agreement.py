@@ -11,15 +11,17 @@ from ..core.comparison import (
     rounding_of_sum,
 )
 from ..core.verdicts import NotTested, Violation
+from ..runners.concurrent import eager_caller
 from ..runners.devices import CALLERS
-from ..runners.eager import attempt, run_eagerly
+from ..runners.eager import attempt, run_behind_queued_work, run_eagerly
 from ..runners.graph import run_in_graph, runs_in_graph
-from ..runners.program import Program
+from ..runners.program import Program, arrays_of
 
 _REPEATS = 3
 _ELEMENTS_TO_SHARE = 1024
 _SECONDS_FOR_A_RACE = 0.02
 _MOST_RUNS_FOR_A_RACE = 20
+_ROUNDS_FOR_A_GPU_RACE = 100
 CALLS_TO_SEE_CHANCE = 16
 _CALLS_TO_SEE_RARE_CHANCE = 1000
 _SECONDS_TO_SEE_RARE_CHANCE = 0.2
@@ -48,6 +50,30 @@ def threads_agree(program: Program) -> None:
     for outputs in runs_in_graph(program, _runs_for_a_race(program), threads=CALLERS):
         require_agreement("threads", with_one, outputs, rounding(program))
     require_telling(with_one)
+
+
+def waits_for_its_inputs(program: Program) -> None:
+    """A launch on another stream than TensorFlow's gives the right result only on an idle GPU."""
+    expected, tolerance = run_behind_queued_work(program, waits=True), rounding(program)
+    for _ in range(_REPEATS):
+        mismatch = first_mismatch(expected, run_behind_queued_work(program, waits=False), tolerance)
+        if not mismatch:
+            return
+        if first_mismatch(expected, run_behind_queued_work(program, waits=True), tolerance):
+            raise NotTested("its result varies from call to call")
+    assert mismatch
+    raise mismatch.violation("stream")
+
+
+def alternating_calls_agree(*programs: Program) -> None:
+    """A GPU thread that reads shared memory too early gets what the previous launch left there."""
+    handles = programs[0].start()
+    callers = [eager_caller(each, handles) for each in programs]
+    expected = [arrays_of(caller()) for caller in callers]
+    for _ in range(_ROUNDS_FOR_A_GPU_RACE):
+        programs[0].announce("eager")
+        for program, caller, first in zip(programs, callers, expected):
+            require_agreement("gpu-race", first, arrays_of(caller()), rounding(program))
 
 
 def other_calls_leave_no_trace(

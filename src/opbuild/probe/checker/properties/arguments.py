@@ -45,8 +45,16 @@ def takes_a_resource(signature: Signature, _: Overload) -> bool:
     return any(each.dtype == "resource" for each in signature.handle_inputs)
 
 
+def computes(signature: Signature, overload: Overload) -> bool:
+    return bool(signature.data_inputs and signature.data_outputs)
+
+
 def computes_on_the_cpu(signature: Signature, overload: Overload) -> bool:
-    return overload.device == "CPU" and bool(signature.data_inputs and signature.data_outputs)
+    return overload.device == "CPU" and computes(signature, overload)
+
+
+def computes_on_a_gpu(signature: Signature, overload: Overload) -> bool:
+    return overload.device == "GPU" and computes(signature, overload)
 
 
 def is_on_another_device(signature: Signature, overload: Overload) -> bool:
@@ -141,6 +149,11 @@ def with_siblings(situation: Situation) -> Arguments:
     accepts, with_new_keys = situation.accepts, not situation.is_fragile
     calls = [variations.sibling(scenario.call, each, accepts, with_new_keys) for each in _SIBLINGS]
     return (scenario, *map(scenario.with_call, calls))
+
+
+def with_siblings_if_stateless(situation: Situation) -> Arguments:
+    if_stateless(situation)
+    return with_siblings(situation)
 
 
 def with_siblings_of_other_sizes(situation: Situation) -> Arguments:

@@ -18,6 +18,7 @@ from ..core.comparison import (
 from ..core.verdicts import NotTested, Refused, Violation
 from ..runners.devices import reread
 from ..runners.eager import (
+    bytes_after_outputs,
     can_have_margins,
     make_inputs,
     make_tensors,
@@ -70,7 +71,7 @@ def inputs_are_kept(program: Program) -> None:
     for position, (before, after) in enumerate(zip(program.inputs, inputs)):
         if first_mismatch([before], [as_array(reread(after.tensor).numpy())], no_tolerance):
             raise Violation("input-modified", input=position)
-        if any(np.any(margin != FILL) for margin in after.margins):
+        if any(np.any(np.asarray(margin) != FILL) for margin in after.margins):
             raise Violation("writes-outside", input=position)
 
 
@@ -107,6 +108,16 @@ def reads_stay_inside_inputs(program: Program) -> None:
         for position in guarded:
             if _dependence_on_fill(program, runner(position)):
                 raise Violation("reads-outside", input=position)
+
+
+def writes_stay_inside_outputs(program: Program) -> None:
+    """Test that no GPU thread takes an element from past an input's end to past an output's end.
+
+    A mere change after an output proves nothing: a temporary tensor may have had that memory.
+    """
+    mismatch = _dependence_on_fill(program, lambda fill: bytes_after_outputs(program, fill))
+    if mismatch:
+        raise Violation("writes-past-output", output=mismatch.output)
 
 
 def _dependence_on_fill(program: Program, run: Callable[[int], Outputs]) -> Optional[Mismatch]:

@@ -69,6 +69,18 @@ TABLE = (
         arguments=arguments.with_typical,
         is_essential=False,
     ),
+    # A launch on the wrong stream would fail any later property, by chance.
+    Property(
+        "repeats",
+        agreement.waits_for_its_inputs,
+        on=TYPICAL,
+        on_other_overloads=TYPICAL,
+        applies=arguments.computes_on_a_gpu,
+        arguments=arguments.if_stateless,
+        is_essential=False,
+        shared_cause=UNSTEADY,
+        can_shrink=False,
+    ),
     # Memory.
     Property(
         "outputs",
@@ -92,9 +104,18 @@ TABLE = (
         memory.reads_stay_inside_inputs,
         on=ACCEPTED,
         on_other_overloads=ACCEPTED,
-        applies=arguments.computes_on_the_cpu,
+        applies=arguments.computes,
         is_essential=False,
         shared_cause=UNSTEADY,
+        is_a_precondition=True,
+    ),
+    Property(
+        "outputs",
+        memory.writes_stay_inside_outputs,
+        on=ACCEPTED,
+        on_other_overloads=ACCEPTED,
+        applies=arguments.computes_on_a_gpu,
+        is_essential=False,
         is_a_precondition=True,
     ),
     Property(
@@ -163,6 +184,18 @@ TABLE = (
         applies=arguments.has_data_outputs,
         arguments=arguments.if_stateless,
         shared_cause=UNSTEADY,
+    ),
+    Property(
+        "repeats",
+        agreement.alternating_calls_agree,
+        on=BUSIEST,
+        on_other_overloads=BUSIEST,
+        applies=arguments.computes_on_a_gpu,
+        arguments=arguments.with_siblings_if_stateless,
+        is_essential=False,
+        shared_cause=UNSTEADY,
+        can_shrink=False,
+        tries=_RACE_TRIES,
     ),
     Property(
         "repeats",

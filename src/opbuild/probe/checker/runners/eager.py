@@ -10,12 +10,15 @@ import tensorflow as tf
 from ..core.comparison import Outputs, is_zero
 from ..core.subject import Attempt
 from ..core.verdicts import NotTested, Refused
-from .devices import copy_to, fill_free_blocks, synchronise
+from .devices import GPU_BLOCK, copy_to, filled_gpu_memory, queue_gpu_work, synchronise
 from .heap import FILL, fill_new_memory, has_glibcs_malloc, little_memory
-from .program import Program, arrays_of, constant, is_handle, refusal
+from .program import Program, arrays_of, constant, dtype_of, is_handle, refusal
+from .views import address_of, view
 
 _MARGIN = 2**13
 _ALIGNMENT = 64  # TensorFlow uses an array's own memory only if the array is aligned like this.
+_BYTES_FOR_TEMPORARIES = 2**20
+_SECONDS_FOR_ANOTHER_STREAM = 0.05
 _OVERSIZED_ELEMENTS = 2**15
 
 
@@ -30,7 +33,7 @@ def make_inputs(program: Program, margin_fills: Optional[Sequence[int]] = None) 
     inputs = []
     for values, fill in zip(program.inputs, margin_fills or [FILL] * len(program.inputs)):
         if can_have_margins(program, values):
-            inputs.append(_with_margins(values, fill))
+            inputs.append(_with_margins(values, fill, program.device))
         else:
             inputs.append(Input(copy_to(program.device, constant(values))))
     return inputs
@@ -41,9 +44,10 @@ def make_tensors(program: Program) -> List[Any]:
 
 
 def can_have_margins(program: Program, values: Any) -> bool:
-    """A sanitizer has margins of its own, and would not see an access to these."""
-    is_plain_memory = program.device == "CPU" and values.size and values.dtype != object
-    return bool(is_plain_memory and has_glibcs_malloc())
+    """A sanitizer has margins of its own on the CPU, and would not see an access to these."""
+    is_plain_memory = values.size and values.dtype != object
+    is_watched = program.device == "GPU" or (program.device == "CPU" and has_glibcs_malloc())
+    return bool(is_plain_memory and is_watched)
 
 
 def run_eagerly(
@@ -59,14 +63,63 @@ def run_eagerly(
 
 def run_on_filled_memory(program: Program, fill: int) -> Outputs:
     """Run a program so that every byte which the kernel does not write is `fill`."""
+    if program.device == "GPU":
+        return arrays_of(_call_on_filled_gpu(program, make_inputs(program), fill))
     if not has_glibcs_malloc():
         raise NotTested("memory cannot be filled under a sanitizer or another malloc")
-    inputs = make_inputs(program)
-    if program.device == "GPU":
-        sizes = [each.nbytes for each in run_eagerly(program, fill, inputs) if each is not None]
-        if not fill_free_blocks(program.device, sizes, fill):
-            raise NotTested("the GPU's memory could not be filled")
-    return run_eagerly(program, fill, inputs)
+    return run_eagerly(program, fill)
+
+
+def _call_on_filled_gpu(program: Program, inputs: Sequence[Input], fill: int) -> List[Any]:
+    arrays = [*program.inputs, *run_eagerly(program, fill, inputs)]
+    size = sum(each.nbytes for each in arrays if each is not None)
+    handles = program.start()
+    program.announce("eager")
+    with filled_gpu_memory(2 * size + _BYTES_FOR_TEMPORARIES, fill):
+        return program.call([each.tensor for each in inputs], handles)
+
+
+def bytes_after_outputs(program: Program, margin_fill: int) -> Outputs:
+    """Call the op on a GPU. Return the unused rest of each new output's block of memory."""
+    inputs = make_inputs(program, [margin_fill] * len(program.inputs))
+    outputs = _call_on_filled_gpu(program, inputs, FILL)
+    rests = []
+    for output, values in zip(outputs, arrays_of(outputs)):
+        is_on_the_gpu = values is not None and values.size and "GPU" in output.backing_device
+        if is_on_the_gpu and not any(_is_inside(output, each) for each in inputs):
+            unused = -(address_of(output) + values.nbytes) % GPU_BLOCK
+            rests.append(view(output, values.nbytes, [unused]).numpy())
+        else:
+            rests.append(None)
+    return rests
+
+
+def _is_inside(tensor: Any, given: Input) -> bool:
+    if not given.margins:
+        return False
+    before, after = map(address_of, given.margins)
+    return before < address_of(tensor) < after
+
+
+def run_behind_queued_work(program: Program, waits: bool) -> Outputs:
+    """Queue work on the GPU that ends by writing the float inputs over zeros. Then call the op.
+
+    With `waits`, that work is over before the call, so a launch on any stream gets its inputs.
+    """
+    handles, tensors = program.start(), make_tensors(program)
+    late = [at for at, each in enumerate(tensors) if each.dtype in (tf.float32, tf.float64)]
+    if not late:
+        raise NotTested("it has no float input")
+    program.announce("eager")
+    size = sum(values.nbytes for values in program.inputs)
+    with filled_gpu_memory(size + _BYTES_FOR_TEMPORARIES, 0), tf.device("/device:GPU:0"):
+        queue_gpu_work()
+        given = [tf.raw_ops.DeepCopy(x=x) if at in late else x for at, x in enumerate(tensors)]
+        if waits:
+            synchronise(program.device)
+        outputs = program.call(given, handles)
+        time.sleep(_SECONDS_FOR_ANOTHER_STREAM)
+        return arrays_of(outputs)
 
 
 def attempt(program: Program) -> Attempt:
@@ -125,13 +178,17 @@ def _timed_call(
     return Attempt(seconds=seconds, output_shapes=shapes), outputs
 
 
-def _with_margins(values: Any, fill: int) -> Input:
+def _with_margins(values: Any, fill: int, device: str) -> Input:
     memory = np.full(values.nbytes + 2 * _MARGIN + _ALIGNMENT, fill, np.uint8)
-    start = _MARGIN + -memory.ctypes.data % _ALIGNMENT
+    start = _MARGIN + (-memory.ctypes.data % _ALIGNMENT if device == "CPU" else 0)
     end = start + values.nbytes
     inside = memory[start:end].view(values.dtype).reshape(values.shape)
     inside[...] = values
-    return Input(_sharing_memory(inside), (memory[:start], memory[end:]))
+    if device == "CPU":
+        return Input(_sharing_memory(inside), (memory[:start], memory[end:]))
+    block = copy_to(device, _sharing_memory(memory))
+    margins = (view(block, 0, [start]), view(block, end, [_MARGIN]))
+    return Input(view(block, start, values.shape, dtype_of(values)), margins)
 
 
 def _lazy_zeros(like: Any) -> Any:
