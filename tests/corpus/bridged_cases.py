@@ -88,8 +88,8 @@ def case_a_size_from_the_data_is_refused():
 
 
 def case_an_input_that_is_only_checked_need_not_be_a_constant():
-    index = tf.Variable(2)
-    assert compiled(lambda x: ops.pick(x, ops.times(index, factor=1)))(X) == 3
+    index = tf.Variable(2.0)  # XLA for a GPU cannot read an int32 variable.
+    assert compiled(lambda x: ops.pick(x, ops.times(tf.cast(index, tf.int32), factor=1)))(X) == 3
 
 
 def case_a_padded_input_is_refused():
@@ -98,7 +98,7 @@ def case_a_padded_input_is_refused():
 
 
 def case_a_string_is_refused():
-    with fails("DT_STRING"):
+    with fails("DT_STRING"), tf.device("CPU"):
         compiled(ops.length)(tf.constant("text"))
 
 
@@ -135,8 +135,9 @@ def case_outputs_that_the_kernel_swaps():
 
 
 def case_large_tensors_are_not_copied():
-    x = tf.range(2.0**20)
-    y, (input_address, output_address) = compiled(ops.addresses)(x)
+    with tf.device("CPU"):
+        x = tf.range(2.0**20)
+        y, (input_address, output_address) = compiled(ops.addresses)(x)
     assert input_address == ops.addresses(x).at[0]
     assert output_address == ops.addresses(y).at[0]
 
@@ -151,7 +152,8 @@ def case_small_buffers_are_aligned_for_eigen():
 
 
 def case_a_kernel_that_keeps_its_input_is_refused():
-    with fails("its kernel keeps its input x after the call"):
+    # On a GPU, a CPU kernel gets a copy, which it may keep.
+    with fails("its kernel keeps its input x after the call"), tf.device("CPU"):
         compiled(ops.keeps_input)(X)
 
 
@@ -169,8 +171,11 @@ def case_parallel_calls_that_wait_for_their_shards():
 
 
 def case_a_stateful_op_is_not_merged():
-    first, second = compiled(lambda x: (ops.addresses(x), ops.addresses(x)))(tf.range(1000.0))
+    with tf.device("CPU"):
+        first, second = compiled(lambda x: (ops.addresses(x), ops.addresses(x)))(tf.range(1000.0))
     assert first.at[1] != second.at[1]
+    compiled(lambda x: [ops.append(x, digit=7), ops.append(x, digit=7), x][-1])(X)
+    assert ops.take_digits() == 77
 
 
 def case_stateful_ops_are_kept_and_stay_in_order():
