@@ -14,16 +14,21 @@ linkopts = ["-l:libtensorflow_cc.so.2"]
 """
 """What the table of corpus/xla.cc needs."""
 _PLANTED = re.compile(
-    r"^// ([a-z]+-[a-z]+)[:,].*?^(?:REGISTER_OP\(\"|UNARY_OP\(|ELEMENTWISE\()(\w+)",
+    r"^// ([a-z]+-[a-z]+)[:,].*?^(?:REGISTER_OP\(\"|UNARY_OP\(|ELEMENTWISE\(|SUM\()(\w+)",
     re.MULTILINE | re.DOTALL,
 )
 
 
+def source_of(name):
+    (path,) = FOLDER.glob(f"{name}.*cc")
+    return path
+
+
 def declare(project, release, name, keys=""):
     """Give a project one library, of corpus/NAME.cc and its Python files."""
-    for file in (*FOLDER.glob("*.h"), FOLDER / f"{name}.cc", *FOLDER.glob(f"{name}_*.py")):
+    for file in (*FOLDER.glob("*.h"), source_of(name), *FOLDER.glob(f"{name}_*.py")):
         shutil.copy(file, project.root)
-    table = f'sources = ["{name}.cc"]\n{keys}'
+    table = f'sources = ["{source_of(name).name}"]\n{keys}'
     for key, file in (("gradient", f"{name}_gradients.py"), ("reference", f"{name}_reference.py")):
         if (FOLDER / file).exists():
             table += f'{key} = "{file}"\n'
@@ -32,7 +37,7 @@ def declare(project, release, name, keys=""):
 
 def planted(name):
     """Return the finding code of each op in a file."""
-    return {op: code for code, op in _PLANTED.findall((FOLDER / f"{name}.cc").read_text())}
+    return {op: code for code, op in _PLANTED.findall(source_of(name).read_text())}
 
 
 def findings_by_op(result):

@@ -1,0 +1,5 @@
+def doubled(x):
+    return 2 * x
+
+
+only_on_gpu = doubled
