@@ -3,6 +3,8 @@ import pytest
 from support import needs
 from support.project import Project
 
+collect_ignore = ["gpu"]  # Only `scripts/test --gpu` runs these.
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):

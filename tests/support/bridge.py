@@ -14,8 +14,8 @@ def bridged_project(base, name="project"):
     return project
 
 
-def copy_example(project):
+def copy_example(project, release=NEW):
     """Give a project the Keras example, built for the shared install of its TensorFlow."""
     made = shutil.ignore_patterns(".opbuild", "build", "dist", "ops.py*", "__pycache__")
     shutil.copytree(EXAMPLE, project.root, dirs_exist_ok=True, ignore=made)
-    project.edit("opbuild.toml", f'package = "{NEW.requirement}"', f'python = "{NEW.python}"')
+    project.edit("opbuild.toml", f'package = "{NEW.requirement}"', f'python = "{release.python}"')
