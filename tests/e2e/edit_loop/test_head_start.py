@@ -119,3 +119,13 @@ def test_an_unused_guess_is_stopped(loop):
         assert compilers()
     assert not compilers()
     assert list(Path(tempfile.gettempdir()).iterdir()) == []
+
+
+def test_a_guess_is_dropped_if_a_header_that_it_tested_for_is_gone(loop):
+    test = '#if __has_include("fast.h")\nconst int own = 2;\n#else\nconst int own = 1;\n#endif\n'
+    loop.project.write("own.h", test)
+    optional = loop.project.write("fast.h", "")
+    loop.edit(9)
+    assert loop.used_the_guess
+    loop.edit(10, meanwhile=optional.unlink)
+    loop.assert_equals_a_clean_build()

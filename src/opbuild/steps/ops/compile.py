@@ -155,7 +155,11 @@ class Compile(Step[Compiled]):
 
     def _read_nothing_newer(self, command: Command, job: Job, started_ns: int) -> bool:
         """Return whether every input of a finished compile is older than the compile's start."""
-        used, _, _, inputs = self._inputs(compiler.parse_depfile(files.read_text(self._depfile)))
+        read = compiler.parse_depfile(files.read_text(self._depfile))
+        used, _, probes, inputs = self._inputs(read)
+        # `__has_include` may have found a file that is now gone. Only its folder shows that change.
+        if probes.probed and any(_may_be_newly_absent(Path(path), started_ns) for path in inputs):
+            return False
         header = f"{flags.values(command.words, '-include')[-1]}.gch"
         named = map(str, self._recipe.pch_setup.named_files)
         is_whole = bool(used) and all(Path(path).exists() for path in used)
@@ -200,6 +204,11 @@ class Compile(Step[Compiled]):
             untrusted_reason=untrusted_reason,
             reproducible=is_portable and not reads_the_clock and not narrowed_to,
         )
+
+
+def _may_be_newly_absent(path: Path, since_ns: int) -> bool:
+    nearest = next(place for place in (path, *path.parents) if place.exists())
+    return nearest != path and nearest.stat().st_ctime_ns >= since_ns
 
 
 def tensorflow_headers(paths: Iterable[str], tools: Toolset) -> tuple[str, ...]:
