@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from opbuild.engine import disk, files
+from opbuild.engine import disk, files, reaper
 from opbuild.engine.digests import hash_file
 
 _POLL_SECONDS = 0.1
@@ -96,8 +96,7 @@ class HeadStart(ExitStack):
         outputs = {word: folder / Path(word).name for word in command["outputs"]}
         os.utime(self._path)
         started_ns = self._path.stat().st_ctime_ns
-        # If the compiler is killed, it leaves its own temporary files behind.
-        variables = {**environment, **command["env"], "TMPDIR": str(folder)}
+        variables = {**environment, **command["env"]}
         process = subprocess.Popen(
             [outputs.get(word, word) for word in command["words"]],
             cwd=command["cwd"],
@@ -106,12 +105,20 @@ class HeadStart(ExitStack):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,
+            preexec_fn=_allow_stop_signals,  # This is safe, because no thread has started yet.
         )
         self.enter_context(process)
-        self.callback(_kill, process)
+        self.callback(_stop, process)
         self._running = (process, list(outputs.values()), started_ns)
 
 
-def _kill(process: "subprocess.Popen[bytes]") -> None:
+def _allow_stop_signals() -> None:
+    """Undo what the compiler would inherit: opbuild blocks signals while it is being imported."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A script's background job ignores SIGINT.
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    """Stop the compiler gently, so that it removes its own temporary files."""
     if process.poll() is None:
-        os.killpg(process.pid, signal.SIGKILL)
+        reaper.end_groups([process.pid])

@@ -1,6 +1,7 @@
 """A compile that starts before the config is read is used only if it is the right compile."""
 
 import os
+import signal
 import tempfile
 import time
 from pathlib import Path
@@ -112,11 +113,13 @@ def test_nothing_is_guessed_for_an_undone_edit_or_a_changed_config(loop):
     assert not loop.has_guessed
 
 
-def test_an_unused_guess_is_stopped(loop):
+def test_an_unused_guess_is_stopped(loop, monkeypatch):
+    monkeypatch.setenv("TMPDIR", tempfile.gettempdir())
     os.mkfifo(loop.root / "never.h")
     loop.project.write("a.cc", '#include "never.h"\n')
     with quick.head_start(["op"]):
         assert compilers()
+        time.sleep(0.2)  # The compiler creates its own temporary files.
     assert not compilers()
     assert list(Path(tempfile.gettempdir()).iterdir()) == []
 
@@ -129,3 +132,24 @@ def test_a_guess_is_dropped_if_a_header_that_it_tested_for_is_gone(loop):
     assert loop.used_the_guess
     loop.edit(10, meanwhile=optional.unlink)
     loop.assert_equals_a_clean_build()
+
+
+def test_a_launcher_gets_the_usual_temporary_folder_and_signals(loop, monkeypatch, tmp_path):
+    """A launcher such as sccache starts a server, which keeps both after opbuild has ended."""
+    seen = tmp_path / "seen"
+    report = f'echo "$TMPDIR" $(grep SigBlk /proc/self/status) > {seen}'
+    launcher = loop.project.bin / "bash++"  # Unlike dash, bash keeps the signals blocked.
+    toolbox.script(launcher, f'{report}\nexec {os.environ["CXX"]} "$@"')
+    launcher.write_text(launcher.read_text().replace("/bin/sh", "/bin/bash"))
+    monkeypatch.setenv("CXX", str(launcher))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    for value in range(10, 13):
+        loop.edit(value)
+    at_the_guess = []
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+    try:
+        loop.edit(13, meanwhile=lambda: at_the_guess.extend(seen.read_text().split()))
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    assert loop.has_guessed
+    assert at_the_guess == [str(tmp_path), "SigBlk:", "0" * 16]
