@@ -8,6 +8,7 @@ before the guess is made, so its imports must stay light.
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -16,8 +17,9 @@ from typing import NamedTuple, TypedDict
 from opbuild.engine import disk, files, reaper
 from opbuild.engine.digests import hash_file
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.002
 _MOST_VERSIONS = 16
+_LOG = "log"
 
 
 class PlainCommand(TypedDict):
@@ -70,14 +72,14 @@ class HeadStart(ExitStack):
         if not (self._running and self._saved and self._saved["command"] == command):
             return None
         (process, outputs, started_ns), self._running = self._running, None
-        while True:
+        while process.poll() is None:
             check_stopped()
-            with suppress(subprocess.TimeoutExpired):
-                text = process.communicate(timeout=_POLL_SECONDS)[0].decode(errors="replace")
-                break
-        has_other_outputs = not set(outputs[0].parent.iterdir()) <= set(outputs)
+            time.sleep(_POLL_SECONDS)
+        log = outputs[0].with_name(_LOG)
+        has_other_outputs = not set(log.parent.iterdir()) <= {log, *outputs}
         if process.returncode < 0 or has_other_outputs:
             return None
+        text = log.read_bytes().decode(errors="replace")
         return Finished(process.returncode, text.removesuffix("\n"), outputs, started_ns)
 
     def content_for(self, command: PlainCommand, source: Path, digest: str) -> bytes:
@@ -97,16 +99,18 @@ class HeadStart(ExitStack):
         os.utime(self._path)
         started_ns = self._path.stat().st_ctime_ns
         variables = {**environment, **command["env"]}
-        process = subprocess.Popen(
-            [outputs.get(word, word) for word in command["words"]],
-            cwd=command["cwd"],
-            env={name: value for name, value in variables.items() if value is not None},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-            preexec_fn=_allow_stop_signals,  # This is safe, because no thread has started yet.
-        )
+        # A server that the compiler starts could keep a pipe open forever, so use a file.
+        with (folder / _LOG).open("wb") as log:
+            process = subprocess.Popen(
+                [outputs.get(word, word) for word in command["words"]],
+                cwd=command["cwd"],
+                env={name: value for name, value in variables.items() if value is not None},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                preexec_fn=_allow_stop_signals,  # This is safe, because no thread has started yet.
+            )
         self.enter_context(process)
         self.callback(_stop, process)
         self._running = (process, list(outputs.values()), started_ns)

@@ -153,3 +153,19 @@ def test_a_launcher_gets_the_usual_temporary_folder_and_signals(loop, monkeypatc
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
     assert loop.has_guessed
     assert at_the_guess == [str(tmp_path), "SigBlk:", "0" * 16]
+
+
+def test_a_guess_does_not_wait_for_a_server_that_the_compiler_started(loop, monkeypatch, tmp_path):
+    wanted, ended = tmp_path / "wanted", tmp_path / "ended"
+    server = f"(timeout 10 sh -c 'while [ -e {wanted} ]; do sleep 0.1; done'; touch {ended}) &"
+    text = f'case "$*" in *.opbuild-tmp/a-*) {server} esac\nexec {os.environ["CXX"]} "$@"'
+    monkeypatch.setenv("CXX", str(toolbox.script(loop.project.bin / "launch++", text)))
+    for value in range(10, 13):
+        loop.edit(value)
+    ended.unlink(missing_ok=True)
+    wanted.touch()
+    loop.edit(13)
+    has_waited = ended.exists()
+    wanted.unlink()
+    assert loop.used_the_guess
+    assert not has_waited
