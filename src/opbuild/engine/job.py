@@ -1,6 +1,5 @@
 """What a running step is given: a log, a way to run commands, and the gate."""
 
-import shlex
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -19,7 +18,7 @@ from opbuild.engine.runner import MemoryWatch, Runner
 from opbuild.engine.standby import Standby, Standbys
 from opbuild.engine.state_layout import head_start_file
 from opbuild.model import Finding, redact
-from opbuild.model.credentials import holds_credential
+from opbuild.model.credentials import redact_words
 from opbuild.model.report import Notice, Sink, StepProgress, ToolOutput, step_label
 
 
@@ -80,7 +79,7 @@ class Job(Context):
         start in this run, its result is used only if `is_current(start_time)` returns True.
         """
         head_start = self.head_start
-        if not head_start or holds_credential(shlex.join(command.words)):
+        if not head_start or redact_words(command.words) != command.words:
             return self.run(command)
         plain = PlainCommand(
             words=command.words, cwd=str(command.cwd), env=dict(command.env), outputs=list(outputs)

@@ -169,3 +169,9 @@ def test_a_guess_does_not_wait_for_a_server_that_the_compiler_started(loop, monk
     wanted.unlink()
     assert loop.used_the_guess
     assert not has_waited
+
+
+def test_a_command_that_the_log_masks_is_not_saved(loop):
+    for value in range(10, 13):
+        loop.edit(value, 'build.copts=["-DPASSWORD=my pa55"]')
+    assert "pa55" not in (loop.root / ".opbuild/head-start.json").read_text()
