@@ -57,7 +57,7 @@ def init(request: Request, name: str | None) -> None:
     adoption = draft.adopt(data)
 
     notes = list(_notes(adoption, with_cuda=Config.model_validate(data).cuda.enabled))
-    notes += _setup_py_notes(root, adoption)
+    notes += _setup_py_notes(files, adoption)
     new_files = {}
     if not adoption.ops and (name or not (is_tree or files.sources)):
         new_files = _scaffold(name or "MyOp", adoption.ops, is_tree=is_tree)
@@ -175,16 +175,17 @@ def _notes(adoption: Adoption, *, with_cuda: bool) -> Iterator[str]:
         yield f"To build the CUDA sources of {listing(names)} too, set cuda.enabled."
 
 
-def _setup_py_notes(root: Path, adoption: Adoption) -> Iterator[str]:
+def _setup_py_notes(files: CxxFiles, adoption: Adoption) -> Iterator[str]:
     """Name the `Extension`s that opbuild builds. In `dist`, setuptools would fail on them."""
     statements = Statements()
-    python_files.read(root, "setup.py", statements)
+    python_files.read(files.root, "setup.py", statements)
     sources = {source for table in adoption.ops.values() for source in table.get("sources", ())}
-    names = [
-        extension.module or extension.name
-        for extension in statements.built
-        if extension.name in adoption.ops or extension.sources & sources
-    ]
+    names = []
+    for extension in statements.built:
+        own = extension.sources.intersection(files.sources)
+        with_ops = {each for each in own if reading.of_text(files, each, with_cuda=True).ops}
+        if (with_ops or extension.name in adoption.ops) and with_ops <= sources:
+            names.append(extension.module or extension.name)
     if names:
         yield (
             f"Before `opbuild dist`, remove the Extension for {listing(names)} from setup.py, and "

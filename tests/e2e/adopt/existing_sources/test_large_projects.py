@@ -68,6 +68,18 @@ def test_an_extension_without_ops_may_stay_in_setup_py(project):
     assert not any("Extension" in note for note in project.report.notes)
 
 
+def test_an_extension_that_only_shares_a_helper_with_an_op_may_stay(project):
+    files = {"a.cc": op("A", calling("Helper")), "helper.cc": "int Helper() { return 1; }"}
+    project.adopt(files | {"setup.py": 'Extension("fast", ["b.cc", "helper.cc"])', "b.cc": ""})
+    assert not any("Extension" in note for note in project.report.notes)
+
+
+def test_an_extension_may_stay_if_a_name_takes_only_some_of_its_ops(project):
+    files = {f"op{n}.cc": op(f"Op{n}") for n in range(12)}
+    project.adopt(files | {"setup.py": f'Extension("pkg.all", {list(files)})'}, name="Op1")
+    assert not any("Extension" in note for note in project.report.notes)
+
+
 def test_every_missing_header_is_named_in_one_warning_for_each_fix(project):
     files = {
         "a.cc": op("A", '#include <x.h>\n#include <y.h>\n#include "m.pb.h"'),
