@@ -1,14 +1,13 @@
 """Merging the errors of `init` that have the same cause and the same fix."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
 from opbuild.diagnose import build_output
 from opbuild.model import Finding, listing
+from opbuild.steps.ops.advice import MissingHeaders
 
-_FURTHER_HEADERS = re.compile(r"(?:also lacks|for lack of) (.*?)(?: and \d+ more)?\.$")
 _MAX_HEADERS = 20
 
 
@@ -36,11 +35,5 @@ def _merged(failures: list[tuple[str, Finding]]) -> Finding:
     return replace(first, message=f"{first.message} The same error stops {listing(names[1:], 3)}.")
 
 
-def _missing_headers(finding: Finding) -> list[str]:
-    """Return the headers that a finding from `advice.for_failed_compile` names as missing."""
-    error = build_output.first_error(finding.detail)
-    first = build_output.missing_header(error) if error else None
-    headers = [first] if first else []
-    if further := _FURTHER_HEADERS.search(finding.message):
-        headers += re.split(", | and ", further[1])
-    return headers
+def _missing_headers(finding: Finding) -> tuple[str, ...]:
+    return finding.headers if isinstance(finding, MissingHeaders) else ()

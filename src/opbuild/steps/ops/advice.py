@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +24,13 @@ _MAX_SYMBOLS = 20
 _MAX_COMPILES = 4
 _MAX_HEADERS = 10
 _ENABLE_CUDA = "Set cuda.enabled."
+
+
+@dataclass(frozen=True)
+class MissingHeaders(Finding):
+    """An error about missing headers that all have the same fix."""
+
+    headers: tuple[str, ...] = ()
 
 
 def for_failed_compile(
@@ -47,12 +54,14 @@ def for_failed_compile(
     for header in others[:_MAX_HEADERS]:
         later = replace(error, message=error.message.replace(first, header))
         by_fix[hint(later.message, SOURCES_HINTS) or advise(later)].append(header)
-    if alike := by_fix.pop(findings[0].fix, None):
+    alike = by_fix.pop(findings[0].fix, [])
+    findings[0] = MissingHeaders(**vars(findings[0]), headers=(first, *alike))
+    if alike:
         message = f"{findings[0].message} It also lacks {listing(alike)}."
         findings[0] = replace(findings[0], message=message)
     for fix, missing in by_fix.items():
         message = f"Compiling {name} will also fail for lack of {listing(missing)}."
-        findings.append(Finding(Code.BUILD_FAILED, message, fix))
+        findings.append(MissingHeaders(Code.BUILD_FAILED, message, fix, headers=tuple(missing)))
     return findings
 
 

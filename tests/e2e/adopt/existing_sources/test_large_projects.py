@@ -93,6 +93,14 @@ def test_every_missing_header_is_named_in_one_warning_for_each_fix(project):
     assert "m.proto" in generated.fix
 
 
+def test_a_merged_warning_has_the_headers_that_one_source_only_counts(project):
+    headers = [f"x{n}.h" for n in range(10)]
+    includes = "".join(f"#include <{header}>\n" for header in headers)
+    project.init({"a.cc": op("A", includes), "b.cc": op("B", "#include <z.h>")})
+    (finding,) = project.report.findings
+    assert finding.message.endswith(f"for lack of {', '.join(headers)} and z.h.")
+
+
 def test_an_error_in_a_shared_header_is_one_warning(project):
     files = {f"{name}.cc": op(name.upper(), '#include "bad.h"') for name in "ab"}
     project.init(files | {"bad.h": "int x = absent;", "c.cc": op("C", "int y = other;")})
