@@ -160,7 +160,8 @@ WORDINGS = {
         Code.RESULT_DIFFERS,
         _OUTPUT_IS + " in one call, and {got} in a later call with the same inputs.",
         "The kernel's threads may race. Call __syncthreads() between a write to shared memory and "
-        "its reads, and use an atomic where threads update one element.",
+        "its reads, and use an atomic where threads update one element. If the op is meant to be "
+        "random or to keep state, add `.SetIsStateful()` to REGISTER_OP.",
     ),
     "handle-shared": Wording(
         Code.RESULT_DIFFERS,

@@ -169,6 +169,18 @@ TABLE = (
     # The same kernel, run in two ways.
     Property(
         "repeats",
+        agreement.alternating_calls_agree,
+        on=ORDINARY | BUSIEST,
+        on_other_overloads=TYPICAL | BUSIEST,
+        applies=arguments.computes_on_a_gpu,
+        arguments=arguments.with_siblings_if_stateless,
+        is_essential=False,
+        shared_cause=UNSTEADY,
+        can_shrink=False,
+        tries=_RACE_TRIES,
+    ),
+    Property(
+        "repeats",
         agreement.repeats_agree,
         on=ORDINARY,
         on_other_overloads=TYPICAL,
@@ -184,18 +196,6 @@ TABLE = (
         applies=arguments.has_data_outputs,
         arguments=arguments.if_stateless,
         shared_cause=UNSTEADY,
-    ),
-    Property(
-        "repeats",
-        agreement.alternating_calls_agree,
-        on=BUSIEST,
-        on_other_overloads=BUSIEST,
-        applies=arguments.computes_on_a_gpu,
-        arguments=arguments.with_siblings_if_stateless,
-        is_essential=False,
-        shared_cause=UNSTEADY,
-        can_shrink=False,
-        tries=_RACE_TRIES,
     ),
     Property(
         "repeats",

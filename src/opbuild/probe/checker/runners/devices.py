@@ -64,7 +64,7 @@ def synchronise(device: str) -> None:
 
 
 def queue_gpu_work() -> None:
-    """Keep TensorFlow's stream busy for tens of milliseconds, and return at once.
+    """Keep TensorFlow's stream busy for ten milliseconds or more, and return at once.
 
     A running sum has so little to share among threads that it is slow even on the largest GPU.
     """

@@ -116,7 +116,7 @@ def run_behind_queued_work(program: Program, waits: bool) -> Outputs:
         queue_gpu_work()
         given = [tf.raw_ops.DeepCopy(x=x) if at in late else x for at, x in enumerate(tensors)]
         if waits:
-            synchronise(program.device)
+            arrays_of(given)  # Unlike `synchronise`, this leaves nothing in the GPU's free memory.
         outputs = program.call(given, handles)
         time.sleep(_SECONDS_FOR_ANOTHER_STREAM)
         return arrays_of(outputs)
