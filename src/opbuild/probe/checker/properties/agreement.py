@@ -13,7 +13,8 @@ from ..core.comparison import (
 from ..core.verdicts import NotTested, Violation
 from ..runners.concurrent import eager_caller
 from ..runners.devices import CALLERS
-from ..runners.eager import attempt, run_behind_queued_work, run_eagerly
+from ..runners.eager import attempt, run_eagerly
+from ..runners.gpu import run_behind_queued_work
 from ..runners.graph import run_in_graph, runs_in_graph
 from ..runners.program import Program, arrays_of
 

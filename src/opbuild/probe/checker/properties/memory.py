@@ -18,13 +18,13 @@ from ..core.comparison import (
 from ..core.verdicts import NotTested, Refused, Violation
 from ..runners.devices import reread
 from ..runners.eager import (
-    bytes_after_outputs,
     can_have_margins,
     make_inputs,
     make_tensors,
     run_eagerly,
     run_on_filled_memory,
 )
+from ..runners.gpu import bytes_after_outputs, run_on_filled_gpu
 from ..runners.graph import run_in_graph
 from ..runners.heap import FILL, NAN_FILL, OTHER_FILL
 from ..runners.program import Program, arrays_of, as_array
@@ -50,7 +50,8 @@ def outputs_are_set(program: Program) -> None:
 
 def outputs_are_written(program: Program) -> None:
     def run(fill: int) -> Outputs:
-        return run_on_filled_memory(program, fill)
+        runner = run_on_filled_gpu if program.device == "GPU" else run_on_filled_memory
+        return runner(program, fill)
 
     first = run(FILL)
     require_elements(first)

@@ -1,27 +1,18 @@
 """Starts a device, waits for it, and reads and fills its memory."""
 
 import os
-from contextlib import contextmanager
-from typing import Any, Iterator
+from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from ..core.verdicts import NotTested
 from .heap import keep_freed_memory, limit_memory
-from .views import address_of
 
 CALLERS = 4
 """How many threads call an op at once, and how many threads a kernel may use."""
-GPU_BLOCK = 256
-"""TensorFlow rounds the start and the size of each tensor's memory on a GPU to this."""
-_MOST_PLUGS = 1000
 _HOST_BYTES = 2**30
 _HOST_BYTES_WITH_A_GPU = 2**32  # CUDA's libraries are loaded on first use.
 _STACK_BYTES = 2**24
 _SHARE_OF_GPU_MEMORY = 0.3
-_QUEUED_KERNELS = 8
-_LENGTH_OF_A_QUEUED_SUM = 2**21
 
 
 def start_device(device: str) -> None:
@@ -63,17 +54,6 @@ def synchronise(device: str) -> None:
         tf.raw_ops.Neg(x=1.0).numpy()
 
 
-def queue_gpu_work() -> None:
-    """Keep TensorFlow's stream busy for ten milliseconds or more, and return at once.
-
-    A running sum has so little to share among threads that it is slow even on the largest GPU.
-    """
-    with tf.device("/device:GPU:0"):
-        terms = tf.zeros([_LENGTH_OF_A_QUEUED_SUM, 2])
-        for _ in range(_QUEUED_KERNELS):
-            tf.cumsum(terms)
-
-
 def copy_to(device: str, tensor: Any) -> Any:
     if device == "CPU" or tensor.dtype == tf.string:
         return tensor
@@ -87,25 +67,3 @@ def reread(tensor: Any) -> Any:
         return tensor
     with tf.device(tensor.device):
         return tf.reshape(tensor, tensor.shape)
-
-
-@contextmanager
-def filled_gpu_memory(size: int, byte: int) -> Iterator[None]:
-    """Within this block, the first `size` bytes of new tensors on the GPU all hold `byte`.
-
-    TensorFlow's allocator takes the smallest free space that fits. So free one large filled
-    tensor, and occupy every smaller space.
-    """
-    words = 2 ** size.bit_length() // 8
-    with tf.device("/device:GPU:0"):
-        word = tf.constant(np.full(8, byte, np.uint8).view(np.int64)[0])
-        start = address_of(tf.fill([words], word))
-        filled, plugs = range(start, start + 8 * words), []
-        while words * 8 > GPU_BLOCK:
-            plugs.append(tf.raw_ops.Empty(shape=[words // 2], dtype=tf.int64))
-            if address_of(plugs[-1]) in filled:
-                plugs.pop()
-                words //= 2
-            if len(plugs) > _MOST_PLUGS:
-                raise NotTested("the GPU's memory could not be filled")
-    yield

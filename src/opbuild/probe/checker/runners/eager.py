@@ -10,15 +10,13 @@ import tensorflow as tf
 from ..core.comparison import Outputs, is_zero
 from ..core.subject import Attempt
 from ..core.verdicts import NotTested, Refused
-from .devices import GPU_BLOCK, copy_to, filled_gpu_memory, queue_gpu_work, synchronise
+from .devices import copy_to, synchronise
 from .heap import FILL, fill_new_memory, has_glibcs_malloc, little_memory
 from .program import Program, arrays_of, constant, dtype_of, is_handle, refusal
-from .views import address_of, view
+from .views import view
 
 _MARGIN = 2**13
 _ALIGNMENT = 64  # TensorFlow uses an array's own memory only if the array is aligned like this.
-_BYTES_FOR_TEMPORARIES = 2**20
-_SECONDS_FOR_ANOTHER_STREAM = 0.05
 _OVERSIZED_ELEMENTS = 2**15
 
 
@@ -63,63 +61,9 @@ def run_eagerly(
 
 def run_on_filled_memory(program: Program, fill: int) -> Outputs:
     """Run a program so that every byte which the kernel does not write is `fill`."""
-    if program.device == "GPU":
-        return arrays_of(_call_on_filled_gpu(program, make_inputs(program), fill))
     if not has_glibcs_malloc():
         raise NotTested("memory cannot be filled under a sanitizer or another malloc")
     return run_eagerly(program, fill)
-
-
-def _call_on_filled_gpu(program: Program, inputs: Sequence[Input], fill: int) -> List[Any]:
-    arrays = [*program.inputs, *run_eagerly(program, fill, inputs)]
-    size = sum(each.nbytes for each in arrays if each is not None)
-    handles = program.start()
-    program.announce("eager")
-    with filled_gpu_memory(2 * size + _BYTES_FOR_TEMPORARIES, fill):
-        return program.call([each.tensor for each in inputs], handles)
-
-
-def bytes_after_outputs(program: Program, margin_fill: int) -> Outputs:
-    """Call the op on a GPU. Return the unused rest of each new output's block of memory."""
-    inputs = make_inputs(program, [margin_fill] * len(program.inputs))
-    outputs = _call_on_filled_gpu(program, inputs, FILL)
-    rests = []
-    for output, values in zip(outputs, arrays_of(outputs)):
-        is_on_the_gpu = values is not None and values.size and "GPU" in output.backing_device
-        if is_on_the_gpu and not any(_is_inside(output, each) for each in inputs):
-            unused = -(address_of(output) + values.nbytes) % GPU_BLOCK
-            rests.append(view(output, values.nbytes, [unused]).numpy())
-        else:
-            rests.append(None)
-    return rests
-
-
-def _is_inside(tensor: Any, given: Input) -> bool:
-    if not given.margins:
-        return False
-    before, after = map(address_of, given.margins)
-    return before < address_of(tensor) < after
-
-
-def run_behind_queued_work(program: Program, waits: bool) -> Outputs:
-    """Queue work on the GPU that ends by writing the float inputs over zeros. Then call the op.
-
-    With `waits`, that work is over before the call, so a launch on any stream gets its inputs.
-    """
-    handles, tensors = program.start(), make_tensors(program)
-    late = [at for at, each in enumerate(tensors) if each.dtype in (tf.float32, tf.float64)]
-    if not late:
-        raise NotTested("it has no float input")
-    program.announce("eager")
-    size = sum(values.nbytes for values in program.inputs)
-    with filled_gpu_memory(size + _BYTES_FOR_TEMPORARIES, 0), tf.device("/device:GPU:0"):
-        queue_gpu_work()
-        given = [tf.raw_ops.DeepCopy(x=x) if at in late else x for at, x in enumerate(tensors)]
-        if waits:
-            arrays_of(given)  # Unlike `synchronise`, this leaves nothing in the GPU's free memory.
-        outputs = program.call(given, handles)
-        time.sleep(_SECONDS_FOR_ANOTHER_STREAM)
-        return arrays_of(outputs)
 
 
 def attempt(program: Program) -> Attempt:
