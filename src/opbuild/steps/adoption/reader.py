@@ -19,7 +19,7 @@ from opbuild.project.sources import Scope, SourceSet
 from opbuild.steps.ops.compile_recipe import CompileRecipe
 from opbuild.steps.ops.toolset import Toolset
 from opbuild.tf import headers
-from opbuild.tools.cxx import sourcefile
+from opbuild.tools.cxx import includes, sourcefile
 
 _LINE_MARKER = re.compile(r'^# \d+ "(.*)".*\n', re.MULTILINE)
 _MOST_CAUSES = 5
@@ -130,4 +130,6 @@ class Reader:
     def _installed(self) -> tuple[str, ...]:
         """The include folders of TensorFlow and the tools. They may be in the project's `.venv`."""
         recipe = CompileRecipe(self.tools, SourceSet("ops", "init", CodeTable(), self.scope))
-        return tuple(f"{self.job.world.path(folder)}/" for folder in recipe.search_path())
+        world = self.job.world
+        users = includes.search_path(self.scope.config.build.copts, (), world.root, world)
+        return tuple(f"{world.path(each)}/" for each in recipe.search_path() if each not in users)

@@ -16,6 +16,12 @@ def test_a_header_found_through_the_root_belongs_to_the_project(project):
     assert table["provides"] == ["InHeader", "InSource"]
 
 
+def test_a_header_that_is_found_through_an_absolute_copt_is_the_projects_own(project):
+    files = {"a.cc": "#include <a.h>", "include/a.h": op("A")}
+    config = project.init(files, f'build.copts=["-I{project.root}/include"]')
+    assert config["ops"]["A"]["provides"] == ["A"]
+
+
 def test_the_headers_of_a_tensorflow_installed_in_the_project_are_foreign(project):
     project.tensorflow = tiny_tensorflow.make(project.root / ".venv")
     project.env["PYTHONPATH"] = str(project.tensorflow.parent)
