@@ -17,6 +17,7 @@ IMPORT_SECONDS = 600
 SECONDS_TO_COMPILE = 120
 _SECONDS_TO_WAIT_ON_A_RESOURCE = 0.25
 _ACTIVITIES_THAT_MAY_BLOCK = ("setup", "eager", "concurrent", "graph", "oversized")
+_ACTIVITIES_THAT_MAY_COMPILE = ("xla", "prepare-gpu")
 _MOST_MEMORY_TO_KEEP = 2**28
 
 
@@ -112,7 +113,7 @@ class ForkedSubject(Subject):
             limit = seconds or self._request.seconds
             if not activity:  # The worker may be importing the user's files.
                 limit = IMPORT_SECONDS
-            elif activity == "xla" or may_compile:
+            elif activity in _ACTIVITIES_THAT_MAY_COMPILE or may_compile:
                 limit = max(limit, SECONDS_TO_COMPILE)
             can_block = may_wait and activity in _ACTIVITIES_THAT_MAY_BLOCK
             return limit, _SECONDS_TO_WAIT_ON_A_RESOURCE if can_block else limit

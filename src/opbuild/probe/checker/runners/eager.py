@@ -13,7 +13,7 @@ from ..core.verdicts import NotTested, Refused
 from .devices import copy_to, synchronise
 from .heap import FILL, fill_new_memory, has_glibcs_malloc, little_memory
 from .program import Program, arrays_of, constant, dtype_of, is_handle, refusal
-from .views import view
+from .views import can_view, view
 
 _MARGIN = 2**13
 _ALIGNMENT = 64  # TensorFlow uses an array's own memory only if the array is aligned like this.
@@ -43,9 +43,11 @@ def make_tensors(program: Program) -> List[Any]:
 
 def can_have_margins(program: Program, values: Any) -> bool:
     """A sanitizer has margins of its own on the CPU, and would not see an access to these."""
-    is_plain_memory = values.size and values.dtype != object
-    is_watched = program.device == "GPU" or (program.device == "CPU" and has_glibcs_malloc())
-    return bool(is_plain_memory and is_watched)
+    if not values.size or values.dtype == object:
+        return False
+    if program.device == "GPU":
+        return can_view(dtype_of(values))
+    return program.device == "CPU" and has_glibcs_malloc()
 
 
 def run_eagerly(

@@ -12,7 +12,7 @@ from ..core.verdicts import NotTested
 from .eager import Input, make_inputs, make_tensors, run_eagerly
 from .heap import FILL
 from .program import Program, arrays_of
-from .views import address_of, view
+from .views import address_of, can_view, view
 
 _GPU_BLOCK = 256
 """TensorFlow rounds the start and the size of each tensor's memory on a GPU to this."""
@@ -35,7 +35,8 @@ def bytes_after_outputs(program: Program, margin_fill: int) -> Outputs:
     rests = []
     for output, values in zip(outputs, arrays_of(outputs)):
         is_on_the_gpu = values is not None and values.size and "GPU" in output.backing_device
-        if is_on_the_gpu and not any(_is_inside(output, each) for each in inputs):
+        is_seen = is_on_the_gpu and can_view(output.dtype)
+        if is_seen and not any(_is_inside(output, each) for each in inputs):
             unused = -(address_of(output) + values.nbytes) % _GPU_BLOCK
             rests.append(view(output, values.nbytes, [unused]).numpy())
         else:
@@ -59,13 +60,14 @@ def run_behind_queued_work(program: Program, waits: bool) -> Outputs:
     late = [at for at, each in enumerate(tensors) if each.dtype in (tf.float32, tf.float64)]
     if not late:
         raise NotTested("it has no float input")
-    program.announce("eager")
+    program.announce("prepare-gpu")
     size = sum(values.nbytes for values in program.inputs)
     with _filled_gpu_memory(size + _BYTES_FOR_TEMPORARIES, 0), tf.device("/device:GPU:0"):
         _queue_gpu_work()
         given = [tf.raw_ops.DeepCopy(x=x) if at in late else x for at, x in enumerate(tensors)]
         if waits:
             arrays_of(given)  # Unlike `synchronise`, this leaves nothing in the GPU's free memory.
+        program.announce("eager")
         outputs = program.call(given, handles)
         time.sleep(_SECONDS_FOR_ANOTHER_STREAM)
         return arrays_of(outputs)
@@ -75,8 +77,9 @@ def _call_on_filled_gpu(program: Program, inputs: Sequence[Input], fill: int) ->
     arrays = [*program.inputs, *run_eagerly(program, fill, inputs)]
     size = sum(each.nbytes for each in arrays if each is not None)
     handles = program.start()
-    program.announce("eager")
+    program.announce("prepare-gpu")
     with _filled_gpu_memory(2 * size + _BYTES_FOR_TEMPORARIES, fill):
+        program.announce("eager")
         return program.call([each.tensor for each in inputs], handles)
 
 

@@ -1,6 +1,7 @@
 """Makes tensors on the GPU memory in and around another tensor. No TensorFlow op can do that."""
 
 import ctypes
+import functools
 from typing import Any, Sequence
 
 import tensorflow as tf
@@ -17,6 +18,16 @@ class _Layout(ctypes.Structure):
         ("shape", ctypes.POINTER(ctypes.c_int64)),
         ("strides", ctypes.c_void_p),
     )
+
+
+@functools.lru_cache(maxsize=None)
+def can_view(dtype: Any) -> bool:
+    """DLPack has no quantized types, and in TensorFlow 2.5 neither bool nor the complex ones."""
+    try:
+        with tf.device("/device:CPU:0"):
+            return bool(view(tf.zeros([64], tf.uint8), 0, [1], dtype).dtype == dtype)
+    except tf.errors.OpError:
+        return False
 
 
 def address_of(tensor: Any) -> int:
