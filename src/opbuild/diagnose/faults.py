@@ -290,13 +290,13 @@ def finding_of(op: str, fault: Fault, seconds: int) -> Finding:
     wording = WORDINGS[fault.kind]
     facts = {name: excerpt(text.splitlines()[:3]) for name, text in fault.facts.items()}
     facts.update(op=op, code=wording.code.value, when=_when(fault))
-    advice = (fault.device == "GPU" and wording.fix_on_a_gpu) or wording.fix
+    advice = (_is_on_a_gpu(fault) and wording.fix_on_a_gpu) or wording.fix
     fix, detail = advice.format(**facts), _calls_text(fault)
     if death := fault.death:
         who = _WHO.get(death.activity, "{}").format(op)
         facts.update(who=who, exit=describe_exit(death.returncode or 0), seconds=str(seconds))
     if death and fault.kind == "crash":  # Prefer the fatal message to the stack trace after it.
-        fix = _fix_for_gpu_crash(fault, death) or _fix_for_crash(death)
+        fix = (_is_on_a_gpu(fault) and _fix_for_gpu_crash(death)) or _fix_for_crash(death)
         detail = f"{detail}\n{tail(death.last_words or death.output, 3)}".strip()
     if fault.kind == "example-raises" and _ABOUT_A_FILE.search(facts["got"]):
         fix = "The op runs in a temporary folder, so use absolute paths for files in the examples."
@@ -325,8 +325,13 @@ def script_text(finding: Finding, script: str) -> str:
     return "# Written by opbuild check.\n#\n" + "".join(f"# {line}\n" for line in heading) + script
 
 
+def _is_on_a_gpu(fault: Fault) -> bool:
+    """A shape function belongs to no device."""
+    return fault.device == "GPU" and not (fault.death and fault.death.activity == "shapes")
+
+
 def _when(fault: Fault) -> str:
-    where = " on the GPU" if fault.device == "GPU" and fault.kind != "devices" else ""
+    where = " on the GPU" if _is_on_a_gpu(fault) and fault.kind != "devices" else ""
     return where + (
         f" with {excerpt([listing(fault.circumstances)])}" if fault.circumstances else ""
     )
@@ -336,13 +341,13 @@ def _calls_text(fault: Fault) -> str:
     return excerpt(fault.calls.splitlines())
 
 
-def _fix_for_gpu_crash(fault: Fault, death: Death) -> str:
+def _fix_for_gpu_crash(death: Death) -> str:
     if _BAD_GPU_ADDRESS.search(death.output):
         return _TRY_NVIDIAS_SANITIZER
-    if fault.device == "GPU" and death.returncode == -signal.SIGSEGV:
+    if death.activity == "eager" and death.returncode == -signal.SIGSEGV and not death.last_words:
         return (
-            "Host code cannot read a tensor in the GPU's memory. To read an input there, register "
-            f'the kernel with .HostMemory("NAME"). {_TRY_THE_SANITIZER}'
+            "Host code cannot read a tensor in the GPU's memory. If the kernel reads an input on "
+            f'the host, register it with .HostMemory("NAME"). {_TRY_THE_SANITIZER}'
         )
     return ""
 

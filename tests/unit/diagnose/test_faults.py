@@ -220,3 +220,11 @@ def test_the_advice_for_a_gpu_kernel_is_about_the_gpu():
     assert "compute-sanitizer" in crash("CUDA_ERROR_ILLEGAL_ADDRESS", device="GPU").fix
     assert "HostMemory" in crash(returncode=-SIGSEGV, device="GPU").fix
     assert "HostMemory" not in crash(returncode=-SIGSEGV).fix
+
+
+def test_other_crashes_keep_their_own_advice():
+    assert "compute-sanitizer" not in crash("load of misaligned address").fix
+    on_a_gpu = {"returncode": -SIGSEGV, "device": "GPU"}
+    assert "mutex" in crash(activity="concurrent", **on_a_gpu).fix
+    assert "twice" in crash("free(): invalid", "free(): invalid", **on_a_gpu).fix
+    assert "GPU" not in crash(activity="shapes", **on_a_gpu).full_text
