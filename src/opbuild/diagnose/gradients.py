@@ -36,8 +36,17 @@ def of_gradient_file(
     ]
 
 
-def lacks_a_module(error: str | None) -> bool:
-    return bool(error and _MISSING_MODULE.search(error))
+def of_missing_module(error: str | None, table: OpTable) -> Finding | None:
+    """Return a warning if the import failed for lack of a module, which a wheel may require."""
+    match = _MISSING_MODULE.search(error or "")
+    if not match:
+        return None
+    message = (
+        f"The op names that {table.gradient} registers were not checked, because its import needs "
+        f"the module {match[1]}."
+    )
+    fix = "Install that module in the Python that has TensorFlow."
+    return Finding(Code.OP_UNCHECKED, message, fix, severity="warning")
 
 
 def is_about_gradient_file(finding: Finding, library: LibraryReport) -> bool:

@@ -230,7 +230,9 @@ def test_the_projects_own_backend_packs_its_python(tmp_path, backend):
     project.write("src/my_ops/__init__.py", "import iniconfig\nfrom .ops.gen_scale import scale")
     project.write_all({"src/my_ops/ops/__init__.py": "", "README.md": "Ops."})
     project.opbuild("fetch", "--all-variants")
-    wheel = wheel_of(project.opbuild("dist"))
+    result = project.opbuild("dist")
+    assert set(result.codes("warning")) == {"op-unchecked"}  # Only the wheel's venv has iniconfig.
+    wheel = wheel_of(result)
     assert wheel.name.startswith("my_ops-1.2-py3-none-manylinux_")
     assert_the_ecosystem_accepts(wheel)
     assert not [*project.root.glob("**/*.egg-info"), *project.root.glob("build/lib")]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from opbuild.diagnose.gradients import lacks_a_module, of_gradient_file
+from opbuild.diagnose.gradients import of_gradient_file, of_missing_module
 from opbuild.engine import typed_json
 from opbuild.engine.api import Completed, Context, Job, Key, Outcome, Step, digest_of
 from opbuild.model import Failure, Finding, describe_exit, tail
@@ -69,11 +69,9 @@ class GradientStep(Step[UnknownNames]):
         facts, reads, done = self._import(job)
         if not facts.is_finished:
             raise Failure(*self._crash_findings(done, job))
-        if self._is_for_a_wheel and lacks_a_module(facts.error):
-            # The module may be a requirement of the wheel, which only `dist:verify` installs.
-            return Outcome(
-                (), remark="left to dist:verify", untrusted_reason="a module was missing"
-            )
+        warning = of_missing_module(facts.error, self._library.table)
+        if warning and self._is_for_a_wheel:  # `dist:verify` installs the wheel's requirements.
+            return Outcome((), findings=[warning], untrusted_reason="a module was missing")
         if findings := self._findings(facts.error, facts.unknown_names, job):
             raise Failure(*findings)
         assert reads
