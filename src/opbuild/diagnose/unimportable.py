@@ -49,11 +49,13 @@ class Diagnosis:
     tensorflow: Sequence[str]
     """The requirements that stop pip from replacing the installed TensorFlow."""
 
-    def fixed_by_downgrade(self, caps: Caps) -> Finding:
+    def fixed_by_downgrade(self, caps: Caps, replaced: Sequence[str] = ()) -> Finding:
         """Return the error for an import that works once packages are downgraded to `caps`."""
         cause = "one of its dependencies is missing or has an unsupported version"
         if caps:
             cause = f"it does not work with {_versions(self.installed, caps)}"
+        elif replaced:
+            cause += f". pip would replace {_versions(self.installed, replaced)}"
         return _import_failure(self.python, self.done, cause, f"Run `{self._command(caps)}`.")
 
     def downgrade_blocked(self, caps: Caps, by_requirements: bool, by_lock: bool) -> Finding:

@@ -51,6 +51,11 @@ class ImportTrials:
         older = requirements.releases_before(package.version, self.releases[name])
         return [version for version in older if not requirements.excluding(bounds, name, version)]
 
+    def replaced(self) -> list[str]:
+        """Return the installed packages of which any trial has installed another version."""
+        names = {pip.canonical(folder.partition("-")[0]) for folder in self.tried}
+        return sorted(names.intersection(each.name for each in self.installed))
+
     def attempt(self, caps: Caps) -> Trial | None:
         wanted = [*self.required, *downgrades.as_requirements(caps)]
         self.progress(f"trying {' '.join(downgrades.as_requirements(caps)) or 'the import'}")

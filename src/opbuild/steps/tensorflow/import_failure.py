@@ -64,7 +64,7 @@ class ImportFailure:
             return self._explain_no_downgrade(done, trials)
         if not trials.tried:
             return unimportable.raw_error(python.executable, done)
-        return _diagnosis(done, trials).fixed_by_downgrade(caps)
+        return _diagnosis(done, trials).fixed_by_downgrade(caps, trials.replaced())
 
     def _explain_no_downgrade(self, done: Completed, trials: "ImportTrials") -> Finding:
         """Explain why no downgrade helps: a requirement forbids it, or the cause is unknown."""
