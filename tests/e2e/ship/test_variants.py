@@ -74,6 +74,14 @@ def test_run_picks_its_own_variant_of_two_for_one_tensorflow(project):
     project.opbuild("status", "--all-variants", "--check")
 
 
+@pytest.mark.full
+def test_a_check_stays_fresh_while_another_variant_is_rebuilt(project):
+    project.opbuild("check", "--variant", "old")
+    project.opbuild("clean", "--variant", "new")
+    project.opbuild("op", "--variant", "new", "--set", 'ops.Scale.defines=["FACTOR=7"]')
+    assert project.opbuild("check", "--variant", "old").states["check:Scale"] == "fresh"
+
+
 def test_one_failure_does_not_stop_the_rest(project):
     project.write("val.c", "#if FACTOR == 3\n#error not yet\n#endif\nint val() { return 4; }\n")
     result = project.opbuild("op", "Scale", "--all-variants", status=1)

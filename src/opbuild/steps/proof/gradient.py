@@ -11,6 +11,7 @@ from opbuild.model import Failure, Finding, describe_exit, tail
 from opbuild.model.gradients import GradientImport
 from opbuild.project import pymodule
 from opbuild.project.library import LoadableLibrary
+from opbuild.steps.proof.other_builds import is_own_build, without_other_builds
 from opbuild.steps.proof.project_ops import ProjectOps
 from opbuild.steps.proof.runtime import loading_key
 from opbuild.steps.proof.verify import VerifyStep
@@ -75,8 +76,10 @@ class GradientStep(Step[UnknownNames]):
         if findings := self._findings(facts.error, facts.unknown_names, job):
             raise Failure(*findings)
         assert reads
+        library, world = self._library, job.world
+        reads = without_other_builds(reads, library, world)
         if not facts.used_tensorflow:
-            files = [file for file in reads.files if not self._is_built_file(Path(file), job)]
+            files = [file for file in reads.files if not is_own_build(Path(file), library, world)]
             reads = replace(reads, files=files)
         return Outcome(facts.unknown_names, reads.discovered("the gradient file"))
 
@@ -108,16 +111,3 @@ class GradientStep(Step[UnknownNames]):
     ) -> list[Finding]:
         known, library = self._project_ops.known(context), self._library
         return of_gradient_file(error, unknown_names, known, library.table, library.name)
-
-    def _is_built_file(self, path: Path, context: Context) -> bool:
-        """Return whether a file is a build of the library, or the module that has its digest.
-
-        For a dotted module, the import also looks at the builds of the other variants.
-        """
-        library, layout, resolve = self._library, self._library.layout, context.world.resolve
-        if path.name in (library.module.path.name, layout.library_path(library.name, None).name):
-            folders = map(resolve, layout.configured_dirs)
-            if any(map(resolve(path).is_relative_to, folders)):
-                return True
-        builds = [resolve(library.path), resolve(library.configured_path)]
-        return any(path.name == build.name and resolve(path) == build for build in builds)
