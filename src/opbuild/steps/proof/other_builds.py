@@ -9,9 +9,10 @@ from opbuild.tools.python.observing import Reads
 
 
 def without_other_builds(reads: Reads, library: LoadableLibrary, world: World) -> Reads:
-    """Drop what a dotted module reads to choose a build. Under opbuild it chooses this one.
+    """Remove the other variants' files from what an import of the library's module has read.
 
-    It lists the output folders, and looks at the module and the library of every variant.
+    A dotted module lists the output folders, and looks at each variant's build to choose one.
+    When opbuild runs the import, the choice is always this variant's build.
     """
     if not library.selector:
         return reads
