@@ -4,7 +4,7 @@ import ast
 import os
 import re
 import sys
-from typing import List, Tuple
+from typing import List, Optional
 
 import tensorflow as tf
 
@@ -20,9 +20,16 @@ def select(
     profile = os.environ.get(variable) or "release"
     ending = os.path.join("" if profile == "release" else profile, "python", file_name)
     here = os.path.dirname(os.path.realpath(module_file))
+    tops = [os.path.normpath(os.path.join(here, output_dir)) for output_dir in output_dirs]
+    # Try the import path first, where opbuild puts the current variant's folder. No other
+    # variant's files are then read, so a change to those does not make `opbuild check` stale.
+    for folder in sys.path:
+        path = os.path.abspath(os.path.join(os.fsdecode(folder), file_name))
+        place = place_of(path, tops, ending, profiles) if os.path.isfile(path) else None
+        if place and fits_tensorflow(place):
+            return place
     places = []
-    for output_dir in output_dirs:
-        top = os.path.normpath(os.path.join(here, output_dir))
+    for top in tops:
         entries = os.listdir(top) if os.path.isdir(top) else []
         for variant in [""] + [name for name in entries if name not in profiles]:
             if variant.startswith("_pip-") and not variant.endswith("-editable"):
@@ -32,16 +39,31 @@ def select(
     if not built:
         message = "%s does not exist. Run `opbuild all --profile %s`."
         raise ImportError(message % (places[0], profile))
-    return max(built, key=rank)
+    return max(built, key=lambda path: (fits_tensorflow(path), built_at(path)))
 
 
-def rank(path: str) -> Tuple[bool, bool, float]:
-    """Return a module's sort key: is it for this TensorFlow, is it on `sys.path`, how new is it?"""
-    with open(path, "rb") as source:
-        text = source.read().decode()
-    running = "_BUILT_FOR = %a" % ((tf.__version__, int(tf.sysconfig.CXX11_ABI_FLAG)),)
-    is_on_path = os.path.realpath(os.path.dirname(path)) in map(os.path.realpath, sys.path)
-    name = ast.literal_eval(re.findall("^_LIBRARY = (.*)", text, re.MULTILINE)[0])
-    library = os.path.join(os.path.dirname(path), name)
-    built_at = os.path.getmtime(library) if os.path.exists(library) else 0
-    return running in text, is_on_path, built_at
+def place_of(path: str, tops: List[str], ending: str, profiles: List[str]) -> Optional[str]:
+    """Return a module's path in an output folder, or None if it has another project or profile."""
+    variant = os.path.basename(path[: -len(os.sep + ending)])
+    for name in [""] if variant in profiles else [variant, ""]:
+        for top in tops:
+            place = os.path.join(top, name, ending)
+            if os.path.isfile(place) and os.path.samefile(place, path):
+                return place
+    return None
+
+
+def fits_tensorflow(module: str) -> bool:
+    running = (tf.__version__, int(tf.sysconfig.CXX11_ABI_FLAG))
+    return "_BUILT_FOR = %a" % (running,) in text_of(module)
+
+
+def built_at(module: str) -> float:
+    name = ast.literal_eval(re.findall("^_LIBRARY = (.*)", text_of(module), re.MULTILINE)[0])
+    library = os.path.join(os.path.dirname(module), name)
+    return os.path.getmtime(library) if os.path.exists(library) else 0
+
+
+def text_of(module: str) -> str:
+    with open(module, "rb") as source:
+        return source.read().decode()

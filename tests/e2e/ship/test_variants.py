@@ -72,14 +72,28 @@ def test_run_picks_its_own_variant_of_two_for_one_tensorflow(project):
     code = f"import {MODULE} as ops; print(float(ops.scale(1.0)))"
     assert project.plain("run", "--variant", "old", "python", "-c", code).stdout == "2.0\n"
     project.opbuild("status", "--all-variants", "--check")
+    project.env["PYTHONPATH"] = str(project.root / "build/python")
+    assert project.plain("run", "--variant", "old", "python", "-c", code).stdout == "2.0\n"
 
 
 @pytest.mark.full
-def test_a_check_stays_fresh_while_another_variant_is_rebuilt(project):
+def test_a_check_stays_fresh_while_other_builds_change(project):
     project.opbuild("check", "--variant", "old")
-    project.opbuild("clean", "--variant", "new")
-    project.opbuild("op", "--variant", "new", "--set", 'ops.Scale.defines=["FACTOR=7"]')
-    assert project.opbuild("check", "--variant", "old").states["check:Scale"] == "fresh"
+    redefine = ("--set", 'ops.Scale.defines=["FACTOR=7"]')
+    for change in (("clean", "--variant", "new"), ("op", "--variant", "new", *redefine), ("op",)):
+        project.opbuild(*change)
+        assert project.opbuild("check", "--variant", "old").states["check:Scale"] == "fresh"
+
+
+@pytest.mark.full
+def test_a_new_file_in_an_output_folder_that_the_examples_list_is_seen(project):
+    listing = 'import os\n\ndef examples():\n    os.listdir("build")\n    return {}\n'
+    project.write("cases.py", listing)
+    check = ("check", "--variant", "new", "--set", "ops.Scale.examples=cases.py")
+    project.opbuild(*check)
+    assert project.opbuild(*check).states["check:Scale"] == "fresh"
+    project.write("build/case.npy", "")
+    assert project.opbuild(*check).states["check:Scale"] != "fresh"
 
 
 def test_one_failure_does_not_stop_the_rest(project):

@@ -18,7 +18,6 @@ from opbuild.model.report import LibraryReport
 from opbuild.probe.checker.protocol import PROGRESS, CheckRequest, Coverage, Fault, LibraryCheck
 from opbuild.project.layout import Layout
 from opbuild.project.library import Library, LoadableLibrary
-from opbuild.steps.proof.other_builds import without_other_builds
 from opbuild.steps.proof.project_ops import ProjectOps
 from opbuild.steps.proof.runtime import Runtime, loading_key
 from opbuild.steps.proof.verify import VerifyStep
@@ -128,8 +127,6 @@ class CheckerStep(Step[Checked]):
                     findings.append(self._with_script(finding, fault, number, job))
         findings += calls.of_gaps(facts.ops, self._library.table, self._library.name)
         checked = Checked({op.name: op.coverage for op in facts.ops}, facts.unknown_gradients)
-        if reads and isinstance(self._library, LoadableLibrary):
-            reads = without_other_builds(reads, self._library, job.world)
         code = "the examples, the gradient or the reference"
         return Outcome(checked, reads.discovered(code) if reads else Discovered(), findings)
 

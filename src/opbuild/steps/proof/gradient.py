@@ -11,7 +11,6 @@ from opbuild.model import Failure, Finding, describe_exit, tail
 from opbuild.model.gradients import GradientImport
 from opbuild.project import pymodule
 from opbuild.project.library import LoadableLibrary
-from opbuild.steps.proof.other_builds import is_own_build, without_other_builds
 from opbuild.steps.proof.project_ops import ProjectOps
 from opbuild.steps.proof.runtime import loading_key
 from opbuild.steps.proof.verify import VerifyStep
@@ -76,10 +75,8 @@ class GradientStep(Step[UnknownNames]):
         if findings := self._findings(facts.error, facts.unknown_names, job):
             raise Failure(*findings)
         assert reads
-        library, world = self._library, job.world
-        reads = without_other_builds(reads, library, world)
         if not facts.used_tensorflow:
-            files = [file for file in reads.files if not is_own_build(Path(file), library, world)]
+            files = [file for file in reads.files if not self._is_built_file(Path(file), job)]
             reads = replace(reads, files=files)
         return Outcome(facts.unknown_names, reads.discovered("the gradient file"))
 
@@ -111,3 +108,9 @@ class GradientStep(Step[UnknownNames]):
     ) -> list[Finding]:
         known, library = self._project_ops.known(context), self._library
         return of_gradient_file(error, unknown_names, known, library.table, library.name)
+
+    def _is_built_file(self, path: Path, context: Context) -> bool:
+        """Return whether a file is the library, or the module that has the library's digest."""
+        resolve = context.world.resolve
+        builds = map(resolve, (self._library.path, self._library.module.path))
+        return any(path.name == build.name and resolve(path) == build for build in builds)
