@@ -46,8 +46,8 @@ class Diagnosis:
     python: Path
     done: Completed
     installed: Sequence[Distribution]
-    tensorflow: Sequence[str]
-    """The requirements that stop pip from replacing the installed TensorFlow."""
+    required: Sequence[str]
+    """What a suggested command must install or keep: TensorFlow, and any unmet requirement."""
 
     def fixed_by_downgrade(self, caps: Caps, replaced: Sequence[str] = ()) -> Finding:
         """Return the error for an import that works once packages are downgraded to `caps`."""
@@ -55,7 +55,7 @@ class Diagnosis:
         if caps:
             cause = f"it does not work with {_versions(self.installed, caps)}"
         elif replaced:
-            cause += f". pip would replace {_versions(self.installed, replaced)}"
+            cause += f". The command below replaces {_versions(self.installed, replaced)}"
         return _import_failure(self.python, self.done, cause, f"Run `{self._command(caps)}`.")
 
     def downgrade_blocked(self, caps: Caps, by_requirements: bool, by_lock: bool) -> Finding:
@@ -89,7 +89,7 @@ class Diagnosis:
         installer = [str(self.python), "-m", "pip", "install"]
         if not any(package.name == "pip" for package in self.installed):
             installer = ["uv", "pip", "install", "--python", str(self.python)]
-        return shlex.join([*installer, *self.tensorflow, *as_requirements(caps)])
+        return shlex.join([*installer, *self.required, *as_requirements(caps)])
 
 
 def _versions(installed: Sequence[Distribution], names: Iterable[str]) -> str:

@@ -53,8 +53,11 @@ class ImportTrials:
 
     def replaced(self) -> list[str]:
         """Return the installed packages of which any trial has installed another version."""
-        names = {pip.canonical(folder.partition("-")[0]) for folder in self.tried}
-        return sorted(names.intersection(each.name for each in self.installed))
+        return sorted(self._tried_names().intersection(each.name for each in self.installed))
+
+    def unmet(self) -> list[str]:
+        """Return the requirements for whose package any trial has installed a release."""
+        return [text for text in self.required if pip.required_name(text) in self._tried_names()]
 
     def attempt(self, caps: Caps) -> Trial | None:
         wanted = [*self.required, *downgrades.as_requirements(caps)]
@@ -64,6 +67,9 @@ class ImportTrials:
                 return None
             self.tried.update(path.name for path in venv.site_dir.glob("*.dist-info"))
             return self._trace(venv)
+
+    def _tried_names(self) -> set[str]:
+        return {pip.canonical(folder.partition("-")[0]) for folder in self.tried}
 
     def _trace(self, venv: Overlay) -> Trial:
         answer, log = venv.folder / "failure.json", venv.folder / "modules.txt"

@@ -171,6 +171,23 @@ def test_a_version_in_the_lock_stays_and_is_named(project, release):
 
 
 @pytest.mark.full
+def test_the_fix_for_a_package_that_left_the_lock_restores_the_pinned_version(project, release):
+    project.use_wheelhouse(release)
+    configure(project, 'requirements = ["colors>=1"]\n')
+    project.opbuild("lock")
+    publish(release, "colors", "2.0", "")
+    python = project.root / ".opbuild/venv/bin/python"
+    call(sys.executable, "-m", "pip", "--python", python, "install", "colors==2.0", env=project.env)
+
+    finding = project.opbuild("doctor", status=4).finding("tensorflow-broken")
+
+    assert "replaces colors 2.0" in finding
+    follow(project, finding)
+    assert own_versions(project, "colors") == ["1.1"]
+    project.opbuild("doctor")
+
+
+@pytest.mark.full
 def test_a_requirement_that_brings_a_broken_release_later_is_mended(project, release):
     project.use_wheelhouse(release)
     configure(project)

@@ -51,7 +51,7 @@ def test_a_downgrade_that_helps_is_given_as_a_command_for_pip_or_uv():
     assert diagnosis(PIP).fixed_by_downgrade(CAPS) == expected
     with_uv = f"`uv pip install --python {PYTHON} tensorflow==2.5`"
     assert diagnosis().fixed_by_downgrade({}) == error("tensorflow-broken", "missing", with_uv)
-    assert "replace numpy 2.0." in diagnosis().fixed_by_downgrade({}, ["numpy"]).message
+    assert "replaces numpy 2.0." in diagnosis().fixed_by_downgrade({}, ["numpy"]).message
 
 
 @pytest.mark.parametrize(

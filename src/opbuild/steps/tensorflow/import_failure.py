@@ -64,7 +64,7 @@ class ImportFailure:
             return self._explain_no_downgrade(done, trials)
         if not trials.tried:
             return unimportable.raw_error(python.executable, done)
-        return _diagnosis(done, trials).fixed_by_downgrade(caps, trials.replaced())
+        return _diagnosis(done, trials, trials.unmet()).fixed_by_downgrade(caps, trials.replaced())
 
     def _explain_no_downgrade(self, done: Completed, trials: "ImportTrials") -> Finding:
         """Explain why no downgrade helps: a requirement forbids it, or the cause is unknown."""
@@ -109,8 +109,10 @@ def _conflicts(caps: downgrades.Caps, requirements: Sequence[str], trials: "Impo
     return False
 
 
-def _diagnosis(done: Completed, trials: "ImportTrials") -> unimportable.Diagnosis:
-    required = [owner.requirement for owner in trials.tensorflow]
+def _diagnosis(
+    done: Completed, trials: "ImportTrials", unmet: Sequence[str] = ()
+) -> unimportable.Diagnosis:
+    required = [*(owner.requirement for owner in trials.tensorflow), *unmet]
     return unimportable.Diagnosis(trials.python.executable, done, trials.installed, required)
 
 
