@@ -15,10 +15,18 @@ def merge(failures: Iterable[tuple[str, Finding]]) -> list[Finding]:
     """Return one finding for each cause. Each failure is a source or a library, with its error."""
     by_cause = defaultdict(list)
     for name, finding in failures:
-        error = build_output.first_error(finding.detail)
-        cause = error.message if error else finding.full_text
-        by_cause["" if _missing_headers(finding) else cause, finding.fix].append((name, finding))
+        by_cause[_cause(finding), finding.fix].append((name, finding))
     return [_merged(same) for same in by_cause.values()]
+
+
+def _cause(finding: Finding) -> str:
+    """Errors with the same text in two files are unrelated, unless one fix serves for both."""
+    if _missing_headers(finding):
+        return ""
+    error = build_output.first_error(finding.detail)
+    if not error:
+        return finding.full_text
+    return error.message if finding.fix else f"{error.file}: {error.message}"
 
 
 def _merged(failures: list[tuple[str, Finding]]) -> Finding:

@@ -109,6 +109,11 @@ def test_an_error_in_a_shared_header_is_one_warning(project):
     assert (shared.library, own.library) == (None, "C")
 
 
+def test_errors_with_the_same_text_in_two_files_are_both_shown(project):
+    project.init({f"{name}.cc": op(name.upper(), "int x = ;") for name in "ab"})
+    assert [each.detail.partition(":")[0] for each in project.report.findings] == ["a.cc", "b.cc"]
+
+
 def test_progress_counts_work_that_overtakes_earlier_work():
     overtaken = threading.Event()
     job = SimpleNamespace(jobs=2, progress=lambda text: "1 / 2" in text and overtaken.set())
