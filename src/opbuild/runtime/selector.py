@@ -23,11 +23,13 @@ def select(
     tops = [os.path.normpath(os.path.join(here, output_dir)) for output_dir in output_dirs]
     # Try the import path first, where opbuild puts the current variant's folder. No other
     # variant's files are then read, so a change to those does not make `opbuild check` stale.
+    on_path = []
     for folder in sys.path:
         path = os.path.abspath(os.path.join(os.fsdecode(folder), file_name))
         place = place_of(path, tops, ending, profiles) if os.path.isfile(path) else None
         if place and fits_tensorflow(place):
             return place
+        on_path.append(place)
     places = []
     for top in tops:
         entries = os.listdir(top) if os.path.isdir(top) else []
@@ -39,7 +41,7 @@ def select(
     if not built:
         message = "%s does not exist. Run `opbuild all --profile %s`."
         raise ImportError(message % (places[0], profile))
-    return max(built, key=lambda path: (fits_tensorflow(path), built_at(path)))
+    return max(built, key=lambda path: (fits_tensorflow(path), path in on_path, built_at(path)))
 
 
 def place_of(path: str, tops: List[str], ending: str, profiles: List[str]) -> Optional[str]:
