@@ -1,5 +1,6 @@
 """Merging the errors of `init` that have the same cause and the same fix."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -26,7 +27,7 @@ def _cause(finding: Finding) -> str:
     error = build_output.first_error(finding.detail)
     if not error:
         return finding.full_text
-    return error.message if finding.fix else f"{error.file}: {error.message}"
+    return error.message if finding.fix else f"{os.path.normpath(error.file)}: {error.message}"
 
 
 def _merged(failures: list[tuple[str, Finding]]) -> Finding:
