@@ -47,7 +47,7 @@ class Diagnosis:
     done: Completed
     installed: Sequence[Distribution]
     required: Sequence[str]
-    """What a suggested command must install or keep: TensorFlow, and any unmet requirement."""
+    """The requirements for a suggested command. They stop pip from replacing TensorFlow."""
 
     def fixed_by_downgrade(self, caps: Caps, replaced: Sequence[str] = ()) -> Finding:
         """Return the error for an import that works once packages are downgraded to `caps`."""

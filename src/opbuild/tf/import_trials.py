@@ -55,9 +55,10 @@ class ImportTrials:
         """Return the installed packages of which any trial has installed another version."""
         return sorted(self._tried_names().intersection(each.name for each in self.installed))
 
-    def unmet(self) -> list[str]:
-        """Return the requirements for whose package any trial has installed a release."""
-        return [text for text in self.required if pip.required_name(text) in self._tried_names()]
+    def required_for(self, names: Iterable[str]) -> list[str]:
+        """Return the requirements for these packages, and for those that any trial installed."""
+        wanted = self._tried_names().union(names)
+        return [text for text in self.required if pip.required_name(text) in wanted]
 
     def attempt(self, caps: Caps) -> Trial | None:
         wanted = [*self.required, *downgrades.as_requirements(caps)]

@@ -171,10 +171,13 @@ def test_a_version_in_the_lock_stays_and_is_named(project, release):
 
 
 @pytest.mark.full
-def test_the_fix_for_a_package_that_left_the_lock_restores_the_pinned_version(project, release):
+@pytest.mark.parametrize("bounded_by", ["the lock", "a requirement"])
+def test_the_fix_for_a_package_that_was_upgraded_by_hand_restores_it(project, release, bounded_by):
+    write_wheel(release.wheelhouse, "plots", "1", requires=["colors<2"])
     project.use_wheelhouse(release)
-    configure(project, 'requirements = ["colors>=1"]\n')
-    project.opbuild("lock")
+    asked = "colors>=1" if bounded_by == "the lock" else "plots"
+    configure(project, f'requirements = ["{asked}"]\n')
+    project.opbuild("lock" if bounded_by == "the lock" else "all")
     publish(release, "colors", "2.0", "")
     python = project.root / ".opbuild/venv/bin/python"
     call(sys.executable, "-m", "pip", "--python", python, "install", "colors==2.0", env=project.env)

@@ -64,7 +64,9 @@ class ImportFailure:
             return self._explain_no_downgrade(done, trials)
         if not trials.tried:
             return unimportable.raw_error(python.executable, done)
-        return _diagnosis(done, trials, trials.unmet()).fixed_by_downgrade(caps, trials.replaced())
+        # An entry of tensorflow.requirements may have bounded a package that the trial replaced.
+        required = trials.required_for(map(pip.required_name, self._pins.table.requirements))
+        return _diagnosis(done, trials, required).fixed_by_downgrade(caps, trials.replaced())
 
     def _explain_no_downgrade(self, done: Completed, trials: "ImportTrials") -> Finding:
         """Explain why no downgrade helps: a requirement forbids it, or the cause is unknown."""
@@ -110,9 +112,9 @@ def _conflicts(caps: downgrades.Caps, requirements: Sequence[str], trials: "Impo
 
 
 def _diagnosis(
-    done: Completed, trials: "ImportTrials", unmet: Sequence[str] = ()
+    done: Completed, trials: "ImportTrials", others: Sequence[str] = ()
 ) -> unimportable.Diagnosis:
-    required = [*(owner.requirement for owner in trials.tensorflow), *unmet]
+    required = list(dict.fromkeys([*(each.requirement for each in trials.tensorflow), *others]))
     return unimportable.Diagnosis(trials.python.executable, done, trials.installed, required)
 
 
