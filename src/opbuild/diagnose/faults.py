@@ -141,7 +141,7 @@ WORDINGS = {
     ),
     "never-varies": Wording(
         Code.RESULT_DIFFERS,
-        "{op} is stateful and has a seed, but every call gives the same result.",
+        "{op} is stateful and has a seed, but every call{when} gives the same result.",
         "Seed the generator once, in the kernel's constructor. If the op is meant to repeat, "
         "remove `.SetIsStateful()`.",
         "warning",

@@ -88,7 +88,8 @@ class Examination:
             self._explain(failure)
         if not valid:
             return
-        is_first = not self.valid
+        # Another device's kernel is other code, so it gets all the tests that the first got.
+        is_first = all(each.overload.device != overload.device for each in self.valid)
         self.valid.append(valid)
         self.evidence.usual_attributes = usual_attributes(self._signature, self.valid)
         self.coverage.add_overload(overload, is_first)

@@ -215,3 +215,14 @@ def test_a_fault_in_an_edge_case_does_not_hide_the_other_checks():
     examination = examined(op, (written, *TABLE))
     assert [case.kind for case in examination.evidence.worth_reporting()] == ["output-unwritten"]
     assert examination.coverage.summary().left_out == {}
+
+
+def test_the_first_dtype_on_each_device_gets_the_tests_of_a_first_overload():
+    tested = []
+
+    def note(program):
+        tested.append((program.scenario.device, program.inputs[0].dtype.name))
+
+    op = vector_op(lambda x, process: x * 2, devices=("CPU", "GPU"), **BOTH_TYPES)
+    examined(op, table=(Property("repeats", note, TYPICAL),))
+    assert tested == [("CPU", "float32"), ("GPU", "float32")]

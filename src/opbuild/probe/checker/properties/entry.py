@@ -45,7 +45,7 @@ class Property(NamedTuple):
     """The name under which the report lists this property. Several properties may share one."""
     test: Callable[..., None]
     on: FrozenSet[Role]
-    """The scenarios to test for the first overload."""
+    """The scenarios to test for the first overload on each device."""
     on_other_overloads: FrozenSet[Role] = frozenset()
     applies: Callable[[Signature, Overload], bool] = _always
     arguments: Callable[[Situation], Tuple[Any, ...]] = _only_the_scenario
