@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from opbuild.config.schema import OpTable
 from opbuild.diagnose.faults import WORDINGS
 from opbuild.model import Code, Failure, Finding, describe_exit, excerpt, listing, tail
-from opbuild.probe.checker.protocol import LibraryCheck, OpCheck
+from opbuild.probe.checker.protocol import RESOURCE_ELSEWHERE, LibraryCheck, OpCheck
 
 REPORT_THE_BUG = "This is a bug in opbuild. Please report it, with this output."
 _DRIVER_TOO_OLD = re.compile("unsupported toolchain|UNSUPPORTED_PTX_VERSION")
@@ -99,6 +99,8 @@ def _partly_checked(op: OpCheck, table: OpTable, library: str) -> list[Finding]:
         if op.faults:
             fix = f"Fix the op's errors first. If this warning stays, provide {an_input}."
         detail = _first_lines(next(iter(op.without_input.values())))
+        if detail == RESOURCE_ELSEWHERE:
+            fix = "Register a kernel for that device for the op that makes the resource, too."
         findings.append(Finding(Code.OP_UNCHECKED, message, fix, detail, op=op.name))
     if op.reference_error:
         message = (

@@ -326,3 +326,58 @@ def test_another_device_is_compared_with_the_cpu_and_its_failures_are_told_apart
     assert "NoImage cannot run here" in unavailable
     assert "cuda.compute_capabilities" in unavailable
     assert "shapes" in checked["NoImage"]
+
+
+RESOURCES_ON_TWO_DEVICES = """
+// As with a GPU, TensorFlow prefers the second device.
+#define ON_XLA(op) Name(#op).Device("XLA_CPU").Priority(1).HostMemory("handle")
+template <int kKind> struct Number : Locked { float value; };
+template <int kKind> void Store(Context* c) {
+  REQUIRE(Rank(c, 0) == 0, "x must be a scalar");
+  Open<Number<kKind>>(c, UniqueName(c->op_kernel()), [&](auto& number) {
+    number.value = Flat<float>(c, 0)(0);
+  });
+}
+template <int kKind, int kFactor> void Fetch(Context* c) {
+  RESOURCE(Number<kKind>, number);
+  OUTPUT(float, y, 0, {});
+  y(0) = kFactor * number->value;
+}
+#define STORE(op, kind) \\
+  REGISTER_OP(#op).Input("x: float").Output("handle: resource").SetIsStateful() \\
+      .SetShapeFn(ScalarShape); \\
+  CPU_KERNEL(op, Kernel<Store<kind>>)
+#define FETCH(op, kind, factor) \\
+  REGISTER_OP(#op).Input("handle: resource").Output("y: float").SetShapeFn(ScalarShape); \\
+  CPU_KERNEL(op, Kernel<Fetch<kind, 1>>); \\
+  REGISTER_KERNEL_BUILDER(ON_XLA(op).HostMemory("y"), Kernel<Fetch<kind, factor>>)
+STORE(Anywhere, 0);
+REGISTER_KERNEL_BUILDER(ON_XLA(Anywhere).HostMemory("x"), Kernel<Store<0>>);
+FETCH(AnywhereSame, 0, 1);
+FETCH(AnywhereOther, 0, 2);
+REGISTER_OP("AnywhereSeeded").Input("handle: resource").Output("y: float").Attr("seed: int = 0")
+    .SetShapeFn(ScalarShape);
+CPU_KERNEL(AnywhereSeeded, Kernel<Fetch<0, 1>>);
+REGISTER_KERNEL_BUILDER(ON_XLA(AnywhereSeeded).HostMemory("y"), Kernel<Fetch<0, 2>>);
+STORE(OnTheCpu, 1);
+FETCH(OnTheCpuOther, 1, 2);
+"""
+
+
+@pytest.mark.full
+def test_an_op_with_a_resource_is_checked_on_the_device_where_the_resource_is(project):
+    project.env["TF_XLA_FLAGS"] = "--tf_xla_enable_xla_devices"  # XLA_CPU replaces a GPU.
+    project.write("two.cc", f'#include "{corpus.FOLDER}/training.h"\n{RESOURCES_ON_TWO_DEVICES}')
+    project.configure(OLD, '[ops.Two]\nsources = ["two.cc"]\n')
+    result = project.opbuild("check", status=3)
+    checked, errors = corpus.checked_by_op(result), corpus.errors_by_op(result)
+    assert "devices" in checked["AnywhereSame"]
+    assert set(errors) == {"AnywhereOther"}
+    corpus.run_script(project, errors["AnywhereOther"][0])
+    assert "devices" not in checked["OnTheCpuOther"]
+    assert "the op that makes the resource" in result.finding("op-unchecked", "OnTheCpuOther")
+    assert "random numbers" in corpus.not_checked_by_op(result)["AnywhereSeeded"]["devices"]
+
+    kernel = 'REGISTER_KERNEL_BUILDER(ON_XLA(OnTheCpu).HostMemory("x"), Kernel<Store<1>>);\n'
+    project.edit("two.cc", "FETCH(OnTheCpuOther", f"{kernel}FETCH(OnTheCpuOther")
+    assert "OnTheCpuOther" in corpus.errors_by_op(project.opbuild("check", status=3))

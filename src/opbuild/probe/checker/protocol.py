@@ -9,6 +9,8 @@ PROGRESS = "checked {} / {} ops"
 """The line that the checker prints when it has finished an op."""
 BENCH_PROGRESS = "timing {} ({} / {})"
 """The line that is printed before an op is timed."""
+RESOURCE_ELSEWHERE = "its resource is on another device, so TensorFlow would run it there"
+"""Why a kernel could not be called."""
 
 
 class CheckRequest(NamedTuple):

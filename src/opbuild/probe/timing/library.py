@@ -18,6 +18,7 @@ from ..checker.processes.survey import LibraryFacts, UsersFiles
 from ..checker.processes.worker import Worker, within
 from ..checker.protocol import (
     BENCH_PROGRESS,
+    RESOURCE_ELSEWHERE,
     BenchRequest,
     FailedCall,
     LibraryBench,
@@ -121,8 +122,9 @@ class _Bench:
         except Crash as crash:
             self._add_crash(crash)
             return False
-        except Refused:  # As when a second call finds the queue empty.
-            pass
+        except Refused as refused:  # As when a second call finds the queue empty.
+            if str(refused) == RESOURCE_ELSEWHERE:  # The search for inputs has reported this.
+                return False
         obstacle = "may change its resource, so that repeated calls do different work"
         self._result = self._result._replace(obstacle=obstacle)
         return False

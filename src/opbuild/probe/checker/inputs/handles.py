@@ -58,7 +58,7 @@ class HandleSearch:
             first = self._search(signature, overload, made, 1, [])
             if is_wrong_handle(first.outcome.error):
                 continue
-            sources = [*self._written(signature, made), made]
+            sources = [*self._written(signature, overload.device, made), made]
             own_crashes: List[Crash] = []
             results = [
                 self._search(signature, overload, source, _FIRST_TRIES, own_crashes)
@@ -100,15 +100,16 @@ class HandleSearch:
         kinds = {argument.dtype for argument in signature.handle_inputs}
         for maker in self._relatives(signature):
             outputs = [at for at, each in enumerate(maker.outputs) if {each.dtype} == kinds]
-            if maker.handle_inputs or not outputs or not maker.overloads(["CPU"]):
+            own = _overloads_for(maker, overload.device)
+            if maker.handle_inputs or not outputs or not own:
                 continue
             for types in _makers_types(maker, signature, overload):
-                made = self._valid_call(maker, types)
+                made = self._valid_call(maker, Overload(own[0].device, types))
                 if made:
                     yield Source((made.call,), 0, outputs[0], types)
 
-    def _valid_call(self, maker: Signature, types: Dict[str, str]) -> Optional[Scenario]:
-        start = Scenario(maker.first_call(types, _SEED_OF_MAKERS))
+    def _valid_call(self, maker: Signature, overload: Overload) -> Optional[Scenario]:
+        start = Scenario(maker.first_call(overload.types, _SEED_OF_MAKERS), device=overload.device)
         if maker.name in VARIABLE_OPS:  # Let the variable take a value of any shape.
             start = start.with_call(start.call.with_attribute("shape", None))
         if repr(start) not in self._made:
@@ -116,15 +117,15 @@ class HandleSearch:
             self._made[repr(start)] = search.run(_FURTHER_TRIES).scenario
         return self._made[repr(start)]
 
-    def _written(self, signature: Signature, made: Source) -> List[Source]:
+    def _written(self, signature: Signature, device: str, made: Source) -> List[Source]:
         """Return the handle as it is after each of a few writers."""
         kind = signature.handle_inputs[0].dtype
         is_variable = made.calls[0].op in VARIABLE_OPS
-        writers = [each for each in self._relatives(signature) if _could_write(each, kind)]
+        writers = [each for each in self._relatives(signature) if _could_write(each, kind, device)]
         writers = [each for each in writers if (each.name in VARIABLE_OPS) == is_variable]
         sources: List[Source] = []
         for writer in sorted(writers, key=lambda each: len(each.data_outputs)):
-            overload = _most_alike(writer.overloads(["CPU"]), made.types)
+            overload = _most_alike(_overloads_for(writer, device), made.types)
             scenario = self._search(writer, overload, made, _FIRST_TRIES, []).scenario
             if not scenario:
                 continue
@@ -169,12 +170,17 @@ def _stage(result: SearchResult) -> int:
     return result.outcome.stage
 
 
-def _could_write(signature: Signature, kind: str) -> bool:
+def _overloads_for(signature: Signature, device: str) -> List[Overload]:
+    """Return the overloads of a maker or a writer that can serve an op on `device`."""
+    return signature.overloads([device]) or signature.overloads(["CPU"])
+
+
+def _could_write(signature: Signature, kind: str, device: str) -> bool:
     if [argument.dtype for argument in signature.handle_inputs] != [kind]:
         return False
     returns_handle = any(output.dtype == kind for output in signature.outputs)
     can_change_it = kind == "resource" or returns_handle
-    return bool(can_change_it and signature.data_inputs and signature.overloads(["CPU"]))
+    return bool(can_change_it and signature.data_inputs and _overloads_for(signature, device))
 
 
 def _most_alike(overloads: Sequence[Overload], types: Dict[str, str]) -> Overload:
@@ -188,7 +194,7 @@ def _most_alike(overloads: Sequence[Overload], types: Dict[str, str]) -> Overloa
 def _makers_types(maker: Signature, user: Signature, overload: Overload) -> List[Dict[str, str]]:
     """Return likely dtypes for a maker, given those of the op that will use its handle."""
     wanted = {name: dtype for name, dtype in overload.types.items() if name not in user.free_types}
-    types = _most_alike(maker.overloads(["CPU"]), wanted).types
+    types = _most_alike(_overloads_for(maker, overload.device), wanted).types
     guesses = [*overload.types.values(), "float32", *(each.dtype for each in user.data_inputs)]
     choices: List[Dict[str, str]] = []
     for guess in filter(None, guesses):

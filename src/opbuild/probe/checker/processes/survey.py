@@ -1,7 +1,7 @@
 """Collects facts about a library before its ops are called. This runs in a separate worker."""
 
 import os
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Callable, Dict, List, NamedTuple, Optional, Sequence
 
 import tensorflow as tf
@@ -49,7 +49,6 @@ def of_library(library: Optional[str], ops: Sequence[str]) -> LibraryFacts:
     kernels = [kernel for kernel in registry.parse_kernels(own) if kernel.op in ops]
     show_gpus(any(kernel.device_type == "GPU" for kernel in kernels))
     devices = [device.device_type for device in tf.config.list_physical_devices()]
-    tf.config.set_visible_devices([], "GPU")
 
     for op in set(VARIABLE_OPS).difference(ops):
         kernels += get_registered_kernels_for_op(op).kernel
@@ -66,7 +65,8 @@ def with_xla_kernels(request: CheckRequest, facts: LibraryFacts) -> LibraryFacts
     from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 
     execution.functions(request.library)  # A user's file may have ended the last process.
-    with suppress(tf.errors.OpError):  # XLA registers its kernels when it first compiles.
+    # XLA registers its kernels when it first compiles.
+    with suppress(tf.errors.OpError), tf.device("/device:CPU:0"):
         tf.function(lambda x: -x, autograph=False, jit_compile=True)(tf.constant(1.0))
     signatures = {}
     for op, signature in facts.signatures.items():
@@ -85,6 +85,8 @@ def with_xla_kernels(request: CheckRequest, facts: LibraryFacts) -> LibraryFacts
 def of_users_files(request: CheckRequest, signatures: Dict[str, Signature]) -> UsersFiles:
     """Import the user's gradient file, and run the reference and examples files."""
     os.chdir(request.root)
+    if not _examples_may_need_a_gpu(request, signatures):
+        tf.config.set_visible_devices([], "GPU")
     files = UsersFiles()
     readers: Dict[str, Callable[[], None]] = {
         "gradient": lambda: _read_gradients(request, files),
@@ -130,7 +132,15 @@ def _read_examples(
 ) -> None:
     if request.examples:
         own = {op: signature for op, signature in signatures.items() if op in request.ops}
-        files.examples = examples.read(request.examples, own)
+        sees_a_gpu = _examples_may_need_a_gpu(request, signatures)
+        # With soft placement, only a call that has no CPU kernel goes to the GPU.
+        with tf.device("/device:CPU:0") if sees_a_gpu else ExitStack():
+            files.examples = examples.read(request.examples, own)
+
+
+def _examples_may_need_a_gpu(request: CheckRequest, signatures: Dict[str, Signature]) -> bool:
+    lacks_cpu_kernels = any(not each.overloads(["CPU"]) for each in signatures.values())
+    return bool(request.examples and lacks_cpu_kernels and tf.config.list_physical_devices("GPU"))
 
 
 def _thread_count() -> int:

@@ -99,6 +99,15 @@ def if_stateless(situation: Situation) -> Arguments:
     return (situation.scenario,)
 
 
+def unless_its_resource_is_seeded(situation: Situation) -> Arguments:
+    """Such an op seems not to be random, because each scenario starts again from the seed."""
+    scenario = situation.scenario
+    calls = (*scenario.earlier, scenario.call)
+    if scenario.earlier and any("seed" in name for call in calls for name in call.attributes):
+        raise NotTested("each device may draw other random numbers")
+    return (scenario,)
+
+
 def with_statefulness(situation: Situation) -> Arguments:
     return situation.scenario, situation.signature.is_stateful
 

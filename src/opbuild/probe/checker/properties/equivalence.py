@@ -49,7 +49,11 @@ def devices_agree(program: Program) -> None:
             raise NotTested("no kernel for the CPU takes the same call") from refused
         return on_cpu, run_eagerly(each)
 
-    _require_close("devices", program, run_both, _ACROSS_DEVICES, device=program.device)
+    try:
+        _require_close("devices", program, run_both, _ACROSS_DEVICES, device=program.device)
+    except Violation:
+        require_steady(program._replace(device="CPU"))
+        raise
 
 
 def bridge_serves_the_op(program: Program, bridge: Sequence[str]) -> None:

@@ -119,7 +119,7 @@ def _stepper(program: Program, varies_inputs: bool) -> Callable[[], None]:
     def step() -> None:
         tensors = _new_tensors(program, next(numbers)) if varies_inputs else fixed
         try:
-            handles = program.setup()
+            handles = program.make_handles()
         except Exception as error:
             raise refusal(error) from error
         kept(program.call(tensors, handles))

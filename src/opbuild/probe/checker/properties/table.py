@@ -318,6 +318,7 @@ TABLE = (
         on=ACCEPTED,
         on_other_overloads=ACCEPTED,
         applies=arguments.is_on_another_device,
+        arguments=arguments.unless_its_resource_is_seeded,
         compares=True,
     ),
     Property(

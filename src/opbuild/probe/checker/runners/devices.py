@@ -63,7 +63,7 @@ def copy_to(device: str, tensor: Any) -> Any:
 
 def reread(tensor: Any) -> Any:
     """Return a new tensor on the same memory. On a GPU, `numpy()` keeps its first result."""
-    if "CPU" in tensor.device:
+    if "CPU" in tensor.backing_device or tensor.dtype == tf.variant:
         return tensor
     with tf.device(tensor.device):
         return tf.reshape(tensor, tensor.shape)

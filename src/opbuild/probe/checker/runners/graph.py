@@ -76,7 +76,7 @@ def static_outputs(program: Program, shapes: Optional[Sequence[PartialShape]] = 
     with tf.Graph().as_default():
         program.announce("setup")
         try:
-            handles = program.setup()
+            handles = program.make_handles()
         except Exception as error:
             raise refusal(error) from error
         if shapes is None:
@@ -101,7 +101,7 @@ def construction_error(program: Program) -> str:
         tensors = [tf.compat.v1.placeholder(dtype_of(values)) for values in program.inputs]
         program.announce("graph")
         with tf.control_dependencies([tf.compat.v1.placeholder(tf.bool)]):
-            outputs = program.call(tensors, program.setup())
+            outputs = program.call(tensors, program.make_handles())
         try:
             session.run([getattr(output, "op", output) for output in outputs])
         except tf.errors.OpError as error:
@@ -128,7 +128,7 @@ def _constant_if_small(values: Any) -> Any:
 
 def _handles_in_graph(program: Program) -> Any:
     """Add the earlier calls to the graph in a function, which keeps them in order."""
-    return tf.function(program.setup, autograph=False)() if program.has_handles else {}
+    return tf.function(program.make_handles, autograph=False)() if program.has_handles else {}
 
 
 def _own_copy(tensor: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import ExitStack
 from typing import Any, Callable, Dict, Iterable, Iterator, List, NamedTuple, Sequence
 
 import numpy as np
@@ -9,6 +10,8 @@ import tensorflow as tf
 
 from ..core.comparison import Outputs
 from ..core.verdicts import Refused
+from ..protocol import RESOURCE_ELSEWHERE
+from .devices import synchronise
 
 _LARGEST_OUTPUT = 2**21
 _HIGHEST_RANK_IN_NUMPY = 32
@@ -68,9 +71,20 @@ class Program(NamedTuple):
         try:
             forget_kernels()
             destroy_resources()
-            return self.setup()
+            handles = self.make_handles()
+            if self.device != "CPU":  # Otherwise an earlier call's fault would show in the last.
+                synchronise(self.device)
         except Exception as error:
-            raise Refused(message_of(error)) from error
+            raise Refused(str(refusal(error))) from error
+        for handle in tf.nest.flatten(handles):
+            if handle.dtype == tf.resource and f"device:{self.device}:" not in handle.device:
+                raise Refused(RESOURCE_ELSEWHERE)
+        return handles
+
+    def make_handles(self) -> Dict[str, Any]:
+        """Make the earlier calls. For a GPU, TensorFlow puts each there if it has a GPU kernel."""
+        with tf.device("/device:CPU:0") if self.device == "CPU" else ExitStack():
+            return self.setup()
 
     def call(self, tensors: Sequence[Any], handles: Dict[str, Any]) -> List[Any]:
         """Call the op, eagerly or in the current graph. Return its outputs as one flat list."""

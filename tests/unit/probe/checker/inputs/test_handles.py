@@ -1,6 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 
-from opbuild.probe.checker.core.signature import Attribute
+from opbuild.probe.checker.core.signature import Attribute, Kernel
 from opbuild.probe.checker.inputs.handles import HandleSearch
 from support.fake_ops import FakeSubject, check, fake_op, require
 
@@ -58,6 +60,18 @@ def test_an_op_gets_a_filled_resource_first_and_then_a_new_one():
     assert ops_of(new) == ["TableOpen", "TableSize"]
     subject = FakeSubject(table_size, table_insert, table_open)
     assert (subject.outputs(filled), subject.outputs(new)) == ([2], [0])
+
+
+def test_a_resource_whose_ops_have_only_gpu_kernels_is_made_and_filled_on_the_gpu():
+    ops = [
+        replace(op, signature=op.signature._replace(kernels=[Kernel("GPU", {})]))
+        for op in (table_size, table_insert, table_open)
+    ]
+    subject, signature = FakeSubject(*ops), ops[0].signature
+    search = HandleSearch(subject, subject.signatures)
+    filled, _ = search.find(signature, signature.overloads(["GPU"])[0]).scenarios
+    assert ops_of(filled) == ["TableOpen", "TableInsert", "TableSize"]
+    assert {each.device for each in subject.history} == {"GPU"}
 
 
 def test_a_resource_of_the_wrong_kind_is_passed_over_after_one_call():
