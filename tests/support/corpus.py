@@ -14,7 +14,8 @@ linkopts = ["-l:libtensorflow_cc.so.2"]
 """
 """What the table of corpus/xla.cc needs."""
 _PLANTED = re.compile(
-    r"^// ([a-z]+-[a-z]+)[:,].*?^(?:REGISTER_OP\(\"|UNARY_OP\(|ELEMENTWISE\(|SUM\()(\w+)",
+    r"^// ([a-z]+-[a-z]+)[:,].*?^"
+    r"(?:REGISTER_OP\(\"|(?:UNARY_OP|ELEMENTWISE|SUM|READER|ADDER|NOISE)\()(\w+)",
     re.MULTILINE | re.DOTALL,
 )
 
