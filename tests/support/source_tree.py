@@ -70,3 +70,4 @@ def tree_project(style, package, tmp_path_factory):
         yield project
     finally:
         call(bazel, "shutdown", cwd=tree)
+    toolbox.empty(project.root.parent)  # It has a venv and a wheel, of over a gigabyte.

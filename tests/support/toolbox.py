@@ -98,6 +98,12 @@ def script(path, text):
     return path
 
 
+def empty(folder):
+    """Free a folder's disk space. Keep the folder, so that no other test gets the same path."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(exist_ok=True)
+
+
 def bazel(version, path, output_root):
     """Write a `bazel` at `path` that runs conda-forge's build, and logs each call."""
     needs.require("bazel")
