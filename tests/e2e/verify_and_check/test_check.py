@@ -309,11 +309,15 @@ REGISTER_KERNEL_BUILDER(ON_XLA(IllegalAddress), Kernel<WithIllegalAddress>);
 """
 
 
+def declare_for_two_devices(project, header, source):
+    project.env["TF_XLA_FLAGS"] = "--tf_xla_enable_xla_devices"  # XLA_CPU replaces a GPU.
+    project.write("two.cc", f'#include "{corpus.FOLDER}/{header}"\n{source}')
+    project.configure(OLD, '[ops.Two]\nsources = ["two.cc"]\n')
+
+
 @pytest.mark.full
 def test_another_device_is_compared_with_the_cpu_and_its_failures_are_told_apart(project):
-    project.env["TF_XLA_FLAGS"] = "--tf_xla_enable_xla_devices"  # XLA_CPU replaces a GPU.
-    project.write("two.cc", f'#include "{corpus.FOLDER}/corpus.h"\n{TWO_DEVICES}')
-    project.configure(OLD, '[ops.Two]\nsources = ["two.cc"]\n')
+    declare_for_two_devices(project, "corpus.h", TWO_DEVICES)
     result = project.opbuild("check", status=4)
     checked, errors = corpus.checked_by_op(result), corpus.errors_by_op(result)
     assert "devices" in checked["Same"]
@@ -366,9 +370,7 @@ FETCH(OnTheCpuOther, 1, 2);
 
 @pytest.mark.full
 def test_an_op_with_a_resource_is_checked_on_the_device_where_the_resource_is(project):
-    project.env["TF_XLA_FLAGS"] = "--tf_xla_enable_xla_devices"  # XLA_CPU replaces a GPU.
-    project.write("two.cc", f'#include "{corpus.FOLDER}/training.h"\n{RESOURCES_ON_TWO_DEVICES}')
-    project.configure(OLD, '[ops.Two]\nsources = ["two.cc"]\n')
+    declare_for_two_devices(project, "training.h", RESOURCES_ON_TWO_DEVICES)
     result = project.opbuild("check", status=3)
     checked, errors = corpus.checked_by_op(result), corpus.errors_by_op(result)
     assert "devices" in checked["AnywhereSame"]
