@@ -100,7 +100,7 @@ def _partly_checked(op: OpCheck, table: OpTable, library: str) -> list[Finding]:
             fix = f"Fix the op's errors first. If this warning stays, provide {an_input}."
         detail = _first_lines(next(iter(op.without_input.values())))
         if detail == RESOURCE_ELSEWHERE:
-            fix = "Register a kernel for that device for the op that makes the resource, too."
+            fix = "Give the op that makes the resource a kernel for the same device."
         findings.append(Finding(Code.OP_UNCHECKED, message, fix, detail, op=op.name))
     if op.reference_error:
         message = (

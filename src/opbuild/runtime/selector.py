@@ -45,7 +45,7 @@ def select(
 
 
 def place_of(path: str, tops: List[str], ending: str, profiles: List[str]) -> Optional[str]:
-    """Return a module's path in an output folder, or None if it has another project or profile."""
+    """Return a module's path in one of `tops`. Return None for another project or profile."""
     variant = os.path.basename(path[: -len(os.sep + ending)])
     for name in [""] if variant in profiles else [variant, ""]:
         for top in tops:

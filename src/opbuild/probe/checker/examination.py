@@ -88,7 +88,7 @@ class Examination:
             self._explain(failure)
         if not valid:
             return
-        # Another device's kernel is other code, so it gets all the tests that the first got.
+        # Each device's kernel is separate code, so its first overload gets every test.
         is_first = all(each.overload.device != overload.device for each in self.valid)
         self.valid.append(valid)
         self.evidence.usual_attributes = usual_attributes(self._signature, self.valid)

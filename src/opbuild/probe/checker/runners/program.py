@@ -72,7 +72,7 @@ class Program(NamedTuple):
             forget_kernels()
             destroy_resources()
             handles = self.make_handles()
-            if self.device != "CPU":  # Otherwise an earlier call's fault would show in the last.
+            if self.device != "CPU":  # Wait, or the op would be blamed for an earlier call's fault.
                 synchronise(self.device)
         except Exception as error:
             raise Refused(str(refusal(error))) from error
