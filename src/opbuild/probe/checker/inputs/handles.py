@@ -59,26 +59,24 @@ class HandleSearch:
             if is_wrong_handle(first.outcome.error):
                 continue
             sources = [*self._written(signature, overload.device, made), made]
-            own_crashes: List[Crash] = []
             results = [
-                self._search(signature, overload, source, _FIRST_TRIES, own_crashes)
+                self._search(signature, overload, source, _FIRST_TRIES, crashes)
                 for source in sources
             ]
             failures += zip(results, sources)
             results.sort(key=lambda result: result.outcome.stage is not Stage.ACCEPTED)
             scenarios = [result.scenario for result in results if result.scenario]
             if results[0].outcome.stage is Stage.ACCEPTED:
-                return Pairing(scenarios, None, [])
+                return _found(scenarios, crashes)
             poor = poor or scenarios
-            crashes += own_crashes
-        if poor or not failures:
-            return Pairing(poor, None, [])
+        if poor:
+            return _found(poor, crashes)
         failures.sort(key=lambda failure: -_stage(failure[0]))
         for _, source in failures[:_MOST_FURTHER_SEARCHES]:
             scenario = self._search(signature, overload, source, _FURTHER_TRIES, crashes).scenario
-            if scenario:  # The crashes may come from handles that were never meant for this op.
-                return Pairing([scenario], None, [])
-        return Pairing([], failures[0][0], crashes)
+            if scenario:
+                return _found([scenario], crashes)
+        return Pairing([], failures[0][0] if failures else None, crashes)
 
     def with_other_makers(
         self, signature: Signature, overload: Overload, scenario: Scenario
@@ -164,6 +162,13 @@ class HandleSearch:
             if results[-1].scenario:
                 return results[-1]
         return max(results, key=_stage)
+
+
+def _found(scenarios: List[Scenario], crashes: Sequence[Crash]) -> Pairing:
+    """Drop the crashes on other makers' handles, which may not be meant for this op."""
+    maker = scenarios[0].earlier[0]
+    own = [crash for crash in crashes if crash.experiment.scenario.earlier[0] == maker]
+    return Pairing(scenarios, None, own)
 
 
 def _stage(result: SearchResult) -> int:

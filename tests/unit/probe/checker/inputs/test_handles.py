@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from opbuild.probe.checker.core.signature import Attribute, Kernel
 from opbuild.probe.checker.inputs.handles import HandleSearch
@@ -134,6 +135,19 @@ def test_a_crash_on_a_foreign_handle_is_dropped_if_the_op_accepts_its_own():
     assert pairing(table_size_of, table_size_queue).crashes
     found = pairing(table_size_of, table_size_queue, table_open)
     assert (ops_of(found.scenarios[0]), found.crashes) == (["TableOpen", "TableSizeOf"], [])
+
+
+@pytest.mark.parametrize("result", [[1], []], ids=["useful", "empty"])
+def test_a_crash_on_a_new_resource_is_kept_though_the_op_accepts_a_filled_one(result):
+    @fake_op("table: resource -> key: int64")
+    def table_first(table):
+        check(table)
+        return result
+
+    found = pairing(table_first, table_insert, table_open)
+    assert ops_of(found.scenarios[0]) == ["TableOpen", "TableInsert", "TableFirst"]
+    (crash,) = found.crashes
+    assert ops_of(crash.experiment.scenario) == ["TableOpen", "TableFirst"]
 
 
 def test_every_other_maker_of_the_right_kind_gets_a_scenario():
