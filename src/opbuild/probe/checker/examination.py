@@ -51,32 +51,35 @@ class Examination:
     def run(self, overloads: Sequence[Overload], examples: Sequence[Scenario]) -> None:
         self.evidence.usual_attributes = usual_attributes(self._signature, [])
         example = None
-        for overload in overloads:
+        for position, overload in enumerate(overloads):
             if overload.device in self.device_errors:
                 continue
             try:
-                if overload is overloads[0]:
-                    example = self._check_examples(overload, examples)
+                if all(each.device != overload.device for each in overloads[:position]):
+                    moved = [each._replace(device=overload.device) for each in examples]
+                    # A kernel for a later device may rightly take fewer dtypes or layouts.
+                    usable = list(filter(self._accepts, moved)) if position else moved
+                    example = self._check_examples(usable) or example
                 self._check_overload(overload, example)
             except DeviceUnavailable as error:
                 self.device_errors[overload.device] = str(error)
                 self.coverage.stop_early(overload, f"the {overload.device} cannot be used")
 
-    def _check_examples(
-        self, overload: Overload, examples: Sequence[Scenario]
-    ) -> Optional[Scenario]:
+    def _check_examples(self, examples: Sequence[Scenario]) -> Optional[Scenario]:
         """Check each of the user's examples. Return a small version of the first valid one."""
         valid = []
         for example in examples:
-            example = example._replace(device=overload.device)
-            own = Overload(overload.device, self._signature.types_of(example.call))
+            own = Overload(example.device, self._signature.types_of(example.call))
             as_input = ValidInput(own, example, [], [], [])
             self._test(Trial.of(example, Role.EXAMPLE, label="an example"), as_input, is_first=True)
-            if self._subject.accepted(example, self.evidence.add_crash):
+            if self._accepts(example):
                 valid.append(self._finder.compacted(example))
                 trial = Trial.of(valid[-1], Role.TYPICAL, label="an example")
                 self._test(trial, as_input, is_first=True)
         return next(iter(valid), None)
+
+    def _accepts(self, example: Scenario) -> bool:
+        return bool(self._subject.accepted(example, self.evidence.add_crash))
 
     def _check_overload(self, overload: Overload, example: Optional[Scenario]) -> None:
         is_hopeless = not self.valid and self.evidence.has_kind("timeout", "not-constructed")

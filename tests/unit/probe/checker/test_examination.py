@@ -11,6 +11,7 @@ from support.fake_ops import FakeSubject, Killed, check, fake_op, hang, require
 
 TYPICAL = frozenset({Role.TYPICAL})
 ACCEPTED = TYPICAL | {Role.EXAMPLE, Role.ORDINARY, Role.LARGE, Role.EDGE}
+BOTH_DEVICES = {"devices": ("CPU", "GPU")}
 BOTH_TYPES = {"arguments": "x: T -> y: T", "T": ("float32", "float64")}
 
 
@@ -40,8 +41,8 @@ def twice(x):
     return x + x
 
 
-def examined(op, table=TABLE, reference=twice, examples=()):
-    subject = FakeSubject(op)
+def examined(op, table=TABLE, reference=twice, examples=(), other_ops=()):
+    subject = FakeSubject(op, *other_ops)
     examination = Examination(subject, op.signature.name, subject.signatures, table, reference)
     examination.run(op.signature.overloads(["CPU", "GPU"]), examples)
     return examination
@@ -165,7 +166,7 @@ def test_an_unavailable_gpu_is_tried_once_is_no_fault_and_is_not_listed():
             raise DeviceUnavailable("all CUDA-capable devices are busy or unavailable")
         return x * 2
 
-    examination = examined(vector_op(kernel, devices=("CPU", "GPU"), **BOTH_TYPES))
+    examination = examined(vector_op(kernel, **BOTH_DEVICES, **BOTH_TYPES))
     assert examination.device_errors == {"GPU": "all CUDA-capable devices are busy or unavailable"}
     assert (kinds(examination), examination.without_input, devices.count("GPU")) == ([], {}, 1)
     assert examination.coverage.summary() == (("edges", "repeats", "values"), {}, ("CPU",))
@@ -223,6 +224,68 @@ def test_the_first_dtype_on_each_device_gets_the_tests_of_a_first_overload():
     def note(program):
         tested.append((program.scenario.device, program.inputs[0].dtype.name))
 
-    op = vector_op(lambda x, process: x * 2, devices=("CPU", "GPU"), **BOTH_TYPES)
+    op = vector_op(lambda x, process: x * 2, **BOTH_DEVICES, **BOTH_TYPES)
     examined(op, table=(Property("repeats", note, TYPICAL),))
     assert tested == [("CPU", "float32"), ("GPU", "float32")]
+
+
+@pytest.mark.parametrize("fault", ["values", "crash"])
+def test_every_example_is_also_tested_on_a_second_device(fault):
+    def kernel(x, process):
+        if (process.device, x.size) != ("GPU", 2500):
+            return x * 2
+        check(fault != "crash")
+        return x * 3
+
+    op = vector_op(kernel, **BOTH_DEVICES)
+    examination = examined(op, examples=[op.scenario((3,)), op.scenario((2500,))])
+    (case,) = examination.evidence.worth_reporting()
+    assert (case.kind, case.experiment.scenario.device) == (fault, "GPU")
+
+
+@pytest.mark.parametrize(("strict", "faults"), [("CPU", ["example-raises"]), ("GPU", [])])
+def test_only_the_first_device_must_accept_every_example(strict, faults):
+    def accepts_example(program):
+        if program.attempt().error:
+            raise Violation("example-raises")
+
+    def kernel(x, process):
+        require(process.device != strict or x.size != 2500, "x is too long")
+        return x * 2
+
+    op = vector_op(kernel, **BOTH_DEVICES)
+    table = [Property("edges", accepts_example, frozenset({Role.EXAMPLE}), can_shrink=False)]
+    assert kinds(examined(op, table, examples=[op.scenario((2500,))])) == faults
+
+
+def test_a_second_device_gets_the_higher_ranks():
+    @fake_op(seconds_per_element=1e-4, **BOTH_DEVICES)
+    def wrong_for_images(x, process):
+        require(x.ndim >= 2, "x must be at least a matrix")
+        return x * (3 if (process.device, x.ndim) == ("GPU", 4) else 2)
+
+    assert kinds(examined(wrong_for_images)) == ["values"]
+
+
+@pytest.mark.parametrize("fatal", [[], ["loaded"]], ids=["new", "of-another-maker"])
+def test_a_second_device_gets_each_kind_of_resource(fatal):
+    @fake_op("-> table: resource", **BOTH_DEVICES)
+    def table_open():
+        return []
+
+    @fake_op("-> table: resource", **BOTH_DEVICES)
+    def load_words():
+        return ["loaded"]
+
+    @fake_op("table: resource, x: float32 ->", **BOTH_DEVICES)
+    def table_insert(table):
+        table.append("inserted")
+
+    @fake_op("table: resource -> size: int32", **BOTH_DEVICES)
+    def table_size(table, process):
+        check((process.device, table) != ("GPU", fatal))
+        return len(table)
+
+    examination = examined(table_size, other_ops=[table_open, load_words, table_insert])
+    (case,) = examination.evidence.worth_reporting()
+    assert (case.kind, case.experiment.scenario.device) == ("crash", "GPU")

@@ -1,6 +1,6 @@
 """Finds a typical valid scenario for each of an op's overloads."""
 
-from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from ..core.scenario import Call, Scenario
 from ..core.signature import Overload, Signature
@@ -50,6 +50,8 @@ class InputFinder:
         self._on_crash = on_crash
         self._handles = HandleSearch(subject, signatures)
         self._first: Optional[ValidInput] = None
+        self._devices: Set[str] = set()
+        """The devices that have a valid input."""
         self._has_failed = False
 
     def find(
@@ -69,9 +71,16 @@ class InputFinder:
             return None, failure
         valid = self._described(overload, scenarios)
         if not self._first and valid.typical.earlier:
-            others = self._handles.with_other_makers(self._signature, overload, valid.typical)
-            valid = valid._replace(other_makers=list(others))
+            makers = self._handles.with_other_makers(self._signature, overload, valid.typical)
+            valid = valid._replace(other_makers=list(makers))
+        if self._first and overload.device not in self._devices:  # Its kernel is separate code.
+            others = self._carried_over(self._first.others, overload)
+            valid = valid._replace(
+                others=[*valid.others, *(each for each in others if each not in valid.others)],
+                other_makers=self._carried_over(self._first.other_makers, overload),
+            )
         self._first = self._first or valid
+        self._devices.add(overload.device)
         return valid, None
 
     def compacted(self, example: Scenario) -> Scenario:
@@ -105,9 +114,9 @@ class InputFinder:
         self, overload: Overload, example: Optional[Scenario]
     ) -> Tuple[List[Scenario], Optional[NoInput]]:
         for known in filter(None, [self._first and self._first.typical, example]):
-            for converted in self._conversions(known._replace(device=overload.device), overload):
-                if self._subject.accepted(converted, self._on_crash):
-                    return [converted], None
+            converted = self._carried_over([known], overload)
+            if converted:
+                return converted, None
         pairing = self._handles.find(self._signature, overload)
         for crash in pairing.crashes:
             self._on_crash(crash)
@@ -117,6 +126,16 @@ class InputFinder:
             return [], NoInput(overload, pairing.furthest.outcome.error)
         names = " and ".join(argument.name for argument in self._signature.handle_inputs)
         return [], NoInput(overload, f"No op of the library makes a handle for {names}.")
+
+    def _carried_over(self, scenarios: Sequence[Scenario], overload: Overload) -> List[Scenario]:
+        """Return the scenarios that an overload accepts, on its device and in its dtypes."""
+        accepted = []
+        for known in scenarios:
+            for converted in self._conversions(known._replace(device=overload.device), overload):
+                if self._subject.accepted(converted, self._on_crash):
+                    accepted.append(converted)
+                    break
+        return accepted
 
     def _conversions(self, known: Scenario, overload: Overload) -> Iterator[Scenario]:
         """Yield a scenario in an overload's dtypes: with its earlier calls converted, and not."""
