@@ -1,7 +1,7 @@
 """Collects facts about a library before its ops are called. This runs in a separate worker."""
 
 import os
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Callable, Dict, List, NamedTuple, Optional, Sequence
 
 import tensorflow as tf
@@ -132,10 +132,7 @@ def _read_examples(
 ) -> None:
     if request.examples:
         own = {op: signature for op, signature in signatures.items() if op in request.ops}
-        sees_a_gpu = _examples_may_need_a_gpu(request, signatures)
-        # With soft placement, only a call that has no CPU kernel goes to the GPU.
-        with tf.device("/device:CPU:0") if sees_a_gpu else ExitStack():
-            files.examples = examples.read(request.examples, own)
+        files.examples = examples.read(request.examples, own)
 
 
 def _examples_may_need_a_gpu(request: CheckRequest, signatures: Dict[str, Signature]) -> bool:
