@@ -85,6 +85,19 @@ def is_ignored(op: str | None, code: Code, table: OpTable) -> bool:
     return ignore_entry(op, code) in table.check_ignore
 
 
+def fix_for_no_input(error: str, library: str, has_errors: bool = False) -> str:
+    """Say how to get a valid input for an op, given the error of the search's best call."""
+    if error == RESOURCE_ELSEWHERE:
+        return (
+            "Give the op that makes the resource a kernel for the same device. If that op is "
+            "TensorFlow's own, remove your kernel for this device and dtype, which never runs."
+        )
+    an_input = f"a valid input with `examples` in [ops.{library}]"
+    if has_errors:
+        return f"Fix the op's errors first. If this warning stays, provide {an_input}."
+    return f"Provide {an_input}."
+
+
 def _partly_checked(op: OpCheck, table: OpTable, library: str) -> list[Finding]:
     findings = []
     if op.own_error:
@@ -94,13 +107,8 @@ def _partly_checked(op: OpCheck, table: OpTable, library: str) -> list[Finding]:
     if op.without_input:
         where = f" on {listing(op.without_input)}" if op.coverage.devices else ""
         message = f"No valid input was found for {op.name}{where}, so its results were not checked."
-        an_input = f"a valid input with `examples` in [ops.{library}]"
-        fix = f"Provide {an_input}."
-        if op.faults:
-            fix = f"Fix the op's errors first. If this warning stays, provide {an_input}."
         detail = _first_lines(next(iter(op.without_input.values())))
-        if detail == RESOURCE_ELSEWHERE:
-            fix = "Give the op that makes the resource a kernel for the same device."
+        fix = fix_for_no_input(detail, library, has_errors=bool(op.faults))
         findings.append(Finding(Code.OP_UNCHECKED, message, fix, detail, op=op.name))
     if op.reference_error:
         message = (

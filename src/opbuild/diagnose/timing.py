@@ -55,8 +55,8 @@ def _gaps(op: OpBench, library: str) -> Iterator[Finding]:
         yield Finding(Code.OP_UNCHECKED, message, op=op.name)
     if op.without_input:
         message = f"No valid input was found to time {op.name} on {listing(op.without_input)}."
-        fix = f"Provide a valid input with `examples` in [ops.{library}]."
-        detail = excerpt(next(iter(op.without_input.values())).splitlines()[:3])
+        error = next(iter(op.without_input.values()))
+        fix, detail = calls.fix_for_no_input(error, library), excerpt(error.splitlines()[:3])
         yield Finding(Code.OP_UNCHECKED, message, fix, detail, op=op.name)
     if op.own_error:
         message = f"The timing of {op.name} stopped early, because of an error in opbuild."

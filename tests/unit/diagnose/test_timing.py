@@ -5,7 +5,7 @@ import pytest
 from opbuild.config.schema import OpTable
 from opbuild.diagnose import timing
 from opbuild.model import Code
-from opbuild.probe.checker.protocol import Death, FailedCall, OpBench, Timing
+from opbuild.probe.checker.protocol import RESOURCE_ELSEWHERE, Death, FailedCall, OpBench, Timing
 
 ROW = Timing("CPU", "float32[1]", 1, 0, 0.1, False)
 
@@ -45,3 +45,13 @@ def test_a_busy_gpu_is_no_fault_of_the_op():
     (finding,) = timing.of_op(op, OpTable(sources=["a.cc"]), "Lib", 5)
     assert finding.code is Code.DEVICE_UNAVAILABLE
     assert "could not be timed" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("error", "advice"),
+    [("x must be sorted", "`examples` in [ops.Lib]"), (RESOURCE_ELSEWHERE, "makes the resource")],
+)
+def test_an_example_is_asked_for_only_if_it_can_help(error, advice):
+    op = OpBench("Op", without_input={"GPU": error})
+    (finding,) = timing.of_op(op, OpTable(sources=["a.cc"]), "Lib", 5)
+    assert advice in finding.fix
