@@ -103,7 +103,8 @@ def unless_its_resource_is_seeded(situation: Situation) -> Arguments:
     """Such an op seems not to be random, because each scenario starts again from the seed."""
     scenario = situation.scenario
     calls = (*scenario.earlier, scenario.call)
-    if scenario.earlier and any("seed" in name for call in calls for name in call.attributes):
+    names = [name for call in calls for name in (*call.attributes, *call.input_names)]
+    if scenario.earlier and any("seed" in name for name in names):
         raise NotTested("each device may draw other random numbers")
     return (scenario,)
 

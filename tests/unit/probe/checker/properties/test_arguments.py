@@ -135,3 +135,15 @@ def test_a_second_resource_is_opened_with_other_arguments_after_the_first():
 def test_a_resource_that_the_user_names_may_be_shared():
     with pytest.raises(NotTested, match="shared by name"):
         arguments.with_a_second_handle(on_a_table(table_open, shared_name=b"words"))
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [{"arguments": "-> table: resource", "seed": 0}, {"arguments": "seed: int64 -> t: resource"}],
+    ids=["attribute", "input"],
+)
+def test_a_resource_with_a_seed_is_not_compared_across_devices(definition):
+    plain = on_a_table(fake_op("-> table: resource")(dict))
+    assert arguments.unless_its_resource_is_seeded(plain) == (plain.scenario,)
+    with pytest.raises(NotTested, match="random numbers"):
+        arguments.unless_its_resource_is_seeded(on_a_table(fake_op(**definition)(dict)))
