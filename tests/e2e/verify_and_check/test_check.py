@@ -332,6 +332,39 @@ def test_another_device_is_compared_with_the_cpu_and_its_failures_are_told_apart
     assert "shapes" in checked["NoImage"]
 
 
+RARE_INPUTS = """
+void Double(Context* c) {
+  OUTPUT(float, y, 0, Shape(c, 0));
+  y = 2 * Flat<float>(c, 0);
+}
+void WrongForOneSize(Context* c) {
+  REQUIRE(Flat<float>(c, 0).size() != 41, "this size is not supported");
+  Double(c);
+  if (c->input(0).NumElements() == 43) c->mutable_output(0)->flat<float>()(0) += 1;
+}
+void WrongForImages(Context* c) {
+  Double(c);
+  if (Rank(c, 0) == 4) c->mutable_output(0)->flat<float>() = Flat<float>(c, 0);
+}
+#define ON_XLA(op) Name(#op).Device("XLA_CPU").HostMemory("x").HostMemory("y")
+ELEMENTWISE(ForOneSize, 2 * x)
+REGISTER_KERNEL_BUILDER(ON_XLA(ForOneSize), Kernel<WrongForOneSize>);
+ELEMENTWISE(ForImages, 2 * x)
+REGISTER_KERNEL_BUILDER(ON_XLA(ForImages), Kernel<WrongForImages>);
+"""
+SIZES = 'def examples():\n    return {"ForOneSize": [{"x": [1.0] * n} for n in (3, 41, 43)]}\n'
+
+
+@pytest.mark.full
+def test_another_device_gets_every_example_and_rank(project):
+    declare_for_two_devices(project, "corpus.h", RARE_INPUTS)
+    project.write("sizes.py", SIZES)
+    result = project.opbuild("check", "--set", "ops.Two.examples=sizes.py", status=3)
+    errors = corpus.errors_by_op(result)
+    codes = {op: [each["code"] for each in found] for op, found in errors.items()}
+    assert codes == {"ForOneSize": ["result-differs"], "ForImages": ["result-differs"]}
+
+
 RESOURCES_ON_TWO_DEVICES = """
 // As with a GPU, TensorFlow prefers the second device.
 #define ON_XLA(op) Name(#op).Device("XLA_CPU").Priority(1).HostMemory("handle")
@@ -383,3 +416,35 @@ def test_an_op_with_a_resource_is_checked_on_the_device_where_the_resource_is(pr
     kernel = 'REGISTER_KERNEL_BUILDER(ON_XLA(OnTheCpu).HostMemory("x"), Kernel<Store<1>>);\n'
     project.edit("two.cc", "FETCH(OnTheCpuOther", f"{kernel}FETCH(OnTheCpuOther")
     assert "OnTheCpuOther" in corpus.errors_by_op(project.opbuild("check", status=3))
+
+
+FRONT_OF_A_QUEUE = """
+REGISTER_OP("QueueNew").Output("queue: resource").Attr("capacity: int = 8").SetIsStateful()
+    .SetShapeFn(ScalarShape);
+CPU_KERNEL(QueueNew, Kernel<OpenQueue>);
+REGISTER_OP("QueuePut").Input("queue: resource").Input("x: float").SetIsStateful()
+    .SetShapeFn(NoOutputs);
+KERNEL(QueuePut) {
+  RESOURCE(Queue, queue);
+  Lock held(queue->lock);
+  queue->items = {1};
+}
+REGISTER_OP("QueueFront").Input("queue: resource").Output("y: float").SetIsStateful()
+    .SetShapeFn(ScalarShape);
+KERNEL(QueueFront) {
+  RESOURCE(Queue, queue);
+  OUTPUT(float, y, 0, {});
+  Lock held(queue->lock);
+  CHECK(!queue->items.empty());
+  y(0) = queue->items.front();
+}
+"""
+
+
+@pytest.mark.full
+def test_a_crash_on_a_resource_that_was_never_written_is_found(project):
+    project.write("queue.cc", f'#include "{corpus.FOLDER}/training.h"\n{FRONT_OF_A_QUEUE}')
+    project.configure(OLD, '[ops.Queues]\nsources = ["queue.cc"]\n')
+    ((op, (finding,)),) = corpus.errors_by_op(project.opbuild("check", status=3)).items()
+    assert (op, finding["code"]) == ("QueueFront", "call-crash")
+    corpus.run_script(project, finding)
