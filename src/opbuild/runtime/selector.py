@@ -46,8 +46,10 @@ def select(
 
 def place_of(path: str, tops: List[str], ending: str, profiles: List[str]) -> Optional[str]:
     """Return a module's path in one of `tops`. Return None for another project or profile."""
-    variant = os.path.basename(path[: -len(os.sep + ending)])
-    for name in [""] if variant in profiles else [variant, ""]:
+    # A link may be on either side: in the import path, or in the output folder.
+    spellings = (path, os.path.realpath(path))
+    variants = [os.path.basename(each[: -len(os.sep + ending)]) for each in spellings]
+    for name in [variant for variant in variants if variant not in profiles] + [""]:
         for top in tops:
             place = os.path.join(top, name, ending)
             if os.path.isfile(place) and os.path.samefile(place, path):

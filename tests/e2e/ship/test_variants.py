@@ -72,6 +72,9 @@ def test_run_picks_its_own_variant_of_two_for_one_tensorflow(project):
     code = f"import {MODULE} as ops; print(float(ops.scale(1.0)))"
     assert project.plain("run", "--variant", "old", "python", "-c", code).stdout == "2.0\n"
     project.opbuild("status", "--all-variants", "--check")
+    (project.root / "current").symlink_to("build/old/python")
+    linked = f"{project.root}/current:{project.root}"
+    assert two_tensorflows.value_and_gradient(OLD.python, MODULE, linked)[0] == 2
     project.env["PYTHONPATH"] = str(project.root / "build/python")
     assert project.plain("run", "--variant", "old", "python", "-c", code).stdout == "2.0\n"
 
