@@ -89,6 +89,8 @@ def test_another_device_gets_every_example_and_rank(project):
     errors = corpus.errors_by_op(result)
     codes = {op: [each["code"] for each in found] for op, found in errors.items()}
     assert codes == {"ForOneSize": ["result-differs"], "ForImages": ["result-differs"]}
+    left_out = corpus.not_checked_by_op(result)["ForOneSize"]["examples"]
+    assert "number 2 on XLA_CPU" in left_out and "this size is not supported" in left_out
 
 
 RESOURCES_ON_TWO_DEVICES = """

@@ -24,6 +24,7 @@ class CoverageLog:
         self._reasons: Dict[Tuple[Property, str], Union[str, NotTested]] = {}
         self._failed: Set[str] = set()
         self._stopped: Dict[str, str] = {}
+        self._rejected_examples: Dict[str, str] = {}
 
     def add_overload(self, overload: Overload, is_first: bool) -> None:
         self._overloads.append((overload, is_first))
@@ -39,6 +40,9 @@ class CoverageLog:
     ) -> None:
         """Keep the first reason, which is for the most typical scenario."""
         self._reasons.setdefault((entry, str(overload)), reason)
+
+    def add_rejected_example(self, name: str, error: str) -> None:
+        self._rejected_examples[name] = _text(Refused(error))
 
     def stop_early(self, overload: Overload, reason: str) -> None:
         self._stopped[str(overload)] = reason
@@ -67,6 +71,9 @@ class CoverageLog:
         for overload, _ in self._overloads:
             if str(overload) in self._stopped:
                 left_out[EDGES] = f"the remaining cases: {self._stopped[str(overload)]}"
+        if self._rejected_examples:
+            first = next(iter(self._rejected_examples.values()))
+            left_out["examples"] = f"{_few(list(self._rejected_examples))}: {first}"
         if never_called:
             left_out["kernels"] = f"those for {_few(never_called)}"
         devices = sorted({overload.device for overload, _ in self._overloads})

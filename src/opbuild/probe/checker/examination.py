@@ -57,13 +57,29 @@ class Examination:
             try:
                 if all(each.device != overload.device for each in overloads[:position]):
                     moved = [each._replace(device=overload.device) for each in examples]
-                    # A kernel for a later device may rightly take fewer dtypes or layouts.
-                    usable = list(filter(self._accepts, moved)) if position else moved
+                    usable = self._not_rejected(moved) if position else moved
                     example = self._check_examples(usable) or example
                 self._check_overload(overload, example)
             except DeviceUnavailable as error:
                 self.device_errors[overload.device] = str(error)
                 self.coverage.stop_early(overload, f"the {overload.device} cannot be used")
+
+    def _not_rejected(self, examples: Sequence[Scenario]) -> List[Scenario]:
+        """Return the examples that a later device takes. It may rightly have fewer kernels."""
+        taken = []
+        for number, example in enumerate(examples, 1):
+            try:
+                error = self._subject.attempt(example).error
+            except Crash as crash:
+                self.evidence.add_crash(crash, "an example")
+                if crash.is_timeout:
+                    break
+                continue
+            if error:
+                self.coverage.add_rejected_example(f"number {number} on {example.device}", error)
+            else:
+                taken.append(example)
+        return taken
 
     def _check_examples(self, examples: Sequence[Scenario]) -> Optional[Scenario]:
         """Check each of the user's examples. Return a small version of the first valid one."""
@@ -72,14 +88,11 @@ class Examination:
             own = Overload(example.device, self._signature.types_of(example.call))
             as_input = ValidInput(own, example, [], [], [])
             self._test(Trial.of(example, Role.EXAMPLE, label="an example"), as_input, is_first=True)
-            if self._accepts(example):
+            if self._subject.accepted(example, self.evidence.add_crash):
                 valid.append(self._finder.compacted(example))
                 trial = Trial.of(valid[-1], Role.TYPICAL, label="an example")
                 self._test(trial, as_input, is_first=True)
         return next(iter(valid), None)
-
-    def _accepts(self, example: Scenario) -> bool:
-        return bool(self._subject.accepted(example, self.evidence.add_crash))
 
     def _check_overload(self, overload: Overload, example: Optional[Scenario]) -> None:
         is_hopeless = not self.valid and self.evidence.has_kind("timeout", "not-constructed")

@@ -258,6 +258,32 @@ def test_only_the_first_device_must_accept_every_example(strict, faults):
     assert kinds(examined(op, table, examples=[op.scenario((2500,))])) == faults
 
 
+def test_an_example_that_a_second_device_rejects_is_listed_as_left_out():
+    def kernel(x, process):
+        require((process.device, x.size) != ("GPU", 2500), "invalid configuration argument")
+        return x * 2
+
+    op = vector_op(kernel, **BOTH_DEVICES)
+    examination = examined(op, examples=[op.scenario((3,)), op.scenario((2500,))])
+    assert examination.coverage.summary().left_out == {
+        "examples": "number 2 on GPU: a call was refused: invalid configuration argument"
+    }
+
+
+def test_a_second_device_that_hangs_is_not_waited_for_with_every_example():
+    sizes = set()
+
+    def kernel(x, process):
+        if process.device == "GPU":
+            sizes.add(x.size)
+            hang()
+        return x * 2
+
+    op = vector_op(kernel, **BOTH_DEVICES)
+    examination = examined(op, examples=[op.scenario((size,)) for size in (101, 102, 103)])
+    assert (kinds(examination), sizes & {101, 102, 103}) == (["timeout"], {101})
+
+
 def test_a_second_device_gets_the_higher_ranks():
     @fake_op(seconds_per_element=1e-4, **BOTH_DEVICES)
     def wrong_for_images(x, process):
