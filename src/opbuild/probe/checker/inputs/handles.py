@@ -165,10 +165,13 @@ class HandleSearch:
 
 
 def _found(scenarios: List[Scenario], crashes: Sequence[Crash]) -> Pairing:
-    """Drop the crashes on other makers' handles, which may not be meant for this op."""
+    """Keep only the crashes on this maker's handles. Other handles may not be meant for the op.
+
+    A timeout is dropped too, because the op may be waiting for data, as on an empty queue.
+    """
     maker = scenarios[0].earlier[0]
     own = [crash for crash in crashes if crash.experiment.scenario.earlier[0] == maker]
-    return Pairing(scenarios, None, own)
+    return Pairing(scenarios, None, [crash for crash in own if not crash.is_timeout])
 
 
 def _stage(result: SearchResult) -> int:

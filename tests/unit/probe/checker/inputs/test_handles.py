@@ -5,7 +5,7 @@ import pytest
 
 from opbuild.probe.checker.core.signature import Attribute, Kernel
 from opbuild.probe.checker.inputs.handles import HandleSearch
-from support.fake_ops import FakeSubject, check, fake_op, require
+from support.fake_ops import FakeSubject, check, fake_op, hang, require
 
 WRONG_KIND = "Trying to access resource using the wrong type. Expected Table got Queue"
 
@@ -148,6 +148,15 @@ def test_a_crash_on_a_new_resource_is_kept_though_the_op_accepts_a_filled_one(re
     assert ops_of(found.scenarios[0]) == ["TableOpen", "TableInsert", "TableFirst"]
     (crash,) = found.crashes
     assert ops_of(crash.experiment.scenario) == ["TableOpen", "TableFirst"]
+
+
+def test_an_op_may_wait_on_a_new_resource():
+    @fake_op("table: resource -> key: int64")
+    def table_next(table):
+        return next(iter(table)) if table else hang()
+
+    found = pairing(table_next, table_insert, table_open)
+    assert (len(found.scenarios), found.crashes) == (1, [])
 
 
 def test_every_other_maker_of_the_right_kind_gets_a_scenario():
