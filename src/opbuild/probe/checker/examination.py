@@ -51,21 +51,24 @@ class Examination:
     def run(self, overloads: Sequence[Overload], examples: Sequence[Scenario]) -> None:
         self.evidence.usual_attributes = usual_attributes(self._signature, [])
         example = None
-        for position, overload in enumerate(overloads):
+        first_on: Dict[str, Overload] = {}
+        for overload in overloads:
             if overload.device in self.device_errors:
                 continue
+            first_on.setdefault(overload.device, overload)
             try:
-                if all(each.device != overload.device for each in overloads[:position]):
-                    moved = [each._replace(device=overload.device) for each in examples]
-                    usable = self._not_rejected(moved) if position else moved
-                    example = self._check_examples(usable) or example
+                if overload is first_on[overload.device]:
+                    on_device = [each._replace(device=overload.device) for each in examples]
+                    if overload is not overloads[0]:  # Only the first device must take them all.
+                        on_device = self._not_rejected(on_device)
+                    example = self._check_examples(on_device) or example
                 self._check_overload(overload, example)
             except DeviceUnavailable as error:
                 self.device_errors[overload.device] = str(error)
                 self.coverage.stop_early(overload, f"the {overload.device} cannot be used")
 
     def _not_rejected(self, examples: Sequence[Scenario]) -> List[Scenario]:
-        """Return the examples that a later device takes. It may rightly have fewer kernels."""
+        """Return the examples that the kernel accepts, and list the others as not checked."""
         taken = []
         for number, example in enumerate(examples, 1):
             try:

@@ -165,9 +165,10 @@ class HandleSearch:
 
 
 def _found(scenarios: List[Scenario], crashes: Sequence[Crash]) -> Pairing:
-    """Keep only the crashes on this maker's handles. Other handles may not be meant for the op.
+    """Return valid scenarios, with the crashes that happened on a handle from the same maker.
 
-    A timeout is dropped too, because the op may be waiting for data, as on an empty queue.
+    Another maker's handle may not be meant for the op. A timeout is dropped too, because the op may
+    be waiting for data, as on an empty queue.
     """
     maker = scenarios[0].earlier[0]
     own = [crash for crash in crashes if crash.experiment.scenario.earlier[0] == maker]
